@@ -1,0 +1,41 @@
+"""Side-by-side timing that every benchmark shares."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping
+from statistics import geometric_mean
+
+SETTLE_SECONDS = 0.05  # a peer's worker threads spin for a while after its last call
+
+
+def best_seconds(
+    rivals: Mapping[str, Callable[[], object]], rounds: int = 3, seconds: float = 0.05
+) -> dict[str, float]:
+    """Each rival's fastest call, after a warm-up. They take turns, so noise hits all alike."""
+    best = dict.fromkeys(rivals, float("inf"))
+    for call in rivals.values():
+        call()
+    for _ in range(rounds):
+        for name, call in rivals.items():
+            time.sleep(SETTLE_SECONDS)
+            until = time.perf_counter() + seconds
+            while (start := time.perf_counter()) < until:
+                call()
+                best[name] = min(best[name], time.perf_counter() - start)
+    return best
+
+
+def compare(
+    title: str, rows: Iterable[tuple[str, Mapping[str, Callable[[], object]]]]
+) -> dict[str, float]:
+    """Print how many times faster each row's first rival is than the others; return the means."""
+    print(f"\n{title}")
+    ratios: dict[str, list[float]] = {}
+    for label, rivals in rows:
+        (_, ours), *peers = best_seconds(rivals).items()
+        for name, theirs in peers:
+            ratios.setdefault(name, []).append(theirs / ours)
+        cells = "  ".join(f"{name} {theirs / ours:6.2f}x" for name, theirs in peers)
+        print(f"  {label:<52}{ours * 1e3:10.3f} ms  {cells}", flush=True)
+    means = {name: geometric_mean(values) for name, values in ratios.items()}
+    print("  geometric mean:", "  ".join(f"{name} {mean:.2f}x" for name, mean in means.items()))
+    return means

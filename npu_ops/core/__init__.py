@@ -1,0 +1,1 @@
+"""Types that every operator and analysis shares."""
