@@ -1,0 +1,178 @@
+"""The layouts that tensors have on the device, and where each element lives in them.
+
+Every layout cuts some axes into blocks, pads the last block with zeros and reorders the axes.
+Shapes and places are plain arithmetic; only the two conversions import numpy.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+BLOCK_BYTES = 32
+FRACTAL_ROWS = 16
+
+# Name -> the plain tensor's axes, and the laid-out axes. C1 counts the blocks of C and C0 runs
+# inside one; `*` merges axes. FRACTAL_NZ keeps any axes before its last two in front.
+_LAYOUTS = {
+    "NHWC": ("NCHW", "N H W C"),
+    "NDHWC": ("NCDHW", "N D H W C"),
+    "NC1HWC0": ("NCHW", "N C1 H W C0"),
+    "NDC1HWC0": ("NCDHW", "N D C1 H W C0"),
+    "FRACTAL_Z": ("NCHW", "C1*H*W N1 N0 C0"),
+    "FRACTAL_Z_3D": ("NCDHW", "D*C1*H*W N1 N0 C0"),
+    "FRACTAL_NZ": ("NC", "C1 N1 N0 C0"),
+}
+LAYOUTS = tuple(_LAYOUTS)
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where an element lives: its index in the laid-out array, and how far from the start."""
+
+    index: tuple[int, ...]
+    offset_elements: int
+    offset_bytes: int
+
+
+@dataclass(frozen=True)
+class _Part:
+    """One digit of a plain index: `index[axis] // unit % size`."""
+
+    axis: int
+    unit: int
+    size: int
+
+
+def layouts_for(rank: int) -> tuple[str, ...]:
+    """The layouts that a tensor of this rank can take."""
+    return tuple(
+        name
+        for name, (plain, _) in _LAYOUTS.items()
+        if rank == len(plain) or (name == "FRACTAL_NZ" and rank > 2)
+    )
+
+
+def layout_axes(name: str) -> tuple[str, ...]:
+    """The names of the laid-out axes: NC1HWC0 has ("N", "C1", "H", "W", "C0")."""
+    return tuple(_LAYOUTS[name][1].split())
+
+
+def layout_shape(
+    shape: Sequence[int], name: str, itemsize: int, *, c0: int | None = None
+) -> tuple[int, ...]:
+    """The laid-out shape: float16 [1,20,5,5] as NC1HWC0 is (1,2,5,5,16).
+
+    A channel block holds `c0` elements: by default 32 bytes' worth, but L0C always uses 16.
+    """
+    return tuple(prod(part.size for part in axis) for axis in _axes(shape, name, itemsize, c0))
+
+
+def locate(
+    index: Sequence[int], name: str, shape: Sequence[int], itemsize: int, *, c0: int | None = None
+) -> Place:
+    """Where the element at a plain `index` lives: (0,17,2,3) of the above is at (0,1,2,3,1)."""
+    if len(index) != len(shape) or not all(0 <= i < n for i, n in zip(index, shape, strict=True)):
+        raise ValueError(f"the index {list(index)} is outside the shape {list(shape)}")
+    place, offset = [], 0
+    for axis in _axes(shape, name, itemsize, c0):
+        at = 0
+        for part in axis:
+            digit = index[part.axis] // part.unit % part.size
+            at, offset = at * part.size + digit, offset * part.size + digit
+        place.append(at)
+    return Place(tuple(place), offset, offset * itemsize)
+
+
+def to_layout(array: NDArray[Any], name: str, *, c0: int | None = None) -> NDArray[Any]:
+    """A new array that holds a plain one (NCHW, NCDHW or a matrix) in the named layout."""
+    import numpy as np
+
+    array = np.ascontiguousarray(array)
+    shape = layout_shape(array.shape, name, array.itemsize, c0=c0)
+    laid = (np.empty if prod(shape) == array.size else np.zeros)(shape, array.dtype)
+    for plain_view, laid_view in _matching_views(array, laid, name, c0):
+        laid_view[...] = plain_view
+    return laid
+
+
+def from_layout(
+    array: NDArray[Any], name: str, shape: Sequence[int], *, c0: int | None = None
+) -> NDArray[Any]:
+    """A new plain array of `shape` from a laid-out one, which may be flat. Padding is dropped."""
+    import numpy as np
+
+    expected = layout_shape(shape, name, array.itemsize, c0=c0)
+    if array.shape not in (expected, (prod(expected),)):
+        raise ValueError(
+            f"{list(shape)} as {name} is {list(expected)}, or {prod(expected)} elements in a row, "
+            f"but the array is {list(array.shape)}"
+        )
+    plain = np.empty(shape, array.dtype)
+    for plain_view, laid_view in _matching_views(plain, np.ascontiguousarray(array), name, c0):
+        plain_view[...] = laid_view
+    return plain
+
+
+def _axes(shape: Sequence[int], name: str, itemsize: int, c0: int | None) -> list[list[_Part]]:
+    """For each laid-out axis, the digits of the plain index that it is made of."""
+    if name not in layouts_for(len(shape)):
+        fitting = ", ".join(layouts_for(len(shape))) or "no layout"
+        raise ValueError(f"a tensor of rank {len(shape)} cannot be {name!r}; it can be {fitting}")
+    if c0 is not None and c0 < 1:
+        raise ValueError(f"c0 must be at least 1, not {c0}")
+    plain = _LAYOUTS[name][0]
+    leading = len(shape) - len(plain)
+    blocks = {"N": FRACTAL_ROWS, "C": c0 or BLOCK_BYTES // itemsize}
+
+    def part(label: str) -> _Part:
+        axis = leading + plain.index(label[0])
+        if label.endswith("1"):
+            return _Part(axis, blocks[label[0]], -(-shape[axis] // blocks[label[0]]))
+        return _Part(axis, 1, blocks[label[0]] if label.endswith("0") else shape[axis])
+
+    kept = [[_Part(axis, 1, shape[axis])] for axis in range(leading)]
+    return kept + [[part(label) for label in axis.split("*")] for axis in layout_axes(name)]
+
+
+def _matching_views(
+    plain: NDArray[Any], laid: NDArray[Any], name: str, c0: int | None
+) -> list[tuple[NDArray[Any], NDArray[Any]]]:
+    """Pairs of equal-shaped views of the same elements: whole blocks, then each short last one."""
+    if plain.size == 0:
+        return []
+    parts = [part for axis in _axes(plain.shape, name, plain.itemsize, c0) for part in axis]
+    order = sorted(range(len(parts)), key=lambda i: parts[i].axis)
+    pairs = [(plain, laid.reshape([part.size for part in parts]).transpose(order))]
+    for axis in range(plain.ndim - 1, -1, -1):
+        digits = [at for at, i in enumerate(order) if parts[i].axis == axis]
+        if len(digits) == 2:
+            pairs = [cut for pair in pairs for cut in _cut_blocks(*pair, axis, digits[0])]
+    return pairs
+
+
+def _cut_blocks(
+    plain: NDArray[Any], laid: NDArray[Any], axis: int, laid_axis: int
+) -> list[tuple[NDArray[Any], NDArray[Any]]]:
+    """Split the plain axis as the laid-out one is split. Splitting an axis never copies."""
+    block = laid.shape[laid_axis + 1]
+    whole, rest = divmod(plain.shape[axis], block)
+    cuts = []
+    for first, count, width in ((0, whole, block), (whole, 1, rest)):
+        if count and width:
+            piece = plain[
+                (slice(None),) * axis + (slice(first * block, first * block + count * width),)
+            ]
+            piece = piece.reshape(*piece.shape[:axis], count, width, *piece.shape[axis + 1 :])
+            cuts.append(
+                (
+                    piece,
+                    laid[(slice(None),) * laid_axis + (slice(first, first + count), slice(width))],
+                )
+            )
+    return cuts
