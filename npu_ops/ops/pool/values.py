@@ -1,0 +1,97 @@
+"""Maxima and indices for any box of the output."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from npu_ops.core.jit import spread
+from npu_ops.ops.pool import kernel
+from npu_ops.ops.pool.windows import Span, Windows
+
+Array = NDArray[Any]
+
+INFINITY_BITS = {"float32": 0x7F800000, "bfloat16": 0x7F800000, "float16": 0x7C000000}
+THREAD_WORK = 600_000  # inputs read; less than this is done before another thread wakes
+OUTPUT_WORK = 12  # an output costs about as much as reading this many inputs
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """All that the kernel needs besides the data, worked out once for a shape."""
+
+    shape: tuple[int, ...]
+    geometry: Array
+    rows: int
+    grain: int
+    bits: np.dtype[Any]
+    infinity: int
+    index_dtype: np.dtype[Any]
+
+    def __call__(self, x: Array) -> tuple[Array, Array]:
+        y, indices = (
+            np.empty(self.shape, x.dtype),
+            np.empty(self.shape, self.index_dtype),
+        )
+        flat = x.ravel().view(self.bits)
+        flat.setflags(
+            write=False
+        )  # one compiled kernel then serves read-only inputs too
+        arguments = (
+            flat,
+            self.geometry,
+            self.infinity,
+            y.ravel().view(self.bits),
+            indices.ravel(),
+        )
+        if self.rows:
+            spread(kernel.pool_rows, self.rows, self.grain, *arguments)
+        return y, indices
+
+
+def prepare(
+    shape: Sequence[int],
+    dtype: str,
+    windows: Sequence[Windows],
+    box: Sequence[Span],
+    index_dtype: str = "int32",
+) -> Job:
+    """The job of pooling `box` of the output from an input of `shape`, of rank 4 or 5."""
+    extents = tuple(stop - start for start, stop in box)
+    rules = [Windows(1, 0, 1, 1)] * (len(shape) - 3) + list(windows)
+    single = [1, 0, 1, 1, 0, 1, 1, 1]
+    axes = [single] * (5 - len(shape)) + [
+        [length, span[0], extent, *rule, 1]
+        for length, span, extent, rule in zip(shape, box, extents, rules, strict=True)
+    ]
+    # Where one window takes the whole row, rows join up: the axis above becomes the row.
+    for axis in (-1, -2):
+        if extents[axis] != 1 or rules[axis].under(box[axis]) != (0, shape[axis]):
+            break
+        n, c, d, h, w = axes
+        row = w[kernel.LENGTH]
+        axes = [
+            n,
+            c,
+            single,
+            d,
+            [h[kernel.LENGTH] * row, *h[kernel.FIRST : kernel.UNIT], row],
+        ]
+    outputs = prod(extents)
+    rows = outputs and outputs // axes[-1][kernel.COUNT]
+    reads = prod(rule.step // rule.divisor or 1 for rule in windows)
+    grain = 1 + THREAD_WORK // max(axes[-1][kernel.COUNT] * (reads + OUTPUT_WORK), 1)
+    bits = np.dtype(np.uint32 if dtype == "float32" else np.uint16)
+    geometry = np.array(axes, np.int64)
+    return Job(
+        extents,
+        geometry,
+        rows,
+        grain,
+        bits,
+        INFINITY_BITS[dtype],
+        np.dtype(index_dtype),
+    )
