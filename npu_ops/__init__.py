@@ -1,1 +1,47 @@
-"""npu_ops."""
+"""What the Ascend NPU stack does with an operator call, from a shape and a chip.
+
+Names load on first use, so that planning pays for neither numpy nor numba.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from npu_ops.core.case import Case as Case
+    from npu_ops.core.errors import CaseError as CaseError
+    from npu_ops.core.errors import Refused as Refused
+    from npu_ops.core.plan import Plan as Plan
+    from npu_ops.planning import parse_case as parse_case
+    from npu_ops.planning import plan as plan
+    from npu_ops.running import replay as replay
+    from npu_ops.running import run as run
+
+_HOMES = {
+    "Case": "core.case",
+    "CaseError": "core.errors",
+    "Refused": "core.errors",
+    "Plan": "core.plan",
+    "parse_case": "planning",
+    "plan": "planning",
+    "replay": "running",
+    "run": "running",
+    "verify": "verification",
+    "pad": "ops.pad.functions",
+    "adaptive_max_pool3d": "ops.pool.functions",
+    "conv3d": "ops.conv.functions",
+    "quant_conv": "ops.conv.functions",
+    "pack_scale": "ops.conv.functions",
+}
+
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

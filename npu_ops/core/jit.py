@@ -7,7 +7,7 @@ from typing import Any
 
 import numba
 
-THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+THREADS: int = numba.config.NUMBA_NUM_THREADS
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:

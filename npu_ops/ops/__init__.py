@@ -1,1 +1,27 @@
-"""Operators."""
+"""The registry. An operator's folder is imported when a case first names it."""
+
+from functools import cache
+from pkgutil import resolve_name
+
+from npu_ops.core.errors import CaseError
+from npu_ops.core.operator import Operator
+from npu_ops.core.words import unknown
+
+OPERATORS = {
+    "pad": "npu_ops.ops.pad:PAD",
+    "adaptive_max_pool3d": "npu_ops.ops.pool:POOL",
+    "quant_conv": "npu_ops.ops.conv:QUANT_CONV",
+    "conv3d": "npu_ops.ops.conv:CONV3D",
+    **dict.fromkeys(("add", "sub", "mul", "div", "maximum"), "npu_ops.ops.vector:BINARY"),
+    "exp": "npu_ops.ops.vector:UNARY",
+    **dict.fromkeys(("sum", "amax"), "npu_ops.ops.vector:REDUCE"),
+    "custom": "npu_ops.ops.vector:CUSTOM",
+}
+
+
+@cache
+def operator(name: str) -> Operator:
+    if name not in OPERATORS:
+        raise CaseError(unknown("op", name, OPERATORS))
+    found: Operator = resolve_name(OPERATORS[name])
+    return found

@@ -1,0 +1,1 @@
+"""Analyses over tiles and steps. They know no operator."""

@@ -1,0 +1,139 @@
+"""Faults of a tiling, found by arithmetic: gaps, overlaps, overruns, overflows and idle cores."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from npu_ops.core.boxes import box_text, size
+from npu_ops.core.chips import Chip
+from npu_ops.core.deals import Segment, segments
+from npu_ops.core.decisions import Finding, Severity
+from npu_ops.core.steps import reserved_bytes
+from npu_ops.core.tiles import Claim
+from npu_ops.core.tiling import Tiling
+from npu_ops.core.words import count, runs, span
+
+SHOWN = 4  # places that a message spells out
+PLACES = 64  # places that a finding carries
+BUSY_SHARE = 0.75
+
+
+def findings(tiling: Tiling, chip: Chip) -> Iterator[Finding]:
+    """Only the user's own tiling can have errors; a built-in one always covers its output."""
+    users = tiling.fidelity == "user"
+    yield from _memory_overflows(tiling, chip, "error" if users else "warning")
+    if users:
+        yield from _slot_overflows(tiling)
+        for claim in tiling.tiles.claims():
+            yield from _claim_faults(claim)
+    yield from _idle_cores(tiling)
+
+
+def _claim_faults(claim: Claim) -> Iterator[Finding]:
+    inside, outside = [], []
+    for piece in segments(claim.spans, claim.length):
+        if piece.start >= 0 and piece.stop <= claim.length:
+            inside.append(piece)
+        elif piece.holders:
+            outside.append(piece)
+    if gaps := [piece for piece in inside if not piece.holders]:
+        yield _finding("gap", claim, gaps, f"Never written: {_places(claim, gaps)}")
+    if shared := [piece for piece in inside if len(piece.holders) > 1]:
+        yield _finding(
+            "overlap", claim, shared, f"Written more than once: {_places(claim, shared)}"
+        )
+    if outside:
+        over = [piece.stop - claim.length for piece in outside if piece.start >= 0]
+        under = -min(piece.start for piece in outside)
+        reach = f"{count(max(over), claim.noun)} past the end" if over else ""
+        reach = reach or f"{count(under, claim.noun)} before the start"
+        whole = count(claim.length, claim.noun)
+        message = f"The tiling runs {reach} of {whole}: {_places(claim, outside)}"
+        yield _finding("out_of_bounds", claim, outside, message)
+
+
+def _places(claim: Claim, pieces: list[Segment]) -> str:
+    def place(piece: Segment) -> str:
+        where = span(piece.start, piece.stop)
+        if not (claim.by_core and piece.holders):
+            return where
+        if len(piece.holders) == 2:
+            return f"{where} (cores {piece.holders[0]} and {piece.holders[1]})"
+        return f"{where} (core{'s' if piece.holders[1:] else ''} {runs(piece.holders)})"
+
+    more = f" and {len(pieces) - SHOWN} more ranges" if len(pieces) > SHOWN else ""
+    return f"{claim.noun}s {', '.join(map(place, pieces[:SHOWN]))}{more}"
+
+
+def _finding(id: str, claim: Claim, pieces: list[Segment], message: str) -> Finding:
+    region = [box for piece in pieces[:PLACES] for box in claim.region(piece.start, piece.stop)]
+    place: dict[str, Any] = {
+        "unit": claim.noun,
+        "ranges": [[piece.start, piece.stop] for piece in pieces[:PLACES]],
+        "count": sum(piece.stop - piece.start for piece in pieces),
+        "region": [[list(span) for span in box] for box in region],
+    }
+    if claim.by_core:
+        place["cores"] = sorted({core for piece in pieces for core in piece.holders})
+    if region and claim.noun != "element" and len(pieces) <= PLACES:
+        where = box_text(region[0]) + (" and more" if region[1:] else "")
+        message += f", which is {count(size(region), 'output element')} at {where}"
+    return Finding(id, "error", f"{message}.", place)
+
+
+def _memory_overflows(tiling: Tiling, chip: Chip, severity: Severity) -> Iterator[Finding]:
+    for memory, reserved in reserved_bytes(tiling.allocations).items():
+        capacity = chip.capacity(memory)
+        if capacity is not None and reserved > capacity:
+            buffers = [a for a in tiling.allocations if a.memory == memory and a.reserved]
+            parts = ", ".join(
+                f"{a.name} {a.slots} x {a.size}" if a.slots > 1 else f"{a.name} {a.size}"
+                for a in buffers
+            )
+            place = {
+                "memory": memory,
+                "bytes": reserved,
+                "capacity": capacity,
+                "buffers": {a.name: a.reserved for a in buffers},
+            }
+            message = f"The buffers take {reserved} of {capacity} bytes of {memory}: {parts}."
+            yield Finding("overflow", severity, message, place)
+
+
+def _slot_overflows(tiling: Tiling) -> Iterator[Finding]:
+    """Tiles that outgrow a buffer of fixed size, looked for at both ends of the launch."""
+    working = [core for core, tiles in enumerate(tiling.counts) if tiles]
+    if not working or not tiling.record:
+        return
+    worst: dict[str, tuple[int, int, int]] = {}
+    samples = {(working[0], 0), (working[-1], max(tiling.counts[working[-1]] - 2, 0))}
+    for core, first in sorted(samples | {(working[len(working) // 2], 0)}):
+        program = tiling.program(core, first, 2)
+        for step in program.steps:
+            for access in step.accesses:
+                end = access.offset + access.size
+                if end > worst.get(access.buffer, (program.buffers[access.buffer].size,))[0]:
+                    worst[access.buffer] = (end, core, step.iteration)
+    if worst:
+        sizes = {allocation.name: allocation.size for allocation in tiling.allocations}
+        parts = ", ".join(
+            f"{name} gets {end} of {sizes[name]} bytes (core {core}, iteration {iteration})"
+            for name, (end, core, iteration) in worst.items()
+        )
+        place = {
+            "buffers": {name: end for name, (end, _, _) in worst.items()},
+            "cores": sorted({core for _, core, _ in worst.values()}),
+        }
+        yield Finding("overflow", "error", f"A tile outgrows its buffers: {parts}.", place)
+
+
+def _idle_cores(tiling: Tiling) -> Iterator[Finding]:
+    working = tiling.working_cores
+    headline = f"{working} of {count(tiling.chip_cores, 'core')} work{'s' * (working == 1)}"
+    if idle := [core for core, tiles in enumerate(tiling.counts) if not tiles]:
+        launched = f"core{'s' * (len(idle) > 1)} {runs(idle)}"
+        message = f"{headline}: the work runs out before {launched}, launched with nothing to do."
+        severity: Severity = "warning" if tiling.fidelity == "user" else "note"
+        yield Finding("idle_cores", severity, message, {"cores": idle})
+    elif tiling.why_idle and working < BUSY_SHARE * tiling.chip_cores:
+        place = {"cores": list(range(working, tiling.chip_cores))}
+        yield Finding("idle_cores", "note", f"{headline}: {tiling.why_idle}.", place)

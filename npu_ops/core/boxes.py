@@ -1,0 +1,117 @@
+"""Half-open ranges, the boxes they span, and regions made of boxes."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
+from math import prod
+from typing import Any
+
+Span = tuple[int, int]
+Box = tuple[Span, ...]
+Region = tuple[Box, ...]
+
+
+def cdiv(value: int, divisor: int) -> int:
+    return -(-value // divisor)
+
+
+def round_up(value: int, multiple: int) -> int:
+    return cdiv(value, multiple) * multiple
+
+
+def whole(shape: Sequence[int]) -> Box:
+    return tuple((0, extent) for extent in shape)
+
+
+def extents(box: Box) -> tuple[int, ...]:
+    return tuple(stop - start for start, stop in box)
+
+
+def slices(box: Box) -> tuple[slice, ...]:
+    return tuple(slice(*span) for span in box)
+
+
+def size(region: Iterable[Box]) -> int:
+    return sum(prod(extents(box)) for box in region)
+
+
+def intersect(a: Box, b: Box) -> Box | None:
+    box = tuple((max(p[0], q[0]), min(p[1], q[1])) for p, q in zip(a, b, strict=True))
+    return box if all(start < stop for start, stop in box) else None
+
+
+def ravel(index: Sequence[Any], shape: Sequence[int]) -> Any:
+    """The row-major position of an index whose parts are integers or integer arrays."""
+    position = 0
+    for part, extent in zip(index, shape, strict=True):
+        position = position * extent + part
+    return position
+
+
+def unravel(position: Any, shape: Sequence[int]) -> tuple[Any, ...]:
+    """The inverse of `ravel`. A position past the end overflows the first axis."""
+    index = []
+    for extent in reversed(shape[1:]):
+        position, part = divmod(position, extent)
+        index.append(part)
+    return (position, *reversed(index)) if shape else ()
+
+
+def flat_region(shape: Sequence[int], start: int, stop: int) -> Region:
+    """Row-major positions [start, stop), clipped to the tensor, as at most 2 * rank - 1 boxes.
+
+    flat_region((3, 4), 2, 8) is (((0, 1), (2, 4)), ((1, 2), (0, 4))).
+    """
+    start, stop = max(start, 0), min(stop, prod(shape))
+    if start >= stop:
+        return ()
+    if len(shape) <= 1:
+        return (((start, stop),) if shape else (),)
+    inner = shape[1:]
+    row = prod(inner)
+
+    def within(index: int) -> list[Box]:
+        part = flat_region(inner, start - index * row, stop - index * row)
+        return [((index, index + 1), *box) for box in part]
+
+    first, last = cdiv(start, row), stop // row
+    if first > last:
+        return tuple(within(last))
+    middle = [((first, last), *whole(inner))] if first < last else []
+    return (*within(first - 1), *middle, *within(last))
+
+
+def unmerge(groups: Sequence[Sequence[int]], box: Box) -> Region:
+    """A box over merged axes as a region of the tensor; groups[i] are the extents merged in axis i.
+
+    unmerge([(2, 3), (5,)], ((0, 3), (1, 4))) is (((0, 1), (0, 3), (1, 4)),).
+    """
+    parts = [flat_region(group, *span) for group, span in zip(groups, box, strict=True)]
+    return tuple(sum(choice, ()) for choice in product(*parts))
+
+
+def disjoint(boxes: Iterable[Box]) -> Region:
+    """The same elements, each in one box only."""
+    kept: list[Box] = []
+    for box in boxes:
+        pieces = [box] if size([box]) else []
+        for other in kept:
+            pieces = [rest for piece in pieces for rest in _without(piece, other)]
+        kept += pieces
+    return tuple(kept)
+
+
+def _without(box: Box, hole: Box) -> Iterator[Box]:
+    common = intersect(box, hole)
+    if common is None:
+        yield box
+        return
+    for axis, ((start, stop), (low, high)) in enumerate(zip(box, common, strict=True)):
+        for span in ((start, low), (high, stop)):
+            if span[0] < span[1]:
+                yield (*common[:axis], span, *box[axis + 1 :])
+
+
+def box_text(box: Box) -> str:
+    """As Python would index it: "[0, 2:5]"."""
+    parts = (str(start) if stop == start + 1 else f"{start}:{stop}" for start, stop in box)
+    return f"[{', '.join(parts)}]"

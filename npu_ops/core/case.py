@@ -1,0 +1,197 @@
+"""One operator call, frozen and JSON-able. Only its form is checked here; a plan judges values."""
+
+import json
+from collections.abc import Iterable, Mapping
+from math import prod
+from numbers import Integral, Real
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    PlainSerializer,
+    PlainValidator,
+    ValidationError,
+    model_validator,
+)
+
+from npu_ops.core.chips import CHIPS, Chip, chip
+from npu_ops.core.dtypes import dtype_name, element_bytes
+from npu_ops.core.errors import MAX_CORES, MAX_RANK, MAX_TILING_VALUE, CaseError
+from npu_ops.core.words import count, unknown
+
+
+def integer(value: Any) -> int:
+    if type(value) is not int:
+        whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+        if not whole or isinstance(value, bool):
+            raise CaseError(f"expected an integer, got {value!r:.60}")
+    if not -(2**63) <= value < 2**63:
+        raise CaseError("an integer must fit 64 bits")
+    return int(value)
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0
+
+
+def _items(value: Any, what: str) -> Iterable[Any]:
+    if not _is_list(value):
+        raise CaseError(f"expected a list of {what}, got {value!r:.60}")
+    return value.tolist() if hasattr(value, "tolist") else value  # type: ignore[no-any-return]
+
+
+def integers(value: Any) -> tuple[int, ...]:
+    return tuple(map(integer, _items(value, "integers")))
+
+
+def _shape(value: Any) -> tuple[int, ...]:
+    shape = integers(value)
+    if len(shape) > MAX_RANK:
+        raise CaseError(f"rank {len(shape)} is past the limit of {MAX_RANK}")
+    return shape
+
+
+def number(value: Any) -> bool | int | float:
+    value = value.item() if getattr(value, "ndim", None) == 0 else value
+    if not isinstance(value, Real) or (isinstance(value, int) and value.bit_length() > 1023):
+        raise CaseError(f"expected a number, got {type(value).__name__}")
+    return value if isinstance(value, int) else float(value)
+
+
+def _numbers(value: Any) -> tuple[float, ...]:
+    return tuple(map(number, _items(value, "numbers")))
+
+
+def _per_axis(value: Any) -> int | tuple[int, ...]:
+    return integers(value) if _is_list(value) else integer(value)
+
+
+def _dtype(value: Any) -> str:
+    if not isinstance(value, str):
+        raise CaseError(f"expected a dtype's name, got {value!r:.60}")
+    return dtype_name(value)
+
+
+def _soc(value: Any) -> Chip:
+    if isinstance(value, Chip):
+        value = value.to_json()
+    if isinstance(value, str):
+        return chip(value)
+    if not isinstance(value, Mapping) or not isinstance(value.get("base"), str):
+        raise CaseError('expected a chip\'s name, or {"base": name, figure: value, ...}')
+    soc = chip(value["base"], {key: integer(v) for key, v in value.items() if key != "base"})
+    if (cores := max(soc.vector_cores, soc.cube_cores)) > MAX_CORES:
+        raise CaseError(f"{cores} cores is past the limit of {MAX_CORES}")
+    return soc
+
+
+def _tiling_value(value: Any, depth: int = 2) -> Any:
+    if depth and _is_list(value):
+        return [_tiling_value(item, depth - 1) for item in _items(value, "integers")]
+    if abs(integer(value)) > MAX_TILING_VALUE:
+        raise CaseError(f"{value} is past the limit of 2^48")
+    return int(value)
+
+
+def _fields(value: Any) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise CaseError(f"expected tiling fields by name, got {value!r:.60}")
+    return {str(name): _tiling_value(item) for name, item in value.items()}
+
+
+def _checked(check: Any) -> tuple[PlainValidator, PlainSerializer]:
+    return PlainValidator(check), PlainSerializer(lambda value: value)
+
+
+Int = Annotated[int, *_checked(integer)]
+Ints = Annotated[tuple[int, ...], *_checked(integers)]
+PerAxis = Annotated[int | tuple[int, ...], *_checked(_per_axis)]  # a bare integer: every axis
+Number = Annotated[bool | int | float, *_checked(number)]
+Numbers = Annotated[tuple[float, ...], *_checked(_numbers)]
+Shape = Annotated[tuple[int, ...], *_checked(_shape)]
+DType = Annotated[str, *_checked(_dtype)]
+Soc = Annotated[Chip, PlainValidator(_soc), PlainSerializer(Chip.to_json)]
+TilingFields = Annotated[dict[str, Any], *_checked(_fields)]
+
+
+class Form(BaseModel):
+    """Frozen, with no unknown keys and no coercion between JSON types."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    @classmethod
+    def parse(cls, data: Any) -> Self:
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            problems = [cls._problem(detail) for detail in error.errors()]
+            raise CaseError("; ".join(problems[:3])) from None
+
+    @classmethod
+    def _problem(cls, detail: Any) -> str:
+        where = ".".join(map(str, detail["loc"]))[:80]
+        if detail["type"] == "missing":
+            return f"{where} is missing"
+        if detail["type"] == "extra_forbidden":
+            top = len(detail["loc"]) == 1
+            return unknown("key", where, cls.model_fields) if top else f"unknown key {where!r}"
+        if detail["type"] == "model_type":
+            return f"{where or 'the input'}: expected an object with keys"
+        message: str = detail["msg"].removeprefix("Value error, ")
+        return f"{where}: {message}" if where else message
+
+    def to_dict(self) -> dict[str, Any]:
+        """The keys that were given, in JSON's types."""
+        return json.loads(self.to_json())  # type: ignore[no-any-return]
+
+    def to_json(self) -> str:
+        return json.dumps(self.model_dump(exclude_unset=True), separators=(",", ":"))
+
+    def replace(self, **changes: Any) -> Self:
+        return self.parse({key: getattr(self, key) for key in self.model_fields_set} | changes)
+
+
+class Tensor(Form):
+    """A shape and a dtype, with optional row-major data as numbers or as bit patterns."""
+
+    shape: Shape
+    dtype: DType
+    values: Numbers | None = None
+    bits: Numbers | None = None
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * element_bytes(self.dtype)
+
+    @model_validator(mode="after")
+    def _data_fits_shape(self) -> Self:
+        if self.values is not None and self.bits is not None:
+            raise CaseError("give values or bits, not both")
+        data = self.bits if self.values is None else self.values
+        if data is not None and len(data) != self.size:
+            raise CaseError(
+                f"shape {list(self.shape)} holds {count(self.size, 'element')}, "
+                f"but the data has {len(data):,}"
+            )
+        return self
+
+
+class Case(Form):
+    """What every operator's case has. Each operator adds its tensors and attributes."""
+
+    op: str
+    soc: Soc = CHIPS["Ascend910B1"]
+    entry: Literal["operator", "aclnn"] = "operator"
+    tiling: TilingFields | None = None
+
+    @property
+    def inputs(self) -> dict[str, Tensor]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}
+
+    def __hash__(self) -> int:
+        return hash(self.to_json())

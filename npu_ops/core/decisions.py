@@ -1,0 +1,116 @@
+"""The record that planning leaves: each rule is written down by the branch that applies it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from npu_ops.core.errors import CaseError, Refused
+from npu_ops.core.words import unknown
+
+Severity = Literal["error", "warning", "note"]
+Value = TypeVar("Value", int, list[int])
+
+
+class Decision(NamedTuple):
+    id: str  # dotted; the first part is the stage, such as "check" or a template's name
+    rule: str
+    figures: Mapping[str, Any]  # JSON-able
+    outcome: str
+    holds: bool | None = None  # None for a choice, which neither passes nor fails
+
+
+class Finding(NamedTuple):
+    """An error is a fault in the user's own tiling; the vendor's defects are warnings or notes."""
+
+    id: str
+    severity: Severity
+    message: str
+    place: Mapping[str, Any] = {}  # JSON-able: region, elements, cores, buffers, bytes
+    fix: Mapping[str, Any] | None = None  # keys of the case to replace
+
+
+class Output(NamedTuple):
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+
+
+class Launch(NamedTuple):
+    kernel: str
+    engine: Literal["AI_CORE", "AI_CPU"]
+    attrs: Mapping[str, Any] = {}  # JSON-able
+
+
+def figures_text(figures: Mapping[str, Any]) -> str:
+    return ", ".join(
+        f"{name} = {list(value) if isinstance(value, tuple) else value}"
+        for name, value in figures.items()
+    )
+
+
+@dataclass
+class Draft:
+    """A plan in the making. An operator's planner fills it in, and a refusal keeps it."""
+
+    outputs: list[Output] = field(default_factory=list)
+    launches: list[Launch] = field(default_factory=list)
+    decisions: list[Decision] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)  # sentences for the summary
+    extra: dict[str, Any] = field(default_factory=dict)  # further keys of `Plan.to_dict`
+    why_no_buffers: str = ""
+    nearest_with_buffers: list[Mapping[str, Any]] = field(default_factory=list)  # changes to try
+    why_no_values: str = ""  # `run` refuses with this
+
+    def decide(self, id: str, rule: str, outcome: str, /, **figures: Any) -> None:
+        self.decisions.append(Decision(id, rule, figures, outcome))
+
+    def test(self, id: str, rule: str, holds: bool, /, **figures: Any) -> bool:
+        self.decisions.append(Decision(id, rule, figures, "yes" if holds else "no", holds))
+        return holds
+
+    def require(self, id: str, rule: str, holds: bool, status: str, /, **figures: Any) -> None:
+        """Refuse with `status` unless the rule holds. The rule says what would be accepted."""
+        self.decisions.append(Decision(id, rule, figures, "passed" if holds else status, holds))
+        if not holds:
+            raise Refused(status, f"{rule}, but {figures_text(figures)}" if figures else rule)
+
+    def find(self, id: str, severity: Severity, message: str, /, **place: Any) -> None:
+        self.findings.append(Finding(id, severity, message, place))
+
+
+class Unusable(Exception):
+    """The user's tiling has a field that no kernel could loop over, such as a tile of 0."""
+
+
+@dataclass
+class Fields:
+    """Tiling data, field by field. The user's value wins, and later fields follow from it."""
+
+    given: Mapping[str, Any]
+    data: dict[str, Any] = field(default_factory=dict)
+    derivations: dict[str, str] = field(default_factory=dict)
+
+    def derive(self, name: str, value: Value, rule: str, least: int | None = None) -> Value:
+        """Record `value` and the rule behind it; return the value to go on with."""
+        if name in self.given:
+            mine = self.given[name]
+            _check_form(name, mine, value)
+            if least is not None and min(mine if isinstance(mine, list) else [mine]) < least:
+                raise Unusable(f"{name} is {mine}, but a kernel needs at least {least}")
+            value, rule = mine, f"given (otherwise {value}: {rule})"
+        self.data[name], self.derivations[name] = value, rule
+        return value
+
+    def check_names(self) -> None:
+        for name in self.given:
+            if name not in self.data:
+                raise CaseError(unknown("tiling field", name, self.data))
+
+
+def _check_form(name: str, mine: Any, ours: int | list[int]) -> None:
+    if isinstance(ours, int):
+        if not isinstance(mine, int):
+            raise CaseError(f"tiling.{name}: expected an integer")
+    elif not isinstance(mine, list) or [type(item) for item in mine] != [int] * len(ours):
+        raise CaseError(f"tiling.{name}: expected a list of {len(ours)} integers")

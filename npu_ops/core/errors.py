@@ -1,0 +1,23 @@
+"""The two errors that the package raises, and the limits it states."""
+
+MAX_RANK = 16
+MAX_CORES = 4096
+MAX_TILES = 2**62
+MAX_TILING_VALUE = 2**48
+MAX_TENSOR_BYTES = 2**32
+
+
+class CaseError(ValueError):
+    """Input that is malformed, or past one of our own limits."""
+
+
+class Refused(ValueError):
+    """A call that the vendor's stack refuses. `status` is the vendor's name for the refusal."""
+
+    def __init__(self, status: str, message: str) -> None:
+        super().__init__(status, message)
+        self.status = status
+        self.message = message
+
+    def __str__(self) -> str:
+        return f"{self.status}: {self.message}"

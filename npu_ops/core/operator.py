@@ -1,0 +1,59 @@
+"""What an operator gives the rest of the product."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from numpy.random import Generator
+
+    from npu_ops.core.arrays import Array, Arrays, Inputs
+    from npu_ops.core.boxes import Box
+    from npu_ops.core.case import Case
+    from npu_ops.core.decisions import Draft, Finding
+    from npu_ops.core.plan import Plan
+    from npu_ops.core.tiling import Tiling
+
+_resolve = cache(resolve_name)
+
+
+def lazy(name: str) -> Callable[..., Any]:
+    """The function "module:name", imported at its first call so that planning loads no numba."""
+    return lambda *arguments: _resolve(name)(*arguments)
+
+
+@dataclass(frozen=True)
+class Fault:
+    """One way to get an operator wrong, and the output that it would give."""
+
+    id: str  # the cause; its variants share it
+    message: str  # what the kernel did
+    advice: str  # what to change
+    compute: Callable[[Box], Arrays]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Operator:
+    case: type[Case]
+    plan: Callable[[Any, Draft], Tiling | None]
+    # The outputs within one box, at a cost that follows the box. None if we know no values.
+    compute: Callable[[Plan[Any], Inputs, Box], Arrays] | None
+    # Whether results are exact (copies, maxima, integers) or carry float rounding.
+    exact: Callable[[Any], bool] = lambda case: True
+    # Names of the axes of a tensor, by the tensor's name.
+    axes: Callable[[Any, str], tuple[str, ...] | None] = lambda case, tensor: None
+    # The input elements that one output box depends on, where that is less than a tile stages.
+    sources: Callable[[Plan[Any], Box], Mapping[str, tuple[Box, ...]]] | None = None
+    faults: Callable[[Plan[Any], Inputs], Iterable[Fault]] = lambda plan, inputs: ()
+    # In place of the generic replay: fill the poisoned outputs tile by tile.
+    replay: Callable[[Plan[Any], Inputs, Arrays], None] | None = None
+    # Seeded data for an input that plain random numbers do not suit; None leaves it to them.
+    sample: Callable[[Any, str, Generator], Array | None] = lambda case, name, rng: None
+    # Changes to the case that might clear a finding, nearest first. Planning tries them.
+    remedies: Callable[[Any, Finding], Iterable[Mapping[str, Any]]] = lambda case, finding: ()
+    # Keys of the case that change the steps but not the result, with their values and labels.
+    switches: Mapping[str, Mapping[Any, str]] = field(default_factory=dict)

@@ -1,0 +1,111 @@
+"""What the vendor's host code would decide for one case."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from npu_ops.core import occupancy, report
+from npu_ops.core.case import Case, integer, integers
+from npu_ops.core.decisions import Decision, Finding, Launch, Output
+from npu_ops.core.errors import CaseError
+from npu_ops.core.steps import reserved_bytes
+from npu_ops.core.tiling import FIDELITY_WORDS, Tiling
+from npu_ops.core.words import count, percent
+
+CaseType = TypeVar("CaseType", bound=Case, covariant=True)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Plan(Generic[CaseType]):
+    case: CaseType
+    outputs: tuple[Output, ...] = ()
+    launches: tuple[Launch, ...] = ()
+    tiling: Tiling | None = None
+    decisions: tuple[Decision, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    error: str | None = None  # the vendor's status, on a refusal
+    message: str = ""
+    remarks: tuple[str, ...] = ()
+    extra: Mapping[str, Any] = field(default_factory=dict)
+    why_no_buffers: str = ""
+    nearest_with_buffers: tuple[Mapping[str, Any], ...] = ()
+    why_no_values: str = ""
+
+    @property
+    def ok(self) -> bool:
+        """Neither refused nor faulted by an error finding."""
+        return not self.error and all(finding.severity != "error" for finding in self.findings)
+
+    @property
+    def summary(self) -> str:
+        """The answer in a sentence or two."""
+        if self.error:
+            return f"Refused with {self.error}: {self.message}."
+        launches = ", then ".join(f"{each.kernel} on {each.engine}" for each in self.launches)
+        if self.tiling:
+            how = f"{self.tiling.template} ({FIDELITY_WORDS[self.tiling.fidelity]})"
+            launches = f"{launches}, {how}: {self._load(self.tiling)}".removeprefix(", ")
+        return " ".join([f"{launches or 'Nothing is launched'}.", *self.remarks])
+
+    def _load(self, tiling: Tiling) -> str:
+        busy = [tiles for tiles in tiling.counts if tiles] or [0]
+        each = count(max(busy), "tile" if tiling.record else "round")
+        each = each if min(busy) == max(busy) else f"up to {each}"
+        memories = [
+            f"{memory} {percent(size, capacity)}"
+            for memory, size in reserved_bytes(tiling.allocations).items()
+            if size and (capacity := self.case.soc.capacity(memory))
+        ]
+        reserved = f"; {', '.join(memories)} reserved" if memories else ""
+        return (
+            f"{tiling.working_cores} of {count(tiling.chip_cores, 'core')}, {each} each{reserved}"
+        )
+
+    def owner(self, index: Sequence[int]) -> tuple[int, int] | None:
+        """The (core, iteration) that stores an output element; None if no tile does."""
+        if self.tiling is None:
+            return None
+        index, shape = integers(index), self.outputs[0].shape
+        if len(index) != len(shape) or not all(-n <= i < n for i, n in zip(index, shape)):  # noqa: B905
+            raise CaseError(f"{list(index)} is not an index into an output of shape {list(shape)}")
+        core, iteration = self.tiling.tiles.owner([i % n for i, n in zip(index, shape)])  # noqa: B905
+        return (int(core), int(iteration)) if core >= 0 else None
+
+    def occupancy(self, core: int, iteration: int) -> dict[str, occupancy.Usage]:
+        """Per buffer: its memory, and its reserved and peak live and useful bytes."""
+        if self.tiling is None:
+            return {}
+        core, iteration = integer(core), integer(iteration)
+        program = self.tiling.program(core, iteration, 2)
+        if not 0 <= iteration < self.tiling.counts[core]:
+            tiles = count(self.tiling.counts[core], "iteration")
+            raise CaseError(f"core {core} has {tiles}, so there is no iteration {iteration}")
+        return occupancy.buffer_peaks(occupancy.by_iteration(program).get(iteration, []))
+
+    def to_dict(self) -> dict[str, Any]:
+        tiling = self.tiling and {
+            "template": self.tiling.template,
+            "key": self.tiling.key,
+            "block_dim": self.tiling.block_dim,
+            "workspace": self.tiling.workspace,
+            "data": dict(self.tiling.data),
+            "fidelity": self.tiling.fidelity,
+        }
+        return {
+            "op": self.case.op,
+            "soc": self.case.soc.to_json(),
+            "summary": self.summary,
+            **({"error": self.error, "message": self.message} if self.error else {}),
+            "outputs": [{"shape": list(o.shape), "dtype": o.dtype} for o in self.outputs],
+            "launches": [launch._asdict() for launch in self.launches],
+            "tiling": tiling,
+            "decisions": [decision._asdict() for decision in self.decisions],
+            "findings": [finding._asdict() for finding in self.findings],
+            **self.extra,
+        }
+
+    def __repr__(self) -> str:
+        return report.text(self.to_dict())
+
+    def _repr_html_(self) -> str:
+        return report.html(self.to_dict())

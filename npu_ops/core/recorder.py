@@ -1,0 +1,79 @@
+"""Builds a program step by step, adding the flags that the vendor's queues imply."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Literal
+
+from npu_ops.core.steps import EVENT_IDS, Access, Allocation, Flag, Pipe, Program, Step, Work
+
+
+class Recorder:
+    """When a queue's slot passes to another pipe, the pipe that had it sets and the new one waits.
+
+    That is EnQue/DeQue one way and FreeTensor/AllocTensor the other. Any other order between
+    pipes is the kernel's to state, with `after`.
+    """
+
+    def __init__(self, allocations: tuple[Allocation, ...]) -> None:
+        self.buffers = {allocation.name: allocation for allocation in allocations}
+        self._steps: list[Step] = []
+        self._held: list[Access] = []
+        self._last_use: dict[tuple[str, int], int] = {}
+        self._first_id: dict[tuple[Pipe, Pipe, str], int] = {}
+        self._ids_taken: Counter[tuple[Pipe, Pipe]] = Counter()
+
+    def hold(self, *writes: Access) -> None:
+        """Declare data that was written before the window and is still to be read."""
+        self._held += writes
+
+    def step(
+        self,
+        pipe: Pipe,
+        iteration: int,
+        label: str,
+        accesses: Iterable[Access] = (),
+        work: Work = Work(),  # noqa: B008
+        *,
+        after: Iterable[int | None] = (),
+        barrier: Literal["pipe", "all"] | None = None,
+        repeats: int = 1,
+    ) -> int:
+        """Add a step and return its number. It waits for the steps `after`; None is skipped."""
+        number = len(self._steps)
+        accesses = tuple(access for access in accesses if access.size > 0)
+        setters: dict[Flag, int] = {}
+        edges = [(earlier, "", 0) for earlier in after]
+        for access in accesses:
+            buffer = self.buffers[access.buffer]
+            if buffer.queue:
+                place = (buffer.name, access.turn % buffer.slots)
+                edges.append((self._last_use.get(place), *place))
+                self._last_use[place] = number
+        for earlier, name, slot in edges:
+            if earlier is not None and earlier < number and self._steps[earlier].pipe != pipe:
+                flag = self._flag(self._steps[earlier].pipe, pipe, name, slot)
+                setters[flag] = max(earlier, setters.get(flag, 0))
+        for flag, earlier in setters.items():
+            setter = self._steps[earlier]
+            self._steps[earlier] = setter._replace(sets=(*setter.sets, flag))
+        waits = tuple(setters)
+        self._steps.append(
+            Step(pipe, iteration, label, accesses, work, waits, (), barrier, repeats)
+        )
+        return number
+
+    def program(self) -> Program:
+        return Program(tuple(self.buffers.values()), tuple(self._steps), tuple(self._held))
+
+    def _flag(self, source: Pipe, target: Pipe, name: str, slot: int) -> Flag:
+        buffer = self.buffers.get(name)
+        if buffer and buffer.events:
+            return Flag(source, target, buffer.events[slot % len(buffer.events)])
+        key = (source, target, name)
+        if key not in self._first_id:
+            self._first_id[key] = self._ids_taken[source, target]
+            self._ids_taken[source, target] += buffer.slots if buffer else 1
+        # Fixed ids are low, so in a program that has any, the rest count down from the top.
+        taken = (self._first_id[key] + slot) % EVENT_IDS
+        fixed = any(buffer.events for buffer in self.buffers.values())
+        return Flag(source, target, EVENT_IDS - 1 - taken if fixed else taken)

@@ -1,0 +1,63 @@
+"""A plan's dictionary as text and as HTML: the same sections in two forms."""
+
+from collections.abc import Mapping
+from html import escape
+from textwrap import fill
+from typing import Any
+
+from npu_ops.core.decisions import figures_text
+
+WIDTH = 100
+
+
+def _sections(plan: Mapping[str, Any]) -> dict[str, list[tuple[str, str]]]:
+    tiling = plan["tiling"] or {}
+    sections = {
+        "Findings": [(f"{f['severity']} {f['id']}", f["message"]) for f in plan["findings"]],
+        "Outputs": [(output["dtype"], str(output["shape"])) for output in plan["outputs"]],
+        "Launches": [
+            (launch["kernel"], f"{launch['engine']} {figures_text(launch['attrs'])}".strip())
+            for launch in plan["launches"]
+        ],
+        "Tiling": [
+            (name, figures_text(value) if name == "data" else str(value))
+            for name, value in tiling.items()
+            if value is not None
+        ],
+        "Decisions": [(decision["id"], _decision(decision)) for decision in plan["decisions"]],
+    }
+    return {title: rows for title, rows in sections.items() if rows}
+
+
+def _decision(decision: Mapping[str, Any]) -> str:
+    figures = f" ({figures_text(decision['figures'])})" if decision["figures"] else ""
+    return f"{decision['rule']}{figures}: {decision['outcome']}"
+
+
+def _title(plan: Mapping[str, Any]) -> str:
+    soc = plan["soc"]
+    return f"{plan['op']} on {soc if isinstance(soc, str) else figures_text(soc)}"
+
+
+def text(plan: Mapping[str, Any]) -> str:
+    lines = [_title(plan), fill(plan["summary"], WIDTH)]
+    for title, rows in _sections(plan).items():
+        lines += ["", title]
+        margin = max(len(label) for label, _ in rows) + 4
+        for label, body in rows:
+            lead = f"  {label}".ljust(margin)
+            lines.append(fill(body, WIDTH, initial_indent=lead, subsequent_indent=" " * margin))
+    return "\n".join(lines)
+
+
+def html(plan: Mapping[str, Any]) -> str:
+    parts = [f"<p><b>{escape(_title(plan))}</b><br>{escape(plan['summary'])}</p>"]
+    cell = '<td style="text-align:left;vertical-align:top">'
+    for title, rows in _sections(plan).items():
+        body = "".join(
+            f"<tr>{cell}<code>{escape(label)}</code></td>{cell}{escape(words)}</td></tr>"
+            for label, words in rows
+        )
+        state = "" if title == "Decisions" and "error" not in plan else " open"
+        parts.append(f"<details{state}><summary>{title}</summary><table>{body}</table></details>")
+    return "".join(parts)

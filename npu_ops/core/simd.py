@@ -1,0 +1,279 @@
+"""Vector code for numba kernels, written as Python expressions that emit LLVM instructions.
+
+numba cannot be made to keep a block of sums in registers or to use a dot-product instruction. A
+function under `@emitted` runs once, at compile time, and what it does to its `Value`s is the code.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import wraps
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, TypeVar
+
+from llvmlite import ir
+from numba.core import cgutils, codegen, config, types
+from numba.extending import intrinsic
+
+Label = TypeVar("Label", bound=int)
+Type = Any  # llvmlite has no annotations
+
+I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
+F16, F32, F64 = ir.HalfType(), ir.FloatType(), ir.DoubleType()
+_FLOAT_BITS = {F16: 16, F32: 32, F64: 64}
+
+_chosen = config.CPU_FEATURES  # type: ignore[attr-defined]
+_listed = codegen.get_host_cpu_features() if _chosen is None else _chosen  # type: ignore[no-untyped-call]
+FEATURES = frozenset(name[1:] for name in _listed.split(",") if name.startswith("+"))
+REGISTER_BYTES = 64 if "avx512bw" in FEATURES else 32 if "avx2" in FEATURES else 16
+
+
+def vector(element: Type, lanes: int) -> Type:
+    return ir.VectorType(element, lanes)
+
+
+def size_bytes(kind: Type) -> int:
+    if isinstance(kind, ir.VectorType):
+        return int(kind.count) * size_bytes(kind.element)
+    return int(_FLOAT_BITS.get(kind) or kind.width) // 8
+
+
+def _arithmetic(for_integers: str, for_floats: str = "") -> Callable[[Value, Any], Value]:
+    def apply(self: Value, other: Any) -> Value:
+        if self.raw.type.is_pointer:
+            offset = other.raw if isinstance(other, Value) else I64(other)
+            return Value(self.builder, self.builder.gep(self.raw, [offset]))
+        emit = getattr(self.builder, for_floats if self.is_float else for_integers)
+        return Value(self.builder, emit(self.raw, self.like(other).raw))
+
+    return apply
+
+
+def _comparison(sign: str) -> Callable[[Value, Any], Value]:
+    def apply(self: Value, other: Any) -> Value:
+        emit = self.builder.fcmp_ordered if self.is_float else self.builder.icmp_signed
+        return Value(self.builder, emit(sign, self.raw, self.like(other).raw))
+
+    return apply
+
+
+class Value:
+    """A number, a vector or a byte address. Integers are signed; a scalar operand is broadcast."""
+
+    def __init__(self, builder: Any, raw: Any) -> None:
+        self.builder, self.raw = builder, raw
+        is_vector = isinstance(raw.type, ir.VectorType)
+        self.lanes: int = raw.type.count if is_vector else 0
+        self.element: Type = raw.type.element if is_vector else raw.type
+        self.is_float = isinstance(self.element, tuple(type(kind) for kind in _FLOAT_BITS))
+
+    __add__ = _arithmetic("add", "fadd")
+    __sub__ = _arithmetic("sub", "fsub")
+    __mul__ = _arithmetic("mul", "fmul")
+    __floordiv__ = _arithmetic("udiv")
+    __and__, __or__, __xor__ = _arithmetic("and_"), _arithmetic("or_"), _arithmetic("xor")
+    __lshift__, __rshift__ = _arithmetic("shl"), _arithmetic("lshr")
+    __lt__, __le__, __gt__, __ge__ = (_comparison(sign) for sign in ("<", "<=", ">", ">="))
+    equals, differs = _comparison("=="), _comparison("!=")
+
+    def like(self, other: Value | float | Sequence[int]) -> Value:
+        """`other` with this value's type."""
+        if isinstance(other, Value):
+            return other.to(self.element).splat(self.lanes) if self.lanes > other.lanes else other
+        if self.lanes and not isinstance(other, Sequence):
+            return Value(self.builder, self.element(other)).splat(self.lanes)
+        return Value(self.builder, self.raw.type(other))
+
+    def splat(self, lanes: int) -> Value:
+        one = self.builder.insert_element(vector(self.element, 1)(None), self.raw, I32(0))
+        return Value(self.builder, one).shuffle([0] * lanes)
+
+    def shuffle(self, order: Iterable[int], other: Value | None = None) -> Value:
+        """Lanes picked from this vector followed by `other`."""
+        picks = list(order)
+        mask = vector(I32, len(picks))(picks)
+        return Value(self.builder, self.builder.shuffle_vector(self.raw, (other or self).raw, mask))
+
+    def interleave(self, other: Value) -> Value:
+        """a0 b0 a1 b1 ..."""
+        return self.shuffle((i // 2 + i % 2 * self.lanes for i in range(2 * self.lanes)), other)
+
+    def view(self, element: Type) -> Value:
+        """The same bits as other elements."""
+        lanes = size_bytes(self.raw.type) // size_bytes(element)
+        kind = vector(element, lanes) if self.lanes else element
+        return Value(self.builder, self.builder.bitcast(self.raw, kind))
+
+    def to(self, element: Type, signed: bool = True) -> Value:
+        """The same numbers as other elements."""
+        if element == self.element:
+            return self
+        if self.is_float != (element in _FLOAT_BITS):
+            name = "fptosi" if self.is_float else "sitofp"
+        elif size_bytes(element) < size_bytes(self.element):
+            name = "fptrunc" if self.is_float else "trunc"
+        else:
+            name = "fpext" if self.is_float else "sext" if signed else "zext"
+        kind = vector(element, self.lanes) if self.lanes else element
+        return Value(self.builder, getattr(self.builder, name)(self.raw, kind))
+
+    def where(self, condition: Value, other: Value | float) -> Value:
+        """This value, with `other` wherever the condition holds."""
+        chosen = self.builder.select(condition.raw, self.like(other).raw, self.raw)
+        return Value(self.builder, chosen)
+
+    def at_most(self, limit: Value | float) -> Value:
+        return self.where(self > limit, limit)
+
+    def at_least(self, limit: Value | float) -> Value:
+        return self.where(self < limit, limit)
+
+    def lane_numbers(self) -> Value:
+        return self.like(list(range(self.lanes)))
+
+    def call(self, name: str, *others: Value, returns: Type = None) -> Value:
+        """An LLVM intrinsic on this value and others. `{}` in its name stands for this type."""
+        suffix = f"v{self.lanes}{'f' if self.is_float else 'i'}" if "{}" in name else ""
+        name = name.format(suffix and f"{suffix}{8 * size_bytes(self.element)}")
+        operands = [value.raw for value in (self, *others)]
+        kind = ir.FunctionType(returns or self.raw.type, [operand.type for operand in operands])
+        function = cgutils.get_or_insert_function(self.builder.module, kind, name)  # type: ignore[no-untyped-call]
+        return Value(self.builder, self.builder.call(function, operands))
+
+    def load(self, kind: Type) -> Value:
+        pointer = self.builder.bitcast(self.raw, kind.as_pointer())
+        return Value(self.builder, self.builder.load(pointer, align=1))
+
+    def store(self, value: Value) -> None:
+        pointer = self.builder.bitcast(self.raw, value.raw.type.as_pointer())
+        self.builder.store(value.raw, pointer, align=1)
+
+    def prefetch(self, for_writing: bool = False) -> None:
+        hints = (Value(self.builder, I32(hint)) for hint in (int(for_writing), 3, 1))
+        self.call("llvm.prefetch.p0", *hints, returns=ir.VoidType())
+
+
+class Variable:
+    """A value that loops and branches may change. It ends up in a register."""
+
+    def __init__(self, first: Value) -> None:
+        self._builder = first.builder
+        self._slot = cgutils.alloca_once(first.builder, first.raw.type)  # type: ignore[no-untyped-call]
+        self.set(first)
+
+    def get(self) -> Value:
+        return Value(self._builder, self._builder.load(self._slot))
+
+    def set(self, value: Value) -> None:
+        self._builder.store(value.raw, self._slot)
+
+
+class Code:
+    """The control flow of the function being emitted."""
+
+    def __init__(self, builder: Any) -> None:
+        self.builder = builder
+
+    def constant(self, number: float, element: Type = I64, lanes: int = 0) -> Value:
+        value = Value(self.builder, element(number))
+        return value.splat(lanes) if lanes else value
+
+    def stack(self, size: int) -> Value:
+        """The address of `size` bytes of scratch."""
+        slot = cgutils.alloca_once(self.builder, ir.ArrayType(I8, size))  # type: ignore[no-untyped-call]
+        slot.align = 64
+        return Value(self.builder, self.builder.bitcast(slot, I8.as_pointer()))
+
+    @contextmanager
+    def loop(self, start: Value | int, stop: Value | int, step: Value | int = 1) -> Iterator[Value]:
+        """for index in range(start, stop, step), left as written: LLVM's unrolling only adds bulk."""
+        builder, module = self.builder, self.builder.module
+        index = Variable(self.constant(0).like(start))
+        test, body, end = (builder.append_basic_block() for _ in range(3))
+        builder.branch(test)
+        builder.position_at_end(test)
+        builder.cbranch((index.get() < stop).raw, body, end)
+        builder.position_at_end(body)
+        yield index.get()
+        index.set(index.get() + step)
+        hints = [module.add_metadata([f"llvm.loop.{hint}"]) for hint in _LOOP_HINTS]
+        identity = ir.MDValue(module, hints, name=str(len(module.metadata)))
+        identity.operands = (identity, *hints)
+        identity.__class__ = _LoopIdentity
+        builder.branch(test).set_metadata("llvm.loop", identity)
+        builder.position_at_end(end)
+
+    def when(self, condition: Value) -> Any:
+        """with code.when(condition): ..."""
+        return self.builder.if_then(condition.raw)
+
+    def either(self, condition: Value) -> Iterator[bool]:
+        """for holds in code.either(condition): the body is emitted once for each outcome."""
+        with self.builder.if_else(condition.raw) as branches:
+            for holds, branch in zip((True, False), branches, strict=True):
+                with branch:
+                    yield holds
+
+    def cases(self, value: Value, labels: Iterable[Label]) -> Iterator[Label]:
+        """for label in code.cases(value, labels): the body is emitted once for each label."""
+        first, *others = labels
+        for holds in self.either(value.equals(int(first))) if others else (True,):
+            yield from (first,) if holds else self.cases(value, others)
+
+
+_LOOP_HINTS = ("unroll.disable", "disable_nonforced")
+
+
+class _LoopIdentity(ir.MDValue):  # type: ignore[misc]
+    """LLVM wants a loop's metadata to name itself, and llvmlite's hash would recurse on that."""
+
+    __hash__ = object.__hash__
+
+
+def emitted(function: Callable[..., None]) -> Callable[..., None]:
+    """Make `function(code, *values)` callable from a kernel, without its first argument.
+
+    An array arrives as its address, a record as its fields, and any integer as 64 bits.
+    """
+
+    @wraps(function)
+    def typed(_: Any, *kinds: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, raws: Any) -> Any:
+            pairs = zip(signature.args, raws, strict=True)
+            function(Code(builder), *(_argument(context, builder, *pair) for pair in pairs))
+            return context.get_dummy_value()
+
+        return types.void(*kinds), generate
+
+    compiled: Callable[..., None] = intrinsic(typed)
+    return compiled
+
+
+def _argument(context: Any, builder: Any, kind: Any, raw: Any) -> Any:
+    if isinstance(kind, types.Integer | types.Boolean):
+        return Value(builder, context.cast(builder, raw, kind, types.int64))
+    if isinstance(kind, types.Array):
+        raw = context.make_array(kind)(context, builder, raw).data
+    address = Value(builder, builder.bitcast(raw, I8.as_pointer()))
+    if not isinstance(kind, types.Record):
+        return address
+    scalars = {name: member for name, member in kind.members if isinstance(member, types.Number)}
+    return SimpleNamespace(
+        **{
+            name: (address + kind.offset(name)).load(context.get_value_type(member))
+            for name, member in scalars.items()
+        }
+    )
+
+
+def source_digest(*emitters: Any) -> str:
+    """A fingerprint of the files that define these, for a kernel to close over.
+
+    numba's disk cache misses edits to other files, but it does notice a changed closure.
+    """
+    files = [__file__, *(inspect.getfile(inspect.unwrap(emitter)) for emitter in emitters)]
+    return hashlib.sha256(b"".join(Path(file).read_bytes() for file in files)).hexdigest()

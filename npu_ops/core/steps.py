@@ -1,0 +1,131 @@
+"""What one core does over a window of its tiles, in one form for every operator."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from npu_ops.core.boxes import Region, round_up
+from npu_ops.core.chips import BLOCK_BYTES
+
+Pipe = Literal["MTE2", "MTE1", "M", "FIX", "V", "S", "MTE3"]
+PIPES: tuple[Pipe, ...] = ("MTE2", "MTE1", "M", "FIX", "V", "S", "MTE3")  # in data-flow order
+EVENT_IDS = 8
+
+
+class Allocation(NamedTuple):
+    name: str
+    memory: str  # "UB", "L1", "L0A", "L0B", "L0C", "BT", or "GM" for workspace
+    size: int  # bytes of one slot
+    slots: int = 1
+    queue: bool = False  # slots pass from pipe to pipe under set and wait flags
+    events: tuple[int, ...] = ()  # each slot's flag id, where the vendor fixes it
+    offset: int = 0  # set by `lay_out`
+
+    @property
+    def reserved(self) -> int:
+        return self.size * self.slots
+
+
+def lay_out(allocations: Iterable[Allocation]) -> tuple[Allocation, ...]:
+    """Place buffers one after another in each memory, every slot a whole number of blocks."""
+    ends: dict[str, int] = {}
+    placed = []
+    for allocation in allocations:
+        offset = ends.get(allocation.memory, 0)
+        size = round_up(allocation.size, BLOCK_BYTES)
+        placed.append(allocation._replace(offset=offset, size=size))
+        ends[allocation.memory] = offset + size * allocation.slots
+    return tuple(placed)
+
+
+def reserved_bytes(allocations: Iterable[Allocation]) -> dict[str, int]:
+    totals: dict[str, int] = {}
+    for allocation in allocations:
+        totals[allocation.memory] = totals.get(allocation.memory, 0) + allocation.reserved
+    return totals
+
+
+class Access(NamedTuple):
+    """Bytes [offset, offset + size) of slot `turn % slots` of one buffer.
+
+    Written data is live until its last read; "scratch" is written and spent within the step.
+    A write ends the life of all data that it overlaps.
+    """
+
+    mode: Literal["read", "write", "scratch"]
+    buffer: str
+    size: int
+    turn: int = 0
+    offset: int = 0
+    useful: int | None = None  # bytes that are neither padding nor junk; None means all
+    tensor: str | None = None  # the input or output that a copy moves
+    region: Region = ()
+
+
+class Flag(NamedTuple):
+    source: Pipe
+    target: Pipe
+    id: int
+
+    def __str__(self) -> str:
+        return f"{self.source}_{self.target} #{self.id}"
+
+
+class Work(NamedTuple):
+    """What the cycle model needs beyond the bytes in a step's accesses."""
+
+    kind: str = "copy"  # or add, exp, cast, duplicate, transpose, reduce, gather, unfold, mmad
+    elements: int = 0  # on M: multiply-adds, padding included
+    element_bytes: int = 2
+    copies: int = 1  # copy instructions in the batch
+
+
+class Step(NamedTuple):
+    """In program order: the waits, the barrier, the work, the sets."""
+
+    pipe: Pipe
+    iteration: int
+    label: str
+    accesses: tuple[Access, ...] = ()
+    work: Work = Work()
+    waits: tuple[Flag, ...] = ()
+    sets: tuple[Flag, ...] = ()
+    barrier: Literal["pipe", "all"] | None = None
+    repeats: int = 1  # above 1, it stands for that many alike steps of an elided loop
+
+
+@dataclass(frozen=True)
+class Program:
+    """A window of steps. Flags that cross the window's edge are left out at both ends."""
+
+    allocations: tuple[Allocation, ...]
+    steps: tuple[Step, ...]
+    held: tuple[Access, ...] = ()  # written before the window, and still to be read
+
+    @cached_property
+    def buffers(self) -> dict[str, Allocation]:
+        return {allocation.name: allocation for allocation in self.allocations}
+
+    def slot(self, access: Access) -> int:
+        return access.turn % self.buffers[access.buffer].slots
+
+    def address(self, access: Access) -> tuple[str, int, int]:
+        """The memory and the byte range in it."""
+        buffer = self.buffers[access.buffer]
+        start = buffer.offset + self.slot(access) * buffer.size + access.offset
+        return buffer.memory, start, start + access.size
+
+
+def elide(count: int, keep: int = 8) -> list[tuple[int, int]]:
+    """The (index, repeats) to record for a loop of `count`, so that steps stay few at any size.
+
+    The gap is of even length, so ping-pong slots keep alternating: elide(100, 6) is
+    [(0, 1), (1, 1), (2, 1), (3, 95), (98, 1), (99, 1)].
+    """
+    gap = max(count - keep, 0) // 2 * 2
+    if not gap:
+        return [(index, 1) for index in range(count)]
+    head = count - gap - 2
+    shown = [*range(head), count - 2, count - 1]
+    return [(index, gap + 1 if index == head - 1 else 1) for index in shown]

@@ -1,0 +1,174 @@
+"""Tiles, reached by arithmetic: nothing here lists them, so size costs nothing."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from math import prod
+from typing import Any, NamedTuple, Protocol
+
+from npu_ops.core.boxes import Box, Region, Span, cdiv, flat_region, ravel, unmerge, unravel
+from npu_ops.core.deals import RoundRobin, Shares
+from npu_ops.core.errors import MAX_TILES, CaseError
+
+
+class Tile(NamedTuple):
+    core: int
+    iteration: int
+    box: Box  # in the tiler's own axes, as the kernel sees it: not clipped to the tensor
+    output: Region  # the elements it stores
+    inputs: Mapping[str, Region]  # the elements it stages, by tensor
+    tail: bool  # shorter than a full tile
+
+
+class Claim(NamedTuple):
+    """A line of `length` items that the spans ought to cover exactly once."""
+
+    noun: str  # what an item is: "element", "tile", "Wo position"
+    length: int
+    spans: Sequence[Span]
+    by_core: bool  # span i is core i's
+    region: Callable[[int, int], Region]  # the output elements behind items [start, stop)
+
+
+class Tiles(Protocol):
+    @property
+    def cores(self) -> int:
+        """Cores launched, with or without work."""
+
+    def count(self, core: int) -> int:
+        """Tiles, and so iterations, of one core."""
+
+    def tile(self, core: int, iteration: int) -> Tile: ...
+
+    def stored(self, core: int) -> int:
+        """Output elements that one core stores."""
+
+    def owner(self, index: Sequence[Any]) -> tuple[Any, Any]:
+        """(core, iteration) for one integer or integer array per axis; core -1 means none."""
+
+    def claims(self) -> Sequence[Claim]:
+        """The output is covered once exactly when every claim is."""
+
+
+class Cut(NamedTuple):
+    """Consecutive output axes, merged, in `outer` pieces of `factor`; the last one is `tail`."""
+
+    name: str
+    extents: tuple[int, ...]
+    factor: int
+    outer: int
+    tail: int
+
+    @property
+    def length(self) -> int:
+        return prod(self.extents)
+
+    @property
+    def end(self) -> int:
+        return self.edge(self.outer)
+
+    def edge(self, piece: int) -> int:
+        """Where a piece starts; pieces past the last, which a bad deal asks for, are full."""
+        short = self.factor - max(self.tail, 0) if piece == self.outer else 0
+        return piece * self.factor - short
+
+    def span(self, piece: int) -> Span:
+        start = piece * self.factor
+        return start, self.end if piece == self.outer - 1 else start + self.factor
+
+
+def cut(name: str, extents: Sequence[int], factor: int) -> Cut:
+    """The cut that covers the axes exactly: cut("W", [10], 4) has pieces of 4, 4 and 2."""
+    length = prod(extents)
+    outer = cdiv(length, factor)
+    return Cut(name, tuple(extents), factor, outer, length - (outer - 1) * factor)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Box tiles, numbered row-major over the cuts and dealt to cores. The output is not empty."""
+
+    cuts: tuple[Cut, ...]
+    deal: Shares | RoundRobin
+    reads: Callable[[Region], Mapping[str, Region]]
+
+    def __post_init__(self) -> None:
+        if self.total >= MAX_TILES:
+            raise CaseError(f"{self.total:.3g} tiles is past the limit of 2^62")
+
+    @cached_property
+    def outers(self) -> tuple[int, ...]:
+        return tuple(cut.outer for cut in self.cuts)
+
+    @property
+    def total(self) -> int:
+        return prod(self.outers)
+
+    @property
+    def cores(self) -> int:
+        return self.deal.cores
+
+    def count(self, core: int) -> int:
+        return self.deal.count(core)
+
+    def tile(self, core: int, iteration: int) -> Tile:
+        pieces = unravel(self.deal.item(core, iteration), self.outers)
+        box = tuple(map(Cut.span, self.cuts, pieces))
+        output = self._region(box)
+        tail = any(b - a < cut.factor and a for (a, b), cut in zip(box, self.cuts, strict=True))
+        return Tile(core, iteration, box, output, self.reads(output), tail)
+
+    def stored(self, core: int) -> int:
+        count = self.count(core)
+        if not count:
+            return 0
+        if isinstance(self.deal, Shares):
+            return self._elements(*self.deal.spans[core])
+        # A round-robin deal is over one cut, where only the very last tile is short.
+        last = self.deal.item(core, count - 1)
+        return (count - 1) * self._elements(0, 1) + self._elements(last, last + 1)
+
+    def owner(self, index: Sequence[Any]) -> tuple[Any, Any]:
+        pieces, covered, axis = [], True, 0
+        for cut in self.cuts:
+            position = ravel(index[axis : axis + len(cut.extents)], cut.extents)
+            axis += len(cut.extents)
+            piece = position // cut.factor
+            if cut.tail > cut.factor or cut.end < cut.length:
+                piece = piece - (piece >= cut.outer) * (piece - cut.outer + 1)
+                covered = covered & (position < cut.end)
+            pieces.append(piece)
+        core, iteration = self.deal.owner(ravel(pieces, self.outers))
+        return (core + 1) * covered - 1, iteration
+
+    def claims(self) -> list[Claim]:
+        claims = [
+            Claim(f"{cut.name} position", cut.length, [(0, cut.end)], False, partial(self._slab, i))
+            for i, cut in enumerate(self.cuts)
+        ]
+        by_core = isinstance(self.deal, Shares)
+        spans = self.deal.spans if isinstance(self.deal, Shares) else [(0, self.deal.items)]
+        return [*claims, Claim("tile", self.total, spans, by_core, self._tiles_region)]
+
+    def _region(self, box: Box) -> Region:
+        return unmerge([cut.extents for cut in self.cuts], box)
+
+    def _slab(self, axis: int, start: int, stop: int) -> Region:
+        spans = [(0, cut.length) for cut in self.cuts]
+        spans[axis] = (start, stop)
+        return self._region(tuple(spans))
+
+    def _boxes(self, first: int, stop: int) -> list[Box]:
+        return [
+            tuple(
+                (min(cut.edge(a), cut.length), min(cut.edge(b), cut.length))
+                for cut, (a, b) in zip(self.cuts, pieces, strict=True)
+            )
+            for pieces in flat_region(self.outers, first, stop)
+        ]
+
+    def _tiles_region(self, first: int, stop: int) -> Region:
+        return tuple(part for box in self._boxes(first, stop) for part in self._region(box))
+
+    def _elements(self, first: int, stop: int) -> int:
+        return sum(prod(b - a for a, b in box) for box in self._boxes(first, stop))

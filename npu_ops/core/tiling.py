@@ -1,0 +1,62 @@
+"""How one launch is cut up: the tiler's data, and the tiles and steps that follow from it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+from npu_ops.core.errors import CaseError
+from npu_ops.core.recorder import Recorder
+from npu_ops.core.steps import Allocation, Program, lay_out
+from npu_ops.core.tiles import Tiles
+
+Fidelity = Literal["vendor", "model", "user"]
+
+FIDELITY_WORDS: dict[Fidelity, str] = {
+    "vendor": "the vendor's tiling",
+    "model": "our model, not the vendor's tiling",
+    "user": "your own tiling",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tiling:
+    template: str
+    key: int | None
+    block_dim: int | None
+    workspace: int | None
+    fidelity: Fidelity
+    data: Mapping[str, Any]  # by the vendor's names
+    derivations: Mapping[str, str]  # how each field of `data` came about
+    tiles: Tiles
+    chip_cores: int  # cores of the kind that this kernel runs on
+    why_idle: str = ""  # why the chip's other cores get nothing; empty where that is no fault
+    loops: tuple[str, ...] = ()  # one core's loop nest as indented lines
+    allocations: tuple[Allocation, ...] = ()  # already laid out
+    record: Callable[[Recorder, int, range], Program] | None = None  # (recorder, core, iterations)
+
+    @cached_property
+    def counts(self) -> tuple[int, ...]:
+        """Tiles of each launched core."""
+        return tuple(map(self.tiles.count, range(self.tiles.cores)))
+
+    @property
+    def working_cores(self) -> int:
+        return len(self.counts) - self.counts.count(0)
+
+    def program(self, core: int, first: int, count: int, slots: int | None = None) -> Program:
+        """The steps of up to `count` iterations from `first`.
+
+        `slots` gives every queue that many, to compare single with double buffering.
+        """
+        if not 0 <= core < len(self.counts):
+            raise CaseError(f"core {core} is not among the {len(self.counts)} launched")
+        allocations = self.allocations
+        if slots is not None:
+            allocations = lay_out(
+                a._replace(slots=slots, events=()) if a.queue else a for a in allocations
+            )
+        window = range(max(first, 0), min(first + count, self.counts[core]))
+        if self.record is None or not window:
+            return Program(allocations, ())
+        return self.record(Recorder(allocations), core, window)

@@ -1,0 +1,148 @@
+"""From a case to its plan: the operator's rules, then the checks that every tiling gets."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from npu_ops.analysis import coverage
+from npu_ops.core.case import Case
+from npu_ops.core.decisions import Draft, Finding, Unusable, figures_text
+from npu_ops.core.errors import CaseError, Refused
+from npu_ops.core.plan import Plan
+from npu_ops.ops import OPERATORS, operator
+
+CaseLike = Case | Mapping[str, Any]
+
+REPAIRABLE = (
+    "gap",
+    "overlap",
+    "out_of_bounds",
+    "misaligned",
+    "overflow",
+    "idle_cores",
+    "bad_field",
+)
+SEVERITIES = ("error", "warning", "note")
+
+
+def parse_case(case: CaseLike) -> Case:
+    if isinstance(case, Case):
+        return case
+    if not isinstance(case, Mapping):
+        raise CaseError(f"a case is an object with keys, not {type(case).__name__}")
+    if not isinstance(case.get("op"), str):
+        raise CaseError(f'a case names its operator in "op": one of {", ".join(OPERATORS)}')
+    return operator(case["op"]).case.parse(case)
+
+
+def plan(case: CaseLike) -> Plan[Any]:
+    """What the vendor's host code would decide. A refusal is a plan too."""
+    found = _judge(parse_case(case))
+    if found.case.tiling or (found.tiling and found.tiling.fidelity == "user"):
+        return replace(found, findings=tuple(_with_fix(found, each) for each in found.findings))
+    return found
+
+
+def _judge(case: Case) -> Plan[Any]:
+    draft, tiling = Draft(), None
+    try:
+        tiling = operator(case.op).plan(case, draft)
+        if case.tiling and not tiling:
+            draft.find("tiling_unused", "warning", "This launch has no tiling, so yours is unused.")
+    except Refused as refusal:
+        decisions = tuple(draft.decisions)
+        return Plan(case=case, decisions=decisions, error=refusal.status, message=refusal.message)
+    except Unusable as reason:
+        draft.find("bad_field", "error", f"{reason}, so nothing is written.")
+        draft.why_no_buffers = f"{reason}."
+        draft.nearest_with_buffers = [{"tiling": None}]
+    if tiling:
+        tiling = replace(tiling, fidelity="user") if case.tiling else tiling
+        draft.findings += coverage.findings(tiling, case.soc)
+    return Plan(
+        case=case,
+        outputs=tuple(draft.outputs),
+        launches=tuple(draft.launches),
+        tiling=tiling,
+        decisions=tuple(draft.decisions),
+        findings=tuple(sorted(draft.findings, key=lambda each: SEVERITIES.index(each.severity))),
+        remarks=tuple(draft.remarks),
+        extra=draft.extra,
+        why_no_buffers=draft.why_no_buffers,
+        nearest_with_buffers=tuple(draft.nearest_with_buffers),
+        why_no_values=draft.why_no_values,
+    )
+
+
+def nearest_with_buffers(found: Plan[Any]) -> Plan[Any] | None:
+    """The first of the operator's suggestions whose plan does have buffers."""
+    for changes in found.nearest_with_buffers:
+        other = _try(found.case, changes)
+        if other and other.tiling and other.tiling.record:
+            return other
+    return None
+
+
+def _try(case: Case, changes: Mapping[str, Any]) -> Plan[Any] | None:
+    try:
+        return _judge(case.replace(**changes))
+    except CaseError:
+        return None
+
+
+def _with_fix(found: Plan[Any], finding: Finding) -> Finding:
+    """Attach the nearest change that, planned again, really clears the finding."""
+    if finding.id not in REPAIRABLE or finding.severity == "note":
+        return finding
+    for changes in _remedies(found, finding):
+        if _clears(found, finding, changes):
+            message = f"{finding.message} Fix: {_difference(found.case, changes)}."
+            return finding._replace(message=message, fix=changes)
+    return finding
+
+
+def _clears(found: Plan[Any], finding: Finding, changes: Mapping[str, Any]) -> bool:
+    other = _try(found.case, changes)
+    if other is None or other.error:
+        return False
+    allowed = {each.id for each in found.findings} - {finding.id}
+    left = {each.id for each in other.findings if each.severity != "note"}
+    return left.intersection(REPAIRABLE) <= allowed
+
+
+def _remedies(found: Plan[Any], finding: Finding) -> Iterator[Mapping[str, Any]]:
+    yield from operator(found.case.op).remedies(found.case, finding)
+    given = found.case.tiling or {}
+    if finding.id == "overflow":
+        for name in given:
+            if isinstance(given[name], int) and (value := _largest_that_fits(found, finding, name)):
+                yield {"tiling": given | {name: value}}
+    for name in given:
+        yield {"tiling": {key: value for key, value in given.items() if key != name} or None}
+    yield {"tiling": None}
+
+
+def _largest_that_fits(found: Plan[Any], finding: Finding, name: str) -> int:
+    given = found.case.tiling
+
+    def fits(value: int) -> bool:
+        other = _try(found.case, {"tiling": given | {name: value}})
+        return other is not None and all(each.id != finding.id for each in other.findings)
+
+    low, high = 1, given[name]
+    if high <= low or not fits(low):
+        return 0
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if fits(middle) else (low, middle)
+    return low
+
+
+def _difference(case: Case, changes: Mapping[str, Any]) -> str:
+    before = case.tiling or {}
+    after = changes.get("tiling", before) or {}
+    changed = {name: value for name, value in after.items() if before.get(name) != value}
+    changed |= {key: value for key, value in changes.items() if key != "tiling"}
+    dropped = [name for name in before if name not in after]
+    parts = [f"set {figures_text(changed)}"] if changed else []
+    return " and ".join(parts + ([f"leave out {', '.join(dropped)}"] if dropped else []))

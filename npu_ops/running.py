@@ -1,0 +1,125 @@
+"""Values: the whole tensor at once, or tile by tile as the cores would."""
+
+from collections.abc import Mapping
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from npu_ops.core import arrays
+from npu_ops.core.arrays import Array, Arrays, Inputs
+from npu_ops.core.boxes import Box, slices, whole
+from npu_ops.core.case import Case, Tensor
+from npu_ops.core.errors import CaseError, Refused
+from npu_ops.core.plan import Plan
+from npu_ops.core.tiling import Tiling
+from npu_ops.core.words import unknown
+from npu_ops.ops import operator
+from npu_ops.planning import CaseLike, plan
+
+NO_VALUES = "NO_VALUES"  # the status where the vendor accepts a call that no kernel could serve
+MAX_REPLAY_TILES = 10**7
+
+
+def run(case: CaseLike, /, **inputs: ArrayLike) -> Arrays:
+    """The outputs. An input that is neither given nor inline gets seeded random data."""
+    found = plan(case)
+    return compute(found, gather_inputs(found, inputs))
+
+
+def replay(case: CaseLike, /, **inputs: ArrayLike) -> Arrays:
+    """The outputs as the tiles produce them: a missed tile or a short halo shows as poison."""
+    found = plan(case)
+    return replay_plan(found, gather_inputs(found, inputs))
+
+
+def check_runnable(found: Plan[Any]) -> None:
+    """Raise unless the plan has values, and its tensors are within our limit."""
+    if found.error:
+        raise Refused(found.error, found.message)
+    if found.why_no_values:
+        raise Refused(NO_VALUES, found.why_no_values)
+    for name, tensor in found.case.inputs.items():
+        arrays.check_size(name, tensor.shape, tensor.dtype)
+    for output in found.outputs:
+        arrays.check_size(*output)
+
+
+def gather_inputs(found: Plan[Any], given: Mapping[str, ArrayLike]) -> dict[str, Array]:
+    """Every input as a C-contiguous array: the one given, else the case's own, else seeded."""
+    check_runnable(found)
+    tensors = found.case.inputs
+    for name in given:
+        if name not in tensors:
+            raise CaseError(unknown("input", name, tensors))
+    return {
+        name: _own_data(found.case, name, tensor)
+        if given.get(name) is None
+        else fitted(name, given[name], tensor.shape, tensor.dtype)
+        for name, tensor in tensors.items()
+    }
+
+
+def fitted(name: str, data: ArrayLike, shape: tuple[int, ...], dtype: str) -> Array:
+    """`data` as a contiguous array of that shape and dtype. Only plain lists are converted."""
+    if isinstance(data, list | tuple | int | float):
+        cells = np.array(data, dtype=object)
+        tensor = Tensor.parse({"shape": cells.shape, "dtype": dtype, "values": list(cells.flat)})
+        data = arrays.inline(name, tensor)  # type: ignore[assignment]
+    array, wanted = np.asarray(data), arrays.numpy_dtype(dtype)
+    if array.shape != shape:
+        raise CaseError(f"{name} has shape {list(array.shape)}, but the case says {list(shape)}")
+    if array.dtype != wanted and array.dtype.name != wanted.name:
+        raise CaseError(f"{name} has dtype {array.dtype}, but the case needs {wanted}")
+    return np.asarray(array, wanted, order="C")
+
+
+def _own_data(case: Case, name: str, tensor: Tensor) -> Array:
+    array = arrays.inline(name, tensor)
+    if array is not None:
+        return array
+    rng = np.random.default_rng(crc32(name.encode()))
+    array = operator(case.op).sample(case, name, rng)
+    return arrays.random_array(tensor.shape, tensor.dtype, rng) if array is None else array
+
+
+def compute(found: Plan[Any], inputs: Inputs, box: Box | None = None) -> Arrays:
+    """The outputs within `box`, by default all of them, from inputs already gathered."""
+    kernel = operator(found.case.op).compute
+    if kernel is None:
+        raise CaseError(f"we do not know what a {found.case.op} kernel computes; give a golden")
+    return kernel(found, inputs, whole(found.outputs[0].shape) if box is None else box)
+
+
+def replay_plan(found: Plan[Any], inputs: Inputs) -> Arrays:
+    unusable = any(finding.id == "bad_field" for finding in found.findings)
+    if found.tiling is None and not unusable:
+        return compute(found, inputs)
+    outputs = tuple(arrays.poisoned(output.shape, output.dtype) for output in found.outputs)
+    if found.tiling:
+        if (tiles := sum(found.tiling.counts)) > MAX_REPLAY_TILES:
+            raise CaseError(f"{tiles:,} tiles is past replay's limit of {MAX_REPLAY_TILES:,}")
+        if own := operator(found.case.op).replay:
+            own(found, inputs, outputs)
+        else:
+            _replay_tiles(found, found.tiling, inputs, outputs)
+    return outputs
+
+
+def _replay_tiles(found: Plan[Any], tiling: Tiling, inputs: Inputs, outputs: Arrays) -> None:
+    """Each tile sees inputs that are poison everywhere but in the regions that it stages."""
+    dtypes = {name: tensor.dtype for name, tensor in found.case.inputs.items()}
+    staged = {name: arrays.poisoned(array.shape, dtypes[name]) for name, array in inputs.items()}
+    poison = {name: arrays.poisoned((), dtype) for name, dtype in dtypes.items()}
+    for core, count in enumerate(tiling.counts):
+        for iteration in range(count):
+            tile = tiling.tiles.tile(core, iteration)
+            places = [(name, slices(box)) for name, part in tile.inputs.items() for box in part]
+            for name, place in places:
+                staged[name][place] = inputs[name][place]
+            for box in tile.output:
+                for output, part in zip(outputs, compute(found, staged, box), strict=True):
+                    output[slices(box)] = part
+            for name, place in places:
+                staged[name][place] = poison[name]
