@@ -1,0 +1,107 @@
+"""The convolution engine: any box of a 1-D, 2-D or 3-D convolution, at a cost that follows the box.
+
+`convolve` is `accumulate` and `finish` in one pass. A box is ((start, stop), ...) over the output's
+axes N, C and the spatial ones. An output's value does not depend on the box that it is asked in.
+"""
+
+from math import prod
+
+import numpy as np
+
+from npu_ops.core.arrays import Array, numpy_dtype
+from npu_ops.core.boxes import Box
+from npu_ops.core.jit import spread
+from npu_ops.ops.conv.engine import loops
+from npu_ops.ops.conv.engine.epilogue import Epilogue, channel_table, choices, code_values
+from npu_ops.ops.conv.engine.formats import HAS_BYTE_DOT, INTEGER_PACK, TILE, Source, Sums
+from npu_ops.ops.conv.engine.schedule import Window, schedule
+
+__all__ = ["Epilogue", "Window", "accumulate", "convolve", "finish"]
+
+_READING = {
+    "int8": (Source.INT8, Sums.INT32),
+    "float32": (Source.FLOAT32, Sums.FLOAT32),
+    "float16": (Source.FLOAT16, Sums.FLOAT32),
+    "bfloat16": (Source.BFLOAT16, Sums.FLOAT32),
+    "float8_e4m3fn": (Source.CODE, Sums.FLOAT64),
+    "hifloat8": (Source.CODE, Sums.FLOAT64),
+}
+_OVERFLOWING_TERMS = 2**31 // 128**2
+_BYTES = np.dtype(np.uint8)
+
+
+def convolve(
+    x: Array, weight: Array, dtype: str, window: Window, box: Box, epilogue: Epilogue, fill: int = 0
+) -> Array:
+    """The outputs in `box`. x and weight hold `dtype`; an int8 border holds `fill`, any other 0."""
+    shape = tuple([stop - start for start, stop in box])
+    y = np.empty(shape, numpy_dtype(epilogue.out_dtype))
+    if y.size == 0:
+        return y
+    source, sums = _READING[dtype]
+    terms = prod(weight.shape[1:])
+    if source is Source.INT8 and terms >= _OVERFLOWING_TERMS:
+        source, sums = Source.CODE, Sums.FLOAT64
+    plan = schedule(x.shape, weight.shape, window, shape, source, sums)
+    (batch, _), (first, stop), *spatial = box
+    if batch < 0 or first < 0 or box[0][1] > len(x) or stop > len(weight):
+        raise ValueError(f"the box {box} reaches outside the output")
+    if not x.itemsize == weight.itemsize == numpy_dtype(dtype).itemsize:
+        raise ValueError(f"x is {x.dtype} and weight is {weight.dtype}, where {dtype} is expected")
+    corner = np.array([batch, *[0] * (3 - len(spatial)), *[start for start, _ in spatial], first])
+    record, codes = choices(epilogue.out_dtype, *epilogue[-3:], dtype == "int8")
+    spread(
+        loops.convolve,
+        plan.items,
+        plan.items // plan.threads or 1,
+        *(plan.job, plan.taps, corner, _bytes(x)),
+        _bytes(_weight_rows(weight[first:stop], terms, source)),
+        code_values(dtype if source is Source.CODE else "int8"),
+        fill + 128 if source is Source.INT8 and HAS_BYTE_DOT else fill,
+        *(record, channel_table(epilogue, first, stop), codes, y.ravel().view(_BYTES)),
+    )
+    return y
+
+
+def accumulate(
+    x: Array, weight: Array, dtype: str, window: Window, box: Box, fill: int = 0
+) -> Array:
+    """The bare sums in `box`: int64 and unclamped for int8, float64 for 8-bit floats, else float32."""
+    sums = convolve(x, weight, dtype, window, box, Epilogue("float64"), fill)
+    if dtype == "int8":
+        return sums.astype(np.int64)
+    return sums.astype(np.float32) if _READING[dtype][1] is Sums.FLOAT32 else sums
+
+
+def finish(sums: Array, epilogue: Epilogue, first_channel: int = 0, axis: int = 1) -> Array:
+    """The epilogue alone, on sums whose `axis` runs over the channels from `first_channel` on."""
+    by_channel = np.moveaxis(sums, axis, 0)
+    y = np.empty(by_channel.shape, numpy_dtype(epilogue.out_dtype))
+    if y.size:
+        padded = np.zeros(y.size + TILE)  # the last vector is read whole
+        padded[: y.size].reshape(y.shape)[...] = by_channel
+        record, codes = choices(epilogue.out_dtype, *epilogue[-3:], sums.dtype.kind == "i")
+        table = channel_table(epilogue, first_channel, first_channel + len(y))
+        rows = y.reshape(len(y), -1)
+        loops.finish(record, padded, table, codes, rows.view(_BYTES), np.arange(rows.shape[1]))
+    return np.ascontiguousarray(np.moveaxis(y, 0, axis))
+
+
+def _bytes(array: Array) -> Array:
+    """A flat, read-only view, so that every array is the same type to the compiler."""
+    flat = array.ravel().view(_BYTES)
+    flat.setflags(write=False)
+    return flat
+
+
+def _weight_rows(weight: Array, terms: int, source: Source) -> Array:
+    """The weights as the multiply broadcasts them. For the main formats that is as they are."""
+    if source is Source.INT8 and (terms % INTEGER_PACK or not HAS_BYTE_DOT):
+        rows = np.zeros((len(weight), terms + -terms % INTEGER_PACK), f"i{4 // INTEGER_PACK}")
+        rows[:, :terms] = weight.reshape(-1, terms)
+        return rows
+    if source is Source.FLOAT16 or source is Source.BFLOAT16:
+        floats = np.empty(weight.size, np.float32)
+        loops.widen(source.value, _bytes(weight), floats)
+        return floats
+    return weight

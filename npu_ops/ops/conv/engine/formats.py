@@ -1,0 +1,96 @@
+"""What the engine's Python side and its vector code agree on: number formats and records."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from npu_ops.core.simd import F16, F32, FEATURES, I16, I32, Value
+
+TILE = 64  # output positions that are unfolded, multiplied and finished together
+STAGE_VECTOR_BYTES = 64
+BLOCK_CHANNELS = 6  # output channels whose sums stay in registers together
+
+HAS_BYTE_DOT = bool(FEATURES & {"avx512vnni", "avxvnni"})
+INTEGER_PACK = 4 if HAS_BYTE_DOT else 2  # products that one instruction adds into one sum
+_HAS_HALF = bool(FEATURES & {"f16c", "neon"})
+
+
+class Source(IntEnum):
+    """How an input element is read."""
+
+    INT8 = 0
+    FLOAT32 = 1
+    FLOAT16 = 2
+    BFLOAT16 = 3
+    CODE = 4  # a byte that indexes a table of 256 values
+
+
+class Sums(IntEnum):
+    """What the products are added in."""
+
+    INT32 = 0
+    FLOAT32 = 1
+    FLOAT64 = 2  # 8-bit floats, and int8 sums that are long enough to leave int32
+
+
+class Target(IntEnum):
+    """How a result is stored."""
+
+    FLOAT16 = 0
+    BFLOAT16 = 1
+    FLOAT32 = 2
+    INT8 = 3
+    CODE = 4  # a byte looked up by the result's leading bits
+    SUM = 5  # the bare sum, as float64
+
+
+class Row(IntEnum):
+    """The rows of the table that holds the epilogue's numbers, one column a channel."""
+
+    INTEGER_BIAS = 0
+    BIAS = 1
+    SCALE = 2
+    SHIFT = 3
+    OFFSET = 4
+    LOWEST = 5
+
+
+TARGET_BYTES = dict(zip(Target, (2, 2, 4, 1, 1, 8), strict=True))
+
+# The epilogue's choices. They are data, so that a variation of it compiles nothing.
+CHOICES = np.dtype(
+    [
+        *((name, np.int64) for name in ("target", "item_bytes", "integers", "wraps", "adjusts")),
+        *((name, np.int64) for name in ("relu", "ties_away", "truncates", "clamps")),
+        *((name, np.int32) for name in ("dropped_bits", "least_exponent")),
+        *((name, np.float32) for name in ("lowest", "highest")),
+    ]
+)
+
+
+def widen(bits: Value, source: Source) -> Value:
+    """16-bit floats as float32."""
+    if source == Source.FLOAT16 and _HAS_HALF:
+        return bits.view(F16).to(F32)
+    words = bits.to(I32, signed=False)
+    if source == Source.BFLOAT16:
+        return (words << 16).view(F32)
+    size = (words & 0x7FFF) << 13
+    scaled = (size.view(F32) * 2.0**112).view(I32).where(size >= 0x7C00 << 13, size | 0x7F800000)
+    return (scaled | (words & 0x8000) << 16).view(F32)
+
+
+def narrow(values: Value, target: Target) -> Value:
+    """float32 as the bits of a 16-bit float: nearest, ties to even."""
+    if target == Target.FLOAT16 and _HAS_HALF:
+        return values.to(F16).view(I16)
+    bits = values.view(I32)
+    size, sign = bits & 0x7FFFFFFF, bits >> 16 & 0x8000
+    if target == Target.BFLOAT16:
+        rounded = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+        return rounded.where(size > 0x7F800000, sign | 0x7FC0).to(I16)
+    rounded = (size - (112 << 23) + 0xFFF + (size >> 13 & 1)) >> 13
+    # Adding one half leaves a subnormal's bits at the bottom of the sum, rounded by the adder.
+    rounded = rounded.where(size < 113 << 23, (size.view(F32) + 0.5).view(I32) - (126 << 23))
+    rounded = rounded.at_most(0x7C00).where(size > 0x7F800000, size >> 13 & 0x3FF | 0x7E00)
+    return (rounded | sign).to(I16)
