@@ -1,0 +1,180 @@
+"""Case files: one case, a list of them or one a line, in JSON as people really write it."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from npu_ops.core.case import Case
+from npu_ops.core.errors import CaseError
+from npu_ops.files.typed import naming, plain, read_text
+from npu_ops.planning import parse_case
+
+MAX_NESTING = 32
+
+_TOO_DEEP = f"brackets are nested past the limit of {MAX_NESTING}"
+_ROW_START = re.compile(r"(?<!:)\n(?=\{)")
+_BETWEEN = re.compile(r"[\s,;]*")
+# Comments, single quotes, bare words, tuples and trailing commas: JavaScript's and Python's habits.
+_TOKENS = re.compile(
+    r"""(?P<json>"(?:[^"\\\n]|\\.)*+"?|\d[\w.]*)|'(?P<quoted>[^'"\n]*)'"""
+    r"|(?P<comment>(?://|\#|```).*|/\*(?s:.*?)(?:\*/|\Z)|torch\.Size(?=\(\[))"
+    r"|(?P<word>[A-Za-z_][\w.]*)"
+    r"|(?P<bracket>(?<=torch\.Size)\(\[[^][()]*\]\)|[()])"
+)
+_TRAILING_COMMA = re.compile(r"""("(?:[^"\\\n]|\\.)*+"?)|,(?=\s*[]}])""")
+_WORDS = {
+    **{word: word for word in ("true", "false", "null")},
+    "none": "null",
+    "nan": "NaN",
+    "inf": "Infinity",
+    "infinity": "Infinity",
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    """One entry of a case file. A bad one fails when its case is asked for, and no sooner."""
+
+    line: int
+    where: str  # "line 7", or "case 3" within a list
+    data: Any = None
+    problem: str = ""
+
+    @property
+    def id(self) -> Any:
+        return self.data.get("id") if isinstance(self.data, dict) else None
+
+    def case(self) -> Case:
+        if self.problem:
+            raise CaseError(self.problem)
+        wrapped = isinstance(self.data, dict) and "case" in self.data and "op" not in self.data
+        with naming(self.where):
+            return parse_case(self.data["case"] if wrapped else self.data)
+
+
+def parse_case_text(text: str) -> Case:
+    """The one case in this text."""
+    found = rows(text)
+    case = next(found).case()
+    if extra := next(found, None):
+        raise CaseError(extra.problem or f"{extra.where}: a second case, where one is expected")
+    return case
+
+
+def read_case(path: str | Path) -> Case:
+    text = read_text(path)
+    with naming(path):
+        return parse_case_text(text)
+
+
+def read_cases(path: str | Path) -> list[Case]:
+    """Every case of a .json or .jsonl file. To go on past a bad row, use `rows`."""
+    text = read_text(path)
+    with naming(path):
+        return [row.case() for row in rows(text)]
+
+
+def rows(text: str) -> Iterator[Row]:
+    """At least one row. A line that cannot be read costs only its own."""
+    empty = True
+    for line, chunk in _chunks(plain(text)):
+        for row in _chunk_rows(line, chunk):
+            empty = False
+            yield row
+    if empty:
+        yield Row(1, "line 1", problem='there is no case here; one starts like {"op": "pad", ...')
+
+
+def _chunks(text: str) -> Iterator[tuple[int, str]]:
+    """Pieces that are read on their own, with their first lines: a row starts at the margin."""
+    line, start = 1, 0
+    if not re.match(r"(?:\s|(?://|#|```).*)*+(?:\[|\{\s*\n[\"'])", text):  # a list, or unindented
+        for match in _ROW_START.finditer(text):
+            yield line, text[start : match.end()]
+            line, start = line + text.count("\n", start, match.end()), match.end()
+    yield line, text[start:]
+
+
+def _chunk_rows(line: int, chunk: str) -> list[Row]:
+    try:
+        try:
+            return list(_documents(line, chunk))
+        except json.JSONDecodeError:
+            return list(_documents(line, _as_json(chunk)))
+    except json.JSONDecodeError as error:
+        problem = _syntax_problem(line, error)
+    except RecursionError:
+        problem = f"line {line}: {_TOO_DEEP}"
+    except CaseError as error:
+        problem = f"line {line}: {error}"
+    except ValueError:
+        problem = f"line {line}: a number has too many digits"
+    return [Row(line, f"line {line}", problem=problem)]
+
+
+def _syntax_problem(line: int, error: json.JSONDecodeError) -> str:
+    before, rest = error.doc[: error.pos], error.doc[error.pos :].strip()
+    if not rest:
+        last = line + before.rstrip().count("\n")
+        return f"line {last}: the case ends before its brackets are closed"
+    cause = error.msg.removesuffix(" at").lower()
+    return f"line {line + error.lineno - 1}: not JSON, {cause} at {rest.splitlines()[0][:30]!r}"
+
+
+def _documents(line: int, text: str) -> Iterator[Row]:
+    start = stop = 0
+    while (gap := _BETWEEN.match(text, stop)) and gap.end() < len(text):
+        line, start = line + text.count("\n", start, gap.end()), gap.end()
+        data, stop = _DECODER.raw_decode(text, start)
+        _check_nesting(data)
+        if isinstance(data, list):
+            yield from (Row(line, f"case {i}", item) for i, item in enumerate(data, 1))
+        elif isinstance(data, dict):
+            yield Row(line, f"line {line}", data)
+        else:
+            raise json.JSONDecodeError("expecting '{'", text, start)
+
+
+def _as_json(text: str) -> str:
+    """Strict JSON with the same lines."""
+    return _TRAILING_COMMA.sub(lambda match: match[1] or "", _TOKENS.sub(_token_as_json, text))
+
+
+def _token_as_json(match: re.Match[str]) -> str:
+    token = match[0]
+    match match.lastgroup:
+        case "quoted":
+            return f'"{match["quoted"]}"'
+        case "comment":
+            return "\n" * token.count("\n")
+        case "word":
+            return _WORDS.get(token.lower(), f'"{token}"')
+        case "bracket":
+            return {"(": "[", ")": "]"}.get(token, token[1:-1])
+    return token
+
+
+def _check_nesting(data: Any) -> None:
+    level = [data]
+    for _ in range(MAX_NESTING + 1):
+        level = [item for item in level if isinstance(item, dict | list)]
+        if not level:
+            return
+        level = [
+            child for item in level for child in (item.values() if isinstance(item, dict) else item)
+        ]
+    raise CaseError(_TOO_DEEP)
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if found.setdefault(key, value) is not value and found[key] != value:
+            raise CaseError(f"the key {key!r:.60} is given twice, with different values")
+    return found
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_object)

@@ -1,0 +1,79 @@
+"""Text as people type, paste and save it."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from npu_ops.core.errors import CaseError
+from npu_ops.core.words import byte_size
+
+MAX_TEXT_BYTES = 2**26
+MAX_LIST_CHARACTERS = 2**16
+
+# What a Chinese input method, a word processor or a web page puts in place of ASCII.
+_LOOKALIKES = {
+    **{code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)},
+    **str.maketrans("、【】“”„‘’−–×", ',[]"""\'\'--x'),
+    **dict.fromkeys(map(ord, "\xa0\u2009\u202f\u3000"), " "),
+    **dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\x1a")),
+}
+_COLOURS = re.compile(r"\x1b\[[0-9;]{0,20}m")
+_WRAPPERS = re.compile(
+    r"^\s*[a-z_][\w.]*\s*[=:]|,\s*dtype\s*=[\w.\s]+|\b[a-z_]{2}[\w.]{0,30}(?=\()|[][(){}\"'`]", re.I
+)
+_INTEGER = re.compile(r"([+-]?(?:0|[1-9](?:_?[0-9]){0,18}))(?:\.0*|[lL])?(?:[eE]\+?([0-9]{1,2}))?")
+
+
+def decode(data: bytes) -> str:
+    """UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
+    return data.decode(json.detect_encoding(data), "replace")
+
+
+def plain(text: str) -> str:
+    """The text with ASCII punctuation, Unix line ends and no terminal colours."""
+    if len(text) > MAX_TEXT_BYTES:
+        raise CaseError(f"the text is past the limit of {byte_size(MAX_TEXT_BYTES)}")
+    return _COLOURS.sub("", text.replace("\r\n", "\n").replace("\r", "\n").translate(_LOOKALIKES))
+
+
+@contextmanager
+def naming(name: object) -> Iterator[None]:
+    """Put a file's name or a line in front of any error, and turn the system's into ours."""
+    try:
+        yield
+    except CaseError as error:
+        raise CaseError(f"{name}: {error}") from None
+    except OSError as error:
+        raise CaseError(f"{name}: {error.strerror or error}") from None
+
+
+def read_text(path: str | Path) -> str:
+    with naming(path), open(path, "rb") as file:
+        data = file.read(MAX_TEXT_BYTES + 1)
+        if len(data) > MAX_TEXT_BYTES:
+            raise CaseError(f"past the limit of {byte_size(MAX_TEXT_BYTES)} for a text file")
+    return decode(data)
+
+
+def parse_ints(text: str) -> tuple[int, ...]:
+    """`2,64,8`, `[2, 64, 8]`, `2x64x8` and `torch.Size([2, 64, 8])` are all (2, 64, 8).
+
+    Nested lists are flattened, so `((1, 1), (2, 0))` is (1, 1, 2, 0). No text is ().
+    """
+    if len(text) > MAX_LIST_CHARACTERS:
+        raise CaseError(f"a list is limited to {MAX_LIST_CHARACTERS:,} characters")
+    bare = " ".join(_WRAPPERS.sub(" ", plain(text)).split())
+    bare = re.sub(r", ?(?=[,;]?$)|;$", "", bare).strip()
+    items = re.split(r" ?[,;xX*] ?| ", bare) if bare else []
+    return tuple(map(_integer, items))
+
+
+def _integer(item: str) -> int:
+    if match := _INTEGER.fullmatch(item):
+        return int(match[1]) * int(10 ** int(match[2] or 0))
+    if re.fullmatch(r"0\d+", item):
+        raise CaseError(f"{item!r:.40} starts with 0; write numbers without thousands separators")
+    what = f"{item!r:.40} is not a 64-bit integer" if item else "a number is missing"
+    raise CaseError(f"{what}; write integers like 2, 64, 8")
