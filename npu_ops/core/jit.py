@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from queue import SimpleQueue
+from threading import Thread
 from typing import Any
 
 import numba
@@ -24,7 +25,36 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 # numba's own `parallel=True` aborts the process when two sessions enter it at once.
-_pools: dict[int, ThreadPoolExecutor] = {}
+# An executor's futures would cost as much as a small kernel, so helpers take calls from a queue.
+_queues: dict[int, SimpleQueue[Any]] = {}
+Outcomes = SimpleQueue[Exception | None]
+
+
+def hand_over(outcomes: Outcomes, work: Callable[..., None], *arguments: Any) -> None:
+    """Have a helper thread call `work(*arguments)`, then put None or its error in `outcomes`."""
+    process = os.getpid()  # a forked child inherits the queue but not its threads
+    if process not in _queues and _queues.setdefault(process, fresh := SimpleQueue[Any]()) is fresh:
+        for _ in range(THREADS - 1):
+            Thread(target=_serve, args=(fresh,), daemon=True).start()
+    _queues[process].put((outcomes, work, arguments))
+
+
+def wait_for_one(outcomes: Outcomes) -> None:
+    if error := outcomes.get():
+        raise error
+
+
+def _serve(calls: SimpleQueue[Any]) -> None:
+    while True:
+        _call(*calls.get())
+
+
+def _call(outcomes: Outcomes, work: Callable[..., None], arguments: tuple[Any, ...]) -> None:
+    try:
+        work(*arguments)
+        outcomes.put(None)
+    except Exception as error:
+        outcomes.put(error)
 
 
 def spread(work: Callable[..., None], count: int, grain: int, *arguments: Any) -> None:
@@ -36,10 +66,9 @@ def spread(work: Callable[..., None], count: int, grain: int, *arguments: Any) -
     if parts <= 1:
         work(0, count, *arguments)
         return
-    process = os.getpid()  # a forked child inherits the pool but not its threads
-    pool = _pools.get(process) or _pools.setdefault(process, ThreadPoolExecutor(THREADS - 1))
-    edges = [count * part // parts for part in range(parts + 1)]
-    others = [pool.submit(work, edges[p], edges[p + 1], *arguments) for p in range(1, parts)]
+    edges, outcomes = [count * part // parts for part in range(parts + 1)], Outcomes()
+    for part in range(1, parts):
+        hand_over(outcomes, work, edges[part], edges[part + 1], *arguments)
     work(0, edges[1], *arguments)
-    for other in others:
-        other.result()
+    for _ in range(1, parts):
+        wait_for_one(outcomes)
