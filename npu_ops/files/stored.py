@@ -1,0 +1,133 @@
+"""A tensor as a file holds it, and the bytes behind it: mapped where possible, never trusted."""
+
+import io
+import struct
+import zipfile
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from npu_ops.core.arrays import Array, check_size, numpy_dtype
+from npu_ops.core.errors import MAX_RANK, CaseError
+from npu_ops.core.words import byte_size
+
+MAX_UNPACKED_BYTES = 2**30
+MAX_INDEX_BYTES = 2**22  # a header, a pickle or an archive's table of contents
+MAX_TENSORS = 2**15
+
+
+@dataclass(frozen=True)
+class Stored:
+    """One tensor of a file, not yet loaded. What the file does not say is None."""
+
+    key: str
+    shape: tuple[int, ...] | None
+    dtype: str | None
+    load: Callable[[], Array] = field(repr=False, compare=False)
+    layout: str | None = None
+    atol: float = 0.0  # how far printing may have moved a value
+
+    @property
+    def label(self) -> str:
+        """For a list to choose from: "y: float16 [2, 9]"."""
+        parts = (self.dtype, None if self.shape is None else str(list(self.shape)), self.layout)
+        return ": ".join(filter(None, (self.key, " ".join(filter(None, parts))))) or "raw bytes"
+
+
+def naturals(items: Any, what: str) -> tuple[int, ...]:
+    """A shape or strides out of a file's header."""
+    if not isinstance(items, list | tuple) or any(
+        type(item) is not int or not 0 <= item < 2**63 for item in items
+    ):
+        raise CaseError(f"the file is damaged: it holds an impossible {what}")
+    if len(items) > MAX_RANK:
+        raise CaseError(f"rank {len(items)} is past the limit of {MAX_RANK}")
+    return tuple(items)
+
+
+def elements(data: Array, shape: tuple[int, ...], dtype: str | np.dtype[Any]) -> Array:
+    """Bytes as an array of the shape that their header promised."""
+    kind = numpy_dtype(dtype) if isinstance(dtype, str) else dtype
+    check_size("the tensor", (*shape, kind.itemsize), "uint8")
+    if data.size != (needed := prod(shape) * kind.itemsize):
+        raise CaseError(
+            f"the file is cut short or damaged: shape {list(shape)} takes {needed:,} bytes, "
+            f"but {data.size:,} are there"
+        )
+    return data.view(kind).reshape(shape)
+
+
+class _Reader(io.RawIOBase):
+    """A file object over mapped bytes, which BytesIO would copy."""
+
+    def __init__(self, data: Array) -> None:
+        self.data, self.at = data, 0
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self.at = max(offset + (0, self.at, self.data.size)[whence], 0)
+        return self.at
+
+    def read(self, size: int = -1) -> bytes:
+        piece = self.data[self.at :][: None if size < 0 else size]
+        if piece.size > MAX_INDEX_BYTES:
+            raise CaseError(
+                f"the archive's index is past the limit of {byte_size(MAX_INDEX_BYTES)}"
+            )
+        self.at += piece.size
+        return piece.tobytes()
+
+
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError, OverflowError)
+
+
+class Archive:
+    """A zip whose stored members are views of it, and whose packed ones are held to a limit."""
+
+    def __init__(self, data: Array) -> None:
+        self.data = data
+        try:
+            self.zip = zipfile.ZipFile(_Reader(data))
+        except _ZIP_ERRORS:
+            raise CaseError("the archive is cut short or damaged") from None
+        self.members = {info.filename: info for info in self.zip.infolist()}
+
+    def size(self, name: str) -> int:
+        if name not in self.members:
+            raise CaseError(f"the archive is damaged: {name!r:.80} is missing")
+        return self.members[name].file_size
+
+    def read(self, name: str, most: int | None = None) -> Array:
+        """A member's bytes, or the first `most` of them."""
+        size = self.size(name) if most is None else min(self.size(name), most)
+        info = self.members[name]
+        if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise CaseError("the archive uses a compression other than deflate; unpack it first")
+        try:
+            with self.zip.open(info) as member:
+                if info.compress_type == zipfile.ZIP_DEFLATED:
+                    return _unpack(member, size)
+        except _ZIP_ERRORS:
+            raise CaseError(f"the archive is damaged or encrypted at {name!r:.80}") from None
+        header = self.data[max(info.header_offset, 0) :]
+        return header[30 + sum(struct.unpack_from("<HH", header.data, 26)) :][:size]
+
+
+def _unpack(member: Any, size: int) -> Array:
+    if size > MAX_UNPACKED_BYTES:
+        raise CaseError(
+            f"it would unpack to {byte_size(size)}, past the limit of "
+            f"{byte_size(MAX_UNPACKED_BYTES)}; save it without compression"
+        )
+    data = np.empty(size, np.uint8)
+    for start in range(0, size, 2**20):  # in pieces: the stated size may be a lie
+        piece = data[start : start + 2**20]
+        if member.readinto(piece.data) != piece.size:
+            raise EOFError
+    return data

@@ -1,0 +1,155 @@
+"""Tensors from the files that users hold. The file's format is found here; `fitting` does the rest."""
+
+import os
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from npu_ops.core.arrays import Array, check_size
+from npu_ops.core.case import integers
+from npu_ops.core.dtypes import dtype_name
+from npu_ops.core.errors import CaseError
+from npu_ops.core.words import byte_size, count
+from npu_ops.files import containers, fitting, torch_file
+from npu_ops.files.printed import printed
+from npu_ops.files.stored import MAX_TENSORS, Archive, Stored, naturals
+from npu_ops.files.typed import MAX_TEXT_BYTES, decode, naming
+
+Source = Path | str | tuple[str, bytes]  # a path, or an upload's name and content
+
+TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".log", ".json")
+_ARCHIVE_SUFFIXES = (".npz", ".pt", ".pth", ".zip")
+SUFFIXES = (".bin", ".npy", ".npz", ".pt", ".pth", ".safetensors", *TEXT_SUFFIXES)
+
+_CONVERTED_DUMP = re.compile(
+    r"\.(?:input|output)\.\d+\.(\d{1,18}(?:_\d{1,18})*)\.(\w+)\.(\w+)\.bin$"
+)
+_DEVICE_DUMP = re.compile(r"[A-Za-z]\w*\..+\.\d+\.\d{13,}")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A file's elements: as asked for, or else as they are, with the reason."""
+
+    array: Array
+    dtype: str  # of `array`
+    misfit: str = ""  # empty if the array has the shape and dtype that were asked for
+    atol: float = 0.0  # for printed floats, the difference that means nothing
+
+
+def pasted(text: str) -> Source:
+    """Pasted numbers or DumpTensor output, as a source."""
+    return "pasted.txt", text.encode(errors="replace")
+
+
+def list_tensors(source: Source) -> list[Stored]:
+    """What the file holds, at least one, without loading it. Each has a `key` and a `label`."""
+    with naming(_name(source)):
+        return _open(source)
+
+
+def read_tensor(
+    source: Source,
+    shape: tuple[int, ...] | None = None,
+    dtype: str | None = None,
+    *,
+    key: str | None = None,
+    layout: str | None = None,
+) -> Array:
+    """The tensor, in that shape and dtype if they are given; a file that differs is an error.
+
+    `key` picks among several tensors. `layout` is how the file is laid out, such as "NC1HWC0",
+    or "NC1HWC0:16" for blocks of 16 channels. Files are mapped, so the result may be read-only.
+    """
+    reading = read_elements(source, shape, dtype, key=key, layout=layout)
+    if reading.misfit:
+        raise CaseError(reading.misfit)
+    return reading.array
+
+
+def read_elements(
+    source: Source,
+    shape: tuple[int, ...] | None = None,
+    dtype: str | None = None,
+    *,
+    key: str | None = None,
+    layout: str | None = None,
+) -> Reading:
+    """As `read_tensor`, but a file of another size or dtype comes back as it is, for diagnosis.
+
+    That is the file's own array or, for raw bytes, a flat one of `dtype` (uint8 if none divides).
+    """
+    dtype = None if dtype is None else dtype_name(dtype)
+    if shape is not None:
+        check_size("the tensor", shape := integers(shape), dtype or "uint8")
+        naturals(shape, "shape")
+    with naming(_name(source)):
+        stored = _choose(_open(source), key)
+        array, found, misfit = fitting.fit(stored, shape, dtype, layout)
+    misfit = misfit and f"{_name(source)}: {misfit}"
+    return Reading(np.require(array, requirements="AE"), found, misfit, stored.atol)
+
+
+def _name(source: Source) -> str:
+    return source[0] if isinstance(source, tuple) else str(source)
+
+
+def _bytes(source: Source) -> Array:
+    if isinstance(source, tuple):
+        return np.frombuffer(source[1], np.uint8)
+    if not os.path.isfile(source):  # a pipe or a device could block, or never end
+        raise CaseError("not a regular file" if os.path.exists(source) else "no such file")
+    empty = not os.path.getsize(source)
+    return np.empty(0, np.uint8) if empty else np.asarray(np.memmap(source, np.uint8, "r"))
+
+
+def _open(source: Source) -> list[Stored]:
+    found = _by_format(Path(_name(source)).name, _bytes(source))
+    if not found:
+        raise CaseError("it holds no tensor")
+    if len(found) > MAX_TENSORS:
+        raise CaseError(f"it holds more than the limit of {MAX_TENSORS:,} tensors")
+    return found
+
+
+def _by_format(name: str, data: Array) -> list[Stored]:
+    suffix, head = Path(name).suffix.lower(), data[:8].tobytes()
+    if head.startswith(containers.NPY_MAGIC):
+        return containers.npy(data)
+    if head.startswith(b"PK\x03\x04") and (
+        suffix in _ARCHIVE_SUFFIXES or b"PK\x05\x06" in data[-22:].tobytes()
+    ):
+        archive = Archive(data)
+        pickle = next((n for n in archive.members if n.endswith("/data.pkl")), None)
+        return torch_file.pt(archive, pickle) if pickle else containers.npz(archive)
+    if suffix in (".npy", *_ARCHIVE_SUFFIXES):
+        old = "; save it again with torch.save from PyTorch 1.6 on" if head[:1] == b"\x80" else ""
+        raise CaseError(f"it does not start as a {suffix} file does{old or '; name raw data .bin'}")
+    if suffix == ".safetensors":
+        return containers.safetensors(data)
+    if suffix in TEXT_SUFFIXES:
+        if data.size > MAX_TEXT_BYTES:
+            raise CaseError(f"past the limit of {byte_size(MAX_TEXT_BYTES)} for a text file")
+        return printed(decode(data.tobytes()))
+    if _DEVICE_DUMP.fullmatch(name):
+        raise CaseError("this is a device dump; convert it first with `msprobe parse -t npy`")
+    raw = Stored("", None, None, lambda: data)
+    if match := _CONVERTED_DUMP.search(name):
+        shape, dtype = naturals([*map(int, match[1].split("_"))], "shape"), dtype_name(match[2])
+        load = lambda: fitting.from_bytes(data, shape, dtype)  # noqa: E731
+        return [replace(raw, shape=shape, dtype=dtype, layout=match[3], load=load)]
+    return [raw]
+
+
+def _choose(found: list[Stored], key: str | None) -> Stored:
+    """By its key or, failing that, by its position."""
+    if key is None and len(found) == 1:
+        return found[0]
+    by_key = {str(at): stored for at, stored in enumerate(found)} | {s.key: s for s in found}
+    if key in by_key:
+        return by_key[key]
+    listing = "; ".join(stored.label for stored in found[:8]) + "; ..." * (len(found) > 8)
+    ask = "say which, by key or position" if key is None else f"none is {key!r:.80}"
+    raise CaseError(f"it holds {count(len(found), 'tensor')} ({listing}); {ask}")
