@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from math import prod
 from typing import TYPE_CHECKING, Any
 
+from npu_ops.core.errors import CaseError
+
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
@@ -78,7 +80,7 @@ def locate(
 ) -> Place:
     """Where the element at a plain `index` lives: (0,17,2,3) of the above is at (0,1,2,3,1)."""
     if len(index) != len(shape) or not all(0 <= i < n for i, n in zip(index, shape, strict=True)):
-        raise ValueError(f"the index {list(index)} is outside the shape {list(shape)}")
+        raise CaseError(f"the index {list(index)} is outside the shape {list(shape)}")
     place, offset = [], 0
     for axis in _axes(shape, name, itemsize, c0):
         at = 0
@@ -109,7 +111,7 @@ def from_layout(
 
     expected = layout_shape(shape, name, array.itemsize, c0=c0)
     if array.shape not in (expected, (prod(expected),)):
-        raise ValueError(
+        raise CaseError(
             f"{list(shape)} as {name} is {list(expected)}, or {prod(expected)} elements in a row, "
             f"but the array is {list(array.shape)}"
         )
@@ -123,9 +125,9 @@ def _axes(shape: Sequence[int], name: str, itemsize: int, c0: int | None) -> lis
     """For each laid-out axis, the digits of the plain index that it is made of."""
     if name not in layouts_for(len(shape)):
         fitting = ", ".join(layouts_for(len(shape))) or "no layout"
-        raise ValueError(f"a tensor of rank {len(shape)} cannot be {name!r}; it can be {fitting}")
+        raise CaseError(f"a tensor of rank {len(shape)} cannot be {name!r}; it can be {fitting}")
     if c0 is not None and c0 < 1:
-        raise ValueError(f"c0 must be at least 1, not {c0}")
+        raise CaseError(f"c0 must be at least 1, not {c0}")
     plain = _LAYOUTS[name][0]
     leading = len(shape) - len(plain)
     blocks = {"N": FRACTAL_ROWS, "C": c0 or BLOCK_BYTES // itemsize}

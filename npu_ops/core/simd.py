@@ -26,8 +26,8 @@ I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 F16, F32, F64 = ir.HalfType(), ir.FloatType(), ir.DoubleType()
 _FLOAT_BITS = {F16: 16, F32: 32, F64: 64}
 
-_chosen = config.CPU_FEATURES  # type: ignore[attr-defined]
-_listed = codegen.get_host_cpu_features() if _chosen is None else _chosen  # type: ignore[no-untyped-call]
+_chosen = config.CPU_FEATURES
+_listed = codegen.get_host_cpu_features() if _chosen is None else _chosen
 FEATURES = frozenset(name[1:] for name in _listed.split(",") if name.startswith("+"))
 REGISTER_BYTES = 64 if "avx512bw" in FEATURES else 32 if "avx2" in FEATURES else 16
 
@@ -141,7 +141,7 @@ class Value:
         name = name.format(suffix and f"{suffix}{8 * size_bytes(self.element)}")
         operands = [value.raw for value in (self, *others)]
         kind = ir.FunctionType(returns or self.raw.type, [operand.type for operand in operands])
-        function = cgutils.get_or_insert_function(self.builder.module, kind, name)  # type: ignore[no-untyped-call]
+        function = cgutils.get_or_insert_function(self.builder.module, kind, name)
         return Value(self.builder, self.builder.call(function, operands))
 
     def load(self, kind: Type) -> Value:
@@ -162,7 +162,7 @@ class Variable:
 
     def __init__(self, first: Value) -> None:
         self._builder = first.builder
-        self._slot = cgutils.alloca_once(first.builder, first.raw.type)  # type: ignore[no-untyped-call]
+        self._slot = cgutils.alloca_once(first.builder, first.raw.type)
         self.set(first)
 
     def get(self) -> Value:
@@ -184,7 +184,7 @@ class Code:
 
     def stack(self, size: int) -> Value:
         """The address of `size` bytes of scratch."""
-        slot = cgutils.alloca_once(self.builder, ir.ArrayType(I8, size))  # type: ignore[no-untyped-call]
+        slot = cgutils.alloca_once(self.builder, ir.ArrayType(I8, size))
         slot.align = 64
         return Value(self.builder, self.builder.bitcast(slot, I8.as_pointer()))
 
@@ -237,7 +237,7 @@ class _LoopIdentity(ir.MDValue):  # type: ignore[misc]
 def emitted(function: Callable[..., None]) -> Callable[..., None]:
     """Make `function(code, *values)` callable from a kernel, without its first argument.
 
-    An array arrives as its address, a record as its fields, and any integer as 64 bits.
+    An array arrives as its address, a record or a named tuple as its fields, an integer as 64 bits.
     """
 
     @wraps(function)
@@ -256,6 +256,12 @@ def emitted(function: Callable[..., None]) -> Callable[..., None]:
 def _argument(context: Any, builder: Any, kind: Any, raw: Any) -> Any:
     if isinstance(kind, types.Integer | types.Boolean):
         return Value(builder, context.cast(builder, raw, kind, types.int64))
+    if isinstance(kind, types.BaseNamedTuple):
+        members = (
+            _argument(context, builder, *pair)
+            for pair in zip(kind, cgutils.unpack_tuple(builder, raw), strict=True)
+        )
+        return kind.instance_class(*members)
     if isinstance(kind, types.Array):
         raw = context.make_array(kind)(context, builder, raw).data
     address = Value(builder, builder.bitcast(raw, I8.as_pointer()))
@@ -268,6 +274,17 @@ def _argument(context: Any, builder: Any, kind: Any, raw: Any) -> Any:
             for name, member in scalars.items()
         }
     )
+
+
+@intrinsic
+def fetch_add(_: Any, counters: Any, index: Any, amount: Any) -> Any:
+    """Add to `counters[index]`, an int64 that threads share, and return what it held."""
+
+    def generate(context: Any, builder: Any, signature: Any, raws: Any) -> Any:
+        first = context.make_array(counters)(context, builder, raws[0]).data
+        return builder.atomic_rmw("add", builder.gep(first, [raws[1]]), raws[2], "seq_cst")
+
+    return types.int64(counters, types.int64, types.int64), generate
 
 
 def source_digest(*emitters: Any) -> str:

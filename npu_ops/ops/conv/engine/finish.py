@@ -4,12 +4,32 @@ Every operation rounds to float32 on its own, as on the device. Nothing here may
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from npu_ops.core.simd import F32, F64, I8, I32, I64, REGISTER_BYTES, Code, Value, Variable
-from npu_ops.core.simd import emitted, size_bytes, vector
-from npu_ops.ops.conv.engine.formats import TARGET_BYTES, TILE, Row, Sums, Target, narrow
-from npu_ops.ops.conv.engine.multiply import SUM_ELEMENTS
+from npu_ops.core.simd import (
+    F32,
+    F64,
+    I8,
+    I32,
+    I64,
+    REGISTER_BYTES,
+    Code,
+    Value,
+    Variable,
+    size_bytes,
+    vector,
+)
+from npu_ops.ops.conv.engine.formats import (
+    SUM_ELEMENTS,
+    TARGET_BYTES,
+    TILE,
+    Results,
+    Row,
+    Sums,
+    Target,
+    narrow,
+)
 
 _LANES = (
     REGISTER_BYTES  # four registers of results, so that each branch is taken a quarter as often
@@ -20,46 +40,36 @@ _INFINITY = 0x7F800000
 Numbers = Callable[[Row], Value]
 
 
-@emitted
 def finish_block(
     code: Code,
-    choices: Any,
-    kind: Value,
+    kind: Sums,
+    results: Results,
     sums: Value,
-    sums_at: Value,
     first: Value,
     channels: Value,
-    count: Value,
-    table: Value,
-    table_width: Value,
-    codes: Value,
-    y: Value,
-    y_channel: Value,
-    places: Value,
     position: Value,
+    count: Value,
 ) -> None:
-    """Turn `count` sums of each of `channels` channels, from `first` on, into elements of y.
-
-    `places[position + lane]` is a lane's offset in y, to which each channel adds `y_channel`.
-    """
-    spare = code.stack(_LANES * 8)
+    """Turn `count` sums of each of `channels` channels, from `first` on, into elements of y."""
+    choices, element, spare = results.choices, SUM_ELEMENTS[kind], code.stack(_LANES * 8)
     with code.loop(0, count, _LANES) as lane:
-        where = places + (position + lane) * 8
+        places = results.places + (position + lane) * 8
         live = (count - lane).at_most(_LANES)
-        whole = _is_run(where, live, _LANES)
+        whole, offset = _is_run(places, live, _LANES), places.load(I64) * choices.item_bytes
         with code.loop(0, channels) as channel:
-            row = y + (first + channel) * y_channel * choices.item_bytes
-            address = spare.where(whole, row + where.load(I64) * choices.item_bytes)
-
-            def numbers(name: Row) -> Value:
-                at = table + (table_width * name.value + first + channel) * 4
-                return at.load(F32 if name in (Row.BIAS, Row.SCALE, Row.SHIFT) else I32)
-
-            _finish(
-                code, choices, kind, sums + sums_at, channel * TILE + lane, numbers, codes, address
+            row = results.y + (first + channel) * results.y_channel * choices.item_bytes
+            totals = (sums + (channel * TILE + lane) * size_bytes(element)).load(
+                vector(element, _LANES)
             )
+            numbers = partial(_number, results, first + channel)
+            _finish(code, results, totals, numbers, spare.where(whole, row + offset))
             with code.when(whole.equals(0)):
-                _scatter(code, choices.item_bytes, spare, live, row, where)
+                _scatter(code, choices.item_bytes, spare, live, row, places)
+
+
+def _number(results: Results, channel: Value, name: Row) -> Value:
+    at: Value = results.table + (results.channels * name.value + channel) * 4
+    return at.load(F32 if name in (Row.BIAS, Row.SCALE, Row.SHIFT) else I32)
 
 
 def _is_run(places: Value, live: Value, lanes: int) -> Value:
@@ -80,31 +90,18 @@ def _scatter(
                     (row + (places + at * 8).load(I64) * size).store(piece)
 
 
-def _finish(
-    code: Code,
-    choices: Any,
-    kind: Value,
-    sums: Value,
-    at: Value,
-    numbers: Numbers,
-    codes: Value,
-    address: Value,
-) -> None:
-    biased = Variable(code.constant(0, F32, _LANES))
-    for known in code.cases(kind, Sums):
-        element = SUM_ELEMENTS[known]
-        totals = (sums + at * size_bytes(element)).load(vector(element, _LANES))
-        for bare in code.either(choices.target.equals(Target.SUM.value)):
-            if bare:
-                address.store(totals.to(F64))
-            else:
-                biased.set(_biased(code, choices, totals, numbers))
-    result = Variable(biased.get() * numbers(Row.SCALE) + numbers(Row.SHIFT))
-    with code.when(choices.adjusts.differs(0)):
-        _adjust(code, choices, biased.get(), result)
-    for target in code.cases(choices.target, Target):
-        if target != Target.SUM:
-            _store(code, target, result.get(), numbers, codes, address)
+def _finish(code: Code, results: Results, totals: Value, numbers: Numbers, address: Value) -> None:
+    choices = results.choices
+    for bare in code.either(choices.target.equals(Target.SUM.value)):
+        if bare:
+            address.store(totals.to(F64))
+            continue
+        biased = _biased(code, choices, totals, numbers)
+        result = Variable(biased * numbers(Row.SCALE) + numbers(Row.SHIFT))
+        with code.when(choices.adjusts.differs(0)):
+            _adjust(code, choices, biased, result)
+        for target in code.cases(choices.target, [each for each in Target if each != Target.SUM]):
+            _store(code, target, result.get(), numbers, results.codes, address)
 
 
 def _biased(code: Code, choices: Any, totals: Value, numbers: Numbers) -> Value:

@@ -1,10 +1,11 @@
 """What the engine's Python side and its vector code agree on: number formats and records."""
 
 from enum import IntEnum
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from npu_ops.core.simd import F16, F32, FEATURES, I16, I32, Value
+from npu_ops.core.simd import F16, F32, F64, FEATURES, I16, I32, Value
 
 TILE = 64  # output positions that are unfolded, multiplied and finished together
 STAGE_VECTOR_BYTES = 64
@@ -55,6 +56,39 @@ class Row(IntEnum):
     LOWEST = 5
 
 
+class Tensors(NamedTuple):
+    """What a call reads and writes. Vector code sees each array as its address."""
+
+    x: Any
+    weights: Any  # the rows of the box's channels
+    values: Any  # what each CODE stands for
+    fill: Any  # the border's byte in the stage
+    taps: Any
+
+
+class Results(NamedTuple):
+    choices: Any  # a CHOICES record
+    table: Any  # by Row and channel
+    channels: Any
+    codes: Any  # the CODE for a result's 16 leading bits
+    y: Any
+    y_channel: Any  # elements from one channel to the next
+    places: Any  # each position's offset in y
+
+
+class Scratch(NamedTuple):
+    """One thread's working memory."""
+
+    rows: Any  # (source, target, length) of what is copied from x to the stage
+    stage: Any
+    pieces: Any  # (source, first lane) of what is blended into each vector of positions
+    piece_edges: Any  # by vector, where its pieces start
+    panel: Any
+    starts: Any  # by channel, the sum before the first product
+    sums: Any
+
+
+SUM_ELEMENTS = dict(zip(Sums, (I32, F32, F64), strict=True))
 TARGET_BYTES = dict(zip(Target, (2, 2, 4, 1, 1, 8), strict=True))
 
 # The epilogue's choices. They are data, so that a variation of it compiles nothing.

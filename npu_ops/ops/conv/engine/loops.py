@@ -1,4 +1,10 @@
-"""The kernels: plain loops around the vector code. One compilation serves every dtype and shape."""
+"""The loop nest and the kernels. One compilation serves every dtype, shape and epilogue.
+
+for each item (a chunk of positions and a span of channels), on whichever thread is free:
+    for each group: stage its input
+        for each tile of 64 positions, for each slab of K: unfold it into the panel
+            for each block of 6 channels: multiply; after the last slab, finish and store
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,15 +13,98 @@ import numpy as np
 from numba.extending import register_jitable
 
 from npu_ops.core.jit import kernel
-from npu_ops.core.simd import source_digest
+from npu_ops.core.simd import I16, Code, Value, emitted, fetch_add, source_digest, vector
 from npu_ops.ops.conv.engine import formats
 from npu_ops.ops.conv.engine.finish import finish_block
-from npu_ops.ops.conv.engine.formats import BLOCK_CHANNELS, STAGE_VECTOR_BYTES, TILE, Sums
-from npu_ops.ops.conv.engine.multiply import multiply_block, start_sums
-from npu_ops.ops.conv.engine.unfold import stage_rows, unfold_tile, widen_all
+from npu_ops.ops.conv.engine.formats import (
+    BLOCK_CHANNELS,
+    STAGE_VECTOR_BYTES,
+    TILE,
+    Results,
+    Scratch,
+    Source,
+    Sums,
+    Tensors,
+)
+from npu_ops.ops.conv.engine.multiply import Product
+from npu_ops.ops.conv.engine.unfold import stage_group
 
+CLAIMED, DONE = 0, 1  # the counters of items that a call's threads share
+PATIENCE = 30_000  # looks at DONE before the caller sleeps: waking up would take longer
 _SLACK_BYTES = 2 * STAGE_VECTOR_BYTES  # vectors reach this far before and after the stage
-_FLOAT64 = Sums.FLOAT64.value
+
+
+@emitted
+def _convolve_chunk(
+    code: Code,
+    job: Any,
+    tensors: Tensors,
+    scratch: Scratch,
+    results: Results,
+    rows: Value,
+    positions: Value,
+    box_channel: Value,
+    first: Value,
+    stop: Value,
+) -> None:
+    """One chunk of positions, for the channels from `first` to `stop`, counted from the box's."""
+    groups = [(box_channel + channel) // job.group_outputs for channel in (first, stop - 1)]
+    for kind in code.cases(job.sums, Sums):
+        product = Product(code, kind, job, tensors, scratch)
+        product.prepare(first, stop)
+        with code.loop(groups[0], groups[1] + 1) as group:
+            low = group * job.group_outputs - box_channel
+            low, high = low.at_least(first), (low + job.group_outputs).at_most(stop)
+            stage_group(code, kind, job, tensors, scratch, group, rows)
+            with code.loop(0, positions, TILE) as position:
+                count = (positions - position).at_most(TILE)
+                _convolve_tile(product, results, low, high, position, count)
+
+
+def _convolve_tile(
+    product: Product, results: Results, first: Value, stop: Value, position: Value, count: Value
+) -> None:
+    code, job, sums = product.code, product.job, product.scratch.sums
+    for lone in code.either((stop - first).equals(1)):
+        if lone:
+            product.multiply_lone(first, position, count)
+            finish_block(
+                code, product.kind, results, sums, first, code.constant(1), position, count
+            )
+            continue
+        # When K takes several slabs, every channel keeps its sums between them.
+        pitch = code.constant(0).where(job.slab < job.depth, TILE * product.item_bytes)
+        with code.loop(0, job.depth, job.slab) as step:
+            steps = (job.depth - step).at_most(job.slab)
+            product.fill_panel(position, count, step, steps)
+            with code.loop(first, stop, BLOCK_CHANNELS) as channel:
+                height, block = (
+                    (stop - channel).at_most(BLOCK_CHANNELS),
+                    sums + (channel - first) * pitch,
+                )
+                product.multiply_panel(channel, height, count, step, steps, block)
+                with code.when((step + steps).equals(job.depth)):
+                    finish_block(
+                        code, product.kind, results, block, channel, height, position, count
+                    )
+
+
+@emitted
+def _finish_all(code: Code, results: Results, sums: Value) -> None:
+    width = results.y_channel
+    with code.loop(0, results.channels) as channel, code.loop(0, width, TILE) as position:
+        row, count = sums + (channel * width + position) * 8, (width - position).at_most(TILE)
+        finish_block(code, Sums.FLOAT64, results, row, channel, code.constant(1), position, count)
+
+
+@emitted
+def _widen_all(code: Code, source: Value, bits: Value, count: Value, floats: Value) -> None:
+    whole = count & -16
+    for known in code.cases(source, (Source.FLOAT16, Source.BFLOAT16)):
+        for start, stop, lanes in ((0, whole, 16), (whole, count, 1)):
+            with code.loop(start, stop, lanes) as at:
+                read = (bits + at * 2).load(vector(I16, lanes))
+                (floats + at * 4).store(formats.widen(read, known))
 
 
 @register_jitable
@@ -23,7 +112,7 @@ def _list_rows(job: Any, origin: Any, shape: Any, rows: Any) -> int:
     """List the parts of one channel's stage that lie inside x, as (source, target, length)."""
     count = 0
     step, width = job.step, job.length[3] - job.chunk[3] + shape[3]
-    for line in range(job.most_rows // job.runs[3]):
+    for line in range(job.stage_channel // (job.runs[3] * job.length[3])):
         source, rest, pitch, inside = 0, line, job.size[3], True
         for axis in range(2, -1, -1):
             rest, at = rest // job.length[axis], rest % job.length[axis]
@@ -85,151 +174,79 @@ def _aligned(size: int) -> Any:
     return spare[-np.int64(spare.ctypes.data) % 64 :]
 
 
+@register_jitable
+def _scratch(job: Any) -> tuple[Scratch, Any, Any]:
+    """A thread's memory, the stage with its slack, and room for each position's place."""
+    positions = job.chunk[0] * job.chunk[1] * job.chunk[2] * job.chunk[3]
+    kept = min(job.span, job.group_outputs) if job.slab < job.depth else BLOCK_CHANNELS
+    padded = _aligned(job.group_inputs * job.stage_channel * job.staged_bytes + 2 * _SLACK_BYTES)
+    scratch = Scratch(
+        np.empty((job.stage_channel // job.length[3], 3), np.int64),
+        padded[_SLACK_BYTES:],
+        np.empty((positions // job.chunk[3] + positions // 16 + 1, 2), np.int64),
+        np.empty(positions // 16 + 2, np.int64),
+        _aligned((job.slab + 4) * TILE * job.sum_bytes),
+        _aligned(4 * job.channels),
+        _aligned(kept * TILE * job.sum_bytes),
+    )
+    return scratch, padded, np.empty(positions, np.int64)
+
+
 def _kernels(digest: str) -> tuple[Callable[..., None], ...]:
     def convolve(
-        start: int,
-        stop: int,
+        patience: int,
+        counters: Any,
         jobs: Any,
         taps: Any,
-        box: Any,
         x: Any,
         weights: Any,
         values: Any,
         fill: int,
-        all_choices: Any,
+        choices: Any,
         table: Any,
         codes: Any,
         y: Any,
     ) -> None:
+        """Take items until none is left. `counters` ends with the box's corner, channel last."""
         digest  # noqa: B018
-        job, choices = jobs[0], all_choices[0]
-        most = job.chunk[0] * job.chunk[1] * job.chunk[2] * job.chunk[3]
-        padded = _aligned(job.stage_bytes + 2 * _SLACK_BYTES)
-        stage = padded[_SLACK_BYTES:]
-        panel = _aligned((job.slab + 4) * TILE * job.sum_bytes)
-        kept = job.slab < job.depth
-        sums = _aligned(
-            (min(job.span, job.group_outputs) if kept else BLOCK_CHANNELS) * TILE * job.sum_bytes
-        )
-        starts = np.empty(job.channels, np.int32)
-        rows = np.empty((job.most_rows, 3), np.int64)
-        pieces = np.empty((most // job.chunk[3] + most // 16 + 1, 2), np.int64)
-        edges, places = np.empty(most // 16 + 2, np.int64), np.empty(most, np.int64)
-        chunk = np.empty((3, 4), np.int64)
-        corner, origin, shape = chunk[0], chunk[1], chunk[2]
-        byte = np.uint8(fill)
-        for item in range(start, stop):
-            rest = item
-            for axis in range(3, -1, -1):
-                count = -(-job.box[axis] // job.chunk[axis])
-                rest, corner[axis] = rest // count, rest % count * job.chunk[axis]
-                origin[axis] = box[axis] + corner[axis]
-                shape[axis] = min(job.chunk[axis], job.box[axis] - corner[axis])
-            row_count = _list_rows(job, origin, shape, rows)
-            positions = _list_pieces(job, corner, shape, pieces, edges, places)
-            if job.padded or item == start:
+        job, box, byte = jobs[0], counters[2:], np.uint8(fill)
+        scratch, padded, places = _scratch(job)
+        tensors = Tensors(x, weights, values, fill, taps)
+        results = Results(choices[0], table, job.channels, codes, y, job.y_channel, places)
+        corner, origin, shape = np.empty((3, 4), np.int64)
+        listed = rows = positions = -1
+        item = fetch_add(counters, CLAIMED, 1)
+        while item < job.items:
+            if item % job.chunks != listed:
+                rest = listed = item % job.chunks
+                for axis in range(3, -1, -1):
+                    count = -(-job.box[axis] // job.chunk[axis])
+                    rest, corner[axis] = rest // count, rest % count * job.chunk[axis]
+                    origin[axis] = box[axis] + corner[axis]
+                    shape[axis] = min(job.chunk[axis], job.box[axis] - corner[axis])
+                rows = _list_rows(job, origin, shape, scratch.rows)
+                positions = _list_pieces(
+                    job, corner, shape, scratch.pieces, scratch.piece_edges, places
+                )
                 for at in range(padded.size):
                     padded[at] = byte
-            first, last = rest * job.span, min(job.channels, (rest + 1) * job.span)
-            while first < last:
-                group = (box[4] + first) // job.group_outputs
-                end = min(last, (group + 1) * job.group_outputs - box[4])
-                stage_rows(
-                    job,
-                    x,
-                    group * job.group_inputs * job.x_channel,
-                    rows,
-                    row_count,
-                    stage,
-                    fill,
-                    values,
-                )
-                for position in range(0, positions, TILE):
-                    count = min(TILE, positions - position)
-                    k = 0
-                    while k < job.depth:
-                        steps = min(job.slab, job.depth - k)
-                        unfold_tile(
-                            job,
-                            stage,
-                            taps,
-                            k * job.pack,
-                            steps * job.pack,
-                            pieces,
-                            edges,
-                            position,
-                            count,
-                            panel,
-                        )
-                        for channel in range(first, end, BLOCK_CHANNELS):
-                            height = min(BLOCK_CHANNELS, end - channel)
-                            if position + k == 0:
-                                start_sums(job, weights, channel, height, starts)
-                            sums_at = (channel - first) * TILE * job.sum_bytes * kept
-                            weight_at = channel * job.weight_row + k * job.weight_step
-                            multiply_block(
-                                job,
-                                panel,
-                                steps,
-                                count,
-                                weights,
-                                weight_at,
-                                height,
-                                sums,
-                                sums_at,
-                                starts,
-                                channel,
-                                k,
-                                values,
-                            )
-                            if k + steps == job.depth:
-                                finish_block(
-                                    choices,
-                                    job.sums,
-                                    sums,
-                                    sums_at,
-                                    channel,
-                                    height,
-                                    count,
-                                    table,
-                                    job.channels,
-                                    codes,
-                                    y,
-                                    job.y_channel,
-                                    places,
-                                    position,
-                                )
-                        k += steps
-                first = end
+            first = item // job.chunks * job.span
+            stop = min(first + job.span, job.channels)
+            _convolve_chunk(job, tensors, scratch, results, rows, positions, box[4], first, stop)
+            fetch_add(counters, DONE, 1)
+            item = fetch_add(counters, CLAIMED, 1)
+        while patience and fetch_add(counters, DONE, 0) < job.items:
+            patience -= 1
 
-    def finish(all_choices: Any, sums: Any, table: Any, codes: Any, y: Any, places: Any) -> None:
+    def finish(choices: Any, sums: Any, table: Any, codes: Any, y: Any, places: Any) -> None:
         digest  # noqa: B018
-        channels, width = y.shape[0], places.size
-        for channel in range(channels):
-            for position in range(0, width, TILE):
-                at, count = (channel * width + position) * 8, min(TILE, width - position)
-                finish_block(
-                    all_choices[0],
-                    _FLOAT64,
-                    sums,
-                    at,
-                    channel,
-                    1,
-                    count,
-                    table,
-                    channels,
-                    codes,
-                    y,
-                    width,
-                    places,
-                    position,
-                )
+        _finish_all(Results(choices[0], table, len(y), codes, y, len(places), places), sums)
 
     def widen(source: int, bits: Any, floats: Any) -> None:
         digest  # noqa: B018
-        widen_all(source, bits, floats.size, floats)
+        _widen_all(source, bits, floats.size, floats)
 
     return kernel(convolve), kernel(finish), kernel(widen)
 
 
-convolve, finish, widen = _kernels(source_digest(formats, stage_rows, multiply_block, finish_block))
+convolve, finish, widen = _kernels(source_digest(formats, stage_group, Product, finish_block))

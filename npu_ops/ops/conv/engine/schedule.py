@@ -4,6 +4,7 @@ This is about the host that computes the values. It has nothing to do with the N
 """
 
 from bisect import bisect_left
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from math import gcd, prod
@@ -12,6 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from npu_ops.core.boxes import cdiv, round_up
+from npu_ops.core.errors import CaseError
 from npu_ops.core.jit import THREADS
 from npu_ops.ops.conv.engine.formats import BLOCK_CHANNELS, INTEGER_PACK, TILE, Source, Sums
 
@@ -19,7 +22,8 @@ STAGE_BYTES = 192 << 10  # with the panel and the weights in use, this stays in 
 PANEL_BYTES = 128 << 10
 LARGEST_STAGE_BYTES = 8 << 20
 CHUNK_POSITIONS = (256, 16384)  # fewer waste lanes and reread weights; more outgrow the tables
-THREAD_CYCLES = 150_000  # what a thread must be given to be worth waking
+LARGEST_STEP = 2**31  # keeps every index within 64 bits
+THREAD_CYCLES = 60_000  # what a thread must be given to be worth waking
 
 
 class Window(NamedTuple):
@@ -44,25 +48,57 @@ class _Axis(NamedTuple):
     shift: int
 
 
-_SCALARS = (
-    *("source", "sums", "group_inputs", "group_outputs", "span", "chunks", "step"),
-    *("x_channel", "x_size", "y_channel", "stage_channel", "stage_bytes", "staged_bytes"),
-    *("depth", "slab", "pack", "weight_row", "weight_step", "sum_bytes", "most_rows", "padded"),
-    *("x_item", "y_item", "channels"),
+_ByAxis = tuple[int, ...]  # batch, depth, height, width
+
+
+class _Job(NamedTuple):
+    """What the kernel is told. It gets this as a numpy record, which is quicker to pass."""
+
+    source: int
+    sums: int
+    sum_bytes: int
+    staged_bytes: int
+    group_inputs: int
+    group_outputs: int
+    depth: int  # steps of K; a step of int8 holds several products
+    slab: int  # steps that the panel holds at once
+    weight_row: int  # bytes
+    channels: int  # in the box
+    span: int  # channels in one item
+    chunks: int
+    items: int  # chunks of positions times spans of channels
+    x_size: int  # this and the next five count elements
+    x_item: int
+    x_channel: int
+    y_item: int
+    y_channel: int
+    stage_channel: int
+    step: int  # along the width
+    box: _ByAxis
+    chunk: _ByAxis
+    size: _ByAxis
+    stride: _ByAxis
+    before: _ByAxis
+    dilation: _ByAxis
+    runs: _ByAxis
+    length: _ByAxis
+    steps: _ByAxis
+
+
+_RECORD = np.dtype(
+    [(name, np.int64, () if kind is int else 4) for name, kind in _Job.__annotations__.items()]
 )
-_BY_AXIS = ("box", "chunk", "size", "stride", "before", "dilation", "runs", "length", "steps")
-JOB = np.dtype([*((name, np.int64) for name in _SCALARS), *((n, np.int64, 4) for n in _BY_AXIS)])
 
 
 @dataclass(frozen=True)
 class Schedule:
-    job: NDArray[Any]  # one JOB record; its four axes are batch, depth, height and width
+    job: NDArray[Any]
     taps: NDArray[np.int64]  # for each k, the byte of the stage that the first output reads
-    items: int  # chunks of positions times spans of channels
+    items: int
     threads: int
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=128)
 def schedule(
     x_shape: tuple[int, ...],
     weight_shape: tuple[int, ...],
@@ -72,47 +108,62 @@ def schedule(
     sums: Sums,
 ) -> Schedule:
     """The jobs for any box of this shape."""
-    ones = (1,) * (6 - len(x_shape))
-    kernel, stride, dilation = (ones + axes for axes in (weight_shape[2:], *window[0:3:2]))
-    box, channels = (box_shape[0], *ones[1:], *box_shape[2:]), box_shape[1]
-    size, before = (x_shape[0], *ones[1:], *x_shape[2:]), (0,) * len(ones) + window.before
-    inputs, outputs = weight_shape[1], weight_shape[0] // window.groups
+    _check(x_shape, weight_shape, window, box_shape)
+    kernel, stride, dilation = map(_by_axis, (weight_shape[2:], window.stride, window.dilation))
+    box, size = (_by_axis(shape[2:], shape[0]) for shape in (box_shape, x_shape))
+    inputs, outputs, channels = weight_shape[1], weight_shape[0] // window.groups, box_shape[1]
     staged_bytes, sum_bytes = 1 if sums == Sums.INT32 else 4, 8 if sums == Sums.FLOAT64 else 4
-    pack = INTEGER_PACK if sums == Sums.INT32 else 1
-    depth = -(-inputs * prod(kernel) // pack)
+    depth = cdiv(inputs * prod(kernel), INTEGER_PACK if sums == Sums.INT32 else 1)
 
-    step_cycles = sum_bytes * (2 + 12 / min(outputs, channels)) / 256
-    cycles = prod(box) * channels * (depth * step_cycles + 0.3)
-    threads = max(1, min(THREADS, int(cycles // THREAD_CYCLES)))
-    span = _span(channels, outputs, prod(box), threads)
-    spans = -(-channels // span)
-
-    def axes_for(chunk: tuple[int, ...]) -> list[_Axis]:
+    def axes_for(chunk: _ByAxis) -> list[_Axis]:
         return [_axis(*figures) for figures in zip(chunk, kernel, stride, dilation, strict=True)]
 
-    def stage_bytes(chunk: tuple[int, ...]) -> int:
-        return inputs * staged_bytes * prod(axis.runs * axis.length for axis in axes_for(chunk))
+    def staged(chunk: _ByAxis) -> int:
+        return prod(axis.runs * axis.length for axis in axes_for(chunk))
 
-    chunk = _chunk(box, stage_bytes, -(-threads // spans))
-    axes, chunks = axes_for(chunk), prod(-(-n // c) for n, c in zip(box, chunk, strict=True))
-    slabs = -(-depth * TILE * sum_bytes // PANEL_BYTES)
-    weight_step = 1 if sums == Sums.FLOAT64 else 4
-    fields = {
-        **{"source": source, "sums": sums, "group_inputs": inputs, "group_outputs": outputs},
-        **{"span": span, "chunks": chunks, "step": axes[3].step, "x_size": prod(x_shape)},
-        **{"x_channel": prod(x_shape[2:]), "y_channel": prod(box[1:]), "sum_bytes": sum_bytes},
-        **{"stage_channel": stage_bytes(chunk) // (inputs * staged_bytes), "pack": pack},
-        **{"stage_bytes": stage_bytes(chunk), "staged_bytes": staged_bytes, "depth": depth},
-        **{"slab": -(-depth // (4 * slabs)) * 4, "weight_step": weight_step},
-        **{"weight_row": depth * weight_step, "padded": 1},
-        "most_rows": prod(axis.runs * axis.length for axis in axes) // axes[3].length,
-        **{"box": box, "chunk": chunk, "size": size, "stride": stride, "before": before},
-        **dict(zip(("runs", "length", "steps"), zip(*axes, strict=True), strict=False)),
-        "dilation": dilation,
-        **{"x_item": prod(x_shape[1:]), "y_item": prod(box_shape[1:]), "channels": channels},
-    }
-    job = np.array([tuple(fields[name] for name in (*_SCALARS, *_BY_AXIS))], JOB)
-    return Schedule(job, _taps(inputs, kernel, axes) * staged_bytes, spans * chunks, threads)
+    multiplying = prod(box) * channels * (depth * sum_bytes / 128 + 0.4)
+    unfolding = cdiv(channels, outputs) * inputs * prod(kernel) * (prod(box[:3]) + prod(box) / 16)
+    threads = max(1, min(THREADS, int((multiplying + unfolding) // THREAD_CYCLES)))
+    span = _span(channels, outputs, prod(box), threads)
+    spans = cdiv(channels, span)
+    chunk = _chunk(box, lambda chunk: staged(chunk) * inputs * staged_bytes, cdiv(threads, spans))
+    axes, chunks = axes_for(chunk), prod(map(cdiv, box, chunk))
+    runs, length, steps, _ = zip(*axes, strict=True)
+    job = _Job(
+        *(source, sums, sum_bytes, staged_bytes, inputs, outputs, depth),
+        round_up(cdiv(depth, cdiv(depth * TILE * sum_bytes, PANEL_BYTES)), 4),
+        depth * (1 if sums == Sums.FLOAT64 else 4),
+        *(channels, span, chunks, spans * chunks),
+        *(prod(x_shape), prod(x_shape[1:]), prod(size[1:]), prod(box_shape[1:]), prod(box[1:])),
+        *(staged(chunk), steps[3], box, chunk, size, stride),
+        (*(0,) * (4 - len(window.before)), *window.before),
+        *(dilation, runs, length, steps),
+    )
+    taps = _taps(inputs, kernel, axes) * staged_bytes
+    return Schedule(np.array([job], _RECORD), taps, job.items, threads)
+
+
+def _check(
+    x_shape: tuple[int, ...], weight_shape: tuple[int, ...], window: Window, box: tuple[int, ...]
+) -> None:
+    """The vector code checks no address, so nothing inconsistent may reach it."""
+    *lists, groups = window
+    if (
+        not 3 <= len(x_shape) == len(weight_shape) == len(box) <= 5
+        or any(len(entries) != len(x_shape) - 2 for entries in lists)
+        or min(*x_shape, *weight_shape, *window.stride, *window.dilation, groups) < 1
+        or x_shape[1] != weight_shape[1] * groups
+        or weight_shape[0] % groups
+    ):
+        raise CaseError(f"x {list(x_shape)} and weight {list(weight_shape)} do not fit {window}")
+    if (largest := max(abs(entry) for entries in lists for entry in entries)) >= LARGEST_STEP:
+        raise CaseError(
+            f"a stride, dilation or pad of {largest:,} is past our limit for values, 2^31"
+        )
+
+
+def _by_axis(spatial: tuple[int, ...], batch: int = 1) -> _ByAxis:
+    return (batch, *(1,) * (3 - len(spatial)), *spatial)
 
 
 def _axis(outputs: int, kernel: int, stride: int, dilation: int) -> _Axis:
@@ -124,24 +175,24 @@ def _axis(outputs: int, kernel: int, stride: int, dilation: int) -> _Axis:
 
 
 def _span(channels: int, group_outputs: int, positions: int, threads: int) -> int:
-    """Channels in one job. Threads that share a group's channels each unfold its input."""
-    groups = -(-channels // group_outputs)
-    if groups % threads == 0 or groups >= 8 * threads:
-        return -(-groups // threads) * group_outputs
-    if channels < positions:
+    """Channels in one item. Threads that share a group's channels each unfold its input."""
+    groups = cdiv(channels, group_outputs)
+    if threads > 1 and (groups % threads == 0 or groups >= 4 * threads):
+        return cdiv(groups, 4 * threads) * group_outputs
+    if threads == 1 or positions >= min(channels, 2 * TILE * threads):
         return channels
-    return -(-channels // (threads * BLOCK_CHANNELS)) * BLOCK_CHANNELS
+    return round_up(cdiv(channels, threads), BLOCK_CHANNELS)
 
 
-def _chunk(box: tuple[int, ...], stage_bytes: Any, threads: int) -> tuple[int, ...]:
+def _chunk(box: _ByAxis, stage_bytes: Callable[[_ByAxis], int], threads: int) -> _ByAxis:
     """The positions staged at once: whole inner axes, and a part of the next one."""
+    most = min(CHUNK_POSITIONS[1], 1.25 * cdiv(prod(box), threads))
 
-    def fits(chunk: tuple[int, ...]) -> bool:
+    def fits(chunk: _ByAxis) -> bool:
         budget = LARGEST_STAGE_BYTES if prod(chunk) <= CHUNK_POSITIONS[0] else STAGE_BYTES
-        share = -(-prod(box) // threads)
-        return prod(chunk) <= min(CHUNK_POSITIONS[1], 1.25 * share) and stage_bytes(chunk) <= budget
+        return prod(chunk) <= most and stage_bytes(chunk) <= budget
 
-    def cut(axis: int, size: int) -> tuple[int, ...]:
+    def cut(axis: int, size: int) -> _ByAxis:
         return (*(1,) * axis, size, *box[axis + 1 :])
 
     axis = next((axis for axis in range(3) if fits(cut(axis, 1))), 3)
@@ -149,18 +200,18 @@ def _chunk(box: tuple[int, ...], stage_bytes: Any, threads: int) -> tuple[int, .
     largest = 1 + bisect_left(sizes, True, key=lambda size: not fits(cut(axis, size)))
 
     def cost(size: int) -> int:
-        rounds = -(-prod(box[:axis]) * -(-box[axis] // size) // threads)
-        return rounds * (-(-prod(cut(axis, size)) // 16) * 16 + 16)
+        rounds = cdiv(prod(box[:axis]) * cdiv(box[axis], size), threads)
+        return rounds * (round_up(prod(cut(axis, size)), 16) + 16)
 
-    fewest = -(-box[axis] // largest)
-    return cut(axis, min((-(-box[axis] // count) for count in range(fewest, fewest + 4)), key=cost))
+    fewest = cdiv(box[axis], largest)
+    return cut(axis, min((cdiv(box[axis], count) for count in range(fewest, fewest + 4)), key=cost))
 
 
 def _taps(inputs: int, kernel: tuple[int, ...], axes: list[_Axis]) -> NDArray[np.int64]:
     offsets = np.arange(inputs)
     for size, axis in zip(kernel, axes, strict=True):
         later, run = np.divmod(np.arange(size), axis.runs)
-        within = run * axis.length + later * min(axis.shift, axis.length)
+        within = run * axis.length + later * axis.shift
         offsets = np.add.outer(offsets * (axis.runs * axis.length), within).ravel()
     # Rows are unfolded four at a time; those past the end meet zero weights or none.
     return np.concatenate([offsets, np.zeros(8, np.int64)])

@@ -1,150 +1,141 @@
-"""Vector code for the input's side: stage a chunk, then unfold one tile of it into a panel.
+"""Vector code for the input's side: stage a chunk, then unfold one tile of it.
 
 The stage is a padded copy of what a chunk of outputs reads, with the stride taken out, so that
-neighbouring outputs read neighbouring elements. The panel is the tile's slice of the unfolded
-input: a row of TILE positions for each k, with the rows interleaved as the multiply wants them.
+neighbouring outputs read neighbouring elements. Unfolding makes the tile's slice of the im2col
+matrix: a line of TILE positions for each step of K, interleaved as the multiply-add wants it.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
-from npu_ops.core.simd import F32, F64, I8, I16, I32, I64, Code, Value, Variable, emitted
-from npu_ops.core.simd import size_bytes, vector
+from npu_ops.core.simd import F32, F64, I8, I16, I32, I64, Code, Value, Variable, size_bytes, vector
 from npu_ops.ops.conv.engine.formats import (
     HAS_BYTE_DOT,
+    INTEGER_PACK,
     STAGE_VECTOR_BYTES,
-    TILE,
+    SUM_ELEMENTS,
+    Scratch,
     Source,
     Sums,
+    Tensors,
     widen,
 )
 
 _STORED = dict(zip(Source, (I8, F32, I16, I16, I8), strict=True))
+_SOURCES = {
+    Sums.INT32: (Source.INT8,),
+    Sums.FLOAT32: (Source.FLOAT32, Source.FLOAT16, Source.BFLOAT16),
+    Sums.FLOAT64: (Source.CODE,),
+}
 
 
-@emitted
-def stage_rows(
-    code: Code,
-    job: Any,
-    x: Value,
-    first: Value,
-    rows: Value,
-    count: Value,
-    stage: Value,
-    fill: Value,
-    values: Value,
+def stage_group(
+    code: Code, kind: Sums, job: Any, tensors: Tensors, scratch: Scratch, group: Value, rows: Value
 ) -> None:
-    """Copy `count` rows (source, target, length) of a group's channels, from element `first` on.
+    """Copy the listed rows of each of a group's input channels into the stage.
 
     Stores are whole vectors, filled up with the border's value. Rows go in ascending order, so
     what spills over is either border or is overwritten next.
     """
-    for source in code.cases(job.source, Source):
-        staged_bytes = 1 if source == Source.INT8 else 4
-        with code.loop(0, job.group_inputs) as channel, code.loop(0, count * 24, 24) as row:
-            start, target, length = ((rows + row + 8 * i).load(I64) for i in range(3))
-            start += first + channel * job.x_channel
-            address = stage + (target + channel * job.stage_channel) * staged_bytes
-            _stage_row(code, job, source, x, start, length, address, fill, values)
+    staged_bytes = 1 if kind == Sums.INT32 else 4
+    for source in code.cases(job.source, _SOURCES[kind]):
+        with code.loop(0, job.group_inputs) as channel:
+            first = (group * job.group_inputs + channel) * job.x_channel
+            plane = scratch.stage + channel * job.stage_channel * staged_bytes
+            for step in code.cases(job.step, (1, 2, 0) if source != Source.CODE else (0,)):
+                with code.loop(0, rows * 24, 24) as row:
+                    start, target, length = (
+                        (scratch.rows + row + 8 * i).load(I64) for i in range(3)
+                    )
+                    address = plane + target * staged_bytes
+                    _stage_row(code, job, tensors, source, step, first + start, length, address)
 
 
 def _stage_row(
     code: Code,
     job: Any,
+    tensors: Tensors,
     source: Source,
-    x: Value,
+    step: int,
     start: Value,
     length: Value,
     target: Value,
-    fill: Value,
-    values: Value,
 ) -> None:
+    """A `step` of 0 stands for any other."""
     stored = _STORED[source]
-    item_bytes = size_bytes(stored)
-    staged = I8 if source == Source.INT8 else F32
-    lanes = STAGE_VECTOR_BYTES // size_bytes(staged)
-    done = Variable(code.constant(0))
-    # A vector may read past its row, but not past x: the last rows go element by element.
-    within = start + (length + lanes) * job.step <= job.x_size
-    for step in () if source == Source.CODE else (1, 2):
-        with code.when(within & job.step.equals(step)):
-            with code.loop(0, length, lanes) as at:
-                read = (x + (start + at * step) * item_bytes).load(vector(stored, lanes * step))
-                row = _decoded(read.shuffle(range(0, lanes * step, step)), source, values)
-                numbers = row.view(I8 if staged == I8 else I32).lane_numbers()
-                row = row.where(numbers >= (length - at).at_most(lanes), fill)
-                (target + at * size_bytes(staged)).store(row)
-            done.set(length)
-    with code.loop(done.get(), length) as at:
-        read = (x + (start + at * job.step) * item_bytes).load(stored)
-        (target + at * size_bytes(staged)).store(_decoded(read, source, values))
+    item_bytes, staged_bytes = size_bytes(stored), 1 if source == Source.INT8 else 4
+    lanes = STAGE_VECTOR_BYTES // staged_bytes
+    within = start + (length + lanes) * step <= job.x_size  # past its row, but never past x
+    for by_vector in code.either(within) if step else (False,):
+        with code.loop(0, length, lanes if by_vector else 1) as at:
+            address = tensors.x + (start + at * (step or job.step)) * item_bytes
+            if by_vector:
+                read = address.load(vector(stored, lanes * step))
+                row = _decoded(read.shuffle(range(0, lanes * step, step)), source, tensors)
+                row = row.where(_lane_numbers(row) >= (length - at).at_most(lanes), tensors.fill)
+            else:
+                row = _decoded(address.load(stored), source, tensors)
+            (target + at * staged_bytes).store(row)
 
 
-def _decoded(stored: Value, source: Source, values: Value) -> Value:
+def _decoded(stored: Value, source: Source, tensors: Tensors) -> Value:
     if source == Source.INT8:
         return stored ^ -128 if HAS_BYTE_DOT else stored  # the instruction takes x + 128
     if source == Source.CODE:
-        return (values + stored.to(I64, signed=False) * 8).load(F64).to(F32)
+        return code_value(stored, tensors).to(F32)
     return stored if source == Source.FLOAT32 else widen(stored, source)
 
 
-@emitted
-def unfold_tile(
+def code_value(byte: Value, tensors: Tensors) -> Value:
+    value: Value = (tensors.values + byte.to(I64, signed=False) * 8).load(F64)
+    return value
+
+
+def _lane_numbers(row: Value) -> Value:
+    return (row.view(I32) if row.is_float else row).lane_numbers()
+
+
+def unfolded_lanes(kind: Sums) -> int:
+    return STAGE_VECTOR_BYTES if kind == Sums.INT32 else STAGE_VECTOR_BYTES // 4
+
+
+def unfold(
     code: Code,
-    job: Any,
-    stage: Value,
-    taps: Value,
-    first_k: Value,
-    depth: Value,
-    pieces: Value,
-    piece_edges: Value,
+    kind: Sums,
+    tensors: Tensors,
+    scratch: Scratch,
     position: Value,
-    count: Value,
-    panel: Value,
-) -> None:
-    """Fill the panel with `depth` rows, from `first_k` on, for `count` positions from `position`.
+    first_step: Value,
+    steps: Value,
+) -> Iterator[tuple[Value, Value]]:
+    """Loop over (step, line): the operands of one vector of positions, for `steps` steps of K.
 
-    `taps[k]` is how far into the stage row k reads. A vector of positions is blended from pieces
-    (source, first lane), one for each output row that it touches.
+    A line is blended from pieces, one for each output row that it touches. Four values of k share
+    the work of that, so up to three lines past the last may come too.
     """
-    for sums in code.cases(job.sums, Sums):
-        staged = I8 if sums == Sums.INT32 else F32
-        lanes = STAGE_VECTOR_BYTES // size_bytes(staged)
-        with code.loop(0, count, lanes) as lane:
-            edges = piece_edges + (position + lane) // lanes * 8
-            first, stop = (edges.load(I64) * 16, (edges + 8).load(I64) * 16)
-            origin = (pieces + first).load(I64)
-            with code.loop(0, depth, 4) as k:
-                starts = [stage + (taps + (first_k + k + i) * 8).load(I64) for i in range(4)]
-                rows = [Variable((at + origin).load(vector(staged, lanes))) for at in starts]
-                numbers = code.constant(0, I8 if staged == I8 else I32, lanes).lane_numbers()
-                with code.loop(first + 16, stop, 16) as piece:
-                    source = (pieces + piece).load(I64)
-                    later = numbers >= (pieces + piece + 8).load(numbers.element)
-                    for row, at in zip(rows, starts, strict=True):
-                        row.set(row.get().where(later, (at + source).load(vector(staged, lanes))))
-                _store_rows([row.get() for row in rows], sums, panel, k, lane)
+    pack = INTEGER_PACK if kind == Sums.INT32 else 1
+    line = vector(I8 if kind == Sums.INT32 else F32, unfolded_lanes(kind))
+    edges = scratch.piece_edges + position // line.count * 8
+    first, stop = edges.load(I64) * 16, (edges + 8).load(I64) * 16
+    origin = (scratch.pieces + first).load(I64)
+    with code.loop(0, steps, 4 // pack) as step:
+        taps = tensors.taps + (first_step + step) * (8 * pack)
+        starts = [scratch.stage + (taps + 8 * i).load(I64) for i in range(4)]
+        rows = [Variable((at + origin).load(line)) for at in starts]
+        numbers = _lane_numbers(rows[0].get())
+        with code.loop(first + 16, stop, 16) as piece:
+            source = (scratch.pieces + piece).load(I64)
+            later = numbers >= (scratch.pieces + piece + 8).load(numbers.element)
+            for row, at in zip(rows, starts, strict=True):
+                row.set(row.get().where(later, (at + source).load(line)))
+        for i, packed in enumerate(_packed([row.get() for row in rows], kind)):
+            yield step + i, packed
 
 
-def _store_rows(rows: list[Value], sums: Sums, panel: Value, k: Value, lane: Value) -> None:
-    if sums != Sums.INT32:
-        element = F32 if sums == Sums.FLOAT32 else F64
-        for i, row in enumerate(rows):
-            (panel + ((k + i) * TILE + lane) * size_bytes(element)).store(row.to(element))
-        return
+def _packed(rows: list[Value], kind: Sums) -> list[Value]:
+    if kind != Sums.INT32:
+        return [row.to(SUM_ELEMENTS[kind]) for row in rows]
     pairs = rows[0].interleave(rows[1]), rows[2].interleave(rows[3])
     if HAS_BYTE_DOT:
-        (panel + k * TILE).store(pairs[0].view(I16).interleave(pairs[1].view(I16)))
-    else:
-        for i, pair in enumerate(pairs):
-            (panel + (k + 2 * i) * (2 * TILE)).store(pair.to(I16))
-
-
-@emitted
-def widen_all(code: Code, source: Value, bits: Value, count: Value, floats: Value) -> None:
-    """Convert `count` 16-bit floats to float32."""
-    whole = count & -16
-    for kind in code.cases(source, (Source.FLOAT16, Source.BFLOAT16)):
-        with code.loop(0, whole, 16) as at:
-            (floats + at * 4).store(widen((bits + at * 2).load(vector(I16, 16)), kind))
-        with code.loop(whole, count) as at:
-            (floats + at * 4).store(widen((bits + at * 2).load(I16), kind))
+        return [pairs[0].view(I16).interleave(pairs[1].view(I16)).view(I32)]
+    return [pair.to(I16).view(I32) for pair in pairs]
