@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from enum import IntEnum
 from typing import Any, NamedTuple, Self
 
@@ -86,7 +86,7 @@ class OpSyncQueue:
                 raise CaseError(f"sync queue {key}: expected an integer")
         if not isinstance(offset, list | tuple) or any(type(item) is not int for item in offset):
             raise CaseError("sync queue offset: expected a list of integers")
-        return cls(*[*numbers, tuple(offset)])
+        return replace(cls(*numbers), offset=tuple(offset))
 
     def dump(self) -> str:
         return f"{_pipe_name(self.pipe)},{_pipe_name(self.trig_pipe)},{self.event_id}"
