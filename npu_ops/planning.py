@@ -21,6 +21,7 @@ REPAIRABLE = (
     "overflow",
     "idle_cores",
     "bad_field",
+    "wrong_shape",
 )
 SEVERITIES = ("error", "warning", "note")
 

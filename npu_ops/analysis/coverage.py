@@ -106,7 +106,7 @@ def _slot_overflows(tiling: Tiling) -> Iterator[Finding]:
         return
     worst: dict[str, tuple[int, int, int]] = {}
     samples = {(working[0], 0), (working[-1], max(tiling.counts[working[-1]] - 2, 0))}
-    for core, first in sorted(samples | {(working[len(working) // 2], 0)}):
+    for core, first in sorted(samples | {(working[len(working) // 2], 0), *tiling.fullest}):
         program = tiling.program(core, first, 2)
         for step in program.steps:
             for access in step.accesses:
@@ -136,4 +136,5 @@ def _idle_cores(tiling: Tiling) -> Iterator[Finding]:
         yield Finding("idle_cores", severity, message, {"cores": idle})
     elif tiling.why_idle and working < BUSY_SHARE * tiling.chip_cores:
         place = {"cores": list(range(working, tiling.chip_cores))}
-        yield Finding("idle_cores", "note", f"{headline}: {tiling.why_idle}.", place)
+        severity = "warning" if tiling.idle_is_fault else "note"
+        yield Finding("idle_cores", severity, f"{headline}: {tiling.why_idle}.", place)

@@ -62,6 +62,10 @@ class Access(NamedTuple):
     tensor: str | None = None  # the input or output that a copy moves
     region: Region = ()
 
+    def read(self, tensor: str | None = None, region: Region = ()) -> "Access":
+        """A read of the bytes that this access wrote; a store names where they go."""
+        return self._replace(mode="read", tensor=tensor, region=region)
+
 
 class Flag(NamedTuple):
     source: Pipe
