@@ -11,7 +11,7 @@ from npu_ops.core.boxes import cdiv, round_up
 from npu_ops.core.chips import BLOCK_BYTES
 from npu_ops.core.dtypes import BITS, element_bytes, is_float
 from npu_ops.core.errors import CaseError
-from npu_ops.core.words import unknown
+from npu_ops.core.words import count, unknown
 from npu_ops.files.printed import as_dtype
 from npu_ops.files.stored import Stored
 
@@ -149,7 +149,8 @@ def _would_fit(size_bytes: int, shape: Shape, dtype: str, any_dtype: bool) -> st
     extra = size_bytes - file_bytes(prod(shape), dtype)
     if not extra or extra % element_bytes(dtype) or BITS[dtype] < 8:
         return ""
-    return f"; elements {'too many' if extra > 0 else 'missing'}: {abs(extra) // element_bytes(dtype):,}"
+    difference = count(abs(extra) // element_bytes(dtype), "element")
+    return f"; that is {difference} too {'many' if extra > 0 else 'few'}"
 
 
 def _other_forms(shape: Shape, dtype: str) -> Iterator[tuple[str, int]]:

@@ -1,4 +1,4 @@
-"""Tensors from the files that users hold. The file's format is found here; `fitting` does the rest."""
+"""Tensors from the files that users hold: find the format, pick a tensor, fit it to the case."""
 
 import os
 import re

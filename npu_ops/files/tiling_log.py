@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from npu_ops.core.errors import MAX_TILING_VALUE, CaseError
+from npu_ops.core.plan import Plan
 from npu_ops.files.typed import naming, parse_ints, plain
 
 MAX_LOG_CHARACTERS = 2**20
@@ -57,6 +58,13 @@ class PastedTiling:
     fields: dict[str, Any]  # by the known names, ready to be a case's `tiling`
     ignored: tuple[str, ...]  # names that had a value but are not known
     key: int | None = None  # the tiling key, which travels outside the tiling data
+
+
+def field_names(found: Plan[Any]) -> list[str]:
+    """The names that this plan's case takes in its `tiling`."""
+    if found.tiling is None:
+        raise CaseError(f"the case has no tiling to fill in. {found.summary}")
+    return list(found.tiling.data)
 
 
 def parse_tiling(text: str, known_names: Iterable[str]) -> PastedTiling:

@@ -1,0 +1,77 @@
+"""The `npu-ops` command. Commands import numpy and Streamlit only when they need them."""
+
+import io
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from npu_ops.cli.common import BAD_INPUT, FAILED
+from npu_ops.cli.plan import plan
+from npu_ops.cli.run import run
+from npu_ops.core.errors import CaseError, Refused
+
+NOTEBOOKS_VARIABLE = "NPU_OPS_NOTEBOOKS"
+
+
+class _Commands(click.Group):
+    """Turns our errors into one message and an exit status. Click itself quiets a broken pipe."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # users' text, on any code page
+        try:
+            return super().invoke(ctx)
+        except Refused as refusal:
+            message, status = f"Refused with {refusal}", FAILED
+        except CaseError as error:
+            message, status = f"Error: {error}", BAD_INPUT
+        except MemoryError:
+            message, status = (
+                "Error: this machine has too little memory for these values",
+                BAD_INPUT,
+            )
+        click.echo(message, err=True)
+        ctx.exit(status)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[plan, run],
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.option("--port", type=click.IntRange(1, 65535), help="Default: the first free from 8501.")
+@click.option("--no-browser", is_flag=True, help="Do not open the app in a browser.")
+@click.option(
+    "--notebooks",
+    type=click.Path(file_okay=False, resolve_path=True),
+    help="The folder in which the app keeps notebooks.",
+)
+@click.version_option(package_name="npu-ops", prog_name="npu-ops")
+@click.pass_context
+def main(ctx: click.Context, port: int | None, no_browser: bool, notebooks: str | None) -> None:
+    """See what the Ascend NPU stack does with an operator, and where a kernel went wrong.
+
+    With no command, this starts the app on this machine's loopback address.
+
+    Exit status: 0 fine; 1 refused, an error finding or a mismatch; 2 bad input or past a limit.
+    """
+    if ctx.invoked_subcommand is not None:
+        return
+    from streamlit.web.cli import main as streamlit
+
+    if notebooks:
+        os.environ[NOTEBOOKS_VARIABLE] = notebooks
+    options = [f"--server.port={port}"] if port else []
+    options += ["--server.headless=true"] if no_browser else []
+    streamlit(["run", str(app_path()), *options], prog_name="streamlit")
+
+
+def app_path() -> Path:
+    """Inside the package in a wheel; beside it in a checkout."""
+    package = Path(__file__).resolve().parents[1]
+    packed = package / "_app" / "app.py"
+    return packed if packed.is_file() else package.parent / "app.py"

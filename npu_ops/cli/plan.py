@@ -1,0 +1,100 @@
+"""`npu-ops plan`: one case explained, or a file of them at one line each."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterable
+from itertools import chain, islice
+from typing import Any
+
+import click
+
+from npu_ops import planning
+from npu_ops.cli import common
+from npu_ops.cli.common import BAD_INPUT, FAILED, FINE
+from npu_ops.core.chips import Chip
+from npu_ops.core.errors import CaseError
+from npu_ops.core.plan import Plan
+from npu_ops.core.words import count
+from npu_ops.files.cases import Row, rows
+from npu_ops.files.typed import naming
+
+
+@click.command()
+@common.case_argument
+@common.json_option
+@common.soc_option
+@common.platform_option
+@click.option("--tiling", metavar="FILE", help="Take tiling fields from a log or from source code.")
+def plan(
+    case_file: str, as_json: bool, soc: str | None, platform: str | None, tiling: str | None
+) -> None:
+    """Explain a case: engine, tiling, findings and each decision.
+
+    A .jsonl file, or any file with several cases, gives one result a line. "-" is standard input.
+    """
+    text, chip = common.read_text(case_file), common.chosen_chip(soc, platform)
+    found = rows(text)
+    first = list(islice(found, 2))
+    if len(first) > 1 or case_file.lower().endswith((".jsonl", ".ndjson")):
+        if tiling:
+            raise CaseError("--tiling is for a file with one case")
+        sys.exit(_plan_rows(chain(first, found), text.count("\n") + 1, chip, as_json))
+    with naming(case_file):
+        result = planning.plan(common.on_chip(first[0].case(), chip))
+    if tiling:
+        result = _with_tiling(result, tiling)
+    click.echo(common.json_text(result.to_dict()) if as_json else repr(result))
+    sys.exit(FINE if result.ok else FAILED)
+
+
+def _with_tiling(result: Plan[Any], path: str) -> Plan[Any]:
+    from npu_ops.files.tiling_log import field_names, parse_tiling
+
+    text = common.read_text(path)
+    with naming(path):
+        pasted = parse_tiling(text, field_names(result))
+    if pasted.ignored:
+        click.echo(f"Not fields of this tiling: {', '.join(pasted.ignored)}", err=True)
+    return planning.plan(result.case.replace(tiling=(result.case.tiling or {}) | pasted.fields))
+
+
+def _plan_rows(found: Iterable[Row], lines: int, chip: Chip | None, as_json: bool) -> int:
+    tally: Counter[int] = Counter()
+    on_terminal = sys.stderr.isatty()
+    # Where results share the bar's terminal, each one wipes the bar, which is then drawn again.
+    wipe = "\r\x1b[K" if on_terminal and sys.stdout.isatty() else ""
+    bar: Any = click.progressbar(
+        length=lines, label="Planning", file=sys.stderr, hidden=not on_terminal, show_eta=not wipe
+    )
+    with bar:
+        for row in found:
+            status, line = _plan_row(row, chip, as_json)
+            tally[status] += 1
+            click.echo(wipe + line)
+            if on_terminal:
+                bar.update(row.line - bar.pos)
+        bar.update(lines - bar.pos)
+    if on_terminal or tally[BAD_INPUT]:
+        click.echo(
+            f"{count(tally.total(), 'case')}: {tally[FINE]:,} fine, "
+            f"{tally[FAILED]:,} refused or faulted, {tally[BAD_INPUT]:,} malformed",
+            err=True,
+        )
+    return max(tally)
+
+
+def _plan_row(row: Row, chip: Chip | None, as_json: bool) -> tuple[int, str]:
+    place = {"line": row.line} | ({} if row.id is None else {"id": row.id})
+    label = row.where if row.id is None else " ".join(str(row.id).split())
+    try:
+        case = row.case()
+        with naming(row.where):
+            result = planning.plan(common.on_chip(case, chip))
+    except CaseError as error:
+        failure = place | {"error": "CaseError", "message": str(error)}
+        return BAD_INPUT, common.json_text(failure, None) if as_json else f"Error: {error}"
+    status = FINE if result.ok else FAILED
+    if as_json:
+        return status, common.json_text(place | result.to_dict(), None)
+    findings = "".join(f" [{each.severity} {each.id}]" for each in result.findings)
+    return status, f"{label}: {result.summary}{findings}"
