@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from npu_ops.planning import plan as plan
     from npu_ops.running import replay as replay
     from npu_ops.running import run as run
+    from npu_ops.sweeping import sweep as sweep
+    from npu_ops.verification import verify as verify
 
 _HOMES = {
     "Case": "core.case",
@@ -25,6 +27,7 @@ _HOMES = {
     "plan": "planning",
     "replay": "running",
     "run": "running",
+    "sweep": "sweeping",
     "verify": "verification",
     "pad": "ops.pad.functions",
     "adaptive_max_pool3d": "ops.pool.functions",
@@ -37,6 +40,8 @@ __all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "figures":
+        return import_module(f"{__name__}.figures")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

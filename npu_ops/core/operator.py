@@ -55,5 +55,7 @@ class Operator:
     sample: Callable[[Any, str, Generator], Array | None] = lambda case, name, rng: None
     # Changes to the case that might clear a finding, nearest first. Planning tries them.
     remedies: Callable[[Any, Finding], Iterable[Mapping[str, Any]]] = lambda case, finding: ()
+    # The tiling fields that users mostly set. The editor offers these first, used or not.
+    tiling_fields: Callable[[Any], tuple[str, ...]] = lambda case: ()
     # Keys of the case that change the steps but not the result, with their values and labels.
     switches: Mapping[str, Mapping[Any, str]] = field(default_factory=dict)

@@ -1,0 +1,45 @@
+"""The app's navigation. `streamlit run app.py` starts it, as does `npu-ops`."""
+
+import streamlit as st
+
+from npu_ops.ui.text import STYLE
+
+SECTIONS = {
+    "": [("start", "Start", "home")],
+    "Operators": [
+        ("pad", "Pad", "padding"),
+        ("pooling", "Pooling", "filter_center_focus"),
+        ("convolution", "Convolution", "deployed_code"),
+        ("tile_ops", "Tile ops", "view_module"),
+    ],
+    "Inside the chip": [
+        ("cores", "Cores", "grid_view"),
+        ("buffers", "Buffers", "memory"),
+        ("pipeline", "Pipeline", "view_timeline"),
+    ],
+    "Your work": [
+        ("verify", "Verify", "fact_check"),
+        ("notebook", "Notebook", "book_2"),
+        ("lessons", "Lessons", "school"),
+    ],
+}
+
+
+def main() -> None:
+    st.set_page_config(layout="wide", initial_sidebar_state=200)
+    st.html(STYLE)
+    pages = {
+        section: [
+            st.Page(f"pages/{name}.py", title=title, icon=f":material/{icon}:")
+            for name, title, icon in entries
+        ]
+        for section, entries in SECTIONS.items()
+    }
+    st.navigation(pages, expanded=True).run()
+
+
+# Without an App, a deep link to a cold server would skip this file for the bare pages/ folder.
+app = st.App(main)
+
+if __name__ == "__main__":
+    main()

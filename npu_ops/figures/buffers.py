@@ -1,0 +1,278 @@
+"""What a core's memories hold: at one step, over iterations, and across all cores."""
+
+from collections.abc import Mapping, Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+import plotly.graph_objects as go
+
+from npu_ops.analysis.load import neighbours
+from npu_ops.core import occupancy
+from npu_ops.core.boxes import Region, size
+from npu_ops.core.dtypes import element_bytes
+from npu_ops.core.occupancy import Usage
+from npu_ops.core.plan import Plan
+from npu_ops.core.steps import reserved_bytes
+from npu_ops.core.tiles import Tile
+from npu_ops.core.words import byte_size, percent
+from npu_ops.figures import cells, theme
+from npu_ops.figures.cores import tiling_of
+from npu_ops.figures.theme import Trace
+from npu_ops.figures.window import Window, axis_names, window
+
+ITERATIONS = 24  # drawn at once
+HEATMAP_CELLS = 768
+TILE_CELLS = 400
+
+
+def memories(plan: Plan[Any]) -> dict[str, int]:
+    """The capacity of each on-chip memory that the kernel uses."""
+    used = reserved_bytes(tiling_of(plan).allocations)
+    return {m: capacity for m in used if used[m] and (capacity := plan.case.soc.capacity(m))}
+
+
+def memory_map(plan: Plan[Any], core: int = 0, iteration: int = 0, step: int = 0) -> go.Figure:
+    """A row for each buffer at its address: every slot's outline, and the data live in it.
+
+    `step` counts within the iteration.
+    """
+    tiling, capacities = tiling_of(plan), memories(plan)
+    program = tiling.program(core, iteration, 2)
+    alive = [life for life in occupancy.lives(program) if life.first <= step <= life.last]
+    colours = theme.buffer_colours(tiling)
+    buffers = [a for a in program.allocations if a.memory in capacities and a.size]
+    rows = {buffer.name: row for row, buffer in enumerate(buffers)}
+    slots, useful, junk = [], [], []
+    for buffer in buffers:
+        for slot in range(buffer.slots):
+            start = buffer.offset + slot * buffer.size
+            which = f"{buffer.name}, slot {slot}" if buffer.slots > 1 else buffer.name
+            words = f"{which}<br>reserves {buffer.size:,} bytes of {buffer.memory} from {start:,}"
+            slots.append((buffer.name, start, buffer.size, words))
+    for life in (life for life in alive if life.access.buffer in rows):
+        name, (_, start, _) = life.access.buffer, program.address(life.access)
+        source = program.steps[life.first].label if life.first >= 0 else "an earlier iteration"
+        words = (
+            f"{name}<br>{life.access.size:,} bytes live, {life.useful:,} useful<br>from {source}"
+        )
+        useful.append((name, start, life.useful, words))
+        junk.append((name, start + life.useful, life.access.size - life.useful, words))
+
+    def bars(name: str, pieces: list[tuple[str, int, int, str]], **marker: Any) -> Trace:
+        scales = [100 / capacities[program.buffers[piece[0]].memory] for piece in pieces]
+        return dict(
+            type="bar",
+            orientation="h",
+            name=name,
+            y=[rows[piece[0]] for piece in pieces],
+            base=[piece[1] * scale for piece, scale in zip(pieces, scales, strict=True)],
+            x=[piece[2] * scale for piece, scale in zip(pieces, scales, strict=True)],
+            hovertext=[piece[3] for piece in pieces],
+            hoverinfo="text",
+            marker=marker,
+        )
+
+    outline = dict(color=[colours[piece[0]] for piece in slots], width=1.5)
+    tints = [theme.faded(colours[piece[0]], 0.4) for piece in junk]
+    traces = [
+        bars("reserved", slots, color="rgba(0,0,0,0)", line=outline),
+        bars(
+            "live: padding or scratch",
+            junk,
+            color=tints,
+            pattern=theme.pattern("padding") | dict(bgcolor=tints),
+        ),
+        bars("live: useful", useful, color=[colours[piece[0]] for piece in useful]),
+    ]
+    reach = max([100, *(100 * (b.offset + b.reserved) / capacities[b.memory] for b in buffers)])
+    labels = [f"{b.name} ({b.memory})" if len(capacities) > 1 else b.name for b in buffers]
+    only = next(iter(capacities)) if len(capacities) == 1 else ""
+    across = (
+        f"address in {only}, of {byte_size(capacities[only])}"
+        if only
+        else "address, as a share of its memory"
+    )
+    limit = dict(color=theme.FAULT, dash="dash", width=2)
+    return theme.figure(
+        traces,
+        130 + 26 * len(buffers),
+        "Memory map",
+        tiling,
+        barmode="overlay",
+        bargap=0.25,
+        xaxis=theme.axis(across, range=[0, reach * 1.02], ticksuffix="%", showgrid=True),
+        yaxis=theme.axis(
+            "",
+            tickvals=list(rows.values()),
+            ticktext=labels,
+            range=[len(rows) - 0.5, -0.5],
+            showgrid=False,
+        ),
+        shapes=[dict(type="line", x0=100, x1=100, y0=0, y1=1, yref="paper", line=limit)],
+    )
+
+
+def iteration_peaks(plan: Plan[Any], core: int, around: int) -> dict[int, dict[str, Usage]]:
+    """Each memory's peak in the block of up to ITERATIONS iterations that holds `around`."""
+    first = around // ITERATIONS * ITERATIONS
+    groups = occupancy.by_iteration(tiling_of(plan).program(core, first, ITERATIONS + 1))
+    return {i: occupancy.memory_peaks(rows) for i, rows in groups.items() if i < first + ITERATIONS}
+
+
+def occupancy_figure(
+    plan: Plan[Any],
+    core: int = 0,
+    iteration: int = 0,
+    memory: str | None = None,
+    peaks: Mapping[int, Mapping[str, Usage]] | None = None,
+) -> go.Figure:
+    """Reserved, live and useful bytes of one memory at each iteration's peak."""
+    tiling, capacities = tiling_of(plan), memories(plan)
+    memory = memory or next(iter(capacities))
+    usages = {
+        i: row[memory] for i, row in (peaks or iteration_peaks(plan, core, iteration)).items()
+    }
+    hovers = [
+        f"iteration {i}<br>{u['reserved']:,} bytes reserved<br>"
+        f"{u['live']:,} live<br>{u['useful']:,} useful"
+        for i, u in usages.items()
+    ]
+    tint = theme.faded(theme.ACCENT, 0.4)
+    outline = dict(color=[theme.SELECTED if i == iteration else theme.MUTED for i in usages])
+    outline["width"] = [3 if i == iteration else 1 for i in usages]  # type: ignore[misc]
+    markers = {
+        "reserved": dict(color="rgba(0,0,0,0)", line=outline),
+        "live": dict(color=tint, pattern=theme.pattern("padding", tint)),
+        "useful": dict(color=theme.ACCENT),
+    }
+    common = dict(type="bar", x=list(usages), hovertext=hovers, hoverinfo="text")
+    traces: list[Trace] = [
+        common | dict(name=kind, y=[u[kind] / 1024 for u in usages.values()], marker=marker)  # type: ignore[literal-required]
+        for kind, marker in markers.items()
+    ]
+    ends, top = [min(usages) - 0.5, max(usages) + 0.5], [capacities[memory] / 1024] * 2
+    line = dict(color=theme.FAULT, dash="dash", width=2)
+    traces.append(
+        dict(
+            type="scatter",
+            x=ends,
+            y=top,
+            mode="lines",
+            line=line,
+            name="capacity",
+            hoverinfo="skip",
+        )
+    )
+    xaxis = theme.axis(
+        f"iteration (of {tiling.counts[core]:,})", tickformat="d", dtick=1 + len(usages) // 13
+    )
+    title = f"{memory} of core {core}"
+    return theme.figure(
+        traces, 300, title, tiling, barmode="overlay", xaxis=xaxis, yaxis=theme.axis("KiB")
+    )
+
+
+def tile_bytes(plan: Plan[Any], tile: Tile) -> int:
+    """Bytes of tensor data that a tile stages and stores."""
+    inputs = plan.case.inputs
+    staged = sum(
+        size(part) * element_bytes(inputs[name].dtype) for name, part in tile.inputs.items()
+    )
+    return staged + size(tile.output) * sum(element_bytes(o.dtype) for o in plan.outputs)
+
+
+def all_cores_figure(plan: Plan[Any], place: tuple[int, int] | None = None) -> go.Figure:
+    """Cores by iterations, shaded by each tile's bytes; many are sampled, ends included."""
+    tiling = tiling_of(plan)
+    counts = tiling.counts
+    cores = _spread(len(counts), 72)
+    iterations = _spread(max(counts), HEATMAP_CELLS // len(cores))
+    spots = [
+        (x, y, core, i, tile_bytes(plan, tiling.tiles.tile(core, i)))
+        for x, core in enumerate(cores)
+        for y, i in enumerate(iterations)
+        if i < counts[core]
+    ]
+    z = np.full((len(iterations), len(cores)), np.nan, np.float32)
+    for x, y, _, _, tile_size in spots:
+        z[y, x] = tile_size / 1024
+    bar = dict(title=dict(text="KiB"), thickness=12)
+    scale = [[0, "#dbe8f8"], [1, "#1f5fb4"]]
+    heat = dict(
+        type="heatmap",
+        z=z,
+        zmin=0,
+        colorscale=scale,
+        colorbar=bar,
+        xgap=1,
+        ygap=1,
+        hoverinfo="skip",
+    )
+    hovers = [
+        f"core {core}, iteration {i}<br>{size:,} bytes in and out" for _, _, core, i, size in spots
+    ]
+    pointer = cells.markers([s[0] for s in spots], [s[1] for s in spots], hovers)
+    pointer["customdata"] = [list(spot[2:4]) for spot in spots]
+    here = (
+        np.outer([i == place[1] for i in iterations], [c == place[0] for c in cores])
+        if place
+        else z < 0
+    )
+    sampled = len(cores) < len(counts) or len(iterations) < max(counts)
+    return theme.figure(
+        [heat, cells.edges(here, theme.SELECTED, 3), pointer],
+        110 + min(26 * len(iterations), 300),
+        "Tensor bytes in each tile" + ", sampled" * sampled,
+        tiling,
+        xaxis=cells.ticks("core", cores),
+        yaxis=cells.ticks("iteration", iterations) | dict(autorange="reversed"),
+        hoverdistance=-1,
+    )
+
+
+def _spread(count: int, most: int) -> list[int]:
+    shown = min(count, most)
+    return [(count - 1) * i // max(shown - 1, 1) for i in range(shown)]
+
+
+def tile_window(plan: Plan[Any], name: str, region: Region) -> Window:
+    """Cells around a tile, over two axes that it cuts if there are any, inner ones first."""
+    tensors = plan.case.inputs | {output.name: output for output in plan.outputs}
+    shape = tensors[name].shape
+    box = max(region, key=lambda box: size([box])) if region else tuple((0, 1) for _ in shape)
+
+    def interest(axis: int) -> tuple[bool, ...]:
+        part = box[axis][1] - box[axis][0]
+        return part < shape[axis] and (part < 20 or part > 200), part > 1, shape[axis] > 1
+
+    axes = sorted(sorted(range(len(shape)), key=interest)[-2:])
+    names = axis_names(plan, name, len(shape))
+    focus = [start for start, _ in box]
+    pair = (axes[0], axes[1]) if len(shape) > 1 else None
+    whole = window(shape, names, focus, pair, TILE_CELLS, overview=True)
+    seen = whole.mask((box,)).sum() >= min(4, prod(b - a for a, b in box))
+    return whole if seen else window(shape, names, focus, pair, TILE_CELLS)
+
+
+def tile_figure(plan: Plan[Any], tile: Tile, name: str, moving: Sequence[Region] = ()) -> go.Figure:
+    """One tensor with a tile lit, its halo dotted, and the part that a step is copying outlined."""
+    tiling, is_input = tiling_of(plan), name in tile.inputs
+    region = tile.inputs[name] if is_input else tile.output
+    shown = tile_window(plan, name, region)
+    lit = shown.mask(region)
+    others = neighbours(tiling, tile, plan.outputs[0].shape) if is_input else []
+    shared = lit & shown.mask(tuple(box for other in others for box in other.inputs.get(name, ())))
+    words = np.array(["", "<br>in this tile", "<br>in this tile and a neighbour"])[lit * 1 + shared]
+    layers = [
+        cells.fill(shown, lit, [theme.BLANK, theme.LIT]),
+        cells.hatch(shared, "halo", "a neighbour loads it too"),
+        cells.hatch(lit & (tile.tail and not is_input), "tail", "tail tile"),
+        cells.edges(shown.mask(sum(moving, ())), theme.ACCENT, 3, "being copied"),
+        cells.pointer(
+            shown, [f"{name}{i}{w}" for i, w in zip(shown.labels(), words.flat, strict=True)]
+        ),
+    ]
+    share = percent(size(region), prod(shown.shape))
+    title = f"{name}{shown.describe()}: the tile is {share} of it"
+    return cells.cell_figure(shown, layers, title, room=200, aspect=1)

@@ -1,0 +1,187 @@
+"""How an output is shared out: the map of cores, their loads, and sweeps."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import plotly.graph_objects as go
+
+from npu_ops.core.arrays import Array
+from npu_ops.core.errors import CaseError
+from npu_ops.core.plan import Plan
+from npu_ops.core.tiling import Tiling
+from npu_ops.figures import cells, theme
+from npu_ops.figures.window import Window, axis_names, window
+from npu_ops.sweeping import Point
+
+PROBES = 64
+
+
+def tiling_of(plan: Plan[Any]) -> Tiling:
+    if plan.tiling is None or min(plan.outputs[0].shape, default=1) <= 0:
+        raise CaseError(f"this plan has no tiles to draw: {plan.summary}")
+    return plan.tiling
+
+
+def owners(tiling: Tiling, shown: Window) -> tuple[Array, Array]:
+    """The core (-1 for none) and the iteration of each cell."""
+    core, iteration = (np.broadcast_to(a, shown.counts) for a in tiling.tiles.owner(shown.indices))
+    owned = (core >= 0) & shown.inside
+    return np.where(owned, core, -1), np.where(owned, iteration, -1)
+
+
+def telling_axes(plan: Plan[Any]) -> tuple[int, int] | None:
+    """The two axes along which the core, and then the tile, changes most."""
+    tiling, shape = tiling_of(plan), plan.outputs[0].shape
+    if len(shape) < 3:
+        return None
+
+    def variety(axis: int) -> tuple[int, ...]:
+        line = np.arange(min(shape[axis], PROBES)) * max(shape[axis] // PROBES, 1)
+        core, iteration = tiling.tiles.owner([line * (a == axis) for a in range(len(shape))])
+        tiles = set(zip(core.tolist(), iteration.tolist(), strict=True))
+        return len(set(core.tolist())), len(tiles), min(shape[axis], 8), axis
+
+    down, across = sorted(sorted(range(len(shape)), key=variety)[-2:])
+    return down, across
+
+
+def overview(plan: Plan[Any], focus: Sequence[int] | None = None) -> Window:
+    name, shape, _ = plan.outputs[0]
+    return window(
+        shape, axis_names(plan, name, len(shape)), focus, telling_axes(plan), overview=True
+    )
+
+
+def core_map(
+    plan: Plan[Any],
+    shown: Window | None = None,
+    selected: Sequence[int] | None = None,
+    room: int = cells.ROOM,
+) -> go.Figure:
+    """The output coloured and numbered by core, with tile edges, tails and a tiling's faults."""
+    tiling, shown = tiling_of(plan), shown or overview(plan)
+    core, iteration = owners(tiling, shown)
+    places = list(zip(core.ravel().tolist(), iteration.ravel().tolist(), strict=True))
+    numbers = {place: number for number, place in enumerate(dict.fromkeys(places))}
+    tails = {place for place in numbers if place[0] >= 0 and tiling.tiles.tile(*place).tail}
+    name = plan.outputs[0].name
+    hovers = [
+        f"{name}{index}<br>core {c}, iteration {i}{', a tail' * ((c, i) in tails)}"
+        if c >= 0
+        else f"{name}{index}<br>never written"
+        for index, (c, i) in zip(shown.labels(), places, strict=True)
+    ]
+    in_tail = np.reshape([place in tails for place in places], shown.counts)
+    kinds = np.where(core < 0, len(theme.CORES), core % len(theme.CORES))
+    layers = [
+        cells.fill(shown, kinds, [*theme.CORES, theme.BLANK]),
+        cells.hatch(in_tail, "tail", "tail tile"),
+        cells.hatch((core < 0) & shown.inside, "fault", "never written"),
+        cells.edges(_overlaps(plan, shown), theme.FAULT, 4, "written twice"),
+        cells.edges(
+            np.reshape([numbers[p] for p in places], shown.counts), "#5b6472", 1, "tile edge"
+        ),
+        cells.edges(core, "#5b6472", 3, "core edge"),
+        cells.labels(shown, _core_numbers(core)),
+        cells.selection(shown, selected),
+        cells.pointer(shown, hovers),
+    ]
+    return cells.cell_figure(shown, layers, f"Core of each {name}{shown.describe()}", tiling, room)
+
+
+def _overlaps(plan: Plan[Any], shown: Window) -> Array:
+    found = [finding.place["region"] for finding in plan.findings if finding.id == "overlap"]
+    return shown.mask(tuple(box for region in found for box in region))
+
+
+def _core_numbers(core: Array) -> list[str]:
+    """Every cell's core or, where that would crowd, only the corner of each patch."""
+    corner = (np.diff(core, axis=0, prepend=-1) != 0) & (np.diff(core, axis=1, prepend=-1) != 0)
+    shown = (core >= 0) & (corner | (core.size <= 128))
+    return [str(c) if show else "" for c, show in zip(core.flat, shown.flat, strict=True)]
+
+
+def core_loads(plan: Plan[Any], selected: int | None = None) -> go.Figure:
+    """Output elements that each core stores; a cross marks an idle core."""
+    tiling = tiling_of(plan)
+    cores = range(len(tiling.counts))
+    stored = [tiling.tiles.stored(core) for core in cores]
+    bars = dict(
+        type="bar",
+        x=list(cores),
+        y=stored,
+        marker=dict(
+            color=[theme.core_colour(core) for core in cores],
+            line=dict(color=theme.SELECTED, width=[3 * (core == selected) for core in cores]),
+        ),
+        hovertext=[f"core {c}: {tiling.counts[c]:,} tiles, {stored[c]:,} elements" for c in cores],
+        hoverinfo="text",
+        showlegend=False,
+    )
+    every = range(max(tiling.chip_cores, len(cores)))
+    idle = [core for core in every if core not in cores or not tiling.counts[core]]
+    crosses = dict(
+        type="scatter",
+        x=idle,
+        y=[0] * len(idle),
+        mode="markers",
+        marker=dict(symbol="x", color=theme.MUTED, size=8),
+        cliponaxis=False,
+        name="idle core",
+        showlegend=True,
+        hovertemplate="core %{x} is idle<extra></extra>",
+    )
+    xaxis = theme.axis("core", range=[-0.6, len(every) - 0.4], tickformat="d")
+    yaxis = theme.axis("output elements", rangemode="tozero")
+    traces = [bars, crosses] if idle else [bars]
+    return theme.figure(traces, 230, "Load of each core", tiling, xaxis=xaxis, yaxis=yaxis)
+
+
+def sweep_figure(points: Sequence[Point], label: str, now: int, tiling: Tiling | None) -> go.Figure:
+    """Working cores and the busiest core's load, over bands that name the template."""
+    xs = [point.value for point in points]
+    hovers = [
+        f"{label} = {p.value}: {p.route}"
+        + (
+            f"<br>{p.cores} cores; busiest: {p.tiles:,} tiles, {p.elements:,} elements"
+            if p.cores
+            else ""
+        )
+        for p in points
+    ]
+    common = dict(type="scatter", x=xs, mode="lines+markers", hovertext=hovers, hoverinfo="text")
+    common |= dict(showlegend=False, marker=dict(size=7))
+    traces = [
+        common | dict(y=[p.cores or 0 for p in points], line=dict(shape="hvh", color=theme.ACCENT)),
+        common
+        | dict(y=[p.elements for p in points], yaxis="y2", line=dict(shape="hvh", color="#e8893a")),
+    ]
+    half = (xs[-1] - xs[0]) / max(len(xs) - 1, 1) / 2 or 0.5
+    routes = list(dict.fromkeys(point.route for point in points))
+    shapes = [_upright(now, now, line=dict(color=theme.SELECTED, dash="dot", width=2))]
+    for route, group in groupby(points, lambda point: point.route):
+        values = [point.value for point in group]
+        colour = theme.faded(theme.core_colour(routes.index(route)), 0.22)
+        shapes.append(
+            _upright(values[0] - half, values[-1] + half, fillcolor=colour, line=dict(width=0))
+        )
+    traces += [
+        theme.swatch(route, theme.faded(theme.core_colour(i), 0.6))
+        for i, route in enumerate(routes)
+    ]
+    return theme.figure(
+        traces,
+        440,
+        "The dotted line is this case",
+        tiling,
+        shapes=shapes,
+        xaxis=theme.axis(label, anchor="y2", range=[xs[0] - half, xs[-1] + half]),
+        yaxis=theme.axis("working cores", domain=[0.54, 1], rangemode="tozero"),
+        yaxis2=theme.axis("busiest core's elements", domain=[0, 0.46], rangemode="tozero"),
+    )
+
+
+def _upright(x0: float, x1: float, **style: Any) -> dict[str, Any]:
+    return dict(type="rect", x0=x0, x1=x1, y0=0, y1=1, yref="paper", layer="below", **style)

@@ -1,0 +1,110 @@
+"""One visual language. The colours are mid-tones, so a figure serves light and dark themes."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal
+
+import plotly.graph_objects as go
+
+from npu_ops.core.tiling import FIDELITY_WORDS, Tiling
+
+Trace = dict[str, Any]
+Look = Literal["tail", "halo", "padding", "fault"]
+
+INK = "#1b2430"  # text on a coloured cell
+MUTED = "#8a93a1"
+BLANK = "rgba(138,147,161,0.18)"  # a cell or a buffer with nothing in it
+PLAIN = "#cfdcec"  # an ordinary element
+ACCENT = "#2f7de1"
+LIT = "#ffd257"  # the tile or window being looked at
+SELECTED = "#d6249f"
+FAULT = "#e5484d"
+GOOD = "#30a46c"
+
+# Eleven, so that cores a power of two apart differ.
+CORES = (
+    "#8ec1f2", "#f9b572", "#8fd6a4", "#e9a3c9", "#b9a9ee", "#e8dc7a", "#7fd6d6",
+    "#d9b194", "#b5cf7c", "#f2a39b", "#a9b8cc",
+)  # fmt: skip
+BUFFERS = (
+    "#4c8fdb", "#e8893a", "#45a96b", "#cf6ba9", "#8b77dd", "#b8a52e", "#2fabab", "#b07d5b",
+    "#7fa339", "#7c8ca3",
+)  # fmt: skip
+PIPE_COLOURS = {
+    "MTE2": "#4c8fdb",
+    "MTE1": "#2fabab",
+    "M": "#8b77dd",
+    "FIX": "#cf6ba9",
+    "V": "#45a96b",
+    "S": "#7c8ca3",
+    "MTE3": "#e8893a",
+}
+PATTERNS: dict[Look, dict[str, Any]] = {
+    "tail": dict(shape="/", fgcolor="#5b6472", size=7, solidity=0.16),
+    "halo": dict(shape=".", fgcolor="#5b6472", size=5, solidity=0.2),
+    "padding": dict(shape="-", fgcolor=MUTED, size=5, solidity=0.25),
+    "fault": dict(shape="x", fgcolor=FAULT, size=8, solidity=0.35),
+}
+
+
+def core_colour(core: int) -> str:
+    return CORES[core % len(CORES)]
+
+
+def buffer_colours(tiling: Tiling) -> dict[str, str]:
+    return {a.name: BUFFERS[i % len(BUFFERS)] for i, a in enumerate(tiling.allocations)}
+
+
+def faded(colour: str, opacity: float = 0.35) -> str:
+    red, green, blue = bytes.fromhex(colour[1:])
+    return f"rgba({red},{green},{blue},{opacity})"
+
+
+def pattern(look: Look, background: str = "rgba(0,0,0,0)") -> dict[str, Any]:
+    """For a bar's `marker.pattern` or a scatter's `fillpattern`."""
+    return PATTERNS[look] | dict(bgcolor=background, fillmode="replace")
+
+
+def palette(colours: Sequence[str]) -> dict[str, Any]:
+    """Heatmap settings under which the value i has colours[i]."""
+    count = len(colours)
+    scale = [[(i + edge) / count, colour] for i, colour in enumerate(colours) for edge in (0, 1)]
+    return dict(colorscale=scale, zmin=-0.5, zmax=count - 0.5, showscale=False)
+
+
+def swatch(name: str, colour: str) -> Trace:
+    """A legend entry for a colour that a heatmap or a bar uses."""
+    marker = dict(symbol="square", size=13, color=colour)
+    return dict(type="scatter", x=[None], y=[None], mode="markers", marker=marker, name=name)
+
+
+def axis(title: str, **settings: Any) -> dict[str, Any]:
+    title_settings = dict(text=title, standoff=6)
+    return dict(title=title_settings, fixedrange=True, zeroline=False, automargin=True) | settings
+
+
+def figure(
+    traces: Iterable[Trace],
+    height: int,
+    title: str = "",
+    tiling: Tiling | None = None,
+    **layout: Any,
+) -> go.Figure:
+    """A figure from plain dictionaries; with a tiling, its title says whose tiling it draws.
+
+    Plotly's validation costs more than the drawing, so it is off: write nested dictionaries in
+    full (`marker=dict(color=...)`, `title=dict(text=...)`), without its underscore shorthand.
+    """
+    whose = f"<i>{FIDELITY_WORDS[tiling.fidelity]}</i>" if tiling else ""
+    heading = " · ".join(filter(None, [f"<b>{title}</b>" if title else "", whose]))
+    font = dict(size=14, weight="normal")
+    defaults: dict[str, Any] = dict(
+        height=height,
+        margin=dict(l=8, r=8, t=34 if heading else 8, b=8),
+        title=dict(text=heading, x=0, y=1, pad=dict(t=10), yanchor="top", font=font),
+        legend=dict(orientation="h", x=0, y=0, yref="container", yanchor="bottom"),
+        font=dict(size=13),
+        hovermode="closest",
+        hoverlabel=dict(align="left"),
+        dragmode=False,
+    )
+    return go.Figure(data=list(traces), layout=defaults | layout, _validate=False)

@@ -1,0 +1,60 @@
+"""One case planned again and again while an extent or the core count moves."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from npu_ops.analysis.load import busiest_core
+from npu_ops.core.case import Case
+from npu_ops.core.errors import CaseError
+from npu_ops.ops import operator
+from npu_ops.planning import CaseLike, parse_case, plan
+
+
+class Point(NamedTuple):
+    value: int
+    route: str  # the template, else the engine or the refusal
+    cores: int | None = None  # that work
+    tiles: int | None = None  # on the busiest core
+    elements: int | None = None  # that the busiest core stores
+
+
+def with_value(case: Case, what: tuple[str, int] | None, value: int) -> Case:
+    """The case with one (tensor, axis) at another extent or, for None, on that many cores.
+
+    Other tensors follow where they have an axis of the same name and extent.
+    """
+    if what is None:
+        cores = {"vector_cores": value, "cube_cores": value}
+        return case.replace(soc={"base": case.soc.base, **case.soc.overrides, **cores})
+
+    def axes(name: str) -> list[tuple[Any, int]]:
+        shape = getattr(case, name).shape
+        names = operator(case.op).axes(case, name) or range(-len(shape), 0)
+        return list(zip(names, shape, strict=False))
+
+    moved = axes(what[0])[what[1]]
+    return case.replace(
+        **{
+            name: {"shape": [value if a == moved else a[1] for a in axes(name)], "dtype": t.dtype}
+            for name, t in case.inputs.items()
+            if moved in axes(name)
+        }
+    )
+
+
+def sweep(case: CaseLike, what: tuple[str, int] | None, values: Iterable[int]) -> list[Point]:
+    case = parse_case(case)
+    return [_point(case, what, value) for value in values]
+
+
+def _point(case: Case, what: tuple[str, int] | None, value: int) -> Point:
+    try:
+        found = plan(with_value(case, what, value))
+    except CaseError:
+        return Point(value, "past our limits")
+    if not (tiling := found.tiling) or not tiling.working_cores:
+        engine = found.launches[0].engine if found.launches else "no launch"
+        return Point(value, "refused" if found.error else f"{engine}, no tiles")
+    core = busiest_core(tiling)
+    elements = tiling.tiles.stored(core)
+    return Point(value, tiling.template, tiling.working_cores, tiling.counts[core], elements)

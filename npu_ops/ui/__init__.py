@@ -1,0 +1,1 @@
+"""Streamlit forms and views over a case."""

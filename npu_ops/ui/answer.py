@@ -1,0 +1,146 @@
+"""A plan in words: its summary and findings, its rules, its values, and one element."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import streamlit as st
+
+from npu_ops.core.arrays import numbers
+from npu_ops.core.boxes import box_text
+from npu_ops.core.case import Case
+from npu_ops.core.decisions import Decision, figures_text
+from npu_ops.figures.cells import MAX_LABELS
+from npu_ops.figures.tensors import value_map
+from npu_ops.ops import operator
+from npu_ops.planning import nearest_with_buffers
+from npu_ops.ui import charts, fields, text
+from npu_ops.ui.catalogue import View, family_of
+from npu_ops.ui.scene import Scene
+
+
+def describe(case: Case) -> str:
+    """One line, such as "pad of float16 [2, 3] on Ascend910B1"."""
+    tensor = next(iter(case.inputs.values()), None)
+    what = f" of {tensor.dtype} {list(tensor.shape)}" if tensor else ""
+    return f"{case.op}{what} on {case.soc.name}"
+
+
+def summary(scene: Scene[Any]) -> None:
+    """The answer, then errors and warnings with their fixes; notes stay folded."""
+    plan = scene.plan
+    text.callout("error" if plan.error else "answer", plan.summary)
+    notes = [finding for finding in plan.findings if finding.severity == "note"]
+    for number, finding in enumerate(plan.findings):
+        if finding.severity != "note":
+            with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+                lead = f"{finding.severity.title()}, {finding.id}:"
+                text.callout(finding.severity, finding.message, lead)
+                if finding.fix:
+                    key = scene.name(f"fix.{number}")
+                    st.button("Apply fix", key, on_click=scene.change, args=(finding.fix,))
+    if notes:
+        names = ", ".join(f"`{finding.id}`" for finding in notes)
+        with st.expander(f"Note{'s' * (len(notes) > 1)}: {names}", type="compact"):
+            for finding in notes:
+                text.callout("note", finding.message, f"{finding.id}:")
+
+
+def show(scene: Scene[Any], view: View) -> None:
+    """Draw a view or, where the plan lacks what it needs, say why and offer a way on."""
+    plan = scene.plan
+    if view.needs == "plan":
+        view.draw(scene)
+    elif plan.error:
+        text.say("A refused call has nothing to draw. These rules were applied, in order:")
+        rule_table(plan.decisions)
+    elif view.needs != "outputs" and min(plan.outputs[0].shape, default=1) <= 0:
+        text.callout("note", f"The output has shape {list(plan.outputs[0].shape)}: no elements.")
+    elif view.needs in ("outputs", "elements"):
+        view.draw(scene)
+    elif not plan.tiling or (view.needs == "buffers" and not plan.tiling.record):
+        _no_buffers(scene)
+    elif not plan.tiling.working_cores:
+        text.callout("note", "This tiling gives no core any work, so there is nothing to draw.")
+    else:
+        view.draw(scene)
+
+
+def _no_buffers(scene: Scene[Any]) -> None:
+    lead = "No buffers:" if scene.plan.tiling else "No tiles or buffers:"
+    text.callout("note", scene.plan.why_no_buffers or "this launch stages nothing.", lead)
+    if other := nearest_with_buffers(scene.plan):
+        old, new = scene.case.to_dict(), other.case.to_dict()
+        changed = {key: value for key, value in new.items() if old.get(key) != value}
+        text.say(f"The nearest case that has some has {figures_text(changed)}.")
+        key = scene.name("nearest")
+        st.button("Open that case", key, on_click=scene.load, args=(other.case,), type="primary")
+
+
+def rule_table(decisions: Iterable[Decision]) -> None:
+    rows = list(decisions)
+    marks = {True: "✓ ", False: "✗ ", None: "→ "}
+    text.table(
+        ("Stage", "Rule", "This case", "Outcome"),
+        [
+            (d.id.partition(".")[0], d.rule, figures_text(d.figures), marks[d.holds] + d.outcome)
+            for d in rows
+        ],
+        [None if d.holds is not False else "note" if d.outcome == "no" else "error" for d in rows],
+    )
+
+
+def _rules(scene: Scene[Any]) -> None:
+    text.say("Each rule that the host code applied, in order, with this case's figures.")
+    rule_table(scene.plan.decisions)
+
+
+def element(scene: Scene[Any], links: bool = True) -> None:
+    """Where the selected element is made and from what, with links to follow it."""
+    plan, index = scene.plan, scene.selected
+    name = f"{plan.outputs[0].name}{list(index)}"
+    owner = plan.owner(index)
+    if not (plan.tiling and owner):
+        text.say(f"No tile stores {name}." if plan.tiling else f"{name} has no core or tile.")
+        return
+    tile = plan.tiling.tiles.tile(*owner)
+    where = ", ".join(map(box_text, tile.output[:2])) + (" and more" if tile.output[2:] else "")
+    kind = "tail tile" if tile.tail else "tile"
+    text.say(f"{name} is stored by core {owner[0]} in iteration {owner[1]}, in the {kind} {where}.")
+    if links and scene.key == "current":
+        family = family_of(plan.case.op)
+        with st.container(horizontal=True):
+            if family:
+                st.page_link(family.page, label="Its inputs", icon=":material/function:")
+            st.page_link("pages/cores.py", label="Its core", icon=":material/grid_view:")
+            st.page_link("pages/buffers.py", label="Its buffers", icon=":material/memory:")
+
+
+def _values(scene: Scene[Any]) -> None:
+    if operator(scene.case.op).compute is None:
+        text.callout("note", "we do not know what this kernel computes.", "No values:")
+        return
+    shown = charts.output_window(scene, "values", MAX_LABELS)
+    if (inputs := scene.inputs()) is None:
+        return
+    parts = scene.compute(inputs, shown.box)
+    columns = st.columns(len(parts))
+    for column, output, part in zip(columns, scene.plan.outputs, parts, strict=True):
+        figure = value_map(
+            shown, numbers(shown.take(part), output.dtype), output.name, scene.selected
+        )
+        with column:
+            charts.cell_chart(scene, f"values.{output.name}", figure, shown)
+    element(scene)
+
+
+def switches(scene: Scene[Any]) -> None:
+    """The operator's own choices of how its steps are shown."""
+    for name, options in operator(scene.case.op).switches.items():
+        with st.container(width=190):
+            label = name.replace("_", " ").capitalize()
+            fields.choice(scene, name, label, options, getattr(scene.case, name))
+
+
+RULES = View("rules", "Rules", _rules, "plan")
+VALUES = View("values", "Values", _values, python="outputs = npu_ops.run(case)")
+VIEWS = (RULES, VALUES)

@@ -1,0 +1,111 @@
+"""Edit a tiling's fields, or paste them, and see the result beside the built-in tiling."""
+
+import json
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import streamlit as st
+
+from npu_ops.core.plan import Plan
+from npu_ops.figures import cores
+from npu_ops.figures.window import window
+from npu_ops.files.tiling_log import parse_tiling
+from npu_ops.ops import operator
+from npu_ops.ui import charts, fields, text
+from npu_ops.ui.catalogue import View
+from npu_ops.ui.glossary import tip
+from npu_ops.ui.scene import Scene, planned
+
+COLUMNS = 6
+
+
+def _own_tiling(scene: Scene[Any]) -> None:
+    plan, given = scene.plan, scene.case.tiling or {}
+    stock = planned(scene.case.replace(tiling=None))
+    tiling = plan.tiling or stock.tiling
+    data = dict(tiling.data) if tiling else {}
+    main = operator(scene.case.op).tiling_fields(scene.case)
+    names = list(dict.fromkeys([*main, *given, *data]))
+    if not names:
+        text.callout("note", plan.why_no_buffers or "this launch has none.", "No tiling:")
+        return
+    text.say("A field that you type is taken literally; grey ones follow from the rest.")
+    every = scene.get("every_field") or not main
+    shown = names if every else [name for name in names if name in main or name in given]
+    for row in range(0, len(shown), COLUMNS):
+        for column, name in zip(st.columns(COLUMNS), shown[row : row + COLUMNS], strict=False):
+            with column:
+                _field(
+                    scene, name, data.get(name), tiling.derivations.get(name) if tiling else None
+                )
+    with st.container(horizontal=True, vertical_alignment="center"):
+        if main and set(names) - set(main):
+            st.toggle("Every field", key=scene.name("every_field"))
+        clear = ({"tiling": None},)
+        st.button(
+            "Clear", scene.name("clear"), on_click=scene.change, args=clear, disabled=not given
+        )
+        with st.expander("Paste a tiling log, or `name = value` lines", key=scene.name("paste")):
+            _paste(scene, names)
+    _side_by_side(scene, stock)
+
+
+def _field(scene: Scene[Any], name: str, derived: Any, rule: str | None) -> None:
+    given = scene.case.tiling or {}
+
+    def read(typed: str) -> fields.Changes:
+        others = {key: value for key, value in given.items() if key != name}
+        mine = parse_tiling(f"{name} = {typed}", [name]).fields if typed.strip() else {}
+        return {"tiling": others | mine or None}
+
+    shown = json.dumps(given[name]) if name in given else ""
+    help = "\n\n".join(filter(None, [tip(name), rule and f"`{rule}`"])) or None
+    hint = "" if derived is None else json.dumps(derived)
+    fields.typed(scene, f"tiling.{name}", name.replace("`", ""), shown, read, help, hint)
+
+
+def _paste(scene: Scene[Any], names: list[str]) -> None:
+    def accept(typed: str) -> None:
+        scene.set("pasted", "")
+        if typed.strip():
+            pasted = parse_tiling(typed, names)
+            scene.change({"tiling": pasted.fields})
+            ignored = f" Ignored: {', '.join(pasted.ignored)}." if pasted.ignored else ""
+            scene.set("pasted", f"Read {', '.join(pasted.fields)}.{ignored}")
+
+    widget = partial(st.text_area, "Tiling text", placeholder="Ctrl+Enter applies it")
+    fields.bound(scene, "paste", widget, "", accept)
+    if report := scene.get("pasted"):
+        text.aside(report)
+
+
+def _side_by_side(scene: Scene[Any], stock: Plan[Any]) -> None:
+    plans = [plan for plan in (scene.plan, stock) if plan.tiling][: 1 + bool(scene.case.tiling)]
+    if not plans:
+        return
+    shown = cores.overview(plans[0], _first_fault(scene.plan))
+    if shown.sampled and (fault := _first_fault(scene.plan)):
+        shown = window(shown.shape, shown.names, fault, shown.axes)
+    for side, (column, plan) in enumerate(zip(st.columns(2), plans, strict=False)):
+        with column:
+            charts.chart(scene, f"own.{side}", cores.core_map(plan, shown, room=300))
+    if len(plans) == 2:
+        _differences(*(cores.tiling_of(plan).data for plan in plans))
+
+
+def _first_fault(plan: Plan[Any]) -> list[int] | None:
+    regions = (finding.place.get("region") for finding in plan.findings)
+    return next(([start for start, _ in region[0]] for region in regions if region), None)
+
+
+def _differences(mine: Mapping[str, Any], stock: Mapping[str, Any]) -> None:
+    names = [name for name in {**mine, **stock} if mine.get(name) != stock.get(name)]
+    if names:
+        rows = [(name, mine.get(name, "none"), stock.get(name, "none")) for name in names]
+        text.table(("Fields that differ", "Yours", "Without your tiling"), rows)
+    else:
+        text.say("No field differs from the tiling that the case gets without yours.")
+
+
+OWN_TILING = View("own_tiling", "Your own tiling", _own_tiling, "elements", "print(plan.findings)")

@@ -1,0 +1,73 @@
+"""Words and tables as escaped HTML. Streamlit's own elements read Markdown into user text."""
+
+from collections.abc import Iterable, Sequence
+from html import escape
+from typing import Literal
+
+import streamlit as st
+
+from npu_ops.ui.glossary import PIPE_WORDS, TERM, TERMS
+
+Tone = Literal["answer", "good", "error", "warning", "note"]
+
+STYLE = """<style>
+[data-testid="stMainBlockContainer"] {padding: 2.6rem 2.2rem 3rem; max-width: 1600px}
+[data-testid="stMainBlockContainer"] h1 {padding: 0.3rem 0 0.2rem}
+[data-testid="stHeader"] {height: 2.6rem; min-height: 2.6rem}
+[data-testid="stMainBlockContainer"] [data-testid="stVerticalBlock"] {row-gap: 0.65rem}
+.npu abbr {text-decoration: underline dotted; text-underline-offset: 3px; cursor: help}
+.npu {overflow-wrap: anywhere; margin: 0}
+.npu-aside {opacity: 0.75; font-size: 0.9rem}
+.npu-problem {color: #e5484d; font-size: 0.85rem}
+.npu-call {border-left: 4px solid var(--c); padding: 0.4rem 0.75rem; border-radius: 3px;
+  background: color-mix(in srgb, var(--c) 11%, transparent)}
+.npu-answer {--c: #2f7de1; font-size: 1.08rem} .npu-good {--c: #30a46c} .npu-error {--c: #e5484d}
+.npu-warning {--c: #e0a100} .npu-note {--c: #8a93a1; font-size: 0.92rem}
+.npu-table {overflow-x: auto}
+.npu-table table {border-collapse: collapse; width: 100%; font-size: 0.9rem;
+  font-variant-numeric: tabular-nums; overflow-wrap: normal}
+.npu-table th, .npu-table td {text-align: left; vertical-align: top; padding: 0.25rem 0.6rem;
+  border-bottom: 1px solid rgba(138, 147, 161, 0.3)}
+.npu-table tr[class] {background: color-mix(in srgb, var(--c) 14%, transparent); font-size: inherit}
+</style>"""
+
+
+def marked(text: object) -> str:
+    """Escaped text, with a tooltip on each glossary term."""
+    if isinstance(text, str) and text in PIPE_WORDS:
+        return f'<abbr title="{escape(PIPE_WORDS[text])}">{text}</abbr>'
+    return TERM.sub(
+        lambda term: f'<abbr title="{escape(TERMS[term[0]])}">{term[0]}</abbr>', escape(str(text))
+    )
+
+
+def say(text: str) -> None:
+    st.html(f'<p class="npu">{marked(text)}</p>')
+
+
+def aside(text: str) -> None:
+    st.html(f'<p class="npu npu-aside">{marked(text)}</p>')
+
+
+def problem(text: str) -> None:
+    """What is wrong with the field just above."""
+    st.html(f'<p class="npu npu-problem" role="alert">{marked(text)}</p>')
+
+
+def callout(tone: Tone, text: str, lead: str = "") -> None:
+    """One boxed statement. The lead names the tone in words, so colour is not the only cue."""
+    lead = f"<b>{marked(lead)}</b> " if lead else ""
+    st.html(f'<div class="npu npu-call npu-{tone}">{lead}{marked(text)}</div>')
+
+
+def table(
+    heads: Sequence[str], rows: Iterable[Sequence[object]], tones: Sequence[Tone | None] = ()
+) -> None:
+    """A static table; row i is tinted with tones[i]."""
+    body = []
+    for number, row in enumerate(rows):
+        tone = tones[number] if number < len(tones) else None
+        cells = "".join(f"<td>{marked(cell)}</td>" for cell in row)
+        body.append(f'<tr class="npu-{tone}">{cells}</tr>' if tone else f"<tr>{cells}</tr>")
+    head = "".join(f"<th>{marked(cell)}</th>" for cell in heads)
+    st.html(f'<div class="npu npu-table"><table><tr>{head}</tr>{"".join(body)}</table></div>')
