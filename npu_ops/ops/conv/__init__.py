@@ -1,0 +1,45 @@
+"""Convolution: the quantized front end and Conv3d, over one tiler and one engine."""
+
+from typing import Any
+
+from npu_ops.core.boxes import Box, Region, whole
+from npu_ops.core.operator import Operator, lazy
+from npu_ops.core.plan import Plan
+from npu_ops.ops.conv import conv3d, quant
+from npu_ops.ops.conv.case import AnyConv, Conv3dCase, QuantConvCase
+
+
+def _axes(case: AnyConv, tensor: str) -> tuple[str, ...] | None:
+    spatial = ("D", "H", "W")[-case.spatial_rank :]
+    if tensor in ("scale", "bias"):
+        return ("Co",)
+    if case.spatial_rank not in (2, 3):
+        return None
+    if tensor == "weight":
+        return ("Co", "Ci", *(f"K{axis.lower()}" for axis in spatial))
+    return ("N", "C", *spatial)
+
+
+def _sources(plan: Plan[AnyConv], box: Box) -> dict[str, Region]:
+    by_channel = {
+        name: ((box[1], *whole(tensor.shape[1:])),) for name, tensor in plan.case.inputs.items()
+    }
+    return by_channel | {"x": plan.case.geometry.sources(box)}
+
+
+_SHARED: dict[str, Any] = {
+    "compute": lazy("npu_ops.ops.conv.values:compute"),
+    "faults": lazy("npu_ops.ops.conv.faults:faults"),
+    "sample": lazy("npu_ops.ops.conv.values:sample"),
+    "exact": lambda case: case.x.dtype == "int8",
+    "axes": _axes,
+    "sources": _sources,
+}
+
+QUANT_CONV = Operator(case=QuantConvCase, plan=quant.plan, **_SHARED)
+CONV3D = Operator(
+    case=Conv3dCase,
+    plan=conv3d.plan,
+    switches={"build": {"as_tiled": "As tiled", "as_shipped": "As shipped"}},
+    **_SHARED,
+)
