@@ -11,14 +11,13 @@ from npu_ops.core import arrays
 from npu_ops.core.arrays import Array, Arrays, Inputs
 from npu_ops.core.boxes import Box, slices, whole
 from npu_ops.core.case import Case, Tensor
-from npu_ops.core.errors import CaseError, Refused
+from npu_ops.core.errors import NO_VALUES, CaseError, Refused
 from npu_ops.core.plan import Plan
 from npu_ops.core.tiling import Tiling
 from npu_ops.core.words import unknown
 from npu_ops.ops import operator
 from npu_ops.planning import CaseLike, plan
 
-NO_VALUES = "NO_VALUES"  # the status where the vendor accepts a call that no kernel could serve
 MAX_REPLAY_TILES = 10**7
 
 
