@@ -1,0 +1,16 @@
+"""AdaptiveMaxPool3d: maxima and their indices over windows that adapt to the output's size."""
+
+from npu_ops.core.operator import Operator, lazy
+from npu_ops.ops.pool import planner
+from npu_ops.ops.pool.case import AXES, PoolCase, problem_of
+
+POOL = Operator(
+    case=PoolCase,
+    plan=planner.plan,
+    compute=lazy("npu_ops.ops.pool.values:compute"),
+    axes=lambda case, tensor: AXES[-len(case.x.shape) :] if len(case.x.shape) in (4, 5) else None,
+    sources=lambda plan, box: problem_of(plan).reads((box,)),
+    faults=lazy("npu_ops.ops.pool.faults:faults"),
+    remedies=planner.remedies,
+    switches={"nan_path": {False: "No NaN in the data", True: "A NaN in every chunk (big_pool)"}},
+)

@@ -24,9 +24,7 @@ LANES = 16
 NAN_RANK = 2**31 - 1
 NO_RANK = -(2**31)
 WIDE_WINDOW = 24  # from this width on, a window fills the lanes well enough by itself
-BATCH_KEYS = (
-    2048  # scratch for this many keys, and tables for this many rows, stay in L1
-)
+BATCH_KEYS = 2048  # scratch for this many keys, and tables for this many rows, stay in L1
 BATCH_ROWS = 256
 PREFETCH_BYTES = 4096  # the CPU's own prefetcher loses track of a walk down columns
 
@@ -45,9 +43,7 @@ class _Lanes(types.Type):
 
 
 _lanes = _Lanes("PoolLanes")
-register_model(_Lanes)(
-    lambda manager, kind: models.PrimitiveModel(manager, kind, _WORDS)
-)
+register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _WORDS))
 
 
 def _emits(result: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -77,9 +73,7 @@ def _emits(result: Any) -> Callable[[Callable[..., Any]], Any]:
 
 def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
     kind = ir.FunctionType(result, [value.type for value in values])
-    return builder.call(
-        cgutils.get_or_insert_function(builder.module, kind, name), values
-    )
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
 
 
 def _all(value: int, kind: Any = _WORDS) -> Any:
@@ -119,9 +113,7 @@ def _load(builder: Any, x: Any, at: Any) -> Any:
     element = x.data.type.pointee
     kind = ir.VectorType(element, LANES)
     pointer = builder.bitcast(builder.gep(x.data, [at]), kind.as_pointer())
-    ahead = builder.gep(
-        x.data, [builder.add(at, _I64(PREFETCH_BYTES * 8 // element.width))]
-    )
+    ahead = builder.gep(x.data, [builder.add(at, _I64(PREFETCH_BYTES * 8 // element.width))])
     ahead = builder.bitcast(ahead, cgutils.voidptr_t)
     _call(builder, "llvm.prefetch.p0", ir.VoidType(), ahead, _I32(0), _I32(3), _I32(1))
     left = builder.sub(x.nitems, at)
@@ -136,17 +128,13 @@ def _load(builder: Any, x: Any, at: Any) -> Any:
             name = f"llvm.masked.load.v{LANES}i{element.width}.p0"
             arguments = pointer, _I32(1), _below(builder, left), _all(0, kind)
             builder.store(_call(builder, name, kind, *arguments), slot)
-    return builder.shl(
-        builder.zext(builder.load(slot), _WORDS), _all(32 - element.width)
-    )
+    return builder.shl(builder.zext(builder.load(slot), _WORDS), _all(32 - element.width))
 
 
 @_emits(_lanes)
 def _rank(builder: Any, bits: Any, infinity: Any) -> Any:
     size = builder.and_(bits, _all(2**31 - 1))
-    signed = builder.select(
-        builder.icmp_signed("<", bits, _all(0)), builder.neg(size), size
-    )
+    signed = builder.select(builder.icmp_signed("<", bits, _all(0)), builder.neg(size), size)
     is_nan = builder.icmp_signed(">", size, _broadcast(builder, infinity))
     return builder.select(is_nan, _all(NAN_RANK), signed)
 
@@ -215,9 +203,7 @@ def _locate_rows(geometry: Any, first: int, rows: Any) -> None:
     rest, od = divmod(rest, depth)
     n, c = divmod(rest, channels)
     for row in range(len(rows)):
-        channel = (
-            (geometry[N, FIRST] + n) * geometry[C, LENGTH] + geometry[C, FIRST] + c
-        )
+        channel = (geometry[N, FIRST] + n) * geometry[C, LENGTH] + geometry[C, FIRST] + c
         rows[row, 0] = channel * geometry[D, LENGTH] * plane_pitch
         if row < depth * height:
             d0, d1 = _window(geometry, D, od)
@@ -266,9 +252,7 @@ def _pool_wide(source: Any, rows: Any, spans: Any, target: Any) -> None:
 
 
 @kernel
-def _pool_narrow(
-    source: Any, rows: Any, spans: Any, target: Any, keys: Any, run: int
-) -> None:
+def _pool_narrow(source: Any, rows: Any, spans: Any, target: Any, keys: Any, run: int) -> None:
     """`run` is a power of two, and two runs, one from each end, cover any window exactly."""
     x, plane_pitch, line_pitch, infinity = source
     y, indices, out, out_pitch = target

@@ -6,13 +6,15 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from npu_ops.core.arrays import Array, Arrays, Inputs
+from npu_ops.core.boxes import Box, Span
+from npu_ops.core.errors import CaseError
 from npu_ops.core.jit import spread
+from npu_ops.core.plan import Plan
 from npu_ops.ops.pool import kernel
-from npu_ops.ops.pool.windows import Span, Windows
-
-Array = NDArray[Any]
+from npu_ops.ops.pool.case import PoolCase, problem_of
+from npu_ops.ops.pool.windows import Windows
 
 INFINITY_BITS = {"float32": 0x7F800000, "bfloat16": 0x7F800000, "float16": 0x7C000000}
 THREAD_WORK = 600_000  # inputs read; less than this is done before another thread wakes
@@ -37,9 +39,7 @@ class Job:
             np.empty(self.shape, self.index_dtype),
         )
         flat = x.ravel().view(self.bits)
-        flat.setflags(
-            write=False
-        )  # one compiled kernel then serves read-only inputs too
+        flat.setflags(write=False)  # one compiled kernel then serves read-only inputs too
         arguments = (
             flat,
             self.geometry,
@@ -95,3 +95,11 @@ def prepare(
         INFINITY_BITS[dtype],
         np.dtype(index_dtype),
     )
+
+
+def compute(plan: Plan[PoolCase], inputs: Inputs, box: Box) -> Arrays:
+    problem, x = problem_of(plan), inputs["x"]
+    inside = all(0 <= a <= b <= n for (a, b), n in zip(box, problem.output_shape, strict=True))
+    if x.shape != problem.shape or x.itemsize != problem.item_bytes or not inside:
+        raise CaseError("the input or the box does not fit the plan")  # the kernel trusts both
+    return prepare(problem.shape, problem.dtype, problem.windows, box, problem.index_dtype)(x)

@@ -3,7 +3,9 @@
 from math import gcd
 from typing import NamedTuple
 
-Span = tuple[int, int]
+from npu_ops.core.boxes import Span
+
+SCANNED_PIECES = 1024
 
 
 class Windows(NamedTuple):
@@ -25,6 +27,20 @@ class Windows(NamedTuple):
     def under(self, outputs: Span) -> Span:
         """The inputs that a range of outputs covers."""
         return self.of(outputs[0])[0], self.of(outputs[1] - 1)[1]
+
+    def total(self, outputs: Span) -> int:
+        """The summed lengths of adaptive windows. Neighbours share an input, or meet exactly."""
+        first, stop = outputs
+        if first >= stop:
+            return 0
+        start, end = self.under(outputs)
+        meetings = (stop - 1) // self.divisor - first // self.divisor
+        return end - start + (stop - first - 1) - meetings
+
+    def fullest(self, factor: int, pieces: int) -> int:
+        """Of the first pieces of `factor` outputs, the one that covers the most inputs."""
+        scanned = range(min(pieces, self.divisor, SCANNED_PIECES))
+        return max(scanned, key=lambda piece: piece * factor * self.step % self.divisor, default=0)
 
     def counted_from(self, origin: int) -> "Windows":
         """The same windows over an input whose first `origin` elements are cut off."""

@@ -1,0 +1,223 @@
+"""small_pool and para_pool: boxes of outputs, with one channel in each vector lane."""
+
+from collections.abc import Sequence
+from functools import partial
+from math import prod
+
+from npu_ops.core.boxes import cdiv, ravel, round_up
+from npu_ops.core.chips import VECTOR_BYTES
+from npu_ops.core.deals import Shares
+from npu_ops.core.decisions import Draft, Fields
+from npu_ops.core.tiles import Cut, Grid
+from npu_ops.ops.pool import box_steps
+from npu_ops.ops.pool.case import DTYPES, INT32_MAX, Problem
+from npu_ops.ops.pool.splits import Split, ceil_split, copy_shape, deal_tiles, full_shapes
+
+PREFIXES = ("nc", "do", "ho", "wo")
+GRID_FIELDS = " ".join(axis + part for part in ("Factor", "Outer", "Tail") for axis in PREFIXES)
+
+
+def small_pool_capable(problem: Problem, draft: Draft) -> bool:
+    kd, kh, kw = problem.kernel
+    padded = kd * kh * round_up(kw, 8)
+    rule = "With its rows padded to 8, a window has under 128 elements"
+    return draft.test("small_pool.width", "A window is at most 16 wide", kw <= 16, kW=kw) and (
+        draft.test("small_pool.window", rule, padded < 128, kD=kd, kH=kh, kW=kw, padded=padded)
+    )
+
+
+def small_pool(problem: Problem, fields: Fields, draft: Draft) -> Split:
+    """No search: W, H and D each take what is left of 128 inputs and 32 outputs a channel."""
+    n, c, *_, do, ho, wo = copy_shape(fields, draft, "N C Di Hi Wi Do Ho Wo", full_shapes(problem))
+    cores = fields.derive("coreNums", problem.chip.vector_cores, "the chip's vector cores", least=1)
+    kd, kh, kw = problem.kernel
+    lanes = box_steps.SMALL_LANES
+    fn = fields.derive("ncFactor", lanes, "one channel a float32 lane", least=1)
+    rule = "min(Wo, 16 // kW, 128 // (kD*kH) // 8 * 8 // kW)"
+    fw = fields.derive("woFactor", min(wo, 16 // kw, 128 // (kd * kh) // 8 * 8 // kw), rule, 1)
+    row = round_up(kw * fw, 8)
+    room = min(32 // row, 128 // (kd * kh * row))  # 0 only after a user's oversized woFactor
+    rule = "min(Ho, 32 // A, 128 // (kD*kH*A)), where A is kW*woFactor rounded up to 8"
+    fh = fields.derive("hoFactor", max(min(ho, room), 1), rule, least=1)
+    rule = "min(Do, 32 // (A*hoFactor), 128 // (kD*kH*A*hoFactor))"
+    fd = fields.derive("doFactor", max(min(do, room // fh), 1), rule, least=1)
+    cuts = _cuts(problem, fields, (n * c, do, ho, wo), (fn, fd, fh, fw))
+    total = fields.derive("totalIdx", prod(cut.outer for cut in cuts), "the Outers' product", 1)
+    tiles = Grid(cuts, deal_tiles(fields, total, cores), problem.reads)
+    _check_lanes(cuts[0], lanes, draft)
+    return Split(
+        key=320000 + 1000 * DTYPES.index(problem.dtype),
+        tiles=tiles,
+        loops=_loops(tiles),
+        why_idle=_why_idle(tiles, problem),
+        idle_is_fault=tiles.total >= problem.chip.vector_cores,
+        allocations=box_steps.SMALL_BUFFERS,
+        record=partial(box_steps.small_pool, problem, tiles),
+        fullest=_fullest(problem, tiles) if fields.given else (),
+    )
+
+
+def para_lanes(problem: Problem) -> int:
+    return VECTOR_BYTES // problem.item_bytes
+
+
+def para_elements(problem: Problem, factors: Sequence[int]) -> int:
+    """maxInputSize: a tile's input at its widest, padded for the transposes."""
+    d, h, w = (factor * width for factor, width in zip(factors, problem.kernel, strict=True))
+    return para_lanes(problem) * round_up(d * h * round_up(w, problem.block), 16)
+
+
+def para_bytes(problem: Problem, factors: Sequence[int], index_bytes: int) -> int:
+    return para_elements(problem, factors) * (3 * problem.item_bytes + 4 + index_bytes)
+
+
+def para_pool_capable(problem: Problem, draft: Draft) -> bool:
+    window, volume, ub = prod(problem.kernel), prod(problem.inputs), problem.chip.ub_bytes
+    lanes, need = para_lanes(problem), para_bytes(problem, (1, 1, 1), index_bytes=4)
+    filled = "Channels fill at least half of the lanes"
+    fits = "A tile of one output fits UB, reckoned with int32 indices"
+    return (
+        draft.test("para_pool.window", "A window has under 128 elements", window < 128, K=window)
+        and draft.test("para_pool.volume", "D*H*W is under 2^31-1", volume < INT32_MAX, DHW=volume)
+        and draft.test(
+            "para_pool.lanes", filled, 2 * problem.nc >= lanes, NC=problem.nc, lanes=lanes
+        )
+        and draft.test("para_pool.ub", fits, need <= ub, bytes=need, ub_bytes=ub)
+    )
+
+
+def para_pool(problem: Problem, fields: Fields, draft: Draft) -> Split:
+    *_, do, ho, wo = copy_shape(
+        fields, draft, "dIn hIn wIn dOut hOut wOut", full_shapes(problem)[2:]
+    )
+    lanes, cores = para_lanes(problem), problem.chip.vector_cores
+    fitted = _fit_ub(problem, draft)
+    rule = "Shrink D, then H, then W by bisection until the tile fits UB"
+    draft.decide("para_pool.fit", rule, f"factors {fitted}", start=problem.outputs)
+    spread = _spread(problem, fitted)
+    rule = "Shrink further while that brings in more cores and no core gets more tiles"
+    draft.decide("para_pool.spread", rule, f"factors {spread}", cores=cores)
+    factors = [fields.derive("ncFactor", lanes, "one channel a lane of 256 bytes", least=1)]
+    for prefix, fit, factor in zip(PREFIXES[1:], fitted, spread, strict=True):
+        rule = f"{fit} after fitting UB, {factor} after spreading over the cores"
+        factors.append(fields.derive(f"{prefix}Factor", factor, rule, least=1))
+    cuts = _cuts(problem, fields, (problem.nc, do, ho, wo), factors)
+    tiles = Grid(cuts, deal_tiles(fields, prod(cut.outer for cut in cuts), cores), problem.reads)
+    rule = "lanes * (doFactor*kD * hoFactor*kH * (woFactor*kW up to a block), up to 16)"
+    elements = fields.derive("maxInputSize", para_elements(problem, factors[1:]), rule, least=1)
+    _check_lanes(cuts[0], lanes, draft)
+    finest = cdiv(problem.nc, lanes) * prod(problem.outputs)
+    why_idle = _why_idle(tiles, problem)
+    if tiles.total < cores <= finest and not fields.given:
+        why_idle += (
+            f", where smaller factors would give up to {finest:,}. The vendor's search for more"
+            " cores starts from a count of 0, so it never cuts the first axis it tries"
+        )
+    return Split(
+        key=0,
+        tiles=tiles,
+        loops=_loops(tiles),
+        why_idle=why_idle,
+        idle_is_fault=(tiles.total if fields.given else finest) >= cores,
+        allocations=box_steps.para_buffers(problem, elements),
+        record=partial(box_steps.para_pool, problem, tiles),
+        fullest=_fullest(problem, tiles) if fields.given else (),
+    )
+
+
+def _fit_ub(problem: Problem, draft: Draft) -> list[int]:
+    factors = list(problem.outputs)
+
+    def fits(axis: int, factor: int) -> bool:
+        trial = [*factors[:axis], factor, *factors[axis + 1 :]]
+        return para_bytes(problem, trial, problem.index_bytes) < problem.chip.ub_bytes
+
+    for axis, present in enumerate(problem.outputs):
+        if fits(axis, present):
+            break
+        low, high, best = 1, present, 1
+        while low <= high:
+            probe = (low + high) // 2
+            if probe > 1 and fits(axis, probe):  # a probe of 1 fails, and so hides a 2 above it
+                best, low = probe, probe + 1
+            else:
+                high = probe - 1
+        if best == 1 and fits(axis, 2):
+            name = f"{PREFIXES[axis + 1]}Factor"
+            message = f"{name} 2 would fit UB, but the vendor's bisection never tries it here."
+            draft.find("missed_factor", "note", message, field=name)
+        factors[axis] = best
+    return factors
+
+
+def _spread(problem: Problem, fitted: Sequence[int]) -> list[int]:
+    factors, cores = list(fitted), problem.chip.vector_cores
+    groups = cdiv(problem.nc, para_lanes(problem))
+    each = used = 0  # not the present split's figures: so the first axis tried is never cut
+    for axis, length in enumerate(problem.outputs):
+        if used == cores:
+            break
+        while factors[axis] > 1:
+            factors[axis] -= 1
+            before = each
+            each, used = ceil_split(groups * prod(map(cdiv, problem.outputs, factors)), cores)
+            if each > before:
+                factors[axis] += 1
+            if each > before or used >= cores:
+                break
+            # Factors that give the same number of tiles change nothing, so skip over them.
+            factors[axis] = cdiv(length, cdiv(length, factors[axis]))
+    return factors
+
+
+def _cuts(
+    problem: Problem, fields: Fields, lengths: Sequence[int], factors: Sequence[int]
+) -> tuple[Cut, ...]:
+    axes = (problem.channels, *((extent,) for extent in problem.outputs))
+    cuts = []
+    for prefix, extents, length, factor in zip(PREFIXES, axes, lengths, factors, strict=True):
+        name = "NC" if prefix == "nc" else prefix.title()
+        rule = f"ceil({name} / {prefix}Factor)"
+        outer = fields.derive(f"{prefix}Outer", cdiv(length, factor), rule, least=1)
+        rule = f"{name} - ({prefix}Outer - 1) * {prefix}Factor"
+        tail = fields.derive(f"{prefix}Tail", length - (outer - 1) * factor, rule)
+        cuts.append(Cut(name, extents, factor, outer, tail))
+    return tuple(cuts)
+
+
+def _check_lanes(channels: Cut, lanes: int, draft: Draft) -> None:
+    most = max(channels.tail, channels.factor if channels.outer > 1 else 0)
+    if most > lanes:
+        message = f"A tile has {most} channels, but the kernel lays them in {lanes} vector lanes."
+        draft.find("overflow", "error", message, field="ncFactor")
+
+
+def _fullest(problem: Problem, tiles: Grid) -> tuple[tuple[int, int], ...]:
+    """The core and iteration of the tile with the most input: windows are uneven."""
+    pieces = [0] + [
+        windows.fullest(cut.factor, cut.outer - 1)
+        for windows, cut in zip(problem.windows, tiles.cuts[1:], strict=True)
+    ]
+    item = ravel(pieces, tiles.outers)
+    spans = tiles.deal.spans if isinstance(tiles.deal, Shares) else ()
+    return tuple((core, item - a) for core, (a, b) in enumerate(spans) if a <= item < b)[:1]
+
+
+def _why_idle(tiles: Grid, problem: Problem) -> str:
+    if tiles.total < problem.chip.vector_cores:
+        return f"the output makes only {tiles.total:,} tile{'s' * (tiles.total > 1)}"
+    return f"{tiles.total:,} tiles, dealt {tiles.count(0):,} at a time, run out early"
+
+
+def _loops(tiles: Grid) -> tuple[str, ...]:
+    grid = ", ".join(f"{cut.name} {cut.outer} x {cut.factor}" for cut in tiles.cuts)
+    return (
+        "load the core's first tile",
+        f"for tile in range({tiles.count(0)}):  # grid: {grid}",
+        "    transpose: channels become lanes",
+        "    load the next tile, while this one is folded",
+        "    for axis in W, H, D:",
+        "        for each output along it, for each slice of its window:",
+        "            keep the greater or the NaN, and its index",
+        "    transpose back, store values and indices",
+    )

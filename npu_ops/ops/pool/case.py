@@ -1,0 +1,109 @@
+"""A pooling call as it is typed, and as the tilers see it once it has passed their checks."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from typing import Literal
+
+from pydantic import StrictBool
+
+from npu_ops.core.boxes import Box, Region, cdiv
+from npu_ops.core.case import Case, DType, PerAxis, Tensor
+from npu_ops.core.chips import BLOCK_BYTES, Chip
+from npu_ops.core.dtypes import element_bytes
+from npu_ops.core.plan import Plan
+from npu_ops.ops.pool.windows import Windows, adaptive, widest
+
+DTYPES = ("float32", "float16", "bfloat16")  # in the order of their tiling keys
+AXES = ("N", "C", "D", "H", "W")
+INT32_MAX = 2**31 - 1
+MEASURED_OUTPUTS = 10_000  # on a longer axis the tiler estimates the widest window
+
+
+class PoolCase(Case):
+    op: Literal["adaptive_max_pool3d"]
+    x: Tensor
+    output_size: PerAxis
+    indices_dtype: DType = "int32"
+    nan_path: StrictBool = False  # show big_pool's steps for windows that hold a NaN
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return (self.output_size,) * 3 if isinstance(self.output_size, int) else self.output_size
+
+
+@dataclass(frozen=True)
+class Problem:
+    shape: tuple[int, ...]  # of x, of rank 4 or 5
+    outputs: tuple[int, ...]  # Do, Ho, Wo
+    dtype: str
+    index_dtype: str
+    chip: Chip
+    nan_path: bool = False
+
+    @property
+    def channels(self) -> tuple[int, ...]:
+        """The axes that are pooled apart: N and C, or C alone."""
+        return self.shape[:-3]
+
+    @property
+    def inputs(self) -> tuple[int, ...]:
+        return self.shape[-3:]
+
+    @property
+    def output_shape(self) -> tuple[int, ...]:
+        return self.channels + self.outputs
+
+    @property
+    def nc(self) -> int:
+        return prod(self.channels)
+
+    @property
+    def points(self) -> int:
+        return prod(self.output_shape)
+
+    @property
+    def item_bytes(self) -> int:
+        return element_bytes(self.dtype)
+
+    @property
+    def index_bytes(self) -> int:
+        return element_bytes(self.index_dtype)
+
+    @property
+    def block(self) -> int:
+        """Elements in 32 bytes."""
+        return BLOCK_BYTES // self.item_bytes
+
+    @cached_property
+    def windows(self) -> tuple[Windows, ...]:
+        return tuple(map(adaptive, self.inputs, self.outputs))
+
+    @cached_property
+    def widest(self) -> tuple[int, ...]:
+        return tuple(map(widest, self.inputs, self.outputs))
+
+    @cached_property
+    def kernel(self) -> tuple[int, ...]:
+        """kD, kH, kW: the widest windows as the tiler reckons them."""
+        return tuple(
+            exact if outputs <= MEASURED_OUTPUTS else cdiv(inputs, outputs) + 1
+            for exact, inputs, outputs in zip(self.widest, self.inputs, self.outputs, strict=True)
+        )
+
+    @property
+    def divisible(self) -> bool:
+        return all(windows.divisor == 1 for windows in self.windows)
+
+    def under(self, box: Box) -> Box:
+        """The inputs that a box of outputs covers."""
+        return (*box[:-3], *map(Windows.under, self.windows, box[-3:]))
+
+    def reads(self, output: Region) -> dict[str, Region]:
+        return {"x": tuple(map(self.under, output))}
+
+
+def problem_of(plan: Plan[PoolCase]) -> Problem:
+    """The problem behind a plan that was not refused."""
+    case, (y, indices) = plan.case, plan.outputs
+    return Problem(case.x.shape, y.shape[-3:], y.dtype, indices.dtype, case.soc, case.nan_path)

@@ -1,0 +1,215 @@
+"""The ways that people get adaptive max pooling wrong, each a variation around the one kernel."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from math import prod
+
+import numpy as np
+
+from npu_ops.core.arrays import Array, Arrays, Inputs
+from npu_ops.core.boxes import Box, cdiv, extents, ravel, slices, unravel, whole
+from npu_ops.core.operator import Fault
+from npu_ops.core.plan import Plan
+from npu_ops.ops.pool.case import PoolCase, Problem, problem_of
+from npu_ops.ops.pool.values import INFINITY_BITS, prepare
+from npu_ops.ops.pool.windows import Windows
+
+WINDOW_RULES: dict[str, Callable[[int, int], Windows]] = {
+    "end at floor((o+1)*I/O), not at its ceiling": lambda i, o: Windows(i, 0, i, o),
+    "have the fixed stride I//O and the kernel I-(O-1)*stride": (
+        lambda i, o: Windows(i // o, 0, i - (o - 1) * (i // o), 1)
+    ),
+    "have I//O as both stride and kernel": lambda i, o: Windows(i // o, 0, i // o, 1),
+    "all have the length ceil(I/O)": lambda i, o: Windows(i, 0, cdiv(i, o) * o, o),
+    "all have the length I//O": lambda i, o: Windows(i, 0, i // o * o, o),
+}
+FOLD_ADVICE = (
+    "Fold in d, h, w order, and take a candidate if it is greater than the best or is NaN."
+)
+
+
+@dataclass(frozen=True)
+class _Pooling:
+    """The right result for any box, and the pieces that the variations are made of."""
+
+    problem: Problem
+    x: Array
+
+    def pool(self, box: Box, windows: Sequence[Windows] | None = None) -> Arrays:
+        problem = self.problem
+        rules = windows or problem.windows
+        return prepare(problem.shape, problem.dtype, rules, box, problem.index_dtype)(self.x)
+
+    def corners(self, box: Box) -> Arrays:
+        """Each window's first element, and its index."""
+        return self.pool(box, [rule._replace(reach=rule.lead) for rule in self.problem.windows])
+
+    def is_nan(self, values: Array) -> Array:
+        width = 8 * values.itemsize
+        size = values.view(f"u{values.itemsize}") & (2 ** (width - 1) - 1)
+        return np.asarray(size > INFINITY_BITS[self.problem.dtype] >> (32 - width))
+
+    def without_nans(self, box: Box) -> Arrays:
+        """As if every NaN were -inf. Only the input under the box is copied."""
+        under = self.problem.under(box)
+        part = self.x[slices(under)].copy()
+        part[self.is_nan(part)] = -np.inf
+        rules = map(Windows.counted_from, self.problem.windows, (start for start, _ in under[-3:]))
+        local = (*whole(part.shape[:-3]), *box[-3:])
+        y, found = prepare(part.shape, self.problem.dtype, list(rules), local)(part)
+        return y, self._indices(under, unravel(found, part.shape[-3:]))
+
+    def reordered(self, box: Box, order: Sequence[int], backwards: bool) -> Arrays:
+        """Folded with the axes nested in `order`. Adaptive windows are their own mirror image."""
+        problem, lead = self.problem, len(box) - 3
+        under = problem.under(box)
+        spans, origins = list(box[-3:]), [start for start, _ in under[-3:]]
+        mirror = (..., *[slice(None, None, -1 if backwards else 1)] * 3)
+        if backwards:
+            spans = [(n - b, n - a) for n, (a, b) in zip(problem.outputs, spans, strict=True)]
+            origins = [n - b for n, (_, b) in zip(problem.inputs, under[-3:], strict=True)]
+        axes = (*range(lead), *(lead + axis for axis in order))
+        part = self.x[slices(under)][mirror].transpose(axes)
+        rules = [problem.windows[axis].counted_from(origins[axis]) for axis in order]
+        local = (*whole(part.shape[:-3]), *(spans[axis] for axis in order))
+        results = prepare(part.shape, problem.dtype, rules, local)(part)
+        y, found = (each.transpose(np.argsort(axes))[mirror] for each in results)
+        places = dict(zip(order, unravel(found, part.shape[-3:]), strict=True))
+        sizes = extents(under[-3:])
+        point = [sizes[a] - 1 - places[a] if backwards else places[a] for a in range(3)]
+        return np.ascontiguousarray(y), self._indices(under, point)
+
+    def _indices(self, under: Box, point: Sequence[Array]) -> Array:
+        shifted = [place + start for place, (start, _) in zip(point, under[-3:], strict=True)]
+        return np.ascontiguousarray(ravel(shifted, self.problem.inputs), self.problem.index_dtype)
+
+    def edges(self, box: Box) -> tuple[list[Array], list[Array]]:
+        """The starts and the lengths of the box's windows along D, H and W, ready to broadcast."""
+        pairs = list(zip(np.ogrid[slices(box[-3:])], self.problem.windows, strict=True))
+        starts = [o * rule.step // rule.divisor for o, rule in pairs]
+        stops = [(o * rule.step + rule.reach) // rule.divisor for o, rule in pairs]
+        return starts, list(map(np.subtract, stops, starts))
+
+
+def faults(plan: Plan[PoolCase], inputs: Inputs) -> Iterator[Fault]:
+    pooling = _Pooling(problem_of(plan), inputs["x"])
+    yield from _window_rules(pooling)
+    yield from _tie_orders(pooling)
+    yield from _nans_ignored(pooling)
+    yield from _zeros_in_max(pooling)
+    yield from _index_bases(pooling, plan)
+
+
+def _either(condition: Array, these: Arrays, those: Arrays) -> Arrays:
+    return tuple(np.where(condition, a, b) for a, b in zip(these, those, strict=True))
+
+
+def _window_rules(pooling: _Pooling) -> Iterator[Fault]:
+    problem = pooling.problem
+    advice = "Run each window from floor(o*I/O) up to, but not including, ceil((o+1)*I/O)."
+    if not problem.divisible:
+        for words, rule in WINDOW_RULES.items():
+            windows = list(map(rule, problem.inputs, problem.outputs))
+            compute = partial(pooling.pool, windows=windows)
+            yield Fault("window_rule", f"The windows {words}.", advice, compute)
+
+
+def _tie_orders(pooling: _Pooling) -> Iterator[Fault]:
+    def mixed(numbers_backwards: bool, box: Box) -> Arrays:
+        right, backwards = pooling.pool(box), pooling.reordered(box, (0, 1, 2), backwards=True)
+        return _either(pooling.is_nan(right[0]) != numbers_backwards, backwards, right)
+
+    variants: dict[str, Callable[[Box], Arrays]] = {
+        "Of equal maxima the last wins, as with >= in place of >.": partial(mixed, True),
+        "Of several NaNs the first wins.": partial(mixed, False),
+        "The fold runs backwards: the last of equal maxima wins, and the first NaN.": partial(
+            pooling.reordered, order=(0, 1, 2), backwards=True
+        ),
+        "Ties go to the lowest w, then h, then d: the axes are folded in the wrong order.": partial(
+            pooling.reordered, order=(2, 1, 0), backwards=False
+        ),
+    }
+    for message, compute in variants.items():
+        yield Fault("tie_order", message, FOLD_ADVICE, compute)
+
+
+def _nans_ignored(pooling: _Pooling) -> Iterator[Fault]:
+    def from_first(box: Box) -> Arrays:
+        first = pooling.corners(box)
+        return _either(pooling.is_nan(first[0]), first, pooling.without_nans(box))
+
+    message = "The fold has no NaN test and starts at -inf, so it skips every NaN."
+    yield Fault("nan_ignored", message, FOLD_ADVICE, pooling.without_nans)
+    message = "The fold has no NaN test, so a NaN counts only as a window's first element."
+    yield Fault("nan_ignored", message, FOLD_ADVICE, from_first)
+
+
+def _zeros_in_max(pooling: _Pooling) -> Iterator[Fault]:
+    problem = pooling.problem
+
+    def from_zero(index: int | None, box: Box) -> Arrays:
+        y, indices = pooling.pool(box)
+        unmoved = pooling.corners(box)[1] if index is None else np.full_like(indices, index)
+        with np.errstate(invalid="ignore"):
+            return _either(y <= 0, (np.zeros_like(y), unmoved), (y, indices))
+
+    def padded(reached: Callable[[Array, Array], Array], box: Box) -> Arrays:
+        (y, indices), (starts, lengths) = pooling.pool(box), pooling.edges(box)
+        with np.errstate(invalid="ignore"):
+            y[(y < 0) & reached(starts[2], lengths[2])] = 0
+        return y, indices
+
+    advice = "Start the fold at the window's first element, or at -inf."
+    for index in (None, 0, -1):
+        left = "the window's first" if index is None else index
+        message = f"The fold starts at 0: a window with nothing above 0 gives 0, at index {left}."
+        yield Fault("zero_in_max", message, advice, partial(from_zero, index))
+    width, block = problem.inputs[2], problem.block
+    places: dict[str, Callable[[Array, Array], Array]] = {
+        "every window": lambda start, length: length > 0,
+        "windows that end inside a 32-byte block": lambda start, length: length % block > 0,
+        "the last window of each row": lambda start, length: start + length == width,
+    }
+    advice = "Fill spare lanes and row padding with -inf, or mask them out."
+    for words, reached in places.items():
+        message = f"Zero-filled lanes take part in {words}, so negative maxima become 0."
+        yield Fault("zero_in_max", message, advice, partial(padded, reached))
+
+
+def _index_bases(pooling: _Pooling, plan: Plan[PoolCase]) -> Iterator[Fault]:
+    problem = pooling.problem
+    volume, data = prod(problem.inputs), plan.tiling.data if plan.tiling else {}
+
+    def channel(box: Box, axes: int) -> Array:
+        places = np.ogrid[slices((*box[:-3], *whole((1, 1, 1))))][:-3]
+        return np.asarray(ravel(places[-axes:], problem.channels[-axes:]))
+
+    def in_window(box: Box, indices: Array) -> Array:
+        starts, lengths = pooling.edges(box)
+        point = map(np.subtract, unravel(indices, problem.inputs), starts)
+        return np.asarray(ravel(list(point), lengths))  # type: ignore[arg-type]
+
+    def from_tile(box: Box, indices: Array) -> Array:
+        factors = [data[f"{axis}oFactor"] for axis in "dhw"]
+        places = zip(np.ogrid[slices(box[-3:])], factors, problem.windows, strict=True)
+        origin = [o // factor * factor * rule.step // rule.divisor for o, factor, rule in places]
+        return np.asarray(indices - ravel(origin, problem.inputs))
+
+    bases: dict[str, Callable[[Box, Array], Array]] = {
+        "from the start of the tensor": lambda box, at: at + volume * channel(box, 2),
+        "from the start of the sample": lambda box, at: at + volume * channel(box, 1),
+        "within the window": in_window,
+        "from the window's first element": lambda box, at: at - pooling.corners(box)[1],
+        "within one H x W plane": lambda box, at: at % prod(problem.inputs[1:]),
+    }
+    if "doFactor" in data:
+        bases["from the tile's first element"] = from_tile
+
+    def rebased(base: Callable[[Box, Array], Array], box: Box) -> Arrays:
+        y, indices = pooling.pool(box)
+        return y, base(box, indices).astype(indices.dtype)
+
+    advice = "An index is d*H*W + h*W + w within the element's own channel."
+    for words, base in bases.items():
+        yield Fault("index_base", f"Indices count {words}.", advice, partial(rebased, base))

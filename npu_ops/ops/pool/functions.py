@@ -1,0 +1,47 @@
+"""Pooling as a plain function of an array."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from npu_ops.core.arrays import Array, check_size
+from npu_ops.core.boxes import whole
+from npu_ops.core.decisions import Draft
+from npu_ops.ops.pool import checks
+from npu_ops.ops.pool.case import PoolCase
+from npu_ops.ops.pool.values import Job, prepare
+
+
+def adaptive_max_pool3d(
+    x: ArrayLike, output_size: int | Sequence[int | None]
+) -> tuple[Array, Array]:
+    """The maxima over the last three axes of a rank 4 or 5 `x`, and their int32 indices.
+
+    An index is d*H*W + h*W + w within its channel. Of equal maxima the first wins; a NaN beats
+    any number, and the last NaN wins. As in PyTorch, a size of None keeps the input's.
+    """
+    array = np.asarray(x)
+    if not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder())
+    sizes = tuple(output_size) if type(output_size) is list else output_size
+    try:
+        job = _cached_job(array.shape, array.dtype, sizes)
+    except TypeError:  # sizes that cannot be a cache's key, such as an array
+        job = _job(array.shape, array.dtype, sizes)
+    return job(array)
+
+
+def _job(shape: tuple[int, ...], dtype: np.dtype[Any], sizes: Any) -> Job:
+    if isinstance(sizes, tuple) and len(sizes) == 3 <= len(shape):
+        sizes = [own if size is None else size for size, own in zip(sizes, shape[-3:], strict=True)]
+    x = {"shape": shape, "dtype": dtype.name}
+    case = PoolCase.parse({"op": "adaptive_max_pool3d", "x": x, "output_size": sizes})
+    problem = checks.aclnn(case, Draft())
+    check_size("indices", problem.output_shape, problem.index_dtype)
+    return prepare(shape, problem.dtype, problem.windows, whole(problem.output_shape))
+
+
+_cached_job = lru_cache(maxsize=256)(_job)

@@ -1,0 +1,227 @@
+"""The steps of big_pool and big_kernel: a window is cut into chunks that are reduced in turn."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import NamedTuple
+
+from npu_ops.core.boxes import Box, Region, extents, flat_region, round_up, unmerge, unravel
+from npu_ops.core.recorder import Recorder
+from npu_ops.core.steps import Access, Allocation, Program, Work, elide
+from npu_ops.core.tiles import Cut, Grid, Tile, cut
+from npu_ops.ops.pool.case import Problem
+
+CHUNK = 10240  # elements of big_pool's input buffer
+MASK_BYTES = 2560
+RESULT_SLOTS = 1024  # points that big_kernel gathers for one store
+
+
+@dataclass(frozen=True)
+class Chunks:
+    """A window's pieces, in memory order. The last cut's piece is a run, padded to a block."""
+
+    cuts: tuple[Cut, ...]
+    block: int
+
+    @property
+    def count(self) -> int:
+        return prod(each.outer for each in self.cuts)
+
+    def box(self, index: int) -> Box:
+        return tuple(map(Cut.span, self.cuts, unravel(index, [each.outer for each in self.cuts])))
+
+    def padded(self, index: int) -> int:
+        *runs, length = extents(self.box(index))
+        return prod(runs) * round_up(length, self.block)
+
+    def region(self, index: int, window: Box) -> Region:
+        parts = unmerge([each.extents for each in self.cuts], self.box(index))
+        origin = [start for start, _ in window[-3:]]
+        return tuple(
+            (*window[:-3], *((at + a, at + b) for at, (a, b) in zip(origin, part, strict=True)))
+            for part in parts
+        )
+
+
+def row_chunks(window: Sequence[int], room: int, block: int) -> Chunks:
+    """Whole planes if one fits, else whole rows, else pieces of a row."""
+    kd, kh, kw = window
+    rows = room // round_up(kw, block)
+    factors = (rows // kh or 1, min(rows, kh) or 1, kw if rows else room)
+    return Chunks(tuple(map(cut, "DHW", ([kd], [kh], [kw]), factors)), block)
+
+
+def big_pool_chunks(problem: Problem, window: Sequence[int]) -> Chunks:
+    """A window that spans whole rows, or whole planes, is contiguous and needs less padding."""
+    (kd, kh, kw), (_, height, width) = window, problem.inputs
+    if kw != width:
+        return row_chunks(window, CHUNK, problem.block)
+    if kh == height:
+        return Chunks((cut("DHW", window, CHUNK),), problem.block)
+    planes = CHUNK // round_up(kh * kw, problem.block)
+    cuts = cut("D", [kd], planes or 1), cut("HW", [kh, kw], kh * kw if planes else CHUNK)
+    return Chunks(cuts, problem.block)
+
+
+def big_pool_buffers(problem: Problem) -> tuple[Allocation, ...]:
+    return (
+        Allocation("inputQue", "UB", CHUNK * problem.item_bytes, queue=True),
+        Allocation("inputCastUB", "UB", CHUNK * 4),
+        Allocation("maxUB", "UB", 256),
+        Allocation("indicesInitUB", "UB", CHUNK * 4),
+        Allocation("reduceWorkLocalUB", "UB", 2560),
+        Allocation("maskNanUB", "UB", MASK_BYTES),
+        Allocation("nanMaxIndexUB", "UB", 256),
+    )
+
+
+def big_kernel_buffers(problem: Problem, room: int) -> tuple[Allocation, ...]:
+    return (
+        Allocation("inputQue", "UB", room * problem.item_bytes, slots=2, queue=True),
+        Allocation("outputUB", "UB", RESULT_SLOTS * problem.item_bytes),
+        Allocation("indicesUB", "UB", RESULT_SLOTS * problem.index_bytes),
+    )
+
+
+class _Load(NamedTuple):
+    label: str
+    write: Access
+    work: Work
+    repeats: int
+
+
+def _window_of(problem: Problem, tile: Tile) -> Box:
+    """Also for a point past the output's end, which only a user's tiling reaches."""
+    index = unravel(tile.box[0][0], problem.output_shape)
+    return problem.under(tuple((at, at + 1) for at in index))
+
+
+def _loads(problem: Problem, tile: Tile, chunks: Chunks, first_turn: int) -> Iterator[_Load]:
+    window, item = _window_of(problem, tile), problem.item_bytes
+    for index, repeats in elide(chunks.count, keep=4):
+        shape = extents(chunks.box(index))
+        region = chunks.region(index, window) if tile.output else ()
+        size, useful = chunks.padded(index) * item, prod(shape) * item
+        write = Access("write", "inputQue", size, first_turn + index, 0, useful, "x", region)
+        label = f"load chunk {index + 1} of {chunks.count}" if chunks.count > 1 else "load"
+        yield _Load(label, write, Work("copy", 0, item, prod(shape[:-2])), repeats)
+
+
+def big_pool(
+    problem: Problem, tiles: Grid, recorder: Recorder, core: int, window: range
+) -> Program:
+    """The scalar unit issues each load, so a load waits for the scalar step before it."""
+    d, h, w = (
+        size // parts + 2 for size, parts in zip(problem.inputs, problem.outputs, strict=True)
+    )
+    length = min(CHUNK, d * h * round_up(w, problem.block))
+    ramp = Access("write", "indicesInitUB", 4 * length, useful=0)
+    if window.start:
+        recorder.hold(ramp)
+    else:
+        head = ramp._replace(size=32)
+        begun = recorder.step("S", 0, "start the position ramp", [head])
+        accesses = [head.read(), ramp]
+        recorder.step("V", 0, "extend the ramp", accesses, Work("add", length, 4), after=[begun])
+    scalar, turn = None, window.start
+    for i in window:
+        tile = tiles.tile(core, i)
+        chunks = big_pool_chunks(problem, extents(_window_of(problem, tile))[-3:])
+        for label, write, work, repeats in _loads(problem, tile, chunks, turn):
+            recorder.step("MTE2", i, label, [write], work, after=[scalar], repeats=repeats)
+            scalar = _reduce_chunk(problem, recorder, i, write, repeats)
+        turn += chunks.count
+        scalar = _store_point(problem, recorder, tile, scalar, several=chunks.count > 1)
+    return recorder.program()
+
+
+def _reduce_chunk(problem: Problem, recorder: Recorder, i: int, chunk: Access, repeats: int) -> int:
+    elements, item = chunk.size // problem.item_bytes, problem.item_bytes
+    cast = Access("write", "inputCastUB", 4 * elements, useful=(chunk.useful or 0) * 4 // item)
+    if problem.dtype == "bfloat16":
+        work = Work("cast", elements, 4)
+        recorder.step("V", i, "widen to float32", [chunk.read(), cast], work, repeats=repeats)
+        chunk, item = cast, 4
+
+    def reduce(label: str, source: Access, target: str, width: int, then: str) -> int:
+        pair = Access("write", target, 2 * width)
+        # The reduction leaves a value and a position for each 256 bytes, and then reduces those.
+        partials = round_up(2 * width * -(-source.size // 256), 32)
+        accesses = [source.read(), Access("scratch", "reduceWorkLocalUB", partials), pair]
+        done = recorder.step(
+            "V", i, label, accesses, Work("reduce", elements, width), repeats=repeats
+        )
+        return recorder.step("S", i, then, [pair.read()], after=[done], repeats=repeats)
+
+    scalar = reduce("reduce", chunk, "maxUB", item, "read the maximum and its position")
+    if not problem.nan_path:
+        return scalar
+    mask = Access("scratch", "maskNanUB", round_up(elements, 256) // 8)
+    accesses = [chunk.read(), Access("read", "indicesInitUB", cast.size), mask, cast]
+    work = Work("add", 3 * elements, 4)
+    recorder.step(
+        "V", i, "mark the NaNs' positions", accesses, work, after=[scalar], repeats=repeats
+    )
+    return reduce("find the last NaN", cast, "nanMaxIndexUB", 4, "read the NaN's position")
+
+
+def _store_point(
+    problem: Problem, recorder: Recorder, tile: Tile, ready: int | None, several: bool
+) -> int:
+    """Returns the last scalar step."""
+    i, narrowed = tile.iteration, problem.dtype == "bfloat16"
+    value = Access("write", "maxUB", 4 if narrowed else problem.item_bytes)
+    if several:
+        ready = recorder.step("S", i, "write the winner", [value])
+    if narrowed:
+        wide, value = value.read(), value._replace(size=2)
+        label, work = "narrow to bfloat16", Work("cast", 1, 4)
+        ready = recorder.step("V", i, label, [wide, value], work, barrier="all")
+    stored = recorder.step(
+        "MTE3", i, "store the value", [value.read("y", tile.output)], after=[ready]
+    )
+    index = Access("write", "nanMaxIndexUB", 4, offset=128)
+    scalar = recorder.step("S", i, "write the index", [index], after=[stored])
+    recorder.step(
+        "MTE3", i, "store the index", [index.read("indices", tile.output)], after=[scalar]
+    )
+    return scalar
+
+
+def big_kernel(
+    problem: Problem, tiles: Grid, room: int, recorder: Recorder, core: int, window: range
+) -> Program:
+    lanes = 128 if problem.dtype == "float16" else 64
+    widths = {"outputUB": problem.item_bytes, "indicesUB": problem.index_bytes}
+
+    def slots(first: int, count: int) -> list[Access]:
+        return [
+            Access("write", name, count * size, 0, first * size) for name, size in widths.items()
+        ]
+
+    recorder.hold(*(write for write in slots(0, window.start % RESULT_SLOTS) if write.size))
+    turn = stored = reduced = None
+    for i in window:
+        tile, slot = tiles.tile(core, i), i % RESULT_SLOTS
+        chunks = row_chunks(extents(_window_of(problem, tile))[-3:], room, problem.block)
+        # Exact where earlier windows had as many chunks; else only the slot's number may differ.
+        turn = i * chunks.count if turn is None else turn
+        if slot == 0:  # the vendor resets as many bytes of indices as of values
+            reset = [Access("scratch", name, RESULT_SLOTS * problem.item_bytes) for name in widths]
+            work = Work("duplicate", 2 * RESULT_SLOTS, problem.item_bytes)
+            recorder.step("V", i, "reset the results", reset, work, after=[stored])
+        for label, write, work, repeats in _loads(problem, tile, chunks, turn):
+            recorder.step("MTE2", i, label, [write], work, repeats=repeats)
+            elements = round_up(write.size // problem.item_bytes, lanes)
+            accesses = [write.read()._replace(size=elements * problem.item_bytes), *slots(slot, 1)]
+            accesses += [result.read() for result in slots(slot, 1) if write.turn > turn]
+            work = Work("add", 3 * elements, 256 // lanes)
+            reduced = recorder.step("V", i, "reduce", accesses, work, repeats=repeats)
+        turn += chunks.count
+        if slot == RESULT_SLOTS - 1 or i == tiles.count(core) - 1:
+            stop = tile.box[0][1]
+            region = flat_region(problem.output_shape, stop - slot - 1, stop)
+            values, indices = slots(0, slot + 1)
+            recorder.step("MTE3", i, "store values", [values.read("y", region)], after=[reduced])
+            stored = recorder.step("MTE3", i, "store indices", [indices.read("indices", region)])
+    return recorder.program()

@@ -1,0 +1,67 @@
+"""What the five tilers share: the shape fields, and the two ways to deal work to cores."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import prod
+
+from npu_ops.core.boxes import cdiv
+from npu_ops.core.deals import Shares, ceil_shares, even_shares
+from npu_ops.core.decisions import Draft, Fields
+from npu_ops.core.recorder import Recorder
+from npu_ops.core.steps import Allocation, Program
+from npu_ops.core.tiles import Cut, Grid
+from npu_ops.ops.pool.case import Problem
+
+
+@dataclass(frozen=True, kw_only=True)
+class Split:
+    """What a template's tiling phase yields. The registry publishes it."""
+
+    key: int
+    tiles: Grid
+    loops: tuple[str, ...]
+    why_idle: str
+    idle_is_fault: bool = False
+    allocations: Sequence[Allocation] = ()
+    record: Callable[[Recorder, int, range], Program] | None = None
+    fullest: tuple[tuple[int, int], ...] = ()
+
+
+def copy_shape(fields: Fields, draft: Draft, names: str, sizes: Sequence[int]) -> list[int]:
+    """The fields that repeat the shapes. A user's other value is an error, but is followed."""
+    copied = []
+    for name, size in zip(names.split(), sizes, strict=True):
+        copied.append(fields.derive(name, size, "from the shapes", least=1))
+        if copied[-1] != size:
+            message = f"{name} is {copied[-1]}, but the tensors have {size}, so addresses are off."
+            draft.find("wrong_shape", "error", message, field=name)
+    return copied
+
+
+def full_shapes(problem: Problem) -> tuple[int, ...]:
+    """N, C, the input's D, H, W, then the output's."""
+    return (1, *problem.shape, *problem.outputs)[-8:]
+
+
+def ceil_split(tiles: int, cores: int) -> tuple[int, int]:
+    """Tiles a core, and cores used: 49 tiles on 48 cores are (2, 25)."""
+    each = cdiv(tiles, cores)
+    return each, cdiv(tiles, each)
+
+
+def deal_tiles(fields: Fields, tiles: int, cores: int) -> Shares:
+    each = fields.derive("blockFactor", cdiv(tiles, cores), "ceil(tiles / cores)", least=1)
+    used = fields.derive("useCoreNum", cdiv(tiles, each), "ceil(tiles / blockFactor)", least=1)
+    rule = "tiles - (useCoreNum - 1) * blockFactor, the last core's tiles"
+    return ceil_shares(used, each, fields.derive("blockTail", tiles - (used - 1) * each, rule))
+
+
+def deal_points(fields: Fields, problem: Problem, points: int, cores: int, used_name: str) -> Grid:
+    """One output point a tile, dealt evenly."""
+    total = fields.derive("totalIdx", points, "output points", least=1)
+    each = fields.derive("blockFactor", total // cores, "totalIdx // cores", least=0)
+    rule = "totalIdx mod cores, the cores that take one more"
+    extra = fields.derive("blockTail", total % cores, rule, least=0)
+    used = fields.derive(used_name, min(total, cores), "min(totalIdx, cores)", least=1)
+    line = Cut("output", problem.output_shape, 1, prod(problem.output_shape), 1)
+    return Grid((line,), even_shares(used, each, extra), problem.reads)
