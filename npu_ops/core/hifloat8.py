@@ -1,7 +1,7 @@
 """HiFloat8, the vendor's tapered 8-bit float. It travels as uint8 codes.
 
 Bit 7 is the sign. A prefix in the other bits says how many of them are exponent, so values near 1
-get three mantissa bits and the extremes get one or none. Codes are not in the order of their values.
+get three mantissa bits and the extremes get one or none. Codes are not in value order.
 """
 
 from functools import cache
@@ -26,7 +26,7 @@ def fields(code: int) -> tuple[str, str, str, str]:
 
 
 def _magnitude(code: int) -> float:
-    """The value of a code below 128. Infinity reads as 49152, which is how it takes part in ties."""
+    """The value of a code below 128. Infinity reads as 49152, which sets where overflow starts."""
     _, prefix, exponent, mantissa = fields(code)
     if prefix == "0000":
         return 2.0 ** (code - 23) if code else 0.0

@@ -190,7 +190,7 @@ class Code:
 
     @contextmanager
     def loop(self, start: Value | int, stop: Value | int, step: Value | int = 1) -> Iterator[Value]:
-        """for index in range(start, stop, step), left as written: LLVM's unrolling only adds bulk."""
+        """for index in range(start, stop, step), as written: LLVM's unrolling only adds bulk."""
         builder, module = self.builder, self.builder.module
         index = Variable(self.constant(0).like(start))
         test, body, end = (builder.append_basic_block() for _ in range(3))

@@ -13,11 +13,11 @@ from npu_ops.core.arrays import Array, numpy_dtype
 from npu_ops.core.boxes import Box
 from npu_ops.core.jit import Outcomes, hand_over, wait_for_one
 from npu_ops.ops.conv.engine import loops
-from npu_ops.ops.conv.engine.epilogue import Epilogue, channel_table, choices, code_values
+from npu_ops.ops.conv.engine.epilogue import Epilogue, Overflow, channel_table, choices, code_values
 from npu_ops.ops.conv.engine.formats import HAS_BYTE_DOT, INTEGER_PACK, TILE, Source, Sums
 from npu_ops.ops.conv.engine.schedule import Schedule, Window, schedule
 
-__all__ = ["Epilogue", "Window", "accumulate", "convolve", "finish"]
+__all__ = ["Epilogue", "Overflow", "Window", "accumulate", "convolve", "finish"]
 
 _READING = {
     "int8": (Source.INT8, Sums.INT32),
@@ -51,7 +51,7 @@ def convolve(
         raise ValueError(f"x is {x.dtype} and weight is {weight.dtype}, where {dtype} is expected")
     starts = [start for start, _ in spatial]
     counters = np.array([0, 0, batch, *[0] * (3 - len(spatial)), *starts, first])
-    record, codes = choices(epilogue.out_dtype, *epilogue[-3:], dtype == "int8")
+    record, codes = choices(epilogue.out_dtype, *epilogue[-4:], dtype == "int8")
     _share(
         plan,
         *(counters, plan.job, plan.taps, _bytes(x)),
@@ -64,7 +64,7 @@ def convolve(
 
 
 def _share(plan: Schedule, counters: Array, *arguments: object) -> None:
-    """Threads claim items as they go, so a helper that is late or busy elsewhere holds nobody up."""
+    """Threads claim items as they go, so a helper that is late or busy holds nobody up."""
     outcomes: Outcomes = SimpleQueue()
     for _ in range(1, plan.threads):
         hand_over(outcomes, loops.convolve, 0, counters, *arguments)
@@ -76,7 +76,7 @@ def _share(plan: Schedule, counters: Array, *arguments: object) -> None:
 def accumulate(
     x: Array, weight: Array, dtype: str, window: Window, box: Box, fill: int = 0
 ) -> Array:
-    """The bare sums in `box`: int64 and unclamped for int8, float64 for 8-bit floats, else float32."""
+    """The bare sums in `box`: unclamped int64 for int8, float64 for 8-bit floats, else float32."""
     sums = convolve(x, weight, dtype, window, box, Epilogue("float64"), fill)
     if dtype == "int8":
         return sums.astype(np.int64)
@@ -90,7 +90,7 @@ def finish(sums: Array, epilogue: Epilogue, first_channel: int = 0, axis: int = 
     if y.size:
         padded = np.zeros(y.size + TILE)  # the last vector is read whole
         padded[: y.size].reshape(y.shape)[...] = by_channel
-        record, codes = choices(epilogue.out_dtype, *epilogue[-3:], sums.dtype.kind == "i")
+        record, codes = choices(epilogue.out_dtype, *epilogue[-4:], sums.dtype.kind == "i")
         table = channel_table(epilogue, first_channel, first_channel + len(y))
         rows = y.reshape(len(y), -1)
         loops.finish(record, padded, table, codes, rows.view(_BYTES), np.arange(rows.shape[1]))

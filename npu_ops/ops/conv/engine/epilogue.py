@@ -48,7 +48,8 @@ class Epilogue(NamedTuple):
     unsigned: Array | None = None
     relu: bool = False  # zero wherever sum + bias is negative
     rounding: Rounding | None = None  # None is the dtype's own
-    overflow: Overflow = "infinity"  # "wrap" is for the accumulator and for int8 results
+    overflow: Overflow = "infinity"  # an int8 result is clamped unless this is "wrap"
+    wraps: bool = False  # the accumulator wraps around instead of saturating
 
 
 def channel_table(epilogue: Epilogue, first: int, stop: int) -> NDArray[np.float32]:
@@ -78,7 +79,12 @@ _NEUTRAL = np.array([[{Row.SCALE: 1, Row.SHIFT: -0.0}.get(row, 0)] for row in Ro
 
 @cache
 def choices(
-    out_dtype: str, relu: bool, rounding: Rounding | None, overflow: Overflow, integers: bool
+    out_dtype: str,
+    relu: bool,
+    rounding: Rounding | None,
+    overflow: Overflow,
+    wraps: bool,
+    integers: bool,
 ) -> tuple[NDArray[Any], NDArray[np.uint8]]:
     """The kernel's CHOICES record, and the table that encodes an 8-bit float result."""
     form = FORMATS[out_dtype]
@@ -100,7 +106,7 @@ def choices(
         "target": form.target,
         "item_bytes": TARGET_BYTES[form.target],
         "integers": integers,
-        "wraps": overflow == "wrap",
+        "wraps": wraps,
         "dropped_bits": 23 - form.mantissa_bits,
         "least_exponent": form.least_exponent,
         "lowest": lowest,

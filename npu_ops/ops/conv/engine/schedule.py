@@ -39,7 +39,8 @@ class _Axis(NamedTuple):
     """One axis of the stage: `runs` runs of `length` elements, each `step` apart in the input.
 
     Run r starts at tap r. Tap t reads run `t % runs`, `t // runs * shift` elements further on. So
-    stride 2 makes a run of even and a run of odd elements, and taps that share nothing get a run each.
+    stride 2 makes a run of even and a run of odd elements, and taps that share nothing get
+    a run each.
     """
 
     runs: int

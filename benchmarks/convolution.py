@@ -1,0 +1,155 @@
+"""Whole calls of quant_conv and conv3d against PyTorch and onnxruntime, at default threads.
+
+Our time covers everything from NCHW arrays to an NCHW result. The peers get their tensors already
+in their own types, and onnxruntime packs its weights once, outside the timing.
+"""
+
+import os
+import subprocess
+import sys
+import tracemalloc
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnxruntime
+import torch
+from onnx import TensorProto, helper, numpy_helper
+
+import npu_ops
+from benchmarks.timing import compare
+from npu_ops.core.simd import FEATURES
+
+Rivals = dict[str, Callable[[], object]]
+AVX2_ONLY = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma,+f16c"}
+
+
+class Layer(NamedTuple):
+    name: str
+    x: tuple[int, ...]
+    weight: tuple[int, ...]
+    stride: int = 1
+    padding: int = 0
+
+    @property
+    def options(self) -> dict[str, int]:
+        groups = self.x[1] // self.weight[1]
+        return {"stride": self.stride, "padding": self.padding, "groups": groups}
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} {list(self.x)} to {self.weight[0]}"
+
+
+QUANTIZED = (
+    Layer("3x3", (1, 64, 56, 56), (64, 64, 3, 3), 1, 1),
+    Layer("3x3", (1, 256, 14, 14), (256, 256, 3, 3), 1, 1),
+    Layer("3x3", (8, 512, 7, 7), (512, 512, 3, 3), 1, 1),
+    Layer("1x1", (1, 64, 56, 56), (256, 64, 1, 1)),
+    Layer("1x1", (1, 1024, 14, 14), (256, 1024, 1, 1)),
+    Layer("3x3 stride 2", (1, 128, 56, 56), (128, 128, 3, 3), 2, 1),
+    Layer("7x7 stem", (1, 3, 224, 224), (64, 3, 7, 7), 2, 3),
+    Layer("depthwise", (1, 144, 56, 56), (144, 1, 3, 3), 1, 1),
+    Layer("depthwise", (4, 576, 14, 14), (576, 1, 3, 3), 1, 1),
+    Layer("3x3x3", (1, 64, 8, 28, 28), (64, 64, 3, 3, 3), 1, 1),
+)
+FLOAT = (
+    Layer("3x3x3", (1, 64, 8, 28, 28), (64, 64, 3, 3, 3), 1, 1),
+    Layer("3x3x3", (1, 256, 4, 7, 7), (256, 256, 3, 3, 3), 1, 1),
+    Layer("3x3x3 stem", (1, 3, 16, 112, 112), (64, 3, 3, 3, 3), 1, 1),
+    Layer("3x3x3 stride 2", (2, 32, 32, 32, 32), (64, 32, 3, 3, 3), 2, 1),
+    Layer("1x1x1", (1, 128, 8, 28, 28), (64, 128, 1, 1, 1)),
+    Layer("patches", (256, 3, 2, 14, 14), (1280, 3, 2, 14, 14), 14),
+)
+TINY = Layer("tiny", (1, 2, 5, 5), (2, 2, 3, 3), 1, 1), Layer("tiny", (1, 2, 3, 4, 4), (2,) * 5)
+
+
+def operands(layer: Layer) -> tuple[Any, Any]:
+    rng = np.random.default_rng(0)
+    return rng.integers(-128, 128, layer.x, np.int8), rng.integers(-128, 128, layer.weight, np.int8)
+
+
+def quantized(layer: Layer) -> Callable[[], Any]:
+    scale = npu_ops.pack_scale(np.full(layer.weight[0], 2.0**-10, np.float32))
+    bias = np.zeros(layer.weight[0], np.int32)
+    return partial(npu_ops.quant_conv, *operands(layer), scale, bias, **layer.options)
+
+
+def pytorch(layer: Layer, dtype: torch.dtype) -> Callable[[], Any]:
+    convolve = torch.conv2d if len(layer.x) == 4 else torch.conv3d
+    x, weight = (torch.from_numpy(array).to(dtype) for array in operands(layer))
+    return partial(convolve, x, weight, **layer.options)
+
+
+def onnx_node(layer: Layer, op: str) -> Callable[[], Any]:
+    """One node on unsigned x with zero point 128, the form that onnxruntime is fastest on."""
+    x, weight = operands(layer)
+    one, axes = np.float32(1), len(layer.x) - 2
+    constants = {"x_scale": one, "x_zero": np.uint8(128), "w": weight, "w_scale": one}
+    constants |= {"w_zero": np.int8(0), "y_scale": np.float32(1024), "y_zero": np.uint8(128)}
+    names = ["w", "x_zero"] if op == "ConvInteger" else list(constants)
+    attributes: dict[str, Any] = {
+        "strides": [layer.stride] * axes,
+        "pads": [layer.padding] * 2 * axes,
+        "group": layer.options["groups"],
+    }
+    result = TensorProto.INT32 if op == "ConvInteger" else TensorProto.UINT8
+    graph = helper.make_graph(
+        [helper.make_node(op, ["x", *names], ["y"], **attributes)],
+        op,
+        [helper.make_tensor_value_info("x", TensorProto.UINT8, layer.x)],
+        [helper.make_tensor_value_info("y", result, None)],
+        [numpy_helper.from_array(np.asarray(constants[name]), name) for name in names],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8)
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    return partial(session.run, None, {"x": x.view(np.uint8) ^ 128})
+
+
+def quantized_rows(exact_only: bool) -> Iterator[tuple[str, Rivals]]:
+    for layer in QUANTIZED:
+        rivals: Rivals = {"ours": quantized(layer), "torch f64": pytorch(layer, torch.float64)}
+        expected = (pytorch(layer, torch.float64)().float() / 1024).half().numpy()
+        assert np.array_equal(quantized(layer)(), expected), layer
+        rivals["ConvInteger"] = onnx_node(layer, "ConvInteger")
+        if not exact_only:
+            rivals["torch f32"] = pytorch(layer, torch.float32)
+            rivals["QLinearConv"] = onnx_node(layer, "QLinearConv")
+        yield layer.label, rivals
+
+
+def float_rows(layers: tuple[Layer, ...], dtype: type) -> Iterator[tuple[str, Rivals]]:
+    for layer in layers:
+        x, weight = (array.astype(dtype) / 128 for array in operands(layer))
+        ours = partial(npu_ops.conv3d, x, weight, **layer.options)
+        yield layer.label, {"ours": ours, "torch f32": pytorch(layer, torch.float32)}
+
+
+def extra_memory(layer: Layer) -> float:
+    """Peak bytes beyond the result, as a share of x, weight and the result together."""
+    call = quantized(layer)
+    tracemalloc.start()
+    y = call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return float((peak - y.nbytes) / (np.prod(layer.x) + np.prod(layer.weight) + y.nbytes))
+
+
+def main() -> None:
+    if "--exact-only" in sys.argv:
+        compare("quant_conv limited to AVX2; the peers are not", quantized_rows(exact_only=True))
+        return
+    compare("quant_conv, int8 to float16", quantized_rows(exact_only=False))
+    print(f"  extra memory: at most {max(map(extra_memory, QUANTIZED)):.2f}x the tensors")
+    compare("conv3d, float32", float_rows(FLOAT, np.float32))
+    compare("conv3d, float16", float_rows(FLOAT[:2], np.float16))
+    tiny = {"ours": quantized(TINY[0]), "torch f32": pytorch(TINY[0], torch.float32)}
+    compare("tiny tensors", [(TINY[0].label, tiny), *float_rows(TINY[1:], np.float32)])
+    if "avx2" in FEATURES:
+        command = [sys.executable, "-m", "benchmarks.convolution", "--exact-only"]
+        subprocess.run(command, env=os.environ | AVX2_ONLY, check=True)
+
+
+if __name__ == "__main__":
+    main()

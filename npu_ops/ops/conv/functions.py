@@ -1,0 +1,118 @@
+"""`npu_ops.quant_conv`, `conv3d` and `pack_scale`: the operators as functions of arrays."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from npu_ops.core.arrays import Array
+from npu_ops.core.boxes import Box, whole
+from npu_ops.core.dtypes import dtype_name
+from npu_ops.core.errors import CaseError
+from npu_ops.ops.conv.case import AnyConv
+from npu_ops.ops.conv.scales import pack as pack_scale
+from npu_ops.ops.conv.values import call_of
+from npu_ops.planning import plan
+from npu_ops.running import check_runnable, fitted
+
+__all__ = ["conv3d", "pack_scale", "quant_conv"]
+
+PerAxis = int | Sequence[int]
+
+
+def quant_conv(
+    x: ArrayLike,
+    weight: ArrayLike,
+    scale: ArrayLike,
+    bias: ArrayLike | None = None,
+    *,
+    stride: PerAxis = 1,
+    padding: PerAxis = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+    offset_x: int = 0,
+    out_dtype: Any = "float16",
+    soc: str = "Ascend950",
+    saturate: bool = False,
+    relu: bool = False,
+) -> Array:
+    """The vendor's quantized convolution, bit for bit, on NCHW or NCDHW arrays.
+
+    x and weight are int8, float8_e4m3fn, or hifloat8 as uint8 codes. A scale from `pack_scale`
+    gives (sum + bias) * scale with `offset_x` in the border. A float32 scale (3-D int8 only) gives
+    sum * scale + bias with 0 in the border. `relu` and an int8 output call ExtendConv2D directly.
+    """
+    given = {"x": x, "weight": weight, "scale": scale, "bias": bias}
+    window = (stride, padding, dilation, groups)
+    return _call("quant_conv", given, *window, offset_x, out_dtype, soc, saturate, relu)
+
+
+def conv3d(
+    x: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    *,
+    stride: PerAxis = 1,
+    padding: PerAxis = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+) -> Array:
+    """Conv3DV2 on NCDHW arrays of float16, bfloat16 or float32: float32 sums, rounded once.
+
+    `padding` has an entry for each axis, or two: head, tail, top, bottom, left, right.
+    """
+    given = {"x": x, "weight": weight, "bias": bias}
+    return _call("conv3d", given, stride, padding, dilation, groups)
+
+
+# The case's keys for the arguments of `_call`, in order.
+_KEYS = ("stride", "padding", "dilation", "groups")
+_KEYS += ("offset_x", "out_dtype", "soc", "saturate", "enable_relu0")
+
+
+def _call(op: str, given: dict[str, Any], *attributes: Any) -> Array:
+    inputs = {
+        name: data if type(data) is np.ndarray and data.dtype.isnative else _array(op, name, data)
+        for name, data in given.items()
+        if data is not None
+    }
+    tensors = tuple([(name, array.shape, array.dtype) for name, array in inputs.items()])
+    settings = [tuple(each) if type(each) is list else each for each in attributes]
+    try:
+        case, box = _accepted(op, tensors, *settings)
+    except TypeError:  # an argument that cannot be a cache's key
+        case, box = _accepted.__wrapped__(op, tensors, *settings)
+    return call_of(case, inputs).outputs(box)[0]
+
+
+def _array(op: str, name: str, data: Any) -> Array:
+    """Plain lists have no dtype, so they take the one that the operator wants."""
+    try:
+        array = np.asarray(data)
+    except (TypeError, ValueError) as error:
+        raise CaseError(f"{name} is not an array: {error}") from None
+    if not isinstance(data, list | tuple):
+        return array.astype(array.dtype.newbyteorder("="), copy=False)
+    integers = {"scale": "int64", "bias": "int32"}.get(name, "int8")
+    whole_numbers = op == "quant_conv" and array.dtype.kind in "iu"
+    return fitted(name, data, array.shape, integers if whole_numbers else "float32")
+
+
+@lru_cache(maxsize=256, typed=True)
+def _accepted(op: str, tensors: tuple[Any, ...], *attributes: Any) -> tuple[AnyConv, Box]:
+    """The case and its output's box, once the plan has found that it has values."""
+    case: dict[str, Any] = dict(zip(_KEYS, attributes, strict=False), op=op)
+    coded = [dtype.name for _, _, dtype in tensors[:2]] == ["uint8", "uint8"]
+    for name, shape, dtype in tensors:
+        is_code = coded and op == "quant_conv" and name in ("x", "weight")
+        case[name] = {"shape": shape, "dtype": "hifloat8" if is_code else dtype.name}
+    if op == "quant_conv":
+        wanted = case["out_dtype"]
+        case["out_dtype"] = dtype_name(getattr(wanted, "__name__", None) or str(wanted))
+        if case["enable_relu0"] is True or case["out_dtype"] == "int8":
+            case["entry"] = "operator"
+    found = plan(case)
+    check_runnable(found)
+    return found.case, whole(found.outputs[0].shape)

@@ -1,0 +1,75 @@
+"""A convolution's values: what each route asks of the engine."""
+
+from math import sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from npu_ops.core.arrays import Array, Arrays, Inputs, numpy_dtype
+from npu_ops.core.boxes import Box
+from npu_ops.core.plan import Plan
+from npu_ops.ops.conv import engine, scales
+from npu_ops.ops.conv.case import AnyConv
+from npu_ops.ops.conv.engine import Epilogue, Window
+
+
+class Call(NamedTuple):
+    """Everything that decides the values. A fault is this with one field replaced."""
+
+    x: Array
+    weight: Array
+    dtype: str
+    window: Window
+    epilogue: Epilogue
+    fill: int
+
+    def outputs(self, box: Box) -> Arrays:
+        x, weight, dtype, window, epilogue, fill = self
+        return (engine.convolve(x, weight, dtype, window, box, epilogue, fill),)
+
+    def sums(self, box: Box) -> Array:
+        """The accumulators without the bias: int64 for int8, else floats."""
+        return engine.accumulate(self.x, self.weight, self.dtype, self.window, box, self.fill)
+
+
+def compute(plan: Plan[AnyConv], inputs: Inputs, box: Box) -> Arrays:
+    return call_of(plan.case, inputs).outputs(box)
+
+
+def call_of(case: AnyConv, inputs: Inputs) -> Call:
+    shape = case.geometry
+    window = Window(shape.stride, shape.before, shape.dilation, shape.groups)
+    epilogue = epilogue_of(case, inputs)
+    return Call(inputs["x"], inputs["weight"], case.x.dtype, window, epilogue, case.fill)
+
+
+def epilogue_of(case: AnyConv, inputs: Inputs) -> Epilogue:
+    """vector: sum * scale + bias. fixpipe: (sum + bias) * truncated scale. float: sum + bias."""
+    dtype, bias, route = case.output_dtype, inputs.get("bias"), case.route
+    overflow: engine.Overflow = "saturate" if case.saturate else "infinity"
+    if route == "float":
+        return Epilogue(dtype, bias, overflow=overflow)
+    scale = inputs["scale"]
+    if route == "vector":
+        return Epilogue(dtype, scale=scale, shift=bias, overflow=overflow)
+    epilogue = Epilogue(dtype, bias, scales.multipliers(scale), relu=case.relu, overflow=overflow)
+    if dtype == "int8":
+        return epilogue._replace(offset=scales.offsets(scale), unsigned=scales.unsigned(scale))
+    return epilogue
+
+
+def sample(case: AnyConv, name: str, rng: np.random.Generator) -> Array | None:
+    """Seeded scales and integer biases that bring seeded sums into the output's range."""
+    tensor = case.inputs[name]
+    spread = sqrt(case.geometry.terms) * (99**2 if case.x.dtype == "int8" else 2**2) / 3
+    if name == "bias" and tensor.dtype == "int32":
+        return rng.uniform(-spread, spread, tensor.shape).astype(np.int32)
+    if name != "scale":
+        return None
+    to_bytes = case.output_dtype == "int8"
+    scale = (rng.uniform(0.5, 1.5, tensor.shape) * (32 if to_bytes else 4) / spread).astype("f4")
+    if tensor.dtype == "float32":
+        return scale
+    words = scales.pack(scale, rng.integers(-8, 9, tensor.shape) * to_bytes)
+    # The low bits stay, as the vendor's host-side packer leaves them, to expose whoever reads them.
+    return (words | scale.view(np.uint32)).view(numpy_dtype(tensor.dtype))
