@@ -1,0 +1,105 @@
+"""npu_ops.pad against numpy.pad and PyTorch: large calls, tiny calls and extra memory."""
+
+import tracemalloc
+from collections.abc import Callable
+from itertools import cycle
+
+import numpy as np
+import torch
+
+import npu_ops
+from benchmarks.timing import compare
+from npu_ops.core.arrays import random_array
+
+# shape, the pads of the last axes (first axis first), mode, dtype
+LARGE = [
+    ((8, 64, 56, 56), (2, 2, 2, 2), "reflect", "float32"),
+    ((8, 64, 56, 56), (1, 1, 1, 1), "constant", "float16"),
+    ((1, 3, 224, 224), (3, 3, 3, 3), "constant", "float32"),
+    ((16, 64, 128, 128), (1, 1, 1, 1), "reflect", "float32"),
+    ((32, 512, 7, 7), (1, 1, 1, 1), "constant", "bfloat16"),
+    ((16, 256, 14, 14), (0, 1, 0, 1), "edge", "float32"),
+    ((64, 64, 28, 28), (1, 1, 1, 1), "circular", "int8"),
+    ((4, 69, 181, 360), (0, 0, 2, 2), "circular", "float32"),
+    ((1, 3, 512, 512), (128, 128, 128, 128), "edge", "uint8"),
+    ((8, 56, 56, 96), (0, 7, 0, 7, 0, 0), "constant", "float16"),
+    ((1, 1080, 1920, 3), (20, 20, 20, 20, 0, 0), "reflect", "uint8"),
+    ((4_000_000,), (100, 100), "constant", "float32"),
+    ((32, 160_000), (200, 200), "reflect", "float32"),
+    ((1_000_000, 3), (0, 1), "constant", "float32"),
+    ((256, 1000), (0, 24), "constant", "int64"),
+    ((2, 16, 16, 56, 56), (2, 0, 1, 1, 1, 1), "edge", "bfloat16"),
+    ((6,) * 7, (1,) * 14, "constant", "float32"),
+    ((1500, 1500), (8, 8, 8, 8), "symmetric", "float64"),
+]
+TINY = [
+    ((8,), (1, 2), "constant", "float32"),
+    ((3, 4), (1, 1, 2, 2), "constant", "int64"),
+    ((3, 4), (2, 2), "edge", "float16"),
+    ((1, 3, 8, 8), (1, 1, 1, 1), "reflect", "float32"),
+]
+TORCH_MODES = {
+    "constant": "constant",
+    "edge": "replicate",
+    "reflect": "reflect",
+    "circular": "circular",
+}
+
+Row = tuple[str, dict[str, Callable[[], object]]]
+
+
+def row(shape: tuple[int, ...], last: tuple[int, ...], mode: str, dtype: str) -> Row:
+    """The rivals for one call, each checked to give the same bytes."""
+    x = random_array(shape, dtype, np.random.default_rng(0))
+    pads = (0,) * (2 * len(shape) - len(last)) + last
+    pairs = list(zip(pads[::2], pads[1::2], strict=True))
+    numpy_mode = "wrap" if mode == "circular" else mode
+    rivals = {
+        "npu_ops": lambda: npu_ops.pad(x, pads, mode),
+        "numpy.pad": lambda: np.pad(x, pairs, numpy_mode),
+    }
+    wanted = rivals["npu_ops"]().tobytes()
+    assert rivals["numpy.pad"]().tobytes() == wanted
+    if mode in TORCH_MODES:
+        tensor = torch.from_numpy(x.view(np.uint8)).view(getattr(torch, dtype))
+        listed = [pad for pair in pairs[::-1] for pad in pair][: len(last)]
+        rivals["PyTorch"] = lambda: torch.nn.functional.pad(tensor, listed, TORCH_MODES[mode])
+        assert rivals["PyTorch"]().view(torch.uint8).numpy().tobytes() == wanted
+    return f"{dtype} {list(shape)} {mode}", rivals
+
+
+def new_shapes(mode: str) -> Row:
+    """More shapes in turn than npu_ops.pad remembers, so that it plans each call afresh."""
+    arrays = [np.ones((rows, width), np.float32) for rows in range(3, 27) for width in range(3, 27)]
+    ours, theirs = cycle(arrays), cycle(arrays)
+    return f"float32 [3..26, 3..26] {mode}", {
+        "npu_ops": lambda: npu_ops.pad(next(ours), (1, 1, 2, 2), mode),
+        "numpy.pad": lambda: np.pad(next(theirs), ((1, 1), (2, 2)), mode),
+    }
+
+
+def extra_memory(x: np.ndarray, last: tuple[int, ...], mode: str) -> float:
+    """Peak bytes beyond the output, as a share of input plus output."""
+    tracemalloc.start()
+    y = npu_ops.pad(x, (0,) * (2 * x.ndim - len(last)) + last, mode)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return (peak - y.nbytes) / (x.nbytes + y.nbytes)
+
+
+def main() -> None:
+    compare("Pad: times faster than each peer, at default threads", (row(*call) for call in LARGE))
+    compare("Tiny calls", (row(*call) for call in TINY))
+    compare("Tiny calls, each on a new shape", map(new_shapes, ("constant", "edge", "reflect")))
+    shares = [
+        extra_memory(np.zeros(shape, np.uint8)[..., ::step], last, mode)
+        for shape, last, mode, _ in LARGE
+        for step in (1, -1)
+    ]
+    print(
+        f"\nExtra memory, strided inputs included: at most {max(shares):.1%} of input plus output"
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,139 @@
+"""The API layer that PyTorch calls: an entry point for each mode, with checks of its own."""
+
+from math import prod
+
+from npu_ops.core.chips import Family
+from npu_ops.core.decisions import Draft, Launch
+from npu_ops.ops.pad.case import PadCase
+from npu_ops.ops.pad.geometry import Axis
+from npu_ops.ops.pad.routing import (
+    CIRCULAR_DTYPES,
+    COMPLEX,
+    DTYPES,
+    FLOATS,
+    FP4,
+    FP8,
+    INVALID,
+    REGBASE,
+    SIGNED,
+    UNSIGNED,
+    dtypes_text,
+    route,
+)
+
+ENTRY_POINTS = {
+    "constant": "aclnnConstantPadNd",
+    "edge": "aclnnReplicationPad",
+    "reflect": "aclnnReflectionPad",
+    "circular": "aclnnCircularPad",
+}
+
+_COMMON = (*FLOATS, "float64", "uint8", *SIGNED)
+_CONSTANT = (*FLOATS, "float64", *SIGNED, *UNSIGNED, "bool", *COMPLEX)
+_EDGE = (*_COMMON, "bfloat16", *COMPLEX)
+_NO_FP4 = (*REGBASE, *COMPLEX)
+_ACCEPTED: dict[str, dict[Family, tuple[str, ...]]] = {
+    "constant": {"310P": _CONSTANT, "A2": (*_CONSTANT, "bfloat16"), "950": DTYPES},
+    "edge": {"310P": _EDGE, "A2": _EDGE, "950": _NO_FP4},
+    "reflect": {"310P": (*_COMMON, "bool"), "A2": (*_EDGE, "bool"), "950": _NO_FP4},
+    "circular": {"310P": CIRCULAR_DTYPES, "A2": CIRCULAR_DTYPES, "950": CIRCULAR_DTYPES},
+}
+_MIRROR = (*FLOATS, "int16", "int32", "int64")
+_MIRROR_DTYPES: dict[Family, tuple[str, ...]] = {
+    "310P": _MIRROR,
+    "A2": (*_MIRROR, "bfloat16"),
+    "950": REGBASE,
+}
+
+
+def listed_axes(axes: tuple[Axis, ...], mode: str) -> int:
+    """How many of the last axes PyTorch's list names: the fewest that the mode's entry takes."""
+    padded = next((len(axes) - number for number, axis in enumerate(axes) if axis.padded), 0)
+    if mode == "constant":
+        return padded
+    least = 2 if mode == "circular" and len(axes) > 2 else 1
+    return max(padded, len(axes) - 2, least)
+
+
+def launches(case: PadCase, draft: Draft) -> list[Launch]:
+    mode, dtype, family = case.mode, case.x.dtype, case.soc.family
+    rule = "aclnn has entry points for the modes constant, edge, reflect and circular"
+    draft.require("aclnn.mode", rule, mode in ENTRY_POINTS, INVALID, mode=mode)
+    known = min(case.x.shape, default=0) >= 0
+    draft.require("aclnn.shape", "every extent is known", known, INVALID, shape=list(case.x.shape))
+    accepted = _ACCEPTED[mode][family]
+    rule = f"on {family} chips {ENTRY_POINTS[mode]} takes {dtypes_text(accepted)}"
+    draft.require("aclnn.dtype", rule, dtype in accepted, INVALID, dtype=dtype)
+    return _constant(case, draft) if mode == "constant" else _copying(case, draft)
+
+
+def _constant(case: PadCase, draft: Draft) -> list[Launch]:
+    axes, dtype, pads = case.axes, case.x.dtype, list(case.pads)
+    rank, shape = len(axes), [axis.out for axis in axes]
+    grows, crops = max(pads, default=0) > 0, min(pads, default=0) < 0
+    tiny_float = dtype in FP8 + FP4
+    draft.require("aclnn.rank", "the rank is at most 8", rank <= 8, INVALID, rank=rank)
+    holds = all(min(axis.before, axis.after) >= -axis.extent for axis in axes)
+    draft.require("aclnn.crop", "no pad crops more than its axis", holds, INVALID, paddings=pads)
+    holds = not grows or all(shape[rank - listed_axes(axes, "constant") :])
+    rule = "if a pad is positive, no axis in PyTorch's list ends up empty"
+    draft.require("aclnn.empty_axis", rule, holds, INVALID, output=shape)
+    if tiny_float:
+        rule = "8- and 4-bit floats have no negative pad"
+        draft.require("aclnn.negative", rule, not crops, INVALID, paddings=pads)
+
+    if draft.test("aclnn.empty", "an empty output needs no launch", not prod(shape), output=shape):
+        return []
+    if draft.test("aclnn.copy", "pads that are all zero are a copy", not grows and not crops):
+        return [_helper(draft, "Copy")]
+    empty = not case.x.size and not tiny_float
+    if draft.test("aclnn.fill", "an empty input is a Fill", empty, elements=case.x.size):
+        return [_helper(draft, "Fill")]
+    found = []
+    if draft.test("aclnn.grow", "PadV3 applies the positive pads, if there are any", grows):
+        if dtype == "bool":
+            draft.decide("aclnn.bool", "bool travels as int8", dtype := "int8")
+        found.append(route(draft, case.soc.family, "constant", rank, dtype, True))
+    if draft.test("aclnn.slice", "a negative pad adds a StridedSlice for each padded axis", crops):
+        found += [_helper(draft, "StridedSlice")] * sum(axis.padded for axis in axes)
+    return found
+
+
+def _helper(draft: Draft, kernel: str) -> Launch:
+    rule = f"we do not model how {kernel} picks its engine"
+    draft.decide("aclnn.helper", rule, "taken to be AI_CORE")
+    return Launch(kernel, "AI_CORE", {})
+
+
+def _copying(case: PadCase, draft: Draft) -> list[Launch]:
+    axes, mode, dtype, family = case.axes, case.mode, case.x.dtype, case.soc.family
+    rank, listed = len(axes), listed_axes(axes, mode)
+    least, choices = (2, "2 or 3") if mode == "circular" else (1, "1, 2 or 3")
+    rule = f"{ENTRY_POINTS[mode]} pads the last {choices} axes and leaves 1 or 2 in front of them"
+    holds = least <= listed <= min(rank - 1, 3)
+    draft.require("aclnn.rank", rule, holds, INVALID, rank=rank, padded_axes=listed)
+    draft.decide("aclnn.entry", "the padded axes pick the entry", f"{ENTRY_POINTS[mode]}{listed}d")
+    if mode == "reflect":
+        holds = all(max(axis.before, axis.after) < axis.extent for axis in axes[-listed:])
+        figures = {"shape": list(case.x.shape), "paddings": list(case.pads)}
+        draft.require(
+            "aclnn.reflect", "each pad is less than its extent", holds, INVALID, **figures
+        )
+    empty = not (case.x.size and prod(axis.out for axis in axes))
+    if draft.test("aclnn.empty", "an empty input or output needs no launch", empty):
+        holds = rank == listed + 2 and all(case.x.shape[1:])
+        rule = "an empty call has a batch axis, and no other input extent of zero"
+        draft.require("aclnn.batch", rule, holds, INVALID, shape=list(case.x.shape))
+        return []
+    rule = "reflect mode goes to MirrorPad, unless the dtype is complex"
+    if mode == "reflect" and draft.test("aclnn.mirror", rule, dtype not in COMPLEX, dtype=dtype):
+        rule = f"on {family} chips MirrorPad uses AI_CORE for {dtypes_text(_MIRROR_DTYPES[family])}"
+        on_core = draft.test("route.dtype", rule, dtype in _MIRROR_DTYPES[family], dtype=dtype)
+        return [Launch("MirrorPad", "AI_CORE" if on_core else "AI_CPU", {"mode": "REFLECT"})]
+    stays = mode == "circular" or (
+        mode == "edge" and listed == 3 and dtype in (*FLOATS, "bfloat16")
+    )
+    if rank == listed + 1 and not stays:
+        rank += 1
+        draft.decide("aclnn.batch", "an input without a batch axis gets one of 1", f"rank {rank}")
+    return [route(draft, family, mode, rank, dtype, True)]

@@ -1,0 +1,47 @@
+"""From either entry to the launches, and whether a kernel can serve them."""
+
+from typing import NamedTuple
+
+from npu_ops.core.decisions import Draft, Finding, Launch
+from npu_ops.core.errors import Refused
+from npu_ops.ops.pad import aclnn, limits, routing
+from npu_ops.ops.pad.case import PadCase
+
+
+class Dispatch(NamedTuple):
+    launches: tuple[Launch, ...] = ()
+    broken: tuple[Finding, ...] = ()  # the limits that the call breaks
+    has_values: bool = False
+    refusal: str = ""
+
+    @property
+    def on_ai_core(self) -> bool:
+        engines = {launch.engine for launch in self.launches}
+        return engines == {"AI_CORE"} and not self.broken
+
+    @property
+    def words(self) -> str:
+        steps = dict.fromkeys(f"{launch.kernel} on {launch.engine}" for launch in self.launches)
+        return ", then ".join(steps) or "no kernel"
+
+
+def dispatch(case: PadCase, draft: Draft) -> Dispatch:
+    """Record the rules in `draft`, or raise the vendor's refusal."""
+    routing.infer_shape(case, draft)
+    if case.entry == "aclnn":
+        launches = aclnn.launches(case, draft)
+    else:
+        call = (case.mode, len(case.x.shape), case.x.dtype, case.paddings_contiguous)
+        launches = [routing.route(draft, case.soc.family, *call)]
+    undefined = tuple(limits.without_values(case, launched=bool(launches)))
+    known = launches and min(case.x.shape, default=0) >= 0
+    unserved = tuple(limits.without_kernel(case, launches[0])) if known else ()
+    return Dispatch(tuple(launches), undefined + unserved, not undefined)
+
+
+def what_if(case: PadCase, **changes: object) -> Dispatch:
+    """The dispatch of a neighbouring case. The changes are taken as already parsed."""
+    try:
+        return dispatch(case.model_copy(update=changes), Draft())
+    except Refused as refusal:
+        return Dispatch(refusal=refusal.message)

@@ -1,0 +1,121 @@
+"""`npu_ops.pad`: the operator as a function of arrays."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from math import copysign, prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from npu_ops.core.arrays import Array
+from npu_ops.core.case import number
+from npu_ops.core.decisions import Draft
+from npu_ops.core.dtypes import BITS
+from npu_ops.core.errors import MAX_RANK, MAX_TENSOR_BYTES, NO_VALUES, CaseError, Refused
+from npu_ops.ops.pad.case import PadCase
+from npu_ops.ops.pad.dispatch import dispatch
+from npu_ops.ops.pad.geometry import MODES, Axis, axes_of, segments, within_limits
+from npu_ops.ops.pad.program import Program, build
+from npu_ops.ops.pad.values import constant, execute, repeated
+
+
+def pad(
+    x: ArrayLike,
+    paddings: int | Sequence[int] | Sequence[Sequence[int]] | Array,
+    mode: str = "constant",
+    value: complex = 0,
+    paddings_contiguous: bool = True,
+) -> Array:
+    """Pad x as PadV3 does, or crop it where a pad is negative.
+
+    `paddings` starts at axis 0: `before, after` for each axis in turn (flat or as pairs), or all
+    the befores and then all the afters if `paddings_contiguous` is false. The modes are constant,
+    edge, reflect, symmetric and circular.
+
+    pad([1, 2, 3, 4], [2, 1], "reflect") is [3, 2, 1, 2, 3, 4, 3].
+    """
+    x = np.asarray(x)
+    if type(value) is int:
+        fill = _fill(x.dtype, value)
+    else:
+        value = complex(value) if x.dtype.kind == "c" and np.iscomplexobj(value) else _real(value)
+        fill = _fill(x.dtype, value, copysign(1, value.real))  # the two zeros are equal as keys
+    pads = _flat(paddings, x.ndim, paddings_contiguous)
+    try:
+        program = _program(x.shape, x.strides, x.itemsize, mode, paddings_contiguous, *pads)
+    except TypeError:
+        program = None
+    if program is None:
+        axes = _judged(x, pads, mode, paddings_contiguous)
+        program = _built(axes, mode, x.strides, x.itemsize)
+    return execute(program, x, fill)
+
+
+def _flat(paddings: Any, rank: int, pairs: bool) -> Any:
+    """The usual forms as one list. Whatever else passes through, to be refused by name."""
+    if isinstance(paddings, np.ndarray | np.integer):
+        paddings = paddings.tolist()
+    if type(paddings) is int:
+        return (paddings,) * (2 * rank)
+    if not isinstance(paddings, list | tuple) or not paddings or type(paddings[0]) is int:
+        return paddings
+    if pairs is True and all(
+        isinstance(pair, list | tuple) and len(pair) == 2 for pair in paddings
+    ):
+        return [pad for pair in paddings for pad in pair]
+    return paddings
+
+
+def _real(value: Any) -> float:
+    try:
+        return number(value)
+    except CaseError as error:
+        raise CaseError(f"value: {error}") from None
+
+
+@lru_cache(maxsize=64, typed=True)
+def _fill(dtype: np.dtype[Any], value: complex, sign: float = 1) -> bytes:
+    if dtype.hasobject or not dtype.itemsize:
+        raise CaseError(f"x has dtype {dtype}, but a pad needs elements that are plain bytes")
+    if dtype.name in BITS and not isinstance(value, complex):
+        return repeated(constant(_real(value), dtype.name).astype(dtype))
+    return repeated(np.array(value).astype(dtype) if value or sign < 0 else np.zeros((), dtype))
+
+
+@lru_cache(maxsize=256, typed=True)
+def _program(
+    shape: tuple[int, ...],
+    strides: tuple[int, ...],
+    item_bytes: int,
+    mode: str,
+    pairs: bool,
+    *pads: int,
+) -> Program | None:
+    """The program for a call that is plainly in order. Any other is the plan's to judge."""
+    if not 0 < 2 * len(shape) == len(pads) <= 2 * MAX_RANK or set(map(type, pads)) != {int}:
+        return None
+    if mode not in MODES or type(pairs) is not bool:
+        return None
+    axes = axes_of(shape, pads, pairs)
+    if not all(within_limits(axis, mode) for axis in axes):
+        return None
+    return _built(axes, mode, strides, item_bytes)
+
+
+def _built(axes: Sequence[Axis], mode: str, strides: tuple[int, ...], item_bytes: int) -> Program:
+    shape = [axis.out for axis in axes]
+    if prod(filter(None, shape)) * item_bytes > MAX_TENSOR_BYTES:
+        raise CaseError(f"an output of {shape} is past the limit of 4 GiB a tensor")
+    parts = [segments(axis, mode, 0, out) for axis, out in zip(axes, shape, strict=True)]
+    return build(parts, strides, item_bytes)
+
+
+def _judged(x: Array, paddings: Any, mode: str, pairs: bool) -> tuple[Axis, ...]:
+    tensor = {"shape": x.shape, "dtype": x.dtype.name if x.dtype.name in BITS else "uint8"}
+    given = {"paddings": paddings, "mode": mode, "paddings_contiguous": pairs}
+    case = PadCase.parse({"op": "pad", "x": tensor, **given})
+    found = dispatch(case, Draft())
+    if not found.has_values:
+        raise Refused(NO_VALUES, found.broken[0].message)
+    return case.axes

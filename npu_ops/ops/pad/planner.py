@@ -1,0 +1,84 @@
+"""A pad's plan: the dispatch, its limits and traps, then the model's tiling."""
+
+from math import prod
+from typing import Any
+
+from npu_ops.core.decisions import Draft, Finding
+from npu_ops.core.tiling import Tiling
+from npu_ops.ops.pad import tiler
+from npu_ops.ops.pad.case import PadCase
+from npu_ops.ops.pad.dispatch import Dispatch, dispatch, what_if
+from npu_ops.ops.pad.remedies import Remedy, to_ai_core
+from npu_ops.ops.pad.traps import traps
+
+# The example to fall back on when no neighbour of a case has buffers.
+TILED = {
+    "soc": "Ascend950",
+    "x": {"shape": [8, 64, 56, 56], "dtype": "float16"},
+    "paddings": [0, 0, 0, 0, 1, 1, 1, 1],
+    "paddings_contiguous": True,
+    "mode": "constant",
+    "tiling": None,
+}
+
+
+def plan(case: PadCase, draft: Draft) -> Tiling | None:
+    found = dispatch(case, draft)
+    draft.launches += found.launches
+    draft.findings += found.broken
+    known = min(case.x.shape, default=0) >= 0
+    if found.launches and known:
+        draft.findings += traps(case, found.launches[0])
+    if not found.has_values:
+        draft.why_no_values = found.broken[0].message
+    if found.launches:
+        rule = "the call is within the limits of the kernel, which PadV3 itself does not check"
+        broken = {"broken": [finding.id for finding in found.broken]} if found.broken else {}
+        draft.test("limit.kernel", rule, not found.broken, **broken)
+    remedy = _why_not_ai_core(case, draft, found) if known and not found.on_ai_core else None
+    _compare_entries(case, draft, found)
+    tiling = tiler.tile(case, draft, found.launches) if found.on_ai_core else None
+    if not (tiling and tiling.record):
+        draft.nearest_with_buffers = [*(_neighbours(case, remedy) if known else ()), TILED]
+    if not known:
+        draft.why_no_buffers = "A tiling needs every extent."
+    return tiling
+
+
+def _why_not_ai_core(case: PadCase, draft: Draft, found: Dispatch) -> Remedy | None:
+    if not found.launches:
+        draft.why_no_buffers = "An empty tensor launches nothing."
+        return None
+    remedy = next(to_ai_core(case), None)
+    advice = f" To run on AI_CORE, {remedy.words}." if remedy else ""
+    fix = remedy.changes if remedy else None
+    if found.broken:
+        draft.remarks.append("No kernel can serve this call as it stands.")
+        draft.why_no_buffers = f"No kernel can serve this call. {found.broken[0].message}"
+        if remedy:
+            draft.findings.append(Finding("nearest_call", "note", advice.strip(), {}, fix))
+    else:
+        draft.why_no_buffers = "AI_CPU runs on the chip's Arm cores, with no tiles and no UB."
+        failed = next(d for d in draft.decisions[::-1] if d.id[:6] == "route." and not d.holds)
+        ((name, value),) = failed.figures.items()
+        message = f"This runs on AI_CPU: {failed.rule}, and the {name} is {value}.{advice}"
+        draft.findings.append(Finding("ai_cpu", "note", message, {}, fix))
+    return remedy
+
+
+def _compare_entries(case: PadCase, draft: Draft, found: Dispatch) -> None:
+    entry = "aclnn" if case.entry == "operator" else "operator"
+    other = what_if(case, entry=entry)
+    if not other.refusal and other.words != found.words:
+        how = "Through aclnn, as from PyTorch," if entry == "aclnn" else "Called as an operator,"
+        draft.remarks.append(f"{how} it would reach {other.words}.")
+
+
+def _neighbours(case: PadCase, remedy: Remedy | None) -> list[dict[str, Any]]:
+    """The remedy, then also without crops, then also large enough to be worth tiling."""
+    changes = remedy.changes if remedy else {}
+    x = changes.get("x", {"shape": list(case.x.shape), "dtype": case.x.dtype})
+    uncropped = changes | {"paddings": [max(p, 0) for p in changes.get("paddings", case.pads)]}
+    shape = [max(extent, 1) for extent in x["shape"]] or [1]
+    shape[0] *= tiler.SIMT_ELEMENTS // prod(shape) + 1
+    return [changes, uncropped, uncropped | {"x": x | {"shape": shape}}]

@@ -1,0 +1,116 @@
+"""The smallest changes that bring a pad onto AI_CORE."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from npu_ops.core.case import Tensor
+from npu_ops.core.chips import CHIPS
+from npu_ops.core.dtypes import BITS, is_integer
+from npu_ops.ops.pad.case import PadCase
+from npu_ops.ops.pad.dispatch import what_if
+from npu_ops.ops.pad.geometry import MODES, Axis, merge, paddings_of
+from npu_ops.ops.pad.limits import meant_mode, read_as_pairs
+from npu_ops.ops.pad.routing import LARGEST_RANK
+
+_SAME_WIDTH = {8: ("int8",), 16: ("float16",), 32: ("float32",)}
+_HOLDS_EXACTLY = {
+    "float16": ("bool", "int8", "uint8", "float8_e4m3fn", "float8_e5m2", "float4_e2m1fn", "int4"),
+    "float32": ("bfloat16", "int16", "uint16", "hifloat8", "float8_e8m0fnu", "float4_e1m2"),
+}
+
+
+class Remedy(NamedTuple):
+    steps: tuple[str, ...] = ()
+    changes: dict[str, Any] = {}  # keys of the case to replace
+    exact: bool = True  # the result keeps its values
+
+    @property
+    def words(self) -> str:
+        return ", and ".join(self.steps)
+
+    def then(self, step: str, exact: bool = True, **changes: Any) -> "Remedy":
+        return Remedy((*self.steps, step), self.changes | changes, self.exact and exact)
+
+
+def to_ai_core(case: PadCase) -> Iterator[Remedy]:
+    """Changes after which every launch is on AI_CORE and within its limits, smallest first.
+
+    The case must have two pads for each axis.
+    """
+    base = _respelt(case)
+    start = case.model_copy(update=_parsed(base.changes))
+    if base.steps and what_if(start).on_ai_core:
+        yield base
+        return
+    for remedy in _candidates(start, base):
+        if what_if(case, **_parsed(remedy.changes)).on_ai_core:
+            yield remedy
+
+
+def _parsed(changes: dict[str, Any]) -> dict[str, Any]:
+    parsed = dict(changes)
+    if "x" in changes:
+        parsed["x"] = Tensor.parse(changes["x"])
+    if "soc" in changes:
+        parsed["soc"] = CHIPS[changes["soc"]]
+    return parsed
+
+
+def _reshaped(axes: list[Axis], dtype: str) -> dict[str, Any]:
+    return {
+        "x": {"shape": [axis.extent for axis in axes], "dtype": dtype},
+        "paddings": list(paddings_of(axes)),
+        "paddings_contiguous": True,
+    }
+
+
+def _respelt(case: PadCase) -> Remedy:
+    """What has to change on any chip and for any dtype: the mode, the layout and the rank."""
+    remedy, mode, axes = Remedy(), meant_mode(case.mode) or case.mode, case.axes
+    if mode == "symmetric":
+        mode = "reflect"
+        step = "use reflect mode, which does not repeat the edge element"
+        remedy = remedy.then(step, exact=False, mode=mode)
+    elif mode != case.mode:
+        remedy = remedy.then(f"spell the mode {mode!r}", mode=mode)
+    if mode not in MODES:
+        return remedy
+    if mode == "circular" and read_as_pairs(case) != axes:
+        remedy = remedy.then("give the pads as pairs", **_reshaped(list(axes), case.x.dtype))
+    merged = [group.axis for group in merge(axes, mode)]
+    least = 1 if mode != "circular" and case.entry == "operator" else 2
+    if len(axes) > LARGEST_RANK.get(mode, 5) or len(axes) < least:
+        front = [Axis(1, 0, 0)] * (merged[0].padded and least == 2)
+        changes = _reshaped(front + merged, case.x.dtype)
+        remedy = remedy.then(f"reshape x to {changes['x']['shape']}", **changes)
+    return remedy
+
+
+def _candidates(case: PadCase, base: Remedy) -> Iterator[Remedy]:
+    dtype, shape = case.x.dtype, list(case.x.shape)
+    other = "aclnn" if case.entry == "operator" else "operator"
+    yield base.then(
+        "call it through aclnn, as PyTorch does"
+        if other == "aclnn"
+        else "call the PadV3 operator directly",
+        entry=other,
+    )
+    # A pad only moves bits, so any dtype of the right width serves, if the constant is zero bits.
+    if case.mode != "constant" or repr(case.value) in ("0", "0.0", "False"):
+        for alias in _SAME_WIDTH.get(BITS[dtype], ()):
+            yield base.then(f"view x as {alias}", x={"shape": shape, "dtype": alias})
+        if BITS[dtype] > 32 and len(shape) < 8:
+            words = Axis(BITS[dtype] // 32, 0, 0)
+            step = f"view each element as {words.extent} float32 along a new last axis"
+            yield base.then(step, **_reshaped([*case.axes, words], "float32"))
+    wider = next((name for name, held in _HOLDS_EXACTLY.items() if dtype in held), None)
+    if wider:
+        yield base.then(f"cast x to {wider}", x={"shape": shape, "dtype": wider})
+    chip = "Ascend910B1" if case.mode == "circular" else "Ascend950"
+    yield base.then(f"run on {chip}", soc=chip)
+    if not wider and not dtype.startswith("complex"):
+        narrow = (
+            "int32" if is_integer(dtype) and case.mode in ("constant", "circular") else "float32"
+        )
+        step = f"cast x to {narrow}, if its values fit"
+        yield base.then(step, exact=False, x={"shape": shape, "dtype": narrow})

@@ -1,0 +1,75 @@
+"""A pad's values, for the whole output or any box of it."""
+
+from collections.abc import Sequence
+from math import copysign, isfinite, trunc
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from npu_ops.core.arrays import Array, Arrays, Inputs, cast, numpy_dtype
+from npu_ops.core.boxes import Box, extents
+from npu_ops.core.dtypes import BITS, element_bytes, is_integer
+from npu_ops.core.jit import spread
+from npu_ops.core.plan import Plan
+from npu_ops.ops.pad.case import PadCase
+from npu_ops.ops.pad.geometry import Axis, segments
+from npu_ops.ops.pad.kernel import copy_blocks
+from npu_ops.ops.pad.program import BLOCK_BYTES, Program, build
+
+THREAD_BYTES = 1 << 20  # a smaller share is done before another thread has woken
+_BYTE = np.dtype(np.uint8)
+
+
+def compute(plan: Plan[PadCase], inputs: Inputs, box: Box) -> Arrays:
+    case = plan.case
+    return (padded(inputs["x"], case.axes, case.mode, constant(case.value, case.x.dtype), box),)
+
+
+def constant(value: float, dtype: str) -> Array:
+    """The constant in x's dtype. An integer out of range wraps, and NaN or infinity is 0."""
+    if value == 0 and copysign(1, value) > 0:
+        return np.zeros((), numpy_dtype(dtype))  # zero bits, even where they do not mean zero
+    if is_integer(dtype):
+        pattern = (trunc(value) if isfinite(value) else 0) % 2 ** BITS[dtype]
+        return np.array(pattern, f"u{element_bytes(dtype)}").view(numpy_dtype(dtype))
+    return cast(float(value), dtype)
+
+
+def repeated(element: Array) -> bytes:
+    """The constant, as many times as the kernel may want to copy at once."""
+    return element.tobytes() * (BLOCK_BYTES // element.itemsize + 1)
+
+
+def padded(x: Array, axes: Sequence[Axis], mode: str, fill: Array, box: Box) -> Array:
+    """One box of x padded by `axes`, which must be within the mode's limits."""
+    if 0 in (shape := extents(box)):
+        return np.empty(shape, x.dtype)
+    parts = [segments(axis, mode, *span) for axis, span in zip(axes, box, strict=True)]
+    return execute(build(parts, x.strides, x.itemsize), x, repeated(fill))
+
+
+def execute(program: Program, x: Array, fill: bytes) -> Array:
+    shape, axes, runs, block_bytes, blocks = program
+    y = np.empty(shape, x.dtype)
+    if blocks:
+        target, (source, origin) = np.frombuffer(y, _BYTE), _memory(x)
+        grain = THREAD_BYTES // block_bytes
+        spread(copy_blocks, blocks, grain, target, source, origin, fill, axes, runs, block_bytes)
+    return y
+
+
+def _memory(x: Array) -> tuple[Any, int]:
+    """The bytes that x spans, read-only so that one compilation serves, and where x[0] lies."""
+    origin = 0
+    if x.flags.c_contiguous:
+        memory = np.frombuffer(x, _BYTE)
+    else:
+        reaches = [(extent - 1) * stride for extent, stride in zip(x.shape, x.strides, strict=True)]
+        origin = -sum(reach for reach in reaches if reach < 0)
+        lowest = x[tuple(slice(-1, None) if reach < 0 else slice(1) for reach in reaches)]
+        memory = as_strided(
+            np.frombuffer(lowest, _BYTE), (sum(map(abs, reaches)) + x.itemsize,), (1,)
+        )
+    memory.setflags(False)
+    return memory, origin

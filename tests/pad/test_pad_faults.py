@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import npu_ops
+from npu_ops.core.boxes import slices, whole
+from npu_ops.ops.pad import PAD
+from tests.pad.pad_reference import calls, case, noise
+
+X = np.arange(1, 37, dtype=np.float32).reshape(6, 6)
+
+
+def causes(call, x, actual):
+    plan = npu_ops.plan(call)
+    box = whole(plan.outputs[0].shape)
+    faults = PAD.faults(plan, {"x": x})
+    return {fault.id for fault in faults if fault.compute(box)[0].tobytes() == actual.tobytes()}
+
+
+@pytest.mark.parametrize(
+    ("paddings", "mode", "actual", "cause"),
+    [
+        ([0, 1, 2, 0], "constant", np.pad(X, [(1, 0), (0, 2)]), "pad_order"),
+        ([0, 1, 2, 0], "edge", np.pad(X, [(0, 1), (0, 2)], "edge"), "pad_order"),
+        ([1, 1, 2, 2], "edge", np.pad(X, [(2, 2), (1, 1)], "edge"), "pad_order"),
+        ([1, 1, 2, 2], "reflect", np.pad(X, [(1, 1), (2, 2)], "symmetric"), "pad_mode"),
+        ([1, 1, 2, 2], "circular", np.pad(X, [(1, 1), (2, 2)]), "pad_mode"),
+        ([0, 0, 2, -2], "circular", np.pad(X, [(0, 0), (2, 0)], "wrap")[:, :-2], "pad_mode"),
+        ([0, 0, -1, 2], "circular", np.pad(X, [(0, 0), (0, 2)], "wrap")[:, 1:], "pad_mode"),
+        ([1, 1, 2, 2], "constant", np.pad(X, [(1, 1), (2, 2)], constant_values=-1), "pad_value"),
+    ],
+)
+def test_a_faulty_output_is_one_of_the_faults(paddings, mode, actual, cause):
+    assert causes(case(X.shape, paddings, mode, "float32"), X, actual) == {cause}
+
+
+@given(calls(2000), st.data())
+def test_a_fault_in_a_box_is_that_part_of_the_whole(call, data):
+    plan = npu_ops.plan(case(*call, value=2.5))
+    shape = plan.outputs[0].shape
+    box = tuple(
+        (start := data.draw(st.integers(0, n - 1)), data.draw(st.integers(start, n))) for n in shape
+    )
+    for fault in PAD.faults(plan, {"x": noise(call[0], "f2")}):
+        (everything,) = fault.compute(whole(shape))
+        assert everything.shape == shape
+        assert fault.compute(box)[0].tobytes() == everything[slices(box)].tobytes()
+
+
+def test_a_tall_box_of_a_transposed_pad():
+    x = noise((400, 400), "u2")
+    plan = npu_ops.plan(case(x.shape, [1, 1, 2, 2], dtype="uint16"))
+    (fault,) = [f for f in PAD.faults(plan, {"x": x}) if "[404, 402]" in f.message]
+    wrong = np.pad(x, [(2, 2), (1, 1)]).reshape(402, 404)
+    assert np.array_equal(fault.compute(((0, 402), (7, 9)))[0], wrong[:, 7:9])
