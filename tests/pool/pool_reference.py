@@ -28,9 +28,7 @@ def naive_pool(x, output_size, window=adaptive_window, takes=takes, start=None):
         volume, exact = wide[channel].ravel().tolist(), x[channel].ravel()
         for point in np.ndindex(*output_size):
             axes = map(window, point, (depth, height, width), output_size)
-            places = [
-                (d * height + h) * width + w for d, h, w in itertools.product(*axes)
-            ]
+            places = [(d * height + h) * width + w for d, h, w in itertools.product(*axes)]
             at, best, moved = (
                 places[0],
                 volume[places[0]] if start is None else start,
@@ -56,10 +54,3 @@ def awkward(shape, dtype, seed):
         [np.nan, -np.nan, *[np.inf, 1.0, 2.0, -3.0, tiny, 0.0] * 5],
     ]
     return rng.choice(np.array(pools[seed % 4]).astype(kind), shape)
-
-
-def same_bits(got, want):
-    return all(
-        a.shape == b.shape and a.dtype == b.dtype and a.tobytes() == b.tobytes()
-        for a, b in zip(got, want, strict=True)
-    )

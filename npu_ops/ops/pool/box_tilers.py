@@ -106,11 +106,12 @@ def para_pool(problem: Problem, fields: Fields, draft: Draft) -> Split:
     rule = "lanes * (doFactor*kD * hoFactor*kH * (woFactor*kW up to a block), up to 16)"
     elements = fields.derive("maxInputSize", para_elements(problem, factors[1:]), rule, least=1)
     _check_lanes(cuts[0], lanes, draft)
-    finest = cdiv(problem.nc, lanes) * prod(problem.outputs)
+    finest = min(cdiv(problem.nc, lanes) * prod(problem.outputs), cores)
+    stopped_early = tiles.total < finest and not fields.given
     why_idle = _why_idle(tiles, problem)
-    if tiles.total < cores <= finest and not fields.given:
+    if stopped_early:
         why_idle += (
-            f", where smaller factors would give up to {finest:,}. The vendor's search for more"
+            f", where smaller factors could occupy {finest} cores. The vendor's search for more"
             " cores starts from a count of 0, so it never cuts the first axis it tries"
         )
     return Split(
@@ -118,7 +119,7 @@ def para_pool(problem: Problem, fields: Fields, draft: Draft) -> Split:
         tiles=tiles,
         loops=_loops(tiles),
         why_idle=why_idle,
-        idle_is_fault=(tiles.total if fields.given else finest) >= cores,
+        idle_is_fault=stopped_early or tiles.total >= cores,
         allocations=box_steps.para_buffers(problem, elements),
         record=partial(box_steps.para_pool, problem, tiles),
         fullest=_fullest(problem, tiles) if fields.given else (),

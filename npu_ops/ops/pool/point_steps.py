@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import prod
 from typing import NamedTuple
 
-from npu_ops.core.boxes import Box, Region, extents, flat_region, round_up, unmerge, unravel
+from npu_ops.core.boxes import Box, Region, cdiv, extents, flat_region, round_up, unmerge, unravel
 from npu_ops.core.recorder import Recorder
 from npu_ops.core.steps import Access, Allocation, Program, Work, elide
 from npu_ops.core.tiles import Cut, Grid, Tile, cut
@@ -123,19 +123,25 @@ def big_pool(
         begun = recorder.step("S", 0, "start the position ramp", [head])
         accesses = [head.read(), ramp]
         recorder.step("V", 0, "extend the ramp", accesses, Work("add", length, 4), after=[begun])
-    scalar, turn = None, window.start
+    scalar, stored, turn = None, None, window.start
     for i in window:
         tile = tiles.tile(core, i)
         chunks = big_pool_chunks(problem, extents(_window_of(problem, tile))[-3:])
         for label, write, work, repeats in _loads(problem, tile, chunks, turn):
             recorder.step("MTE2", i, label, [write], work, after=[scalar], repeats=repeats)
-            scalar = _reduce_chunk(problem, recorder, i, write, repeats)
+            ready, scalar = _reduce_chunk(problem, recorder, i, write, repeats)
         turn += chunks.count
-        scalar = _store_point(problem, recorder, tile, scalar, several=chunks.count > 1)
+        if chunks.count > 1:
+            winner = Access("write", "maxUB", 2 if problem.dtype == "float16" else 4)
+            ready = recorder.step("S", i, "write the winner", [winner], after=[stored])
+        scalar, stored = _store_point(problem, recorder, tile, ready)
     return recorder.program()
 
 
-def _reduce_chunk(problem: Problem, recorder: Recorder, i: int, chunk: Access, repeats: int) -> int:
+def _reduce_chunk(
+    problem: Problem, recorder: Recorder, i: int, chunk: Access, repeats: int
+) -> tuple[int, int]:
+    """Returns the last vector step, and the scalar step that reads its result."""
     elements, item = chunk.size // problem.item_bytes, problem.item_bytes
     cast = Access("write", "inputCastUB", 4 * elements, useful=(chunk.useful or 0) * 4 // item)
     if problem.dtype == "bfloat16":
@@ -143,19 +149,19 @@ def _reduce_chunk(problem: Problem, recorder: Recorder, i: int, chunk: Access, r
         recorder.step("V", i, "widen to float32", [chunk.read(), cast], work, repeats=repeats)
         chunk, item = cast, 4
 
-    def reduce(label: str, source: Access, target: str, width: int, then: str) -> int:
+    def reduce(label: str, source: Access, target: str, width: int, then: str) -> tuple[int, int]:
         pair = Access("write", target, 2 * width)
         # The reduction leaves a value and a position for each 256 bytes, and then reduces those.
-        partials = round_up(2 * width * -(-source.size // 256), 32)
+        partials = round_up(2 * width * cdiv(source.size, 256), 32)
         accesses = [source.read(), Access("scratch", "reduceWorkLocalUB", partials), pair]
         done = recorder.step(
             "V", i, label, accesses, Work("reduce", elements, width), repeats=repeats
         )
-        return recorder.step("S", i, then, [pair.read()], after=[done], repeats=repeats)
+        return done, recorder.step("S", i, then, [pair.read()], after=[done], repeats=repeats)
 
-    scalar = reduce("reduce", chunk, "maxUB", item, "read the maximum and its position")
+    done, scalar = reduce("reduce", chunk, "maxUB", item, "read the maximum and its position")
     if not problem.nan_path:
-        return scalar
+        return done, scalar
     mask = Access("scratch", "maskNanUB", round_up(elements, 256) // 8)
     accesses = [chunk.read(), Access("read", "indicesInitUB", cast.size), mask, cast]
     work = Work("add", 3 * elements, 4)
@@ -165,27 +171,19 @@ def _reduce_chunk(problem: Problem, recorder: Recorder, i: int, chunk: Access, r
     return reduce("find the last NaN", cast, "nanMaxIndexUB", 4, "read the NaN's position")
 
 
-def _store_point(
-    problem: Problem, recorder: Recorder, tile: Tile, ready: int | None, several: bool
-) -> int:
-    """Returns the last scalar step."""
-    i, narrowed = tile.iteration, problem.dtype == "bfloat16"
-    value = Access("write", "maxUB", 4 if narrowed else problem.item_bytes)
-    if several:
-        ready = recorder.step("S", i, "write the winner", [value])
-    if narrowed:
-        wide, value = value.read(), value._replace(size=2)
-        label, work = "narrow to bfloat16", Work("cast", 1, 4)
-        ready = recorder.step("V", i, label, [wide, value], work, barrier="all")
-    stored = recorder.step(
-        "MTE3", i, "store the value", [value.read("y", tile.output)], after=[ready]
-    )
+def _store_point(problem: Problem, recorder: Recorder, tile: Tile, ready: int) -> tuple[int, int]:
+    """Store the value that step `ready` left. Returns the last scalar step and the last store."""
+    i, value = tile.iteration, Access("write", "maxUB", problem.item_bytes)
+    if problem.dtype == "bfloat16":
+        accesses = [Access("read", "maxUB", 4), value]
+        work = Work("cast", 1, 4)
+        ready = recorder.step("V", i, "narrow to bfloat16", accesses, work, barrier="all")
+    source = value.read("y", tile.output)
+    stored = recorder.step("MTE3", i, "store the value", [source], after=[ready])
     index = Access("write", "nanMaxIndexUB", 4, offset=128)
     scalar = recorder.step("S", i, "write the index", [index], after=[stored])
-    recorder.step(
-        "MTE3", i, "store the index", [index.read("indices", tile.output)], after=[scalar]
-    )
-    return scalar
+    source = index.read("indices", tile.output)
+    return scalar, recorder.step("MTE3", i, "store the index", [source], after=[scalar])
 
 
 def big_kernel(
