@@ -19,7 +19,7 @@ from npu_ops.core.words import byte_size, percent
 from npu_ops.figures import cells, theme
 from npu_ops.figures.cores import tiling_of
 from npu_ops.figures.theme import Trace
-from npu_ops.figures.window import Window, axis_names, window
+from npu_ops.figures.window import Window, axis_names, spread, window
 
 ITERATIONS = 24  # drawn at once
 HEATMAP_CELLS = 768
@@ -186,8 +186,8 @@ def all_cores_figure(plan: Plan[Any], place: tuple[int, int] | None = None) -> g
     """Cores by iterations, shaded by each tile's bytes; many are sampled, ends included."""
     tiling = tiling_of(plan)
     counts = tiling.counts
-    cores = _spread(len(counts), 72)
-    iterations = _spread(max(counts), HEATMAP_CELLS // len(cores))
+    cores = spread(len(counts), 72)
+    iterations = spread(max(counts), HEATMAP_CELLS // len(cores))
     spots = [
         (x, y, core, i, tile_bytes(plan, tiling.tiles.tile(core, i)))
         for x, core in enumerate(cores)
@@ -231,11 +231,6 @@ def all_cores_figure(plan: Plan[Any], place: tuple[int, int] | None = None) -> g
     )
 
 
-def _spread(count: int, most: int) -> list[int]:
-    shown = min(count, most)
-    return [(count - 1) * i // max(shown - 1, 1) for i in range(shown)]
-
-
 def tile_window(plan: Plan[Any], name: str, region: Region) -> Window:
     """Cells around a tile, over two axes that it cuts if there are any, inner ones first."""
     tensors = plan.case.inputs | {output.name: output for output in plan.outputs}
@@ -275,4 +270,4 @@ def tile_figure(plan: Plan[Any], tile: Tile, name: str, moving: Sequence[Region]
     ]
     share = percent(size(region), prod(shown.shape))
     title = f"{name}{shown.describe()}: the tile is {share} of it"
-    return cells.cell_figure(shown, layers, title, room=200, aspect=1)
+    return cells.cell_figure(shown, layers, title, room=130, aspect=1.4)

@@ -138,8 +138,10 @@ def cell_figure(
     starts = [window.origin[axis] if window.origin else 0 for axis in window.axes]
     if window.folded:
         down, across, starts[1] = "first element of the row", "offset in the row", 0
-    y = ticks(down, [starts[0] + row * window.steps[0] for row in range(rows)])
-    x = ticks(across, [starts[1] + column * window.steps[1] for column in range(columns)])
+    y = ticks(down, [starts[0] + row * window.steps[0] for row in range(rows)], room // 22)
+    x = ticks(
+        across, [starts[1] + column * window.steps[1] for column in range(columns)], room // 16
+    )
     y |= dict(range=[rows - 0.4, -0.6], constraintoward="top")
     x |= dict(range=[-0.6, columns - 0.4], constraintoward="left")
     if columns <= 24:  # wider pictures stretch to the page instead
@@ -147,9 +149,9 @@ def cell_figure(
     return theme.figure(traces, height, title, tiling, xaxis=x, yaxis=y, hoverdistance=-1)
 
 
-def ticks(title: str, numbers: Sequence[int]) -> dict[str, Any]:
+def ticks(title: str, numbers: Sequence[int], most: int = 16) -> dict[str, Any]:
     """An axis whose cell i is labelled numbers[i]; long numbers get fewer labels."""
-    most = 16 if numbers[-1] < 1000 else 8
+    most = min(most, 16) if numbers[-1] < 1000 else min(most, 16) // 2
     shown = list(range(0, len(numbers), cdiv(len(numbers), most)))
     text = [str(numbers[cell]) for cell in shown]
     return theme.axis(title, tickvals=shown, ticktext=text, showgrid=False, constrain="domain")

@@ -12,7 +12,7 @@ from npu_ops.core.errors import CaseError
 from npu_ops.core.plan import Plan
 from npu_ops.core.tiling import Tiling
 from npu_ops.figures import cells, theme
-from npu_ops.figures.window import Window, axis_names, window
+from npu_ops.figures.window import Window, axis_names, spread, window
 from npu_ops.sweeping import Point
 
 PROBES = 64
@@ -32,16 +32,17 @@ def owners(tiling: Tiling, shown: Window) -> tuple[Array, Array]:
 
 
 def telling_axes(plan: Plan[Any]) -> tuple[int, int] | None:
-    """The two axes along which the core, and then the tile, changes most."""
+    """The two axes that end in a tail or a gap, or else along which the core changes most."""
     tiling, shape = tiling_of(plan), plan.outputs[0].shape
     if len(shape) < 3:
         return None
 
     def variety(axis: int) -> tuple[int, ...]:
-        line = np.arange(min(shape[axis], PROBES)) * max(shape[axis] // PROBES, 1)
+        line = np.array(spread(shape[axis], PROBES))
         core, iteration = tiling.tiles.owner([line * (a == axis) for a in range(len(shape))])
-        tiles = set(zip(core.tolist(), iteration.tolist(), strict=True))
-        return len(set(core.tolist())), len(tiles), min(shape[axis], 8), axis
+        places = list(zip(core.tolist(), iteration.tolist(), strict=True))
+        ends = {place[0] < 0 or tiling.tiles.tile(*place).tail for place in (places[0], places[-1])}
+        return len(ends), len(set(core.tolist())), len(set(places)), min(shape[axis], 8), axis
 
     down, across = sorted(sorted(range(len(shape)), key=variety)[-2:])
     return down, across

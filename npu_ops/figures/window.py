@@ -23,6 +23,12 @@ def axis_names(plan: Plan[Any], tensor: str, rank: int) -> tuple[str, ...]:
     return names if names and len(names) == rank else tuple(f"axis {i}" for i in range(rank))
 
 
+def spread(count: int, most: int) -> list[int]:
+    """Up to `most` evenly spaced numbers of range(count), both ends included."""
+    shown = min(count, most)
+    return [(count - 1) * i // max(shown - 1, 1) for i in range(shown)]
+
+
 @dataclass(frozen=True)
 class Window:
     """Cell (r, c) is the element at `origin`, moved r and c steps along the two axes.

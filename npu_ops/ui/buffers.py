@@ -7,7 +7,6 @@ from typing import Any
 import streamlit as st
 
 from npu_ops.core import occupancy
-from npu_ops.core.boxes import Region
 from npu_ops.core.steps import Step
 from npu_ops.core.words import byte_size, count, percent
 from npu_ops.figures import buffers
@@ -94,8 +93,11 @@ def _one_step(scene: Scene[Any]) -> None:
         f"{step.label}{alike}. {_fullness(scene, occupancy.memory_peaks([rows[number]]))}.",
         f"Iteration {iteration}, step {number + 1} of {len(steps)}, on {step.pipe}:",
     )
-    charts.chart(scene, "memory", buffers.memory_map(plan, core, iteration, number))
-    _lit_tile(scene, step)
+    left, right = st.columns([3, 2])
+    with left:
+        charts.chart(scene, "memory", buffers.memory_map(plan, core, iteration, number))
+    with right:
+        _lit_tile(scene, step)
 
 
 def _fullness(scene: Scene[Any], usages: dict[str, occupancy.Usage]) -> str:
@@ -111,11 +113,9 @@ def _lit_tile(scene: Scene[Any], step: Step) -> None:
     plan = scene.plan
     tile = tiling_of(plan).tiles.tile(*scene.place)
     inputs = [name for name in tile.inputs if plan.case.inputs[name].size][:2]
-    names = [*inputs, plan.outputs[0].name]
-    for side, (column, name) in enumerate(zip(st.columns(len(names)), names, strict=True)):
-        moving: list[Region] = [access.region for access in step.accesses if access.tensor == name]
-        with column:
-            charts.chart(scene, f"tile.{side}", buffers.tile_figure(plan, tile, name, moving))
+    for name in (*inputs, plan.outputs[0].name):
+        moving = [access.region for access in step.accesses if access.tensor == name]
+        charts.chart(scene, f"tile.{name}", buffers.tile_figure(plan, tile, name, moving))
 
 
 def _over_iterations(scene: Scene[Any]) -> None:

@@ -14,6 +14,7 @@ from npu_ops.core.tiling import FIDELITY_WORDS
 from npu_ops.core.words import byte_size, percent
 from npu_ops.figures import cores
 from npu_ops.figures.cores import tiling_of
+from npu_ops.figures.window import spread
 from npu_ops.files.typed import parse_ints
 from npu_ops.sweeping import sweep, with_value
 from npu_ops.ui import answer, charts, fields, text
@@ -105,7 +106,7 @@ def _sweep(scene: Scene[Any]) -> None:
     what, now = choices[label]
     part = f"sweep.{label}"
     low, high = scene.get(part, (max(now // 4, 1), max(2 * now, SWEEP_POINTS)))
-    high = high if what else min(high, MAX_CORES)
+    high = max(high if what else min(high, MAX_CORES), low + 1)
 
     def accept(typed: str) -> None:
         ends = parse_ints(typed)
@@ -120,8 +121,7 @@ def _sweep(scene: Scene[Any]) -> None:
             fields.bound(
                 scene, "ends", partial(st.text_input, "From, to"), f"{low}, {high}", accept
             )
-    steps = SWEEP_POINTS - 1
-    points = sweep(case, what, sorted({low + (high - low) * i // steps for i in range(steps + 1)}))
+    points = sweep(case, what, [low + i for i in spread(high - low + 1, SWEEP_POINTS)])
     text.say("Look for cliffs, where one more element or core changes the template or idles cores.")
 
     def clicked(point: Any) -> None:
