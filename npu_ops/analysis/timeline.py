@@ -134,7 +134,16 @@ class Estimate:
     core_us: float
     busy_us: Mapping[Pipe, float]
     memory_us: float  # the least time in which global memory can carry the tensors
-    overflows: Mapping[str, int]  # bytes reserved in each memory that is too small for them
+    reserved: Mapping[str, int]  # bytes, by memory
+
+    @property
+    def overflows(self) -> dict[str, int]:
+        """The reserved bytes of each memory that is too small for them."""
+        return {
+            memory: size
+            for memory, size in self.reserved.items()
+            if (capacity := self.model.chip.capacity(memory)) is not None and size > capacity
+        }
 
     @property
     def task_us(self) -> float:
@@ -185,11 +194,7 @@ def estimate(
         core_us=model.microseconds(timeline.end + more * pace),
         busy_us={pipe: model.microseconds(cycles) for pipe, cycles in busy.items()},
         memory_us=(fetched + stored) / model.gm_bytes_per_us,
-        overflows={
-            memory: size
-            for memory, size in reserved_bytes(program.allocations).items()
-            if (capacity := plan.case.soc.capacity(memory)) is not None and size > capacity
-        },
+        reserved=reserved_bytes(program.allocations),
     )
 
 

@@ -1,0 +1,199 @@
+"""The same tiles with different numbers of buffers, and syncs that can be switched off."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import streamlit as st
+
+from npu_ops.analysis.hazards import step_name
+from npu_ops.analysis.ordering import syncs
+from npu_ops.analysis.trace import access_lines, trace_json
+from npu_ops.analysis.trial import Trial
+from npu_ops.figures.pipeline import flags_fit, pipeline_figure
+from npu_ops.ui import charts, fields, text
+from npu_ops.ui.pipeline import verdict
+from npu_ops.ui.pipeline.setup import (
+    NAMES,
+    Setup,
+    Switch,
+    choose,
+    compared,
+    framework_option,
+    option,
+    recall,
+    remember,
+    tiles_text,
+)
+from npu_ops.ui.scene import Scene
+
+PYTHON = """
+from npu_ops.analysis.hazards import hazards
+from npu_ops.analysis.timeline import estimate
+
+for slots in (1, 2):
+    guess = estimate(plan, slots)
+    print(slots, guess.task_us, guess.limit)
+    print(hazards(plan.tiling.program(guess.core, 0, 6, slots)))"""
+
+ZOOMS = (1, 2, 4, 8, 16, 64, 256, 1024)
+REACHES = ("that instruction", "the set and its wait", "that line in every tile")
+
+
+def draw(scene: Scene[Any]) -> None:
+    headline = st.container()
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        setup = choose(scene)
+        shown = compared(scene, setup)
+        zoom = _select(scene, "zoom", "Zoom", ZOOMS, "{}×", 90)
+        with st.popover("Options", icon=":material/tune:"):
+            buffers, vector_in_order = _options(scene)
+        buttons = st.container(horizontal=True, width="content")
+    if not setup.trial(shown[0]).program.steps:
+        text.callout("note", f"Core {setup.core} has nothing to do here.")
+        return
+    off = [each for each in recall(scene, setup, "off", []) if each[0] in shown]
+    trials = {slots: setup.trial(slots, off, vector_in_order) for slots in shown}
+    with headline:
+        verdict.gain(setup, shown)
+    with buttons:
+        _break_or_mend(scene, setup, trials, off)
+    verdict.safety(trials)
+    _timelines(scene, setup, trials, off, zoom, buffers)
+    _selected_step(scene, setup, trials)
+    verdict.hazard_table(trials)
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        _switch_list(scene, setup, trials, off)
+        _download(scene, trials)
+    verdict.estimate_table(setup, shown)
+
+
+def _select(
+    scene: Scene[Any], name: str, label: str, options: tuple[Any, ...], form: str, width: int
+) -> Any:
+    shown = scene.get(f"pipeline.{name}", options[0])
+    widget = partial(st.selectbox, label, options, format_func=form.format, width=width)
+    fields.bound(scene, f"pipeline.{name}", widget, shown, partial(scene.set, f"pipeline.{name}"))
+    return shown
+
+
+def _options(scene: Scene[Any]) -> tuple[bool, bool]:
+    _select(scene, "reach", "A click switches off", REACHES, "{}", 260)
+    help = "When each slot is written, held and read."
+    buffers = option(scene, "lanes", "A lane for each buffer", True, help)
+    help = "The Ascend C compiler adds barriers between vector steps. Turn this off to do without."
+    vector_in_order = option(scene, "in_order", "Vector steps keep their order", True, help)
+    framework_option(scene)
+    return buffers, vector_in_order
+
+
+def _toggle(scene: Scene[Any], setup: Setup, off: list[Switch], switch: Switch) -> None:
+    slots, sync = switch
+    trial = setup.trial(slots)
+    reaches = ({sync}, trial.with_partners([sync]), trial.in_every_tile(sync))
+    reached = reaches[REACHES.index(scene.get("pipeline.reach", REACHES[0]))]
+    group = {(slots, each) for each in reached}
+    remember(scene, setup, "off", sorted({*off} - group if switch in off else {*off} | group))
+
+
+def _break_or_mend(
+    scene: Scene[Any], setup: Setup, trials: Mapping[int, Trial], off: list[Switch]
+) -> None:
+    if off:
+        mend = partial(remember, scene, setup, "off", [])
+        st.button("Restore all", scene.name("pipeline.mend"), on_click=mend, type="primary")
+        return
+    slots, trial = list(trials.items())[-1]
+    waits = [sync for sync in syncs(trial.program) if sync.kind == "wait"]
+    help = "Or click any set or wait in a timeline."
+    # The wait that guards a buffer's reuse is the one that double buffering is about.
+    remove = lambda: _toggle(scene, setup, off, (slots, max(waits, key=trial.frees)))  # noqa: E731
+    st.button("Remove a wait", scene.name("pipeline.break"), help, remove, disabled=not waits)
+
+
+def _timelines(
+    scene: Scene[Any],
+    setup: Setup,
+    trials: Mapping[int, Trial],
+    off: list[Switch],
+    zoom: int,
+    buffers: bool,
+) -> None:
+    """All on one scale, so that the faster one ends sooner."""
+
+    def clicked(slots: int, point: Mapping[str, Any]) -> None:
+        match point.get("customdata"):
+            case ["sync", int(number)] | {"0": "sync", "1": int(number)}:
+                _toggle(scene, setup, off, (slots, syncs(trials[slots].program)[number]))
+            case ["step", int(number)] | {"0": "step", "1": int(number)}:
+                remember(scene, setup, "step", None if number == step else number)
+
+    step, crowded = recall(scene, setup, "step", None), False
+    whole = 1.02 * max(max(trial.intact.end, trial.timeline.end) for trial in trials.values())
+    tiles = tiles_text(setup.window)
+    for slots, trial in trials.items():
+        steps, timeline = trial.program.steps, trial.timeline
+        middle = timeline.bars[step].start if step in timeline.bars else 0
+        start = min(max(middle - whole / zoom / 2, 0), whole - whole / zoom)
+        cycles = start, start + whole / zoom
+        # Until a step is clicked, the tile that was selected on another page is outlined.
+        tile = [n for n, s in enumerate(steps) if s.iteration == scene.place[1] and scene.get("at")]
+        took = verdict.duration(trial.model.microseconds(timeline.end))
+        title = f"{NAMES[slots]}: {tiles} " + ("hang" if timeline.order.stalled else f"in ≈ {took}")
+        outlined, last = tile if step is None else [step], slots == list(trials)[-1]
+        figure = pipeline_figure(trial, setup.tiling, title, cycles, buffers, outlined, last)
+        charts.chart(scene, f"pipeline.{slots}", figure, partial(clicked, slots))
+        crowded = crowded or not flags_fit(trial, *cycles)
+    if crowded:
+        text.aside("Too many sets and waits to draw. Click a step, then zoom in on it.")
+
+
+def _selected_step(scene: Scene[Any], setup: Setup, trials: Mapping[int, Trial]) -> None:
+    number, trial = recall(scene, setup, "step", None), list(trials.values())[-1]
+    if number is None or not 0 <= number < len(trial.program.steps):
+        return
+    step = trial.program.steps[number]
+    accesses = "; ".join(access_lines(trial.program, step)) or "touches no buffer"
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+        text.callout("note", f"{accesses}.", step_name(trial.program, number))
+        if scene.key == "current" and st.button("Open in Buffers", scene.name("pipeline.open")):
+            scene.go_to(setup.core, step.iteration)
+            scene.set(
+                "step", sum(s.iteration == step.iteration for s in trial.program.steps[:number])
+            )
+            st.switch_page("pages/buffers.py")
+
+
+def _switch_list(
+    scene: Scene[Any], setup: Setup, trials: Mapping[int, Trial], off: list[Switch]
+) -> None:
+    names = {
+        (slots, sync): f"{NAMES[slots]}: {trial.name(sync)} (step {sync.step})"
+        for slots, trial in trials.items()
+        for sync in syncs(trial.program)
+    }
+    switches = {name: switch for switch, name in names.items()}
+    hint = "Choose any set or wait"
+    widget = partial(st.multiselect, "Switched off", list(switches), placeholder=hint)
+
+    def accept(chosen: list[str]) -> None:
+        remember(scene, setup, "off", sorted(switches[name] for name in chosen))
+
+    fields.bound(scene, "pipeline.switches", widget, [names[each] for each in off], accept)
+
+
+def _download(scene: Scene[Any], trials: Mapping[int, Trial]) -> None:
+    def trace() -> str:
+        timelines = {NAMES[slots]: trial.timeline for slots, trial in trials.items()}
+        return trace_json(timelines, {NAMES[slots]: t.hazards for slots, t in trials.items()})
+
+    st.download_button(
+        "Trace for Perfetto",
+        trace,
+        "pipeline.trace.json",
+        "application/json",
+        scene.name("pipeline.trace"),
+        "These timelines in the Trace Event Format. Perfetto and chrome://tracing open it.",
+        on_click="ignore",
+        icon=":material/download:",
+    )
