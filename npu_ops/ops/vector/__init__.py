@@ -1,0 +1,91 @@
+"""The vector operators, and `custom`: the tile framework's grid, or a flat tiling."""
+
+from dataclasses import replace
+from typing import Any
+
+from npu_ops.core.boxes import Box, Region
+from npu_ops.core.decisions import Draft, Launch, Output
+from npu_ops.core.dtypes import is_integer
+from npu_ops.core.operator import Operator, lazy
+from npu_ops.core.plan import Plan
+from npu_ops.core.tiling import Tiling
+from npu_ops.ops.vector.case import (
+    BinaryCase,
+    CustomCase,
+    ReduceCase,
+    UnaryCase,
+    VectorCase,
+    operation_of,
+    reads,
+)
+from npu_ops.ops.vector.flat import flat_tiling
+from npu_ops.ops.vector.framework.checks import DYNAMIC, INVALID, Checks
+from npu_ops.ops.vector.framework.operands import broadcast_axes
+from npu_ops.ops.vector.framework.operations import Operation
+from npu_ops.ops.vector.grid import grid_tiling
+from npu_ops.ops.vector.remedies import remedies
+
+
+def _plan(case: VectorCase, draft: Draft) -> Tiling | None:
+    checks = Checks(draft)
+    operation = operation_of(case, checks)
+    cores, result = case.soc.vector_cores, operation.output
+    checks.require("cores", "the chip has a vector core", cores > 0, INVALID, vector_cores=cores)
+    draft.outputs.append(Output(result.name, operation.result_shape, result.dtype))
+    draft.launches.append(Launch(operation.opcode, "AI_CORE", operation.attrs))
+    if isinstance(case, CustomCase) and not _has_tiles(case, checks):
+        return None
+    _explain_result(case, operation, draft)
+    plain = all(t.shape == result.shape for t in operation.inputs) and not operation.attrs
+    if case.is_flat or (plain and case.own_tile_shape is None):
+        return flat_tiling(case, operation, draft)
+    return grid_tiling(case, operation, draft)
+
+
+def _has_tiles(case: CustomCase, checks: Checks) -> bool:
+    shape, draft = case.y.shape, checks.draft
+    checks.require("static", "no extent is negative", min(shape, default=0) >= 0, DYNAMIC, y=shape)
+    if not case.y.size:
+        draft.why_no_buffers = "The output is empty, so there is nothing to tile."
+    elif not case.tiling and case.tile_shape is None:
+        draft.why_no_buffers = "We do not know this kernel, and the case gives no tiling."
+        draft.nearest_with_buffers.append({"tiling": {"bufferNum": 1}})
+    return not draft.why_no_buffers
+
+
+def _explain_result(case: VectorCase, operation: Operation, draft: Draft) -> None:
+    if not isinstance(case, BinaryCase):
+        return
+    x, y, z = case.x, case.y, operation.output
+    if axes := list(broadcast_axes(x.shape, y.shape)):
+        rule = "the lower rank is padded with 1s on the left, and an extent of 1 is stretched"
+        draft.decide("broadcast", rule, f"{list(z.shape)} over axes {axes}", x=x.shape, y=y.shape)
+    draft.extra["broadcast"] = {"shape": list(z.shape), "axes": axes}
+    if z.dtype != x.dtype:
+        draft.decide("cast", "integers are cast before they are divided", z.dtype, dtype=x.dtype)
+        draft.remarks.append("Integers are divided as float32, and the result is float32.")
+
+
+def _exact(case: Any) -> bool:
+    dtype = (case.y if isinstance(case, CustomCase) else case.x).dtype
+    return case.op in ("maximum", "amax") or (
+        case.op != "div" and (is_integer(dtype) or dtype == "bool")
+    )
+
+
+def _sources(plan: Plan[Any], box: Box) -> dict[str, Region]:
+    return reads(plan.case, (box,))
+
+
+BINARY = Operator(
+    case=BinaryCase,
+    plan=_plan,
+    compute=lazy("npu_ops.ops.vector.values:compute"),
+    exact=_exact,
+    sources=_sources,
+    faults=lazy("npu_ops.ops.vector.faults:faults"),
+    remedies=remedies,
+)
+UNARY = replace(BINARY, case=UnaryCase)
+REDUCE = replace(BINARY, case=ReduceCase)
+CUSTOM = Operator(case=CustomCase, plan=_plan, compute=None, exact=_exact, remedies=remedies)

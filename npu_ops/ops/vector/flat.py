@@ -1,0 +1,206 @@
+"""The flat tiling of a hand-written Ascend C kernel: runs of elements, taken literally."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from math import prod
+from typing import Any, NamedTuple
+
+from npu_ops.core.boxes import Region, Span, cdiv, flat_region, ravel, round_up
+from npu_ops.core.deals import Shares, launched
+from npu_ops.core.decisions import Draft, Fields, Unusable
+from npu_ops.core.dtypes import element_bytes
+from npu_ops.core.errors import MAX_CORES, MAX_TILING_VALUE, CaseError
+from npu_ops.core.steps import EVENT_IDS, Allocation, lay_out
+from npu_ops.core.tiles import Claim, Tile
+from npu_ops.core.tiling import Tiling
+from npu_ops.core.words import runs, unknown
+from npu_ops.ops.vector import buffers
+from npu_ops.ops.vector.case import VectorCase, reads
+from npu_ops.ops.vector.flat_steps import loop_nest, record
+from npu_ops.ops.vector.framework.operations import Operation
+
+FIELDS = ("blockDim", "blockLength", "tileLength", "loopCount", "coreRanges", "bufferNum")
+LEAST_BLOCKS_A_CORE = 16  # the vendor advises copies of 512 bytes or more
+
+
+@dataclass(frozen=True)
+class FlatTiles:
+    """Core c walks the row-major positions spans[c] in tiles of `length`, the last one short."""
+
+    shape: tuple[int, ...]
+    spans: tuple[Span, ...]
+    length: int
+    reads: Callable[[Region], Mapping[str, Region]]
+
+    @property
+    def cores(self) -> int:
+        return len(self.spans)
+
+    def count(self, core: int) -> int:
+        start, stop = self.spans[core]
+        return max(cdiv(stop - start, self.length), 0)
+
+    def tile(self, core: int, iteration: int) -> Tile:
+        start = self.spans[core][0] + iteration * self.length
+        stop = min(start + self.length, self.spans[core][1])
+        output = flat_region(self.shape, start, stop)
+        short = stop - start < self.length
+        return Tile(core, iteration, ((start, stop),), output, self.reads(output), short)
+
+    def stored(self, core: int) -> int:
+        start, stop = self.spans[core]
+        return max(min(stop, prod(self.shape)) - max(start, 0), 0)
+
+    def owner(self, index: Sequence[Any]) -> tuple[Any, Any]:
+        core, position = self._shares.owner(ravel(index, self.shape))
+        return core, position // self.length
+
+    def claims(self) -> list[Claim]:
+        region = partial(flat_region, self.shape)
+        return [Claim("element", prod(self.shape), self.spans, True, region)]
+
+    @cached_property
+    def _shares(self) -> Shares:
+        return Shares(self.spans)
+
+
+class Layout(NamedTuple):
+    """A flat tiling with every field worked out."""
+
+    fields: Fields
+    spans: tuple[Span, ...]
+    tile_length: int
+    buffer_count: int
+
+
+def flat_tiling(case: VectorCase, operation: Operation, draft: Draft) -> Tiling:
+    fields, spans, length, slots = layout(case, operation)
+    tiles = FlatTiles(operation.result_shape, spans, length, partial(reads, case))
+    if case.tiling:
+        _find_misaligned(operation, tiles, fields.given, draft)
+    if slots > EVENT_IDS:
+        message = f"{slots} buffers need a flag each, but a pair of pipes has {EVENT_IDS} ids."
+        draft.find("event_ids", "warning", message)
+    if "coreRanges" in fields.given and fields.given.keys() & {"blockDim", "blockLength"}:
+        draft.remarks.append("coreRanges replaces blockDim and blockLength, so they are unused.")
+    return Tiling(
+        template="flat",
+        key=None,
+        block_dim=len(spans),
+        workspace=0,
+        fidelity="model",
+        data=fields.data,
+        derivations=fields.derivations,
+        tiles=tiles,
+        chip_cores=case.soc.vector_cores,
+        why_idle="" if case.tiling else "a core is given 512 bytes at the least",
+        loops=loop_nest(operation, fields.data),
+        allocations=lay_out(
+            Allocation(t.name, "UB", length * element_bytes(t.dtype), slots, queue=True)
+            for t in buffers.tensors(operation)
+        ),
+        record=partial(record, operation, tiles),
+    )
+
+
+def largest_tile(case: VectorCase, operation: Operation, buffer_count: int) -> int:
+    """The longest tile of whole blocks whose buffers fit UB; 0 if none does."""
+    each = buffer_count * sum(element_bytes(t.dtype) for t in buffers.tensors(operation))
+    block = buffers.block_elements(operation)
+    return max(case.soc.ub_bytes, 0) // each // block * block
+
+
+def layout(case: VectorCase, operation: Operation) -> Layout:
+    """Take the fields that are given as they are, and derive the rest to suit them."""
+    total, fields = prod(operation.result_shape), Fields(case.tiling or {})
+    if total > MAX_TILING_VALUE:
+        raise CaseError(f"{total:,} elements is past the limit of 2^48 for a flat tiling")
+    given = _given_numbers(fields.given)
+    block = buffers.block_elements(operation)
+    if "coreRanges" in fields.given:
+        spans = _core_ranges(fields)
+    else:
+        spans = _even_blocks(fields, given, total, block, case.soc.vector_cores)
+    longest = max(1, *(stop - start for start, stop in spans))
+    slots = buffers.derive_buffer_count(fields, chosen=not case.tiling)
+    if given.get("loopCount", 0) > 0:
+        length, rule = cdiv(longest, given["loopCount"]), "ceil(a core's elements / loopCount)"
+    else:
+        length = min(round_up(longest, block), largest_tile(case, operation, slots) or block)
+        rule = "a core's elements in whole blocks, or as many as fit UB"
+    length = fields.derive("tileLength", length, rule, least=1)
+    if "loopCount" in given:
+        loops = fields.derive("loopCount", cdiv(longest, length), "with a short last tile", least=0)
+        if loops * length > MAX_TILING_VALUE:
+            raise CaseError("tiling: loopCount * tileLength is past the limit of 2^48")
+        spans = tuple((start, start + loops * length) for start, _ in spans)
+    elif "coreRanges" not in fields.given:
+        spans = tuple((min(start, total), min(stop, total)) for start, stop in spans)
+    fields.data = {name: fields.data[name] for name in FIELDS if name in fields.data}
+    return Layout(fields, spans, length, slots)
+
+
+def _given_numbers(given: Mapping[str, Any]) -> dict[str, int]:
+    for name, value in given.items():
+        if name not in FIELDS:
+            raise CaseError(unknown("tiling field", name, FIELDS))
+        if name != "coreRanges" and not isinstance(value, int):
+            raise CaseError(f"tiling.{name}: expected an integer")
+    return {name: value for name, value in given.items() if name != "coreRanges"}
+
+
+def _core_ranges(fields: Fields) -> tuple[Span, ...]:
+    ranges = fields.given["coreRanges"]
+    if not isinstance(ranges, list) or any(not isinstance(r, list) or len(r) != 2 for r in ranges):
+        raise CaseError("tiling.coreRanges: expected one [start, end] for each core")
+    if not launched(len(ranges)):
+        raise Unusable("coreRanges is empty, but a kernel needs at least one core")
+    fields.data["coreRanges"], fields.derivations["coreRanges"] = ranges, "given"
+    return tuple((start, stop) for start, stop in ranges)
+
+
+def _even_blocks(
+    fields: Fields, given: Mapping[str, int], total: int, block: int, chip_cores: int
+) -> tuple[Span, ...]:
+    tile, loops = (max(given.get(name, 0), 0) for name in ("tileLength", "loopCount"))
+    share = cdiv(total, max(given.get("blockDim", chip_cores), 1))
+    if tile and loops:
+        each, rule = tile * loops, "loopCount * tileLength"
+    elif "blockDim" in given or loops:
+        each = round_up(share, block * (loops or 1))
+        rule = "ceil(elements / cores), in whole blocks"
+    elif tile:
+        each, rule = round_up(share, tile), "ceil(elements / the chip's cores), in whole tiles"
+    else:
+        each = max(round_up(share, block), min(LEAST_BLOCKS_A_CORE * block, round_up(total, block)))
+        rule = "ceil(elements / the chip's cores), in whole blocks and 512 bytes at the least"
+    each = fields.derive("blockLength", each, rule, least=0)
+    needed = min(cdiv(total, each), MAX_CORES) if each else 1
+    cores = fields.derive("blockDim", needed, "ceil(elements / blockLength)", least=1)
+    return tuple((core * each, (core + 1) * each) for core in launched(cores))
+
+
+def _find_misaligned(
+    operation: Operation, tiles: FlatTiles, given: Mapping[str, Any], draft: Draft
+) -> None:
+    """Copies that are not whole blocks. No tiling can help the one at the tensor's very end."""
+    dtype, block = buffers.narrowest_dtype(operation), buffers.block_elements(operation)
+    total, sentences, place = prod(tiles.shape), [], {}
+    if tiles.length % block:
+        sentences.append(f"Tiles of {buffers.misalignment_text(tiles.length, dtype)}.")
+        place = buffers.misalignment_place(tiles.length, dtype)
+    cores = [
+        core
+        for core, (start, stop) in enumerate(tiles.spans)
+        if start < stop != total and (stop - start) % block
+    ]
+    if cores and "loopCount" not in given and given.keys() & {"blockLength", "coreRanges"}:
+        start, stop = tiles.spans[cores[0]]
+        sentences.append(
+            f"The last copy of core{'s' * (len(cores) > 1)} {runs(cores)} ends inside a block. "
+            f"Core {cores[0]} takes {buffers.misalignment_text(stop - start, dtype)}."
+        )
+        place = (place or buffers.misalignment_place(stop - start, dtype)) | {"cores": cores}
+    if sentences:
+        draft.find("misaligned", "error", " ".join(sentences), **place)

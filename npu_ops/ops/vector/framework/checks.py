@@ -1,0 +1,161 @@
+"""The framework's operand checks. A failed one raises `Refused` with the vendor's code."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any
+
+from npu_ops.core.chips import Chip
+from npu_ops.core.decisions import Draft
+from npu_ops.core.errors import Refused
+from npu_ops.ops.vector.framework.operands import Operand
+
+INVALID = "ERR_PARAM_INVALID"
+DTYPE = "ERR_PARAM_DTYPE_UNSUPPORTED"
+RANK = "ERR_PARAM_SHAPE_DIM_UNSUPPORTED"
+TILE = "ERR_CONFIG_TILE"
+NULL = "ERR_RUNTIME_NULLPTR"
+DYNAMIC = "DYNAMIC_SHAPE_COMPUTE_UNSUPPORTED"
+
+ERROR_CODES = {
+    INVALID: "FC0000",
+    DTYPE: "FC0001",
+    RANK: "FC0002",
+    TILE: "FC1000",
+    NULL: "FC2000",
+    DYNAMIC: "F0000A",
+}
+ARCHITECTURES = {"310P": 2002, "A2": 2201, "950": 3510}
+MAX_ELEMENTS = 2**31 - 1
+
+Given = Operand | None  # None stands for the vendor's null tensor
+
+
+@dataclass(frozen=True)
+class Checks:
+    """Each check is written into `draft.decisions`, whether it passes or not.
+
+    A check of several operands compares each with the first only, as the vendor's does.
+    """
+
+    draft: Draft = field(default_factory=Draft)
+
+    def require(self, id: str, rule: str, holds: bool, status: str, /, **figures: Any) -> None:
+        try:
+            self.draft.require(f"check.{id}", rule, holds, status, **figures)
+        except Refused as refusal:
+            raise Refused(status, f"{refusal.message} (code {ERROR_CODES[status]})") from None
+
+    def static_shapes(
+        self,
+        operands: Sequence[Given],
+        declared_count: int | None = None,
+        in_global_memory: Collection[int] = (),
+    ) -> None:
+        """CheckTensorDynamicShape. `in_global_memory` lists the operands that are exempt."""
+        if declared_count not in (None, len(operands)):
+            return
+        computed = [t for i, t in enumerate(self._present(operands)) if i not in in_global_memory]
+        holds = all(extent > 0 for t in computed for extent in t.shape)
+        rule = "every extent is above 0 (a dynamic tensor is read through views of fixed shape)"
+        self.require("static", rule, holds, DYNAMIC, **_each(computed, "shape"))
+
+    def axis_range(self, operand: Operand, axis: int) -> int:
+        """CheckAxisRange. Returns the axis counted from the front."""
+        rank = len(operand.shape)
+        rule = f"the axis is in {-rank}..{rank - 1}"
+        self.require("axis", rule, -rank <= axis < rank, INVALID, axis=axis)
+        return axis % rank
+
+    def rank_range(self, operand: Given | Sequence[int], least: int = 1, most: int = 4) -> None:
+        """CheckTensorDimRange, or for a shape CheckDstShapeDimRange."""
+        name, shape = self._named_shape(operand)
+        rule = f"{name} has {least} to {most} axes"
+        self.require("rank", rule, least <= len(shape) <= most, RANK, rank=len(shape))
+
+    def same_rank(self, operands: Sequence[Given]) -> None:
+        """CheckTensorsDimConsistency."""
+        present = self._present(operands)
+        holds = len({len(t.shape) for t in present}) <= 1
+        self.require("same_rank", "the ranks are equal", holds, RANK, **_each(present, "shape"))
+
+    def shape_size(self, operand: Given | Sequence[int]) -> None:
+        """CheckTensorShapeSize, or for a shape CheckDstShapeSize."""
+        name, shape = self._named_shape(operand)
+        elements = prod(extent for extent in shape if extent > 0)
+        rule = f"{name} has at most {MAX_ELEMENTS} elements"
+        self.require("size", rule, elements <= MAX_ELEMENTS, INVALID, elements=elements)
+
+    def broadcastable(self, operands: Sequence[Given]) -> None:
+        """CheckTensorsShapeConsistencyOrBroadcast. So [1], [2] and [3] pass together."""
+        present = self._present(operands)
+        holds = all(
+            len(t.shape) == len(present[0].shape)
+            and all(p == q or 1 in (p, q) for p, q in zip(t.shape, present[0].shape, strict=True))
+            for t in present
+        )
+        rule = "on each axis the extents are equal or one is 1"
+        self.require("broadcast", rule, holds, INVALID, **_each(present, "shape"))
+
+    def dtype_in(self, operand: Given | str, allowed: Sequence[str]) -> None:
+        """CheckTensorDataType, of a tensor or of a dtype."""
+        dtype = self._dtype(operand)
+        rule = f"the dtype is one of {', '.join(allowed)}"
+        self.require("dtype", rule, dtype in allowed, DTYPE, dtype=dtype)
+
+    def same_dtype(self, operands: Sequence[Given | str]) -> None:
+        """CheckTensorsDataTypeConsistency. A scalar is given as its dtype."""
+        dtypes = [self._dtype(operand) for operand in operands]
+        rule = "the dtypes are equal (there is no promotion)"
+        self.require("same_dtype", rule, len(set(dtypes)) <= 1, DTYPE, dtypes=", ".join(dtypes))
+
+    def same_format(self, operands: Sequence[Given]) -> None:
+        """CheckTensorsFormatConsistency."""
+        present = self._present(operands)
+        holds = len({t.format for t in present}) <= 1
+        figures = _each(present, "format")
+        self.require("same_format", "the formats are equal", holds, INVALID, **figures)
+
+    def format_not_in(self, operand: Given, banned: Sequence[str]) -> None:
+        """CheckTensorFormat."""
+        (t,) = self._present([operand])
+        rule = f"{t.name} is not in format {' or '.join(banned)}"
+        self.require("format", rule, t.format not in banned, INVALID, format=t.format)
+
+    def architecture(self, chip: Chip, supported: Sequence[int]) -> None:
+        """CheckSupportedNPUArch. An empty list allows every chip."""
+        mine = ARCHITECTURES[chip.family]
+        rule = f"the architecture is {' or '.join(map(str, supported)) or 'any'}"
+        self.require("architecture", rule, not supported or mine in supported, INVALID, arch=mine)
+
+    def binary_inputs(self, a: Given, b: Given) -> None:
+        """CheckBinaryInputTensors."""
+        self.rank_range(a)
+        self.shape_size(a)
+        self.shape_size(b)
+        self.same_rank([a, b])
+        self.broadcastable([a, b])
+        self.same_format([a, b])
+
+    def _present(self, operands: Sequence[Given]) -> list[Operand]:
+        present = [operand for operand in operands if operand is not None]
+        if len(present) < len(operands):
+            rule = "every operand is a tensor"
+            self.require("null", rule, False, NULL, missing=operands.index(None))
+        return present
+
+    def _named_shape(self, operand: Given | Sequence[int]) -> tuple[str, Sequence[int]]:
+        if operand is None or isinstance(operand, Operand):
+            (t,) = self._present([operand])
+            return t.name, t.shape
+        return "the result", operand
+
+    def _dtype(self, operand: Given | str) -> str:
+        return operand if isinstance(operand, str) else self._present([operand])[0].dtype
+
+
+def _each(operands: Sequence[Operand], attribute: str) -> dict[str, Any]:
+    figures: dict[str, Any] = {}
+    for i, t in enumerate(operands):
+        figures[f"{t.name} ({i})" if t.name in figures else t.name] = getattr(t, attribute)
+    return figures
