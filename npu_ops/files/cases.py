@@ -20,9 +20,10 @@ _BETWEEN = re.compile(r"[\s,;]*")
 # Comments, single quotes, bare words, tuples and trailing commas: JavaScript's and Python's habits.
 _TOKENS = re.compile(
     r"""(?P<json>"(?:[^"\\\n]|\\.)*+"?|\d[\w.]*)|'(?P<quoted>[^'"\n]*)'"""
-    r"|(?P<comment>(?://|\#|```).*|/\*(?s:.*?)(?:\*/|\Z)|torch\.Size(?=\(\[))"
+    r"|(?P<comment>(?://|\#|```).*|/\*(?s:.*?)(?:\*/|\Z)|torch\.Size(?=\(\[)|^\w+ *=)"
     r"|(?P<word>[A-Za-z_][\w.]*)"
-    r"|(?P<bracket>(?<=torch\.Size)\(\[[^][()]*\]\)|[()])"
+    r"|(?P<bracket>(?<=torch\.Size)\(\[[^][()]*\]\)|[()])",
+    re.M,
 )
 _TRAILING_COMMA = re.compile(r"""("(?:[^"\\\n]|\\.)*+"?)|,(?=\s*[]}])""")
 _WORDS = {

@@ -21,7 +21,7 @@ _DUMP_HEADER = re.compile(r"DumpTensor: *desc *=(.*)|DumpHead: *([\w-]{1,20})")
 _DUMP_LIST = re.compile(r"^[ \t]*\[(?=[\s\[]*+(?:[-+\d\]]|nan|inf|true|false))", re.M | re.I)
 _DECORATION = re.compile(
     r"#.*|```.*|\b(?:\w{1,9}\.)?(?:tensor|array)(?=\()|\A\s*+\w+ ?="
-    r"|\b(?:dtype|device|grad_fn|requires_grad)=[^,)\n]*|\b(?:shape|size)=\([\d, ]*\)"
+    r"|,\s*+(?:(?:dtype|device|grad_fn|requires_grad)=[^,)\n]*|(?:shape|size)=\([\d, ]*\))"
 )
 _SEPARATORS = str.maketrans(dict.fromkeys("[](){},;\"'", " "))
 _TRUTH = {"true": 1, "false": 0}
