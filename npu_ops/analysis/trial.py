@@ -28,7 +28,11 @@ class Trial:
 
     @cached_property
     def hazards(self) -> list[Hazard]:
-        return hazards(self.timeline.program, self.vector_in_order)
+        """The most telling first: two writes that race are mostly the echo of a WAR."""
+        found = hazards(self.timeline.program, self.vector_in_order)
+        return sorted(
+            found, key=lambda h: (h.severity, h.kind == "WAW", bool(h.place) and not self.bites(h))
+        )
 
     @cached_property
     def partners(self) -> dict[Sync, Sync]:
@@ -61,6 +65,17 @@ class Trial:
         """Whether it hands a buffer back for reuse, rather than data on."""
         shared = self._shared(*self._ends(sync)) if sync in self.partners else {}
         return bool(shared) and not any(shared.values())
+
+    def telling_wait(self) -> Sync | None:
+        """The first wait that guards a buffer's reuse and holds its pipe up, or the next best."""
+        bars = self.intact.bars
+
+        def merit(wait: Sync) -> tuple[bool, bool]:
+            setter, waiter = (bars[step] for step in self._ends(wait))
+            return self.frees(wait), waiter.ready < setter.end == waiter.start
+
+        waits = [sync for sync in self.partners if sync.kind == "wait" and sync.step in bars]
+        return max(sorted(waits), key=merit, default=None)
 
     def with_partners(self, chosen: Iterable[Sync]) -> set[Sync]:
         return {end for sync in chosen for end in (sync, self.partners.get(sync, sync))}

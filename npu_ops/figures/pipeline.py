@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import plotly.graph_objects as go
 
-from npu_ops.analysis.hazards import NAMES, step_name
+from npu_ops.analysis.hazards import NAMES, Hazard, step_name
 from npu_ops.analysis.ordering import Sync, syncs
 from npu_ops.analysis.trace import access_lines
 from npu_ops.analysis.trial import Trial
@@ -59,6 +59,10 @@ class _Sheet:
     def pixel(self) -> float:
         return (self.end - self.start) / PLOT_PX
 
+    @property
+    def races(self) -> list[Hazard]:
+        return [hazard for hazard in self.trial.hazards if hazard.place][:MAX_RACES]
+
     def us(self, cycles: float) -> float:
         return self.trial.model.microseconds(cycles)
 
@@ -92,12 +96,13 @@ def pipeline_figure(
     sheet = _Sheet(trial, *(cycles or (0, trial.intact.end * 1.02)), pipes, rows)
 
     outlines = dict.fromkeys(selected, SELECTED)
-    outlines |= {step: FAULT for h in trial.hazards if h.place for step in h.steps}
+    outlines |= {step: FAULT for race in sheet.races[:1] for step in race.steps}
     traces = [
         _bars(sheet, _holdings(sheet, theme.buffer_colours(tiling)), SLOT_PX - 3),
         _bars(sheet, _touches(sheet, theme.buffer_colours(tiling), outlines), SLOT_PX - 3),
         _bars(sheet, _folds(sheet), BAR_PX, pattern=dict(shape="|", size=5, fillmode="overlay")),
         _bars(sheet, _steps(sheet, outlines), BAR_PX),
+        _start_ups(sheet),
         _bars(sheet, _faults(sheet), SLOT_PX, pattern=theme.pattern("fault")),
         *_flags(sheet),
         _race_lines(sheet),
@@ -197,6 +202,18 @@ def _steps(sheet: _Sheet, outlines: Mapping[int, str]) -> Iterator[Piece]:
         yield Piece(start, end, lane, colour, labels, hover, number, outlines.get(number))
 
 
+def _start_ups(sheet: _Sheet) -> Trace:
+    """A line along the part of a step that a pipe which had kept streaming would have saved."""
+    trial, x, y = sheet.trial, [], []
+    for number, (_, start, end) in trial.timeline.bars.items():
+        paid = end - trial.model.cycles(trial.program, trial.program.steps[number], idle=False)
+        if paid - start > 2 * sheet.pixel and sheet.shows(start, paid):
+            x += [sheet.us(start), sheet.us(paid), None]
+            y += [sheet.lane(number) - BAR_PX / 2 - 3] * 3
+    line, name = dict(color=MUTED, width=3), "start-up after standing idle"
+    return dict(type="scatter", mode="lines", x=x, y=y, line=line, name=name, hoverinfo="skip")
+
+
 def _folds(sheet: _Sheet) -> Iterator[Piece]:
     steps = sheet.trial.program.steps
     for fold in sheet.trial.timeline.folds:
@@ -243,7 +260,7 @@ def _touches(
 def _faults(sheet: _Sheet) -> Iterator[Piece]:
     """Where a race's two steps meet in their slot, and the pipes that a deadlock stops."""
     timeline = sheet.trial.timeline
-    for race in [hazard for hazard in sheet.trial.hazards if hazard.place][:MAX_RACES]:
+    for race in sheet.races:
         if race.place and (slot := race.place[:2]) in sheet.slots and sheet.trial.bites(race):
             earlier, later = (timeline.bars[step] for step in race.steps)
             hover, y = _lines(NAMES[race.kind], race.message), sheet.slots[slot]
@@ -259,12 +276,13 @@ def _faults(sheet: _Sheet) -> Iterator[Piece]:
 def _race_lines(sheet: _Sheet) -> Trace:
     """From the end of a race's earlier step to the start of the later one: the missing order."""
     bars, rows = sheet.trial.timeline.bars, []
-    races = [hazard for hazard in sheet.trial.hazards if hazard.place][:MAX_RACES]
-    for number, race in enumerate(races):
+    for number, race in enumerate(sheet.races):
         first, second = race.steps
+        if number and sheet.lane(first) == sheet.lane(second):
+            continue
         a = sheet.us(bars[first].end), sheet.lane(first)
         b = sheet.us(bars[second].start), sheet.lane(second)
-        label = "" if number else f"<b>{race.kind}</b>"
+        label = "" if number else f"<b> {race.kind}</b>"
         rows += [
             (*a, ""),
             ((a[0] + b[0]) / 2, (a[1] + b[1]) / 2, label),

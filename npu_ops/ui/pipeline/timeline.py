@@ -11,8 +11,9 @@ from npu_ops.analysis.ordering import syncs
 from npu_ops.analysis.trace import access_lines, trace_json
 from npu_ops.analysis.trial import Trial
 from npu_ops.figures.pipeline import flags_fit, pipeline_figure
-from npu_ops.ui import charts, fields, text
+from npu_ops.ui import charts, editor, fields, text
 from npu_ops.ui.pipeline import verdict
+from npu_ops.ui.pipeline.examples import EXAMPLES
 from npu_ops.ui.pipeline.setup import (
     NAMES,
     Setup,
@@ -48,6 +49,8 @@ def draw(scene: Scene[Any]) -> None:
         zoom = _select(scene, "zoom", "Zoom", ZOOMS, "{}×", 90)
         with st.popover("Options", icon=":material/tune:"):
             buffers, vector_in_order = _options(scene)
+        if scene.key == "current":
+            editor.popover(scene, "Examples", "school", partial(_examples, scene))
         buttons = st.container(horizontal=True, width="content")
     if not setup.trial(shown[0]).program.steps:
         text.callout("note", f"Core {setup.core} has nothing to do here.")
@@ -87,6 +90,15 @@ def _options(scene: Scene[Any]) -> tuple[bool, bool]:
     return buffers, vector_in_order
 
 
+def _examples(scene: Scene[Any]) -> None:
+    def load(case: Any) -> None:
+        fields.start_over(scene, case)
+        scene.set("popover.Examples", False)
+
+    for label, case in EXAMPLES.items():
+        st.button(label, scene.name(f"example.{label}"), on_click=load, args=(case,))
+
+
 def _toggle(scene: Scene[Any], setup: Setup, off: list[Switch], switch: Switch) -> None:
     slots, sync = switch
     trial = setup.trial(slots)
@@ -104,11 +116,10 @@ def _break_or_mend(
         st.button("Restore all", scene.name("pipeline.mend"), on_click=mend, type="primary")
         return
     slots, trial = list(trials.items())[-1]
-    waits = [sync for sync in syncs(trial.program) if sync.kind == "wait"]
+    wait = trial.telling_wait()
+    remove = partial(_toggle, scene, setup, off, (slots, wait)) if wait else None
     help = "Or click any set or wait in a timeline."
-    # The wait that guards a buffer's reuse is the one that double buffering is about.
-    remove = lambda: _toggle(scene, setup, off, (slots, max(waits, key=trial.frees)))  # noqa: E731
-    st.button("Remove a wait", scene.name("pipeline.break"), help, remove, disabled=not waits)
+    st.button("Remove a wait", scene.name("pipeline.break"), help, remove, disabled=not wait)
 
 
 def _timelines(

@@ -27,7 +27,7 @@ def _limit(guess: Estimate) -> str:
     if guess.limit == "GM":
         return f"GM bandwidth, shared by {count(guess.model.cores, 'core')}"
     share = percent(guess.busy_us[guess.busiest_pipe], guess.core_us)
-    return f"{guess.busiest_pipe}, busy {share} of the time"
+    return f"{guess.busiest_pipe}, busy {share}"
 
 
 def gain(setup: Setup, shown: Sequence[int]) -> None:
@@ -35,12 +35,13 @@ def gain(setup: Setup, shown: Sequence[int]) -> None:
     base, best = estimated(setup.plan, shown[0]), estimated(setup.plan, shown[-1])
     against, ratio = "", base.task_us / best.task_us
     if len(shown) > 1:
-        change = "no real gain" if 1 / 1.03 < ratio < 1.03 else f"{ratio:.2g} times the speed"
-        against = f", against {duration(base.task_us)} with {NAMES[shown[0]].lower()}: {change}"
-    words = f"{duration(best.task_us)} for the whole task{against}. The limit is {_limit(best)}."
+        change = "no real gain" if 1 / 1.03 < ratio < 1.03 else f"{ratio:.1f}× the speed"
+        other = NAMES[shown[0]].lower().removesuffix(" buffering")
+        against = f", against {duration(base.task_us)} for {other}: {change}"
+    words = f"an estimated {duration(best.task_us)} in all{against}. Limit: {_limit(best)}."
     if best.tiles == 1 and len(shown) > 1 and ratio < 1.03:
         words += " A core has one tile only, so there is no next tile to overlap it with."
-    text.callout("answer", words, f"{NAMES[shown[-1]]}, estimated:")
+    text.callout("answer", words, f"{NAMES[shown[-1]]}:")
     for slots in shown:
         for memory, size in estimated(setup.plan, slots).overflows.items():
             room = setup.plan.case.soc.capacity(memory)
@@ -58,9 +59,9 @@ def safety(trials: Mapping[int, Trial]) -> None:
         first, more = trial.hazards[0], len(trial.hazards) - 1
         words = f"{first.message}."
         if first.place and not trial.bites(first):
-            words += " At these estimated times it happens not to, but no flag makes sure."
+            words += " The estimated times happen to keep them apart, but no flag does."
         words += f" {count(more, 'more hazard')} below." if more else ""
-        text.callout(first.severity, words, f"{NAMES[slots]}, {HAZARD_NAMES[first.kind]}:")
+        text.callout(first.severity, words, f"{HAZARD_NAMES[first.kind]}, {NAMES[slots].lower()}:")
     if not any(trial.hazards for trial in trials.values()):
         changed = any(trial.off for trial in trials.values())
         words = "click a set ● or a wait ◆ to switch it off, and see what it was guarding."
