@@ -52,8 +52,11 @@ class Row:
         if self.problem:
             raise CaseError(self.problem)
         wrapped = isinstance(self.data, dict) and "case" in self.data and "op" not in self.data
+        data = self.data["case"] if wrapped else self.data
+        if isinstance(data, dict) and isinstance(data.get("op"), str):
+            data = data | {"op": data["op"].strip().lower()}
         with naming(self.where):
-            return parse_case(self.data["case"] if wrapped else self.data)
+            return parse_case(data)
 
 
 def parse_case_text(text: str) -> Case:

@@ -20,10 +20,15 @@ DUMP_ATOL = 1e-6
 _DUMP_HEADER = re.compile(r"DumpTensor: *desc *=(.*)|DumpHead: *([\w-]{1,20})")
 _DUMP_LIST = re.compile(r"^[ \t]*\[(?=[\s\[]*+(?:[-+\d\]]|nan|inf|true|false))", re.M | re.I)
 _DECORATION = re.compile(
-    r"#.*|```.*|\b(?:\w{1,9}\.)?(?:tensor|array)(?=\()|\A\s*+\w+ ?="
+    r"#(?![A-Z/]{3,6}[!?0]|N/A).*|```.*|\b(?:\w{1,9}\.)?(?:tensor|array)(?=\()|\A\s*+\w+ ?="
     r"|,\s*+(?:(?:dtype|device|grad_fn|requires_grad)=[^,)\n]*|(?:shape|size)=\([\d, ]*\))"
 )
 _SEPARATORS = str.maketrans(dict.fromkeys("[](){},;\"'", " "))
+_AMBIGUOUS = {
+    r"(?:^|[,;])[ \t]*+[,;][ \t]*+[^\s,;]": "a number is missing beside a separator",
+    r"(?<![^\s,;\"])\([\d.]++\)": "is that negative? Write it with a minus, or without brackets",
+    r"(?:^|[;\t])-?\d++,\d++[;\t]-?\d++,\d": "write decimals with a point, not a comma",
+}
 _TRUTH = {"true": 1, "false": 0}
 
 
@@ -69,8 +74,10 @@ def _plain_numbers(text: str) -> Stored:
     words = text.translate(_SEPARATORS).split()
     if not words:
         raise CaseError("there are no numbers in the text")
-    if re.search(r"[,;][ \t]*+[,;][ \t,;]*+[^\s,;]", text):
-        raise CaseError("a number is missing between two separators")
+    for pattern, cause in _AMBIGUOUS.items():
+        if match := re.search(pattern, text, re.M):
+            line = text.count("\n", 0, match.start()) + 1
+            raise CaseError(f"line {line}, {match[0].strip()!r:.40}: {cause}")
     values = _values(words)
     shape = _nesting(text, len(words))
     return Stored("", shape, None, partial(values.reshape, shape), atol=_last_digit(words))

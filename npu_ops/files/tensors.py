@@ -89,7 +89,7 @@ def read_elements(
         stored = _choose(_open(source), key)
         array, found, misfit = fitting.fit(stored, shape, dtype, layout)
     misfit = misfit and f"{_name(source)}: {misfit}"
-    return Reading(np.require(array, requirements="AE"), found, misfit, stored.atol)
+    return Reading(np.require(array, requirements="A"), found, misfit, stored.atol)
 
 
 def _name(source: Source) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from npu_ops import ops
 from npu_ops.core.errors import MAX_TILING_VALUE, CaseError
 from npu_ops.core.plan import Plan
 from npu_ops.files.typed import naming, parse_ints, plain
@@ -62,9 +63,10 @@ class PastedTiling:
 
 def field_names(found: Plan[Any]) -> list[str]:
     """The names that this plan's case takes in its `tiling`."""
-    if found.tiling is None:
-        raise CaseError(f"the case has no tiling to fill in. {found.summary}")
-    return list(found.tiling.data)
+    case, data = found.case, found.tiling.data if found.tiling else {}
+    return list(
+        dict.fromkeys([*ops.operator(case.op).tiling_fields(case), *(case.tiling or ()), *data])
+    )
 
 
 def parse_tiling(text: str, known_names: Iterable[str]) -> PastedTiling:
@@ -72,7 +74,8 @@ def parse_tiling(text: str, known_names: Iterable[str]) -> PastedTiling:
     sets tileLength to 128. Text with none of them is an error."""
     if len(text) > MAX_LOG_CHARACTERS:
         raise CaseError(f"a pasted tiling is limited to {MAX_LOG_CHARACTERS:,} characters")
-    known = list(known_names)
+    if not (known := list(known_names)):
+        raise CaseError("this case has no tiling fields to fill in")
     text = _NOISE.sub(" ", plain(text))
     if re.fullmatch(r"[-\d\s,\[\]\"]+", text) and (words := parse_ints(text)):
         return PastedTiling(_raw_words(words, known), ())

@@ -55,6 +55,7 @@ def test_what_could_be_misread_is_refused(text):
         CASE.replace("[2, 3]", "torch.Size([2, 3])").replace("[0, 1, 2, 0]", "(0, 1, 2, 0,)"),
         f"```json\n{CASE}```",
         f"[{CASE}]",
+        CASE.replace('"pad"', '" Pad"'),
         f"case = {CASE}",
         json.dumps({"id": "a", "case": json.loads(CASE), "expect": {"outputs": [{}]}}, indent=0),
     ],
