@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 BLOCK_BYTES = 32
 FRACTAL_ROWS = 16
+_KERNEL_BYTES = 1 << 16  # numpy copies less than this before a kernel could be set up
 
 # Name -> the plain tensor's axes, and the laid-out axes. C1 counts the blocks of C and C0 runs
 # inside one; `*` merges axes. FRACTAL_NZ keeps any axes before its last two in front.
@@ -91,6 +92,16 @@ def locate(
     return Place(tuple(place), offset, offset * itemsize)
 
 
+def offsets(
+    index: Sequence[Any], name: str, shape: Sequence[int], itemsize: int, *, c0: int | None = None
+) -> Any:
+    """`locate`'s offset in elements, for one integer array per axis."""
+    offset = 0
+    for part in (part for axis in _axes(shape, name, itemsize, c0) for part in axis):
+        offset = offset * part.size + index[part.axis] // part.unit % part.size
+    return offset
+
+
 def to_layout(array: NDArray[Any], name: str, *, c0: int | None = None) -> NDArray[Any]:
     """A new array that holds a plain one (NCHW, NCDHW or a matrix) in the named layout."""
     import numpy as np
@@ -99,7 +110,7 @@ def to_layout(array: NDArray[Any], name: str, *, c0: int | None = None) -> NDArr
     shape = layout_shape(array.shape, name, array.itemsize, c0=c0)
     laid = (np.empty if prod(shape) == array.size else np.zeros)(shape, array.dtype)
     for plain_view, laid_view in _matching_views(array, laid, name, c0):
-        laid_view[...] = plain_view
+        _copy(laid_view, plain_view)
     return laid
 
 
@@ -117,8 +128,17 @@ def from_layout(
         )
     plain = np.empty(shape, array.dtype)
     for plain_view, laid_view in _matching_views(plain, np.ascontiguousarray(array), name, c0):
-        plain_view[...] = laid_view
+        _copy(plain_view, laid_view)
     return plain
+
+
+def _copy(target: NDArray[Any], source: NDArray[Any]) -> None:
+    if source.nbytes < _KERNEL_BYTES or source.dtype.hasobject:
+        target[...] = source
+    else:
+        from npu_ops.core.transpose import copy_across
+
+        copy_across(target, source)
 
 
 def _axes(shape: Sequence[int], name: str, itemsize: int, c0: int | None) -> list[list[_Part]]:

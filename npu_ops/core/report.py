@@ -1,6 +1,6 @@
 """A plan's dictionary as text and as HTML: the same sections in two forms."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from html import escape
 from textwrap import fill
 from typing import Any
@@ -9,8 +9,10 @@ from npu_ops.core.decisions import figures_text
 
 WIDTH = 100
 
+Sections = dict[str, list[tuple[str, str]]]  # title -> rows of a label and its words
 
-def _sections(plan: Mapping[str, Any]) -> dict[str, list[tuple[str, str]]]:
+
+def _sections(plan: Mapping[str, Any]) -> Sections:
     tiling = plan["tiling"] or {}
     sections = {
         "Findings": [(f"{f['severity']} {f['id']}", f["message"]) for f in plan["findings"]],
@@ -40,8 +42,17 @@ def _title(plan: Mapping[str, Any]) -> str:
 
 
 def text(plan: Mapping[str, Any]) -> str:
-    lines = [_title(plan), fill(plan["summary"], WIDTH)]
-    for title, rows in _sections(plan).items():
+    return as_text(_title(plan), plan["summary"], _sections(plan))
+
+
+def html(plan: Mapping[str, Any]) -> str:
+    folded = () if "error" in plan else ("Decisions",)
+    return as_html(_title(plan), plan["summary"], _sections(plan), folded)
+
+
+def as_text(heading: str, summary: str, sections: Sections) -> str:
+    lines = [heading, fill(summary, WIDTH)]
+    for title, rows in sections.items():
         lines += ["", title]
         margin = max(len(label) for label, _ in rows) + 4
         for label, body in rows:
@@ -50,14 +61,14 @@ def text(plan: Mapping[str, Any]) -> str:
     return "\n".join(lines)
 
 
-def html(plan: Mapping[str, Any]) -> str:
-    parts = [f"<p><b>{escape(_title(plan))}</b><br>{escape(plan['summary'])}</p>"]
+def as_html(heading: str, summary: str, sections: Sections, folded: Container[str] = ()) -> str:
+    parts = [f"<p><b>{escape(heading)}</b><br>{escape(summary)}</p>"]
     cell = '<td style="text-align:left;vertical-align:top">'
-    for title, rows in _sections(plan).items():
+    for title, rows in sections.items():
         body = "".join(
             f"<tr>{cell}<code>{escape(label)}</code></td>{cell}{escape(words)}</td></tr>"
             for label, words in rows
         )
-        state = "" if title == "Decisions" and "error" not in plan else " open"
+        state = "" if title in folded else " open"
         parts.append(f"<details{state}><summary>{title}</summary><table>{body}</table></details>")
     return "".join(parts)

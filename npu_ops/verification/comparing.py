@@ -1,0 +1,259 @@
+"""One pass over two tensors: which elements differ, and by how much.
+
+The pass goes chunk by chunk, so a mapped file is never copied, and does arithmetic only on the
+elements whose bits differ.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from npu_ops.core import arrays
+from npu_ops.core.arrays import Array
+from npu_ops.core.boxes import cdiv
+from npu_ops.core.dtypes import element_bytes, is_integer
+
+CHUNK = 2**18  # elements: small enough for the cache, large enough to hide Python's overhead
+THREAD_CHUNKS = 16
+WORST = 10
+
+Result = TypeVar("Result")
+
+
+class Tolerance(NamedTuple):
+    """An element is bad when |actual - golden| > atol + rtol * |golden|."""
+
+    rtol: float
+    atol: float
+
+
+IDENTICAL = Tolerance(0.0, 0.0)  # NaN equals NaN, and the two zeros are equal
+
+
+@dataclass(frozen=True, eq=False)
+class Marks:
+    """A set of flat positions, one bit each."""
+
+    words: Array
+
+    @staticmethod
+    def none(size: int) -> "Marks":
+        return Marks(np.zeros(cdiv(size, 64), "<u8"))
+
+    @staticmethod
+    def of(flags: Array) -> "Marks":
+        marks = Marks.none(flags.size)
+        marks.put(0, flags)
+        return marks
+
+    def put(self, start: int, flags: Array) -> None:
+        """Only while it is being built, and from a multiple of 8."""
+        packed = np.packbits(flags.reshape(-1), bitorder="little")
+        self.words.view(np.uint8)[start // 8 :][: packed.size] = packed
+
+    @cached_property
+    def count(self) -> int:
+        return int(np.bitwise_count(self.words).sum(dtype=np.int64))
+
+    def __and__(self, other: "Marks") -> "Marks":
+        return Marks(self.words & other.words)
+
+    def __sub__(self, other: "Marks") -> "Marks":
+        return Marks(self.words & ~other.words)
+
+    def flags(self, start: int, stop: int) -> Array:
+        """One boolean for each position in [start, stop)."""
+        packed = self.words.view(np.uint8)[start // 8 : cdiv(stop, 8)]
+        return np.unpackbits(packed, bitorder="little").view(bool)[start % 8 :][: stop - start]
+
+    def chunks(self) -> Iterator[Array]:
+        """Every position, ascending, a bounded number at a time."""
+        for start in range(0, self.words.size * 64, CHUNK):
+            if self.words[start // 64 : (start + CHUNK) // 64].any():
+                yield np.flatnonzero(self.flags(start, start + CHUNK)) + start
+
+    def sample(self, most: int) -> Array:
+        """Every position if there are at most `most`; else the first, the last and a fair draw."""
+        if self.count <= most:
+            ranks = np.arange(self.count)
+        else:
+            # One draw from each stretch: a fixed stride could fall in step with the tiles.
+            edges = np.arange(most + 1) * self.count // most
+            ranks = np.random.default_rng(0).integers(edges[:-1], edges[1:])
+            ranks[[0, -1]] = 0, self.count - 1
+        used = np.flatnonzero(self.words != 0)
+        ends = np.cumsum(np.bitwise_count(self.words[used]), dtype=np.int64)
+        which = np.searchsorted(ends, ranks, side="right")
+        words, above = self.words[used[which]], ends[which] - ranks
+        bit = np.zeros(ranks.size, np.uint64)
+        for step in np.uint64(32) >> np.arange(6, dtype=np.uint64):
+            bit += step * (np.bitwise_count(words >> (bit + step)) >= above)
+        return np.asarray(used[which] * 64 + bit.astype(np.int64))
+
+
+class Figures(NamedTuple):
+    """What the judges ask about. The sums leave out infinities and NaNs."""
+
+    beyond: dict[Tolerance, int]
+    lopsided: int  # an infinity or a NaN on one side only
+    over_cap: dict[Tolerance, int]
+    max_error: float
+    max_relative: float
+    sum_relative: float
+    products: float
+    actual_squares: float
+    golden_squares: float
+
+    @property
+    def cosine(self) -> float:
+        if not (self.actual_squares and self.golden_squares):
+            return float(self.actual_squares == self.golden_squares)
+        return float(self.products / self.actual_squares**0.5 / self.golden_squares**0.5)
+
+
+class Comparison(NamedTuple):
+    marks: dict[Tolerance, Marks]
+    figures: Figures
+    worst: tuple[int, ...]  # positions, the largest error first
+
+
+def in_chunks(work: Callable[[slice], Result], size: int) -> list[Result]:
+    """`work` on each chunk of range(size), in order; on several threads when there are many."""
+    results: dict[int, Result] = {}
+
+    def run(first: int, stop: int) -> None:
+        with np.errstate(all="ignore"):
+            for chunk in range(first, stop):
+                results[chunk] = work(slice(chunk * CHUNK, (chunk + 1) * CHUNK))
+
+    chunks = cdiv(size, CHUNK)
+    if chunks < 2 * THREAD_CHUNKS:
+        run(0, chunks)
+    else:
+        from npu_ops.core.jit import spread  # imports numba, which a small tensor can spare
+
+        spread(run, chunks, THREAD_CHUNKS)
+    return [results[chunk] for chunk in range(chunks)]
+
+
+@cache
+def _decoded(dtype: str) -> Array:
+    """The value of every bit pattern of a narrow dtype. A look-up beats numpy's own casts."""
+    width = element_bytes(dtype)
+    patterns = np.arange(256**width, dtype=f"u{width}").view(arrays.numpy_dtype(dtype))
+    roomy = dtype in ("bfloat16", "float8_e8m0fnu")  # their squares overflow float32
+    with np.errstate(invalid="ignore"):
+        return arrays.numbers(patterns, dtype).astype(np.float64 if roomy else np.float32)
+
+
+def reals(array: Array, dtype: str) -> Array:
+    """A new array of the values, in a type with room for their differences and squares."""
+    if element_bytes(dtype) <= 2:
+        return np.asarray(_decoded(dtype).take(arrays.bits(array), mode="wrap"))
+    with np.errstate(invalid="ignore"):
+        return array.astype(np.complex128 if dtype.startswith("complex") else np.float64)
+
+
+def _errors(actual: Array, golden: Array, dtype: str) -> tuple[Array, Array, Array]:
+    """Both sides and |actual - golden|. Where a side is not finite: zeros, and 0 or infinity."""
+    a, g = reals(actual, dtype), reals(golden, dtype)
+    errors = np.abs(a - g)
+    if is_integer(dtype) and element_bytes(dtype) == 8:  # past 2^53, neighbours round together
+        errors = np.maximum(errors, actual != golden)
+    elif not np.isfinite(errors.max(initial=0)):
+        odd = np.flatnonzero(~np.isfinite(errors))
+        alike = (a[odd] == g[odd]) | (np.isnan(a[odd]) & np.isnan(g[odd]))
+        errors[odd], a[odd], g[odd] = np.where(alike, 0, np.inf), 0, 0
+    return a, g, errors
+
+
+def _beyond(errors: Array, sizes: Array, tolerance: Tolerance) -> Array:
+    return np.asarray(errors > (tolerance.atol + tolerance.rtol * sizes if any(tolerance) else 0))
+
+
+def differs(actual: Array, golden: Array, dtype: str, tolerance: Tolerance) -> Array:
+    """One boolean an element, for arrays of one shape that are small enough to copy."""
+    with np.errstate(all="ignore"):
+        _, g, errors = _errors(actual.ravel(), golden.ravel(), dtype)
+        return _beyond(errors, np.abs(g), tolerance).reshape(actual.shape)
+
+
+def _store(marks: Marks, part: slice, flags: Array, at: Array, bad: Array) -> None:
+    if not bad.all():
+        flags = np.zeros_like(flags)
+        flags[at] = bad
+    marks.put(part.start, flags)
+
+
+def mark(actual: Array, golden: Array, dtype: str, tolerance: Tolerance) -> Marks:
+    """The elements of two contiguous arrays that differ by more than the tolerance."""
+    actual, golden, marks = actual.reshape(-1), golden.reshape(-1), Marks.none(actual.size)
+
+    def work(part: slice) -> None:
+        flags = arrays.bits(actual[part]) != arrays.bits(golden[part])
+        if (at := np.flatnonzero(flags)).size:
+            bad = differs(actual[part].take(at), golden[part].take(at), dtype, tolerance)
+            _store(marks, part, flags, at, bad)
+
+    in_chunks(work, actual.size)
+    return marks
+
+
+def _dot(a: Array, b: Array) -> float:
+    return float(np.einsum("i,i", a.conj(), b).real)  # BLAS would start threads of its own
+
+
+def _squares_outside(golden: Array, dtype: str, at: Array) -> float:
+    values = reals(golden, dtype)
+    values[at] = 0
+    if np.isfinite(total := _dot(values, values)):
+        return total
+    values = values[np.isfinite(values)]
+    return _dot(values, values)
+
+
+def compare(
+    actual: Array,
+    golden: Array,
+    dtype: str,
+    marked: Sequence[Tolerance],
+    counted: Sequence[Tolerance],
+    caps: Sequence[Tolerance],
+) -> Comparison:
+    """Marks for some tolerances, counts for others. An error is over a cap if past both parts."""
+    actual, golden = actual.reshape(-1), golden.reshape(-1)
+    marks = {tolerance: Marks.none(actual.size) for tolerance in marked}
+    tolerances = list(dict.fromkeys([*marked, *counted]))
+    worst: list[tuple[float, int]] = []
+
+    def work(part: slice) -> list[float]:
+        flags = arrays.bits(actual[part]) != arrays.bits(golden[part])
+        at = np.flatnonzero(flags)
+        a, g, errors = _errors(actual[part].take(at), golden[part].take(at), dtype)
+        sizes, counts = np.abs(g), []
+        for tolerance in tolerances:
+            bad = _beyond(errors, sizes, tolerance)
+            counts.append(np.count_nonzero(bad))
+            if counts[-1] and tolerance in marks:
+                _store(marks[tolerance], part, flags, at, bad)
+        floor = sorted(worst[-4 * WORST :])[-WORST][0] if len(worst) >= WORST else 0
+        if (top := np.flatnonzero(errors > floor)).size:
+            top = top[np.argsort(-errors[top], kind="stable")[:WORST]]
+            worst.extend(zip(errors[top].tolist(), (-at[top] - part.start).tolist(), strict=True))
+        if lopsided := np.count_nonzero(errors == np.inf):
+            errors[errors == np.inf] = 0
+        counts += [np.count_nonzero(errors > np.maximum(c.atol, c.rtol * sizes)) for c in caps]
+        relative, same = errors / (sizes + 1e-7), _squares_outside(golden[part], dtype, at)
+        sums = [float(relative.sum()), same + _dot(a, g), same + _dot(a, a), same + _dot(g, g)]
+        return [errors.max(initial=0), relative.max(initial=0), *sums, lopsided, *counts]
+
+    rows = np.array(in_chunks(work, actual.size or 1), np.float64)
+    lopsided, *counts = map(int, rows[:, 6:].sum(axis=0))
+    beyond = dict(zip(tolerances, counts, strict=False))
+    over = dict(zip(caps, counts[len(tolerances) :], strict=True))
+    peaks, sums = rows[:, :2].max(axis=0).tolist(), rows[:, 2:6].sum(axis=0).tolist()
+    positions = tuple(-position for _, position in sorted(worst, reverse=True)[:WORST])
+    return Comparison(marks, Figures(beyond, lopsided, over, *peaks, *sums), positions)

@@ -1,0 +1,102 @@
+"""Other ways that a tensor's elements may be stored: at a row pitch, or in another layout."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from npu_ops.core import layouts
+from npu_ops.core.arrays import Array
+from npu_ops.core.boxes import cdiv, ravel, round_up
+from npu_ops.core.dtypes import element_bytes
+from npu_ops.verification.locating import block_elements
+
+Shape = tuple[int, ...]
+
+PITCH_ADVICE = (
+    "Rows are packed in global memory and 32-byte aligned only in UB: move them with DataCopyPad, "
+    "and step by the row's own length."
+)
+LAYOUT_ADVICE = "Convert between that layout and the case's row-major one, or declare the format."
+
+
+class Form(NamedTuple):
+    id: str  # the cause, when it is taken for the plain form
+    words: str  # follows "written" or "read"
+    advice: str
+    size: int  # elements stored, padding included
+    offsets: Callable[[Sequence[Array]], Array]  # where plain indices are stored
+    store: Callable[[Array, int], Array]  # plain -> at least the first so many stored; 0 pads
+    load: Callable[[Array], Array]  # stored, flat -> plain
+
+
+def row_lengths(shape: Shape) -> list[int]:
+    """What a kernel may call a row: the last axis, or several last axes merged."""
+    lengths = dict.fromkeys(prod(shape[axis:]) for axis in reversed(range(1, len(shape))))
+    return [length for length in lengths if length < prod(shape)]
+
+
+def forms(shape: Shape, dtype: str) -> Iterator[Form]:
+    block, rank = block_elements(dtype), len(shape)
+    for row in row_lengths(shape):
+        if row % block:
+            yield _pitched(shape, row, round_up(row, block))
+    for name in layouts.layouts_for(rank):
+        blocked = "C0" in layouts.layout_axes(name)
+        for c0 in dict.fromkeys((block, layouts.FRACTAL_ROWS) if blocked else (block,)):
+            words = f"as {name}" + (f" with blocks of {c0} channels" if blocked else "")
+            yield _laid_out(shape, dtype, name, c0, words)
+    axes = tuple(range(rank))
+    orders = {
+        axes[::-1]: "in column-major order",
+        (*axes[1:], 0): "with its first axis last",
+        (*axes[:-2], *axes[:-3:-1]): "with its last two axes swapped",
+    }
+    for order, words in orders.items() if rank > 1 else ():
+        yield _transposed(shape, order, words)
+
+
+def _pitched(shape: Shape, row: int, pitch: int) -> Form:
+    def offsets(index: Sequence[Array]) -> Array:
+        position: Array = ravel(index, shape)
+        return position + position // row * (pitch - row)
+
+    def store(plain: Array, needed: int) -> Array:
+        rows = plain.reshape(-1, row)[: cdiv(needed, pitch)]
+        stored = np.zeros((len(rows), pitch), plain.dtype)
+        stored[:, :row] = rows
+        return stored.reshape(-1)
+
+    def load(stored: Array) -> Array:
+        return np.ascontiguousarray(stored.reshape(-1, pitch)[:, :row]).reshape(shape)
+
+    words = f"at a 32-byte row pitch (row 1 starts at element {pitch}, not {row})"
+    return Form("row_pitch", words, PITCH_ADVICE, prod(shape) // row * pitch, offsets, store, load)
+
+
+def _laid_out(shape: Shape, dtype: str, name: str, c0: int, words: str) -> Form:
+    width = element_bytes(dtype)
+    return Form(
+        "wrong_layout",
+        words,
+        LAYOUT_ADVICE,
+        prod(layouts.layout_shape(shape, name, width, c0=c0)),
+        partial(layouts.offsets, name=name, shape=shape, itemsize=width, c0=c0),
+        lambda plain, needed: layouts.to_layout(plain, name, c0=c0).reshape(-1),
+        partial(layouts.from_layout, name=name, shape=shape, c0=c0),
+    )
+
+
+def _transposed(shape: Shape, order: Shape, words: str) -> Form:
+    turned = [shape[axis] for axis in order]
+    return Form(
+        "wrong_layout",
+        words,
+        LAYOUT_ADVICE,
+        prod(shape),
+        lambda index: ravel([index[axis] for axis in order], turned),
+        lambda plain, needed: plain.transpose(order).flatten(),
+        lambda stored: np.ascontiguousarray(stored.reshape(turned).transpose(np.argsort(order))),
+    )

@@ -1,0 +1,165 @@
+"""Who decides whether an output passes: our verdict, the user's tolerances, the vendor's rules."""
+
+from collections.abc import Callable
+from math import isfinite, log2
+from numbers import Real
+from typing import NamedTuple
+
+from npu_ops.core.errors import CaseError
+from npu_ops.core.words import unknown
+from npu_ops.verification.comparing import IDENTICAL, Figures, Tolerance
+
+JUDGES = {
+    "default": "Every element counts",
+    "exact": "Identical",
+    "verify_result": "verify_result.py",
+    "verify_result_strict": "verify_result.py, strict",
+    "ttk": "ttk mixed",
+    "ttk_close": "ttk close",
+    "mixed": "Mixed tolerance standard",
+    "mere_mare": "MERE and MARE",
+    "cosine": "Cosine (msprobe)",
+}
+
+
+class Precision(NamedTuple):
+    threshold: float  # the vendor's T
+    cap: float  # its limit on any one error
+    mantissa_bits: int
+
+
+_PRECISIONS = {
+    "float32": Precision(2**-13, 0.01, 23),
+    "float16": Precision(2**-10, 0.1, 10),
+    "bfloat16": Precision(2**-7, 0.1, 7),
+    "float8_e4m3fn": Precision(2**-3, 1, 3),
+    "float8_e5m2": Precision(2**-2, 1, 2),
+    # No standard lists these. The vendor's own scripts judge hifloat8 as float8_e4m3fn.
+    "hifloat8": Precision(2**-3, 1, 3),
+    "float64": Precision(2**-13, 0.01, 52),
+    "complex64": Precision(2**-13, 0.01, 23),
+    "complex128": Precision(2**-13, 0.01, 52),
+}
+_TTK = {
+    "float16": (Tolerance(2**-9, 2**-9), 0.1),
+    "bfloat16": (Tolerance(2**-6, 2**-6), 1),
+    "float32": (Tolerance(2**-10, 2**-16), 0.01),
+}
+CAP_ULPS = 32
+
+
+class Verdict(NamedTuple):
+    judge: str
+    passed: bool
+    rule: str
+    measured: str
+
+
+class Judge(NamedTuple):
+    id: str
+    rule: str
+    tolerance: Tolerance | None  # None for a judge that calls no single element bad
+    decide: Callable[[Figures, int], tuple[bool, str]]  # (figures, elements) -> passed, measured
+    cap: Tolerance | None = None
+
+    def verdict(self, figures: Figures, elements: int) -> Verdict:
+        passed, measured = self.decide(figures, max(elements, 1))
+        return Verdict(self.id, bool(passed), self.rule, measured)
+
+
+def dtype_tolerance(dtype: str) -> Tolerance:
+    """What rounding may cost an arithmetic result; nothing, for integers."""
+    threshold = _PRECISIONS[dtype].threshold if dtype in _PRECISIONS else 0.0
+    return Tolerance(threshold, threshold)
+
+
+def own_tolerance(judge: str, rtol: float | None, atol: float | None) -> Tolerance | None:
+    """The user's tolerances, checked. One that is left out is 0."""
+    if judge not in JUDGES:
+        raise CaseError(unknown("judge", judge, JUDGES))
+    if rtol is None and atol is None:
+        return None
+    for name, value in (("rtol", rtol), ("atol", atol)):
+        if value is not None and not (isinstance(value, Real) and isfinite(value) and value >= 0):
+            raise CaseError(f"{name} is a number of at least 0, not {value!r:.40}")
+    if judge not in ("default", "verify_result"):
+        raise CaseError(f"rtol and atol go with the judges default and verify_result, not {judge}")
+    return Tolerance(float(rtol or 0), float(atol or 0))
+
+
+def judges(dtype: str, exact: bool, chosen: str, own: Tolerance | None) -> dict[str, Judge]:
+    """Every judge, set up for one dtype. The user's tolerances go to the chosen one."""
+    rounding = dtype_tolerance(dtype)
+    tolerances = {
+        "default": IDENTICAL if exact else rounding,
+        "verify_result": Tolerance(1e-3, 1e-3),
+        **({chosen: own} if own else {}),
+    }
+    found = [
+        _by_share("default", tolerances["default"], 0),
+        _by_share("exact", IDENTICAL, 0),
+        _by_share("verify_result", tolerances["verify_result"], 1e-3),
+        _by_share("verify_result_strict", Tolerance(1e-6, 1e-9), 1e-4),
+    ]
+    if precision := _PRECISIONS.get(dtype):
+        ttk, ttk_cap = _TTK.get(dtype, (rounding, precision.cap))
+        ulps = CAP_ULPS * 2.0**-precision.mantissa_bits
+        close = 1e-4 if precision.mantissa_bits > 10 else 1e-3
+        found += [
+            _by_share("ttk", ttk, 0.01, Tolerance(ulps, ttk_cap)),
+            _by_share("ttk_close", Tolerance(close, 1e-8), close),
+            _by_share("mixed", rounding, 0.01, Tolerance(ulps, precision.cap)),
+            _by_relative_error(precision.threshold),
+        ]
+    else:
+        found += [_by_share(id, IDENTICAL, 0) for id in ("ttk", "ttk_close", "mixed", "mere_mare")]
+    return {judge.id: judge for judge in [*found, _COSINE]}
+
+
+def _number(value: float) -> str:
+    power = log2(value) if value else 0
+    return f"2^{power:.0f}" if power < -1 and power.is_integer() else f"{value:g}"
+
+
+def share_text(part: int, whole: int) -> str:
+    """share_text(3, 100003) is "0.003%": here a tiny share is the point."""
+    share = 100 * part / max(whole, 1)
+    return f"{share:.2g}%" if 1e-4 <= share < 1 else f"{share:.1f}%" if share >= 1 else "<0.0001%"
+
+
+def _by_share(id: str, tolerance: Tolerance, share: float, cap: Tolerance | None = None) -> Judge:
+    within = f"within {_number(tolerance.atol)} + {_number(tolerance.rtol)} |golden|"
+    who = f"{100 - 100 * share:g}% of elements" if share else "every element"
+    rule = f"{who} {within if any(tolerance) else 'identical'}"
+    rule += f"; no error over both {cap.atol:g} and {CAP_ULPS} ULP" if cap else ""
+
+    def decide(figures: Figures, elements: int) -> tuple[bool, str]:
+        bad = figures.beyond[tolerance]
+        wild = figures.over_cap[cap] + figures.lopsided if cap else 0
+        measured = f"{bad:,} bad ({share_text(bad, elements)})" if bad else "none bad"
+        measured += f", {wild:,} over the cap" if wild else ""
+        return bad / elements <= share and not wild, measured
+
+    return Judge(id, rule, tolerance, decide, cap)
+
+
+def _by_relative_error(threshold: float) -> Judge:
+    def decide(figures: Figures, elements: int) -> tuple[bool, str]:
+        mean, largest = figures.sum_relative / elements, figures.max_relative
+        passed = mean < threshold and largest < 10 * threshold and not figures.lopsided
+        return passed, f"MERE {mean:.3g}, MARE {largest:.3g}{_lopsided(figures)}"
+
+    rule = f"mean relative error under {_number(threshold)}, the largest under 10 times that"
+    return Judge("mere_mare", rule, None, decide)
+
+
+def _by_cosine(figures: Figures, elements: int) -> tuple[bool, str]:
+    passed = figures.cosine > 0.99 and not figures.lopsided
+    return passed, f"cosine {figures.cosine:.6f}{_lopsided(figures)}"
+
+
+def _lopsided(figures: Figures) -> str:
+    return f"; {figures.lopsided:,} NaN or infinite on one side" if figures.lopsided else ""
+
+
+_COSINE = Judge("cosine", "cosine similarity above 0.99", None, _by_cosine)

@@ -1,0 +1,80 @@
+"""row_pitch and wrong_layout: right values, in the wrong places of the output."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+from npu_ops.core import arrays
+from npu_ops.core.arrays import Array
+from npu_ops.core.boxes import unravel
+from npu_ops.core.errors import MAX_TENSOR_BYTES
+from npu_ops.verification.evidence import Evidence, Guess, Side, Suspect, each_wrong
+from npu_ops.verification.forms import Form, forms
+
+PROBE = 256
+
+
+def usable_forms(array: Array, dtype: str) -> list[Form]:
+    return [f for f in forms(array.shape, dtype) if f.size * array.itemsize <= MAX_TENSOR_BYTES]
+
+
+def written(form: Form, golden: Array) -> Guess:
+    """Stored in that form and read as plain: the padding shows, and the end is cut off."""
+    size, shape = golden.size, golden.shape
+    values = form.store(golden, size)[:size].reshape(shape)
+    if form.size == size:
+        return Guess(values)
+    return Guess(values, ~form.store(np.broadcast_to(True, shape), size)[:size].reshape(shape))
+
+
+def misread(form: Form, plain: Array, beyond: Array | int = 0) -> Array:
+    """A plain tensor read as if it had that form. The memory after it holds the bits `beyond`."""
+    stored = arrays.bits(plain).reshape(-1)
+    if form.size > plain.size:
+        stored = np.concatenate([stored, np.full(form.size - plain.size, beyond, stored.dtype)])
+    return form.load(stored).view(plain.dtype)
+
+
+def _read(form: Form, golden: Array) -> Guess:
+    inside = misread(form, np.ones(golden.shape, bool)) if form.size > golden.size else None
+    return Guess(misread(form, golden), None if inside is None else ~inside)
+
+
+def _promise(form: Form, side: Side, writes: bool) -> float:
+    """The share of the changes that it predicts in a sample which did happen."""
+    actual, golden = side.actual.reshape(-1), side.golden.reshape(-1)
+    early = np.arange(min(golden.size, PROBE))
+    plain = np.concatenate([side.some(PROBE), early, early * golden.size // early.size])
+    stored = form.offsets(unravel(plain, side.output.shape))
+    inside = stored < golden.size
+    source, target = (plain, stored) if writes else (stored, plain)
+    moved, target = golden[source[inside]], target[inside]
+    if (changed := side.differs(moved, golden[target])).any():
+        return float(1 - side.differs(actual[target], moved)[changed].mean())
+    return float(form.size > golden.size and golden.size <= 4 * PROBE)
+
+
+def _guess(chosen: dict[Side, Form], make: Callable[[Form, Array], Guess], side: Side) -> Guess:
+    return make(chosen[side], side.golden) if side in chosen else Guess(side.golden)
+
+
+def suspects(evidence: Evidence) -> Iterator[Suspect]:
+    """Outputs of different dtypes have different pitches, so each takes the form that fits it."""
+    options = {side: usable_forms(side.golden, side.output.dtype) for side in evidence.wrong}
+    for writes, verb, make in ((True, "written", written), (False, "read", _read)):
+        promises = {
+            side: [(_promise(form, side, writes), form) for form in found]
+            for side, found in options.items()
+        }
+        first, *others = promises
+        for promise, form in promises[first]:
+            chosen = {first: form}
+            for side in others:
+                alike = [pair for pair in promises[side] if pair[1].id == form.id]
+                if alike:
+                    chosen[side] = max(alike, key=lambda p: (p[0], p[1].words == form.words))[1]
+            subject = first.output.name if writes else "The data"
+            message = f"{subject} was {verb} {form.words}, but the case has it packed row-major."
+            predict = each_wrong(evidence, partial(_guess, chosen, make))
+            yield Suspect(form.id, message, form.advice, predict, promise)

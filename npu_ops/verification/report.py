@@ -1,0 +1,191 @@
+"""What `verify` returns: the verdict, where the bad elements lie, and why."""
+
+from dataclasses import dataclass
+from math import prod
+from typing import Any, Literal, NamedTuple
+
+from npu_ops.core import report
+from npu_ops.core.decisions import Output
+from npu_ops.core.plan import Plan
+from npu_ops.core.words import count
+from npu_ops.verification.judges import Verdict, share_text
+from npu_ops.verification.locating import Location
+
+# Where the golden came from: the user, a run on their inputs, a run on our data, a judge's log.
+Source = Literal["given", "inputs", "seeded", "pasted"]
+
+LISTED = 8
+
+
+class Cause(NamedTuple):
+    id: str
+    exact: bool  # it accounts for every mismatch and predicts no other
+    message: str
+    advice: str
+
+
+class Element(NamedTuple):
+    index: tuple[int, ...]
+    actual: str
+    golden: str
+    owner: tuple[int, int] | None  # core, iteration
+
+
+class Judged(NamedTuple):
+    """One output."""
+
+    output: Output
+    passed: bool
+    mismatches: int
+    differing: int  # not identical to the golden, within the tolerance or not
+    verdicts: tuple[Verdict, ...]
+    location: Location | None
+    worst: tuple[Element, ...]
+    arrived: str = ""  # the form that it came in, if that is not the case's
+
+    @property
+    def summary(self) -> str:
+        name, size = self.output.name, prod(self.output.shape)
+        if self.mismatches:
+            share, verb = share_text(self.mismatches, size), "is" if self.mismatches == 1 else "are"
+            words = f"{self.mismatches:,} of {count(size, 'value')} of {name} ({share}) {verb} bad."
+        elif self.differing:
+            words = (
+                f"{name} is within tolerance, with {count(self.differing, 'value')} not identical."
+            )
+        else:
+            words = f"{name} is identical to the golden."
+        if self.arrived:
+            words = f"{name} came {self.arrived}. Read that way, {words}"
+        return f"{words} {self.location.sentence}" if self.location else words
+
+    def to_dict(self) -> dict[str, Any]:
+        location = self.location and self.location._asdict() | {
+            "pattern": self.location.pattern and self.location.pattern.words,
+            "cores": list(self.location.cores),
+            "by_core": [list(pair) for pair in self.location.by_core.items()],
+            "by_tile": [[*tile, bad] for tile, bad in self.location.by_tile.items()],
+            "by_channel": [list(pair) for pair in self.location.by_channel.items()],
+            "by_block_offset": list(self.location.by_block_offset),
+        }
+        return {
+            "name": self.output.name,
+            "passed": self.passed,
+            "mismatches": self.mismatches,
+            "differing": self.differing,
+            "judges": [verdict._asdict() for verdict in self.verdicts],
+            "location": location,
+            "worst": [
+                each._asdict() | {"index": list(each.index), "owner": each.owner and [*each.owner]}
+                for each in self.worst
+            ],
+        }
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Report:
+    plan: Plan[Any]
+    judge: str
+    source: Source
+    outputs: tuple[Judged, ...]
+    causes: tuple[Cause, ...] = ()  # best first
+    warning: str = ""  # why the verdict itself may mislead
+    notes: tuple[str, ...] = ()
+
+    @property
+    def passed(self) -> bool:
+        return all(output.passed for output in self.outputs)
+
+    @property
+    def mismatches(self) -> int:
+        return sum(output.mismatches for output in self.outputs)
+
+    @property
+    def cores(self) -> list[int]:
+        """The cores that own a mismatch."""
+        places = [each.location for each in self.outputs if each.mismatches and each.location]
+        return sorted({core for place in places for core in place.cores})
+
+    @property
+    def verdict(self) -> str:
+        by = "" if self.judge == "default" else f" by {self.judge}"
+        outputs = " ".join(output.summary for output in self.outputs)
+        return f"{'Passed' if self.passed else 'Failed'}{by}: {outputs}"
+
+    @property
+    def explanation(self) -> str:
+        if self.causes:
+            lead = "Cause" if self.causes[0].exact else "Possible cause"
+            return f"{lead}: {self.causes[0].message}"
+        return "No fault that we know explains this." if self.mismatches else ""
+
+    @property
+    def summary(self) -> str:
+        return " ".join(filter(None, [self.warning, self.verdict, self.explanation]))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "passed": self.passed,
+            "mismatches": self.mismatches,
+            "cores": self.cores,
+            "causes": [cause._asdict() for cause in self.causes],
+            "summary": self.summary,
+            "judge": self.judge,
+            "golden": self.source,
+            "notes": [*filter(None, [self.warning]), *self.notes],
+            "outputs": [output.to_dict() for output in self.outputs],
+        }
+
+    def _sections(self) -> report.Sections:
+        sections = {"Causes": [_cause_row(cause) for cause in self.causes]}
+        sections["Notes"] = [("-", note) for note in self.notes]
+        for each in self.outputs:
+            name = each.output.name
+            sections[f"Where, in {name}"] = _where_rows(each.location) if each.location else []
+            sections[f"Worst of {name}"] = [_element_row(element) for element in each.worst]
+            sections[f"Judges of {name}"] = [
+                (v.judge, f"{'pass' if v.passed else 'FAIL'}: {v.measured} (needs {v.rule})")
+                for v in each.verdicts
+                if each.differing
+            ]
+        return {title: rows for title, rows in sections.items() if rows}
+
+    def __repr__(self) -> str:
+        return report.as_text(f"Verify {self.plan.case.op}", self.summary, self._sections())
+
+    def _repr_html_(self) -> str:
+        sections = self._sections()
+        folded = [title for title in sections if title not in ("Causes", "Notes")]
+        return report.as_html(f"Verify {self.plan.case.op}", self.summary, sections, folded)
+
+
+def _cause_row(cause: Cause) -> tuple[str, str]:
+    return (
+        f"{cause.id} ({'exact' if cause.exact else 'possible'})",
+        f"{cause.message} {cause.advice}",
+    )
+
+
+def _element_row(element: Element) -> tuple[str, str]:
+    owner = " (core {}, iteration {})".format(*element.owner) if element.owner else ""
+    return str(list(element.index)), f"{element.actual}, should be {element.golden}{owner}"
+
+
+def _counts(counts: dict[Any, int]) -> str:
+    most = sorted(filter(counts.get, counts), key=lambda label: -counts[label])
+    more = f" and {len(most) - LISTED:,} more" if len(most) > LISTED else ""
+    return ", ".join(f"{label}: {counts[label]:,}" for label in sorted(most[:LISTED])) + more
+
+
+def _where_rows(location: Location) -> list[tuple[str, str]]:
+    rows = {
+        "core": _counts(location.by_core),
+        "(core, iteration)": _counts(location.by_tile),
+        "in no tile": f"{location.unowned:,}" if location.unowned else "",
+        "in short tiles": f"{location.tail:,}" if location.cores else "",
+        "on the border": f"{location.border:,}",
+        "channel": _counts(location.by_channel),
+        "element of block": _counts(dict(enumerate(location.by_block_offset))),
+        "estimates": "the counts are scaled up from a sample" if location.sampled else "",
+    }
+    return [(label, words) for label, words in rows.items() if words]

@@ -1,0 +1,196 @@
+"""Faults that need the operator to be run again: its own, and inputs that were misread."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from npu_ops.core import arrays
+from npu_ops.core.arrays import Array, Arrays, Inputs
+from npu_ops.core.boxes import Box, Region, extents, slices, unravel, whole
+from npu_ops.core.dtypes import element_bytes
+from npu_ops.core.errors import CaseError
+from npu_ops.core.operator import Fault
+from npu_ops.core.plan import Plan
+from npu_ops.ops import operator
+from npu_ops.planning import plan as make_plan
+from npu_ops.running import compute
+from npu_ops.verification import mistyped
+from npu_ops.verification.evidence import Evidence, Guess, Suspect
+from npu_ops.verification.forms import Form
+from npu_ops.verification.misplaced import misread, usable_forms
+
+PROBES = 6
+PROBE_SHARE = 1 / 1024
+PROBE_ELEMENTS = 1024
+PATIENCE = 2  # probes that a fault may leave wholly unexplained before it is dropped
+WIDESPREAD = 0.2  # a misread input spoils at least this share of a large output
+
+
+class Variation(NamedTuple):
+    id: str
+    message: str
+    advice: str
+    within: Callable[[Box], Sequence[Guess]]
+
+
+def own(fault: Fault) -> Variation:
+    def within(box: Box) -> list[Guess]:
+        return [Guess(values) for values in fault.compute(box)]
+
+    return Variation(fault.id, fault.message, fault.advice, within)
+
+
+def box_around(position: int, shape: tuple[int, ...], elements: int) -> Box:
+    """At most so many elements, taken from the last axes first."""
+    box = []
+    for at, extent in zip(unravel(position, shape)[::-1], shape[::-1], strict=True):
+        length = max(min(extent, elements), 1)
+        start = min(at, extent - length)
+        box.append((start, start + length))
+        elements //= length
+    return tuple(box[::-1])
+
+
+def probes(evidence: Evidence) -> list[Box]:
+    """Small boxes around bad elements, the middle one first."""
+    shape = evidence.plan.outputs[0].shape
+    elements = min(int(prod(shape) * PROBE_SHARE), PROBE_ELEMENTS)
+    positions = [int(at) for side in evidence.wrong for at in side.some(PROBES)]
+    positions = positions[len(positions) // 2 :] + positions[: len(positions) // 2]
+    boxes = dict.fromkeys(box_around(position, shape, elements) for position in positions)
+    # Where one output costs much of a run, as in a global pooling, one probe is all we can afford.
+    return list(boxes)[: max(prod(shape) // 16, 1)]
+
+
+def _promise(variation: Variation, evidence: Evidence, boxes: list[Box]) -> float:
+    explained = missed = 0
+    for tried, box in enumerate(boxes, 1):
+        for side, guess in zip(evidence.sides, variation.within(box), strict=False):
+            actual, known = side.actual[(*slices(box), ...)], True
+            if guess.unknown is not None:
+                known = ~guess.unknown
+            off = side.differs(actual, guess.values)
+            bad = side.differs(actual, side.golden[(*slices(box), ...)])
+            explained += np.count_nonzero(bad & ~off & known)
+            missed += np.count_nonzero(off & known)
+        if missed > 4 * explained and tried >= PATIENCE:
+            break
+    return explained / (explained + missed) if explained else 0.0
+
+
+def suspects(
+    variations: Iterator[Variation], evidence: Evidence, boxes: list[Box]
+) -> Iterator[Suspect]:
+    """`boxes` may grow between suspects: a failed confirmation leaves its counterexample there."""
+    everything = whole(evidence.plan.outputs[0].shape)
+    for each in variations:
+        promise = 1.0 if evidence.small else _promise(each, evidence, boxes)
+        yield Suspect(each.id, each.message, each.advice, partial(each.within, everything), promise)
+
+
+def of_operator(evidence: Evidence) -> Iterator[Variation]:
+    if evidence.inputs is not None:
+        yield from map(own, operator(evidence.plan.case.op).faults(evidence.plan, evidence.inputs))
+
+
+def of_inputs(evidence: Evidence) -> Iterator[Variation]:
+    side = evidence.wrong[0]
+    if evidence.inputs and (evidence.small or side.bad.count >= WIDESPREAD * side.actual.size):
+        yield from misreadings(evidence.plan, evidence.inputs)
+
+
+def misreadings(plan: Plan[Any], inputs: Inputs) -> Iterator[Variation]:
+    """Each input taken for another form or dtype; inputs of one shape also all together."""
+    tensors = plan.case.inputs
+    kinds = {name: (tensor.shape, tensor.dtype) for name, tensor in tensors.items()}
+    groups = [tuple(n for n in kinds if kinds[n] == kind) for kind in kinds.values()]
+    for names in dict.fromkeys([*groups, *((name,) for name in tensors)]):
+        dtype, subject = tensors[names[0]].dtype, " and ".join(names)
+        was = "were" if len(names) > 1 else "was"
+        for form in usable_forms(inputs[names[0]], dtype):
+            message = f"{subject} {was} read {form.words}, but {was} packed row-major."
+            within = partial(_run_misread, plan, inputs, names, form)
+            yield Variation(form.id, message, form.advice, within)
+    for dtype in dict.fromkeys(tensor.dtype for tensor in tensors.values()):
+        for other in mistyped.CONFUSED.get(dtype, ()):
+            if element_bytes(other) == element_bytes(dtype):
+                yield from _mistyped(plan, inputs, dtype, other)
+
+
+def _sources(plan: Plan[Any], inputs: Inputs, name: str, box: Box) -> Region:
+    sources = operator(plan.case.op).sources
+    found = sources(plan, box).get(name) if sources else None
+    return (whole(inputs[name].shape),) if found is None else found
+
+
+def _changed_within(
+    plan: Plan[Any], inputs: Inputs, name: str, box: Box, part: Callable[[Box], Array]
+) -> Array:
+    """An input that is filled in only where the box reads it; untouched pages cost nothing."""
+    array = np.zeros(inputs[name].shape, inputs[name].dtype)
+    for each in _sources(plan, inputs, name, box):
+        array[(*slices(each), ...)] = part(each)
+    return array
+
+
+def _misread_within(form: Form, plain: Array, beyond: Array, box: Box) -> Array:
+    if prod(extents(box)) * 8 > plain.size:
+        return misread(form, plain, beyond)[slices(box)]
+    offsets = form.offsets(np.ogrid[slices(box)])
+    values = arrays.bits(plain).take(offsets, mode="clip")
+    return np.where(offsets < plain.size, values, beyond).view(plain.dtype)
+
+
+def _run_misread(
+    plan: Plan[Any], inputs: Inputs, names: tuple[str, ...], form: Form, box: Box
+) -> list[Guess]:
+    """A result is unknown where it depends on what lies past the end of the input."""
+
+    def run(beyond: Array) -> Arrays:
+        parts = {n: partial(_misread_within, form, inputs[n], arrays.bits(beyond)) for n in names}
+        changed = {n: _changed_within(plan, inputs, n, box, part) for n, part in parts.items()}
+        return compute(plan, {**inputs, **changed}, box)
+
+    sample = inputs[names[0]]
+    outputs = run(np.zeros((), sample.dtype))
+    if form.size == sample.size:
+        return [Guess(values) for values in outputs]
+    others = run(arrays.poisoned((), plan.case.inputs[names[0]].dtype))
+    unknown = np.asarray(arrays.bits(outputs[0]) != arrays.bits(others[0]))
+    return [Guess(values, unknown) for values in outputs]
+
+
+def _mistyped(plan: Plan[Any], inputs: Inputs, dtype: str, other: str) -> Iterator[Variation]:
+    names = [name for name, tensor in plan.case.inputs.items() if tensor.dtype == dtype]
+    subject, kind = " and ".join(names), arrays.numpy_dtype(other)
+
+    @cache
+    def retyped() -> Plan[Any]:
+        changes = {name: {"shape": inputs[name].shape, "dtype": other} for name in names}
+        try:
+            found = make_plan(plan.case.replace(**changes))
+        except CaseError:
+            return plan
+        sizes = [[(o.shape, element_bytes(o.dtype)) for o in p.outputs] for p in (plan, found)]
+        return found if sizes[0] == sizes[1] and not found.why_no_values else plan
+
+    def other_kernel(box: Box) -> list[Guess]:
+        viewed = {name: inputs[name].view(kind) for name in names if retyped() is not plan}
+        pairs = zip(compute(retyped(), {**inputs, **viewed}, box), plan.outputs, strict=True)
+        return [Guess(values.view(arrays.numpy_dtype(output.dtype))) for values, output in pairs]
+
+    def saved(name: str, box: Box) -> Array:
+        part = inputs[name][(*slices(box), ...)]
+        return mistyped.convert(part, dtype, other).view(part.dtype)
+
+    def other_file(box: Box) -> list[Guess]:
+        changed = {n: _changed_within(plan, inputs, n, box, partial(saved, n)) for n in names}
+        return [Guess(values) for values in compute(plan, {**inputs, **changed}, box)]
+
+    message = f"The kernel was given {subject} as {other}, and took the bits for {dtype}."
+    yield Variation("wrong_dtype", message, mistyped.ADVICE, other_file)
+    message = f"The kernel works in {other}, on the {dtype} bits of {subject}."
+    yield Variation("wrong_dtype", message, mistyped.ADVICE, other_kernel)
