@@ -19,6 +19,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 import npu_ops
 from benchmarks.timing import compare
+from npu_ops.core.layouts import from_layout, to_layout
 from npu_ops.core.simd import FEATURES
 
 Rivals = dict[str, Callable[[], object]]
@@ -61,6 +62,13 @@ FLOAT = (
     Layer("3x3x3 stride 2", (2, 32, 32, 32, 32), (64, 32, 3, 3, 3), 2, 1),
     Layer("1x1x1", (1, 128, 8, 28, 28), (64, 128, 1, 1, 1)),
     Layer("patches", (256, 3, 2, 14, 14), (1280, 3, 2, 14, 14), 14),
+)
+LAYOUTS = (
+    ("NC1HWC0", "float16", (8, 64, 56, 56), (8, 4, 16, 56, 56), (0, 1, 3, 4, 2)),
+    ("NDC1HWC0", "int8", (2, 64, 8, 56, 56), (2, 2, 32, 8, 56, 56), (0, 3, 1, 4, 5, 2)),
+    ("NHWC", "float32", (4, 256, 28, 28), (4, 256, 28, 28), (0, 2, 3, 1)),
+    ("FRACTAL_Z", "float16", (512, 512, 3, 3), (512, 32, 16, 3, 3), (1, 3, 4, 0, 2)),
+    ("FRACTAL_NZ", "float16", (2000, 1024), (2000, 64, 16), (1, 0, 2)),
 )
 TINY = Layer("tiny", (1, 2, 5, 5), (2, 2, 3, 3), 1, 1), Layer("tiny", (1, 2, 3, 4, 4), (2,) * 5)
 
@@ -126,6 +134,21 @@ def float_rows(layers: tuple[Layer, ...], dtype: type) -> Iterator[tuple[str, Ri
         yield layer.label, {"ours": ours, "torch f32": pytorch(layer, torch.float32)}
 
 
+def layout_rows() -> Iterator[tuple[str, Rivals]]:
+    """The peer is a reshape, a permute and a copy; these shapes need no padding."""
+    for name, dtype, shape, blocked, order in LAYOUTS:
+        plain = np.random.default_rng(0).integers(0, 99, shape).astype(dtype)
+        laid, view = to_layout(plain, name), torch.from_numpy(plain).view(blocked).permute(order)
+        assert laid.tobytes() == view.contiguous().numpy().tobytes(), name
+        back = view.contiguous().permute(np.argsort(order).tolist())
+        for way, ours, theirs in (
+            ("to", partial(to_layout, plain, name), view),
+            ("from", partial(from_layout, laid, name, shape), back),
+        ):
+            rivals = {"ours": ours, "torch": theirs.contiguous, "numpy": theirs.numpy().copy}
+            yield f"{dtype} {list(shape)} {way} {name}", rivals | {"plain copy": plain.copy}
+
+
 def extra_memory(layer: Layer) -> float:
     """Peak bytes beyond the result, as a share of x, weight and the result together."""
     call = quantized(layer)
@@ -146,6 +169,7 @@ def main() -> None:
     compare("conv3d, float16", float_rows(FLOAT[:2], np.float16))
     tiny = {"ours": quantized(TINY[0]), "torch f32": pytorch(TINY[0], torch.float32)}
     compare("tiny tensors", [(TINY[0].label, tiny), *float_rows(TINY[1:], np.float32)])
+    compare("layout conversions", layout_rows())
     if "avx2" in FEATURES:
         command = [sys.executable, "-m", "benchmarks.convolution", "--exact-only"]
         subprocess.run(command, env=os.environ | AVX2_ONLY, check=True)

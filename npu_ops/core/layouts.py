@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from math import prod
 from typing import TYPE_CHECKING, Any
 
@@ -73,7 +74,9 @@ def layout_shape(
 
     A channel block holds `c0` elements: by default 32 bytes' worth, but L0C always uses 16.
     """
-    return tuple(prod(part.size for part in axis) for axis in _axes(shape, name, itemsize, c0))
+    return tuple(
+        prod(part.size for part in axis) for axis in _axes(tuple(shape), name, itemsize, c0)
+    )
 
 
 def locate(
@@ -83,7 +86,7 @@ def locate(
     if len(index) != len(shape) or not all(0 <= i < n for i, n in zip(index, shape, strict=True)):
         raise CaseError(f"the index {list(index)} is outside the shape {list(shape)}")
     place, offset = [], 0
-    for axis in _axes(shape, name, itemsize, c0):
+    for axis in _axes(tuple(shape), name, itemsize, c0):
         at = 0
         for part in axis:
             digit = index[part.axis] // part.unit % part.size
@@ -97,7 +100,7 @@ def offsets(
 ) -> Any:
     """`locate`'s offset in elements, for one integer array per axis."""
     offset = 0
-    for part in (part for axis in _axes(shape, name, itemsize, c0) for part in axis):
+    for part in (part for axis in _axes(tuple(shape), name, itemsize, c0) for part in axis):
         offset = offset * part.size + index[part.axis] // part.unit % part.size
     return offset
 
@@ -141,7 +144,8 @@ def _copy(target: NDArray[Any], source: NDArray[Any]) -> None:
         copy_across(target, source)
 
 
-def _axes(shape: Sequence[int], name: str, itemsize: int, c0: int | None) -> list[list[_Part]]:
+@lru_cache(maxsize=64)
+def _axes(shape: tuple[int, ...], name: str, itemsize: int, c0: int | None) -> list[list[_Part]]:
     """For each laid-out axis, the digits of the plain index that it is made of."""
     if name not in layouts_for(len(shape)):
         fitting = ", ".join(layouts_for(len(shape))) or "no layout"
@@ -187,14 +191,7 @@ def _cut_blocks(
     cuts = []
     for first, count, width in ((0, whole, block), (whole, 1, rest)):
         if count and width:
-            piece = plain[
-                (slice(None),) * axis + (slice(first * block, first * block + count * width),)
-            ]
+            piece = plain[*[slice(None)] * axis, first * block : first * block + count * width]
             piece = piece.reshape(*piece.shape[:axis], count, width, *piece.shape[axis + 1 :])
-            cuts.append(
-                (
-                    piece,
-                    laid[(slice(None),) * laid_axis + (slice(first, first + count), slice(width))],
-                )
-            )
+            cuts.append((piece, laid[*[slice(None)] * laid_axis, first : first + count, :width]))
     return cuts

@@ -152,9 +152,8 @@ class Value:
         pointer = self.builder.bitcast(self.raw, value.raw.type.as_pointer())
         self.builder.store(value.raw, pointer, align=1)
 
-    def prefetch(self, for_writing: bool = False) -> None:
-        hints = (Value(self.builder, I32(hint)) for hint in (int(for_writing), 3, 1))
-        self.call("llvm.prefetch.p0", *hints, returns=ir.VoidType())
+    def as_address(self) -> Value:
+        return Value(self.builder, self.builder.inttoptr(self.raw, I8.as_pointer()))
 
 
 class Variable:

@@ -36,7 +36,20 @@ def tensors(draw):
 @settings(max_examples=150, deadline=None)
 @given(tensors())
 def test_every_element_is_where_the_formula_puts_it_and_the_rest_is_zero(drawn):
-    name, plain = drawn
+    check(*drawn)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.float16, np.float32, np.int64])
+@pytest.mark.parametrize(
+    "shape", [(2, 3, 131, 99), (3, 75, 37, 41), (130, 139, 3, 3), (19, 41, 3, 7, 9), (515, 333)]
+)
+def test_arrays_large_enough_for_the_kernel(shape, dtype):
+    plain = np.random.default_rng(0).integers(1, 127, shape).astype(dtype)
+    for name in layouts_for(len(shape)):
+        check(name, plain)
+
+
+def check(name, plain):
     laid = to_layout(plain, name)
     expected = np.zeros(layout_shape(plain.shape, name, plain.itemsize), plain.dtype)
     expected[formula(name, np.indices(plain.shape), plain.shape, 32 // plain.itemsize)] = plain

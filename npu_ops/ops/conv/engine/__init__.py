@@ -11,6 +11,7 @@ import numpy as np
 
 from npu_ops.core.arrays import Array, numpy_dtype
 from npu_ops.core.boxes import Box
+from npu_ops.core.errors import CaseError
 from npu_ops.core.jit import Outcomes, hand_over, wait_for_one
 from npu_ops.ops.conv.engine import loops
 from npu_ops.ops.conv.engine.epilogue import Epilogue, Overflow, channel_table, choices, code_values
@@ -46,9 +47,9 @@ def convolve(
     plan = schedule(x.shape, weight.shape, window, shape, source, sums)
     (batch, _), (first, stop), *spatial = box
     if batch < 0 or first < 0 or box[0][1] > len(x) or stop > len(weight):
-        raise ValueError(f"the box {box} reaches outside the output")
+        raise CaseError(f"the box {box} reaches outside the output")
     if not x.itemsize == weight.itemsize == numpy_dtype(dtype).itemsize:
-        raise ValueError(f"x is {x.dtype} and weight is {weight.dtype}, where {dtype} is expected")
+        raise CaseError(f"x is {x.dtype} and weight is {weight.dtype}, where {dtype} is expected")
     starts = [start for start, _ in spatial]
     counters = np.array([0, 0, batch, *[0] * (3 - len(spatial)), *starts, first])
     record, codes = choices(epilogue.out_dtype, *epilogue[-4:], dtype == "int8")

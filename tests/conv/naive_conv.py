@@ -1,0 +1,183 @@
+"""A slow, plain convolution that shares no code with the engine, and random cases for it.
+
+`python -m tests.conv.naive_conv` checks the engine against it in a process of its own, which is how
+the other instruction sets are tested.
+"""
+
+import ctypes
+import mmap
+import sys
+
+import ml_dtypes
+import numpy as np
+
+from npu_ops.core import hifloat8
+from npu_ops.ops.conv import engine
+
+STORAGE = {
+    "int8": np.int8,
+    "float16": np.float16,
+    "float32": np.float32,
+    "bfloat16": ml_dtypes.bfloat16,
+    "float8_e4m3fn": ml_dtypes.float8_e4m3fn,
+    "hifloat8": np.uint8,
+}
+
+
+def real(array, dtype):
+    with np.errstate(invalid="ignore"):
+        return (hifloat8.decode(array) if dtype == "hifloat8" else array).astype(np.float64)
+
+
+def stored(values, dtype):
+    with np.errstate(all="ignore"):
+        return hifloat8.encode(values) if dtype == "hifloat8" else values.astype(STORAGE[dtype])
+
+
+def sums(x, weight, stride, before, after, dilation, groups=1, fill=0):
+    """One matrix product for each tap, in float64, on a padded copy."""
+    padded = np.pad(
+        x.astype("f8"), [(0, 0), (0, 0), *zip(before, after, strict=True)], constant_values=fill
+    )
+    axes = zip(padded.shape[2:], weight.shape[2:], stride, dilation, strict=True)
+    out = [(size - d * (k - 1) - 1) // s + 1 for size, k, s, d in axes]
+    total = np.zeros((len(x), groups, len(weight) // groups, int(np.prod(out))))
+    for tap in np.ndindex(weight.shape[2:]):
+        axes = zip(tap, out, stride, dilation, strict=True)
+        under = padded[..., *(slice(t * d, t * d + (n - 1) * s + 1, s) for t, n, s, d in axes)]
+        taps = weight[..., *tap].astype("f8").reshape(groups, -1, weight.shape[1])
+        total += taps @ under.reshape(len(x), groups, weight.shape[1], -1)
+    return total.reshape(len(x), len(weight), *out)
+
+
+def rounded(values, dtype, rounding, saturate=False):
+    """Round by looking up both neighbours among all the dtype's values."""
+    codes = np.arange(2 ** (8 * np.dtype(STORAGE[dtype]).itemsize - 1))
+    sizes = real(codes.astype(f"u{np.dtype(STORAGE[dtype]).itemsize}").view(STORAGE[dtype]), dtype)
+    codes = codes[np.isfinite(sizes)][np.argsort(sizes[np.isfinite(sizes)])]
+    ladder = sizes[codes]
+    past = 49152 if dtype == "hifloat8" else 2 * ladder[-1] - ladder[-2]
+    ladder, size = np.append(ladder, past), np.minimum(np.abs(values.astype("f8")), past)
+    low = np.minimum(np.searchsorted(ladder, size, side="right") - 1, len(codes) - 1)
+    lean = 2 * size - ladder[low] - ladder[low + 1]
+    up = {"away": lean >= 0, "even": (lean > 0) | (lean == 0) & (codes[low] % 2 == 1)}
+    result = ladder[low + up.get(rounding, 0)]
+    beyond = ladder[-2] if saturate else np.nan if dtype == "float8_e4m3fn" else np.inf
+    return np.copysign(np.where(result == past, beyond, result), values)
+
+
+def random_shapes(rng, rank):
+    """x's and weight's shapes, and (stride, before, after, dilation, groups)."""
+    groups = int(rng.choice([1, 1, 1, 2, 3, 8]))
+    inputs, outputs = int(rng.choice([1, 1, 2, 3, 5, 16])), int(rng.choice([1, 1, 2, 7, 9, 20]))
+    kernel, stride, dilation = (
+        rng.choice(c, rank) for c in ([1, 2, 3, 3], [1, 1, 2, 3], [1, 1, 2, 5])
+    )
+    before, after = rng.choice([0, 0, 1, 2, 6], (2, rank))
+    size = np.maximum(1, dilation * (kernel - 1) + 1 - before - after) + rng.integers(0, 6, rank)
+    size[-1] += rng.choice([0, 9, 70, 140])
+    lists = (tuple(each.tolist()) for each in (stride, before, after, dilation))
+    x = (int(rng.integers(1, 4)), groups * inputs, *size.tolist())
+    return x, (groups * outputs, inputs, *kernel.tolist()), (*lists, groups)
+
+
+def random_values(rng, shape, dtype):
+    """Floats are small multiples of 1/4, so that every order of summing them is exact."""
+    if dtype == "int8":
+        return rng.integers(-128, 128, shape, np.int8)
+    return stored(rng.integers(-8, 9, shape).astype(np.float32) / 4, dtype)
+
+
+def fenced(array, at_end):
+    """A copy that touches an unreadable page, so that a read past that end kills the process."""
+    if sys.platform == "win32":
+        return array
+    page = mmap.PAGESIZE
+    size = -(-array.nbytes // page) * page
+    memory = np.frombuffer(mmap.mmap(-1, size + 2 * page), np.uint8)
+    for fence in (0, page + size):
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + fence), page, 0) == 0
+    start = page + (size - array.nbytes) * at_end
+    copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+def check_sums(rng, dtype, x_shape, weight_shape, attributes):
+    stride, before, _, dilation, groups = attributes
+    x, weight = (random_values(rng, shape, dtype) for shape in (x_shape, weight_shape))
+    fill = int(rng.integers(-128, 128)) if dtype == "int8" else 0
+    expected = sums(real(x, dtype), real(weight, dtype), *attributes, fill)
+    part = tuple(
+        tuple(sorted(rng.choice(n + 1, 2, replace=False).tolist())) for n in expected.shape
+    )
+    window = engine.Window(stride, before, dilation, groups)
+    for at_end, box in ((True, tuple((0, n) for n in expected.shape)), (False, part)):
+        operands = fenced(x, at_end), fenced(weight, at_end), dtype, window, box
+        wanted = expected[tuple(slice(*span) for span in box)]
+        about = (dtype, x_shape, weight_shape, attributes, box)
+        assert np.array_equal(engine.accumulate(*operands, fill), wanted), about
+        out_dtype = str(rng.choice(["float16", "bfloat16", "float32", "hifloat8"]))
+        y = engine.convolve(*operands, engine.Epilogue(out_dtype), fill)
+        assert y.tobytes() == stored(wanted.astype(np.float32), out_dtype).tobytes(), about
+
+
+def check_large(rng):
+    """Shapes that take several threads, chunks and slabs of K."""
+    plain = ((1, 1), (1, 1), (1, 1), (1, 1))
+    for dtype in ("int8", "float16", "hifloat8"):
+        check_sums(rng, dtype, (1, 300, 7, 7), (70, 300, 3, 3), (*plain, 1))
+        check_sums(rng, dtype, (2, 40, 60, 50), (40, 1, 3, 3), (*plain, 40))
+    check_sums(rng, "int8", (1, 2, 3, 20000), (3, 2, 3, 3), (*plain, 1))
+    check_sums(rng, "int8", (150, 3, 4, 4), (40, 3, 4, 4), ((4, 4), (0, 0), (0, 0), (1, 1), 1))
+
+
+def check_long_sums():
+    """Sums past 2^24, up to the last that fits int32, and past it in both directions."""
+    window, box = engine.Window((1,), (0,), (1,)), ((0, 1), (0, 3), (0, 2))
+    for terms in (2051, 131071, 131072, 140001):
+        x = np.tile(np.int8([-128, 127]), (1, terms, 1))
+        weight = np.repeat(np.int8([-128, 127, 101]), terms).reshape(3, terms, 1)
+        exact = terms * np.outer([-128, 127, 101], [-128, 127])[None]
+        assert np.array_equal(engine.accumulate(x, weight, "int8", window, box), exact)
+        bias = np.int32([2**31 - 1, -(2**31), 3])
+        y = engine.convolve(x, weight, "int8", window, box, engine.Epilogue("float32", bias))
+        clamped = np.clip(exact + bias[:, None], -(2**31), 2**31 - 1)
+        assert np.array_equal(y, clamped.astype(np.float32))
+
+
+def check_casts(rng):
+    """Every 16-bit float read exactly; ties, their neighbours, subnormals and overflow rounded."""
+    for dtype in ("float16", "bfloat16"):
+        every = np.arange(2**16, dtype=np.uint16).view(STORAGE[dtype]).reshape(1, 1, -1)
+        box, one = ((0, 1), (0, 1), (0, 2**16)), np.ones((1, 1, 1), STORAGE[dtype])
+        read = engine.accumulate(every, one, dtype, engine.Window((1,), (0,), (1,)), box)
+        assert np.array_equal(read, real(every, dtype), equal_nan=True)
+    leading = np.concatenate([np.arange(2**16) << 16, rng.integers(0, 2**20, 2**16) << 12])
+    values = (leading + np.array([[-1], [0], [1]])).astype(np.uint32).view(np.float32)
+    values = values[np.isfinite(values) & (values != 0)][None, None]
+    for dtype in ("float16", "bfloat16", "float8_e4m3fn", "hifloat8"):
+        for rounding, saturate in [
+            ("even", False),
+            ("away", False),
+            ("truncate", False),
+            ("even", True),
+        ]:
+            overflow = "saturate" if saturate else "infinity"
+            y = engine.finish(values, engine.Epilogue(dtype, rounding=rounding, overflow=overflow))
+            expected = rounded(values, dtype, rounding, saturate)
+            assert np.array_equal(real(y, dtype), expected, equal_nan=True), (dtype, rounding)
+
+
+def main(cases=120):
+    rng = np.random.default_rng(cases)
+    for case in range(cases):
+        dtype = "int8" if case % 2 else list(STORAGE)[case // 2 % len(STORAGE)]
+        check_sums(rng, dtype, *random_shapes(rng, int(rng.integers(1, 4))))
+    check_large(rng)
+    check_long_sums()
+    check_casts(rng)
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
