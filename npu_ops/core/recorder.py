@@ -19,6 +19,7 @@ class Recorder:
         self._steps: list[Step] = []
         self._held: list[Access] = []
         self._last_use: dict[tuple[str, int], int] = {}
+        self._last_setter: dict[Flag, int] = {}
         self._first_id: dict[tuple[Pipe, Pipe, str], int] = {}
         self._ids_taken: Counter[tuple[Pipe, Pipe]] = Counter()
 
@@ -52,7 +53,9 @@ class Recorder:
         for earlier, name, slot in edges:
             if earlier is not None and earlier < number and self._steps[earlier].pipe != pipe:
                 flag = self._flag(self._steps[earlier].pipe, pipe, name, slot)
-                setters[flag] = max(earlier, setters.get(flag, 0))
+                # An older setter has been waited for already, and its set would pair out of turn.
+                if earlier > self._last_setter.get(flag, -1):
+                    setters[flag] = self._last_setter[flag] = earlier
         for flag, earlier in setters.items():
             setter = self._steps[earlier]
             self._steps[earlier] = setter._replace(sets=(*setter.sets, flag))

@@ -1,12 +1,16 @@
 import pytest
 from hypothesis import given
+from hypothesis import strategies as st
 
 from npu_ops import CaseError
+from npu_ops.analysis.ordering import order
 from npu_ops.core.conflicts import conflicts
+from npu_ops.core.recorder import Recorder
 from npu_ops.core.steps import Access, Allocation, Flag, Program, Step, lay_out
 from npu_ops.core.sync import insert_syncs, needed_edges
 from npu_ops.core.sync_queue import AIVCore, CoreType, OpSyncQueue, PipeType, instructions
 from tests.pipes.pipe_programs import (
+    UB,
     brute_force,
     op,
     program_of,
@@ -133,3 +137,15 @@ def test_a_sync_queue_keeps_values_that_are_out_of_range():
 def test_a_malformed_sync_queue_names_the_cause(read, given_, cause):
     with pytest.raises(CaseError, match=cause):
         read(given_)
+
+
+@given(st.lists(st.tuples(st.sampled_from(["MTE2", "V", "S"]), st.integers(0, 9)), max_size=12))
+def test_the_recorder_keeps_every_order_it_is_asked_for(wishes):
+    """Also when a later step waits for an earlier one than its predecessor did."""
+    recorder = Recorder(UB)
+    for number, (pipe, earlier) in enumerate(wishes):
+        recorder.step(pipe, 0, "step", after=[earlier if earlier < number else None])
+    ordered = order(recorder.program())
+    for number, (pipe, earlier) in enumerate(wishes):
+        if earlier < number and (source := wishes[earlier][0]) != pipe:
+            assert ordered.finished_before(source, number) >= earlier
