@@ -30,13 +30,15 @@ def number_text(value: Any) -> str:
     return f"{value:.3g}" if isinstance(value, float | complex) else str(int(value))
 
 
-def labels(window: Window, texts: Array | Sequence[str], colour: str = theme.INK) -> Trace:
+def labels(
+    window: Window, texts: Array | Sequence[str], colour: str = theme.INK, most: int = MAX_LABELS
+) -> Trace:
     """Text in the cells, row by row; an array of numbers is formatted. Too many to read: none."""
     words = (
         list(map(number_text, texts.ravel().tolist())) if isinstance(texts, np.ndarray) else texts
     )
     shown = np.flatnonzero(window.inside.ravel() & np.array([bool(word) for word in words]))
-    shown = shown if shown.size <= MAX_LABELS else shown[:0]
+    shown = shown if shown.size <= most else shown[:0]
     rows, columns = np.divmod(shown, window.counts[1])
     return dict(
         type="scatter",
