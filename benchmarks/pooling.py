@@ -52,7 +52,7 @@ def _rivals(shapes: dict[str, Shapes]) -> Iterator[tuple[str, dict[str, Callable
 
 
 def extra_memory() -> float:
-    """The worst peak beyond the outputs, as a share of input plus outputs. numba's is traced too."""
+    """The worst peak beyond the outputs, numba's included, as a share of input plus outputs."""
     worst = 0.0
     for _, x, size in _inputs(USUAL):
         npu_ops.adaptive_max_pool3d(x, size)

@@ -2,5 +2,14 @@
 
 from npu_ops.figures.buffers import all_cores_figure, memory_map, occupancy_figure
 from npu_ops.figures.cores import core_loads, core_map
+from npu_ops.figures.pool import axis_windows, window_sizes
 
-__all__ = ["all_cores_figure", "core_loads", "core_map", "memory_map", "occupancy_figure"]
+__all__ = [
+    "all_cores_figure",
+    "axis_windows",
+    "core_loads",
+    "core_map",
+    "memory_map",
+    "occupancy_figure",
+    "window_sizes",
+]

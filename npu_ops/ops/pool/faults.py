@@ -65,7 +65,7 @@ class _Pooling:
         problem, lead = self.problem, len(box) - 3
         under = problem.under(box)
         spans, origins = list(box[-3:]), [start for start, _ in under[-3:]]
-        mirror = (..., *[slice(None, None, -1 if backwards else 1)] * 3)
+        mirror = (slice(None),) * lead + (slice(None, None, -1 if backwards else 1),) * 3
         if backwards:
             spans = [(n - b, n - a) for n, (a, b) in zip(problem.outputs, spans, strict=True)]
             origins = [n - b for n, (_, b) in zip(problem.inputs, under[-3:], strict=True)]

@@ -38,7 +38,7 @@ _WORDS, _KEYS = ir.VectorType(_I32, LANES), ir.VectorType(_I64, LANES)
 _RAMP = ir.Constant(_WORDS, list(range(LANES)))
 
 
-class _Lanes(types.Type):
+class _Lanes(types.Type):  # type: ignore[misc]
     """Sixteen 32-bit integers in vector registers, of whatever width the CPU has."""
 
 

@@ -71,7 +71,7 @@ TEMPLATES = (  # by priority
         _A2_FIELDS,
     ),
 )
-_CHIP_RULES = {"950": "The chip is a 950", "A2": "The chip is a 910B or a 910_93"}
+CHIP_NAMES = {"950": "a 950", "A2": "a 910B or a 910_93"}
 
 
 def plan(case: PoolCase, draft: Draft) -> Tiling | None:
@@ -96,7 +96,7 @@ def _search(case: PoolCase, draft: Draft, kernel: str) -> Tiling:
     checks.platform(case, draft)
     problem = None
     for template in TEMPLATES:
-        name, rule = template.name, _CHIP_RULES[template.family]
+        name, rule = template.name, f"The chip is {CHIP_NAMES[template.family]}"
         if draft.test(f"{name}.chip", rule, case.soc.family == template.family):
             problem = problem or checks.shape_and_attributes(case, draft)
             if template.capable(problem, draft):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from npu_ops.core.arrays import Array, Arrays, Inputs
-from npu_ops.core.boxes import Box, Span
+from npu_ops.core.boxes import Box, Span, cdiv
 from npu_ops.core.errors import CaseError
 from npu_ops.core.jit import spread
 from npu_ops.core.plan import Plan
@@ -82,8 +82,9 @@ def prepare(
         ]
     outputs = prod(extents)
     rows = outputs and outputs // axes[-1][kernel.COUNT]
-    reads = prod(rule.step // rule.divisor or 1 for rule in windows)
-    grain = 1 + THREAD_WORK // max(axes[-1][kernel.COUNT] * (reads + OUTPUT_WORK), 1)
+    d, h, w = (cdiv(a[kernel.STEP] * a[kernel.UNIT], a[kernel.DIVISOR]) for a in axes[-3:])
+    width = axes[-1][kernel.COUNT]
+    grain = 1 + THREAD_WORK // ((d * h + 4) * (w * width + kernel.LANES) + OUTPUT_WORK * width)
     bits = np.dtype(np.uint32 if dtype == "float32" else np.uint16)
     geometry = np.array(axes, np.int64)
     return Job(

@@ -1,0 +1,69 @@
+"""Why this template, and not the others: the search, read from the plan's own decisions."""
+
+import streamlit as st
+
+from npu_ops.core.decisions import figures_text
+from npu_ops.core.plan import Plan
+from npu_ops.ops.pool.case import PoolCase
+from npu_ops.ops.pool.planner import CHIP_NAMES, PLAIN, TEMPLATES, Template
+from npu_ops.ui import text
+from npu_ops.ui.catalogue import View
+from npu_ops.ui.scene import Scene, planned
+
+PHASES = (
+    "Each template goes through phases: check the shape and attributes, read the platform, test"
+    " whether it is capable, compute the tiling, ask for workspace, publish, set the key. A"
+    " template that declines passes the case on; a failed check ends the search."
+)
+
+
+def verdict(plan: Plan[PoolCase], template: Template) -> tuple[str, str, text.Tone | None]:
+    """What became of one template, and why."""
+    tests = [
+        d for d in plan.decisions if d.id.startswith(f"{template.name}.") and d.holds is not None
+    ]
+    if not tests:
+        return "Not asked", "The search ended before its turn.", None
+    if not tests[-1].holds:
+        last = tests[-1]
+        if last.id.endswith(".chip"):
+            return "✗ Declines", f"It runs only on {CHIP_NAMES[template.family]}.", None
+        return (
+            "✗ Not capable",
+            f"It requires: {last.rule}. Here {figures_text(last.figures)}.",
+            "note",
+        )
+    if plan.error:
+        return f"✗ {plan.error}", f"{plan.message}.", "error"
+    reasons = [
+        f"{d.rule} ({figures_text(d.figures)})." if d.figures else f"{d.rule}." for d in tests[1:]
+    ]
+    return "✓ Chosen", " ".join(reasons), "good"
+
+
+def _template(scene: Scene[PoolCase]) -> None:
+    plan = scene.plan
+    if any(launch.kernel == PLAIN for launch in plan.launches):
+        words = f"aclnn runs {PLAIN} here, so none of these templates runs on the device."
+        text.callout("note", f"{words} The search below picks the one that we draw in its place.")
+    text.say(
+        "Templates are asked in order of priority, and the first that is capable gets the case."
+    )
+    verdicts = [verdict(plan, template) for template in TEMPLATES]
+    rows = [
+        (priority, template.name, template.idea, outcome.replace(" ", "\N{NO-BREAK SPACE}"), why)
+        for priority, (template, (outcome, why, _)) in enumerate(
+            zip(TEMPLATES, verdicts, strict=True)
+        )
+    ]
+    heads = ("Priority", "Template", "How it works", "Outcome", "Why")
+    text.table(heads, rows, [tone for *_, tone in verdicts])
+    text.aside(PHASES)
+    soc = "Ascend910B1" if scene.case.soc.family == "950" else "Ascend950"
+    other = planned(scene.case.replace(soc=soc, tiling=None))
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+        text.callout("note", other.summary, f"On an {soc}:")
+        st.button("Open it", scene.name("pool.other"), on_click=scene.load, args=(other.case,))
+
+
+TEMPLATE = View("pool.template", "Why this template", _template, "plan")
