@@ -16,7 +16,8 @@ from types import SimpleNamespace
 from typing import Any, TypeVar
 
 from llvmlite import ir
-from numba.core import cgutils, codegen, config, types
+from numba import types
+from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic
 
 Label = TypeVar("Label", bound=int)
@@ -30,6 +31,7 @@ _chosen = config.CPU_FEATURES
 _listed = codegen.get_host_cpu_features() if _chosen is None else _chosen
 FEATURES = frozenset(name[1:] for name in _listed.split(",") if name.startswith("+"))
 REGISTER_BYTES = 64 if "avx512bw" in FEATURES else 32 if "avx2" in FEATURES else 16
+_HAS_HALF = bool(FEATURES & {"f16c", "neon"})
 
 
 def vector(element: Type, lanes: int) -> Type:
@@ -74,7 +76,7 @@ class Value:
     __add__ = _arithmetic("add", "fadd")
     __sub__ = _arithmetic("sub", "fsub")
     __mul__ = _arithmetic("mul", "fmul")
-    __floordiv__ = _arithmetic("udiv")
+    __floordiv__, __truediv__ = _arithmetic("udiv"), _arithmetic("", "fdiv")
     __and__, __or__, __xor__ = _arithmetic("and_"), _arithmetic("or_"), _arithmetic("xor")
     __lshift__, __rshift__ = _arithmetic("shl"), _arithmetic("lshr")
     __lt__, __le__, __gt__, __ge__ = (_comparison(sign) for sign in ("<", "<=", ">", ">="))
@@ -152,8 +154,46 @@ class Value:
         pointer = self.builder.bitcast(self.raw, value.raw.type.as_pointer())
         self.builder.store(value.raw, pointer, align=1)
 
+    def load_lanes(self, mask: Value, otherwise: Value) -> Value:
+        """An integer vector like `otherwise`, read only where the mask holds."""
+        name = f"llvm.masked.load.v{mask.lanes}i{otherwise.element.width}.p0"
+        alignment = Value(self.builder, I32(1))
+        return self.call(name, alignment, mask, otherwise, returns=otherwise.raw.type)
+
+    def store_lanes(self, value: Value, mask: Value) -> None:
+        alignment = Value(self.builder, I32(1))
+        value.call("llvm.masked.store.{}.p0", self, alignment, mask, returns=ir.VoidType())
+
     def as_address(self) -> Value:
         return Value(self.builder, self.builder.inttoptr(self.raw, I8.as_pointer()))
+
+
+def from_half(bits: Value, bfloat: bool) -> Value:
+    """The bits of float16 or bfloat16 numbers as float32."""
+    if _HAS_HALF and not bfloat:
+        return bits.view(F16).to(F32)
+    words = bits.to(I32, signed=False)
+    if bfloat:
+        return (words << 16).view(F32)
+    size = (words & 0x7FFF) << 13
+    scaled = (size.view(F32) * 2.0**112).view(I32).where(size >= 0x7C00 << 13, size | 0x7F800000)
+    return (scaled | (words & 0x8000) << 16).view(F32)
+
+
+def to_half(values: Value, bfloat: bool) -> Value:
+    """float32 as the bits of a 16-bit float: nearest, ties to even."""
+    if _HAS_HALF and not bfloat:
+        return values.to(F16).view(I16)
+    bits = values.view(I32)
+    size, sign = bits & 0x7FFFFFFF, bits >> 16 & 0x8000
+    if bfloat:
+        rounded = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+        return rounded.where(size > 0x7F800000, sign | 0x7FC0).to(I16)
+    rounded = (size - (112 << 23) + 0xFFF + (size >> 13 & 1)) >> 13
+    # Adding one half leaves a subnormal's bits at the bottom of the sum, rounded by the adder.
+    rounded = rounded.where(size < 113 << 23, (size.view(F32) + 0.5).view(I32) - (126 << 23))
+    rounded = rounded.at_most(0x7C00).where(size > 0x7F800000, size >> 13 & 0x3FF | 0x7E00)
+    return (rounded | sign).to(I16)
 
 
 class Variable:
@@ -236,7 +276,8 @@ class _LoopIdentity(ir.MDValue):  # type: ignore[misc]
 def emitted(function: Callable[..., None]) -> Callable[..., None]:
     """Make `function(code, *values)` callable from a kernel, without its first argument.
 
-    An array arrives as its address, a record or a named tuple as its fields, an integer as 64 bits.
+    An array arrives as its address, a record or a named tuple as its fields, an integer as 64 bits,
+    and a constant string as itself.
     """
 
     @wraps(function)
@@ -246,13 +287,16 @@ def emitted(function: Callable[..., None]) -> Callable[..., None]:
             function(Code(builder), *(_argument(context, builder, *pair) for pair in pairs))
             return context.get_dummy_value()
 
-        return types.void(*kinds), generate
+        # Declining makes numba try again with the strings' values.
+        return None if types.unicode_type in kinds else (types.void(*kinds), generate)
 
     compiled: Callable[..., None] = intrinsic(typed)
     return compiled
 
 
 def _argument(context: Any, builder: Any, kind: Any, raw: Any) -> Any:
+    if isinstance(kind, types.StringLiteral):
+        return kind.literal_value
     if isinstance(kind, types.Integer | types.Boolean):
         return Value(builder, context.cast(builder, raw, kind, types.int64))
     if isinstance(kind, types.BaseNamedTuple):

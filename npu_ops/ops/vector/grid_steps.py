@@ -9,6 +9,7 @@ from npu_ops.core.chips import Chip
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.recorder import Recorder
 from npu_ops.core.steps import Access, Program, Step
+from npu_ops.core.sync import insert_syncs
 from npu_ops.core.tiles import Tile, Tiles
 from npu_ops.ops.vector.buffers import padded_bytes, vector_work
 from npu_ops.ops.vector.framework import tree
@@ -52,9 +53,8 @@ def record(
             steps += _elementwise(operation, tile, result)
         store = _read(result)._replace(tensor=y.name, region=tile.output)
         steps.append(Step("MTE3", i, f"store {y.name}", (store,)))
-    for step in steps:  # SYNC
-        recorder.step(*step[:5], repeats=step.repeats)
-    return recorder.program()
+    program = Program(tuple(recorder.buffers.values()), tuple(steps))
+    return insert_syncs(program, barriers=chip.family != "950")
 
 
 def _write(buffer: str, shape: Sequence[int], dtype: str, turn: int) -> Access:

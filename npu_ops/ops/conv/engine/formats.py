@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from npu_ops.core.simd import F16, F32, F64, FEATURES, I16, I32, Value
+from npu_ops.core.simd import F32, F64, FEATURES, I32, Value, from_half, to_half
 
 TILE = 64  # output positions that are unfolded, multiplied and finished together
 STAGE_VECTOR_BYTES = 64
@@ -13,7 +13,6 @@ BLOCK_CHANNELS = 6  # output channels whose sums stay in registers together
 
 HAS_BYTE_DOT = bool(FEATURES & {"avx512vnni", "avxvnni"})
 INTEGER_PACK = 4 if HAS_BYTE_DOT else 2  # products that one instruction adds into one sum
-_HAS_HALF = bool(FEATURES & {"f16c", "neon"})
 
 
 class Source(IntEnum):
@@ -104,27 +103,9 @@ CHOICES = np.dtype(
 
 def widen(bits: Value, source: Source) -> Value:
     """16-bit floats as float32."""
-    if source == Source.FLOAT16 and _HAS_HALF:
-        return bits.view(F16).to(F32)
-    words = bits.to(I32, signed=False)
-    if source == Source.BFLOAT16:
-        return (words << 16).view(F32)
-    size = (words & 0x7FFF) << 13
-    scaled = (size.view(F32) * 2.0**112).view(I32).where(size >= 0x7C00 << 13, size | 0x7F800000)
-    return (scaled | (words & 0x8000) << 16).view(F32)
+    return from_half(bits, source == Source.BFLOAT16)
 
 
 def narrow(values: Value, target: Target) -> Value:
     """float32 as the bits of a 16-bit float: nearest, ties to even."""
-    if target == Target.FLOAT16 and _HAS_HALF:
-        return values.to(F16).view(I16)
-    bits = values.view(I32)
-    size, sign = bits & 0x7FFFFFFF, bits >> 16 & 0x8000
-    if target == Target.BFLOAT16:
-        rounded = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
-        return rounded.where(size > 0x7F800000, sign | 0x7FC0).to(I16)
-    rounded = (size - (112 << 23) + 0xFFF + (size >> 13 & 1)) >> 13
-    # Adding one half leaves a subnormal's bits at the bottom of the sum, rounded by the adder.
-    rounded = rounded.where(size < 113 << 23, (size.view(F32) + 0.5).view(I32) - (126 << 23))
-    rounded = rounded.at_most(0x7C00).where(size > 0x7F800000, size >> 13 & 0x3FF | 0x7E00)
-    return (rounded | sign).to(I16)
+    return to_half(values, target == Target.BFLOAT16)

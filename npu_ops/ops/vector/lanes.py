@@ -1,0 +1,122 @@
+"""The arithmetic of the vector operators on one register of bit patterns."""
+
+import math
+from dataclasses import dataclass
+
+from llvmlite import ir
+
+from npu_ops.core.dtypes import BITS, is_float
+from npu_ops.core.simd import F32, F64, I32, REGISTER_BYTES, Code, Type, Value, from_half, to_half
+
+ELEMENTWISE = ("add", "sub", "mul", "div", "maximum", "exp")
+REDUCTIONS = ("sum", "amax")
+
+_INFINITY = {"float16": 0x7C00, "bfloat16": 0x7F80, "float32": 0x7F800000}
+# Cephes' expf: (exp(r) - 1 - r) / r^2 for |r| <= ln(2) / 2, and ln(2) in two parts.
+_EXP = (1.9875691500e-4, 1.3981999507e-3, 8.3334519073e-3, 4.1665795894e-2, 1.6666665459e-1, 0.5)
+_LN2 = (0.693359375, -2.12194440e-4)
+_ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in a float32's low bits
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """One operator on one dtype."""
+
+    op: str
+    dtype: str
+
+    @property
+    def element(self) -> Type:
+        return ir.IntType(BITS[self.dtype])
+
+    @property
+    def count(self) -> int:
+        """As many as fill a register once they are widened for the arithmetic."""
+        widens = self.op == "div" or (is_float(self.dtype) and "max" not in self.op)
+        return REGISTER_BYTES // (4 if widens else BITS[self.dtype] // 8)
+
+    def apply(self, a: Value, b: Value) -> Value:
+        """16-bit floats go through float32, which is wide enough to round just once in effect."""
+        if self.op == "maximum":
+            return a.where(self._rank(b) > self._rank(a), b)
+        if is_float(self.dtype) or self.op == "div":
+            a, b = self._to_float(a), self._to_float(b)
+        if self.op == "exp":
+            return self._from_float(_exp(a))
+        operator = {"add": a.__add__, "sub": a.__sub__, "mul": a.__mul__, "div": a.__truediv__}
+        result = operator[self.op](b)
+        return self._from_float(result) if result.is_float else result
+
+    def neutral(self, code: Code) -> Value:
+        """The element that changes no reduction."""
+        sign = 1 << BITS[self.dtype] - 1
+        if self.op == "sum":
+            bits = 0
+        else:
+            bits = 0 if self.dtype[0] == "u" else sign | _INFINITY.get(self.dtype, 0)
+        return code.constant(bits, self.element, self.count)
+
+    def begin(self, bits: Value) -> Value:
+        """Elements as a reduction carries them: float64 for a float sum, ranks for a maximum."""
+        if self.op == "amax":
+            return self._rank(bits)
+        return self._to_float(bits).to(F64) if is_float(self.dtype) else bits
+
+    def fold(self, a: Value, b: Value) -> Value:
+        return a + b if self.op == "sum" else a.call("llvm.smax.{}", b)
+
+    def fold_lanes(self, carried: Value) -> Value:
+        """The fold of all lanes, in every lane."""
+        total = carried
+        while total.lanes > 1:
+            half = total.lanes // 2
+            total = self.fold(total.shuffle(range(half)), total.shuffle(range(half, 2 * half)))
+        return total.shuffle([0] * 4)
+
+    def end(self, carried: Value) -> Value:
+        if self.op == "amax":
+            return self._flip(carried)
+        return self._from_float(carried.to(F32)) if is_float(self.dtype) else carried
+
+    def _rank(self, bits: Value) -> Value:
+        """Signed integers in the order of the values, with -0 below +0 and any NaN on top."""
+        if not is_float(self.dtype):
+            return self._flip(bits)
+        top = (1 << BITS[self.dtype] - 1) - 1
+        return self._flip(bits).where(bits & top > _INFINITY[self.dtype], top)
+
+    def _flip(self, bits: Value) -> Value:
+        """Its own inverse."""
+        sign = 1 << BITS[self.dtype] - 1
+        if is_float(self.dtype):
+            return bits.where(bits < 0, bits ^ sign - 1)
+        return bits ^ sign if self.dtype[0] == "u" else bits
+
+    def _to_float(self, bits: Value) -> Value:
+        if not is_float(self.dtype):
+            return bits.to(F32)
+        return bits.view(F32) if self.dtype == "float32" else from_half(bits, self.dtype[0] == "b")
+
+    def _from_float(self, values: Value) -> Value:
+        if self.dtype in ("float16", "bfloat16"):
+            return to_half(values, self.dtype[0] == "b")
+        return values.view(I32)
+
+
+def _exp(x: Value) -> Value:
+    """2^n * exp(r), with 2^n in two factors so that subnormals and infinity come out right."""
+
+    def times_plus(a: Value, b: Value | float, c: Value | float) -> Value:
+        return a.call("llvm.fmuladd.{}", a.like(b), a.like(c))
+
+    r = x.at_least(-104.0).at_most(89.0)
+    shifted = times_plus(r, math.log2(math.e), _ROUNDER)
+    for part in _LN2:
+        r = times_plus(shifted - _ROUNDER, -part, r)
+    series = r.like(_EXP[0])
+    for coefficient in _EXP[1:]:
+        series = times_plus(series, r, coefficient)
+    biased = shifted.view(I32) - r.like(_ROUNDER).view(I32) + 2 * 127
+    half = biased >> 1
+    scaled = (times_plus(series, r * r, r) + 1.0) * (half << 23).view(F32)
+    return scaled * ((biased - half) << 23).view(F32)

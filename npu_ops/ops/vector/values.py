@@ -1,0 +1,71 @@
+"""Results of the vector operators on arrays.
+
+Float add, sub, mul and div are correctly rounded. A float sum is taken in float64 and then
+rounded. Integers wrap. A maximum is NaN if any of its operands is.
+"""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from npu_ops.core.arrays import Array, Arrays, Inputs, numpy_dtype
+from npu_ops.core.boxes import Box, extents, slices
+from npu_ops.core.jit import spread
+from npu_ops.core.plan import Plan
+from npu_ops.ops.vector.case import ReduceCase, source_box
+from npu_ops.ops.vector.kernels import elementwise_kernel, reduce_kernel
+from npu_ops.ops.vector.lanes import ELEMENTWISE, REDUCTIONS
+
+GRAIN_BYTES = 2**19  # less than this is done before another thread has woken
+LEAST_COLUMNS = 64  # of a thread's strip, so that no two threads read the same cache lines
+
+
+def compute(plan: Plan[Any], inputs: Inputs, box: Box) -> Arrays:
+    case = plan.case
+    parts = [inputs[name][slices(source_box(case, name, box))] for name in case.inputs]
+    result = np.empty(extents(box), numpy_dtype(plan.outputs[0].dtype))
+    if result.size and isinstance(case, ReduceCase):
+        _reduce(case, parts[0], result)
+    elif result.size:
+        _elementwise(case.op, case.x.dtype, parts[0], parts[-1], result)
+    return (result,)
+
+
+def _bytes(array: Array, writeable: bool = False) -> Array:
+    """One array type for every dtype, rank and source, so that a kernel compiles once."""
+    flat = array.ravel().view(np.uint8)
+    flat.flags.writeable = writeable
+    return flat
+
+
+def _elementwise(op: str, dtype: str, x: Array, y: Array, z: Array) -> None:
+    axes = _merged_axes(z.shape, x.shape, y.shape)
+    x_bytes = _bytes(x)
+    arrays = x_bytes, x_bytes if y is x else _bytes(y), _bytes(z, writeable=True)
+    grain = GRAIN_BYTES // z.itemsize
+    spread(elementwise_kernel(dtype), z.size, grain, ELEMENTWISE.index(op), *arrays, axes)
+
+
+def _merged_axes(shape: tuple[int, ...], *operands: tuple[int, ...]) -> Array:
+    """(extent, x's stride, y's stride), innermost first. Axes that broadcast alike become one."""
+    axes: list[list[int]] = []
+    pitches = [1, 1]
+    for back, extent in enumerate(reversed(shape), start=1):
+        if extent == 1:
+            continue
+        moves = [back <= len(operand) and operand[-back] > 1 for operand in operands]
+        if axes and moves == [stride > 0 for stride in axes[-1][1:]]:
+            axes[-1][0] *= extent
+        else:
+            axes.append([extent, pitches[0] * moves[0], pitches[1] * moves[1]])
+        pitches = [pitch * extent if m else pitch for pitch, m in zip(pitches, moves, strict=True)]
+    return np.array(axes + [[1, 0, 0]] * (2 - len(axes)), np.int64)
+
+
+def _reduce(case: ReduceCase, x: Array, y: Array) -> None:
+    axis = case.axis % x.ndim
+    length, inner = x.shape[axis], prod(x.shape[axis + 1 :])
+    grain = max(GRAIN_BYTES // (length * x.itemsize), min(inner, LEAST_COLUMNS))
+    arguments = REDUCTIONS.index(case.op), _bytes(x), _bytes(y, writeable=True), length, inner
+    spread(reduce_kernel(case.x.dtype), y.size, grain, *arguments)
