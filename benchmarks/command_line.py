@@ -14,7 +14,7 @@ CASES = [
     {"op": "pad", "x": X, "paddings": 1},
     {"op": "adaptive_max_pool3d", "x": X, "output_size": 7},
     {"op": "conv3d", "x": X, "weight": X | {"shape": [64, 64, 3, 3, 3]}},
-    {"op": "add", "x": X, "y": X},
+    {"op": "exp", "x": X | {"shape": [4096, 4096]}},
 ]
 
 

@@ -11,6 +11,7 @@ import click
 from npu_ops.cli.common import BAD_INPUT, FAILED
 from npu_ops.cli.plan import plan
 from npu_ops.cli.run import run
+from npu_ops.cli.verify import verify
 from npu_ops.core.errors import CaseError, Refused
 
 NOTEBOOKS_VARIABLE = "NPU_OPS_NOTEBOOKS"
@@ -39,7 +40,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[plan, run],
+    commands=[plan, run, verify],
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

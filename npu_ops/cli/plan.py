@@ -2,8 +2,6 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterable
-from itertools import chain, islice
 from typing import Any
 
 import click
@@ -33,14 +31,14 @@ def plan(
     A .jsonl file, or any file with several cases, gives one result a line. "-" is standard input.
     """
     text, chip = common.read_text(case_file), common.chosen_chip(soc, platform)
-    found = rows(text)
-    first = list(islice(found, 2))
-    if len(first) > 1 or case_file.lower().endswith((".jsonl", ".ndjson")):
+    with naming(case_file):
+        found = list(rows(text))
+    if len(found) > 1 or case_file.lower().endswith((".jsonl", ".ndjson")):
         if tiling:
             raise CaseError("--tiling is for a file with one case")
-        sys.exit(_plan_rows(chain(first, found), text.count("\n") + 1, chip, as_json))
+        sys.exit(_plan_rows(found, chip, as_json))
     with naming(case_file):
-        result = planning.plan(common.on_chip(first[0].case(), chip))
+        result = planning.plan(common.on_chip(found[0].case(), chip))
     if tiling:
         result = _with_tiling(result, tiling)
     click.echo(common.json_text(result.to_dict()) if as_json else repr(result))
@@ -58,22 +56,25 @@ def _with_tiling(result: Plan[Any], path: str) -> Plan[Any]:
     return planning.plan(result.case.replace(tiling=(result.case.tiling or {}) | pasted.fields))
 
 
-def _plan_rows(found: Iterable[Row], lines: int, chip: Chip | None, as_json: bool) -> int:
+def _plan_rows(found: list[Row], chip: Chip | None, as_json: bool) -> int:
     tally: Counter[int] = Counter()
     on_terminal = sys.stderr.isatty()
     # Where results share the bar's terminal, each one wipes the bar, which is then drawn again.
     wipe = "\r\x1b[K" if on_terminal and sys.stdout.isatty() else ""
-    bar: Any = click.progressbar(
-        length=lines, label="Planning", file=sys.stderr, hidden=not on_terminal, show_eta=not wipe
+    bar = click.progressbar(
+        found,
+        label="Planning",
+        file=sys.stderr,
+        hidden=not on_terminal,
+        show_pos=True,
+        show_percent=True,
+        update_min_steps=1 if wipe else max(len(found) // 200, 1),
     )
     with bar:
-        for row in found:
+        for row in bar:
             status, line = _plan_row(row, chip, as_json)
             tally[status] += 1
             click.echo(wipe + line)
-            if on_terminal:
-                bar.update(row.line - bar.pos)
-        bar.update(lines - bar.pos)
     if on_terminal or tally[BAD_INPUT]:
         click.echo(
             f"{count(tally.total(), 'case')}: {tally[FINE]:,} fine, "

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from npu_ops.files.typed import naming, plain, read_text
 from npu_ops.planning import parse_case
 
 MAX_NESTING = 32
+MAX_ROWS = 200_000
 
 _TOO_DEEP = f"brackets are nested past the limit of {MAX_NESTING}"
 _ROW_START = re.compile(r"(?<!:)\n(?=\{)")
@@ -83,12 +85,13 @@ def read_cases(path: str | Path) -> list[Case]:
 
 def rows(text: str) -> Iterator[Row]:
     """At least one row. A line that cannot be read costs only its own."""
-    empty = True
-    for line, chunk in _chunks(plain(text)):
-        for row in _chunk_rows(line, chunk):
-            empty = False
-            yield row
-    if empty:
+    found = (row for line, chunk in _chunks(plain(text)) for row in _chunk_rows(line, chunk))
+    number = 0
+    for number, row in enumerate(found, 1):
+        if number > MAX_ROWS:
+            raise CaseError(f"more than the limit of {MAX_ROWS:,} cases in one file")
+        yield row
+    if not number:
         yield Row(1, "line 1", problem='there is no case here; one starts like {"op": "pad", ...')
 
 
@@ -105,9 +108,9 @@ def _chunks(text: str) -> Iterator[tuple[int, str]]:
 def _chunk_rows(line: int, chunk: str) -> list[Row]:
     try:
         try:
-            return list(_documents(line, chunk))
+            return list(islice(_documents(line, chunk), MAX_ROWS + 1))
         except json.JSONDecodeError:
-            return list(_documents(line, _as_json(chunk)))
+            return list(islice(_documents(line, _as_json(chunk)), MAX_ROWS + 1))
     except json.JSONDecodeError as error:
         problem = _syntax_problem(line, error)
     except RecursionError:

@@ -1,0 +1,165 @@
+"""`npu-ops verify`: judge a kernel's output, locate what is wrong, and name the cause."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from npu_ops import planning
+from npu_ops.cli import common
+from npu_ops.cli.run import read_inputs
+from npu_ops.core.case import Case
+from npu_ops.core.decisions import Output
+from npu_ops.core.errors import CaseError
+from npu_ops.core.plan import Plan
+from npu_ops.files.typed import naming
+from npu_ops.ops import operator
+
+if TYPE_CHECKING:
+    from npu_ops.core.arrays import Array
+    from npu_ops.files.tensors import Reading
+    from npu_ops.verification import Report
+
+Named = Mapping[str, str]
+JUDGE_HELP = (
+    "Such as exact, verify_result, ttk, mere_mare or cosine. Default: every element counts."
+)
+
+
+@click.command()
+@common.case_argument
+@click.option("--actual", multiple=True, metavar="FILE", help="The kernel's output; one for each.")
+@common.input_option
+@click.option("--golden", multiple=True, metavar="FILE", help="Your own golden; one for each.")
+@click.option(
+    "--lines", metavar="FILE", help="What verify_result.py printed, for want of --actual."
+)
+@click.option("--judge", default="default", metavar="NAME", help=JUDGE_HELP)
+@click.option("--rtol", type=float, help="Your own relative tolerance.")
+@click.option("--atol", type=float, help="Your own absolute tolerance.")
+@common.key_option
+@common.layout_option
+@common.soc_option
+@common.platform_option
+@common.json_option
+def verify(
+    case_file: str,
+    actual: tuple[str, ...],
+    inputs: tuple[str, ...],
+    golden: tuple[str, ...],
+    lines: str | None,
+    judge: str,
+    rtol: float | None,
+    atol: float | None,
+    keys: tuple[str, ...],
+    layouts: tuple[str, ...],
+    soc: str | None,
+    platform: str | None,
+    as_json: bool,
+) -> None:
+    """Say where an output is wrong, and why.
+
+    For --key and --layout, NAME is an input's name, actual or golden, or actual2 or golden2 for
+    a second output. With no NAME they apply to the first --actual.
+    """
+    if bool(actual) == bool(lines):
+        raise CaseError("give either --actual FILE, or --lines FILE with a judge's printed lines")
+    from npu_ops.running import check_runnable
+    from npu_ops.verification import locate_lines
+
+    case = common.load_case(case_file, soc, platform)
+    if lines:
+        text = common.read_text(lines)
+        with naming(lines):
+            report = locate_lines(case, text)
+    else:
+        check_runnable(found := planning.plan(case))
+        paths = _numbered("actual", actual, found) | _numbered("golden", golden, found)
+        paths |= common.by_name("--input", inputs, case.inputs)
+        key = common.by_name("--key", keys, paths)
+        layout = common.by_name("--layout", layouts, paths)
+        given = _inputs_beside(case_file, case, paths) | read_inputs(case, paths, key, layout)
+        sides = [_read_side(side, found, paths, key, layout) for side in ("actual", "golden")]
+        report = _judge(found, sides[0], given, sides[1], judge, (rtol, atol))
+    click.echo(common.json_text(report.to_dict()) if as_json else repr(report))
+    sys.exit(common.FINE if report.passed else common.FAILED)
+
+
+def _names(side: str, found: Plan[Any]) -> dict[str, Output]:
+    return {f"{side}{at + 1 if at else ''}": output for at, output in enumerate(found.outputs)}
+
+
+def _numbered(side: str, paths: tuple[str, ...], found: Plan[Any]) -> dict[str, str]:
+    if len(paths) > len(found.outputs):
+        outputs = ", ".join(output.name for output in found.outputs)
+        raise CaseError(f"--{side} is given {len(paths)} times, but the outputs are {outputs}")
+    return dict(zip(_names(side, found), paths, strict=False))
+
+
+def _inputs_beside(case_file: str, case: Case, given: Named) -> dict[str, Array]:
+    """Inputs that nothing else supplies, from where `run` puts them beside the case."""
+    from npu_ops.files.goldens import FORMATS, input_path
+
+    found: dict[str, Array] = {}
+    for name, tensor in case.inputs.items():
+        if case_file == "-" or name in given or (tensor.values, tensor.bits) != (None, None):
+            continue
+        places = (Path(case_file).parent / input_path(name, format) for format in FORMATS)
+        there = [str(path) for path in places if path.is_file()]
+        if len(there) > 1:
+            raise CaseError(
+                f"both {' and '.join(there)} are there; choose with --input {name}=FILE"
+            )
+        try:
+            if there:
+                found |= read_inputs(case, {name: there[0]}, {}, {})
+                click.echo(f"Taking {name} from {there[0]}.", err=True)
+        except CaseError as error:
+            click.echo(f"Not taking {name} from {error}.", err=True)
+    return found
+
+
+def _read_side(
+    side: str, found: Plan[Any], paths: Named, key: Named, layout: Named
+) -> list[Reading]:
+    from npu_ops.files.tensors import read_elements
+
+    readings = []
+    for name, (_, shape, dtype) in _names(side, found).items():
+        if name in paths:
+            each = read_elements(
+                paths[name], shape, dtype, key=key.get(name), layout=layout.get(name)
+            )
+            if each.misfit and name in layout:
+                raise CaseError(each.misfit)
+            readings.append(each)
+    return readings
+
+
+def _judge(
+    found: Plan[Any],
+    actual: list[Reading],
+    inputs: Mapping[str, Array],
+    golden: list[Reading],
+    judge: str,
+    tolerances: tuple[float | None, float | None],
+) -> Report:
+    from npu_ops.verification import judges, verify
+
+    rtol, atol = tolerances
+    printed = sum(side[0].atol for side in (actual, golden) if side)
+    if not judges.own_tolerance(judge, rtol, atol) and judge == "default" and printed:
+        exact = operator(found.case.op).exact(found.case)
+        rtol, atol = (0.0, 0.0) if exact else judges.dtype_tolerance(found.outputs[0].dtype)
+        atol += printed
+        click.echo(f"Allowing {printed:g} for the digits lost in printing.", err=True)
+    ours, theirs = ([each.array for each in side] for side in (actual, golden))
+    try:
+        return verify(found.case, ours, inputs, theirs or None, judge=judge, rtol=rtol, atol=atol)
+    except CaseError as error:
+        # No fault explains the file's size, and the reader knows its name and what would fit.
+        raise CaseError(next((r.misfit for r in golden + actual if r.misfit), str(error))) from None
