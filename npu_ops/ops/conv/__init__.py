@@ -5,7 +5,7 @@ from typing import Any
 from npu_ops.core.boxes import Box, Region, whole
 from npu_ops.core.operator import Operator, lazy
 from npu_ops.core.plan import Plan
-from npu_ops.ops.conv import conv3d, quant
+from npu_ops.ops.conv import conv3d, fields, overrides, quant
 from npu_ops.ops.conv.case import AnyConv, Conv3dCase, QuantConvCase
 
 
@@ -34,6 +34,8 @@ _SHARED: dict[str, Any] = {
     "exact": lambda case: case.x.dtype == "int8",
     "axes": _axes,
     "sources": _sources,
+    "remedies": overrides.remedies,
+    "tiling_fields": lambda case: fields.USUAL,
 }
 
 QUANT_CONV = Operator(case=QuantConvCase, plan=quant.plan, **_SHARED)

@@ -1,0 +1,86 @@
+"""The sizes that a tiler may choose from, at a cost that does not grow with them."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import count
+from math import gcd
+
+_WITNESSES = (2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37)  # they settle every number below 2^78
+
+
+@dataclass(frozen=True)
+class Ladder:
+    """Ascending candidates: `unit` times each of `first`, then times each of `rest`."""
+
+    unit: int
+    first: tuple[int, ...]
+    rest: range = range(0)
+
+    def __len__(self) -> int:
+        return len(self.first) + len(self.rest)
+
+    def __getitem__(self, index: int) -> int:
+        index += len(self) * (index < 0)
+        listed = len(self.first)
+        return self.unit * (self.first[index] if index < listed else self.rest[index - listed])
+
+    def leading(self, holds: Callable[[int], bool]) -> int:
+        """How many candidates pass a test that, once failed, stays failed."""
+        return bisect_left(range(len(self)), True, key=lambda index: not holds(self[index]))
+
+    def largest(self, holds: Callable[[int], bool]) -> int:
+        """The last candidate that passes such a test, or the first if none does."""
+        return self[max(self.leading(holds) - 1, 0)]
+
+    def up_to(self, most: int) -> "Ladder":
+        kept = max(self.leading(lambda value: value <= most), 1)
+        return Ladder(self.unit, self.first[:kept], self.rest[: max(kept - len(self.first), 0)])
+
+
+@lru_cache(maxsize=512)
+def divisors(number: int) -> tuple[int, ...]:
+    """divisors(12) is (1, 2, 3, 4, 6, 12)."""
+    found = {1}
+    for prime in _primes(number):
+        found |= {divisor * prime for divisor in found}
+    return tuple(sorted(found))
+
+
+def divisors_up_to(number: int, most: int) -> list[int]:
+    return [divisor for divisor in range(1, min(number, most) + 1) if number % divisor == 0]
+
+
+def _primes(number: int) -> Iterator[int]:
+    for prime in _WITNESSES:
+        while number % prime == 0:
+            number //= prime
+            yield prime
+    if number > 1:
+        factor = number if _is_prime(number) else _factor(number)
+        yield from (number,) if factor == number else (*_primes(factor), *_primes(number // factor))
+
+
+def _is_prime(number: int) -> bool:
+    """Miller and Rabin's test, for a number that no witness divides."""
+    twos = ((number - 1) & (1 - number)).bit_length() - 1
+    for witness in _WITNESSES if number > _WITNESSES[-1] ** 2 else ():
+        power = pow(witness, (number - 1) >> twos, number)
+        if power != 1 and all(pow(power, 1 << i, number) != number - 1 for i in range(twos)):
+            return False
+    return True
+
+
+def _factor(number: int) -> int:
+    """Pollard's rho: a proper factor of a composite, in about its fourth root of steps."""
+    for shift in count(1):
+        slow = fast = 2
+        factor = 1
+        while factor == 1:
+            slow = (slow * slow + shift) % number
+            fast = ((fast * fast + shift) ** 2 + shift) % number
+            factor = gcd(slow - fast, number)
+        if factor != number:
+            break
+    return factor

@@ -1,0 +1,363 @@
+"""The single-core tiler. The operator's is a fork of the library's; `library` picks between them.
+
+It sizes the L0 tile, decides what stays in L1 and how large the L1 tiles are, then sizes the K step.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import gcd
+from typing import Any, NamedTuple
+
+from npu_ops.core.boxes import cdiv
+from npu_ops.core.chips import KIB, Chip
+from npu_ops.core.decisions import Draft
+from npu_ops.ops.conv.candidates import Ladder, divisors
+from npu_ops.ops.conv.checks import GRAPH_FAILED
+from npu_ops.ops.conv.cube import FRACTAL, SUM_BYTES, Cube, up16
+
+# The bits of pBufferFlag: which buffers have two slots.
+L0A_BIT, L0B_BIT, L0C_BIT, INPUT_BIT, WEIGHT_BIT = 1, 2, 4, 8, 16
+LONGEST_LOAD = 65535  # columns of K that one unfold instruction can index
+LONGEST_STEP = 4095  # the operator's limit on kL0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """One core's share, and the buffers that it has."""
+
+    cube: Cube
+    chip: Chip
+    library: bool
+    co: int
+    depths: int
+    m: int
+
+
+class _State(NamedTuple):
+    """The L1 tiles: A is the input and B the weight."""
+
+    k_a: int
+    m_a: int
+    k_b: int
+    n_b: int
+    slots_a: int
+    slots_b: int
+    input_resident: bool = False
+    weight_resident: bool = False
+    n_first: bool = False
+    bypass: bool = False
+    bias_full: bool = False
+
+
+def search(job: Job, given: Mapping[str, int], draft: Draft) -> dict[str, int]:
+    """The fields that the tiler chooses. A given field is held, and the rest fit around it."""
+    return _Search(job, given, draft).run()
+
+
+def _pins(given: Mapping[str, int]) -> dict[str, Any]:
+    sizes = {"kAL1": "k_a", "mAL1": "m_a", "kBL1": "k_b", "nBL1": "n_b"}
+    flags = {
+        "iterateMNOrder": "n_first",
+        "biasFullLoadFlag": "bias_full",
+        "bl1BypassFlag": "bypass",
+    }
+    pins = {key: given[name] for name, key in sizes.items() if given.get(name)}
+    if weight_tile := [given[name] for name in ("kBL1", "nBL1") if name in given]:
+        pins["bypass"] = not all(weight_tile)
+    pins |= {key: bool(given[name]) for name, key in flags.items() if name in given}
+    if "pBufferFlag" in given:
+        pins["slots_a"] = 1 + bool(given["pBufferFlag"] & INPUT_BIT)
+        pins["slots_b"] = 1 + bool(given["pBufferFlag"] & WEIGHT_BIT)
+    return pins
+
+
+class _Search:
+    def __init__(self, job: Job, given: Mapping[str, int], draft: Draft) -> None:
+        self.job, self.given, self.draft = job, given, draft
+        self.cube = cube = job.cube
+        self.pins = _pins(given)
+        self.m16, self.n16, self.l1 = up16(job.m), up16(job.co), job.chip.l1_bytes
+        least = 2 * cube.plane_bytes(FRACTAL) + FRACTAL * cube.bias_bytes
+        slots_a = self.pins.get("slots_a", 2 if least <= self.l1 else 1)
+        slots_b = self.pins.get("slots_b", 1 if job.library else 2)
+        self.m_l0, self.n_l0 = self._l0_tile(slots_a)
+        depth = self._k_candidates()
+        self.ladders = {
+            "k_a": depth.up_to(LONGEST_LOAD + cube.c0 * job.library),
+            "m_a": Ladder(self.m_l0, divisors(cdiv(self.m16, self.m_l0))),
+            "k_b": depth,
+            "n_b": Ladder(self.n_l0, divisors(cdiv(self.n16, self.n_l0))),
+        }
+        k_a, m_a, k_b, n_b = (ladder[0] for ladder in self.ladders.values())
+        self.state = _State(k_a, m_a, k_b, n_b, slots_a, slots_b)._replace(**self.pins)
+        # Reference sizes in bytes: the whole share, the smallest tile, all of K for one L0 tile.
+        self.room = self.l1 - self.n_l0 * cube.bias_bytes
+        self.input_whole = cube.planes * cube.plane_bytes(job.m)
+        self.input_least = slots_a * cube.plane_bytes(self.m_l0)
+        self.input_all_k = cube.planes * self.input_least
+        self.weight_whole = cube.k * self.n16 * cube.item_bytes
+        self.weight_least = slots_b * cube.plane_k * self.n_l0 * cube.item_bytes
+        self.weight_all_k = cube.planes * self.weight_least
+
+    def run(self) -> dict[str, int]:
+        self._choose_residents()
+        self._size_l1_tiles()
+        self._try_full_bias()
+        k_l0, l0_bits = self._k_step()
+        self._finish(k_l0)
+        state = self.state
+        two_sums = 2 * SUM_BYTES * self.m_l0 * self.n_l0 <= self.job.chip.l0c_bytes
+        slot_bits = INPUT_BIT * (state.slots_a - 1) + WEIGHT_BIT * (state.slots_b - 1)
+        n_b = self.n16 if state.weight_resident else state.n_b
+        return {
+            "mL0": self.m_l0,
+            "kL0": k_l0,
+            "nL0": self.n_l0,
+            "kAL1": state.k_a,
+            "mAL1": self.m16 if state.input_resident else state.m_a,
+            "kBL1": 0 if state.bypass else state.k_b,
+            "kBL1Tail": self.cube.k % state.k_b or state.k_b,
+            "nBL1": 0 if state.bypass else n_b,
+            "pBufferFlag": l0_bits + L0C_BIT * two_sums + slot_bits,
+            "al1FullLoad": int(state.input_resident),
+            "bl1FullLoad": int(state.weight_resident),
+            "bl1BypassFlag": int(state.bypass),
+            "iterateMNOrder": int(state.n_first),
+            "biasFullLoadFlag": int(state.bias_full),
+            **self.given,
+        }
+
+    def _l0_tile(self, slots_a: int) -> tuple[int, int]:
+        chip, cube = self.job.chip, self.cube
+        bias_table = KIB if self.job.library else chip.bt_bytes
+
+        def sides(extent: int, operand_bytes: int) -> list[int]:
+            most = max(min(extent // FRACTAL, min(operand_bytes, chip.l0c_bytes) // KIB), 1)
+            own = [d for d in divisors(extent // FRACTAL) if d <= most]
+            return sorted(
+                {FRACTAL * d for d in (*own, *(1 << i for i in range(most.bit_length())))}
+            )
+
+        def valid(m: int, n: int) -> bool:
+            return (
+                2 * FRACTAL * m * cube.item_bytes <= chip.l0a_bytes
+                and 2 * FRACTAL * n * cube.item_bytes <= chip.l0b_bytes
+                and SUM_BYTES * m * n <= chip.l0c_bytes
+                and slots_a * cube.plane_bytes(m) + n * cube.bias_bytes <= self.l1
+                and n * cube.bias_bytes <= bias_table
+            )
+
+        ms, ns = sides(self.m16, chip.l0a_bytes), sides(self.n16, chip.l0b_bytes)
+        i = j = 0
+        while valid(ms[i], ns[j]):
+            next_i, next_j = (i + 1, j) if ms[i] <= ns[j] or j == len(ns) - 1 else (i, j + 1)
+            if next_i == len(ms) or not valid(ms[next_i], ns[next_j]):
+                break
+            i, j = next_i, next_j
+        m, n = self.given.get("mL0", ms[i]), self.given.get("nL0", ns[j])
+        if "mL0" in self.given and "nL0" not in self.given:
+            n = max((n for n in ns[: j + 1] if valid(m, n)), default=FRACTAL)
+        elif "nL0" in self.given and "mL0" not in self.given:
+            m = max((m for m in ms[: i + 1] if valid(m, n)), default=FRACTAL)
+        rule = "from 16 x 16, step the smaller side until a step is off its list or does not fit"
+        self.draft.decide("l0.tile", rule, f"mL0 {m}, nL0 {n}", m_sizes=ms, n_sizes=ns)
+        return m, n
+
+    def _k_candidates(self) -> Ladder:
+        """Whole channel blocks that divide C1, then whole kernel depths."""
+        cube = self.cube
+        step = self.given.get("kL0", cube.c0)
+        if cube.plane_k % step:  # a given kL0 needs loads that end where its steps do
+            planes = step // gcd(step, cube.plane_k)
+            if planes >= cube.planes:
+                return Ladder(cube.k, (1,))
+            return Ladder(cube.plane_k, (), range(planes, cube.planes + 1, planes))
+        return Ladder(cube.plane_k, divisors(cube.c1), range(2 * cube.c1, cube.planes + 1, cube.c1))
+
+    def _set(self, **changes: Any) -> None:
+        self.state = self.state._replace(**changes | self.pins)
+
+    def _fits(self, **changes: Any) -> bool:
+        state, cube = self.state._replace(**changes), self.cube
+        size = cube.bias_bytes * (self.n16 if state.bias_full else self.n_l0)
+        if state.input_resident:
+            size += self.input_whole
+        else:
+            size += state.slots_a * (state.k_a // cube.plane_k) * cube.plane_bytes(state.m_a)
+        if not state.bypass:
+            tile = state.slots_b * state.k_b * state.n_b * cube.item_bytes
+            size += self.weight_whole if state.weight_resident else tile
+        return size <= self.l1
+
+    def _grown(self, name: str) -> int:
+        return self.ladders[name].largest(lambda value: self._fits(**{name: value}))
+
+    def _grow(self, name: str) -> bool:
+        """Give a size its largest candidate that fits; say whether that is its last."""
+        self._set(**{name: self._grown(name)})
+        return bool(getattr(self.state, name) >= self.ladders[name][-1])
+
+    def _take_last(self, *names: str) -> None:
+        self._set(**{name: self.ladders[name][-1] for name in names})
+
+    def _retry_weight_slots(self) -> None:
+        if self.job.library:
+            self._set(slots_b=2 if self._fits(slots_b=2) else 1)
+
+    def _try_full_bias(self) -> None:
+        if self.cube.bias_bytes and self._fits(bias_full=True):
+            self._set(bias_full=True)
+
+    def _choose_residents(self) -> None:
+        a, b, room = self.input_whole, self.weight_whole, self.room
+        weight_fits = b + self.input_least <= room
+        if a + b <= room:
+            rule, keep_a, keep_b = "both stay in L1 if they fit together", True, True
+        elif not self.job.library and a <= b:
+            rule = "the larger, the weight, stays if an input tile fits beside it; else the reverse"
+            keep_a, keep_b = not weight_fits and a + self.weight_least <= room, weight_fits
+        else:
+            rule = "the input stays if it fits; else the weight, if an input tile fits beside it"
+            keep_a, keep_b = a <= room, a > room and weight_fits
+        if keep_a:
+            self._set(input_resident=True, slots_a=1)
+            self._take_last("k_a", "m_a")
+        if keep_b:
+            self._set(weight_resident=True, slots_b=1)
+            self._take_last("k_b", "n_b")
+        kept = ("neither", "the input", "the weight", "both")[keep_a + 2 * keep_b]
+        self.draft.decide("l1.resident", rule, kept, input_bytes=a, weight_bytes=b, room_bytes=room)
+
+    def _size_l1_tiles(self) -> None:
+        state = self.state
+        if state.input_resident and state.weight_resident:
+            return
+        if state.input_resident:
+            rule = (
+                "beside a resident input, grow the weight's tile in K, then N; bypass if none fits"
+            )
+            self._set(n_first=True)
+            if self.input_whole + self.weight_least > self.room:
+                self._set(bypass=True)
+            elif self._grow("k_b"):
+                self._grow("n_b")
+        elif state.weight_resident:
+            rule = "beside a resident weight, grow the input's tile in K, then M"
+            if self._grow("k_a"):
+                self._grow("m_a")
+        else:
+            rule = self._stream_both()
+        state = self.state
+        weight = "bypasses L1" if state.bypass else f"{state.k_b} x {state.n_b}"
+        order = "N first" if state.n_first else "M first"
+        self.draft.decide(
+            "l1.tiles",
+            rule,
+            f"input {state.m_a} x {state.k_a}, weight {weight}, {order}",
+            least_input_bytes=self.input_least,
+            least_weight_bytes=self.weight_least,
+            room_bytes=self.room,
+        )
+
+    def _n_first_is_cheaper(self, m: int, n: int) -> bool:
+        job, a, b = self.job, self.input_whole, self.weight_whole
+        if job.library:  # it weighs the input's elements against the weight's bytes
+            a, b = a // self.cube.item_bytes, self.weight_all_k
+        n_first, m_first = (
+            job.depths * (a + b * cdiv(job.m, m)),
+            job.depths * a * cdiv(job.co, n) + b,
+        )
+        rule = "N first, which reloads the weight, moves less than M first, which reloads the input"
+        return self.draft.test(
+            "l1.order", rule, n_first < m_first, n_first=n_first, m_first=m_first
+        )
+
+    def _stream_both(self) -> str:
+        """Size both tiles where neither operand is resident; return the rule that applied."""
+        if self.input_all_k + self.weight_all_k <= self.room:
+            self._take_last("k_a", "k_b")
+            m, n = self._grown("m_a"), self._grown("n_b")
+            if self._n_first_is_cheaper(m, n):
+                self._set(n_first=True, m_a=m)
+            else:
+                self._set(n_b=n)
+            return "all of K fits for both, so grow the one whose loop is outermost"
+        input_can = self.input_all_k + self.weight_least <= self.room
+        weight_can = self.input_least + self.weight_all_k <= self.room
+        if input_can and (not weight_can or self._n_first_is_cheaper(self.m_l0, self.n_l0)):
+            self._set(n_first=True)
+            self._take_last("k_a")
+            self._retry_weight_slots()
+            self._grow("k_b")
+            self._grow("m_a")
+            return "hold all of K for the input, then grow the weight in K and the input in M"
+        if weight_can:
+            self._take_last("k_b")
+            self._grow("k_a")
+            self._grow("n_b")
+            return "hold all of K for the weight, then grow the input in K and the weight in N"
+        if self.input_least + self.weight_least > self.room:
+            self._set(bypass=True)
+            return "the two smallest tiles do not fit together, so the weight bypasses L1"
+        self._retry_weight_slots()
+        k = self.ladders["k_a"].largest(lambda k: self._fits(**{"k_a": k, "k_b": k} | self.pins))
+        self._set(k_a=k, k_b=k)
+        return "all of K fits for neither, so grow both in K together"
+
+    def _k_step(self) -> tuple[int, int]:
+        """kL0, and the bits of the L0 operands that get two slots."""
+        cube, chip, state = self.cube, self.job.chip, self.state
+        shared = state.k_a if state.bypass else gcd(state.k_a, state.k_b)
+        limit = cube.k if self.job.library else LONGEST_STEP
+        room_a = chip.l0a_bytes // (self.m_l0 * cube.item_bytes)  # in columns of K
+        room_b = chip.l0b_bytes // (self.n_l0 * cube.item_bytes)
+        all_m, all_n, bits = self.m_l0 == self.m16, self.n_l0 == self.n16, L0A_BIT | L0B_BIT
+        if shared == cube.k == self.given.get("kL0", cube.k) and cube.k <= min(
+            room_a, room_b, limit
+        ):
+            if all_m and all_n:
+                bits = 0
+            elif all_m and 2 * cube.k <= room_b:
+                bits = L0B_BIT
+            elif all_n and 2 * cube.k <= room_a:
+                bits = L0A_BIT
+        if bits == L0A_BIT | L0B_BIT:
+            rule = "kL0 is the largest divisor of the L1 tiles' K of which two fit L0A and L0B"
+            most = min(room_a // 2, room_b // 2, limit) // cube.c0
+            k = cube.c0 * max((d for d in divisors(shared // cube.c0 or 1) if d <= most), default=1)
+        else:
+            rule = "all of K fits L0, and an operand that has only one tile needs only one slot"
+            k = cube.k
+        k = self.given.get("kL0", k)
+        figures = {"shared_k": shared, "l0a_columns": room_a, "l0b_columns": room_b}
+        self.draft.decide("l0.step", rule, f"kL0 {k}", **figures)
+        return k, bits
+
+    def _finish(self, k_l0: int) -> None:
+        state = self.state
+        if not state.bypass and self.draft.test(
+            "l1.bypass",
+            "a weight tile in L1 that is no larger than its L0 tile goes straight to L0B",
+            state.k_b == k_l0 and state.n_b == self.n_l0,
+            l1_tile=(state.k_b, state.n_b),
+            l0_tile=(k_l0, self.n_l0),
+        ):
+            self._set(bypass=True)
+        if not self.state.bypass:
+            if not state.weight_resident:
+                self._retry_weight_slots()
+            return
+        self._set(slots_b=1)
+        ladder = self.ladders["k_a"]
+        fitting = (ladder[i] for i in reversed(range(ladder.leading(lambda k: self._fits(k_a=k)))))
+        k_a = next((k for k in fitting if k >= state.k_a and k % k_l0 == 0), None)
+        if self.job.library and not self.given:  # the vendor's tiler crashes here
+            rule = "with the weight bypassing L1, at least the smallest input tile must fit it"
+            figures = {"least_input_bytes": self.input_least, "room_bytes": self.room}
+            self.draft.require("l1.input_fits", rule, k_a is not None, GRAPH_FAILED, **figures)
+        self._set(k_a=k_a or state.k_a)
+        if self.state.k_a >= ladder[-1]:
+            self._grow("m_a")
+        self._try_full_bias()
+        rule = "the input takes the L1 that a bypassing weight leaves: first in K, then in M"
+        self.draft.decide("l1.regrow", rule, f"input {self.state.m_a} x {self.state.k_a}")
