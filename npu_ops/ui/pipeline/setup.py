@@ -44,9 +44,10 @@ class Setup:
         return hash((self.plan, self.core, self.window))
 
     @property
-    def queue_slots(self) -> list[int]:
-        """The different numbers of buffers that the plan's own queues have."""
-        return sorted({a.slots for a in self.tiling.allocations if a.queue})
+    def own_slots(self) -> int:
+        """The number of buffers in the plan's queues, if it is one that can be chosen."""
+        counts = {a.slots for a in self.tiling.allocations if a.queue}
+        return min(counts) if len(counts) == 1 and counts <= NAMES.keys() else AS_PLANNED
 
     def trial(self, slots: int, off: Iterable[Switch] = (), vector_in_order: bool = True) -> Trial:
         mine = frozenset(sync for owner, sync in off if owner == slots)
@@ -94,9 +95,9 @@ def tiles_text(window: range) -> str:
 
 def compared(scene: Scene[Any], setup: Setup) -> list[int]:
     """A field for the numbers of buffers to draw: one against two, unless changed."""
-    if not setup.queue_slots:
+    if not any(allocation.queue for allocation in setup.tiling.allocations):
         return [AS_PLANNED]
-    options = [*range(1, MAX_SLOTS + 1), *([AS_PLANNED] if setup.queue_slots[1:] else [])]
+    options = [*range(1, MAX_SLOTS + 1), *([] if setup.own_slots else [AS_PLANNED])]
     chosen = [slots for slots in options if slots in scene.get("pipeline.slots", ())] or [1, 2]
     widget = partial(
         st.segmented_control,

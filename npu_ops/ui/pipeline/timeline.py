@@ -1,6 +1,6 @@
 """The same tiles with different numbers of buffers, and syncs that can be switched off."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,9 @@ from npu_ops.analysis.hazards import step_name
 from npu_ops.analysis.ordering import syncs
 from npu_ops.analysis.trace import access_lines, trace_json
 from npu_ops.analysis.trial import Trial
-from npu_ops.figures.pipeline import flags_fit, pipeline_figure
+from npu_ops.figures.pipeline import Lanes, pipeline_figure
+from npu_ops.figures.pipeline.flags import flags_fit
+from npu_ops.figures.pipeline.sheet import PLOT_PX
 from npu_ops.ui import charts, editor, fields, text
 from npu_ops.ui.pipeline import verdict
 from npu_ops.ui.pipeline.examples import EXAMPLES
@@ -24,7 +26,6 @@ from npu_ops.ui.pipeline.setup import (
     option,
     recall,
     remember,
-    tiles_text,
 )
 from npu_ops.ui.scene import Scene
 
@@ -37,8 +38,10 @@ for slots in (1, 2):
     print(slots, guess.task_us, guess.limit)
     print(hazards(plan.tiling.program(guess.core, 0, 6, slots)))"""
 
-ZOOMS = (1, 2, 4, 8, 16, 64, 256, 1024)
-REACHES = ("that instruction", "the set and its wait", "that line in every tile")
+ZOOMS = {0: "auto"} | {4**power: f"{4**power:,}×" for power in range(7)}
+REACHES = dict(enumerate(("that instruction", "the set and its wait", "that line in every tile")))
+LANES = {"shared": "buffers that pass between pipes", "all": "every buffer", "none": "no buffer"}
+READABLE_PX = 12
 
 
 def draw(scene: Scene[Any]) -> None:
@@ -46,9 +49,9 @@ def draw(scene: Scene[Any]) -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         setup = choose(scene)
         shown = compared(scene, setup)
-        zoom = _select(scene, "zoom", "Zoom", ZOOMS, "{}×", 90)
+        zoom = _select(scene, "zoom", "Zoom", ZOOMS, 100)
         with st.popover("Options", icon=":material/tune:"):
-            buffers, vector_in_order = _options(scene)
+            lanes, vector_in_order = _options(scene)
         if scene.key == "current":
             editor.popover(scene, "Examples", "school", partial(_examples, scene))
         buttons = st.container(horizontal=True, width="content")
@@ -62,7 +65,7 @@ def draw(scene: Scene[Any]) -> None:
     with buttons:
         _break_or_mend(scene, setup, trials, off)
     verdict.safety(trials)
-    _timelines(scene, setup, trials, off, zoom, buffers)
+    _timelines(scene, setup, trials, off, zoom, lanes)
     _selected_step(scene, setup, trials)
     verdict.hazard_table(trials)
     with st.container(horizontal=True, vertical_alignment="bottom"):
@@ -72,22 +75,21 @@ def draw(scene: Scene[Any]) -> None:
 
 
 def _select(
-    scene: Scene[Any], name: str, label: str, options: tuple[Any, ...], form: str, width: int
+    scene: Scene[Any], name: str, label: str, options: Mapping[Any, str], width: int = 280
 ) -> Any:
-    shown = scene.get(f"pipeline.{name}", options[0])
-    widget = partial(st.selectbox, label, options, format_func=form.format, width=width)
+    shown = scene.get(f"pipeline.{name}", next(iter(options)))
+    widget = partial(st.selectbox, label, list(options), format_func=options.get, width=width)
     fields.bound(scene, f"pipeline.{name}", widget, shown, partial(scene.set, f"pipeline.{name}"))
     return shown
 
 
-def _options(scene: Scene[Any]) -> tuple[bool, bool]:
-    _select(scene, "reach", "A click switches off", REACHES, "{}", 260)
-    help = "When each slot is written, held and read."
-    buffers = option(scene, "lanes", "A lane for each buffer", True, help)
+def _options(scene: Scene[Any]) -> tuple[Lanes, bool]:
+    _select(scene, "reach", "A click switches off", REACHES)
+    lanes = _select(scene, "lanes", "Lanes for", LANES)
     help = "The Ascend C compiler adds barriers between vector steps. Turn this off to do without."
     vector_in_order = option(scene, "in_order", "Vector steps keep their order", True, help)
     framework_option(scene)
-    return buffers, vector_in_order
+    return lanes, vector_in_order
 
 
 def _examples(scene: Scene[Any]) -> None:
@@ -103,7 +105,7 @@ def _toggle(scene: Scene[Any], setup: Setup, off: list[Switch], switch: Switch) 
     slots, sync = switch
     trial = setup.trial(slots)
     reaches = ({sync}, trial.with_partners([sync]), trial.in_every_tile(sync))
-    reached = reaches[REACHES.index(scene.get("pipeline.reach", REACHES[0]))]
+    reached = reaches[scene.get("pipeline.reach", 0)]
     group = {(slots, each) for each in reached}
     remember(scene, setup, "off", sorted({*off} - group if switch in off else {*off} | group))
 
@@ -128,7 +130,7 @@ def _timelines(
     trials: Mapping[int, Trial],
     off: list[Switch],
     zoom: int,
-    buffers: bool,
+    lanes: Lanes,
 ) -> None:
     """All on one scale, so that the faster one ends sooner."""
 
@@ -141,22 +143,43 @@ def _timelines(
 
     step, crowded = recall(scene, setup, "step", None), False
     whole = 1.02 * max(max(trial.intact.end, trial.timeline.end) for trial in trials.values())
-    tiles = tiles_text(setup.window)
+    width = whole / zoom if zoom else min(_readable_cycles(trials.values()), whole)
+    if width < whole:
+        _pan(scene, setup, trials, step, whole / width)
     for slots, trial in trials.items():
-        steps, timeline = trial.program.steps, trial.timeline
-        middle = timeline.bars[step].start if step in timeline.bars else 0
-        start = min(max(middle - whole / zoom / 2, 0), whole - whole / zoom)
-        cycles = start, start + whole / zoom
+        steps, bars = trial.program.steps, trial.timeline.bars
+        racing = next((hazard.steps[-1] for hazard in trial.hazards if hazard.place), None)
+        middle = next((bars[n].start for n in (step, racing) if n is not None and n in bars), 0)
+        start = min(max(middle - width / 2, 0), whole - width)
         # Until a step is clicked, the tile that was selected on another page is outlined.
         tile = [n for n, s in enumerate(steps) if s.iteration == scene.place[1] and scene.get("at")]
-        took = verdict.duration(trial.model.microseconds(timeline.end))
-        title = f"{NAMES[slots]}: {tiles} " + ("hang" if timeline.order.stalled else f"in ≈ {took}")
-        outlined, last = tile if step is None else [step], slots == list(trials)[-1]
-        figure = pipeline_figure(trial, setup.tiling, title, cycles, buffers, outlined, last)
+        figure = pipeline_figure(
+            trial,
+            setup.tiling,
+            verdict.title(setup, slots, trial),
+            (start, start + width),
+            lanes,
+            selected=tile if step is None else [step],
+            legend=slots == list(trials)[-1],
+        )
         charts.chart(scene, f"pipeline.{slots}", figure, partial(clicked, slots))
-        crowded = crowded or not flags_fit(trial, *cycles)
+        crowded = crowded or not flags_fit(trial, start, start + width)
     if crowded:
         text.aside("Too many sets and waits to draw. Click a step, then zoom in on it.")
+
+
+def _readable_cycles(trials: Iterable[Trial]) -> float:
+    """The longest stretch in which a quarter of the steps are still wide enough to read."""
+    lengths = sorted(bar.end - bar.start for trial in trials for bar in trial.intact.bars.values())
+    return max(lengths[len(lengths) * 3 // 4], 1) * PLOT_PX / READABLE_PX
+
+
+def _pan(
+    scene: Scene[Any], setup: Setup, trials: Mapping[int, Trial], step: int | None, zoom: float
+) -> None:
+    last = max(1, *(len(trial.program.steps) - 1 for trial in trials.values()))
+    widget = partial(st.slider, f"Zoomed in {zoom:,.1f}×. Move to step", 0, last)
+    fields.bound(scene, "pipeline.pan", widget, step or 0, partial(remember, scene, setup, "step"))
 
 
 def _selected_step(scene: Scene[Any], setup: Setup, trials: Mapping[int, Trial]) -> None:

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 import streamlit as st
 
 from npu_ops.analysis.hazards import NAMES as HAZARD_NAMES
-from npu_ops.analysis.timeline import MAX_SLOTS, Estimate
+from npu_ops.analysis.timeline import Estimate
 from npu_ops.analysis.trial import Trial
 from npu_ops.core.words import byte_size, count, percent
 from npu_ops.ui import text
-from npu_ops.ui.pipeline.setup import AS_PLANNED, NAMES, Setup, estimated
+from npu_ops.ui.pipeline.setup import AS_PLANNED, NAMES, Setup, estimated, tiles_text
 
 LISTED_HAZARDS = 40
 
@@ -51,6 +51,14 @@ def gain(setup: Setup, shown: Sequence[int]) -> None:
             text.callout("warning", words, f"{NAMES[slots]} does not fit:")
 
 
+def title(setup: Setup, slots: int, trial: Trial) -> str:
+    """It tells the plan's own buffering from one that is only being tried."""
+    whose = " (what if)" if slots != setup.own_slots else " (as planned)" if slots else ""
+    took = duration(trial.model.microseconds(trial.timeline.end))
+    outcome = "deadlocked" if trial.timeline.order.stalled else f"in ≈ {took}"
+    return f"{NAMES[slots]}{whose}: {tiles_text(setup.window)} {outcome}"
+
+
 def safety(trials: Mapping[int, Trial]) -> None:
     """Each timeline's first hazard, or that there is none."""
     for slots, trial in trials.items():
@@ -84,13 +92,13 @@ def hazard_table(trials: Mapping[int, Trial]) -> None:
 
 
 def estimate_table(setup: Setup, shown: Sequence[int]) -> None:
-    own = setup.queue_slots[0] if len(setup.queue_slots) == 1 else AS_PLANNED
-    choices = dict.fromkeys([*shown, own] if own <= MAX_SLOTS else shown)
+    own = setup.own_slots
+    choices = dict.fromkeys([*shown, own])
     guesses = {slots: estimated(setup.plan, slots) for slots in choices}
     some = guesses[shown[0]]
     rows = [
         (
-            NAMES[slots] + (" (the plan's)" if slots == own != AS_PLANNED else ""),
+            NAMES[slots] + (" (as planned)" if slots == own != AS_PLANNED else ""),
             duration(guess.task_us),
             *(percent(guess.busy_us.get(pipe, 0), guess.task_us) for pipe in some.busy_us),
             guess.limit,

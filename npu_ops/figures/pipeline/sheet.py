@@ -1,0 +1,44 @@
+"""Where a timeline's lanes and times fall in the figure."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from html import escape
+from textwrap import wrap
+
+from npu_ops.analysis.hazards import Hazard
+from npu_ops.analysis.trial import Trial
+from npu_ops.core.steps import Pipe
+
+# The y axis counts pixels, and sizes along x assume a plot this wide.
+PLOT_PX, PIPE_PX, BAR_PX, SLOT_PX, LETTER_PX = 860, 48, 24, 18, 7.2
+MAX_RACES = 24  # drawn at once
+
+
+@dataclass(frozen=True)
+class Sheet:
+    trial: Trial
+    start: float  # the cycles shown
+    end: float
+    pipes: Mapping[Pipe, float]  # each lane's middle
+    slots: Mapping[tuple[str, int], float]
+
+    @property
+    def pixel(self) -> float:
+        return (self.end - self.start) / PLOT_PX
+
+    @property
+    def races(self) -> list[Hazard]:
+        return [hazard for hazard in self.trial.hazards if hazard.place][:MAX_RACES]
+
+    def us(self, cycles: float) -> float:
+        return self.trial.model.microseconds(cycles)
+
+    def shows(self, start: float, end: float) -> bool:
+        return start <= self.end and end >= self.start
+
+    def lane(self, step: int) -> float:
+        return self.pipes[self.trial.program.steps[step].pipe]
+
+
+def hover_text(*sentences: str) -> str:
+    return "<br>".join(escape(line, quote=False) for each in sentences for line in wrap(each, 64))
