@@ -26,7 +26,8 @@ SECTIONS = {
 
 
 def main() -> None:
-    st.set_page_config(layout="wide", initial_sidebar_state=200)
+    # Without an icon of its own, the browser fetches the open page's from an outside host.
+    st.set_page_config(page_icon="🧩", layout="wide", initial_sidebar_state=200)
     st.html(STYLE)
     pages = {
         section: [
