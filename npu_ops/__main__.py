@@ -1,3 +1,4 @@
 from npu_ops.cli import main
 
-main(prog_name="npu-ops")
+if __name__ == "__main__":
+    main(prog_name="npu-ops")
