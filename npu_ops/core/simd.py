@@ -223,9 +223,10 @@ class Code:
 
     def stack(self, size: int) -> Value:
         """The address of `size` bytes of scratch."""
-        slot = cgutils.alloca_once(self.builder, ir.ArrayType(I8, size))
+        # As one array type it would be zeroed byte by byte, which takes LLVM seconds to optimise.
+        slot = cgutils.alloca_once(self.builder, I8, size)
         slot.align = 64
-        return Value(self.builder, self.builder.bitcast(slot, I8.as_pointer()))
+        return Value(self.builder, slot)
 
     @contextmanager
     def loop(self, start: Value | int, stop: Value | int, step: Value | int = 1) -> Iterator[Value]:
