@@ -23,6 +23,7 @@ SIZE_SHADES = ("#e3ecf8", "#bdd5f2", "#97bdec", "#72a6e6")  # by how many axes h
 SHARED_SHADES = {"in 1 window": "#eef1f5", "in 2": "#d3d9e2", "in 3 or more": "#b4bdca"}
 WINNER = "#8fd6a4"
 WINDOWS_SHOWN = 20  # along one axis
+READABLE = 16  # cells along a side that leave room for their numbers
 PLANE_ROWS, PLANE_COLUMNS = 8, 20  # of the picture of one window
 
 
@@ -47,7 +48,7 @@ def window_sizes(
     """The output, each cell labelled with the size of its window and darker where it is larger."""
     problem, focus = _drawable(plan, selected)
     shape = problem.output_shape
-    shown = shown or window(shape, axis_names(plan, "y", len(shape)), focus, cells=cells.MAX_LABELS)
+    shown = shown or window(shape, axis_names(plan, "y", len(shape)), focus, cells=READABLE**2)
     boxes = [window_of(problem, shown.index(*cell)) for cell in np.ndindex(shown.counts)]
     sizes = [extents(box[-3:]) for box in boxes]
     shortest = [windows.of(0)[1] for windows in problem.windows]
@@ -58,7 +59,7 @@ def window_sizes(
     ]
     layers = [
         cells.fill(shown, np.reshape(kinds, shown.counts), SIZE_SHADES),
-        cells.labels(shown, [str(prod(size)) for size in sizes]),
+        cells.labels(shown, [str(prod(size)) * (shown.counts[1] <= READABLE) for size in sizes]),
         cells.selection(shown, selected),
         cells.pointer(shown, hovers),
     ]
@@ -67,11 +68,11 @@ def window_sizes(
 
 def input_slice(problem: Problem, output: Window, focus: Sequence[int]) -> Window:
     """The input over the same two axes as `output`, centred on `focus`."""
-    shown = window(problem.shape, output.names, focus, output.axes, cells.MAX_LABELS)
-    origin = list(shown.origin)
-    for axis, most in zip(shown.axes, shown.counts, strict=True):
-        origin[axis] = _around(focus[axis], (0, problem.shape[axis]), most)[0]
-    return replace(shown, origin=tuple(origin))
+    origin, counts = list(focus), []
+    for axis in output.axes:
+        origin[axis], stop = _around(focus[axis], (0, problem.shape[axis]), READABLE)
+        counts.append(stop - origin[axis])
+    return replace(output, shape=problem.shape, origin=tuple(origin), counts=(counts[0], counts[1]))
 
 
 def readers(problem: Problem, index: Sequence[int]) -> Box:

@@ -13,7 +13,7 @@ from npu_ops.ui.pool import PRESETS, UI
 from tests.pool.pool_cases import case, sizes
 from tests.pool.pool_reference import adaptive_window
 
-PAGE = Path(__file__).parents[2] / "pages" / "pooling.py"
+APP = Path(__file__).parents[2] / "app.py"
 ODD = {
     "refused": case((1, 1, 4, 4, 4), [2, 0, 2]),
     "no kernel": case((1, 1, 4, 4, 4), 2, soc="310p"),
@@ -26,16 +26,17 @@ ODD = {
 
 
 def opened(given, view):
-    page = AppTest.from_file(str(PAGE), default_timeout=60)
+    page = AppTest.from_file(str(APP), default_timeout=60).run().switch_page("pages/pooling.py")
     page.query_params.update(case=json.dumps(given), view=view)
     return page.run()
 
 
 @pytest.mark.parametrize("name", [*PRESETS, *ODD])
 def test_every_view_draws(name):
+    page = opened((PRESETS | ODD)[name], "")
     for view in UI.views[:3]:
-        page = opened((PRESETS | ODD)[name], view.id)
-        assert not page.exception
+        page.query_params["view"] = view.id
+        assert not page.run().exception
         assert page.get("plotly_chart") or view.needs == "plan" or name in ODD
 
 

@@ -10,7 +10,6 @@ from npu_ops.core.arrays import Array, numbers
 from npu_ops.core.boxes import box_text, size, slices, unravel
 from npu_ops.core.words import count, span
 from npu_ops.figures import pool
-from npu_ops.figures.cells import MAX_LABELS
 from npu_ops.ops.pool.case import PoolCase, Problem, problem_of
 from npu_ops.ui import answer, charts, text
 from npu_ops.ui.catalogue import View, figure_code
@@ -45,7 +44,7 @@ def _in_words(problem: Problem) -> str:
 def _windows(scene: Scene[PoolCase]) -> None:
     problem, selected = problem_of(scene.plan), scene.selected
     text.say(f"{_in_words(problem)} Click an output to see its window and winner.")
-    shown = charts.output_window(scene, "pool", MAX_LABELS, _widest_axes(problem))
+    shown = charts.output_window(scene, "pool", pool.READABLE**2, _widest_axes(problem))
     headline = st.container()  # filled last, so that the output never waits for a compile
     left, right = st.columns([2, 3])
     with left:
