@@ -2,6 +2,7 @@
 
 import tracemalloc
 from collections.abc import Callable
+from functools import partial
 from itertools import cycle
 
 import numpy as np
@@ -45,7 +46,16 @@ TORCH_MODES = {
     "circular": "circular",
 }
 
+THREAD_TURNS = cycle([torch.get_num_threads()] * 3 + [1] * 3)
+
 Row = tuple[str, dict[str, Callable[[], object]]]
+
+
+def with_and_without_threads(call: Callable[[], object]) -> object:
+    """On a busy machine PyTorch's threads can stall for milliseconds; it gets the better time."""
+    if (threads := next(THREAD_TURNS)) != torch.get_num_threads():
+        torch.set_num_threads(threads)
+    return call()
 
 
 def row(shape: tuple[int, ...], last: tuple[int, ...], mode: str, dtype: str) -> Row:
@@ -63,7 +73,8 @@ def row(shape: tuple[int, ...], last: tuple[int, ...], mode: str, dtype: str) ->
     if mode in TORCH_MODES:
         tensor = torch.from_numpy(x.view(np.uint8)).view(getattr(torch, dtype))
         listed = [pad for pair in pairs[::-1] for pad in pair][: len(last)]
-        rivals["PyTorch"] = lambda: torch.nn.functional.pad(tensor, listed, TORCH_MODES[mode])
+        call = partial(torch.nn.functional.pad, tensor, listed, TORCH_MODES[mode])
+        rivals["PyTorch"] = call if x.size < 10_000 else partial(with_and_without_threads, call)
         assert rivals["PyTorch"]().view(torch.uint8).numpy().tobytes() == wanted
     return f"{dtype} {list(shape)} {mode}", rivals
 
@@ -88,7 +99,10 @@ def extra_memory(x: np.ndarray, last: tuple[int, ...], mode: str) -> float:
 
 
 def main() -> None:
-    compare("Pad: times faster than each peer, at default threads", (row(*call) for call in LARGE))
+    compare(
+        "Pad: times faster than each peer; PyTorch at default threads or one",
+        (row(*call) for call in LARGE),
+    )
     compare("Tiny calls", (row(*call) for call in TINY))
     compare("Tiny calls, each on a new shape", map(new_shapes, ("constant", "edge", "reflect")))
     shares = [

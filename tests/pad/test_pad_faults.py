@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 import npu_ops
 from npu_ops.core.boxes import slices, whole
 from npu_ops.ops.pad import PAD
-from tests.pad.pad_reference import calls, case, noise
+from tests.pad.pad_reference import MODES, calls, case, naive_pad, noise
 
 X = np.arange(1, 37, dtype=np.float32).reshape(6, 6)
 
@@ -54,3 +54,33 @@ def test_a_tall_box_of_a_transposed_pad():
     (fault,) = [f for f in PAD.faults(plan, {"x": x}) if "[404, 402]" in f.message]
     wrong = np.pad(x, [(2, 2), (1, 1)]).reshape(402, 404)
     assert np.array_equal(fault.compute(((0, 402), (7, 9)))[0], wrong[:, 7:9])
+
+
+def faulty(cause, rng):
+    """A random case, its input, and the output of a kernel with that fault."""
+    shape = rng.integers(5, 40, rng.integers(1, 4)).tolist()
+    pairs = rng.integers(0, 5, (len(shape), 2))
+    mode, other = rng.permutation(MODES)[:2].tolist()
+    mode = "constant" if cause == "pad_value" else mode
+    dtype = str(rng.choice(["float16", "float32", "int8", "int64"]))
+    x = rng.integers(-99, 99, shape).astype(dtype)
+    value = int(rng.choice([0, 3]))
+    call = case(shape, pairs.ravel().tolist(), mode, dtype, value=value)
+    if cause == "pad_order":
+        pairs = (pairs[:, ::-1], pairs[::-1], pairs.reshape(2, -1).T)[rng.integers(3)]
+    mode = other if cause == "pad_mode" else mode
+    value = int(rng.integers(-9, 99)) if cause == "pad_value" else value
+    return call, x, naive_pad(x, pairs.ravel().tolist(), mode, value)
+
+
+@pytest.mark.parametrize("cause", ["pad_order", "pad_mode", "pad_value"])
+def test_verify_names_the_cause_first(cause):
+    rng, named = np.random.default_rng(5), []
+    for _ in range(80):
+        call, x, actual = faulty(cause, rng)
+        (golden,) = npu_ops.run(call, x=x)
+        if actual.size == golden.size and actual.tobytes() != golden.tobytes():
+            report = npu_ops.verify(call, actual=[actual.reshape(golden.shape)], inputs={"x": x})
+            named += [[(c["id"], c["exact"]) for c in report.to_dict()["causes"][:1]]]
+    assert len(named) > 30
+    assert named.count([(cause, True)]) >= 0.95 * len(named), named

@@ -171,7 +171,8 @@ def test_the_summary_says_when_the_entries_differ():
     ("call", "words"),
     [
         (case(NCHW, HW, "edge", "int32", A2), "view x as float32"),
-        (case(NCHW, HW, "constant", "uint8", A2, value=114), "cast x to float16"),
+        (case(NCHW, HW, "constant", "uint8", A2, value=114), "view x as int8"),
+        (case(NCHW, HW, "constant", "uint8", A2, value=255), "cast x to float16"),
         (case(NCHW, HW, "constant", "int64", A2, value=-100), "run on Ascend950"),
         (case(NCHW, HW, "replicate"), "spell the mode 'edge'"),
         (case([2, 3, 4, 5, 8, 8], [0] * 4 + HW, "edge"), "reshape x to [120, 8, 8]"),

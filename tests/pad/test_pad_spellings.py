@@ -41,7 +41,6 @@ def test_numpy_computes_the_same_from_our_text(call):
             HW,
             "edge",
         ),
-        ("PyTorch", "F.pad（x，（1，2，3，4），“reflect”）", HW, "reflect"),
         ("PyTorch", "1, 2, 3, 4", HW, "constant"),
         ("PyTorch", "nn.ReflectionPad2d((1, 2, 3, 4))(x)", HW, "reflect"),
         ("PyTorch", "nn.ConstantPad1d(2, 3.5)", [0] * 6 + [2, 2], "constant"),

@@ -3,10 +3,12 @@
 from npu_ops.core.operator import Operator, lazy
 from npu_ops.ops.pad.case import PadCase
 from npu_ops.ops.pad.planner import plan
+from npu_ops.ops.pad.steps import reads
 
 PAD = Operator(
     case=PadCase,
     plan=plan,
     compute=lazy("npu_ops.ops.pad.values:compute"),
+    sources=lambda plan, box: reads(plan.case.axes, plan.case.mode, (box,)),
     faults=lazy("npu_ops.ops.pad.faults:faults"),
 )

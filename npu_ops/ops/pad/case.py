@@ -24,6 +24,10 @@ class PadCase(Case):
         return self.paddings
 
     @property
+    def has_axes(self) -> bool:
+        return len(self.pads) == 2 * len(self.x.shape)
+
+    @property
     def axes(self) -> tuple[Axis, ...]:
-        """Meaningful once the plan has found two pads for each axis."""
+        """Meaningful if `has_axes`, as every case that the plan accepts with a known rank is."""
         return axes_of(self.x.shape, self.pads, self.paddings_contiguous)

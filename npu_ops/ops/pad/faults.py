@@ -161,7 +161,8 @@ def _other_constant(case: PadCase, x: Array, fill: Array, other: Array) -> Fault
     dtype = case.x.dtype
     message = f"The kernel filled the border with {numbers(other, dtype).item():g}."
     advice = f"Fill it with {numbers(fill, dtype).item():g}, converted once to {dtype}."
-    return Fault("pad_value", message, advice, partial(_run, x, case.axes, "constant", other))
+    run = partial(_run, x, case.axes, "constant", other)
+    return Fault("pad_value", message, advice, run, partial(_other_constant, case, x, fill))
 
 
 def _other_constants(case: PadCase, fill: Array) -> Iterator[Array]:

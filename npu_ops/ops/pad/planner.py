@@ -62,6 +62,7 @@ def _why_not_ai_core(case: PadCase, draft: Draft, found: Dispatch) -> Remedy | N
         failed = next(d for d in draft.decisions[::-1] if d.id[:6] == "route." and not d.holds)
         ((name, value),) = failed.figures.items()
         message = f"This runs on AI_CPU: {failed.rule}, and the {name} is {value}.{advice}"
+        draft.remarks.append(f"The reason is the {name}, {value}.{advice}")
         draft.findings.append(Finding("ai_cpu", "note", message, {}, fix))
     return remedy
 

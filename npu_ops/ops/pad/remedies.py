@@ -12,6 +12,7 @@ from npu_ops.ops.pad.geometry import MODES, Axis, merge, paddings_of
 from npu_ops.ops.pad.limits import meant_mode, read_as_pairs
 from npu_ops.ops.pad.routing import LARGEST_RANK
 
+_ENTER = {"aclnn": "call it through aclnn, as PyTorch does", "operator": "call PadV3 directly"}
 _SAME_WIDTH = {8: ("int8",), 16: ("float16",), 32: ("float32",)}
 _HOLDS_EXACTLY = {
     "float16": ("bool", "int8", "uint8", "float8_e4m3fn", "float8_e5m2", "float4_e2m1fn", "int4"),
@@ -88,29 +89,23 @@ def _respelt(case: PadCase) -> Remedy:
 
 def _candidates(case: PadCase, base: Remedy) -> Iterator[Remedy]:
     dtype, shape = case.x.dtype, list(case.x.shape)
+    word = "int32" if is_integer(dtype) and case.mode in ("constant", "circular") else "float32"
     other = "aclnn" if case.entry == "operator" else "operator"
-    yield base.then(
-        "call it through aclnn, as PyTorch does"
-        if other == "aclnn"
-        else "call the PadV3 operator directly",
-        entry=other,
-    )
-    # A pad only moves bits, so any dtype of the right width serves, if the constant is zero bits.
-    if case.mode != "constant" or repr(case.value) in ("0", "0.0", "False"):
+    yield base.then(_ENTER[other], entry=other)
+    # A pad only moves bits, so any dtype of the right width serves, if the constant keeps its bits.
+    same_byte = dtype == "uint8" and 0 <= case.value < 128
+    if case.mode != "constant" or same_byte or repr(case.value) in ("0", "0.0", "False"):
         for alias in _SAME_WIDTH.get(BITS[dtype], ()):
             yield base.then(f"view x as {alias}", x={"shape": shape, "dtype": alias})
         if BITS[dtype] > 32 and len(shape) < 8:
             words = Axis(BITS[dtype] // 32, 0, 0)
-            step = f"view each element as {words.extent} float32 along a new last axis"
-            yield base.then(step, **_reshaped([*case.axes, words], "float32"))
+            step = f"view each element as {words.extent} {word} along a new last axis"
+            yield base.then(step, **_reshaped([*case.axes, words], word))
     wider = next((name for name, held in _HOLDS_EXACTLY.items() if dtype in held), None)
     if wider:
         yield base.then(f"cast x to {wider}", x={"shape": shape, "dtype": wider})
     chip = "Ascend910B1" if case.mode == "circular" else "Ascend950"
     yield base.then(f"run on {chip}", soc=chip)
     if not wider and not dtype.startswith("complex"):
-        narrow = (
-            "int32" if is_integer(dtype) and case.mode in ("constant", "circular") else "float32"
-        )
-        step = f"cast x to {narrow}, if its values fit"
-        yield base.then(step, exact=False, x={"shape": shape, "dtype": narrow})
+        step = f"cast x to {word}, if its values fit"
+        yield base.then(step, exact=False, x={"shape": shape, "dtype": word})

@@ -2,7 +2,6 @@
 
 import ast
 import re
-import unicodedata
 from collections.abc import Callable, Sequence
 from math import isfinite
 from typing import Any, NamedTuple
@@ -98,9 +97,11 @@ def _crop(axes: Sequence[Axis]) -> str:
 
 def read(text: str, library: str, rank: int) -> Changes:
     """The keys of a case that a call in this library's words sets. A bare list is a call too."""
-    node, crops = _expression(text), []
+    node = _expression(text)
+    crops: list[tuple[str, ast.expr]] = []
     if library == "NumPy" and isinstance(node, ast.Subscript):
-        node, crops = node.value, [("after", node.slice)]
+        crops.append(("after", node.slice))
+        node = node.value
     if library == "PyTorch" and (layer := _layer(node, rank)):
         return layer
     names = _PARAMETERS[library]
@@ -117,12 +118,18 @@ def read(text: str, library: str, rank: int) -> Changes:
     return changes
 
 
+def read_number(text: str) -> float:
+    try:
+        return number(_literal(_expression(text)))
+    except CaseError:
+        raise CaseError("type one number, such as 0, -1.5 or -inf") from None
+
+
 def _expression(text: str) -> ast.expr:
     if len(text) > MAX_CHARACTERS:
         raise CaseError(f"a call is at most {MAX_CHARACTERS} characters")
-    plain = unicodedata.normalize("NFKC", text).translate(str.maketrans("“”‘’−", "\"\"''-"))
     try:
-        (statement,) = ast.parse(plain.strip()).body
+        (statement,) = ast.parse(text.strip()).body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise CaseError("expected one call, with its brackets and quotes closed") from None
     if not isinstance(statement, ast.Expr | ast.Assign):
@@ -164,7 +171,7 @@ def _arguments(call: ast.Call, names: Sequence[str]) -> dict[str, Any]:
         raise CaseError(f"too many arguments: after the tensor come {', '.join(names)}")
     given = dict(zip(names, map(_literal, positional), strict=False))
     for keyword in call.keywords:
-        if keyword.arg in names:
+        if keyword.arg and keyword.arg in names:
             given[keyword.arg] = _literal(keyword.value)
         elif keyword.arg not in ("x", "input", "array", "data"):
             raise CaseError(unknown("argument", keyword.arg, names))

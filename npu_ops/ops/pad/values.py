@@ -17,7 +17,7 @@ from npu_ops.ops.pad.geometry import Axis, segments
 from npu_ops.ops.pad.kernel import copy_blocks
 from npu_ops.ops.pad.program import BLOCK_BYTES, Program, build
 
-THREAD_BYTES = 1 << 20  # a smaller share is done before another thread has woken
+THREAD_BYTES = 3 << 19  # a smaller share is done before another thread has woken
 _BYTE = np.dtype(np.uint8)
 
 
@@ -71,5 +71,5 @@ def _memory(x: Array) -> tuple[Any, int]:
         memory = as_strided(
             np.frombuffer(lowest, _BYTE), (sum(map(abs, reaches)) + x.itemsize,), (1,)
         )
-    memory.setflags(False)
+    memory.setflags(write=False)
     return memory, origin

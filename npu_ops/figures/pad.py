@@ -1,0 +1,332 @@
+"""Where a padded element comes from: the five modes side by side, and each axis on its own."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import plotly.graph_objects as go
+
+from npu_ops.core.arrays import Array, numbers
+from npu_ops.core.boxes import cdiv
+from npu_ops.core.plan import Plan
+from npu_ops.figures import cells, theme
+from npu_ops.figures.theme import Trace
+from npu_ops.figures.window import Window, window
+from npu_ops.ops.pad.case import PadCase
+from npu_ops.ops.pad.geometry import MODES, Axis, source_index, within_limits
+
+PANEL_CELLS = 80
+NEAR = 4  # indices shown on each side of a place where something changes
+SHADES = 9
+# Neighbours in x get neighbouring colours, so a mirrored or wrapped border shows at a glance.
+_CORNERS = np.array([[[134, 186, 240], [150, 222, 170]], [[214, 170, 236], [252, 205, 120]]])
+_BLEND = np.stack([1 - (_along := np.linspace(0, 1, SHADES)), _along], axis=1)
+_RAMP = [
+    "#{:02x}{:02x}{:02x}".format(*colour)
+    for colour in np.einsum("ia,jb,abc->ijc", _BLEND, _BLEND, _CORNERS).astype(int).reshape(-1, 3)
+]
+_CONSTANT, _NOTHING = len(_RAMP), len(_RAMP) + 1
+_COLOURS = [*_RAMP, "#d9dde3", "rgba(0,0,0,0)"]
+_LINES = {
+    "body": dict(color=theme.MUTED, width=1, dash="dot"),
+    "border": dict(color=theme.ACCENT, width=1.8),
+    "selected": dict(color=theme.SELECTED, width=3),
+}
+
+Point = tuple[float | None, float | None]
+
+
+class Panel(NamedTuple):
+    """A window of x, or of the output in one mode."""
+
+    mode: str  # "x" for the input
+    shown: Window
+    sources: tuple[Array, ...]  # each cell's index in x, by axis
+    copied: Array  # the cells that show an element of x
+    valid: bool = True  # whether the pads are within the mode's limits
+
+
+def source_of(axes: Sequence[Axis], mode: str, index: Sequence[int]) -> tuple[int, ...] | None:
+    """The element of x that an output element shows; None for the constant."""
+    parts = [source_index(axis, mode, i) for axis, i in zip(axes, index, strict=True)]
+    found = tuple(part for part in parts if part is not None)
+    return found if len(found) == len(parts) else None
+
+
+def padded_axes(axes: Sequence[Axis]) -> tuple[int, int]:
+    """The two axes most worth showing: the last that are padded, else the last."""
+    ranked = sorted(range(len(axes)), key=lambda number: (axes[number].padded, number))[-2:]
+    return min(ranked), max(ranked)
+
+
+def _panel(axes: Sequence[Axis], mode: str, shown: Window) -> Panel:
+    if not all(within_limits(axis, mode) for axis in axes):
+        return Panel(mode, shown, shown.indices, np.zeros(shown.counts, bool), valid=False)
+    sources = []
+    for axis, index in zip(axes, shown.indices, strict=True):
+        distinct, places = np.unique(index, return_inverse=True)
+        found = [source_index(axis, mode, i) for i in distinct.tolist()]
+        sources.append(np.array([-1 if i is None else i for i in found])[places])
+    return Panel(mode, shown, tuple(sources), shown.inside & (np.min(sources, axis=0) >= 0))
+
+
+def _panels(case: PadCase, shown: Window, selected: Sequence[int]) -> list[Panel]:
+    axes = case.axes
+    panels = [_panel(axes, mode, shown) for mode in MODES]
+    if case.x.size:
+        near = [i - axis.before for i, axis in zip(selected, axes, strict=True)]
+        own = window(case.x.shape, shown.names, near, shown.axes, PANEL_CELLS)
+        panels.insert(0, Panel("x", own, own.indices, own.inside))
+    return panels
+
+
+def _shades(panels: Sequence[Panel]) -> list[Array]:
+    """Colours run over the rows and columns of x that any panel shows, however far apart."""
+    kinds = [np.zeros(panel.shown.counts, int) for panel in panels]
+    for axis in panels[0].shown.axes:
+        seen = np.unique(np.concatenate([p.sources[axis][p.copied] for p in panels]))
+        for kind, panel in zip(kinds, panels, strict=True):
+            rank = seen.searchsorted(panel.sources[axis]).clip(max=max(len(seen) - 1, 0))
+            kind[...] = kind * SHADES + rank * (SHADES - 1) // max(len(seen) - 1, 1)
+    return [
+        np.where(
+            panel.copied, kind, np.where(panel.shown.inside & panel.valid, _CONSTANT, _NOTHING)
+        )
+        for kind, panel in zip(kinds, panels, strict=True)
+    ]
+
+
+class _Sheet:
+    """Panels on one pair of axes: a browser paints that sooner than a chart for each."""
+
+    def __init__(self, panels: Sequence[Panel]) -> None:
+        self.height = max(panel.shown.counts[0] for panel in panels) + 2
+        self.width = max(6, *(panel.shown.counts[1] for panel in panels)) + 2
+        self.across = min(max(36 // self.width, 1), 3)
+        shape = (cdiv(len(panels), self.across) * self.height, self.across * self.width)
+        self.grid = Window(shape, (), (0, 1), (0, 0), shape, (1, 1))
+        self.kinds = np.full(shape, _NOTHING)
+        self.body, self.selected, self.source = (np.zeros(shape, bool) for _ in range(3))
+        self.texts, self.rulers = (np.full(shape, "", object) for _ in range(2))
+        self.points: list[tuple[int, int, str, list[int]]] = []
+        self.notes: list[dict[str, Any]] = []
+
+    def corner(self, number: int) -> tuple[int, int]:
+        row, column = divmod(number, self.across)
+        return row * self.height + 2, column * self.width + 1
+
+    def place(self, number: int, panel: Panel) -> tuple[slice, slice]:
+        (top, left), (rows, columns) = self.corner(number), panel.shown.counts
+        return slice(top, top + rows), slice(left, left + columns)
+
+
+def modes_figure(
+    plan: Plan[PadCase],
+    x: Array | None = None,
+    selected: Sequence[int] | None = None,
+    shown: Window | None = None,
+    captions: Mapping[str, str] | None = None,
+) -> go.Figure:
+    """x, then its pad in each mode. Cells hold values or, without `x`, the index they show.
+
+    A cell's `customdata` is its index in the output, as text. The output must not be empty.
+    """
+    case, shape = plan.case, plan.outputs[0].shape
+    selected = selected or [0] * len(shape)
+    shown = shown or window(shape, None, selected, padded_axes(case.axes), PANEL_CELLS)
+    panels = _panels(case, shown, selected)
+    sheet = _Sheet(panels)
+    for number, (panel, kinds) in enumerate(zip(panels, _shades(panels), strict=True)):
+        sheet.kinds[sheet.place(number, panel)] = kinds
+        _title(sheet, number, panel, case.mode, (captions or {}).get(panel.mode, ""))
+        if panel.valid:
+            _write(sheet, number, panel, case, x)
+            _point(sheet, number, panel, case, selected)
+    xs, ys, hovers, targets = zip(*sheet.points, strict=True) if sheet.points else ((),) * 4
+    layers = [
+        cells.fill(sheet.grid, sheet.kinds, _COLOURS),
+        cells.edges(sheet.body, theme.MUTED, 2.5, "where x lies"),
+        cells.edges(sheet.source, theme.ACCENT, 3, "its source"),
+        cells.edges(sheet.selected, theme.SELECTED, 3.5, "selected"),
+        _texts(sheet.grid, sheet.texts),
+        cells.labels(sheet.grid, list(sheet.rulers.flat), theme.MUTED, sheet.texts.size),
+        cells.markers(xs, ys, hovers) | dict(customdata=[",".join(map(str, t)) for t in targets]),
+    ]
+    rows, columns = sheet.grid.counts
+    return _bare(layers, rows * 27 + 46, (0, columns), (rows - 0.3, -0.5), sheet.notes)
+
+
+def _bare(
+    layers: Sequence[Trace],
+    height: int,
+    across: tuple[float, float],
+    down: tuple[float, float],
+    notes: Sequence[dict[str, Any]],
+) -> go.Figure:
+    x = dict(visible=False, fixedrange=True, range=[across[0] - 0.6, across[1] - 0.4])
+    y = dict(visible=False, fixedrange=True, range=list(down))
+    return theme.figure(layers, height, xaxis=x, yaxis=y, annotations=notes, hoverdistance=-1)
+
+
+def _texts(grid: Window, texts: Array) -> Trace:
+    layer = cells.labels(grid, list(texts.flat), most=texts.size)
+    layer["textfont"]["size"] = 13 if max(map(len, texts.flat)) <= 3 else 10
+    return layer
+
+
+def _note(words: str, x: float, y: float) -> dict[str, Any]:
+    return dict(text=words, x=x, y=y, xanchor="left", showarrow=False)
+
+
+def _title(sheet: _Sheet, number: int, panel: Panel, mode: str, caption: str) -> None:
+    top, left = sheet.corner(number)
+    words = f"<b>x</b>{panel.shown.describe()}" if panel.mode == "x" else f"<b>{panel.mode}</b>"
+    words += " (this case)" * (panel.mode == mode) + f" · {caption}" * bool(caption and panel.valid)
+    sheet.notes.append(_note(words, left - 0.5, top - 1.75))
+    if not panel.valid:
+        sheet.notes.append(_note("These pads are past its limit.", left - 0.5, top - 0.6))
+        return
+    down, across = (panel.shown.indices[axis] for axis in panel.shown.axes)
+    for row, index in enumerate(down[:, 0].tolist()):
+        sheet.rulers[top + row, left - 1] = _short(index)
+    for column, index in enumerate(across[0].tolist()):
+        sheet.rulers[top - 1, left + column] = f"+{column}" if panel.shown.folded else _short(index)
+
+
+def _short(index: int) -> str:
+    return str(index) if index < 10_000 else f"…{index % 1000:03}"
+
+
+def _write(sheet: _Sheet, number: int, panel: Panel, case: PadCase, x: Array | None) -> None:
+    (top, left), shown = sheet.corner(number), panel.shown
+    sources = np.stack(panel.sources, axis=-1)
+    indices = np.stack(shown.indices, axis=-1)
+    values = None
+    if x is not None and x.size:
+        values = numbers(x[tuple(np.maximum(s, 0) for s in panel.sources)], case.x.dtype).tolist()
+    befores = [axis.before for axis in case.axes]
+    for row, column in np.argwhere(shown.inside).tolist():
+        source, index = sources[row, column].tolist(), indices[row, column].tolist()
+        if not panel.copied[row, column]:
+            text, hover = cells.number_text(case.value), f"the constant, {case.value}"
+        elif values is None:
+            text = ",".join(_short(source[axis]) for axis in dict.fromkeys(shown.axes))
+            text = text.replace(",", ",<br>") if len(text) > 5 else text
+            hover = f"x{source}"
+        else:
+            text, hover = (
+                cells.number_text(values[row][column]),
+                f"x{source} = {values[row][column]}",
+            )
+        if panel.mode == "x":
+            index = [i + before for i, before in zip(index, befores, strict=True)]
+        else:
+            hover = f"{panel.mode}: y{index} is {hover}"
+        sheet.texts[top + row, left + column] = text
+        sheet.points.append((left + column, top + row, hover, index))
+
+
+def _point(
+    sheet: _Sheet, number: int, panel: Panel, case: PadCase, selected: Sequence[int]
+) -> None:
+    """Mark the selected cell and its source, with an arrow if the panel shows both."""
+    place, shown, axes = sheet.place(number, panel), panel.shown, case.axes
+    mode = case.mode if panel.mode == "x" else panel.mode
+    known = mode in MODES and all(within_limits(axis, mode) for axis in axes)
+    source = source_of(axes, mode, selected) if known else None
+
+    def only(index: Sequence[int]) -> Array:
+        return shown.mask((tuple((i, i + 1) for i in index),))
+
+    if panel.mode == "x":
+        sheet.source[place] = only(source) if source else False
+        return
+    sheet.body[place] = shown.mask((tuple((a.before, a.before + a.extent) for a in axes),))
+    sheet.selected[place] = start = only(selected)
+    if source is None:
+        return
+    sheet.source[place] = end = only([i + a.before for i, a in zip(source, axes, strict=True)])
+    if start.any() and (end & ~start).any():
+        tail, head = (np.argwhere(mask)[0] + sheet.corner(number) for mask in (start, end))
+        (ay, ax), (y, x) = tail.tolist(), head.tolist()
+        arrow = dict(arrowhead=2, arrowwidth=1.6, arrowcolor=theme.SELECTED, opacity=0.8)
+        ends = dict(x=x, y=y, ax=ax, ay=ay, axref="x", ayref="y", standoff=8, startstandoff=8)
+        sheet.notes.append(dict(text="") | arrow | ends)
+
+
+def sources_figure(plan: Plan[PadCase], selected: Sequence[int] | None = None) -> go.Figure:
+    """For each padded axis, the output under the input, with a line from each cell to its source.
+
+    An output cell's `customdata` is "axis,index". The pads must be within the mode's limits.
+    """
+    case = plan.case
+    selected = selected or [0] * len(case.axes)
+    padded = [n for n, axis in enumerate(case.axes) if axis.padded] or [len(case.axes) - 1]
+    strips = [_Strip(case.axes[n], case.mode, selected[n]) for n in padded]
+    shape = (5 * len(strips), max(16, *(strip.width for strip in strips)))
+    kinds, texts = np.full(shape, _NOTHING), np.full(shape, "", object)
+    rulers, chosen, cropped = texts.copy(), np.zeros(shape, bool), np.zeros(shape, bool)
+    lines: dict[str, list[Point]] = {kind: [] for kind in _LINES}
+    points, notes = [], []
+    for top, number, strip in zip(range(1, shape[0], 5), padded, strips, strict=True):
+        extent, before, after = strip.axis
+        words = f"<b>axis {number}</b>: extent {extent}, before {before}, after {after}"
+        notes.append(_note(words, -0.5, top - 0.95))
+        rulers[[top, top + 3], 0] = "x", "y"
+        rulers[np.ix_([top, top + 3], strip.gaps)] = "…"
+        for i in strip.inputs:
+            at = top, strip.columns[i]
+            kinds[at], texts[at] = strip.shade(i), _short(i)
+            cropped[at] = not 0 <= i + before < strip.axis.out
+        for j, i in strip.outputs.items():
+            at = top + 3, strip.columns[j - before]
+            kinds[at], texts[at], chosen[at] = strip.shade(i), _short(j), j == selected[number]
+            what = "the constant" if i is None else f"input {i}"
+            points.append((at[1], at[0], f"axis {number}: output {j} is {what}", f"{number},{j}"))
+            if i is not None:
+                kind = "selected" if chosen[at] else "body" if i == j - before else "border"
+                lines[kind] += [(at[1], top + 2.5), (strip.columns[i], top + 0.5), (None, None)]
+    grid = Window(shape, (), (0, 1), (0, 0), shape, (1, 1))
+    xs, ys, hovers, targets = zip(*points, strict=True)
+    layers = [
+        cells.fill(grid, kinds, _COLOURS),
+        cells.hatch(cropped, "padding", "cropped"),
+        *(_lines(kind, path) for kind, path in lines.items() if path),
+        cells.edges(chosen, theme.SELECTED, 3.5),
+        _texts(grid, texts),
+        cells.labels(grid, list(rulers.flat), theme.MUTED),
+        cells.markers(xs, ys, hovers) | dict(customdata=targets),
+    ]
+    return _bare(layers, shape[0] * 30 + 46, (0, shape[1]), (shape[0] - 0.3, -0.5), notes)
+
+
+class _Strip:
+    """The indices worth showing of one axis, with input i and output i + before in one column."""
+
+    def __init__(self, axis: Axis, mode: str, selected: int) -> None:
+        self.axis = axis
+        marks = (0, axis.before, axis.before + axis.extent, axis.out)
+        reach = NEAR if axis.out > 32 else 32
+        near = {j for mark in marks for j in range(mark - reach, mark + reach)} | {selected}
+        self.outputs = {j: source_index(axis, mode, j) for j in sorted(near) if 0 <= j < axis.out}
+        ends = {*range(min(NEAR, axis.extent)), *range(axis.extent)[-NEAR:]}
+        self.inputs = sorted(ends | {i for i in self.outputs.values() if i is not None})
+        places = sorted({*self.inputs, *(j - axis.before for j in self.outputs)})
+        self.columns, self.gaps = {places[0]: 1}, []
+        for last, place in pairwise(places):
+            self.gaps += [self.columns[last] + 1] * (place > last + 1)
+            self.columns[place] = self.columns[last] + 1 + (place > last + 1)
+        self.width = self.columns[places[-1]] + 1
+
+    def shade(self, source: int | None) -> int:
+        if source is None:
+            return _CONSTANT
+        return (
+            self.inputs.index(source) * (SHADES - 1) // max(len(self.inputs) - 1, 1) * (SHADES + 1)
+        )
+
+
+def _lines(kind: str, path: Sequence[Point]) -> Trace:
+    (xs, ys), line = zip(*path, strict=True), _LINES[kind]
+    return dict(type="scatter", x=xs, y=ys, mode="lines", line=line, name=kind, hoverinfo="skip")

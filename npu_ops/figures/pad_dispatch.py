@@ -1,0 +1,121 @@
+"""Which engine a pad reaches: the path of one call, and a grid over dtypes and chips."""
+
+from html import escape
+from textwrap import wrap
+
+import numpy as np
+import plotly.graph_objects as go
+
+from npu_ops.core.case import Tensor
+from npu_ops.core.chips import CHIPS
+from npu_ops.core.decisions import Decision, figures_text
+from npu_ops.core.plan import Plan
+from npu_ops.figures import cells, theme
+from npu_ops.figures.window import Window
+from npu_ops.ops.pad.case import PadCase
+from npu_ops.ops.pad.dispatch import Dispatch, what_if
+from npu_ops.ops.pad.routing import DTYPES
+
+FAMILIES = {"310P": "Ascend310P3", "910B, 910_93": "Ascend910B1", "950": "Ascend950"}
+VERDICTS = {  # the cell's text and colour
+    "AI_CORE": ("core", "#8fd6a4"),
+    "AI_CPU": ("CPU", "#f6d27a"),
+    "no kernel": ("!", "#f2a39b"),
+    "refused": ("✗", "#c3c9d2"),
+    "no launch": ("–", theme.PLAIN),
+}
+QUESTIONS = {
+    "route.circular": "circular?",
+    "route.mode": "AI_CORE mode?",
+    "route.rank": "AI_CORE rank?",
+    "route.dtype": "AI_CORE dtype?",
+    "aclnn.empty": "empty?",
+    "aclnn.copy": "no pads?",
+    "aclnn.fill": "empty input?",
+    "aclnn.grow": "grows?",
+    "aclnn.slice": "crops?",
+    "aclnn.mirror": "MirrorPad?",
+    "limit.kernel": "within limits?",
+}
+STOPS_A_ROW = 7
+
+
+def verdict(found: Dispatch) -> str:
+    if found.refusal or found.broken:
+        return "refused" if found.refusal else "no kernel"
+    return "AI_CORE" if found.on_ai_core else "AI_CPU" if found.launches else "no launch"
+
+
+def dispatch_rules(plan: Plan[PadCase]) -> list[Decision]:
+    return [rule for rule in plan.decisions if not rule.id.startswith("model.")]
+
+
+def _hover(words: str) -> str:
+    return "<br>".join(escape(line, quote=False) for line in wrap(words, 60))
+
+
+def path_figure(plan: Plan[PadCase]) -> go.Figure:
+    """The call's way from its entry to its launch, a stop for each question asked of it."""
+    rules, found = dispatch_rules(plan), what_if(plan.case)
+    passed = [rule for rule in rules if rule.outcome == "passed"]
+    entry = "aclnn" if plan.case.entry == "aclnn" else "PadV3"
+    checks = "<br>".join(_hover(f"✓ {rule.rule}") for rule in passed) or "no check passed"
+    stops = [(f"<b>{entry}</b><br>checks passed: {len(passed)}", theme.PLAIN, checks)]
+    for rule in rules:
+        hover = _hover(f"{rule.rule} ({figures_text(rule.figures)})".removesuffix(" ()"))
+        if rule.id in QUESTIONS:
+            off = not rule.holds and (rule.id[:5] == "limit" or "AI_CORE" in QUESTIONS[rule.id])
+            colour = VERDICTS[verdict(found)][1] if off else theme.PLAIN
+            stops.append((f"{QUESTIONS[rule.id]}<br><b>{rule.outcome}</b>", colour, hover))
+        elif rule.holds is False:
+            stops.append((f"{rule.id}<br><b>fails</b>", VERDICTS["no kernel"][1], hover))
+    kernel = found.launches[0].kernel if found.launches else "the call"
+    end = f"{kernel}<br><b>{verdict(found)}</b>"
+    stops.append((end, VERDICTS[verdict(found)][1], _hover(found.refusal or found.words)))
+
+    texts, colours, hovers = zip(*stops, strict=True)
+    rows, columns = np.divmod(np.arange(len(stops)), STOPS_A_ROW)
+    boxes = dict(type="bar", x=columns, y=[0.8] * len(stops), base=rows - 0.4, width=0.84)
+    boxes |= dict(marker=dict(color=colours), hovertext=hovers, hoverinfo="text")
+    words = dict(type="scatter", mode="text", hoverinfo="skip")
+    layers = [
+        boxes,
+        words | dict(x=columns, y=rows, text=texts, textfont=dict(color=theme.INK, size=12)),
+        words | dict(x=columns[1:] - 0.5, y=rows[1:], text=["→"] * (len(stops) - 1)),
+    ]
+    x = dict(visible=False, fixedrange=True, range=[-0.6, STOPS_A_ROW - 0.5])
+    y = dict(visible=False, fixedrange=True, range=[rows[-1] + 0.5, -0.5])
+    height = 72 * int(rows[-1] + 1) + 16
+    return theme.figure(layers, height, xaxis=x, yaxis=y, showlegend=False, barmode="overlay")
+
+
+def engine_figure(plan: Plan[PadCase]) -> go.Figure:
+    """The same call for each dtype and chip family. A cell's `customdata` is "chip,dtype"."""
+    case = plan.case
+    dtypes = list(dict.fromkeys((*DTYPES, case.x.dtype)))
+    chips = [
+        case.soc if CHIPS[n].family == case.soc.family else CHIPS[n] for n in FAMILIES.values()
+    ]
+    pairs = [(chip, dtype) for chip in chips for dtype in dtypes]
+    found = [what_if(case, soc=c, x=Tensor(shape=case.x.shape, dtype=d)) for c, d in pairs]
+    verdicts, shape = list(map(verdict, found)), (len(chips), len(dtypes))
+    hovers = [
+        f"<b>{dtype} on {chip.name}</b><br>"
+        + _hover(each.refusal or (each.broken[0].message if each.broken else each.words))
+        for (chip, dtype), each in zip(pairs, found, strict=True)
+    ]
+    grid = Window(shape, (), (0, 1), (0, 0), shape, (1, 1))
+    kinds = np.reshape([list(VERDICTS).index(each) for each in verdicts], shape)
+    here = np.reshape([pair == (case.soc, case.x.dtype) for pair in pairs], shape)
+    layers = [
+        cells.fill(grid, kinds, [colour for _, colour in VERDICTS.values()]),
+        cells.labels(grid, [VERDICTS[each][0] for each in verdicts]),
+        cells.edges(here, theme.SELECTED, 3.5, "this case"),
+        cells.pointer(grid, hovers) | dict(customdata=[f"{c.base},{d}" for c, d in pairs]),
+        *(theme.swatch(name, VERDICTS[name][1]) for name in VERDICTS if name in verdicts),
+    ]
+    x = dict(tickvals=list(range(len(dtypes))), ticktext=dtypes, tickangle=-45)
+    y = dict(tickvals=list(range(len(chips))), ticktext=list(FAMILIES))
+    xaxis = theme.axis("", range=[-0.6, len(dtypes) - 0.4], showgrid=False, **x)
+    yaxis = theme.axis("", range=[len(chips) - 0.4, -0.6], showgrid=False, **y)
+    return theme.figure(layers, 290, xaxis=xaxis, yaxis=yaxis, hoverdistance=-1)

@@ -1,0 +1,82 @@
+"""Two ways to edit a pad: field by field, and as each library writes the call."""
+
+from functools import partial
+
+import streamlit as st
+
+from npu_ops.core.errors import CaseError
+from npu_ops.files.typed import parse_ints, plain
+from npu_ops.ops.pad import spellings
+from npu_ops.ops.pad.case import PadCase
+from npu_ops.ops.pad.geometry import MODES, Axis, paddings_of
+from npu_ops.ui import fields, text
+from npu_ops.ui.catalogue import View
+from npu_ops.ui.scene import Scene
+
+LAYOUTS = {True: "pairs", False: "befores, afters"}
+
+
+def form(scene: Scene[PadCase]) -> None:
+    case = scene.case
+    top, bottom = st.columns([3, 2, 2, 2]), st.columns([3, 2, 2, 2])
+    with top[0]:
+        shown = fields.ints_text(case.x.shape)
+        help = "Such as `2,64,8` or `2x64x8`. With a new rank, the last axes keep their pads."
+        fields.typed(scene, "x.shape", "Shape", shown, partial(_reshaped, scene), help)
+    with top[1]:
+        fields.dtype(scene, "x")
+    with top[2]:
+        fields.chip(scene)
+    with top[3]:
+        fields.entry(scene)
+    with bottom[0]:
+        order = "before, after, ..." if case.paddings_contiguous else "befores, then afters"
+        help = "Two for each axis, first axis first; PyTorch starts at the last. Negative crops."
+        fields.ints(scene, "paddings", f"Paddings ({order})", help, bare=True)
+    with bottom[1]:
+        fields.choice(scene, "mode", "Mode", MODES, case.mode)
+    with bottom[2]:
+        help = "What constant mode fills the border with."
+        fields.typed(scene, "value", "Constant", str(case.value), _value, help)
+    with bottom[3]:
+        help = "How the list is read: `paddings_contiguous` is true for pairs, false as in ONNX."
+        layout = case.paddings_contiguous
+        fields.choice(scene, "paddings_contiguous", "Layout", LAYOUTS, layout, help=help)
+
+
+def _reshaped(scene: Scene[PadCase], typed: str) -> fields.Changes:
+    case, shape = scene.case, parse_ints(typed)
+    changes = dict(fields.retyped(scene, "x", shape=shape))
+    if len(shape) != len(case.x.shape) and case.has_axes and not isinstance(case.paddings, int):
+        axes = ([Axis(0, 0, 0)] * len(shape) + list(case.axes))[len(case.axes) :]
+        changes["paddings"] = paddings_of(axes, case.paddings_contiguous)
+    return changes
+
+
+def _value(typed: str) -> fields.Changes:
+    return {"value": spellings.read_number(plain(typed).lower() or "0")}
+
+
+def _spellings(scene: Scene[PadCase]) -> None:
+    case = scene.case
+    text.say("The same pad in four libraries. Edit any line, or paste your own call into it.")
+    for library in spellings.LIBRARIES:
+        shown, caveat = spellings.spell(case, library) if case.has_axes else ("", "")
+        read = partial(_read, library, len(case.x.shape))
+        fields.typed(scene, f"spelling.{library}", library, shown, read)
+        text.aside(f"{spellings.ORDERS[library]} {caveat}")
+
+
+def _read(library: str, rank: int, typed: str) -> fields.Changes:
+    if not typed.strip():
+        raise CaseError("type a call, or just its list of pads")
+    return spellings.read(plain(typed), library, rank)
+
+
+SPELLINGS = View(
+    "pad.spellings",
+    "Spellings",
+    _spellings,
+    "plan",
+    "from npu_ops.ops.pad.spellings import spell\nprint(spell(plan.case, 'PyTorch').text)",
+)
