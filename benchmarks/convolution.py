@@ -18,7 +18,7 @@ import torch
 from onnx import TensorProto, helper, numpy_helper
 
 import npu_ops
-from benchmarks.timing import compare
+from benchmarks.timing import best_seconds, compare
 from npu_ops.core.layouts import from_layout, to_layout
 from npu_ops.core.simd import FEATURES
 
@@ -117,14 +117,16 @@ def onnx_node(layer: Layer, op: str) -> Callable[[], Any]:
 
 def quantized_rows(exact_only: bool) -> Iterator[tuple[str, Rivals]]:
     for layer in QUANTIZED:
-        rivals: Rivals = {"ours": quantized(layer), "torch f64": pytorch(layer, torch.float64)}
-        expected = (pytorch(layer, torch.float64)().float() / 1024).half().numpy()
-        assert np.array_equal(quantized(layer)(), expected), layer
-        rivals["ConvInteger"] = onnx_node(layer, "ConvInteger")
+        ours, in_float64 = quantized(layer), pytorch(layer, torch.float64)
+        assert np.array_equal(ours(), (in_float64().float() / 1024).half().numpy()), layer
+        exact = {"torch f64": in_float64, "ConvInteger": onnx_node(layer, "ConvInteger")}
+        seconds = best_seconds(exact, rounds=2)
+        faster = min(exact, key=seconds.__getitem__)
+        rivals: Rivals = {"ours": ours, "faster exact peer": exact[faster]}
         if not exact_only:
             rivals["torch f32"] = pytorch(layer, torch.float32)
             rivals["QLinearConv"] = onnx_node(layer, "QLinearConv")
-        yield layer.label, rivals
+        yield f"{layer.label} ({faster})", rivals
 
 
 def float_rows(layers: tuple[Layer, ...], dtype: type) -> Iterator[tuple[str, Rivals]]:

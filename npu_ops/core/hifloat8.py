@@ -65,4 +65,4 @@ def _codes_by_leading_bits(size: int, saturate: bool) -> NDArray[Any]:
     by_value = np.argsort(_MAGNITUDES)[: -1 if saturate else None]
     ties = (_MAGNITUDES[by_value[:-1]] + _MAGNITUDES[by_value[1:]]) / 2
     codes = by_value[np.searchsorted(ties.astype(values.dtype), np.abs(values), side="right")]
-    return np.where(np.signbit(values) & (codes != 0), codes | SIGN, codes).astype(np.uint8)
+    return np.asarray(np.where(np.signbit(values) & (codes != 0), codes | SIGN, codes), np.uint8)

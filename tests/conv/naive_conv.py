@@ -144,6 +144,9 @@ def check_long_sums():
         y = engine.convolve(x, weight, "int8", window, box, engine.Epilogue("float32", bias))
         clamped = np.clip(exact + bias[:, None], -(2**31), 2**31 - 1)
         assert np.array_equal(y, clamped.astype(np.float32))
+        wrapping = engine.Epilogue("float32", bias, wraps=True)
+        y = engine.convolve(x, weight, "int8", window, box, wrapping)
+        assert np.array_equal(y, (exact + bias[:, None]).astype(np.int32).astype(np.float32))
 
 
 def check_casts(rng):

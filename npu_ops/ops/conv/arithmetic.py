@@ -7,6 +7,7 @@ what `run` gives.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -184,7 +185,8 @@ def _windows(case: AnyConv, call: Call, box: Box) -> tuple[Array, Array, list[Ar
         positions.append(at)
         inside = inside & (at >= 0) & (at < shape.size[axis])
     near = (at.clip(0, size - 1) for at, size in zip(positions, shape.size, strict=True))
-    read = call.x[slice(*box[0]), slice(*shape.channels_read(box[1])), *near]
+    key: Any = (slice(*box[0]), slice(*shape.channels_read(box[1])), *near)
+    read = call.x[key]
     return np.where(inside, numbers(read, call.dtype).astype("f8"), call.fill), inside, positions
 
 

@@ -68,8 +68,8 @@ def conv3d(
 
 
 # The case's keys for the arguments of `_call`, in order.
-_KEYS = ("stride", "padding", "dilation", "groups")
-_KEYS += ("offset_x", "out_dtype", "soc", "saturate", "enable_relu0")
+_WINDOW_KEYS = ("stride", "padding", "dilation", "groups")
+_KEYS = (*_WINDOW_KEYS, "offset_x", "out_dtype", "soc", "saturate", "enable_relu0")
 
 
 def _call(op: str, given: dict[str, Any], *attributes: Any) -> Array:

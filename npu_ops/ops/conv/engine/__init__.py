@@ -44,7 +44,9 @@ def convolve(
     terms = prod(weight.shape[1:])
     if source is Source.INT8 and terms >= _OVERFLOWING_TERMS:
         source, sums = Source.CODE, Sums.FLOAT64
-    plan = schedule(x.shape, weight.shape, window, shape, source, sums)
+    # A schedule holds a table as long as K, so those of very long sums are not kept.
+    planner = schedule if terms < _OVERFLOWING_TERMS else schedule.__wrapped__
+    plan = planner(x.shape, weight.shape, window, shape, source, sums)
     (batch, _), (first, stop), *spatial = box
     if batch < 0 or first < 0 or box[0][1] > len(x) or stop > len(weight):
         raise CaseError(f"the box {box} reaches outside the output")

@@ -110,7 +110,7 @@ def _widen_all(code: Code, source: Value, bits: Value, count: Value, floats: Val
 @register_jitable
 def _list_rows(job: Any, origin: Any, shape: Any, rows: Any) -> int:
     """List the parts of one channel's stage that lie inside x, as (source, target, length)."""
-    count = 0
+    count, sequel = 0, (-1, -1)  # where a row would start that only continues the last one
     step, width = job.step, job.length[3] - job.chunk[3] + shape[3]
     for line in range(job.stage_channel // (job.runs[3] * job.length[3])):
         source, rest, pitch, inside = 0, line, job.size[3], True
@@ -130,15 +130,12 @@ def _list_rows(job: Any, origin: Any, shape: Any, rows: Any) -> int:
                 continue
             start = source + left + first * step
             target = (line * job.runs[3] + run) * job.length[3] + first
-            length = rows[count - 1, 2] if count else -1
-            if length > 0 and (start - length * step, target - length) == (
-                rows[count - 1, 0],
-                rows[count - 1, 1],
-            ):
+            if (start, target) == sequel:
                 rows[count - 1, 2] += stop - first
             else:
                 rows[count, 0], rows[count, 1], rows[count, 2] = start, target, stop - first
                 count += 1
+            sequel = (start + (stop - first) * step, target + stop - first)
     return count
 
 
@@ -193,6 +190,8 @@ def _scratch(job: Any) -> tuple[Scratch, Any, Any]:
 
 
 def _kernels(digest: str) -> tuple[Callable[..., None], ...]:
+    """Each kernel names `digest`, so that an edit to the vector code retires its cached form."""
+
     def convolve(
         patience: int,
         counters: Any,

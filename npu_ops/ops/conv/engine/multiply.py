@@ -167,7 +167,8 @@ class Product:
 
     def _row(self, channel: Value, first_step: Value) -> Value:
         at = channel * self.job.weight_row + first_step * (1 if self.kind == Sums.FLOAT64 else 4)
-        return self.tensors.weights + at
+        row: Value = self.tensors.weights + at
+        return row
 
     def _weight(self, row: Value, step: Value) -> Value:
         if self.kind == Sums.FLOAT64:

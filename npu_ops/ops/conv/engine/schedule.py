@@ -131,15 +131,17 @@ def schedule(
     axes, chunks = axes_for(chunk), prod(map(cdiv, box, chunk))
     runs, length, steps, _ = zip(*axes, strict=True)
     job = _Job(
-        *(source, sums, sum_bytes, staged_bytes, inputs, outputs, depth),
-        round_up(cdiv(depth, cdiv(depth * TILE * sum_bytes, PANEL_BYTES)), 4),
-        depth * (1 if sums == Sums.FLOAT64 else 4),
-        *(channels, span, chunks, spans * chunks),
-        *(prod(x_shape), prod(x_shape[1:]), prod(size[1:]), prod(box_shape[1:]), prod(box[1:])),
-        *(staged(chunk), steps[3], box, chunk, size, stride),
-        (*(0,) * (4 - len(window.before)), *window.before),
-        *(dilation, runs, length, steps),
-    )
+        source=source, sums=sums, sum_bytes=sum_bytes, staged_bytes=staged_bytes,
+        group_inputs=inputs, group_outputs=outputs,
+        depth=depth, slab=round_up(cdiv(depth, cdiv(depth * TILE * sum_bytes, PANEL_BYTES)), 4),
+        weight_row=depth * (1 if sums == Sums.FLOAT64 else 4),
+        channels=channels, span=span, chunks=chunks, items=spans * chunks,
+        x_size=prod(x_shape), x_item=prod(x_shape[1:]), x_channel=prod(size[1:]),
+        y_item=prod(box_shape[1:]), y_channel=prod(box[1:]), stage_channel=staged(chunk),
+        step=steps[3], box=box, chunk=chunk, size=size, stride=stride, dilation=dilation,
+        before=(*(0,) * (4 - len(window.before)), *window.before),
+        runs=runs, length=length, steps=steps,
+    )  # fmt: skip
     taps = _taps(inputs, kernel, axes) * staged_bytes
     return Schedule(np.array([job], _RECORD), taps, job.items, threads)
 
