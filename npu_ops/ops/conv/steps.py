@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from math import prod
+from typing import Literal
 
 from npu_ops.core.boxes import Span, cdiv, round_up, size
 from npu_ops.core.chips import BLOCK_BYTES
@@ -253,7 +254,9 @@ class _Tile:
             held = buffers.PACKED_SCALE_BYTES * self.n
             accesses.append(Access("scratch", buffers.SCALES, held, useful=held))
             label = f"scale and {label}"
-        self._step("FIX", label, accesses, work)
+        # The scales have one buffer, so a store must end before the next one refills it.
+        barrier: Literal["pipe"] | None = "pipe" if "scale" in self.tiles.vectors else None
+        self.recorder.step("FIX", self.iteration, label, accesses, work, barrier=barrier)
 
     def _finish_on_vector(self, exit: VectorExit, raw: Access) -> None:
         """The first of the two vector cores, which has the larger half of the tile."""
