@@ -1,11 +1,11 @@
 """Estimated times: the cycle model played through the flags. None of it is a measurement."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import groupby
-from math import prod
+from itertools import combinations, groupby
+from math import ceil, isclose, prod
 from typing import Any, NamedTuple
 
 from npu_ops.analysis.cycles import CycleModel, cycle_model, moved_bytes
@@ -44,6 +44,7 @@ class Timeline:
     order: Order
     bars: Mapping[int, Bar]  # by step; a deadlock leaves some out
     folds: Sequence[Fold]
+    steady: Mapping[int, float]  # a repeated step's cycles in each round that is left out
 
     @cached_property
     def pipes(self) -> tuple[Pipe, ...]:
@@ -65,42 +66,93 @@ class Timeline:
         for number, bar in self.bars.items():
             step = self.program.steps[number]
             if step.iteration >= first:
-                totals[step.pipe] += (bar.end - bar.start) * step.repeats
+                left_out = self.steady.get(number, 0) * (step.repeats - 1)
+                totals[step.pipe] += bar.end - bar.start + left_out
         return totals
 
 
 def play(program: Program, model: CycleModel) -> Timeline:
     """Each pipe takes one step at a time, as soon as the step's flags are up."""
-    steps, ordered = program.steps, order(program)
-    loops = defaultdict(list)
-    for loop, rounds in _elided_loops(steps, range(len(steps)), 1):
-        loops[loop[-1]].append((loop, rounds))
-    free: dict[Pipe, float] = defaultdict(float)
-    signalled: dict[int | None, float] = {}
-    bars: dict[int, Bar] = {}
-    folds = []
-    for number in ordered.clocks:
-        step, gate = steps[number], ordered.gates[number]
-        held = [signalled[link.setter] for link in ordered.awaited[number]]
-        if gate is not None:
-            held += free.values() if gate == number else [bars[gate].start]
-        ready = free[step.pipe]
-        start = max([ready, *held])
-        end = start + model.cycles(program, step, idle=start > ready or not ready)
-        bars[number] = Bar(ready, start, end)
-        free[step.pipe] = signalled[number] = end
-        for loop, rounds in loops[number]:
-            if all(inner in bars for inner in loop):
-                pipes = {steps[inner].pipe for inner in loop}
-                reached = max(free[pipe] for pipe in pipes)
-                extra = rounds * _period(steps, bars, loop, reached)
-                folds.append(Fold(loop, rounds, reached, reached + extra))
-                free.update({pipe: free[pipe] + extra for pipe in pipes})
-                signalled.update({inner: signalled[inner] + extra for inner in loop})
-    return Timeline(program, model, ordered, bars, folds)
+    player = _Player(program, model, order(program))
+    bars, folds = player.run(range(len(program.steps)), 1)
+    return Timeline(program, model, player.order, bars, folds, player.steady)
 
 
-def _elided_loops(steps: Sequence[Step], within: range, outer: int) -> Iterator[tuple[range, int]]:
+@dataclass
+class _Player:
+    program: Program
+    model: CycleModel
+    order: Order
+    steady: dict[int, float] = field(default_factory=dict)
+    periods: dict[range, float] = field(default_factory=dict)
+
+    def run(
+        self, part: range, repeats: int, streaming: Container[Pipe] = ()
+    ) -> tuple[dict[int, Bar], list[Fold]]:
+        """Play `part` alone and once, with the loops inside it taking all their rounds."""
+        steps, loops = self.program.steps, defaultdict(list)
+        for loop, rounds in _elided_loops(steps, part, repeats):
+            loops[loop[-1]].append((loop, rounds))
+        free: dict[Pipe, float] = defaultdict(float)
+        signalled: dict[int | None, float] = {}
+        bars: dict[int, Bar] = {}
+        folds = []
+        for number in (number for number in self.order.clocks if number in part):
+            step, gate = steps[number], self.order.gates[number]
+            held = [signalled.get(link.setter, 0) for link in self.order.awaited[number]]
+            if gate is not None and gate in part:
+                held += free.values() if gate == number else [bars[gate].start]
+            ready = free[step.pipe]
+            start = max([ready, *held])
+            idle = (start > ready or not ready) and step.pipe not in streaming
+            end = start + self.model.cycles(self.program, step, idle)
+            bars[number] = Bar(ready, start, end)
+            free[step.pipe] = signalled[number] = end
+            for loop, rounds in loops[number]:
+                if all(inner in bars for inner in loop):
+                    pipes = {steps[inner].pipe for inner in loop}
+                    reached, extra = max(free[pipe] for pipe in pipes), rounds * self.period(loop)
+                    folds.append(Fold(loop, ceil(rounds), reached, reached + extra))
+                    free.update({pipe: free[pipe] + extra for pipe in pipes})
+                    signalled.update({inner: signalled[inner] + extra for inner in loop})
+        return bars, folds
+
+    def period(self, loop: range) -> float:
+        """The cycles of one round at a steady pace, which the round shown need not have.
+
+        A pipe that sets the pace even when all of them stream never stands idle; the others do.
+        """
+        if loop not in self.periods:
+            pace, work = self._pace(loop, PIPES)
+            streaming = [pipe for pipe in work if isclose(work[pipe], pace)]
+            self.periods[loop] = self._pace(loop, streaming)[0]
+        return self.periods[loop]
+
+    def _pace(self, loop: range, streaming: Container[Pipe]) -> tuple[float, dict[Pipe, float]]:
+        """The most of each pipe's work in a round, and each hand-back's time over its rounds."""
+        steps = self.program.steps
+        repeats = min(steps[number].repeats for number in loop)
+        bars, folds = self.run(loop, repeats, streaming)
+        work: dict[Pipe, float] = defaultdict(float)
+        for number, bar in bars.items():
+            if steps[number].repeats == repeats:
+                self.steady[number] = bar.end - bar.start
+            work[steps[number].pipe] += self.steady[number] * steps[number].repeats / repeats
+        ends = {
+            number: bar.end + sum(fold.end - fold.start for fold in folds if number in fold.steps)
+            for number, bar in bars.items()
+        }
+        trips = [
+            (ends[last] - bars[first].start) / lag
+            for first, last in combinations(loop, 2)
+            if (lag := _lag(self.program, first, last))
+        ]
+        return max(0, *work.values(), *trips, *(f.end - f.start for f in folds)), work
+
+
+def _elided_loops(
+    steps: Sequence[Step], within: range, outer: int
+) -> Iterator[tuple[range, float]]:
     """Runs of repeated steps, innermost first, each with the number of rounds left out."""
     for repeated, group in groupby(within, lambda number: steps[number].repeats > outer):
         if repeated:
@@ -108,19 +160,21 @@ def _elided_loops(steps: Sequence[Step], within: range, outer: int) -> Iterator[
             loop = range(numbers[0], numbers[-1] + 1)
             repeats = min(steps[number].repeats for number in loop)
             yield from _elided_loops(steps, loop, repeats)
-            yield loop, repeats // outer - 1
+            yield loop, repeats / outer - 1
 
 
-def _period(steps: Sequence[Step], bars: Mapping[int, Bar], loop: range, reached: float) -> float:
-    """The cycles of one round: how far it moved its pipes on, and at least any one pipe's work."""
-    repeats = min(steps[number].repeats for number in loop)
-    work: dict[Pipe, float] = defaultdict(float)
-    began: dict[Pipe, float] = {}
-    for number in loop:
-        step, bar = steps[number], bars[number]
-        work[step.pipe] += (bar.end - bar.start) * step.repeats / repeats
-        began.setdefault(step.pipe, bar.ready)
-    return max(reached - max(began.values()), *work.values())
+def _lag(program: Program, first: int, last: int) -> int:
+    """How many rounds on step `first` has to wait for step `last` of this one; 0 for never."""
+    early, late = program.steps[first], program.steps[last]
+    if early.repeats > late.repeats:  # an inner loop, whose own period has this
+        return 0
+    touched = {access.buffer for access in late.accesses}
+    lags = []
+    for write in (a for a in early.accesses if a.mode != "read" and a.buffer in touched):
+        before = (a for step in reversed(program.steps[:first]) for a in step.accesses)
+        previous = next((a.turn for a in before if a.buffer == write.buffer), None)
+        lags.append(1 if previous == write.turn else program.buffers[write.buffer].slots)
+    return min(lags, default=int(not set(early.waits).isdisjoint(late.sets)))
 
 
 @dataclass(frozen=True, kw_only=True)

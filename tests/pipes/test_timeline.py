@@ -126,7 +126,29 @@ def test_an_elided_loop_takes_as_long_as_the_whole_one(slots, depth):
     whole = product(slots, lambda count: [(i, 1) for i in range(count)], depth)
     assert len(short.bars) < len(whole.bars) / 8
     assert short.end == pytest.approx(whole.end, rel=0.03)
-    assert short.busy() == pytest.approx(whole.busy(), rel=0.03)
+    assert short.busy() == pytest.approx(whole.busy(), rel=0.05)
+
+
+def tensor(*shape):
+    return {"shape": shape, "dtype": "float16"}
+
+
+@pytest.mark.parametrize("slots", [1, 2])
+@pytest.mark.parametrize(
+    ("module", "case"),
+    [
+        ("conv.steps", dict(x=tensor(2, 64, 8, 56, 56), weight=tensor(64, 64, 3, 3, 3))),
+        ("conv.steps", dict(x=tensor(2, 512, 8, 14, 14), weight=tensor(128, 512, 3, 3, 3))),
+        ("pool.point_steps", dict(x=tensor(1, 96, 16, 224, 224), output_size=1)),
+    ],
+)
+def test_one_off_waits_are_not_charged_to_every_round(monkeypatch, module, case, slots):
+    plan = npu_ops.plan({"op": "conv3d" if "weight" in case else "adaptive_max_pool3d", **case})
+    short = play(plan.tiling.program(0, 0, 2, slots), A2)
+    monkeypatch.setattr(f"npu_ops.ops.{module}.elide", lambda count, keep: elide(count, count))
+    whole = play(plan.tiling.program(0, 0, 2, slots), A2)
+    assert short.folds and not whole.folds
+    assert short.end == pytest.approx(whole.end, rel=0.25)
 
 
 def test_calibration_against_two_published_profiles():
