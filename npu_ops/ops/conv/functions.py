@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from npu_ops.core.arrays import Array
+from npu_ops.core.arrays import Array, check_size, inline
 from npu_ops.core.boxes import Box, whole
+from npu_ops.core.case import Tensor
+from npu_ops.core.decisions import Draft
 from npu_ops.core.dtypes import dtype_name
-from npu_ops.core.errors import CaseError
+from npu_ops.core.errors import NO_VALUES, CaseError, Refused
+from npu_ops.ops.conv import CONV3D, QUANT_CONV
 from npu_ops.ops.conv.case import AnyConv
 from npu_ops.ops.conv.scales import pack as pack_scale
 from npu_ops.ops.conv.values import call_of
-from npu_ops.planning import plan
-from npu_ops.running import check_runnable, fitted
 
 __all__ = ["conv3d", "pack_scale", "quant_conv"]
 
@@ -97,7 +98,11 @@ def _array(op: str, name: str, data: Any) -> Array:
         return array.astype(array.dtype.newbyteorder("="), copy=False)
     integers = {"scale": "int64", "bias": "int32"}.get(name, "int8")
     whole_numbers = op == "quant_conv" and array.dtype.kind in "iu"
-    return fitted(name, data, array.shape, integers if whole_numbers else "float32")
+    if array.dtype.kind not in "iuf":
+        raise CaseError(f"{name} must hold numbers")
+    dtype = integers if whole_numbers else "float32"
+    tensor = Tensor.parse({"shape": array.shape, "dtype": dtype, "values": array.ravel()})
+    return np.asarray(inline(name, tensor))
 
 
 @lru_cache(maxsize=256, typed=True)
@@ -113,6 +118,12 @@ def _accepted(op: str, tensors: tuple[Any, ...], *attributes: Any) -> tuple[AnyC
         case["out_dtype"] = dtype_name(getattr(wanted, "__name__", None) or str(wanted))
         if case["enable_relu0"] is True or case["out_dtype"] == "int8":
             case["entry"] = "operator"
-    found = plan(case)
-    check_runnable(found)
-    return found.case, whole(found.outputs[0].shape)
+    operator, draft = QUANT_CONV if op == "quant_conv" else CONV3D, Draft()
+    parsed: Any = operator.case.parse(case)
+    operator.plan(parsed, draft)
+    if draft.why_no_values:
+        raise Refused(NO_VALUES, draft.why_no_values)
+    for name, tensor in parsed.inputs.items():
+        check_size(name, tensor.shape, tensor.dtype)
+    check_size(*draft.outputs[0])
+    return parsed, whole(draft.outputs[0].shape)
