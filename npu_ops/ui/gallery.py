@@ -8,7 +8,7 @@ class Example(NamedTuple):
     question: str
     look_for: str
     page: str
-    case: Mapping[str, Any]
+    case: Mapping[str, Any] | None = None  # None opens the page on its own example
     view: str = ""
 
 
@@ -16,8 +16,86 @@ def _tensor(dtype: str, *shape: int) -> dict[str, Any]:
     return {"shape": list(shape), "dtype": dtype}
 
 
-POOL = {
-    "op": "adaptive_max_pool3d",
-    "x": _tensor("float32", 2, 64, 8, 14, 14),
-    "output_size": [5, 9, 9],
+def _pool(shape: tuple[int, ...], *output_size: int) -> dict[str, Any]:
+    x = _tensor("float32", *shape)
+    return {"op": "adaptive_max_pool3d", "x": x, "output_size": list(output_size)}
+
+
+def _add(length: int, **tiling: int) -> dict[str, Any]:
+    x = _tensor("float16", length)
+    return {"op": "add", "x": x, "y": x, "tiling": tiling}
+
+
+POOL = _pool((2, 64, 8, 14, 14), 5, 9, 9)
+
+GALLERY = {
+    "Debug a kernel": (
+        Example(
+            "Where is my output wrong, and why?",
+            "Give it output.bin. It finds the cores and tiles at fault and names the cause.",
+            "verify",
+        ),
+        Example(
+            "Does my tiling drop the tail?",
+            "Eight cores of 112 elements leave the last 104 of 1,000 unwritten.",
+            "cores",
+            _add(1000, blockDim=8, blockLength=112),
+            "own_tiling",
+        ),
+        Example(
+            "Will my tiles fit in UB?",
+            "Two buffers each for input and output, of 24,000 floats, need twice what there is.",
+            "buffers",
+            {
+                "op": "exp",
+                "x": _tensor("float32", 768000),
+                "tiling": {"blockDim": 8, "tileLength": 24000, "bufferNum": 2},
+            },
+        ),
+    ),
+    "Port a model": (
+        Example(
+            "Why does my pad run on AI_CPU?",
+            "One dtype sends a reflect pad off the fast cores. See the smallest change that stays.",
+            "pad",
+            {
+                "op": "pad",
+                "x": _tensor("int32", 1, 3, 32, 32),
+                "paddings": [0, 0, 0, 0, 2, 2, 2, 2],
+                "mode": "reflect",
+            },
+            "pad.dispatch",
+        ),
+        Example(
+            "Why do only 3 of 48 cores work?",
+            "A window is never shared, so three channels pooled to a point keep three cores busy.",
+            "cores",
+            _pool((1, 3, 64, 224, 224), 1, 1, 1),
+            "load",
+        ),
+        Example(
+            "What does an int8 convolution compute?",
+            "One output followed to the bit: accumulator, bias, truncated scale and rounding.",
+            "convolution",
+        ),
+    ),
+    "Learn and teach": (
+        Example(
+            "How is a tensor shared among cores?",
+            "450 tiles of an adaptive pooling, dealt ten each to 45 cores.",
+            "cores",
+            POOL,
+        ),
+        Example(
+            "What does double buffering buy?",
+            "The same kernel with one buffer and with two, a lane for each pipe.",
+            "pipeline",
+            _add(65536, blockDim=2, tileLength=4096, bufferNum=2),
+        ),
+        Example(
+            "Where do I start with tiling?",
+            "Short lessons, each with a tensor small enough to count and a broken case to repair.",
+            "lessons",
+        ),
+    ),
 }

@@ -10,7 +10,7 @@ import streamlit as st
 from npu_ops.core.plan import Plan
 from npu_ops.figures import cores
 from npu_ops.figures.window import window
-from npu_ops.files.tiling_log import parse_tiling
+from npu_ops.files.tiling_log import field_names, parse_tiling
 from npu_ops.ops import operator
 from npu_ops.ui import charts, fields, text
 from npu_ops.ui.catalogue import View
@@ -26,7 +26,7 @@ def _own_tiling(scene: Scene[Any]) -> None:
     tiling = plan.tiling or stock.tiling
     data = dict(tiling.data) if tiling else {}
     main = operator(scene.case.op).tiling_fields(scene.case)
-    names = list(dict.fromkeys([*main, *given, *data]))
+    names = field_names(plan if plan.tiling else stock)
     if not names:
         text.callout("note", plan.why_no_buffers or "this launch has none.", "No tiling:")
         return
