@@ -117,8 +117,11 @@ def _window_rules(pooling: _Pooling) -> Iterator[Fault]:
 
 def _tie_orders(pooling: _Pooling) -> Iterator[Fault]:
     def mixed(numbers_backwards: bool, box: Box) -> Arrays:
-        right, backwards = pooling.pool(box), pooling.reordered(box, (0, 1, 2), backwards=True)
-        return _either(pooling.is_nan(right[0]) != numbers_backwards, backwards, right)
+        right = pooling.pool(box)
+        turned = pooling.is_nan(right[0]) != numbers_backwards
+        if not turned.any():
+            return right
+        return _either(turned, pooling.reordered(box, (0, 1, 2), backwards=True), right)
 
     variants: dict[str, Callable[[Box], Arrays]] = {
         "Of equal maxima the last wins, as with >= in place of >.": partial(mixed, True),

@@ -18,6 +18,7 @@ from npu_ops.ops.pool.windows import Windows
 
 INFINITY_BITS = {"float32": 0x7F800000, "bfloat16": 0x7F800000, "float16": 0x7C000000}
 THREAD_WORK = 600_000  # inputs read; less than this is done before another thread wakes
+KEY_WORK = 4  # packing and merging keys costs about as much as this many more lines
 OUTPUT_WORK = 12  # an output costs about as much as reading this many inputs
 
 
@@ -82,9 +83,7 @@ def prepare(
         ]
     outputs = prod(extents)
     rows = outputs and outputs // axes[-1][kernel.COUNT]
-    d, h, w = (cdiv(a[kernel.STEP] * a[kernel.UNIT], a[kernel.DIVISOR]) for a in axes[-3:])
-    width = axes[-1][kernel.COUNT]
-    grain = 1 + THREAD_WORK // ((d * h + 4) * (w * width + kernel.LANES) + OUTPUT_WORK * width)
+    grain = 1 + THREAD_WORK // _row_work(axes)
     bits = np.dtype(np.uint32 if dtype == "float32" else np.uint16)
     geometry = np.array(axes, np.int64)
     return Job(
@@ -96,6 +95,13 @@ def prepare(
         INFINITY_BITS[dtype],
         np.dtype(index_dtype),
     )
+
+
+def _row_work(axes: list[list[int]]) -> int:
+    """The cost of one row of outputs, in inputs read. A short line still takes a whole vector."""
+    d, h, w = (cdiv(a[kernel.STEP] * a[kernel.UNIT], a[kernel.DIVISOR]) for a in axes[-3:])
+    width = axes[-1][kernel.COUNT]
+    return (d * h + KEY_WORK) * (w * width + kernel.LANES) + OUTPUT_WORK * width
 
 
 def compute(plan: Plan[PoolCase], inputs: Inputs, box: Box) -> Arrays:

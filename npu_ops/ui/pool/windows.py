@@ -1,8 +1,9 @@
 """Views of the windows, and of the selected output's winner."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from math import isnan
-from typing import Any, NamedTuple
+from typing import Any
 
 import streamlit as st
 
@@ -16,7 +17,8 @@ from npu_ops.ui.catalogue import View, figure_code
 from npu_ops.ui.scene import Scene
 
 
-class Winner(NamedTuple):
+@dataclass(frozen=True)
+class Winner:
     x: Array
     value: float
     index: int
@@ -54,7 +56,9 @@ def _windows(scene: Scene[PoolCase]) -> None:
         corner = [start for start, _ in pool.window_of(problem, selected)]
         part = pool.input_slice(problem, shown, winner.place if winner else corner)
         values = numbers(winner.x[part.indices], problem.dtype) if winner else None
-        figure = pool.windows_over_slice(problem, part, selected, values, winner and winner.place)
+        figure = pool.windows_over_slice(
+            problem, part, selected, values, winner.place if winner else None
+        )
 
         def select_reader(index: tuple[int, ...]) -> None:
             """Of the outputs that read this input, the nearest to the one selected."""
