@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from npu_ops.core.errors import CaseError as CaseError
     from npu_ops.core.errors import Refused as Refused
     from npu_ops.core.plan import Plan as Plan
+    from npu_ops.ops.conv.kernel import Conv3dKernel as Conv3dKernel
     from npu_ops.planning import parse_case as parse_case
     from npu_ops.planning import plan as plan
     from npu_ops.running import replay as replay
@@ -33,6 +34,7 @@ _HOMES = {
     "adaptive_max_pool3d": "ops.pool.functions",
     "conv3d": "ops.conv.functions",
     "quant_conv": "ops.conv.functions",
+    "Conv3dKernel": "ops.conv.kernel",
     "pack_scale": "ops.conv.functions",
 }
 

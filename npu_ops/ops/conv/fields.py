@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 
 from npu_ops.core.boxes import cdiv
 from npu_ops.ops.conv.cube import up16
-from npu_ops.ops.conv.geometry import Geometry
 from npu_ops.ops.conv.tiler import Job
 
 SPLIT = {
@@ -83,10 +82,3 @@ def following(job: Job, chosen: Mapping[str, int], fill: int) -> Iterator[tuple[
     yield from ((name, value, "the product that it spells") for name, value in products.items())
     yield "offsetx", fill, "what the border holds"
     yield from ((name, 0, "not used here") for name in _UNUSED)
-
-
-def geometry_of(data: Mapping[str, int]) -> Geometry:
-    """One batch item's geometry, read back from tiling data."""
-    axes = {key: tuple(data[name] for name in names) for key, names in _BY_AXIS.items()}
-    channels = {"in_channels": data["orgCi"], "out_channels": data["orgCo"]}
-    return Geometry(batch=1, groups=data["groups"], **channels, **axes)  # type: ignore[arg-type]

@@ -204,7 +204,7 @@ class Nest:
 
 
 def nest(cube: Cube, data: Mapping[str, int], as_shipped: bool = False) -> Nest:
-    """The library's kernel is compiled with the bypass on and no L0 ping-pong, whatever was tiled."""
+    """The library's kernel ships with the bypass on and no L0 ping-pong, whatever was tiled."""
     ignored = (L0A_BIT | L0B_BIT | WEIGHT_BIT) * as_shipped
     return Nest(
         cube=cube,

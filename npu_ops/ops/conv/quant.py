@@ -39,8 +39,9 @@ def plan(case: QuantConvCase, draft: Draft) -> Tiling | None:
     _check(case, draft)
     draft.outputs.append(Output("y", case.geometry.out_shape, case.out_dtype))
     _route(case, draft)
+    accepted = _tiler_accepts(case, draft)
     _find_surprises(case, draft)
-    return tile(case, draft) if _tiler_accepts(case, draft) else None
+    return tile(case, draft) if accepted else None
 
 
 def _on_950(case: QuantConvCase) -> bool:
@@ -208,19 +209,19 @@ def _find_surprises(case: QuantConvCase, draft: Draft) -> None:
         effect = "so the border holds 0" if any(shape.pads) else "which is harmless without padding"
         message = (
             f"offset_x = {case.offset_x} is dropped without a word: Conv3DV2 is always launched "
-            f"with 0, {effect}. On the Ascend950 a packed int64 scale takes the route that keeps it."
+            f"with 0, {effect}. On the Ascend950 a packed scale takes a route that keeps it."
         )
         draft.find("offset_x_dropped", "warning", message)
     pads = zip(shape.before, shape.after, shape.reach, strict=True)
     all_border = any(max(before, after) >= reach for before, after, reach in pads)
     if case.fill < -1 and (all_border or any(shape.pads[:-4])):
         message = (
-            "The kernel fills depth padding, and tiles that lie wholly in the border, with a 16-bit "
-            f"pattern: every second byte would be -1, not offset_x = {case.offset_x}. That was read "
-            "in its source, not run. Our values use offset_x everywhere."
+            "The kernel fills depth padding, and tiles wholly in the border, with a 16-bit "
+            f"pattern: every second byte would be -1, not offset_x = {case.offset_x}. That was "
+            "read in its source, not run. Our values use offset_x everywhere."
         )
         draft.find("border_pattern", "warning", message)
-    if case.kernel == "ExtendConv2D":
+    if case.kernel == "ExtendConv2D" and not draft.why_no_buffers:
         for limit in checks.unfold_limits(case):
             if not limit.holds:
                 message = (

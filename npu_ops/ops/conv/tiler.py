@@ -1,6 +1,6 @@
 """The single-core tiler. The operator's is a fork of the library's; `library` picks between them.
 
-It sizes the L0 tile, decides what stays in L1 and how large the L1 tiles are, then sizes the K step.
+It sizes the L0 tile, decides what stays in L1, sizes the L1 tiles, and last the step along K.
 """
 
 from collections.abc import Mapping

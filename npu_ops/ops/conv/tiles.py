@@ -7,6 +7,8 @@ from math import prod
 from typing import Any, NamedTuple
 
 from npu_ops.core.boxes import Box, Region, Span, cdiv, flat_region, ravel, unravel, whole
+from npu_ops.core.errors import CaseError
+from npu_ops.core.plan import Plan
 from npu_ops.core.tiles import Claim, Tile
 from npu_ops.ops.conv.geometry import MOST_BOXES, tap_spans
 from npu_ops.ops.conv.nest import Nest, Share, Spot, least
@@ -20,6 +22,10 @@ class Axis(NamedTuple):
     extent: int
     each: int
     pieces: int
+
+    @property
+    def covered(self) -> int:
+        return min(self.pieces * self.each, self.extent)
 
     def span(self, first: int, stop: int) -> Span:
         return min(first * self.each, self.extent), min(stop * self.each, self.extent)
@@ -49,7 +55,7 @@ class ConvTiles:
         lines = {3: self.nest.n_line, 4: self.nest.m_line}
         turns = []
         for i, axis in enumerate(self.axes):
-            full, rest = divmod(axis.span(0, axis.pieces)[1], axis.each)
+            full, rest = divmod(axis.covered, axis.each)
             each, last = (lines[i](n).tiles if i in lines else n for n in (axis.each, rest))
             turns.append((each, full * each + last))
         return turns
@@ -134,7 +140,7 @@ class ConvTiles:
 
     def claims(self) -> list[Claim]:
         return [
-            Claim(noun, axis.extent, [axis.span(0, axis.pieces)], False, partial(self._slab, i))
+            Claim(noun, axis.extent, [(0, axis.covered)], False, partial(self._slab, i))
             for i, (noun, axis) in enumerate(zip(NOUNS, self.axes, strict=True))
         ]
 
@@ -179,3 +185,10 @@ class ConvTiles:
     def _region(self, boxes: Sequence[Box]) -> Region:
         real = (box for box in boxes if all(start < stop for start, stop in box))
         return tuple(box[:2] + box[3:] if self.flat else box for box in real)
+
+
+def tiles_of(plan: Plan[Any]) -> ConvTiles:
+    """A convolution's tiles, or the reason why the plan has none."""
+    if plan.tiling and isinstance(plan.tiling.tiles, ConvTiles) and plan.tiling.working_cores:
+        return plan.tiling.tiles
+    raise CaseError(plan.message or plan.why_no_buffers or "this plan has no convolution tiles")
