@@ -20,6 +20,7 @@ REPAIRABLE = (
     "misaligned",
     "overflow",
     "idle_cores",
+    "too_many_cores",
     "bad_field",
     "wrong_shape",
 )

@@ -25,6 +25,7 @@ def findings(tiling: Tiling, chip: Chip) -> Iterator[Finding]:
         yield from _slot_overflows(tiling)
         for claim in tiling.tiles.claims():
             yield from _claim_faults(claim)
+        yield from _too_many_cores(tiling)
     yield from _idle_cores(tiling)
 
 
@@ -124,6 +125,16 @@ def _slot_overflows(tiling: Tiling) -> Iterator[Finding]:
             "cores": sorted({core for _, core, _ in worst.values()}),
         }
         yield Finding("overflow", "error", f"A tile outgrows its buffers: {parts}.", place)
+
+
+def _too_many_cores(tiling: Tiling) -> Iterator[Finding]:
+    if (launched := tiling.tiles.cores) > tiling.chip_cores:
+        message = (
+            f"The launch asks for {count(launched, 'core')}, but the chip has {tiling.chip_cores}: "
+            "the rest must wait their turn, and a barrier across all of them would hang."
+        )
+        place = {"cores": list(range(max(tiling.chip_cores, 0), launched))}
+        yield Finding("too_many_cores", "warning", message, place)
 
 
 def _idle_cores(tiling: Tiling) -> Iterator[Finding]:

@@ -9,6 +9,7 @@ from npu_ops.core.dtypes import is_integer
 from npu_ops.core.operator import Operator, lazy
 from npu_ops.core.plan import Plan
 from npu_ops.core.tiling import Tiling
+from npu_ops.ops.vector import flat, grid
 from npu_ops.ops.vector.case import (
     BinaryCase,
     CustomCase,
@@ -18,11 +19,9 @@ from npu_ops.ops.vector.case import (
     operation_of,
     reads,
 )
-from npu_ops.ops.vector.flat import flat_tiling
 from npu_ops.ops.vector.framework.checks import DYNAMIC, INVALID, Checks
 from npu_ops.ops.vector.framework.operands import broadcast_axes
 from npu_ops.ops.vector.framework.operations import Operation
-from npu_ops.ops.vector.grid import grid_tiling
 from npu_ops.ops.vector.remedies import remedies
 
 
@@ -38,8 +37,8 @@ def _plan(case: VectorCase, draft: Draft) -> Tiling | None:
     _explain_result(case, operation, draft)
     plain = all(t.shape == result.shape for t in operation.inputs) and not operation.attrs
     if case.is_flat or (plain and case.own_tile_shape is None):
-        return flat_tiling(case, operation, draft)
-    return grid_tiling(case, operation, draft)
+        return flat.flat_tiling(case, operation, draft)
+    return grid.grid_tiling(case, operation, draft)
 
 
 def _has_tiles(case: CustomCase, checks: Checks) -> bool:
@@ -77,6 +76,10 @@ def _sources(plan: Plan[Any], box: Box) -> dict[str, Region]:
     return reads(plan.case, (box,))
 
 
+def _tiling_fields(case: VectorCase) -> tuple[str, ...]:
+    return flat.FIELDS if case.own_tile_shape is None else grid.FIELDS
+
+
 BINARY = Operator(
     case=BinaryCase,
     plan=_plan,
@@ -85,7 +88,8 @@ BINARY = Operator(
     sources=_sources,
     faults=lazy("npu_ops.ops.vector.faults:faults"),
     remedies=remedies,
+    tiling_fields=_tiling_fields,
 )
 UNARY = replace(BINARY, case=UnaryCase)
 REDUCE = replace(BINARY, case=ReduceCase)
-CUSTOM = Operator(case=CustomCase, plan=_plan, compute=None, exact=_exact, remedies=remedies)
+CUSTOM = replace(BINARY, case=CustomCase, compute=None, faults=lambda plan, inputs: ())
