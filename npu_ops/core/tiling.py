@@ -33,6 +33,7 @@ class Tiling:
     why_idle: str = ""  # why the chip's other cores get nothing; empty where that is no fault
     idle_is_fault: bool = False  # there is work enough for the idle cores: a warning, not a note
     fullest: tuple[tuple[int, int], ...] = ()  # (core, iteration) of tiles that need most room
+    unused_switches: tuple[str, ...] = ()  # the operator's switches that change no step here
     loops: tuple[str, ...] = ()  # one core's loop nest as indented lines
     allocations: tuple[Allocation, ...] = ()  # already laid out
     record: Callable[[Recorder, int, range], Program] | None = None  # (recorder, core, iterations)

@@ -136,6 +136,8 @@ def _values(scene: Scene[Any]) -> None:
 def switches(scene: Scene[Any]) -> None:
     """The operator's own choices of how its steps are shown."""
     for name, options in operator(scene.case.op).switches.items():
+        if scene.plan.tiling and name in scene.plan.tiling.unused_switches:
+            continue
         with st.container(width=190):
             label = name.replace("_", " ").capitalize()
             fields.choice(scene, name, label, options, getattr(scene.case, name))

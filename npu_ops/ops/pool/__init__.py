@@ -12,5 +12,5 @@ POOL = Operator(
     sources=lambda plan, box: problem_of(plan).reads((box,)),
     faults=lazy("npu_ops.ops.pool.faults:faults"),
     remedies=planner.remedies,
-    switches={"nan_path": {False: "No NaN in the data", True: "A NaN in every chunk (big_pool)"}},
+    switches={"nan_path": {False: "No NaN in the data", True: "A NaN in every chunk"}},
 )

@@ -159,6 +159,7 @@ def _publish(
         chip_cores=case.soc.vector_cores,
         why_idle=split.why_idle,
         idle_is_fault=split.idle_is_fault and (vendor or bool(case.tiling)),
+        unused_switches=() if name == "big_pool" else ("nan_path",),
         loops=split.loops,
         allocations=lay_out(split.allocations),
         record=split.record,
