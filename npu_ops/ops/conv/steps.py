@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from math import prod
-from typing import Literal
 
 from npu_ops.core.boxes import Span, cdiv, round_up, size
 from npu_ops.core.chips import BLOCK_BYTES
@@ -100,19 +99,32 @@ class _Tile:
             self._fill(name, 0, 1)
         for first, repeats in elide(self.nest.k_steps, SHOWN_K_STEPS):
             for times, name, ordinal in sorted(self._loads_due(first, first + repeats)):
-                self._fill(name, ordinal, times)
+                self._fill(name, ordinal, times, skipped=repeats > 1)
             multiply = self._k_step(first + repeats - 1, repeats)
         self._write_out()
         return multiply if self.nest.bypass else None
 
     def _step(
-        self, pipe: Pipe, label: str, accesses: list[Access], work: Work, repeats: int = 1
+        self,
+        pipe: Pipe,
+        label: str,
+        accesses: list[Access],
+        work: Work,
+        repeats: int = 1,
+        barrier: bool = False,
     ) -> int:
         after = []
         if pipe == "MTE2":
             after, self.previous_multiply = [self.previous_multiply], None
         return self.recorder.step(
-            pipe, self.iteration, label, accesses, work, after=after, repeats=repeats
+            pipe,
+            self.iteration,
+            label,
+            accesses,
+            work,
+            after=after,
+            barrier="pipe" if barrier else None,
+            repeats=repeats,
         )
 
     def _loads_due(self, first: int, stop: int) -> Iterator[tuple[int, str, int]]:
@@ -141,12 +153,14 @@ class _Tile:
             self._loads[name, ordinal] = build(self._columns(chunks, ordinal), turn)
         return self._loads[name, ordinal]
 
-    def _fill(self, name: str, ordinal: int, repeats: int) -> None:
+    def _fill(self, name: str, ordinal: int, repeats: int, skipped: bool = False) -> None:
+        """After `skipped` K steps, a barrier stands for the waits that ordered their loads."""
         accesses, chunks = self._load(name, ordinal), self.chunks[name]
         verb = "prefetch" if name in self.prefetched and ordinal else "load"
         label = f"{verb} {name}" + (f" chunk {ordinal}" if chunks.loads > 1 else "")
         if accesses:
-            self._step("MTE2", label, accesses, self._work("copy"), repeats)
+            barrier = skipped and name in self.prefetched
+            self._step("MTE2", label, accesses, self._work("copy"), repeats, barrier)
 
     def _input_chunk(self, columns: Span, turn: int) -> list[Access]:
         """Whole rows of some planes. Planes in the depth padding are filled and not read."""
@@ -255,8 +269,7 @@ class _Tile:
             accesses.append(Access("scratch", buffers.SCALES, held, useful=held))
             label = f"scale and {label}"
         # The scales have one buffer, so a store must end before the next one refills it.
-        barrier: Literal["pipe"] | None = "pipe" if "scale" in self.tiles.vectors else None
-        self.recorder.step("FIX", self.iteration, label, accesses, work, barrier=barrier)
+        self._step("FIX", label, accesses, work, barrier="scale" in self.tiles.vectors)
 
     def _finish_on_vector(self, exit: VectorExit, raw: Access) -> None:
         """The first of the two vector cores, which has the larger half of the tile."""
