@@ -22,7 +22,7 @@ def test_a_deep_link_on_a_cold_server_then_a_shape_a_cell_and_an_iteration(brows
         assert "[1,64,8,14,14]" in unquote(app.page.url)
 
         app.click_point(4, 2)
-        expect(app.main).to_contain_text("y[0, 0, 2, 0, 4] is stored by core 18 in iteration 2")
+        expect(app.main).to_contain_text("y[0, 0, 0, 2, 4] is stored by core 2 in iteration 2")
         app.go("Buffers")
         expect(app.main).to_contain_text("Iteration 2, step 1 of")
         app.click("Next step")
