@@ -103,6 +103,7 @@ def main() -> None:
         "Pad: times faster than each peer; PyTorch at default threads or one",
         (row(*call) for call in LARGE),
     )
+    torch.set_num_threads(1)  # threads only slow a tiny call
     compare("Tiny calls", (row(*call) for call in TINY))
     compare("Tiny calls, each on a new shape", map(new_shapes, ("constant", "edge", "reflect")))
     shares = [

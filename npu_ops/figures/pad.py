@@ -17,6 +17,7 @@ from npu_ops.ops.pad.case import PadCase
 from npu_ops.ops.pad.geometry import MODES, Axis, source_index, within_limits
 
 PANEL_CELLS = 80
+PANEL_COLUMNS = 14
 NEAR = 4  # indices shown on each side of a place where something changes
 SHADES = 9
 # Neighbours in x get neighbouring colours, so a mirrored or wrapped border shows at a glance.
@@ -60,6 +61,11 @@ def padded_axes(axes: Sequence[Axis]) -> tuple[int, int]:
     return min(ranked), max(ranked)
 
 
+def panel_cells(shape: Sequence[int], axes: tuple[int, int], columns: int = PANEL_COLUMNS) -> int:
+    """A window's budget, lowered for a flat plane so that its cells stay wide enough to read."""
+    return min(PANEL_CELLS, columns * shape[axes[0]]) if len(shape) > 1 else PANEL_CELLS
+
+
 def _panel(axes: Sequence[Axis], mode: str, shown: Window) -> Panel:
     if not all(within_limits(axis, mode) for axis in axes):
         return Panel(mode, shown, shown.indices, np.zeros(shown.counts, bool), valid=False)
@@ -76,7 +82,10 @@ def _panels(case: PadCase, shown: Window, selected: Sequence[int]) -> list[Panel
     panels = [_panel(axes, mode, shown) for mode in MODES]
     if case.x.size:
         near = [i - axis.before for i, axis in zip(selected, axes, strict=True)]
-        own = window(case.x.shape, shown.names, near, shown.axes, PANEL_CELLS)
+        if case.mode in MODES and panels[MODES.index(case.mode)].valid:
+            near = list(source_of(axes, case.mode, selected) or near)
+        most = panel_cells(case.x.shape, shown.axes, max(shown.counts[1], 6))
+        own = window(case.x.shape, None, near, shown.axes, most)
         panels.insert(0, Panel("x", own, own.indices, own.inside))
     return panels
 
@@ -125,7 +134,7 @@ def modes_figure(
     plan: Plan[PadCase],
     x: Array | None = None,
     selected: Sequence[int] | None = None,
-    shown: Window | None = None,
+    axes: tuple[int, int] | None = None,
     captions: Mapping[str, str] | None = None,
 ) -> go.Figure:
     """x, then its pad in each mode. Cells hold values or, without `x`, the index they show.
@@ -134,7 +143,8 @@ def modes_figure(
     """
     case, shape = plan.case, plan.outputs[0].shape
     selected = selected or [0] * len(shape)
-    shown = shown or window(shape, None, selected, padded_axes(case.axes), PANEL_CELLS)
+    axes = axes or padded_axes(case.axes)
+    shown = window(shape, None, selected, axes, panel_cells(shape, axes))
     panels = _panels(case, shown, selected)
     sheet = _Sheet(panels)
     for number, (panel, kinds) in enumerate(zip(panels, _shades(panels), strict=True)):
@@ -146,7 +156,7 @@ def modes_figure(
     xs, ys, hovers, targets = zip(*sheet.points, strict=True) if sheet.points else ((),) * 4
     layers = [
         cells.fill(sheet.grid, sheet.kinds, _COLOURS),
-        cells.edges(sheet.body, theme.MUTED, 2.5, "where x lies"),
+        cells.edges(sheet.body, "#5b6472", 2.5, "where x lies"),
         cells.edges(sheet.source, theme.ACCENT, 3, "its source"),
         cells.edges(sheet.selected, theme.SELECTED, 3.5, "selected"),
         _texts(sheet.grid, sheet.texts),
@@ -190,8 +200,9 @@ def _title(sheet: _Sheet, number: int, panel: Panel, mode: str, caption: str) ->
     down, across = (panel.shown.indices[axis] for axis in panel.shown.axes)
     for row, index in enumerate(down[:, 0].tolist()):
         sheet.rulers[top + row, left - 1] = _short(index)
+    offsets = panel.shown.folded and across[-1, 0] > 0
     for column, index in enumerate(across[0].tolist()):
-        sheet.rulers[top - 1, left + column] = f"+{column}" if panel.shown.folded else _short(index)
+        sheet.rulers[top - 1, left + column] = f"+{column}" if offsets else _short(index)
 
 
 def _short(index: int) -> str:
@@ -205,13 +216,14 @@ def _write(sheet: _Sheet, number: int, panel: Panel, case: PadCase, x: Array | N
     values = None
     if x is not None and x.size:
         values = numbers(x[tuple(np.maximum(s, 0) for s in panel.sources)], case.x.dtype).tolist()
+    named = [axis for axis in dict.fromkeys(shown.axes) if case.x.shape[axis] > 1] or shown.axes[1:]
     befores = [axis.before for axis in case.axes]
     for row, column in np.argwhere(shown.inside).tolist():
         source, index = sources[row, column].tolist(), indices[row, column].tolist()
         if not panel.copied[row, column]:
             text, hover = cells.number_text(case.value), f"the constant, {case.value}"
         elif values is None:
-            text = ",".join(_short(source[axis]) for axis in dict.fromkeys(shown.axes))
+            text = ",".join(_short(source[axis]) for axis in named)
             text = text.replace(",", ",<br>") if len(text) > 5 else text
             hover = f"x{source}"
         else:
@@ -250,6 +262,7 @@ def _point(
     if start.any() and (end & ~start).any():
         tail, head = (np.argwhere(mask)[0] + sheet.corner(number) for mask in (start, end))
         (ay, ax), (y, x) = tail.tolist(), head.tolist()
+        ay, y = (ay + 0.3, y + 0.3) if ay == y else (ay, y)  # under the digits, not through them
         arrow = dict(arrowhead=2, arrowwidth=1.6, arrowcolor=theme.SELECTED, opacity=0.8)
         ends = dict(x=x, y=y, ax=ax, ay=ay, axref="x", ayref="y", standoff=8, startstandoff=8)
         sheet.notes.append(dict(text="") | arrow | ends)

@@ -4,6 +4,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import npu_ops
+from npu_ops.analysis.hazards import hazards
 from npu_ops.core.boxes import size, slices
 from npu_ops.core.steps import reserved_bytes
 from tests import invariants
@@ -60,6 +61,7 @@ def check_tiles(call):
     invariants.assert_tiles_cover_once(plan)
     invariants.assert_buffers_hold(plan)
     invariants.assert_replay_equals_run(call)
+    assert not hazards(plan.tiling.program(0, 0, 5))
     shape = call["x"]["shape"]
     sources = naive_pad(
         np.arange(np.prod(shape)).reshape(shape), call["paddings"], call["mode"], -1

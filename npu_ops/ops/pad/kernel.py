@@ -119,6 +119,16 @@ class _Copies:
         cgutils.raw_memcpy(self.builder, target, source, self.size, 1)
 
 
+def _check_bounds(
+    context: Any, builder: Any, first: Any, step: Any, count: Any, size: Any, limit: Any
+) -> None:
+    """Under NUMBA_BOUNDSCHECK, test both ends of the first piece and of the last."""
+    one = size.type(1)
+    for piece in (first, builder.add(first, builder.mul(builder.sub(count, one), step))):
+        for byte in (piece, builder.add(piece, builder.sub(size, one))):
+            cgutils.do_boundscheck(context, builder, byte, limit)
+
+
 @intrinsic
 def _copy(_: Any, y: Any, at: Any, x: Any, fill: Any, constant: Any, source: Any, how: Any) -> Any:
     """Copy from x[source:], or from fill if `constant`, to y[at:].
@@ -132,20 +142,12 @@ def _copy(_: Any, y: Any, at: Any, x: Any, fill: Any, constant: Any, source: Any
         )
         at, constant, source = values[1], values[4], values[5]
         target_step, source_step, count, size = cgutils.unpack_tuple(builder, values[6])
-        zero, one = size.type(0), size.type(1)
+        zero = size.type(0)
         source, source_step = (builder.select(constant, zero, v) for v in (source, source_step))
         if context.enable_boundscheck:
             source_bytes = builder.select(constant, fill.nitems, x.nitems)
-            for first, step, limit in (
-                (at, target_step, y.nitems),
-                (source, source_step, source_bytes),
-            ):
-                for piece in (
-                    first,
-                    builder.add(first, builder.mul(builder.sub(count, one), step)),
-                ):
-                    for byte in (piece, builder.add(piece, builder.sub(size, one))):
-                        cgutils.do_boundscheck(context, builder, byte, limit)
+            _check_bounds(context, builder, at, target_step, count, size, y.nitems)
+            _check_bounds(context, builder, source, source_step, count, size, source_bytes)
         origin = builder.gep(builder.select(constant, fill.data, x.data), [source])
         arguments = [builder.gep(y.data, [at]), origin, target_step, source_step, count, size]
         kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
@@ -162,6 +164,19 @@ def _copy(_: Any, y: Any, at: Any, x: Any, fill: Any, constant: Any, source: Any
 
 
 @kernel
+def _loops(
+    size: int, pieces: int, piece_step: int, constant: int, block: int, step: int, count: int
+) -> Any:
+    """A run over `count` blocks is two loops. Returns the outer one's length and steps, then the
+    inner one as `_copy` takes it."""
+    if size == block == step and not constant:
+        return 1, 0, 0, (0, 0, 1, count * block)
+    if pieces >= WIDE or pieces > count:
+        return count, block, step, (size, piece_step, pieces, size)
+    return pieces, size, piece_step, (block, step, count, size)
+
+
+@kernel
 def copy_blocks(
     start: int,
     stop: int,
@@ -173,62 +188,40 @@ def copy_blocks(
     runs: Table,
     block: int,
 ) -> None:
-    """Write blocks [start, stop) of y. Input element 0 is at x[origin]; `fill` is the constant,
-    repeated to at least a block's length."""
-    last = len(axes) - 1
+    """Write blocks [start, stop) of y. Element 0 is at x[origin]; `fill` is at least a block."""
+    last, rest = len(axes) - 1, start
     index = np.empty(last + 1, np.int64)
-    rest = start
     for axis in range(last, -1, -1):
         rest, index[axis] = divmod(rest, axes[axis, 2, 0])
-    chunk = max(CHUNK_BYTES // block, 1)
-    plain = len(runs) == 1 and runs[0, 3] == 1
-    base, outside, moved = origin, False, True
+    chunk = stop if runs[0, 2] == block else max(CHUNK_BYTES // block, 1)
+    base, outside, axis = origin, False, -1
     while start < stop:
-        if moved:
+        if axis < last:  # an outer index has moved
             base, outside = origin, False
-            for axis in range(last):
-                i = index[axis]
-                part = (i >= axes[axis, 0, 0]) + (i >= axes[axis, 1, 0])
-                base += axes[axis, part, 1] + i * axes[axis, part, 2]
-                outside |= axes[axis, part, 3] != 0
-        i = index[last]
+            for outer in range(last):
+                i = index[outer]
+                part = (i >= axes[outer, 0, 0]) + (i >= axes[outer, 1, 0])
+                base += axes[outer, part, 1] + i * axes[outer, part, 2]
+                outside |= axes[outer, part, 3] != 0
+        i, at = index[last], start * block
         part = (i >= axes[last, 0, 0]) + (i >= axes[last, 1, 0])
         count = min(axes[last, 2 if outside else part, 0] - i, stop - start)
-        step = axes[last, part, 2]
-        at, source = start * block, base + axes[last, part, 1] + i * step
         if outside or axes[last, part, 3]:
             end = at + count * block
             while at < end:
                 _copy(y, at, x, fill, True, 0, (0, 0, 1, min(len(fill), end - at)))
                 at += len(fill)
         else:
-            if not plain:
-                count = min(count, chunk)
+            count, step = min(count, chunk), axes[last, part, 2]
+            source = base + axes[last, part, 1] + i * step
             for r in range(len(runs)):
-                size, pieces, piece_step = runs[r, 2], runs[r, 3], runs[r, 4]
-                if plain and step == block:
-                    repeats, y_step, x_step, how = 1, 0, 0, (0, 0, 1, count * block)
-                elif pieces >= WIDE or pieces > count:
-                    repeats, y_step, x_step, how = (
-                        count,
-                        block,
-                        step,
-                        (size, piece_step, pieces, size),
-                    )
-                else:
-                    repeats, y_step, x_step, how = (
-                        pieces,
-                        size,
-                        piece_step,
-                        (block, step, count, size),
-                    )
+                loops = _loops(runs[r, 2], runs[r, 3], runs[r, 4], runs[r, 5], block, step, count)
+                repeats, y_step, x_step, how = loops
                 for k in range(repeats):
                     target, first = at + runs[r, 0] + k * y_step, source + runs[r, 1] + k * x_step
                     _copy(y, target, x, fill, runs[r, 5] != 0, first, how)
-        start += count
+        start, axis = start + count, last
         index[last] += count
-        axis, moved = last, False
         while axis > 0 and index[axis] == axes[axis, 2, 0]:
-            index[axis] = 0
-            axis, moved = axis - 1, True
+            index[axis], axis = 0, axis - 1
             index[axis] += 1

@@ -23,7 +23,8 @@ def _modes(scene: Scene[PadCase]) -> None:
         return
     with st.container(horizontal=True, vertical_alignment="bottom"):
         axes = figures.padded_axes(case.axes)
-        shown = charts.output_window(scene, "pad.modes", figures.PANEL_CELLS, axes)
+        most = figures.panel_cells(plan.outputs[0].shape, axes)
+        shown = charts.output_window(scene, "pad.modes", most, axes)
         # Random numbers say less than indices do, so values are the default only for the user's.
         own = bool(case.x.values or case.x.bits or scene.own_tensors())
         key = scene.name(f"pad.values.{own}")
@@ -31,7 +32,8 @@ def _modes(scene: Scene[PadCase]) -> None:
         values = st.toggle("Values", own and case.x.nbytes < AT_ONCE_BYTES, key, help)
     inputs = scene.inputs() if values and not plan.why_no_values else None
     engines = {mode: verdict(what_if(case, mode=mode)) for mode in MODES}
-    figure = figures.modes_figure(plan, inputs and inputs["x"], scene.selected, shown, engines)
+    x = inputs["x"] if inputs else None
+    figure = figures.modes_figure(plan, x, scene.selected, shown.axes, engines)
     charts.chart(scene, "pad.modes", figure, lambda at: scene.select(parse_ints(at["customdata"])))
     explain(scene)
     answer.element(scene)
@@ -75,7 +77,7 @@ def _rule(axis: Axis, mode: str, index: int) -> tuple[str, str]:
     where = "before x" if t < 0 else f"after x, whose extent is {n}"
     low = max(-axis.before, 0)
     formulas = {
-        "edge": ("the first", "the last"),
+        "edge": ("first index", "last index"),
         "reflect": ("-t", f"2 × ({n} - 1) - t"),
         "symmetric": ("-t - 1", f"2 × {n} - 1 - t"),
         "circular": (f"{low} + (t - {low}) mod {axis.kept}" if low else f"t mod {axis.kept}",) * 2,
