@@ -3,6 +3,7 @@
 from npu_ops.figures.buffers import all_cores_figure, memory_map, occupancy_figure
 from npu_ops.figures.cores import core_loads, core_map
 from npu_ops.figures.pool import axis_windows, window_sizes
+from npu_ops.figures.vector import reduce_tree, tile_grid, ub_rows, valid_shapes
 
 __all__ = [
     "all_cores_figure",
@@ -11,5 +12,9 @@ __all__ = [
     "core_map",
     "memory_map",
     "occupancy_figure",
+    "reduce_tree",
+    "tile_grid",
+    "ub_rows",
+    "valid_shapes",
     "window_sizes",
 ]

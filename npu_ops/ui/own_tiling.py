@@ -36,7 +36,7 @@ def _own_tiling(scene: Scene[Any]) -> None:
     for row in range(0, len(shown), COLUMNS):
         for column, name in zip(st.columns(COLUMNS), shown[row : row + COLUMNS], strict=False):
             with column:
-                _field(
+                tiling_field(
                     scene, name, data.get(name), tiling.derivations.get(name) if tiling else None
                 )
     with st.container(horizontal=True, vertical_alignment="center"):
@@ -51,7 +51,7 @@ def _own_tiling(scene: Scene[Any]) -> None:
     _side_by_side(scene, stock)
 
 
-def _field(scene: Scene[Any], name: str, derived: Any, rule: str | None) -> None:
+def tiling_field(scene: Scene[Any], name: str, derived: Any, rule: str | None) -> None:
     given = scene.case.tiling or {}
 
     def read(typed: str) -> fields.Changes:

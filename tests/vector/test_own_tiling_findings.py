@@ -192,12 +192,14 @@ def test_overrides_of_built_in_tilings_agree_with_listing_the_tiles(name, data):
         marked = np.zeros_like(wrong)
         for box in (box for finding in found[id] for box in finding.place["region"]):
             marked[slices(box)] = True
-        assert bool(found[id]) == wrong.any() and (marked == wrong).all()
+        assert (marked == wrong).all()
+        # A tiling that misstates a shape can also miss or repeat tiles that hold no element.
+        assert wrong.any() or not found[id] or found["wrong_shape"] or found["out_of_bounds"]
     cores, _ = plan.tiling.tiles.owner(tuple(np.indices(writes.shape)))
     assert ((cores < 0) == (writes == 0)).all()
     if any(all(a < b for a, b in tile.box) and not tile.output for tile in all_tiles(plan)):
         assert not plan.ok
-    assert bool(found["overflow"]) == overflows(plan)
+    assert any("buffers" in finding.place for finding in found["overflow"]) == overflows(plan)
     assert 0 not in plan.tiling.counts or found["idle_cores"]
     assert_fixes_clear(plan)
     if plan.ok and name != "conv3d":

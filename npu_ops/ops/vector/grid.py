@@ -108,8 +108,8 @@ def fits(case: VectorCase, operation: Operation, tile_shape: Sequence[int], slot
 
 def choose_tile_shape(case: VectorCase, operation: Operation) -> tuple[int, ...]:
     shape, block = span_of(operation), buffers.block_elements(operation)
-    tile = [*shape[:-1], round_up(shape[-1], block)]
-    steps = [1] * (len(shape) - 1) + [block]
+    steps = [block if axis == len(shape) - 1 else 1 for axis in range(len(shape))]
+    tile = [round_up(max(extent, 1), step) for extent, step in zip(shape, steps, strict=True)]
 
     def halve(axes: Sequence[int]) -> bool:
         for axis in axes:

@@ -112,9 +112,7 @@ class _Reduction:
             return
         *earlier, (_, first, halves) = rounds
         if halves and sum(each.halves for each in rounds) > LEVELS_IN_FULL:
-            chunks = 1
-            for each in earlier:
-                chunks += chunks if each.halves else 1
+            chunks = tree.chunks_folded(earlier)
             yield self._load(j, depth)
             label = f"load {chunks - 1:,} more chunks"
             yield self._load(j, depth + 1)._replace(label=label, repeats=chunks - 1)

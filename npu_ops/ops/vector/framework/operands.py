@@ -75,6 +75,9 @@ class Operand(NamedTuple):
         info = TileInfo(ones + shape, (0,) * len(ones) + offset, ones + (valid or shape))
         return self._replace(info=info)
 
+    def __str__(self) -> str:
+        return f"{self.name}{list(self.shape)}@{list(self.info.offset)}"
+
 
 def tensor(shape: Sequence[int], dtype: str, name: str = "x", format: Format = "ND") -> Operand:
     """A whole tensor. The valid extent of a dynamic axis, -1, is a symbol: "x0" for x's first."""

@@ -53,12 +53,13 @@ class Operation(NamedTuple):
             return shape
         return tuple(n for i, n in enumerate(shape) if i != self.attrs["axis"]) or (1,)
 
-    def __str__(self) -> str:
-        def text(t: Operand) -> str:
-            return f"{t.name}{list(t.shape)}@{list(t.info.offset)}"
+    @property
+    def attrs_text(self) -> str:
+        return " ".join(f"{name}={value}" for name, value in self.attrs.items())
 
-        attrs = "".join(f" {name}={value}" for name, value in self.attrs.items())
-        return f"{text(self.output)} = {self.opcode}({', '.join(map(text, self.inputs))}){attrs}"
+    def __str__(self) -> str:
+        inputs = ", ".join(map(str, self.inputs))
+        return f"{self.output} = {self.opcode}({inputs}) {self.attrs_text}".rstrip()
 
 
 def _signature(op: str) -> Signature:

@@ -38,6 +38,14 @@ def rounds(chunks: int) -> Iterator[Round]:
             taken += width
 
 
+def chunks_folded(done: Sequence[Round]) -> int:
+    """How many chunks each accumulator holds after these rounds."""
+    chunks = 1
+    for each in done:
+        chunks += chunks if each.halves else 1
+    return chunks
+
+
 def pair(chunks: int, number: int) -> Pair:
     """One of the chunks - 1 pair ops: pair(7, 2) is a0 = PAIR(a0, c4)."""
     for count, (width, first, halves) in enumerate(rounds(chunks)):
