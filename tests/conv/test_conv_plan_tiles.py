@@ -109,6 +109,17 @@ def test_prefetch_follows_the_slots_that_the_recorder_has():
     assert usage["live"] == usage["reserved"]
 
 
+@pytest.mark.parametrize("channels", [192, 256, 320, 448])
+def test_a_folded_k_loop_with_prefetch_keeps_its_counts_and_has_no_hazard(channels):
+    case = conv3d([1, channels, 3, 40, 40], [256, channels, 3, 3, 3], soc=ONE_CORE)
+    tiling = npu_ops.plan(case).tiling
+    program, k = tiling.program(0, 0, 2), channels * 27
+    assert hazards(program) == []
+    for word, field in (("input chunk", "kAL1"), ("weight chunk", "kBL1"), ("multiply", "kL0")):
+        times = sum(step.repeats for step in program.steps if word in step.label)
+        assert times == 2 * k // tiling.data[field]
+
+
 def test_depth_padding_switches_prefetch_off_and_is_filled_not_read():
     program = npu_ops.plan(STREAMED | {"padding": 1}).tiling.program(0, 0, 1)
     labels = [step.label for step in program.steps]

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
 from math import prod
+from typing import Literal
 
 from npu_ops.core.boxes import Span, cdiv, round_up, size
 from npu_ops.core.chips import BLOCK_BYTES
 from npu_ops.core.recorder import Recorder
-from npu_ops.core.steps import Access, Flag, Pipe, Program, Work, elide
+from npu_ops.core.steps import Access, Flag, Pipe, Program, Work
 from npu_ops.core.words import count, span
 from npu_ops.ops.conv import buffers
 from npu_ops.ops.conv.buffers import BIAS, INPUT, TABLE, WEIGHT, A, B, C, VectorExit
@@ -33,6 +36,21 @@ class Kernel:
                 tile.hold()
             last_multiply = tile.record(last_multiply)
         return _with_bypass_event(recorder.program())
+
+    @cached_property
+    def k_runs(self) -> list[range]:
+        """The K loop in runs, each recorded as its last step, so that steps stay few at any size.
+
+        Both ends of the loop and the start of each operand's first chunks are single steps. Runs
+        are of odd length, so that ping-pong slots keep alternating.
+        """
+        nest = self.tiles.nest
+        steps, periods = nest.k_steps, (nest.input_chunks.period, nest.weight_chunks.period)
+        single = {*range(4 if steps > SHOWN_K_STEPS else steps), steps - 2, steps - 1}
+        single |= {period * chunk for period in periods for chunk in (1, 2)}
+        edges = {edge for step in single if 0 <= step < steps for edge in (step, step + 1)}
+        edges |= {start + 1 for start, stop in pairwise(sorted(edges)) if (stop - start) % 2 == 0}
+        return [range(*ends) for ends in pairwise(sorted(edges))]
 
     def prefetched(self, input_slots: int, weight_slots: int) -> tuple[str, ...]:
         """The operands whose next chunk is loaded while the current one is in use."""
@@ -97,48 +115,32 @@ class _Tile:
             self._move_bias()
         for name in self.prefetched:
             self._fill(name, 0, 1)
-        for first, repeats in elide(self.nest.k_steps, SHOWN_K_STEPS):
-            for times, name, ordinal in sorted(self._loads_due(first, first + repeats)):
-                self._fill(name, ordinal, times, skipped=repeats > 1)
-            multiply = self._k_step(first + repeats - 1, repeats)
+        for run in self.kernel.k_runs:
+            for times, name, ordinal in sorted(self._loads_due(run)):
+                self._fill(name, ordinal, times)
+            multiply = self._k_step(run[-1], run.stop - run.start)
         self._write_out()
         return multiply if self.nest.bypass else None
 
     def _step(
-        self,
-        pipe: Pipe,
-        label: str,
-        accesses: list[Access],
-        work: Work,
-        repeats: int = 1,
-        barrier: bool = False,
+        self, pipe: Pipe, label: str, accesses: list[Access], work: Work, repeats: int = 1
     ) -> int:
         after = []
         if pipe == "MTE2":
             after, self.previous_multiply = [self.previous_multiply], None
         return self.recorder.step(
-            pipe,
-            self.iteration,
-            label,
-            accesses,
-            work,
-            after=after,
-            barrier="pipe" if barrier else None,
-            repeats=repeats,
+            pipe, self.iteration, label, accesses, work, after=after, repeats=repeats
         )
 
-    def _loads_due(self, first: int, stop: int) -> Iterator[tuple[int, str, int]]:
-        """(times, operand, ordinal) for some K steps. The last load stands for those before it."""
+    def _loads_due(self, steps: range) -> Iterator[tuple[int, str, int]]:
+        """(times, operand, ordinal). A chunk that no recorded step reads counts with the next."""
         for name, chunks in self.chunks.items():
             if chunks.loads > 1 or self.stale[name]:
+                read = sorted({run[-1] // chunks.period for run in self.kernel.k_runs})
                 ahead = name in self.prefetched
-                start, end = (cdiv(step, chunks.period) + ahead for step in (first, stop))
-                due = range(start, min(end, chunks.loads))
-                if ahead and len(due) > 1:  # the chunk in use, as well as the next
-                    yield 1, name, due[-2]
-                    due = due[1:]
-                if due:
-                    yield len(due), name, due[-1]
+                for previous, ordinal in pairwise([-1, *read]):
+                    if (ordinal - ahead) * chunks.period in steps:
+                        yield ordinal - previous, name, ordinal
 
     def _columns(self, chunks: Chunks, ordinal: int) -> Span:
         start = ordinal * chunks.period * self.nest.k_l0
@@ -153,14 +155,12 @@ class _Tile:
             self._loads[name, ordinal] = build(self._columns(chunks, ordinal), turn)
         return self._loads[name, ordinal]
 
-    def _fill(self, name: str, ordinal: int, repeats: int, skipped: bool = False) -> None:
-        """After `skipped` K steps, a barrier stands for the waits that ordered their loads."""
+    def _fill(self, name: str, ordinal: int, repeats: int) -> None:
         accesses, chunks = self._load(name, ordinal), self.chunks[name]
         verb = "prefetch" if name in self.prefetched and ordinal else "load"
         label = f"{verb} {name}" + (f" chunk {ordinal}" if chunks.loads > 1 else "")
         if accesses:
-            barrier = skipped and name in self.prefetched
-            self._step("MTE2", label, accesses, self._work("copy"), repeats, barrier)
+            self._step("MTE2", label, accesses, self._work("copy"), repeats)
 
     def _input_chunk(self, columns: Span, turn: int) -> list[Access]:
         """Whole rows of some planes. Planes in the depth padding are filled and not read."""
@@ -269,7 +269,8 @@ class _Tile:
             accesses.append(Access("scratch", buffers.SCALES, held, useful=held))
             label = f"scale and {label}"
         # The scales have one buffer, so a store must end before the next one refills it.
-        self._step("FIX", label, accesses, work, barrier="scale" in self.tiles.vectors)
+        barrier: Literal["pipe"] | None = "pipe" if "scale" in self.tiles.vectors else None
+        self.recorder.step("FIX", self.iteration, label, accesses, work, barrier=barrier)
 
     def _finish_on_vector(self, exit: VectorExit, raw: Access) -> None:
         """The first of the two vector cores, which has the larger half of the tile."""
