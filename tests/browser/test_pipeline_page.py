@@ -27,3 +27,11 @@ def test_removing_a_wait_shows_the_hazard_and_restoring_it_clears_it(app):
     assert "No hazards" in app.main.inner_text()
     click_first(app, "set", chart=0)
     assert "Deadlock, single buffering" in app.main.inner_text()
+
+
+def test_a_clicked_step_opens_on_the_buffers_page(app):
+    app.open("pipeline")
+    app.click_point(1.5, 72, chart=1)  # 1.5 microseconds into the V lane
+    assert "EXP (V, tile 1) reads x slot 1: UB bytes 32768..65535" in app.main.inner_text()
+    app.click("Open in Buffers")
+    app.main.get_by_text("Iteration 1, step 2 of 3").wait_for()

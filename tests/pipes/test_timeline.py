@@ -135,18 +135,22 @@ def tensor(*shape):
 
 @pytest.mark.parametrize("slots", [1, 2])
 @pytest.mark.parametrize(
-    ("module", "case"),
+    "case",
     [
-        ("conv.steps", dict(x=tensor(2, 64, 8, 56, 56), weight=tensor(64, 64, 3, 3, 3))),
-        ("conv.steps", dict(x=tensor(2, 512, 8, 14, 14), weight=tensor(128, 512, 3, 3, 3))),
-        ("pool.point_steps", dict(x=tensor(1, 96, 16, 224, 224), output_size=1)),
+        dict(x=tensor(2, 64, 8, 56, 56), weight=tensor(64, 64, 3, 3, 3)),
+        dict(x=tensor(2, 512, 8, 14, 14), weight=tensor(128, 512, 3, 3, 3)),
+        dict(x=tensor(1, 96, 16, 224, 224), output_size=1),
     ],
 )
-def test_one_off_waits_are_not_charged_to_every_round(monkeypatch, module, case, slots):
-    plan = npu_ops.plan({"op": "conv3d" if "weight" in case else "adaptive_max_pool3d", **case})
-    short = play(plan.tiling.program(0, 0, 2, slots), A2)
-    monkeypatch.setattr(f"npu_ops.ops.{module}.elide", lambda count, keep: elide(count, count))
-    whole = play(plan.tiling.program(0, 0, 2, slots), A2)
+def test_one_off_waits_are_not_charged_to_every_round(monkeypatch, case, slots):
+    def played():
+        plan = npu_ops.plan({"op": "conv3d" if "weight" in case else "adaptive_max_pool3d", **case})
+        return play(plan.tiling.program(0, 0, 2, slots), A2)
+
+    short = played()
+    monkeypatch.setattr("npu_ops.ops.conv.steps.SHOWN_K_STEPS", 10**6)
+    monkeypatch.setattr("npu_ops.ops.pool.point_steps.elide", lambda n, keep: elide(n, n))
+    whole = played()
     assert short.folds and not whole.folds
     assert short.end == pytest.approx(whole.end, rel=0.25)
 

@@ -72,7 +72,7 @@ def pipeline_figure(
         _bars(sheet, _holdings(sheet, theme.buffer_colours(tiling)), SLOT_PX - 3),
         _bars(sheet, _touches(sheet, theme.buffer_colours(tiling), outlines), SLOT_PX - 3),
         _bars(sheet, _folds(sheet), BAR_PX, pattern=FOLD_PATTERN),
-        _bars(sheet, _steps(sheet, outlines), BAR_PX),
+        _bars(sheet, [*_steps(sheet, outlines), *_stalls(sheet)], BAR_PX),
         _start_ups(sheet),
         _bars(sheet, _faults(sheet), SLOT_PX, pattern=theme.pattern("fault")),
         *flag_traces(sheet),
@@ -157,6 +157,7 @@ def _bars(sheet: Sheet, pieces: Iterable[Piece], height: int, **marker: Any) -> 
         hovertext=[piece.hover for piece in shown],
         hoverinfo="text",
         customdata=[["step", piece.step] for piece in shown],
+        selected=dict(textfont=dict(color=INK)),  # plotly throws on a click if only one is given
         unselected=dict(marker=dict(opacity=1), textfont=dict(color=INK)),
         showlegend=False,
     )
@@ -174,7 +175,8 @@ def _steps(sheet: Sheet, outlines: Mapping[int, str]) -> Iterator[Piece]:
             *([f"behind a barrier ({step.barrier})"] if step.barrier else []),
             *access_lines(program, step),
         )
-        labels = (f"{step.iteration}: {step.label}", str(step.iteration))
+        verb, tile = step.label.partition(" ")[0], step.iteration
+        labels = (f"{tile}: {step.label}", f"{tile}: {verb}", str(tile))
         colour = _tint(PIPE_COLOURS[step.pipe], 0.55 if step.iteration % 2 else 0.2)
         lane = sheet.pipes[step.pipe]
         yield Piece(start, end, lane, colour, labels, hover, number, outlines.get(number))
@@ -238,18 +240,23 @@ def _touches(
 
 
 def _faults(sheet: Sheet) -> Iterator[Piece]:
-    """Where a race's two steps meet in their slot, and the pipes that a deadlock stops."""
+    """Where a race's two steps meet in their slot."""
     timeline = sheet.trial.timeline
     for race in sheet.races:
         if race.place and (slot := race.place[:2]) in sheet.slots and sheet.trial.bites(race):
             earlier, later = (timeline.bars[step] for step in race.steps)
             hover, y = hover_text(NAMES[race.kind], race.message), sheet.slots[slot]
             yield Piece(later.start, earlier.end, y, FAULT, (), hover, race.steps[1], FAULT)
+
+
+def _stalls(sheet: Sheet) -> Iterator[Piece]:
+    timeline = sheet.trial.timeline
     for pipe, step in timeline.order.stalled.items():
-        ends = [bar.end for n, bar in timeline.bars.items() if sheet.lane(n) == sheet.pipes[pipe]]
-        hover = hover_text(f"Deadlock: {step_name(timeline.program, step)} never starts")
+        y, colour = sheet.pipes[pipe], _tint(FAULT, 0.8)
+        start = max((bar.end for n, bar in timeline.bars.items() if sheet.lane(n) == y), default=0)
+        words = f"deadlock: {step_name(timeline.program, step)} never starts"
         yield Piece(
-            max(ends, default=0), sheet.end, sheet.pipes[pipe], FAULT, (), hover, step, FAULT
+            start, sheet.end, y, colour, (words, "deadlock"), hover_text(words), step, FAULT
         )
 
 

@@ -169,9 +169,9 @@ def _timelines(
 
 
 def _readable_cycles(trials: Iterable[Trial]) -> float:
-    """The longest stretch in which a quarter of the steps are still wide enough to read."""
+    """The longest stretch in which half of the steps are still wide enough to read."""
     lengths = sorted(bar.end - bar.start for trial in trials for bar in trial.intact.bars.values())
-    return max(lengths[len(lengths) * 3 // 4], 1) * PLOT_PX / READABLE_PX
+    return max(lengths[len(lengths) // 2], 1) * PLOT_PX / READABLE_PX
 
 
 def _pan(
