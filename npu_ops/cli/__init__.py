@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from npu_ops.cli.common import BAD_INPUT, FAILED
+from npu_ops.cli.notebook import notebook
 from npu_ops.cli.plan import plan
 from npu_ops.cli.run import run
 from npu_ops.cli.verify import verify
@@ -40,7 +41,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[plan, run, verify],
+    commands=[plan, run, verify, notebook],
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

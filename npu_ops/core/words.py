@@ -46,3 +46,13 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> str:
     near = get_close_matches(str(name)[:80], names, n=1, cutoff=0.7)
     hint = f"did you mean {near[0]!r}?" if near else f"choose from {', '.join(names)}"
     return f"unknown {kind} {name!r:.80}; {hint}"
+
+
+def python_literal(value: object) -> str:
+    """Python source for a JSON value; `repr` alone would leave nan and inf undefined."""
+    if isinstance(value, dict):
+        pairs = (f"{key!r}: {python_literal(item)}" for key, item in value.items())
+        return "{" + ", ".join(pairs) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(python_literal, value)) + "]"
+    return f"float('{value}')" if isinstance(value, float) and value - value != 0 else repr(value)

@@ -136,7 +136,7 @@ def _documents(line: int, text: str) -> Iterator[Row]:
     while (gap := _BETWEEN.match(text, stop)) and gap.end() < len(text):
         line, start = line + text.count("\n", start, gap.end()), gap.end()
         data, stop = _DECODER.raw_decode(text, start)
-        _check_nesting(data)
+        check_nesting(data)
         if isinstance(data, list):
             yield from (Row(line, f"case {i}", item) for i, item in enumerate(data, 1))
         elif isinstance(data, dict):
@@ -164,7 +164,7 @@ def _token_as_json(match: re.Match[str]) -> str:
     return token
 
 
-def _check_nesting(data: Any) -> None:
+def check_nesting(data: Any) -> None:
     level = [data]
     for _ in range(MAX_NESTING + 1):
         level = [item for item in level if isinstance(item, dict | list)]

@@ -6,6 +6,7 @@ from typing import Any
 
 import streamlit as st
 
+from npu_ops.core.words import python_literal
 from npu_ops.ui import answer, current, editor, text, uploads
 from npu_ops.ui.catalogue import FAMILIES, Family, View
 from npu_ops.ui.scene import Scene
@@ -65,15 +66,6 @@ def _tab_changed(key: str, views: Sequence[View]) -> None:
 
 
 def python(scene: Scene[Any], view: View) -> None:
-    case = editor.case_text(scene.case.to_dict(), _literal)
+    case = editor.case_text(scene.case.to_dict(), python_literal)
     lines = ["import npu_ops", "", f"case = {case}", "plan = npu_ops.plan(case)", view.python]
     st.code("\n".join(lines), wrap_lines=True)
-
-
-def _literal(value: Any) -> str:
-    """Python source for a JSON value; `repr` alone would leave nan and inf undefined."""
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{key!r}: {_literal(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_literal, value)) + "]"
-    return f"float('{value}')" if isinstance(value, float) and value - value != 0 else repr(value)

@@ -1,0 +1,192 @@
+"""The cells of a notebook, as they are stored. docs/notebook-format.md describes each key.
+
+Only form is checked here. A bad case or a link that leads nowhere is that one cell's error, so
+that the notebook around it still opens.
+"""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    StrictBool,
+    StrictStr,
+    model_validator,
+)
+
+from npu_ops.core.case import DType, Form, Int, Number, Numbers, Shape
+from npu_ops.core.errors import CaseError
+from npu_ops.core.words import unknown
+from npu_ops.files.data_kinds import DATA_KINDS
+
+MAX_NOTE_CHARACTERS = 50_000
+MAX_LINE_CHARACTERS = 200
+
+NAME = r"[a-z][a-z0-9_]{0,39}"
+CITATION = re.compile(rf"\{{\{{({NAME})\.([\w.]{{1,60}})\}}\}}", re.ASCII)  # {{cell.fact}}
+
+
+def _matching(pattern: str, rule: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text, re.ASCII):
+            raise CaseError(f"{text!r:.60} is not {rule}")
+        return text
+
+    return AfterValidator(check)
+
+
+def _joined(lines: Any) -> Any:
+    strings = isinstance(lines, list) and all(isinstance(line, str) for line in lines)
+    return "\n".join(lines) if strings else lines
+
+
+Id = Annotated[StrictStr, _matching(NAME, "a name of up to 40 small letters, digits and _")]
+Dotted = Annotated[StrictStr, _matching(r"\w{1,40}(\.\w{1,40}){0,3}", "a name such as x.shape")]
+Line = Annotated[StrictStr, Field(max_length=MAX_LINE_CHARACTERS)]
+Markdown = Annotated[  # stored as a list of lines, so that it diffs by the line
+    StrictStr,
+    Field(max_length=MAX_NOTE_CHARACTERS),
+    BeforeValidator(_joined),
+    PlainSerializer(lambda text: text.split("\n")),
+]
+
+
+class Link(Form):
+    """An earlier cell's output. It is reshaped, then cast or, given a scale, quantized."""
+
+    cell: Id
+    output: Int = 0
+    shape: Shape | None = None
+    dtype: DType | None = None
+    scale: Number | None = None
+    zero_point: Int = 0
+
+
+class _Cell(Form):
+    id: Id
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        """The cells that this one depends on."""
+        return ()
+
+
+class NoteCell(_Cell):
+    kind: Literal["note"]
+    text: Markdown = ""
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return tuple(cell for cell, _ in CITATION.findall(self.text))
+
+
+class TensorCell(_Cell):
+    """Typed `values`, else an `upload`, else generated `data`."""
+
+    kind: Literal["tensor"]
+    title: Line = ""
+    shape: Shape
+    dtype: DType
+    data: Line = "random"
+    seed: Int = 0
+    values: Numbers | None = None
+    upload: Annotated[StrictStr, _matching("[0-9a-f]{64}", "a SHA-256 digest")] | None = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.values is not None and self.upload:
+            raise CaseError("give values or an upload, not both")
+        if self.data not in DATA_KINDS:
+            raise CaseError(unknown("kind of data", self.data, DATA_KINDS))
+        return self
+
+
+class OperatorCell(_Cell):
+    kind: Literal["operator"]
+    title: Line = ""
+    case: dict[str, Any]
+    inputs: dict[Dotted, Link] = {}
+    dropped_flags: tuple[Line, ...] = ()  # set and wait pairs left out of the kernel
+    view: Line = ""
+    at: Shape = ()  # the output element that is selected at first
+    knobs: dict[Dotted, tuple[Any, ...]] = {}  # settings offered to a reader, with any choices
+    required: StrictBool = True  # whether a refusal or an error finding fails the notebook
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return tuple(link.cell for link in self.inputs.values())
+
+
+class CheckCell(_Cell):
+    """Verifies `actual`, or else the tiles of the cell `of`, against that cell's call."""
+
+    kind: Literal["check"]
+    title: Line = ""
+    of: Id
+    actual: tuple[Link, ...] = ()
+    golden: tuple[Link, ...] = ()
+    judge: Line = "default"
+    rtol: Number | None = None
+    atol: Number | None = None
+    required: StrictBool = True
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return (self.of, *(link.cell for link in self.actual + self.golden))
+
+
+class Goal(Form):
+    says: Line
+    fact: Dotted
+    cell: Id | None = None  # by default, the exercise's own operator
+    equals: StrictStr | Number | None = None
+    at_least: Number | None = None
+    at_most: Number | None = None
+
+
+class ExerciseCell(_Cell):
+    """Asks for the operator cell `of` to be repaired by changing only the `free` settings."""
+
+    kind: Literal["exercise"]
+    title: Line = ""
+    of: Id
+    text: Markdown = ""
+    given: dict[Dotted, Any]  # every setting of the broken cell
+    free: tuple[Dotted, ...]
+    goals: tuple[Goal, ...] = ()
+    hint: Markdown = ""
+    solution: dict[Dotted, Any] = {}
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        cited = [cell for cell, _ in CITATION.findall(self.text + self.hint)]
+        return (self.of, *(goal.cell for goal in self.goals if goal.cell), *cited)
+
+
+Cell = NoteCell | TensorCell | OperatorCell | CheckCell | ExerciseCell
+
+KINDS: dict[str, type[Cell]] = {
+    "note": NoteCell,
+    "tensor": TensorCell,
+    "operator": OperatorCell,
+    "check": CheckCell,
+    "exercise": ExerciseCell,
+}
+
+
+def parse_cell(data: Any) -> Cell:
+    if isinstance(data, Cell):
+        return data
+    kind = data.get("kind") if isinstance(data, Mapping) else None
+    if not isinstance(kind, str) or kind not in KINDS:
+        raise CaseError(unknown("kind of cell", kind, KINDS))
+    return KINDS[kind].parse(data)
+
+
+def stored(cell: Cell) -> dict[str, Any]:
+    """The cell as JSON's types, without the keys that hold their defaults."""
+    return cell.model_dump(exclude_defaults=True)

@@ -1,0 +1,203 @@
+"""What a notebook's cells come to. Plans follow from shapes; values are made when asked for.
+
+A cell's key is a digest of the cell and of the keys of those that it depends on. Results are
+cached by key, so an edit recomputes the cells downstream of it and no others, and undo is free.
+"""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from hashlib import sha256
+from typing import Any
+
+from npu_ops import planning, running
+from npu_ops.core.arrays import Array, Arrays
+from npu_ops.core.case import Case, Tensor
+from npu_ops.core.errors import CaseError
+from npu_ops.core.plan import Plan
+from npu_ops.core.words import count
+from npu_ops.files.typed import naming
+from npu_ops.notebook import tensors
+from npu_ops.notebook.cache import Cache
+from npu_ops.notebook.cells import Cell, CheckCell, Link, OperatorCell, TensorCell, stored
+from npu_ops.notebook.document import Notebook
+from npu_ops.verification.verifying import Examination, examine
+
+# Shared by all sessions, which is safe: a key can be known only by knowing the content.
+SHARED_CACHE = Cache(2**28)
+_PRESENTATION = {"id", "title", "view", "at", "knobs", "required"}
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What is known of a cell without any values."""
+
+    outputs: Mapping[str, Tensor] = field(default_factory=dict)
+    plan: Plan[Any] | None = None  # an operator's own, or the one that a check verifies
+    error: str = ""
+    work_bytes: int = 0  # of the tensors that this cell itself reads and makes
+
+
+class Evaluation:
+    """One notebook's results. Methods raise CaseError or Refused for a cell that has none."""
+
+    def __init__(self, notebook: Notebook, cache: Cache = SHARED_CACHE) -> None:
+        self.notebook, self._cache = notebook, cache
+        self.keys: dict[str, str] = {}
+        self._outlines: dict[str, Outline] = {}
+        chip = notebook.chip and notebook.chip.to_json()
+        # Notes and exercises feed nothing, so they may name cells below them: they come last.
+        for cell in sorted(notebook.cells, key=lambda cell: cell.kind in ("note", "exercise")):
+            content = {k: v for k, v in stored(cell).items() if k not in _PRESENTATION}
+            sources = [self.keys.get(name, name in notebook.places) for name in cell.needs]
+            held = isinstance(cell, TensorCell) and cell.upload in notebook.uploads
+            text = json.dumps([content, sources, held, cell.kind == "operator" and chip])
+            key = sha256(text.encode()).hexdigest()
+            if (outline := cache.get(key)) is None:
+                cache.put(key, outline := self._outline(cell), 8 * len(text))
+            self._outlines[cell.id], self.keys[cell.id] = outline, key
+
+    def outline(self, name: str) -> Outline:
+        return self._outlines[self.notebook[name].id]
+
+    def plan(self, name: str) -> Plan[Any]:
+        outline = self.outline(name)
+        if outline.plan is None:
+            raise CaseError(outline.error or f"{name} is not an operator")
+        return outline.plan
+
+    def upstream(self, names: Iterable[str]) -> list[Cell]:
+        """These cells and all that they depend on, in the notebook's order."""
+        found, waiting = set(), list(names)
+        while waiting:
+            if (name := waiting.pop()) in self.keys and name not in found:
+                found.add(name)
+                waiting += self.notebook[name].needs
+        return [cell for cell in self.notebook.cells if cell.id in found]
+
+    def work_bytes(self, name: str) -> int:
+        """The size of the largest step on the way to this cell's values."""
+        return max(self._outlines[cell.id].work_bytes for cell in self.upstream([name]))
+
+    def values(self, name: str) -> Arrays:
+        """The outputs of a tensor or an operator, read-only. Chains are walked, not recursed."""
+        if error := self.outline(name).error:
+            raise CaseError(error)
+        known: dict[str, Arrays] = {}
+        wanted, missing = {name}, []
+        for cell in reversed(self.upstream([name])):
+            if cell.id in wanted:
+                if (cached := self._cache.get(f"{self.keys[cell.id]}.values")) is None:
+                    missing.append(cell)
+                    wanted.update(cell.needs)
+                else:
+                    known[cell.id] = cached
+        while missing:
+            cell = missing.pop()
+            known[cell.id] = made = self._make(cell, known)
+            for array in made:
+                array.flags.writeable = False
+            self._cache.put(f"{self.keys[cell.id]}.values", made, sum(a.nbytes for a in made))
+            needed = {name, *(source for later in missing for source in later.needs)}
+            known = {each: arrays for each, arrays in known.items() if each in needed}
+        return known[name]
+
+    def source(self, link: Link) -> Tensor:
+        """The shape and dtype of the output that a link starts from."""
+        name = link.cell
+        if name not in self._outlines:
+            below = name in self.notebook.places
+            raise CaseError(f"{name} is not a cell above" if below else f"{name} has been deleted")
+        outline = self._outlines[name]
+        if outline.error or (outline.plan and outline.plan.error):
+            raise CaseError(f"{name} has failed")
+        if not 0 <= link.output < len(outline.outputs):
+            raise CaseError(f"{name} has {count(len(outline.outputs), 'output')}")
+        return list(outline.outputs.values())[link.output]
+
+    def linked(self, link: Link, outputs: Arrays | None = None) -> Array:
+        dtype = self.source(link).dtype
+        array = (outputs or self.values(link.cell))[link.output]
+        return tensors.convert(array, dtype, link.shape, link.dtype, link.scale, link.zero_point)
+
+    def inputs(self, name: str) -> dict[str, Array]:
+        """Those inputs of an operator that come from other cells."""
+        cell = self.notebook[name]
+        links = cell.inputs if isinstance(cell, OperatorCell) else {}
+        return {tensor: self.linked(link) for tensor, link in links.items()}
+
+    def examination(self, name: str) -> Examination:
+        """A check's report, with the arrays behind it."""
+        cell, plan, key = self.notebook[name], self.plan(name), f"{self.keys[name]}.examined"
+        if not isinstance(cell, CheckCell):
+            raise CaseError(f"{name} is not a check")
+        found: Examination | None = self._cache.get(key)
+        if found is None:
+            inputs = self.inputs(cell.of)
+            actual, golden = (list(map(self.linked, side)) for side in (cell.actual, cell.golden))
+            if not actual:
+                inputs = running.gather_inputs(plan, inputs)
+                actual = list(running.replay_plan(plan, inputs))[: len(golden) or None]
+            found = examine(plan, actual, inputs, golden or None, cell.judge, cell.rtol, cell.atol)
+            self._cache.put(key, found, 2 * self._outlines[name].work_bytes)
+        return found
+
+    def _make(self, cell: Cell, known: Mapping[str, Arrays]) -> Arrays:
+        if isinstance(cell, TensorCell):
+            return (self._tensor(cell),)
+        if not isinstance(cell, OperatorCell):
+            raise CaseError(f"{cell.id} has no values")
+        plan = self.plan(cell.id)
+        given = {name: self.linked(link, known[link.cell]) for name, link in cell.inputs.items()}
+        return running.compute(plan, running.gather_inputs(plan, given))
+
+    def _tensor(self, cell: TensorCell) -> Array:
+        if cell.upload and cell.upload not in self.notebook.uploads:
+            raise CaseError("its uploaded tensor is missing from the file")
+        raw = self.notebook.uploads.get(cell.upload or "")
+        return tensors.tensor(cell.shape, cell.dtype, cell.data, cell.seed, cell.values, raw)
+
+    def _outline(self, cell: Cell) -> Outline:
+        try:
+            if isinstance(cell, TensorCell):
+                form = Tensor.parse({"shape": cell.shape, "dtype": cell.dtype})
+                if cell.values is not None or cell.upload or min(cell.shape, default=0) < 0:
+                    self._tensor(cell)
+                return Outline({"tensor": form}, work_bytes=form.nbytes)
+            if isinstance(cell, OperatorCell):
+                return _planned(self._case(cell))
+            if isinstance(cell, CheckCell):
+                return self._check(cell)
+        except CaseError as error:
+            return Outline(error=str(error))
+        return Outline()
+
+    def _case(self, cell: OperatorCell) -> Case:
+        """The cell's case, with its linked inputs' shapes and dtypes and the notebook's chip."""
+        changes: dict[str, Any] = {"soc": self.notebook.chip} if self.notebook.chip else {}
+        for name, link in cell.inputs.items():
+            with naming(f"input {name}"):
+                form = tensors.converted_form(self.source(link), link)
+            own = cell.case.get(name)
+            kept = own.items() if isinstance(own, dict) else ()
+            changes[name] = {k: v for k, v in kept if k not in ("values", "bits")} | form.to_dict()
+        case = planning.parse_case(cell.case | changes)
+        if strays := cell.inputs.keys() - case.inputs.keys():
+            raise CaseError(f"{case.op} has no input named {min(strays)}")
+        return case
+
+    def _check(self, cell: CheckCell) -> Outline:
+        self.source(Link(cell=cell.of))
+        if not isinstance(self.notebook[cell.of], OperatorCell):
+            raise CaseError(f"{cell.of} is not an operator, so there is no call to verify")
+        for link in cell.actual + cell.golden:
+            tensors.converted_form(self.source(link), link)
+        checked = self._outlines[cell.of]
+        return Outline(plan=checked.plan, work_bytes=checked.work_bytes)
+
+
+def _planned(case: Case) -> Outline:
+    plan = planning.plan(case)
+    outputs = {o.name: Tensor.parse({"shape": o.shape, "dtype": o.dtype}) for o in plan.outputs}
+    size = sum(tensor.nbytes for tensor in (*case.inputs.values(), *outputs.values()))
+    return Outline(outputs, plan, work_bytes=size)

@@ -1,0 +1,15 @@
+"""The forms that a notebook can leave in."""
+
+from npu_ops.core.errors import CaseError
+from npu_ops.core.words import unknown
+from npu_ops.notebook import programs, report
+from npu_ops.notebook.document import Notebook
+
+WRITERS = {"ipynb": programs.ipynb, "py": programs.script, "html": report.html}
+
+
+def export(notebook: Notebook, to: str) -> bytes:
+    """The file's content, for `to` of "ipynb", "py" or "html"."""
+    if to not in WRITERS:
+        raise CaseError(unknown("export", to, WRITERS))
+    return WRITERS[to](notebook).encode(errors="replace")

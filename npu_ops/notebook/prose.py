@@ -1,0 +1,78 @@
+"""Notes: Markdown with $formulas$, made unable to fetch anything wherever they are shown.
+
+The page and Jupyter parse Markdown themselves, each a little differently. So nothing here depends
+on agreeing with their parsers: the characters that would open an image or a tag are parted.
+"""
+
+import re
+from html import escape, unescape
+from xml.etree.ElementTree import Element
+
+from latex2mathml.converter import convert_to_element
+from markdown_it import MarkdownIt
+from markdown_it.rules_inline import StateInline
+
+JOINER = "\u2060"  # takes no room and allows no line break
+MAX_FORMULA_CHARACTERS = 2000
+
+_FORMULA = re.compile(r"\$\$([^$]+)\$\$|\$([^$\n]+)\$")
+_TAG = re.compile(r"<(?=[A-Za-z/!?])")
+# Any other language might be a diagram, and those can hold images.
+_FENCE = re.compile(r"(`{3,}+|~{3,}+)[ \t]*+(?!(?:python|c|cpp|json|bash|text)?[ \t]*$)", re.M)
+# TeX commands that can put a URL or a style into MathJax's output.
+_STYLING = re.compile(
+    r"\\(?=href|url|style|class|cssId|data|bbox|require|unicode|mmlToken|includegraphics|html"
+    r"|enclose|b?x?cancel|(?:text|f|define|row|cell|column)?color|setOptions)"
+)
+_ATTRIBUTES = {
+    *("accent", "columnalign", "display", "displaystyle", "fence", "form", "linethickness"),
+    *("mathvariant", "maxsize", "minsize", "movablelimits", "stretchy", "width"),
+}
+
+
+def for_page(text: str) -> str:
+    """For Streamlit, which shows HTML as text by itself. `]{` would open a directive's styles."""
+    text = text.replace("![", f"!{JOINER}[").replace("]{", "] {")
+    return _FENCE.sub(r"\1text ", text)
+
+
+def for_jupyter(text: str) -> str:
+    text = _FORMULA.sub(lambda formula: _TAG.sub("< ", formula[0]), for_page(text))
+    return _STYLING.sub(r"\\ ", _TAG.sub(f"<{JOINER}", text))
+
+
+def literal(text: str) -> str:
+    """One line of Markdown that shows exactly this text."""
+    return re.sub(r"[][\\`*_$<>#|~&!]", r"\\\g<0>", " ".join(text.split()))
+
+
+def as_html(text: str) -> str:
+    """Formulas become MathML, which browsers draw with no script and no font to load."""
+    parser = MarkdownIt("js-default").disable("image")
+    parser.inline.ruler.before("escape", "formula", _formula)
+    return str(parser.render(text))
+
+
+def _formula(state: StateInline, silent: bool) -> bool:
+    if not (match := _FORMULA.match(state.src, state.pos, state.posMax)):
+        return False
+    if not silent:
+        state.push("html_inline", "", 0).content = _mathml(match[1] or match[2], bool(match[1]))
+    state.pos = match.end()
+    return True
+
+
+def _mathml(tex: str, block: bool) -> str:
+    try:
+        if len(tex) <= MAX_FORMULA_CHARACTERS:
+            return _markup(convert_to_element(tex, display="block" if block else "inline"))
+    except Exception:  # the converter has a dozen errors for bad TeX, with no common base
+        pass
+    return f"<code>{escape(tex)}</code>"
+
+
+def _markup(element: Element) -> str:
+    """The converter's own serializer would pass on tags, links and styles from the TeX."""
+    kept = [f' {key}="{escape(value)}"' for key, value in element.items() if key in _ATTRIBUTES]
+    inside = escape(unescape(element.text or "")) + "".join(map(_markup, element))
+    return f"<{element.tag}{''.join(kept)}>{inside}</{element.tag}>"

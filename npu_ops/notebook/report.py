@@ -1,0 +1,81 @@
+"""A notebook as one HTML file, with its figures and plotly inside. It needs no network."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from html import escape
+
+import plotly.graph_objects as go
+from plotly.offline import get_plotlyjs
+
+from npu_ops.core.errors import CaseError, Refused
+from npu_ops.notebook import prose
+from npu_ops.notebook.cells import Cell, CheckCell, ExerciseCell, NoteCell, OperatorCell
+from npu_ops.notebook.document import Notebook
+from npu_ops.notebook.evaluation import Evaluation
+from npu_ops.notebook.facts import MAX_WORK_BYTES, cite
+from npu_ops.notebook.outcomes import outcome
+from npu_ops.notebook.stills import pictures, values_picture
+
+# The browser itself then refuses every request, whatever the page holds.
+POLICY = (
+    "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:"
+)
+STYLE = """
+body {font: 16px/1.55 system-ui, sans-serif; color: #1b2430; max-width: 1040px; margin: 2rem auto;
+  padding: 0 1rem; overflow-wrap: break-word}
+section {border: 1px solid #d5dae1; border-left: 4px solid #2f7de1; border-radius: 4px;
+  padding: 0.2rem 1rem 0.6rem; margin: 1rem 0}
+.passed, .solved {border-left-color: #30a46c} .failed, .error {border-left-color: #e5484d}
+.unsolved {border-left-color: #e0a100}
+h3 small {font-weight: normal; color: #5b6472} summary {cursor: pointer}
+table {border-collapse: collapse} td, th {padding: 0.2rem 0.6rem; border-bottom: 1px solid #e3e7ec}
+pre {background: #f3f5f8; padding: 0.6rem; white-space: pre-wrap}
+"""
+
+
+def html(notebook: Notebook) -> str:
+    evaluation, title = Evaluation(notebook), escape(notebook.title)
+    body = "\n".join(part for cell in notebook.cells for part in _cell(evaluation, cell))
+    plotly = f"<script>{get_plotlyjs()}</script>" if "plotly-graph-div" in body else ""
+    return (
+        '<!doctype html>\n<html><head><meta charset="utf-8">'
+        f'<meta http-equiv="Content-Security-Policy" content="{POLICY}">'
+        '<meta http-equiv="x-dns-prefetch-control" content="off">'
+        f'<link rel="icon" href="data:,"><title>{title}</title><style>{STYLE}</style>{plotly}'
+        f"</head>\n<body><h1>{title}</h1>\n{body}\n</body></html>\n"
+    )
+
+
+def _cell(evaluation: Evaluation, cell: Cell) -> Iterator[str]:
+    if isinstance(cell, NoteCell):
+        yield prose.as_html(cite(evaluation, cell.text))
+        return
+    _, status, summary, _ = outcome(evaluation, cell)
+    heading = f"{escape(cell.title or cell.id)} <small>{cell.kind} {cell.id}: {status}</small>"
+    yield f'<section class="{status}"><h3>{heading}</h3>'
+    if isinstance(cell, ExerciseCell):
+        yield prose.as_html(cite(evaluation, cell.text))
+    if isinstance(cell, CheckCell) and status != "error":
+        yield evaluation.examination(cell.id).report._repr_html_()
+    else:
+        yield f"<p>{escape(summary)}</p>"
+    for number, figure in enumerate(_figures(evaluation, cell) if status != "error" else ()):
+        figure.update_layout(template="plotly_white")
+        options = dict(full_html=False, include_plotlyjs=False, config={"displayModeBar": False})
+        yield figure.to_html(**options, validate=False, div_id=f"{cell.id}-{number}")
+    if isinstance(cell, OperatorCell) and status != "error":
+        plan = evaluation.plan(cell.id)
+        case = f"<pre>{escape(plan.case.to_json())}</pre>"
+        yield f"<details><summary>Case and plan</summary>{case}{plan._repr_html_()}</details>"
+    yield "</section>"
+
+
+def _figures(evaluation: Evaluation, cell: Cell) -> list[go.Figure]:
+    if isinstance(cell, OperatorCell) and cell.view != "values":
+        return pictures(evaluation.plan(cell.id), cell.view, cell.dropped_flags)
+    outputs = evaluation.outline(cell.id).outputs
+    if outputs and evaluation.work_bytes(cell.id) <= MAX_WORK_BYTES:
+        with suppress(CaseError, Refused):
+            pairs = zip(outputs.items(), evaluation.values(cell.id), strict=True)
+            return [values_picture(a, form.dtype, name) for (name, form), a in pairs if a.size]
+    return []

@@ -1,0 +1,44 @@
+"""An operator cell as flat settings, such as `tiling.tileLength` or `inputs.x.scale`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from npu_ops.core.case import Case
+from npu_ops.notebook.cells import OperatorCell
+
+
+def settings(cell: OperatorCell, case: Case) -> dict[str, Any]:
+    """All that decides the cell's result. `case` is its own, as evaluated."""
+    inputs = {name: link.to_dict() for name, link in cell.inputs.items()}
+    return _flat(case.to_dict() | {"inputs": inputs, "dropped_flags": sorted(cell.dropped_flags)})
+
+
+def _flat(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    found = {}
+    for key, value in nested.items():
+        if isinstance(value, Mapping):
+            found |= _flat(value, f"{prefix}{key}.")
+        elif value is not None:
+            found[f"{prefix}{key}"] = value
+    return found
+
+
+def with_settings(
+    cell: OperatorCell, changes: Mapping[str, Any], anew: bool = False
+) -> OperatorCell:
+    """The cell with some settings changed or, `anew`, with only these."""
+    own = cell.to_dict()
+    nested = {} if anew else own["case"] | {key: own[key] for key in _OF_CELL if key in own}
+    for path, value in changes.items():
+        *parents, last = path.split(".")
+        place = nested
+        for key in parents:
+            if not isinstance(place.get(key), dict):
+                place[key] = {"base": place.get(key, "Ascend910B1")} if key == "soc" else {}
+            place = place[key]
+        place[last] = value
+    of_cell = {key: nested.pop(key, empty) for key, empty in _OF_CELL.items()}
+    return cell.replace(case=nested, **of_cell)
+
+
+_OF_CELL: dict[str, Any] = {"inputs": {}, "dropped_flags": ()}

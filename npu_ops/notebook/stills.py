@@ -1,0 +1,70 @@
+"""Still pictures of a plan by the name of a view, for exports and for Jupyter."""
+
+from collections.abc import Callable, Collection
+from typing import Any
+
+import plotly.graph_objects as go
+
+from npu_ops.core.arrays import Array, numbers
+from npu_ops.core.boxes import slices
+from npu_ops.core.errors import CaseError, Refused
+from npu_ops.core.plan import Plan
+from npu_ops.core.words import count
+from npu_ops.figures import buffers, cores, pad, pad_dispatch, pool
+from npu_ops.figures.cells import MAX_LABELS
+from npu_ops.figures.pipeline import pipeline_figure
+from npu_ops.figures.tensors import value_map
+from npu_ops.figures.window import Window, window
+from npu_ops.notebook import flags
+
+Picture = Callable[[Plan[Any]], go.Figure]
+
+_PICTURES: dict[str, Picture] = {
+    "load": cores.core_loads,
+    "steps": buffers.memory_map,
+    "occupancy": buffers.occupancy_figure,
+    "all_cores": buffers.all_cores_figure,
+}
+_OWN_PICTURES: dict[str, dict[str, Picture]] = {
+    "pad": {
+        "pad.modes": pad.modes_figure,
+        "pad.sources": pad.sources_figure,
+        "pad.dispatch": pad_dispatch.path_figure,
+        "pad.engines": pad_dispatch.engine_figure,
+    },
+    "adaptive_max_pool3d": {"pool.windows": pool.window_sizes, "pool.axes": pool.axis_windows},
+}
+
+
+def pictures(
+    plan: Plan[Any], view: str = "cores", dropped_flags: Collection[str] = ()
+) -> list[go.Figure]:
+    """The figures of a view; the map of cores for a view without any; none if it has no tiles."""
+    if plan.error or min(plan.outputs[0].shape, default=1) <= 0:
+        return []
+    try:
+        if view in ("pipeline", "flags"):
+            return timelines(plan, (1, 2) if view == "pipeline" else (None,), dropped_flags)
+        known = _PICTURES | _OWN_PICTURES.get(plan.case.op, {})
+        return [known.get(view, cores.core_map)(plan)]
+    except (CaseError, Refused):
+        return []
+
+
+def timelines(
+    plan: Plan[Any], slots: Collection[int | None], dropped_flags: Collection[str] = ()
+) -> list[go.Figure]:
+    """One for each number of buffers (None: as planned), on one scale."""
+    trials = {each: flags.trial(plan, dropped_flags, each) for each in slots}
+    end = 1.02 * max(max(trial.intact.end, trial.timeline.end) for trial in trials.values())
+    titles = {each: f"{count(each, 'buffer')} a queue" if each else "The pipes" for each in slots}
+    return [
+        pipeline_figure(trial, cores.tiling_of(plan), f"{titles[each]}, estimated", (0, end))
+        for each, trial in trials.items()
+    ]
+
+
+def values_picture(array: Array, dtype: str, name: str, shown: Window | None = None) -> go.Figure:
+    """A window of a tensor that has elements; by default its first corner."""
+    shown = shown or window(array.shape, cells=MAX_LABELS)
+    return value_map(shown, numbers(shown.take(array[(*slices(shown.box), ...)]), dtype), name)

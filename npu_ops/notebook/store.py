@@ -1,0 +1,133 @@
+"""A folder of notebooks. A file is only ever replaced whole, and only by whoever last read it."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from hashlib import sha256
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+from filelock import FileLock, Timeout
+from platformdirs import user_data_path
+
+from npu_ops.core.errors import CaseError
+from npu_ops.files.typed import naming
+from npu_ops.notebook.document import SUFFIX, Notebook, dumps, loads, read_bytes
+
+FOLDER_VARIABLE = "NPU_OPS_NOTEBOOKS"
+LOCK_SECONDS = 10
+
+
+class Conflict(CaseError):
+    """The file is no longer what this writer read."""
+
+
+class Saved(NamedTuple):
+    name: str
+    revision: str  # the digest of the file's bytes
+
+
+def default_folder() -> Path:
+    chosen = os.environ.get(FOLDER_VARIABLE)
+    return Path(chosen).expanduser() if chosen else user_data_path("npu_ops", False) / "notebooks"
+
+
+def write_atomically(path: Path, data: bytes, scratch: Path) -> None:
+    """Whenever the process dies or the disk fills, `path` has its old bytes or all the new."""
+    try:
+        with open(scratch, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(scratch, path)
+    except OSError:
+        with suppress(OSError):
+            scratch.unlink()
+        raise
+
+
+def file_stem(title: str) -> str:
+    stem = "-".join(re.findall(r"[^\W_]+", title.lower()))[:50].strip("-") or "notebook"
+    device = re.fullmatch(r"con|prn|aux|nul|(com|lpt)\d", stem)  # Windows has no such files
+    return f"{stem}-notebook" if device else stem
+
+
+@dataclass(frozen=True)
+class Store:
+    folder: Path
+
+    def names(self) -> list[str]:
+        """The most recently saved first."""
+        times = {}
+        for path in self.folder.glob(f"[!.]*{SUFFIX}"):
+            with suppress(OSError):
+                if path.is_file():
+                    times[path.name.removesuffix(SUFFIX)] = path.stat().st_mtime_ns
+        return sorted(times, key=lambda name: (-times[name], name))
+
+    def path(self, name: str) -> Path:
+        if not name or name.startswith(".") or re.search(r"[/\\:\0]", name):
+            raise CaseError(f"{name!r:.60} is not a notebook's name")
+        return self.folder / f"{name}{SUFFIX}"
+
+    def stamp(self, name: str) -> tuple[int, ...]:
+        """Changes when the file does, and costs no reading."""
+        with suppress(OSError):
+            status = self.path(name).stat()
+            return status.st_ino, status.st_mtime_ns, status.st_size
+        return ()
+
+    def open(self, name: str) -> tuple[Notebook, Saved]:
+        path = self.path(name)
+        with naming(path.name):
+            data = read_bytes(path)
+            return loads(data), Saved(name, sha256(data).hexdigest())
+
+    def create(self, notebook: Notebook, stem: str = "") -> Saved:
+        """Save under a name that no file has, made from `stem` or else the title."""
+        data, stem = dumps(notebook), file_stem(stem or notebook.title)
+        with self._locked():
+            names = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
+            return self._write(next(n for n in names if not self.path(n).exists()), data)
+
+    def save(self, notebook: Notebook, over: Saved) -> Saved:
+        """Replace the revision that was read. Any other content raises Conflict and stays."""
+        data, path = dumps(notebook), self.path(over.name)
+        with self._locked():
+            if not path.exists() or sha256(read_bytes(path)).hexdigest() == over.revision:
+                return self._write(over.name, data)
+        raise Conflict(f"{path.name} was changed in another tab or program")
+
+    def discard(self, name: str) -> Path:
+        """Move a notebook to the folder `deleted`, from where it can be moved back."""
+        bin_ = Store(self.folder / "deleted")
+        with self._locked():
+            bin_.folder.mkdir(exist_ok=True)
+            paths = (bin_.path(f"{name}-{number}" if number > 1 else name) for number in count(1))
+            return self.path(name).rename(next(path for path in paths if not path.exists()))
+
+    def _write(self, name: str, data: bytes) -> Saved:
+        # One scratch file serves the folder, under its lock, so kills leave no litter.
+        write_atomically(self.path(name), data, self.folder / ".saving")
+        return Saved(name, sha256(data).hexdigest())
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        """The system drops this lock when its process dies."""
+        with naming(self.folder):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            try:
+                with FileLock(self.folder / ".lock", LOCK_SECONDS):
+                    yield
+            except Timeout:
+                raise CaseError("another program keeps this folder locked") from None
+
+
+def save(notebook: Notebook, path: str | Path) -> None:
+    """Write one file anywhere, atomically."""
+    path, data = Path(path), dumps(notebook)
+    with naming(path):
+        write_atomically(path, data, path.parent / f".{path.name}.{os.getpid()}")
