@@ -81,7 +81,7 @@ def pipeline_figure(
     bottom, foot = top + len(rows) * SLOT_PX, 76 if legend else 26
     shown = [sheet.us(sheet.start - 8 * sheet.pixel), sheet.us(sheet.end)]
     return theme.figure(
-        traces,
+        [trace for trace in traces if trace["x"]],
         34 + bottom + foot,
         title,
         tiling,
@@ -224,7 +224,9 @@ def _touches(
     for number, (_, start, end) in sheet.trial.timeline.bars.items() if sheet.slots else ():
         step = program.steps[number]
         for access, line in zip(step.accesses, access_lines(program, step), strict=True):
-            if (access.buffer, program.slot(access)) not in sheet.slots:
+            if (access.buffer, program.slot(access)) not in sheet.slots or not sheet.shows(
+                start, end
+            ):
                 continue
             verb, tile = "read" if access.mode == "read" else "write", step.iteration
             yield Piece(

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from html import escape
 from textwrap import wrap
 
@@ -40,5 +41,6 @@ class Sheet:
         return self.pipes[self.trial.program.steps[step].pipe]
 
 
+@lru_cache(maxsize=4096)  # wrapping is a quarter of a figure's cost
 def hover_text(*sentences: str) -> str:
     return "<br>".join(escape(line, quote=False) for each in sentences for line in wrap(each, 64))
