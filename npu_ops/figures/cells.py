@@ -140,6 +140,7 @@ def cell_figure(
     starts = [window.origin[axis] if window.origin else 0 for axis in window.axes]
     if window.folded:
         down, across, starts[1] = "first element of the row", "offset in the row", 0
+        down = down if rows > 3 else ""  # it would be taller than the picture
     y = ticks(down, [starts[0] + row * window.steps[0] for row in range(rows)], room // 22)
     x = ticks(
         across, [starts[1] + column * window.steps[1] for column in range(columns)], room // 16

@@ -26,8 +26,9 @@ from npu_ops.ops.vector.framework.operands import DYNAMIC_EXTENT, TileInfo, tens
 from npu_ops.ops.vector.framework.symbols import Symbol, evaluate
 from npu_ops.ops.vector.grid import span_of
 
-ROOM = 280
+ROOM = 230
 EDGE = "#5b6472"
+SHADED = "#a9bfdc"
 WIDEST_ROUND = 8  # of a wider tree, only the last rounds are drawn
 TILES_A_VIEW = 12
 ROWS_SHOWN = 4
@@ -54,21 +55,23 @@ def tile_grid(
     places = list(zip(core.ravel().tolist(), iteration.ravel().tolist(), strict=True))
     numbers = {place: number for number, place in enumerate(dict.fromkeys(places))}
     tails = {place for place in numbers if place[0] >= 0 and tiling.tiles.tile(*place).tail}
-    tile = tile_at(plan, selected)
+    tile, keys = tile_at(plan, selected), np.reshape([numbers[p] for p in places], shown.counts)
+    lit = shown.mask(tile.output if tile else ())
+    stripes = keys % 2 * ("tileShape" not in tiling.data)  # flat tiles wrap, so edges alone confuse
     hovers = [
         f"{name}{index}<br>{f'core {c}, iteration {i}' if c >= 0 else 'never written'}"
         for index, (c, i) in zip(shown.labels(), places, strict=True)
     ]
     layers = [
-        cells.fill(shown, shown.mask(tile.output if tile else ()), [theme.PLAIN, theme.LIT]),
+        cells.fill(shown, np.where(lit, 2, stripes), [theme.PLAIN, SHADED, theme.LIT]),
         theme.swatch("this tile", theme.LIT),
         cells.hatch(np.reshape([p in tails for p in places], shown.counts), "tail", "tail"),
         cells.hatch((core < 0) & shown.inside, "fault", "never written"),
-        cells.edges(np.reshape([numbers[p] for p in places], shown.counts), EDGE, 2),
+        cells.edges(keys, EDGE, 2),
         cells.selection(shown, selected) | dict(showlegend=False),
         cells.pointer(shown, hovers),
     ]
-    return cells.cell_figure(shown, layers, name + shown.describe(), tiling, ROOM, aspect=1)
+    return _side_by_side(cells.cell_figure(shown, layers, name + shown.describe(), tiling, ROOM))
 
 
 def operand_map(plan: Plan[Any], name: str, shown: Window, selected: Sequence[int]) -> go.Figure:
@@ -84,10 +87,17 @@ def operand_map(plan: Plan[Any], name: str, shown: Window, selected: Sequence[in
         cells.fill(shown, staged, [theme.PLAIN, theme.LIT]),
         theme.swatch("staged", theme.LIT),
         cells.edges(_tile_numbers(plan, shown), EDGE, 2),
-        cells.edges(sources, theme.SELECTED, 3.5, "read"),
+        cells.edges(sources, theme.SELECTED, 3.5),
         cells.pointer(shown, hovers),
     ]
-    return cells.cell_figure(shown, layers, name + shown.describe(), room=ROOM, aspect=1)
+    return _side_by_side(cells.cell_figure(shown, layers, name + shown.describe(), room=ROOM))
+
+
+def _side_by_side(figure: go.Figure) -> go.Figure:
+    """Cells take the width that there is, so that the rows of neighbouring figures line up."""
+    if figure.layout.xaxis.range[1] > 4:
+        figure.layout.xaxis.scaleanchor = None
+    return figure
 
 
 def _tile_numbers(plan: Plan[Any], shown: Window) -> Array:
@@ -211,7 +221,7 @@ def valid_shapes(plan: Plan[Any], extent: int, axis: int = 0) -> go.Figure:
             size, valid = info.shape[0], evaluate(info.valid_shape[0], {"x0": extent, "i": i})
             hover = f"view {i}, tile at {offset:,}: shape {size:,}, valid {valid:,}"
             data.append((i, offset, valid, f"{valid:,}", hover))
-            empty.append((i, offset + valid, size - valid, "" if valid else "0", hover))
+            empty.append((i, offset + valid, size - valid, "" if valid else "<b>0</b>", hover))
     traces = [
         _bars(data, "holds data", dict(color=theme.PLAIN), theme.INK),
         _bars(empty, "emitted, but empty", dict(pattern=theme.pattern("padding"))),
@@ -286,7 +296,8 @@ def ub_rows(plan: Plan[Any], tile: Tile | None = None) -> go.Figure:
     if not (tile := tile or tile_at(plan, None)):
         raise CaseError("no tile stores the first element")
     colours, every = theme.buffer_colours(tiling), rows_in_ub(plan, tile)
-    traces, padding, labels = [], [], {}
+    traces, padding = [], []
+    labels: dict[float, str] = {}
     for number, (name, _, rows, size, pitch) in enumerate(every):
         data = []
         for row in range(min(rows, ROWS_SHOWN)):
@@ -299,7 +310,7 @@ def ub_rows(plan: Plan[Any], tile: Tile | None = None) -> go.Figure:
             padding.append((y, size, pitch - size, "", hover))
         traces.append(_bars(data, "", dict(color=colours[name]), "white"))
     traces.append(_bars(padding, "alignment padding", dict(pattern=theme.pattern("padding"))))
-    widest = max(2 * BLOCK_BYTES, *(each.pitch_bytes for each in every))
+    widest = max(each.pitch_bytes for each in every)
     step = BLOCK_BYTES * cdiv(widest, 16 * BLOCK_BYTES)
     xaxis = theme.axis("bytes from the start of the row", dtick=step, tickformat="d")
     xaxis |= dict(range=[0, widest], showgrid=True)

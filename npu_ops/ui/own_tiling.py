@@ -51,7 +51,9 @@ def _own_tiling(scene: Scene[Any]) -> None:
     _side_by_side(scene, stock)
 
 
-def tiling_field(scene: Scene[Any], name: str, derived: Any, rule: str | None) -> None:
+def tiling_field(
+    scene: Scene[Any], name: str, derived: Any, rule: str | None, key: str = "tiling"
+) -> None:
     given = scene.case.tiling or {}
 
     def read(typed: str) -> fields.Changes:
@@ -62,7 +64,7 @@ def tiling_field(scene: Scene[Any], name: str, derived: Any, rule: str | None) -
     shown = json.dumps(given[name]) if name in given else ""
     help = "\n\n".join(filter(None, [tip(name), rule and f"`{rule}`"])) or None
     hint = "" if derived is None else json.dumps(derived)
-    fields.typed(scene, f"tiling.{name}", name.replace("`", ""), shown, read, help, hint)
+    fields.typed(scene, f"{key}.{name}", name.replace("`", ""), shown, read, help, hint)
 
 
 def _paste(scene: Scene[Any], names: list[str]) -> None:

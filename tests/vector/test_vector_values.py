@@ -82,6 +82,14 @@ def test_reductions_equal_numpys_on_every_axis(op, dtype):
             assert_same_numbers(npu_ops.run(reduction, x=x)[0], want)
 
 
+@pytest.mark.parametrize("rows", [129, 100003])
+def test_a_short_row_is_broadcast_over_many(rows):
+    shapes = [rows, 3], [3]
+    for a, b in (shapes, shapes[::-1], ([rows, 3], [rows, 1])):
+        x, y = any_bits(a, "int32"), any_bits(b, "int32", seed=1)
+        assert_same_numbers(npu_ops.run(case("sub", a, "int32", y=b), x=x, y=y)[0], x - y)
+
+
 def test_a_long_float_sum_loses_nothing():
     x = np.full(2**21, 0.1, np.float32)
     assert npu_ops.run(case("sum", x.shape, "float32"), x=x)[0] == [np.float32(0.1) * 2**21]

@@ -6,7 +6,16 @@ from typing import Any, NamedTuple
 
 from npu_ops.core.dtypes import element_bytes, is_float
 from npu_ops.core.jit import kernel
-from npu_ops.core.simd import I32, Code, Value, Variable, emitted, size_bytes, source_digest
+from npu_ops.core.simd import (
+    I32,
+    REGISTER_BYTES,
+    Code,
+    Value,
+    Variable,
+    emitted,
+    size_bytes,
+    source_digest,
+)
 from npu_ops.ops.vector.framework.operations import SIGNATURES
 from npu_ops.ops.vector.lanes import ELEMENTWISE, REDUCTIONS, Lanes
 
@@ -52,6 +61,23 @@ def _store(address: Value, at: Value, value: Value, mask: Value | None) -> None:
         address.store_lanes(value, mask)
 
 
+def _reader(
+    code: Code, lanes: Lanes, row: Value, stride: Value
+) -> Callable[[Value, Value | None], Value]:
+    """A broadcast element is spread over a register in memory, so one loop serves every case."""
+    first, spread = row.load(lanes.element).splat(lanes.count), code.stack(REGISTER_BYTES)
+    spread.store(first)
+    start, step = row.where(stride.equals(0), spread), stride * size_bytes(lanes.element)
+
+    def read(at: Value, mask: Value | None) -> Value:
+        if mask is None:
+            return (start + at * step).load(first.raw.type)
+        # A masked load of `spread` would wait for the store above to land.
+        return (row + at * step).load_lanes(mask & stride.differs(0), first)
+
+    return read
+
+
 @emitted
 def _apply(
     code: Code, dtype: str, op: Value, rows: Value, columns: Value,
@@ -60,18 +86,18 @@ def _apply(
     """A block of consecutive rows of z."""
     item = element_bytes(dtype)
     for lanes in _cases(code, op, ELEMENTWISE, dtype):
-        blank = code.constant(0, lanes.element, lanes.count)
         inputs = [(x, in_x)] if lanes.op == "exp" else [(x, in_x), (y, in_y)]
         with code.loop(0, rows) as row:
-            sources = []
-            for array, (start, row_stride, stride) in inputs:
-                # A broadcast element is spread over a register in memory, so one loop serves all.
-                address, spread = array + (start + row * row_stride) * item, code.stack(64)
-                spread.store(address.load(lanes.element).splat(lanes.count))
-                sources.append((address.where(stride.equals(0), spread), stride * item))
+            readers = [
+                _reader(code, lanes, array + (start + row * row_stride) * item, stride)
+                for array, (start, row_stride, stride) in inputs
+            ]
             for at, mask in _registers(code, columns, lanes.count):
-                a, *b = (_load(address + at * step, mask, blank) for address, step in sources)
-                _store(z, z_at + row * columns + at, lanes.apply(a, b[0] if b else a), mask)
+                a, *b = (read(at, mask) for read in readers)
+                result, place = lanes.apply(a, b[0] if b else a), row * columns + at
+                # A masked store is slow, and the rows to come overwrite a full one's excess.
+                for room in code.either(place + lanes.count <= rows * columns) if mask else [True]:
+                    _store(z, z_at + place, result, None if room else mask)
 
 
 @emitted

@@ -6,7 +6,18 @@ from dataclasses import dataclass
 from llvmlite import ir
 
 from npu_ops.core.dtypes import BITS, is_float
-from npu_ops.core.simd import F32, F64, I32, REGISTER_BYTES, Code, Type, Value, from_half, to_half
+from npu_ops.core.simd import (
+    F32,
+    F64,
+    I16,
+    I32,
+    REGISTER_BYTES,
+    Code,
+    Type,
+    Value,
+    from_half,
+    to_half,
+)
 
 ELEMENTWISE = ("add", "sub", "mul", "div", "maximum", "exp")
 REDUCTIONS = ("sum", "amax")
@@ -104,7 +115,7 @@ class Lanes:
 
 
 def _exp(x: Value) -> Value:
-    """2^n * exp(r), with 2^n in two factors so that subnormals and infinity come out right."""
+    """2^n * exp(r), where x = n * ln(2) + r."""
 
     def times_plus(a: Value, b: Value | float, c: Value | float) -> Value:
         return a.call("llvm.fmuladd.{}", a.like(b), a.like(c))
@@ -116,7 +127,13 @@ def _exp(x: Value) -> Value:
     series = r.like(_EXP[0])
     for coefficient in _EXP[1:]:
         series = times_plus(series, r, coefficient)
+    unscaled = times_plus(series, r * r, r) + 1.0
+    if REGISTER_BYTES == 64:
+        # Every lane, and the current rounding mode.
+        options = (Value(x.builder, constant) for constant in (I16(-1), I32(4)))
+        name = "llvm.x86.avx512.mask.scalef.ps.512"
+        return unscaled.call(name, shifted - _ROUNDER, unscaled, *options)
+    # In two factors, so that subnormals and infinity come out right.
     biased = shifted.view(I32) - r.like(_ROUNDER).view(I32) + 2 * 127
     half = biased >> 1
-    scaled = (times_plus(series, r * r, r) + 1.0) * (half << 23).view(F32)
-    return scaled * ((biased - half) << 23).view(F32)
+    return unscaled * (half << 23).view(F32) * ((biased - half) << 23).view(F32)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from npu_ops.core.arrays import Array, Arrays, Inputs, numpy_dtype
-from npu_ops.core.boxes import Box, extents, slices
+from npu_ops.core.boxes import Box, cdiv, extents, slices
 from npu_ops.core.jit import spread
 from npu_ops.core.plan import Plan
 from npu_ops.ops.vector.case import ReduceCase, source_box
@@ -18,6 +18,7 @@ from npu_ops.ops.vector.kernels import elementwise_kernel, reduce_kernel
 from npu_ops.ops.vector.lanes import ELEMENTWISE, REDUCTIONS
 
 GRAIN_BYTES = 2**19  # less than this is done before another thread has woken
+SHORT_ROW = 128
 LEAST_COLUMNS = 64  # of a thread's strip, so that no two threads read the same cache lines
 
 
@@ -41,6 +42,12 @@ def _bytes(array: Array, writeable: bool = False) -> Array:
 
 def _elementwise(op: str, dtype: str, x: Array, y: Array, z: Array) -> None:
     axes = _merged_axes(z.shape, x.shape, y.shape)
+    width, height = axes[:2, 0]
+    if len(axes) == 2 and width < SHORT_ROW < height and axes[0, 1:].all():
+        # One short row serves all rows, as for an RGB scale: repeated, it fills the registers.
+        x, y = (np.tile(a.ravel(), SHORT_ROW) if a.size == width else a for a in (x, y))
+        axes[0, 0], axes[1, 0] = width * SHORT_ROW, cdiv(height, SHORT_ROW)
+        axes[1, 1:] *= SHORT_ROW
     x_bytes = _bytes(x)
     arrays = x_bytes, x_bytes if y is x else _bytes(y), _bytes(z, writeable=True)
     grain = GRAIN_BYTES // z.itemsize

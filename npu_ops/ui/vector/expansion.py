@@ -136,7 +136,7 @@ def _valid(scene: Scene[Any], operation: Operation, tile_shape: list[int]) -> No
     text.aside(f"The last tile of view i, at an extent of x0, has {last.valid_shape[0]} valid.")
 
 
-OPS = View("vector.ops", "Tile ops", _over_a_grid(_ops), "tiles", _EXPAND)
+OPS = View("vector.ops", "Expansion", _over_a_grid(_ops), "tiles", _EXPAND)
 REDUCE_TREE = View("vector.tree", "Reduce tree", _tree, "tiles", figure_code("reduce_tree(plan)"))
 VALID = View(
     "vector.valid",

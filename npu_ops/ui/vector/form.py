@@ -45,11 +45,12 @@ def form(scene: Scene[Any]) -> None:
         help = "A tile shape is the tile framework's grid. A flat tiling counts elements, as a "
         help += "hand-written Ascend C kernel does."
         fields.choice(scene, "way", "Tiling", WAYS, way, partial(tiled_as, scene), help)
-    data = scene.plan.tiling.data if scene.plan.tiling else {}
+    planned = scene.plan.tiling
+    data, rules = (planned.data, planned.derivations) if planned else ({}, {})
     if way == "flat":
         for column, name in zip([last, *st.columns(5)], ("bufferNum", *flat.FIELDS), strict=False):
             with column:
-                tiling_field(scene, name, data.get(name), None)
+                tiling_field(scene, name, data.get(name), rules.get(name), "form")
         return
     with last:
         fields.typed(
