@@ -17,12 +17,10 @@ from npu_ops.core.decisions import Output
 from npu_ops.core.errors import CaseError
 from npu_ops.core.plan import Plan
 from npu_ops.files.typed import naming
-from npu_ops.ops import operator
 
 if TYPE_CHECKING:
     from npu_ops.core.arrays import Array
     from npu_ops.files.tensors import Reading
-    from npu_ops.verification import Report
 
 Named = Mapping[str, str]
 JUDGE_HELP = (
@@ -70,6 +68,7 @@ def verify(
         raise CaseError("give either --actual FILE, or --lines FILE with a judge's printed lines")
     from npu_ops.running import check_runnable
     from npu_ops.verification import locate_lines
+    from npu_ops.verification.readings import examine_readings
 
     case = common.load_case(case_file, soc, platform)
     if lines:
@@ -84,7 +83,7 @@ def verify(
         layout = common.by_name("--layout", layouts, paths)
         given = _inputs_beside(case_file, case, paths) | read_inputs(case, paths, key, layout)
         sides = [_read_side(side, found, paths, key, layout) for side in ("actual", "golden")]
-        report = _judge(found, sides[0], given, sides[1], judge, (rtol, atol))
+        report = examine_readings(found, sides[0], given, sides[1], judge, rtol, atol).report
     click.echo(common.json_text(report.to_dict()) if as_json else repr(report))
     sys.exit(common.FINE if report.passed else common.FAILED)
 
@@ -138,28 +137,3 @@ def _read_side(
                 raise CaseError(each.misfit)
             readings.append(each)
     return readings
-
-
-def _judge(
-    found: Plan[Any],
-    actual: list[Reading],
-    inputs: Mapping[str, Array],
-    golden: list[Reading],
-    judge: str,
-    tolerances: tuple[float | None, float | None],
-) -> Report:
-    from npu_ops.verification import judges, verify
-
-    rtol, atol = tolerances
-    printed = sum(side[0].atol for side in (actual, golden) if side)
-    if not judges.own_tolerance(judge, rtol, atol) and judge == "default" and printed:
-        exact = operator(found.case.op).exact(found.case)
-        rtol, atol = (0.0, 0.0) if exact else judges.dtype_tolerance(found.outputs[0].dtype)
-        atol += printed
-        click.echo(f"Allowing {printed:g} for the digits lost in printing.", err=True)
-    ours, theirs = ([each.array for each in side] for side in (actual, golden))
-    try:
-        return verify(found.case, ours, inputs, theirs or None, judge=judge, rtol=rtol, atol=atol)
-    except CaseError as error:
-        # No fault explains the file's size, and the reader knows its name and what would fit.
-        raise CaseError(next((r.misfit for r in golden + actual if r.misfit), str(error))) from None

@@ -34,6 +34,8 @@ class Fault:
     message: str  # what the kernel did
     advice: str  # what to change
     compute: Callable[[Box], Arrays]
+    # For a fault that leaves some constant: the same fault with the one that the output holds.
+    holding: Callable[[Array], Fault] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

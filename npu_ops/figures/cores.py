@@ -85,7 +85,7 @@ def core_map(
             np.reshape([numbers[p] for p in places], shown.counts), "#5b6472", 1, "tile edge"
         ),
         cells.edges(core, "#5b6472", 3, "core edge"),
-        cells.labels(shown, _core_numbers(core)),
+        cells.labels(shown, core_numbers(core)),
         cells.selection(shown, selected),
         cells.pointer(shown, hovers),
     ]
@@ -97,7 +97,7 @@ def _overlaps(plan: Plan[Any], shown: Window) -> Array:
     return shown.mask(tuple(box for region in found for box in region))
 
 
-def _core_numbers(core: Array) -> list[str]:
+def core_numbers(core: Array) -> list[str]:
     """Every cell's core or, where that would crowd, only the corner of each patch."""
     corner = (np.diff(core, axis=0, prepend=-1) != 0) & (np.diff(core, axis=1, prepend=-1) != 0)
     shown = (core >= 0) & (corner | (core.size <= 128))

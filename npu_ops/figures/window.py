@@ -4,23 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import isqrt
-from typing import Any
 
 import numpy as np
 
 from npu_ops.core.arrays import Array
 from npu_ops.core.boxes import Box, Region, cdiv
-from npu_ops.core.plan import Plan
-from npu_ops.ops import operator
+from npu_ops.ops import axis_names as axis_names
 
 CELLS = 1024  # what the browser paints at once, clicks included
 MAX_COLUMNS = 64
 FOLD = 32  # columns that a rank-1 tensor is folded into
-
-
-def axis_names(plan: Plan[Any], tensor: str, rank: int) -> tuple[str, ...]:
-    names = operator(plan.case.op).axes(plan.case, tensor)
-    return names if names and len(names) == rank else tuple(f"axis {i}" for i in range(rank))
 
 
 def spread(count: int, most: int) -> list[int]:

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from npu_ops.core.arrays import Array
+from npu_ops.core.decisions import Output
 from npu_ops.core.dtypes import BITS
 from npu_ops.core.errors import CaseError
 from npu_ops.core.plan import Plan
@@ -72,13 +73,16 @@ def golden_files(
     for name, tensor in found.case.inputs.items():
         files[input_path(name, format)] = _content(arrays[name], tensor.dtype, format)
     for at, (output, array) in enumerate(zip(found.outputs, compute(found, arrays), strict=True)):
-        path = f"output/golden{f'_{output.name}' if at else ''}.{format}"
-        files[path] = _content(array, output.dtype, format)
+        files[golden_path(at, output, format)] = _content(array, output.dtype, format)
     return files
 
 
 def input_path(name: str, format: str) -> str:
     return f"input/input_{name}.{format}"
+
+
+def golden_path(position: int, output: Output, format: str) -> str:
+    return f"output/golden{f'_{output.name}' if position else ''}.{format}"
 
 
 def _content(array: Array, dtype: str, format: str) -> Content:

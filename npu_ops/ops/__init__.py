@@ -2,9 +2,11 @@
 
 from functools import cache
 from pkgutil import resolve_name
+from typing import Any
 
 from npu_ops.core.errors import CaseError
 from npu_ops.core.operator import Operator
+from npu_ops.core.plan import Plan
 from npu_ops.core.words import unknown
 
 OPERATORS = {
@@ -25,3 +27,8 @@ def operator(name: str) -> Operator:
         raise CaseError(unknown("op", name, OPERATORS))
     found: Operator = resolve_name(OPERATORS[name])
     return found
+
+
+def axis_names(plan: Plan[Any], tensor: str, rank: int) -> tuple[str, ...]:
+    names = operator(plan.case.op).axes(plan.case, tensor)
+    return names if names and len(names) == rank else tuple(f"axis {i}" for i in range(rank))

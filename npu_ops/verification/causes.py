@@ -66,18 +66,19 @@ def _closer(side: Side, guess: Guess, known: Marks) -> bool:
 def _fit(side: Side, guess: Guess, boxes: list[Box]) -> Fit:
     if guess.values is side.golden:
         return Fit(missed=side.bad.count, residue=side.differing)
-    dtype, values, known = side.output.dtype, np.asarray(guess.values, order="C"), side.bad
-    if guess.unknown is not None:
-        values = np.where(guess.unknown, side.actual, values)
-        known = side.bad - Marks.of(guess.unknown)
+    dtype, values = side.output.dtype, np.asarray(guess.values, order="C")
     residue = off = mark(side.actual, values, dtype, IDENTICAL)
     if residue.count and any(side.tolerance):
         off = mark(side.actual, values, dtype, side.tolerance)
-    explained, refuted = known - off, 0
+    known = side.bad
+    if off.count and guess.unknown is not None:
+        unknown = Marks.of(guess.unknown)
+        if 2 * ((off & unknown) - side.bad).count < (unknown & side.bad).count:  # junk isn't right
+            known, off, residue = known - unknown, off - unknown, residue - unknown
+    explained, missed, refuted = known - off, (known & off).count, 0
     if off.count:
         refuted = (mark(values, side.golden, dtype, side.tolerance) & off).count
         boxes.insert(0, variations.box_around(int(off.sample(2)[0]), side.output.shape, 1))
-    missed = (side.bad & off).count
     loose = (off - side.bad).count > refuted or residue.count > side.differing
     if residue.count and explained.count and not off.count:
         loose = loose or not _closer(side, guess, explained)
@@ -136,13 +137,12 @@ def _trials(evidence: Evidence) -> Iterator[tuple[Suspect, Fit]]:
 
 
 def name_causes(evidence: Evidence) -> list[Cause]:
-    """Best first, each id once. Of exact faults, only those that come closest bit for bit stay."""
+    """Best first, each id once. A fault that fits bit for bit rules out those that only nearly do."""
     with np.errstate(all="ignore"):
         trials = list(_trials(evidence))
     if exact := [(each, fit) for each, fit in trials if _is_exact(each, fit, evidence)]:
-        closest = min((fit.residue, not fit.explained) for _, fit in exact)
-        exact = [(each, fit) for each, fit in exact if fit.residue == closest[0]]
-        exact.sort(key=lambda pair: pair[1].excused > 4 * pair[1].explained and not closest[1])
+        if any(not fit.residue and not fit.excused for _, fit in exact):
+            exact = [(each, fit) for each, fit in exact if not fit.residue]
         causes = [Cause(each.id, True, each.message, each.advice) for each, _ in exact]
     else:
         trials.sort(key=lambda pair: -_strength(pair[1], evidence))

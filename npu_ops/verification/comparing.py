@@ -69,6 +69,9 @@ class Marks:
         packed = self.words.view(np.uint8)[start // 8 : cdiv(stop, 8)]
         return np.unpackbits(packed, bitorder="little").view(bool)[start % 8 :][: stop - start]
 
+    def holds(self, positions: Array) -> Array:
+        return np.asarray(self.words.view(np.uint8)[positions // 8] >> positions % 8 & 1, bool)
+
     def chunks(self) -> Iterator[Array]:
         """Every position, ascending, a bounded number at a time."""
         for start in range(0, self.words.size * 64, CHUNK):

@@ -18,7 +18,7 @@ from npu_ops.core.layouts import BLOCK_BYTES
 from npu_ops.core.plan import Plan
 from npu_ops.core.tiling import Tiling
 from npu_ops.core.words import count, runs, span
-from npu_ops.ops import operator
+from npu_ops.ops import axis_names
 from npu_ops.verification.comparing import Marks
 
 SAMPLE = 2**16  # bad elements that are located one by one
@@ -92,6 +92,7 @@ class Pattern(NamedTuple):
 class Location(NamedTuple):
     """Counts are scaled up from a sample where `sampled`; `cores` is always complete."""
 
+    spots: Spots
     sentence: str
     pattern: Pattern | None
     sampled: bool
@@ -115,13 +116,9 @@ def spatial_axes(shape: tuple[int, ...]) -> list[int]:
     return [axis for axis in range(first, len(shape)) if shape[axis] > 2]
 
 
-def axis_names(plan: Plan[Any], output: Output) -> tuple[str, ...]:
-    names = operator(plan.case.op).axes(plan.case, output.name)
-    return names or tuple(f"axis {axis}" for axis in range(len(output.shape)))
-
-
 def channel_axis(plan: Plan[Any], output: Output) -> int | None:
-    named = [axis for axis, name in enumerate(axis_names(plan, output)) if name.startswith("C")]
+    names = axis_names(plan, output.name, len(output.shape))
+    named = [axis for axis, name in enumerate(names) if name.startswith("C")]
     return named[0] if named else 1 if len(output.shape) > 2 else None
 
 
@@ -187,6 +184,7 @@ def locate(spots: Spots, values: Array | None, marks: Marks | None = None) -> Lo
     offsets = tally(spots.positions % block)
     pattern = _best_pattern(spots, cores)
     return Location(
+        spots=spots,
         sentence=_sentence(spots, values, total, pattern, cores),
         pattern=pattern,
         sampled=scale > 1,
@@ -264,7 +262,8 @@ def _block_patterns(spots: Spots) -> Iterator[Pattern]:
 
 
 def _shape_patterns(spots: Spots) -> Iterator[Pattern]:
-    shape, names = spots.output.shape, axis_names(spots.plan, spots.output)
+    shape = spots.output.shape
+    names = axis_names(spots.plan, spots.output.name, len(shape))
     size, first, last = prod(shape), int(spots.positions.min()), int(spots.positions.max())
     if last == size - 1:
         where = f"in the last {count(size - first, 'element')}"

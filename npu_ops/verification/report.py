@@ -68,6 +68,8 @@ class Judged(NamedTuple):
             "by_channel": [list(pair) for pair in self.location.by_channel.items()],
             "by_block_offset": list(self.location.by_block_offset),
         }
+        if location:
+            del location["spots"]
         return {
             "name": self.output.name,
             "passed": self.passed,

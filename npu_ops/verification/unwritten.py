@@ -158,7 +158,9 @@ def _row_blocks(plan: Plan[Any], side: Side) -> Iterator[Holes]:
 def _short_tiles(plan: Plan[Any], side: Side) -> Iterator[Holes]:
     if plan.tiling and side.spots.in_tail.mean() > 0.5:
         tiles = [t for t in bad_tiles(side, plan.tiling) if t.tail and _filled(side, t.output)]
-        yield whole_tiles(tiles, plan.tiling, side.output.shape)
+        lone = all(plan.tiling.counts[tile.core] == 1 for tile in tiles)
+        if not lone or side.spots.positions[-1] >= side.actual.size - TRIAL_TILES:
+            yield whole_tiles(tiles, plan.tiling, side.output.shape)  # else these are whole cores
 
 
 def _gaps(plan: Plan[Any], side: Side) -> Iterator[Holes]:
@@ -239,7 +241,9 @@ def _stretches(plan: Plan[Any], side: Side) -> Iterator[Holes]:
         return
     region = tuple(((start, stop),) for start, stop in found.tolist())
     starts, stops, own = found[:, 0], found[:, 1], bool(plan.case.tiling)
-    period, longest = int(np.median(np.diff(stops, prepend=0))), int(np.median(stops - starts))
+    inner = found[:-1] if len(found) > 1 else found  # the last core's share is another length
+    period = int(np.median(np.diff(inner[:, 1], prepend=0)))
+    longest = int(np.median(np.diff(inner)))
     if len(found) >= max(total // period, 2) and 2 * longest != period > longest:
         last = period - int((side.spots.positions % period)[side.spots.positions < stops[-2]].min())
         ends = [(stop - last, stop) for stop in range(period, total + 1, period)]

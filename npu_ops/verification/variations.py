@@ -74,7 +74,7 @@ def _promise(variation: Variation, evidence: Evidence, boxes: list[Box]) -> floa
                 known = ~guess.unknown
             off = side.differs(actual, guess.values)
             bad = side.differs(actual, side.golden[(*slices(box), ...)])
-            explained += np.count_nonzero(bad & ~off & known)
+            explained += np.count_nonzero(bad & ~off)
             missed += np.count_nonzero(off & known)
         if missed > 4 * explained and tried >= PATIENCE:
             break
@@ -92,8 +92,16 @@ def suspects(
 
 
 def of_operator(evidence: Evidence) -> Iterator[Variation]:
-    if evidence.inputs is not None:
-        yield from map(own, operator(evidence.plan.case.op).faults(evidence.plan, evidence.inputs))
+    """A fault that leaves a constant is tried once, with the one that most bad elements hold."""
+    if evidence.inputs is None:
+        return
+    side, fitted = evidence.sides[0], set()
+    for fault in operator(evidence.plan.case.op).faults(evidence.plan, evidence.inputs):
+        if fault.holding is None or side.bad.count < 2:
+            yield own(fault)
+        elif fault.id not in fitted:
+            fitted.add(fault.id)
+            yield own(fault.holding(side.fill.view(side.actual.dtype)))
 
 
 def of_inputs(evidence: Evidence) -> Iterator[Variation]:

@@ -260,8 +260,7 @@ def _causes(plan: Plan[Any], inputs: Inputs | None, outputs: list[Examined]) -> 
     """Explain what is beyond rounding; if nothing is, whatever is not identical."""
     # The looser of the judge's tolerance and ours: a stricter one would drown a fault in rounding.
     noises = [
-        min(e.tolerances, key=lambda t: e.marks[t].count or e.golden.size + 1)
-        for e in outputs
+        min(e.tolerances, key=lambda t: e.marks[t].count or e.golden.size + 1) for e in outputs
     ]
     within = not any(each.marks[noise].count for each, noise in zip(outputs, noises, strict=True))
     sides = []

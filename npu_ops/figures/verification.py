@@ -1,0 +1,104 @@
+"""Where an output's bad elements lie: over its cells, over its tiles, and by one coordinate."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import plotly.graph_objects as go
+
+from npu_ops.core.arrays import Array
+from npu_ops.core.boxes import cdiv
+from npu_ops.core.plan import Plan
+from npu_ops.core.tiling import Tiling
+from npu_ops.figures import cells, theme
+from npu_ops.figures.cores import core_numbers, owners
+from npu_ops.figures.window import Window
+from npu_ops.verification.locating import Spots
+
+MOST_CORES = 48  # columns of the tile map
+MOST_TURNS = 16  # its rows
+MOST_BARS = 64
+EDGE = "#5b6472"
+SHADES = (theme.BLANK, theme.faded(theme.FAULT, 0.4), theme.faded(theme.FAULT, 0.7), theme.FAULT)
+
+
+def mismatch_map(
+    plan: Plan[Any],
+    name: str,
+    shown: Window,
+    bad: Array,
+    details: Sequence[str],
+    selected: Sequence[int] | None = None,
+) -> go.Figure:
+    """Bad cells over the colours of their cores, with tile edges. `details` adds to each hover."""
+    tiling, bad = plan.tiling, bad & shown.inside
+    core, iteration = owners(tiling, shown) if tiling else np.full((2, *shown.counts), -1)
+    places = zip(shown.labels(), details, core.flat, iteration.flat, strict=True)
+    hovers = [
+        f"{name}{index}{detail}" + f"<br>core {c}, iteration {i}" * int(c >= 0)
+        for index, detail, c, i in places
+    ]
+    colours = [*(theme.faded(colour, 0.6) for colour in theme.CORES), theme.BLANK, theme.FAULT]
+    kinds = np.where(core < 0, len(theme.CORES), core % len(theme.CORES))
+    crosses = np.where(bad, "×", np.reshape(core_numbers(core), shown.counts))
+    layers = [
+        cells.fill(shown, np.where(bad, len(colours) - 1, kinds), colours),
+        cells.edges(core * (iteration.max() + 2) + iteration, EDGE, 1, "tile edge"),
+        cells.edges(core, EDGE, 3, "core edge"),
+        cells.labels(shown, crosses.ravel().tolist(), most=bad.size),
+        theme.swatch("× bad", theme.FAULT),
+        cells.selection(shown, selected),
+        cells.pointer(shown, hovers),
+    ]
+    return cells.cell_figure(shown, layers, f"Bad values of {name}{shown.describe()}", tiling, 340)
+
+
+def tile_map(spots: Spots, tiling: Tiling, total: int) -> go.Figure:
+    """Every tile of the launch, binned to fit. A point's customdata is a bad element in it."""
+    counts, (core, turn) = np.array(tiling.counts), spots.owners
+    wide, tall = cdiv(counts.size, MOST_CORES), cdiv(int(counts.max()), MOST_TURNS)
+    shape = cdiv(int(counts.max()), tall), cdiv(counts.size, wide)
+    cell = (turn // tall * shape[1] + core // wide)[core >= 0]
+    used, first, bad = np.unique(cell, return_index=True, return_counts=True)
+    turns = np.maximum.reduceat(counts, np.arange(0, counts.size, wide))
+    kinds = np.where(np.arange(shape[0])[:, None] * tall < turns, 0, len(SHADES))
+    kinds.flat[used] = np.ceil(bad / bad.max(initial=1) * (len(SHADES) - 1))
+    rows, columns = np.divmod(used, shape[1])
+    scale = total / spots.positions.size
+    hovers = [
+        f"core {_bin(column, wide)}, iteration {_bin(row, tall)}<br>"
+        f"{'about ' * (scale > 1)}{round(times * scale):,} bad"
+        for row, column, times in zip(rows.tolist(), columns.tolist(), bad.tolist(), strict=True)
+    ]
+    colours = theme.palette([*SHADES, "rgba(0,0,0,0)"])
+    traces = [
+        dict(type="heatmap", z=kinds.astype(np.uint8), xgap=2, ygap=2, hoverinfo="skip", **colours),
+        cells.markers(columns, rows, hovers)
+        | dict(customdata=spots.positions[core >= 0][first].tolist())
+        | dict(mode="markers+text", text="×", textfont=dict(color=theme.INK, size=11)),
+    ]
+    x = cells.ticks("core", range(0, counts.size, wide)) | dict(range=[-0.5, shape[1] - 0.5])
+    y = cells.ticks("iteration", range(0, shape[0] * tall, tall), 8)
+    y |= dict(range=[shape[0] - 0.5, -0.5])
+    return theme.figure(traces, 250, "Tiles with bad values", tiling, xaxis=x, yaxis=y)
+
+
+def _bin(number: int, width: int) -> str:
+    return str(number) if width == 1 else f"{number * width}..{(number + 1) * width - 1}"
+
+
+def breakdown(counts: Mapping[int, int], extent: int, label: str) -> go.Figure:
+    """Bad values at each of range(extent), in at most MOST_BARS bars."""
+    width = cdiv(extent, MOST_BARS)
+    heights = np.zeros(cdiv(extent, width), np.int64)
+    np.add.at(heights, np.array(list(counts), np.int64) // width, list(counts.values()))
+    bars = dict(
+        type="bar",
+        x=list(range(heights.size)),
+        y=heights,
+        marker=dict(color=theme.FAULT),
+        hovertext=[f"{label} {_bin(at, width)}: {bad:,} bad" for at, bad in enumerate(heights)],
+        hoverinfo="text",
+    )
+    x = cells.ticks(label, range(0, extent, width), 8) | dict(range=[-0.6, heights.size - 0.4])
+    return theme.figure([bars], 210, xaxis=x, yaxis=theme.axis("bad values"))

@@ -1,0 +1,189 @@
+"""The user's output beside its golden; until one is given, an injected fault."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
+
+import streamlit as st
+
+from npu_ops.core.arrays import Inputs
+from npu_ops.core.decisions import Output
+from npu_ops.core.errors import CaseError, Refused
+from npu_ops.files.data_kinds import DATA_KINDS
+from npu_ops.files.tensors import Reading, read_elements
+from npu_ops.ui import text
+from npu_ops.ui.scene import Scene
+from npu_ops.ui.uploads import Picked, pick
+from npu_ops.ui.verify import findings
+from npu_ops.verification.injecting import inject, injections
+from npu_ops.verification.judges import JUDGES, own_tolerance
+from npu_ops.verification.readings import examine_readings
+from npu_ops.verification.verifying import Examination, examine
+
+PYTHON = """from npu_ops.files.tensors import read_tensor
+
+inputs = {
+    name: read_tensor(f"input/input_{name}.bin", tensor.shape, tensor.dtype)
+    for name, tensor in plan.case.inputs.items()
+}
+actual = read_tensor("output/output.bin", *plan.outputs[0][1:])
+print(npu_ops.verify(case, [actual], inputs))"""
+
+Result = TypeVar("Result")
+
+
+class Judging(NamedTuple):
+    judge: str
+    rtol: float | None
+    atol: float | None
+
+
+def draw(scene: Scene[Any]) -> None:
+    controls, results = st.columns([1, 2.5], gap="medium")
+    first, *others = scene.plan.outputs
+    with controls:
+        actual = [_kept(scene, f"actual.{first.name}", f"Your kernel's output {first.name}")]
+        for output in others:
+            with st.expander(f"Its output {output.name} too"):
+                actual.append(_kept(scene, f"actual.{output.name}", f"Your {output.name}"))
+        with st.expander("Your golden, if you have one", expanded=not scene.case.inputs):
+            names = [output.name for output in scene.plan.outputs]
+            golden = [_kept(scene, f"golden.{name}", f"The golden of {name}") for name in names]
+        _inputs(scene)
+        judging = _judging(scene)
+    with results:
+        try:
+            shown = _own(scene, actual, golden, judging) if actual[0] else _injected(scene, judging)
+        except (CaseError, Refused) as error:
+            text.callout("error", f"{getattr(error, 'message', error)}.", "Nothing was judged:")
+            return
+        if shown is None:
+            return
+        # The element's arithmetic must show the data that was judged.
+        seen = replace(scene, given=lambda: shown.inputs or {})
+        findings.verdict(shown.report)
+        chosen = findings.picture(seen, shown.report, shown.outputs)
+    findings.details(seen, shown.report, chosen, knows_inputs=bool(shown.inputs))
+
+
+def _kept(scene: Scene[Any], name: str, label: str) -> Picked | None:
+    """A file outlives its uploader, which Streamlit empties on a visit to another page or tab."""
+    key, files = scene.name(f"verify.{name}"), _files(scene)
+    if name in files and f"{key}.file" not in st.session_state:
+        text.say(f"{label}: {files[name].source[0]}")  # type: ignore[index]
+        st.button("Remove", f"{key}.remove", on_click=files.pop, args=(name,))
+        return files[name]
+    files.pop(name, None)
+    if picked := pick(key, label):
+        files[name] = picked
+    return picked
+
+
+def _files(scene: Scene[Any]) -> dict[str, Picked]:
+    files: dict[str, Picked] = st.session_state.setdefault(scene.name("verify.files"), {})
+    return files
+
+
+def _inputs(scene: Scene[Any]) -> None:
+    if names := list(scene.case.inputs):
+        mine = scene.own_tensors()
+        st.button(
+            f"Your inputs: {len(mine)} of {len(names)} given",
+            scene.name("verify.inputs"),
+            help="With them we compute the golden, and try the operator's own faults.",
+            on_click=scene.set,
+            args=("popover.Tensors", True),
+            icon=":material/upload_file:",
+            width="stretch",
+        )
+
+
+def _judging(scene: Scene[Any]) -> Judging:
+    key = scene.name("verify.judge")
+    judge = st.selectbox("Judge", list(JUDGES), format_func=JUDGES.__getitem__, key=key)
+    if judge not in ("default", "verify_result"):
+        return Judging(judge, None, None)
+    typed = [
+        column.text_input(name, key=f"{key}.{name}", placeholder="the judge's").strip()
+        for column, name in zip(st.columns(2), ("rtol", "atol"), strict=True)
+    ]
+    try:
+        rtol, atol = (float(each) if each else None for each in typed)
+        own_tolerance(judge, rtol, atol)
+    except ValueError:
+        text.problem("Type a number of at least 0, such as 1e-3. The judge's own are used.")
+        return Judging(judge, None, None)
+    return Judging(judge, rtol, atol)
+
+
+def _remembered(
+    scene: Scene[Any], name: str, key: tuple[Any, ...], inputs: Inputs, make: Callable[[], Result]
+) -> Result:
+    """The last result, so that a click costs the same at any size. It keeps its inputs alive."""
+    key = (scene.plan, *key, *map(id, inputs.values()))
+    last = scene.get(f"verify.{name}")
+    if last is None or last[0] != key:
+        with st.spinner("Comparing, and trying faults"):
+            scene.set(f"verify.{name}", last := (key, make(), inputs))
+    result: Result = last[1]
+    return result
+
+
+def _examined(
+    scene: Scene[Any], key: tuple[Any, ...], inputs: Inputs, make: Callable[[], Examination]
+) -> Examination:
+    def fresh() -> Examination:
+        found = make()
+        findings.point_at_worst(scene, found.report)
+        return found
+
+    return _remembered(scene, "examined", key, inputs, fresh)
+
+
+def _own(
+    scene: Scene[Any], actual: list[Picked | None], golden: list[Picked | None], judging: Judging
+) -> Examination:
+    def read(picked: Picked, output: Output) -> Reading:
+        source, stored, layout = picked
+        return read_elements(source, output.shape, output.dtype, key=stored.key, layout=layout)
+
+    def readings(side: list[Picked | None]) -> list[Reading]:
+        leading = side[: side.index(None)] if None in side else side
+        return [read(p, output) for p, output in zip(leading, scene.plan.outputs) if p]  # noqa: B905
+
+    def make() -> Examination:
+        return examine_readings(scene.plan, readings(actual), mine, readings(golden), *judging)
+
+    if golden[0] is None and any(golden):
+        raise CaseError(f"give the golden of {scene.plan.outputs[0].name} too")
+    files = [each and (each.source, each.stored.key, each.layout) for each in actual + golden]
+    return _examined(scene, (*files, judging), mine := scene.own_tensors(), make)
+
+
+def _injected(scene: Scene[Any], judging: Judging) -> Examination | None:
+    if (inputs := scene.inputs()) is None:
+        return None
+    plan, mine = scene.plan, scene.own_tensors()
+    faults: Mapping[str, str] = _remembered(
+        scene, "faults", (), mine, lambda: {m: f.id for m, f in injections(plan, inputs).items()}
+    )
+    message = st.selectbox(
+        "No output given yet, so here is one with a fault injected. Try another:",
+        list(faults),
+        format_func=lambda message: f"{faults[message]}: {message}",
+        key=scene.name("verify.fault"),
+    )
+    if message is None:
+        text.callout("note", "No fault that we can inject suits this case.")
+        return None
+    made = _remembered(scene, "injected", (message,), mine, lambda: inject(plan, mine, message))
+    if made.data != "random":
+        shown = f"Random data hides it, so this data is used. {DATA_KINDS.get(made.data)}."
+        text.aside(shown if made.data else "With this shape and data, the fault changes nothing.")
+    golden = None if made.inputs else made.golden
+    return _examined(
+        scene,
+        (message, judging),
+        mine,
+        lambda: examine(plan, made.actual, made.inputs, golden, *judging),
+    )
