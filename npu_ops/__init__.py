@@ -7,6 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from npu_ops.analysis.hazards import hazards as hazards
+    from npu_ops.analysis.timeline import estimate as estimate
     from npu_ops.core.case import Case as Case
     from npu_ops.core.errors import CaseError as CaseError
     from npu_ops.core.errors import Refused as Refused
@@ -30,6 +32,8 @@ _HOMES = {
     "run": "running",
     "sweep": "sweeping",
     "verify": "verification",
+    "hazards": "analysis.hazards",
+    "estimate": "analysis.timeline",
     "pad": "ops.pad.functions",
     "adaptive_max_pool3d": "ops.pool.functions",
     "conv3d": "ops.conv.functions",

@@ -29,14 +29,10 @@ from npu_ops.ui.pipeline.setup import (
 )
 from npu_ops.ui.scene import Scene
 
-PYTHON = """
-from npu_ops.analysis.hazards import hazards
-from npu_ops.analysis.timeline import estimate
-
-for slots in (1, 2):
-    guess = estimate(plan, slots)
+PYTHON = """for slots in (1, 2):
+    guess = npu_ops.estimate(plan, slots)
     print(slots, guess.task_us, guess.limit)
-    print(hazards(plan.tiling.program(guess.core, 0, 6, slots)))"""
+    print(npu_ops.hazards(plan.tiling.program(guess.core, 0, 6, slots)))"""
 
 ZOOMS = {0: "auto"} | {4**power: f"{4**power:,}×" for power in range(7)}
 REACHES = dict(enumerate(("that instruction", "the set and its wait", "that line in every tile")))
