@@ -82,7 +82,7 @@ def choose_window(
     axes = chosen if chosen_rank == rank else axes or (max(rank - 2, 0), max(rank - 1, 0))
     with st.container(horizontal=True, vertical_alignment="bottom"):
         with st.container(width=230):
-            _focus_field(scene, name, shape, names, focus, move)
+            focus_field(scene, name, shape, names, focus, move)
         if rank > 2:
             _axis_fields(scene, name, names, axes)
         shown = window(shape, names, focus, axes, cells)
@@ -95,7 +95,7 @@ def choose_window(
     return shown
 
 
-def _focus_field(
+def focus_field(
     scene: Scene[Any],
     name: str,
     shape: Sequence[int],

@@ -63,6 +63,7 @@ def tile(case: AnyConv, draft: Draft) -> Tiling:
         tiles=tiles,
         chip_cores=case.soc.cube_cores,
         why_idle="" if share else _why_idle(product, fields),
+        unused_switches=() if share else ("build",),
         loops=_loop_lines(tiles),
         allocations=buffers.allocations(loops, case.soc, co, m, exit, case.scale is not None),
         record=kernel.record,

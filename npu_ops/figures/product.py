@@ -1,0 +1,217 @@
+"""A convolution as the cube's matrix product: its tiles, its traffic and its padding."""
+
+from collections.abc import Iterable, Sequence
+from itertools import product
+from typing import NamedTuple
+
+import plotly.graph_objects as go
+
+from npu_ops.core.boxes import Span
+from npu_ops.core.plan import Plan
+from npu_ops.core.words import byte_size, percent, span
+from npu_ops.figures import cells, theme
+from npu_ops.figures.theme import Trace
+from npu_ops.ops.conv import buffers
+from npu_ops.ops.conv.case import AnyConv
+from npu_ops.ops.conv.nest import Line
+from npu_ops.ops.conv.tiles import tiles_of
+from npu_ops.ops.conv.traffic import Traffic, traffic
+
+TILES_SHOWN = 14  # along M and along N
+K_LINES = 40
+
+
+class _Ruler(NamedTuple):
+    """A range of M, N or K, laid along part of one of the figure's axes."""
+
+    shown: Span
+    start: float
+    stop: float
+    tiles: Sequence[int]  # edges
+    blocks: Sequence[int]
+
+    def at(self, position: float) -> float:
+        low, high = self.shown
+        share = (min(max(position, low), high) - low) / (high - low)
+        return self.start + share * (self.stop - self.start)
+
+
+def _tiles_around(line: Line, origin: int, position: int) -> list[tuple[Span, Span]]:
+    """(block, tile) for the run of tiles that holds a position."""
+    block, within = divmod(position - origin, line.block)
+    first = (block * line.tiles_in(0) + within // line.tile) // TILES_SHOWN * TILES_SHOWN
+    numbers = range(first, min(first + TILES_SHOWN, line.tiles))
+    return [line.spans(origin, *divmod(number, line.tiles_in(0))) for number in numbers]
+
+
+def _ruler(pieces: list[tuple[Span, Span]], start: float, stop: float) -> _Ruler:
+    shown = (pieces[0][1][0], pieces[-1][1][1])
+    blocks = sorted({edge for block, _ in pieces for edge in block if shown[0] <= edge <= shown[1]})
+    return _Ruler(shown, start, stop, [tile[0] for _, tile in pieces], blocks)
+
+
+def _k_ruler(k: int, step: int, chunk: int, start: float, stop: float) -> _Ruler:
+    tiles, blocks = (range(0, k, each) if k <= K_LINES * each else () for each in (step, chunk))
+    return _Ruler((0, k), start, stop, tiles, [*blocks, k])
+
+
+def _patch(x: _Ruler, across: Span, y: _Ruler, down: Span, colour: str, name: str = "") -> Trace:
+    (left, right), (top, bottom) = map(x.at, across), map(y.at, down)
+    return dict(
+        type="scatter",
+        x=[left, right, right, left, left],
+        y=[top, top, bottom, bottom, top],
+        mode="lines",
+        fill="toself",
+        fillcolor=colour,
+        line=dict(color=colour, width=3 if "L0" in name else 0),  # a thin step must still show
+        name=name,
+        showlegend=bool(name),
+        hoverinfo="skip",
+    )
+
+
+def _grid(panels: Iterable[tuple[_Ruler, _Ruler]], edges: str, name: str, width: float) -> Trace:
+    xs: list[float | None] = []
+    ys: list[float | None] = []
+    for x, y in panels:
+        for at in map(x.at, getattr(x, edges)):
+            xs, ys = [*xs, at, at, None], [*ys, y.start, y.stop, None]
+        for at in map(y.at, getattr(y, edges)):
+            xs, ys = [*xs, x.start, x.stop, None], [*ys, at, at, None]
+    line = dict(color=theme.MUTED, width=width)
+    return dict(type="scatter", x=xs, y=ys, mode="lines", line=line, name=name, hoverinfo="skip")
+
+
+def matrix_product(
+    plan: Plan[AnyConv], core: int = 0, iteration: int = 0, step: int = 0
+) -> go.Figure:
+    """One core's A x B = C at one output depth, with what L1 and L0 hold in one K step lit.
+
+    Each tile of C is numbered with the iteration that makes it, which is also its `customdata`.
+    """
+    tiles = tiles_of(plan)
+    nest, (share, turn), spot = (
+        tiles.nest,
+        tiles.share(core, iteration),
+        tiles.spot(core, iteration),
+    )
+    k, sizes = nest.cube.k, [stop - start for start, stop in share]
+    rows = _tiles_around(nest.m_line(sizes[4]), share.position[0], spot.m[0])
+    columns = _tiles_around(nest.n_line(sizes[3]), share.channel[0], spot.n[0])
+    m, n = _ruler(rows, 46, 100), _ruler(columns, 62, 100)
+    k_a = _k_ruler(k, nest.k_l0, nest.k_al1, 0, 56)
+    k_b = _k_ruler(k, nest.k_l0, k if nest.bypass else nest.k_bl1, 0, 37)
+    column = step * nest.k_l0
+    now = (column, min(column + nest.k_l0, k))
+    assert plan.tiling
+    colours, panels = theme.buffer_colours(plan.tiling), ((k_a, m), (n, k_b), (n, m))
+
+    def chunk(length: int) -> Span:
+        return column // length * length, (column // length + 1) * length
+
+    traces = [_patch(x, x.shown, y, y.shown, theme.BLANK) for x, y in panels]
+    faded = {name: theme.faded(colour, 0.45) for name, colour in colours.items()}
+    traces.append(
+        _patch(k_a, chunk(nest.k_al1), m, spot.m_block, faded[buffers.INPUT], "input in L1")
+    )
+    if not nest.bypass:
+        colour = faded[buffers.WEIGHT]
+        traces.append(_patch(n, spot.n_block, k_b, chunk(nest.k_bl1), colour, "weight in L1"))
+    traces += [
+        _grid(panels, "tiles", "L0 tiles", 0.6),
+        _grid(panels, "blocks", "L1 blocks", 2.2),
+        _patch(k_a, now, m, spot.m, colours[buffers.A], "in L0A"),
+        _patch(n, spot.n, k_b, now, colours[buffers.B], "in L0B"),
+        _patch(n, spot.n, m, spot.m, theme.faded(colours[buffers.C], 0.7), "in L0C"),
+    ]
+    outer = [at - start for (at, _), (start, _) in zip(spot.box[:3], share, strict=False)]
+    places = [(across, down) for (_, across), (_, down) in product(columns, rows)]
+    offsets = ([a[0] - share.channel[0], d[0] - share.position[0]] for a, d in places)
+    turns = [iteration - turn + nest.turn(sizes, outer + offset) for offset in offsets]
+    traces += _numbered(n, m, places, turns)
+    x = theme.axis("", visible=False, range=[-1, 101])
+    y = theme.axis("", visible=False, range=[101, -8])
+    notes = _captions(plan, m, n, k)
+    title = f"Core {core}'s matrix product"
+    return theme.figure(traces, 480, title, plan.tiling, xaxis=x, yaxis=y, annotations=notes)
+
+
+def _numbered(
+    n: _Ruler, m: _Ruler, places: list[tuple[Span, Span]], turns: list[int]
+) -> list[Trace]:
+    xs = [n.at(sum(across) / 2) for across, _ in places]
+    ys = [m.at(sum(down) / 2) for _, down in places]
+    hovers = [
+        f"iteration {turn:,}<br>positions {span(*down)}, channels {span(*across)}"
+        for turn, (across, down) in zip(turns, places, strict=True)
+    ]
+    numbers = list(map(str, turns))
+    labels = dict(type="scatter", x=xs, y=ys, text=numbers, mode="text", textfont=dict(size=11))
+    crowded = len(numbers[-1]) * len(n.tiles) > 48
+    return [
+        *([] if crowded else [labels | dict(hoverinfo="skip", showlegend=False)]),
+        cells.markers(xs, ys, hovers) | dict(customdata=numbers),  # type: ignore[arg-type]
+    ]
+
+
+def _captions(plan: Plan[AnyConv], m: _Ruler, n: _Ruler, k: int) -> list[Trace]:
+    cube = tiles_of(plan).nest.cube
+    factors = " × ".join(map(str, (cube.shape.kernel[0], cube.c1, *cube.shape.kernel[1:], cube.c0)))
+    key = (
+        f"M = Ho × Wo = {cube.m:,} positions<br>N = {cube.n:,} output channels<br>"
+        f"K = Kd × C1 × Kh × Kw × C0 = {factors} = {k:,}"
+    )
+    notes = (
+        (0, 46, f"<b>A</b>, the unfolded input: positions {span(*m.shown)} down, K across"),
+        (62, 0, f"<b>B</b>, the weight: K down, channels {span(*n.shown)} across"),
+        (62, 46, "<b>C</b>, the output: tiles by iteration"),
+        (0, 24, key),
+    )
+    corner = dict(showarrow=False, xanchor="left", yanchor="bottom", align="left")
+    return [dict(x=x, y=y, text=text) | corner for x, y, text in notes]
+
+
+def bytes_moved(plan: Plan[AnyConv], totals: Traffic | None = None) -> go.Figure:
+    """A bar for each level that an operand passes, over all cores, in its pipe's colour."""
+    flows = (totals or traffic(plan)).flows
+    bars = dict(
+        type="bar",
+        orientation="h",
+        y=[f"{flow.what}: {flow.source} → {flow.target} ({flow.pipe})" for flow in flows],
+        x=[float(flow.bytes) for flow in flows],
+        marker=dict(color=[theme.PIPE_COLOURS[flow.pipe] for flow in flows]),
+        text=[f"{byte_size(f.bytes)}, {f.bytes / f.once:,.1f}× the tensor" for f in flows],
+        textposition="outside",
+        hovertext=[f"{flow.bytes:,} bytes; the plain tensor has {flow.once:,}" for flow in flows],
+        hoverinfo="text",
+    )
+    x = theme.axis("", visible=False, range=[0, 1.4 * max(flow.bytes for flow in flows)])
+    y = theme.axis("", autorange="reversed")
+    return theme.figure([bars], 50 + 32 * len(flows), "Bytes moved", plan.tiling, xaxis=x, yaxis=y)
+
+
+def cube_waste(plan: Plan[AnyConv], totals: Traffic | None = None) -> go.Figure:
+    """The cube's multiply-adds: the useful ones, then what each kind of padding takes."""
+    totals = totals or traffic(plan)
+    parts, left = {"useful": totals.useful_share}, 1.0
+    for cause, share in totals.useful.items():
+        if share < 1:
+            parts[cause], left = left * (1 - share), left * share
+    bars = dict(
+        type="bar",
+        orientation="h",
+        y=list(parts),
+        x=list(parts.values()),
+        marker=dict(
+            color=[theme.GOOD] + [theme.BLANK] * (len(parts) - 1),
+            pattern=theme.PATTERNS["padding"]
+            | dict(shape=[""] + ["-"] * (len(parts) - 1), fillmode="overlay"),
+        ),
+        text=[percent(share, 1) for share in parts.values()],
+        textposition="outside",
+        hoverinfo="skip",
+    )
+    x, y = theme.axis("", visible=False, range=[0, 1.1]), theme.axis("", autorange="reversed")
+    title = "The cube's multiply-adds"
+    return theme.figure([bars], 50 + 32 * len(parts), title, plan.tiling, xaxis=x, yaxis=y)

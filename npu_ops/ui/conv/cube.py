@@ -1,0 +1,99 @@
+"""Views of the launch: its route, the cube's matrix product, and what that moves and wastes."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import streamlit as st
+
+from npu_ops.core.words import byte_size, count, percent
+from npu_ops.figures import product
+from npu_ops.ops.conv.case import AnyConv
+from npu_ops.ops.conv.tiles import tiles_of
+from npu_ops.ops.conv.traffic import traffic
+from npu_ops.ui import answer, charts, fields, text
+from npu_ops.ui.buffers import LARGEST_INPUT, place_fields
+from npu_ops.ui.catalogue import View, figure_code
+from npu_ops.ui.conv.arithmetic import FORMULAS
+from npu_ops.ui.scene import Scene
+
+
+def _product(scene: Scene[AnyConv]) -> None:
+    tiles, (core, iteration) = tiles_of(scene.plan), scene.place
+    nest = tiles.nest
+    weight = "the weight bypasses L1" if nest.bypass else f"{nest.k_bl1} × {nest.n_bl1} of B"
+    text.say(
+        f"Each output depth is one product A × B. A multiply takes {nest.m_l0} × {nest.k_l0} of A "
+        f"from L0A and {nest.k_l0} × {nest.n_l0} of B from L0B, and {count(nest.k_steps, 'step')} "
+        f"along K make a tile in L0C. L1 holds {nest.m_al1} × {nest.k_al1} of A, as rows not yet "
+        f"unfolded, and {weight}. Click a tile of C to go to it."
+    )
+    last = min(nest.k_steps - 1, LARGEST_INPUT)
+    step = min(scene.get("conv.k_step", 0), last)
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        place_fields(scene)
+        widget = partial(st.number_input, f"K step (0 to {last:,})", 0, last, width=170)
+        fields.bound(scene, "conv.k_step", widget, step, partial(scene.set, "conv.k_step"))
+    if not tiles.count(core):
+        text.callout("note", f"Core {core} is launched with nothing to do.")
+        return
+
+    def clicked(point: Mapping[str, Any]) -> None:
+        if "customdata" in point:
+            scene.go_to(core, int(point["customdata"]))
+
+    figure = product.matrix_product(scene.plan, core, iteration, step)
+    charts.chart(scene, "conv.product", figure, clicked)
+    if nest.k_steps > product.K_LINES:
+        text.aside("The steps along K are too many to draw a line for each.")
+    answer.element(scene)
+    if scene.plan.tiling:
+        st.code("\n".join(scene.plan.tiling.loops), wrap_lines=True)
+
+
+def _traffic(scene: Scene[AnyConv]) -> None:
+    totals, cube = traffic(scene.plan), tiles_of(scene.plan).nest.cube
+    loaded = sum(flow.bytes for flow in totals.flows if flow.source == "GM")
+    lanes = cube.c1 * cube.c0
+    padding = f"{count(cube.pack_inputs, 'input channel')} fill {lanes:,} lanes"
+    if lanes > cube.pack_inputs:
+        padding += f", so {percent(lanes - cube.pack_inputs, lanes)} of K is channel padding"
+    text.callout(
+        "note",
+        f"{percent(totals.useful_share, 1)} of the cube's {totals.multiplies:,} multiply-adds are "
+        f"useful; {padding}. The cores load {byte_size(loaded)} from GM.",
+    )
+    with st.container(horizontal=True):
+        answer.switches(scene)
+    charts.chart(scene, "conv.waste", product.cube_waste(scene.plan, totals))
+    charts.chart(scene, "conv.bytes", product.bytes_moved(scene.plan, totals))
+    sampled = (
+        "" if totals.exact else " With this many blocks, the sums are scaled up from a sample."
+    )
+    text.aside(f"Totals over all cores. L2 may serve a repeated load from GM.{sampled}")
+
+
+def _route(scene: Scene[AnyConv]) -> None:
+    plan, (launch,) = scene.plan, scene.plan.launches
+    around = plan.extra.get("steps_around", {})
+    kernel = f"{launch.kernel} on {launch.engine}"
+    chain = ", then ".join([*around.get("before", ()), kernel, *around.get("after", ())])
+    text.callout("note", f"{chain}. {FORMULAS[scene.case.route]}")
+    attributes, slots = st.columns(2)
+    with attributes:
+        text.table(("Attribute", "Value"), launch.attrs.items())
+    with slots:
+        filled = plan.extra.get("input_slots") or {name: name for name in scene.case.inputs}
+        tensors = {n: f"{n}: {t.dtype} {list(t.shape)}" for n, t in scene.case.inputs.items()}
+        text.table(
+            ("Input slot", "Holds"), [(s, tensors.get(n, "empty")) for s, n in filled.items()]
+        )
+
+
+PRODUCT = View(
+    "conv.product", "Matrix product", _product, "buffers", figure_code("matrix_product(plan)")
+)
+TRAFFIC = View(
+    "conv.traffic", "Traffic and waste", _traffic, "buffers", figure_code("bytes_moved(plan)")
+)
+ROUTE = View("conv.route", "Route", _route, "outputs", "print(plan.launches)")
