@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from textwrap import shorten
 from typing import Any
 
 from npu_ops.analysis import coverage
@@ -146,5 +147,5 @@ def _difference(case: Case, changes: Mapping[str, Any]) -> str:
     changed = {name: value for name, value in after.items() if before.get(name) != value}
     changed |= {key: value for key, value in changes.items() if key != "tiling"}
     dropped = [name for name in before if name not in after]
-    parts = [f"set {figures_text(changed)}"] if changed else []
+    parts = [f"set {shorten(figures_text(changed), 300)}"] if changed else []
     return " and ".join(parts + ([f"leave out {', '.join(dropped)}"] if dropped else []))

@@ -103,7 +103,7 @@ def _memory_overflows(tiling: Tiling, chip: Chip, severity: Severity) -> Iterato
 def _slot_overflows(tiling: Tiling) -> Iterator[Finding]:
     """Tiles that outgrow a buffer of fixed size, looked for at both ends of the launch."""
     working = [core for core, tiles in enumerate(tiling.counts) if tiles]
-    if not working or not tiling.record:
+    if not working or not tiling.record or tiling.sized_by_tile:
         return
     worst: dict[str, tuple[int, int, int]] = {}
     samples = {(working[0], 0), (working[-1], max(tiling.counts[working[-1]] - 2, 0))}

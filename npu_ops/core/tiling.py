@@ -34,6 +34,7 @@ class Tiling:
     idle_is_fault: bool = False  # there is work enough for the idle cores: a warning, not a note
     fullest: tuple[tuple[int, int], ...] = ()  # (core, iteration) of tiles that need most room
     unused_switches: tuple[str, ...] = ()  # the operator's switches that change no step here
+    sized_by_tile: bool = False  # buffers grow with the tile, so no tile can outgrow them
     loops: tuple[str, ...] = ()  # one core's loop nest as indented lines
     allocations: tuple[Allocation, ...] = ()  # already laid out
     record: Callable[[Recorder, int, range], Program] | None = None  # (recorder, core, iterations)

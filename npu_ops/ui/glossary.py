@@ -33,6 +33,8 @@ TERMS = {
     "loopCount": "Full tiles that each core runs, whatever is left of its share.",
     "bufferNum": "Buffers for each input and output; 2 is double buffering.",
     "coreRanges": "Each core's elements as [start, end), in place of blockDim and blockLength.",
+    "tileShape": "A tile's extent on each axis, in the tile framework's grid.",
+    "brcOperand": "For each axis: 0 if nothing is broadcast, 1 if the left is, 2 if the right is.",
     "blockFactor": "Tiles, or output points, that each core takes.",
     "blockTail": "The last core's tiles; in an even split, how many cores take one point more.",
     "useCoreNum": "Cores that get work.",

@@ -65,7 +65,7 @@ class CustomCase(VectorCase):
 
 def operation_of(case: VectorCase, checks: Checks | None = None) -> Operation:
     if isinstance(case, CustomCase):
-        return Operation("your kernel", (), tensor(case.y.shape, case.y.dtype, "y"))
+        return Operation("Your kernel", (), tensor(case.y.shape, case.y.dtype, "y"))
     given = {name: t for name, t in vars(case).items() if isinstance(t, Input)}
     return operation(
         case.op,

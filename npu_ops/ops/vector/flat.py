@@ -95,6 +95,7 @@ def flat_tiling(case: VectorCase, operation: Operation, draft: Draft) -> Tiling:
         tiles=tiles,
         chip_cores=case.soc.vector_cores,
         why_idle="" if case.tiling else "a core is given 512 bytes at the least",
+        sized_by_tile=True,
         loops=loop_nest(operation, fields.data),
         allocations=lay_out(
             Allocation(t.name, "UB", length * element_bytes(t.dtype), slots, queue=True)

@@ -68,6 +68,7 @@ def grid_tiling(case: VectorCase, operation: Operation, draft: Draft) -> Tiling:
         tiles=tiles,
         chip_cores=cores,
         why_idle=_why_idle(operation) if own is None else "",
+        sized_by_tile=True,
         loops=loop_nest(operation, tile_shape, cdiv(total, used)),
         allocations=lay_out(allocations(operation, tile_shape, slots)),
         record=partial(record, case.soc, operation, tile_shape, tiles),

@@ -101,8 +101,8 @@ def _draw_tree(scene: Scene[Any], operation: Operation, tile_shape: list[int]) -
     charts.chart(scene, "tree", vector.reduce_tree(scene.plan))
     if chunks >= 4 * vector.WIDEST_ROUND:
         text.aside("Only the last rounds are drawn: each box marked a holds many folded chunks.")
-    else:
-        text.aside("Another tile shape gives another order, and so other last bits in a float sum.")
+    elif scene.case.op == "sum":
+        text.aside("On the chip, another tile shape gives another order, and so other last bits.")
 
 
 def _valid(scene: Scene[Any], operation: Operation, tile_shape: list[int]) -> None:

@@ -25,7 +25,7 @@ PRESETS = {
     "A dropped tail": _case(
         "add", "float16", [1000], [1000], tiling=dict(blockDim=8, blockLength=112)
     ),
-    "Your own kernel": _case("custom", "float16", [24, 40], tiling=dict(blockDim=4, tileLength=64)),
+    "Your own kernel": _case("custom", "float16", [12, 40], tiling=dict(blockDim=3, tileLength=64)),
     "BERT attention mask": _case("add", "float16", [8, 12, 512, 512], [8, 1, 1, 512]),
     "Softmax maximum over 32,000 logits": _case(
         "amax", "float32", [64, 32000], keepdim=True, tile_shape=[2, 2048]
