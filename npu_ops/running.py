@@ -1,6 +1,7 @@
 """Values: the whole tensor at once, or tile by tile as the cores would."""
 
 from collections.abc import Mapping
+from numbers import Complex
 from typing import Any
 from zlib import crc32
 
@@ -63,15 +64,23 @@ def gather_inputs(found: Plan[Any], given: Mapping[str, ArrayLike]) -> dict[str,
 def fitted(name: str, data: ArrayLike, shape: tuple[int, ...], dtype: str) -> Array:
     """`data` as a contiguous array of that shape and dtype. Only plain lists are converted."""
     if isinstance(data, list | tuple | int | float):
-        cells = np.array(data, dtype=object)
-        tensor = Tensor.parse({"shape": cells.shape, "dtype": dtype, "values": list(cells.flat)})
-        data = arrays.inline(name, tensor)  # type: ignore[assignment]
-    array, wanted = np.asarray(data), arrays.numpy_dtype(dtype)
+        data = _from_numbers(name, arrays.as_array(name, data, object), dtype)
+    array, wanted = arrays.as_array(name, data), arrays.numpy_dtype(dtype)
     if array.shape != shape:
         raise CaseError(f"{name} has shape {list(array.shape)}, but the case says {list(shape)}")
     if array.dtype != wanted and array.dtype.name != wanted.name:
         raise CaseError(f"{name} has dtype {array.dtype}, but the case needs {wanted}")
     return np.asarray(array, wanted, order="C")
+
+
+def _from_numbers(name: str, cells: Array, dtype: str) -> Any:
+    if dtype.startswith("complex") and all(isinstance(cell, Complex) for cell in cells.flat):
+        return cells.astype(dtype)
+    try:
+        tensor = Tensor.parse({"shape": cells.shape, "dtype": dtype, "values": list(cells.flat)})
+    except CaseError as error:
+        raise CaseError(f"{name}.{error}") from None
+    return arrays.inline(name, tensor)
 
 
 def _own_data(case: Case, name: str, tensor: Tensor) -> Array:

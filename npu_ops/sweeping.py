@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from npu_ops.analysis.load import busiest_core
-from npu_ops.core.case import Case
+from npu_ops.core.case import Case, integers
 from npu_ops.core.errors import CaseError
+from npu_ops.core.words import unknown
 from npu_ops.ops import operator
 from npu_ops.planning import CaseLike, parse_case, plan
 
@@ -43,8 +44,15 @@ def with_value(case: Case, what: tuple[str, int] | None, value: int) -> Case:
 
 
 def sweep(case: CaseLike, what: tuple[str, int] | None, values: Iterable[int]) -> list[Point]:
+    """One point for each extent of the (tensor, axis) in `what` or, for None, each core count."""
     case = parse_case(case)
-    return [_point(case, what, value) for value in values]
+    if what is not None:
+        name, axis = what
+        if name not in case.inputs:
+            raise CaseError(unknown("input", name, case.inputs))
+        if axis not in range(-(rank := len(case.inputs[name].shape)), rank):
+            raise CaseError(f"{name} has rank {rank}, so it has no axis {axis}")
+    return [_point(case, what, value) for value in integers(list(values))]
 
 
 def _point(case: Case, what: tuple[str, int] | None, value: int) -> Point:

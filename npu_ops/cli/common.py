@@ -10,6 +10,7 @@ import click
 from npu_ops.core.case import Case
 from npu_ops.core.chips import Chip, chip
 from npu_ops.core.errors import CaseError
+from npu_ops.core.report import json_data
 from npu_ops.core.words import unknown
 from npu_ops.files import typed
 from npu_ops.files.cases import parse_case_text
@@ -89,8 +90,4 @@ def by_name(option: str, values: Iterable[str], names: Collection[str]) -> dict[
 
 
 def json_text(data: Any, indent: int | None = 2) -> str:
-    """Strict JSON, which has no word for NaN or infinity: they become strings."""
-    try:
-        return json.dumps(data, indent=indent, allow_nan=False)
-    except ValueError:
-        return json.dumps(json.loads(json.dumps(data), parse_constant=str), indent=indent)
+    return json.dumps(json_data(data), indent=indent)

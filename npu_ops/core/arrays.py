@@ -31,6 +31,14 @@ def numpy_dtype(dtype: str) -> np.dtype[Any]:
     return np.dtype(getattr(ml_dtypes, dtype))
 
 
+def as_array(name: str, data: ArrayLike, dtype: type | None = None) -> Array:
+    """What a caller passed as a tensor, with no copy if it is one already."""
+    try:
+        return np.asarray(data, dtype)
+    except (TypeError, ValueError, RuntimeError) as error:  # ragged, or on another device
+        raise CaseError(f"{name} cannot be read as an array: {error}") from None
+
+
 def bits(array: Array) -> Array:
     """The same memory as unsigned integers; complex128 has no such type and stays raw bytes."""
     return array.view(f"u{array.itemsize}" if array.itemsize <= 8 else f"V{array.itemsize}")

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Mapping
 from math import prod
 from numbers import Integral, Real
+from pkgutil import resolve_name
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -18,6 +19,7 @@ from pydantic import (
 from npu_ops.core.chips import CHIPS, Chip, chip
 from npu_ops.core.dtypes import dtype_name, element_bytes
 from npu_ops.core.errors import MAX_CORES, MAX_RANK, MAX_TILING_VALUE, CaseError
+from npu_ops.core.frozen import FrozenDict, FrozenList
 from npu_ops.core.words import count, unknown
 
 
@@ -54,8 +56,10 @@ def _shape(value: Any) -> tuple[int, ...]:
 
 def number(value: Any) -> bool | int | float:
     value = value.item() if getattr(value, "ndim", None) == 0 else value
-    if not isinstance(value, Real) or (isinstance(value, int) and value.bit_length() > 1023):
+    if not isinstance(value, Real):
         raise CaseError(f"expected a number, got {type(value).__name__}")
+    if isinstance(value, int) and value.bit_length() > 1023:
+        raise CaseError("an integer this large fits no dtype")
     return value if isinstance(value, int) else float(value)
 
 
@@ -68,6 +72,7 @@ def _per_axis(value: Any) -> int | tuple[int, ...]:
 
 
 def _dtype(value: Any) -> str:
+    value = getattr(value, "name", value)  # an array's own dtype
     if not isinstance(value, str):
         raise CaseError(f"expected a dtype's name, got {value!r:.60}")
     return dtype_name(value)
@@ -88,7 +93,7 @@ def _soc(value: Any) -> Chip:
 
 def _tiling_value(value: Any, depth: int = 2) -> Any:
     if depth and _is_list(value):
-        return [_tiling_value(item, depth - 1) for item in _items(value, "integers")]
+        return FrozenList(_tiling_value(item, depth - 1) for item in _items(value, "integers"))
     if abs(integer(value)) > MAX_TILING_VALUE:
         raise CaseError(f"{value} is past the limit of 2^48")
     return int(value)
@@ -97,7 +102,7 @@ def _tiling_value(value: Any, depth: int = 2) -> Any:
 def _fields(value: Any) -> dict[str, Any]:
     if not isinstance(value, Mapping):
         raise CaseError(f"expected tiling fields by name, got {value!r:.60}")
-    return {str(name): _tiling_value(item) for name, item in value.items()}
+    return FrozenDict({str(name): _tiling_value(item) for name, item in value.items()})
 
 
 def _checked(check: Any) -> tuple[PlainValidator, PlainSerializer]:
@@ -182,16 +187,35 @@ class Tensor(Form):
 
 
 class Case(Form):
-    """What every operator's case has. Each operator adds its tensors and attributes."""
+    """What every operator's case has. Each operator adds its tensors and attributes.
+
+    Two cases are equal if their JSON is, so NaN equals NaN and the constant -0.0 is not 0.
+    """
 
     op: str
     soc: Soc = CHIPS["Ascend910B1"]
     entry: Literal["operator", "aclnn"] = "operator"
     tiling: TilingFields | None = None
 
+    def __new__(cls, /, **keys: Any) -> Self:
+        """`Case(op="pad", ...)` is a case of that operator's own class."""
+        return cls.parse(keys) if cls is Case else super().__new__(cls)
+
+    @classmethod
+    def parse(cls, data: Any) -> Self:
+        parse = resolve_name("npu_ops:parse_case") if cls is Case else super().parse
+        case: Self = parse(data)
+        return case
+
     @property
     def inputs(self) -> dict[str, Tensor]:
         return {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}
 
+    def _identity(self) -> str:
+        return json.dumps(self.model_dump(exclude_unset=True), sort_keys=True)
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, Case) and self._identity() == other._identity())
+
     def __hash__(self) -> int:
-        return hash(self.to_json())
+        return hash(self._identity())

@@ -66,9 +66,10 @@ class Plan(Generic[CaseType]):
         if self.tiling is None:
             return None
         index, shape = integers(index), self.outputs[0].shape
-        if len(index) != len(shape) or not all(-n <= i < n for i, n in zip(index, shape)):  # noqa: B905
+        axes = list(zip(index, shape, strict=False))
+        if len(index) != len(shape) or not all(-n <= i < n for i, n in axes):
             raise CaseError(f"{list(index)} is not an index into an output of shape {list(shape)}")
-        core, iteration = self.tiling.tiles.owner([i % n for i, n in zip(index, shape)])  # noqa: B905
+        core, iteration = self.tiling.tiles.owner([i % n for i, n in axes])
         return (int(core), int(iteration)) if core >= 0 else None
 
     def occupancy(self, core: int, iteration: int) -> dict[str, occupancy.Usage]:
@@ -83,6 +84,7 @@ class Plan(Generic[CaseType]):
         return occupancy.buffer_peaks(occupancy.by_iteration(program).get(iteration, []))
 
     def to_dict(self) -> dict[str, Any]:
+        """Strict JSON's types only, and the caller's to change."""
         tiling = self.tiling and {
             "template": self.tiling.template,
             "key": self.tiling.key,
@@ -91,7 +93,7 @@ class Plan(Generic[CaseType]):
             "data": dict(self.tiling.data),
             "fidelity": self.tiling.fidelity,
         }
-        return {
+        data = {
             "op": self.case.op,
             "soc": self.case.soc.to_json(),
             "summary": self.summary,
@@ -103,6 +105,7 @@ class Plan(Generic[CaseType]):
             "findings": [finding._asdict() for finding in self.findings],
             **self.extra,
         }
+        return dict(report.json_data(data))
 
     def __repr__(self) -> str:
         return report.text(self.to_dict())

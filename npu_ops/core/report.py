@@ -1,5 +1,6 @@
 """A plan's dictionary as text and as HTML: the same sections in two forms."""
 
+import json
 from collections.abc import Container, Mapping
 from html import escape
 from textwrap import fill
@@ -10,6 +11,11 @@ from npu_ops.core.decisions import figures_text
 WIDTH = 100
 
 Sections = dict[str, list[tuple[str, str]]]  # title -> rows of a label and its words
+
+
+def json_data(data: Any) -> Any:
+    """A deep copy in JSON's own types. JSON has no NaN or infinity, so they become strings."""
+    return json.loads(json.dumps(data), parse_constant=str)
 
 
 def _sections(plan: Mapping[str, Any]) -> Sections:

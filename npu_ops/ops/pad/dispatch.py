@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from npu_ops.core.decisions import Draft, Finding, Launch
-from npu_ops.core.errors import Refused
+from npu_ops.core.errors import CaseError, Refused
 from npu_ops.ops.pad import aclnn, limits, routing
 from npu_ops.ops.pad.case import PadCase
 
@@ -40,8 +40,10 @@ def dispatch(case: PadCase, draft: Draft) -> Dispatch:
 
 
 def what_if(case: PadCase, **changes: object) -> Dispatch:
-    """The dispatch of a neighbouring case. The changes are taken as already parsed."""
+    """The dispatch of a neighbouring case, which may lie past our own limits."""
     try:
-        return dispatch(case.model_copy(update=changes), Draft())
+        return dispatch(case.replace(**changes), Draft())
     except Refused as refusal:
         return Dispatch(refusal=refusal.message)
+    except CaseError as error:
+        return Dispatch(refusal=str(error))

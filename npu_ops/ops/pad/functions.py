@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from math import copysign, prod
+from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from npu_ops.core.arrays import Array
+from npu_ops.core.arrays import Array, as_array
 from npu_ops.core.case import number
 from npu_ops.core.decisions import Draft
 from npu_ops.core.dtypes import BITS
@@ -18,6 +18,8 @@ from npu_ops.ops.pad.dispatch import dispatch
 from npu_ops.ops.pad.geometry import MODES, Axis, axes_of, segments, within_limits
 from npu_ops.ops.pad.program import Program, build
 from npu_ops.ops.pad.values import constant, execute, repeated
+
+_LISTS = (list, tuple)
 
 
 def pad(
@@ -35,17 +37,16 @@ def pad(
 
     pad([1, 2, 3, 4], [2, 1], "reflect") is [3, 2, 1, 2, 3, 4, 3].
     """
-    x = np.asarray(x)
+    x = as_array("x", x)
     if type(value) is int:
         fill = _fill(x.dtype, value)
     else:
-        value = complex(value) if x.dtype.kind == "c" and np.iscomplexobj(value) else _real(value)
-        fill = _fill(x.dtype, value, copysign(1, value.real))  # the two zeros are equal as keys
-    pads = _flat(paddings, x.ndim, paddings_contiguous)
-    try:
+        is_complex = x.dtype.kind == "c" and isinstance(value, complex | np.complexfloating)
+        value = complex(value) if is_complex else _real(value)
+        fill = _fill(x.dtype, value, repr(value))
+    pads, program = _flat(paddings, x.ndim, paddings_contiguous), None
+    if _are_ints(pads) and type(mode) is str and type(paddings_contiguous) is bool:
         program = _program(x.shape, x.strides, x.itemsize, mode, paddings_contiguous, *pads)
-    except TypeError:
-        program = None
     if program is None:
         axes = _judged(x, pads, mode, paddings_contiguous)
         program = _built(axes, mode, x.strides, x.itemsize)
@@ -58,13 +59,17 @@ def _flat(paddings: Any, rank: int, pairs: bool) -> Any:
         paddings = paddings.tolist()
     if type(paddings) is int:
         return (paddings,) * (2 * rank)
-    if not isinstance(paddings, list | tuple) or not paddings or type(paddings[0]) is int:
-        return paddings
-    if pairs is True and all(
-        isinstance(pair, list | tuple) and len(pair) == 2 for pair in paddings
-    ):
+    if pairs is True and isinstance(paddings, _LISTS) and all(map(_is_pair, paddings)):
         return [pad for pair in paddings for pad in pair]
     return paddings
+
+
+def _is_pair(item: Any) -> bool:
+    return len(item) == 2 if isinstance(item, _LISTS) else getattr(item, "shape", ()) == (2,)
+
+
+def _are_ints(pads: Any) -> bool:
+    return isinstance(pads, _LISTS) and set(map(type, pads)) == {int}
 
 
 def _real(value: Any) -> float:
@@ -75,15 +80,19 @@ def _real(value: Any) -> float:
 
 
 @lru_cache(maxsize=64, typed=True)
-def _fill(dtype: np.dtype[Any], value: complex, sign: float = 1) -> bytes:
+def _fill(dtype: np.dtype[Any], value: complex, spelling: str = "") -> bytes:
+    """`spelling` keeps the two zeros apart in the cache, where they would be equal as keys."""
     if dtype.hasobject or not dtype.itemsize:
         raise CaseError(f"x has dtype {dtype}, but a pad needs elements that are plain bytes")
     if dtype.name in BITS and not isinstance(value, complex):
         return repeated(constant(_real(value), dtype.name).astype(dtype))
-    return repeated(np.array(value).astype(dtype) if value or sign < 0 else np.zeros((), dtype))
+    try:
+        return repeated(np.array(value).astype(dtype) if value or spelling else np.zeros((), dtype))
+    except (OverflowError, TypeError, ValueError):
+        raise CaseError(f"value: {dtype} cannot hold {value}") from None
 
 
-@lru_cache(maxsize=256, typed=True)
+@lru_cache(maxsize=256)
 def _program(
     shape: tuple[int, ...],
     strides: tuple[int, ...],
@@ -93,9 +102,7 @@ def _program(
     *pads: int,
 ) -> Program | None:
     """The program for a call that is plainly in order. Any other is the plan's to judge."""
-    if not 0 < 2 * len(shape) == len(pads) <= 2 * MAX_RANK or set(map(type, pads)) != {int}:
-        return None
-    if mode not in MODES or type(pairs) is not bool:
+    if mode not in MODES or not 2 * len(shape) == len(pads) <= 2 * MAX_RANK:
         return None
     axes = axes_of(shape, pads, pairs)
     if not all(within_limits(axis, mode) for axis in axes):

@@ -59,7 +59,7 @@ def _why_not_ai_core(case: PadCase, draft: Draft, found: Dispatch) -> Remedy | N
             draft.findings.append(Finding("nearest_call", "note", advice.strip(), {}, fix))
     else:
         draft.why_no_buffers = "AI_CPU runs on the chip's Arm cores, with no tiles and no UB."
-        failed = next(d for d in draft.decisions[::-1] if d.id[:6] == "route." and not d.holds)
+        failed = next(d for d in draft.decisions[::-1] if d.id.startswith("route."))
         ((name, value),) = failed.figures.items()
         message = f"This runs on AI_CPU: {failed.rule}, and the {name} is {value}.{advice}"
         draft.remarks.append(f"The reason is the {name}, {value}.{advice}")

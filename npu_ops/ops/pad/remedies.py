@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from npu_ops.core.case import Tensor
-from npu_ops.core.chips import CHIPS
 from npu_ops.core.dtypes import BITS, is_integer
+from npu_ops.core.errors import CaseError
 from npu_ops.ops.pad.case import PadCase
 from npu_ops.ops.pad.dispatch import what_if
 from npu_ops.ops.pad.geometry import MODES, Axis, merge, paddings_of
@@ -39,22 +38,16 @@ def to_ai_core(case: PadCase) -> Iterator[Remedy]:
     The case must have two pads for each axis.
     """
     base = _respelt(case)
-    start = case.model_copy(update=_parsed(base.changes))
+    try:
+        start = case.replace(**base.changes)
+    except CaseError:  # the reshape would pass one of our limits
+        return
     if base.steps and what_if(start).on_ai_core:
         yield base
         return
     for remedy in _candidates(start, base):
-        if what_if(case, **_parsed(remedy.changes)).on_ai_core:
+        if what_if(case, **remedy.changes).on_ai_core:
             yield remedy
-
-
-def _parsed(changes: dict[str, Any]) -> dict[str, Any]:
-    parsed = dict(changes)
-    if "x" in changes:
-        parsed["x"] = Tensor.parse(changes["x"])
-    if "soc" in changes:
-        parsed["soc"] = CHIPS[changes["soc"]]
-    return parsed
 
 
 def _reshaped(axes: list[Axis], dtype: str) -> dict[str, Any]:

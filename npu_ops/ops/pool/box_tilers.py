@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import product
 from math import prod
 
 from npu_ops.core.boxes import cdiv, ravel, round_up
@@ -9,6 +10,7 @@ from npu_ops.core.chips import VECTOR_BYTES
 from npu_ops.core.deals import Shares
 from npu_ops.core.decisions import Draft, Fields
 from npu_ops.core.tiles import Cut, Grid
+from npu_ops.core.words import count
 from npu_ops.ops.pool import box_steps
 from npu_ops.ops.pool.case import DTYPES, INT32_MAX, Problem
 from npu_ops.ops.pool.splits import Split, ceil_split, copy_shape, deal_tiles, full_shapes
@@ -194,19 +196,30 @@ def _check_lanes(channels: Cut, lanes: int, draft: Draft) -> None:
 
 
 def _fullest(problem: Problem, tiles: Grid) -> tuple[tuple[int, int], ...]:
-    """The core and iteration of the tile with the most input: windows are uneven."""
+    """The core and iteration of the tiles that need most room.
+
+    Windows are uneven, and a user's tail may be longer than its factor.
+    """
     pieces = [0] + [
         windows.fullest(cut.factor, cut.outer - 1)
         for windows, cut in zip(problem.windows, tiles.cuts[1:], strict=True)
     ]
-    item = ravel(pieces, tiles.outers)
+    choices = (
+        {piece, cut.outer - 1} if cut.tail > cut.factor else {piece}
+        for piece, cut in zip(pieces, tiles.cuts, strict=True)
+    )
+    items = [ravel(choice, tiles.outers) for choice in product(*choices)]
     spans = tiles.deal.spans if isinstance(tiles.deal, Shares) else ()
-    return tuple((core, item - a) for core, (a, b) in enumerate(spans) if a <= item < b)[:1]
+    return tuple(
+        place
+        for item in items
+        for place in [(core, item - a) for core, (a, b) in enumerate(spans) if a <= item < b][:1]
+    )
 
 
 def _why_idle(tiles: Grid, problem: Problem) -> str:
     if tiles.total < problem.chip.vector_cores:
-        return f"the output makes only {tiles.total:,} tile{'s' * (tiles.total > 1)}"
+        return f"the output makes only {count(tiles.total, 'tile')}"
     return f"{tiles.total:,} tiles, dealt {tiles.count(0):,} at a time, run out early"
 
 

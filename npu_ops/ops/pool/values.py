@@ -35,19 +35,10 @@ class Job:
     index_dtype: np.dtype[Any]
 
     def __call__(self, x: Array) -> tuple[Array, Array]:
-        y, indices = (
-            np.empty(self.shape, x.dtype),
-            np.empty(self.shape, self.index_dtype),
-        )
+        y, indices = np.empty(self.shape, x.dtype), np.empty(self.shape, self.index_dtype)
         flat = x.ravel().view(self.bits)
         flat.setflags(write=False)  # one compiled kernel then serves read-only inputs too
-        arguments = (
-            flat,
-            self.geometry,
-            self.infinity,
-            y.ravel().view(self.bits),
-            indices.ravel(),
-        )
+        arguments = (flat, self.geometry, self.infinity, y.ravel().view(self.bits), indices.ravel())
         if self.rows:
             spread(kernel.pool_rows, self.rows, self.grain, *arguments)
         return y, indices
@@ -74,27 +65,13 @@ def prepare(
             break
         n, c, d, h, w = axes
         row = w[kernel.LENGTH]
-        axes = [
-            n,
-            c,
-            single,
-            d,
-            [h[kernel.LENGTH] * row, *h[kernel.FIRST : kernel.UNIT], row],
-        ]
+        axes = [n, c, single, d, [h[kernel.LENGTH] * row, *h[kernel.FIRST : kernel.UNIT], row]]
     outputs = prod(extents)
     rows = outputs and outputs // axes[-1][kernel.COUNT]
     grain = 1 + THREAD_WORK // _row_work(axes)
     bits = np.dtype(np.uint32 if dtype == "float32" else np.uint16)
     geometry = np.array(axes, np.int64)
-    return Job(
-        extents,
-        geometry,
-        rows,
-        grain,
-        bits,
-        INFINITY_BITS[dtype],
-        np.dtype(index_dtype),
-    )
+    return Job(extents, geometry, rows, grain, bits, INFINITY_BITS[dtype], np.dtype(index_dtype))
 
 
 def _row_work(axes: list[list[int]]) -> int:
