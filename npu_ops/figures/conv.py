@@ -50,11 +50,11 @@ def border_map(
     layers = [
         cells.fill(shown, touching, [theme.PLAIN, BORDER]),
         cells.labels(shown, [str(n or "") for n in taps]),
-        *[theme.swatch("taps in the border", BORDER) | dict(showlegend=True)] * any(taps),
         cells.selection(shown, selected),
         cells.pointer(shown, hovers),
     ]
-    return cells.cell_figure(shown, layers, f"y{shown.describe()}", room=CELL_ROOM)
+    title = f"y{shown.describe()}" + ": taps in the border" * any(taps)
+    return cells.cell_figure(shown, layers, title, room=CELL_ROOM)
 
 
 def input_plane(plan: Plan[AnyConv], selected: Sequence[int], channel: int, kd: int) -> Window:
@@ -97,18 +97,19 @@ def receptive_field(
     texts, hovers = [], []
     for label, inside, value in zip(plane.labels(), real.ravel(), values, strict=True):
         value = value if inside else case.fill
-        texts.append("" if value is None else cells.number_text(value))
+        short = value if value is None or plane.counts[1] <= 10 else round(value, 2)
+        texts.append("" if short is None else cells.number_text(short))
         name = f"x{label}" if inside else f"border at {label}"
         hovers.append(name if value is None else f"{name} = {value}")
     layers = [
         cells.fill(plane, np.where(lit, 2, real), [BORDER, theme.PLAIN, theme.LIT]),
-        cells.edges(real * 1, theme.INK, 1.5, f"the border beyond holds {case.fill}", "dot"),
+        cells.edges(real * 1, theme.ACCENT, 2, f"edge of x; the border holds {case.fill}"),
         cells.edges(lit, theme.SELECTED, 2.5, "receptive field"),
         cells.labels(plane, texts),
         cells.pointer(plane, hovers),
     ]
     title = f"x[{', '.join(map(str, plane.origin[:-2]))}, :, :] with its border"
-    return cells.cell_figure(plane, layers, title, room=CELL_ROOM, aspect=1.5)
+    return cells.cell_figure(plane, layers, title, room=CELL_ROOM, aspect=1.7)
 
 
 def channel_sums(sums: Array, first_channel: int, chosen: int) -> go.Figure:

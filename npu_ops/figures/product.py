@@ -14,7 +14,7 @@ from npu_ops.figures.theme import Trace
 from npu_ops.ops.conv import buffers
 from npu_ops.ops.conv.case import AnyConv
 from npu_ops.ops.conv.nest import Line
-from npu_ops.ops.conv.tiles import tiles_of
+from npu_ops.ops.conv.tiles import ConvTiles, tiles_of
 from npu_ops.ops.conv.traffic import Traffic, traffic
 
 TILES_SHOWN = 14  # along M and along N
@@ -91,11 +91,7 @@ def matrix_product(
     Each tile of C is numbered with the iteration that makes it, which is also its `customdata`.
     """
     tiles = tiles_of(plan)
-    nest, (share, turn), spot = (
-        tiles.nest,
-        tiles.share(core, iteration),
-        tiles.spot(core, iteration),
-    )
+    nest, share, spot = tiles.nest, tiles.share(core, iteration)[0], tiles.spot(core, iteration)
     k, sizes = nest.cube.k, [stop - start for start, stop in share]
     rows = _tiles_around(nest.m_line(sizes[4]), share.position[0], spot.m[0])
     columns = _tiles_around(nest.n_line(sizes[3]), share.channel[0], spot.n[0])
@@ -125,16 +121,24 @@ def matrix_product(
         _patch(n, spot.n, k_b, now, colours[buffers.B], "in L0B"),
         _patch(n, spot.n, m, spot.m, theme.faded(colours[buffers.C], 0.7), "in L0C"),
     ]
-    outer = [at - start for (at, _), (start, _) in zip(spot.box[:3], share, strict=False)]
     places = [(across, down) for (_, across), (_, down) in product(columns, rows)]
-    offsets = ([a[0] - share.channel[0], d[0] - share.position[0]] for a, d in places)
-    turns = [iteration - turn + nest.turn(sizes, outer + offset) for offset in offsets]
-    traces += _numbered(n, m, places, turns)
+    traces += _numbered(n, m, places, _iterations(tiles, core, iteration, places))
     x = theme.axis("", visible=False, range=[-1, 101])
     y = theme.axis("", visible=False, range=[101, -8])
     notes = _captions(plan, m, n, k)
     title = f"Core {core}'s matrix product"
     return theme.figure(traces, 480, title, plan.tiling, xaxis=x, yaxis=y, annotations=notes)
+
+
+def _iterations(
+    tiles: ConvTiles, core: int, iteration: int, places: list[tuple[Span, Span]]
+) -> list[int]:
+    """The iteration of each (channels, positions) tile, at one iteration's share and depth."""
+    (share, turn), spot = tiles.share(core, iteration), tiles.spot(core, iteration)
+    sizes = [stop - start for start, stop in share]
+    boxes = (zip((*spot.box[:3], *place), share, strict=True) for place in places)
+    offsets = ([at - start for (at, _), (start, _) in box] for box in boxes)
+    return [iteration - turn + tiles.nest.turn(sizes, offset) for offset in offsets]
 
 
 def _numbered(

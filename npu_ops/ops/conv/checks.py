@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from npu_ops.core.boxes import round_up
 from npu_ops.core.chips import BLOCK_BYTES
-from npu_ops.core.decisions import Draft
+from npu_ops.core.decisions import Draft, Output
 from npu_ops.core.dtypes import element_bytes
+from npu_ops.core.errors import CaseError
 from npu_ops.ops.conv.case import AnyConv
 from npu_ops.ops.conv.geometry import PAD_MODES
 
@@ -73,7 +74,7 @@ def channels_match(case: AnyConv) -> Limit:
 
 def window_fits(case: AnyConv) -> Limit:
     shape = case.geometry
-    padded = [slack + reach for slack, reach in zip(shape.slack, shape.reach, strict=True)]
+    padded = shape.padded
     rule = "on each axis the dilated kernel must be no larger than the padded input"
     figures = {"dilated_kernel": shape.reach, "padded_input": padded}
     return Limit("window", rule, min(shape.slack) >= 0, figures)
@@ -119,6 +120,13 @@ def bytes_fit(case: AnyConv) -> Limit:
 def has_cores(case: AnyConv) -> Limit:
     cores = case.soc.cube_cores
     return Limit("cores", "the chip must have a cube core", cores >= 1, {"cube_cores": cores})
+
+
+def output_of(case: AnyConv) -> Output:
+    shape = case.geometry
+    if max(shape.padded) >= 2**63:
+        raise CaseError("the padded input's size on an axis is past the limit of 2^63")
+    return Output("y", shape.out_shape, case.output_dtype)
 
 
 def launch_attributes(case: AnyConv) -> dict[str, Any]:

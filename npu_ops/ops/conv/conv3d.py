@@ -1,6 +1,6 @@
 """Conv3d: what the single-core library and the Conv3DV2 operator accept."""
 
-from npu_ops.core.decisions import Draft, Launch, Output, figures_text
+from npu_ops.core.decisions import Draft, Launch, figures_text
 from npu_ops.core.tiling import Tiling
 from npu_ops.ops.conv import checks
 from npu_ops.ops.conv.case import Conv3dCase, SingleCore
@@ -30,7 +30,7 @@ def plan(case: Conv3dCase, draft: Draft) -> Tiling:
             f"A size of {largest:,} is past the documented {LARGEST_SIZE:,}; the tiler goes on."
         )
         draft.find("large_size", "warning", message)
-    draft.outputs.append(Output("y", case.geometry.out_shape, case.output_dtype))
+    draft.outputs.append(checks.output_of(case))
     attrs = checks.launch_attributes(case) | {"pad_mode": case.pad_mode, "enable_hf32": False}
     draft.launches.append(Launch(case.kernel, "AI_CORE", attrs))
     return tile(case, draft)

@@ -32,11 +32,14 @@ class Geometry:
         """The extent of the dilated kernel: 3 taps at dilation 2 reach over 5 elements."""
         return tuple(d * (k - 1) + 1 for k, d in zip(self.kernel, self.dilation, strict=True))
 
+    @property
+    def padded(self) -> Sizes:
+        return tuple(map(sum, zip(self.before, self.size, self.after, strict=True)))
+
     @cached_property
     def slack(self) -> Sizes:
         """The padded input less the kernel's reach; negative where the window does not fit."""
-        axes = zip(self.size, self.before, self.after, self.reach, strict=True)
-        return tuple(size + before + after - reach for size, before, after, reach in axes)
+        return tuple(size - reach for size, reach in zip(self.padded, self.reach, strict=True))
 
     @cached_property
     def out(self) -> Sizes:

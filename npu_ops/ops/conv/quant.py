@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from npu_ops.core.decisions import Draft, Launch, Output, figures_text
+from npu_ops.core.decisions import Draft, Launch, figures_text
 from npu_ops.core.tiling import Tiling
 from npu_ops.ops.conv import checks
 from npu_ops.ops.conv.case import QuantConvCase
@@ -37,7 +37,7 @@ DIRECT_ONLY = 'ExtendConv2D has it: a 2-D case on the Ascend950 with "entry": "o
 
 def plan(case: QuantConvCase, draft: Draft) -> Tiling | None:
     _check(case, draft)
-    draft.outputs.append(Output("y", case.geometry.out_shape, case.out_dtype))
+    draft.outputs.append(checks.output_of(case))
     _route(case, draft)
     accepted = _tiler_accepts(case, draft)
     _find_surprises(case, draft)

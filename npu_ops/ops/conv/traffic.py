@@ -95,30 +95,19 @@ def traffic(plan: Plan[AnyConv]) -> Traffic:
             products * m.blocks if nest.n_first else items * depth_shares * m.shares
         )
     x, weight, to_l0b = case.x.nbytes, case.weight.nbytes, products * m.tiles * n.padded * column
-    flows = [Flow("input", "GM", "L1", "MTE2", planes * rows * cube.shape.size[2] * BLOCK_BYTES, x)]
-    if not nest.bypass:
-        flows.append(Flow("weight", "GM", "L1", "MTE2", widths * column, weight))
-    flows += [
+    to_l1 = planes * rows * cube.shape.size[2] * BLOCK_BYTES
+    source, pipe = ("GM", "MTE2") if nest.bypass else ("L1", "MTE1")
+    flows = [
+        Flow("input", "GM", "L1", "MTE2", to_l1, x),
+        *[Flow("weight", "GM", "L1", "MTE2", widths * column, weight)] * (not nest.bypass),
         Flow("input", "L1", "L0A", "MTE1", products * m.padded * n.tiles * column, x),
-        Flow(
-            "weight",
-            *(("GM", "L0B", "MTE2") if nest.bypass else ("L1", "L0B", "MTE1")),
-            to_l0b,
-            weight,
-        ),
+        Flow("weight", source, "L0B", pipe, to_l0b, weight),
     ]
-    if case.bias and cube.bias_bytes:
+    if bias := cube.bias_bytes * cube.shape.out_channels:
         loads = items * depth_shares * m.shares if nest.bias_full else products * m.tiles
         flows += [
-            Flow("bias", "GM", "L1", "MTE2", loads * n.real * cube.bias_bytes, case.bias.nbytes),
-            Flow(
-                "bias",
-                "L1",
-                "BT",
-                "MTE1",
-                products * m.tiles * n.padded * SUM_BYTES,
-                case.bias.nbytes,
-            ),
+            Flow("bias", "GM", "L1", "MTE2", loads * n.real * cube.bias_bytes, bias),
+            Flow("bias", "L1", "BT", "MTE1", products * m.tiles * n.padded * SUM_BYTES, bias),
         ]
     flows += _exits(case, products * m.real * n.real, products * m.real * n.padded)
     useful = {

@@ -67,9 +67,10 @@ def _pick(scene: Scene[AnyConv], name: str, label: str, size: int, usual: int = 
 def _field(scene: Scene[AnyConv]) -> None:
     plan, shape, selected = scene.plan, scene.case.geometry, scene.selected
     headline = st.container()  # filled last, so that the pictures never wait for a compile
-    with st.container(horizontal=True, vertical_alignment="bottom"):
+    with st.container(horizontal=True):
         with st.container(width=490):
-            shown = charts.output_window(scene, "conv", MAX_LABELS)
+            axes = (0, 1) if max(shape.out) == 1 else None  # a patch embedding has no plane
+            shown = charts.output_window(scene, "conv", MAX_LABELS, axes)
         label = "Channel of the group" if shape.groups > 1 else "Input channel"
         channel = _pick(scene, "conv.channel", label, shape.group_inputs)
         depths = shape.as_3d().kernel[0]
