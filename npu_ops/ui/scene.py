@@ -135,7 +135,14 @@ class Scene(Generic[CaseType]):
     def _size_allowed(self) -> bool:
         size = sum(tensor.nbytes for tensor in self.case.inputs.values())
         size += sum(prod(o.shape) * element_bytes(o.dtype) for o in self.plan.outputs)
-        if size <= max(AT_ONCE_BYTES, self.get("allowed_bytes", 0)) or self.own_tensors():
+        return bool(self.own_tensors()) or self.ask_for(size)
+
+    def allows(self, size: int) -> bool:
+        return bool(size <= max(AT_ONCE_BYTES, self.get("allowed_bytes", 0)))
+
+    def ask_for(self, size: int) -> bool:
+        """Whether values of this many bytes may be made. If not, this draws the way on."""
+        if self.allows(size):
             return True
         words = f"the tensors take {byte_size(size)}"
         if size > PAGE_BYTES:
