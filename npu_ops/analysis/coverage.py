@@ -36,6 +36,8 @@ def _claim_faults(claim: Claim) -> Iterator[Finding]:
             inside.append(piece)
         elif piece.holders:
             outside.append(piece)
+    # A tile that holds no element may be skipped or repeated without harm.
+    inside = [p for p in inside if len(p.holders) != 1 and size(claim.region(p.start, p.stop))]
     if gaps := [piece for piece in inside if not piece.holders]:
         yield _finding("gap", claim, gaps, f"Never written: {_places(claim, gaps)}")
     if shared := [piece for piece in inside if len(piece.holders) > 1]:

@@ -188,20 +188,21 @@ def test_overrides_of_built_in_tilings_agree_with_listing_the_tiles(name, data):
     writes, found = write_counts(plan), defaultdict(list)
     for finding in plan.findings:
         found[finding.id].append(finding)
+    assert_fixes_clear(plan)
+    if found["out_of_bounds"]:
+        # Stray tiles can land in a gap or outgrow a buffer; that shows once they are mended.
+        assert found["gap"] or writes.all()
+        return
     for id, wrong in (("gap", writes == 0), ("overlap", writes > 1)):
         marked = np.zeros_like(wrong)
         for box in (box for finding in found[id] for box in finding.place["region"]):
             marked[slices(box)] = True
-        assert (marked == wrong).all()
-        # A tiling that misstates a shape can also miss or repeat tiles that hold no element.
-        assert wrong.any() or not found[id] or found["wrong_shape"] or found["out_of_bounds"]
+        assert bool(found[id]) == wrong.any() and (marked == wrong).all()
     cores, _ = plan.tiling.tiles.owner(tuple(np.indices(writes.shape)))
     assert ((cores < 0) == (writes == 0)).all()
-    if any(all(a < b for a, b in tile.box) and not tile.output for tile in all_tiles(plan)):
-        assert not plan.ok
+    assert all(tile.output or any(a >= b for a, b in tile.box) for tile in all_tiles(plan))
     assert any("buffers" in finding.place for finding in found["overflow"]) == overflows(plan)
     assert 0 not in plan.tiling.counts or found["idle_cores"]
-    assert_fixes_clear(plan)
     if plan.ok and name != "conv3d":
         assert_replay_equals_run(plan.case)
 
