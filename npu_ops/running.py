@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from numbers import Complex
 from typing import Any
-from zlib import crc32
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -87,7 +86,7 @@ def _own_data(case: Case, name: str, tensor: Tensor) -> Array:
     array = arrays.inline(name, tensor)
     if array is not None:
         return array
-    rng = np.random.default_rng(crc32(name.encode()))
+    rng = arrays.seeded(name)
     array = operator(case.op).sample(case, name, rng)
     return arrays.random_array(tensor.shape, tensor.dtype, rng) if array is None else array
 

@@ -13,7 +13,7 @@ from npu_ops.core.chips import Chip
 from npu_ops.core.errors import CaseError
 from npu_ops.core.plan import Plan
 from npu_ops.core.words import count
-from npu_ops.files.cases import Row, rows
+from npu_ops.files.cases import Row, has_lines, rows
 from npu_ops.files.typed import naming
 
 
@@ -32,8 +32,8 @@ def plan(
     """
     text, chip = common.read_text(case_file), common.chosen_chip(soc, platform)
     with naming(case_file):
-        found = list(rows(text))
-    if len(found) > 1 or case_file.lower().endswith((".jsonl", ".ndjson")):
+        found = list(rows(text, has_lines(case_file)))
+    if len(found) > 1 or has_lines(case_file):
         if tiling:
             raise CaseError("--tiling is for a file with one case")
         sys.exit(_plan_rows(found, chip, as_json))

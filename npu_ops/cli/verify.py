@@ -105,7 +105,7 @@ def _inputs_beside(case_file: str, case: Case, given: Named) -> dict[str, Array]
 
     found: dict[str, Array] = {}
     for name, tensor in case.inputs.items():
-        if case_file == "-" or name in given or (tensor.values, tensor.bits) != (None, None):
+        if case_file == "-" or name in given or tensor.has_data:
             continue
         places = (Path(case_file).parent / input_path(name, format) for format in FORMATS)
         there = [str(path) for path in places if path.is_file()]

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import cache
 from math import prod
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -99,6 +100,11 @@ def inline(name: str, tensor: Tensor) -> Array | None:
             raise CaseError(f"{name}: {item} is not an integer in {low}..{low + 2**width - 1}")
     patterns = np.array([int(item) % 2**width for item in data], f"u{element_bytes(tensor.dtype)}")
     return patterns.view(numpy_dtype(tensor.dtype)).reshape(tensor.shape)
+
+
+def seeded(name: str) -> np.random.Generator:
+    """The generator of one input's data: the same in every process, and another for each name."""
+    return np.random.default_rng(crc32(name.encode()))
 
 
 def random_array(shape: tuple[int, ...], dtype: str, rng: np.random.Generator) -> Array:

@@ -18,7 +18,7 @@ from pydantic import (
 
 from npu_ops.core.chips import CHIPS, Chip, chip
 from npu_ops.core.dtypes import dtype_name, element_bytes
-from npu_ops.core.errors import MAX_CORES, MAX_RANK, MAX_TILING_VALUE, CaseError
+from npu_ops.core.errors import MAX_RANK, MAX_TILING_VALUE, CaseError
 from npu_ops.core.frozen import FrozenDict, FrozenList
 from npu_ops.core.words import count, unknown
 
@@ -85,10 +85,7 @@ def _soc(value: Any) -> Chip:
         return chip(value)
     if not isinstance(value, Mapping) or not isinstance(value.get("base"), str):
         raise CaseError('expected a chip\'s name, or {"base": name, figure: value, ...}')
-    soc = chip(value["base"], {key: integer(v) for key, v in value.items() if key != "base"})
-    if (cores := max(soc.vector_cores, soc.cube_cores)) > MAX_CORES:
-        raise CaseError(f"{cores} cores is past the limit of {MAX_CORES}")
-    return soc
+    return chip(value["base"], {key: integer(v) for key, v in value.items() if key != "base"})
 
 
 def _tiling_value(value: Any, depth: int = 2) -> Any:
@@ -172,6 +169,10 @@ class Tensor(Form):
     @property
     def nbytes(self) -> int:
         return self.size * element_bytes(self.dtype)
+
+    @property
+    def has_data(self) -> bool:
+        return self.values is not None or self.bits is not None
 
     @model_validator(mode="after")
     def _data_fits_shape(self) -> Self:

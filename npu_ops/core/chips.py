@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
-from npu_ops.core.errors import CaseError
+from npu_ops.core.errors import CaseError, check_cores
 from npu_ops.core.words import unknown
 
 KIB, MIB = 1024, 1024**2
@@ -131,4 +131,6 @@ def chip(spelling: str, overrides: Mapping[str, int] | None = None) -> Chip:
     for name in overrides or ():
         if name not in FIGURES:
             raise CaseError(unknown("chip figure", name, FIGURES))
-    return replace(stock, **overrides) if overrides else stock  # type: ignore[arg-type]
+    found = replace(stock, **overrides) if overrides else stock  # type: ignore[arg-type]
+    check_cores(max(found.vector_cores, found.cube_cores))
+    return found

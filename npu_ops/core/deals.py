@@ -11,7 +11,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from npu_ops.core.boxes import Span, cdiv
-from npu_ops.core.errors import MAX_CORES, CaseError
+from npu_ops.core.errors import check_cores
 
 
 class Segment(NamedTuple):
@@ -37,8 +37,7 @@ def segments(spans: Sequence[Span], length: int = 0) -> list[Segment]:
 
 def launched(cores: int) -> range:
     """The cores of a launch, refusing a count past our limit before anything is listed."""
-    if cores > MAX_CORES:
-        raise CaseError(f"{cores} cores is past the limit of {MAX_CORES}")
+    check_cores(cores)
     return range(cores)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, NoReturn, TypeVar
 
 from npu_ops.core.errors import CaseError, Refused
 from npu_ops.core.words import unknown
@@ -71,9 +71,13 @@ class Draft:
 
     def require(self, id: str, rule: str, holds: bool, status: str, /, **figures: Any) -> None:
         """Refuse with `status` unless the rule holds. The rule says what would be accepted."""
-        self.decisions.append(Decision(id, rule, figures, "passed" if holds else status, holds))
         if not holds:
-            raise Refused(status, f"{rule}, but {figures_text(figures)}" if figures else rule)
+            self.refuse(id, rule, status, **figures)
+        self.decisions.append(Decision(id, rule, figures, "passed", holds))
+
+    def refuse(self, id: str, rule: str, status: str, /, **figures: Any) -> NoReturn:
+        self.decisions.append(Decision(id, rule, figures, status, False))
+        raise Refused(status, f"{rule}, but {figures_text(figures)}" if figures else rule)
 
     def find(self, id: str, severity: Severity, message: str, /, **place: Any) -> None:
         self.findings.append(Finding(id, severity, message, place))

@@ -22,3 +22,8 @@ class Refused(ValueError):
 
     def __str__(self) -> str:
         return f"{self.status}: {self.message}"
+
+
+def check_cores(cores: int) -> None:
+    if cores > MAX_CORES:
+        raise CaseError(f"{cores} cores is past the limit of {MAX_CORES}")

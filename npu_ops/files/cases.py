@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -15,19 +15,22 @@ from npu_ops.planning import parse_case
 
 MAX_NESTING = 32
 MAX_ROWS = 200_000
+LINE_SUFFIXES = (".jsonl", ".ndjson")
 
 _TOO_DEEP = f"brackets are nested past the limit of {MAX_NESTING}"
 _ROW_START = re.compile(r"(?<!:)\n(?=\{)")
 _BETWEEN = re.compile(r"[\s,;]*")
 # Comments, single quotes, bare words, tuples and trailing commas: JavaScript's and Python's habits.
 _TOKENS = re.compile(
-    r"""(?P<json>"(?:[^"\\\n]|\\.)*+"?|\d[\w.]*)|'(?P<quoted>[^'"\n]*)'"""
+    r"""(?P<json>"(?:[^"\\\n]|\\.)*+"?)|'(?P<quoted>[^'"\n]*)'"""
+    r"""|(?P<number>\+?\.?\d(?:[eE]\+|[\w.])*)|float\(["'](?P<named>[-+]?\w+)["']\)"""
     r"|(?P<comment>(?://|\#|```).*|/\*(?s:.*?)(?:\*/|\Z)|torch\.Size(?=\(\[)|^\w+ *=)"
     r"|(?P<word>[A-Za-z_][\w.]*)"
     r"|(?P<bracket>(?<=torch\.Size)\(\[[^][()]*\]\)|[()])",
     re.M,
 )
 _TRAILING_COMMA = re.compile(r"""("(?:[^"\\\n]|\\.)*+"?)|,(?=\s*[]}])""")
+_BESIDE_BARE_POINT = re.compile(r"^(?=\.)|(?<=\.)(?!\d)")  # .5 and 1.
 _WORDS = {
     **{word: word for word in ("true", "false", "null")},
     "none": "null",
@@ -80,12 +83,18 @@ def read_cases(path: str | Path) -> list[Case]:
     """Every case of a .json or .jsonl file. To go on past a bad row, use `rows`."""
     text = read_text(path)
     with naming(path):
-        return [row.case() for row in rows(text)]
+        return [row.case() for row in rows(text, has_lines(path))]
 
 
-def rows(text: str) -> Iterator[Row]:
-    """At least one row. A line that cannot be read costs only its own."""
-    found = (row for line, chunk in _chunks(plain(text)) for row in _chunk_rows(line, chunk))
+def has_lines(path: str | Path) -> bool:
+    """Whether the file's name promises one case a line."""
+    return str(path).lower().endswith(LINE_SUFFIXES)
+
+
+def rows(text: str, by_line: bool = False) -> Iterator[Row]:
+    """At least one row. With `by_line`, a line that cannot be read costs only its own."""
+    read = _line_rows if by_line else _chunk_rows
+    found = (row for line, chunk in _chunks(plain(text)) for row in read(line, chunk))
     number = 0
     for number, row in enumerate(found, 1):
         if number > MAX_ROWS:
@@ -103,6 +112,14 @@ def _chunks(text: str) -> Iterator[tuple[int, str]]:
             yield line, text[start : match.end()]
             line, start = line + text.count("\n", start, match.end()), match.end()
     yield line, text[start:]
+
+
+def _line_rows(line: int, chunk: str) -> Iterable[Row]:
+    found = _chunk_rows(line, chunk)
+    if not found or not found[0].problem:
+        return found
+    lines = enumerate(chunk.split("\n"), line)
+    return (row for number, text in lines if text for row in _chunk_rows(number, text))
 
 
 def _chunk_rows(line: int, chunk: str) -> list[Row]:
@@ -157,8 +174,12 @@ def _token_as_json(match: re.Match[str]) -> str:
             return f'"{match["quoted"]}"'
         case "comment":
             return "\n" * token.count("\n")
+        case "number":
+            return _BESIDE_BARE_POINT.sub("0", token.lstrip("+"))
+        case "named":
+            return _as_json(match["named"].lstrip("+"))
         case "word":
-            return _WORDS.get(token.lower(), f'"{token}"')
+            return _WORDS.get(token.lower().rpartition(".")[2], f'"{token}"')
         case "bracket":
             return {"(": "[", ")": "]"}.get(token, token[1:-1])
     return token

@@ -9,12 +9,11 @@ import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-from zlib import crc32
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from npu_ops.core.arrays import Array
+from npu_ops.core.arrays import Array, seeded
 from npu_ops.core.decisions import Output
 from npu_ops.core.dtypes import BITS
 from npu_ops.core.errors import CaseError
@@ -44,11 +43,9 @@ def make_inputs(
     check_runnable(found)
     inputs = dict(given or {})
     for name, tensor in found.case.inputs.items():
-        unfilled = name not in inputs and tensor.values is None and tensor.bits is None
-        if data != "random" and name in OPERANDS and unfilled:
-            rng = np.random.default_rng(crc32(name.encode()))
+        if data != "random" and name in OPERANDS and name not in inputs and not tensor.has_data:
             small = not operator(found.case.op).exact(found.case)
-            array = sample(data, tensor.shape, tensor.dtype, rng, small)
+            array = sample(data, tensor.shape, tensor.dtype, seeded(name), small)
             inputs[name] = np.flip(array) if name == "y" else array  # or x - y would be all zero
     return gather_inputs(found, inputs)
 

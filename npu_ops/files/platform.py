@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from npu_ops.core.chips import Chip, chip
-from npu_ops.core.errors import MAX_CORES, CaseError
+from npu_ops.core.errors import CaseError
 from npu_ops.files.typed import plain
 
 MAX_PLATFORM_CHARACTERS = 2**20
@@ -48,8 +48,6 @@ def read_platform(text: str) -> Chip:
         cores | _REQUIRED | {name: key for name, key in optional.items() if values.get(key.lower())}
     )
     figures = {name: _figure(values, key) for name, key in keys.items()}
-    if (most := max(figures[name] for name in cores)) > MAX_CORES:
-        raise CaseError(f"{most} cores is past the limit of {MAX_CORES}")
     if values.get("version.short_soc_version") in ("Ascend910B", "Ascend910_93"):
         figures["ub_bytes"] -= HELD_BACK_BYTES
         figures["l1_bytes"] -= HELD_BACK_BYTES

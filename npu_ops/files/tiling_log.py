@@ -12,14 +12,14 @@ from npu_ops import ops
 from npu_ops.core.errors import MAX_TILING_VALUE, CaseError
 from npu_ops.core.plan import Plan
 from npu_ops.files.typed import naming, parse_ints, plain
+from npu_ops.ops.pool.box_tilers import PREFIXES
+from npu_ops.ops.pool.planner import TEMPLATES
 
 MAX_LOG_CHARACTERS = 2**20
 
 # AdaptiveMaxPool3d's tiling struct. Its fields are all 64 bits wide, so a word is a field.
-_BIG_POOL = "N C Di Hi Wi Do Ho Wo coreNums useCoreNum totalIdx blockFactor blockTail".split()  # noqa: SIM905
-_SMALL_POOL = _BIG_POOL + [
-    axis + part for part in ("Factor", "Outer", "Tail") for axis in ("nc", "do", "ho", "wo")
-]
+_POOL_STRUCTS = {template.name: template.fields.split() for template in TEMPLATES}
+_BIG_POOL, _SMALL_POOL = _POOL_STRUCTS["big_pool"], _POOL_STRUCTS["small_pool"]
 # Other names for a field, as logs print them and as the vendor's samples declare them.
 _SYNONYMS = (
     ("hi", "hin", "orghi"),
@@ -120,8 +120,8 @@ def _spellings(known: list[str]) -> dict[str, str]:
 
 
 def _name_factors(match: re.Match[str]) -> str:
-    names = _SMALL_POOL[13:17] if match[1].lower() == "ub" else _SMALL_POOL[17:21]
-    return "".join(f"; {n}={v}" for n, v in zip(names, match.groups()[1:], strict=True))
+    part = "Factor" if match[1].lower() == "ub" else "Outer"
+    return "".join(f"; {n}{part}={v}" for n, v in zip(PREFIXES, match.groups()[1:], strict=True))
 
 
 def _raw_words(words: tuple[int, ...], known: list[str]) -> dict[str, Any]:

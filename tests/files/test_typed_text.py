@@ -1,4 +1,5 @@
 import json
+import math
 
 import pytest
 from hypothesis import given
@@ -187,3 +188,23 @@ def test_a_judges_lines():
     assert str(log.actual) == "(nan, 0.0)"
     with pytest.raises(CaseError, match="data index"):
         parse_judge_log("test pass")
+
+
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        *((".5", 0.5), ("-.5", -0.5), ("+1", 1), ("2.", 2.0), ("1e+3", 1000.0), ("1.e-1", 0.1)),
+        *(("float('-inf')", -math.inf), ('float("inf")', math.inf), ("-np.inf", -math.inf)),
+    ],
+)
+def test_a_constant_as_python_writes_it(written, value):
+    text = f"{{op: pad, x: {{shape: [2], dtype: half}}, paddings: 1, value: {written}}}"
+    assert repr(parse_case_text(text).value) == repr(value)
+
+
+@pytest.mark.parametrize("bad", ["garbage", '{"op":', "[1", "null", "  {bad"])
+def test_a_bad_line_of_a_jsonl_file_costs_only_itself(bad):
+    good = '{"op": "pad", "x": {"shape": [2], "dtype": "half"}, "paddings": 1}'
+    found = list(rows("\n".join([bad, good, bad, good, bad]), by_line=True))
+    assert [row.line for row in found if row.problem] == [1, 3, 5]
+    assert [row.case().op for row in found if not row.problem] == ["pad", "pad"]

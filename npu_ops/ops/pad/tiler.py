@@ -184,7 +184,7 @@ def _untiled(case: PadCase, draft: Draft, merged: Merged, fields: Fields, templa
         derivations=fields.derivations,
         tiles=Grid((points,), deal, partial(steps.reads, case.axes, case.mode)),
         chip_cores=cores,
-        why_idle=f"{count(points.length, 'element')} keep only {used * threads:,} threads busy",
+        why_idle=f"a core takes {threads} elements at a time, and the output has {points.length:,}",
         loops=(
             f"for point in range(core * {threads} + thread, {points.length}, {used * threads}):",
             "    y[point] = the constant, or the element of x that it shows",

@@ -36,7 +36,7 @@ def shape_and_attributes(case: PoolCase, draft: Draft) -> Problem:
     outputs = _output_size(case, draft, "check", FAILED)
     if newer and max(case.sizes, default=0) > INT32_MAX:
         rule = "output_size must fit int32 (our check: the vendor's tiler drops the high bits)"
-        draft.require("check.output_bits", rule, False, FAILED, output_size=outputs)
+        draft.refuse("check.output_bits", rule, FAILED, output_size=outputs)
     if not newer and case.indices_dtype != "int32":
         message = f"This chip's kernels write int32 indices, not {case.indices_dtype}."
         draft.find("indices_int32", "warning", message)

@@ -105,8 +105,7 @@ def _search(case: PoolCase, draft: Draft, kernel: str) -> Tiling:
                 _launch(case, problem, kernel, draft)
                 return _publish(case, problem, template, kernel, draft)
     rule = "The chip must be a 910B, a 910_93 or a 950: no other has a kernel"
-    draft.require("check.template", rule, False, checks.FAILED, chip=case.soc.base)
-    raise AssertionError(rule)
+    draft.refuse("check.template", rule, checks.FAILED, chip=case.soc.base)
 
 
 def _add_outputs(problem: Problem, draft: Draft) -> None:
