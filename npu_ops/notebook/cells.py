@@ -61,9 +61,15 @@ class Link(Form):
     cell: Id
     output: Int = 0
     shape: Shape | None = None
+    new_axes: Shape = ()  # where extents of 1 are inserted; unlike `shape`, it suits any size
     dtype: DType | None = None
     scale: Number | None = None
     zero_point: Int = 0
+
+    @property
+    def conversion(self) -> dict[str, Any]:
+        """The arguments of `convert` that this link gives."""
+        return self.model_dump(exclude_defaults=True, exclude={"cell", "output"})
 
 
 class _Cell(Form):

@@ -6,7 +6,7 @@ cached by key, so an edit recomputes the cells downstream of it and no others, a
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from typing import Any
 
@@ -19,7 +19,15 @@ from npu_ops.core.words import count
 from npu_ops.files.typed import naming
 from npu_ops.notebook import tensors
 from npu_ops.notebook.cache import Cache
-from npu_ops.notebook.cells import Cell, CheckCell, Link, OperatorCell, TensorCell, stored
+from npu_ops.notebook.cells import (
+    Cell,
+    CheckCell,
+    ExerciseCell,
+    Link,
+    OperatorCell,
+    TensorCell,
+    stored,
+)
 from npu_ops.notebook.document import Notebook
 from npu_ops.verification.verifying import Examination, examine
 
@@ -46,12 +54,14 @@ class Evaluation:
         self.keys: dict[str, str] = {}
         self._outlines: dict[str, Outline] = {}
         chip = notebook.chip and notebook.chip.to_json()
+        self.exercised = {cell.of for cell in notebook.cells if isinstance(cell, ExerciseCell)}
         # Notes and exercises feed nothing, so they may name cells below them: they come last.
         for cell in sorted(notebook.cells, key=lambda cell: cell.kind in ("note", "exercise")):
             content = {k: v for k, v in stored(cell).items() if k not in _PRESENTATION}
             sources = [self.keys.get(name, name in notebook.places) for name in cell.needs]
             held = isinstance(cell, TensorCell) and cell.upload in notebook.uploads
-            text = json.dumps([content, sources, held, cell.kind == "operator" and chip])
+            context = [held, cell.kind == "operator" and chip, cell.id in self.exercised]
+            text = json.dumps([content, sources, context])
             key = sha256(text.encode()).hexdigest()
             if (outline := cache.get(key)) is None:
                 cache.put(key, outline := self._outline(cell), 8 * len(text))
@@ -118,7 +128,7 @@ class Evaluation:
     def linked(self, link: Link, outputs: Arrays | None = None) -> Array:
         dtype = self.source(link).dtype
         array = (outputs or self.values(link.cell))[link.output]
-        return tensors.convert(array, dtype, link.shape, link.dtype, link.scale, link.zero_point)
+        return tensors.convert(array, dtype, **link.conversion)
 
     def inputs(self, name: str) -> dict[str, Array]:
         """Those inputs of an operator that come from other cells."""
@@ -165,7 +175,7 @@ class Evaluation:
                     self._tensor(cell)
                 return Outline({"tensor": form}, work_bytes=form.nbytes)
             if isinstance(cell, OperatorCell):
-                return _planned(self._case(cell))
+                return _planned(self._case(cell), cell.id in self.exercised)
             if isinstance(cell, CheckCell):
                 return self._check(cell)
         except CaseError as error:
@@ -196,8 +206,11 @@ class Evaluation:
         return Outline(plan=checked.plan, work_bytes=checked.work_bytes)
 
 
-def _planned(case: Case) -> Outline:
+def _planned(case: Case, exercised: bool) -> Outline:
     plan = planning.plan(case)
+    if exercised:  # a finding's fix would be the exercise's answer
+        plain = (f._replace(message=f.message.split(" Fix: ")[0], fix=None) for f in plan.findings)
+        plan = replace(plan, findings=tuple(plain))
     outputs = {o.name: Tensor.parse({"shape": o.shape, "dtype": o.dtype}) for o in plan.outputs}
     size = sum(tensor.nbytes for tensor in (*case.inputs.values(), *outputs.values()))
     return Outline(outputs, plan, work_bytes=size)

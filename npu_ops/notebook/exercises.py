@@ -1,7 +1,8 @@
 """Whether an exercise is solved: the problem is still the one given, and each goal is met."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from npu_ops.core.case import Case
 from npu_ops.core.errors import CaseError, Refused
 from npu_ops.notebook import edits
 from npu_ops.notebook.cells import ExerciseCell, Goal, OperatorCell
@@ -28,24 +29,29 @@ def marks(evaluation: Evaluation, exercise: ExerciseCell) -> list[Mark]:
     """The exercise is solved when all are met."""
     try:
         plan = evaluation.plan(exercise.of)
-        now = settings(subject(evaluation.notebook, exercise), plan.case)
+        cell = subject(evaluation.notebook, exercise)
     except CaseError as error:
         return [Mark(False, "The case can be planned", str(error))]
     errors = dict.fromkeys(each.id for each in plan.findings if each.severity == "error")
     found = [Mark(plan.ok, "The plan has no error", plan.error or ", ".join(errors) or "none")]
     found += [_mark(evaluation, goal, exercise.of) for goal in exercise.goals]
-    if strayed := _strayed(exercise, now):
+    if strayed := _strayed(exercise, cell, plan.case):
         says = f"Only {', '.join(exercise.free)} may change"
         found.append(Mark(False, says, f"changed or left out: {', '.join(strayed)}"))
     return found
 
 
-def _strayed(exercise: ExerciseCell, now: dict[str, Any]) -> list[str]:
-    """Even a free setting has to stay: left out, it would be worked out for the learner."""
+def _strayed(exercise: ExerciseCell, cell: OperatorCell, case: Case) -> list[str]:
+    """Even a free setting has to stay: left out, it would be worked out for the learner.
+
+    One that `given` lacks may hold its default, so that a later release can add settings.
+    """
+    now, given = settings(cell, case), exercise.given
+    free = {*exercise.free, *(path.removeprefix("inputs.") for path in exercise.free)}
     return [
         path
-        for path in exercise.given | now
-        if path not in now or (path not in exercise.free and now[path] != exercise.given.get(path))
+        for path in given | settings(cell, case, defaults=False)
+        if path not in now or (path not in free and repr(now[path]) != repr(given.get(path)))
     ]
 
 

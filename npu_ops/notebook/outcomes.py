@@ -37,7 +37,7 @@ def is_required(evaluation: Evaluation, cell: Cell) -> bool:
     """An exercise's broken case, and all that depends on it, never fails a notebook."""
     if isinstance(cell, OperatorCell | CheckCell) and not cell.required:
         return False
-    broken = {each.of for each in evaluation.notebook.cells if isinstance(each, ExerciseCell)}
+    broken = evaluation.exercised
     return not broken or all(each.id not in broken for each in evaluation.upstream([cell.id]))
 
 

@@ -147,7 +147,7 @@ def _operator(evaluation: Evaluation, cell: OperatorCell, jupyter: bool) -> Iter
 
 def _linked(evaluation: Evaluation, link: Link) -> str:
     array = f"{link.cell}_outputs[{link.output}]"
-    how = link.model_dump(exclude_defaults=True, exclude={"cell", "output"})
+    how = link.conversion
     options = "".join(f", {key}={value!r}" for key, value in how.items())
     return (
         f"notebook.convert({array}, {evaluation.source(link).dtype!r}{options})" if how else array

@@ -46,6 +46,11 @@ def literal(text: str) -> str:
     return re.sub(r"[][\\`*_$<>#|~&!]", r"\\\g<0>", " ".join(text.split()))
 
 
+def plain(text: str) -> str:
+    """Text for one of Streamlit's elements that read Markdown."""
+    return for_page(literal(text))
+
+
 def as_html(text: str) -> str:
     """Formulas become MathML, which browsers draw with no script and no font to load."""
     parser = MarkdownIt("js-default").disable("image")

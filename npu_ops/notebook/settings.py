@@ -1,16 +1,20 @@
 """An operator cell as flat settings, such as `tiling.tileLength` or `inputs.x.scale`."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
 from npu_ops.core.case import Case
 from npu_ops.notebook.cells import OperatorCell
 
+_OF_CELL: dict[str, Any] = {"inputs": {}, "dropped_flags": ()}
 
-def settings(cell: OperatorCell, case: Case) -> dict[str, Any]:
-    """All that decides the cell's result. `case` is its own, as evaluated."""
-    inputs = {name: link.to_dict() for name, link in cell.inputs.items()}
-    return _flat(case.to_dict() | {"inputs": inputs, "dropped_flags": sorted(cell.dropped_flags)})
+
+def settings(cell: OperatorCell, case: Case, defaults: bool = True) -> dict[str, Any]:
+    """All that decides the cell's result, in JSON's types. `case` is its own, as evaluated."""
+    own = cell.model_dump(include=set(_OF_CELL), exclude_defaults=not defaults)
+    every = case.model_dump(exclude_defaults=not defaults) | own
+    return _flat(json.loads(json.dumps(every)))
 
 
 def _flat(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -39,6 +43,3 @@ def with_settings(
         place[last] = value
     of_cell = {key: nested.pop(key, empty) for key, empty in _OF_CELL.items()}
     return cell.replace(case=nested, **of_cell)
-
-
-_OF_CELL: dict[str, Any] = {"inputs": {}, "dropped_flags": ()}

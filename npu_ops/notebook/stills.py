@@ -10,7 +10,7 @@ from npu_ops.core.boxes import slices
 from npu_ops.core.errors import CaseError, Refused
 from npu_ops.core.plan import Plan
 from npu_ops.core.words import count
-from npu_ops.figures import buffers, cores, pad, pad_dispatch, pool
+from npu_ops.figures import buffers, cores, pad, pad_dispatch, pool, product, vector
 from npu_ops.figures.cells import MAX_LABELS
 from npu_ops.figures.pipeline import pipeline_figure
 from npu_ops.figures.tensors import value_map
@@ -24,15 +24,18 @@ _PICTURES: dict[str, Picture] = {
     "steps": buffers.memory_map,
     "occupancy": buffers.occupancy_figure,
     "all_cores": buffers.all_cores_figure,
-}
-_OWN_PICTURES: dict[str, dict[str, Picture]] = {
-    "pad": {
-        "pad.modes": pad.modes_figure,
-        "pad.sources": pad.sources_figure,
-        "pad.dispatch": pad_dispatch.path_figure,
-        "pad.engines": pad_dispatch.engine_figure,
-    },
-    "adaptive_max_pool3d": {"pool.windows": pool.window_sizes, "pool.axes": pool.axis_windows},
+    "pad.modes": pad.modes_figure,
+    "pad.sources": pad.sources_figure,
+    "pad.dispatch": pad_dispatch.path_figure,
+    "pad.engines": pad_dispatch.engine_figure,
+    "pool.windows": pool.window_sizes,
+    "pool.axes": pool.axis_windows,
+    "conv.product": product.matrix_product,
+    "conv.traffic": product.bytes_moved,
+    "vector.tiles": vector.tile_grid,
+    "vector.ub": vector.ub_rows,
+    "vector.tree": vector.reduce_tree,
+    "vector.valid": vector.valid_shapes,
 }
 
 
@@ -45,8 +48,10 @@ def pictures(
     try:
         if view in ("pipeline", "flags"):
             return timelines(plan, (1, 2) if view == "pipeline" else (None,), dropped_flags)
-        known = _PICTURES | _OWN_PICTURES.get(plan.case.op, {})
-        return [known.get(view, cores.core_map)(plan)]
+        # A view such as "pad.modes" suits only the cases of the folder ops/pad.
+        folder = view.rpartition(".")[0]
+        suits = not folder or type(plan.case).__module__.startswith(f"npu_ops.ops.{folder}.")
+        return [_PICTURES.get(view if suits else "", cores.core_map)(plan)]
     except (CaseError, Refused):
         return []
 

@@ -53,6 +53,11 @@ def packed(array: Array, dtype: str) -> tuple[dict[str, Any], dict[str, bytes]]:
     return {"shape": array.shape, "dtype": dtype, "values": None, "upload": digest}, {digest: data}
 
 
+def dtype_of(array: Array, expected: str) -> str:
+    """A coded dtype travels as uint8, so only the case can say that an array holds one."""
+    return expected if array.dtype == arrays.numpy_dtype(expected) else dtype_name(array.dtype.name)
+
+
 def converted_form(source: Tensor, link: Link) -> Tensor:
     """The shape and dtype that a link delivers."""
     shape, dtype = source.shape, link.dtype or source.dtype
@@ -64,6 +69,10 @@ def converted_form(source: Tensor, link: Link) -> Tensor:
             raise CaseError(
                 f"{count(source.size, 'element')} cannot be reshaped to {list(link.shape)}"
             )
+    for axis in sorted(link.new_axes):
+        if not 0 <= axis <= len(shape):
+            raise CaseError(f"a tensor of rank {len(shape)} cannot get a new axis {axis}")
+        shape = (*shape[:axis], 1, *shape[axis:])
     if link.scale is not None:
         if not isfinite(link.scale) or link.scale <= 0:
             raise CaseError(f"a scale is a number above 0, not {link.scale}")
@@ -77,7 +86,9 @@ def converted_form(source: Tensor, link: Link) -> Tensor:
 def convert(
     array: Array,
     source_dtype: str,
+    *,
     shape: Sequence[int] | None = None,
+    new_axes: Sequence[int] = (),
     dtype: str | None = None,
     scale: float | None = None,
     zero_point: int = 0,
@@ -87,9 +98,9 @@ def convert(
     A cast to an integer truncates. Both saturate there, and take NaN as 0.
     """
     source_dtype = dtype_name(source_dtype)
-    how = dict(cell="x", shape=shape, dtype=dtype, scale=scale, zero_point=zero_point)
+    how = dict(shape=shape, new_axes=new_axes, dtype=dtype, scale=scale, zero_point=zero_point)
     source = Tensor.parse({"shape": array.shape, "dtype": source_dtype})
-    form = converted_form(source, Link.parse(how))
+    form = converted_form(source, Link.parse(how | {"cell": "x"}))
     arrays.check_size("the converted tensor", form.shape, form.dtype)
     array = array.reshape(form.shape)
     if form.dtype == source_dtype and scale is None:
@@ -135,8 +146,8 @@ def covering_scale(array: Array, source_dtype: str, dtype: str) -> float:
 def quantization_loss(array: Array, source_dtype: str, link: Link) -> tuple[int, float]:
     """How many values a link clips, and the largest change that it makes to any."""
     dtype, scale = link.dtype or source_dtype, link.scale or 1
-    after = convert(array, source_dtype, None, dtype, link.scale, link.zero_point)
-    before = np.real(arrays.numbers(array, source_dtype)).astype(np.float64)
+    after = convert(array, source_dtype, **link.conversion)
+    before = np.real(arrays.numbers(array, source_dtype)).astype(np.float64).reshape(after.shape)
     clipped = 0
     if is_integer(dtype):
         levels, (low, high) = _levels(before, dtype, scale, link.zero_point), _range(dtype)

@@ -9,6 +9,7 @@ import streamlit as st
 from npu_ops.core.words import python_literal
 from npu_ops.ui import answer, current, editor, text, uploads
 from npu_ops.ui.catalogue import FAMILIES, Family, View
+from npu_ops.ui.notebook import adding
 from npu_ops.ui.scene import Scene
 
 
@@ -37,6 +38,7 @@ def case_page(
         editor.tools(scene, family)
         editor.popover(scene, "Tensors", "upload_file", partial(uploads.own_tensors, scene))
         editor.popover(scene, "Python", "code", partial(python, scene, view))
+        adding.button(scene, view.id)
     if family:
         with st.container(border=True):
             editor.form(scene)

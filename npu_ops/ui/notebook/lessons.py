@@ -1,0 +1,77 @@
+"""The Lessons page: the list, and one lesson to read from top to bottom."""
+
+import streamlit as st
+
+from npu_ops.core.errors import CaseError
+from npu_ops.notebook.lessons import LESSONS, lesson
+from npu_ops.ui import text
+from npu_ops.ui.notebook import cells
+from npu_ops.ui.notebook import desk as desks
+from npu_ops.ui.notebook.desk import Desk
+from npu_ops.ui.notebook.page import news
+
+PAGE = "pages/lessons.py"
+COLUMNS = 2
+LINKED = "lesson.linked"
+
+
+def lessons_page() -> None:
+    if (name := st.query_params.get("lesson")) in LESSONS:
+        _read(name)
+        return
+    st.title("Lessons")
+    text.callout(
+        "answer",
+        "Each lesson has one idea, a tensor small enough to count, something to change and watch, "
+        "and a broken case to repair. It opens as a copy, which is yours to keep and to rewrite.",
+    )
+    saved, names = desks.store().names(), list(LESSONS)
+    for row in range(0, len(names), COLUMNS):
+        for column, name in zip(st.columns(COLUMNS, border=True), names[row:], strict=False):
+            with column:
+                with st.container(horizontal=True, horizontal_alignment="distribute"):
+                    _link(name, f"**:primary[{_numbered(name)}]**")
+                    copies = [each for each in saved if each.startswith(f"lesson-{name}")]
+                    if copies:
+                        _link(name, "Continue your copy", notebook=copies[0])
+                text.aside(LESSONS[name])
+
+
+def _numbered(name: str) -> str:
+    return f"{list(LESSONS).index(name) + 1}\\. {lesson(name).title}"
+
+
+def _link(name: str, label: str, **more: str) -> None:
+    st.page_link(PAGE, label=label, query_params={"lesson": name, **more})
+
+
+def _opened(name: str) -> Desk:
+    """The copy being read while the link stays as it was; else the link's copy, or a fresh one."""
+    desk, link, problem = desks.current(), st.query_params.to_dict(), ""
+    if desk and st.session_state.get(LINKED) == (desk.serial, link):
+        return desk
+    if "notebook" in link:
+        try:
+            return desks.resume(link["notebook"], name)
+        except CaseError as error:
+            problem = f"{error}. The file is left as it is, and this is a fresh copy."
+    desk = desks.begin(lesson(name), lesson=name)
+    desk.notice = problem
+    return desk
+
+
+def _read(name: str) -> None:
+    desk = _opened(name)
+    desk.follow_file()
+    link = {"lesson": name} | ({"notebook": desk.saved.name} if desk.saved else {})
+    st.query_params.from_dict(link)
+    st.session_state[LINKED] = desk.serial, link
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.title(_numbered(name))
+        st.page_link(PAGE, label="All lessons", icon=":material/list:")
+        st.page_link("pages/notebook.py", label="Edit this copy", icon=":material/edit:")
+    news(desk)
+    cells.draw_all(desk, reading=True)
+    following = list(LESSONS)[list(LESSONS).index(name) + 1 :]
+    if following:
+        _link(following[0], f"**:primary[Next: {_numbered(following[0])}]**")

@@ -1,0 +1,85 @@
+"""Fields for where a tensor comes from, and how it is cast or quantized on the way."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import streamlit as st
+
+from npu_ops.core.dtypes import BITS
+from npu_ops.files.typed import parse_ints, plain
+from npu_ops.notebook import starters
+from npu_ops.notebook.cells import Link
+from npu_ops.notebook.evaluation import Evaluation
+from npu_ops.notebook.tensors import converted_form
+from npu_ops.ops.pad.spellings import read_number
+from npu_ops.ui import fields
+from npu_ops.ui.scene import Scene
+
+AS_IT_IS = "as it is"
+
+
+def describe(link: Link) -> str:
+    """Such as "pad1, quantized to int8 with scale 0.05"."""
+    words = [f"output {link.output} of {link.cell}" if link.output else link.cell]
+    if link.shape is not None:
+        words.append(f"reshaped to {list(link.shape)}")
+    if link.new_axes:
+        words.append(f"with a new axis at {fields.ints_text(link.new_axes)}")
+    if link.scale is not None:
+        zero = f" and zero point {link.zero_point}" if link.zero_point else ""
+        words.append(f"quantized to {link.dtype or 'its dtype'} with scale {link.scale:g}{zero}")
+    elif link.dtype:
+        words.append(f"cast to {link.dtype}")
+    return ", ".join(words)
+
+
+def number(typed: str) -> float | None:
+    return read_number(plain(typed).strip().lower()) if typed.strip() else None
+
+
+def row(
+    scene: Scene[Any],
+    evaluation: Evaluation,
+    place: int,
+    label: str,
+    without: str,
+    link: Link | None,
+    keep: Callable[[Link | None], None],
+) -> None:
+    """`without` names the choice of no link. `keep` gets the new link, or None."""
+    sources = starters.sources(evaluation, place)
+    ends = {(each.cell, each.output): name for name, each in sources.items()}
+    shown = ends.get((link.cell, link.output), f"{link.cell} (missing)") if link else without
+    options = list(dict.fromkeys([without, *sources, shown]))
+    source, *rest = st.columns([3, 2.4, 2, 2, 2.4, 2])
+    with source:
+        widget = partial(st.selectbox, label, options)
+        fields.bound(scene, label, widget, shown, lambda name: keep(sources.get(name)))
+    if link is None:
+        return
+
+    def field(name: str, widget: Any, shown: str, read: Callable[[str], Any]) -> None:
+        def accept(typed: str) -> None:
+            changed = link.replace(**{name: read(typed)})
+            if name == "dtype":
+                form = evaluation.source(link)
+                changed = starters.converting(evaluation, link, form, changed.dtype or form.dtype)
+            converted_form(evaluation.source(changed), changed)
+            keep(changed)
+
+        with rest.pop(0):
+            fields.bound(scene, f"{label}.{name}", widget, shown, accept)
+
+    widget = partial(st.selectbox, "Convert to", [AS_IT_IS, *BITS])
+    field("dtype", widget, link.dtype or AS_IT_IS, lambda name: None if name == AS_IT_IS else name)
+    help = "With a scale, q = clamp(round(x / scale) + zero point). Without one it is a plain cast."
+    widget = partial(st.text_input, "Scale", help=help, placeholder="none")
+    field("scale", widget, "" if link.scale is None else str(link.scale), number)
+    widget = partial(st.text_input, "Zero point")
+    field("zero_point", widget, str(link.zero_point), lambda typed: fields.one_int(typed or "0"))
+    widget = partial(st.text_input, "Reshape to", help="One extent may be -1.", placeholder="as is")
+    field("shape", widget, fields.ints_text(link.shape), lambda typed: parse_ints(typed) or None)
+    help = "Where extents of 1 are inserted: 2 turns N, C, H, W into N, C, 1, H, W."
+    widget = partial(st.text_input, "New axes", help=help, placeholder="none")
+    field("new_axes", widget, fields.ints_text(link.new_axes), parse_ints)

@@ -1,0 +1,3 @@
+from npu_ops.ui.notebook.page import notebook_page
+
+notebook_page()
