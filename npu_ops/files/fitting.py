@@ -43,7 +43,10 @@ def fit(
             check_size("the file", array.shape, "uint8")
             flat = _raw_elements(array, shape, dtype, layout)
             return _arranged(flat, shape, dtype, layout), dtype, ""
-        array = _retyped(array, stored.dtype, dtype)
+        if stored.in_hex and is_float(dtype):
+            array = as_dtype(array, f"uint{8 * element_bytes(dtype)}").view(numpy_dtype(dtype))
+        else:
+            array = _retyped(array, stored.dtype, dtype)
         own = dtype
         return _arranged(array, shape, dtype, layout), dtype, ""
     except _Misfit as misfit:
@@ -93,7 +96,7 @@ def _retyped(array: Array, said: str | None, dtype: str) -> Array:
         return as_dtype(array, dtype)
     small_float = is_float(dtype) and element_bytes(dtype) == 1
     if (
-        (said is None and element_bytes(dtype) == 1)
+        (said is None and (small_float or BITS[dtype] < 8))
         or (said in ("uint8", "int8") and small_float)
         or (said in ("uint16", "int16") and dtype == "bfloat16")
         or ({said, dtype} == {"int64", "uint64"} and not (array.view(np.int64) < 0).any())
@@ -126,7 +129,7 @@ def _laid_out(
     shape: Shape, dtype: str, layout: str | None, found: Shape
 ) -> tuple[Shape, str | None, int | None]:
     """The shape in the file, the layout's own name, and the channels in a block."""
-    name, _, block = (layout or "ND").strip().upper().partition(":")
+    name, _, block = (layout or "ND").strip().upper().removeprefix("FORMAT_").partition(":")
     if name in PLAIN_LAYOUTS:
         return shape, None, None
     name = {"NZ": "FRACTAL_NZ", "5HD": "NC1HWC0", "6HD": "NDC1HWC0"}.get(name, name)

@@ -17,10 +17,13 @@ MAX_PRINTED_NUMBERS = 2**22
 # Printing moves a value by up to half of the sixth decimal, and rounding it back as much again.
 DUMP_ATOL = 1e-6
 
-_DUMP_HEADER = re.compile(r"DumpTensor: *desc *=(.*)|DumpHead: *([\w-]{1,20})")
-_DUMP_LIST = re.compile(r"^[ \t]*\[(?=[\s\[]*+(?:[-+\d\]]|nan|inf|true|false))", re.M | re.I)
+_DUMP_HEADER = re.compile(
+    r"DumpTensor: *desc *=((?:shape is \[|[^[\n])*+)|DumpHead: *([\w-]{1,20})"
+)
+_DUMP_LIST = re.compile(r"^[ \t]*\[(?=[\s\[]*+(?:[-+\d\]]|nan|inf\b|true|false))", re.M | re.I)
 _DECORATION = re.compile(
-    r"#(?![A-Z/]{3,6}[!?0]|N/A).*|```.*|\b(?:\w{1,9}\.)?(?:tensor|array)(?=\()|\A\s*+\w+ ?="
+    r"#(?![A-Z/]{3,6}[!?0]|N/A).*|```.*|\A\s*+\w+ ?="
+    r"|\b(?:\w{1,9}\.)?(?:tensor|array|(?:b?float|u?int)\d{1,2})\("
     r"|,\s*+(?:(?:dtype|device|grad_fn|requires_grad)=[^,)\n]*|(?:shape|size)=\([\d, ]*\))"
 )
 _SEPARATORS = str.maketrans(dict.fromkeys("[](){},;\"'", " "))
@@ -80,7 +83,8 @@ def _plain_numbers(text: str) -> Stored:
             raise CaseError(f"line {line}, {match[0].strip()!r:.40}: {cause}")
     values = _values(words)
     shape = _nesting(text, len(words))
-    return Stored("", shape, None, partial(values.reshape, shape), atol=_last_digit(words))
+    load, in_hex = partial(values.reshape, shape), all(map(_is_hex, words))
+    return Stored("", shape, None, load, atol=_last_digit(words), in_hex=in_hex)
 
 
 def _values(words: Sequence[str]) -> Array:
@@ -93,6 +97,8 @@ def _values(words: Sequence[str]) -> Array:
         at, word = next((at, word) for at, word in enumerate(words) if not _is_number(word))
         cause = "stands for values left out" if word in ("...", "…") else "is not a number"
         raise CaseError(f"item {at + 1:,}, {word!r:.40}, {cause}") from None
+    if any(isinstance(number, int) and abs(number) > 2**53 for number in found):
+        found = [number if number % 1 else int(number) for number in found]  # one "1.0" would round
     if found and all(isinstance(number, int) for number in found):
         for dtype in (np.int64, np.uint64):
             if np.iinfo(dtype).min <= min(found) and max(found) <= np.iinfo(dtype).max:
@@ -104,9 +110,13 @@ def _number(word: str) -> int | float:
     if len(word) <= 20 and word != "-0":
         if word.lstrip("+-").isdecimal():
             return int(word)
-        if word[:2] in ("0x", "0X"):
+        if _is_hex(word):
             return int(word, 16)
     return _TRUTH[word.lower()] if word.lower() in _TRUTH else float(word)
+
+
+def _is_hex(word: str) -> bool:
+    return word.startswith(("0x", "0X"))
 
 
 def _is_number(word: str) -> bool:

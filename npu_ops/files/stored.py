@@ -30,6 +30,7 @@ class Stored:
     load: Callable[[], Array] = field(repr=False, compare=False)
     layout: str | None = None
     atol: float = 0.0  # how far printing may have moved a value
+    in_hex: bool = False  # printed so, which for a float can only mean its bits
 
     @property
     def label(self) -> str:

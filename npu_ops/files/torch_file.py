@@ -115,6 +115,8 @@ def _find_tensors(root: Any) -> Iterator[tuple[str, _Call]]:
             continue
         elif item.name in ("dict", "collections.OrderedDict"):
             children = list(zip(item.items[::2], item.items[1::2], strict=True))
+        elif item.name.startswith("torch.return_types."):  # such as max's values and indices
+            children = list(enumerate(item.arguments[0]))
         elif item.name in _TENSORS + _PARAMETERS:
             yield ".".join(path), item.arguments[0] if item.name in _PARAMETERS else item
         else:
