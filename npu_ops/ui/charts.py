@@ -28,7 +28,12 @@ def chart(
         st.plotly_chart(figure, key=key, config=CONFIG)
         return
 
+    # The browser remembers each figure's last click and ignores its repeat, so no key comes back.
+    clicks = scene.get(f"clicks.{name}", 0)
+    key += f".{clicks}"
+
     def clicked() -> None:
+        scene.set(f"clicks.{name}", clicks + 1)
         if points := st.session_state[key]["selection"]["points"]:
             on_click(points[-1])
 
