@@ -191,3 +191,13 @@ def test_a_terminal_gets_a_progress_bar():
     os.close(ours)
     os.close(theirs)
     assert b"100%" in shown and len(done.stdout.splitlines()) == 3
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+@pytest.mark.parametrize(("streams", "words"), [("> /dev/full", "No space"), ("<&-", "is closed")])
+def test_a_stream_that_fails_is_one_message(streams, words):
+    case = '{"op": "pad", "x": {"shape": [2], "dtype": "half"}, "paddings": 1}'
+    command = ["sh", "-c", f'"$0" -m npu_ops plan - {streams}', sys.executable]
+    done = subprocess.run(command, input=case, capture_output=True, text=True, check=False)
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 2 and words in line

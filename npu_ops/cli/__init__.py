@@ -31,10 +31,11 @@ class _Commands(click.Group):
         except CaseError as error:
             message, status = f"Error: {error}", BAD_INPUT
         except MemoryError:
-            message, status = (
-                "Error: this machine has too little memory for these values",
-                BAD_INPUT,
-            )
+            message, status = "Error: this machine has too little memory for that", BAD_INPUT
+        except BrokenPipeError:
+            raise
+        except OSError as error:  # such as a full disk behind standard output
+            message, status = f"Error: {error.strerror or error}", BAD_INPUT
         click.echo(message, err=True)
         ctx.exit(status)
 

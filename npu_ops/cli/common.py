@@ -44,9 +44,11 @@ layout_option = click.option(
 
 def read_text(path: str) -> str:
     """A file's text, or standard input's for "-"."""
-    if path == "-":
-        return typed.decode(sys.stdin.buffer.read(typed.MAX_TEXT_BYTES + 1))
-    return typed.read_text(path)
+    if path != "-":
+        return typed.read_text(path)
+    if sys.stdin is None:
+        raise CaseError("-: standard input is closed")
+    return typed.decode(sys.stdin.buffer.read(typed.MAX_TEXT_BYTES + 1))
 
 
 def chosen_chip(soc: str | None, platform: str | None) -> Chip | None:

@@ -29,7 +29,8 @@ def numpy_dtype(dtype: str) -> np.dtype[Any]:
         return np.dtype(dtype)
     import ml_dtypes  # slow to import, and most cases never need it
 
-    return np.dtype(getattr(ml_dtypes, dtype))
+    scalar: type[np.generic] = getattr(ml_dtypes, dtype)
+    return np.dtype(scalar)
 
 
 def as_array(name: str, data: ArrayLike, dtype: type | None = None) -> Array:
