@@ -38,7 +38,7 @@ def mismatch_map(
         f"{name}{index}{detail}" + f"<br>core {c}, iteration {i}" * int(c >= 0)
         for index, detail, c, i in places
     ]
-    colours = [*(theme.faded(colour, 0.6) for colour in theme.CORES), theme.BLANK, theme.FAULT]
+    colours = [*(theme.faded(colour, 0.8) for colour in theme.CORES), theme.BLANK, theme.FAULT]
     kinds = np.where(core < 0, len(theme.CORES), core % len(theme.CORES))
     crosses = np.where(bad, "×", np.reshape(core_numbers(core), shown.counts))
     layers = [

@@ -8,7 +8,7 @@ import numpy as np
 from npu_ops.core.boxes import Box
 from npu_ops.verification import misplaced, mistyped, stale, unwritten, variations
 from npu_ops.verification.comparing import IDENTICAL, Marks, mark, reals
-from npu_ops.verification.evidence import Evidence, Guess, Side, Suspect
+from npu_ops.verification.evidence import SMALL, Evidence, Guess, Side, Suspect
 from npu_ops.verification.locating import Location
 from npu_ops.verification.report import Cause
 
@@ -45,10 +45,10 @@ class Fit(NamedTuple):
 def _suspects(evidence: Evidence, boxes: list[Box]) -> Iterator[Suspect]:
     """Where two faults give the very same output, the one met first is named first."""
     yield from variations.suspects(variations.of_operator(evidence), evidence, boxes)
-    yield from unwritten.suspects(evidence, unwritten.NATURAL)
     yield from mistyped.suspects(evidence)
+    yield from unwritten.suspects(evidence, unwritten.NATURAL)
     yield from misplaced.suspects(evidence)
-    yield from variations.suspects(variations.of_inputs(evidence), evidence, boxes)
+    yield from variations.suspects(variations.of_inputs(evidence, boxes[0]), evidence, boxes)
     yield from unwritten.suspects(evidence, unwritten.LOOSE)
     yield from stale.suspects(evidence)
 
@@ -94,12 +94,13 @@ def _is_exact(suspect: Suspect, fit: Fit, evidence: Evidence) -> bool:
     if fit.excused:  # anything fits where the fault leaves junk, so the rest must be telling
         telling = fit.explained > 1 or all(side.fill_share == 1 for side in evidence.wrong)
         return fit.complete and suspect.firm and telling and evidence.mismatches > 1
-    return fit.complete and suspect.firm and (fit.explained >= TELLING or not evidence.subtle)
+    needed = 1 if not evidence.subtle else 2 if suspect.id.endswith("unwritten") else TELLING
+    return fit.complete and suspect.firm and fit.explained >= needed
 
 
 def _strength(fit: Fit, evidence: Evidence) -> float:
     """For a fault that is not exact: 0 unless it is worth a mention."""
-    if not fit.explained or (evidence.subtle and not (fit.complete and fit.explained >= TELLING)):
+    if not fit.explained or (evidence.subtle and not fit.complete):
         return 0
     recall = (fit.explained + fit.excused) / evidence.mismatches
     precision = fit.explained / (fit.explained + fit.refuted)
@@ -122,7 +123,8 @@ def _trials(evidence: Evidence) -> Iterator[tuple[Suspect, Fit]]:
     """A small tensor gets every suspect confirmed; a large one the best few, until one is exact."""
     boxes, doubtful, left = variations.probes(evidence), [], CONFIRMATIONS
     for suspect in _suspects(evidence, boxes):
-        if suspect.promise >= PROMISING and evidence.small:
+        cheap = evidence.small or (evidence.sides[0].actual.size <= SMALL and not suspect.reruns)
+        if suspect.promise >= PROMISING and cheap:
             yield suspect, _confirm(suspect, evidence, boxes)
         elif suspect.promise > 0.999 and suspect.firm and left:
             yield suspect, (fit := _confirm(suspect, evidence, boxes))
@@ -137,7 +139,7 @@ def _trials(evidence: Evidence) -> Iterator[tuple[Suspect, Fit]]:
 
 
 def name_causes(evidence: Evidence) -> list[Cause]:
-    """Best first, each id once. A fault that fits bit for bit rules out those that only nearly do."""
+    """Best first, each id once. A fault that fits bit for bit rules out those that nearly do."""
     with np.errstate(all="ignore"):
         trials = list(_trials(evidence))
     if exact := [(each, fit) for each, fit in trials if _is_exact(each, fit, evidence)]:
@@ -157,10 +159,10 @@ def distinct(causes: Sequence[Cause]) -> list[Cause]:
     return list(first.values())[:LISTED]
 
 
-def hinted(location: Location | None, share: float | None) -> list[Cause]:
+def hinted(location: Location | None, share: float) -> list[Cause]:
     """What the place alone suggests, if the bad `share` of the tensor about fills that place."""
     pattern = location.pattern if location else None
-    if not pattern or not pattern.hint or (share is not None and share < 0.8 * pattern.share):
+    if not pattern or not pattern.hint or share < 0.8 * pattern.share:
         return []
     words, advice = HINTS[pattern.hint]
     message = f"The bad values lie {pattern.words}, which suggests that {words}."

@@ -10,7 +10,7 @@ import numpy as np
 
 from npu_ops.core import arrays
 from npu_ops.core.arrays import Array, Inputs
-from npu_ops.core.boxes import Region, slices
+from npu_ops.core.boxes import Region, ravel, size, slices
 from npu_ops.core.decisions import Output
 from npu_ops.core.plan import Plan
 from npu_ops.verification.comparing import Marks, Tolerance, differs
@@ -89,6 +89,7 @@ class Suspect(NamedTuple):
     predict: Callable[[], Sequence[Guess]]
     promise: float = 1.0  # how much of the sample it explains; under 1, it cannot be exact
     firm: bool = True  # false when chance, or some other fault, could fit as well
+    reruns: bool = False  # `predict` runs the operator
 
 
 def each_wrong(evidence: Evidence, guess: Callable[[Side], Guess]) -> Callable[[], list[Guess]]:
@@ -96,17 +97,18 @@ def each_wrong(evidence: Evidence, guess: Callable[[Side], Guess]) -> Callable[[
     return lambda: [guess(s) if s.bad.count else Guess(s.golden) for s in evidence.sides]
 
 
+def places(region: Region, shape: tuple[int, ...]) -> slice | Array:
+    """A region's flat positions, ascending: as a slice where they are consecutive."""
+    first = min((ravel([start for start, _ in box], shape) for box in region), default=0)
+    last = max((ravel([stop - 1 for _, stop in box], shape) for box in region), default=-1)
+    if last + 1 - first == size(region):
+        return slice(first, last + 1)
+    parts = [np.ravel(ravel(np.ogrid[slices(box)], shape)) for box in region]
+    return np.sort(np.concatenate(parts)) if parts[1:] else parts[0]
+
+
 def gather(array: Array, region: Region) -> Array:
-    """A region's elements in a row."""
-    parts = [array[(*slices(box), ...)].reshape(-1) for box in region]
-    return parts[0] if len(parts) == 1 else np.concatenate([array.reshape(-1)[:0], *parts])
-
-
-def scatter(array: Array, region: Region, values: Array) -> None:
-    """The inverse of `gather`."""
-    for box in region:
-        view = array[(*slices(box), ...)]
-        view[...], values = values[: view.size].reshape(view.shape), values[view.size :]
+    return array.reshape(-1)[places(region, array.shape)]
 
 
 def true_runs(flags: Array) -> Array:

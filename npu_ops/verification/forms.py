@@ -51,8 +51,8 @@ def forms(shape: Shape, dtype: str) -> Iterator[Form]:
     axes = tuple(range(rank))
     orders = {
         axes[::-1]: "in column-major order",
-        (*axes[1:], 0): "with its first axis last",
-        (*axes[:-2], *axes[:-3:-1]): "with its last two axes swapped",
+        (*axes[1:], 0): "with the first axis last",
+        (*axes[:-2], *axes[:-3:-1]): "with the last two axes swapped",
     }
     for order, words in orders.items() if rank > 1 else ():
         yield _transposed(shape, order, words)

@@ -14,7 +14,6 @@ from npu_ops.core.errors import CaseError
 from npu_ops.core.plan import Plan
 from npu_ops.core.tiles import Tile
 from npu_ops.core.tiling import Tiling
-from npu_ops.files.data_kinds import DATA_KINDS
 from npu_ops.files.goldens import make_inputs
 from npu_ops.ops import operator
 from npu_ops.running import compute
@@ -23,6 +22,8 @@ from npu_ops.verification.comparing import IDENTICAL, mark
 from npu_ops.verification.evidence import Guess
 from npu_ops.verification.forms import forms
 from npu_ops.verification.locating import block_elements
+
+KINDS = ("random", "ties", "negative", "special", "extremes")
 
 Spoil = Callable[[Output, Array], Array]
 
@@ -60,8 +61,11 @@ def injections(plan: Plan[Any], inputs: Inputs) -> dict[str, Injection]:
 def inject(plan: Plan[Any], given: Mapping[str, Array], message: str) -> Injected:
     """One of `injections`, on the first kind of data where it changes anything."""
     tried: list[Injected] = []
-    for data in DATA_KINDS if set(plan.case.inputs) - set(given) else ["random"]:
-        inputs = make_inputs(plan, given, data)
+    for data in KINDS if set(plan.case.inputs) - set(given) else ["random"]:
+        try:
+            inputs = make_inputs(plan, given, data)
+        except CaseError:  # not every dtype has every kind of data
+            continue
         if (injection := injections(plan, inputs).get(message)) is None:
             continue
         golden = compute(plan, inputs) if inputs else _made_up(plan.outputs[0])

@@ -226,21 +226,23 @@ def _tiling_patterns(spots: Spots, cores: tuple[int, ...]) -> Iterator[Pattern]:
     names = f"core{'s' * (len(cores) > 1)} {runs(cores)}"
     whose = "each core" if len(cores) == tiling.working_cores > 1 else names
     held = sum(map(tiling.tiles.stored, cores)) / size
+    if spots.positions.size < 2 * len(cores):  # any few elements lie on some few cores
+        held = max(held, (max(cores) + 1 - min(cores)) / tiling.working_cores)
     yield Pattern(f"on {names}", held, "core_unwritten")
     if len(pairs := spots.tiles[0].tolist()) <= TILE_SAMPLE:
         tiles = [tiling.tiles.tile(*pair) for pair in pairs]
         share = sum(prod(extents(box)) for tile in tiles for box in tile.output) / size
     else:
         share = held * float(np.isin(anywhere.owners[1], iteration).mean())
-    if spots.in_last_tile.all():
+    if spots.in_last_tile.all() and (iteration.any() or spots.in_tail.all()):
         short = ", short" if spots.in_tail.all() else ""
         yield Pattern(f"in the last{short} tile of {whose}", share, "tail_unwritten")
     elif spots.in_tail.all():
         yield Pattern("in short tiles", min(anywhere.in_tail.mean(), share), "tail_unwritten")
-    elif len(pairs) == 1 or (turns := np.unique(iteration)).size * len(cores) == len(pairs):
+    elif len(pairs) == 1 or np.unique(iteration).size * len(cores) == len(pairs):
         turns = np.unique(iteration)
         where = f"in iteration{'s' * (turns.size > 1)} {runs(turns.tolist())} of {whose}"
-        yield Pattern(where, share, "stale_tile")
+        yield Pattern(where, share if spots.positions.size >= 2 * len(pairs) else 1, "stale_tile")
     elif len(pairs) <= TILE_SAMPLE:
         where = f"in {len(pairs)} of the {sum(tiling.counts):,} tiles, on {whose}"
         yield Pattern(where, share if spots.positions.size > 4 * len(pairs) else 1, "stale_tile")
@@ -296,5 +298,5 @@ def _sentence(
     who = "Both" if total == 2 else f"All {total:,}" if seen == total else f"All {seen:,} sampled"
     if pattern:
         return f"{who} lie {pattern.words}{are}."
-    over = f", over {count(len(cores), 'core')}," if cores else ""
-    return f"They are spread{over} with no pattern of tile, border, channel or block{are}."
+    over = f", on {count(len(cores), 'core')}," if cores else ""
+    return f"They lie{over} in no pattern of tile, border, channel or block{are}."

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from math import prod
 from typing import Any
 
 from npu_ops.core.arrays import Array
 from npu_ops.core.errors import CaseError
 from npu_ops.core.plan import Plan
+from npu_ops.files.fitting import file_bytes
 from npu_ops.files.tensors import Reading
 from npu_ops.ops import operator
 from npu_ops.verification.comparing import IDENTICAL
@@ -30,6 +32,9 @@ def examine_readings(
         rtol, atol = IDENTICAL if exact else dtype_tolerance(plan.outputs[0].dtype)
         atol += printed
         notes.append(f"Allowing {printed:g} for the digits lost in printing.")
+    for each, output in zip(actual, plan.outputs, strict=False):
+        if each.misfit and 2 * each.array.nbytes < file_bytes(prod(output.shape), output.dtype):
+            raise CaseError(each.misfit)  # before a golden of any size is computed for nothing
     ours, theirs = ([each.array for each in side] for side in (actual, golden))
     try:
         found = examine(plan, ours, inputs, theirs or None, judge, rtol, atol)

@@ -111,7 +111,7 @@ class Report:
     @property
     def verdict(self) -> str:
         by = "" if self.judge == "default" else f" by {self.judge}"
-        outputs = " ".join(output.summary for output in self.outputs)
+        outputs = " ".join(each.summary for each in sorted(self.outputs, key=lambda o: o.passed))
         return f"{'Passed' if self.passed else 'Failed'}{by}: {outputs}"
 
     @property
@@ -119,6 +119,8 @@ class Report:
         if self.causes:
             lead = "Cause" if self.causes[0].exact else "Possible cause"
             return f"{lead}: {self.causes[0].message}"
+        if self.source == "pasted":
+            return "These lines alone point to no cause."
         return "No fault that we know explains this." if self.mismatches else ""
 
     @property

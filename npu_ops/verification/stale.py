@@ -10,7 +10,7 @@ import numpy as np
 
 from npu_ops.core import arrays
 from npu_ops.core.arrays import Array
-from npu_ops.core.boxes import ravel
+from npu_ops.core.boxes import ravel, slices
 from npu_ops.core.plan import Plan
 from npu_ops.core.tiles import Tile
 from npu_ops.core.tiling import Tiling
@@ -23,7 +23,7 @@ from npu_ops.verification.evidence import (
     Suspect,
     each_wrong,
     gather,
-    scatter,
+    places,
     true_runs,
 )
 from npu_ops.verification.locating import Spots, block_elements
@@ -62,12 +62,13 @@ def restage(golden: Array, pairs: list[tuple[Tile, Tile]]) -> Array:
     values = golden.copy()
     for tile, source in pairs:
         own, other = gather(golden, tile.output), gather(golden, source.output)
-        scatter(values, tile.output, np.concatenate([other[: own.size], own[other.size :]]))
+        held = np.concatenate([other[: own.size], own[other.size :]])
+        values.reshape(-1)[places(tile.output, values.shape)] = held
     return values
 
 
 def _origin(tile: Tile, shape: tuple[int, ...]) -> int:
-    return int(ravel([start for start, _ in tile.output[0]], shape))
+    return int(min(ravel([start for start, _ in box], shape) for box in tile.output))
 
 
 def _shifts_of(side: Side, positions: Array) -> list[int]:
@@ -87,8 +88,15 @@ def _shifts_of(side: Side, positions: Array) -> list[int]:
 
 
 def _holds(side: Side, tile: Tile, source: Tile | None) -> bool:
-    if source is None or not source.output or source[:2] == tile[:2]:
+    if source is None or not (source.output and tile.output) or source[:2] == tile[:2]:
         return False
+    own, other = (_origin(each, side.output.shape) for each in (tile, source))
+    if side.differs(side.actual.reshape(-1)[own:][:1], side.golden.reshape(-1)[other:][:1])[0]:
+        return False
+    return _holds_all(side, tile, source)
+
+
+def _holds_all(side: Side, tile: Tile, source: Tile) -> bool:
     own = gather(side.actual, tile.output)
     other = gather(side.golden, source.output)[: own.size]
     return not side.differs(own[: other.size], other).any() and bool(
@@ -128,8 +136,11 @@ def _match(plan: Plan[Any], tiling: Tiling, side: Side) -> tuple[list[tuple[Tile
 
 def _never_filled(side: Side, tile: Tile) -> bool:
     """A core's first tiles have no earlier result to inherit: they hold what the buffer did."""
-    held = arrays.bits(gather(side.actual, tile.output))
-    return tile.iteration < 2 and held.size > 1 and bool((held == held[0]).all())
+    if tile.iteration > 1 or not tile.output:
+        return False
+    corner = arrays.bits(side.actual[slices(tile.output[0])]).flat[:NEEDLE]
+    held = arrays.bits(gather(side.actual, tile.output)) if (corner == corner[0]).all() else corner
+    return held.size > 1 and bool((held == held[0]).all())
 
 
 def _by_tiles(tiling: Tiling, pairs: list[tuple[Tile, Tile]], side: Side) -> Guess:
@@ -140,7 +151,8 @@ def _with_first_tiles(tiling: Tiling, side: Side, values: Array) -> Guess:
     for core in side.cores:
         for turn in range(min(tiling.counts[core], 2)):
             if _never_filled(side, tile := tiling.tiles.tile(core, turn)):
-                scatter(values, tile.output, gather(side.actual, tile.output))
+                at = places(tile.output, values.shape)
+                values.reshape(-1)[at] = side.actual.reshape(-1)[at]
     return Guess(values)
 
 
@@ -171,7 +183,7 @@ def _varied(side: Side) -> bool:
 
 
 def _over_tiles(evidence: Evidence, tiling: Tiling) -> Iterator[Suspect]:
-    side = evidence.wrong[0]
+    side = max(evidence.wrong, key=lambda each: each.bad.count)
     pairs, unmatched = _match(evidence.plan, tiling, side)
     if not pairs:
         return
@@ -216,6 +228,8 @@ def _over_stretches(evidence: Evidence) -> Iterator[Suspect]:
 
 
 def suspects(evidence: Evidence) -> Iterator[Suspect]:
+    if evidence.sides[0].actual.size < 2:
+        return
     if evidence.plan.tiling:
         yield from _over_tiles(evidence, evidence.plan.tiling)
     yield from _over_stretches(evidence)

@@ -15,13 +15,13 @@ from npu_ops.core.plan import Plan
 from npu_ops.core.tiles import Tile
 from npu_ops.core.tiling import Tiling
 from npu_ops.core.words import count, runs, span
+from npu_ops.verification.comparing import in_chunks
 from npu_ops.verification.evidence import (
     Evidence,
     Guess,
     Side,
     Suspect,
     each_wrong,
-    gather,
     true_runs,
 )
 from npu_ops.verification.forms import row_lengths
@@ -133,13 +133,17 @@ def _last(region: Region, elements: int) -> Region:
 
 def _bad_end(side: Side, region: Region) -> int:
     """How many last elements of a region hold the fill, from the first bad one among them."""
-    actual = gather(side.actual, region)[::-1]
-    if not actual.size or arrays.bits(actual)[0] != side.fill:
-        return 0
-    other = arrays.bits(actual) != side.fill
-    run = int(other.argmax()) if other.any() else other.size
-    golden = arrays.bits(gather(side.golden, region))[::-1][:run]
-    return run - int((golden != side.fill)[::-1].argmax()) if (golden != side.fill).any() else 0
+    passed = found = 0
+    for box in reversed(region):
+        actual, golden = (arrays.bits(a)[slices(box)].ravel() for a in (side.actual, side.golden))
+        other = actual[::-1] != side.fill
+        run = int(other.argmax()) if other.any() else other.size
+        if (bad := golden[golden.size - run :] != side.fill).any():
+            found = passed + run - int(bad.argmax())
+        if run < other.size:
+            break
+        passed += run
+    return found
 
 
 def _tensor_block(plan: Plan[Any], side: Side) -> Iterator[Holes]:
@@ -226,17 +230,33 @@ def _fitted_ends(plan: Plan[Any], side: Side) -> Iterator[Holes]:
     for row in (*row_lengths(shape), total):
         last = row - int((side.spots.positions % row).min())
         if row == total:  # other mismatches may come before the tail
-            last = _bad_end(side, flat_region(shape, total - side.bad.count * 2 - last, total))
+            region = flat_region(shape, total - min(last, 16 * side.bad.count + 256), total)
+            last = _bad_end(side, region) if _filled(side, _last(region, 1)) else 0
         if 0 < last < row:
             yield row_ends(shape, row, last, block_elements(side.output.dtype))
+
+
+def _filled_runs(side: Side) -> Array:
+    """[start, stop) of the runs of the fill that hold a bad element; none if those are scattered."""
+    held, bad = arrays.bits(side.actual).reshape(-1), side.spots.positions
+    alone = np.mean(held.take(side.some(256) + 1, mode="clip") != side.fill)
+
+    def work(part: slice) -> Array:
+        first, stop = bad.searchsorted([part.start, part.stop])
+        flags = held[part] == side.fill if first < stop else np.zeros(0, bool)
+        found = true_runs(flags) + part.start
+        return np.asarray(found[np.diff(bad.searchsorted(found)).ravel() > 0])
+
+    if side.bad.count * alone > MAX_TILES:
+        return np.zeros((0, 2), int)
+    edges, times = np.unique(np.concatenate(in_chunks(work, held.size)), return_counts=True)
+    return np.asarray(edges[times == 1].reshape(-1, 2))  # an edge met twice is a chunk's
 
 
 def _stretches(plan: Plan[Any], side: Side) -> Iterator[Holes]:
     """Stretches of the fill, for a kernel whose tiling is not the one in the case."""
     total, block = side.actual.size, block_elements(side.output.dtype)
-    found = true_runs(arrays.bits(side.actual).reshape(-1) == side.fill)
-    holder = np.searchsorted(found[:, 0], side.spots.positions, side="right") - 1
-    found = found[np.unique(holder[(holder >= 0) & (side.spots.positions < found[holder, 1])])]
+    found = _filled_runs(side)
     if not 0 < len(found) <= MAX_TILES:
         return
     region = tuple(((start, stop),) for start, stop in found.tolist())
@@ -253,8 +273,8 @@ def _stretches(plan: Plan[Any], side: Side) -> Iterator[Holes]:
         ended = tuple((end,) for end in ends)
         yield Holes("tail_unwritten", words, advice, (total,), ended, firm=not own)
     share = gcd(*found[found < total].tolist()) or total
-    aligned = share >= max(2 * block, total // MOST_CORES) and total - starts[-1] > share / 2
-    if (stops - starts).min() >= 2 * block and (aligned or stops[0] < total):
+    aligned = share >= max(block, total // MOST_CORES) and total - starts[-1] > share / 2
+    if (stops - starts).min() >= min(block, 16) and (aligned or stops[0] < total):
         places = ", ".join(span(*each) for each in found[:4].tolist()) + ", ..." * (len(found) > 4)
         words = f"elements {places}, as when whole cores or tiles are skipped"
         advice = ADVICE["core"] + " With your tiling in the case, they can be named." * (not own)

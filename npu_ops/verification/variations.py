@@ -9,7 +9,7 @@ import numpy as np
 
 from npu_ops.core import arrays
 from npu_ops.core.arrays import Array, Arrays, Inputs
-from npu_ops.core.boxes import Box, Region, extents, slices, unravel, whole
+from npu_ops.core.boxes import Box, Region, extents, size, slices, unravel, whole
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.errors import CaseError
 from npu_ops.core.operator import Fault
@@ -18,14 +18,15 @@ from npu_ops.ops import operator
 from npu_ops.planning import plan as make_plan
 from npu_ops.running import compute
 from npu_ops.verification import mistyped
-from npu_ops.verification.evidence import Evidence, Guess, Suspect
+from npu_ops.verification.evidence import SMALL, Evidence, Guess, Suspect
 from npu_ops.verification.forms import Form
 from npu_ops.verification.misplaced import misread, usable_forms
 
 PROBES = 6
 PROBE_SHARE = 1 / 1024
-PROBE_ELEMENTS = 1024
+PROBE_ELEMENTS = 128
 PATIENCE = 2  # probes that a fault may leave wholly unexplained before it is dropped
+PLAIN_MISS = 16  # or elements
 WIDESPREAD = 0.2  # a misread input spoils at least this share of a large output
 
 
@@ -76,7 +77,7 @@ def _promise(variation: Variation, evidence: Evidence, boxes: list[Box]) -> floa
             bad = side.differs(actual, side.golden[(*slices(box), ...)])
             explained += np.count_nonzero(bad & ~off)
             missed += np.count_nonzero(off & known)
-        if missed > 4 * explained and tried >= PATIENCE:
+        if missed > 4 * explained and (tried >= PATIENCE or missed >= PLAIN_MISS):
             break
     return explained / (explained + missed) if explained else 0.0
 
@@ -88,7 +89,8 @@ def suspects(
     everything = whole(evidence.plan.outputs[0].shape)
     for each in variations:
         promise = 1.0 if evidence.small else _promise(each, evidence, boxes)
-        yield Suspect(each.id, each.message, each.advice, partial(each.within, everything), promise)
+        predict = partial(each.within, everything)
+        yield Suspect(each.id, each.message, each.advice, predict, promise, reruns=True)
 
 
 def of_operator(evidence: Evidence) -> Iterator[Variation]:
@@ -104,10 +106,14 @@ def of_operator(evidence: Evidence) -> Iterator[Variation]:
             yield own(fault.holding(side.fill.view(side.actual.dtype)))
 
 
-def of_inputs(evidence: Evidence) -> Iterator[Variation]:
-    side = evidence.wrong[0]
-    if evidence.inputs and (evidence.small or side.bad.count >= WIDESPREAD * side.actual.size):
-        yield from misreadings(evidence.plan, evidence.inputs)
+def of_inputs(evidence: Evidence, probe: Box) -> Iterator[Variation]:
+    """Misreading costs far more an element than a run does, so the probe must read little."""
+    plan, inputs, side = evidence.plan, evidence.inputs or {}, evidence.wrong[0]
+    read = max((size(_sources(plan, inputs, name, probe)) for name in inputs), default=0)
+    affordable = read <= max(sum(each.size for each in inputs.values()) // 256, SMALL)
+    widespread = side.bad.count >= WIDESPREAD * side.actual.size
+    if inputs and (evidence.small or (affordable and widespread)):
+        yield from misreadings(plan, inputs)
 
 
 def misreadings(plan: Plan[Any], inputs: Inputs) -> Iterator[Variation]:
@@ -138,6 +144,8 @@ def _changed_within(
     plan: Plan[Any], inputs: Inputs, name: str, box: Box, part: Callable[[Box], Array]
 ) -> Array:
     """An input that is filled in only where the box reads it; untouched pages cost nothing."""
+    if box == whole(plan.outputs[0].shape):
+        return np.asarray(part(whole(inputs[name].shape)), order="C")
     array = np.zeros(inputs[name].shape, inputs[name].dtype)
     for each in _sources(plan, inputs, name, box):
         array[(*slices(each), ...)] = part(each)

@@ -14,7 +14,7 @@ from npu_ops.core.decisions import Output
 from npu_ops.core.dtypes import is_integer
 from npu_ops.core.errors import CaseError
 from npu_ops.core.plan import Plan
-from npu_ops.core.words import count
+from npu_ops.core.words import count, unknown
 from npu_ops.files.judge_log import parse_judge_log
 from npu_ops.ops import operator
 from npu_ops.planning import CaseLike
@@ -50,6 +50,9 @@ class Examination(NamedTuple):
     report: Report
     outputs: tuple[Examined, ...]
     inputs: Inputs | None
+    actual: Sequence[ArrayLike] = ()  # as it came; with the tolerances, enough to judge it again
+    rtol: float | None = None
+    atol: float | None = None
 
 
 def verify(
@@ -79,11 +82,11 @@ def examine(
     judge: str = "default",
     rtol: float | None = None,
     atol: float | None = None,
-    *,
-    search: bool = True,
 ) -> Examination:
     own = own_tolerance(judge, rtol, atol)
     check_runnable(plan)
+    if not isinstance(inputs, Mapping | None):
+        raise CaseError(f"inputs are given by name, as a dict, not as {type(inputs).__name__}")
     actual = _listed("actual", actual, plan)
     reference = _reference(plan, dict(inputs or {}), golden, len(actual))
     outputs = []
@@ -95,11 +98,13 @@ def examine(
         outputs.append(_examine_output(plan, output, data, expected, panel, chosen))
     notes = [*reference.notes, *(each.arrival.note for each in outputs if each.arrival.note)]
     known, found = reference.inputs, []
-    if search and any(each.judged.differing for each in outputs):
+    if any(each.judged.differing for each in outputs):
         known = _inputs_behind(plan, reference, outputs, notes)
-        found = _causes(plan, known, outputs)
+        found = find_causes(plan, known, outputs)
     clean = not any(each.judged.mismatches for each in outputs)
     forms = [e.arrival.cause._replace(exact=clean) for e in outputs if e.arrival.cause]
+    if forms:  # then neither accounts for everything alone
+        found = [] if clean else [cause._replace(exact=False) for cause in found]
     report = Report(
         plan=plan,
         judge=judge,
@@ -109,7 +114,7 @@ def examine(
         warning=_seeded_warning(reference, outputs, found),
         notes=tuple(notes),
     )
-    return Examination(report, tuple(outputs), known)
+    return Examination(report, tuple(outputs), known, actual, rtol, atol)
 
 
 def _listed(name: str, tensors: Tensors, plan: Plan[Any]) -> Sequence[ArrayLike]:
@@ -132,6 +137,9 @@ class _Reference(NamedTuple):
 def _reference(
     plan: Plan[Any], given: dict[str, ArrayLike], golden: Tensors | None, outputs: int
 ) -> _Reference:
+    for name in given:
+        if name not in plan.case.inputs:
+            raise CaseError(unknown("input", name, plan.case.inputs))
     seeded = [
         name
         for name, tensor in plan.case.inputs.items()
@@ -256,7 +264,7 @@ def _elements(
     )
 
 
-def _causes(plan: Plan[Any], inputs: Inputs | None, outputs: list[Examined]) -> list[Cause]:
+def find_causes(plan: Plan[Any], inputs: Inputs | None, outputs: Sequence[Examined]) -> list[Cause]:
     """Explain what is beyond rounding; if nothing is, whatever is not identical."""
     # The looser of the judge's tolerance and ours: a stricter one would drown a fault in rounding.
     noises = [
@@ -273,7 +281,8 @@ def _causes(plan: Plan[Any], inputs: Inputs | None, outputs: list[Examined]) -> 
         sides.append(
             Side(output, each.arrival.array, each.golden, tolerance, bad, differing, spots, cores)
         )
-    subtle = within or not any(each.marks[each.tolerances[-1]].count for each in outputs)
+    rounds = not operator(plan.case.op).exact(plan.case)
+    subtle = rounds and not any(each.marks[each.tolerances[-1]].count for each in outputs)
     found = causes.name_causes(Evidence(plan, inputs, tuple(sides), subtle))
     first = next((each.judged for each in outputs if each.judged.mismatches), None)
     if found or first is None:
@@ -310,12 +319,14 @@ def locate_lines(case: CaseLike, text: str) -> Report:
     if more or (ratio is None and lines >= 100):
         of = f"about {round((ratio or 0) * size):,}" if more else "perhaps many more"
         warning = f"These lines are only the first {lines:,} bad values of {of}."
+    # The first lines of a longer list all lie early, which says nothing about cores or tiles.
+    tail = location.pattern is not None and location.pattern.hint == "tail_unwritten"
     return Report(
         plan=plan,
         judge="verify_result",
         source="pasted",
         outputs=(Judged(output, False, lines, lines, (), location, worst),),
-        causes=tuple(causes.hinted(location, None if warning else lines / size)),
+        causes=tuple(causes.hinted(location, 1 if tail else 0 if warning else lines / size)),
         warning=warning,
         notes=("To confirm a cause, give the output file.",),
     )

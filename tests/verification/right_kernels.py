@@ -93,7 +93,13 @@ def pad_job(rng, dtype=None, shape=None, mode=None):
     pairs = [[0, 0]] * (x.ndim - 2) + rng.integers(0, 4, (2, 2)).tolist()
     mode = mode or pick(rng, ["constant", "edge", "reflect", "symmetric"])
     value = pick(rng, [0, 3, -7]) if mode == "constant" else 0
-    case = {"op": "pad", "x": tensor(x), "paddings": sum(pairs, []), "mode": mode, "value": value}
+    case = {
+        "op": "pad",
+        "x": tensor(x),
+        "paddings": np.ravel(pairs).tolist(),
+        "mode": mode,
+        "value": value,
+    }
     return Job(case | {"soc": "Ascend950"}, {"x": x}, pad(x, pairs, mode, value))
 
 

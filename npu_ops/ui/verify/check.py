@@ -59,6 +59,7 @@ def draw(scene: Scene[Any]) -> None:
             return
         if shown is None:
             return
+        scene.set("verify.shown", shown)  # for "Add to notebook"
         # The element's arithmetic must show the data that was judged.
         seen = replace(scene, given=lambda: shown.inputs or {})
         findings.verdict(shown.report)
@@ -142,7 +143,7 @@ def _examined(
 
 def _own(
     scene: Scene[Any], actual: list[Picked | None], golden: list[Picked | None], judging: Judging
-) -> Examination:
+) -> Examination | None:
     def read(picked: Picked, output: Output) -> Reading:
         source, stored, layout = picked
         return read_elements(source, output.shape, output.dtype, key=stored.key, layout=layout)
@@ -156,8 +157,11 @@ def _own(
 
     if golden[0] is None and any(golden):
         raise CaseError(f"give the golden of {scene.plan.outputs[0].name} too")
+    mine = scene.own_tensors()
+    if not (golden[0] or mine) and scene.inputs() is None:
+        return None
     files = [each and (each.source, each.stored.key, each.layout) for each in actual + golden]
-    return _examined(scene, (*files, judging), mine := scene.own_tensors(), make)
+    return _examined(scene, (*files, judging), mine, make)
 
 
 def _injected(scene: Scene[Any], judging: Judging) -> Examination | None:

@@ -20,7 +20,7 @@ from npu_ops.verification.locating import Location, channel_axis
 from npu_ops.verification.report import Judged, Report
 from npu_ops.verification.verifying import Examined
 
-WORST_SHOWN = 6
+WORST_SHOWN = 8
 
 
 def point_at_worst(scene: Scene[Any], report: Report) -> None:

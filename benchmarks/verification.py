@@ -1,0 +1,126 @@
+"""Judging and locating against numpy.isclose with nonzero; naming a cause in runs of the operator."""
+
+import tempfile
+import tracemalloc
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import npu_ops
+from benchmarks.timing import best_seconds, compare
+from npu_ops.core.arrays import Array, random_array
+from npu_ops.files.tensors import read_tensor
+from npu_ops.running import compute, gather_inputs
+from npu_ops.verification.injecting import injections
+from npu_ops.verification.verifying import examine, find_causes
+
+ELEMENTS = 10**8
+SHAPE = (100, 1000, 1000)
+CUSTOM = {
+    "op": "custom",
+    "y": {"shape": SHAPE, "dtype": "float16"},
+    "tiling": {"blockDim": 48, "blockLength": 2083344, "tileLength": 8192},
+}
+
+
+def _tensor(dtype: str, *shape: int) -> dict[str, Any]:
+    return {"shape": shape, "dtype": dtype}
+
+
+OPERATORS = {
+    "add": {"op": "add", **dict.fromkeys("xy", _tensor("float16", 5003, 4001))},
+    "pad": {
+        "op": "pad",
+        "x": _tensor("float16", 8, 64, 221, 221),
+        "paddings": [0, 0, 0, 0, 1, 2, 3, 1],
+        "mode": "reflect",
+    },
+    "pool": {
+        "op": "adaptive_max_pool3d",
+        "x": _tensor("float16", 4, 128, 16, 56, 56),
+        "output_size": [5, 9, 9],
+    },
+    "global pool": {
+        "op": "adaptive_max_pool3d",
+        "x": _tensor("float32", 2, 8, 32, 224, 224),
+        "output_size": 1,
+    },
+    "quant_conv": {
+        "op": "quant_conv",
+        "x": _tensor("int8", 16, 128, 56, 56),
+        "weight": _tensor("int8", 128, 128, 3, 3),
+        "scale": _tensor("int64", 128),
+        "bias": _tensor("int32", 128),
+        "padding": 1,
+        "offset_x": 9,
+    },
+}
+
+
+def _spoilt(golden: Array) -> Iterator[tuple[str, Array]]:
+    rng = np.random.default_rng(0)
+    places: dict[str, Callable[[], Any]] = {
+        "100 bad values": lambda: rng.integers(0, ELEMENTS, 100),
+        "10% bad, scattered": lambda: rng.integers(0, 10, ELEMENTS, np.uint8) == 0,
+        "10% bad, on five cores": lambda: slice(ELEMENTS // 2, ELEMENTS * 6 // 10),
+    }
+    for label, where in places.items():
+        actual = golden.reshape(-1).copy()
+        actual[where()] = 9
+        yield label, actual
+
+
+def judging(folder: Path) -> Iterator[tuple[str, dict[str, Callable[[], object]]]]:
+    """Both sides map the files. Ours is all of `verify`: every judge, the places, the cause."""
+    paths = folder / "output.bin", folder / "golden.bin"
+    golden = random_array(SHAPE, "float16", np.random.default_rng(0))
+    golden.tofile(paths[1])
+
+    def ours() -> int:
+        actual, expected = (read_tensor(path, SHAPE, "float16") for path in paths)
+        return npu_ops.verify(CUSTOM, [actual], golden=[expected]).mismatches
+
+    def theirs() -> int:
+        actual, expected = (np.memmap(path, np.float16, "r") for path in paths)
+        return np.nonzero(~np.isclose(actual, expected, 2**-10, 2**-10, equal_nan=True))[0].size
+
+    for label, actual in _spoilt(golden):
+        actual.tofile(paths[0])
+        tracemalloc.start()
+        ours()
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        label = f"{label}; allocates {peak / (2 * golden.nbytes):.0%} of the files"
+        yield label, {"npu_ops": ours, "isclose": theirs}
+
+
+def naming() -> None:
+    print("\nNaming the cause, beyond judging and locating, in runs of the operator")
+    for name, case in OPERATORS.items():
+        plan = npu_ops.plan(case)
+        inputs = gather_inputs(plan, {})
+        golden, noisy = compute(plan, inputs), compute(plan, inputs)
+        noisy[0].reshape(-1)[::3] = np.linspace(5, 9, noisy[0].reshape(-1)[::3].size)
+        faults = {each.id: each.make for each in reversed(injections(plan, inputs).values())}
+        for fault, make in (faults | {"no known fault": lambda _: noisy}).items():
+            report, outputs, _ = examine(plan, make(golden), inputs)
+            if report.passed:
+                continue
+            search = partial(find_causes, plan, inputs, outputs)
+            best = best_seconds({"search": search, "run": partial(compute, plan, inputs)}, 2, 0.02)
+            cost = f"{best['search'] / best['run']:5.1f} runs of {best['run'] * 1e3:5.1f} ms"
+            found = [f"{each.id}{'' if each.exact else '?'}" for each in report.causes[:1]]
+            print(f"  {name:<14}{fault:<18}{cost}  ", *found, flush=True)
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        compare("Verifying 10^8 float16 elements", judging(Path(folder)))
+    naming()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,53 @@
+import zipfile
+
+import numpy as np
+
+from tests.verification import right_kernels as right
+
+
+def upload(app, nth, name, array):
+    file = {"name": name, "mimeType": "application/octet-stream", "buffer": array.tobytes()}
+    app.main.locator("input[type=file]").nth(nth).set_input_files(file)
+    app.main.get_by_text(name).first.wait_for()
+    app.settle()
+
+
+def test_from_exported_goldens_and_an_upload_to_the_cause(app):
+    x = {"shape": [20, 27], "dtype": "float16"}
+    app.open("verify", {"op": "pad", "x": x, "paddings": [2, 2, 3, 3], "mode": "reflect"})
+    assert "fault injected" in app.main.inner_text() and "Cause, " in app.main.inner_text()
+
+    app.click("Export goldens", "tab")
+    with app.page.expect_download() as download:
+        app.click("Download goldens")
+    with zipfile.ZipFile(download.value.path()) as files:
+        given = np.frombuffer(files.read("input/input_x.bin"), "f2").reshape(20, 27)
+    app.click("Check an output", "tab")
+    upload(app, 0, "output.bin", right.pad(given, [(2, 2), (3, 3)], "symmetric", 0)[0])
+    app.main.get_by_text("Cause, pad_mode:").wait_for()
+    assert "symmetric mode" in app.main.inner_text()
+
+    worst = app.main.get_by_role("button", name=", not ").nth(2)
+    index = worst.locator("code").inner_text()
+    app.click(", not ", nth=2)
+    assert app.page.locator('input[aria-label^="Element"]').input_value() == index[1:-1]
+
+    app.go("Cores")
+    app.go("Verify")
+    assert "output.bin" in app.main.inner_text() and "Cause, pad_mode:" in app.main.inner_text()
+    app.click("Remove")
+    upload(app, 0, "short.bin", given)
+    app.main.get_by_text("Nothing was judged:").wait_for()
+    assert "1,080" in app.main.inner_text() and "1,584" in app.main.inner_text()
+
+
+def test_the_example_a_click_on_a_tile_and_pasted_lines(app):
+    app.open("verify")
+    assert "All 128 lie in the last, short tile of each core and are zero." in app.main.inner_text()
+    app.click_point(2, 3, chart=1)
+    assert app.page.locator('input[aria-label^="Element"]').input_value() == "5, 40"
+
+    app.click("Locate a judge's lines", "tab")
+    lines = [f"data index: {at:06d}, expected: 1.5, actual: 0.0" for at in range(208, 224)]
+    app.type("What verify_result.py printed", "\n".join(lines))
+    assert "lie in the last, short tile of core 1 and are zero" in app.main.inner_text()

@@ -1,0 +1,189 @@
+"""Naming the cause: on random faulty outputs from separate code, and on the classic small cases."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import npu_ops
+from npu_ops.running import gather_inputs
+from npu_ops.verification import causes, evidence
+from npu_ops.verification.injecting import inject, injections
+from tests.verification import broken_kernels as broken
+from tests.verification import right_kernels as right
+from tests.verification.right_kernels import tensor
+
+CAUSES = {
+    *("tail_unwritten", "core_unwritten", "stale_tile", "row_pitch", "wrong_dtype", "wrong_layout"),
+    *("pad_order", "pad_mode", "pad_value", "window_rule", "tie_order", "nan_ignored"),
+    *("zero_in_max", "index_base", "border_fill", "bias_order", "scale_precision", "rounding"),
+    *("overflow_mode", "kernel_flipped"),
+}
+
+
+@pytest.fixture(params=["whole", "sampled"])
+def path(request, monkeypatch):
+    """Small tensors through the search that large ones get, too."""
+    if request.param == "sampled":
+        monkeypatch.setattr(evidence, "SMALL", 0)
+        monkeypatch.setattr(causes, "SMALL", 0)
+
+
+def first(report):
+    return report.causes[0][:2] if report.causes else None
+
+
+def test_every_cause_has_a_broken_kernel():
+    assert {cause for cause, _ in broken.WAYS} == CAUSES
+
+
+@pytest.mark.parametrize("key", broken.WAYS, ids=" ".join)
+def test_the_cause_comes_first(key, path):
+    for job, actual in broken.trials(key, 3):
+        report = job.verify(actual)
+        assert report.causes and report.causes[0].id == key[0], (job.case, report)
+        assert report.causes[0].advice
+
+
+def test_right_outputs_and_random_corruption_get_no_exact_cause(path):
+    rng = np.random.default_rng(1)
+    for make in right.JOBS * 6:
+        job = make(rng)
+        report = job.verify(job.right)
+        assert report.passed and not report.causes, report
+        with np.errstate(invalid="ignore"):
+            report = job.verify(broken.corrupted(rng, job))
+        assert not any(cause.exact for cause in report.causes), report
+
+
+def test_a_sum_in_another_order_differs_but_passes_without_a_cause():
+    job = right.sum_job(np.random.default_rng(0), "float32", [200, 300])
+    report = job.verify(job.right)
+    assert report.outputs[0].differing > 50 and report.passed and not report.causes
+
+
+def test_scattered_errors_are_called_unexplained():
+    job = right.add_job(np.random.default_rng(0), "float32", [5000])
+    job.right[0][[17, 801, 2222, 4000]] += 5
+    report = job.verify(job.right)
+    assert not report.causes and report.summary.endswith("No fault that we know explains this.")
+
+
+def test_a_fault_with_one_stray_error_is_named_but_not_exact(path):
+    job = right.add_job(np.random.default_rng(0), "float16", [50, 41])
+    actual = job.right[0].copy()
+    actual[:, 32:], actual[7, 3] = 0, 99
+    report = job.verify([actual])
+    assert first(report) == ("tail_unwritten", False)
+    assert (
+        f"explains {report.mismatches - 1} of the {report.mismatches}" in report.causes[0].message
+    )
+
+
+def test_a_tail_of_varied_junk_is_suggested_by_its_place():
+    job = right.custom_job(np.random.default_rng(0), "float16", [50, 41])
+    actual = job.right[0].copy()
+    actual[:, 32:] = np.random.default_rng(1).normal(50, 9, (50, 9))
+    assert first(job.verify([actual])) == ("tail_unwritten", False)
+
+
+def test_the_gap_in_a_tiling_is_blamed():
+    x = {"shape": [1000], "dtype": "float16"}
+    case = {"op": "add", "x": x, "y": x, "tiling": {"blockDim": 8, "blockLength": 112}}
+    report = npu_ops.verify(case, npu_ops.replay(case))
+    assert (report.mismatches, report.cores, first(report)) == (104, [], ("tail_unwritten", True))
+    assert "your tiling gives to no core" in report.causes[0].message
+
+
+@pytest.mark.parametrize("tiled", [True, False])
+def test_every_tile_of_a_long_tensor_stale(tiled):
+    y = np.random.default_rng(0).normal(size=2**20).astype("f2")
+    case = {"op": "custom", "y": tensor(y), "tiling": {"blockDim": 8, "tileLength": 256}}
+    actual = np.roll(y.reshape(8, -1), 512, axis=1)
+    actual[:, :512] = 0 if tiled else y.reshape(8, -1)[:, :512]
+    report = npu_ops.verify(
+        case if tiled else case | {"tiling": None}, [actual.ravel()], golden=[y]
+    )
+    assert first(report) == ("stale_tile", True)
+
+
+def test_the_usual_judges_pass_a_dropped_tail():
+    y = np.random.default_rng(0).uniform(1, 10, 100003).astype("f2")
+    actual = np.concatenate([y[:-3], np.zeros(3, "f2")])
+    case = {"op": "custom", "y": tensor(y)}
+    for judge, passed in (("default", False), ("verify_result", True), ("cosine", True)):
+        report = npu_ops.verify(case, [actual], golden=[y], judge=judge)
+        assert (report.passed, report.mismatches) == (passed, 3)
+        assert first(report) == ("tail_unwritten", True)
+
+
+def pooling(values, shape, size):
+    x = {"shape": shape, "dtype": "float32", "values": values}
+    return {"op": "adaptive_max_pool3d", "x": x, "output_size": size}
+
+
+def line(values):
+    return pooling(values, [1, 1, 1, 1, len(values)], 1)
+
+
+def convolution(x, weight, scale, **attributes):
+    def row(values):
+        return {"shape": [1, 1, 1, len(values)], "dtype": "int8", "values": values}
+
+    words = {"shape": [1], "dtype": "int64", "values": [int(np.float32(scale).view("u4"))]}
+    return {"op": "quant_conv", "x": row(x), "weight": row(weight), "scale": words, **attributes}
+
+
+def copy(array):
+    return {"op": "pad", "x": tensor(array) | {"values": array.ravel().tolist()}, "paddings": 0}
+
+
+HALVES = convolution([1, 3, 5], [1], 0.5, out_dtype="int8", entry="operator")
+ROWS = np.arange(1, 19, dtype="f2").reshape(2, 9)
+SMALL_CASES = {
+    "row_pitch": (copy(ROWS), [ROWS], [[*range(1, 10), *[0] * 7, 10, 11]]),
+    "wrong_dtype": (
+        copy(np.ones(4, "f2")),
+        [[1] * 4],
+        [np.ones(4, ml_dtypes.bfloat16).view("f2").tolist()],
+    ),
+    "pad_order": (
+        copy(np.arange(6.0, dtype="f4").reshape(2, 3)) | {"paddings": [0, 1, 2, 0]},
+        [[[0, 0, 0, 1, 2], [0, 0, 3, 4, 5], [0] * 5]],
+        [[[0] * 5, [0, 1, 2, 0, 0], [3, 4, 5, 0, 0]]],
+    ),
+    "window_rule": (
+        pooling(list(range(25)), [1, 1, 1, 5, 5], [1, 3, 3]),
+        [[6, 8, 9, 16, 18, 19, 21, 23, 24]],
+        [[12, 13, 14, 17, 18, 19, 22, 23, 24]],
+    ),
+    "tie_order": (line([2, 7, 7, 1]), [[7], [1]], [[7], [2]]),
+    "nan_ignored": (line([1, np.nan, 3, np.nan]), [[np.nan], [3]], [[3], [2]]),
+    "zero_in_max": (line([-3, -1, -2]), [[-1]], [[0]]),
+    "border_fill": (
+        convolution([11, 12, 13], [1, 1, 1], 1, offset_x=10, padding=[0, 1]),
+        [[33, 36, 35]],
+        [[23, 36, 25]],
+    ),
+    "scale_precision": (convolution([3], [1], 0.1), [[3 * 0.0999755859375]], [[0.3]]),
+    "rounding away": (HALVES, [[0, 2, 2]], [[1, 2, 3]]),
+    "rounding down": (HALVES, [[0, 2, 2]], [[0, 1, 2]]),
+}
+
+
+@pytest.mark.parametrize("name", SMALL_CASES)
+def test_the_small_cases(name):
+    case, golden, actual = SMALL_CASES[name]
+    assert npu_ops.verify(case, golden).passed
+    report = npu_ops.verify(case, actual)
+    assert not report.passed and first(report) == (name.split()[0], True), report
+
+
+@pytest.mark.parametrize("make", right.JOBS[:-1])
+def test_an_injected_fault_is_found_again(make):
+    plan = npu_ops.plan(make(np.random.default_rng(3)).case)
+    faults = {each.id: each for each in injections(plan, gather_inputs(plan, {})).values()}
+    assert {"core_unwritten", "wrong_layout", "row_pitch"} <= set(faults)
+    for id, fault in faults.items():
+        made = inject(plan, {}, fault.message)
+        report = npu_ops.verify(plan.case, made.actual, made.inputs, made.golden)
+        assert (id in [cause.id for cause in report.causes]) == bool(made.data), (fault, report)
