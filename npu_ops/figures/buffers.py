@@ -99,6 +99,7 @@ def memory_map(plan: Plan[Any], core: int = 0, iteration: int = 0, step: int = 0
         130 + 26 * len(buffers),
         "Memory map",
         tiling,
+        margin=theme.margins(7 * max(map(len, labels), default=0) + 14, 34, 76),
         barmode="overlay",
         bargap=0.25,
         xaxis=theme.axis(across, range=[0, reach * 1.02], ticksuffix="%", showgrid=True),

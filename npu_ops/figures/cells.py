@@ -60,7 +60,7 @@ def markers(xs: Array | Sequence[int], ys: Array | Sequence[int], hovers: Sequen
         x=xs,
         y=ys,
         mode="markers",
-        marker=dict(opacity=0, color=theme.PLAIN),
+        marker=dict(opacity=0, color=theme.PLAIN, maxdisplayed=1),  # undrawn ones still answer
         selected=unseen,
         unselected=unseen,
         hovertext=hovers,
@@ -134,8 +134,6 @@ def cell_figure(
     """The layers on axes that count in the tensor's own indices; cells are `aspect` times wider."""
     rows, columns = window.counts
     traces = [layer for layer in layers if layer.get("x") is None or len(layer["x"])]
-    legend = any(t.get("showlegend", "name" in t) for t in traces)
-    height = min(rows * 40, room) + 62 + 30 * bool(title or tiling) + 30 * legend
     down, across = (window.names[axis] if window.names else "" for axis in window.axes)
     starts = [window.origin[axis] if window.origin else 0 for axis in window.axes]
     if window.folded:
@@ -149,7 +147,15 @@ def cell_figure(
     x |= dict(range=[-0.6, columns - 0.4], constraintoward="left")
     if columns <= 24:  # wider pictures stretch to the page instead
         x |= dict(scaleanchor="y", scaleratio=aspect)
-    return theme.figure(traces, height, title, tiling, xaxis=x, yaxis=y, hoverdistance=-1)
+    legend = sum(len(t["name"]) + 8 for t in traces if t.get("showlegend", "name" in t))
+    margin = theme.margins(
+        left=8 * max(map(len, y["ticktext"])) + 30,
+        top=34 if title or tiling else 8,
+        bottom=46 + 21 * cdiv(legend, 60 if columns <= 24 else 90) + 6 * bool(legend),
+    )
+    height = min(rows * 40, room) + margin["t"] + margin["b"]
+    layout = dict(xaxis=x, yaxis=y, margin=margin, hoverdistance=-1)
+    return theme.figure(traces, height, title, tiling, **layout)
 
 
 def ticks(title: str, numbers: Sequence[int], most: int = 16) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """How an output is shared out: the map of cores, their loads, and sweeps."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
@@ -12,6 +13,7 @@ from npu_ops.core.errors import CaseError
 from npu_ops.core.plan import Plan
 from npu_ops.core.tiling import Tiling
 from npu_ops.figures import cells, theme
+from npu_ops.figures.theme import Trace
 from npu_ops.figures.window import Window, axis_names, spread, window
 from npu_ops.sweeping import Point
 
@@ -63,6 +65,16 @@ def core_map(
 ) -> go.Figure:
     """The output coloured and numbered by core, with tile edges, tails and a tiling's faults."""
     tiling, shown = tiling_of(plan), shown or overview(plan)
+    *layers, pointer = _core_layers(plan, shown)
+    title = f"Core of each {plan.outputs[0].name}{shown.describe()}"
+    layers += [cells.selection(shown, selected), pointer]
+    return cells.cell_figure(shown, layers, title, tiling, room)
+
+
+@lru_cache(maxsize=32)
+def _core_layers(plan: Plan[Any], shown: Window) -> list[Trace]:
+    """All that a click leaves as it is."""
+    tiling = tiling_of(plan)
     core, iteration = owners(tiling, shown)
     places = list(zip(core.ravel().tolist(), iteration.ravel().tolist(), strict=True))
     numbers = {place: number for number, place in enumerate(dict.fromkeys(places))}
@@ -76,7 +88,7 @@ def core_map(
     ]
     in_tail = np.reshape([place in tails for place in places], shown.counts)
     kinds = np.where(core < 0, len(theme.CORES), core % len(theme.CORES))
-    layers = [
+    return [
         cells.fill(shown, kinds, [*theme.CORES, theme.BLANK]),
         cells.hatch(in_tail, "tail", "tail tile"),
         cells.hatch((core < 0) & shown.inside, "fault", "never written"),
@@ -86,10 +98,8 @@ def core_map(
         ),
         cells.edges(core, "#5b6472", 3, "core edge"),
         cells.labels(shown, core_numbers(core)),
-        cells.selection(shown, selected),
         cells.pointer(shown, hovers),
     ]
-    return cells.cell_figure(shown, layers, f"Core of each {name}{shown.describe()}", tiling, room)
 
 
 def _overlaps(plan: Plan[Any], shown: Window) -> Array:

@@ -176,7 +176,8 @@ def _bare(
 ) -> go.Figure:
     x = dict(visible=False, fixedrange=True, range=[across[0] - 0.6, across[1] - 0.4])
     y = dict(visible=False, fixedrange=True, range=list(down))
-    return theme.figure(layers, height, xaxis=x, yaxis=y, annotations=notes, hoverdistance=-1)
+    layout = dict(xaxis=x, yaxis=y, annotations=notes, margin=theme.margins(8, 8, 34))
+    return theme.figure(layers, height, hoverdistance=-1, **layout)
 
 
 def _texts(grid: Window, texts: Array) -> Trace:

@@ -82,6 +82,11 @@ def axis(title: str, **settings: Any) -> dict[str, Any]:
     return dict(title=title_settings, fixedrange=True, zeroline=False, automargin=True) | settings
 
 
+def margins(left: int, top: int, bottom: int) -> dict[str, Any]:
+    """Fixed margins in pixels. Letting plotly find them makes it draw the figure twice."""
+    return dict(l=left, r=8, t=top, b=bottom, pad=2, autoexpand=False)
+
+
 def figure(
     traces: Iterable[Trace],
     height: int,
