@@ -25,6 +25,11 @@ def store(case: Case) -> None:
         st.session_state[f"{KEY}.last.{family.title}"] = case
 
 
+def case() -> Case | None:
+    found: Case | None = st.session_state.get(f"{KEY}.case")
+    return found
+
+
 def link(case: Mapping[str, Any]) -> dict[str, str]:
     """The query parameters that open a page on this case."""
     return {"case": json.dumps(case, separators=(",", ":"))}
@@ -48,12 +53,12 @@ def scene(example: Mapping[str, Any], family: Family | None = None) -> Scene[Any
             text.callout(
                 "error", f"{error}. Another case is shown instead.", "This link is broken:"
             )
-    case = state.get(f"{KEY}.case")
-    if case is None or (family and case.op not in family.ops):
+    kept = case()
+    if kept is None or (family and kept.op not in family.ops):
         current = over((family and state.get(f"{KEY}.last.{family.title}")) or example)
         fields.start_over(current, current.case)
     else:
-        current = over(case)
+        current = over(kept)
     write_link(current)
     return current
 

@@ -49,14 +49,23 @@ def case_page(
                 editor.form(scene)
     answer.summary(scene)
     if len(views) == 1:
-        answer.show(scene, view)
+        _view(scene, view)
         return
     key = f"view.{title}"
     st.session_state[key] = view.title
     titles = [each.title for each in views]
     tabs = st.tabs(titles, key=key, on_change=_tab_changed, args=(key, views))
     with tabs[titles.index(view.title)]:
-        answer.show(scene, view)
+        _view(scene, view)
+
+
+@st.fragment
+def _view(scene: Scene[Any], view: View) -> None:
+    """A click inside a view redraws only the view, unless it changed the case."""
+    if current.case() != scene.case:
+        st.rerun()
+    current.write_link(scene)
+    answer.show(scene, view)
 
 
 def _open_view(views: Sequence[View]) -> View:
