@@ -1,4 +1,4 @@
-"""Judging and locating against numpy.isclose with nonzero; naming a cause in runs of the operator."""
+"""`verify` against numpy.isclose with nonzero, and its search in runs of the operator."""
 
 import tempfile
 import tracemalloc
@@ -105,8 +105,8 @@ def naming() -> None:
         golden, noisy = compute(plan, inputs), compute(plan, inputs)
         noisy[0].reshape(-1)[::3] = np.linspace(5, 9, noisy[0].reshape(-1)[::3].size)
         faults = {each.id: each.make for each in reversed(injections(plan, inputs).values())}
-        for fault, make in (faults | {"no known fault": lambda _: noisy}).items():
-            report, outputs, _ = examine(plan, make(golden), inputs)
+        for fault, make in (faults | {"no known fault": None}).items():
+            report, outputs, *_ = examine(plan, make(golden) if make else noisy, inputs)
             if report.passed:
                 continue
             search = partial(find_causes, plan, inputs, outputs)

@@ -7,7 +7,7 @@ elements whose bits differ.
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -232,7 +232,7 @@ def compare(
     tolerances = list(dict.fromkeys([*marked, *counted]))
     worst: list[tuple[float, int]] = []
 
-    def work(part: slice) -> list[float]:
+    def work(part: slice) -> list[Any]:
         flags = arrays.bits(actual[part]) != arrays.bits(golden[part])
         at = np.flatnonzero(flags)
         a, g, errors = _errors(actual[part].take(at), golden[part].take(at), dtype)
@@ -244,6 +244,8 @@ def compare(
                 _store(marks[tolerance], part, flags, at, bad)
         floor = sorted(worst[-4 * WORST :])[-WORST][0] if len(worst) >= WORST else 0
         if (top := np.flatnonzero(errors > floor)).size:
+            if top.size > WORST:
+                top = top[errors[top] >= np.partition(errors[top], -WORST)[-WORST]]
             top = top[np.argsort(-errors[top], kind="stable")[:WORST]]
             worst.extend(zip(errors[top].tolist(), (-at[top] - part.start).tolist(), strict=True))
         if lopsided := np.count_nonzero(errors == np.inf):

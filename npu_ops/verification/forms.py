@@ -61,7 +61,7 @@ def forms(shape: Shape, dtype: str) -> Iterator[Form]:
 def _pitched(shape: Shape, row: int, pitch: int) -> Form:
     def offsets(index: Sequence[Array]) -> Array:
         position: Array = ravel(index, shape)
-        return position + position // row * (pitch - row)
+        return np.asarray(position + position // row * (pitch - row))
 
     def store(plain: Array, needed: int) -> Array:
         rows = plain.reshape(-1, row)[: cdiv(needed, pitch)]

@@ -117,7 +117,7 @@ def judges(dtype: str, exact: bool, chosen: str, own: Tolerance | None) -> dict[
 
 
 def _number(value: float) -> str:
-    power = log2(value) if value else 0
+    power = log2(value) if value else 0.0
     return f"2^{power:.0f}" if power < -1 and power.is_integer() else f"{value:g}"
 
 

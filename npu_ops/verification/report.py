@@ -24,7 +24,8 @@ class Cause(NamedTuple):
     advice: str
 
 
-class Element(NamedTuple):
+@dataclass(frozen=True)
+class Element:
     index: tuple[int, ...]
     actual: str
     golden: str
@@ -78,7 +79,7 @@ class Judged(NamedTuple):
             "judges": [verdict._asdict() for verdict in self.verdicts],
             "location": location,
             "worst": [
-                each._asdict() | {"index": list(each.index), "owner": each.owner and [*each.owner]}
+                vars(each) | {"index": list(each.index), "owner": each.owner and [*each.owner]}
                 for each in self.worst
             ],
         }

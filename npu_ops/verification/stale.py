@@ -173,8 +173,8 @@ def _by_shifts(tiling: Tiling | None, shifts: list[int], side: Side) -> Guess:
             np.copyto(arrays.bits(values[low:high]), arrays.bits(moved), where=alike)
 
     in_chunks(work, golden.size)
-    values = values.reshape(side.golden.shape)
-    return _with_first_tiles(tiling, side, values) if tiling else Guess(values)
+    shaped = values.reshape(side.golden.shape)
+    return _with_first_tiles(tiling, side, shaped) if tiling else Guess(shaped)
 
 
 def _varied(side: Side) -> bool:

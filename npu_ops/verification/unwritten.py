@@ -237,7 +237,7 @@ def _fitted_ends(plan: Plan[Any], side: Side) -> Iterator[Holes]:
 
 
 def _filled_runs(side: Side) -> Array:
-    """[start, stop) of the runs of the fill that hold a bad element; none if those are scattered."""
+    """[start, stop) of each run of the fill with a bad element; none if those are scattered."""
     held, bad = arrays.bits(side.actual).reshape(-1), side.spots.positions
     alone = np.mean(held.take(side.some(256) + 1, mode="clip") != side.fill)
 

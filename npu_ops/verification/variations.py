@@ -70,13 +70,10 @@ def _promise(variation: Variation, evidence: Evidence, boxes: list[Box]) -> floa
     explained = missed = 0
     for tried, box in enumerate(boxes, 1):
         for side, guess in zip(evidence.sides, variation.within(box), strict=False):
-            actual, known = side.actual[(*slices(box), ...)], True
-            if guess.unknown is not None:
-                known = ~guess.unknown
+            actual, golden = (np.asarray(each[slices(box)]) for each in (side.actual, side.golden))
             off = side.differs(actual, guess.values)
-            bad = side.differs(actual, side.golden[(*slices(box), ...)])
-            explained += np.count_nonzero(bad & ~off)
-            missed += np.count_nonzero(off & known)
+            explained += int(np.sum(side.differs(actual, golden) & ~off))
+            missed += int(np.sum(off if guess.unknown is None else off & ~guess.unknown))
         if missed > 4 * explained and (tried >= PATIENCE or missed >= PLAIN_MISS):
             break
     return explained / (explained + missed) if explained else 0.0
@@ -146,9 +143,9 @@ def _changed_within(
     """An input that is filled in only where the box reads it; untouched pages cost nothing."""
     if box == whole(plan.outputs[0].shape):
         return np.asarray(part(whole(inputs[name].shape)), order="C")
-    array = np.zeros(inputs[name].shape, inputs[name].dtype)
+    array: Array = np.zeros(inputs[name].shape, inputs[name].dtype)
     for each in _sources(plan, inputs, name, box):
-        array[(*slices(each), ...)] = part(each)
+        array[slices(each)] = part(each)
     return array
 
 
@@ -199,7 +196,7 @@ def _mistyped(plan: Plan[Any], inputs: Inputs, dtype: str, other: str) -> Iterat
         return [Guess(values.view(arrays.numpy_dtype(output.dtype))) for values, output in pairs]
 
     def saved(name: str, box: Box) -> Array:
-        part = inputs[name][(*slices(box), ...)]
+        part = np.asarray(inputs[name][slices(box)])
         return mistyped.convert(part, dtype, other).view(part.dtype)
 
     def other_file(box: Box) -> list[Guess]:

@@ -118,7 +118,7 @@ def examine(
 
 
 def _listed(name: str, tensors: Tensors, plan: Plan[Any]) -> Sequence[ArrayLike]:
-    listed = tensors if isinstance(tensors, list | tuple) else [tensors]
+    listed: Sequence[Any] = tensors if isinstance(tensors, list | tuple) else [tensors]
     if not 0 < len(listed) <= len(plan.outputs):
         names = ", ".join(output.name for output in plan.outputs)
         raise CaseError(f"{name} lists {count(len(listed), 'tensor')}, but the outputs are {names}")
@@ -257,7 +257,8 @@ def _elements(
     return tuple(
         Element(
             tuple(int(part[at]) for part in spots.index),
-            *("?" if v is None else value_text(v[at], output.dtype) for v in (actual, golden)),
+            "?" if actual is None else value_text(actual[at], output.dtype),
+            "?" if golden is None else value_text(golden[at], output.dtype),
             owner if owner[0] >= 0 else None,
         )
         for at, owner in enumerate(owners)

@@ -72,7 +72,7 @@ def _kept(scene: Scene[Any], name: str, label: str) -> Picked | None:
     key, files = scene.name(f"verify.{name}"), _files(scene)
     if name in files and f"{key}.file" not in st.session_state:
         text.say(f"{label}: {files[name].source[0]}")  # type: ignore[index]
-        st.button("Remove", f"{key}.remove", on_click=files.pop, args=(name,))
+        st.button("Remove", f"{key}.remove", on_click=files.__delitem__, args=(name,))
         return files[name]
     files.pop(name, None)
     if picked := pick(key, label):

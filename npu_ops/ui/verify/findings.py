@@ -58,7 +58,7 @@ def picture(scene: Scene[Any], report: Report, examined: Sequence[Examined] = ()
         each = examined[at]
         bad, details = each.marks[each.located].holds(positions), _values(each, shown)
     else:
-        listed = judged.location.spots.positions if judged.location else []
+        listed = judged.location.spots.positions if judged.location else np.zeros(0, int)
         bad, details = np.isin(positions, listed), [""] * positions.size
     name = judged.output.name
     figure = figures.mismatch_map(scene.plan, name, shown, bad, details, scene.selected)
