@@ -9,6 +9,7 @@ import sys
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from subprocess import DEVNULL
 from urllib.parse import urlencode
 
 ROOT = Path(__file__).parents[2]
@@ -29,7 +30,7 @@ def serve(notebooks, command=None, cwd=ROOT):
     streamlit = [sys.executable, "-m", "streamlit", "run", str(ROOT / "app.py")]
     command = command or [*streamlit, "--server.headless", "true", "--server.port"]
     environment = os.environ | {"NPU_OPS_NOTEBOOKS": str(notebooks)}
-    server = subprocess.Popen([*command, str(port)], cwd=cwd, env=environment)
+    server = subprocess.Popen([*command, str(port)], cwd=cwd, env=environment, stdout=DEVNULL)
     try:
         deadline = time.monotonic() + PATIENCE_SECONDS
         while not _listens(port):
