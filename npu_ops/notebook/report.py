@@ -5,6 +5,7 @@ from contextlib import suppress
 from html import escape
 
 import plotly.graph_objects as go
+from plotly.io import templates
 from plotly.offline import get_plotlyjs
 
 from npu_ops.core.errors import CaseError, Refused
@@ -60,7 +61,7 @@ def _cell(evaluation: Evaluation, cell: Cell) -> Iterator[str]:
     else:
         yield f"<p>{escape(summary)}</p>"
     for number, figure in enumerate(_figures(evaluation, cell) if status != "error" else ()):
-        figure.update_layout(template="plotly_white")
+        figure.layout.template = templates["plotly_white"]  # Streamlit's has no real colours
         options = dict(full_html=False, include_plotlyjs=False, config={"displayModeBar": False})
         yield figure.to_html(**options, validate=False, div_id=f"{cell.id}-{number}")
     if isinstance(cell, OperatorCell) and status != "error":

@@ -58,6 +58,7 @@ def _operator(evaluation: Evaluation, op: str, link: Link | None) -> dict[str, A
     # A missing depth goes between the channels and the plane; other missing axes go in front.
     new_axes = [*range(4 - rank), 2] if rank < wanted == 5 else [*range(wanted - rank)]
     dtype = source.dtype if source.dtype in _FLOATS or op == "pad" else "float16"
+    dtype = "float32" if op in ("sum", "amax") else dtype
     fitted = (link or Link(cell="none")).replace(new_axes=new_axes)
     fitted = converting(evaluation, fitted, source, "int8" if op == "quant_conv" else dtype)
     x = tensors.converted_form(source, fitted)

@@ -26,7 +26,7 @@ def _add(scene: Scene[Any], view: str) -> str:
 
     desk = desks.current()
     if not desk or not (desk.saved or desk.unsaved):
-        desk = desks.latest() or desks.begin(Notebook("My notebook"))
+        desk = desks.latest(Notebook("My notebook"))
     desk.follow_file()
     before = desk.notebook
     examination = scene.get("verify.shown")

@@ -15,7 +15,7 @@ from npu_ops.core.case import Case
 from npu_ops.core.errors import CaseError, Refused
 from npu_ops.files.cases import parse_case_text
 from npu_ops.files.typed import parse_ints
-from npu_ops.notebook import edits, starters
+from npu_ops.notebook import edits, prose, starters
 from npu_ops.notebook.cells import Link, OperatorCell
 from npu_ops.notebook.evaluation import Evaluation
 from npu_ops.notebook.settings import settings, with_settings
@@ -118,19 +118,21 @@ def draw(desk: Desk, cell: OperatorCell, toolbar: Any) -> None:
             widget = partial(st.selectbox, "View", list(titles), format_func=titles.get, width=190)
             widget = partial(widget, label_visibility="collapsed")
             fields.bound(scene, "view", widget, view.id, lambda v: desk.change(cell.id, view=v))
-            editing = st.toggle("Edit", not cell.knobs, key=scene.name("editing"))
+            editing = st.toggle("Edit", key=scene.name("editing"))
         if editing:
             _form(desk, cell, scene)
     _knobs(desk, cell, scene)
     if cell.inputs:
-        text.aside(" ".join(f"{k} is {links.describe(link)}." for k, link in cell.inputs.items()))
+        text.aside(
+            " ".join(f"{k} comes from {links.describe(link)}." for k, link in cell.inputs.items())
+        )
     answer.summary(scene)
     answer.show(scene, view)
 
 
 def _form(desk: Desk, cell: OperatorCell, scene: Scene[Any]) -> None:
     editor.form(scene)
-    with st.container(horizontal=True):
+    with st.container(horizontal=True, vertical_alignment="center"):
         label, key = "Inputs from other cells", scene.name("linking")
         linking = st.toggle(label, key=key, disabled=not scene.case.inputs)
         editor.tools(scene, family_of(scene.case.op))
@@ -188,7 +190,7 @@ def _knob(
     scene: Scene[Any], path: str, value: Any, choices: tuple[Any, ...], keep: Callable[[Any], None]
 ) -> None:
     label = path.removeprefix("tiling.").removeprefix("inputs.").removeprefix("soc.")
-    name, label, help = f"knob.{path}", f"`{label}`", tip(label)
+    name, label, help = f"knob.{path}", prose.plain(label), tip(label)
     if choices or isinstance(value, bool):
         options = {_text(each): each for each in (*(choices or (False, True)), value)}
         widget = partial(st.selectbox, label, list(options), help=help)

@@ -8,7 +8,7 @@ from typing import Any
 import streamlit as st
 
 from npu_ops.core.errors import CaseError, Refused
-from npu_ops.notebook import edits, starters
+from npu_ops.notebook import edits, prose, starters
 from npu_ops.notebook.cells import MAX_LINE_CHARACTERS, Cell, CheckCell, NoteCell, OperatorCell
 from npu_ops.notebook.document import Notebook
 from npu_ops.notebook.facts import cite
@@ -34,7 +34,8 @@ TONES: dict[str, text.Tone] = {
 }
 READING_STYLE = """<style>
 .st-key-reading {max-width: 1180px}
-.st-key-reading [class*="st-key-prose"] :is(p, li) {font-size: 1.15rem; max-width: 58rem}
+.st-key-reading [class*="st-key-prose"] [data-testid="stMarkdown"] :is(p, li) {
+  font-size: 1.15rem; max-width: 58rem}
 .st-key-reading [class*="st-key-prose"] {margin-block: 0.4rem}
 </style>"""
 
@@ -77,7 +78,7 @@ def _header(desk: Desk, cell: Cell) -> Any:
     title = "" if isinstance(cell, NoteCell) else cell.title
     with st.container(horizontal=True, vertical_alignment="center"):
         st.button(
-            f"`{cell.id}`",
+            prose.plain(cell.id),
             scene.name("fold"),
             on_click=desk.unfolded.symmetric_difference_update,
             args=({cell.id},),
@@ -125,6 +126,7 @@ def add_buttons(desk: Desk, place: int, key: str) -> None:
 
 def _inserted(desk: Desk, cell: Cell, place: int) -> Notebook:
     desk.unfolded.add(cell.id)
+    desk.scene(cell.id).set("editing", True)
     _close_menus(desk)
     return edits.add(desk.notebook, cell, place)
 

@@ -20,14 +20,14 @@ WITHOUT = {"actual": "its tiles, replayed", "golden": "our result"}
 
 
 def draw(desk: Desk, cell: CheckCell, toolbar: Any) -> None:
-    if toolbar and toolbar.toggle("Edit", True, key=desk.scene(cell.id).name("editing")):
+    if toolbar and toolbar.toggle("Edit", key=desk.scene(cell.id).name("editing")):
         _form(desk, cell)
     if error := desk.evaluation.outline(cell.id).error:
         raise CaseError(error)
     actual, golden = (
         " and ".join(map(links.describe, getattr(cell, side))) or WITHOUT[side] for side in WITHOUT
     )
-    text.aside(f"For the call in {cell.of}, this compares {actual} with {golden}.")
+    text.aside(f"For the call in {cell.of}, the actual is {actual}; the golden is {golden}.")
     scene = scene_of(desk, cell.id, cell.of)
     if scene.ask_for(desk.evaluation.work_bytes(cell.id)):
         with st.spinner("Verifying. A kernel compiles at its first use only."):

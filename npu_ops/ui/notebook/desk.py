@@ -1,7 +1,6 @@
 """The notebook that this browser session has open: its history, its file, and its results."""
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -175,9 +174,20 @@ def resume(name: str, lesson: str = "") -> Desk:
     return begin(*store().open(name), lesson)
 
 
-def latest() -> Desk | None:
-    """The most recently saved notebook that opens."""
+def latest(otherwise: Notebook) -> Desk:
+    """The most recently saved notebook that opens, with word of any newer one that does not."""
+    problem = ""
     for name in store().names():
-        with suppress(CaseError):
-            return resume(name)
-    return None
+        try:
+            desk = resume(name)
+            break
+        except CaseError as error:
+            problem = problem or unopened(error)
+    else:
+        desk = begin(otherwise)
+    desk.notice = problem
+    return desk
+
+
+def unopened(error: CaseError) -> str:
+    return f"{error}. The file is left as it is, and another notebook is shown."

@@ -24,7 +24,7 @@ def flag_pairs(
     with st.container(horizontal=True):
         for name, (first, *_) in flags.pairs(trial.program).items():
             help = f"Its first wait {trial.purpose(first)}."
-            widget = partial(st.checkbox, f"`{name}`", help=help)
+            widget = partial(st.checkbox, name, help=help)
             fields.bound(
                 scene, f"pair.{name}", widget, name not in dropped, partial(switched, name)
             )

@@ -19,7 +19,7 @@ def lessons_page() -> None:
     if (name := st.query_params.get("lesson")) in LESSONS:
         _read(name)
         return
-    st.title("Lessons")
+    st.container(horizontal=True).title("Lessons")
     text.callout(
         "answer",
         "Each lesson has one idea, a tensor small enough to count, something to change and watch, "
@@ -54,7 +54,7 @@ def _opened(name: str) -> Desk:
         try:
             return desks.resume(link["notebook"], name)
         except CaseError as error:
-            problem = f"{error}. The file is left as it is, and this is a fresh copy."
+            problem = desks.unopened(error)
     desk = desks.begin(lesson(name), lesson=name)
     desk.notice = problem
     return desk

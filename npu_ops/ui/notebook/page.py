@@ -61,8 +61,8 @@ def _opened() -> Desk:
         try:
             return desks.resume(linked)
         except CaseError as error:
-            problem = f"{error}. The file is left as it is, and another notebook is shown."
-    desk = desks.current() or desks.latest() or desks.begin(lesson(EXAMPLE))
+            problem = desks.unopened(error)
+    desk = desks.current() or desks.latest(lesson(EXAMPLE))
     desk.notice = problem or desk.notice
     return desk
 
@@ -170,4 +170,4 @@ def _upload(name: str, data: bytes) -> None:
 
 def _discard(desk: Desk, name: str) -> None:
     moved = desk.store.discard(name)
-    (desks.latest() or desks.begin(Notebook())).notice = f"The notebook was moved to {moved}."
+    desks.latest(Notebook()).notice = f"The notebook was moved to {moved}."

@@ -36,12 +36,7 @@ def _text_field(desk: Desk, cell: NoteCell | ExerciseCell, key: str, label: str)
 
 
 def _editing(desk: Desk, cell: NoteCell | ExerciseCell, toolbar: Any) -> bool:
-    if not toolbar:
-        return False
-    scene = desk.scene(cell.id)
-    if scene.get("editing") is None:
-        scene.set("editing", not cell.text)
-    return bool(toolbar.toggle("Edit", key=scene.name("editing")))
+    return bool(toolbar and toolbar.toggle("Edit", key=desk.scene(cell.id).name("editing")))
 
 
 def note(desk: Desk, cell: NoteCell, toolbar: Any) -> None:

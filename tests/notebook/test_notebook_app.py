@@ -1,0 +1,162 @@
+"""The pages without a browser: every view in a cell, the forms, and what saving says."""
+
+import errno
+import io
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from streamlit.testing.v1 import AppTest
+
+from npu_ops import notebook as notebooks
+from npu_ops.notebook import starters
+from npu_ops.notebook.lessons import LESSONS
+from npu_ops.notebook.store import Store
+from npu_ops.ui.catalogue import views_for
+from tests.notebook.notebook_samples import VERSION_1, of, pad, tensor
+
+APP = str(Path(__file__).parents[2] / "app.py")
+CHAIN = of(tensor("t", data="ramp"), pad("a", "t") | {"view": "values"})
+
+
+@pytest.fixture
+def store(tmp_path, monkeypatch):
+    monkeypatch.setenv("NPU_OPS_NOTEBOOKS", str(tmp_path))
+    return Store(tmp_path)
+
+
+def words(app):
+    assert not app.exception
+    text = " ".join(element.proto.body for element in app.get("html"))
+    assert "A fault in npu_ops" not in text
+    return text
+
+
+def opened(page="notebook", **params):
+    app = AppTest.from_file(APP, default_timeout=300).switch_page(f"pages/{page}.py")
+    app.query_params.update(params)
+    words(app.run())
+    return app
+
+
+def enter(app, kind, key, value=None):
+    """AppTest keeps only the elements of a fragment's rerun, so a whole run follows."""
+    (widget,) = [each for each in app.get(kind) if each.key and each.key.endswith(key)]
+    (widget.click() if kind == "button" else widget.set_value(value)).run()
+    return words(app) + words(app.run())
+
+
+def press(app, label):
+    next(each for each in app.button if each.label == label).click().run()
+    return words(app)
+
+
+@pytest.mark.parametrize("op", ["pad", "adaptive_max_pool3d", "quant_conv", "add"])
+def test_two_cells_can_show_any_view_side_by_side(store, op):
+    notebook = of(tensor("t", "float16", (1, 2, 6, 6)))
+    cell = starters.starter(notebooks.Evaluation(notebook), op, 1)
+    for number, view in enumerate([*views_for(op), "flags"] * 2):
+        notebook = notebooks.add(notebook, cell.replace(id=f"c{number}", view=view))
+    assert "cannot run" not in words(opened(notebook=store.create(notebook).name, present="1"))
+
+
+@pytest.mark.parametrize("name", LESSONS)
+def test_a_lesson_opens_as_a_copy_and_can_be_solved(store, name):
+    app = opened("lessons", lesson=name)
+    assert "Unsolved:" in words(app) and "cannot run" not in words(app)
+    assert store.names() == []
+    assert "Solved:" in press(app, "Show a solution")
+    assert store.names() == [f"lesson-{name}"]
+
+
+def test_the_example_is_drawn_and_nothing_is_saved_for_looking(store):
+    app = opened()
+    assert len(app.get("plotly_chart")) >= 4 and "Passed:" in words(app)
+    assert store.names() == []
+
+
+def test_every_kind_of_cell_has_a_form(store):
+    app = opened(notebook=store.create(notebooks.load(VERSION_1)).name)
+    press(app, "Unfold all")
+    for toggle in app.toggle:
+        toggle.set_value(True)
+    assert "cannot run" not in words(app.run())
+
+
+def test_a_tensor_is_typed_and_uploaded(store):
+    app = opened(notebook=(name := store.create(CHAIN).name))
+
+    def values():
+        return notebooks.Evaluation(store.open(name)[0]).values("a")[0][1:-1, 1:-1].tolist()
+
+    enter(app, "selectbox", "t.field.data", "typed")
+    enter(app, "text_area", "t.field.values", "[[1, 2.5], [3, 4]]")
+    assert values() == [[1, 2.5], [3, 4]]
+    assert 'npu-problem" role' in enter(app, "text_area", "t.field.values", "1 two")
+    enter(app, "selectbox", "t.field.data", "uploaded")
+    np.save(file := io.BytesIO(), np.array([[7, 8, 9]], "i1"))
+    app.file_uploader[0].upload("x.npy", file.getvalue()).run()
+    enter(app, "button", "t.use")
+    assert values() == [[7, 8, 9]]
+
+
+def test_a_linked_input_is_quantized_in_its_form_and_cut_by_a_new_shape(store):
+    app = opened(notebook=(name := store.create(CHAIN).name))
+    enter(app, "toggle", "a.editing", True)
+    assert "quantized to int8 with scale 0.095" in enter(app, "selectbox", "x.dtype", "int8")
+    enter(app, "text_input", "a.field.x.shape", "5, 5")
+    assert store.open(name)[0]["a"].inputs == {}
+    press(app, "Undo")
+    assert store.open(name)[0]["a"].inputs["x"].dtype == "int8"
+
+
+def test_the_chip_switch_leaves_each_cells_own_chip(store):
+    app = opened(notebook=(name := store.create(of(pad("a", soc="910B4"))).name))
+    assert "of 64 cores" in enter(app, "selectbox", "_page.field.chip", "Ascend950")
+    enter(app, "toggle", "a.editing", True)
+    enter(app, "selectbox", "a.field.mode", "edge")
+    assert "of 40 cores" in enter(app, "selectbox", "_page.field.chip", "Each cell's own")
+    assert store.open(name)[0]["a"].case["mode"] == "edge"
+
+
+def test_two_tabs_both_keep_their_work(store):
+    name = store.create(CHAIN).name
+    first, second, idle = (opened(notebook=name) for _ in range(3))
+    enter(first, "text_input", "t.field.y.shape", "2, 2")
+    assert "changed in another tab" in enter(second, "text_input", "t.field.y.shape", "5, 5")
+    shapes = {each: store.open(each)[0]["t"].shape for each in store.names()}
+    assert shapes == {name: (2, 2), f"{name}-conflict": (5, 5)}
+    assert "is reloaded" in words(idle.run())
+
+
+def test_a_full_disk_is_reported_until_a_save_works(store, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    app = opened(notebook=(name := store.create(CHAIN).name))
+    with monkeypatch.context() as disk:
+        disk.setattr(os, "fsync", full)
+        assert "No space left" in enter(app, "text_input", "t.field.y.shape", "2, 2")
+    assert store.open(name)[0] == CHAIN
+    assert "Not saved" not in press(app, "Save again")
+    assert store.open(name)[0]["t"].shape == (2, 2)
+
+
+def test_a_damaged_file_gets_a_message_and_stays(store):
+    store.path("bad").write_text("{")
+    assert "bad.npunb: damaged" in words(opened(notebook="bad"))
+    assert "bad.npunb: damaged" in words(opened())
+    assert store.path("bad").read_text() == "{"
+
+
+def test_pages_add_their_case_and_their_check(store):
+    press(opened("pad"), "Add to notebook")
+    press(opened("verify"), "Add to notebook")
+    (name,) = store.names()
+    outcomes = notebooks.run(store.open(name)[0])
+    assert (outcomes[0].cell, outcomes[-1].cell, outcomes[-1].status) == (
+        "pad1",
+        "check1",
+        "failed",
+    )
