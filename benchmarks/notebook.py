@@ -17,7 +17,8 @@ EDITS = 9
 TARGET = 2
 
 WATCH = """cell => {
-  const drawn = () => JSON.stringify(cell.querySelector('.js-plotly-plot')?._fullLayout?.xaxis?.range);
+  const plot = () => cell.querySelector('.js-plotly-plot');
+  const drawn = () => JSON.stringify(plot()?._fullLayout?.xaxis?.range);
   const before = drawn();
   window.painted = new Promise(done => cell.addEventListener('keydown', event => {
     const look = () => drawn() && drawn() !== before

@@ -71,6 +71,22 @@ class Link(Form):
         """The arguments of `convert` that this link gives."""
         return self.model_dump(exclude_defaults=True, exclude={"cell", "output"})
 
+    def describe(self) -> str:
+        """Such as "pad1, quantized to int8 with scale 0.05"."""
+        words = [f"output {self.output} of {self.cell}" if self.output else self.cell]
+        if self.shape is not None:
+            words.append(f"reshaped to {list(self.shape)}")
+        if self.new_axes:
+            words.append(f"with new axes {list(self.new_axes)}")
+        if self.scale is not None:
+            zero = f" and zero point {self.zero_point}" if self.zero_point else ""
+            words.append(
+                f"quantized to {self.dtype or 'its dtype'} with scale {self.scale:g}{zero}"
+            )
+        elif self.dtype:
+            words.append(f"cast to {self.dtype}")
+        return ", ".join(words)
+
 
 class _Cell(Form):
     id: Id
@@ -125,6 +141,11 @@ class OperatorCell(_Cell):
     @property
     def needs(self) -> tuple[str, ...]:
         return tuple(link.cell for link in self.inputs.values())
+
+    def describe_inputs(self) -> str:
+        return " ".join(
+            f"{name} comes from {link.describe()}." for name, link in self.inputs.items()
+        )
 
 
 class CheckCell(_Cell):

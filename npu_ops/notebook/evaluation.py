@@ -206,11 +206,14 @@ class Evaluation:
         return Outline(plan=checked.plan, work_bytes=checked.work_bytes)
 
 
+def without_fixes(plan: Plan[Any]) -> Plan[Any]:
+    """In an exercise, a finding's fix would be the answer."""
+    plain = (f._replace(message=f.message.split(" Fix: ")[0], fix=None) for f in plan.findings)
+    return replace(plan, findings=tuple(plain))
+
+
 def _planned(case: Case, exercised: bool) -> Outline:
-    plan = planning.plan(case)
-    if exercised:  # a finding's fix would be the exercise's answer
-        plain = (f._replace(message=f.message.split(" Fix: ")[0], fix=None) for f in plan.findings)
-        plan = replace(plan, findings=tuple(plain))
+    plan = without_fixes(planning.plan(case)) if exercised else planning.plan(case)
     outputs = {o.name: Tensor.parse({"shape": o.shape, "dtype": o.dtype}) for o in plan.outputs}
     size = sum(tensor.nbytes for tensor in (*case.inputs.values(), *outputs.values()))
     return Outline(outputs, plan, work_bytes=size)

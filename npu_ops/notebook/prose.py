@@ -16,6 +16,7 @@ JOINER = "\u2060"  # takes no room and allows no line break
 MAX_FORMULA_CHARACTERS = 2000
 
 _FORMULA = re.compile(r"\$\$([^$]+)\$\$|\$([^$\n]+)\$")
+_DISPLAYED = re.compile(r"^\$\$([^$`~\n]+)\$\$$", re.M)  # Streamlit would set it inline
 _TAG = re.compile(r"<(?=[A-Za-z/!?])")
 # Any other language might be a diagram, and those can hold images.
 _FENCE = re.compile(r"(`{3,}+|~{3,}+)[ \t]*+(?!(?:python|c|cpp|json|bash|text)?[ \t]*$)", re.M)
@@ -33,7 +34,7 @@ _ATTRIBUTES = {
 def for_page(text: str) -> str:
     """For Streamlit, which shows HTML as text by itself. `]{` would open a directive's styles."""
     text = text.replace("![", f"!{JOINER}[").replace("]{", "] {")
-    return _FENCE.sub(r"\1text ", text)
+    return _DISPLAYED.sub(r"$$\n\1\n$$", _FENCE.sub(r"\1text ", text))
 
 
 def for_jupyter(text: str) -> str:

@@ -52,10 +52,13 @@ def _cell(evaluation: Evaluation, cell: Cell) -> Iterator[str]:
         yield prose.as_html(cite(evaluation, cell.text))
         return
     _, status, summary, _ = outcome(evaluation, cell)
-    heading = f"{escape(cell.title or cell.id)} <small>{cell.kind} {cell.id}: {status}</small>"
+    about = f"{cell.id if cell.title else cell.kind}: {status}"
+    heading = f"{escape(cell.title or cell.id)} <small>{about}</small>"
     yield f'<section class="{status}"><h3>{heading}</h3>'
     if isinstance(cell, ExerciseCell):
         yield prose.as_html(cite(evaluation, cell.text))
+    if isinstance(cell, OperatorCell) and cell.inputs:
+        yield f"<p>{escape(cell.describe_inputs())}</p>"
     if isinstance(cell, CheckCell) and status != "error":
         yield evaluation.examination(cell.id).report._repr_html_()
     else:

@@ -18,7 +18,7 @@ def settings(cell: OperatorCell, case: Case, defaults: bool = True) -> dict[str,
 
 
 def _flat(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    found = {}
+    found: dict[str, Any] = {}
     for key, value in nested.items():
         if isinstance(value, Mapping):
             found |= _flat(value, f"{prefix}{key}.")

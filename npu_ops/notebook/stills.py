@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 from typing import Any
 
+import numpy as np
 import plotly.graph_objects as go
 
 from npu_ops.core.arrays import Array, numbers
@@ -35,7 +36,6 @@ _PICTURES: dict[str, Picture] = {
     "vector.tiles": vector.tile_grid,
     "vector.ub": vector.ub_rows,
     "vector.tree": vector.reduce_tree,
-    "vector.valid": vector.valid_shapes,
 }
 
 
@@ -45,6 +45,8 @@ def pictures(
     """The figures of a view; the map of cores for a view without any; none if it has no tiles."""
     if plan.error or min(plan.outputs[0].shape, default=1) <= 0:
         return []
+    if view in ("steps", "occupancy", "all_cores") and not (plan.tiling and plan.tiling.record):
+        view = "cores"
     try:
         if view in ("pipeline", "flags"):
             return timelines(plan, (1, 2) if view == "pipeline" else (None,), dropped_flags)
@@ -72,4 +74,5 @@ def timelines(
 def values_picture(array: Array, dtype: str, name: str, shown: Window | None = None) -> go.Figure:
     """A window of a tensor that has elements; by default its first corner."""
     shown = shown or window(array.shape, cells=MAX_LABELS)
-    return value_map(shown, numbers(shown.take(array[(*slices(shown.box), ...)]), dtype), name)
+    part = np.asarray(array[slices(shown.box)])
+    return value_map(shown, numbers(shown.take(part), dtype), name)

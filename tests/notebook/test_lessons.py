@@ -96,7 +96,7 @@ def test_every_cited_figure_exists_for_every_choice(name):
         ("pad-modes", "demo", {"x.dtype": "int32", "mode": "constant"}, "engine", "AI_CORE"),
         ("pad-modes", "broken", {"inputs.x.dtype": "float16"}, "x.error", 1),
         ("adaptive-windows", "switch", {"output_size": [1, 1, 2]}, "template", "big_pool"),
-        ("adaptive-windows", "broken", {}, "template", "big_pool"),
+        ("adaptive-windows", "broken", {"output_size": [1, 1, 6]}, "template", "big_pool"),
         ("cube", "demo", {}, "tiles", (64 // 32) * (32 // 16)),
         ("cube", "demo", {}, "tiling.kAL1", 144),
         ("cube", "broken", {}, "L0A.reserved", 2 * 64 * 144 * 2),

@@ -111,6 +111,31 @@ def test_a_linked_input_is_quantized_in_its_form_and_cut_by_a_new_shape(store):
     assert store.open(name)[0]["a"].inputs["x"].dtype == "int8"
 
 
+def test_values_that_outgrow_their_scale_are_reported(store):
+    notebook = of(tensor("t", data="ramp"), pad("a", "t", {"dtype": "int8", "scale": 0.1}))
+    app = opened(notebook=store.create(notebook).name)
+    assert "Clipped:" not in words(app)
+    assert "cannot hold 4 of the values" in enter(app, "text_input", "t.field.y.shape", "4, 4")
+
+
+def test_cells_are_added_renamed_moved_and_made_exercises(store):
+    app = opened(notebook=(name := store.create(CHAIN).name))
+
+    def menu(cell, kind, key, value=None):
+        app.session_state[f"cell.0.{cell}.popover.Cell"] = True
+        app.run()
+        app.session_state[f"cell.0.{cell}.popover.Cell"] = True
+        return enter(app, kind, f"0.{cell}.{key}", value)
+
+    assert "has to stay below" in menu("a", "button", "Move up")
+    menu("t", "text_input", "field.id", "image")
+    menu("a", "button", "Duplicate")
+    menu("a", "button", "add.check")
+    menu("a1", "multiselect", "field.knobs", ["mode"])
+    assert "Solved:" in menu("a1", "button", "exercise")
+    assert list(store.open(name)[0].places) == ["image", "a", "check1", "exercise1", "a1"]
+
+
 def test_the_chip_switch_leaves_each_cells_own_chip(store):
     app = opened(notebook=(name := store.create(of(pad("a", soc="910B4"))).name))
     assert "of 64 cores" in enter(app, "selectbox", "_page.field.chip", "Ascend950")

@@ -12,7 +12,8 @@ from markdown_it import MarkdownIt
 
 from npu_ops import notebook as notebooks
 from npu_ops.cli import main
-from npu_ops.notebook import prose
+from npu_ops.notebook import prose, starters
+from npu_ops.ui.catalogue import views_for
 from tests.notebook.notebook_samples import VERSION_1, check, note, of, pad, tensor
 
 FAILING = of(tensor("t"), pad("a", "t"), pad("b", "t", value=5), check("same", "a", "b"))
@@ -117,6 +118,15 @@ def test_the_report_holds_every_cell_and_refers_to_no_other_file():
         ("link", "href")
     }
     assert html.count("<section") == 12 and html.count("Plotly.newPlot(") >= 8
+
+
+@pytest.mark.parametrize("op", ["pad", "adaptive_max_pool3d", "quant_conv", "add", "sum"])
+def test_any_view_of_any_operator_has_a_still_or_none(op):
+    cell = starters.starter(notebooks.Evaluation(of()), op, 0)
+    plan = notebooks.Evaluation(of(cell)).plan(cell.id)
+    views = {view for each in starters.STARTERS for view in views_for(each)}
+    counts = {view: len(notebooks.pictures(plan, view)) for view in views}
+    assert counts["cores"] == counts["rules"] == 1 and max(counts.values()) <= 2
 
 
 def command(*arguments):

@@ -12,12 +12,14 @@ import streamlit as st
 from npu_ops import planning
 from npu_ops.core.arrays import Array, Inputs
 from npu_ops.core.case import Case
+from npu_ops.core.dtypes import is_integer
 from npu_ops.core.errors import CaseError, Refused
 from npu_ops.files.cases import parse_case_text
 from npu_ops.files.typed import parse_ints
 from npu_ops.notebook import edits, prose, starters
 from npu_ops.notebook.cells import Link, OperatorCell
-from npu_ops.notebook.evaluation import Evaluation
+from npu_ops.notebook.evaluation import Evaluation, without_fixes
+from npu_ops.notebook.facts import fact, fact_text
 from npu_ops.notebook.settings import settings, with_settings
 from npu_ops.notebook.tensors import converted_form
 from npu_ops.ui import answer, editor, fields, text
@@ -123,11 +125,33 @@ def draw(desk: Desk, cell: OperatorCell, toolbar: Any) -> None:
             _form(desk, cell, scene)
     _knobs(desk, cell, scene)
     if cell.inputs:
-        text.aside(
-            " ".join(f"{k} comes from {links.describe(link)}." for k, link in cell.inputs.items())
-        )
-    answer.summary(scene)
+        text.aside(cell.describe_inputs())
+    if toolbar:
+        answer.summary(scene)
+    else:
+        _brief_summary(scene, view)
     answer.show(scene, view)
+    _clipping(desk, cell)
+
+
+def _brief_summary(scene: Scene[Any], view: View) -> None:
+    """For a reader: no notes and no fixes, and over plain values only what is wrong."""
+    plan = without_fixes(scene.plan)
+    serious = tuple(finding for finding in plan.findings if finding.severity != "note")
+    if view.id != "values" or not plan.ok:
+        answer.summary(replace(scene, plan=replace(plan, findings=serious)))
+
+
+def _clipping(desk: Desk, cell: OperatorCell) -> None:
+    """A scale is fixed when it is chosen, so a change above can outgrow it."""
+    for name, link in cell.inputs.items():
+        if link.dtype and is_integer(link.dtype):
+            with suppress(CaseError, Refused):
+                if clipped := fact(desk.evaluation, cell.id, f"{name}.clipped"):
+                    words = (
+                        f"{link.dtype} cannot hold {fact_text(clipped)} of the values of {name}."
+                    )
+                    text.callout("warning", words, "Clipped:")
 
 
 def _form(desk: Desk, cell: OperatorCell, scene: Scene[Any]) -> None:
@@ -193,7 +217,7 @@ def _knob(
     name, label, help = f"knob.{path}", prose.plain(label), tip(label)
     if choices or isinstance(value, bool):
         options = {_text(each): each for each in (*(choices or (False, True)), value)}
-        widget = partial(st.selectbox, label, list(options), help=help)
+        widget: Any = partial(st.selectbox, label, list(options), help=help)
         fields.bound(scene, name, widget, _text(value), lambda chosen: keep(options[chosen]))
         return
     read: Callable[[str], Any] = str.strip

@@ -25,7 +25,7 @@ def draw(desk: Desk, cell: CheckCell, toolbar: Any) -> None:
     if error := desk.evaluation.outline(cell.id).error:
         raise CaseError(error)
     actual, golden = (
-        " and ".join(map(links.describe, getattr(cell, side))) or WITHOUT[side] for side in WITHOUT
+        " and ".join(map(Link.describe, getattr(cell, side))) or WITHOUT[side] for side in WITHOUT
     )
     text.aside(f"For the call in {cell.of}, the actual is {actual}; the golden is {golden}.")
     scene = scene_of(desk, cell.id, cell.of)

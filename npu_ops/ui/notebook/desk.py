@@ -123,7 +123,7 @@ class Desk:
         except CaseError as error:
             self.notice = f"{error}. This tab still has its own version, and saves it at a change."
             return
-        if notebook != self.notebook:
+        if saved != self.saved:
             self.history, self.evaluation = self.history.then(notebook), Evaluation(notebook)
             self.notice = "This notebook was changed in another tab or program, and is reloaded."
         self.saved = saved
@@ -171,7 +171,10 @@ def resume(name: str, lesson: str = "") -> Desk:
     desk = current()
     if desk and desk.saved and desk.saved.name == name:
         return desk
-    return begin(*store().open(name), lesson)
+    stamp = store().stamp(name)
+    desk = begin(*store().open(name), lesson)
+    desk.stamp = stamp
+    return desk
 
 
 def latest(otherwise: Notebook) -> Desk:

@@ -19,21 +19,6 @@ from npu_ops.ui.scene import Scene
 AS_IT_IS = "as it is"
 
 
-def describe(link: Link) -> str:
-    """Such as "pad1, quantized to int8 with scale 0.05"."""
-    words = [f"output {link.output} of {link.cell}" if link.output else link.cell]
-    if link.shape is not None:
-        words.append(f"reshaped to {list(link.shape)}")
-    if link.new_axes:
-        words.append(f"with a new axis at {fields.ints_text(link.new_axes)}")
-    if link.scale is not None:
-        zero = f" and zero point {link.zero_point}" if link.zero_point else ""
-        words.append(f"quantized to {link.dtype or 'its dtype'} with scale {link.scale:g}{zero}")
-    elif link.dtype:
-        words.append(f"cast to {link.dtype}")
-    return ", ".join(words)
-
-
 def number(typed: str) -> float | None:
     return read_number(plain(typed).strip().lower()) if typed.strip() else None
 
@@ -54,7 +39,7 @@ def row(
     options = list(dict.fromkeys([without, *sources, shown]))
     source, *rest = st.columns([3, 2.4, 2, 2, 2.4, 2])
     with source:
-        widget = partial(st.selectbox, label, options)
+        widget: Callable[..., Any] = partial(st.selectbox, label, options)
         fields.bound(scene, label, widget, shown, lambda name: keep(sources.get(name)))
     if link is None:
         return

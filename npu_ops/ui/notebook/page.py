@@ -1,5 +1,6 @@
 """The Notebook page: which notebook is open, the tools over it, and its cells."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -39,7 +40,7 @@ def notebook_page() -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         st.title(prose.plain(desk.notebook.title) if reading else "Notebook")
         if reading:
-            leave = partial(st.query_params.pop, "present", None)
+            leave = partial(st.query_params.from_dict, params)
             st.button("Edit", on_click=leave, icon=":material/edit:", type="tertiary")
         else:
             _tools(desk)
@@ -86,7 +87,7 @@ def news(desk: Desk) -> None:
 
 def _tools(desk: Desk) -> None:
     scene = desk.scene(BAR)
-    buttons = {
+    buttons: dict[str, tuple[str, Callable[[], None]]] = {
         "Undo": ("undo", lambda: desk.go(desk.history.undo())),
         "Redo": ("redo", lambda: desk.go(desk.history.redo())),
         "Present": ("slideshow", partial(st.query_params.update, present="1")),
@@ -122,17 +123,19 @@ def _title_and_chip(desk: Desk) -> None:
 def _downloads(desk: Desk) -> None:
     """A file is made when its button is pressed, from the notebook as it is then."""
     stem = desk.saved.name if desk.saved else file_stem(desk.notebook.title)
-    files = {SUFFIX[1:]: ("This notebook, with its tensors", lambda: dumps(desk.notebook))}
-    for to, words in EXPORTS.items():
-        files[to] = (words, lambda to=to: export(desk.notebook, to))  # type: ignore[misc]
-    for suffix, (words, make) in files.items():
-        st.download_button(f"`.{suffix}` {words}", make, f"{stem}.{suffix}", on_click="ignore")
+
+    def make(suffix: str) -> bytes:
+        return export(desk.notebook, suffix) if suffix in EXPORTS else dumps(desk.notebook)
+
+    for suffix, words in ({SUFFIX[1:]: "This notebook, with its tensors"} | EXPORTS).items():
+        label = f"`.{suffix}` {words}"
+        st.download_button(label, partial(make, suffix), f"{stem}.{suffix}", on_click="ignore")
 
 
 def _files(desk: Desk) -> None:
     scene = desk.scene(BAR)
 
-    def attempt(action: "partial[object]") -> None:
+    def attempt(action: Callable[[], object]) -> None:
         try:
             action()
         except CaseError as error:

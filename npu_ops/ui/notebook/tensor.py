@@ -48,8 +48,11 @@ def _store(desk: Desk, cell: TensorCell, case: Case) -> None:
         if form.size > MAX_TYPED or min(form.shape, default=0) < 0:
             raise CaseError(f"typed values are limited to {MAX_TYPED:,}; choose other data first")
         changed = changed.replace(values=[*cell.values, *[0] * form.size][: form.size])
-    if cell.upload:
-        tensors.tensor(form.shape, form.dtype, raw=desk.notebook.uploads.get(cell.upload))
+    raw = desk.notebook.uploads.get(cell.upload or "")
+    if raw is not None and len(raw) != form.nbytes:
+        raise CaseError(
+            f"the upload has {len(raw):,} bytes, not {form.nbytes:,}; choose other data"
+        )
     desk.edit(edits.put(desk.notebook, changed))
 
 
@@ -63,7 +66,7 @@ def _form(desk: Desk, cell: TensorCell, scene: Scene[Any]) -> None:
     kind = UPLOADED if cell.upload or scene.get("uploading") else kind
     with data:
         help = "\n".join(f"- {name}: {words}" for name, words in DATA_KINDS.items())
-        widget = partial(st.selectbox, "Data", [*DATA_KINDS, TYPED, UPLOADED], help=help)
+        widget: Any = partial(st.selectbox, "Data", [*DATA_KINDS, TYPED, UPLOADED], help=help)
         fields.bound(scene, "data", widget, kind, partial(_choose, desk, cell, scene))
     if kind == TYPED:
         help = "Row by row. Printed numpy and PyTorch tensors are read too. Ctrl+Enter applies it."
@@ -109,7 +112,7 @@ def _type(desk: Desk, cell: TensorCell, typed: str) -> None:
 
 def _upload(desk: Desk, cell: TensorCell, scene: Scene[Any]) -> None:
     picked = uploads.pick(scene.name("upload"), "A file for this tensor")
-    text.aside("A raw .bin file is read with the shape and dtype above; others bring their own.")
+    text.aside("The shape and dtype above say how raw bytes are read. Most files set them.")
 
     def use() -> None:
         try:

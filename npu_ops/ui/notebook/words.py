@@ -1,6 +1,7 @@
 """The cells that are mostly words: notes and exercises."""
 
 import json
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -9,6 +10,7 @@ import streamlit as st
 from npu_ops.core.errors import CaseError
 from npu_ops.notebook import edits, exercises, prose
 from npu_ops.notebook.cells import MAX_NOTE_CHARACTERS, ExerciseCell, NoteCell, stored
+from npu_ops.notebook.document import Notebook
 from npu_ops.notebook.facts import cite
 from npu_ops.notebook.settings import settings
 from npu_ops.ui import editor, fields, text
@@ -63,10 +65,16 @@ def exercise(desk: Desk, cell: ExerciseCell, toolbar: Any) -> None:
         actions = {"Start again": exercises.reset}
         actions |= {"Show a solution": exercises.solve} if cell.solution else {}
         for label, action in actions.items():
-            act = partial(desk.attempt, lambda action=action: action(desk.notebook, cell))
+            act = partial(desk.attempt, partial(_apply, desk, cell, action))
             st.button(label, scene.name(label), on_click=act, type="tertiary")
     if hinting:
         _markdown(desk, cell.hint)
+
+
+def _apply(
+    desk: Desk, cell: ExerciseCell, action: Callable[[Notebook, ExerciseCell], Notebook]
+) -> Notebook:
+    return action(desk.notebook, cell)
 
 
 def _exercise_form(desk: Desk, cell: ExerciseCell) -> None:
@@ -88,7 +96,7 @@ def _exercise_form(desk: Desk, cell: ExerciseCell) -> None:
     widget = partial(st.text_area, "What may change, and the goals", help=help, height="content")
     fields.bound(scene, "rules", widget, shown, accept)
 
-    def taken(key: str) -> Any:
+    def taken(key: str) -> Notebook:
         now = settings(exercises.subject(desk.notebook, cell), desk.evaluation.plan(cell.of).case)
         wanted = {path: value for path, value in now.items() if key == "given" or path in cell.free}
         return edits.change(desk.notebook, cell.id, **{key: wanted})
