@@ -19,7 +19,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 import npu_ops
 from benchmarks.timing import best_seconds, compare
-from npu_ops.core.layouts import from_layout, to_layout
+from npu_ops import from_layout, to_layout
 from npu_ops.core.simd import FEATURES
 
 Rivals = dict[str, Callable[[], object]]
@@ -54,6 +54,11 @@ QUANTIZED = (
     Layer("depthwise", (1, 144, 56, 56), (144, 1, 3, 3), 1, 1),
     Layer("depthwise", (4, 576, 14, 14), (576, 1, 3, 3), 1, 1),
     Layer("3x3x3", (1, 64, 8, 28, 28), (64, 64, 3, 3, 3), 1, 1),
+)
+SMALL = (
+    Layer("depthwise", (1, 576, 14, 14), (576, 1, 3, 3), 1, 1),
+    Layer("depthwise", (1, 960, 7, 7), (960, 1, 3, 3), 1, 1),
+    Layer("classifier", (1, 2048, 1, 1), (1000, 2048, 1, 1)),
 )
 FLOAT = (
     Layer("3x3x3", (1, 64, 8, 28, 28), (64, 64, 3, 3, 3), 1, 1),
@@ -115,8 +120,10 @@ def onnx_node(layer: Layer, op: str) -> Callable[[], Any]:
     return partial(session.run, None, {"x": x.view(np.uint8) ^ 128})
 
 
-def quantized_rows(exact_only: bool) -> Iterator[tuple[str, Rivals]]:
-    for layer in QUANTIZED:
+def quantized_rows(
+    layers: tuple[Layer, ...], exact_only: bool = False
+) -> Iterator[tuple[str, Rivals]]:
+    for layer in layers:
         ours, in_float64 = quantized(layer), pytorch(layer, torch.float64)
         assert np.array_equal(ours(), (in_float64().float() / 1024).half().numpy()), layer
         exact = {"torch f64": in_float64, "ConvInteger": onnx_node(layer, "ConvInteger")}
@@ -147,7 +154,11 @@ def layout_rows() -> Iterator[tuple[str, Rivals]]:
             ("to", partial(to_layout, plain, name), view),
             ("from", partial(from_layout, laid, name, shape), back),
         ):
-            rivals = {"ours": ours, "torch": theirs.contiguous, "numpy": theirs.numpy().copy}
+            rivals: Rivals = {
+                "ours": ours,
+                "torch": theirs.contiguous,
+                "numpy": theirs.numpy().copy,
+            }
             yield f"{dtype} {list(shape)} {way} {name}", rivals | {"plain copy": plain.copy}
 
 
@@ -163,10 +174,11 @@ def extra_memory(layer: Layer) -> float:
 
 def main() -> None:
     if "--exact-only" in sys.argv:
-        compare("quant_conv limited to AVX2; the peers are not", quantized_rows(exact_only=True))
+        compare("quant_conv limited to AVX2; the peers are not", quantized_rows(QUANTIZED, True))
         return
-    compare("quant_conv, int8 to float16", quantized_rows(exact_only=False))
+    compare("quant_conv, int8 to float16", quantized_rows(QUANTIZED))
     print(f"  extra memory: at most {max(map(extra_memory, QUANTIZED)):.2f}x the tensors")
+    compare("quant_conv, small planes", quantized_rows(SMALL))
     compare("conv3d, float32", float_rows(FLOAT, np.float32))
     compare("conv3d, float16", float_rows(FLOAT[:2], np.float16))
     tiny = {"ours": quantized(TINY[0]), "torch f32": pytorch(TINY[0], torch.float32)}
@@ -174,6 +186,7 @@ def main() -> None:
     compare("layout conversions", layout_rows())
     if "avx2" in FEATURES:
         command = [sys.executable, "-m", "benchmarks.convolution", "--exact-only"]
+        sys.stdout.flush()  # so that the tables keep their order in a file
         subprocess.run(command, env=os.environ | AVX2_ONLY, check=True)
 
 

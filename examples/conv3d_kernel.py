@@ -9,8 +9,9 @@ from math import prod
 import numpy as np
 
 import npu_ops
+from npu_ops import from_layout, to_layout
 from npu_ops.core.boxes import cdiv
-from npu_ops.core.layouts import from_layout, layout_shape, to_layout
+from npu_ops.core.layouts import layout_shape
 
 CASE = {
     "op": "conv3d",

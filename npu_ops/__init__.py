@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from npu_ops.core.case import Case as Case
     from npu_ops.core.errors import CaseError as CaseError
     from npu_ops.core.errors import Refused as Refused
+    from npu_ops.core.layouts import from_layout as from_layout
+    from npu_ops.core.layouts import to_layout as to_layout
     from npu_ops.core.plan import Plan as Plan
     from npu_ops.ops.conv.kernel import Conv3dKernel as Conv3dKernel
     from npu_ops.planning import parse_case as parse_case
@@ -40,6 +42,8 @@ _HOMES = {
     "quant_conv": "ops.conv.functions",
     "Conv3dKernel": "ops.conv.kernel",
     "pack_scale": "ops.conv.functions",
+    "to_layout": "core.layouts",
+    "from_layout": "core.layouts",
 }
 
 __all__ = sorted(_HOMES)

@@ -119,14 +119,14 @@ def _replay_tiles(found: Plan[Any], tiling: Tiling, inputs: Inputs, outputs: Arr
     dtypes = {name: tensor.dtype for name, tensor in found.case.inputs.items()}
     staged = {name: arrays.poisoned(array.shape, dtypes[name]) for name, array in inputs.items()}
     poison = {name: arrays.poisoned((), dtype) for name, dtype in dtypes.items()}
-    for core, count in enumerate(tiling.counts):
-        for iteration in range(count):
-            tile = tiling.tiles.tile(core, iteration)
-            places = [(name, slices(box)) for name, part in tile.inputs.items() for box in part]
-            for name, place in places:
-                staged[name][place] = inputs[name][place]
-            for box in tile.output:
-                for output, part in zip(outputs, compute(found, staged, box), strict=True):
-                    output[slices(box)] = part
-            for name, place in places:
-                staged[name][place] = poison[name]
+    tiles = (tiling.tiles.tile(c, i) for c, count in enumerate(tiling.counts) for i in range(count))
+    merged = operator(found.case.op).merged_tiles
+    for stored, read in merged(found) if merged else ((t.output, t.inputs) for t in tiles):
+        places = [(name, slices(box)) for name, part in read.items() for box in part]
+        for name, place in places:
+            staged[name][place] = inputs[name][place]
+        for box in stored:
+            for output, part in zip(outputs, compute(found, staged, box), strict=True):
+                output[slices(box)] = part
+        for name, place in places:
+            staged[name][place] = poison[name]

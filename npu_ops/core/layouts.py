@@ -12,12 +12,15 @@ from functools import lru_cache
 from math import prod
 from typing import TYPE_CHECKING, Any
 
-from npu_ops.core.errors import CaseError
+from npu_ops.core.boxes import cdiv, unravel
+from npu_ops.core.case import integer, integers
+from npu_ops.core.chips import BLOCK_BYTES
+from npu_ops.core.errors import MAX_TENSOR_BYTES, CaseError
+from npu_ops.core.words import byte_size
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
+    from numpy.typing import ArrayLike, NDArray
 
-BLOCK_BYTES = 32
 FRACTAL_ROWS = 16
 _KERNEL_BYTES = 1 << 16  # numpy copies less than this before a kernel could be set up
 
@@ -74,6 +77,11 @@ def layout_shape(
 
     A channel block holds `c0` elements: by default 32 bytes' worth, but L0C always uses 16.
     """
+    if name not in layouts_for(len(shape)):
+        fitting = ", ".join(layouts_for(len(shape))) or "no layout"
+        raise CaseError(f"a tensor of rank {len(shape)} cannot be {name!r}; it can be {fitting}")
+    if c0 is not None and integer(c0) < 1:
+        raise CaseError(f"c0 must be at least 1, not {c0}")
     return tuple(
         prod(part.size for part in axis) for axis in _axes(tuple(shape), name, itemsize, c0)
     )
@@ -85,14 +93,9 @@ def locate(
     """Where the element at a plain `index` lives: (0,17,2,3) of the above is at (0,1,2,3,1)."""
     if len(index) != len(shape) or not all(0 <= i < n for i, n in zip(index, shape, strict=True)):
         raise CaseError(f"the index {list(index)} is outside the shape {list(shape)}")
-    place, offset = [], 0
-    for axis in _axes(tuple(shape), name, itemsize, c0):
-        at = 0
-        for part in axis:
-            digit = index[part.axis] // part.unit % part.size
-            at, offset = at * part.size + digit, offset * part.size + digit
-        place.append(at)
-    return Place(tuple(place), offset, offset * itemsize)
+    laid = layout_shape(shape, name, itemsize, c0=c0)
+    offset = offsets(index, name, shape, itemsize, c0=c0)
+    return Place(tuple(unravel(offset, laid)), offset, offset * itemsize)
 
 
 def offsets(
@@ -105,12 +108,15 @@ def offsets(
     return offset
 
 
-def to_layout(array: NDArray[Any], name: str, *, c0: int | None = None) -> NDArray[Any]:
+def to_layout(array: ArrayLike, name: str, *, c0: int | None = None) -> NDArray[Any]:
     """A new array that holds a plain one (NCHW, NCDHW or a matrix) in the named layout."""
     import numpy as np
 
-    array = np.ascontiguousarray(array)
+    array = _contiguous(array)
     shape = layout_shape(array.shape, name, array.itemsize, c0=c0)
+    if (size := prod(shape) * array.itemsize) > MAX_TENSOR_BYTES:
+        limit = byte_size(MAX_TENSOR_BYTES)
+        raise CaseError(f"as {name} the array would take {byte_size(size)}; the limit is {limit}")
     laid = (np.empty if prod(shape) == array.size else np.zeros)(shape, array.dtype)
     for plain_view, laid_view in _matching_views(array, laid, name, c0):
         _copy(laid_view, plain_view)
@@ -118,11 +124,14 @@ def to_layout(array: NDArray[Any], name: str, *, c0: int | None = None) -> NDArr
 
 
 def from_layout(
-    array: NDArray[Any], name: str, shape: Sequence[int], *, c0: int | None = None
+    array: ArrayLike, name: str, shape: Sequence[int], *, c0: int | None = None
 ) -> NDArray[Any]:
     """A new plain array of `shape` from a laid-out one, which may be flat. Padding is dropped."""
     import numpy as np
 
+    array, shape = _contiguous(array), integers(shape)
+    if min(shape, default=0) < 0:
+        raise CaseError(f"the plain shape cannot have a negative size, as {list(shape)} has")
     expected = layout_shape(shape, name, array.itemsize, c0=c0)
     if array.shape not in (expected, (prod(expected),)):
         raise CaseError(
@@ -130,13 +139,22 @@ def from_layout(
             f"but the array is {list(array.shape)}"
         )
     plain = np.empty(shape, array.dtype)
-    for plain_view, laid_view in _matching_views(plain, np.ascontiguousarray(array), name, c0):
+    for plain_view, laid_view in _matching_views(plain, array, name, c0):
         _copy(plain_view, laid_view)
     return plain
 
 
+def _contiguous(data: ArrayLike) -> NDArray[Any]:
+    from npu_ops.core.arrays import as_array
+
+    array = as_array("the tensor", data)
+    if array.dtype.kind in "OSU" or not 1 <= array.itemsize <= BLOCK_BYTES:
+        raise CaseError(f"a layout holds numbers, not {array.dtype}")
+    return array if array.flags.c_contiguous else array.copy()
+
+
 def _copy(target: NDArray[Any], source: NDArray[Any]) -> None:
-    if source.nbytes < _KERNEL_BYTES or source.dtype.hasobject:
+    if source.nbytes < _KERNEL_BYTES:
         target[...] = source
     else:
         from npu_ops.core.transpose import copy_across
@@ -147,19 +165,14 @@ def _copy(target: NDArray[Any], source: NDArray[Any]) -> None:
 @lru_cache(maxsize=64)
 def _axes(shape: tuple[int, ...], name: str, itemsize: int, c0: int | None) -> list[list[_Part]]:
     """For each laid-out axis, the digits of the plain index that it is made of."""
-    if name not in layouts_for(len(shape)):
-        fitting = ", ".join(layouts_for(len(shape))) or "no layout"
-        raise CaseError(f"a tensor of rank {len(shape)} cannot be {name!r}; it can be {fitting}")
-    if c0 is not None and c0 < 1:
-        raise CaseError(f"c0 must be at least 1, not {c0}")
     plain = _LAYOUTS[name][0]
     leading = len(shape) - len(plain)
-    blocks = {"N": FRACTAL_ROWS, "C": c0 or BLOCK_BYTES // itemsize}
+    blocks = {"N": FRACTAL_ROWS, "C": int(c0 or BLOCK_BYTES // itemsize)}
 
     def part(label: str) -> _Part:
         axis = leading + plain.index(label[0])
         if label.endswith("1"):
-            return _Part(axis, blocks[label[0]], -(-shape[axis] // blocks[label[0]]))
+            return _Part(axis, blocks[label[0]], cdiv(shape[axis], blocks[label[0]]))
         return _Part(axis, 1, blocks[label[0]] if label.endswith("0") else shape[axis])
 
     kept = [[_Part(axis, 1, shape[axis])] for axis in range(leading)]

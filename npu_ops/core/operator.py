@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from numpy.random import Generator
 
     from npu_ops.core.arrays import Array, Arrays, Inputs
-    from npu_ops.core.boxes import Box
+    from npu_ops.core.boxes import Box, Region
     from npu_ops.core.case import Case
     from npu_ops.core.decisions import Draft, Finding
     from npu_ops.core.plan import Plan
@@ -53,6 +53,8 @@ class Operator:
     faults: Callable[[Plan[Any], Inputs], Iterable[Fault]] = lambda plan, inputs: ()
     # In place of the generic replay: fill the poisoned outputs tile by tile.
     replay: Callable[[Plan[Any], Inputs, Arrays], None] | None = None
+    # For replay: the (stored, staged) regions of tiles that give the same if they run as one.
+    merged_tiles: Callable[[Plan[Any]], Iterable[tuple[Region, Mapping[str, Region]]]] | None = None
     # Seeded data for an input that plain random numbers do not suit; None leaves it to them.
     sample: Callable[[Any, str, Generator], Array | None] = lambda case, name, rng: None
     # Changes to the case that might clear a finding, nearest first. Planning tries them.

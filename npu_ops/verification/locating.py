@@ -11,10 +11,10 @@ import numpy as np
 from npu_ops.core import arrays
 from npu_ops.core.arrays import Array
 from npu_ops.core.boxes import Box, Region, extents, ravel, slices, unravel
+from npu_ops.core.chips import BLOCK_BYTES
 from npu_ops.core.deals import segments
 from npu_ops.core.decisions import Output
 from npu_ops.core.dtypes import element_bytes
-from npu_ops.core.layouts import BLOCK_BYTES
 from npu_ops.core.plan import Plan
 from npu_ops.core.tiling import Tiling
 from npu_ops.core.words import count, runs, span

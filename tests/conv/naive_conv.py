@@ -132,6 +132,17 @@ def check_large(rng):
     check_sums(rng, "int8", (150, 3, 4, 4), (40, 3, 4, 4), ((4, 4), (0, 0), (0, 0), (1, 1), 1))
 
 
+def check_small_planes(rng):
+    """Depthwise layers in bundles of groups, and so few positions that lanes run along K."""
+    for dtype, side, stride in (("int8", 7, 1), ("int8", 14, 2), ("float16", 7, 1)):
+        attributes = ((stride, stride), (1, 1), (1, 1), (1, 1), 101)
+        check_sums(rng, dtype, (1, 101, side, side), (101, 1, 3, 3), attributes)
+    bare = ((1, 1), (0, 0), (0, 0), (1, 1))
+    for batch, inputs, side, groups in ((1, 2048, 1, 1), (3, 531, 3, 2), (7, 1001, 2, 1)):
+        x, weight = (batch, inputs * groups, side, side), (26, inputs, side, side)
+        check_sums(rng, "int8", x, weight, (*bare, groups))
+
+
 def check_long_sums():
     """Sums past 2^24, up to the last that fits int32, and past it in both directions."""
     window, box = engine.Window((1,), (0,), (1,)), ((0, 1), (0, 3), (0, 2))
@@ -178,6 +189,7 @@ def main(cases=120):
         dtype = "int8" if case % 2 else list(STORAGE)[case // 2 % len(STORAGE)]
         check_sums(rng, dtype, *random_shapes(rng, int(rng.integers(1, 4))))
     check_large(rng)
+    check_small_planes(rng)
     check_long_sums()
     check_casts(rng)
 

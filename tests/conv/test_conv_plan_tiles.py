@@ -6,10 +6,14 @@ from itertools import product
 import numpy as np
 import pytest
 from hypothesis import assume, given, settings
+from hypothesis import strategies as st
 
 import npu_ops
+from npu_ops import running
 from npu_ops.analysis.hazards import hazards
 from npu_ops.core import occupancy
+from npu_ops.core.arrays import poisoned
+from npu_ops.core.boxes import slices
 from npu_ops.core.steps import Flag, reserved_bytes
 from npu_ops.ops.conv.traffic import traffic
 from tests import invariants
@@ -52,6 +56,27 @@ def test_steps_fit_their_buffers_and_have_no_hazard(seed):
         written = {(life.access.buffer, life.access.turn) for life in occupancy.lives(program)}
         reads = (a for step in program.steps for a in step.accesses if a.mode == "read")
         assert {(access.buffer, access.turn) for access in reads} <= written
+
+
+FAULTY = ({}, {"mDim": 2, "singleCoreM": 5}, {"nDim": 1, "singleCoreCo": 3}, {"kAL1": 40})
+
+
+@settings(max_examples=40)
+@given(seeds, st.sampled_from(FAULTY))
+def test_replay_by_blocks_equals_each_tile_run_alone_on_what_it_stages(seed, tiling):
+    case = random_case(seed, ("operator", "groups", "2-D")) | {"tiling": tiling or None}
+    plan = npu_ops.plan(case)
+    assume(sum(plan.tiling.counts) <= 100)
+    inputs = running.gather_inputs(plan, whole_numbers(case))
+    expected = poisoned(*plan.outputs[0][1:])
+    for tile in invariants.all_tiles(plan):
+        staged = {name: poisoned(t.shape, t.dtype) for name, t in plan.case.inputs.items()}
+        for name, region in tile.inputs.items():
+            for box in region:
+                staged[name][slices(box)] = inputs[name][slices(box)]
+        for box in tile.output:
+            expected[slices(box)] = running.compute(plan, staged, box)[0]
+    assert running.replay_plan(plan, inputs)[0].tobytes() == expected.tobytes()
 
 
 def cut(start, stop, step):

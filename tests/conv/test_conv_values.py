@@ -259,6 +259,22 @@ def test_the_functions_take_arguments_as_people_write_them():
     assert (y.dtype.name, y.item()) == ("bfloat16", 0.5)
 
 
+def test_plain_lists_take_the_dtype_that_goes_with_the_other_arguments():
+    x = np.full((1, 1, 1, 1, 1), 3, np.int8)
+    assert npu_ops.quant_conv(x, x, [2], [1]).item() == 9 * 2 + 1
+    assert npu_ops.quant_conv(x, x, npu_ops.pack_scale([2]).tolist(), [1]).item() == (9 + 1) * 2
+    with pytest.raises(npu_ops.Refused, match="pack_scale"):
+        npu_ops.quant_conv(x[0], x[0], [2])
+    y = npu_ops.conv3d(x.astype(np.float16), [[[[[5, 2, 7]]]]], [0.5], padding="same")
+    assert (y.dtype, y.item()) == (np.float16, 6.5)
+
+
+@pytest.mark.parametrize("scale", [None, "a", [1j], [[1], [1, 2]], [np.inf]])
+def test_only_finite_real_scales_are_packed(scale):
+    with pytest.raises(npu_ops.CaseError):
+        npu_ops.pack_scale(scale)
+
+
 @pytest.mark.parametrize(
     ("changes", "error"),
     [

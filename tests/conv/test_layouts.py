@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from npu_ops.core.layouts import from_layout, layout_shape, layouts_for, locate, to_layout
+from npu_ops import CaseError, from_layout, to_layout
+from npu_ops.core.layouts import layout_shape, layouts_for, locate
 
 
 def formula(name, index, shape, c0):
@@ -81,8 +82,15 @@ def test_strided_and_empty_arrays_convert():
         (lambda: to_layout(np.zeros((2, 3, 4)), "NC1HWC0"), "rank 3 cannot be"),
         (lambda: from_layout(np.zeros(9, np.int8), "NC1HWC0", (1, 1, 3, 3)), "288 elements"),
         (lambda: locate((0, 9), "FRACTAL_NZ", (2, 9), 2), "outside the shape"),
+        (lambda: to_layout([[1, 2], [3]], "FRACTAL_NZ"), "cannot be read as an array"),
+        (lambda: to_layout([["a"]], "FRACTAL_NZ"), "holds numbers"),
+        (lambda: to_layout([[1]], ["FRACTAL_NZ"]), "it can be FRACTAL_NZ"),
+        (lambda: to_layout([[1]], "FRACTAL_NZ", c0=2.5), "expected an integer"),
+        (lambda: to_layout([[1]], "FRACTAL_NZ", c0=10**12), "the limit is"),
+        (lambda: from_layout([1], "NHWC", 1), "expected a list"),
+        (lambda: from_layout([1], "NHWC", (1, 1, -1, -1)), "negative"),
     ],
 )
 def test_misuse_is_explained(call, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(CaseError, match=message):
         call()

@@ -29,6 +29,7 @@ def _sources(plan: Plan[AnyConv], box: Box) -> dict[str, Region]:
 
 _SHARED: dict[str, Any] = {
     "compute": lazy("npu_ops.ops.conv.values:compute"),
+    "merged_tiles": lambda plan: plan.tiling.tiles.blocks(),
     "faults": lazy("npu_ops.ops.conv.faults:faults"),
     "sample": lazy("npu_ops.ops.conv.values:sample"),
     "exact": lambda case: case.x.dtype == "int8",

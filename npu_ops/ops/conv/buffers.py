@@ -32,13 +32,14 @@ class VectorExit:
 def vector_exit(nest: Nest, share_co: int, bias_bytes: int, ub_bytes: int) -> VectorExit:
     """The largest piece that fits UB as int32 and as the result, cutting N before M."""
     most = CONSTANTS_BYTES // (4 + bias_bytes)
-    load_type, length = (1, share_co) if share_co <= most else (2, nest.n_l0)
-    load_type *= length <= most
+    load_type = 1 if share_co <= most else 2 if nest.n_l0 <= most else 0
     each = 8 if bias_bytes == 4 else 10  # a 16-bit bias is held twice: as it is, and as float32
 
     def piece(i: int, j: int) -> VectorExit:
         n = FRACTAL * cdiv(nest.n_l0, FRACTAL * j)
-        return VectorExit(cdiv(nest.m_l0, i), n, load_type, each * (length if load_type else n))
+        return VectorExit(
+            cdiv(nest.m_l0, i), n, load_type, each * (n, share_co, nest.n_l0)[load_type]
+        )
 
     def fits(i: int, j: int) -> bool:
         found = piece(i, j)
@@ -60,9 +61,9 @@ def cube_buffers(nest: Nest, chip: Chip, share_co: int, share_m: int) -> list[Al
     def operand(name: str, memory: str, side: int, bit: int) -> Allocation:
         """L0A and L0B are claimed whole. Beside one that ping-pongs, the other's event is 2."""
         claimed = (chip.capacity(memory) or 0) // slots(bit) // BLOCK_BYTES * BLOCK_BYTES
-        events = (
-            (0, 1) if nest.double & bit else (2,) if nest.double & (L0A_BIT | L0B_BIT) else (0,)
-        )
+        events: tuple[int, ...] = (0, 1)
+        if not nest.double & bit:
+            events = (2,) if nest.double & (L0A_BIT | L0B_BIT) else (0,)
         size = max(claimed, side * nest.k_l0 * cube.item_bytes)
         return Allocation(name, memory, size, slots(bit), True, events)
 

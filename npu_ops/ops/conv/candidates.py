@@ -58,8 +58,11 @@ def _primes(number: int) -> Iterator[int]:
             number //= prime
             yield prime
     if number > 1:
-        factor = number if _is_prime(number) else _factor(number)
-        yield from (number,) if factor == number else (*_primes(factor), *_primes(number // factor))
+        if _is_prime(number):
+            yield number
+        else:
+            factor = _factor(number)
+            yield from (*_primes(factor), *_primes(number // factor))
 
 
 def _is_prime(number: int) -> bool:

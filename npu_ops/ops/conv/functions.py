@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from npu_ops.core.arrays import Array, check_size, inline
+from npu_ops.core.arrays import Array, Inputs, as_array, check_size, inline
 from npu_ops.core.boxes import Box, whole
 from npu_ops.core.case import Tensor
 from npu_ops.core.decisions import Draft
@@ -15,12 +15,14 @@ from npu_ops.core.dtypes import dtype_name
 from npu_ops.core.errors import NO_VALUES, CaseError, Refused
 from npu_ops.ops.conv import CONV3D, QUANT_CONV
 from npu_ops.ops.conv.case import AnyConv
+from npu_ops.ops.conv.conv3d import FLOAT_BIASES
 from npu_ops.ops.conv.scales import pack as pack_scale
 from npu_ops.ops.conv.values import call_of
 
 __all__ = ["conv3d", "pack_scale", "quant_conv"]
 
 PerAxis = int | Sequence[int]
+_LEAST_WORD = 1 << 23  # of the packed scales that hold a normal float32
 
 
 def quant_conv(
@@ -30,7 +32,7 @@ def quant_conv(
     bias: ArrayLike | None = None,
     *,
     stride: PerAxis = 1,
-    padding: PerAxis = 0,
+    padding: PerAxis | str = 0,
     dilation: PerAxis = 1,
     groups: int = 1,
     offset_x: int = 0,
@@ -56,13 +58,14 @@ def conv3d(
     bias: ArrayLike | None = None,
     *,
     stride: PerAxis = 1,
-    padding: PerAxis = 0,
+    padding: PerAxis | str = 0,
     dilation: PerAxis = 1,
     groups: int = 1,
 ) -> Array:
     """Conv3DV2 on NCDHW arrays of float16, bfloat16 or float32: float32 sums, rounded once.
 
-    `padding` has an entry for each axis, or two: head, tail, top, bottom, left, right.
+    `padding` has an entry for each axis, or two: head, tail, top, bottom, left, right. It may also
+    name a pad mode, such as "same".
     """
     given = {"x": x, "weight": weight, "bias": bias}
     return _call("conv3d", given, stride, padding, dilation, groups)
@@ -74,11 +77,12 @@ _KEYS = (*_WINDOW_KEYS, "offset_x", "out_dtype", "soc", "saturate", "enable_relu
 
 
 def _call(op: str, given: dict[str, Any], *attributes: Any) -> Array:
-    inputs = {
-        name: data if type(data) is np.ndarray and data.dtype.isnative else _array(op, name, data)
-        for name, data in given.items()
-        if data is not None
-    }
+    inputs: dict[str, Array] = {}
+    for name, data in given.items():
+        if type(data) is np.ndarray and data.dtype.isnative:
+            inputs[name] = data
+        elif data is not None:
+            inputs[name] = _array(op, name, data, inputs)
     tensors = tuple([(name, array.shape, array.dtype) for name, array in inputs.items()])
     settings = [tuple(each) if type(each) is list else each for each in attributes]
     try:
@@ -88,21 +92,29 @@ def _call(op: str, given: dict[str, Any], *attributes: Any) -> Array:
     return call_of(case, inputs).outputs(box)[0]
 
 
-def _array(op: str, name: str, data: Any) -> Array:
-    """Plain lists have no dtype, so they take the one that the operator wants."""
-    try:
-        array = np.asarray(data)
-    except (TypeError, ValueError) as error:
-        raise CaseError(f"{name} is not an array: {error}") from None
+def _array(op: str, name: str, data: Any, earlier: Inputs) -> Array:
+    array = as_array(name, data)
     if not isinstance(data, list | tuple):
         return array.astype(array.dtype.newbyteorder("="), copy=False)
-    integers = {"scale": "int64", "bias": "int32"}.get(name, "int8")
-    whole_numbers = op == "quant_conv" and array.dtype.kind in "iu"
     if array.dtype.kind not in "iuf":
         raise CaseError(f"{name} must hold numbers")
-    dtype = integers if whole_numbers else "float32"
+    dtype = _list_dtype(op, name, array, earlier)
     tensor = Tensor.parse({"shape": array.shape, "dtype": dtype, "values": array.ravel()})
     return np.asarray(inline(name, tensor))
+
+
+def _list_dtype(op: str, name: str, array: Array, earlier: Inputs) -> str:
+    """Plain lists have no dtype, so they take the one that goes with the earlier arguments."""
+    x = earlier["x"].dtype.name if "x" in earlier else None
+    if op == "conv3d":
+        return (FLOAT_BIASES.get(x or "") if name == "bias" else x) or "float32"
+    if name == "scale":  # as a packed word, a small whole number would multiply by 0
+        is_word = array.dtype.kind in "iu" and (abs(array) >= _LEAST_WORD).any()
+        return array.dtype.name if is_word else "float32"
+    if name == "bias":
+        packed = "scale" in earlier and earlier["scale"].dtype.kind in "iu"
+        return "int32" if packed and x == "int8" else "float32"
+    return x or "int8"
 
 
 @lru_cache(maxsize=256, typed=True)
@@ -113,6 +125,8 @@ def _accepted(op: str, tensors: tuple[Any, ...], *attributes: Any) -> tuple[AnyC
     for name, shape, dtype in tensors:
         is_code = coded and op == "quant_conv" and name in ("x", "weight")
         case[name] = {"shape": shape, "dtype": "hifloat8" if is_code else dtype.name}
+    if isinstance(case["padding"], str):
+        case |= {"pad_mode": case["padding"].upper(), "padding": 0}
     if op == "quant_conv":
         wanted = case["out_dtype"]
         case["out_dtype"] = dtype_name(getattr(wanted, "__name__", None) or str(wanted))

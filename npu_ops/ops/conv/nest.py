@@ -81,6 +81,11 @@ class Spot(NamedTuple):
         """The tile, over a share's five axes."""
         return (*((at, at + 1) for at in (self.batch, self.pack, self.depth)), self.n, self.m)
 
+    @property
+    def block(self) -> Box:
+        """The same with all the positions of its M block."""
+        return (*self.box[:4], self.m_block)
+
 
 class Chunks(NamedTuple):
     """How one operand's K passes through L1, a chunk at a time."""

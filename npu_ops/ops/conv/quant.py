@@ -57,11 +57,12 @@ def _check(case: QuantConvCase, draft: Draft) -> None:
     """In the API's order, which decides the status. Other chips are judged as a 910B first."""
     api, on_950 = case.entry == "aclnn", _on_950(case)
     missing, invalid, inner = (NULLPTR, INVALID, INNER) if api else (checks.GRAPH_FAILED,) * 3
-    needed = ["scale", "stride", "padding"] + ["bias"] * (not on_950)
+    needed = ["scale", "stride", "padding"]
+    rule = "scale, stride and padding must be given"
+    if not on_950:
+        needed.append("bias")
+        rule += ", and a bias (only the Ascend950 needs no bias)"
     absent = [name for name in needed if getattr(case, name) is None]
-    rule = f"{', '.join(needed)} must be given" + " (only the Ascend950 needs no bias)" * (
-        not on_950
-    )
     draft.require("check.presence", rule, not absent, missing, missing=absent)
     _check_dtypes(case, draft, invalid)
     _check_ranks(case, draft, invalid)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from npu_ops.core.arrays import Array
+from npu_ops.core.arrays import Array, as_array
 from npu_ops.core.errors import CaseError
 
 KEPT_BITS = np.uint32(0xFFFFE000)
@@ -56,10 +56,13 @@ def pack(scale: ArrayLike, offset: ArrayLike = 0) -> NDArray[np.uint64]:
     The mantissa is truncated, so that word multiplies by 0.0999755859375. `offset` is for int8
     outputs; it is rounded and clamped to [-256, 255].
     """
+    given = as_array("scale", scale), as_array("offset", offset)
+    if any(array.dtype.kind in "cOSU" for array in given):
+        raise CaseError("scale and offset must be real numbers")
     try:
         with np.errstate(over="ignore"):
-            floats, moves = np.broadcast_arrays(np.asarray(scale, "f4"), np.asarray(offset, "f4"))
-    except (TypeError, ValueError, OverflowError) as error:
+            floats, moves = np.broadcast_arrays(*(array.astype(np.float32) for array in given))
+    except (TypeError, ValueError) as error:
         raise CaseError(f"scale and offset must be numbers of matching shapes: {error}") from None
     if not np.isfinite(floats).all() or np.isnan(moves).any():
         raise CaseError("a packed scale must be a finite float32, and its offset a number")

@@ -173,23 +173,15 @@ class _Tile:
         if not plane or stop <= real[0] or first >= real[1]:
             return []
         start, end = max(first, real[0]), min(stop, real[1])
-        region = self.tiles.input_region(spot, (start, end))
+        region = self.tiles.input_region(spot.block, (start, end))
         area = (high - low) * cube.shape.size[2] * cube.item_bytes
         useful = cube.real_columns(start * cube.plane_k, end * cube.plane_k) * area
         useful //= prod(cube.shape.kernel[1:])
-        parts = [(first, start, 0, None), (start, end, useful, "x"), (end, stop, 0, None)]
+        fill = Access("write", INPUT, 0, turn, useful=0)
+        read = fill._replace(useful=useful, tensor="x", region=region)
         return [
-            Access(
-                "write",
-                INPUT,
-                (b - a) * plane,
-                turn,
-                (a - first) * plane,
-                good,
-                x,
-                region if x else (),
-            )
-            for a, b, good, x in parts
+            access._replace(size=(b - a) * plane, offset=(a - first) * plane)
+            for a, b, access in ((first, start, fill), (start, end, read), (end, stop, fill))
             if a < b
         ]
 

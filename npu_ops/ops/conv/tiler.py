@@ -312,9 +312,8 @@ class _Search:
         room_a = chip.l0a_bytes // (self.m_l0 * cube.item_bytes)  # in columns of K
         room_b = chip.l0b_bytes // (self.n_l0 * cube.item_bytes)
         all_m, all_n, bits = self.m_l0 == self.m16, self.n_l0 == self.n16, L0A_BIT | L0B_BIT
-        if shared == cube.k == self.given.get("kL0", cube.k) and cube.k <= min(
-            room_a, room_b, limit
-        ):
+        one_load = shared == cube.k == self.given.get("kL0", cube.k)
+        if one_load and cube.k <= min(room_a, room_b, limit):
             if all_m and all_n:
                 bits = 0
             elif all_m and 2 * cube.k <= room_b:

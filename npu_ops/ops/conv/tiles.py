@@ -1,8 +1,9 @@
 """The output in shares, the shares on cores, and each share's tiles in the order of the nest."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import product
 from math import prod
 from typing import Any, NamedTuple
 
@@ -96,18 +97,37 @@ class ConvTiles:
     def tile(self, core: int, iteration: int) -> Tile:
         nest, spot = self.nest, self.spot(core, iteration)
         box = spot.box
-        # Where chunks and steps are out of line, the steps after the first chunk read stale data.
-        planes = nest.cube.planes if nest.input_chunks.sound else nest.chunk_planes - 1
-        columns = nest.cube.k * nest.weight_chunks.sound
-        channels = nest.cube.channels(spot.pack, spot.n)
-        inputs = {
-            "x": self.input_region(spot, (0, planes)),
-            "weight": self.weight_region(spot.pack, spot.n, (0, columns)),
-            **dict.fromkeys(self.vectors, ((channels,),)),
-        }
         full = (min(nest.n_l0, self.axes[3].each), min(nest.m_l0, self.axes[4].each))
         tail = any(stop - start < size for (start, stop), size in zip(box[3:], full, strict=True))
-        return Tile(core, iteration, box, self.output_region(box), inputs, tail)
+        return Tile(core, iteration, box, self.output_region(box), self._staged(spot.block), tail)
+
+    def blocks(self) -> Iterator[tuple[Region, dict[str, Region]]]:
+        """What is stored and what is staged, for all the tiles of each M block together.
+
+        Those tiles stage the same rows, whatever their batch item and channels, and no output reads
+        another's batch item or filter. So together they give what they give one by one.
+        """
+        batch, packs, depths, channels, positions = self.axes
+        for piece in range(cdiv(positions.covered, positions.each)):
+            start, stop = positions.span(piece, piece + 1)
+            line = self.nest.m_line(stop - start)
+            places = product(range(packs.covered), range(depths.covered), range(line.blocks))
+            for pack, depth, block in places:
+                outer = (0, batch.covered), (pack, pack + 1), (depth, depth + 1)
+                box = (*outer, (0, channels.covered), line.spans(start, block, 0)[0])
+                yield self.output_region(box), self._staged(box)
+
+    def _staged(self, block: Box) -> dict[str, Region]:
+        """The inputs under a box of one pack, one depth and a whole M block."""
+        nest, (_, (pack, _), _, n, _) = self.nest, block
+        # Where chunks and steps are out of line, the steps after the first chunk read stale data.
+        planes = nest.cube.planes if nest.input_chunks.sound else nest.chunk_planes - 1
+        columns = nest.cube.k if nest.weight_chunks.sound else 0
+        return {
+            "x": self.input_region(block, (0, planes)),
+            "weight": self.weight_region(pack, n, (0, columns)),
+            **dict.fromkeys(self.vectors, ((nest.cube.channels(pack, n),),)),
+        }
 
     def stored(self, core: int) -> int:
         elements = 0
@@ -158,16 +178,17 @@ class ConvTiles:
         areas = flat_region(cube.shape.out[1:], *positions)
         return self._region([(batch, span, depth, *area) for span in channels for area in areas])
 
-    def input_region(self, spot: Spot, planes: Span) -> Region:
-        """The elements of x in some planes of a spot's M block: always whole rows."""
+    def input_region(self, block: Box, planes: Span) -> Region:
+        """The elements of x in some planes of an M block: always whole rows."""
         cube, boxes = self.nest.cube, []
-        shape, origin = cube.shape, spot.pack * cube.pack_inputs
+        batch, (pack, _), (depth, _), _, positions = block
+        shape, origin = cube.shape, pack * cube.pack_inputs
         end = min(origin + cube.pack_inputs, shape.in_channels)
-        area = (cube.rows(spot.m_block), (0, shape.size[2]))
+        area = (cube.rows(positions), (0, shape.size[2]))
         for depths, (first, stop) in flat_region((shape.kernel[0], cube.c1), *planes):
             channels = (origin + first * cube.c0, min(origin + stop * cube.c0, end))
-            for depth in tap_spans(shape.taps(0, spot.depth, depths)):
-                boxes.append(((spot.batch, spot.batch + 1), channels, depth, *area))
+            for span in tap_spans(shape.taps(0, depth, depths)):
+                boxes.append((batch, channels, span, *area))
         return self._region(boxes)
 
     def weight_region(self, pack: int, n: Span, k: Span) -> Region:

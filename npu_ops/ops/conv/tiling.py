@@ -15,7 +15,7 @@ from npu_ops.ops.conv import buffers, overrides
 from npu_ops.ops.conv import fields as names
 from npu_ops.ops.conv.case import AnyConv, Conv3dCase, SingleCore
 from npu_ops.ops.conv.checks import GRAPH_FAILED
-from npu_ops.ops.conv.cube import FRACTAL, Cube, cube, up16
+from npu_ops.ops.conv.cube import FRACTAL, SUM_BYTES, Cube, cube, up16
 from npu_ops.ops.conv.nest import Nest, nest
 from npu_ops.ops.conv.split import FACTORS, split
 from npu_ops.ops.conv.steps import Kernel
@@ -34,7 +34,8 @@ def tile(case: AnyConv, draft: Draft) -> Tiling:
     product = cube(case.geometry, element_bytes(case.x.dtype), _bias_bytes(case) * seeds)
     fields = Fields(case.tiling or {})
     if share:
-        rows_fit, stand_ins = _library_rows_fit(product, draft), []
+        _require_rows_fit(product, draft)
+        rows_fit, stand_ins = True, []
         axes = _library_shares(product, share, fields)
     else:
         rows_fit = _operator_rows_fit(case, product, draft)
@@ -50,7 +51,7 @@ def tile(case: AnyConv, draft: Draft) -> Tiling:
     kernel = Kernel(tiles=tiles, library=bool(share), out_bytes=out_bytes, exit=exit)
     _explain(case, kernel, stand_ins, draft)
     launch = not share and case.soc.family == "A2"  # where the vendor's formulas apply
-    ring_bytes = buffers.RING_SLOTS * 4 * loops.m_l0 * loops.n_l0 * bool(exit)
+    ring_bytes = buffers.RING_SLOTS * SUM_BYTES * loops.m_l0 * loops.n_l0 if exit else 0
     key = (loops.double & 3) + 4 * loops.bypass + 8 * (case.groups > 1) + 16 * (not rows_fit)
     return Tiling(
         template="library" if share else "m_mode",
@@ -77,14 +78,12 @@ def _bias_bytes(case: AnyConv) -> int:
     return 4 if cast_first else element_bytes(case.bias.dtype)
 
 
-def _library_rows_fit(product: Cube, draft: Draft) -> bool:
-    least, l1 = (
-        product.plane_bytes(FRACTAL) + FRACTAL * product.bias_bytes,
-        CHIPS["Ascend910B1"].l1_bytes,
-    )
+def _require_rows_fit(product: Cube, draft: Draft) -> None:
+    """The library checks against the 910B's L1, whatever chip it is given."""
+    least = product.plane_bytes(FRACTAL) + FRACTAL * product.bias_bytes
+    l1 = CHIPS["Ascend910B1"].l1_bytes
     rule = f"the input rows under 16 outputs, with 16 biases, must fit {l1} bytes of L1"
     draft.require("check.rows_fit", rule, least <= l1, GRAPH_FAILED, bytes=least)
-    return True
 
 
 def _operator_rows_fit(case: AnyConv, product: Cube, draft: Draft) -> bool:
@@ -96,13 +95,13 @@ def _operator_rows_fit(case: AnyConv, product: Cube, draft: Draft) -> bool:
 def _stand_ins(case: AnyConv, rows_fit: bool) -> Iterator[str]:
     """Why the vendor would not run this tiler, or not with the kernel that we know."""
     shape = case.geometry
+    pointwise = {*shape.kernel, *shape.stride, *shape.dilation} == {1} and not any(shape.pads)
     if case.soc.family != "A2":
         yield f"the {case.soc.base} has a tiler and a kernel of its own"
-    elif {*shape.kernel, *shape.stride, *shape.dilation, shape.groups, max(shape.pads) + 1} == {1}:
-        if prod(shape.size) < POINTWISE_POSITIONS:
-            yield "a plain 1x1x1 convolution goes to the vendor's pointwise kernel"
     elif shape.groups > 1:
         yield "groups run in a kernel of their own"
+    elif pointwise and prod(shape.size) < POINTWISE_POSITIONS:
+        yield "a plain 1x1x1 convolution goes to the vendor's pointwise kernel"
     if not rows_fit:
         yield "rows this wide overflow L1 in M mode, so the vendor cuts H and W apart (HW mode)"
 

@@ -4,6 +4,7 @@
 axes N, C and the spatial ones. An output's value does not depend on the box that it is asked in.
 """
 
+from collections.abc import Callable
 from math import prod
 from queue import SimpleQueue
 
@@ -56,6 +57,7 @@ def convolve(
     counters = np.array([0, 0, batch, *[0] * (3 - len(spatial)), *starts, first])
     record, codes = choices(epilogue.out_dtype, *epilogue[-4:], dtype == "int8")
     _share(
+        loops.convolver(sums),
         plan,
         *(counters, plan.job, plan.taps, _bytes(x)),
         _bytes(_weight_rows(weight[first:stop], terms, source)),
@@ -66,12 +68,12 @@ def convolve(
     return y
 
 
-def _share(plan: Schedule, counters: Array, *arguments: object) -> None:
+def _share(work: Callable[..., None], plan: Schedule, counters: Array, *arguments: object) -> None:
     """Threads claim items as they go, so a helper that is late or busy holds nobody up."""
     outcomes: Outcomes = SimpleQueue()
     for _ in range(1, plan.threads):
-        hand_over(outcomes, loops.convolve, 0, counters, *arguments)
-    loops.convolve(loops.PATIENCE, counters, *arguments)
+        hand_over(outcomes, work, 0, counters, *arguments)
+    work(loops.PATIENCE, counters, *arguments)
     while counters[loops.DONE] < plan.items:
         wait_for_one(outcomes)
 

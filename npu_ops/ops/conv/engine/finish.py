@@ -18,6 +18,7 @@ from npu_ops.core.simd import (
     Value,
     Variable,
     size_bytes,
+    to_half,
     vector,
 )
 from npu_ops.ops.conv.engine.formats import (
@@ -28,12 +29,10 @@ from npu_ops.ops.conv.engine.formats import (
     Row,
     Sums,
     Target,
-    narrow,
 )
 
-_LANES = (
-    REGISTER_BYTES  # four registers of results, so that each branch is taken a quarter as often
-)
+# Four registers of results, so that each branch is taken a quarter as often.
+_LANES = REGISTER_BYTES
 _RUN = 16  # lanes that are copied at once where a tile is not one whole run of the output
 _INFINITY = 0x7F800000
 
@@ -147,7 +146,7 @@ def _store(
     if target == Target.FLOAT32:
         address.store(result)
     elif TARGET_BYTES[target] == 2:
-        address.store(narrow(result, target))
+        address.store(to_half(result, target == Target.BFLOAT16))
     elif target == Target.INT8:
         moved = result.call("llvm.rint.{}").to(I32) + numbers(Row.OFFSET)
         lowest = numbers(Row.LOWEST)

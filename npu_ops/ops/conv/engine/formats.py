@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from npu_ops.core.simd import F32, F64, FEATURES, I32, Value, from_half, to_half
+from npu_ops.core.simd import F32, F64, FEATURES, I32
 
 TILE = 64  # output positions that are unfolded, multiplied and finished together
 STAGE_VECTOR_BYTES = 64
+PIECE_BYTES = 24
 BLOCK_CHANNELS = 6  # output channels whose sums stay in registers together
 
 HAS_BYTE_DOT = bool(FEATURES & {"avx512vnni", "avxvnni"})
@@ -80,11 +81,12 @@ class Scratch(NamedTuple):
 
     rows: Any  # (source, target, length) of what is copied from x to the stage
     stage: Any
-    pieces: Any  # (source, first lane) of what is blended into each vector of positions
+    pieces: Any  # (source, first lane, stop lane) of what makes up each vector of positions
     piece_edges: Any  # by vector, where its pieces start
     panel: Any
     starts: Any  # by channel, the sum before the first product
     sums: Any
+    spare: Any  # a lone channel's sums in the stage's order, or a few positions' columns of K
 
 
 SUM_ELEMENTS = dict(zip(Sums, (I32, F32, F64), strict=True))
@@ -99,13 +101,3 @@ CHOICES = np.dtype(
         *((name, np.float32) for name in ("lowest", "highest")),
     ]
 )
-
-
-def widen(bits: Value, source: Source) -> Value:
-    """16-bit floats as float32."""
-    return from_half(bits, source == Source.BFLOAT16)
-
-
-def narrow(values: Value, target: Target) -> Value:
-    """float32 as the bits of a 16-bit float: nearest, ties to even."""
-    return to_half(values, target == Target.BFLOAT16)

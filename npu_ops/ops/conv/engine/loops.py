@@ -1,4 +1,4 @@
-"""The loop nest and the kernels. One compilation serves every dtype, shape and epilogue.
+"""The loop nest and the kernels. One compilation serves every shape and epilogue.
 
 for each item (a chunk of positions and a span of channels), on whichever thread is free:
     for each group: stage its input
@@ -7,13 +7,14 @@ for each item (a chunk of positions and a span of channels), on whichever thread
 """
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numba.extending import register_jitable
 
 from npu_ops.core.jit import kernel
-from npu_ops.core.simd import I16, Code, Value, emitted, fetch_add, source_digest, vector
+from npu_ops.core.simd import I16, Code, Value, emitted, fetch_add, from_half, source_digest, vector
 from npu_ops.ops.conv.engine import formats
 from npu_ops.ops.conv.engine.finish import finish_block
 from npu_ops.ops.conv.engine.formats import (
@@ -27,16 +28,19 @@ from npu_ops.ops.conv.engine.formats import (
     Tensors,
 )
 from npu_ops.ops.conv.engine.multiply import Product
-from npu_ops.ops.conv.engine.unfold import stage_group
+from npu_ops.ops.conv.engine.unfold import stage_groups
 
 CLAIMED, DONE = 0, 1  # the counters of items that a call's threads share
 PATIENCE = 30_000  # looks at DONE before the caller sleeps: waking up would take longer
 _SLACK_BYTES = 2 * STAGE_VECTOR_BYTES  # vectors reach this far before and after the stage
+# Each kernel closes over this, so that an edit to the vector code retires its cached form.
+_DIGEST = source_digest(formats, stage_groups, Product, finish_block)
 
 
 @emitted
 def _convolve_chunk(
     code: Code,
+    sums: str,
     job: Any,
     tensors: Tensors,
     scratch: Scratch,
@@ -48,45 +52,54 @@ def _convolve_chunk(
     stop: Value,
 ) -> None:
     """One chunk of positions, for the channels from `first` to `stop`, counted from the box's."""
-    groups = [(box_channel + channel) // job.group_outputs for channel in (first, stop - 1)]
-    for kind in code.cases(job.sums, Sums):
-        product = Product(code, kind, job, tensors, scratch)
-        product.prepare(first, stop)
-        with code.loop(groups[0], groups[1] + 1) as group:
-            low = group * job.group_outputs - box_channel
-            low, high = low.at_least(first), (low + job.group_outputs).at_most(stop)
-            stage_group(code, kind, job, tensors, scratch, group, rows)
+    product = Product(code, Sums[sums], job, tensors, scratch)
+    start, last = ((box_channel + at) // job.group_outputs for at in (first, stop - 1))
+    with code.loop(start, last + 1, job.bundle) as group:
+        groups = (last + 1 - group).at_most(job.bundle)
+        low = group * job.group_outputs - box_channel
+        low, high = low.at_least(first), (low + groups * job.group_outputs).at_most(stop)
+        stage_groups(code, product.kind, job, tensors, scratch, group, groups, rows)
+        is_lone = (high - low).equals(groups)
+        few = product.are_few(positions)
+        with code.when(is_lone | few.equals(0)):
+            product.prepare(low, high)
+        for lone in code.either(is_lone):
+            if lone:
+                product.multiply_lone(low, groups, positions)
             with code.loop(0, positions, TILE) as position:
-                count = (positions - position).at_most(TILE)
-                _convolve_tile(product, results, low, high, position, count)
+                tile = position, (positions - position).at_most(TILE)
+                if lone:
+                    product.gather_lone(groups, *tile)
+                    finish_block(code, product.kind, results, scratch.sums, low, groups, *tile)
+                else:
+                    _convolve_tile(product, results, low, high, *tile, few)
 
 
 def _convolve_tile(
-    product: Product, results: Results, first: Value, stop: Value, position: Value, count: Value
+    product: Product,
+    results: Results,
+    first: Value,
+    stop: Value,
+    position: Value,
+    count: Value,
+    few: Value,
 ) -> None:
-    code, job, sums = product.code, product.job, product.scratch.sums
-    for lone in code.either((stop - first).equals(1)):
-        if lone:
-            product.multiply_lone(first, position, count)
-            finish_block(
-                code, product.kind, results, sums, first, code.constant(1), position, count
-            )
-            continue
-        # When K takes several slabs, every channel keeps its sums between them.
-        pitch = code.constant(0).where(job.slab < job.depth, TILE * product.item_bytes)
-        with code.loop(0, job.depth, job.slab) as step:
-            steps = (job.depth - step).at_most(job.slab)
-            product.fill_panel(position, count, step, steps)
-            with code.loop(first, stop, BLOCK_CHANNELS) as channel:
-                height, block = (
-                    (stop - channel).at_most(BLOCK_CHANNELS),
-                    sums + (channel - first) * pitch,
-                )
-                product.multiply_panel(channel, height, count, step, steps, block)
-                with code.when((step + steps).equals(job.depth)):
-                    finish_block(
-                        code, product.kind, results, block, channel, height, position, count
-                    )
+    code, job, kind = product.code, product.job, product.kind
+    # When K takes several slabs, every channel keeps its sums between them.
+    pitch = code.constant(0).where(job.slab < job.depth, TILE * product.item_bytes)
+    with code.loop(0, job.depth, job.slab) as step:
+        steps = (job.depth - step).at_most(job.slab)
+        product.fill_panel(position, count, step, steps)
+        with code.when(few):
+            product.fill_columns(count, steps)
+        with code.loop(first, stop, BLOCK_CHANNELS) as channel:
+            height = (stop - channel).at_most(BLOCK_CHANNELS)
+            sums = product.scratch.sums + (channel - first) * pitch
+            for along_k in code.either(few) if kind == Sums.INT32 else (False,):
+                multiply = product.multiply_columns if along_k else product.multiply_panel
+                multiply(channel, height, count, step, steps, sums)
+            with code.when((step + steps).equals(job.depth)):
+                finish_block(code, kind, results, sums, channel, height, position, count)
 
 
 @emitted
@@ -104,7 +117,7 @@ def _widen_all(code: Code, source: Value, bits: Value, count: Value, floats: Val
         for start, stop, lanes in ((0, whole, 16), (whole, count, 1)):
             with code.loop(start, stop, lanes) as at:
                 read = (bits + at * 2).load(vector(I16, lanes))
-                (floats + at * 4).store(formats.widen(read, known))
+                (floats + at * 4).store(from_half(read, known == Source.BFLOAT16))
 
 
 @register_jitable
@@ -160,7 +173,8 @@ def _list_pieces(job: Any, corner: Any, shape: Any, pieces: Any, edges: Any, pla
                 pieces[count, 0], pieces[count, 1] = origin, lane
                 count += 1
             edges[position // lanes + 1] = count
-            position = min(stop, position - lane + lanes)
+            pieces[count - 1, 2] = end = min(lanes, lane + stop - position)
+            position += end - lane
     edges[0] = 0
     return position
 
@@ -175,22 +189,27 @@ def _aligned(size: int) -> Any:
 def _scratch(job: Any) -> tuple[Scratch, Any, Any]:
     """A thread's memory, the stage with its slack, and room for each position's place."""
     positions = job.chunk[0] * job.chunk[1] * job.chunk[2] * job.chunk[3]
-    kept = min(job.span, job.group_outputs) if job.slab < job.depth else BLOCK_CHANNELS
-    padded = _aligned(job.group_inputs * job.stage_channel * job.staged_bytes + 2 * _SLACK_BYTES)
+    kept = max(job.bundle, min(job.span, job.group_outputs) if job.slab < job.depth else 0)
+    staged = job.bundle * job.group_inputs * job.stage_channel
+    spare = max(job.bundle * (job.stage_channel + TILE), 8 * job.slab + TILE)
+    padded = _aligned(staged * job.staged_bytes + 2 * _SLACK_BYTES)
     scratch = Scratch(
         np.empty((job.stage_channel // job.length[3], 3), np.int64),
         padded[_SLACK_BYTES:],
-        np.empty((positions // job.chunk[3] + positions // 16 + 1, 2), np.int64),
+        np.empty((positions // job.chunk[3] + positions // 16 + 1, 3), np.int64),
         np.empty(positions // 16 + 2, np.int64),
         _aligned((job.slab + 4) * TILE * job.sum_bytes),
         _aligned(4 * job.channels),
-        _aligned(kept * TILE * job.sum_bytes),
+        _aligned((kept + BLOCK_CHANNELS) * TILE * job.sum_bytes),
+        _aligned(spare * job.sum_bytes),
     )
     return scratch, padded, np.empty(positions, np.int64)
 
 
-def _kernels(digest: str) -> tuple[Callable[..., None], ...]:
-    """Each kernel names `digest`, so that an edit to the vector code retires its cached form."""
+@cache
+def convolver(kind: Sums) -> Callable[..., None]:
+    """The kernel for one kind of sums, so that a first call compiles only what it needs."""
+    digest, sums = _DIGEST, kind.name
 
     def convolve(
         patience: int,
@@ -231,12 +250,19 @@ def _kernels(digest: str) -> tuple[Callable[..., None], ...]:
                     padded[at] = byte
             first = item // job.chunks * job.span
             stop = min(first + job.span, job.channels)
-            _convolve_chunk(job, tensors, scratch, results, rows, positions, box[4], first, stop)
+            _convolve_chunk(
+                sums, job, tensors, scratch, results, rows, positions, box[4], first, stop
+            )
             fetch_add(counters, DONE, 1)
             item = fetch_add(counters, CLAIMED, 1)
         while patience and fetch_add(counters, DONE, 0) < job.items:
             patience -= 1
 
+    convolve.__qualname__ = f"convolve_{sums}"  # names its files in the disk cache
+    return kernel(convolve)
+
+
+def _kernels(digest: str) -> tuple[Callable[..., None], ...]:
     def finish(choices: Any, sums: Any, table: Any, codes: Any, y: Any, places: Any) -> None:
         digest  # noqa: B018
         _finish_all(Results(choices[0], table, len(y), codes, y, len(places), places), sums)
@@ -245,7 +271,7 @@ def _kernels(digest: str) -> tuple[Callable[..., None], ...]:
         digest  # noqa: B018
         _widen_all(source, bits, floats.size, floats)
 
-    return kernel(convolve), kernel(finish), kernel(widen)
+    return kernel(finish), kernel(widen)
 
 
-convolve, finish, widen = _kernels(source_digest(formats, stage_group, Product, finish_block))
+finish, widen = _kernels(_DIGEST)

@@ -5,7 +5,6 @@ unpacked, and sums come out in the order of NCHW. One generator serves every ins
 number format; only the multiply-add and the register width differ.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,13 +22,15 @@ from npu_ops.core.simd import (
 from npu_ops.ops.conv.engine.formats import (
     BLOCK_CHANNELS,
     HAS_BYTE_DOT,
+    PIECE_BYTES,
+    STAGE_VECTOR_BYTES,
     SUM_ELEMENTS,
     TILE,
     Scratch,
     Sums,
     Tensors,
 )
-from npu_ops.ops.conv.engine.unfold import code_value, unfold, unfolded_lanes
+from npu_ops.ops.conv.engine.unfold import code_value, piece_at, pieces_of, unfold, unfolded_lanes
 
 _BLOCK_VECTORS = 4 if FEATURES & {"avx512bw", "neon"} else 2  # 24 of 32 registers, or 12 of 16
 _PAIR_PRODUCTS = {64: "llvm.x86.avx512.pmaddw.d.512", 32: "llvm.x86.avx2.pmadd.wd"}
@@ -67,9 +68,13 @@ class Product:
 
     def fill_panel(self, position: Value, count: Value, first_step: Value, steps: Value) -> None:
         """Unfold `count` positions into the panel, for every channel of the group to use."""
-        with self.code.loop(0, count, unfolded_lanes(self.kind)) as lane:
-            for step, line in self._unfold(position + lane, first_step, steps):
-                (self.scratch.panel + (step * TILE + lane) * self.item_bytes).store(line)
+        code, kind, scratch = self.code, self.kind, self.scratch
+        with code.loop(0, count, unfolded_lanes(kind)) as lane:
+            first, stop = pieces_of(kind, scratch, position + lane, 1)
+            origin, later = piece_at(scratch, first)[0], (first + PIECE_BYTES, stop)
+            lines = unfold(code, kind, self.tensors, scratch, origin, first_step, steps, later)
+            for step, line in lines:
+                (scratch.panel + (step * TILE + lane) * self.item_bytes).store(line)
 
     def multiply_panel(
         self,
@@ -94,38 +99,108 @@ class Product:
                         self._block(block, width, lane, first_step, steps, corner)
             done = stop
 
-    def multiply_lone(self, channel: Value, position: Value, count: Value) -> None:
-        """The sums of a group's only channel. With nothing to share a panel, none is stored."""
-        lanes, zero = unfolded_lanes(self.kind), self.code.constant(0)
-        with self.code.loop(0, count, lanes) as lane:
-            totals = [Variable(self._start(channel)) for _ in range(lanes // self.zero.lanes)]
-            for step, line in self._unfold(position + lane, zero, self.job.depth):
-                with self.code.when(step < self.job.depth):
-                    weight = self._weight(self._row(channel, zero), step)
+    def multiply_lone(self, first: Value, channels: Value, positions: Value) -> None:
+        """All the sums of channels that are each alone in their group, in the order of the stage.
+
+        With nothing to share a panel, none is stored. The vectors run on across the gaps between
+        rows, because spare sums cost less than blending the rows together for every tap.
+        """
+        code, job, zero = self.code, self.job, self.code.constant(0)
+        group_bytes = job.group_inputs * job.stage_channel * job.staged_bytes
+        reached = Variable(zero)
+        with code.loop(*pieces_of(self.kind, self.scratch, zero, positions), PIECE_BYTES) as entry:
+            source, *lanes = piece_at(self.scratch, entry)
+            start, stop = (source + lane * job.staged_bytes for lane in lanes)
+            with code.loop(start.at_least(reached.get()), stop, STAGE_VECTOR_BYTES) as origin:
+                with code.loop(0, channels) as channel:
+                    totals = self._lone_vector(first + channel, origin + channel * group_bytes)
                     for j, total in enumerate(totals):
-                        part = line.shuffle(range(j * weight.lanes, (j + 1) * weight.lanes))
-                        total.set(_multiply_add(total.get(), part, weight))
-            for j, total in enumerate(totals):
-                (self.scratch.sums + lane * self.item_bytes + j * REGISTER_BYTES).store(total.get())
+                        (self._lone_sums(channel, origin) + j * REGISTER_BYTES).store(total)
+                reached.set(origin + STAGE_VECTOR_BYTES)
+
+    def gather_lone(self, channels: Value, position: Value, count: Value) -> None:
+        """Close the gaps between one tile's rows of those sums."""
+        code, scratch, register = self.code, self.scratch, self.zero.raw.type
+        lanes, size = unfolded_lanes(self.kind), self.item_bytes
+        with code.loop(0, channels) as channel, code.loop(0, count, lanes) as lane:
+            row = scratch.sums + (channel * TILE + lane) * size
+            entries = pieces_of(self.kind, scratch, position + lane, 1)
+            with code.loop(*entries, PIECE_BYTES) as entry:
+                source, first, stop = piece_at(scratch, entry)
+                with code.loop(first * size, stop * size, REGISTER_BYTES) as at:
+                    (row + at).store((self._lone_sums(channel, source) + at).load(register))
+
+    def _lone_sums(self, channel: Value, origin: Value) -> Value:
+        growth = self.item_bytes * unfolded_lanes(self.kind) // STAGE_VECTOR_BYTES
+        row = channel * (self.job.stage_channel + TILE) * self.item_bytes
+        address: Value = self.scratch.spare + row + origin * growth
+        return address
+
+    def _lone_vector(self, channel: Value, origin: Value) -> list[Value]:
+        code, depth, zero = self.code, self.job.depth, self.code.constant(0)
+        registers = unfolded_lanes(self.kind) // self.zero.lanes
+        totals = [Variable(self._start(channel)) for _ in range(registers)]
+        for step, line in unfold(code, self.kind, self.tensors, self.scratch, origin, zero, depth):
+            with code.when(step < depth):
+                weight = self._weight(self._row(channel, zero), step)
+                for j, total in enumerate(totals):
+                    part = line.shuffle(range(j * weight.lanes, (j + 1) * weight.lanes))
+                    total.set(_multiply_add(total.get(), part, weight))
+        return [total.get() for total in totals]
+
+    def are_few(self, positions: Value) -> Value:
+        """Whether lanes are better spent along K. Only integer sums may change their order."""
+        lanes, depth = self.zero.lanes, self.job.depth
+        return positions * (depth + 8 * lanes) * 2 < depth * (lanes * (self.kind == Sums.INT32))
+
+    def fill_columns(self, count: Value, steps: Value) -> None:
+        """Turn the panel's few positions into one run of K each."""
+        with self.code.loop(0, count) as lane, self.code.loop(0, steps) as step:
+            operand = (self.scratch.panel + (step * TILE + lane) * 4).load(I32)
+            (self.scratch.spare + (lane * steps + step) * 4).store(operand)
+
+    def multiply_columns(
+        self,
+        first: Value,
+        channels: Value,
+        count: Value,
+        first_step: Value,
+        steps: Value,
+        sums: Value,
+    ) -> None:
+        """As `multiply_panel`, for a few positions: each sum is one dot product along K."""
+        with self.code.loop(0, channels) as channel:
+            row = self._row(first + channel, first_step)
+            start = self._offset(row, steps) if HAS_BYTE_DOT else 0
+            with self.code.loop(0, count) as lane:
+                total = self._dot(row, steps, self.scratch.spare + lane * steps * 4)
+                place = sums + (channel * TILE + lane) * 4
+                place.store(total + start + place.load(I32).where(first_step.equals(0), 0))
 
     def prepare(self, first: Value, stop: Value) -> None:
-        """The byte dot product sees x + 128, so a channel's sums start at -128 * sum(weights)."""
-        if self.kind != Sums.INT32 or not HAS_BYTE_DOT:
-            return
-        code, zero = self.code, self.zero
-        offsets, whole = zero.like(0x80808080), self.job.weight_row & -REGISTER_BYTES
-        in_tail = zero.lane_numbers() < (self.job.weight_row - whole) // 4
-        masked_load = f"llvm.masked.load.v{zero.lanes}i32.p0", code.constant(1, I32), in_tail, zero
-        with code.loop(first, stop) as channel:
-            row = self._row(channel, code.constant(0))
-            tail = (row + whole).call(*masked_load, returns=zero.raw.type)
-            total = Variable(_multiply_add(zero, offsets, tail))
-            with code.loop(0, whole, REGISTER_BYTES) as at:
-                total.set(
-                    total.get() + _multiply_add(zero, offsets, (row + at).load(zero.raw.type))
-                )
-            start = total.get().call("llvm.vector.reduce.add.{}", returns=I32) * -1
-            (self.scratch.starts + channel * 4).store(start)
+        """Find what each channel's sums start at."""
+        if self.kind == Sums.INT32 and HAS_BYTE_DOT:
+            with self.code.loop(first, stop) as channel:
+                start = self._offset(self._row(channel, self.code.constant(0)), self.job.depth)
+                (self.scratch.starts + channel * 4).store(start)
+
+    def _offset(self, row: Value, steps: Value) -> Value:
+        """The byte dot product sees x + 128, which -128 * sum(weights) makes up for."""
+        return self._dot(row, steps, None) * -1
+
+    def _dot(self, row: Value, steps: Value, column: Value | None) -> Value:
+        """A row of integer weights times a column, or times 128. Nothing past the row is read."""
+        zero = self.zero
+
+        def inputs(at: Value) -> Value:
+            return (column + at).load(zero.raw.type) if column else zero.like(0x80808080)
+
+        whole = steps * 4 & -REGISTER_BYTES
+        tail = (row + whole).load_lanes(zero.lane_numbers() < (steps & zero.lanes - 1), zero)
+        total = Variable(_multiply_add(zero, inputs(whole), tail))
+        with self.code.loop(0, whole, REGISTER_BYTES) as at:
+            total.set(total.get() + _multiply_add(zero, inputs(at), (row + at).load(zero.raw.type)))
+        return total.get().call("llvm.vector.reduce.add.{}", returns=I32)
 
     def _block(
         self,
@@ -156,9 +231,6 @@ class Product:
                     totals[i, j].set(_multiply_add(totals[i, j].get(), column, weight))
         for key, total in totals.items():
             places[key].store(total.get())
-
-    def _unfold(self, position: Value, first: Value, steps: Value) -> Iterator[tuple[Value, Value]]:
-        return unfold(self.code, self.kind, self.tensors, self.scratch, position, first, steps)
 
     def _start(self, channel: Value) -> Value:
         if self.kind == Sums.INT32 and HAS_BYTE_DOT:

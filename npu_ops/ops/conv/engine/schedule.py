@@ -20,6 +20,7 @@ from npu_ops.ops.conv.engine.formats import BLOCK_CHANNELS, INTEGER_PACK, TILE, 
 
 STAGE_BYTES = 192 << 10  # with the panel and the weights in use, this stays in a 1 MB L2 cache
 PANEL_BYTES = 128 << 10
+BUNDLE_ELEMENTS = 4096  # their sums stay in L1, yet are not read back while still being stored
 LARGEST_STAGE_BYTES = 8 << 20
 CHUNK_POSITIONS = (256, 16384)  # fewer waste lanes and reread weights; more outgrow the tables
 LARGEST_STEP = 2**31  # keeps every index within 64 bits
@@ -56,11 +57,11 @@ class _Job(NamedTuple):
     """What the kernel is told. It gets this as a numpy record, which is quicker to pass."""
 
     source: int
-    sums: int
     sum_bytes: int
     staged_bytes: int
     group_inputs: int
     group_outputs: int
+    bundle: int  # groups that are staged together; above 1 only where each has one channel
     depth: int  # steps of K; a step of int8 holds several products
     slab: int  # steps that the panel holds at once
     weight_row: int  # bytes
@@ -130,9 +131,10 @@ def schedule(
     chunk = _chunk(box, lambda chunk: staged(chunk) * inputs * staged_bytes, cdiv(threads, spans))
     axes, chunks = axes_for(chunk), prod(map(cdiv, box, chunk))
     runs, length, steps, _ = zip(*axes, strict=True)
+    bundle = max(BUNDLE_ELEMENTS // (inputs * staged(chunk) + TILE), 1) if outputs == 1 else 1
     job = _Job(
-        source=source, sums=sums, sum_bytes=sum_bytes, staged_bytes=staged_bytes,
-        group_inputs=inputs, group_outputs=outputs,
+        source=source, sum_bytes=sum_bytes, staged_bytes=staged_bytes,
+        group_inputs=inputs, group_outputs=outputs, bundle=bundle,
         depth=depth, slab=round_up(cdiv(depth, cdiv(depth * TILE * sum_bytes, PANEL_BYTES)), 4),
         weight_row=depth * (1 if sums == Sums.FLOAT64 else 4),
         channels=channels, span=span, chunks=chunks, items=spans * chunks,

@@ -8,17 +8,30 @@ matrix: a line of TILE positions for each step of K, interleaved as the multiply
 from collections.abc import Iterator
 from typing import Any
 
-from npu_ops.core.simd import F32, F64, I8, I16, I32, I64, Code, Value, Variable, size_bytes, vector
+from npu_ops.core.simd import (
+    F32,
+    F64,
+    I8,
+    I16,
+    I32,
+    I64,
+    Code,
+    Value,
+    Variable,
+    from_half,
+    size_bytes,
+    vector,
+)
 from npu_ops.ops.conv.engine.formats import (
     HAS_BYTE_DOT,
     INTEGER_PACK,
+    PIECE_BYTES,
     STAGE_VECTOR_BYTES,
     SUM_ELEMENTS,
     Scratch,
     Source,
     Sums,
     Tensors,
-    widen,
 )
 
 _STORED = dict(zip(Source, (I8, F32, I16, I16, I8), strict=True))
@@ -29,17 +42,24 @@ _SOURCES = {
 }
 
 
-def stage_group(
-    code: Code, kind: Sums, job: Any, tensors: Tensors, scratch: Scratch, group: Value, rows: Value
+def stage_groups(
+    code: Code,
+    kind: Sums,
+    job: Any,
+    tensors: Tensors,
+    scratch: Scratch,
+    group: Value,
+    groups: Value,
+    rows: Value,
 ) -> None:
-    """Copy the listed rows of each of a group's input channels into the stage.
+    """Copy the listed rows of each input channel of `groups` groups into the stage.
 
     Stores are whole vectors, filled up with the border's value. Rows go in ascending order, so
     what spills over is either border or is overwritten next.
     """
-    staged_bytes = 1 if kind == Sums.INT32 else 4
+    staged_bytes = STAGE_VECTOR_BYTES // unfolded_lanes(kind)
     for source in code.cases(job.source, _SOURCES[kind]):
-        with code.loop(0, job.group_inputs) as channel:
+        with code.loop(0, groups * job.group_inputs) as channel:
             first = (group * job.group_inputs + channel) * job.x_channel
             plane = scratch.stage + channel * job.stage_channel * staged_bytes
             for step in code.cases(job.step, (1, 2, 0) if source != Source.CODE else (0,)):
@@ -83,7 +103,7 @@ def _decoded(stored: Value, source: Source, tensors: Tensors) -> Value:
         return stored ^ -128 if HAS_BYTE_DOT else stored  # the instruction takes x + 128
     if source == Source.CODE:
         return code_value(stored, tensors).to(F32)
-    return stored if source == Source.FLOAT32 else widen(stored, source)
+    return stored if source == Source.FLOAT32 else from_half(stored, source == Source.BFLOAT16)
 
 
 def code_value(byte: Value, tensors: Tensors) -> Value:
@@ -99,35 +119,49 @@ def unfolded_lanes(kind: Sums) -> int:
     return STAGE_VECTOR_BYTES if kind == Sums.INT32 else STAGE_VECTOR_BYTES // 4
 
 
+def pieces_of(
+    kind: Sums, scratch: Scratch, position: Value, count: Value | int
+) -> tuple[Value, Value]:
+    """Where the pieces of `count` positions start and stop in their table, in bytes."""
+    lanes = unfolded_lanes(kind)
+    vectors = position // lanes, (position + count + (lanes - 1)) // lanes
+    first, stop = ((scratch.piece_edges + at * 8).load(I64) * PIECE_BYTES for at in vectors)
+    return first, stop
+
+
+def piece_at(scratch: Scratch, entry: Value) -> list[Value]:
+    """The byte of the stage under lane 0, the piece's first lane, and its stop."""
+    return [(scratch.pieces + entry + at).load(I64) for at in range(0, PIECE_BYTES, 8)]
+
+
 def unfold(
     code: Code,
     kind: Sums,
     tensors: Tensors,
     scratch: Scratch,
-    position: Value,
+    origin: Value,
     first_step: Value,
     steps: Value,
+    blended: tuple[Value, Value] | None = None,
 ) -> Iterator[tuple[Value, Value]]:
     """Loop over (step, line): the operands of one vector of positions, for `steps` steps of K.
 
-    A line is blended from pieces, one for each output row that it touches. Four values of k share
-    the work of that, so up to three lines past the last may come too.
+    A line starts at `origin` in the stage, and takes its later lanes from the `blended` pieces, one
+    for each further output row. Four values of k share the work of that, so up to three lines past
+    the last may come too.
     """
     pack = INTEGER_PACK if kind == Sums.INT32 else 1
     line = vector(I8 if kind == Sums.INT32 else F32, unfolded_lanes(kind))
-    edges = scratch.piece_edges + position // line.count * 8
-    first, stop = edges.load(I64) * 16, (edges + 8).load(I64) * 16
-    origin = (scratch.pieces + first).load(I64)
     with code.loop(0, steps, 4 // pack) as step:
         taps = tensors.taps + (first_step + step) * (8 * pack)
         starts = [scratch.stage + (taps + 8 * i).load(I64) for i in range(4)]
         rows = [Variable((at + origin).load(line)) for at in starts]
-        numbers = _lane_numbers(rows[0].get())
-        with code.loop(first + 16, stop, 16) as piece:
-            source = (scratch.pieces + piece).load(I64)
-            later = numbers >= (scratch.pieces + piece + 8).load(numbers.element)
-            for row, at in zip(rows, starts, strict=True):
-                row.set(row.get().where(later, (at + source).load(line)))
+        if blended:
+            with code.loop(*blended, PIECE_BYTES) as entry:
+                source, lane, _ = piece_at(scratch, entry)
+                later = _lane_numbers(rows[0].get()) >= lane
+                for row, at in zip(rows, starts, strict=True):
+                    row.set(row.get().where(later, (at + source).load(line)))
         for i, packed in enumerate(_packed([row.get() for row in rows], kind)):
             yield step + i, packed
 
