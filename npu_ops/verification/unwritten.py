@@ -111,12 +111,15 @@ def whole_cores(regions: dict[int, Region], tiling: Tiling, shape: tuple[int, ..
 
 def bad_tiles(side: Side, tiling: Tiling) -> Iterator[Tile]:
     """The tiles with a bad element, and maybe others; those of the sample come first."""
-    pairs = dict.fromkeys((core, turn) for core, turn in side.spots.tiles[0].tolist() if core >= 0)
-    yield from (tiling.tiles.tile(*pair) for pair in islice(pairs, MAX_TILES))
-    if side.spots.positions.size < side.bad.count and sum(tiling.counts) <= MAX_TILES:
-        # Where the sample hit every tile often, it has missed only tiles that are nearly right.
+    found, which = side.spots.tiles
+    listed = found[found[:, 0] >= 0][:MAX_TILES]
+    yield from (tiling.tiles.tile(*pair.tolist()) for pair in listed)
+    # A sample that hit each of its tiles often has hardly missed one.
+    thin = side.spots.positions.size < side.bad.count and np.bincount(which).min() < TRIAL_TILES
+    if thin and sum(tiling.counts) <= MAX_TILES:
+        seen = set(map(tuple, listed.tolist()))
         rest = ((core, turn) for core in side.cores for turn in range(tiling.counts[core]))
-        yield from (tiling.tiles.tile(*pair) for pair in rest if pair not in pairs)
+        yield from (tiling.tiles.tile(*pair) for pair in rest if pair not in seen)
 
 
 def _last(region: Region, elements: int) -> Region:
@@ -213,12 +216,14 @@ def _tile_blocks(plan: Plan[Any], side: Side) -> Iterator[Holes]:
         ends = [(box[:-1], box[-1][1], size([box[-1:]]) % block) for box in tile.output if box]
         return tuple((*rows, (stop - last, stop)) for rows, stop, last in ends if last)
 
+    if not (tiling := plan.tiling):
+        return
+    # "Each" must hold for tiles with no bad element too, or any scattered zeros would fit.
+    firsts = [tiling.tiles.tile(core, 0) for core, tiles in enumerate(tiling.counts[:32]) if tiles]
     for part, whose in ((of_tile, "each tile"), (of_rows, "each row of a tile")):
-        if not plan.tiling:
-            return
-        trial = [part(tile) for tile in islice(bad_tiles(side, plan.tiling), TRIAL_TILES)]
-        if all(_filled(side, each) for each in trial):
-            parts = (part(tile) for tile in bad_tiles(side, plan.tiling))
+        trial = [part(tile) for tile in islice(bad_tiles(side, tiling), TRIAL_TILES)]
+        if all(_filled(side, each) for each in [*trial, *filter(None, map(part, firsts))]):
+            parts = (part(tile) for tile in bad_tiles(side, tiling))
             region = tuple(box for each in parts if _filled(side, each) for box in each)
             words = f"the last, partial 32-byte block of {whose}"
             yield Holes("tail_unwritten", words, ADVICE["block"], side.output.shape, region)

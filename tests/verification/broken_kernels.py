@@ -85,6 +85,17 @@ def core_ends(rng, known):
 
 
 @way("tail_unwritten")
+def tile_blocks(rng):
+    job = flat_job(rng, dtype="float16")
+    tiling = job.case["tiling"]
+    tiling["tileLength"] += int(rng.integers(1, 16))
+    core, turn = owners(job)
+    tile = core * core.size + turn
+    start, stop = np.searchsorted(tile, tile), np.searchsorted(tile, tile, "right")
+    return job, blanked(rng, job, np.arange(tile.size) >= stop - (stop - start) % 16)
+
+
+@way("tail_unwritten")
 def last_tiles(rng):
     job = any_job(rng)
     core, turn = owners(job)
