@@ -1,6 +1,7 @@
 """Values: the whole tensor at once, or tile by tile as the cores would."""
 
 from collections.abc import Mapping
+from math import prod
 from numbers import Complex
 from typing import Any
 
@@ -11,14 +12,17 @@ from npu_ops.core import arrays
 from npu_ops.core.arrays import Array, Arrays, Inputs
 from npu_ops.core.boxes import Box, slices, whole
 from npu_ops.core.case import Case, Tensor
+from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.errors import NO_VALUES, CaseError, Refused
 from npu_ops.core.plan import Plan
 from npu_ops.core.tiling import Tiling
-from npu_ops.core.words import unknown
+from npu_ops.core.words import byte_size, unknown
 from npu_ops.ops import operator
 from npu_ops.planning import CaseLike, plan
 
-MAX_REPLAY_TILES = 10**7
+MAX_REPLAY_TILES = 10**6
+MAX_WORK_BYTES = 2**34
+TILE_WORK_BYTES = 2**10  # replaying a tile takes about as long as this much of a tensor
 
 
 def run(case: CaseLike, /, **inputs: ArrayLike) -> Arrays:
@@ -43,6 +47,25 @@ def check_runnable(found: Plan[Any]) -> None:
         arrays.check_size(name, tensor.shape, tensor.dtype)
     for output in found.outputs:
         arrays.check_size(*output)
+    if (work := operator(found.case.op).work_bytes(found)) > MAX_WORK_BYTES:
+        raise CaseError(
+            f"its windows make it as much work as {byte_size(work)} of tensors, past the limit of "
+            f"{byte_size(MAX_WORK_BYTES)} for values; it can still be planned"
+        )
+
+
+def tensor_bytes(found: Plan[Any]) -> int:
+    size = sum(tensor.nbytes for tensor in found.case.inputs.values())
+    return size + sum(prod(o.shape) * element_bytes(o.dtype) for o in found.outputs)
+
+
+def work_bytes(found: Plan[Any], replayed: bool = False) -> int:
+    """What all the values cost, as the bytes of tensors that a plain operator would take."""
+    if found.error or found.why_no_values:
+        return 0
+    tiles = sum(found.tiling.counts) if replayed and found.tiling else 0
+    own = operator(found.case.op).work_bytes(found)
+    return max(tensor_bytes(found), own, tiles * TILE_WORK_BYTES)
 
 
 def gather_inputs(found: Plan[Any], given: Mapping[str, ArrayLike]) -> dict[str, Array]:

@@ -46,6 +46,8 @@ class Operator:
     compute: Callable[[Plan[Any], Inputs, Box], Arrays] | None
     # Whether results are exact (copies, maxima, integers) or carry float rounding.
     exact: Callable[[Any], bool] = lambda case: True
+    # Where values cost more than their size says: the bytes of tensors that would take as long.
+    work_bytes: Callable[[Plan[Any]], int] = lambda plan: 0
     # Names of the axes of a tensor, by the tensor's name.
     axes: Callable[[Any, str], tuple[str, ...] | None] = lambda case, tensor: None
     # The input elements that one output box depends on, where that is less than a tile stages.

@@ -11,6 +11,7 @@ from npu_ops.analysis.load import neighbours
 from npu_ops.core import occupancy
 from npu_ops.core.boxes import Region, size
 from npu_ops.core.dtypes import element_bytes
+from npu_ops.core.errors import CaseError
 from npu_ops.core.occupancy import Usage
 from npu_ops.core.plan import Plan
 from npu_ops.core.steps import reserved_bytes
@@ -130,7 +131,8 @@ def occupancy_figure(
 ) -> go.Figure:
     """Reserved, live and useful bytes of one memory at each iteration's peak."""
     tiling, capacities = tiling_of(plan), memories(plan)
-    memory = memory or next(iter(capacities))
+    if (memory := memory or next(iter(capacities), "buffers")) not in capacities:
+        raise CaseError(f"this plan has no {memory} to draw. {plan.why_no_buffers}".strip())
     usages = {
         i: row[memory] for i, row in (peaks or iteration_peaks(plan, core, iteration)).items()
     }

@@ -15,8 +15,9 @@ from npu_ops.core.layouts import layout_shape, locate
 from npu_ops.core.plan import Plan
 from npu_ops.core.words import count
 from npu_ops.figures import cells, theme
+from npu_ops.figures.cores import check_kind
 from npu_ops.figures.window import Window, axis_names, window
-from npu_ops.ops.conv.case import AnyConv
+from npu_ops.ops.conv.case import AnyConv, ConvCase
 from npu_ops.ops.conv.geometry import Geometry
 from npu_ops.ops.conv.scales import Word
 
@@ -38,6 +39,7 @@ def border_map(
     """The outputs, each with the number of its taps that read the border."""
     if plan.error:
         raise Refused(plan.error, plan.message)
+    check_kind(plan, ConvCase, "a convolution")
     shape, out = plan.case.geometry, plan.outputs[0].shape
     shown = shown or window(out, axis_names(plan, "y", len(out)), cells=cells.MAX_LABELS)
     indices = zip(*(axis.ravel().tolist() for axis in shown.indices), strict=True)

@@ -20,6 +20,12 @@ from npu_ops.sweeping import Point
 PROBES = 64
 
 
+def check_kind(plan: Plan[Any], kind: type, words: str) -> None:
+    """For a figure that suits one family of operators."""
+    if not isinstance(plan.case, kind):
+        raise CaseError(f"this figure is for {words}, not for {plan.case.op}")
+
+
 def tiling_of(plan: Plan[Any]) -> Tiling:
     if plan.tiling is None or min(plan.outputs[0].shape, default=1) <= 0:
         raise CaseError(f"this plan has no tiles to draw: {plan.summary}")

@@ -16,11 +16,11 @@ from npu_ops.core.plan import Plan
 from npu_ops.core.tiles import Tile
 from npu_ops.core.words import count, span
 from npu_ops.figures import cells, theme
-from npu_ops.figures.cores import overview, owners, tiling_of
+from npu_ops.figures.cores import check_kind, overview, owners, tiling_of
 from npu_ops.figures.theme import Trace
 from npu_ops.figures.window import Window
 from npu_ops.ops.vector.buffers import padded_bytes, tensors
-from npu_ops.ops.vector.case import operation_of, source_box
+from npu_ops.ops.vector.case import ReduceCase, VectorCase, operation_of, source_box
 from npu_ops.ops.vector.framework import tree
 from npu_ops.ops.vector.framework.operands import DYNAMIC_EXTENT, TileInfo, tensor
 from npu_ops.ops.vector.framework.symbols import Symbol, evaluate
@@ -117,9 +117,8 @@ class _Node(NamedTuple):
 
 def reduce_tree(plan: Plan[Any]) -> go.Figure:
     """The chunks of the reduced axis, folded upwards; pair ops are numbered in their order."""
+    check_kind(plan, ReduceCase, "a reduction")
     operation = operation_of(plan.case)
-    if "axis" not in operation.attrs:
-        raise CaseError(f"{plan.case.op} is not a reduction")
     shape, axis = operation.inputs[0].shape, operation.attrs["axis"]
     length, width = shape[axis], tile_shape_of(plan)[axis]
     chunks = cdiv(length, width)
@@ -209,7 +208,11 @@ def dynamic_tile(view: int, offset: int, tile: int) -> TileInfo:
 
 def valid_shapes(plan: Plan[Any], extent: int, axis: int = 0) -> go.Figure:
     """The case as a view of fixed shape that moves along an axis of run-time length `extent`."""
-    view, width = span_of(operation_of(plan.case))[axis], tile_shape_of(plan)[axis]
+    check_kind(plan, VectorCase, "a vector operator")
+    span = span_of(operation_of(plan.case))
+    if not -len(span) <= axis < len(span):
+        raise CaseError(f"the case has rank {len(span)}, so it has no axis {axis}")
+    view, width = span[axis], tile_shape_of(plan)[axis]
     views, tiles = max(cdiv(extent, view), 1), cdiv(view, width)
     first = min(max((extent - 1) % view // width - TILES_A_VIEW // 2, 0), tiles - TILES_A_VIEW)
     offsets = [tile * width for tile in range(max(first, 0), first + TILES_A_VIEW)]
@@ -292,6 +295,7 @@ def rows_in_ub(plan: Plan[Any], tile: Tile) -> list[Rows]:
 
 def ub_rows(plan: Plan[Any], tile: Tile | None = None) -> go.Figure:
     """The first rows of each tensor's tile, with the padding that fills their last block."""
+    check_kind(plan, VectorCase, "a vector operator")
     tiling = tiling_of(plan)
     if not (tile := tile or tile_at(plan, None)):
         raise CaseError("no tile stores the first element")

@@ -43,7 +43,7 @@ class Outline:
     outputs: Mapping[str, Tensor] = field(default_factory=dict)
     plan: Plan[Any] | None = None  # an operator's own, or the one that a check verifies
     error: str = ""
-    work_bytes: int = 0  # of the tensors that this cell itself reads and makes
+    work_bytes: int = 0  # what this cell's own values cost; see running.work_bytes
 
 
 class Evaluation:
@@ -149,7 +149,7 @@ class Evaluation:
                 inputs = running.gather_inputs(plan, inputs)
                 actual = list(running.replay_plan(plan, inputs))[: len(golden) or None]
             found = examine(plan, actual, inputs, golden or None, cell.judge, cell.rtol, cell.atol)
-            self._cache.put(key, found, 2 * self._outlines[name].work_bytes)
+            self._cache.put(key, found, 2 * running.tensor_bytes(plan))
         return found
 
     def _make(self, cell: Cell, known: Mapping[str, Arrays]) -> Arrays:
@@ -202,8 +202,8 @@ class Evaluation:
             raise CaseError(f"{cell.of} is not an operator, so there is no call to verify")
         for link in cell.actual + cell.golden:
             tensors.converted_form(self.source(link), link)
-        checked = self._outlines[cell.of]
-        return Outline(plan=checked.plan, work_bytes=checked.work_bytes)
+        plan = self.plan(cell.of)
+        return Outline(plan=plan, work_bytes=running.work_bytes(plan, replayed=not cell.actual))
 
 
 def without_fixes(plan: Plan[Any]) -> Plan[Any]:
@@ -215,5 +215,4 @@ def without_fixes(plan: Plan[Any]) -> Plan[Any]:
 def _planned(case: Case, exercised: bool) -> Outline:
     plan = without_fixes(planning.plan(case)) if exercised else planning.plan(case)
     outputs = {o.name: Tensor.parse({"shape": o.shape, "dtype": o.dtype}) for o in plan.outputs}
-    size = sum(tensor.nbytes for tensor in (*case.inputs.values(), *outputs.values()))
-    return Outline(outputs, plan, work_bytes=size)
+    return Outline(outputs, plan, work_bytes=running.work_bytes(plan))

@@ -9,6 +9,7 @@ from npu_ops.core.arrays import numbers
 from npu_ops.core.boxes import box_text
 from npu_ops.core.case import Case
 from npu_ops.core.decisions import Decision, figures_text
+from npu_ops.core.errors import CaseError, Refused
 from npu_ops.figures.cells import MAX_LABELS
 from npu_ops.figures.tensors import value_map
 from npu_ops.ops import operator
@@ -47,6 +48,13 @@ def summary(scene: Scene[Any]) -> None:
 
 def show(scene: Scene[Any], view: View) -> None:
     """Draw a view or, where the plan lacks what it needs, say why and offer a way on."""
+    try:
+        _show(scene, view)
+    except (CaseError, Refused) as error:  # a limit that only this view meets
+        text.callout("note", f"{getattr(error, 'message', error)}.", "Not drawn:")
+
+
+def _show(scene: Scene[Any], view: View) -> None:
     plan = scene.plan
     if view.needs == "plan":
         view.draw(scene)

@@ -3,8 +3,6 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
-from math import prod
 from typing import Any, Generic, TypeVar
 
 import streamlit as st
@@ -13,15 +11,19 @@ from npu_ops import planning, running
 from npu_ops.core.arrays import Array, Arrays, Inputs, numpy_dtype
 from npu_ops.core.boxes import Box
 from npu_ops.core.case import Case
-from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.errors import CaseError, Refused
 from npu_ops.core.plan import Plan
 from npu_ops.core.words import byte_size
 from npu_ops.figures.window import axis_names
+from npu_ops.notebook.cache import Cache
 from npu_ops.ui import text
 
 AT_ONCE_BYTES = 2**24  # values up to this size are made without asking
 PAGE_BYTES = 2**29
+GIVEN_TIMES = 8  # so are those up to this many times the size of the user's own tensors
+
+# Shared between sessions, which is safe: what they hold follows from the key alone.
+_PLANS, _INPUTS = Cache(2**25), Cache(2**27)
 
 CaseType = TypeVar("CaseType", bound=Case, covariant=True)
 
@@ -30,15 +32,19 @@ def planned(case: planning.CaseLike) -> Plan[Any]:
     return _planned(planning.parse_case(case).to_json())
 
 
-@lru_cache(maxsize=256)
 def _planned(case_json: str) -> Plan[Any]:
-    return planning.plan(json.loads(case_json))
+    found: Plan[Any] | None = _PLANS.get(case_json)
+    if found is None:
+        _PLANS.put(case_json, found := planning.plan(json.loads(case_json)), 8 * len(case_json))
+    return found
 
 
-@lru_cache(maxsize=4)
 def _own_inputs(plan: Plan[Any]) -> Inputs:
-    """Shared between sessions, which is safe: they follow from the case alone."""
-    return running.gather_inputs(plan, {})
+    inputs: Inputs | None = _INPUTS.get(key := plan.case.to_json())
+    if inputs is None:
+        inputs = running.gather_inputs(plan, {})
+        _INPUTS.put(key, inputs, len(key) + sum(array.nbytes for array in inputs.values()))
+    return inputs
 
 
 @dataclass(frozen=True)
@@ -114,11 +120,14 @@ class Scene(Generic[CaseType]):
             and (array.shape, array.dtype) == (tensor.shape, numpy_dtype(tensor.dtype))
         }
 
-    def inputs(self) -> Inputs | None:
-        """Every input's values. Where there are none yet, this says why and returns None."""
+    def inputs(self, whole: bool = False) -> Inputs | None:
+        """Every input's values. Where there are none yet, this says why and returns None.
+
+        `whole` is for a view that goes on to compute every output.
+        """
         try:
             running.check_runnable(self.plan)
-            if not self._size_allowed():
+            if not self._size_allowed(whole):
                 return None
             given = self.own_tensors()
             with st.spinner("Making the inputs"):
@@ -132,10 +141,11 @@ class Scene(Generic[CaseType]):
         with st.spinner("Computing values. A kernel compiles at its first use only."):
             return running.compute(self.plan, inputs, box)
 
-    def _size_allowed(self) -> bool:
-        size = sum(tensor.nbytes for tensor in self.case.inputs.values())
-        size += sum(prod(o.shape) * element_bytes(o.dtype) for o in self.plan.outputs)
-        return bool(self.own_tensors()) or self.ask_for(size)
+    def _size_allowed(self, whole: bool) -> bool:
+        """The user's own tensors are here already, but what is made from them may be vast."""
+        size = running.work_bytes(self.plan) if whole else running.tensor_bytes(self.plan)
+        given = sum(array.nbytes for array in self.own_tensors().values())
+        return size <= GIVEN_TIMES * given or self.ask_for(size)
 
     def allows(self, size: int) -> bool:
         return bool(size <= max(AT_ONCE_BYTES, self.get("allowed_bytes", 0)))
@@ -144,7 +154,7 @@ class Scene(Generic[CaseType]):
         """Whether values of this many bytes may be made. If not, this draws the way on."""
         if self.allows(size):
             return True
-        words = f"the tensors take {byte_size(size)}"
+        words = f"it is the work of {byte_size(size)} of tensors"
         if size > PAGE_BYTES:
             limit = f"past a page's limit of {byte_size(PAGE_BYTES)}"
             text.callout("note", f"{words}, {limit}. All else is drawn from shapes.", "No values:")

@@ -1,5 +1,6 @@
 """Convolution: the quantized front end and Conv3d, over one tiler and one engine."""
 
+from math import prod
 from typing import Any
 
 from npu_ops.core.boxes import Box, Region, whole
@@ -7,6 +8,8 @@ from npu_ops.core.operator import Operator, lazy
 from npu_ops.core.plan import Plan
 from npu_ops.ops.conv import conv3d, fields, overrides, quant
 from npu_ops.ops.conv.case import AnyConv, Conv3dCase, QuantConvCase
+
+TERMS_A_BYTE = 512  # take about as long as making, storing and judging a byte of a tensor
 
 
 def _axes(case: AnyConv, tensor: str) -> tuple[str, ...] | None:
@@ -27,12 +30,19 @@ def _sources(plan: Plan[AnyConv], box: Box) -> dict[str, Region]:
     return by_channel | {"x": plan.case.geometry.sources(box)}
 
 
+def _work_bytes(plan: Plan[AnyConv]) -> int:
+    """A filter alone in its group fills few lanes of the kernel, so it counts as several."""
+    shape, (batch, filters, *positions) = plan.case.geometry, plan.outputs[0].shape
+    return batch * max(filters, 8 * shape.groups) * prod(positions) * shape.terms // TERMS_A_BYTE
+
+
 _SHARED: dict[str, Any] = {
     "compute": lazy("npu_ops.ops.conv.values:compute"),
     "merged_tiles": lambda plan: plan.tiling.tiles.blocks(),
     "faults": lazy("npu_ops.ops.conv.faults:faults"),
     "sample": lazy("npu_ops.ops.conv.values:sample"),
     "exact": lambda case: case.x.dtype == "int8",
+    "work_bytes": _work_bytes,
     "axes": _axes,
     "sources": _sources,
     "remedies": overrides.remedies,

@@ -18,6 +18,7 @@ DTYPES = ("float32", "float16", "bfloat16")  # in the order of their tiling keys
 AXES = ("N", "C", "D", "H", "W")
 INT32_MAX = 2**31 - 1
 MEASURED_OUTPUTS = 10_000  # on a longer axis the tiler estimates the widest window
+READS_A_BYTE = 64  # take about as long as making, storing and judging a byte of a tensor
 
 
 class PoolCase(Case):
@@ -90,6 +91,11 @@ class Problem:
             exact if outputs <= MEASURED_OUTPUTS else cdiv(inputs, outputs) + 1
             for exact, inputs, outputs in zip(self.widest, self.inputs, self.outputs, strict=True)
         )
+
+    @property
+    def work_bytes(self) -> int:
+        """Windows overlap where an axis grows, so small tensors can still take many reads."""
+        return self.points * prod(self.widest) // READS_A_BYTE
 
     @property
     def divisible(self) -> bool:

@@ -42,8 +42,8 @@ class CellScene(Scene[Any]):
     def own_tensors(self) -> dict[str, Array]:
         return super().own_tensors() if self.allows(self.work_bytes) else {}
 
-    def inputs(self) -> Inputs | None:
-        return super().inputs() if self.ask_for(self.work_bytes) else None
+    def inputs(self, whole: bool = False) -> Inputs | None:
+        return super().inputs(whole) if self.ask_for(self.work_bytes) else None
 
 
 def scene_of(desk: Desk, name: str, of: str) -> Scene[Any]:

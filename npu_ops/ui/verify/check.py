@@ -158,14 +158,14 @@ def _own(
     if golden[0] is None and any(golden):
         raise CaseError(f"give the golden of {scene.plan.outputs[0].name} too")
     mine = scene.own_tensors()
-    if not (golden[0] or mine) and scene.inputs() is None:
+    if not golden[0] and scene.inputs(whole=True) is None:
         return None
     files = [each and (each.source, each.stored.key, each.layout) for each in actual + golden]
     return _examined(scene, (*files, judging), mine, make)
 
 
 def _injected(scene: Scene[Any], judging: Judging) -> Examination | None:
-    if (inputs := scene.inputs()) is None:
+    if (inputs := scene.inputs(whole=True)) is None:
         return None
     plan, mine = scene.plan, scene.own_tensors()
     faults: Mapping[str, str] = _remembered(

@@ -29,7 +29,7 @@ def draw(scene: Scene[Any]) -> None:
         "Run your kernel on these inputs, then bring its output back with them. Aligned, positive, "
         "random data hides most bugs, so try each kind."
     )
-    if scene.inputs() is None:
+    if scene.inputs(whole=True) is None:
         return
     choices, listing = st.columns(2, gap="medium")
     with choices:
