@@ -33,7 +33,7 @@ def run(case: CaseLike, /, **inputs: ArrayLike) -> Arrays:
 
 def replay(case: CaseLike, /, **inputs: ArrayLike) -> Arrays:
     """The outputs as the tiles produce them: a missed tile or a short halo shows as poison."""
-    found = plan(case)
+    check_replayable(found := plan(case))
     return replay_plan(found, gather_inputs(found, inputs))
 
 
@@ -52,6 +52,12 @@ def check_runnable(found: Plan[Any]) -> None:
             f"its windows make it as much work as {byte_size(work)} of tensors, past the limit of "
             f"{byte_size(MAX_WORK_BYTES)} for values; it can still be planned"
         )
+
+
+def check_replayable(found: Plan[Any]) -> None:
+    check_runnable(found)
+    if found.tiling and (tiles := sum(found.tiling.counts)) > MAX_REPLAY_TILES:
+        raise CaseError(f"{tiles:,} tiles is past replay's limit of {MAX_REPLAY_TILES:,}")
 
 
 def tensor_bytes(found: Plan[Any]) -> int:
@@ -123,13 +129,12 @@ def compute(found: Plan[Any], inputs: Inputs, box: Box | None = None) -> Arrays:
 
 
 def replay_plan(found: Plan[Any], inputs: Inputs) -> Arrays:
+    check_replayable(found)
     unusable = any(finding.id == "bad_field" for finding in found.findings)
     if found.tiling is None and not unusable:
         return compute(found, inputs)
     outputs = tuple(arrays.poisoned(output.shape, output.dtype) for output in found.outputs)
     if found.tiling:
-        if (tiles := sum(found.tiling.counts)) > MAX_REPLAY_TILES:
-            raise CaseError(f"{tiles:,} tiles is past replay's limit of {MAX_REPLAY_TILES:,}")
         if own := operator(found.case.op).replay:
             own(found, inputs, outputs)
         else:

@@ -102,6 +102,9 @@ class Evaluation:
                     wanted.update(cell.needs)
                 else:
                     known[cell.id] = cached
+        for cell in missing:
+            if plan := self._outlines[cell.id].plan:
+                running.check_runnable(plan)  # before any input is made
         while missing:
             cell = missing.pop()
             known[cell.id] = made = self._make(cell, known)
@@ -143,6 +146,8 @@ class Evaluation:
             raise CaseError(f"{name} is not a check")
         found: Examination | None = self._cache.get(key)
         if found is None:
+            if not cell.actual:
+                running.check_replayable(plan)  # before any input is made
             inputs = self.inputs(cell.of)
             actual, golden = (list(map(self.linked, side)) for side in (cell.actual, cell.golden))
             if not actual:
