@@ -65,4 +65,4 @@ def test_the_receptive_field_shows_the_input_and_the_borders_fill():
     figure = conv.receptive_field(plan, index, conv.input_plane(plan, index, 0, 0), x)
     (labels,) = (t for t in json.loads(figure.to_json())["data"] if t.get("mode") == "text")
     assert labels["text"] == ["10", "11", "12", "13", "10"]
-    assert figure.data[0].z.tolist() == [[2, 2, 2, 1, 0]]
+    assert [list(row) for row in figure.data[0].z] == [[2, 2, 2, 1, 0]]

@@ -4,6 +4,8 @@ for each item (a chunk of positions and a span of channels), on whichever thread
     for each group: stage its input
         for each tile of 64 positions, for each slab of K: unfold it into the panel
             for each block of 6 channels: multiply; after the last slab, finish and store
+
+Groups of one channel are staged in bundles, and multiplied straight from the stage.
 """
 
 from collections.abc import Callable
@@ -27,7 +29,7 @@ from npu_ops.ops.conv.engine.formats import (
     Sums,
     Tensors,
 )
-from npu_ops.ops.conv.engine.multiply import Product
+from npu_ops.ops.conv.engine.multiply import Block, Product
 from npu_ops.ops.conv.engine.unfold import stage_groups
 
 CLAIMED, DONE = 0, 1  # the counters of items that a call's threads share
@@ -90,15 +92,16 @@ def _convolve_tile(
     with code.loop(0, job.depth, job.slab) as step:
         steps = (job.depth - step).at_most(job.slab)
         product.fill_panel(position, count, step, steps)
+        is_last = (step + steps).equals(job.depth)
         with code.when(few):
-            product.fill_columns(count, steps)
-        with code.loop(first, stop, BLOCK_CHANNELS) as channel:
+            product.fill_columns(count, step, steps)
+        with code.when(is_last | few.equals(0)), code.loop(first, stop, BLOCK_CHANNELS) as channel:
             height = (stop - channel).at_most(BLOCK_CHANNELS)
             sums = product.scratch.sums + (channel - first) * pitch
             for along_k in code.either(few) if kind == Sums.INT32 else (False,):
                 multiply = product.multiply_columns if along_k else product.multiply_panel
-                multiply(channel, height, count, step, steps, sums)
-            with code.when((step + steps).equals(job.depth)):
+                multiply(Block(channel, height, count, step, steps, sums))
+            with code.when(is_last):
                 finish_block(code, kind, results, sums, channel, height, position, count)
 
 
@@ -191,7 +194,7 @@ def _scratch(job: Any) -> tuple[Scratch, Any, Any]:
     positions = job.chunk[0] * job.chunk[1] * job.chunk[2] * job.chunk[3]
     kept = max(job.bundle, min(job.span, job.group_outputs) if job.slab < job.depth else 0)
     staged = job.bundle * job.group_inputs * job.stage_channel
-    spare = max(job.bundle * (job.stage_channel + TILE), 8 * job.slab + TILE)
+    spare = max(job.bundle * (job.stage_channel + TILE), min(positions, 8) * job.depth + TILE)
     padded = _aligned(staged * job.staged_bytes + 2 * _SLACK_BYTES)
     scratch = Scratch(
         np.empty((job.stage_channel // job.length[3], 3), np.int64),

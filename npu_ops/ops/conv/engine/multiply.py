@@ -6,7 +6,7 @@ number format; only the multiply-add and the register width differ.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from npu_ops.core.simd import (
     FEATURES,
@@ -48,6 +48,17 @@ def _multiply_add(total: Value, inputs: Value, weights: Value) -> Value:
     return total + (even + odd)
 
 
+class Block(NamedTuple):
+    """Up to BLOCK_CHANNELS channels, by a tile's positions, by one slab of K."""
+
+    first: Value
+    channels: Value
+    positions: Value
+    first_step: Value
+    steps: Value
+    sums: Value
+
+
 @dataclass(frozen=True)
 class Product:
     """Emits the multiplications in one kind of sums."""
@@ -76,27 +87,20 @@ class Product:
             for step, line in lines:
                 (scratch.panel + (step * TILE + lane) * self.item_bytes).store(line)
 
-    def multiply_panel(
-        self,
-        first: Value,
-        channels: Value,
-        count: Value,
-        first_step: Value,
-        steps: Value,
-        sums: Value,
-    ) -> None:
-        """Add the panel times the weights of up to BLOCK_CHANNELS channels to their `sums`."""
+    def multiply_panel(self, block: Block) -> None:
+        """Add the panel times a block's weights to its sums."""
+        first, channels, count, first_step, steps, sums = block
         code, lanes = self.code, self.zero.lanes
         wide_stop = (count + (lanes - 1)) & -(_BLOCK_VECTORS * lanes)
         done = code.constant(0)
         for height in (BLOCK_CHANNELS, 2, 1):
             stop = done + (channels - done) // height * height
             with code.loop(done, stop, height) as row:
-                block = [first + row + i for i in range(height)]
+                rows = [first + row + i for i in range(height)]
                 for width, start, end in ((_BLOCK_VECTORS, 0, wide_stop), (1, wide_stop, count)):
                     with code.loop(start, end, width * lanes) as lane:
                         corner = sums + (row * TILE + lane) * self.item_bytes
-                        self._block(block, width, lane, first_step, steps, corner)
+                        self._block(rows, width, lane, first_step, steps, corner)
             done = stop
 
     def multiply_lone(self, first: Value, channels: Value, positions: Value) -> None:
@@ -151,46 +155,34 @@ class Product:
     def are_few(self, positions: Value) -> Value:
         """Whether lanes are better spent along K. Only integer sums may change their order."""
         lanes, depth = self.zero.lanes, self.job.depth
-        return positions * (depth + 8 * lanes) * 2 < depth * (lanes * (self.kind == Sums.INT32))
+        cheaper: Value = positions * (depth + 8 * lanes) * 2 < depth * lanes
+        return cheaper if self.kind == Sums.INT32 else cheaper.like(0)
 
-    def fill_columns(self, count: Value, steps: Value) -> None:
-        """Turn the panel's few positions into one run of K each."""
+    def fill_columns(self, count: Value, first_step: Value, steps: Value) -> None:
+        """Add the panel's few positions to their columns, each one run of all of K."""
         with self.code.loop(0, count) as lane, self.code.loop(0, steps) as step:
             operand = (self.scratch.panel + (step * TILE + lane) * 4).load(I32)
-            (self.scratch.spare + (lane * steps + step) * 4).store(operand)
+            (self.scratch.spare + (lane * self.job.depth + first_step + step) * 4).store(operand)
 
-    def multiply_columns(
-        self,
-        first: Value,
-        channels: Value,
-        count: Value,
-        first_step: Value,
-        steps: Value,
-        sums: Value,
-    ) -> None:
-        """As `multiply_panel`, for a few positions: each sum is one dot product along K."""
-        with self.code.loop(0, channels) as channel:
-            row = self._row(first + channel, first_step)
-            start = self._offset(row, steps) if HAS_BYTE_DOT else 0
-            with self.code.loop(0, count) as lane:
-                total = self._dot(row, steps, self.scratch.spare + lane * steps * 4)
-                place = sums + (channel * TILE + lane) * 4
-                place.store(total + start + place.load(I32).where(first_step.equals(0), 0))
+    def multiply_columns(self, block: Block) -> None:
+        """A block's whole sums from the finished columns: each is one dot product along K."""
+        with self.code.loop(0, block.channels) as channel:
+            row = self._row(block.first + channel, self.code.constant(0))
+            start = self._dot(row, None) if HAS_BYTE_DOT else 0
+            with self.code.loop(0, block.positions) as lane:
+                total = self._dot(row, self.scratch.spare + lane * self.job.depth * 4)
+                (block.sums + (channel * TILE + lane) * 4).store(total - start)
 
     def prepare(self, first: Value, stop: Value) -> None:
-        """Find what each channel's sums start at."""
+        """The byte dot product sees x + 128, so a channel's sums start at -128 * sum(weights)."""
         if self.kind == Sums.INT32 and HAS_BYTE_DOT:
             with self.code.loop(first, stop) as channel:
-                start = self._offset(self._row(channel, self.code.constant(0)), self.job.depth)
-                (self.scratch.starts + channel * 4).store(start)
+                excess = self._dot(self._row(channel, self.code.constant(0)), None)
+                (self.scratch.starts + channel * 4).store(excess * -1)
 
-    def _offset(self, row: Value, steps: Value) -> Value:
-        """The byte dot product sees x + 128, which -128 * sum(weights) makes up for."""
-        return self._dot(row, steps, None) * -1
-
-    def _dot(self, row: Value, steps: Value, column: Value | None) -> Value:
+    def _dot(self, row: Value, column: Value | None) -> Value:
         """A row of integer weights times a column, or times 128. Nothing past the row is read."""
-        zero = self.zero
+        zero, steps = self.zero, self.job.depth
 
         def inputs(at: Value) -> Value:
             return (column + at).load(zero.raw.type) if column else zero.like(0x80808080)
