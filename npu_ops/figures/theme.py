@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
+import numpy as np
 import plotly.graph_objects as go
 
 from npu_ops.core.tiling import FIDELITY_WORDS, Tiling
@@ -12,6 +13,8 @@ Look = Literal["tail", "halo", "padding", "fault"]
 
 INK = "#1b2430"  # text on a coloured cell
 MUTED = "#8a93a1"
+CLEAR = "rgba(0,0,0,0)"
+EDGE = "#5b6472"  # between tiles or cores
 BLANK = "rgba(138,147,161,0.18)"  # a cell or a buffer with nothing in it
 PLAIN = "#cfdcec"  # an ordinary element
 ACCENT = "#2f7de1"
@@ -78,8 +81,9 @@ def swatch(name: str, colour: str) -> Trace:
 
 
 def axis(title: str, **settings: Any) -> dict[str, Any]:
-    title_settings = dict(text=title, standoff=6)
-    return dict(title=title_settings, fixedrange=True, zeroline=False, automargin=True) | settings
+    heading = dict(text=title, standoff=6, font=dict(size=13))
+    grid = dict(gridcolor=BLANK, zeroline=False, tickfont=dict(size=12), ticklabelstandoff=3)
+    return dict(title=heading, fixedrange=True, automargin=True, **grid) | settings
 
 
 def margins(left: int, top: int, bottom: int) -> dict[str, Any]:
@@ -101,15 +105,25 @@ def figure(
     """
     whose = f"<i>{FIDELITY_WORDS[tiling.fidelity]}</i>" if tiling else ""
     heading = " · ".join(filter(None, [f"<b>{title}</b>" if title else "", whose]))
-    font = dict(size=14, weight="normal")
     defaults: dict[str, Any] = dict(
         height=height,
         margin=dict(l=8, r=8, t=34 if heading else 8, b=8),
-        title=dict(text=heading, x=0, y=1, pad=dict(t=10), yanchor="top", font=font),
+        title=dict(text=heading, x=0, y=1, pad=dict(t=10), yanchor="top", font=dict(size=14)),
         legend=dict(orientation="h", x=0, y=0, yref="container", yanchor="bottom"),
-        font=dict(size=13),
+        font=dict(size=13, family='"Source Sans", sans-serif'),
+        paper_bgcolor=CLEAR,
+        plot_bgcolor=CLEAR,
         hovermode="closest",
-        hoverlabel=dict(align="left"),
+        hoverlabel=dict(align="left", bgcolor="white", bordercolor=MUTED, font=dict(color=INK)),
         dragmode=False,
+        datarevision=0,
     )
-    return go.Figure(data=list(traces), layout=defaults | layout, _validate=False)
+    # Streamlit hands plotly a second copy of each new chart. Plotly leaves that undrawn only
+    # where a revision is set, the data are plain lists, and there is no template.
+    data = [
+        {key: value.tolist() if isinstance(value, np.ndarray) else value for key, value in t.items()}
+        for t in traces
+    ]
+    made = go.Figure(data=data, layout=defaults | layout | dict(template={}), _validate=False)
+    made.layout.template = None
+    return made

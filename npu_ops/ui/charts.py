@@ -24,8 +24,9 @@ def chart(
 ) -> None:
     """Draw a figure. `on_click` gets the clicked point: its `x`, `y` and `customdata`."""
     key = scene.name(f"chart.{name}")
+    draw = partial(st.plotly_chart, figure, theme=None, config=CONFIG)
     if on_click is None:
-        st.plotly_chart(figure, key=key, config=CONFIG)
+        draw(key=key)
         return
 
     # The browser remembers each figure's last click and ignores its repeat, so no key comes back.
@@ -37,7 +38,8 @@ def chart(
         if points := st.session_state[key]["selection"]["points"]:
             on_click(points[-1])
 
-    st.plotly_chart(figure, key=key, config=CONFIG, on_select=clicked, selection_mode="points")
+    figure.layout.clickmode = "event+select"  # Streamlit would set it later, and draw a second time
+    draw(key=key, on_select=clicked, selection_mode="points")
 
 
 def cell_chart(

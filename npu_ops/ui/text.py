@@ -15,6 +15,10 @@ STYLE = """<style>
 [data-testid="stMainBlockContainer"] h1 {padding: 0.3rem 0 0.2rem}
 [data-testid="stHeader"] {height: 2.6rem; min-height: 2.6rem}
 [data-testid="stMainBlockContainer"] [data-testid="stVerticalBlock"] {row-gap: 0.65rem}
+/* Plotly and Streamlit round a fraction of a pixel apart, which would draw each chart twice. */
+[data-testid="stFullScreenFrame"] {width: round(down, 100%, 1px)}
+/* Text that plotly leaves in its own grey takes the theme's colour. */
+.stPlotlyChart text[style*="fill: rgb(68, 68, 68)"] {fill: currentColor !important}
 .npu abbr {text-decoration: underline dotted; text-underline-offset: 3px; cursor: help}
 .npu {overflow-wrap: anywhere; margin: 0}
 .npu-aside {opacity: 0.75; font-size: 0.9rem}
