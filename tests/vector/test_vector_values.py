@@ -90,6 +90,34 @@ def test_a_short_row_is_broadcast_over_many(rows):
         assert_same_numbers(npu_ops.run(case("sub", a, "int32", y=b), x=x, y=y)[0], x - y)
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float16", "float32"])
+def test_short_rows_share_a_register(dtype):
+    for width in (2, 3, 5, 8, 15, 21, 33, 65):
+        x = (any_bits([2, 23, width], "uint8") // 4).astype(dtype)
+        for y in (x[:, :, :1], x[:, :1], x[0, :, :1]):
+            (z,) = npu_ops.run(case("sub", x.shape, dtype, y=y.shape, soc="950"), x=x, y=y)
+            assert_same_numbers(z, x - y)
+        (top,) = npu_ops.run(case("amax", x.shape, dtype, soc="950"), x=x)
+        assert_same_numbers(top, x.max(-1))
+
+
+@pytest.mark.parametrize("dtype", ["int16", "bfloat16", "float32"])
+@pytest.mark.parametrize("shape", [(2**19,), (600011,), (200003, 3), (1100, 512), (2100, 300)])
+def test_a_long_axis_with_few_results_is_folded_in_pieces(shape, dtype):
+    x = (any_bits(shape, "int8") // 2).astype(dtype)
+    x.flat[-1] = 127
+    for op in ("sum", "amax"):
+        want = getattr(np, op)(x.astype(np.int64), 0, keepdims=True).astype(x.dtype)
+        (got,) = npu_ops.run(case(op, shape, dtype, axis=0, keepdim=True), x=x)
+        assert_same_numbers(got, want)
+
+
+def test_pieces_of_a_sum_are_not_rounded():
+    x = np.zeros(2**20, np.float32)
+    x[[0, 1, -1]] = 2**30, 1, -(2**30)
+    assert npu_ops.run(case("sum", x.shape, "float32"), x=x)[0] == [1]
+
+
 def test_a_long_float_sum_loses_nothing():
     x = np.full(2**21, 0.1, np.float32)
     assert npu_ops.run(case("sum", x.shape, "float32"), x=x)[0] == [np.float32(0.1) * 2**21]

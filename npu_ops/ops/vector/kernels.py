@@ -4,9 +4,12 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
+from llvmlite import ir
+
 from npu_ops.core.dtypes import element_bytes, is_float
 from npu_ops.core.jit import kernel
 from npu_ops.core.simd import (
+    FEATURES,
     I32,
     REGISTER_BYTES,
     Code,
@@ -21,6 +24,16 @@ from npu_ops.ops.vector.lanes import ELEMENTWISE, REDUCTIONS, Lanes
 
 STRIP = 2048  # columns whose running results stay in the first-level cache
 AT_ONCE = 4  # registers folded side by side, to hide the latency of each
+SHORT_ROWS = 3  # rows are short when a register holds this many
+PREFETCH_BYTES = 2048
+
+# By lanes and their bits: the CPU feature, and its instruction.
+_PERMUTES = {
+    (8, 32): ("avx2", "avx2.permd"),
+    (16, 32): ("avx512f", "avx512.permvar.si.512"),
+    (32, 16): ("avx512bw", "avx512.permvar.hi.512"),
+    (64, 8): ("avx512vbmi", "avx512.permvar.qi.512"),
+}
 
 
 class Walk(NamedTuple):
@@ -46,7 +59,33 @@ def _registers(code: Code, count: Value, lanes: int) -> Iterator[tuple[Value, Va
     with code.loop(0, full, lanes) as at:
         yield at, None
     with code.when(full < count):
-        yield full, code.constant(0, I32, lanes).lane_numbers() < count - full
+        yield full, _first_lanes(code, lanes, count - full)
+
+
+def _first_lanes(code: Code, lanes: int, count: Value) -> Value:
+    return code.constant(0, I32, lanes).lane_numbers() < count
+
+
+def _permute(value: Value, order: Value) -> Value:
+    """Lanes picked at run time; a position past the last lane wraps around."""
+    element, order = value.element, order & value.lanes - 1
+    if value.lanes * 4 == REGISTER_BYTES:
+        value = value.to(I32)
+    feature, name = _PERMUTES.get((value.lanes, value.element.width), ("", ""))
+    if feature in FEATURES:
+        return value.call(f"llvm.x86.{name}", order.to(value.element)).to(element)
+    builder, picked = value.builder, value.raw
+    for lane in map(I32, range(value.lanes)):
+        source = builder.extract_element(order.raw, lane)
+        picked = builder.insert_element(picked, builder.extract_element(value.raw, source), lane)
+    return Value(builder, picked).to(element)
+
+
+def _prefetch(code: Code, address: Value) -> None:
+    """A fold does too much with each load for the CPU to run far enough ahead by itself."""
+    read, every_level, data = (code.constant(option, I32) for option in (0, 3, 1))
+    ahead = address + PREFETCH_BYTES
+    ahead.call("llvm.prefetch.p0", read, every_level, data, returns=ir.VoidType())
 
 
 def _load(address: Value, mask: Value | None, otherwise: Value) -> Value:
@@ -61,21 +100,43 @@ def _store(address: Value, at: Value, value: Value, mask: Value | None) -> None:
         address.store_lanes(value, mask)
 
 
-def _reader(
-    code: Code, lanes: Lanes, row: Value, stride: Value
-) -> Callable[[Value, Value | None], Value]:
-    """A broadcast element is spread over a register in memory, so one loop serves every case."""
-    first, spread = row.load(lanes.element).splat(lanes.count), code.stack(REGISTER_BYTES)
-    spread.store(first)
-    start, step = row.where(stride.equals(0), spread), stride * size_bytes(lanes.element)
+def _results(code: Code, lanes: Lanes, carried: Value, unrounded: Value) -> Iterator[Value]:
+    """What a reduction stores: its own dtype, or float64 for a part of a float sum."""
+    for keeps in code.either(unrounded.differs(0)) if carried.is_float else [False]:
+        yield carried if keeps else lanes.end(carried)
 
-    def read(at: Value, mask: Value | None) -> Value:
-        if mask is None:
-            return (start + at * step).load(first.raw.type)
-        # A masked load of `spread` would wait for the store above to land.
-        return (row + at * step).load_lanes(mask & stride.differs(0), first)
 
-    return read
+class _Reader:
+    """One input of a block whose rows have `columns` elements."""
+
+    def __init__(self, code: Code, lanes: Lanes, array: Value, walk: Walk, columns: Value) -> None:
+        self.code, self.walk, self.item = code, walk, size_bytes(lanes.element)
+        self.first = array + walk.start * self.item
+        self.zeros = code.constant(0, lanes.element, lanes.count)
+        lane = code.constant(0, I32, lanes.count).lane_numbers()
+        row = (
+            lane * (code.constant(2**16) // columns + 1) >> 16
+        )  # lane // columns, with one division
+        self.order = row * walk.row_stride + (lane - row * columns) * walk.stride
+
+    def along(self, row: Value) -> Callable[[Value], Value]:
+        """Full registers. A broadcast element is spread in memory, so one loop serves any case."""
+        first, spread = self._address(row), self.code.stack(REGISTER_BYTES)
+        spread.store(first.load(self.zeros.element).splat(self.zeros.lanes))
+        start, step = first.where(self.walk.stride.equals(0), spread), self.walk.stride * self.item
+        return lambda column: (start + column * step).load(self.zeros.raw.type)
+
+    def ends(self, row: Value, rows: Value, column: Value, columns: Value) -> Value:
+        """The end of one row, or several short rows, in one register."""
+        _, row_stride, stride = self.walk
+        reach = (rows - 1) * row_stride + (columns - 1) * stride + 1
+        mask = _first_lanes(self.code, self.zeros.lanes, reach)
+        held = (self._address(row) + column * stride * self.item).load_lanes(mask, self.zeros)
+        return _permute(held, self.order)
+
+    def _address(self, row: Value) -> Value:
+        address: Value = self.first + row * self.walk.row_stride * self.item
+        return address
 
 
 @emitted
@@ -84,59 +145,90 @@ def _apply(
     x: Value, in_x: Walk, y: Value, in_y: Walk, z: Value, z_at: Value,
 ) -> None:  # fmt: skip
     """A block of consecutive rows of z."""
-    item = element_bytes(dtype)
     for lanes in _cases(code, op, ELEMENTWISE, dtype):
         inputs = [(x, in_x)] if lanes.op == "exp" else [(x, in_x), (y, in_y)]
-        with code.loop(0, rows) as row:
-            readers = [
-                _reader(code, lanes, array + (start + row * row_stride) * item, stride)
-                for array, (start, row_stride, stride) in inputs
-            ]
-            for at, mask in _registers(code, columns, lanes.count):
-                a, *b = (read(at, mask) for read in readers)
-                result, place = lanes.apply(a, b[0] if b else a), row * columns + at
+        readers = [_Reader(code, lanes, array, walk, columns) for array, walk in inputs]
+        full, together = columns & -lanes.count, (code.constant(lanes.count) // columns).at_least(1)
+        with code.loop(0, rows, together) as row:
+            with code.when(full > 0):
+                reads = [reader.along(row) for reader in readers]
+                with code.loop(0, full, lanes.count) as at:
+                    result = lanes.apply(*(read(at) for read in reads))
+                    _store(z, z_at + row * columns + at, result, None)
+            with code.when(full < columns):
+                place = row * columns + full
+                left = rows * columns - place
                 # A masked store is slow, and the rows to come overwrite a full one's excess.
-                for room in code.either(place + lanes.count <= rows * columns) if mask else [True]:
-                    _store(z, z_at + place, result, None if room else mask)
+                for room in code.either(left >= lanes.count):
+                    held = together if room else rows - row
+                    parts = (reader.ends(row, held, full, columns - full) for reader in readers)
+                    mask = None if room else _first_lanes(code, lanes.count, left)
+                    _store(z, z_at + place, lanes.apply(*parts), mask)
 
 
 @emitted
 def _fold_rows(
-    code: Code, dtype: str, op: Value, x: Value, y: Value, start: Value, stop: Value, length: Value
-) -> None:
+    code: Code, dtype: str, op: Value, x: Value, y: Value, start: Value, stop: Value,
+    length: Value, unrounded: Value,
+) -> None:  # fmt: skip
     """y[row] is the fold of `length` consecutive elements."""
-    item = element_bytes(dtype)
     for lanes in _cases(code, op, REDUCTIONS, dtype):
-        neutral, stride = lanes.neutral(code), lanes.count * AT_ONCE
-        with code.loop(start, stop) as row:
-            first, total = x + row * length * item, Variable(lanes.begin(neutral))
-            with code.loop(0, length & -stride, stride) as at:
-                starts = [first + (at + k * lanes.count) * item for k in range(AT_ONCE)]
-                total.set(lanes.fold(total.get(), _fold_all(lanes, starts, None, neutral)))
-            rest = first + (length & -stride) * item
-            for at, mask in _registers(code, length & stride - 1, lanes.count):
-                part = _fold_all(lanes, [rest + at * item], mask, neutral)
-                total.set(lanes.fold(total.get(), part))
-            (y + row * item).store(lanes.end(lanes.fold_lanes(total.get())).shuffle([0]))
+        for short in code.either((length * SHORT_ROWS <= lanes.count) & unrounded.equals(0)):
+            if short:
+                _fold_short_rows(code, lanes, x, y, start, stop, length)
+                continue
+            with code.loop(start, stop) as row:
+                total = _fold_row(code, lanes, x + row * length * element_bytes(dtype), length)
+                for result in _results(code, lanes, total, unrounded):
+                    _store(y, row, result.shuffle([0]), None)
 
 
-def _fold_all(lanes: Lanes, starts: list[Value], mask: Value | None, neutral: Value) -> Value:
+def _fold_row(code: Code, lanes: Lanes, first: Value, length: Value) -> Value:
+    item, stride = size_bytes(lanes.element), lanes.count * AT_ONCE
+    total = Variable(lanes.begin(lanes.neutral(code)))
+    with code.loop(0, length & -stride, stride) as at:
+        starts = [first + (at + k * lanes.count) * item for k in range(AT_ONCE)]
+        total.set(lanes.fold(total.get(), _fold_all(code, lanes, starts, None)))
+    rest = first + (length & -stride) * item
+    for at, mask in _registers(code, length & stride - 1, lanes.count):
+        total.set(lanes.fold(total.get(), _fold_all(code, lanes, [rest + at * item], mask)))
+    return lanes.fold_lanes(total.get())
+
+
+def _fold_short_rows(
+    code: Code, lanes: Lanes, x: Value, y: Value, start: Value, stop: Value, length: Value
+) -> None:
+    """A register holds several rows, and each row is folded into a lane of its own."""
+    neutral, together = lanes.neutral(code), code.constant(lanes.count) // length
+    firsts = code.constant(0, I32, lanes.count).lane_numbers() * length
+    with code.loop(start, stop, together) as row:
+        mask = _first_lanes(code, lanes.count, together.at_most(stop - row) * length)
+        held = _load(x + row * length * size_bytes(lanes.element), mask, neutral)
+        total = Variable(lanes.begin(neutral))
+        with code.loop(0, length) as column:
+            total.set(lanes.fold(total.get(), lanes.begin(_permute(held, firsts + column))))
+        for room in code.either(row + lanes.count <= stop):
+            last = None if room else _first_lanes(code, lanes.count, stop - row)
+            _store(y, row, lanes.end(total.get()), last)
+
+
+def _fold_all(code: Code, lanes: Lanes, starts: list[Value], mask: Value | None) -> Value:
     if len(starts) == 1:
-        return lanes.begin(_load(starts[0], mask, neutral))
+        _prefetch(code, starts[0])
+        return lanes.begin(_load(starts[0], mask, lanes.neutral(code)))
     halves = starts[: len(starts) // 2], starts[len(starts) // 2 :]
-    return lanes.fold(*(_fold_all(lanes, half, mask, neutral) for half in halves))
+    return lanes.fold(*(_fold_all(code, lanes, half, mask) for half in halves))
 
 
 @emitted
 def _fold_strip(
     code: Code, dtype: str, op: Value, x: Value, x_at: Value, y: Value, y_at: Value,
-    length: Value, pitch: Value, columns: Value,
+    length: Value, pitch: Value, columns: Value, unrounded: Value,
 ) -> None:  # fmt: skip
     """`columns` results, each the fold of `length` elements that lie `pitch` apart."""
     item, totals = element_bytes(dtype), code.stack(STRIP * (8 if is_float(dtype) else 4))
     for lanes in _cases(code, op, REDUCTIONS, dtype):
-        neutral = lanes.neutral(code)
-        nothing = lanes.begin(neutral)
+        nothing = lanes.begin(lanes.neutral(code))
         kind, width = nothing.raw.type, size_bytes(nothing.element)
         with code.loop(0, columns, lanes.count) as at:
             (totals + at * width).store(nothing)
@@ -145,11 +237,12 @@ def _fold_strip(
             with code.loop(first, stop, step) as row:
                 rows = [x + (x_at + (row + k) * pitch) * item for k in range(step)]
                 for at, mask in _registers(code, columns, lanes.count):
-                    part = _fold_all(lanes, [each + at * item for each in rows], mask, neutral)
+                    part = _fold_all(code, lanes, [each + at * item for each in rows], mask)
                     total = totals + at * width
                     total.store(lanes.fold(total.load(kind), part))
         for at, mask in _registers(code, columns, lanes.count):
-            _store(y, y_at + at, lanes.end((totals + at * width).load(kind)), mask)
+            for result in _results(code, lanes, (totals + at * width).load(kind), unrounded):
+                _store(y, y_at + at, result, mask)
 
 
 def _compiled(function: Callable[..., None], dtype: str) -> Callable[..., None]:
@@ -186,17 +279,19 @@ def elementwise_kernel(dtype: str) -> Callable[..., None]:
 def reduce_kernel(dtype: str) -> Callable[..., None]:
     digest = source_digest(Lanes)
 
-    def reduce(start: int, stop: int, op: int, x: Any, y: Any, length: int, inner: int) -> None:
+    def reduce(
+        start: int, stop: int, op: int, x: Any, y: Any, length: int, inner: int, unrounded: bool
+    ) -> None:
         """y[start:stop], for x as [outer, length, inner] and y as [outer, inner]."""
         digest  # noqa: B018
         if inner == 1:
-            _fold_rows(dtype, op, x, y, start, stop, length)
+            _fold_rows(dtype, op, x, y, start, stop, length, unrounded)
             return
         while start < stop:
             column = start % inner
             columns = min(min(inner - column, stop - start), STRIP)
             x_at = (start - column) * length + column
-            _fold_strip(dtype, op, x, x_at, y, start, length, inner, columns)
+            _fold_strip(dtype, op, x, x_at, y, start, length, inner, columns, unrounded)
             start += columns
 
     return _compiled(reduce, dtype)

@@ -1,6 +1,8 @@
 """The arithmetic of the vector operators on one register of bit patterns."""
 
 import math
+import operator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from llvmlite import ir
@@ -46,17 +48,14 @@ class Lanes:
         widens = self.op == "div" or (is_float(self.dtype) and "max" not in self.op)
         return REGISTER_BYTES // (4 if widens else BITS[self.dtype] // 8)
 
-    def apply(self, a: Value, b: Value) -> Value:
+    def apply(self, *operands: Value) -> Value:
         """16-bit floats go through float32, which is wide enough to round just once in effect."""
         if self.op == "maximum":
+            a, b = operands
             return a.where(self._rank(b) > self._rank(a), b)
         if is_float(self.dtype) or self.op == "div":
-            a, b = self._to_float(a), self._to_float(b)
-        if self.op == "exp":
-            return self._from_float(_exp(a))
-        operator = {"add": a.__add__, "sub": a.__sub__, "mul": a.__mul__, "div": a.__truediv__}
-        result = operator[self.op](b)
-        return self._from_float(result) if result.is_float else result
+            return self._from_float(_ARITHMETIC[self.op](*map(self._to_float, operands)))
+        return _ARITHMETIC[self.op](*operands)
 
     def neutral(self, code: Code) -> Value:
         """The element that changes no reduction."""
@@ -137,3 +136,12 @@ def _exp(x: Value) -> Value:
     biased = shifted.view(I32) - r.like(_ROUNDER).view(I32) + 2 * 127
     half = biased >> 1
     return unscaled * (half << 23).view(F32) * ((biased - half) << 23).view(F32)
+
+
+_ARITHMETIC: dict[str, Callable[..., Value]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "div": operator.truediv,
+    "exp": _exp,
+}

@@ -11,6 +11,7 @@ import numpy as np
 
 from npu_ops.core.arrays import Array, Arrays, Inputs, numpy_dtype
 from npu_ops.core.boxes import Box, cdiv, extents, slices
+from npu_ops.core.dtypes import is_float
 from npu_ops.core.jit import spread
 from npu_ops.core.plan import Plan
 from npu_ops.ops.vector.case import ReduceCase, source_box
@@ -19,6 +20,7 @@ from npu_ops.ops.vector.lanes import ELEMENTWISE, REDUCTIONS
 
 GRAIN_BYTES = 2**19  # less than this is done before another thread has woken
 SHORT_ROW = 128
+WIDE_COLUMNS = 512  # narrow rows are folded side by side, up to this width
 LEAST_COLUMNS = 64  # of a thread's strip, so that no two threads read the same cache lines
 
 
@@ -72,7 +74,31 @@ def _merged_axes(shape: tuple[int, ...], *operands: tuple[int, ...]) -> Array:
 
 def _reduce(case: ReduceCase, x: Array, y: Array) -> None:
     axis = case.axis % x.ndim
-    length, inner = x.shape[axis], prod(x.shape[axis + 1 :])
+    x = x.reshape(prod(x.shape[:axis]), x.shape[axis], -1)
+    outer, length, inner = x.shape
+    if outer > 1 or inner > WIDE_COLUMNS or x.nbytes < 2 * GRAIN_BYTES:
+        _fold(case, x, y)
+        return
+    # Too few results to share among threads or to fill registers: fold pieces of the axis first.
+    # The pieces depend on the shape alone, so a sum is the same with any number of threads.
+    side_by_side = WIDE_COLUMNS // inner if inner > 1 else 1
+    rows = GRAIN_BYTES // (side_by_side * inner * x.itemsize)
+    pieces, rest = divmod(length, rows * side_by_side)
+    unrounded = case.op == "sum" and is_float(case.x.dtype)
+    parts = np.empty((pieces * side_by_side + bool(rest), inner), float if unrounded else x.dtype)
+    _fold(case, x[:, : length - rest].reshape(pieces, rows, -1), parts[: pieces * side_by_side])
+    if rest:
+        _fold(case, x[:, -rest:], parts[-1])
+    if unrounded:
+        with np.errstate(all="ignore"):
+            y[...] = parts.sum(0).astype(np.float32).reshape(y.shape)
+    else:
+        _fold(case, parts[None], y)
+
+
+def _fold(case: ReduceCase, x: Array, y: Array) -> None:
+    """Over the middle one of x's three axes."""
+    _, length, inner = x.shape
     grain = max(GRAIN_BYTES // (length * x.itemsize), min(inner, LEAST_COLUMNS))
     arguments = REDUCTIONS.index(case.op), _bytes(x), _bytes(y, writeable=True), length, inner
-    spread(reduce_kernel(case.x.dtype), y.size, grain, *arguments)
+    spread(reduce_kernel(case.x.dtype), y.size, grain, *arguments, y.dtype != x.dtype)
