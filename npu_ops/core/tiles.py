@@ -73,7 +73,10 @@ class Cut(NamedTuple):
         return piece * self.factor - short
 
     def span(self, piece: int) -> Span:
+        """A piece past the last lies outside the tensor, as its finding and `owner` have it."""
         start = piece * self.factor
+        if piece >= self.outer:
+            start += max(self.length - self.outer * self.factor, 0)
         return start, self.end if piece == self.outer - 1 else start + self.factor
 
 

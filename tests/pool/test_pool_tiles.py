@@ -170,6 +170,35 @@ def test_findings_on_random_fields_agree_with_brute_force(template, data):
     }
     plan = npu_ops.plan(vendor.case.replace(tiling=mine))
     assume(plan.tiling)
-    writes = invariants.write_counts(plan)
-    assert ("gap" in findings(plan)) == (writes == 0).any()
-    assert ("overlap" in findings(plan)) or writes.max() <= 1
+    assert_findings_agree_with_brute_force(plan)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        case((2, 130, 1, 13, 10), [2, 2, 1], "float16", tiling={"useCoreNum": 18, "ncOuter": 4}),
+        case(*UNEVEN, tiling={"ncOuter": 1, "ncTail": 64, "totalIdx": 300}),
+        case((1, 33, 5, 7, 9), [3, 2, 8], tiling={"woTail": 6, "blockTail": 12, "ncFactor": 100}),
+    ],
+)
+def test_tiles_past_the_last_hide_no_other_fault(given):
+    plan = npu_ops.plan(given)
+    assert "out_of_bounds" in findings(plan)
+    assert_findings_agree_with_brute_force(plan)
+
+
+def assert_findings_agree_with_brute_force(plan):
+    writes, tiling = invariants.write_counts(plan), plan.tiling
+    for id, faulty in (("gap", writes == 0), ("overlap", writes > 1)):
+        reported = np.zeros_like(faulty)
+        for box in (box for f in plan.findings if f.id == id for box in f.place["region"]):
+            reported[slices(box)] = True
+        assert (reported == faulty).all()
+    programs = [tiling.program(core, 0, count) for core, count in enumerate(tiling.counts)]
+    outgrown = any(
+        access.offset + access.size > program.buffers[access.buffer].size
+        for program in programs
+        for step in program.steps
+        for access in step.accesses
+    )
+    assert outgrown == any("outgrows" in finding.message for finding in plan.findings)

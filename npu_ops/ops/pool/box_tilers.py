@@ -198,16 +198,14 @@ def _check_lanes(channels: Cut, lanes: int, draft: Draft) -> None:
 def _fullest(problem: Problem, tiles: Grid) -> tuple[tuple[int, int], ...]:
     """The core and iteration of the tiles that need most room.
 
-    Windows are uneven, and a user's tail may be longer than its factor.
+    Windows are uneven, a user's tail may be longer than its factor, and an extra tile is full.
     """
-    pieces = [0] + [
-        windows.fullest(cut.factor, cut.outer - 1)
-        for windows, cut in zip(problem.windows, tiles.cuts[1:], strict=True)
-    ]
-    choices = (
-        {piece, cut.outer - 1} if cut.tail > cut.factor else {piece}
-        for piece, cut in zip(pieces, tiles.cuts, strict=True)
-    )
+    channels, *cuts = tiles.cuts
+    longest = channels.outer - 1 if channels.tail > channels.factor else 0
+    choices = [{0, longest, channels.outer}]
+    for windows, cut in zip(problem.windows, cuts, strict=True):
+        piece = windows.fullest(cut.factor, cut.outer - 1)
+        choices.append({piece, cut.outer - 1} if cut.tail > cut.factor else {piece})
     items = [ravel(choice, tiles.outers) for choice in product(*choices)]
     spans = tiles.deal.spans if isinstance(tiles.deal, Shares) else ()
     return tuple(
