@@ -108,7 +108,9 @@ def _clears(found: Plan[Any], finding: Finding, changes: Mapping[str, Any]) -> b
     other = _try(found.case, changes)
     if other is None or other.error:
         return False
-    allowed = {each.id for each in found.findings} - {finding.id}
+    # An unusable field hides every other fault, so those that come to light are not new.
+    known = REPAIRABLE if finding.id == "bad_field" else [each.id for each in found.findings]
+    allowed = set(known) - {finding.id}
     left = {each.id for each in other.findings if each.severity != "note"}
     return left.intersection(REPAIRABLE) <= allowed
 

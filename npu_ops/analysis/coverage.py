@@ -64,7 +64,8 @@ def _places(claim: Claim, pieces: list[Segment]) -> str:
         return f"{where} (core{'s' if piece.holders[1:] else ''} {runs(piece.holders)})"
 
     more = f" and {len(pieces) - SHOWN} more ranges" if len(pieces) > SHOWN else ""
-    return f"{claim.noun}s {', '.join(map(place, pieces[:SHOWN]))}{more}"
+    several = len(pieces) > 1 or pieces[0].stop - pieces[0].start > 1
+    return f"{claim.noun}{'s' * several} {', '.join(map(place, pieces[:SHOWN]))}{more}"
 
 
 def _finding(id: str, claim: Claim, pieces: list[Segment], message: str) -> Finding:
@@ -141,7 +142,8 @@ def _too_many_cores(tiling: Tiling) -> Iterator[Finding]:
 
 def _idle_cores(tiling: Tiling) -> Iterator[Finding]:
     working = tiling.working_cores
-    headline = f"{working} of {count(tiling.chip_cores, 'core')} work{'s' * (working == 1)}"
+    cores = count(max(tiling.chip_cores, tiling.tiles.cores), "core")
+    headline = f"{working} of {cores} work{'s' * (working == 1)}"
     if idle := [core for core, tiles in enumerate(tiling.counts) if not tiles]:
         launched = f"core{'s' * (len(idle) > 1)} {runs(idle)}"
         message = f"{headline}: the work runs out before {launched}, launched with nothing to do."

@@ -9,6 +9,7 @@ from math import ceil, isclose, prod
 from typing import Any, NamedTuple
 
 from npu_ops.analysis.cycles import CycleModel, cycle_model, moved_bytes
+from npu_ops.analysis.load import busiest_core
 from npu_ops.analysis.ordering import Order, order
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.errors import CaseError
@@ -242,7 +243,7 @@ def estimate(
     busy = {pipe: cycles + more * steady[pipe] for pipe, cycles in timeline.busy().items()}
     return Estimate(
         model=model,
-        core=tiling.counts.index(tiles),
+        core=busiest_core(tiling),
         tiles=tiles,
         played=played,
         core_us=model.microseconds(timeline.end + more * pace),
@@ -256,7 +257,7 @@ def _first_tiles(tiling: Tiling, slots: int | None) -> Program:
     """4 to 24 tiles of the busiest core: a multiple of 4, so that each half is whole ping-pongs."""
     if not tiling.working_cores:
         return Program(tiling.allocations, ())
-    core = tiling.counts.index(max(tiling.counts))
+    core = busiest_core(tiling)
     program = tiling.program(core, 0, 4, slots)
     times = min(PLAYED_STEPS // max(len(program.steps), 1), 6)
     longer = times > 1 and tiling.counts[core] > 4

@@ -216,3 +216,34 @@ def overflows(plan):
         for step in program.steps
         for access in step.accesses
     )
+
+
+def test_the_fix_for_unusable_fields_keeps_the_others():
+    kept = {"blockDim": 8, "blockLength": 112}
+    given = case("add", 1000, tiling=kept | {"tileLength": 0, "bufferNum": -1})
+    assert findings(given)["bad_field"].fix == {"tiling": kept}
+
+
+def test_idle_cores_of_a_launch_wider_than_the_chip_count_the_launch():
+    plan = npu_ops.plan(case("add", 1000, tiling={"blockDim": 64, "blockLength": 16}))
+    assert plan.findings[-1].message.startswith("63 of 64 cores work")
+
+
+def test_one_element_is_named_in_the_singular():
+    gap = only_finding(case("add", 129, tiling={"blockDim": 1, "blockLength": 128}), "gap")
+    assert gap.message.startswith("Never written: element 128.")
+
+
+@pytest.mark.parametrize("given", [case("add", 1000), case("mul", [8, 16], y=[16])])
+def test_our_own_choice_for_a_small_tensor_raises_nothing(given):
+    assert npu_ops.plan(given).findings == ()
+
+
+def test_a_bare_tile_shape_stands_for_every_axis():
+    plan = npu_ops.plan(case("add", [64], y=[64, 64], tile_shape=32))
+    assert (plan.tiling.data["tileShape"], sum(plan.tiling.counts)) == ([32, 32], 4)
+
+
+def test_a_scalar_has_no_axis_to_reduce():
+    plan = npu_ops.plan(case("sum", [], "float32", tiling={"blockDim": 1}))
+    assert plan.error == "ERR_PARAM_SHAPE_DIM_UNSUPPORTED"

@@ -153,7 +153,7 @@ def test_custom_has_owners_only_with_a_tiling():
         ({"tiling": {"bufferNum": 10**6}}, "limit of 64"),
         ({"tiling": {"tileLength": 2**40, "loopCount": 2**40, "blockLength": 1}}, "limit of 2"),
         ({"tiling": {"tileLength": 16}, "tile_shape": [16]}, "not both"),
-        ({"tiling": {"tileShape": 16}}, "tileShape: expected a list"),
+        ({"tiling": {"tileShape": [[16]]}}, "tileShape: expected an integer"),
     ],
 )
 def test_a_malformed_tiling_names_its_fault(more, words):

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import StrictBool
 
 from npu_ops.core.boxes import Box, Region, disjoint
-from npu_ops.core.case import Case, Int, Shape, Tensor, integers
+from npu_ops.core.case import Case, Int, PerAxis, Tensor, integers
 from npu_ops.core.errors import CaseError
 from npu_ops.ops.vector.framework.checks import Checks
 from npu_ops.ops.vector.framework.operands import Format, tensor
@@ -17,14 +17,17 @@ class Input(Tensor):
 
 
 class VectorCase(Case):
-    tile_shape: Shape | None = None
+    tile_shape: PerAxis | None = None
 
     @property
     def own_tile_shape(self) -> tuple[int, ...] | None:
-        """`tiling.tileShape` wins, as any field of a tiling does."""
-        field = (self.tiling or {}).get("tileShape")
+        """`tiling.tileShape` wins, as any field of a tiling does. A bare integer is every axis."""
+        given = (self.tiling or {}).get("tileShape", self.tile_shape)
+        if isinstance(given, int):
+            ranks = (len(t.shape) for t in vars(self).values() if isinstance(t, Tensor))
+            return (given,) * max(ranks)
         try:
-            return self.tile_shape if field is None else integers(field)
+            return None if given is None else integers(given)
         except CaseError as error:
             raise CaseError(f"tiling.tileShape: {error}") from None
 

@@ -21,6 +21,7 @@ from npu_ops.ops.vector.flat_steps import loop_nest, record
 from npu_ops.ops.vector.framework.operations import Operation
 
 FIELDS = ("blockDim", "blockLength", "tileLength", "loopCount", "coreRanges", "bufferNum")
+LEAST = {"blockDim": 1, "blockLength": 0, "tileLength": 1, "loopCount": 0, "bufferNum": 1}
 LEAST_BLOCKS_A_CORE = 16  # the vendor advises copies of 512 bytes or more
 
 
@@ -94,7 +95,6 @@ def flat_tiling(case: VectorCase, operation: Operation, draft: Draft) -> Tiling:
         derivations=fields.derivations,
         tiles=tiles,
         chip_cores=case.soc.vector_cores,
-        why_idle="" if case.tiling else "a core is given 512 bytes at the least",
         sized_by_tile=True,
         loops=loop_nest(operation, fields.data),
         allocations=lay_out(
@@ -130,9 +130,10 @@ def layout(case: VectorCase, operation: Operation) -> Layout:
     else:
         length = min(round_up(longest, block), largest_tile(case, operation, slots) or block)
         rule = "a core's elements in whole blocks, or as many as fit UB"
-    length = fields.derive("tileLength", length, rule, least=1)
+    length = fields.derive("tileLength", length, rule, LEAST["tileLength"])
     if "loopCount" in given:
-        loops = fields.derive("loopCount", cdiv(longest, length), "with a short last tile", least=0)
+        rule = "with a short last tile"
+        loops = fields.derive("loopCount", cdiv(longest, length), rule, LEAST["loopCount"])
         if loops * length > MAX_TILING_VALUE:
             raise CaseError("tiling: loopCount * tileLength is past the limit of 2^48")
         spans = tuple((start, start + loops * length) for start, _ in spans)
@@ -176,9 +177,9 @@ def _even_blocks(
     else:
         each = max(round_up(share, block), min(LEAST_BLOCKS_A_CORE * block, round_up(total, block)))
         rule = "ceil(elements / the chip's cores), in whole blocks and 512 bytes at the least"
-    each = fields.derive("blockLength", each, rule, least=0)
+    each = fields.derive("blockLength", each, rule, LEAST["blockLength"])
     needed = min(cdiv(total, each), MAX_CORES) if each else 1
-    cores = fields.derive("blockDim", needed, "ceil(elements / blockLength)", least=1)
+    cores = fields.derive("blockDim", needed, "ceil(elements / blockLength)", LEAST["blockDim"])
     return tuple((core * each, (core + 1) * each) for core in launched(cores))
 
 

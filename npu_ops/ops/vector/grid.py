@@ -23,6 +23,7 @@ from npu_ops.ops.vector.grid_steps import loop_nest, record
 FIELDS = ("tileShape", "blockDim", "bufferNum")
 MAX_SUM_TILE_BYTES = 64 * KIB
 LEAST_TILE_BYTES = 2 * KIB  # of our own choice: smaller tiles are not worth another core
+WHY_IDLE = "one core folds the whole reduced axis, and the other axes give too few tiles"
 
 
 def grid_tiling(case: VectorCase, operation: Operation, draft: Draft) -> Tiling:
@@ -67,7 +68,7 @@ def grid_tiling(case: VectorCase, operation: Operation, draft: Draft) -> Tiling:
         derivations=fields.derivations,
         tiles=tiles,
         chip_cores=cores,
-        why_idle=_why_idle(operation) if own is None else "",
+        why_idle=WHY_IDLE if own is None and "axis" in operation.attrs else "",
         sized_by_tile=True,
         loops=loop_nest(operation, tile_shape, cdiv(total, used)),
         allocations=lay_out(allocations(operation, tile_shape, slots)),
@@ -136,12 +137,6 @@ def choose_tile_shape(case: VectorCase, operation: Operation) -> tuple[int, ...]
 
 def _tile_bytes(operation: Operation, tile_shape: Sequence[int]) -> int:
     return prod(tile_shape) * element_bytes(operation.output.dtype)
-
-
-def _why_idle(operation: Operation) -> str:
-    if "axis" in operation.attrs:
-        return "one core folds the whole reduced axis, and the other axes give too few tiles"
-    return f"a tile is not cut below {LEAST_TILE_BYTES} bytes"
 
 
 def _find_unadvised(operation: Operation, tile_shape: Sequence[int], draft: Draft) -> None:

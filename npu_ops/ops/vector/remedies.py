@@ -17,9 +17,10 @@ Fields = dict[str, Any]
 
 
 def remedies(case: VectorCase, finding: Finding) -> Iterator[Mapping[str, Any]]:
-    if finding.id == "bad_field":
-        return
     given, operation = case.tiling or {}, operation_of(case)
+    if finding.id == "bad_field":
+        yield {"tiling": {name: v for name, v in given.items() if _usable(name, v)} or None}
+        return
     if case.is_flat:
         tried = [given]
         for tiling in _flat_tilings(case, operation, finding.id):
@@ -30,6 +31,10 @@ def remedies(case: VectorCase, finding: Finding) -> Iterator[Mapping[str, Any]]:
     for shape in _tile_shapes(case, operation, finding.id):
         own_field = "tileShape" in given
         yield {"tiling": given | {"tileShape": shape}} if own_field else {"tile_shape": shape}
+
+
+def _usable(name: str, value: Any) -> bool:
+    return value >= flat.LEAST.get(name, 0) if isinstance(value, int) else bool(value)
 
 
 def _flat_tilings(case: VectorCase, operation: Operation, fault: str) -> Iterator[Fields]:

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from npu_ops.core.chips import CHIPS, Chip
 from npu_ops.core.dtypes import is_integer
-from npu_ops.core.errors import CaseError
+from npu_ops.core.errors import MAX_RANK, CaseError
 from npu_ops.core.words import unknown
 from npu_ops.ops.vector.framework.checks import TILE, Checks
 from npu_ops.ops.vector.framework.operands import Operand, at_origin, broadcast_shape
@@ -105,6 +105,8 @@ def operation(
         if limits:
             checks.rank_range(x)
             checks.shape_size(x)
+        elif kind == "reduce":
+            checks.rank_range(x, most=MAX_RANK)
         built = Operation(opcode, inputs, _result("y", x.dtype, x.shape, _valid(x)))
         if kind == "reduce":
             built = _reduce(built, checks.axis_range(x, axis), keepdim)
