@@ -46,7 +46,12 @@ def plan(case: CaseLike) -> Plan[Any]:
     return found
 
 
-def _judge(case: Case) -> Plan[Any]:
+def unchecked(case: Case) -> Plan[Any]:
+    """The plan without the search for faults and fixes, which is slow on thousands of cores."""
+    return _judge(case, check=False)
+
+
+def _judge(case: Case, check: bool = True) -> Plan[Any]:
     draft, tiling = Draft(), None
     try:
         tiling = operator(case.op).plan(case, draft)
@@ -61,7 +66,7 @@ def _judge(case: Case) -> Plan[Any]:
         draft.nearest_with_buffers = [{"tiling": None}]
     if tiling:
         tiling = replace(tiling, fidelity="user") if case.tiling else tiling
-        draft.findings += coverage.findings(tiling, case.soc)
+        draft.findings += coverage.findings(tiling, case.soc) if check else ()
     return Plan(
         case=case,
         outputs=tuple(draft.outputs),

@@ -8,7 +8,7 @@ from npu_ops.core.case import Case, integers
 from npu_ops.core.errors import CaseError
 from npu_ops.core.words import unknown
 from npu_ops.ops import operator
-from npu_ops.planning import CaseLike, parse_case, plan
+from npu_ops.planning import CaseLike, parse_case, unchecked
 
 
 class Point(NamedTuple):
@@ -57,7 +57,7 @@ def sweep(case: CaseLike, what: tuple[str, int] | None, values: Iterable[int]) -
 
 def _point(case: Case, what: tuple[str, int] | None, value: int) -> Point:
     try:
-        found = plan(with_value(case, what, value))
+        found = unchecked(with_value(case, what, value))
     except CaseError:
         return Point(value, "past our limits")
     if not (tiling := found.tiling) or not tiling.working_cores:
