@@ -60,7 +60,7 @@ def with_and_without_threads(call: Callable[[], object]) -> object:
 
 def row(shape: tuple[int, ...], last: tuple[int, ...], mode: str, dtype: str) -> Row:
     """The rivals for one call, each checked to give the same bytes."""
-    x = random_array(shape, dtype, np.random.default_rng(0))
+    x = random_array(shape, dtype, np.random.PCG64(0))
     pads = (0,) * (2 * len(shape) - len(last)) + last
     pairs = list(zip(pads[::2], pads[1::2], strict=True))
     numpy_mode = "wrap" if mode == "circular" else mode

@@ -76,7 +76,7 @@ def _spoilt(golden: Array) -> Iterator[tuple[str, Array]]:
 def judging(folder: Path) -> Iterator[tuple[str, dict[str, Callable[[], object]]]]:
     """Both sides map the files. Ours is all of `verify`: every judge, the places, the cause."""
     paths = folder / "output.bin", folder / "golden.bin"
-    golden = random_array(SHAPE, "float16", np.random.default_rng(0))
+    golden = random_array(SHAPE, "float16", np.random.PCG64(0))
     golden.tofile(paths[1])
 
     def ours() -> int:

@@ -18,6 +18,7 @@ Array = NDArray[Any]
 Arrays = tuple[Array, ...]
 Inputs = Mapping[str, Array]
 
+PIECE = 2**16  # elements generated at a time, which stay in the cache
 _NUMPY = frozenset(name for name in BITS if name == "bool" or hasattr(np, name))
 
 
@@ -103,23 +104,43 @@ def inline(name: str, tensor: Tensor) -> Array | None:
     return patterns.view(numpy_dtype(tensor.dtype)).reshape(tensor.shape)
 
 
-def seeded(name: str) -> np.random.Generator:
-    """The generator of one input's data: the same in every process, and another for each name."""
-    return np.random.default_rng(crc32(name.encode()))
+def seeded(seed: str | int) -> np.random.PCG64:
+    """Random bits for a number or an input's name. Draw from them with the functions below.
+
+    Saved notebooks and goldens rely on these values for ever. numpy promises that only of a bit
+    generator's raw stream; a Generator's methods may change with any release.
+    """
+    return np.random.PCG64(crc32(seed.encode()) if isinstance(seed, str) else seed % 2**64)
 
 
-def random_array(shape: tuple[int, ...], dtype: str, rng: np.random.Generator) -> Array:
+def _words(rng: np.random.PCG64, size: int, word_bytes: int) -> Array:
+    raw = rng.random_raw(-(-size * word_bytes // 8))
+    return np.asarray(raw, "<u8").view(f"<u{word_bytes}")[:size]
+
+
+def fractions(rng: np.random.PCG64, size: int) -> Array:
+    """float32 in [0, 1): the top 24 bits of each 32."""
+    return (_words(rng, size, 4) >> 8).astype(np.float32) * np.float32(2**-24)
+
+
+def integers(rng: np.random.PCG64, low: int, high: int, size: int) -> Array:
+    """int32 in [low, high), a range of up to 2**15: each 16 bits, scaled to it."""
+    drawn: Array = (_words(rng, size, 2) * np.int32(high - low) >> 16) + low
+    return drawn
+
+
+def random_array(shape: tuple[int, ...], dtype: str, rng: np.random.PCG64) -> Array:
     """Integers within -99..99, or floats within -2..2, made in pieces to spare memory."""
     flat = np.empty(prod(shape), numpy_dtype(dtype))
-    for start in range(0, flat.size, 2**20):
-        piece = flat[start : start + 2**20]
+    for start in range(0, flat.size, PIECE):
+        piece = flat[start : start + PIECE]
         if dtype == "bool":
-            piece[:] = rng.integers(0, 2, piece.size, np.uint8)
+            piece[:] = integers(rng, 0, 2, piece.size)
         elif is_integer(dtype):
             top = min(100, 2 ** (BITS[dtype] - 1))
-            piece[:] = rng.integers(0 if dtype[0] == "u" else 1 - top, top, piece.size, np.int8)
+            piece[:] = integers(rng, 0 if dtype[0] == "u" else 1 - top, top, piece.size)
         else:
-            draws = rng.random(piece.size, np.float32) * 4 - 2
+            draws = fractions(rng, piece.size) * 4 - 2
             piece[:] = cast(np.abs(draws) if dtype == "float8_e8m0fnu" else draws, dtype)
     return flat.reshape(shape)
 

@@ -9,7 +9,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from numpy.random import Generator
+    from numpy.random import PCG64
 
     from npu_ops.core.arrays import Array, Arrays, Inputs
     from npu_ops.core.boxes import Box, Region
@@ -58,7 +58,7 @@ class Operator:
     # For replay: the (stored, staged) regions of tiles that give the same if they run as one.
     merged_tiles: Callable[[Plan[Any]], Iterable[tuple[Region, Mapping[str, Region]]]] | None = None
     # Seeded data for an input that plain random numbers do not suit; None leaves it to them.
-    sample: Callable[[Any, str, Generator], Array | None] = lambda case, name, rng: None
+    sample: Callable[[Any, str, PCG64], Array | None] = lambda case, name, rng: None
     # Changes to the case that might clear a finding, nearest first. Planning tries them.
     remedies: Callable[[Any, Finding], Iterable[Mapping[str, Any]]] = lambda case, finding: ()
     # The tiling fields that users mostly set. The editor offers these first, used or not.

@@ -4,7 +4,7 @@ from math import prod
 
 import numpy as np
 
-from npu_ops.core.arrays import Array, cast, numbers, numpy_dtype, random_array
+from npu_ops.core.arrays import PIECE, Array, cast, integers, numbers, numpy_dtype, random_array
 from npu_ops.core.dtypes import BITS, element_bytes, is_float, is_integer
 from npu_ops.core.errors import CaseError
 
@@ -14,7 +14,7 @@ _PERIODS = (1_000_003, 32_749, 2039, 251, 127, 13, 7, 3, 1)
 
 
 def sample(
-    kind: str, shape: tuple[int, ...], dtype: str, rng: np.random.Generator, small: bool = False
+    kind: str, shape: tuple[int, ...], dtype: str, rng: np.random.PCG64, small: bool = False
 ) -> Array:
     """Data of a kind other than "random". `small` keeps a ramp within 2, for arithmetic."""
     size = prod(shape)
@@ -24,9 +24,9 @@ def sample(
         return _sprinkled(random_array(shape, dtype, rng), _specials(dtype), rng)
     palette = {"negative": _negatives, "ties": _ties, "extremes": _extremes}[kind](dtype)
     flat = np.empty(size, palette.dtype)
-    for start in range(0, size, 2**20):
-        piece = flat[start : start + 2**20]
-        piece[:] = palette[rng.integers(0, palette.size, piece.size, np.uint8)]
+    for start in range(0, size, PIECE):
+        piece = flat[start : start + PIECE]
+        piece[:] = palette.take(integers(rng, 0, palette.size, piece.size))
     return flat.reshape(shape)
 
 
@@ -80,11 +80,11 @@ def _extremes(dtype: str) -> Array:
     return cast([real.min, -real.smallest_subnormal, 0, real.smallest_subnormal, real.max], dtype)
 
 
-def _sprinkled(array: Array, palette: Array, rng: np.random.Generator) -> Array:
+def _sprinkled(array: Array, palette: Array, rng: np.random.PCG64) -> Array:
     """Each of the palette at least once, where the tensor has room."""
     count = min(max(array.size // SPECIAL_SPACING, palette.size), (array.size + 1) // 2)
     if count:
         step = array.size // count
-        places = np.arange(count) * step + rng.integers(0, step, count)
+        places = np.arange(count) * step + integers(rng, 0, step, count)
         array.reshape(-1)[places] = np.resize(palette, count)
     return array

@@ -40,7 +40,7 @@ def tensor(
         return np.frombuffer(raw, arrays.numpy_dtype(dtype)).reshape(shape)
     if data not in DATA_KINDS:
         raise CaseError(unknown("kind of data", data, DATA_KINDS))
-    rng = np.random.default_rng(seed % 2**64)
+    rng = arrays.seeded(seed)
     if data == "random" or not given.size:
         return arrays.random_array(shape, dtype, rng)
     return sample(data, shape, dtype, rng)

@@ -5,9 +5,7 @@ from functools import partial
 from math import prod
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from npu_ops.core.arrays import Array, Arrays, Inputs, random_array
+from npu_ops.core.arrays import Array, Arrays, Inputs, random_array, seeded
 from npu_ops.core.boxes import size, whole
 from npu_ops.core.decisions import Output
 from npu_ops.core.errors import CaseError
@@ -80,7 +78,7 @@ def inject(plan: Plan[Any], given: Mapping[str, Array], message: str) -> Injecte
 
 
 def _made_up(output: Output) -> Arrays:
-    return (random_array(output.shape, output.dtype, np.random.default_rng(0)),)
+    return (random_array(output.shape, output.dtype, seeded(0)),)
 
 
 def _first(spoil: Callable[[Array], Guess], right: Arrays) -> Arrays:

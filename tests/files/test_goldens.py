@@ -73,7 +73,7 @@ def test_each_kind_of_data_is_what_it_says():
 def test_every_dtype_has_every_kind_or_says_why_not(dtype):
     for kind in DATA_KINDS.keys() - {"random"}:
         try:
-            array = sample(kind, (7, 9), dtype, np.random.default_rng(0))
+            array = sample(kind, (7, 9), dtype, np.random.PCG64(0))
         except CaseError as error:
             assert f"{dtype} has no" in str(error) and kind in ("negative", "special")
         else:

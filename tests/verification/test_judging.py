@@ -95,7 +95,7 @@ def test_neighbouring_large_integers_differ():
 @pytest.mark.parametrize("dtype", BITS)
 @pytest.mark.parametrize("shape", [(), (0, 3), (5, 7)])
 def test_every_dtype_and_degenerate_shape(dtype, shape):
-    golden = arrays.random_array(shape, dtype, np.random.default_rng(0))
+    golden = arrays.random_array(shape, dtype, arrays.seeded(0))
     case = {"op": "custom", "y": {"shape": shape, "dtype": dtype}}
     assert npu_ops.verify(case, [golden.copy()], golden=[golden]).passed
     report = npu_ops.verify(case, [np.zeros_like(golden)], golden=[golden], judge="exact")

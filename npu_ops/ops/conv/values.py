@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from npu_ops.core.arrays import Array, Arrays, Inputs, numpy_dtype
+from npu_ops.core.arrays import Array, Arrays, Inputs, fractions, integers, numpy_dtype
 from npu_ops.core.boxes import Box
 from npu_ops.core.plan import Plan
 from npu_ops.ops.conv import engine, scales
@@ -58,18 +58,20 @@ def epilogue_of(case: AnyConv, inputs: Inputs) -> Epilogue:
     return epilogue
 
 
-def sample(case: AnyConv, name: str, rng: np.random.Generator) -> Array | None:
+def sample(case: AnyConv, name: str, rng: np.random.PCG64) -> Array | None:
     """Seeded scales and integer biases that bring seeded sums into the output's range."""
     tensor = case.inputs[name]
     spread = sqrt(case.geometry.terms) * (99**2 if case.x.dtype == "int8" else 2**2) / 3
-    if name == "bias" and tensor.dtype == "int32":
-        return rng.uniform(-spread, spread, tensor.shape).astype(np.int32)
-    if name != "scale":
+    if name != "scale" and (name, tensor.dtype) != ("bias", "int32"):
         return None
+    draws = fractions(rng, tensor.size).astype(np.float64).reshape(tensor.shape)
+    if name == "bias":
+        return ((2 * draws - 1) * spread).astype(np.int32)
     to_bytes = case.output_dtype == "int8"
-    scale = (rng.uniform(0.5, 1.5, tensor.shape) * (32 if to_bytes else 4) / spread).astype("f4")
+    scale = ((draws + 0.5) * (32 if to_bytes else 4) / spread).astype("f4")
     if tensor.dtype == "float32":
         return scale
-    words = scales.pack(scale, rng.integers(-8, 9, tensor.shape) * to_bytes)
+    offsets = integers(rng, -8, 9, tensor.size).reshape(tensor.shape)
+    words = scales.pack(scale, offsets * to_bytes)
     # The low bits stay, as the vendor's host-side packer leaves them, to expose whoever reads them.
     return (words | scale.view(np.uint32)).view(numpy_dtype(tensor.dtype))
