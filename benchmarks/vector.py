@@ -46,7 +46,7 @@ NUMPY_NAMES = {"sub": "subtract", "mul": "multiply", "div": "divide"}
 
 
 def operands(dtype: str, *shapes: tuple[int, ...]) -> dict[str, Any]:
-    rng = np.random.default_rng(0)
+    rng = np.random.PCG64(0)
     return {
         name: random_array(shape, dtype, rng) for name, shape in zip("xy", shapes, strict=False)
     }

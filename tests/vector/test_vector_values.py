@@ -11,7 +11,7 @@ from npu_ops.core.boxes import whole
 from npu_ops.core.chips import chip
 from npu_ops.ops import operator
 from npu_ops.tile_framework import supported_dtypes
-from tests.invariants import assert_replay_equals_run
+from tests.invariants import assert_replay_equals_run, write_counts
 
 UFUNCS = dict(add=np.add, sub=np.subtract, mul=np.multiply, div=np.divide, maximum=np.maximum)
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -154,6 +154,21 @@ def test_replay_leaves_poison_in_a_gap():
     (replayed,), (right,) = npu_ops.replay(short), npu_ops.run(short)
     assert replayed[:896].tobytes() == right[:896].tobytes()
     assert replayed[896:].tobytes() == poisoned((104,), "float16").tobytes()
+
+
+@pytest.mark.parametrize(
+    "tiling",
+    [
+        {"coreRanges": [[-8, 30], [25, 61], [90, 80], [150, 900]], "tileLength": 8},
+        {"blockDim": 5, "blockLength": 48, "tileLength": 8, "loopCount": 3},
+        {"tileShape": [2, 3, 8], "blockDim": 5},
+    ],
+)
+def test_replay_stores_what_the_tiles_store_and_no_more(tiling):
+    given = case("mul", [5, 1, 9], "float32", y=[4, 9], tiling=tiling)
+    written = write_counts(npu_ops.plan(given)) > 0
+    want = np.where(written, npu_ops.run(given)[0], np.float32(np.nan))
+    assert_same_numbers(npu_ops.replay(given)[0], want)
 
 
 def test_custom_has_no_values():

@@ -1,5 +1,6 @@
 """The vector operators, and `custom`: the tile framework's grid, or a flat tiling."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -76,6 +77,14 @@ def _sources(plan: Plan[Any], box: Box) -> dict[str, Region]:
     return reads(plan.case, (box,))
 
 
+def _merged_tiles(plan: Plan[Any]) -> Iterator[tuple[Region, dict[str, Region]]]:
+    """No tile has a halo, so all of a core's tiles can run as one."""
+    for claim in plan.tiling.tiles.claims() if plan.tiling else ():
+        for span in claim.spans if claim.by_core else ():
+            stored = claim.region(*span)
+            yield stored, reads(plan.case, stored)
+
+
 def _tiling_fields(case: VectorCase) -> tuple[str, ...]:
     return flat.FIELDS if case.own_tile_shape is None else grid.FIELDS
 
@@ -87,6 +96,7 @@ BINARY = Operator(
     exact=_exact,
     sources=_sources,
     faults=lazy("npu_ops.ops.vector.faults:faults"),
+    merged_tiles=_merged_tiles,
     remedies=remedies,
     tiling_fields=_tiling_fields,
 )
