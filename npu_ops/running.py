@@ -1,6 +1,7 @@
 """Values: the whole tensor at once, or tile by tile as the cores would."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from math import prod
 from numbers import Complex
 from typing import Any
@@ -18,16 +19,20 @@ from npu_ops.core.plan import Plan
 from npu_ops.core.tiling import Tiling
 from npu_ops.core.words import byte_size, unknown
 from npu_ops.ops import operator
-from npu_ops.planning import CaseLike, plan
+from npu_ops.planning import CaseLike, parse_case, plan
 
 MAX_REPLAY_TILES = 10**6
 MAX_WORK_BYTES = 2**34
 TILE_WORK_BYTES = 2**10  # replaying a tile takes about as long as this much of a tensor
 
+_small_plan = lru_cache(maxsize=64)(plan)  # planning can take longer than a small run
+
 
 def run(case: CaseLike, /, **inputs: ArrayLike) -> Arrays:
     """The outputs. An input that is neither given nor inline gets seeded random data."""
-    found = plan(case)
+    case = parse_case(case)
+    inline = any(tensor.has_data for tensor in case.inputs.values())
+    found = plan(case) if inline else _small_plan(case)
     return compute(found, gather_inputs(found, inputs))
 
 
@@ -135,10 +140,7 @@ def replay_plan(found: Plan[Any], inputs: Inputs) -> Arrays:
         return compute(found, inputs)
     outputs = tuple(arrays.poisoned(output.shape, output.dtype) for output in found.outputs)
     if found.tiling:
-        if own := operator(found.case.op).replay:
-            own(found, inputs, outputs)
-        else:
-            _replay_tiles(found, found.tiling, inputs, outputs)
+        _replay_tiles(found, found.tiling, inputs, outputs)
     return outputs
 
 

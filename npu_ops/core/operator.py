@@ -53,8 +53,6 @@ class Operator:
     # The input elements that one output box depends on, where that is less than a tile stages.
     sources: Callable[[Plan[Any], Box], Mapping[str, tuple[Box, ...]]] | None = None
     faults: Callable[[Plan[Any], Inputs], Iterable[Fault]] = lambda plan, inputs: ()
-    # In place of the generic replay: fill the poisoned outputs tile by tile.
-    replay: Callable[[Plan[Any], Inputs, Arrays], None] | None = None
     # For replay: the (stored, staged) regions of tiles that give the same if they run as one.
     merged_tiles: Callable[[Plan[Any]], Iterable[tuple[Region, Mapping[str, Region]]]] | None = None
     # Seeded data for an input that plain random numbers do not suit; None leaves it to them.
