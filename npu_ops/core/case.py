@@ -193,6 +193,8 @@ class Case(Form):
     Two cases are equal if their JSON is, so NaN equals NaN and the constant -0.0 is not 0.
     """
 
+    model_config = ConfigDict(str_max_length=200)  # a plan quotes a wrong mode in full
+
     op: str
     soc: Soc = CHIPS["Ascend910B1"]
     entry: Literal["operator", "aclnn"] = "operator"

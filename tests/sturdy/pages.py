@@ -1,0 +1,91 @@
+"""Pages without a browser, opened by a link as a user would be sent one."""
+
+import json
+from pathlib import Path
+
+from streamlit.testing.v1 import AppTest
+
+from npu_ops.ops import OPERATORS
+from npu_ops.ui import buffers, cores, pipeline, verify
+from npu_ops.ui.catalogue import family_of
+from tests.sturdy.arbitrary import JUNK, figure
+
+APP = Path(__file__).parents[2] / "app.py"
+GENERIC = {
+    "cores": cores.VIEWS,
+    "buffers": buffers.VIEWS,
+    "pipeline": pipeline.VIEWS,
+    "verify": verify.VIEWS,
+}
+
+
+def stops(op):
+    """A (page, view) for every view that suits an operator."""
+    found = {view.id: page for page, views in GENERIC.items() for view in views}
+    if family := family_of(op):
+        found = {view.id: Path(family.page).stem for view in family.ui.views} | found
+    return [(page, view) for view, page in found.items()]
+
+
+def words(app):
+    assert not app.exception, "\n".join([app.exception[0].message, *app.exception[0].stack_trace])
+    text = " ".join(element.proto.body for element in app.get("html"))
+    assert "A fault in npu_ops" not in text, text[text.find("A fault in npu_ops") :][:500]
+    return text
+
+
+def visit(page, case=None, **params):
+    app = AppTest.from_file(APP, default_timeout=300).switch_page(f"pages/{page}.py")
+    app.query_params.update(params | ({} if case is None else {"case": json.dumps(case)}))
+    words(app.run())
+    return app
+
+
+def pointer(rng, length):
+    """What may stand for `at` or `tile` in a link."""
+    if rng.random() < 0.1:
+        return ascii(rng.choice(JUNK))
+    return ",".join(str(figure(rng)) for _ in range(length + (rng.random() < 0.1)))
+
+
+def touch(rng, app):
+    """Work one widget, as a curious user would."""
+    kinds = (
+        "button",
+        "selectbox",
+        "radio",
+        "toggle",
+        "checkbox",
+        "number_input",
+        "text_input",
+        "slider",
+    )
+    widgets = [(kind, each) for kind in kinds for each in getattr(app, kind) if not each.disabled]
+    widgets = [(kind, each) for kind, each in widgets if not each.label.startswith("Compute")]
+    if not widgets:
+        return
+    kind, widget = rng.choice(widgets)
+    if kind == "button":
+        widget.click()
+    elif kind == "text_input":
+        widget.set_value(pointer(rng, rng.choice((1, 1, len(widget.value.split(","))))))
+    elif kind in ("toggle", "checkbox"):
+        widget.set_value(not widget.value)
+    elif kind in ("number_input", "slider") and isinstance(widget.value, int):
+        widget.set_value(int(rng.choice((widget.min or 0, min(widget.max or 0, 2**53 - 1)))))
+    words(app.run())
+
+
+def follow_a_link(rng, case):
+    op = case.get("op")
+    op = op if isinstance(op, str) and op in OPERATORS else "pad"
+    page, view = rng.choice(stops(op))
+    shape = isinstance(case.get("x"), dict) and case["x"].get("shape")
+    rank = len(shape) if isinstance(shape, list) else 1
+    params = {"view": view, "at": pointer(rng, rank), "tile": pointer(rng, 2)}
+    app = visit(
+        page,
+        case,
+        **{key: text for key, text in params.items() if key == "view" or rng.random() < 0.5},
+    )
+    touch(rng, app)
