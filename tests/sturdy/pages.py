@@ -1,6 +1,7 @@
 """Pages without a browser, opened by a link as a user would be sent one."""
 
 import json
+import re
 from pathlib import Path
 
 from streamlit.testing.v1 import AppTest
@@ -29,7 +30,7 @@ def stops(op):
 
 def words(app):
     assert not app.exception, "\n".join([app.exception[0].message, *app.exception[0].stack_trace])
-    text = " ".join(element.proto.body for element in app.get("html"))
+    text = re.sub("<[^>]*>", "", " ".join(element.proto.body for element in app.get("html")))
     assert "A fault in npu_ops" not in text, text[text.find("A fault in npu_ops") :][:500]
     return text
 
