@@ -1,10 +1,11 @@
+from npu_ops.ui.gallery import VERIFY
 from npu_ops.ui.page import case_page
-from npu_ops.ui.verify import EXAMPLE, VIEWS
+from npu_ops.ui.verify import VIEWS
 
 case_page(
     "Verify",
-    "Where an output is wrong, and why. Set the case to your kernel's shapes and tiling, then give "
-    "it output.bin: the place of the bad values is the clue.",
-    EXAMPLE,
+    "Where an output is wrong, and why: the place of the bad values is the clue. Follow steps 1 "
+    "to 3 on the left.",
+    VERIFY,
     VIEWS,
 )

@@ -34,6 +34,12 @@ def size(region: Iterable[Box]) -> int:
     return sum(prod(extents(box)) for box in region)
 
 
+def bounds(region: Region) -> Box:
+    """The smallest box around a region that has any."""
+    axes = zip(*region, strict=True)
+    return tuple((min(a for a, _ in spans), max(b for _, b in spans)) for spans in axes)
+
+
 def intersect(a: Box, b: Box) -> Box | None:
     box = tuple((max(p[0], q[0]), min(p[1], q[1])) for p, q in zip(a, b, strict=True))
     return box if all(start < stop for start, stop in box) else None

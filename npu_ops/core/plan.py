@@ -51,12 +51,14 @@ class Plan(Generic[CaseType]):
         busy = [tiles for tiles in tiling.counts if tiles] or [0]
         each = count(max(busy), "tile" if tiling.record else "round")
         each = each if min(busy) == max(busy) else f"up to {each}"
-        memories = [
-            f"{memory} {percent(size, capacity)}"
-            for memory, size in reserved_bytes(tiling.allocations).items()
-            if size and (capacity := self.case.soc.capacity(memory))
-        ]
-        reserved = f"; {', '.join(memories)} reserved" if memories else ""
+        alike: dict[str, list[str]] = {}
+        for memory, size in reserved_bytes(tiling.allocations).items():
+            if size and (capacity := self.case.soc.capacity(memory)):
+                alike.setdefault(percent(size, capacity), []).append(memory)
+        shares = [(share, ", ".join(names)) for share, names in alike.items()]
+        reserved = "".join(f"; {names} {share} reserved" for share, names in shares)
+        if len(shares) > 1:
+            reserved = ". Reserved: " + "; ".join(f"{share} of {names}" for share, names in shares)
         return (
             f"{tiling.working_cores} of {count(tiling.chip_cores, 'core')}, {each} each{reserved}"
         )

@@ -1,30 +1,33 @@
 """What a core's memories hold: at one step, over iterations, and across all cores."""
 
 from collections.abc import Mapping, Sequence
-from math import prod
-from typing import Any
+from functools import lru_cache
+from typing import Any, Literal
 
 import numpy as np
 import plotly.graph_objects as go
 
-from npu_ops.analysis.load import neighbours
+from npu_ops.analysis.load import busiest_core, neighbours
 from npu_ops.core import occupancy
-from npu_ops.core.boxes import Region, size
+from npu_ops.core.boxes import Region, bounds, size
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.errors import CaseError
 from npu_ops.core.occupancy import Usage
 from npu_ops.core.plan import Plan
 from npu_ops.core.steps import reserved_bytes
 from npu_ops.core.tiles import Tile
-from npu_ops.core.words import byte_size, percent
+from npu_ops.core.words import byte_size
 from npu_ops.figures import cells, theme
 from npu_ops.figures.cores import tiling_of
 from npu_ops.figures.theme import Trace
-from npu_ops.figures.window import Window, axis_names, spread, window
+from npu_ops.figures.window import Window, around, axis_names, spread
 
 ITERATIONS = 24  # drawn at once
-HEATMAP_CELLS = 768
-TILE_CELLS = 400
+HEATMAP_CORES = 72
+HEATMAP_STEPS = 6000  # recorded for one heatmap
+
+Peaks = dict[str, Usage]  # by memory
+Shade = Literal["live", "useful", "tensor"]
 
 
 def memories(plan: Plan[Any]) -> dict[str, int]:
@@ -79,12 +82,12 @@ def memory_map(plan: Plan[Any], core: int = 0, iteration: int = 0, step: int = 0
     traces = [
         bars("reserved", slots, color="rgba(0,0,0,0)", line=outline),
         bars(
-            "live: padding or scratch",
+            "padding or scratch",
             junk,
             color=tints,
             pattern=theme.pattern("padding") | dict(bgcolor=tints),
         ),
-        bars("live: useful", useful, color=[colours[piece[0]] for piece in useful]),
+        bars("useful", useful, color=[colours[piece[0]] for piece in useful]),
     ]
     reach = max([100, *(100 * (b.offset + b.reserved) / capacities[b.memory] for b in buffers)])
     labels = [f"{b.name} ({b.memory})" if len(capacities) > 1 else b.name for b in buffers]
@@ -97,7 +100,7 @@ def memory_map(plan: Plan[Any], core: int = 0, iteration: int = 0, step: int = 0
     limit = dict(color=theme.FAULT, dash="dash", width=2)
     return theme.figure(
         traces,
-        130 + 26 * len(buffers),
+        110 + max(22 * len(buffers), 132),
         "Memory map",
         tiling,
         margin=theme.margins(7 * max(map(len, labels), default=0) + 14, 34, 76),
@@ -168,11 +171,21 @@ def occupancy_figure(
         )
     )
     xaxis = theme.axis(
-        f"iteration (of {tiling.counts[core]:,})", tickformat="d", dtick=1 + len(usages) // 13
+        f"iteration (of {tiling.counts[core]:,})",
+        tickformat="d",
+        dtick=1 + len(usages) // 13,
+        showgrid=False,
     )
     title = f"{memory} of core {core}"
     return theme.figure(
-        traces, 300, title, tiling, barmode="overlay", xaxis=xaxis, yaxis=theme.axis("KiB")
+        traces,
+        280,
+        title,
+        tiling,
+        barmode="overlay",
+        xaxis=xaxis,
+        yaxis=theme.axis("KiB"),
+        margin=theme.margins(56, 34, 76),
     )
 
 
@@ -185,19 +198,53 @@ def tile_bytes(plan: Plan[Any], tile: Tile) -> int:
     return staged + size(tile.output) * sum(element_bytes(o.dtype) for o in plan.outputs)
 
 
-def all_cores_figure(plan: Plan[Any], place: tuple[int, int] | None = None) -> go.Figure:
-    """Cores by iterations, shaded by each tile's bytes; many are sampled, ends included."""
+@lru_cache(maxsize=16)
+def _sampled_peaks(plan: Plan[Any]) -> tuple[list[int], list[int], dict[tuple[int, int], Peaks]]:
+    """Cores, iterations, and each such tile's peaks: as many as a budget of steps allows."""
     tiling = tiling_of(plan)
-    counts = tiling.counts
-    cores = spread(len(counts), 72)
-    iterations = spread(max(counts), HEATMAP_CELLS // len(cores))
+    counts, most = tiling.counts, max(tiling.counts)
+    cores = spread(len(counts), HEATMAP_CORES)
+    steps = len(tiling.program(busiest_core(tiling), 0, 1).steps)
+    rows = HEATMAP_STEPS // max(steps * min(len(cores), tiling.working_cores), 1)
+    if most <= min(rows, ITERATIONS):
+        found = {(c, i): each for c in cores for i, each in iteration_peaks(plan, c, 0).items()}
+        return cores, list(range(most)), found
+    iterations = spread(most, min(max(rows // 2, 4), ITERATIONS // 2))
+    found = {
+        (core, i): occupancy.memory_peaks(table)
+        for core in cores
+        for i in iterations
+        if (table := occupancy.by_iteration(tiling.program(core, i, 2)).get(i))
+    }
+    return cores, iterations, found
+
+
+def all_cores_figure(
+    plan: Plan[Any],
+    place: tuple[int, int] | None = None,
+    shade: Shade = "live",
+    memory: str | None = None,
+) -> go.Figure:
+    """Cores by iterations, shaded by a memory's peak bytes or by the tensor bytes of each tile.
+
+    Many are sampled, ends included.
+    """
+    tiling, memory = tiling_of(plan), memory or next(iter(memories(plan)), None)
+    counts, (cores, iterations, peaks) = tiling.counts, _sampled_peaks(plan)
+
+    def measure(core: int, iteration: int) -> int:
+        if shade == "tensor" or not memory:
+            return tile_bytes(plan, tiling.tiles.tile(core, iteration))
+        return peaks[core, iteration][memory][shade]
+
+    what = f"Peak {shade} bytes in {memory}" if memory and shade != "tensor" else "Tensor bytes"
     spots = [
-        (x, y, core, i, tile_bytes(plan, tiling.tiles.tile(core, i)))
+        (x, y, core, i, measure(core, i))
         for x, core in enumerate(cores)
         for y, i in enumerate(iterations)
-        if i < counts[core]
+        if (core, i) in peaks
     ]
-    z = np.full((len(iterations), len(cores)), np.nan, np.float32)
+    z = np.full((len(iterations), len(cores)), np.nan)
     for x, y, _, _, tile_size in spots:
         z[y, x] = tile_size / 1024
     bar = dict(title=dict(text="KiB"), thickness=12)
@@ -206,15 +253,14 @@ def all_cores_figure(plan: Plan[Any], place: tuple[int, int] | None = None) -> g
         type="heatmap",
         z=z,
         zmin=0,
+        zmax=max((spot[4] for spot in spots), default=0) / 1024 or 1,
         colorscale=scale,
         colorbar=bar,
         xgap=1,
         ygap=1,
         hoverinfo="skip",
     )
-    hovers = [
-        f"core {core}, iteration {i}<br>{size:,} bytes in and out" for _, _, core, i, size in spots
-    ]
+    hovers = [f"core {core}, iteration {i}<br>{what}: {size:,}" for _, _, core, i, size in spots]
     pointer = cells.markers([s[0] for s in spots], [s[1] for s in spots], hovers)
     pointer["customdata"] = [list(spot[2:4]) for spot in spots]
     here = (
@@ -226,31 +272,27 @@ def all_cores_figure(plan: Plan[Any], place: tuple[int, int] | None = None) -> g
     return theme.figure(
         [heat, cells.edges(here, theme.SELECTED, 3), pointer],
         110 + min(26 * len(iterations), 300),
-        "Tensor bytes in each tile" + ", sampled" * sampled,
+        f"{what}, tile by tile" + ", sampled" * sampled,
         tiling,
-        xaxis=cells.ticks("core", cores),
-        yaxis=cells.ticks("iteration", iterations) | dict(autorange="reversed"),
+        xaxis=cells.ticks("core", cores) | dict(range=[-0.6, len(cores) - 0.4]),
+        yaxis=cells.ticks("iteration", iterations) | dict(range=[len(iterations) - 0.4, -0.6]),
         hoverdistance=-1,
     )
 
 
 def tile_window(plan: Plan[Any], name: str, region: Region) -> Window:
-    """Cells around a tile, over two axes that it cuts if there are any, inner ones first."""
+    """Cells around a tile, over the innermost axis that it cuts and the one next to that."""
     tensors = plan.case.inputs | {output.name: output for output in plan.outputs}
     shape = tensors[name].shape
-    box = max(region, key=lambda box: size([box])) if region else tuple((0, 1) for _ in shape)
-
-    def interest(axis: int) -> tuple[bool, ...]:
-        part = box[axis][1] - box[axis][0]
-        return part < shape[axis] and (part < 20 or part > 200), part > 1, shape[axis] > 1
-
-    axes = sorted(sorted(range(len(shape)), key=interest)[-2:])
-    names = axis_names(plan, name, len(shape))
-    focus = [start for start, _ in box]
-    pair = (axes[0], axes[1]) if len(shape) > 1 else None
-    whole = window(shape, names, focus, pair, TILE_CELLS, overview=True)
-    seen = whole.mask((box,)).sum() >= min(4, prod(b - a for a, b in box))
-    return whole if seen else window(shape, names, focus, pair, TILE_CELLS)
+    box = bounds(region) if region else tuple((0, 1) for _ in shape)
+    long = [axis for axis, extent in enumerate(shape) if extent > 1]
+    long = long if len(long) > 1 else list(range(len(shape)))
+    cut = [at for at, axis in enumerate(long) if box[axis][1] - box[axis][0] < shape[axis]]
+    at = min(cut[-1] if cut else 0, len(long) - 2)
+    axes = (long[at], long[at + 1]) if len(long) > 1 else (0, 0)
+    if region:  # on the other axes, slice where the tile surely is
+        box = tuple(box[a] if a in axes else region[0][a] for a in range(len(shape)))
+    return around(shape, axis_names(plan, name, len(shape)), box, axes)
 
 
 def tile_figure(plan: Plan[Any], tile: Tile, name: str, moving: Sequence[Region] = ()) -> go.Figure:
@@ -264,13 +306,11 @@ def tile_figure(plan: Plan[Any], tile: Tile, name: str, moving: Sequence[Region]
     words = np.array(["", "<br>in this tile", "<br>in this tile and a neighbour"])[lit * 1 + shared]
     layers = [
         cells.fill(shown, lit, [theme.BLANK, theme.LIT]),
-        cells.hatch(shared, "halo", "a neighbour loads it too"),
+        cells.hatch(shared, "halo", "halo"),
         cells.hatch(lit & (tile.tail and not is_input), "tail", "tail tile"),
         cells.edges(shown.mask(sum(moving, ())), theme.ACCENT, 3, "being copied"),
         cells.pointer(
             shown, [f"{name}{i}{w}" for i, w in zip(shown.labels(), words.flat, strict=True)]
         ),
     ]
-    share = percent(size(region), prod(shown.shape))
-    title = f"{name}{shown.describe()}: the tile is {share} of it"
-    return cells.cell_figure(shown, layers, title, room=130, aspect=1.4)
+    return cells.cell_figure(shown, layers, name + shown.describe(), room=220, narrow=True)

@@ -130,8 +130,12 @@ def cell_figure(
     tiling: Tiling | None = None,
     room: int = ROOM,
     aspect: float = 1.4,
+    narrow: bool = False,
 ) -> go.Figure:
-    """The layers on axes that count in the tensor's own indices; cells are `aspect` times wider."""
+    """The layers on axes that count in the tensor's own indices; cells are `aspect` times wider.
+
+    A `narrow` one shares a row with others: it takes the width there is, and keeps its height.
+    """
     rows, columns = window.counts
     traces = [layer for layer in layers if layer.get("x") is None or len(layer["x"])]
     down, across = (window.names[axis] if window.names else "" for axis in window.axes)
@@ -141,17 +145,20 @@ def cell_figure(
         down = down if rows > 3 else ""  # it would be taller than the picture
     y = ticks(down, [starts[0] + row * window.steps[0] for row in range(rows)], room // 22)
     x = ticks(
-        across, [starts[1] + column * window.steps[1] for column in range(columns)], room // 16
+        across,
+        [starts[1] + column * window.steps[1] for column in range(columns)],
+        5 if narrow else room // 16,
     )
     y |= dict(range=[rows - 0.4, -0.6], constraintoward="top")
     x |= dict(range=[-0.6, columns - 0.4], constraintoward="left")
-    if columns <= 24:  # wider pictures stretch to the page instead
+    if columns <= 24 and not narrow:  # wider pictures stretch to the page instead
         x |= dict(scaleanchor="y", scaleratio=aspect)
     legend = sum(len(t["name"]) + 8 for t in traces if t.get("showlegend", "name" in t))
+    lines = 2 if narrow else cdiv(legend, 60 if columns <= 24 else 90)
     margin = theme.margins(
         left=8 * max(map(len, y["ticktext"])) + 30,
         top=34 if title or tiling else 8,
-        bottom=46 + 21 * cdiv(legend, 60 if columns <= 24 else 90) + 6 * bool(legend),
+        bottom=46 + 21 * lines + 6 * bool(lines),
     )
     height = min(rows * 40, room) + margin["t"] + margin["b"]
     layout = dict(xaxis=x, yaxis=y, margin=margin, hoverdistance=-1)

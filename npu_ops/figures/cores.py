@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import plotly.graph_objects as go
@@ -77,34 +77,59 @@ def core_map(
     return cells.cell_figure(shown, layers, title, tiling, room)
 
 
+class Ownership(NamedTuple):
+    """Whose each cell of a window on the output is."""
+
+    core: Array  # -1 for none
+    tile: Array  # a number that the cells of one tile share
+    tail: Array
+    words: list[str]  # for hover text, row by row
+
+    @property
+    def colours(self) -> Array:
+        """Indices into the cores' colours, and one past them for no core."""
+        return np.where(self.core < 0, len(theme.CORES), self.core % len(theme.CORES))
+
+
 @lru_cache(maxsize=32)
-def _core_layers(plan: Plan[Any], shown: Window) -> list[Trace]:
-    """All that a click leaves as it is."""
-    tiling = tiling_of(plan)
+def ownership(plan: Plan[Any], shown: Window) -> Ownership:
+    if (tiling := plan.tiling) is None:
+        none = np.full(shown.counts, -1)
+        return Ownership(none, none, none > 0, ["in no tile"] * none.size)
     core, iteration = owners(tiling, shown)
     places = list(zip(core.ravel().tolist(), iteration.ravel().tolist(), strict=True))
     numbers = {place: number for number, place in enumerate(dict.fromkeys(places))}
     tails = {place for place in numbers if place[0] >= 0 and tiling.tiles.tile(*place).tail}
-    name = plan.outputs[0].name
-    hovers = [
-        f"{name}{index}<br>core {c}, iteration {i}{', a tail' * ((c, i) in tails)}"
-        if c >= 0
-        else f"{name}{index}<br>never written"
-        for index, (c, i) in zip(shown.labels(), places, strict=True)
+    words = [
+        f"core {c}, iteration {i}{', a tail' * ((c, i) in tails)}" if c >= 0 else "never written"
+        for c, i in places
     ]
-    in_tail = np.reshape([place in tails for place in places], shown.counts)
-    kinds = np.where(core < 0, len(theme.CORES), core % len(theme.CORES))
+    tile = np.reshape([numbers[place] for place in places], shown.counts)
+    return Ownership(core, tile, np.reshape([p in tails for p in places], shown.counts), words)
+
+
+def borders(keys: Array, shown: Window, width: float, name: str = "") -> Trace:
+    """Edges between tiles or cores. A sample that is coarser than they are gets none."""
+    if shown.sampled and keys.size > 1:
+        changes = [np.diff(keys, axis=axis) != 0 for axis in (0, 1) if keys.shape[axis] > 1]
+        keys = keys * (min(change.mean() for change in changes) < 0.75)
+    return cells.edges(keys, theme.EDGE, width, name)
+
+
+@lru_cache(maxsize=32)
+def _core_layers(plan: Plan[Any], shown: Window) -> list[Trace]:
+    """All that a click leaves as it is."""
+    whose, name = ownership(plan, shown), plan.outputs[0].name
+    pairs = zip(shown.labels(), whose.words, strict=True)
     return [
-        cells.fill(shown, kinds, [*theme.CORES, theme.BLANK]),
-        cells.hatch(in_tail, "tail", "tail tile"),
-        cells.hatch((core < 0) & shown.inside, "fault", "never written"),
+        cells.fill(shown, whose.colours, [*theme.CORES, theme.BLANK]),
+        cells.hatch(whose.tail, "tail", "tail tile"),
+        cells.hatch((whose.core < 0) & shown.inside, "fault", "never written"),
         cells.edges(_overlaps(plan, shown), theme.FAULT, 4, "written twice"),
-        cells.edges(
-            np.reshape([numbers[p] for p in places], shown.counts), "#5b6472", 1, "tile edge"
-        ),
-        cells.edges(core, "#5b6472", 3, "core edge"),
-        cells.labels(shown, core_numbers(core)),
-        cells.pointer(shown, hovers),
+        borders(whose.tile, shown, 1, "tile edge"),
+        borders(whose.core, shown, 3, "core edge"),
+        cells.labels(shown, core_numbers(whose.core)),
+        cells.pointer(shown, [f"{name}{index}<br>{words}" for index, words in pairs]),
     ]
 
 
@@ -150,10 +175,10 @@ def core_loads(plan: Plan[Any], selected: int | None = None) -> go.Figure:
         showlegend=True,
         hovertemplate="core %{x} is idle<extra></extra>",
     )
-    xaxis = theme.axis("core", range=[-0.6, len(every) - 0.4], tickformat="d")
+    xaxis = theme.axis("core", range=[-0.6, len(every) - 0.4], tickformat="d", showgrid=False)
     yaxis = theme.axis("output elements", rangemode="tozero")
     traces = [bars, crosses] if idle else [bars]
-    return theme.figure(traces, 230, "Load of each core", tiling, xaxis=xaxis, yaxis=yaxis)
+    return theme.figure(traces, 260, "Load of each core", tiling, xaxis=xaxis, yaxis=yaxis)
 
 
 def sweep_figure(points: Sequence[Point], label: str, now: int, tiling: Tiling | None) -> go.Figure:
@@ -177,7 +202,9 @@ def sweep_figure(points: Sequence[Point], label: str, now: int, tiling: Tiling |
     ]
     half = (xs[-1] - xs[0]) / max(len(xs) - 1, 1) / 2 or 0.5
     routes = list(dict.fromkeys(point.route for point in points))
-    shapes = [_upright(now, now, line=dict(color=theme.SELECTED, dash="dot", width=2))]
+    shapes = [
+        _upright(now, now, line=dict(color=theme.SELECTED, dash="dot", width=2)) | dict(type="line")
+    ]
     for route, group in groupby(points, lambda point: point.route):
         values = [point.value for point in group]
         colour = theme.faded(theme.core_colour(routes.index(route)), 0.22)

@@ -156,7 +156,7 @@ def modes_figure(
     xs, ys, hovers, targets = zip(*sheet.points, strict=True) if sheet.points else ((),) * 4
     layers = [
         cells.fill(sheet.grid, sheet.kinds, _COLOURS),
-        cells.edges(sheet.body, "#5b6472", 2.5, "where x lies"),
+        cells.edges(sheet.body, theme.EDGE, 2.5, "where x lies"),
         cells.edges(sheet.source, theme.ACCENT, 3, "its source"),
         cells.edges(sheet.selected, theme.SELECTED, 3.5, "selected"),
         _texts(sheet.grid, sheet.texts),

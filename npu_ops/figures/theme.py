@@ -42,8 +42,8 @@ PIPE_COLOURS = {
     "MTE3": "#e8893a",
 }
 PATTERNS: dict[Look, dict[str, Any]] = {
-    "tail": dict(shape="/", fgcolor="#5b6472", size=7, solidity=0.16),
-    "halo": dict(shape=".", fgcolor="#5b6472", size=5, solidity=0.2),
+    "tail": dict(shape="/", fgcolor=EDGE, size=7, solidity=0.16),
+    "halo": dict(shape=".", fgcolor=EDGE, size=5, solidity=0.2),
     "padding": dict(shape="-", fgcolor=MUTED, size=5, solidity=0.25),
     "fault": dict(shape="x", fgcolor=FAULT, size=8, solidity=0.35),
 }
@@ -82,7 +82,9 @@ def swatch(name: str, colour: str) -> Trace:
 
 def axis(title: str, **settings: Any) -> dict[str, Any]:
     heading = dict(text=title, standoff=6, font=dict(size=13))
-    grid = dict(gridcolor=BLANK, zeroline=False, tickfont=dict(size=12), ticklabelstandoff=3)
+    grid = dict(
+        gridcolor=BLANK, zeroline=False, ticks="", tickfont=dict(size=12), ticklabelstandoff=3
+    )
     return dict(title=heading, fixedrange=True, automargin=True, **grid) | settings
 
 
@@ -121,7 +123,10 @@ def figure(
     # Streamlit hands plotly a second copy of each new chart. Plotly leaves that undrawn only
     # where a revision is set, the data are plain lists, and there is no template.
     data = [
-        {key: value.tolist() if isinstance(value, np.ndarray) else value for key, value in t.items()}
+        {
+            key: value.tolist() if isinstance(value, np.ndarray) else value
+            for key, value in t.items()
+        }
         for t in traces
     ]
     made = go.Figure(data=data, layout=defaults | layout | dict(template={}), _validate=False)

@@ -16,7 +16,7 @@ from npu_ops.core.plan import Plan
 from npu_ops.core.tiles import Tile
 from npu_ops.core.words import count, span
 from npu_ops.figures import cells, theme
-from npu_ops.figures.cores import check_kind, overview, owners, tiling_of
+from npu_ops.figures.cores import borders, check_kind, overview, ownership, tiling_of
 from npu_ops.figures.theme import Trace
 from npu_ops.figures.window import Window
 from npu_ops.ops.vector.buffers import padded_bytes, tensors
@@ -27,7 +27,6 @@ from npu_ops.ops.vector.framework.symbols import Symbol, evaluate
 from npu_ops.ops.vector.grid import span_of
 
 ROOM = 230
-EDGE = "#5b6472"
 SHADED = "#a9bfdc"
 WIDEST_ROUND = 8  # of a wider tree, only the last rounds are drawn
 TILES_A_VIEW = 12
@@ -51,23 +50,17 @@ def tile_grid(
 ) -> go.Figure:
     """The output cut into tiles, with the one that holds `selected` lit."""
     tiling, shown, name = tiling_of(plan), shown or overview(plan), plan.outputs[0].name
-    core, iteration = owners(tiling, shown)
-    places = list(zip(core.ravel().tolist(), iteration.ravel().tolist(), strict=True))
-    numbers = {place: number for number, place in enumerate(dict.fromkeys(places))}
-    tails = {place for place in numbers if place[0] >= 0 and tiling.tiles.tile(*place).tail}
-    tile, keys = tile_at(plan, selected), np.reshape([numbers[p] for p in places], shown.counts)
+    whose, tile = ownership(plan, shown), tile_at(plan, selected)
     lit = shown.mask(tile.output if tile else ())
-    stripes = keys % 2 * ("tileShape" not in tiling.data)  # flat tiles wrap, so edges alone confuse
-    hovers = [
-        f"{name}{index}<br>{f'core {c}, iteration {i}' if c >= 0 else 'never written'}"
-        for index, (c, i) in zip(shown.labels(), places, strict=True)
-    ]
+    # Flat tiles wrap round the rows, so edges alone confuse.
+    stripes = whose.tile % 2 * ("tileShape" not in tiling.data)
+    hovers = [f"{name}{i}<br>{words}" for i, words in zip(shown.labels(), whose.words, strict=True)]
     layers = [
         cells.fill(shown, np.where(lit, 2, stripes), [theme.PLAIN, SHADED, theme.LIT]),
         theme.swatch("this tile", theme.LIT),
-        cells.hatch(np.reshape([p in tails for p in places], shown.counts), "tail", "tail"),
-        cells.hatch((core < 0) & shown.inside, "fault", "never written"),
-        cells.edges(keys, EDGE, 2),
+        cells.hatch(whose.tail, "tail", "tail"),
+        cells.hatch((whose.core < 0) & shown.inside, "fault", "never written"),
+        borders(whose.tile, shown, 2),
         cells.selection(shown, selected) | dict(showlegend=False),
         cells.pointer(shown, hovers),
     ]
@@ -86,7 +79,7 @@ def operand_map(plan: Plan[Any], name: str, shown: Window, selected: Sequence[in
     layers = [
         cells.fill(shown, staged, [theme.PLAIN, theme.LIT]),
         theme.swatch("staged", theme.LIT),
-        cells.edges(_tile_numbers(plan, shown), EDGE, 2),
+        borders(_tile_numbers(plan, shown), shown, 2),
         cells.edges(sources, theme.SELECTED, 3.5),
         cells.pointer(shown, hovers),
     ]
@@ -253,7 +246,7 @@ def _bars(
         name=name,
         showlegend=bool(name),
         width=0.8,
-        marker=dict(color="rgba(0,0,0,0)", line=dict(color=EDGE, width=1.5)) | marker,
+        marker=dict(color="rgba(0,0,0,0)", line=dict(color=theme.EDGE, width=1.5)) | marker,
         textposition="inside",
         insidetextanchor="middle",
         textangle=0,

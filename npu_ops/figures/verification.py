@@ -11,14 +11,14 @@ from npu_ops.core.boxes import cdiv
 from npu_ops.core.plan import Plan
 from npu_ops.core.tiling import Tiling
 from npu_ops.figures import cells, theme
-from npu_ops.figures.cores import core_numbers, owners
+from npu_ops.figures.cores import borders, core_numbers, ownership
 from npu_ops.figures.window import Window
 from npu_ops.verification.locating import Spots
 
 MOST_CORES = 48  # columns of the tile map
 MOST_TURNS = 16  # its rows
 MOST_BARS = 64
-EDGE = "#5b6472"
+BAD = "#ffe3e3"  # under the fault's hatching
 SHADES = (theme.BLANK, theme.faded(theme.FAULT, 0.4), theme.faded(theme.FAULT, 0.7), theme.FAULT)
 
 
@@ -32,21 +32,16 @@ def mismatch_map(
 ) -> go.Figure:
     """Bad cells over the colours of their cores, with tile edges. `details` adds to each hover."""
     tiling, bad = plan.tiling, bad & shown.inside
-    core, iteration = owners(tiling, shown) if tiling else np.full((2, *shown.counts), -1)
-    places = zip(shown.labels(), details, core.flat, iteration.flat, strict=True)
-    hovers = [
-        f"{name}{index}{detail}" + f"<br>core {c}, iteration {i}" * int(c >= 0)
-        for index, detail, c, i in places
-    ]
-    colours = [*(theme.faded(colour, 0.8) for colour in theme.CORES), theme.BLANK, theme.FAULT]
-    kinds = np.where(core < 0, len(theme.CORES), core % len(theme.CORES))
-    crosses = np.where(bad, "×", np.reshape(core_numbers(core), shown.counts))
+    whose = ownership(plan, shown)
+    places = zip(shown.labels(), details, whose.words, strict=True)
+    hovers = [f"{name}{index}{detail}<br>{words}" for index, detail, words in places]
+    colours = [*(theme.faded(colour, 0.8) for colour in theme.CORES), theme.BLANK, BAD]
     layers = [
-        cells.fill(shown, np.where(bad, len(colours) - 1, kinds), colours),
-        cells.edges(core * (iteration.max() + 2) + iteration, EDGE, 1, "tile edge"),
-        cells.edges(core, EDGE, 3, "core edge"),
-        cells.labels(shown, crosses.ravel().tolist(), most=bad.size),
-        theme.swatch("× bad", theme.FAULT),
+        cells.fill(shown, np.where(bad, len(colours) - 1, whose.colours), colours),
+        cells.hatch(bad, "fault", "bad"),
+        borders(whose.tile, shown, 1, "tile edge"),
+        borders(whose.core, shown, 3, "core edge"),
+        cells.labels(shown, core_numbers(whose.core)),
         cells.selection(shown, selected),
         cells.pointer(shown, hovers),
     ]
@@ -80,7 +75,15 @@ def tile_map(spots: Spots, tiling: Tiling, total: int) -> go.Figure:
     x = cells.ticks("core", range(0, counts.size, wide)) | dict(range=[-0.5, shape[1] - 0.5])
     y = cells.ticks("iteration", range(0, shape[0] * tall, tall), 8)
     y |= dict(range=[shape[0] - 0.5, -0.5])
-    return theme.figure(traces, 250, "Tiles with bad values", tiling, xaxis=x, yaxis=y)
+    return theme.figure(
+        traces,
+        250,
+        "Tiles with bad values",
+        tiling,
+        xaxis=x,
+        yaxis=y,
+        margin=theme.margins(8 * len(y["ticktext"][-1]) + 30, 34, 46),
+    )
 
 
 def _bin(number: int, width: int) -> str:
@@ -101,4 +104,6 @@ def breakdown(counts: Mapping[int, int], extent: int, label: str) -> go.Figure:
         hoverinfo="text",
     )
     x = cells.ticks(label, range(0, extent, width), 8) | dict(range=[-0.6, heights.size - 0.4])
-    return theme.figure([bars], 210, xaxis=x, yaxis=theme.axis("bad values"))
+    return theme.figure(
+        [bars], 210, xaxis=x, yaxis=theme.axis("bad values"), margin=theme.margins(60, 8, 46)
+    )

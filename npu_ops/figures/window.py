@@ -13,6 +13,7 @@ from npu_ops.ops import axis_names as axis_names
 
 CELLS = 1024  # what the browser paints at once, clicks included
 MAX_COLUMNS = 64
+SIDE = 16  # cells along each axis of a small window
 FOLD = 32  # columns that a rank-1 tensor is folded into
 
 
@@ -98,7 +99,8 @@ class Window:
             if axis not in self.axes:
                 parts.append(str(start))
             elif step > 1:
-                parts.append(f"::{step}")
+                whole = start == 0 and stop + step > extent
+                parts.append(f"::{step}" if whole else f"{start}:{stop}:{step}")
             else:
                 parts.append(":" if stop - start == extent else f"{start}:{stop}")
         return f"[{', '.join(parts)}]"
@@ -144,3 +146,28 @@ def window(
         (sizes[0], sizes[1]),
         (steps[0], steps[1]),
     )
+
+
+def around(shape: Sequence[int], names: Sequence[str], box: Box, axes: tuple[int, int]) -> Window:
+    """A small window in which a box is neither lost nor all there is to see, sampled if need be.
+
+    It keeps still while a box of that size moves within it.
+    """
+    if not shape:
+        return window(shape)
+    folded = len(shape) == 1
+    origin, counts, steps = [start for start, _ in box], [], []
+    for axis in axes[folded:]:
+        (start, stop), most = box[axis], SIDE**2 if folded else SIDE
+        reach = min(max(4 * (stop - start), most), shape[axis])
+        first = start // reach * reach if stop <= (start // reach + 1) * reach else start
+        first = max(min(first, shape[axis] - reach), 0)
+        step = cdiv(reach, most)
+        origin[axis] = first + (start - first) % step
+        counts.append(max(cdiv(first + reach - origin[axis], step), 1))
+        steps.append(step)
+    if folded:
+        columns = min(counts[0], SIDE)
+        counts, steps = [cdiv(counts[0], columns), columns], [columns * steps[0], steps[0]]
+    sizes = (counts[0], counts[1]), (steps[0], steps[1])
+    return Window(tuple(shape), tuple(names), axes, tuple(origin), *sizes)

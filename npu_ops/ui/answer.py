@@ -9,7 +9,6 @@ from npu_ops.core.arrays import numbers
 from npu_ops.core.boxes import box_text
 from npu_ops.core.case import Case
 from npu_ops.core.decisions import Decision, figures_text
-from npu_ops.core.errors import CaseError, Refused
 from npu_ops.figures.cells import MAX_LABELS
 from npu_ops.figures.tensors import value_map
 from npu_ops.ops import operator
@@ -29,8 +28,8 @@ def describe(case: Case) -> str:
 def summary(scene: Scene[Any]) -> None:
     """The answer, then errors and warnings with their fixes; notes stay folded."""
     plan = scene.plan
-    text.callout("error" if plan.error else "answer", plan.summary)
-    notes = [finding for finding in plan.findings if finding.severity == "note"]
+    notes = [(f"{f.id}:", f.message) for f in plan.findings if f.severity == "note"]
+    text.callout("error" if plan.error else "answer", plan.summary, notes=notes)
     for number, finding in enumerate(plan.findings):
         if finding.severity != "note":
             with st.container(horizontal=True, vertical_alignment="center", wrap=False):
@@ -39,38 +38,33 @@ def summary(scene: Scene[Any]) -> None:
                 if finding.fix:
                     key = scene.name(f"fix.{number}")
                     st.button("Apply fix", key, on_click=scene.change, args=(finding.fix,))
-    if notes:
-        names = ", ".join(f"`{finding.id}`" for finding in notes)
-        with st.expander(f"Note{'s' * (len(notes) > 1)}: {names}", type="compact"):
-            for finding in notes:
-                text.callout("note", finding.message, f"{finding.id}:")
 
 
 def show(scene: Scene[Any], view: View) -> None:
     """Draw a view or, where the plan lacks what it needs, say why and offer a way on."""
-    try:
-        _show(scene, view)
-    except (CaseError, Refused) as error:  # a limit that only this view meets
-        text.callout("note", f"{getattr(error, 'message', error)}.", "Not drawn:")
-
-
-def _show(scene: Scene[Any], view: View) -> None:
     plan = scene.plan
-    if view.needs == "plan":
-        view.draw(scene)
-    elif plan.error:
+    scene.set("drawn", None)
+    if view.needs != "plan" and plan.error:
         text.say("A refused call has nothing to draw. These rules were applied, in order:")
         rule_table(plan.decisions)
-    elif view.needs != "outputs" and min(plan.outputs[0].shape, default=1) <= 0:
+    elif view.needs not in ("plan", "outputs") and min(plan.outputs[0].shape, default=1) <= 0:
         text.callout("note", f"The output has shape {list(plan.outputs[0].shape)}: no elements.")
-    elif view.needs in ("outputs", "elements"):
-        view.draw(scene)
-    elif not plan.tiling or (view.needs == "buffers" and not plan.tiling.record):
-        _no_buffers(scene)
-    elif not plan.tiling.working_cores:
-        text.callout("note", "This tiling gives no core any work, so there is nothing to draw.")
+    elif view.needs in ("tiles", "buffers") and not _has_tiles(scene, view):
+        return
     else:
+        core, iteration = scene.place
+        scene.drew(core=core, iteration=iteration, at=scene.selected if plan.outputs else ())
         view.draw(scene)
+
+
+def _has_tiles(scene: Scene[Any], view: View) -> bool:
+    tiling = scene.plan.tiling
+    if not tiling or (view.needs == "buffers" and not tiling.record):
+        _no_buffers(scene)
+        return False
+    if not tiling.working_cores:
+        text.callout("note", "This tiling gives no core any work, so there is nothing to draw.")
+    return bool(tiling.working_cores)
 
 
 def _no_buffers(scene: Scene[Any]) -> None:
@@ -102,7 +96,7 @@ def _rules(scene: Scene[Any]) -> None:
     rule_table(scene.plan.decisions)
 
 
-def element(scene: Scene[Any], links: bool = True) -> None:
+def element(scene: Scene[Any]) -> None:
     """Where the selected element is made and from what, with links to follow it."""
     plan, index = scene.plan, scene.selected
     name = f"{plan.outputs[0].name}{list(index)}"
@@ -114,13 +108,23 @@ def element(scene: Scene[Any], links: bool = True) -> None:
     where = ", ".join(map(box_text, tile.output[:2])) + (" and more" if tile.output[2:] else "")
     kind = "tail tile" if tile.tail else "tile"
     text.say(f"{name} is stored by core {owner[0]} in iteration {owner[1]}, in the {kind} {where}.")
-    if links and scene.key == "current":
-        family = family_of(plan.case.op)
-        with st.container(horizontal=True):
-            if family:
-                st.page_link(family.page, label="Its inputs", icon=":material/function:")
-            st.page_link("pages/cores.py", label="Its core", icon=":material/grid_view:")
-            st.page_link("pages/buffers.py", label="Its buffers", icon=":material/memory:")
+    if scene.key == "current":
+        _links(scene)
+
+
+def _links(scene: Scene[Any]) -> None:
+    family = family_of(scene.case.op)
+    pages = {
+        "Its inputs": (family and family.page, "function"),
+        "Its core": ("pages/cores.py", "grid_view"),
+        "Its buffers": ("pages/buffers.py", "memory"),
+        "Its pipes": ("pages/pipeline.py", "view_timeline"),
+    }
+    here = f"pages/{scene.get('page', '').lower().replace(' ', '_')}.py"
+    with st.container(horizontal=True):
+        for label, (page, icon) in pages.items():
+            if page and page != here:
+                st.page_link(page, label=label, icon=f":material/{icon}:")
 
 
 def _values(scene: Scene[Any]) -> None:
@@ -151,6 +155,9 @@ def switches(scene: Scene[Any]) -> None:
             fields.choice(scene, name, label, options, getattr(scene.case, name))
 
 
+_VALUES_CODE = """for output in npu_ops.run(case):  # or run(case, x=...) with your own inputs
+    print(output[shown.indices])"""
+
 RULES = View("rules", "Rules", _rules, "plan")
-VALUES = View("values", "Values", _values, python="outputs = npu_ops.run(case)")
+VALUES = View("values", "Values", _values, python=_VALUES_CODE)
 VIEWS = (RULES, VALUES)

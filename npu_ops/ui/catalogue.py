@@ -17,12 +17,13 @@ class View:
     draw: Draw
     # What must exist before `draw` is called; each includes those before it.
     needs: Literal["plan", "outputs", "elements", "tiles", "buffers"] = "elements"
-    python: str = "print(plan)"  # lines that reproduce it, given `npu_ops`, `case` and `plan`
+    # Lines that reproduce it, given `npu_ops`, `case`, `plan` and the names in `Scene.drew`.
+    python: str = "print(plan)"
 
 
-def figure_code(call: str) -> str:
-    """A view's Python, where it is one of the public figures."""
-    return f"npu_ops.figures.{call}.show()"
+def figure_code(*calls: str) -> str:
+    """A view's Python, where it is made of the public figures."""
+    return "\n".join(f"npu_ops.figures.{call}.show()" for call in calls)
 
 
 @dataclass(frozen=True)

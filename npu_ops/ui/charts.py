@@ -61,44 +61,27 @@ def output_window(
     axes: tuple[int, int] | None = None,
     overview: bool = False,
 ) -> Window:
-    """Controls for the part of a non-empty output that holds the selected element."""
-    output = scene.plan.outputs[0]
-    names = scene.axes(output.name)
-    return choose_window(
-        scene, name, output.shape, names, scene.selected, scene.select, cells, axes, overview
-    )
-
-
-def choose_window(
-    scene: Scene[Any],
-    name: str,
-    shape: Sequence[int],
-    names: Sequence[str],
-    focus: Sequence[int],
-    move: Callable[[tuple[int, ...]], object],
-    cells: int = CELLS,
-    axes: tuple[int, int] | None = None,
-    overview: bool = False,
-) -> Window:
-    """One row of controls: the element in focus, which slices the rest, and the two axes shown.
+    """One row of controls: the selected element, which slices the output, and the two axes shown.
 
     With `overview`, a plane that is too large can also be seen whole, sampled.
     """
-    rank = len(shape)
+    output, focus = scene.plan.outputs[0], scene.selected
+    shape, names, rank = output.shape, scene.axes(output.name), len(output.shape)
     chosen_rank, chosen = scene.get(f"{name}.axes", (None, None))
     axes = chosen if chosen_rank == rank else axes or (max(rank - 2, 0), max(rank - 1, 0))
     with st.container(horizontal=True, vertical_alignment="bottom"):
         with st.container(width=230):
-            focus_field(scene, name, shape, names, focus, move)
+            focus_field(scene, name, shape, names, focus, scene.select)
         if rank > 2:
             _axis_fields(scene, name, names, axes)
         shown = window(shape, names, focus, axes, cells)
         plane = window(shape, names, focus, axes, cells, overview=True)
         if overview and plane.sampled and not st.toggle("Zoom in", key=scene.name(f"{name}.zoom")):
             text.aside("Too large to draw whole, so sampled at even steps.")
-            return plane
-        if plane.sampled:
+            shown = plane
+        elif plane.sampled:
             text.aside("Too large to draw whole, so this is the part around that element.")
+    scene.drew(shown=shown)
     return shown
 
 

@@ -79,6 +79,7 @@ def _two_chips(scene: Scene[Any]) -> None:
     other = scene.get("other_chip", usual)
     widget = partial(st.selectbox, "Compare with", sorted(CHIPS), width=230)
     fields.bound(scene, "other_chip", widget, other, partial(scene.set, "other_chip"))
+    scene.drew(other=other)
     plans = (scene.plan, planned(scene.case.replace(soc=other, tiling=None)))
     drawn = [plan for plan in plans if plan.tiling and min(plan.outputs[0].shape, default=1) > 0]
     for side, (column, plan) in enumerate(zip(st.columns(2), plans, strict=True)):
@@ -102,7 +103,7 @@ def _sweep(scene: Scene[Any]) -> None:
         for axis, label in reversed(list(enumerate(scene.axes(name))))
     }
     choices["cores"] = (None, tiling.chip_cores if tiling else case.soc.vector_cores)
-    label = scene.get("sweep") if scene.get("sweep") in choices else next(iter(choices))
+    label = scene.get("sweep") if scene.get("sweep") in choices else "cores"
     what, now = choices[label]
     part = f"sweep.{label}"
     low, high = scene.get(part, (max(now // 4, 1), max(2 * now, SWEEP_POINTS)))
@@ -121,24 +122,36 @@ def _sweep(scene: Scene[Any]) -> None:
             fields.bound(
                 scene, "ends", partial(st.text_input, "From, to"), f"{low}, {high}", accept
             )
-    points = sweep(case, what, [low + i for i in spread(high - low + 1, SWEEP_POINTS)])
-    text.say("Look for cliffs, where one more element or core changes the template or idles cores.")
+    values = [low + i for i in spread(high - low + 1, SWEEP_POINTS)]
+    scene.drew(varied=what, values=values, label=label, now=now)
+    points = sweep(case, what, values)
+    text.say(
+        "Look for cliffs, where one more element or core changes the template or idles cores. "
+        "Click a point to open it."
+    )
 
     def clicked(point: Any) -> None:
-        if {p.value: p.route for p in points}.get(
-            point["x"], "past our limits"
-        ) != "past our limits":
+        if any(p.value == point["x"] and p.route != "past our limits" for p in points):
             scene.load(with_value(case, what, point["x"]))
 
     charts.chart(scene, "sweep", cores.sweep_figure(points, label, now, tiling), clicked)
 
 
+_CHIPS_CODE = """for each in (plan, npu_ops.plan(plan.case.replace(soc=other, tiling=None))):
+    print(each.summary)
+    if each.ok and each.tiling and all(each.outputs[0].shape):
+        npu_ops.figures.core_map(each).show()
+        npu_ops.figures.core_loads(each).show()"""
+_SWEEP_CODE = "points = npu_ops.sweep(case, varied, values)\n" + figure_code(
+    "sweep_figure(points, label, now, plan.tiling)"
+)
+
 VIEWS = (
-    View("cores", "Map", _map, "tiles", figure_code("core_map(plan)")),
-    View("load", "Load", _load, "tiles", figure_code("core_loads(plan)")),
+    View("cores", "Map", _map, "tiles", figure_code("core_map(plan, shown, at)")),
+    View("load", "Load", _load, "tiles", figure_code("core_loads(plan, core)")),
     View("fields", "Tiling fields", _fields, "tiles", "print(plan.tiling.data)"),
     OWN_TILING,
     View("loops", "Loop nest", _loops, "tiles", 'print(*plan.tiling.loops, sep="\\n")'),
-    View("chips", "Two chips", _two_chips, "plan", 'print(npu_ops.plan(case | {"soc": "950"}))'),
-    View("sweep", "Sweep", _sweep, "plan", "print(npu_ops.sweep(case, None, range(1, 49)))"),
+    View("chips", "Two chips", _two_chips, "plan", _CHIPS_CODE),
+    View("sweep", "Sweep", _sweep, "plan", _SWEEP_CODE),
 )

@@ -30,6 +30,12 @@ def case() -> Case | None:
     return found
 
 
+def last_of(family: Family) -> Any:
+    """The case that this family's page last showed, or else its example."""
+    example = next(iter(family.ui.presets.values()))
+    return st.session_state.get(f"{KEY}.last.{family.title}", example)
+
+
 def link(case: Mapping[str, Any]) -> dict[str, str]:
     """The query parameters that open a page on this case."""
     return {"case": json.dumps(case, separators=(",", ":"))}
@@ -55,7 +61,7 @@ def scene(example: Mapping[str, Any], family: Family | None = None) -> Scene[Any
             )
     kept = case()
     if kept is None or (family and kept.op not in family.ops):
-        current = over((family and state.get(f"{KEY}.last.{family.title}")) or example)
+        current = over(last_of(family) if family else example)
         fields.start_over(current, current.case)
     else:
         current = over(kept)

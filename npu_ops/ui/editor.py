@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from npu_ops.core.chips import FIGURES
 from npu_ops.core.errors import CaseError
@@ -19,13 +20,18 @@ from npu_ops.ui.scene import Scene
 
 def popover(scene: Scene[Any], label: str, icon: str, draw: Callable[[], object]) -> None:
     """A toolbar button whose contents are built only while it is open."""
+    if panel := open_panel(scene, label, icon):
+        with panel:
+            draw()
+
+
+def open_panel(scene: Scene[Any], label: str, icon: str) -> DeltaGenerator | None:
+    """A toolbar button and, while it is open, the place for its contents."""
     key = scene.name(f"popover.{label}")
     panel = st.popover(
         label, icon=f":material/{icon}:", key=key, on_change="rerun", type="tertiary"
     )
-    if panel.open:
-        with panel, st.container(width=560):
-            draw()
+    return panel.container(width=560) if panel.open else None
 
 
 def form(scene: Scene[Any]) -> None:
@@ -44,8 +50,8 @@ def tools(scene: Scene[Any], family: Family | None = None) -> None:
 
 def _presets(scene: Scene[Any], only: Family | None) -> None:
     def load(case: Any) -> None:
-        fields.start_over(scene, case)
         scene.set("popover.Presets", False)
+        fields.start_over(scene, case)
 
     for family in [only] if only else FAMILIES.values():
         if not only:
@@ -89,9 +95,9 @@ def _chip(scene: Scene[Any]) -> None:
 
     def uploaded() -> None:
         try:
+            scene.set("platform.problem", "")
             if file := st.session_state[key]:
                 scene.change({"soc": read_platform(decode(file.getvalue()))})
-            scene.set("platform.problem", "")
         except CaseError as error:
             scene.set("platform.problem", str(error))
 

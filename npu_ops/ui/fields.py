@@ -49,10 +49,10 @@ def bound(
 
 def start_over(scene: Scene[Any], case: Any) -> None:
     """Load a whole case, dropping half-typed fields and what was selected in the old one."""
-    scene.load(case)
     scene.set("loads", scene.get("loads", 0) + 1)
     scene.set("at", ())
     scene.set("place", (0, 0))
+    scene.load(case)
 
 
 def typed(
@@ -88,6 +88,19 @@ def choice(
         help=help or tip(label),
     )
     bound(scene, name, widget, shown, lambda v: scene.change(read(v) if read else {name: v}))
+
+
+def pills(
+    scene: Scene[Any], name: str, label: str, options: Sequence[Any] | Mapping[Any, str]
+) -> Any:
+    """One of a few ways to look at the case, kept as the scene's `name`; at first the first."""
+    labels = options if isinstance(options, Mapping) else {option: option for option in options}
+    shown = scene.get(name) if scene.get(name) in labels else next(iter(labels))
+    widget = partial(
+        st.segmented_control, label, list(labels), format_func=labels.__getitem__, required=True
+    )
+    bound(scene, name, widget, shown, partial(scene.set, name))
+    return shown
 
 
 def toggle(scene: Scene[Any], name: str, label: str, help: str | None = None) -> None:
@@ -131,12 +144,18 @@ def retyped(scene: Scene[Any], tensor: str, **changes: Any) -> Changes:
     return {tensor: {"shape": old.shape, "dtype": old.dtype} | changes}
 
 
-def shape(scene: Scene[Any], tensor: str, label: str, help: str | None = None) -> None:
+def shape(
+    scene: Scene[Any], tensor: str, label: str, help: str | None = None, twin: str = ""
+) -> None:
+    """The tensor named `twin` follows, for as long as the two have one shape."""
     shown = ints_text(getattr(scene.case, tensor).shape)
     help = help or "As you like: `2,64,8`, `[2, 64, 8]`, `2x64x8` or `torch.Size([2, 64, 8])`."
 
     def read(value: str) -> Changes:
-        return retyped(scene, tensor, shape=parse_ints(value))
+        inputs, new = scene.case.inputs, parse_ints(value)
+        follows = twin in inputs and inputs[twin].shape == inputs[tensor].shape
+        names = [tensor, *[twin] * follows]
+        return {name: retyped(scene, name, shape=new)[name] for name in names}
 
     typed(scene, f"{tensor}.shape", label, shown, read, help)
 

@@ -21,12 +21,20 @@ def _pool(shape: tuple[int, ...], *output_size: int) -> dict[str, Any]:
     return {"op": "adaptive_max_pool3d", "x": x, "output_size": list(output_size)}
 
 
-def _add(length: int, **tiling: int) -> dict[str, Any]:
-    x = _tensor("float16", length)
+def _add(*shape: int, **tiling: int) -> dict[str, Any]:
+    x = _tensor("float16", *shape)
     return {"op": "add", "x": x, "y": x, "tiling": tiling}
 
 
 POOL = _pool((2, 64, 8, 14, 14), 5, 9, 9)
+
+VERIFY = _add(16, 56, blockDim=8, blockLength=112, tileLength=32, bufferNum=2)
+PIPELINE = {
+    "op": "exp",
+    "soc": "Ascend950",
+    "x": _tensor("float32", 262144),
+    "tiling": {"blockDim": 2, "blockLength": 131072, "tileLength": 8192, "bufferNum": 2},
+}
 
 GALLERY = {
     "Debug a kernel": (
@@ -34,6 +42,7 @@ GALLERY = {
             "Where is my output wrong, and why?",
             "Give it output.bin. It finds the cores and tiles at fault and names the cause.",
             "verify",
+            VERIFY,
         ),
         Example(
             "Does my tiling drop the tail?",
@@ -77,6 +86,14 @@ GALLERY = {
             "What does an int8 convolution compute?",
             "One output followed to the bit: accumulator, bias, truncated scale and rounding.",
             "convolution",
+            {
+                "op": "quant_conv",
+                "x": _tensor("int8", 1, 3, 6, 6),
+                "weight": _tensor("int8", 4, 3, 3, 3),
+                "scale": _tensor("int64", 4),
+                "bias": _tensor("int32", 4),
+                "padding": 1,
+            },
         ),
     ),
     "Learn and teach": (
@@ -90,7 +107,7 @@ GALLERY = {
             "What does double buffering buy?",
             "The same kernel with one buffer and with two, a lane for each pipe.",
             "pipeline",
-            _add(65536, blockDim=2, tileLength=4096, bufferNum=2),
+            PIPELINE,
         ),
         Example(
             "Where do I start with tiling?",

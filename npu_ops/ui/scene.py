@@ -68,8 +68,15 @@ class Scene(Generic[CaseType]):
     def set(self, part: str, value: Any) -> None:
         st.session_state[self.name(part)] = value
 
+    def drew(self, **values: Any) -> None:
+        """Name what the view is drawing from, for its Python. Each value's repr must rebuild it."""
+        self.set("drawn", (self.get("drawn") or {}) | values)
+
     def load(self, case: planning.CaseLike) -> None:
-        """Make this the scene's case, from a callback. A malformed one raises instead."""
+        """Make this the scene's case. A malformed one raises instead.
+
+        Call it last in a callback: in a notebook, the repaint that it starts ends the callback.
+        """
         self.store(planned(case).case)
 
     def change(self, changes: Mapping[str, Any]) -> None:

@@ -6,13 +6,16 @@ from typing import Literal
 
 import streamlit as st
 
+from npu_ops.core.words import count
 from npu_ops.ui.glossary import PIPE_WORDS, TERM, TERMS
 
 Tone = Literal["answer", "good", "error", "warning", "note"]
 
 STYLE = """<style>
 [data-testid="stMainBlockContainer"] {padding: 2.6rem 2.2rem 3rem; max-width: 1600px}
-[data-testid="stMainBlockContainer"] h1 {padding: 0.3rem 0 0.2rem}
+[data-testid="stMainBlockContainer"] h1 {padding: 0 0 0.9rem}
+[data-testid="stHorizontalBlock"] h1 {padding: 0 0 0.7rem !important}
+.stTabs [role="tabpanel"] {padding-top: 0.6rem}
 [data-testid="stHeader"] {height: 2.6rem; min-height: 2.6rem}
 [data-testid="stMainBlockContainer"] [data-testid="stVerticalBlock"] {row-gap: 0.65rem}
 /* Plotly and Streamlit round a fraction of a pixel apart, which would draw each chart twice. */
@@ -27,6 +30,12 @@ STYLE = """<style>
   background: color-mix(in srgb, var(--c) 11%, transparent)}
 .npu-answer {--c: #2f7de1; font-size: 1.08rem} .npu-good {--c: #30a46c} .npu-error {--c: #e5484d}
 .npu-warning {--c: #e0a100} .npu-note {--c: #8a93a1; font-size: 0.92rem}
+.npu details {display: inline-block} .npu details[open] {display: block}
+.npu summary {cursor: pointer; font-size: 0.85rem; opacity: 0.75; white-space: nowrap}
+.npu details p {margin: 0.2rem 0; font-size: 0.92rem}
+.npu-meters {display: flex; gap: 0.3rem 1.2rem; font-size: 0.85rem}
+.npu-meters > div {flex: 1; max-width: 24rem}
+.npu-meter {height: 0.5rem; outline: 1px solid #8a93a166; margin-top: 0.15rem; display: flex}
 .npu-table {overflow-x: auto}
 .npu-table table {border-collapse: collapse; width: 100%; font-size: 0.9rem;
   font-variant-numeric: tabular-nums; overflow-wrap: normal}
@@ -58,10 +67,32 @@ def problem(text: str) -> None:
     st.html(f'<p class="npu npu-problem" role="alert">{marked(text)}</p>')
 
 
-def callout(tone: Tone, text: str, lead: str = "") -> None:
-    """One boxed statement. The lead names the tone in words, so colour is not the only cue."""
-    lead = f"<b>{marked(lead)}</b> " if lead else ""
-    st.html(f'<div class="npu npu-call npu-{tone}">{lead}{marked(text)}</div>')
+def callout(tone: Tone, text: str, lead: str = "", notes: Sequence[tuple[str, str]] = ()) -> None:
+    """One boxed statement, with any notes folded at its end, each a lead and a text.
+
+    The lead names the tone in words, so colour is not the only cue.
+    """
+    body = _led(lead, text)
+    if notes:
+        lines = "".join(f"<p>{_led(*note)}</p>" for note in notes)
+        body += f" <details><summary>{count(len(notes), 'note')}</summary>{lines}</details>"
+    st.html(f'<div class="npu npu-call npu-{tone}">{body}</div>')
+
+
+def _led(lead: str, text: str) -> str:
+    return f"<b>{marked(lead)}</b> {marked(text)}" if lead else marked(text)
+
+
+def meters(rows: Iterable[tuple[str, str, Sequence[tuple[float, str]]]]) -> None:
+    """Bars side by side, each a lead, a text, and its parts as (share of the bar, colour)."""
+    blocks = []
+    for lead, text, parts in rows:
+        fills = "".join(
+            f'<div style="width: {share:.1%}; background: {colour}"></div>'
+            for share, colour in parts
+        )
+        blocks.append(f'<div>{_led(lead, text)}<div class="npu-meter">{fills}</div></div>')
+    st.html(f'<div class="npu npu-meters">{"".join(blocks)}</div>')
 
 
 def table(

@@ -41,6 +41,20 @@ def test_from_exported_goldens_and_an_upload_to_the_cause(app):
     assert "1,080" in app.main.inner_text() and "1,584" in app.main.inner_text()
 
 
+def test_a_newcomer_sets_up_another_operator_after_uploading(app):
+    x = np.random.default_rng(0).normal(size=(2, 10, 12)).astype("f2")
+    app.open("verify")
+    upload(app, 0, "output.bin", np.pad(x, [(0, 0), (2, 1), (3, 0)]))
+    app.click("Set its operator")
+    app.click("Pad", "radio")
+    app.type("Shape", "2, 10, 12")
+    app.choose("Mode", "constant")  # the form stays open from edit to edit
+    app.type("Paddings", "0, 0, 1, 2, 0, 3")
+    app.main.get_by_text("Take care:").wait_for()
+    upload(app, 1, "x.bin", x)
+    app.main.get_by_text("Cause, pad_order:").wait_for()
+
+
 def test_the_example_a_click_on_a_tile_and_pasted_lines(app):
     app.open("verify")
     assert "All 128 lie in the last, short tile of each core and are zero." in app.main.inner_text()

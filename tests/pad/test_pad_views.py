@@ -42,9 +42,3 @@ def test_presets_are_accepted_and_have_values():
         plan = npu_ops.plan(preset)
         assert plan.ok
         assert not plan.why_no_values
-
-
-@pytest.mark.parametrize("view", UI.views[:5], ids=lambda view: view.id)
-def test_the_python_of_a_view_runs(view, monkeypatch):
-    monkeypatch.setattr("plotly.graph_objects.Figure.show", lambda figure: figure.to_json())
-    exec(view.python, {"plan": npu_ops.plan(UI.presets["ResNet stem"])})

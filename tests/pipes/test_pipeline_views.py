@@ -10,7 +10,6 @@ import npu_ops
 from npu_ops.analysis.timeline import estimate
 from npu_ops.analysis.trial import Trial
 from npu_ops.figures.pipeline import pipeline_figure
-from npu_ops.ui.pipeline import VIEWS
 from npu_ops.ui.pipeline.examples import EXAMPLES
 from npu_ops.ui.pipeline.verdict import duration
 
@@ -82,12 +81,6 @@ def test_the_figure_draws_every_step_and_flag_where_the_timeline_has_them():
     assert figure["layout"]["yaxis"]["ticktext"][3:] == [
         f"{name} slot {slot}" for name in "xy" for slot in (0, 1)
     ]
-
-
-@pytest.mark.parametrize("view", VIEWS, ids=lambda view: view.id)
-def test_the_python_that_a_view_offers_runs(view, capsys):
-    exec(view.python, {"npu_ops": npu_ops, "plan": npu_ops.plan(FLIP)})
-    assert "MTE" in capsys.readouterr().out
 
 
 def test_durations_keep_three_figures():

@@ -17,7 +17,7 @@ from npu_ops.figures.window import window
 from npu_ops.ops.conv.case import AnyConv
 from npu_ops.ui import answer, charts, fields, text
 from npu_ops.ui.buffers import LARGEST_INPUT
-from npu_ops.ui.catalogue import View
+from npu_ops.ui.catalogue import View, figure_code
 from npu_ops.ui.scene import Scene
 
 if TYPE_CHECKING:
@@ -241,7 +241,7 @@ def _measures(found: Survey, dtype: str) -> list[tuple[str, str]]:
 def _code(call: str) -> str:
     return (
         "from npu_ops import running\nfrom npu_ops.ops.conv import arithmetic\n\n"
-        f"inputs = running.gather_inputs(plan, {{}})\nprint({call})"
+        f"inputs = running.gather_inputs(plan, {{}})  # or your own, by name\nprint({call})"
     )
 
 
@@ -249,7 +249,9 @@ FIELD = View(
     "conv.field",
     "One output",
     _field,
-    python=_code("arithmetic.explain(plan, inputs, [0] * len(plan.outputs[0].shape)).steps"),
+    python=figure_code("border_map(plan, shown, at)")
+    + "\n\n"
+    + _code("*arithmetic.explain(plan, inputs, at).steps, sep='\\n'"),
 )
 RANGE = View(
     "conv.range", "Range and error", _range, python=_code("arithmetic.survey(plan, inputs)")

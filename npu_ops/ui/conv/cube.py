@@ -42,6 +42,7 @@ def _product(scene: Scene[AnyConv]) -> None:
         if "customdata" in point:
             scene.go_to(core, int(point["customdata"]))
 
+    scene.drew(k_step=step)
     figure = product.matrix_product(scene.plan, core, iteration, step)
     charts.chart(scene, "conv.product", figure, clicked)
     if nest.k_steps > product.K_LINES:
@@ -91,9 +92,17 @@ def _route(scene: Scene[AnyConv]) -> None:
 
 
 PRODUCT = View(
-    "conv.product", "Matrix product", _product, "buffers", figure_code("matrix_product(plan)")
+    "conv.product",
+    "Matrix product",
+    _product,
+    "buffers",
+    figure_code("matrix_product(plan, core, iteration, k_step)"),
 )
 TRAFFIC = View(
-    "conv.traffic", "Traffic and waste", _traffic, "buffers", figure_code("bytes_moved(plan)")
+    "conv.traffic",
+    "Traffic and waste",
+    _traffic,
+    "buffers",
+    figure_code("cube_waste(plan)", "bytes_moved(plan)"),
 )
 ROUTE = View("conv.route", "Route", _route, "outputs", "print(plan.launches)")

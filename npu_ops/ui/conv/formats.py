@@ -36,6 +36,7 @@ def _layouts(scene: Scene[AnyConv]) -> None:
             index = tuple(size // 2 for size in shape)
         move = partial(scene.set, f"conv.at.{name}")
     layouts = (WEIGHT_LAYOUTS if name == "weight" else FEATURE_LAYOUTS)[len(shape)]
+    scene.drew(index=index, layouts=layouts, shape=shape, item_bytes=each)
     place = locate(index, layouts[0], shape, each)
     words = (
         f"is at {list(place.index)} of {layouts[0]}, {place.offset_bytes:,} bytes from the start."
@@ -111,6 +112,7 @@ def _read_scale(typed: str) -> tuple[scales.Word, float | None]:
 def _scale(scene: Scene[AnyConv]) -> None:
     typed = scene.get("conv.scale", "0.1")
     word, number = _read_scale(typed)
+    scene.drew(word=word.word)
     wanted = word.untruncated if number is None else number
     loss = (
         f", {abs(1 - word.multiplier / wanted):.3%} off {wanted:.9g}"
@@ -151,15 +153,14 @@ LAYOUTS = View(
     "conv.layouts",
     "Layouts",
     _layouts,
-    python="from npu_ops.core.layouts import layouts_for, locate\n\n"
-    "shape, item_bytes = plan.case.x.shape, plan.case.x.nbytes // plan.case.x.size\n"
-    "for name in layouts_for(len(shape)):\n"
-    "    print(name, locate([n - 1 for n in shape], name, shape, item_bytes))",
+    python="from npu_ops.core.layouts import locate\n\n"
+    "for layout in layouts:\n"
+    "    print(layout, locate(index, layout, shape, item_bytes))",
 )
 SCALE = View(
     "conv.scale",
     "Packed scale",
     _scale,
     "plan",
-    "from npu_ops.ops.conv import scales\n\nprint(scales.decode(int(npu_ops.pack_scale(0.1))))",
+    "from npu_ops.ops.conv import scales\n\nprint(scales.decode(word))",
 )

@@ -10,7 +10,7 @@ from npu_ops.ops.pad.case import PadCase
 from npu_ops.ops.pad.dispatch import what_if
 from npu_ops.ops.pad.remedies import to_ai_core
 from npu_ops.ui import answer, charts, fields, text
-from npu_ops.ui.catalogue import View
+from npu_ops.ui.catalogue import View, figure_code
 from npu_ops.ui.scene import Scene
 
 
@@ -56,9 +56,5 @@ def _remedies(scene: Scene[PadCase]) -> None:
             st.button("Apply", key, on_click=scene.change, args=(remedy.changes,))
 
 
-def _python(figure: str) -> str:
-    return f"from npu_ops.figures.pad_dispatch import {figure}\n{figure}(plan).show()"
-
-
-DISPATCH = View("pad.dispatch", "Dispatch", _dispatch, "plan", _python("path_figure"))
-ENGINES = View("pad.engines", "Engines", _engines, "plan", _python("engine_figure"))
+DISPATCH = View("pad.dispatch", "Dispatch", _dispatch, "plan", figure_code("path_figure(plan)"))
+ENGINES = View("pad.engines", "Engines", _engines, "plan", figure_code("engine_figure(plan)"))

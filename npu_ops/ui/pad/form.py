@@ -78,5 +78,7 @@ SPELLINGS = View(
     "Spellings",
     _spellings,
     "plan",
-    "from npu_ops.ops.pad.spellings import spell\nprint(spell(plan.case, 'PyTorch').text)",
+    "from npu_ops.ops.pad.spellings import LIBRARIES, spell\n\n"
+    "for library in LIBRARIES if plan.case.has_axes else ():\n"
+    "    print(spell(plan.case, library).text)",
 )

@@ -12,7 +12,7 @@ from npu_ops.ops.pad.case import PadCase
 from npu_ops.ops.pad.dispatch import what_if
 from npu_ops.ops.pad.geometry import MODES, Axis, source_index
 from npu_ops.ui import answer, charts, text
-from npu_ops.ui.catalogue import View
+from npu_ops.ui.catalogue import View, figure_code
 from npu_ops.ui.scene import AT_ONCE_BYTES, Scene
 
 
@@ -33,6 +33,7 @@ def _modes(scene: Scene[PadCase]) -> None:
     inputs = scene.inputs() if values and not plan.why_no_values else None
     engines = {mode: verdict(what_if(case, mode=mode)) for mode in MODES}
     x = inputs["x"] if inputs else None
+    scene.drew(axes=shown.axes)
     figure = figures.modes_figure(plan, x, scene.selected, shown.axes, engines)
     charts.chart(scene, "pad.modes", figure, lambda at: scene.select(parse_ints(at["customdata"])))
     explain(scene)
@@ -42,6 +43,7 @@ def _modes(scene: Scene[PadCase]) -> None:
 def _sources(scene: Scene[PadCase]) -> None:
     if scene.plan.why_no_values or not scene.case.axes:
         text.callout("note", scene.plan.why_no_values or "a scalar has no axes.", "No sources:")
+        scene.set("drawn", None)
         return
 
     def select(point: Mapping[str, Any]) -> None:
@@ -85,9 +87,7 @@ def _rule(axis: Axis, mode: str, index: int) -> tuple[str, str]:
     return where, "none: the constant" if source is None else f"{formulas[mode][t >= 0]} = {source}"
 
 
-def _python(figure: str) -> str:
-    return f"from npu_ops.figures.pad import {figure}\n{figure}(plan).show()"
-
-
-MODES_VIEW = View("pad.modes", "Modes", _modes, python=_python("modes_figure"))
-SOURCES = View("pad.sources", "Sources", _sources, python=_python("sources_figure"))
+MODES_VIEW = View(
+    "pad.modes", "Modes", _modes, python=figure_code("modes_figure(plan, selected=at, axes=axes)")
+)
+SOURCES = View("pad.sources", "Sources", _sources, python=figure_code("sources_figure(plan, at)"))

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from npu_ops.ui.gallery import PIPELINE
+
 
 def _kernel(op: str, soc: str, cores: int, tiles: int, tile: int, buffers: int) -> dict[str, Any]:
     tensor = {"shape": [cores * tiles * tile], "dtype": "float32"}
@@ -11,7 +13,7 @@ def _kernel(op: str, soc: str, cores: int, tiles: int, tile: int, buffers: int) 
 
 
 EXAMPLES = {
-    "Copies hide behind the computing": _kernel("exp", "Ascend950", 2, 16, 8192, 2),
+    "Copies hide behind the computing": PIPELINE,
     "Loading sets the pace": _kernel("add", "Ascend910B1", 2, 16, 4096, 2),
     "Small tiles pay mostly for start-up": _kernel("add", "Ascend910B1", 2, 256, 256, 2),
     "On all cores, global memory decides": _kernel("add", "Ascend910B1", 48, 64, 8000, 2),

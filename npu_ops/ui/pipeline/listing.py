@@ -12,10 +12,13 @@ from npu_ops.ui import text
 from npu_ops.ui.pipeline.setup import AS_PLANNED, choose, framework_option
 from npu_ops.ui.scene import Scene
 
-PYTHON = """
+PYTHON = """from npu_ops.core.sync import insert_syncs
 from npu_ops.core.sync_queue import instructions
 
-print(*instructions(plan.tiling.program(0, 0, 2)), sep="\\n")"""
+program = plan.tiling.program(core, first, tiles)
+if framework_syncs:
+    program = insert_syncs(program, barriers=barriers)
+print(*instructions(program), sep="\\n")"""
 
 
 def draw(scene: Scene[Any]) -> None:

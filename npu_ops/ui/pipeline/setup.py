@@ -49,6 +49,12 @@ class Setup:
         counts = {a.slots for a in self.tiling.allocations if a.queue}
         return min(counts) if len(counts) == 1 and counts <= NAMES.keys() else AS_PLANNED
 
+    @property
+    def barriers(self) -> bool:
+        """Whether the tile framework puts barriers between steps of one pipe."""
+        cube = any(allocation.memory == "L0C" for allocation in self.tiling.allocations)
+        return cube or self.plan.case.soc.family != "950"
+
     def trial(self, slots: int, off: Iterable[Switch] = (), vector_in_order: bool = True) -> Trial:
         mine = frozenset(sync for owner, sync in off if owner == slots)
         return _trial(self, slots, mine, vector_in_order)
@@ -58,8 +64,7 @@ class Setup:
 def _trial(setup: Setup, slots: int, off: frozenset[Sync], vector_in_order: bool) -> Trial:
     program = setup.tiling.program(setup.core, setup.window.start, len(setup.window), slots or None)
     if setup.framework_syncs:
-        cube = any(step.pipe == "M" for step in program.steps)
-        program = insert_syncs(program, barriers=cube or setup.plan.case.soc.family != "950")
+        program = insert_syncs(program, barriers=setup.barriers)
     return Trial(program, estimated(setup.plan, slots).model, off, vector_in_order)
 
 
@@ -85,7 +90,10 @@ def choose(scene: Scene[Any]) -> Setup:
         widget = partial(st.number_input, "Tiles shown", 1, max(min(most, tiles), 1), width=150)
         keep = partial(scene.set, "pipeline.tiles")
         fields.bound(scene, "pipeline.length", widget, max(length, 1), keep)
-    return Setup(scene.plan, tiling, core, window, scene.get("pipeline.framework", False))
+    setup = Setup(scene.plan, tiling, core, window, scene.get("pipeline.framework", False))
+    scene.drew(first=first, tiles=length)
+    scene.drew(framework_syncs=setup.framework_syncs, barriers=setup.barriers)
+    return setup
 
 
 def tiles_text(window: range) -> str:

@@ -29,10 +29,21 @@ from npu_ops.ui.pipeline.setup import (
 )
 from npu_ops.ui.scene import Scene
 
-PYTHON = """for slots in (1, 2):
+PYTHON = """
+from npu_ops.analysis.ordering import syncs
+from npu_ops.analysis.trial import Trial
+from npu_ops.core.sync import insert_syncs
+from npu_ops.figures.pipeline import pipeline_figure
+
+for slots, numbers in switched_off.items():  # by buffers a queue; None is as planned
     guess = npu_ops.estimate(plan, slots)
-    print(slots, guess.task_us, guess.limit)
-    print(npu_ops.hazards(plan.tiling.program(guess.core, 0, 6, slots)))"""
+    program = plan.tiling.program(core, first, tiles, slots)
+    if framework_syncs:
+        program = insert_syncs(program, barriers=barriers)
+    off = frozenset(syncs(program)[number] for number in numbers)
+    trial = Trial(program, guess.model, off, vector_in_order)
+    print(slots, guess.task_us, guess.limit, trial.hazards)
+    pipeline_figure(trial, plan.tiling, f"Buffers a queue: {slots}").show()"""
 
 ZOOMS = {0: "auto"} | {4**power: f"{4**power:,}×" for power in range(7)}
 REACHES = dict(enumerate(("that instruction", "the set and its wait", "that line in every tile")))
@@ -56,12 +67,20 @@ def draw(scene: Scene[Any]) -> None:
         return
     off = [each for each in recall(scene, setup, "off", []) if each[0] in shown]
     trials = {slots: setup.trial(slots, off, vector_in_order) for slots in shown}
+    numbers = {
+        slots or None: [n for n, sync in enumerate(syncs(trial.program)) if sync in trial.off]
+        for slots, trial in trials.items()
+    }
+    scene.drew(switched_off=numbers, vector_in_order=vector_in_order)
     with headline:
-        verdict.gain(setup, shown)
+        if any(trial.hazards for trial in trials.values()):
+            verdict.first_hazards(trials)
+        else:
+            verdict.gain(setup, shown, mended=bool(off))
     with buttons:
         _break_or_mend(scene, setup, trials, off)
-    verdict.safety(trials)
     _timelines(scene, setup, trials, off, zoom, lanes)
+    text.aside("Click a set ● or a wait ◆ to switch it off, and see what it was guarding.")
     _selected_step(scene, setup, trials)
     verdict.hazard_table(trials)
     with st.container(horizontal=True, vertical_alignment="bottom"):

@@ -30,8 +30,8 @@ def _limit(guess: Estimate) -> str:
     return f"{guess.busiest_pipe}, busy {share}"
 
 
-def gain(setup: Setup, shown: Sequence[int]) -> None:
-    """The last choice of buffers against the first, for the whole task."""
+def gain(setup: Setup, shown: Sequence[int], mended: bool) -> None:
+    """The last choice of buffers against the first. `mended`: syncs are off, and do no harm."""
     base, best = estimated(setup.plan, shown[0]), estimated(setup.plan, shown[-1])
     against, ratio = "", base.task_us / best.task_us
     if len(shown) > 1:
@@ -41,6 +41,7 @@ def gain(setup: Setup, shown: Sequence[int]) -> None:
     words = f"an estimated {duration(best.task_us)} in all{against}. Limit: {_limit(best)}."
     if best.tiles == 1 and len(shown) > 1 and ratio < 1.03:
         words += " A core has one tile only, so there is no next tile to overlap it with."
+    words += " No hazards" + ": the remaining flags order these steps on their own" * mended + "."
     text.callout("answer", words, f"{NAMES[shown[-1]]}:")
     for slots in shown:
         for memory, size in estimated(setup.plan, slots).overflows.items():
@@ -59,8 +60,8 @@ def title(setup: Setup, slots: int, trial: Trial) -> str:
     return f"{NAMES[slots]}{whose}: {tiles_text(setup.window)} {outcome}"
 
 
-def safety(trials: Mapping[int, Trial]) -> None:
-    """Each timeline's first hazard, or that there is none."""
+def first_hazards(trials: Mapping[int, Trial]) -> None:
+    """One for each timeline that has any."""
     for slots, trial in trials.items():
         if not trial.hazards:
             continue
@@ -70,11 +71,6 @@ def safety(trials: Mapping[int, Trial]) -> None:
             words += " The estimated times happen to keep them apart, but no flag does."
         words += f" {count(more, 'more hazard')} below." if more else ""
         text.callout(first.severity, words, f"{HAZARD_NAMES[first.kind]}, {NAMES[slots].lower()}:")
-    if not any(trial.hazards for trial in trials.values()):
-        changed = any(trial.off for trial in trials.values())
-        words = "click a set ● or a wait ◆ to switch it off, and see what it was guarding."
-        words = "the remaining flags order these steps on their own." if changed else words
-        text.callout("good", words, "No hazards:")
 
 
 def hazard_table(trials: Mapping[int, Trial]) -> None:

@@ -137,5 +137,7 @@ def _axes(scene: Scene[PoolCase]) -> None:
     _arithmetic(scene, problem)
 
 
-WINDOWS = View("pool.windows", "Windows", _windows, python=figure_code("window_sizes(plan)"))
-AXES = View("pool.axes", "Along each axis", _axes, python=figure_code("axis_windows(plan)"))
+WINDOWS = View(
+    "pool.windows", "Windows", _windows, python=figure_code("window_sizes(plan, shown, at)")
+)
+AXES = View("pool.axes", "Along each axis", _axes, python=figure_code("axis_windows(plan, at)"))

@@ -29,7 +29,7 @@ from npu_ops import tile_framework as tf
 
 inputs = [tf.tensor(t.shape, t.dtype, name) for name, t in plan.case.inputs.items()]
 operation = tf.operation(case["op"], *inputs, axis=case.get("axis", -1), chip=plan.case.soc)
-print(*tf.expand(operation, plan.tiling.data["tileShape"])[:16], sep="\\n")"""
+print(*tf.expand(operation, tile_shape)[first : first + 16], sep="\\n")"""
 
 
 def _over_a_grid(draw: Callable[[Scene[Any], Operation, list[int]], None]) -> Draw:
@@ -70,6 +70,7 @@ def _ops(scene: Scene[Any], operation: Operation, tile_shape: list[int]) -> None
     if len(ops) > OPS_SHOWN:
         with st.container(width=200):
             fields.bound(scene, "first_op", partial(st.text_input, "From op"), str(first), accept)
+    scene.drew(tile_shape=list(tile_shape), first=first)
     shown = list(enumerate(ops[first : first + OPS_SHOWN], start=first))
     rows = [
         (number, op.opcode, ", ".join(map(str, op.inputs)), op.output, op.attrs_text)
@@ -98,6 +99,7 @@ def _draw_tree(scene: Scene[Any], operation: Operation, tile_shape: list[int]) -
         f"The {length:,} positions of axis {axis} are cut into {count(chunks, 'chunk')} of up to "
         f"{min(width, length):,}. {pairs} goes through {final.opcode} with {scratch}."
     )
+    scene.drew(chunks=chunks)
     charts.chart(scene, "tree", vector.reduce_tree(scene.plan))
     if chunks >= 4 * vector.WIDEST_ROUND:
         text.aside("Only the last rounds are drawn: each box marked a holds many folded chunks.")
@@ -131,17 +133,20 @@ def _valid(scene: Scene[Any], operation: Operation, tile_shape: list[int]) -> No
         f"{extent:,} takes {count(views, 'view')} of {view:,}, so {count(views * each, 'tile')} "
         f"along axis {axis}; {empty or 'none'} of them {'are' if empty > 1 else 'is'} empty.",
     )
+    scene.drew(extent=extent, axis=axis)
     charts.chart(scene, "valid", vector.valid_shapes(scene.plan, extent, axis))
     last = vector.dynamic_tile(view, (each - 1) * tile_shape[axis], tile_shape[axis])
     text.aside(f"The last tile of view i, at an extent of x0, has {last.valid_shape[0]} valid.")
 
 
+_TREE_CODE = "print(chunks, 'chunks')\n" + figure_code("reduce_tree(plan)")
+
 OPS = View("vector.ops", "Expansion", _over_a_grid(_ops), "tiles", _EXPAND)
-REDUCE_TREE = View("vector.tree", "Reduce tree", _tree, "tiles", figure_code("reduce_tree(plan)"))
+REDUCE_TREE = View("vector.tree", "Reduce tree", _tree, "tiles", _TREE_CODE)
 VALID = View(
     "vector.valid",
     "Valid shapes",
     _over_a_grid(_valid),
     "tiles",
-    figure_code("valid_shapes(plan, extent=70)"),
+    figure_code("valid_shapes(plan, extent, axis)"),
 )

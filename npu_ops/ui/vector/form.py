@@ -33,7 +33,10 @@ def form(scene: Scene[Any]) -> None:
         fields.bound(scene, "op", widget, case.op, lambda op: scene.load(with_operator(case, op)))
     with shape:
         custom = isinstance(case, CustomCase)
-        fields.shape(scene, *(("y", "Output shape") if custom else ("x", "Shape of x")))
+        if custom:
+            fields.shape(scene, "y", "Output shape")
+        else:
+            fields.shape(scene, "x", "Shape of x", twin="y")
     _operator_fields(scene, more)
     with dtype:
         usual = () if custom else supported_dtypes(case.op, case.soc)

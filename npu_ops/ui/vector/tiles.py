@@ -54,8 +54,8 @@ def _tiles(scene: Scene[Any]) -> None:
     with last:
         figure = vector.tile_grid(plan, shown, scene.selected)
         charts.cell_chart(scene, "tiles.result", figure, shown)
-    answer.element(scene)
     explain(scene)
+    answer.element(scene)
 
 
 def _operand_window(scene: Scene[Any], name: str, output: Window) -> Window:
@@ -113,6 +113,7 @@ def _ub_bytes(scene: Scene[Any]) -> None:
     if tile is None:
         core = core if tiling.counts[core] else tiling.counts.index(max(tiling.counts))
         tile = tiling.tiles.tile(core, iteration)
+    scene.drew(core=tile.core, iteration=tile.iteration)
     every = vector.rows_in_ub(plan, tile)
     held = sum(each.rows * each.pitch_bytes for each in every)
     padding = held - sum(each.rows * each.row_bytes for each in every)
@@ -138,5 +139,11 @@ def _ub_bytes(scene: Scene[Any]) -> None:
         text.aside("x is shown as one chunk. Our model reserves one for each level of the tree.")
 
 
-TILES = View("vector.tiles", "Tiles", _tiles, "tiles", figure_code("tile_grid(plan)"))
-UB_BYTES = View("vector.ub", "UB bytes", _ub_bytes, "tiles", figure_code("ub_rows(plan)"))
+TILES = View("vector.tiles", "Tiles", _tiles, "tiles", figure_code("tile_grid(plan, shown, at)"))
+UB_BYTES = View(
+    "vector.ub",
+    "UB bytes",
+    _ub_bytes,
+    "tiles",
+    figure_code("ub_rows(plan, plan.tiling.tiles.tile(core, iteration))"),
+)

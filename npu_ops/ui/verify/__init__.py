@@ -3,14 +3,6 @@
 from npu_ops.ui.catalogue import View
 from npu_ops.ui.verify import check, export, lines
 
-_HALVES = {"shape": [16, 56], "dtype": "float16"}
-EXAMPLE = {
-    "op": "add",
-    "x": _HALVES,
-    "y": _HALVES,
-    "tiling": {"blockDim": 8, "blockLength": 112, "tileLength": 32, "bufferNum": 2},
-}
-
 VIEWS = (
     View("verify", "Check an output", check.draw, python=check.PYTHON),
     View("verify.lines", "Locate a judge's lines", lines.draw, python=lines.PYTHON),

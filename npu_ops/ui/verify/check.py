@@ -6,12 +6,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import streamlit as st
 
-from npu_ops.core.arrays import Inputs
+from npu_ops.core.arrays import Array, Inputs
 from npu_ops.core.decisions import Output
 from npu_ops.core.errors import CaseError, Refused
 from npu_ops.files.data_kinds import DATA_KINDS
-from npu_ops.files.tensors import Reading, read_elements
-from npu_ops.ui import text
+from npu_ops.files.tensors import Reading, read_elements, read_tensor
+from npu_ops.ui import answer, text
 from npu_ops.ui.scene import Scene
 from npu_ops.ui.uploads import Picked, pick
 from npu_ops.ui.verify import findings
@@ -42,20 +42,27 @@ def draw(scene: Scene[Any]) -> None:
     controls, results = st.columns([1, 2.5], gap="medium")
     first, *others = scene.plan.outputs
     with controls:
-        actual = [_kept(scene, f"actual.{first.name}", f"Your kernel's output {first.name}")]
+        _case_button(scene, "1. Describe your kernel", "describe")
+        actual = [_kept(scene, f"actual.{first.name}", f"2. Its output {first.name}")]
         for output in others:
             with st.expander(f"Its output {output.name} too"):
                 actual.append(_kept(scene, f"actual.{output.name}", f"Your {output.name}"))
-        with st.expander("Your golden, if you have one", expanded=not scene.case.inputs):
+        given = _inputs(scene, expanded=bool(actual[0]))
+        label = "Or your golden" if given else "3. Your golden"
+        with st.expander(label, expanded=not given):
             names = [output.name for output in scene.plan.outputs]
             golden = [_kept(scene, f"golden.{name}", f"The golden of {name}") for name in names]
-        _inputs(scene)
         judging = _judging(scene)
+    scene.set("verify.shown", None)
     with results:
         try:
+            mine = scene.own_tensors() | _read_inputs(scene, given)
+            scene = replace(scene, given=lambda: mine)
             shown = _own(scene, actual, golden, judging) if actual[0] else _injected(scene, judging)
         except (CaseError, Refused) as error:
             text.callout("error", f"{getattr(error, 'message', error)}.", "Nothing was judged:")
+            text.say(f"The case is {answer.describe(scene.case)}. Is that your kernel?")
+            _case_button(scene, "Set its operator, shapes and dtype", "mend")
             return
         if shown is None:
             return
@@ -85,18 +92,34 @@ def _files(scene: Scene[Any]) -> dict[str, Picked]:
     return files
 
 
-def _inputs(scene: Scene[Any]) -> None:
-    if names := list(scene.case.inputs):
+def _case_button(scene: Scene[Any], label: str, name: str) -> None:
+    """Opens the page's form, which lies outside the part that a click here redraws."""
+    help = "Its operator, shapes and dtype, and its tiling if you know it."
+    key, opened = scene.name(f"verify.{name}"), ("form", True)
+    if st.button(label, key, help, scene.set, opened, icon=":material/edit:"):
+        st.rerun()
+
+
+def _inputs(scene: Scene[Any], expanded: bool) -> dict[str, Picked | None]:
+    if not scene.case.inputs:
+        return {}
+    with st.expander("3. The inputs that it ran on", expanded):
+        text.aside("With them we compute the golden, and try the operator's own faults.")
         mine = scene.own_tensors()
-        st.button(
-            f"Your inputs: {len(mine)} of {len(names)} given",
-            scene.name("verify.inputs"),
-            help="With them we compute the golden, and try the operator's own faults.",
-            on_click=scene.set,
-            args=("popover.Tensors", True),
-            icon=":material/upload_file:",
-            width="stretch",
-        )
+        labels = {n: f"Input {n}" + ", given already" * (n in mine) for n in scene.case.inputs}
+        return {name: _kept(scene, f"input.{name}", label) for name, label in labels.items()}
+
+
+def _read_inputs(scene: Scene[Any], given: Mapping[str, Picked | None]) -> dict[str, Array]:
+    """Read against the case as it is now, so that files and shapes may come in any order."""
+    files = {name: picked for name, picked in given.items() if picked}
+
+    def read(name: str) -> Array:
+        (source, stored, layout), tensor = files[name], scene.case.inputs[name]
+        return read_tensor(source, tensor.shape, tensor.dtype, key=stored.key, layout=layout)
+
+    key = tuple((name, each.source, each.stored.key, each.layout) for name, each in files.items())
+    return _remembered(scene, "inputs", key, {}, lambda: {name: read(name) for name in files})
 
 
 def _judging(scene: Scene[Any]) -> Judging:
