@@ -21,7 +21,7 @@ def fill(window: Window, kinds: Array, colours: Sequence[str]) -> Trace:
     """Each cell in colours[kind]."""
     z = np.where(window.inside, kinds, len(colours)).astype(np.uint8)
     palette = theme.palette([*colours, "rgba(0,0,0,0)"])
-    gap = 1 if max(window.counts) <= 40 else 0
+    gap = 1 if max(window.counts) <= 40 and not window.sampled else 0
     return dict(type="heatmap", z=z, xgap=gap, ygap=gap, hoverinfo="skip", **palette)
 
 

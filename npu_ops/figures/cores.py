@@ -12,6 +12,7 @@ from npu_ops.core.arrays import Array
 from npu_ops.core.errors import CaseError
 from npu_ops.core.plan import Plan
 from npu_ops.core.tiling import Tiling
+from npu_ops.core.words import count
 from npu_ops.figures import cells, theme
 from npu_ops.figures.theme import Trace
 from npu_ops.figures.window import Window, axis_names, spread, window
@@ -158,7 +159,10 @@ def core_loads(plan: Plan[Any], selected: int | None = None) -> go.Figure:
             color=[theme.core_colour(core) for core in cores],
             line=dict(color=theme.SELECTED, width=[3 * (core == selected) for core in cores]),
         ),
-        hovertext=[f"core {c}: {tiling.counts[c]:,} tiles, {stored[c]:,} elements" for c in cores],
+        hovertext=[
+            f"core {c}: {count(tiling.counts[c], 'tile')}, {count(stored[c], 'element')}"
+            for c in cores
+        ],
         hoverinfo="text",
         showlegend=False,
     )
@@ -176,9 +180,17 @@ def core_loads(plan: Plan[Any], selected: int | None = None) -> go.Figure:
         hovertemplate="core %{x} is idle<extra></extra>",
     )
     xaxis = theme.axis("core", range=[-0.6, len(every) - 0.4], tickformat="d", showgrid=False)
-    yaxis = theme.axis("output elements", rangemode="tozero")
+    yaxis = theme.axis("output elements", rangemode="tozero", dtick=1 if max(stored) < 5 else None)
     traces = [bars, crosses] if idle else [bars]
-    return theme.figure(traces, 260, "Load of each core", tiling, xaxis=xaxis, yaxis=yaxis)
+    return theme.figure(
+        traces,
+        260,
+        "Load of each core",
+        tiling,
+        xaxis=xaxis,
+        yaxis=yaxis,
+        margin=theme.margins(64, 34, 72 if idle else 46),
+    )
 
 
 def sweep_figure(points: Sequence[Point], label: str, now: int, tiling: Tiling | None) -> go.Figure:

@@ -100,7 +100,9 @@ class Window:
                 parts.append(str(start))
             elif step > 1:
                 whole = start == 0 and stop + step > extent
-                parts.append(f"::{step}" if whole else f"{start}:{stop}:{step}")
+                parts.append(
+                    f"::{step}" if whole else f"{start}:{min(stop + step - 1, extent)}:{step}"
+                )
             else:
                 parts.append(":" if stop - start == extent else f"{start}:{stop}")
         return f"[{', '.join(parts)}]"

@@ -131,9 +131,9 @@ def _values(scene: Scene[Any]) -> None:
     if operator(scene.case.op).compute is None:
         text.callout("note", "we do not know what this kernel computes.", "No values:")
         return
-    shown = charts.output_window(scene, "values", MAX_LABELS)
     if (inputs := scene.inputs()) is None:
         return
+    shown = charts.output_window(scene, "values", MAX_LABELS)
     parts = scene.compute(inputs, shown.box)
     columns = st.columns(len(parts))
     for column, output, part in zip(columns, scene.plan.outputs, parts, strict=True):

@@ -120,7 +120,8 @@ def _fullness(scene: Scene[Any], usages: buffers.Peaks) -> None:
         sizes = {"reserved": usage["reserved"], "live": usage["live"], "useful": usage["useful"]}
         words = ", ".join(f"{percent(size, capacity)}\xa0{kind}" for kind, size in sizes.items())
         ends = [0, *(min(size / capacity, 1) for size in reversed(sizes.values()))]
-        parts = [(stop - start, c) for (start, stop), c in zip(pairwise(ends), FILLS, strict=True)]
+        fills = (*FILLS[:2], theme.FAULT) if sizes["reserved"] > capacity else FILLS
+        parts = [(stop - start, c) for (start, stop), c in zip(pairwise(ends), fills, strict=True)]
         rows.append((memory, words, parts))
     text.meters(rows)
 

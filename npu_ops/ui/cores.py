@@ -11,7 +11,7 @@ from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.errors import MAX_CORES, CaseError
 from npu_ops.core.plan import Plan
 from npu_ops.core.tiling import FIDELITY_WORDS
-from npu_ops.core.words import byte_size, percent
+from npu_ops.core.words import byte_size, count, percent
 from npu_ops.figures import cores
 from npu_ops.figures.cores import tiling_of
 from npu_ops.figures.window import spread
@@ -37,7 +37,7 @@ def _load(scene: Scene[Any]) -> None:
     stored = [tiling.tiles.stored(core) for core in range(len(tiling.counts))]
     idle = max(tiling.chip_cores - tiling.working_cores, 0)
     text.say(
-        f"The busiest core stores {max(stored):,} elements, so the chip is "
+        f"The busiest core stores {count(max(stored), 'element')}, so the chip is "
         f"{percent(sum(stored), max(stored) * max(tiling.chip_cores, len(stored)))} used; "
         f"{idle or 'none'} of its {tiling.chip_cores} cores {'is' if idle <= 1 else 'are'} idle."
     )
@@ -45,9 +45,9 @@ def _load(scene: Scene[Any]) -> None:
     charts.chart(scene, "loads", figure, lambda point: scene.go_to(round(point["x"]), 0))
     elements, exact = staged(tiling)
     rows = []
-    for name, count in elements.items():
+    for name, number in elements.items():
         tensor = scene.case.inputs[name]
-        size = count * element_bytes(tensor.dtype)
+        size = number * element_bytes(tensor.dtype)
         again = max(size - tensor.nbytes, 0)
         extra = f"{byte_size(again)} ({percent(again, tensor.nbytes)})"
         rows.append((name, byte_size(tensor.nbytes), byte_size(size), extra))

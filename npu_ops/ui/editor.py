@@ -85,12 +85,16 @@ def _chip(scene: Scene[Any]) -> None:
         mine = {figure: fields.one_int(typed)} if typed.strip() else {}
         return {"soc": {"base": soc.base, **others, **mine}}
 
+    _platform_file(scene)
     text.aside(f"{soc.name}, as a tiler sees it. Sizes are per core; rates are bytes a cycle.")
     columns = st.columns(4)
     for number, figure in enumerate(FIGURES):
         with columns[number % 4]:
             shown = str(getattr(soc, figure))
             fields.typed(scene, f"soc.{figure}", f"`{figure}`", shown, partial(read, figure))
+
+
+def _platform_file(scene: Scene[Any]) -> None:
     key = scene.name("platform")
 
     def uploaded() -> None:
@@ -101,6 +105,8 @@ def _chip(scene: Scene[Any]) -> None:
         except CaseError as error:
             scene.set("platform.problem", str(error))
 
-    st.file_uploader("Or load a CANN platform file", "ini", key=key, on_change=uploaded)
+    st.file_uploader(
+        "Load a CANN platform file, or change any figure below", "ini", key=key, on_change=uploaded
+    )
     if problem := scene.get("platform.problem"):
         text.problem(problem)

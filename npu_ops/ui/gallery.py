@@ -65,13 +65,14 @@ GALLERY = {
     "Port a model": (
         Example(
             "Why does my pad run on AI_CPU?",
-            "One dtype sends a reflect pad off the fast cores. See the smallest change that stays.",
+            "One dtype sends PyTorch's pad off the fast cores. See the smallest change that stays.",
             "pad",
             {
                 "op": "pad",
-                "x": _tensor("int32", 1, 3, 32, 32),
+                "x": _tensor("uint8", 1, 3, 32, 32),
                 "paddings": [0, 0, 0, 0, 2, 2, 2, 2],
-                "mode": "reflect",
+                "mode": "edge",
+                "entry": "aclnn",
             },
             "pad.dispatch",
         ),

@@ -1,6 +1,7 @@
 """Edit a tiling's fields, or paste them, and see the result beside the built-in tiling."""
 
 import json
+import re
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -30,6 +31,7 @@ def _own_tiling(scene: Scene[Any]) -> None:
     if not names:
         text.callout("note", plan.why_no_buffers or "this launch has none.", "No tiling:")
         return
+    main = main or tuple(name for name in names if re.search("(?i)factor|core", name))
     text.say("A field that you type is taken literally; grey ones follow from the rest.")
     every = scene.get("every_field") or not main
     shown = names if every else [name for name in names if name in main or name in given]
@@ -72,9 +74,10 @@ def _paste(scene: Scene[Any], names: list[str]) -> None:
         scene.set("pasted", "")
         if typed.strip():
             pasted = parse_tiling(typed, names)
-            scene.change({"tiling": pasted.fields})
+            case = scene.case.replace(tiling=pasted.fields)
             ignored = f" Ignored: {', '.join(pasted.ignored)}." if pasted.ignored else ""
             scene.set("pasted", f"Read {', '.join(pasted.fields)}.{ignored}")
+            scene.load(case)
 
     widget = partial(st.text_area, "Tiling text", placeholder="Ctrl+Enter applies it")
     fields.bound(scene, "paste", widget, "", accept)

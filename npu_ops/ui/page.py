@@ -34,7 +34,9 @@ def case_page(
     with st.container(horizontal=True, vertical_alignment="center"):
         st.title(title)
         toolbar = st.container(horizontal=True, width="content")
-    if not presenting:
+    if presenting:
+        st.html(text.PRESENTING)
+    else:
         text.aside(lead)
     scene = current.scene(example, family)
     scene.set("page", title)

@@ -21,7 +21,8 @@ STYLE = """<style>
 /* Plotly and Streamlit round a fraction of a pixel apart, which would draw each chart twice. */
 [data-testid="stFullScreenFrame"] {width: round(down, 100%, 1px)}
 /* Text that plotly leaves in its own grey takes the theme's colour. */
-.stPlotlyChart text[style*="fill: rgb(68, 68, 68)"] {fill: currentColor !important}
+.stPlotlyChart text[style*="fill: rgb(68, 68, 68)"]:not(.bartext-inside) {
+  fill: currentColor !important}
 .npu abbr {text-decoration: underline dotted; text-underline-offset: 3px; cursor: help}
 .npu {overflow-wrap: anywhere; margin: 0}
 .npu-aside {opacity: 0.75; font-size: 0.9rem}
@@ -42,6 +43,13 @@ STYLE = """<style>
 .npu-table th, .npu-table td {text-align: left; vertical-align: top; padding: 0.25rem 0.6rem;
   border-bottom: 1px solid rgba(138, 147, 161, 0.3)}
 .npu-table tr[class] {background: color-mix(in srgb, var(--c) 14%, transparent); font-size: inherit}
+</style>"""
+PRESENTING = """<style>
+[data-testid="stMainBlockContainer"] {padding: 0.5rem 3rem 2rem !important}
+[data-testid="stHorizontalBlock"] h1 {font-size: 1.5rem !important}
+[data-testid="stHeader"] {background: none; pointer-events: none}
+[data-testid="stHeader"] * {pointer-events: none}
+[data-testid="stHeader"] button {pointer-events: auto}
 </style>"""
 
 

@@ -25,6 +25,14 @@ def test_a_click_finds_the_source_and_a_pasted_call_edits_the_case(app):
     expect(app.main).to_contain_text("MirrorPad on AI_CORE")
 
 
+def test_a_pytorch_call_is_pasted_as_the_paddings(app):
+    app.open("pad")
+    app.choose("Dtype", "uint8")
+    app.type("Paddings", "F.pad(x, (1, 2), mode='replicate')")
+    expect(field(app, "Paddings")).to_have_value("0, 0, 0, 0, 1, 2")
+    expect(app.main).to_contain_text("PadV3 on AI_CPU. The reason is the dtype, uint8.")
+
+
 def test_a_pad_on_ai_cpu_is_brought_back(app):
     x = {"shape": [2, 8, 8], "dtype": "float16"}
     app.open("pad", {"op": "pad", "x": x, "paddings": 1, "mode": "edge"}, view="pad.engines")

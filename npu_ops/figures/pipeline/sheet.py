@@ -11,7 +11,7 @@ from npu_ops.analysis.trial import Trial
 from npu_ops.core.steps import Pipe
 
 # The y axis counts pixels, and sizes along x assume a plot this wide.
-PLOT_PX, PIPE_PX, BAR_PX, SLOT_PX, LETTER_PX = 860, 48, 24, 18, 6.3
+PLOT_PX, PIPE_PX, BAR_PX, SLOT_PX, LETTER_PX = 860, 44, 24, 18, 6.3
 MAX_RACES = 24  # drawn at once
 
 

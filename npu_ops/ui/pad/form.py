@@ -1,5 +1,6 @@
 """Two ways to edit a pad: field by field, and as each library writes the call."""
 
+import re
 from functools import partial
 
 import streamlit as st
@@ -30,9 +31,11 @@ def form(scene: Scene[PadCase]) -> None:
     with top[3]:
         fields.entry(scene)
     with bottom[0]:
-        order = "before, after, ..." if case.paddings_contiguous else "befores, then afters"
-        help = "Two for each axis, first axis first; PyTorch starts at the last. Negative crops."
-        fields.ints(scene, "paddings", f"Paddings ({order})", help, bare=True)
+        order = "in pairs" if case.paddings_contiguous else "as ONNX"
+        label, shown = f"Paddings {order}, or paste F.pad(...)", fields.ints_text(case.paddings)
+        help = "Two for each axis, first axis first; negative crops. A whole PyTorch or NumPy call "
+        help += "is read in its own order, with its mode."
+        fields.typed(scene, "paddings", label, shown, partial(_paddings, len(case.x.shape)), help)
     with bottom[1]:
         fields.choice(scene, "mode", "Mode", MODES, case.mode)
     with bottom[2]:
@@ -51,6 +54,13 @@ def _reshaped(scene: Scene[PadCase], typed: str) -> fields.Changes:
         axes = ([Axis(0, 0, 0)] * len(shape) + list(case.axes))[len(case.axes) :]
         changes["paddings"] = paddings_of(axes, case.paddings_contiguous)
     return changes
+
+
+def _paddings(rank: int, typed: str) -> fields.Changes:
+    if call := re.search(r"\b(np|numpy|F|functional|nn)\.", typed):
+        return _read("NumPy" if call[1] in ("np", "numpy") else "PyTorch", rank, typed)
+    numbers = parse_ints(typed)
+    return {"paddings": numbers[0] if len(numbers) == 1 else numbers}
 
 
 def _value(typed: str) -> fields.Changes:

@@ -112,8 +112,8 @@ def compared(scene: Scene[Any], setup: Setup) -> list[int]:
         "Buffers a queue",
         options,
         selection_mode="multi",
-        format_func=lambda slots: str(slots or "plan"),
-        help="One is single buffering and two is double. Each choice gets its own timeline.",
+        format_func=lambda slots: {AS_PLANNED: "plan", 1: "1 buffer"}.get(slots, str(slots)),
+        label_visibility="collapsed",
     )
     fields.bound(scene, "pipeline.compared", widget, chosen, partial(scene.set, "pipeline.slots"))
     return chosen

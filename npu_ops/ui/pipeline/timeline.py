@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import streamlit as st
 
@@ -45,7 +45,7 @@ for slots, numbers in switched_off.items():  # by buffers a queue; None is as pl
     print(slots, guess.task_us, guess.limit, trial.hazards)
     pipeline_figure(trial, plan.tiling, f"Buffers a queue: {slots}").show()"""
 
-ZOOMS = {0: "auto"} | {4**power: f"{4**power:,}×" for power in range(7)}
+ZOOMS = {0: "Auto zoom"} | {4**power: f"Zoom {4**power:,}×" for power in range(7)}
 REACHES = dict(enumerate(("that instruction", "the set and its wait", "that line in every tile")))
 LANES = {"shared": "buffers that pass between pipes", "all": "every buffer", "none": "no buffer"}
 READABLE_PX = 12
@@ -53,10 +53,10 @@ READABLE_PX = 12
 
 def draw(scene: Scene[Any]) -> None:
     headline = st.container()
-    with st.container(horizontal=True, vertical_alignment="bottom"):
+    with st.container(horizontal=True, vertical_alignment="center"):
         setup = choose(scene)
         shown = compared(scene, setup)
-        zoom = _select(scene, "zoom", "Zoom", ZOOMS, 100)
+        zoom = _select(scene, "zoom", "Zoom", ZOOMS, 140, "collapsed")
         with st.popover("Options", icon=":material/tune:"):
             lanes, vector_in_order = _options(scene)
         if scene.key == "current":
@@ -80,7 +80,10 @@ def draw(scene: Scene[Any]) -> None:
     with buttons:
         _break_or_mend(scene, setup, trials, off)
     _timelines(scene, setup, trials, off, zoom, lanes)
-    text.aside("Click a set ● or a wait ◆ to switch it off, and see what it was guarding.")
+    text.aside(
+        "Each number of buffers that you choose gets a timeline. Click a set ● or a wait ◆ to "
+        "switch it off, and see what it was guarding."
+    )
     _selected_step(scene, setup, trials)
     verdict.hazard_table(trials)
     with st.container(horizontal=True, vertical_alignment="bottom"):
@@ -90,10 +93,22 @@ def draw(scene: Scene[Any]) -> None:
 
 
 def _select(
-    scene: Scene[Any], name: str, label: str, options: Mapping[Any, str], width: int = 280
+    scene: Scene[Any],
+    name: str,
+    label: str,
+    options: Mapping[Any, str],
+    width: int = 280,
+    labelled: Literal["visible", "collapsed"] = "visible",
 ) -> Any:
     shown = scene.get(f"pipeline.{name}", next(iter(options)))
-    widget = partial(st.selectbox, label, list(options), format_func=options.get, width=width)
+    widget = partial(
+        st.selectbox,
+        label,
+        list(options),
+        format_func=options.get,
+        width=width,
+        label_visibility=labelled,
+    )
     fields.bound(scene, f"pipeline.{name}", widget, shown, partial(scene.set, f"pipeline.{name}"))
     return shown
 
@@ -109,8 +124,8 @@ def _options(scene: Scene[Any]) -> tuple[Lanes, bool]:
 
 def _examples(scene: Scene[Any]) -> None:
     def load(case: Any) -> None:
-        fields.start_over(scene, case)
         scene.set("popover.Examples", False)
+        fields.start_over(scene, case)
 
     for label, case in EXAMPLES.items():
         st.button(label, scene.name(f"example.{label}"), on_click=load, args=(case,))

@@ -131,7 +131,7 @@ def _valid(scene: Scene[Any], operation: Operation, tile_shape: list[int]) -> No
     text.callout(
         "answer",
         f"{extent:,} takes {count(views, 'view')} of {view:,}, so {count(views * each, 'tile')} "
-        f"along axis {axis}; {empty or 'none'} of them {'are' if empty > 1 else 'is'} empty.",
+        f"along axis {axis}; {f'{empty:,}' if empty else 'none'} of them {'are' if empty > 1 else 'is'} empty.",
     )
     scene.drew(extent=extent, axis=axis)
     charts.chart(scene, "valid", vector.valid_shapes(scene.plan, extent, axis))
