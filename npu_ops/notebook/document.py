@@ -16,7 +16,7 @@ from npu_ops.core.case import Form, Int, Soc
 from npu_ops.core.chips import Chip
 from npu_ops.core.errors import CaseError
 from npu_ops.core.words import byte_size
-from npu_ops.files.cases import MAX_NESTING, check_nesting
+from npu_ops.files.cases import MAX_NESTING, check_nesting, unique_keys
 from npu_ops.files.typed import naming
 from npu_ops.notebook.cells import Cell, Line, TensorCell, parse_cell, stored
 
@@ -37,8 +37,7 @@ class Notebook:
     uploads: Mapping[str, bytes] = field(default_factory=dict, repr=False)  # by SHA-256
 
     def __post_init__(self) -> None:
-        if len(self.cells) > MAX_CELLS:
-            raise CaseError(f"{len(self.cells):,} cells is past the limit of {MAX_CELLS}")
+        _check_count(len(self.cells))
         if twice := [name for name, n in Counter(c.id for c in self.cells).items() if n > 1]:
             raise CaseError(f"two cells are named {twice[0]}")
         # A deleted cell's tensor goes with it.
@@ -49,6 +48,10 @@ class Notebook:
                 f"uploaded tensors would take {byte_size(size)}, past a notebook's limit of "
                 f"{byte_size(MAX_UPLOAD_BYTES)}"
             )
+
+    def same_as(self, other: "Notebook") -> bool:
+        """Unlike `==`, this tells 0.0 from -0.0, and 1 from 1.0."""
+        return self == other and repr(self) == repr(other)
 
     @cached_property
     def places(self) -> dict[str, int]:
@@ -72,8 +75,7 @@ class _File(Form):
 def loads(data: bytes | str) -> Notebook:
     """Read a notebook. Nothing in it is run or fetched."""
     file = _File.parse(_json(data))
-    if len(file.cells) > MAX_CELLS:
-        raise CaseError(f"{len(file.cells):,} cells is past the limit of {MAX_CELLS}")
+    _check_count(len(file.cells))
     cells = []
     for number, cell in enumerate(file.cells, 1):
         with naming(f"cell {number}"):
@@ -86,25 +88,34 @@ def _json(data: bytes | str) -> dict[str, Any]:
     data = data.encode(errors="replace") if isinstance(data, str) else data
     _check_size(data)
     try:
-        found = json.loads(data)
+        found = json.loads(data, object_pairs_hook=unique_keys)
     except json.JSONDecodeError as error:
         merge = b"\n<<<<<<< " in data
         cause = "it holds an unfinished merge" if merge else error.msg.removesuffix(" at").lower()
         raise CaseError(f"damaged or not a notebook: {cause} (line {error.lineno})") from None
     except RecursionError:
         raise CaseError(f"brackets are nested past the limit of {MAX_NESTING}") from None
-    except ValueError:
-        raise CaseError("damaged or not a notebook: it is not JSON text") from None
+    except UnicodeDecodeError:
+        raise CaseError("not a notebook, or not saved as UTF-8") from None
+    except ValueError as error:  # a key given twice, or a number of thousands of digits
+        raise CaseError(f"damaged: {str(error)[:120]}") from None
     if not isinstance(found, dict) or found.get("format") != "npunb":
         raise CaseError('not a notebook: one starts with {"format": "npunb"')
     version = found.get("version")
-    if type(version) is not int or not 1 <= version <= VERSION:
+    if type(version) is not int or version < 1:
+        raise CaseError(f"damaged: its version is {version!r:.20}, not a whole number such as 1")
+    if version > VERSION:
         raise CaseError(
             f"it has format version {version!r:.20}, and this release reads up to {VERSION}; "
             "a newer npu_ops may open it"
         )
     check_nesting(found)
     return found
+
+
+def _check_count(cells: int) -> None:
+    if cells > MAX_CELLS:
+        raise CaseError(f"{cells:,} cells is past the limit of {MAX_CELLS}")
 
 
 def _check_size(data: bytes) -> None:

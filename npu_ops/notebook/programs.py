@@ -46,30 +46,35 @@ def _comment(text: str) -> str:
 
 
 def ipynb(notebook: Notebook) -> str:
-    cells = []
-    for number, (is_code, text) in enumerate(_blocks(notebook, True)):
-        source = (text if is_code else prose.for_jupyter(text)).splitlines(keepends=True)
+    cells: list[dict[str, Any]] = []
+    for is_code, text in _blocks(notebook, True):
         kind: dict[str, Any] = {"cell_type": "markdown"}
         if is_code:
             kind = {"cell_type": "code", "execution_count": None, "outputs": []}
-        cells.append(kind | {"id": f"cell-{number}", "metadata": {}, "source": source})
+        for source in [text] if is_code else prose.for_jupyter(text):
+            lines = source.splitlines(keepends=True)
+            cells.append(kind | {"id": f"cell-{len(cells)}", "metadata": {}, "source": lines})
     kernel = {"display_name": "Python 3", "language": "python", "name": "python3"}
     file = {"cells": cells, "metadata": {"kernelspec": kernel}, "nbformat": 4, "nbformat_minor": 5}
     return json.dumps(file, indent=1) + "\n"
 
 
 def _blocks(notebook: Notebook, jupyter: bool) -> Iterator[Block]:
+    def heading(level: int, title: str) -> Block:
+        return Block(False, f"{'#' * level} {prose.literal(title)}" if jupyter else title)
+
     evaluation = Evaluation(notebook)
-    yield Block(False, f"# {prose.literal(notebook.title)}")
+    yield heading(1, notebook.title)
     yield Block(True, PREAMBLE)
     for cell in notebook.cells:
         if not isinstance(cell, NoteCell) and cell.title:
-            yield Block(False, f"### {prose.literal(cell.title)}")
+            yield heading(3, cell.title)
         if isinstance(cell, NoteCell | ExerciseCell):
             yield Block(False, cite(evaluation, cell.text))
         if isinstance(cell, ExerciseCell):
             _, status, summary, _ = outcome(evaluation, cell)
-            yield Block(False, f"**Exercise, {status} when exported.** {prose.literal(summary)}")
+            state = f"Exercise, {status} when exported. {summary}"
+            yield Block(False, prose.literal(state) if jupyter else state)
         elif not isinstance(cell, NoteCell):
             yield Block(True, "\n".join(_code(evaluation, cell, jupyter)))
     yield Block(True, CLOSING)
@@ -81,7 +86,8 @@ def _code(evaluation: Evaluation, cell: Cell, jupyter: bool) -> Iterator[str]:
     found = outcome(evaluation, cell)
     if found.status == "error":
         yield f"print({f'{name} cannot run: {found.summary}'!r})"
-        yield from [f"failures.append({name!r})"] * found.fails
+        if found.fails:
+            yield f"failures.append({name!r})"
         return
     if isinstance(cell, TensorCell):
         yield from _tensor(evaluation, cell)
@@ -95,18 +101,13 @@ def _code(evaluation: Evaluation, cell: Cell, jupyter: bool) -> Iterator[str]:
         yield f"if not {good}:\n    failures.append({name!r})"
 
 
-def _is_used(evaluation: Evaluation, name: str) -> bool:
-    """Values are made for a check that runs, and wherever they are small."""
-    checks = [cell for cell in evaluation.notebook.cells if isinstance(cell, CheckCell)]
-    if evaluation.work_bytes(name) <= MAX_WORK_BYTES:
-        return True
-    running = [cell.id for cell in checks if outcome(evaluation, cell).status != "error"]
-    return any(cell.id == name for cell in evaluation.upstream(running))
-
-
 def _has_values(evaluation: Evaluation, name: str) -> bool:
-    if not _is_used(evaluation, name):
-        return False
+    """Values are made wherever they are small, and for a check that runs."""
+    if evaluation.work_bytes(name) > MAX_WORK_BYTES:
+        checks = [cell for cell in evaluation.notebook.cells if isinstance(cell, CheckCell)]
+        running = [cell.id for cell in checks if outcome(evaluation, cell).status != "error"]
+        if all(cell.id != name for cell in evaluation.upstream(running)):
+            return False
     try:
         evaluation.values(name)
     except ValueError:
@@ -165,7 +166,8 @@ def _check(evaluation: Evaluation, cell: CheckCell) -> Iterator[str]:
         actual = f"npu_ops.replay({cell.of}_case, **{inputs}){some}"
     yield f"{cell.id}_report = npu_ops.verify(\n    {cell.of}_case,"
     yield f"    actual={actual},\n    inputs={inputs},"
-    yield from [f"    golden={golden},"] * bool(cell.golden)
+    if cell.golden:
+        yield f"    golden={golden},"
     options = cell.model_dump(exclude_defaults=True, include={"judge", "rtol", "atol"})
     yield from (f"    {key}={python_literal(value)}," for key, value in options.items())
     yield ")"

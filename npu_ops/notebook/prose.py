@@ -2,10 +2,13 @@
 
 The page and Jupyter parse Markdown themselves, each a little differently. So nothing here depends
 on agreeing with their parsers: the characters that would open an image or a tag are parted.
+Fenced code is taken out first and shown on its own, so that it can be copied as it was typed.
 """
 
 import re
+from collections.abc import Iterator
 from html import escape, unescape
+from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from latex2mathml.converter import convert_to_element
@@ -13,13 +16,17 @@ from markdown_it import MarkdownIt
 from markdown_it.rules_inline import StateInline
 
 JOINER = "\u2060"  # takes no room and allows no line break
+PLAIN_COLON = rf"\:{JOINER}"  # the backslash stops a directive, and the joiner an emoji
 MAX_FORMULA_CHARACTERS = 2000
 
-_FORMULA = re.compile(r"\$\$([^$]+)\$\$|\$([^$\n]+)\$")
+_FORMULA = re.compile(r"\$\$([^$]+)\$\$|\$([^$\n]+)\$(?!\d)")  # "$5 or $6" is none
 _DISPLAYED = re.compile(r"^\$\$([^$`~\n]+)\$\$$", re.M)  # Streamlit would set it inline
 _TAG = re.compile(r"<(?=[A-Za-z/!?])")
 # Any other language might be a diagram, and those can hold images.
-_FENCE = re.compile(r"(`{3,}+|~{3,}+)[ \t]*+(?!(?:python|c|cpp|json|bash|text)?[ \t]*$)", re.M)
+_LANGUAGES = ("python", "c", "cpp", "json", "bash")
+_FENCE = re.compile(r"^([^`\n]*?(?:`{3,}+(?!.*`)|~{3,}+))[ \t]*+(?=.)", re.M)
+# Streamlit reads `:red`, `:smile:` and `:material/home:` as markup, but for code, TeX and URLs.
+_COLON = re.compile(rf"`[^`\n]+`|\\.|{_FORMULA.pattern}|\]\(\S*|://\S*|(?P<colon>:)(?=\w|[+-]1:)")
 # TeX commands that can put a URL or a style into MathJax's output.
 _STYLING = re.compile(
     r"\\(?=href|url|style|class|cssId|data|bbox|require|unicode|mmlToken|includegraphics|html"
@@ -31,15 +38,44 @@ _ATTRIBUTES = {
 }
 
 
+class Part(NamedTuple):
+    text: str
+    language: str | None  # None for Markdown
+
+
+def parts(text: str) -> Iterator[Part]:
+    """A note cut at its fenced code."""
+    lines, done = re.split(r"\r\n?|\n", text), 0
+    for token in MarkdownIt("js-default").disable("inline").parse(text):
+        if token.type == "fence" and token.map and not token.level:
+            language = token.info.strip().replace("c++", "cpp")
+            yield Part("\n".join(lines[done : token.map[0]]), None)
+            yield Part(token.content, language if language in _LANGUAGES else "text")
+            done = token.map[1]
+    yield Part("\n".join(lines[done:]), None)
+
+
+def _without_images(text: str) -> str:
+    return _FENCE.sub(r"\1text ", re.sub(r"\r\n?", "\n", text).replace("![", f"!{JOINER}["))
+
+
 def for_page(text: str) -> str:
     """For Streamlit, which shows HTML as text by itself. `]{` would open a directive's styles."""
-    text = text.replace("![", f"!{JOINER}[").replace("]{", "] {")
-    return _DISPLAYED.sub(r"$$\n\1\n$$", _FENCE.sub(r"\1text ", text))
+    text = _COLON.sub(lambda match: PLAIN_COLON if match["colon"] else match[0], text)
+    return _DISPLAYED.sub(r"$$\n\1\n$$", _without_images(text).replace("]{", "] {"))
 
 
-def for_jupyter(text: str) -> str:
-    text = _FORMULA.sub(lambda formula: _TAG.sub("< ", formula[0]), for_page(text))
-    return _STYLING.sub(r"\\ ", _TAG.sub(f"<{JOINER}", text))
+def for_jupyter(text: str) -> list[str]:
+    """Markdown cells. Code gets one of its own, in a fence that nothing in it can close."""
+    cells = []
+    for part, language in parts(text):
+        if language:
+            fence = "```" + max(re.findall("`+", part), key=len, default="")
+            cells.append(f"{fence}{language}\n{part.rstrip()}\n{fence}")
+        elif part.strip():
+            part = _FORMULA.sub(lambda formula: _TAG.sub("< ", formula[0]), _without_images(part))
+            cells.append(_STYLING.sub(r"\\ ", _TAG.sub(f"<{JOINER}", part)))
+    return cells
 
 
 def literal(text: str) -> str:
@@ -49,7 +85,7 @@ def literal(text: str) -> str:
 
 def plain(text: str) -> str:
     """Text for one of Streamlit's elements that read Markdown."""
-    return for_page(literal(text))
+    return literal(text).replace(":", PLAIN_COLON)
 
 
 def as_html(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -35,10 +36,20 @@ def default_folder() -> Path:
     return Path(chosen).expanduser() if chosen else user_data_path("npu_ops", False) / "notebooks"
 
 
-def write_atomically(path: Path, data: bytes, scratch: Path) -> None:
-    """Whenever the process dies or the disk fills, `path` has its old bytes or all the new."""
+def write_atomically(path: Path, data: bytes, scratch_name: str) -> None:
+    """Whenever the process dies or the disk fills, `path` has its old bytes or all the new.
+
+    As with a plain write, a link is followed, permissions stay, and a read-only file is refused.
+    """
+    path = Path(os.path.realpath(path))
+    scratch = path.parent / scratch_name
+    mode = path.stat().st_mode if path.exists() else None
+    if mode and not mode & stat.S_IWUSR:
+        raise CaseError(f"{path.name} is read-only")
     try:
         with open(scratch, "wb") as file:
+            if mode:
+                scratch.chmod(mode)
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
@@ -90,8 +101,7 @@ class Store:
         """Save under a name that no file has, made from `stem` or else the title."""
         data, stem = dumps(notebook), file_stem(stem or notebook.title)
         with self._locked():
-            names = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
-            return self._write(next(n for n in names if not self.path(n).exists()), data)
+            return self._write(self._free_name(stem), data)
 
     def save(self, notebook: Notebook, over: Saved) -> Saved:
         """Replace the revision that was read. Any other content raises Conflict and stays."""
@@ -106,12 +116,25 @@ class Store:
         bin_ = Store(self.folder / "deleted")
         with self._locked():
             bin_.folder.mkdir(exist_ok=True)
-            paths = (bin_.path(f"{name}-{number}" if number > 1 else name) for number in count(1))
-            return self.path(name).rename(next(path for path in paths if not path.exists()))
+            return self.path(name).rename(bin_.path(bin_._free_name(name)))
+
+    def retitled(self, saved: Saved, old: str, new: str) -> Saved:
+        """A file that was named after its title follows it. Any other keeps its name."""
+        old, new = file_stem(old), file_stem(new)
+        if old == new or not re.fullmatch(rf"{old}(-\d+)?", saved.name):
+            return saved
+        with self._locked():
+            name = self._free_name(new)
+            self.path(saved.name).rename(self.path(name))
+        return saved._replace(name=name)
+
+    def _free_name(self, stem: str) -> str:
+        names = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
+        return next(name for name in names if not os.path.lexists(self.path(name)))
 
     def _write(self, name: str, data: bytes) -> Saved:
         # One scratch file serves the folder, under its lock, so kills leave no litter.
-        write_atomically(self.path(name), data, self.folder / ".saving")
+        write_atomically(self.path(name), data, ".saving")
         return Saved(name, sha256(data).hexdigest())
 
     @contextmanager
@@ -130,4 +153,4 @@ def save(notebook: Notebook, path: str | Path) -> None:
     """Write one file anywhere, atomically."""
     path, data = Path(path), dumps(notebook)
     with naming(path):
-        write_atomically(path, data, path.parent / f".{path.name}.{os.getpid()}")
+        write_atomically(path, data, f".{path.name}.{os.getpid()}")

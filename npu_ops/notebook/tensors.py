@@ -48,7 +48,7 @@ def tensor(
 
 def packed(array: Array, dtype: str) -> tuple[dict[str, Any], dict[str, bytes]]:
     """The keys of a tensor cell that holds this array, and the upload that it names."""
-    data = array.tobytes()
+    data = np.asarray(array, arrays.numpy_dtype(dtype)).tobytes()  # in the native byte order
     digest = sha256(data).hexdigest()
     return {"shape": array.shape, "dtype": dtype, "values": None, "upload": digest}, {digest: data}
 

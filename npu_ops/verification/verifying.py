@@ -53,6 +53,7 @@ class Examination(NamedTuple):
     actual: Sequence[ArrayLike] = ()  # as it came; with the tolerances, enough to judge it again
     rtol: float | None = None
     atol: float | None = None
+    given: Mapping[str, ArrayLike] = {}  # the inputs that came with it
 
 
 def verify(
@@ -114,7 +115,7 @@ def examine(
         warning=_seeded_warning(reference, outputs, found),
         notes=tuple(notes),
     )
-    return Examination(report, tuple(outputs), known, actual, rtol, atol)
+    return Examination(report, tuple(outputs), known, actual, rtol, atol, reference.given)
 
 
 def _listed(name: str, tensors: Tensors, plan: Plan[Any]) -> Sequence[ArrayLike]:
@@ -190,6 +191,8 @@ def _inputs_behind(
             f"Your golden differs from our result for these inputs in {count(disputed, 'value')}"
             + (", and your output does not: suspect the golden." if agrees else "; check the case.")
         )
+        if agrees:  # then any fault that changes nothing here would pass for the cause
+            return None
     return inputs
 
 

@@ -1,11 +1,15 @@
 import pytest
 
 from npu_ops import notebook as notebooks
+from npu_ops.notebook.prose import JOINER
 from tests.browser import driver
-from tests.notebook.notebook_samples import note, of
+from tests.notebook.notebook_samples import note, of, tensor
 from tests.notebook.test_notebook_exports import PICTURES
 
 expect = pytest.importorskip("playwright.sync_api").expect
+
+
+WORDS = "x[a:b[0]] tile:small :red[r] :smile: :streamlit: :material/home: :color{background=red}"
 
 
 def cell(app, name):
@@ -61,6 +65,11 @@ def test_a_chain_is_built_edited_found_after_a_kill_and_handed_on(browser, app, 
     expect(app.page.get_by_role("textbox", name="Title")).to_have_value("Untitled")
     app.settle()
     assert drawn_values(app, "pool1") == after
+    cell(app, "pad1").get_by_text("Edit", exact=True).click()
+    app.click("Presets")
+    app.click("ResNet stem")
+    expect(app.page.get_by_test_id("stPopoverBody")).to_have_count(0)
+    app.click("Undo")
     cell(app, "conv1").get_by_role("button", name="Cell").click()
     app.click("Delete")
     expect(cell(app, "pool1")).to_contain_text("conv1 has been deleted")
@@ -79,16 +88,16 @@ def test_an_exercise_is_repaired_and_stays_so_over_a_refresh(app):
 
 
 def test_notes_ask_for_no_file_on_the_page_or_in_the_report(app, tmp_path):
-    texts = [*PICTURES, "```mermaid\nflowchart\nA@{ img: 'pic.png' }\n```", "$x^2$ is the end"]
-    notebook = notebooks.lesson("why-tile")
-    for each in of(*(note(f"n{at}", text) for at, text in enumerate(texts))).cells:
-        notebook = notebooks.add(notebook, each)
+    texts = [*PICTURES, "```mermaid\nflowchart\nA@{ img: 'pic.png' }\n```", WORDS, "$x^2$"]
+    notes = (note(f"n{at}", text) for at, text in enumerate(texts))
+    notebook = of(tensor("t"), *notes, title=f"{WORDS} ![a](pic.png)")
     notebooks.save(notebook, file := tmp_path / "theirs.npunb")
     app.open("notebook")
     upload(app, file)
     app.click("Present")
     expect(app.page.locator(".katex").last).to_be_visible()
     assert not app.main.locator("img").count()
+    assert app.main.inner_text().replace(JOINER, "").count(WORDS) == 2
     assert not [each for each in app.requests if each.endswith(("pic.png", "/a.js", "/a.css"))]
 
     (report := tmp_path / "report.html").write_bytes(notebooks.export(notebook, "html"))

@@ -140,8 +140,9 @@ def test_each_bug_leaves_its_own_print():
 def test_the_quantized_blur_is_the_real_one():
     evaluation = notebooks.Evaluation(lesson("quantized"))
     real, taps = np.pad(evaluation.values("real")[0][0, 0], 1), np.outer([1, 2, 1], [1, 2, 1]) / 16
-    blur = [[(real[i : i + 3, j : j + 3] * taps).sum() for j in range(4)] for i in range(4)]
+    blur = [[(real[i : i + 3, j : j + 3] * taps).sum() for j in range(6)] for i in range(5)]
     np.testing.assert_allclose(evaluation.values("blur")[0][0, 0], blur, rtol=2e-3)
+    assert "lie on the border" in evaluation.examination("same").report.summary
 
 
 def test_every_exported_lesson_runs_in_a_real_kernel(tmp_path):

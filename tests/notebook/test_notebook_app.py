@@ -2,6 +2,7 @@
 
 import errno
 import io
+import json
 import os
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from npu_ops.notebook import starters
 from npu_ops.notebook.lessons import LESSONS
 from npu_ops.notebook.store import Store
 from npu_ops.ui.catalogue import views_for
-from tests.notebook.notebook_samples import VERSION_1, of, pad, tensor
+from tests.notebook.notebook_samples import VERSION_1, check, of, pad, tensor
 
 APP = str(Path(__file__).parents[2] / "app.py")
 CHAIN = of(tensor("t", data="ramp"), pad("a", "t") | {"view": "values"})
@@ -101,6 +102,24 @@ def test_a_tensor_is_typed_and_uploaded(store):
     assert values() == [[7, 8, 9]]
 
 
+def test_a_zero_can_be_given_a_sign(store):
+    app = opened(
+        notebook=(name := store.create(of(tensor("t", shape=[2], values=[0.0, 1.5]))).name)
+    )
+    enter(app, "text_area", "t.field.values", "-0.0 1.5")
+    assert str(store.open(name)[0]["t"].values) == "(-0.0, 1.5)"
+
+
+def test_a_check_takes_a_file(store):
+    app = opened(notebook=(name := store.create(notebooks.add(CHAIN, check("c", "a"))).name))
+    enter(app, "toggle", "c.editing", True)
+    enter(app, "toggle", "c.file", True)
+    dump = np.pad(np.arange(1, 13, dtype="f4").reshape(3, 4), 1, "edge")
+    app.file_uploader[0].upload("output.bin", dump.tobytes()).run()
+    assert "18 of 30 values" in enter(app, "button", "c.use")
+    assert list(store.open(name)[0].places) == ["t", "a", "actual1", "c"]
+
+
 def test_a_linked_input_is_quantized_in_its_form_and_cut_by_a_new_shape(store):
     app = opened(notebook=(name := store.create(CHAIN).name))
     enter(app, "toggle", "a.editing", True)
@@ -145,6 +164,27 @@ def test_the_chip_switch_leaves_each_cells_own_chip(store):
     assert store.open(name)[0]["a"].case["mode"] == "edge"
 
 
+def test_only_a_cells_chip_field_moves_the_switch(store):
+    app = opened(notebook=(name := store.create(of(pad("a"))).name))
+    enter(app, "selectbox", "_page.field.chip", "Ascend950")
+    enter(app, "toggle", "a.editing", True)
+    app.session_state["cell.0.a.popover.JSON"] = True
+    app.run().session_state["cell.0.a.popover.JSON"] = True
+    enter(app, "text_area", "a.field.json", json.dumps(pad("a", soc="910B4", value=3)["case"]))
+    notebook = store.open(name)[0]
+    assert (notebook.chip.name, notebook["a"].case["soc"]) == ("Ascend950", "Ascend910B4")
+    enter(app, "selectbox", "a.field.soc", "Ascend910B2")
+    assert store.open(name)[0].chip.name == "Ascend910B2"
+
+
+def test_a_new_title_renames_the_file(store):
+    app = opened(notebook=store.create(CHAIN).name)
+    enter(app, "text_input", "_page.field.title", "Édge: <pad>/1?")
+    assert store.names() == ["édge-pad-1"]
+    press(app, "Undo")
+    assert store.names() == ["test"]
+
+
 def test_two_tabs_both_keep_their_work(store):
     name = store.create(CHAIN).name
     first, second, idle = (opened(notebook=name) for _ in range(3))
@@ -155,7 +195,7 @@ def test_two_tabs_both_keep_their_work(store):
     assert "is reloaded" in words(idle.run())
 
 
-def test_a_full_disk_is_reported_until_a_save_works(store, monkeypatch):
+def test_a_full_disk_is_reported_until_a_save_works_even_from_a_lesson(store, monkeypatch):
     def full(_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
@@ -164,6 +204,8 @@ def test_a_full_disk_is_reported_until_a_save_works(store, monkeypatch):
         disk.setattr(os, "fsync", full)
         assert "No space left" in enter(app, "text_input", "t.field.y.shape", "2, 2")
     assert store.open(name)[0] == CHAIN
+    app.switch_page("pages/lessons.py").query_params["lesson"] = "why-tile"
+    assert "Your changes to “Test”" in words(app.run())
     assert "Not saved" not in press(app, "Save again")
     assert store.open(name)[0]["t"].shape == (2, 2)
 

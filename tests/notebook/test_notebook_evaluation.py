@@ -170,3 +170,22 @@ def test_a_captured_verification_gives_the_same_report(sent):
     seen = examine(npu_ops.plan(case), [sent(np.pad(x, 1))], {"x": x}, atol=0.5)
     kept = notebooks.loads(notebooks.dumps(capture.with_check(notebooks.Notebook(), seen)))
     assert notebooks.Evaluation(kept).examination("check1").report.summary == seen.report.summary
+
+
+@pytest.mark.parametrize("with_golden", [False, True])
+def test_a_captured_check_keeps_the_users_input_when_another_is_seeded(with_golden):
+    case = {"op": "add", "x": form("float32", 8), "y": form("float32", 8)}
+    x = np.arange(8, dtype=">f4")
+    (z,) = npu_ops.run(case, x=x)
+    examination = examine(npu_ops.plan(case), [z], {"x": x}, [z] if with_golden else None)
+    notebook = capture.with_check(of(), examination)
+    assert notebooks.Evaluation(notebook).inputs("add1")["x"].tolist() == x.tolist()
+    assert notebooks.run(notebook)[-1].status == "passed"
+
+
+def test_an_output_that_equals_ours_is_given_no_fault():
+    cell = check("c", "broken", "broken", golden=[{"cell": "blur"}])
+    evaluation = notebooks.Evaluation(notebooks.add(notebooks.lesson("quantized"), cell))
+    report = evaluation.examination("c").report
+    assert not report.passed and not any(cause.exact for cause in report.causes)
+    assert "suspect the golden" in report.notes[-1]

@@ -47,26 +47,41 @@ def assert_loads_nothing(html):
 
 
 PIECES = ["!", "[", "]", "(pic.png)", "<", "img src=a>", "`", "$", "\\", "\n", " ", "a", "[a]: b"]
+PIECES += ["```\n", "~~~", "\r", ":"]
 
 
 @given(st.sampled_from(PICTURES) | st.lists(st.sampled_from(PIECES), max_size=12).map("".join))
 def test_a_note_loads_nothing_wherever_it_is_shown(text):
     assert_loads_nothing(prose.as_html(text))
     assert_loads_nothing(MarkdownIt("js-default").render(prose.for_page(text)))
-    assert_loads_nothing(MarkdownIt("commonmark").render(prose.for_jupyter(text)))
+    for cell in prose.for_jupyter(text):
+        assert_loads_nothing(MarkdownIt("commonmark").render(cell))
 
 
 def test_diagrams_and_styled_formulas_are_left_as_text():
     assert prose.for_page("```mermaid\nA\n```") == "```text mermaid\nA\n```"
-    assert prose.for_page("```cpp\nTQue<half> q;\n```") == "```cpp\nTQue<half> q;\n```"
-    assert not re.search(r"\\(href|style)", prose.for_jupyter(PICTURES[-1]))
-    assert prose.for_jupyter("$a<b$") == "$a< b$"
+    assert not re.search(r"\\(href|style)", prose.for_jupyter(PICTURES[-1])[0])
+    assert prose.for_jupyter("$a<b$") == ["$a< b$"]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_fenced_code_is_shown_as_it_was_typed(end):
+    code = "TQue<half> q[2]{x[a:b:c], ![0]};"
+    text = end.join(["Before", "```c++", code, "```", "after ```this``` too"])
+    assert list(prose.parts(text))[1] == (f"{code}\n", "cpp")
+    assert prose.for_jupyter(text) == ["Before", f"```cpp\n{code}\n```", "after ```this``` too"]
+
+
+def test_colons_are_left_alone_in_code_formulas_links_and_tables():
+    text = "`x[a:b]` $f:x$ [a](mailto:b) http://127.0.0.1:8501/a:b |:--|--:|"
+    assert prose.for_page(text) == text
 
 
 def test_formulas_become_mathml():
     html = prose.as_html(r"**So** $a_1 * b_2 < \frac{1}{2}$, `$code$` and $\frac$")
     assert {"strong", "math", "mfrac", "msub"} <= Tags(html).names
     assert "<code>$code$</code>" in html
+    assert prose.as_html("$5 or $6") == "<p>$5 or $6</p>\n"
 
 
 def executed(notebook):
@@ -110,6 +125,10 @@ def test_users_text_stays_text():
     assert shape(odd) == shape(plain)
     assert shape(code(ODD)) == shape(code("plain"))
     assert ("b", "id") not in Tags(notebooks.export(notebook(ODD), "html").decode()).attributes
+
+
+def test_a_title_is_a_plain_comment_in_a_script():
+    assert b"\n# a_b <c>\n" in notebooks.export(of(title="a_b <c>"), "py")
 
 
 def test_the_report_holds_every_cell_and_refers_to_no_other_file():

@@ -77,6 +77,29 @@ def test_a_deleted_notebook_can_be_moved_back(store):
     assert [notebooks.load(path) for path in set(moved)] == [NOTEBOOK] * 2
 
 
+def test_a_file_follows_the_title_that_it_was_named_after(store):
+    store.create(of(title="Taken"))
+    first, second = (store.create(of(title="Untitled")) for _ in range(2))
+    moved = store.retitled(second, "Untitled", "Taken")
+    assert set(store.names()) == {"taken", "taken-2", "untitled"}
+    assert store.save(NOTEBOOK, moved).name == "taken-2"
+    assert store.retitled(first, "Some other title", "New") == first
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs links and modes")
+def test_saving_follows_a_link_and_respects_permissions(store, tmp_path):
+    notebooks.save(of(), kept := tmp_path / "kept.npunb")
+    kept.chmod(0o600)
+    store.folder.mkdir(parents=True)
+    store.path("link").symlink_to(kept)
+    saved = store.save(NOTEBOOK, store.open("link")[1])
+    assert notebooks.load(kept) == NOTEBOOK and kept.stat().st_mode & 0o777 == 0o600
+    kept.chmod(0o400)
+    with pytest.raises(CaseError, match="read-only"):
+        store.save(of(), saved)
+    assert notebooks.load(kept) == NOTEBOOK
+
+
 def test_the_folder_is_the_users_unless_chosen(monkeypatch, tmp_path):
     monkeypatch.setenv("NPU_OPS_NOTEBOOKS", str(tmp_path))
     assert default_folder() == tmp_path

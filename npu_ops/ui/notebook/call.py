@@ -79,13 +79,13 @@ def _store(desk: Desk, name: str, case: Case) -> None:
             if wanted.dtype != form.dtype:
                 link = starters.converting(evaluation, link, source, wanted.dtype)
         inputs[tensor] = link
-    kept = case.to_dict()
-    if (
-        notebook.chip
-    ):  # the cell keeps its own for when the switch is off; its field moves the switch
-        notebook = replace(notebook, chip=case.soc) if "soc" in kept else notebook
-        kept = {k: v for k, v in kept.items() if k != "soc"}
-        kept |= {k: v for k, v in cell.case.items() if k == "soc"}
+    kept, before = case.to_dict(), evaluation.outline(name).plan
+    if notebook.chip and before and before.case.replace(soc=case.soc) == case:
+        # The chip field shows the switch, so it moves it. A preset's chip is only the cell's own.
+        notebook, kept = replace(notebook, chip=case.soc), cell.case
+    elif notebook.chip == case.soc:  # the cell keeps its own for when the switch is off
+        kept.pop("soc", None)
+        kept |= {key: value for key, value in cell.case.items() if key == "soc"}
     desk.edit(edits.change(notebook, name, case=kept, inputs=inputs))
 
 

@@ -106,16 +106,17 @@ def _folded(desk: Desk, cell: Cell) -> None:
 def add_buttons(desk: Desk, place: int, key: str) -> None:
     """For a horizontal container. A new operator takes the nearest output above it."""
 
-    def added(what: str) -> Notebook:
-        return _inserted(desk, starters.starter(desk.evaluation, what, place), place)
-
     def add(what: str) -> None:
-        desk.attempt(partial(added, what))
+        desk.attempt(
+            lambda _: _inserted(desk, starters.starter(desk.evaluation, what, place), place)
+        )
+
+    def pick() -> None:
+        add(st.session_state[f"{key}.add.operator"])
 
     for what in ("note", "tensor", "operator", "check"):
         label, name, icon = what.title(), f"{key}.add.{what}", ":material/add:"
         if what == "operator":
-            pick = lambda name=name: add(st.session_state[name])  # noqa: E731
             code = "`{}`".format
             st.menu_button(
                 label, starters.STARTERS, key=name, on_click=pick, icon=icon, format_func=code
@@ -143,7 +144,7 @@ def _menu(desk: Desk, cell: Cell) -> None:
     def act(action: Callable[[Notebook, str], Notebook]) -> None:
         _close_menus(desk)
         desk.unfolded.add(edits.fresh_id(desk.notebook, name))
-        desk.attempt(lambda: action(desk.notebook, name))
+        desk.attempt(lambda notebook: action(notebook, name))
 
     actions = (
         ("Move up", "arrow_upward", partial(edits.move, by=-1)),
@@ -192,9 +193,8 @@ def _teaching(desk: Desk, cell: OperatorCell) -> None:
     def choose(paths: list[str]) -> None:
         desk.change(cell.id, knobs={path: cell.knobs.get(path, ()) for path in paths})
 
-    def with_exercise() -> Notebook:
-        place = desk.notebook.places[cell.id]
-        return _inserted(desk, starters.exercise(desk.evaluation, cell), place)
+    def with_exercise(notebook: Notebook) -> Notebook:
+        return _inserted(desk, starters.exercise(desk.evaluation, cell), notebook.places[cell.id])
 
     linked = tuple(f"{name}." for name in cell.inputs)  # their links decide these
     paths = [

@@ -5,10 +5,12 @@ from typing import Any
 
 import streamlit as st
 
+from npu_ops.core.arrays import Array
 from npu_ops.core.errors import CaseError
+from npu_ops.notebook import capture, edits
 from npu_ops.notebook.cells import CheckCell, Link
 from npu_ops.ui import fields, text
-from npu_ops.ui.notebook import links
+from npu_ops.ui.notebook import links, tensor
 from npu_ops.ui.notebook.call import scene_of
 from npu_ops.ui.notebook.desk import Desk
 from npu_ops.ui.scene import Scene
@@ -77,8 +79,16 @@ def _form(desk: Desk, cell: CheckCell) -> None:
             link, keep = (*chosen, None)[at], partial(_link, desk, cell, side, at)
             none = "not given" if at else without
             links.row(scene, desk.evaluation, place, label, none, link, keep)
-    if not cell.actual:
-        text.aside("To check a file, upload it to a tensor cell above and choose that as actual.")
+    if plan and not cell.actual and st.toggle("Check a file", key=scene.name("file")):
+        form = desk.evaluation.source(Link(cell=cell.of))
+        tensor.upload(scene, f"Your kernel's {outputs[0]}", form, partial(_file, desk, cell))
+
+
+def _file(desk: Desk, cell: CheckCell, array: Array, dtype: str) -> None:
+    """It becomes a tensor cell just above the check."""
+    place = desk.notebook.places[cell.id]
+    notebook, link = capture.with_tensor(desk.notebook, "actual", array, dtype, place)
+    desk.edit(edits.change(notebook, cell.id, actual=[link]))
 
 
 def _link(desk: Desk, cell: CheckCell, side: str, at: int, link: Link | None) -> None:

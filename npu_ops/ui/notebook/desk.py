@@ -1,6 +1,7 @@
 """The notebook that this browser session has open: its history, its file, and its results."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -35,6 +36,7 @@ class Desk:
     unsaved: str = ""  # why the last save failed
     notice: str = ""
     unfolded: set[str] = field(default_factory=set)
+    left_unsaved: list["Desk"] = field(default_factory=list)  # kept until they can be saved
     evaluation: Evaluation = field(init=False)
 
     def __post_init__(self) -> None:
@@ -55,7 +57,10 @@ class Desk:
         return Scene(plan or planned(_NOTHING), f"{CELLS}{self.serial}.{name}", store, given)
 
     def edit(self, notebook: Notebook) -> None:
-        """From a callback inside a cell: keep the change, and repaint the cells that it reaches."""
+        """From a callback inside a cell: keep the change, and repaint the cells that it reaches.
+
+        A repaint ends the callback, so this has to be its last act.
+        """
         before, news = self.evaluation, self._news()
         if not self.keep(notebook):
             return
@@ -73,25 +78,29 @@ class Desk:
     def change(self, name: str, /, **changes: Any) -> None:
         self.edit(edits.change(self.notebook, name, **changes))
 
-    def attempt(self, make: Callable[[], Notebook]) -> None:
+    def attempt(self, make: Callable[[Notebook], Notebook]) -> None:
         """For a button, which has no field to show a problem under. It repaints the page."""
         try:
-            self.keep(make())
+            self.keep(make(self.notebook))
         except CaseError as error:
             self.notice = f"Not done: {error}."
         st.rerun()
 
     def keep(self, notebook: Notebook) -> bool:
         """Record and save a change, if it is one."""
-        if notebook == self.notebook:
+        if notebook.same_as(self.notebook):
             return False
         self.go(self.history.then(notebook))
         return True
 
     def go(self, history: History) -> None:
         if history is not self.history:
+            title = self.notebook.title
             self.history, self.evaluation = history, Evaluation(history.now)
             self.save()
+            if self.saved and not self.unsaved:
+                with suppress(CaseError):  # it is saved, if under its old name
+                    self.saved = self.store.retitled(self.saved, title, self.notebook.title)
 
     def save(self) -> None:
         try:
@@ -121,7 +130,9 @@ class Desk:
         try:
             notebook, saved = self.store.open(self.saved.name)
         except CaseError as error:
-            self.notice = f"{error}. This tab still has its own version, and saves it at a change."
+            gone = f"{self.saved.name} was renamed or deleted in another tab or program"
+            cause = error if self.stamp else gone
+            self.notice = f"{cause}. This tab still has its own version, and saves it at a change."
             return
         if saved != self.saved:
             self.history, self.evaluation = self.history.then(notebook), Evaluation(notebook)
@@ -156,6 +167,8 @@ def begin(notebook: Notebook, saved: Saved | None = None, lesson: str = "") -> D
         del st.session_state[key]
     desk = Desk(store(), History(notebook), saved, lesson, old.serial + 1 if old else 0)
     desk.unfolded = {cell.id for cell in notebook.cells[:UNFOLDED_CELLS]}
+    if old:
+        desk.left_unsaved = [each for each in (*old.left_unsaved, old) if each.unsaved]
     st.session_state[KEY] = desk
     return desk
 

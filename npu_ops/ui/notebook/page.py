@@ -71,11 +71,9 @@ def _opened() -> Desk:
 def news(desk: Desk) -> None:
     """A container that is always there, so that news does not move the cells' own."""
     with st.container():
-        if desk.unsaved:
-            with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-                kept = "The file is as it was. Your changes are in this tab; Download keeps them."
-                text.callout("error", f"{desk.unsaved}. {kept}", "Not saved:")
-                st.button("Save again", on_click=desk.save)
+        for each in (*desk.left_unsaved, desk):
+            if each.unsaved:
+                _unsaved(each)
         if desk.notice:
             with st.container(horizontal=True, vertical_alignment="center", wrap=False):
                 text.callout("warning", desk.notice)
@@ -83,6 +81,15 @@ def news(desk: Desk) -> None:
             if st.session_state.get("notebook.toasted") != desk.notice:
                 st.toast(prose.plain(desk.notice))  # the top may be out of sight
         st.session_state["notebook.toasted"] = desk.notice
+
+
+def _unsaved(desk: Desk) -> None:
+    scene = desk.scene(BAR)
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+        kept = f"Your changes to “{desk.notebook.title}” are only in this tab; no file was touched."
+        text.callout("error", f"{desk.unsaved}. {kept}", "Not saved:")
+        st.button("Save again", scene.name("save"), on_click=desk.save)
+        _download(desk, "Download it", SUFFIX[1:], scene.name("rescue"))
 
 
 def _tools(desk: Desk) -> None:
@@ -114,6 +121,8 @@ def _title_and_chip(desk: Desk) -> None:
         every = set(notebook.places)
         label, wanted = ("Fold all", set()) if every <= desk.unfolded else ("Unfold all", every)
         st.button(label, on_click=setattr, args=(desk, "unfolded", wanted), width="stretch")
+    if desk.unsaved:
+        return
     if desk.saved:
         text.aside(f"Saves itself at every change, to {desk.store.path(desk.saved.name)}")
     else:
@@ -121,15 +130,18 @@ def _title_and_chip(desk: Desk) -> None:
 
 
 def _downloads(desk: Desk) -> None:
-    """A file is made when its button is pressed, from the notebook as it is then."""
-    stem = desk.saved.name if desk.saved else file_stem(desk.notebook.title)
+    for suffix, words in ({SUFFIX[1:]: "This notebook, with its tensors"} | EXPORTS).items():
+        _download(desk, f"`.{suffix}` {words}", suffix)
 
-    def make(suffix: str) -> bytes:
+
+def _download(desk: Desk, label: str, suffix: str, key: str | None = None) -> None:
+    """The file is made when the button is pressed, from the notebook as it is then."""
+
+    def make() -> bytes:
         return export(desk.notebook, suffix) if suffix in EXPORTS else dumps(desk.notebook)
 
-    for suffix, words in ({SUFFIX[1:]: "This notebook, with its tensors"} | EXPORTS).items():
-        label = f"`.{suffix}` {words}"
-        st.download_button(label, partial(make, suffix), f"{stem}.{suffix}", on_click="ignore")
+    stem = desk.saved.name if desk.saved else file_stem(desk.notebook.title)
+    st.download_button(label, make, f"{stem}.{suffix}", key=key, on_click="ignore")
 
 
 def _files(desk: Desk) -> None:
@@ -149,8 +161,6 @@ def _files(desk: Desk) -> None:
         if file := scene.get("file"):
             attempt(partial(_upload, file.name, file.getvalue()))
 
-    if desk.unsaved:
-        text.callout("warning", "This notebook is not saved. Download it before you leave it.")
     names, hint = desk.store.names(), "The most recent first"
     label = "A saved notebook"
     st.selectbox(label, names, None, key=scene.name("saved"), on_change=chosen, placeholder=hint)

@@ -1,20 +1,20 @@
 """A tensor cell: generated, typed or uploaded, and a window of its values."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 import streamlit as st
 
-from npu_ops.core.arrays import numbers
-from npu_ops.core.case import Case
+from npu_ops.core.arrays import Array, numbers
+from npu_ops.core.case import Case, Tensor
 from npu_ops.core.errors import CaseError
 from npu_ops.figures.cells import MAX_LABELS
 from npu_ops.files.data_kinds import DATA_KINDS
 from npu_ops.files.tensors import pasted, read_tensor
 from npu_ops.notebook import edits, stills, tensors
 from npu_ops.notebook.cells import TensorCell
-from npu_ops.notebook.document import Notebook
 from npu_ops.ui import charts, fields, text, uploads
 from npu_ops.ui.notebook.desk import Desk
 from npu_ops.ui.scene import Scene, planned
@@ -73,7 +73,8 @@ def _form(desk: Desk, cell: TensorCell, scene: Scene[Any]) -> None:
         widget = partial(st.text_area, "Values", help=help)
         fields.bound(scene, "values", widget, _rows(cell), partial(_type, desk, cell))
     elif kind == UPLOADED:
-        _upload(desk, cell, scene)
+        form = Tensor.parse({"shape": cell.shape, "dtype": cell.dtype})
+        upload(scene, "A file for this tensor", form, partial(_hold, desk, cell))
     elif kind != "ramp":
         with seed:
             accept = lambda typed: desk.change(cell.id, seed=fields.one_int(typed))  # noqa: E731
@@ -110,29 +111,29 @@ def _type(desk: Desk, cell: TensorCell, typed: str) -> None:
     desk.change(cell.id, shape=shape, values=values)
 
 
-def _upload(desk: Desk, cell: TensorCell, scene: Scene[Any]) -> None:
-    picked = uploads.pick(scene.name("upload"), "A file for this tensor")
-    text.aside("The shape and dtype above say how raw bytes are read. Most files set them.")
+def _hold(desk: Desk, cell: TensorCell, array: Array, dtype: str) -> None:
+    keys, data = tensors.packed(array, dtype)
+    notebook = edits.put(desk.notebook, cell.replace(**keys), data)
+    desk.scene(cell.id).set("uploading", False)
+    desk.edit(notebook)
 
-    def use() -> None:
+
+def upload(scene: Scene[Any], label: str, form: Tensor, keep: Callable[[Array, str], None]) -> None:
+    """`keep` gets the file's array and dtype. `form` is for a file that does not state its own."""
+    picked = uploads.pick(scene.name("upload"), label)
+    text.aside(f"Raw bytes are read as {form.dtype} {list(form.shape)}.")
+
+    def use(picked: uploads.Picked) -> None:
+        stored, laid_out = picked.stored, picked.layout or picked.stored.layout
+        shape = form.shape if stored.shape is None or laid_out else stored.shape
+        dtype = stored.dtype or form.dtype
         try:
-            scene.set("uploading", False)
-            if picked:
-                desk.edit(_with_file(desk.notebook, cell, picked))
+            array = read_tensor(picked.source, shape, dtype, key=stored.key, layout=picked.layout)
+            keep(array, dtype)
         except CaseError as error:
-            scene.set("uploading", True)
             scene.set("upload.problem", str(error))
 
-    st.button("Use it", scene.name("use"), on_click=use, disabled=not picked)
+    st.button("Use it", scene.name("use"), on_click=use, args=(picked,), disabled=not picked)
     if problem := scene.get("upload.problem"):
         text.problem(problem)
         scene.set("upload.problem", "")
-
-
-def _with_file(notebook: Notebook, cell: TensorCell, picked: uploads.Picked) -> Notebook:
-    stored, laid_out = picked.stored, picked.layout or picked.stored.layout
-    shape = cell.shape if stored.shape is None or laid_out else stored.shape
-    dtype = stored.dtype or cell.dtype
-    array = read_tensor(picked.source, shape, dtype, key=stored.key, layout=picked.layout)
-    keys, upload = tensors.packed(array, dtype)
-    return edits.put(notebook, cell.replace(**keys), upload)

@@ -1,7 +1,6 @@
 """The cells that are mostly words: notes and exercises."""
 
 import json
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -25,7 +24,11 @@ NOTE_HELP = (
 def _markdown(desk: Desk, source: str) -> None:
     with st.spinner("Working out the figures. A kernel compiles at its first use only."):
         filled = cite(desk.evaluation, source)
-    st.markdown(prose.for_page(filled), anchors=False)
+    for part, language in prose.parts(filled):
+        if language:
+            st.code(part, language)
+        elif part.strip():
+            st.markdown(prose.for_page(part), anchors=False)
 
 
 def _text_field(desk: Desk, cell: NoteCell | ExerciseCell, key: str, label: str) -> None:
@@ -65,16 +68,10 @@ def exercise(desk: Desk, cell: ExerciseCell, toolbar: Any) -> None:
         actions = {"Start again": exercises.reset}
         actions |= {"Show a solution": exercises.solve} if cell.solution else {}
         for label, action in actions.items():
-            act = partial(desk.attempt, partial(_apply, desk, cell, action))
+            act = partial(desk.attempt, partial(action, exercise=cell))
             st.button(label, scene.name(label), on_click=act, type="tertiary")
     if hinting:
         _markdown(desk, cell.hint)
-
-
-def _apply(
-    desk: Desk, cell: ExerciseCell, action: Callable[[Notebook, ExerciseCell], Notebook]
-) -> Notebook:
-    return action(desk.notebook, cell)
 
 
 def _exercise_form(desk: Desk, cell: ExerciseCell) -> None:
@@ -96,10 +93,10 @@ def _exercise_form(desk: Desk, cell: ExerciseCell) -> None:
     widget = partial(st.text_area, "What may change, and the goals", help=help, height="content")
     fields.bound(scene, "rules", widget, shown, accept)
 
-    def taken(key: str) -> Notebook:
-        now = settings(exercises.subject(desk.notebook, cell), desk.evaluation.plan(cell.of).case)
+    def taken(key: str, notebook: Notebook) -> Notebook:
+        now = settings(exercises.subject(notebook, cell), desk.evaluation.plan(cell.of).case)
         wanted = {path: value for path, value in now.items() if key == "given" or path in cell.free}
-        return edits.change(desk.notebook, cell.id, **{key: wanted})
+        return edits.change(notebook, cell.id, **{key: wanted})
 
     with st.container(horizontal=True):
         for key, what in (("given", "the broken case"), ("solution", "the solution")):
