@@ -23,6 +23,7 @@ from npu_ops.figures.theme import Trace
 from npu_ops.figures.window import Window, around, axis_names, spread
 
 ITERATIONS = 24  # drawn at once
+ZOOM_BELOW_PERCENT = 10  # buffers that take less of their memory could not be told apart
 HEATMAP_CORES = 72
 HEATMAP_STEPS = 6000  # recorded for one heatmap
 
@@ -89,14 +90,15 @@ def memory_map(plan: Plan[Any], core: int = 0, iteration: int = 0, step: int = 0
         ),
         bars("useful", useful, color=[colours[piece[0]] for piece in useful]),
     ]
-    reach = max([100, *(100 * (b.offset + b.reserved) / capacities[b.memory] for b in buffers)])
+    ends = [100 * (b.offset + b.reserved) / capacities[b.memory] for b in buffers]
+    used = max(ends, default=100)
+    reach = used if used < ZOOM_BELOW_PERCENT else max(used, 100)
     labels = [f"{b.name} ({b.memory})" if len(capacities) > 1 else b.name for b in buffers]
-    only = next(iter(capacities)) if len(capacities) == 1 else ""
-    across = (
-        f"address in {only}, of {byte_size(capacities[only])}"
-        if only
-        else "address, as a share of its memory"
-    )
+    across = "address, as a share of its memory"
+    if len(capacities) == 1:
+        ((memory, capacity),) = capacities.items()
+        across = f"address in {memory}, of {byte_size(capacity)}"
+    across += "; the rest is free" * (reach < 100)
     limit = dict(color=theme.FAULT, dash="dash", width=2)
     return theme.figure(
         traces,

@@ -155,11 +155,10 @@ def modes_figure(
             _point(sheet, number, panel, case, selected)
     xs, ys, hovers, targets = zip(*sheet.points, strict=True) if sheet.points else ((),) * 4
     layers = [
-        cells.fill(sheet.grid, sheet.kinds, _COLOURS),
+        _written(sheet.grid, sheet.kinds, sheet.texts),
         cells.edges(sheet.body, theme.EDGE, 2.5, "where x lies"),
         cells.edges(sheet.source, theme.ACCENT, 3, "its source"),
         cells.edges(sheet.selected, theme.SELECTED, 3.5, "selected"),
-        _texts(sheet.grid, sheet.texts),
         cells.labels(sheet.grid, list(sheet.rulers.flat), theme.MUTED, sheet.texts.size),
         cells.markers(xs, ys, hovers) | dict(customdata=[",".join(map(str, t)) for t in targets]),
     ]
@@ -180,10 +179,12 @@ def _bare(
     return theme.figure(layers, height, hoverdistance=-1, **layout)
 
 
-def _texts(grid: Window, texts: Array) -> Trace:
-    layer = cells.labels(grid, list(texts.flat), most=texts.size)
-    layer["textfont"]["size"] = 13 if max(map(len, texts.flat)) <= 3 else 10
-    return layer
+def _written(grid: Window, kinds: Array, texts: Array) -> Trace:
+    """Cells with their text, which plotly draws sooner as a heatmap's own than as a layer."""
+    font = dict(color=theme.INK, size=13 if max(map(len, texts.flat)) <= 3 else 10)
+    return cells.fill(grid, kinds, _COLOURS) | dict(
+        text=texts, texttemplate="%{text}", textfont=font
+    )
 
 
 def _note(words: str, x: float, y: float) -> dict[str, Any]:
@@ -304,11 +305,10 @@ def sources_figure(plan: Plan[PadCase], selected: Sequence[int] | None = None) -
     grid = Window(shape, (), (0, 1), (0, 0), shape, (1, 1))
     xs, ys, hovers, targets = zip(*points, strict=True)
     layers = [
-        cells.fill(grid, kinds, _COLOURS),
+        _written(grid, kinds, texts),
         cells.hatch(cropped, "padding", "cropped"),
         *(_lines(kind, path) for kind, path in lines.items() if path),
         cells.edges(chosen, theme.SELECTED, 3.5),
-        _texts(grid, texts),
         cells.labels(grid, list(rulers.flat), theme.MUTED),
         cells.markers(xs, ys, hovers) | dict(customdata=targets),
     ]

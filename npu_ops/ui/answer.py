@@ -45,8 +45,8 @@ def show(scene: Scene[Any], view: View) -> None:
     plan = scene.plan
     scene.set("drawn", None)
     if view.needs != "plan" and plan.error:
-        text.say("A refused call has nothing to draw. These rules were applied, in order:")
-        rule_table(plan.decisions)
+        text.say("A refused call has nothing to draw. These rules were applied, the last first:")
+        rule_table(reversed(plan.decisions))
     elif view.needs not in ("plan", "outputs") and min(plan.outputs[0].shape, default=1) <= 0:
         text.callout("note", f"The output has shape {list(plan.outputs[0].shape)}: no elements.")
     elif view.needs in ("tiles", "buffers") and not _has_tiles(scene, view):
@@ -71,7 +71,10 @@ def _no_buffers(scene: Scene[Any]) -> None:
     lead = "No buffers:" if scene.plan.tiling else "No tiles or buffers:"
     text.callout("note", scene.plan.why_no_buffers or "this launch stages nothing.", lead)
     if other := nearest_with_buffers(scene.plan):
-        old, new = scene.case.to_dict(), other.case.to_dict()
+        old, new = (
+            case.to_dict() | {name: f"{t.dtype} {list(t.shape)}" for name, t in case.inputs.items()}
+            for case in (scene.case, other.case)
+        )
         changed = {key: value for key, value in new.items() if old.get(key) != value}
         text.say(f"The nearest case that has some has {figures_text(changed)}.")
         key = scene.name("nearest")

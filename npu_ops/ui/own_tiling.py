@@ -18,7 +18,7 @@ from npu_ops.ui.catalogue import View
 from npu_ops.ui.glossary import tip
 from npu_ops.ui.scene import Scene, planned
 
-COLUMNS = 6
+COLUMNS = 7
 
 
 def _own_tiling(scene: Scene[Any]) -> None:

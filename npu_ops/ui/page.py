@@ -111,8 +111,9 @@ def _family_field(scene: Scene[Any]) -> None:
 def _tabs(scene: Scene[Any], key: str, views: Sequence[View], view: View) -> None:
     st.session_state[key] = view.title
     titles = [each.title for each in views]
-    tabs = st.tabs(titles, key=key, on_change=_tab_changed, args=(key, views))
-    with tabs[titles.index(view.title)]:
+    st.tabs(titles, key=key, on_change=_tab_changed, args=(key, views))
+    # Below the tabs: inside one, the browser searches all of the view again at each change.
+    with st.container(key=f"{key}.{view.id}"):
         _view(scene, view)
 
 

@@ -15,7 +15,7 @@ STYLE = """<style>
 [data-testid="stMainBlockContainer"] {padding: 2.6rem 2.2rem 3rem; max-width: 1600px}
 [data-testid="stMainBlockContainer"] h1 {padding: 0 0 0.9rem}
 [data-testid="stHorizontalBlock"] h1 {padding: 0 0 0.7rem !important}
-.stTabs [role="tabpanel"] {padding-top: 0.6rem}
+.stTabs [role="tabpanel"] {display: none}
 [data-testid="stHeader"] {height: 2.6rem; min-height: 2.6rem}
 [data-testid="stMainBlockContainer"] [data-testid="stVerticalBlock"] {row-gap: 0.65rem}
 /* Plotly and Streamlit round a fraction of a pixel apart, which would draw each chart twice. */

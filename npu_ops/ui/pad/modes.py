@@ -33,7 +33,7 @@ def _modes(scene: Scene[PadCase]) -> None:
     inputs = scene.inputs() if values and not plan.why_no_values else None
     engines = {mode: verdict(what_if(case, mode=mode)) for mode in MODES}
     x = inputs["x"] if inputs else None
-    scene.drew(axes=shown.axes)
+    scene.drew(axes=shown.axes, values=x is not None, engines=engines)
     figure = figures.modes_figure(plan, x, scene.selected, shown.axes, engines)
     charts.chart(scene, "pad.modes", figure, lambda at: scene.select(parse_ints(at["customdata"])))
     explain(scene)
@@ -87,7 +87,10 @@ def _rule(axis: Axis, mode: str, index: int) -> tuple[str, str]:
     return where, "none: the constant" if source is None else f"{formulas[mode][t >= 0]} = {source}"
 
 
-MODES_VIEW = View(
-    "pad.modes", "Modes", _modes, python=figure_code("modes_figure(plan, selected=at, axes=axes)")
-)
+_MODES_CODE = f"""from npu_ops.running import gather_inputs
+
+x = gather_inputs(plan, {{}})["x"] if values else None
+{figure_code("modes_figure(plan, x, at, axes, engines)")}"""
+
+MODES_VIEW = View("pad.modes", "Modes", _modes, python=_MODES_CODE)
 SOURCES = View("pad.sources", "Sources", _sources, python=figure_code("sources_figure(plan, at)"))

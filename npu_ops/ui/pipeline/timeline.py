@@ -57,14 +57,15 @@ def draw(scene: Scene[Any]) -> None:
         setup = choose(scene)
         shown = compared(scene, setup)
         zoom = _select(scene, "zoom", "Zoom", ZOOMS, 140, "collapsed")
-        with st.popover("Options", icon=":material/tune:"):
-            lanes, vector_in_order = _options(scene)
+        editor.popover(scene, "Options", "tune", partial(_options, scene))
         if scene.key == "current":
             editor.popover(scene, "Examples", "school", partial(_examples, scene))
         buttons = st.container(horizontal=True, width="content")
     if not setup.trial(shown[0]).program.steps:
         text.callout("note", f"Core {setup.core} has nothing to do here.")
         return
+    lanes = scene.get("pipeline.lanes", "shared")
+    vector_in_order = scene.get("pipeline.in_order", True)
     off = [each for each in recall(scene, setup, "off", []) if each[0] in shown]
     trials = {slots: setup.trial(slots, off, vector_in_order) for slots in shown}
     numbers = {
@@ -113,13 +114,12 @@ def _select(
     return shown
 
 
-def _options(scene: Scene[Any]) -> tuple[Lanes, bool]:
+def _options(scene: Scene[Any]) -> None:
     _select(scene, "reach", "A click switches off", REACHES)
-    lanes = _select(scene, "lanes", "Lanes for", LANES)
+    _select(scene, "lanes", "Lanes for", LANES)
     help = "The Ascend C compiler adds barriers between vector steps. Turn this off to do without."
-    vector_in_order = option(scene, "in_order", "Vector steps keep their order", True, help)
+    option(scene, "in_order", "Vector steps keep their order", True, help)
     framework_option(scene)
-    return lanes, vector_in_order
 
 
 def _examples(scene: Scene[Any]) -> None:

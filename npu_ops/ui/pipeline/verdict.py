@@ -44,11 +44,12 @@ def gain(setup: Setup, shown: Sequence[int], mended: bool) -> None:
     words += " No hazards" + ": the remaining flags order these steps on their own" * mended + "."
     text.callout("answer", words, f"{NAMES[shown[-1]]}:")
     for slots in shown:
-        for memory, size in estimated(setup.plan, slots).overflows.items():
-            room = setup.plan.case.soc.capacity(memory)
-            words = (
-                f"it needs {size:,} of {room:,} bytes of {memory}, so tiles would have to shrink."
-            )
+        needs = [
+            f"{size:,} of {setup.plan.case.soc.capacity(memory):,} bytes of {memory}"
+            for memory, size in estimated(setup.plan, slots).overflows.items()
+        ]
+        if needs:
+            words = f"it needs {' and '.join(needs)}, so tiles would have to shrink."
             text.callout("warning", words, f"{NAMES[slots]} does not fit:")
 
 

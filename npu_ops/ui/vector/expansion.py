@@ -128,10 +128,11 @@ def _valid(scene: Scene[Any], operation: Operation, tile_shape: list[int]) -> No
         )
     views, each = cdiv(extent, view), cdiv(view, tile_shape[axis])
     empty = each - cdiv(extent - (views - 1) * view, tile_shape[axis])
+    number = f"{empty:,}" if empty else "none"
     text.callout(
         "answer",
         f"{extent:,} takes {count(views, 'view')} of {view:,}, so {count(views * each, 'tile')} "
-        f"along axis {axis}; {f'{empty:,}' if empty else 'none'} of them {'are' if empty > 1 else 'is'} empty.",
+        f"along axis {axis}; {number} of them {'are' if empty > 1 else 'is'} empty.",
     )
     scene.drew(extent=extent, axis=axis)
     charts.chart(scene, "valid", vector.valid_shapes(scene.plan, extent, axis))

@@ -27,7 +27,7 @@ inputs = {
     for name, tensor in plan.case.inputs.items()
 }
 actual = read_tensor("output/output.bin", *plan.outputs[0][1:])
-print(npu_ops.verify(case, [actual], inputs))"""
+print(npu_ops.verify(case, [actual], inputs, judge=judge, rtol=rtol, atol=atol))"""
 
 Result = TypeVar("Result")
 
@@ -54,6 +54,7 @@ def draw(scene: Scene[Any]) -> None:
             golden = [_kept(scene, f"golden.{name}", f"The golden of {name}") for name in names]
         judging = _judging(scene)
     scene.set("verify.shown", None)
+    scene.drew(**judging._asdict())
     with results:
         try:
             mine = scene.own_tensors() | _read_inputs(scene, given)

@@ -17,7 +17,7 @@ PYTHON = """from pathlib import Path
 
 from npu_ops.files.goldens import golden_files, write_folder
 
-write_folder(golden_files(case, data="ramp"), Path("goldens"))"""
+write_folder(golden_files(case, data=data, format=suffix), Path("goldens"))"""
 
 
 def draw(scene: Scene[Any]) -> None:
@@ -38,6 +38,7 @@ def draw(scene: Scene[Any]) -> None:
         data = st.radio("Data", list(DATA_KINDS), captions=captions, key=f"{key}.data")
     with listing:
         format = st.radio("Format", FORMATS, horizontal=True, key=f"{key}.format")
+        scene.drew(data=data, suffix=format)
         files: dict[str, Any] = {input_path(n, format): t for n, t in case.inputs.items()}
         files |= {golden_path(at, o, format): o for at, o in enumerate(scene.plan.outputs)}
         rows = [

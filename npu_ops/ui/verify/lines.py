@@ -13,7 +13,7 @@ from npu_ops.verification import locate_lines
 
 PYTHON = """from npu_ops.verification import locate_lines
 
-print(locate_lines(case, "data index: 000000, expected: 1.5, actual: 0.0"))"""
+print(locate_lines(case, printed))"""
 
 
 def draw(scene: Scene[Any]) -> None:
@@ -31,6 +31,7 @@ def draw(scene: Scene[Any]) -> None:
         except CaseError as error:
             text.problem(str(error))
             return
+    scene.drew(printed=typed.strip() or example)
     if scene.get("verify.located") != (scene.plan, typed):
         scene.set("verify.located", (scene.plan, typed))
         findings.point_at_worst(scene, report)
