@@ -2,6 +2,7 @@ import pytest
 
 from npu_ops import notebook as notebooks
 from npu_ops.notebook.prose import JOINER
+from npu_ops.notebook.store import Store
 from tests.browser import driver
 from tests.notebook.notebook_samples import note, of, tensor
 from tests.notebook.test_notebook_exports import PICTURES
@@ -34,54 +35,50 @@ def drawn_values(app, name):
     return plot.evaluate("plot => JSON.stringify(plot.data)")
 
 
-def test_a_chain_is_built_edited_found_after_a_kill_and_handed_on(browser, app, tmp_path):
-    with driver.serve(tmp_path / "mine") as url:
-        mine = driver.App(browser, url)
-        mine.open("notebook")
-        mine.click("Open")
-        mine.click("New notebook")
-        add(mine, "Tensor")
+def test_a_chain_is_built_edited_found_after_a_kill_and_handed_on(browser, tmp_path):
+    store = Store(tmp_path / "notebooks")
+    name = store.create(of()).name  # else the example would be drawn first, which takes long
+    with driver.serve(store.folder) as url:
+        app = driver.App(browser, url)
+        app.open("notebook")
+        add(app, "Tensor")
         for operator in ("pad", "quant_conv", "adaptive_max_pool3d"):
-            add(mine, "Operator", operator)
-        expect(cell(mine, "conv1")).to_contain_text("x comes from pad1, quantized to int8")
-        mine.choose("View", "Values", nth=2)
-        before = drawn_values(mine, "pool1")
-        mine.type("Shape", "1, 2, 9, 7")
-        expect(cell(mine, "pool1").get_by_role("textbox").first).to_have_value("1, 4, 1, 9, 7")
-        after = drawn_values(mine, "pool1")
+            add(app, "Operator", operator)
+        expect(cell(app, "conv1")).to_contain_text("x comes from pad1, quantized to int8")
+        app.choose("View", "Values", nth=2)
+        before = drawn_values(app, "pool1")
+        app.type("Shape", "1, 2, 9, 7")
+        expect(cell(app, "pool1").get_by_role("textbox").first).to_have_value("1, 4, 1, 9, 7")
+        after = drawn_values(app, "pool1")
         assert after != before
+        app.click("Presets")
+        app.click("Twelve numbers")
+        expect(app.page.get_by_test_id("stPopoverBody")).to_have_count(0)
+        app.click("Undo")
 
-    with driver.serve(tmp_path / "mine") as mine.url:
-        mine.open("notebook")
-        assert drawn_values(mine, "pool1") == after
-        mine.click("Download")
-        with mine.page.expect_download() as download:
-            mine.click("This notebook")
+    with driver.serve(store.folder) as app.url:
+        app.open("notebook")
+        assert drawn_values(app, "pool1") == after
+        app.click("Download")
+        with app.page.expect_download() as download:
+            app.click("This notebook")
         download.value.save_as(file := tmp_path / download.value.suggested_filename)
-        mine.page.context.close()
-
-    app.open("notebook")  # another server, with another folder
-    upload(app, file)
-    expect(app.page.get_by_role("textbox", name="Title")).to_have_value("Untitled")
-    app.settle()
-    assert drawn_values(app, "pool1") == after
-    cell(app, "pad1").get_by_text("Edit", exact=True).click()
-    app.click("Presets")
-    app.click("ResNet stem")
-    expect(app.page.get_by_test_id("stPopoverBody")).to_have_count(0)
-    app.click("Undo")
-    cell(app, "conv1").get_by_role("button", name="Cell").click()
-    app.click("Delete")
-    expect(cell(app, "pool1")).to_contain_text("conv1 has been deleted")
-    app.click("Undo")
-    assert drawn_values(app, "pool1") == after
+        app.page.keyboard.press("Escape")
+        cell(app, "conv1").get_by_role("button", name="Cell").click()
+        app.click("Delete")
+        expect(cell(app, "pool1")).to_contain_text("conv1 has been deleted")
+        upload(app, file)
+        expect(app.main).to_contain_text(f"{name}-2.npunb")
+        app.settle()
+        assert drawn_values(app, "pool1") == after
+        app.page.context.close()
 
 
 def test_an_exercise_is_repaired_and_stays_so_over_a_refresh(app):
     app.open("lessons")
-    app.click("The UB budget and double buffering", "link")
+    app.click("Splitting across cores, and tails", "link")
     expect(app.main).to_contain_text("Unsolved:")
-    app.type("tileLength", "32", nth=1)
+    app.type("blockLength", "40")
     expect(app.main).to_contain_text("Solved:")
     app.page.reload()
     expect(app.main).to_contain_text("Solved:")
