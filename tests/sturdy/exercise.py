@@ -2,6 +2,7 @@
 
 import json
 from contextlib import contextmanager, suppress
+from inspect import signature
 from math import prod
 
 import npu_ops
@@ -46,8 +47,16 @@ def ask_the_plan(rng, case):
         assert len(npu_ops.sweep(case, what, [figure(rng), figure(rng)])) == 2
 
 
+def _needs_only_a_plan(name):
+    parameters = signature(getattr(figures, name)).parameters.values()
+    return [each.name for each in parameters if each.default is each.empty] == ["plan"]
+
+
 def draw_a_figure(rng, case):
-    plan, name = npu_ops.plan(case), rng.choice(figures.__all__)
+    plan, name = (
+        npu_ops.plan(case),
+        rng.choice(["valid_shapes", *filter(_needs_only_a_plan, figures.__all__)]),
+    )
     more = [figure(rng)] if name == "valid_shapes" else []
     assert len(getattr(figures, name)(plan, *more).to_json()) < 2**22
 
