@@ -141,6 +141,8 @@ def occupancy_figure(
     usages = {
         i: row[memory] for i, row in (peaks or iteration_peaks(plan, core, iteration)).items()
     }
+    if not usages:
+        raise CaseError(f"core {core} has no tiles to draw")
     hovers = [
         f"iteration {i}<br>{u['reserved']:,} bytes reserved<br>"
         f"{u['live']:,} live<br>{u['useful']:,} useful"

@@ -9,8 +9,10 @@ import plotly.graph_objects as go
 
 from npu_ops.core.arrays import Array, numbers
 from npu_ops.core.boxes import cdiv
+from npu_ops.core.errors import CaseError
 from npu_ops.core.plan import Plan
 from npu_ops.figures import cells, theme
+from npu_ops.figures.cores import check_kind
 from npu_ops.figures.theme import Trace
 from npu_ops.figures.window import Window, window
 from npu_ops.ops.pad.case import PadCase
@@ -66,6 +68,13 @@ def panel_cells(shape: Sequence[int], axes: tuple[int, int], columns: int = PANE
     return min(PANEL_CELLS, columns * shape[axes[0]]) if len(shape) > 1 else PANEL_CELLS
 
 
+def _drawable(plan: Plan[PadCase]) -> PadCase:
+    check_kind(plan, PadCase, "a pad")
+    if plan.error or min(plan.outputs[0].shape, default=1) <= 0:
+        raise CaseError(f"this plan has no elements to draw: {plan.summary}")
+    return plan.case
+
+
 def _panel(axes: Sequence[Axis], mode: str, shown: Window) -> Panel:
     if not all(within_limits(axis, mode) for axis in axes):
         return Panel(mode, shown, shown.indices, np.zeros(shown.counts, bool), valid=False)
@@ -80,7 +89,7 @@ def _panel(axes: Sequence[Axis], mode: str, shown: Window) -> Panel:
 def _panels(case: PadCase, shown: Window, selected: Sequence[int]) -> list[Panel]:
     axes = case.axes
     panels = [_panel(axes, mode, shown) for mode in MODES]
-    if case.x.size:
+    if min(case.x.shape, default=1) > 0:
         near = [i - axis.before for i, axis in zip(selected, axes, strict=True)]
         if case.mode in MODES and panels[MODES.index(case.mode)].valid:
             near = list(source_of(axes, case.mode, selected) or near)
@@ -141,7 +150,7 @@ def modes_figure(
 
     A cell's `customdata` is its index in the output, as text. The output must not be empty.
     """
-    case, shape = plan.case, plan.outputs[0].shape
+    case, shape = _drawable(plan), plan.outputs[0].shape
     selected = selected or [0] * len(shape)
     axes = axes or padded_axes(case.axes)
     shown = window(shape, None, selected, axes, panel_cells(shape, axes))
@@ -275,7 +284,9 @@ def sources_figure(plan: Plan[PadCase], selected: Sequence[int] | None = None) -
 
     An output cell's `customdata` is "axis,index". The pads must be within the mode's limits.
     """
-    case = plan.case
+    case = _drawable(plan)
+    if plan.why_no_values or not case.axes:
+        raise CaseError(f"there are no sources to draw: {plan.why_no_values or 'x is a scalar'}")
     selected = selected or [0] * len(case.axes)
     padded = [n for n, axis in enumerate(case.axes) if axis.padded] or [len(case.axes) - 1]
     strips = [_Strip(case.axes[n], case.mode, selected[n]) for n in padded]

@@ -11,6 +11,7 @@ from npu_ops.core.chips import CHIPS
 from npu_ops.core.decisions import Decision, figures_text
 from npu_ops.core.plan import Plan
 from npu_ops.figures import cells, theme
+from npu_ops.figures.cores import check_kind
 from npu_ops.figures.window import Window
 from npu_ops.ops.pad.case import PadCase
 from npu_ops.ops.pad.dispatch import Dispatch, what_if
@@ -56,6 +57,7 @@ def _hover(words: str) -> str:
 
 def path_figure(plan: Plan[PadCase]) -> go.Figure:
     """The call's way from its entry to its launch, a stop for each question asked of it."""
+    check_kind(plan, PadCase, "a pad")
     rules, found = dispatch_rules(plan), what_if(plan.case)
     passed = [rule for rule in rules if rule.outcome == "passed"]
     entry = "aclnn" if plan.case.entry == "aclnn" else "PadV3"
@@ -91,6 +93,7 @@ def path_figure(plan: Plan[PadCase]) -> go.Figure:
 
 def engine_figure(plan: Plan[PadCase]) -> go.Figure:
     """The same call for each dtype and chip family. A cell's `customdata` is "chip,dtype"."""
+    check_kind(plan, PadCase, "a pad")
     case = plan.case
     dtypes = list(dict.fromkeys((*DTYPES, case.x.dtype)))
     chips = [

@@ -9,6 +9,7 @@ import numpy as np
 
 from npu_ops.core.arrays import Array
 from npu_ops.core.boxes import Box, Region, cdiv
+from npu_ops.core.errors import CaseError
 from npu_ops.ops import axis_names as axis_names
 
 CELLS = 1024  # what the browser paints at once, clicks included
@@ -48,6 +49,8 @@ class Window:
 
     @cached_property
     def _unclipped(self) -> list[Array]:
+        if max(self.shape, default=0) >= 2**63:
+            raise CaseError("an extent is past the limit of 2^63 for a picture")
         index = [np.full(self.counts, start) for start in self.origin]
         for axis, step, cells in zip(self.axes, self.steps, np.indices(self.counts), strict=True):
             if index:
