@@ -79,8 +79,8 @@ def for_jupyter(text: str) -> list[str]:
 
 
 def literal(text: str) -> str:
-    """One line of Markdown that shows exactly this text."""
-    return re.sub(r"[][\\`*_$<>#|~&!]", r"\\\g<0>", " ".join(text.split()))
+    """One line of Markdown that shows exactly this text. A `_` within a word needs no escape."""
+    return re.sub(r"[][\\`*$<>#|~&!]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
 
 
 def plain(text: str) -> str:

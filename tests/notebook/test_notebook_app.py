@@ -124,7 +124,7 @@ def test_a_linked_input_is_quantized_in_its_form_and_cut_by_a_new_shape(store):
     app = opened(notebook=(name := store.create(CHAIN).name))
     enter(app, "toggle", "a.editing", True)
     assert "quantized to int8 with scale 0.095" in enter(app, "selectbox", "x.dtype", "int8")
-    enter(app, "text_input", "a.field.x.shape", "5, 5")
+    assert "no longer comes from t" in enter(app, "text_input", "a.field.x.shape", "5, 5")
     assert store.open(name)[0]["a"].inputs == {}
     press(app, "Undo")
     assert store.open(name)[0]["a"].inputs["x"].dtype == "int8"

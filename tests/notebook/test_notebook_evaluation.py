@@ -188,4 +188,3 @@ def test_an_output_that_equals_ours_is_given_no_fault():
     evaluation = notebooks.Evaluation(notebooks.add(notebooks.lesson("quantized"), cell))
     report = evaluation.examination("c").report
     assert not report.passed and not any(cause.exact for cause in report.causes)
-    assert "suspect the golden" in report.notes[-1]

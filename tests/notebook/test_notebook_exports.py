@@ -77,6 +77,11 @@ def test_colons_are_left_alone_in_code_formulas_links_and_tables():
     assert prose.for_page(text) == text
 
 
+@given(st.text("a_*` [(\\", max_size=12))
+def test_a_literal_reads_as_its_text(text):
+    assert MarkdownIt().renderInline(prose.literal(text)) == " ".join(text.split())
+
+
 def test_formulas_become_mathml():
     html = prose.as_html(r"**So** $a_1 * b_2 < \frac{1}{2}$, `$code$` and $\frac$")
     assert {"strong", "math", "mfrac", "msub"} <= Tags(html).names

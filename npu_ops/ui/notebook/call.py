@@ -68,13 +68,13 @@ def _cell(desk: Desk, name: str) -> OperatorCell:
 def _store(desk: Desk, name: str, case: Case) -> None:
     """A linked input that is given another dtype is converted; another shape cuts the link."""
     cell, notebook, evaluation = _cell(desk, name), desk.notebook, desk.evaluation
-    inputs = {}
+    inputs, cut = {}, ""
     for tensor, link in cell.inputs.items():
         with suppress(CaseError):
             source, wanted = evaluation.source(link), case.inputs.get(tensor)
             form = converted_form(source, link)
             if wanted is None or wanted.shape != form.shape or wanted.values or wanted.bits:
-                st.toast(f"`{tensor}` no longer comes from `{link.cell}`. Undo restores the link.")
+                cut = f"{tensor} of {name} no longer comes from {link.cell}. Undo restores it."
                 continue
             if wanted.dtype != form.dtype:
                 link = starters.converting(evaluation, link, source, wanted.dtype)
@@ -86,7 +86,7 @@ def _store(desk: Desk, name: str, case: Case) -> None:
     elif notebook.chip == case.soc:  # the cell keeps its own for when the switch is off
         kept.pop("soc", None)
         kept |= {key: value for key, value in cell.case.items() if key == "soc"}
-    desk.edit(edits.change(notebook, name, case=kept, inputs=inputs))
+    desk.edit(edits.change(notebook, name, case=kept, inputs=inputs), cut)
 
 
 def views(desk: Desk, cell: OperatorCell, op: str) -> dict[str, View]:

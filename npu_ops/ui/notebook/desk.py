@@ -56,12 +56,13 @@ class Desk:
         """A cell's scene. Without a plan it only holds the state of the cell's fields."""
         return Scene(plan or planned(_NOTHING), f"{CELLS}{self.serial}.{name}", store, given)
 
-    def edit(self, notebook: Notebook) -> None:
+    def edit(self, notebook: Notebook, notice: str = "") -> None:
         """From a callback inside a cell: keep the change, and repaint the cells that it reaches.
 
         A repaint ends the callback, so this has to be its last act.
         """
         before, news = self.evaluation, self._news()
+        self.notice = notice or self.notice
         if not self.keep(notebook):
             return
         old, keys = before.notebook, self.evaluation.keys
