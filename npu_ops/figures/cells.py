@@ -44,7 +44,7 @@ def labels(
         type="scatter",
         x=columns,
         y=rows,
-        text=[words[cell] for cell in shown],
+        text=[words[cell] for cell in shown.tolist()],
         mode="text",
         textfont=dict(color=colour, size=12 if max(window.counts) <= 16 else 10),
         hoverinfo="skip",
@@ -73,7 +73,7 @@ def pointer(window: Window, hovers: Sequence[str]) -> Trace:
     """Hover text for each cell, row by row. Without this layer, cells cannot be clicked."""
     shown = np.flatnonzero(window.inside)
     rows, columns = np.divmod(shown, window.counts[1])
-    return markers(columns, rows, [hovers[cell] for cell in shown])
+    return markers(columns, rows, [hovers[cell] for cell in shown.tolist()])
 
 
 def edges(keys: Array, colour: str, width: float, name: str = "", dash: str = "solid") -> Trace:

@@ -205,7 +205,9 @@ def sweep_figure(points: Sequence[Point], label: str, now: int, tiling: Tiling |
         )
         for p in points
     ]
-    common = dict(type="scatter", x=xs, mode="lines+markers", hovertext=hovers, hoverinfo="text")
+    common: Trace = dict(
+        type="scatter", x=xs, mode="lines+markers", hovertext=hovers, hoverinfo="text"
+    )
     common |= dict(showlegend=False, marker=dict(size=7))
     traces = [
         common | dict(y=[p.cores or 0 for p in points], line=dict(shape="hvh", color=theme.ACCENT)),

@@ -184,7 +184,7 @@ def _bare(
 ) -> go.Figure:
     x = dict(visible=False, fixedrange=True, range=[across[0] - 0.6, across[1] - 0.4])
     y = dict(visible=False, fixedrange=True, range=list(down))
-    layout = dict(xaxis=x, yaxis=y, annotations=notes, margin=theme.margins(8, 8, 34))
+    layout: Trace = dict(xaxis=x, yaxis=y, annotations=notes, margin=theme.margins(8, 8, 34))
     return theme.figure(layers, height, hoverdistance=-1, **layout)
 
 

@@ -182,7 +182,7 @@ def axis_windows(plan: Plan[Any], selected: Sequence[int] | None = None) -> go.F
         top -= height / total
     keys = [("shorter window", SIZE_SHADES[1]), ("longer window", SIZE_SHADES[3])]
     traces += [theme.swatch(*key) for key in (*keys, ("selected", theme.LIT))]
-    return theme.figure(traces, total + 50, barmode="overlay", **layout)
+    return theme.figure(traces, total + 50, "", None, barmode="overlay", **layout)
 
 
 def _strip(problem: Problem, axis: int, chosen: int) -> tuple[list[Trace], int, Span]:

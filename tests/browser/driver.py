@@ -133,6 +133,7 @@ class App:
             [x, y],
         )
         self.page.mouse.move(left, top, steps=2)
+        self.page.wait_for_timeout(80)  # plotly clicks what it hovers, and hovers every 50 ms
         plot.locator(".hovertext").first.wait_for()
         self.page.mouse.click(left, top)
         self.settle()

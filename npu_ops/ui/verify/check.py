@@ -43,15 +43,19 @@ def draw(scene: Scene[Any]) -> None:
     first, *others = scene.plan.outputs
     with controls:
         _case_button(scene, "1. Describe your kernel", "describe")
-        actual = [_kept(scene, f"actual.{first.name}", f"2. Its output {first.name}")]
-        for output in others:
+        # Files are kept by position, so that they outlast a change of operator.
+        actual = [_kept(scene, "actual.0", f"2. Its output {first.name}")]
+        for at, output in enumerate(others, 1):
             with st.expander(f"Its output {output.name} too"):
-                actual.append(_kept(scene, f"actual.{output.name}", f"Your {output.name}"))
+                actual.append(_kept(scene, f"actual.{at}", f"Your {output.name}"))
         given = _inputs(scene, expanded=bool(actual[0]))
         label = "Or your golden" if given else "3. Your golden"
         with st.expander(label, expanded=not given):
             names = [output.name for output in scene.plan.outputs]
-            golden = [_kept(scene, f"golden.{name}", f"The golden of {name}") for name in names]
+            golden = [
+                _kept(scene, f"golden.{at}", f"The golden of {name}")
+                for at, name in enumerate(names)
+            ]
         judging = _judging(scene)
     scene.set("verify.shown", None)
     scene.drew(**judging._asdict())
