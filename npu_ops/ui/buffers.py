@@ -109,7 +109,7 @@ def _one_step(scene: Scene[Any]) -> None:
     staged = ", ".join(name + box_text(bounds(part)) for name, part in tile.inputs.items() if part)
     if staged and tile.output:
         stored = names[-1] + box_text(bounds(tile.output))
-        text.aside(f"The tile, at its widest: from {staged} to {stored}.")
+        text.aside(f"Bounds of this tile: {staged} in, and {stored} out.")
 
 
 def _fullness(scene: Scene[Any], usages: buffers.Peaks) -> None:
