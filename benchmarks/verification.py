@@ -2,7 +2,7 @@
 
 import tempfile
 import tracemalloc
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,10 +11,12 @@ import numpy as np
 
 import npu_ops
 from benchmarks.timing import best_seconds, compare
-from npu_ops.core.arrays import Array, random_array
+from npu_ops.core.arrays import Array, Inputs, random_array
+from npu_ops.core.plan import Plan
 from npu_ops.files.tensors import read_tensor
 from npu_ops.running import compute, gather_inputs
 from npu_ops.verification.injecting import injections
+from npu_ops.verification.variations import misreadings
 from npu_ops.verification.verifying import examine, find_causes
 
 ELEMENTS = 10**8
@@ -97,23 +99,44 @@ def judging(folder: Path) -> Iterator[tuple[str, dict[str, Callable[[], object]]
         yield label, {"npu_ops": ours, "isclose": theirs}
 
 
+def _inputs(plan: Plan[Any]) -> Inputs:
+    """A pooling gets ties and NaNs too, or the faults of its fold would change nothing."""
+    inputs = gather_inputs(plan, {})
+    if len(plan.outputs) > 1:
+        inputs["x"][0] = np.rint(inputs["x"][0])
+        inputs["x"][-1].reshape(-1)[::1009] = np.nan
+    return inputs
+
+
+def _cost(plan: Plan[Any], inputs: Inputs, actual: Sequence[Array]) -> tuple[float, list[str]]:
+    """The runs that the search takes, and the exact causes that it names."""
+    report, outputs, *_ = examine(plan, actual, inputs)
+    if not any(each.differing for each in report.outputs):
+        return 0, []
+    search = partial(find_causes, plan, inputs, outputs)
+    best = best_seconds({"search": search, "run": partial(compute, plan, inputs)}, 2, 0.005)
+    return best["search"] / best["run"], [each.id for each in report.causes if each.exact]
+
+
 def naming() -> None:
     print("\nNaming the cause, beyond judging and locating, in runs of the operator")
+    print(f"  {'':<40}{'forms':>5}{'exact':>7}{'median':>8}{'worst':>7}")
     for name, case in OPERATORS.items():
         plan = npu_ops.plan(case)
-        inputs = gather_inputs(plan, {})
+        inputs = _inputs(plan)
         golden, noisy = compute(plan, inputs), compute(plan, inputs)
         noisy[0].reshape(-1)[::3] = np.linspace(5, 9, noisy[0].reshape(-1)[::3].size)
-        faults = {each.id: each.make for each in reversed(injections(plan, inputs).values())}
-        for fault, make in (faults | {"no known fault": None}).items():
-            report, outputs, *_ = examine(plan, make(golden) if make else noisy, inputs)
-            if report.passed:
-                continue
-            search = partial(find_causes, plan, inputs, outputs)
-            best = best_seconds({"search": search, "run": partial(compute, plan, inputs)}, 2, 0.02)
-            cost = f"{best['search'] / best['run']:5.1f} runs of {best['run'] * 1e3:5.1f} ms"
-            found = [f"{each.id}{'' if each.exact else '?'}" for each in report.causes[:1]]
-            print(f"  {name:<14}{fault:<18}{cost}  ", *found, flush=True)
+        misread = {each.message for each in misreadings(plan, inputs)}
+        rows = {"no known fault": [(_cost(plan, inputs, noisy)[0], False)]}
+        for fault in injections(plan, inputs).values():
+            runs, named = _cost(plan, inputs, fault.make(golden))
+            label = fault.id + " of an input" * (fault.message in misread)
+            if runs:
+                rows.setdefault(label, []).append((runs, fault.id in named))
+        for label, row in rows.items():
+            costs, exact = zip(*row, strict=True)
+            figures = f"{len(row):5}{sum(exact):7}{np.median(costs):8.1f}{max(costs):7.1f}"
+            print(f"  {name:<14}{label:<26}{figures}", flush=True)
 
 
 def main() -> None:

@@ -121,3 +121,11 @@ def box_text(box: Box) -> str:
     """As Python would index it: "[0, 2:5]"."""
     parts = (str(start) if stop == start + 1 else f"{start}:{stop}" for start, stop in box)
     return f"[{', '.join(parts)}]"
+
+
+def halved(box: Box) -> tuple[int, list[Box]]:
+    """The first axis that is longer than 1, and the box's two halves along it."""
+    axis = next(axis for axis, extent in enumerate(extents(box)) if extent > 1)
+    low, high = box[axis]
+    spans = (low, (low + high) // 2), ((low + high) // 2, high)
+    return axis, [(*box[:axis], span, *box[axis + 1 :]) for span in spans]

@@ -144,6 +144,14 @@ def from_layout(
     return plain
 
 
+def packed(view: NDArray[Any]) -> NDArray[Any]:
+    """A row-major copy of a view, at speed however its axes are ordered."""
+    import numpy as np
+
+    _copy(copy := np.empty(view.shape, view.dtype), view)
+    return copy
+
+
 def _contiguous(data: ArrayLike) -> NDArray[Any]:
     from npu_ops.core.arrays import as_array
 

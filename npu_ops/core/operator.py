@@ -36,6 +36,8 @@ class Fault:
     compute: Callable[[Box], Arrays]
     # For a fault that leaves some constant: the same fault with the one that the output holds.
     holding: Callable[[Array], Fault] | None = None
+    # For a fault that gives the one output another shape: that shape, which `compute` indexes.
+    shape: tuple[int, ...] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,6 @@
 """Arrays as they are handed over, brought to the shape and dtype of the case. Nothing is silent."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from math import prod
 from typing import NamedTuple
@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 
 from npu_ops.core import arrays
 from npu_ops.core.arrays import Array
-from npu_ops.core.boxes import unravel
+from npu_ops.core.boxes import unravel, whole
 from npu_ops.core.decisions import Output
 from npu_ops.core.dtypes import BITS, element_bytes, is_float, is_integer
 from npu_ops.core.errors import CaseError
+from npu_ops.core.operator import Fault
 from npu_ops.core.words import count
 from npu_ops.verification import mistyped
 from npu_ops.verification.comparing import IDENTICAL, Tolerance, differs, mark
@@ -28,7 +29,7 @@ class Arrival(NamedTuple):
     array: Array
     note: str = ""  # a harmless liberty that we took
     form: str = ""  # the wrong form that it came in, which fails it
-    cause: Cause | None = None
+    cause: Cause | None = None  # exact if it leaves nothing to explain, whatever the mismatches
     slack: Tolerance | None = None  # the rounding that the wrong dtype brought
 
 
@@ -87,7 +88,25 @@ def receive_golden(data: ArrayLike, output: Output) -> Arrival:
     return Arrival(convert(array, dtype, output.dtype).reshape(output.shape), note)
 
 
-def receive(data: ArrayLike, output: Output, golden: Array, noise: Tolerance) -> Arrival:
+def _resized(
+    array: Array, output: Output, noise: Tolerance, faults: Iterable[Fault]
+) -> Arrival | None:
+    """The output of one of the operator's faults that change its size, if this is one."""
+    size = prod(output.shape)
+    for fault in faults:
+        if not fault.shape or prod(fault.shape) != array.size:
+            continue
+        if not mark(array, fault.compute(whole(fault.shape))[0], output.dtype, noise).count:
+            fitted = "cut" if array.size > size else "filled with zeros"
+            form = f"with {count(array.size, 'element')}, and was {fitted} to the case's {size:,}"
+            values = mistyped.reinterpret(array, output.dtype, size).reshape(output.shape)
+            return Arrival(values, "", form, Cause(fault.id, True, fault.message, fault.advice))
+    return None
+
+
+def receive(
+    data: ArrayLike, output: Output, golden: Array, noise: Tolerance, faults: Iterable[Fault]
+) -> Arrival:
     """An output of another dtype or size is read in whichever way agrees best with the golden."""
     name, shape, wanted = output
     array, dtype = _as_array(data, output, name)
@@ -101,6 +120,8 @@ def receive(data: ArrayLike, output: Output, golden: Array, noise: Tolerance) ->
             if not mark(array, convert(narrow, wanted, dtype), dtype, IDENTICAL).count:
                 note = f"{name} is {dtype}, but holds only {wanted} values: read as widened."
                 return Arrival(narrow.reshape(shape), note)
+    elif dtype == wanted and (resized := _resized(array, output, noise, faults)):
+        return resized
     at = np.linspace(0, golden.size, min(golden.size, PROBE), endpoint=False, dtype=np.int64)
 
     def agreement(reading: Reading) -> float:
@@ -111,7 +132,7 @@ def receive(data: ArrayLike, output: Output, golden: Array, noise: Tolerance) ->
     if best is None or (array.size != golden.size and agreement(best) < 0.5):
         raise _misfit(name, array, dtype, output)
     message = f"{name} was written {best.form}, but the case says row-major {wanted} {list(shape)}."
-    cause = Cause(best.id, True, message, best.advice)
+    cause = Cause(best.id, False, message, best.advice)
     return Arrival(best.whole().reshape(shape), "", best.form, cause, best.slack)
 
 

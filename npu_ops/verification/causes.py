@@ -15,6 +15,7 @@ from npu_ops.verification.report import Cause
 CONFIRMATIONS = 3  # on a large tensor; each costs about two runs of the operator
 PROMISING = 0.2
 TELLING = 4  # mismatches that a partial explanation, or one within rounding, must account for
+LEAST_SHARE = 0.05  # of the mismatches, for a partial explanation to be worth a mention
 LISTED = 4
 
 HINTS = {
@@ -72,7 +73,7 @@ def _fit(side: Side, guess: Guess, boxes: list[Box]) -> Fit:
         off = mark(side.actual, values, dtype, side.tolerance)
     known = side.bad
     if off.count and guess.unknown is not None:
-        unknown = Marks.of(guess.unknown)
+        unknown = Marks.of(guess.unknown())
         if 2 * ((off & unknown) - side.bad).count < (unknown & side.bad).count:  # junk isn't right
             known, off, residue = known - unknown, off - unknown, residue - unknown
     explained, missed, refuted = known - off, (known & off).count, 0
@@ -104,6 +105,8 @@ def _strength(fit: Fit, evidence: Evidence) -> float:
         return 0
     recall = (fit.explained + fit.excused) / evidence.mismatches
     precision = fit.explained / (fit.explained + fit.refuted)
+    if recall < LEAST_SHARE:
+        return 0
     if fit.explained < TELLING and not fit.complete:
         return recall if precision == 1 and fit.explained > 1 and not fit.excused else 0
     return recall * precision if precision >= 0.9 or (recall >= 0.9 and not fit.excused) else 0

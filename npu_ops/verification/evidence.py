@@ -77,7 +77,8 @@ class Guess(NamedTuple):
     """One output as a fault would leave it."""
 
     values: Array
-    unknown: Array | None = None  # true where the fault leaves whatever memory held
+    # True where the fault leaves whatever memory held. Asked for only if the values do not fit.
+    unknown: Callable[[], Array] | None = None
 
 
 class Suspect(NamedTuple):
@@ -90,6 +91,13 @@ class Suspect(NamedTuple):
     promise: float = 1.0  # how much of the sample it explains; under 1, it cannot be exact
     firm: bool = True  # false when chance, or some other fault, could fit as well
     reruns: bool = False  # `predict` runs the operator
+
+
+def past(end: int, shape: tuple[int, ...]) -> Array:
+    """True from one flat position on."""
+    flags = np.zeros(shape, bool)
+    flags.reshape(-1)[end:] = True
+    return flags
 
 
 def each_wrong(evidence: Evidence, guess: Callable[[Side], Guess]) -> Callable[[], list[Guess]]:

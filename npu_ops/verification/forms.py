@@ -9,7 +9,7 @@ import numpy as np
 
 from npu_ops.core import layouts
 from npu_ops.core.arrays import Array
-from npu_ops.core.boxes import cdiv, ravel, round_up
+from npu_ops.core.boxes import cdiv, ravel, round_up, unravel
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.verification.locating import block_elements
 
@@ -97,6 +97,22 @@ def _transposed(shape: Shape, order: Shape, words: str) -> Form:
         LAYOUT_ADVICE,
         prod(shape),
         lambda index: ravel([index[axis] for axis in order], turned),
-        lambda plain, needed: plain.transpose(order).flatten(),
-        lambda stored: np.ascontiguousarray(stored.reshape(turned).transpose(np.argsort(order))),
+        lambda plain, needed: layouts.packed(plain.transpose(order)).reshape(-1),
+        lambda stored: layouts.packed(stored.reshape(turned).transpose(np.argsort(order))),
+    )
+
+
+def handed_channels_last(shape: Shape) -> Form:
+    """The reverse mistake: the data is channels-last, and the kernel takes it for row-major."""
+    order = (0, *range(2, len(shape)), 1)
+    last = _transposed(shape, order, "row-major")
+
+    def offsets(index: Sequence[Array]) -> Array:
+        n, *spatial, c = unravel(ravel(index, shape), [shape[axis] for axis in order])
+        return np.asarray(ravel([n, c, *spatial], shape))
+
+    return last._replace(
+        offsets=offsets,
+        store=lambda plain, needed: last.load(plain).reshape(-1),
+        load=lambda stored: last.store(stored.reshape(shape), stored.size).reshape(shape),
     )

@@ -50,7 +50,7 @@ def injections(plan: Plan[Any], inputs: Inputs) -> dict[str, Injection]:
         return Injection(*variation[:2], lambda _: [each.values for each in variation.within(box)])
 
     found = [each_output(*each) for each in _of_tiles(plan)]
-    found += map(rerun, map(variations.own, operator(plan.case.op).faults(plan, inputs)))
+    found += [rerun(variations.own(f, plan)) for f in operator(plan.case.op).faults(plan, inputs)]
     found += [Injection(id, words, partial(_first, f)) for id, words, f in _of_storage(plan)]
     found += map(rerun, variations.misreadings(plan, inputs))
     return {each.message: each for each in found}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from math import log, prod
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -201,15 +201,15 @@ def locate(spots: Spots, values: Array | None, marks: Marks | None = None) -> Lo
 
 def _best_pattern(spots: Spots, cores: tuple[int, ...]) -> Pattern | None:
     """The pattern that confines the elements most; one in the tiling's terms wins a near tie."""
-    size = prod(spots.output.shape)
+    size, seen = prod(spots.output.shape), spots.positions.size
     weighed = [(p.share, p) for p in (*_tiling_patterns(spots, cores), *_block_patterns(spots))]
     weighed += [(p.share * 8, p) for p in _shape_patterns(spots)]
-    telling = [
-        (weight, pattern)
-        for weight, pattern in weighed
-        if pattern.share < 0.9
-        and spots.positions.size * log(max(pattern.share, 1 / size)) < log(CHANCE)
-    ]
+
+    def by_chance(pattern: Pattern) -> bool:
+        drawn = np.arange(min(seen, TILE_SAMPLE))  # without replacement: 12 of 16 on a rim is rare
+        return bool(np.prod((max(pattern.share * size, seen) - drawn) / (size - drawn)) >= CHANCE)
+
+    telling = [pair for pair in weighed if pair[1].share < 0.9 and not by_chance(pair[1])]
     return min(telling, key=lambda pair: pair[0])[1] if telling else None
 
 

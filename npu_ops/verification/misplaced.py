@@ -23,22 +23,23 @@ def written(form: Form, golden: Array) -> Guess:
     """Stored in that form and read as plain: the padding shows, and the end is cut off."""
     size, shape = golden.size, golden.shape
     values = form.store(golden, size)[:size].reshape(shape)
-    if form.size == size:
-        return Guess(values)
-    return Guess(values, ~form.store(np.broadcast_to(True, shape), size)[:size].reshape(shape))
+    inside = np.broadcast_to(True, shape)
+    return Guess(values, lambda: ~form.store(inside, size)[:size].reshape(shape))
 
 
-def misread(form: Form, plain: Array, beyond: Array | int = 0) -> Array:
-    """A plain tensor read as if it had that form. The memory after it holds the bits `beyond`."""
+def misread(form: Form, plain: Array, beyond: Array | None = None) -> Array:
+    """A plain tensor read as if it had that form. The memory after it holds `beyond`, or zeros."""
     stored = arrays.bits(plain).reshape(-1)
     if form.size > plain.size:
-        stored = np.concatenate([stored, np.full(form.size - plain.size, beyond, stored.dtype)])
+        stored, held = np.zeros(form.size, stored.dtype), stored
+        stored[: plain.size] = held
+        if beyond is not None:
+            stored[plain.size :] = arrays.bits(beyond)
     return form.load(stored).view(plain.dtype)
 
 
 def _read(form: Form, golden: Array) -> Guess:
-    inside = misread(form, np.ones(golden.shape, bool)) if form.size > golden.size else None
-    return Guess(misread(form, golden), None if inside is None else ~inside)
+    return Guess(misread(form, golden), lambda: ~misread(form, np.ones(golden.shape, bool)))
 
 
 def _promise(form: Form, side: Side, writes: bool) -> float:

@@ -10,7 +10,7 @@ from npu_ops.core.arrays import Array
 from npu_ops.core.boxes import cdiv
 from npu_ops.core.dtypes import element_bytes, is_integer
 from npu_ops.verification.comparing import IDENTICAL, Tolerance, differs, in_chunks, reals
-from npu_ops.verification.evidence import Evidence, Guess, Side, Suspect, each_wrong
+from npu_ops.verification.evidence import Evidence, Guess, Side, Suspect, each_wrong, past
 from npu_ops.verification.judges import dtype_tolerance
 
 CONFUSED = {
@@ -74,11 +74,7 @@ def written_as(other: str, dtype: str, golden: Array, side: Side | None = None) 
         near = ~differs(reals(found[at], other), reals(meant[at], dtype), "float64", slack)
         stored[at[near]] = found[at[near]]
     values = reinterpret(stored, dtype, golden.size).reshape(golden.shape)
-    if stored.nbytes >= golden.nbytes:
-        return Guess(values)
-    unknown = np.zeros(golden.size, bool)
-    unknown[stored.nbytes // golden.itemsize :] = True
-    return Guess(values, unknown.reshape(golden.shape))
+    return Guess(values, partial(past, stored.nbytes // golden.itemsize, golden.shape))
 
 
 def _written_promise(other: str, side: Side) -> float:

@@ -15,6 +15,7 @@ from npu_ops.verification.locating import Location
 Source = Literal["given", "inputs", "seeded", "pasted"]
 
 LISTED = 8
+SHOWN_WORST = 3  # in the text; the HTML and the dictionary have them all
 
 
 class Cause(NamedTuple):
@@ -92,6 +93,7 @@ class Report:
     source: Source
     outputs: tuple[Judged, ...]
     causes: tuple[Cause, ...] = ()  # best first
+    doubt: str = ""  # why the golden, and not the output, is at fault
     warning: str = ""  # why the verdict itself may mislead
     notes: tuple[str, ...] = ()
 
@@ -120,6 +122,8 @@ class Report:
         if self.causes:
             lead = "Cause" if self.causes[0].exact else "Possible cause"
             return f"{lead}: {self.causes[0].message}"
+        if self.doubt:
+            return self.doubt
         if self.source == "pasted":
             return "These lines alone point to no cause."
         return "No fault that we know explains this." if self.mismatches else ""
@@ -141,34 +145,53 @@ class Report:
             "outputs": [output.to_dict() for output in self.outputs],
         }
 
-    def _sections(self) -> report.Sections:
-        sections = {"Causes": [_cause_row(cause) for cause in self.causes]}
-        sections["Notes"] = [("-", note) for note in self.notes]
-        for each in self.outputs:
-            name = each.output.name
-            sections[f"Where, in {name}"] = _where_rows(each.location) if each.location else []
-            sections[f"Worst of {name}"] = [_element_row(element) for element in each.worst]
-            sections[f"Judges of {name}"] = [
-                (v.judge, f"{'pass' if v.passed else 'FAIL'}: {v.measured} (needs {v.rule})")
-                for v in each.verdicts
-                if each.differing
-            ]
-        return {title: rows for title, rows in sections.items() if rows}
+    @property
+    def _lead(self) -> str:
+        """The summary, less the cause that follows it in a section of its own."""
+        return " ".join(filter(None, [self.warning, self.verdict])) if self.causes else self.summary
+
+    def _answer(self) -> report.Sections:
+        sections: report.Sections = {"Notes": [("-", note) for note in self.notes]}
+        if not self.causes:
+            return sections
+        first, *others = self.causes
+        rows = [(first.id, first.message), ("to fix", first.advice)]
+        rows += [(f"or {each.id}", each.message) for each in others]
+        return {"Cause" if first.exact else "Possible cause": rows, **sections}
 
     def __repr__(self) -> str:
-        return report.as_text(f"Verify {self.plan.case.op}", self.summary, self._sections())
+        sections = self._answer()
+        for each in self.outputs:
+            if each.differing:
+                name, worst = each.output.name, each.worst[:SHOWN_WORST]
+                sections[f"Worst of {name}"] = [_element_row(element) for element in worst]
+                sections[f"Judges of {name}"] = _judge_rows(each)
+        return report.as_text(f"Verify {self.plan.case.op}", self._lead, _filled(sections))
 
     def _repr_html_(self) -> str:
-        sections = self._sections()
-        folded = [title for title in sections if title not in ("Causes", "Notes")]
-        return report.as_html(f"Verify {self.plan.case.op}", self.summary, sections, folded)
+        details: report.Sections = {}
+        for each in filter(lambda each: each.differing, self.outputs):
+            name = each.output.name
+            details[f"Where, in {name}"] = _where_rows(each.location) if each.location else []
+            details[f"Worst of {name}"] = [_element_row(element) for element in each.worst]
+            details[f"Judges of {name}"] = [
+                (v.judge, f"{'pass' if v.passed else 'FAIL'}: {v.measured} (needs {v.rule})")
+                for v in each.verdicts
+            ]
+        sections = _filled(self._answer() | details)
+        return report.as_html(f"Verify {self.plan.case.op}", self._lead, sections, details)
 
 
-def _cause_row(cause: Cause) -> tuple[str, str]:
-    return (
-        f"{cause.id} ({'exact' if cause.exact else 'possible'})",
-        f"{cause.message} {cause.advice}",
-    )
+def _filled(sections: report.Sections) -> report.Sections:
+    return {title: rows for title, rows in sections.items() if rows}
+
+
+def _judge_rows(judged: Judged) -> list[tuple[str, str]]:
+    rows = [
+        (label, ", ".join(each.judge for each in judged.verdicts if each.passed == passed))
+        for label, passed in (("pass", True), ("fail", False))
+    ]
+    return [row for row in rows if row[1]]
 
 
 def _element_row(element: Element) -> tuple[str, str]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import islice
-from math import gcd, prod
+from math import comb, gcd, prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +30,7 @@ from npu_ops.verification.locating import block_elements, core_regions, value_te
 MAX_TILES = 2**15  # that are looked at one by one
 MOST_CORES = 64  # of a kernel whose tiling we do not have
 TRIAL_TILES = 8
+ODDS = 16  # against scattered errors filling a hole, for it to count as more than chance
 LONE_JUNK_ODDS = 1000  # one junk value is taken for a tail only among so many elements a core
 
 ADVICE = {
@@ -50,6 +51,7 @@ class Holes(NamedTuple):
     region: Region
     natural: bool = True  # its edges are those of blocks, tiles or cores, not fitted to the data
     firm: bool = True
+    choices: int = 1  # other holes of its kind and size that would have served as well
 
 
 def leave(golden: Array, holes: Holes, fill: Array | int) -> Array:
@@ -74,6 +76,12 @@ def _cores_text(cores: Iterable[int], tiling: Tiling) -> str:
     return f"core{'s' * (len(found) > 1)} {runs(found)}"
 
 
+def _core_choices(cores: Iterable[int], tiling: Tiling) -> int:
+    """The last cores are what too small a launch leaves out; any others are a free choice."""
+    found, working = set(cores), tiling.working_cores
+    return 1 if found == set(range(working - len(found), working)) else comb(working, len(found))
+
+
 def row_ends(shape: tuple[int, ...], row: int, last: int, block: int) -> Holes:
     """The last elements of every row; the whole tensor counts as one row."""
     rows, natural = prod(shape) // row, last == row % block
@@ -90,7 +98,8 @@ def whole_tiles(tiles: list[Tile], tiling: Tiling, shape: tuple[int, ...]) -> Ho
     words = f"the last{', ' if which else ' '}{which}tile" if last else f"the {which}tiles"
     words += f" of {_cores_text((tile.core for tile in tiles), tiling)}"
     region = tuple(box for tile in tiles for box in tile.output)
-    return Holes("tail_unwritten", words, ADVICE["tile"], shape, region)
+    choices = _core_choices((tile.core for tile in tiles), tiling)
+    return Holes("tail_unwritten", words, ADVICE["tile"], shape, region, choices=choices)
 
 
 def owned(tiling: Tiling, cores: Iterable[int]) -> dict[int, Region]:
@@ -106,7 +115,8 @@ def owned(tiling: Tiling, cores: Iterable[int]) -> dict[int, Region]:
 def whole_cores(regions: dict[int, Region], tiling: Tiling, shape: tuple[int, ...]) -> Holes:
     region = tuple(box for each in regions.values() for box in each)
     words = f"anything from {_cores_text(regions, tiling).replace('each', 'any')}"
-    return Holes("core_unwritten", words, ADVICE["core"], shape, region)
+    choices = _core_choices(regions, tiling)
+    return Holes("core_unwritten", words, ADVICE["core"], shape, region, choices=choices)
 
 
 def bad_tiles(side: Side, tiling: Tiling) -> Iterator[Tile]:
@@ -165,9 +175,8 @@ def _row_blocks(plan: Plan[Any], side: Side) -> Iterator[Holes]:
 def _short_tiles(plan: Plan[Any], side: Side) -> Iterator[Holes]:
     if plan.tiling and side.spots.in_tail.mean() > 0.5:
         tiles = [t for t in bad_tiles(side, plan.tiling) if t.tail and _filled(side, t.output)]
-        lone = all(plan.tiling.counts[tile.core] == 1 for tile in tiles)
-        if not lone or side.spots.positions[-1] >= side.actual.size - TRIAL_TILES:
-            yield whole_tiles(tiles, plan.tiling, side.output.shape)  # else these are whole cores
+        if any(plan.tiling.counts[tile.core] > 1 for tile in tiles):  # else these are whole cores
+            yield whole_tiles(tiles, plan.tiling, side.output.shape)
 
 
 def _gaps(plan: Plan[Any], side: Side) -> Iterator[Holes]:
@@ -185,25 +194,43 @@ def _cores(plan: Plan[Any], side: Side) -> Iterator[Holes]:
         yield whole_cores(regions, tiling, side.output.shape)
 
 
+def _last_tiles(side: Side, tiling: Tiling) -> list[Tile]:
+    return [tiling.tiles.tile(core, tiling.counts[core] - 1) for core in side.cores]
+
+
+def _unfinished(side: Side, tiling: Tiling) -> dict[int, Region]:
+    """What each core owns, of those whose very last element holds the fill."""
+    tiles = _last_tiles(side, tiling)
+    return owned(tiling, [tile.core for tile in tiles if _filled(side, _last(tile.output, 1))])
+
+
 def _core_ends(plan: Plan[Any], side: Side) -> Iterator[Holes]:
-    """The last tile of each bad core, its last partial block, or any other end of its work."""
+    """The last tile of each bad core, or its last partial block."""
     if not (tiling := plan.tiling):
         return
     shape, block = side.output.shape, block_elements(side.output.dtype)
-    tiles = [tiling.tiles.tile(core, tiling.counts[core] - 1) for core in side.cores]
-    yield whole_tiles([tile for tile in tiles if _filled(side, tile.output)], tiling, shape)
-    begun = [tile.core for tile in tiles if _filled(side, _last(tile.output, 1))]
-    regions = owned(tiling, begun)
+    tiles = [tile for tile in _last_tiles(side, tiling) if _filled(side, tile.output)]
+    yield whole_tiles(tiles, tiling, shape)
+    regions = _unfinished(side, tiling)
     blocks = {core: _last(region, size(region) % block) for core, region in regions.items()}
     blocks = {core: region for core, region in blocks.items() if _filled(side, region)}
     words = f"the last, partial 32-byte block of {_cores_text(blocks, tiling)}"
-    yield Holes("tail_unwritten", words, ADVICE["block"], shape, sum(blocks.values(), ()))
+    region, choices = sum(blocks.values(), ()), _core_choices(blocks, tiling)
+    yield Holes("tail_unwritten", words, ADVICE["block"], shape, region, choices=choices)
+
+
+def _fitted_core_ends(plan: Plan[Any], side: Side) -> Iterator[Holes]:
+    """Any other end of each core's work. On one core alone, it could be any run of the fill."""
+    if not (tiling := plan.tiling):
+        return
+    regions = _unfinished(side, tiling)
     ends = {core: _bad_end(side, region) for core, region in regions.items()}
     if ends := {core: last for core, last in ends.items() if 0 < last < size(regions[core])}:
         region = tuple(box for core, last in ends.items() for box in _last(regions[core], last))
         words = f"the last {span(min(ends.values()), max(ends.values()) + 1)} elements"
         words += f" of {_cores_text(ends, tiling)}"
-        yield Holes("tail_unwritten", words, ADVICE["tile"], shape, region, natural=False)
+        holes = Holes("tail_unwritten", words, ADVICE["tile"], side.output.shape, region)
+        yield holes._replace(natural=False, firm=len(ends) > 1, choices=_core_choices(ends, tiling))
 
 
 def _tile_blocks(plan: Plan[Any], side: Side) -> Iterator[Holes]:
@@ -291,7 +318,7 @@ Family = Callable[[Plan[Any], Side], Iterator[Holes]]
 
 # Where several fit, the earlier is the likelier story.
 NATURAL: tuple[Family, ...] = (_gaps, _tensor_block, _row_blocks, _short_tiles, _cores, _core_ends)
-LOOSE: tuple[Family, ...] = (_tile_blocks, _stretches, _fitted_ends)
+LOOSE: tuple[Family, ...] = (_tile_blocks, _fitted_core_ends, _stretches, _fitted_ends)
 
 
 def suspects(evidence: Evidence, families: tuple[Family, ...]) -> Iterator[Suspect]:
@@ -321,10 +348,15 @@ def _guess(chosen: dict[Side, Holes], side: Side) -> Guess:
 
 
 def _beyond_chance(evidence: Evidence, side: Side, holes: Holes, value: str) -> bool:
-    """One stray value "fills" any hole of one element that it happens to fall in."""
+    """Stray values "fill" any hole that they happen to fall in, as on cores of one element each."""
+    total = side.actual.size
+    if side.bad.count < total:
+        rarer = (min(each.bad.count, total - each.bad.count, 64) for each in evidence.wrong)
+        if prod(comb(total, each) for each in rarer) < ODDS * holes.choices:
+            return False
     if side.bad.count > 1:
         return True
     cores = evidence.plan.tiling.working_cores if evidence.plan.tiling else 1
-    ends = 1 if side.spots.positions[0] == side.actual.size - 1 else cores
-    telling = value == "0" or size(holes.region) > 1 or side.actual.size >= LONE_JUNK_ODDS * ends
+    ends = 1 if side.spots.positions[0] == total - 1 else cores
+    telling = value == "0" or size(holes.region) > 1 or total >= LONE_JUNK_ODDS * ends
     return holes.natural and telling

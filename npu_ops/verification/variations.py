@@ -9,7 +9,19 @@ import numpy as np
 
 from npu_ops.core import arrays
 from npu_ops.core.arrays import Array, Arrays, Inputs
-from npu_ops.core.boxes import Box, Region, extents, size, slices, unravel, whole
+from npu_ops.core.boxes import (
+    Box,
+    Region,
+    extents,
+    flat_region,
+    halved,
+    ravel,
+    size,
+    slices,
+    unravel,
+    whole,
+)
+from npu_ops.core.decisions import Output
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.errors import CaseError
 from npu_ops.core.operator import Fault
@@ -19,7 +31,7 @@ from npu_ops.planning import plan as make_plan
 from npu_ops.running import compute
 from npu_ops.verification import mistyped
 from npu_ops.verification.evidence import SMALL, Evidence, Guess, Suspect
-from npu_ops.verification.forms import Form
+from npu_ops.verification.forms import Form, handed_channels_last
 from npu_ops.verification.misplaced import misread, usable_forms
 
 PROBES = 6
@@ -37,11 +49,30 @@ class Variation(NamedTuple):
     within: Callable[[Box], Sequence[Guess]]
 
 
-def own(fault: Fault) -> Variation:
+def own(fault: Fault, plan: Plan[Any]) -> Variation:
     def within(box: Box) -> list[Guess]:
-        return [Guess(values) for values in fault.compute(box)]
+        if fault.shape is None:
+            return [Guess(values) for values in fault.compute(box)]
+        shape, end = plan.outputs[0].shape, prod(fault.shape)
+        values = _reshaped(fault, fault.shape, plan.outputs[0], box)
+        return [Guess(values, lambda: ravel(np.ogrid[slices(box)], shape) >= end)]
 
     return Variation(fault.id, fault.message, fault.advice, within)
+
+
+def _reshaped(fault: Fault, made: tuple[int, ...], output: Output, box: Box) -> Array:
+    """A box of an output of another shape, read in the case's; past its end are zeros."""
+    shape, lengths = output.shape, extents(box)
+    start = ravel([low for low, _ in box], shape)
+    stop = ravel([high - 1 for _, high in box], shape) + 1
+    if stop - start > 8 * prod(lengths) + SMALL:  # halve it, so that the cost follows the box
+        axis, halves = halved(box)
+        return np.concatenate([_reshaped(fault, made, output, half) for half in halves], axis)
+    flat, filled = np.zeros(stop - start, arrays.numpy_dtype(output.dtype)), 0
+    for part in flat_region(made, min(start, prod(made)), min(stop, prod(made))):
+        flat[filled : (filled := filled + size([part]))] = fault.compute(part)[0].reshape(-1)
+    strides = [prod(shape[axis + 1 :]) * flat.itemsize for axis in range(len(shape))]
+    return np.ascontiguousarray(np.ndarray(lengths, flat.dtype, flat, 0, strides))
 
 
 def box_around(position: int, shape: tuple[int, ...], elements: int) -> Box:
@@ -73,7 +104,7 @@ def _promise(variation: Variation, evidence: Evidence, boxes: list[Box]) -> floa
             actual, golden = (np.asarray(each[slices(box)]) for each in (side.actual, side.golden))
             off = side.differs(actual, guess.values)
             explained += int(np.sum(side.differs(actual, golden) & ~off))
-            missed += int(np.sum(off if guess.unknown is None else off & ~guess.unknown))
+            missed += int(np.sum(off & ~guess.unknown() if guess.unknown and off.any() else off))
         if missed > 4 * explained and (tried >= PATIENCE or missed >= PLAIN_MISS):
             break
     return explained / (explained + missed) if explained else 0.0
@@ -97,10 +128,10 @@ def of_operator(evidence: Evidence) -> Iterator[Variation]:
     side, fitted = evidence.sides[0], set()
     for fault in operator(evidence.plan.case.op).faults(evidence.plan, evidence.inputs):
         if fault.holding is None or side.bad.count < 2:
-            yield own(fault)
+            yield own(fault, evidence.plan)
         elif fault.id not in fitted:
             fitted.add(fault.id)
-            yield own(fault.holding(side.fill.view(side.actual.dtype)))
+            yield own(fault.holding(side.fill.view(side.actual.dtype)), evidence.plan)
 
 
 def of_inputs(evidence: Evidence, probe: Box) -> Iterator[Variation]:
@@ -119,10 +150,12 @@ def misreadings(plan: Plan[Any], inputs: Inputs) -> Iterator[Variation]:
     kinds = {name: (tensor.shape, tensor.dtype) for name, tensor in tensors.items()}
     groups = [tuple(n for n in kinds if kinds[n] == kind) for kind in kinds.values()]
     for names in dict.fromkeys([*groups, *((name,) for name in tensors)]):
-        dtype, subject = tensors[names[0]].dtype, " and ".join(names)
+        (shape, dtype), subject = kinds[names[0]], " and ".join(names)
         was = "were" if len(names) > 1 else "was"
-        for form in usable_forms(inputs[names[0]], dtype):
-            message = f"{subject} {was} read {form.words}, but {was} packed row-major."
+        stories = [(form, "packed row-major") for form in usable_forms(inputs[names[0]], dtype)]
+        stories += [(handed_channels_last(shape), "channels-last")] if len(shape) > 2 else []
+        for form, stored in stories:
+            message = f"{subject} {was} read {form.words}, but {was} {stored}."
             within = partial(_run_misread, plan, inputs, names, form)
             yield Variation(form.id, message, form.advice, within)
     for dtype in dict.fromkeys(tensor.dtype for tensor in tensors.values()):
@@ -149,12 +182,13 @@ def _changed_within(
     return array
 
 
-def _misread_within(form: Form, plain: Array, beyond: Array, box: Box) -> Array:
+def _misread_within(form: Form, plain: Array, beyond: Array | None, box: Box) -> Array:
     if prod(extents(box)) * 8 > plain.size:
         return misread(form, plain, beyond)[slices(box)]
     offsets = form.offsets(np.ogrid[slices(box)])
     values = arrays.bits(plain).take(offsets, mode="clip")
-    return np.where(offsets < plain.size, values, beyond).view(plain.dtype)
+    values[offsets >= plain.size] = 0 if beyond is None else arrays.bits(beyond)
+    return values.view(plain.dtype)
 
 
 def _run_misread(
@@ -162,18 +196,18 @@ def _run_misread(
 ) -> list[Guess]:
     """A result is unknown where it depends on what lies past the end of the input."""
 
-    def run(beyond: Array) -> Arrays:
-        parts = {n: partial(_misread_within, form, inputs[n], arrays.bits(beyond)) for n in names}
+    def run(beyond: Array | None) -> Arrays:
+        parts = {name: partial(_misread_within, form, inputs[name], beyond) for name in names}
         changed = {n: _changed_within(plan, inputs, n, box, part) for n, part in parts.items()}
         return compute(plan, {**inputs, **changed}, box)
 
-    sample = inputs[names[0]]
-    outputs = run(np.zeros((), sample.dtype))
-    if form.size == sample.size:
-        return [Guess(values) for values in outputs]
-    others = run(arrays.poisoned((), plan.case.inputs[names[0]].dtype))
-    unknown = np.asarray(arrays.bits(outputs[0]) != arrays.bits(others[0]))
-    return [Guess(values, unknown) for values in outputs]
+    @cache
+    def unknown() -> Array:
+        others = run(arrays.poisoned((), plan.case.inputs[names[0]].dtype))
+        return np.asarray(arrays.bits(outputs[0]) != arrays.bits(others[0]))
+
+    outputs, overruns = run(None), form.size > inputs[names[0]].size
+    return [Guess(values, unknown if overruns else None) for values in outputs]
 
 
 def _mistyped(plan: Plan[Any], inputs: Inputs, dtype: str, other: str) -> Iterator[Variation]:

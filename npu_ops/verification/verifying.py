@@ -24,7 +24,7 @@ from npu_ops.verification import causes
 from npu_ops.verification.arrival import Arrival, receive, receive_golden
 from npu_ops.verification.comparing import IDENTICAL, WORST, Marks, Tolerance, compare, mark
 from npu_ops.verification.evidence import Evidence, Side
-from npu_ops.verification.judges import Judge, judges, own_tolerance
+from npu_ops.verification.judges import judges, own_tolerance
 from npu_ops.verification.locating import SAMPLE, Location, Spots, locate, value_text
 from npu_ops.verification.report import Cause, Element, Judged, Report, Source
 
@@ -90,32 +90,22 @@ def examine(
         raise CaseError(f"inputs are given by name, as a dict, not as {type(inputs).__name__}")
     actual = _listed("actual", actual, plan)
     reference = _reference(plan, dict(inputs or {}), golden, len(actual))
-    outputs = []
-    for data, output, expected in zip(actual, plan.outputs, reference.goldens, strict=False):
-        indices = is_integer(output.dtype) and output is not plan.outputs[0]
-        exact = indices or operator(plan.case.op).exact(plan.case)
-        panel = judges(output.dtype, exact, judge, None if indices else own)
-        chosen = panel["exact" if indices else judge]
-        outputs.append(_examine_output(plan, output, data, expected, panel, chosen))
-    notes = [*reference.notes, *(each.arrival.note for each in outputs if each.arrival.note)]
-    known, found = reference.inputs, []
-    if any(each.judged.differing for each in outputs):
-        known = _inputs_behind(plan, reference, outputs, notes)
-        found = find_causes(plan, known, outputs)
-    clean = not any(each.judged.mismatches for each in outputs)
-    forms = [e.arrival.cause._replace(exact=clean) for e in outputs if e.arrival.cause]
-    if forms:  # then neither accounts for everything alone
-        found = [] if clean else [cause._replace(exact=False) for cause in found]
+    triples = zip(actual, plan.outputs, reference.goldens, strict=False)
+    outputs = [_examine_output(plan, reference.inputs, *each, judge, own) for each in triples]
+    check = _check_golden(plan, reference, outputs)
+    found = _causes(plan, check, outputs)
+    notes = [*reference.notes, *(each.arrival.note for each in outputs), check.note]
     report = Report(
         plan=plan,
         judge=judge,
         source=reference.source,
         outputs=tuple(each.judged for each in outputs),
-        causes=tuple(causes.distinct(forms + found)),
+        causes=tuple(found),
+        doubt=check.doubt,
         warning=_seeded_warning(reference, outputs, found),
-        notes=tuple(notes),
+        notes=tuple(filter(None, notes)),
     )
-    return Examination(report, tuple(outputs), known, actual, rtol, atol, reference.given)
+    return Examination(report, tuple(outputs), check.inputs, actual, rtol, atol, reference.given)
 
 
 def _listed(name: str, tensors: Tensors, plan: Plan[Any]) -> Sequence[ArrayLike]:
@@ -144,7 +134,7 @@ def _reference(
     seeded = [
         name
         for name, tensor in plan.case.inputs.items()
-        if given.get(name) is None and tensor.values is None and tensor.bits is None
+        if given.get(name) is None and not tensor.has_data
     ]
     listed = [] if golden is None else _listed("golden", golden, plan)
     arrivals = [receive_golden(*pair) for pair in zip(listed, plan.outputs, strict=False)]
@@ -165,35 +155,56 @@ def _reference(
     return _Reference(goldens, "seeded" if seeded else "inputs", inputs, given, seeded, notes)
 
 
-def _inputs_behind(
-    plan: Plan[Any], reference: _Reference, outputs: list[Examined], notes: list[str]
-) -> Inputs | None:
-    """The inputs, if they do give the golden. The user's golden may itself be what is wrong."""
+class _Check(NamedTuple):
+    """What our own result says about the user's golden."""
+
+    inputs: Inputs | None  # None unless they are what the kernel was given
+    note: str = ""
+    doubt: str = ""  # set when the golden, and not the output, is the odd one out
+    disputed: bool = False
+    ours: bool = False  # the output is our result, bit for bit
+
+
+def _check_golden(plan: Plan[Any], reference: _Reference, outputs: list[Examined]) -> _Check:
     inputs, tensors = reference.inputs, plan.case.inputs.values()
-    if reference.source != "given" or operator(plan.case.op).compute is None:
-        return inputs
+    differing = any(each.judged.differing for each in outputs)
+    if reference.source != "given" or operator(plan.case.op).compute is None or not differing:
+        return _Check(inputs)
     if inputs is None and sum(tensor.size for tensor in tensors) <= SEEDED_TRIAL:
         inputs = gather_inputs(plan, reference.given)  # a golden that we exported has these
     pairs = list(zip(outputs, compute(plan, inputs), strict=False)) if inputs is not None else []
 
-    def apart(each: Examined, theirs: Array, ours: Array) -> int:
+    def apart(each: Examined, theirs: Array, ours: Array, within: Tolerance | None = None) -> int:
         ours = np.asarray(ours, order="C")
-        return mark(theirs, ours, each.judged.output.dtype, each.tolerances[-1]).count
+        return mark(theirs, ours, each.judged.output.dtype, within or each.tolerances[-1]).count
 
     disputed = sum(apart(each, each.golden, ours) for each, ours in pairs)
     if reference.seeded and (disputed or not pairs):
         names = ", ".join(reference.seeded)
-        notes.append(f"Give the inputs ({names}) too, and the operator's own faults are tried.")
-        return None
-    if disputed:
-        agrees = not any(apart(each, each.arrival.array, ours) for each, ours in pairs)
-        notes.append(
-            f"Your golden differs from our result for these inputs in {count(disputed, 'value')}"
-            + (", and your output does not: suspect the golden." if agrees else "; check the case.")
+        return _Check(
+            None, f"Give the inputs ({names}) too, and the operator's own faults are tried."
         )
-        if agrees:  # then any fault that changes nothing here would pass for the cause
-            return None
-    return inputs
+    if not disputed:
+        same = not any(apart(each, each.arrival.array, ours, IDENTICAL) for each, ours in pairs)
+        return _Check(inputs, ours=same)
+    words = f"differs from our result for these inputs in {count(disputed, 'value')}"
+    if any(apart(each, each.arrival.array, ours) for each, ours in pairs):
+        return _Check(inputs, f"Your golden {words}; check the case.", disputed=True)
+    return _Check(inputs, doubt=f"Suspect the golden: it {words}, and your output does not.")
+
+
+def _causes(plan: Plan[Any], check: _Check, outputs: list[Examined]) -> list[Cause]:
+    """The form that an output came in goes first, and is exact if nothing else is wrong."""
+    forms = [each.arrival.cause for each in outputs if each.arrival.cause]
+    clean = not any(each.judged.mismatches for each in outputs)
+    if forms and (clean or forms[0].exact):
+        return causes.distinct([cause._replace(exact=True) for cause in forms])
+    if check.doubt or not any(each.judged.differing for each in outputs):
+        return forms
+    # A fault that changes nothing gives our result, and would explain where the golden leaves it.
+    found = find_causes(plan, None if check.ours else check.inputs, outputs)
+    found = [cause for cause in found if cause.exact or not check.disputed]
+    return causes.distinct(forms + [c._replace(exact=c.exact and not forms) for c in found])
 
 
 def _seeded_warning(reference: _Reference, outputs: list[Examined], found: list[Cause]) -> str:
@@ -208,20 +219,20 @@ def _seeded_warning(reference: _Reference, outputs: list[Examined], found: list[
     )
 
 
-def _size(judged: Judged) -> int:
-    return prod(judged.output.shape)
-
-
 def _examine_output(
     plan: Plan[Any],
-    output: Output,
+    inputs: Inputs | None,
     data: ArrayLike,
+    output: Output,
     golden: Array,
-    panel: dict[str, Judge],
-    chosen: Judge,
+    judge: str,
+    own: Tolerance | None,
 ) -> Examined:
+    op, indices = operator(plan.case.op), is_integer(output.dtype) and output is not plan.outputs[0]
+    panel = judges(output.dtype, indices or op.exact(plan.case), judge, None if indices else own)
+    chosen = panel["exact" if indices else judge]
     golden, noise = np.asarray(golden, order="C"), panel["default"].tolerance or IDENTICAL
-    arrival = receive(data, output, golden, noise)
+    arrival = receive(data, output, golden, noise, op.faults(plan, inputs) if inputs else ())
     tolerances = (arrival.slack or chosen.tolerance or noise, arrival.slack or noise)
     counted = [each.tolerance for each in panel.values() if each.tolerance]
     caps = [each.cap for each in panel.values() if each.cap]
@@ -291,7 +302,7 @@ def find_causes(plan: Plan[Any], inputs: Inputs | None, outputs: Sequence[Examin
     first = next((each.judged for each in outputs if each.judged.mismatches), None)
     if found or first is None:
         return found
-    return causes.hinted(first.location, first.mismatches / _size(first))
+    return causes.hinted(first.location, first.mismatches / prod(first.output.shape))
 
 
 def locate_lines(case: CaseLike, text: str) -> Report:

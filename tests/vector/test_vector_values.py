@@ -189,6 +189,6 @@ def test_custom_has_no_values():
 def test_each_fault_predicts_its_wrong_output(op, dtype, data, fault, wrong):
     inputs = {name: np.array(values, dtype) for name, values in zip("xy", data, strict=False)}
     plan = npu_ops.plan(case(op, len(data[0]), dtype))
-    (found,) = (each for each in operator(op).faults(plan, inputs) if each.id == fault)
+    found = next(each for each in operator(op).faults(plan, inputs) if each.id == fault)
     assert found.compute(whole(plan.outputs[0].shape))[0].tolist() == wrong
     assert npu_ops.run(plan.case, **inputs)[0].tolist() != wrong

@@ -187,3 +187,70 @@ def test_an_injected_fault_is_found_again(make):
         made = inject(plan, {}, fault.message)
         report = npu_ops.verify(plan.case, made.actual, made.inputs, made.golden)
         assert (id in [cause.id for cause in report.causes]) == bool(made.data), (fault, report)
+
+
+@pytest.mark.parametrize("pairs", [[(2, 0), (1, 1), (0, 3)], [(0, 1), (3, 2), (1, 0)]])
+@pytest.mark.parametrize("fitted", [False, True])
+def test_misread_paddings_that_change_the_size(pairs, fitted, path):
+    x = np.random.default_rng(0).normal(size=(4, 9, 6)).astype("f4")
+    case = {"op": "pad", "x": tensor(x), "paddings": np.ravel(pairs).tolist()}
+    flat, size = np.pad(x, np.reshape(pairs, (2, 3)).T).ravel(), np.pad(x, pairs).size
+    assert flat.size != size
+    actual = np.pad(flat, (0, size), constant_values=7)[:size] if fitted else flat
+    report = npu_ops.verify(case, [actual], {"x": x})
+    assert not report.passed and first(report) == ("pad_order", True)
+    with pytest.raises(npu_ops.CaseError, match="bytes"):
+        npu_ops.verify(case, [flat + 1], {"x": x})
+
+
+def test_a_convolution_padded_on_the_other_axis():
+    case = convolution([1, 2, 3, 4], [1], 1, padding=[0, 1])
+    actual = np.pad(np.array([[1, 2, 3, 4]], "f2"), [(1, 1), (0, 0)])
+    assert first(npu_ops.verify(case, [actual])) == ("pad_order", True)
+
+
+def test_channels_last_data_taken_for_row_major(path):
+    x = np.random.default_rng(0).normal(size=(2, 5, 30, 7)).astype("f4")
+    case = {"op": "amax", "x": tensor(x), "axis": 3}
+    report = npu_ops.verify(case, [np.moveaxis(x, 1, -1).reshape(x.shape).max(3)], {"x": x})
+    assert first(report) == ("wrong_layout", True) and "channels-last" in report.causes[0].message
+
+
+@pytest.mark.parametrize("start", ["x", "y", "first", "-inf"])
+def test_a_vector_maximum_with_no_nan_test(start, path):
+    rng = np.random.default_rng(0)
+    x, y = np.where(rng.random((2, 3, 500)) < 0.4, np.nan, rng.normal(size=(2, 3, 500))).astype(
+        "f4"
+    )
+    if start in "xy":
+        case, inputs = {"op": "maximum", "x": tensor(x), "y": tensor(y)}, {"x": x, "y": y}
+        best, rest = (x, [y]) if start == "x" else (y, [x])
+    else:
+        case, inputs = {"op": "amax", "x": tensor(x), "axis": 0}, {"x": x}
+        best, rest = x[0] if start == "first" else np.float32(-np.inf), x
+    for each in rest:
+        best = np.where(each > best, each, best)
+    assert first(npu_ops.verify(case, [best], inputs)) == ("nan_ignored", True)
+
+
+def test_a_sum_rounded_with_ties_away():
+    x, y = np.arange(2048, 2088, 2, dtype="f2"), np.ones(20, "f2")
+    case = {"op": "add", "x": tensor(x), "y": tensor(y)}
+    assert first(npu_ops.verify(case, [x + 2], {"x": x, "y": y})) == ("rounding", True)
+
+
+@pytest.mark.parametrize(
+    ("length", "zeros", "expected"),
+    [
+        (1, [3, 17, 20], ("core_unwritten", False)),  # any scattered zeros are whole cores here
+        (100, range(193, 200), ("tail_unwritten", False)),  # a run that happens to end with a core
+        (100, range(2300, 2350), ("core_unwritten", True)),  # the short share of the last core
+    ],
+)
+def test_zeros_are_weighed_against_chance(length, zeros, expected):
+    golden = np.random.default_rng(0).uniform(1, 2, 24 * length - length // 2).astype("f2")
+    tiling = {"blockDim": 24, "blockLength": length, "tileLength": length}
+    actual = golden.copy()
+    actual[zeros] = 0
+    case = {"op": "custom", "y": tensor(golden), "tiling": tiling}
+    assert first(npu_ops.verify(case, [actual], golden=[golden])) == expected

@@ -167,6 +167,9 @@ def test_the_report_reads_as_text_and_html():
     sentence = "All 128 lie in the last, short tile of each core and are zero."
     assert sentence in " ".join(repr(report).split()) and sentence in report._repr_html_()
     assert report.to_dict()["cores"] == list(range(8))
+    text = " ".join(repr(report).split())
+    assert text.count(report.causes[0].message) == 1 and report.causes[0].advice in text
+    assert len(repr(report).splitlines()) <= 22
 
 
 def test_a_seeded_golden_is_never_passed_off_as_the_users():
@@ -193,7 +196,21 @@ def test_a_lone_golden_is_not_explained_with_our_data():
 def test_a_wrong_golden_is_suspected():
     job = right.add_job(np.random.default_rng(0))
     report = npu_ops.verify(job.case, job.right, job.inputs, [job.right[0] * 2])
-    assert not report.passed and "suspect the golden" in report.notes[0]
+    assert not report.passed and not report.causes
+    assert report.explanation.startswith("Suspect the golden") and "Suspect" in repr(report)
+
+
+def test_a_fault_that_changes_nothing_does_not_explain_a_golden_that_is_off_by_rounding():
+    x = np.linspace(1, 2, 896, dtype="f2")
+    golden = np.nextafter(x + x, np.float16(9))
+    report = npu_ops.verify(ADD, [x + x], {"x": x, "y": x}, [golden])
+    assert report.passed and report.outputs[0].differing == 896 and not report.causes
+
+
+def test_the_rim_of_a_tiny_image_is_a_border():
+    golden = np.ones((1, 1, 4, 4), "f2")
+    actual = np.pad(np.ones((2, 2), "f2"), 1, constant_values=3).reshape(golden.shape)
+    assert "All 12 lie on the border" in custom(actual, golden).summary
 
 
 def test_harmless_forms_pass():

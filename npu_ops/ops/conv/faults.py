@@ -1,6 +1,7 @@
 """Ways to get a convolution wrong. Each is the right call with one thing changed."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -142,21 +143,25 @@ def _kernel_flipped(case: AnyConv, call: Call) -> Iterator[Fault]:
 
 
 def _pad_order(case: AnyConv, call: Call) -> Iterator[Fault]:
-    """The output's shape is given, so only the padding in front moves the values."""
-    shape = case.geometry
+    """A kernel is either handed the output's shape, or works it out from the misread padding."""
+    shape, rank = case.geometry, len(case.geometry.size)
+    before, after, pads = shape.before, shape.after, shape.pads
     readings = {
-        "with before and after swapped": shape.after,
-        "with the axes reversed, as torch.nn.functional.pad lists them": shape.before[::-1],
-        "as all the befores and then all the afters, as ONNX lists them": shape.pads[
-            : len(shape.size)
-        ],
-        "backwards": shape.after[::-1],
+        "with before and after swapped": (after, before),
+        "with the axes reversed, as PyTorch's pad lists them": (before[::-1], after[::-1]),
+        "as all the befores, then all the afters, as ONNX lists them": (pads[:rank], pads[rank:]),
+        "backwards": (after[::-1], before[::-1]),
     }
-    order = ", ".join(["head", "tail", "top", "bottom", "left", "right"][-len(shape.pads) :])
-    seen = {shape.before}
-    for how, before in readings.items():
-        if before not in seen:
-            seen.add(before)
-            moved = call._replace(window=call.window._replace(before=before))
-            message = f"The padding {list(shape.pads)} is read {how}."
-            yield Fault("pad_order", message, f"Its order is {order}.", moved.outputs)
+    order = ", ".join(["head", "tail", "top", "bottom", "left", "right"][-len(pads) :])
+    seen: set[object] = {(before, None)}
+    for how, (front, back) in readings.items():
+        misread = replace(shape, before=front, after=back)
+        resized = misread.out != shape.out and min(misread.slack) >= 0
+        moved = call._replace(window=call.window._replace(before=front))
+        for made in (None, misread.out_shape) if resized else (None,):
+            if (front, made) not in seen:
+                seen.add((front, made))
+                message = f"The padding {list(pads)} is read {how}"
+                message += f", which gives the shape {list(made)}." if made else "."
+                advice = f"Its order is {order}."
+                yield Fault("pad_order", message, advice, moved.outputs, shape=made)

@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 
 from npu_ops.core.arrays import Array, Arrays, Inputs, bits, numbers
-from npu_ops.core.boxes import Box, extents, flat_region, ravel, size
+from npu_ops.core.boxes import Box
 from npu_ops.core.dtypes import BITS, is_float
 from npu_ops.core.operator import Fault
 from npu_ops.core.plan import Plan
@@ -71,41 +71,15 @@ def _orders(case: PadCase, x: Array, fill: Array) -> Iterator[Fault]:
             Axis(n, before, out - n - before)
             for (n, before, _), out in zip(axes, shape, strict=True)
         )
-        same_size = prod(axis.out for axis in axes) == prod(shape)
-        for wrong in (tuple(axes), fitted) if same_size else (fitted,):
+        for wrong in (tuple(axes), fitted):
             if wrong in seen or not all(within_limits(axis, case.mode) for axis in wrong):
                 continue
             seen.add(wrong)
+            made = None if wrong == fitted else tuple(axis.out for axis in wrong)
             message = f"The kernel {what}, and padded by {list(paddings_of(wrong))}"
-            if wrong == fitted:
-                yield Fault(
-                    "pad_order", f"{message}.", advice, partial(_run, x, wrong, case.mode, fill)
-                )
-            else:
-                message += f" to the shape {[axis.out for axis in wrong]}."
-                run = partial(_reshaped, x, wrong, case.mode, fill, shape)
-                yield Fault("pad_order", message, advice, run)
-
-
-def _reshaped(
-    x: Array, axes: Sequence[Axis], mode: str, fill: Array, shape: Sequence[int], box: Box
-) -> Arrays:
-    """A box of another pad's output, as it reads when its bytes are given `shape`."""
-    if not size([box]):
-        return (np.empty(extents(box), x.dtype),)
-    start = ravel([low for low, _ in box], shape)
-    stop = ravel([high - 1 for _, high in box], shape) + 1
-    if stop - start > 8 * size([box]) + 2**16:  # halve it, so that the cost follows the box
-        axis = next(number for number, extent in enumerate(extents(box)) if extent > 1)
-        low, high = box[axis]
-        spans = (low, (low + high) // 2), ((low + high) // 2, high)
-        halves = [(*box[:axis], span, *box[axis + 1 :]) for span in spans]
-        parts = [_reshaped(x, axes, mode, fill, shape, half)[0] for half in halves]
-        return (np.concatenate(parts, axis),)
-    region = flat_region([axis.out for axis in axes], start, stop)
-    flat = np.concatenate([padded(x, axes, mode, fill, part).ravel() for part in region])
-    strides = [prod(shape[axis + 1 :]) * x.itemsize for axis in range(len(shape))]
-    return (np.ndarray(extents(box), x.dtype, flat, 0, strides).copy(),)
+            message += f" to the shape {list(made)}." if made else "."
+            run = partial(_run, x, wrong, case.mode, fill)
+            yield Fault("pad_order", message, advice, run, shape=made)
 
 
 def _modes(case: PadCase, x: Array, fill: Array) -> Iterator[Fault]:

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from math import prod
 
 import numpy as np
 
 from npu_ops.core.arrays import Array, Arrays, Inputs
-from npu_ops.core.boxes import Box, cdiv, extents, ravel, slices, unravel, whole
+from npu_ops.core.boxes import Box, cdiv, extents, halved, ravel, slices, unravel, whole
+from npu_ops.core.layouts import packed
 from npu_ops.core.operator import Fault
 from npu_ops.core.plan import Plan
 from npu_ops.ops.pool.case import PoolCase, Problem, problem_of
@@ -24,9 +25,13 @@ WINDOW_RULES: dict[str, Callable[[int, int], Windows]] = {
     "all have the length ceil(I/O)": lambda i, o: Windows(i, 0, cdiv(i, o) * o, o),
     "all have the length I//O": lambda i, o: Windows(i, 0, i // o * o, o),
 }
+KEPT_BOXES = 8
+SLAB = 2**18  # input elements that are copied at a time, so that the copy stays in the cache
 FOLD_ADVICE = (
     "Fold in d, h, w order, and take a candidate if it is greater than the best or is NaN."
 )
+
+Pool = Callable[[Box], Arrays]
 
 
 @dataclass(frozen=True)
@@ -70,7 +75,7 @@ class _Pooling:
             spans = [(n - b, n - a) for n, (a, b) in zip(problem.outputs, spans, strict=True)]
             origins = [n - b for n, (_, b) in zip(problem.inputs, under[-3:], strict=True)]
         axes = (*range(lead), *(lead + axis for axis in order))
-        part = self.x[slices(under)][mirror].transpose(axes)
+        part = packed(self.x[slices(under)][mirror].transpose(axes))
         rules = [problem.windows[axis].counted_from(origins[axis]) for axis in order]
         local = (*whole(part.shape[:-3]), *(spans[axis] for axis in order))
         results = prepare(part.shape, problem.dtype, rules, local)(part)
@@ -92,13 +97,23 @@ class _Pooling:
         return starts, list(map(np.subtract, stops, starts))
 
 
+def _in_slabs(pooling: _Pooling, work: Callable[[Box], Arrays], box: Box) -> Arrays:
+    """`work` on a few channels at a time."""
+    if prod(extents(box[:-3])) <= 1 or prod(extents(pooling.problem.under(box))) <= SLAB:
+        return work(box)
+    axis, parts = halved(box)
+    halves = [_in_slabs(pooling, work, part) for part in parts]
+    return tuple(np.concatenate(pair, axis) for pair in zip(*halves, strict=True))
+
+
 def faults(plan: Plan[PoolCase], inputs: Inputs) -> Iterator[Fault]:
     pooling = _Pooling(problem_of(plan), inputs["x"])
     yield from _window_rules(pooling)
-    yield from _tie_orders(pooling)
+    right = lru_cache(KEPT_BOXES)(pooling.pool)  # most variations start from it, on the same boxes
+    yield from _tie_orders(pooling, right)
     yield from _nans_ignored(pooling)
-    yield from _zeros_in_max(pooling)
-    yield from _index_bases(pooling, plan)
+    yield from _zeros_in_max(pooling, right)
+    yield from _index_bases(pooling, right, plan)
 
 
 def _either(condition: Array, these: Arrays, those: Arrays) -> Arrays:
@@ -115,53 +130,52 @@ def _window_rules(pooling: _Pooling) -> Iterator[Fault]:
             yield Fault("window_rule", f"The windows {words}.", advice, compute)
 
 
-def _tie_orders(pooling: _Pooling) -> Iterator[Fault]:
-    def mixed(numbers_backwards: bool, box: Box) -> Arrays:
-        right = pooling.pool(box)
-        turned = pooling.is_nan(right[0]) != numbers_backwards
-        if not turned.any():
-            return right
-        return _either(turned, pooling.reordered(box, (0, 1, 2), backwards=True), right)
+def _tie_orders(pooling: _Pooling, right: Pool) -> Iterator[Fault]:
+    def reordered(order: Sequence[int], backwards: bool) -> Pool:
+        work = partial(pooling.reordered, order=order, backwards=backwards)
+        return lru_cache(KEPT_BOXES)(partial(_in_slabs, pooling, work))
 
-    variants: dict[str, Callable[[Box], Arrays]] = {
+    def mixed(numbers_backwards: bool, box: Box) -> Arrays:
+        turned = pooling.is_nan(right(box)[0]) != numbers_backwards
+        return _either(turned, backwards(box), right(box)) if turned.any() else right(box)
+
+    backwards, w_first = reordered((0, 1, 2), True), reordered((2, 1, 0), False)
+    variants: dict[str, Pool] = {
         "Of equal maxima the last wins, as with >= in place of >.": partial(mixed, True),
         "Of several NaNs the first wins.": partial(mixed, False),
-        "The fold runs backwards: the last of equal maxima wins, and the first NaN.": partial(
-            pooling.reordered, order=(0, 1, 2), backwards=True
-        ),
-        "Ties go to the lowest w, then h, then d: the axes are folded in the wrong order.": partial(
-            pooling.reordered, order=(2, 1, 0), backwards=False
-        ),
+        "The fold runs backwards: the last of equal maxima wins, and the first NaN.": backwards,
+        "Ties go to the lowest w, then h, then d: the axes are folded in the wrong order.": w_first,
     }
     for message, compute in variants.items():
         yield Fault("tie_order", message, FOLD_ADVICE, compute)
 
 
 def _nans_ignored(pooling: _Pooling) -> Iterator[Fault]:
+    skipping = lru_cache(KEPT_BOXES)(partial(_in_slabs, pooling, pooling.without_nans))
+
     def from_first(box: Box) -> Arrays:
         first = pooling.corners(box)
-        return _either(pooling.is_nan(first[0]), first, pooling.without_nans(box))
+        return _either(pooling.is_nan(first[0]), first, skipping(box))
 
     message = "The fold has no NaN test and starts at -inf, so it skips every NaN."
-    yield Fault("nan_ignored", message, FOLD_ADVICE, pooling.without_nans)
+    yield Fault("nan_ignored", message, FOLD_ADVICE, skipping)
     message = "The fold has no NaN test, so a NaN counts only as a window's first element."
     yield Fault("nan_ignored", message, FOLD_ADVICE, from_first)
 
 
-def _zeros_in_max(pooling: _Pooling) -> Iterator[Fault]:
+def _zeros_in_max(pooling: _Pooling, right: Pool) -> Iterator[Fault]:
     problem = pooling.problem
 
     def from_zero(index: int | None, box: Box) -> Arrays:
-        y, indices = pooling.pool(box)
+        y, indices = right(box)
         unmoved = pooling.corners(box)[1] if index is None else np.full_like(indices, index)
         with np.errstate(invalid="ignore"):
             return _either(y <= 0, (np.zeros_like(y), unmoved), (y, indices))
 
     def padded(reached: Callable[[Array, Array], Array], box: Box) -> Arrays:
-        (y, indices), (starts, lengths) = pooling.pool(box), pooling.edges(box)
+        (y, indices), (starts, lengths) = right(box), pooling.edges(box)
         with np.errstate(invalid="ignore"):
-            y[(y < 0) & reached(starts[2], lengths[2])] = 0
-        return y, indices
+            return np.where((y < 0) & reached(starts[2], lengths[2]), np.zeros_like(y), y), indices
 
     advice = "Start the fold at the window's first element, or at -inf."
     for index in (None, 0, -1):
@@ -180,7 +194,7 @@ def _zeros_in_max(pooling: _Pooling) -> Iterator[Fault]:
         yield Fault("zero_in_max", message, advice, partial(padded, reached))
 
 
-def _index_bases(pooling: _Pooling, plan: Plan[PoolCase]) -> Iterator[Fault]:
+def _index_bases(pooling: _Pooling, right: Pool, plan: Plan[PoolCase]) -> Iterator[Fault]:
     problem = pooling.problem
     volume, data = prod(problem.inputs), plan.tiling.data if plan.tiling else {}
 
@@ -210,7 +224,7 @@ def _index_bases(pooling: _Pooling, plan: Plan[PoolCase]) -> Iterator[Fault]:
         bases["from the tile's first element"] = from_tile
 
     def rebased(base: Callable[[Box, Array], Array], box: Box) -> Arrays:
-        y, indices = pooling.pool(box)
+        y, indices = right(box)
         return y, base(box, indices).astype(indices.dtype)
 
     advice = "An index is d*H*W + h*W + w within the element's own channel."

@@ -1,6 +1,7 @@
 """Ways to get a vector operator's arithmetic wrong, each with the output that it would give."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,41 +26,32 @@ _UFUNCS: dict[str, Any] = {
 
 
 def faults(plan: Plan[Any], inputs: Inputs) -> Iterator[Fault]:
-    case, dtype = plan.case, plan.outputs[0].dtype
+    dtype = plan.outputs[0].dtype
 
-    def variant(
-        finish: Callable[[Array], Array] = lambda exact: exact, ufunc: Any = _UFUNCS[case.op]
-    ) -> Callable[[Box], Arrays]:
+    def variant(finish: Callable[[Array], Array]) -> Callable[[Box], Arrays]:
         def compute(box: Box) -> Arrays:
-            parts = [
-                numbers(inputs[name][slices(source_box(case, name, box))], case.x.dtype)
-                for name in case.inputs
-            ]
             with np.errstate(all="ignore"):
-                if isinstance(case, ReduceCase):
-                    exact = ufunc.reduce(parts[0], case.axis, np.float64)
-                else:
-                    exact = ufunc(*parts, dtype=np.float64)
-                return (cast(finish(np.reshape(exact, extents(box))), dtype),)
+                unrounded = _applied(_UFUNCS[plan.case.op], plan, inputs, box)
+                return (cast(finish(unrounded), dtype),)
 
         return compute
 
-    if "max" in case.op:
+    if "max" in plan.case.op:
         floor = variant(lambda exact: np.maximum(exact, 0))
         message = "The maximum starts at 0, or zero-filled lanes take part in it."
         yield Fault("zero_in_max", message, "Start from the dtype's lowest value.", floor)
-        if not is_integer(dtype):
-            advice = "Test for NaN as well as for a greater value."
-            yield Fault("nan_ignored", "The maximum skips NaN.", advice, variant(ufunc=np.fmax))
+        yield from () if is_integer(dtype) else _nans_ignored(plan, inputs)
     elif is_integer(dtype):
         limits = np.iinfo(dtype)
         clipped = variant(lambda exact: np.clip(exact, limits.min, limits.max))
         message = "Integers saturate where the golden wraps around."
         yield Fault("overflow_mode", message, "Let the result wrap, or widen the dtype.", clipped)
     elif dtype != "float32":
-        message = f"The cast to {dtype} truncates where the golden rounds to nearest."
-        truncated = variant(lambda exact: _truncated(exact, dtype))
-        yield Fault("rounding", message, "Cast with RoundMode::CAST_RINT.", truncated)
+        casts: dict[str, Callable[[Array], Array]]
+        casts = {"truncates": partial(_truncated, dtype), "rounds ties away from zero": _away}
+        for how, rounded in casts.items():
+            message = f"The cast to {dtype} {how} where the golden rounds to nearest even."
+            yield Fault("rounding", message, "Cast with RoundMode::CAST_RINT.", variant(rounded))
         if dtype == "float16":
             top = float(np.finfo(dtype).max)
             message = f"Results saturate at {top:.0f} where the golden overflows to infinity."
@@ -67,8 +59,46 @@ def faults(plan: Plan[Any], inputs: Inputs) -> Iterator[Fault]:
             yield Fault("overflow_mode", message, "Switch saturation off.", clipped)
 
 
-def _truncated(exact: Array, dtype: str) -> Array:
-    single = exact.astype(np.float32)  # what the kernel held before its cast
+def _operand(plan: Plan[Any], inputs: Inputs, name: str, box: Box) -> Array:
+    return numbers(inputs[name][slices(source_box(plan.case, name, box))], plan.case.x.dtype)
+
+
+def _applied(ufunc: Any, plan: Plan[Any], inputs: Inputs, box: Box) -> Array:
+    """The result before its cast: in float32 as a kernel holds it, or float64 for integers."""
+    case, held = plan.case, np.float64 if is_integer(plan.case.x.dtype) else np.float32
+    parts = [_operand(plan, inputs, name, box) for name in case.inputs]
+    if isinstance(case, ReduceCase):
+        return np.asarray(ufunc.reduce(parts[0], case.axis, np.float64), held).reshape(extents(box))
+    return np.asarray(ufunc(*parts, dtype=held)).reshape(extents(box))
+
+
+def _nans_ignored(plan: Plan[Any], inputs: Inputs) -> Iterator[Fault]:
+    case = plan.case
+
+    def folded(start: str | None, box: Box) -> Arrays:
+        """A fold that takes only what is greater keeps a NaN only if it starts from one."""
+        greatest = np.fmax(_applied(np.fmax, plan, inputs, box), -np.inf)
+        first = _operand(plan, inputs, start, box) if start else np.array(-np.inf)
+        if start and isinstance(case, ReduceCase):
+            first = first.take(0, case.axis).reshape(extents(box))
+        return (cast(np.where(np.isnan(first), np.nan, greatest), case.x.dtype),)
+
+    def skipping(box: Box) -> Arrays:
+        return (cast(_applied(np.fmax, plan, inputs, box), case.x.dtype),)
+
+    advice = "Test for NaN as well as for a greater value."
+    yield Fault("nan_ignored", "The maximum skips NaN.", advice, skipping)
+    for start in (None, *case.inputs):
+        message = f"The maximum has no NaN test, and starts from {start or '-inf'}."
+        yield Fault("nan_ignored", message, advice, partial(folded, start))
+
+
+def _truncated(dtype: str, single: Array) -> Array:
     nearest = cast(single, dtype)
-    bits(nearest)[np.abs(numbers(nearest, dtype)) > np.abs(single)] -= 1
+    bits(nearest)[...] -= np.abs(numbers(nearest, dtype)) > np.abs(single)
     return nearest
+
+
+def _away(single: Array) -> Array:
+    """Setting float32's lowest bit moves a tie off its edge, and carries no other across one."""
+    return np.where(np.isfinite(single), (bits(single) | 1).view(np.float32), single)
