@@ -73,7 +73,7 @@ def open_ms(app: App, page: str, case: dict[str, Any] | None) -> float:
     app.open(page, case)
     times = []
     for _ in range(CLICKS):
-        app.go("Start")
+        app.go("Start", heading="npu_ops")
         app.page.evaluate(STOPWATCH)
         app.go(page.title())
         times.append(app.page.evaluate("watch.stop - watch.start"))

@@ -115,9 +115,9 @@ class App:
         self.page.get_by_role(role, name=name).nth(nth).click()
         self.settle()
 
-    def go(self, title):
+    def go(self, title, heading=None):
         self.page.get_by_test_id("stSidebarNav").get_by_role("link", name=title).click()
-        self.page.get_by_role("heading", name=title, level=1).wait_for()
+        self.page.get_by_role("heading", name=heading or title, level=1).wait_for()
         self.settle()
 
     def click_point(self, x, y, chart=0):
