@@ -32,7 +32,7 @@ def _tensor(dtype: str, *shape: int) -> dict[str, Any]:
     return {"shape": shape, "dtype": dtype}
 
 
-OPERATORS = {
+OPERATORS: dict[str, dict[str, Any]] = {
     "add": {"op": "add", **dict.fromkeys("xy", _tensor("float16", 5003, 4001))},
     "pad": {
         "op": "pad",

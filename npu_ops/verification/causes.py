@@ -33,6 +33,7 @@ class Fit(NamedTuple):
 
     explained: int = 0  # bad, and as predicted
     excused: int = 0  # bad, where the fault leaves anything
+    spared: int = 0  # right, where the fault leaves anything
     missed: int = 0  # bad, and not as predicted
     refuted: int = 0  # predicted to change, and not as predicted
     residue: int = 0  # not identical to the prediction
@@ -71,10 +72,11 @@ def _fit(side: Side, guess: Guess, boxes: list[Box]) -> Fit:
     residue = off = mark(side.actual, values, dtype, IDENTICAL)
     if residue.count and any(side.tolerance):
         off = mark(side.actual, values, dtype, side.tolerance)
-    known = side.bad
+    known, spared = side.bad, 0
     if off.count and guess.unknown is not None:
         unknown = Marks.of(guess.unknown())
-        if 2 * ((off & unknown) - side.bad).count < (unknown & side.bad).count:  # junk isn't right
+        spared = ((off & unknown) - side.bad).count
+        if 2 * spared < (unknown & side.bad).count:  # junk is seldom right
             known, off, residue = known - unknown, off - unknown, residue - unknown
     explained, missed, refuted = known - off, (known & off).count, 0
     if off.count:
@@ -83,7 +85,8 @@ def _fit(side: Side, guess: Guess, boxes: list[Box]) -> Fit:
     loose = (off - side.bad).count > refuted or residue.count > side.differing
     if residue.count and explained.count and not off.count:
         loose = loose or not _closer(side, guess, explained)
-    return Fit(explained.count, side.bad.count - known.count, missed, refuted, residue.count, loose)
+    excused = side.bad.count - known.count
+    return Fit(explained.count, excused, spared, missed, refuted, residue.count, loose)
 
 
 def _confirm(suspect: Suspect, evidence: Evidence, boxes: list[Box]) -> Fit:
@@ -93,7 +96,8 @@ def _confirm(suspect: Suspect, evidence: Evidence, boxes: list[Box]) -> Fit:
 
 def _is_exact(suspect: Suspect, fit: Fit, evidence: Evidence) -> bool:
     if fit.excused:  # anything fits where the fault leaves junk, so the rest must be telling
-        telling = fit.explained > 1 or all(side.fill_share == 1 for side in evidence.wrong)
+        uniform = all(side.fill_share == 1 for side in evidence.wrong)
+        telling = not fit.spared if uniform else fit.explained > 1
         return fit.complete and suspect.firm and telling and evidence.mismatches > 1
     needed = 1 if not evidence.subtle else 2 if suspect.id.endswith("unwritten") else TELLING
     return fit.complete and suspect.firm and fit.explained >= needed

@@ -259,13 +259,16 @@ def _tile_blocks(plan: Plan[Any], side: Side) -> Iterator[Holes]:
 def _fitted_ends(plan: Plan[Any], side: Side) -> Iterator[Holes]:
     """The same number of last elements of every row, or of the tensor, whatever that number."""
     shape, total = side.output.shape, side.actual.size
+    block, own = block_elements(side.output.dtype), plan.tiling and plan.tiling.fidelity == "user"
     for row in (*row_lengths(shape), total):
         last = row - int((side.spots.positions % row).min())
         if row == total:  # other mismatches may come before the tail
             region = flat_region(shape, total - min(last, 16 * side.bad.count + 256), total)
             last = _bad_end(side, region) if _filled(side, _last(region, 1)) else 0
         if 0 < last < row:
-            yield row_ends(shape, row, last, block_elements(side.output.dtype))
+            # The user's own tiles were tried already, and any long run may reach the end.
+            stray = own and row == total and (row - last) % block and last * ODDS > total
+            yield row_ends(shape, row, last, block)._replace(firm=not stray)
 
 
 def _filled_runs(side: Side) -> Array:
@@ -303,7 +306,7 @@ def _stretches(plan: Plan[Any], side: Side) -> Iterator[Holes]:
         words = f"the last {last:,} of every {period:,} elements, the end of each core or tile"
         advice = ADVICE["block" if last == period % block else "tile"]
         ended = tuple((end,) for end in ends)
-        yield Holes("tail_unwritten", words, advice, (total,), ended, firm=not own)
+        yield Holes("tail_unwritten", words, advice, (total,), ended, firm=not own, choices=total)
     share = gcd(*found[found < total].tolist()) or total
     aligned = share >= max(block, total // MOST_CORES) and total - starts[-1] > share / 2
     if (stops - starts).min() >= min(block, 16) and (aligned or stops[0] < total):

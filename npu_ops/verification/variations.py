@@ -63,6 +63,8 @@ def own(fault: Fault, plan: Plan[Any]) -> Variation:
 def _reshaped(fault: Fault, made: tuple[int, ...], output: Output, box: Box) -> Array:
     """A box of an output of another shape, read in the case's; past its end are zeros."""
     shape, lengths = output.shape, extents(box)
+    if 0 in lengths:
+        return np.zeros(lengths, arrays.numpy_dtype(output.dtype))
     start = ravel([low for low, _ in box], shape)
     stop = ravel([high - 1 for _, high in box], shape) + 1
     if stop - start > 8 * prod(lengths) + SMALL:  # halve it, so that the cost follows the box

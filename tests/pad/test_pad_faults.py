@@ -6,16 +6,22 @@ from hypothesis import strategies as st
 import npu_ops
 from npu_ops.core.boxes import slices, whole
 from npu_ops.ops.pad import PAD
+from npu_ops.verification.variations import own
 from tests.pad.pad_reference import MODES, calls, case, naive_pad, noise
 
 X = np.arange(1, 37, dtype=np.float32).reshape(6, 6)
+
+
+def values(fault, plan, box):
+    """In the case's shape, whatever shape the fault gives."""
+    return own(fault, plan).within(box)[0].values
 
 
 def causes(call, x, actual):
     plan = npu_ops.plan(call)
     box = whole(plan.outputs[0].shape)
     faults = PAD.faults(plan, {"x": x})
-    return {fault.id for fault in faults if fault.compute(box)[0].tobytes() == actual.tobytes()}
+    return {fault.id for fault in faults if values(fault, plan, box).tobytes() == actual.tobytes()}
 
 
 @pytest.mark.parametrize(
@@ -43,9 +49,9 @@ def test_a_fault_in_a_box_is_that_part_of_the_whole(call, data):
         (start := data.draw(st.integers(0, n - 1)), data.draw(st.integers(start, n))) for n in shape
     )
     for fault in PAD.faults(plan, {"x": noise(call[0], "f2")}):
-        (everything,) = fault.compute(whole(shape))
+        everything = values(fault, plan, whole(shape))
         assert everything.shape == shape
-        assert fault.compute(box)[0].tobytes() == everything[slices(box)].tobytes()
+        assert values(fault, plan, box).tobytes() == everything[slices(box)].tobytes()
 
 
 def test_a_tall_box_of_a_transposed_pad():
@@ -53,7 +59,7 @@ def test_a_tall_box_of_a_transposed_pad():
     plan = npu_ops.plan(case(x.shape, [1, 1, 2, 2], dtype="uint16"))
     (fault,) = [f for f in PAD.faults(plan, {"x": x}) if "[404, 402]" in f.message]
     wrong = np.pad(x, [(2, 2), (1, 1)]).reshape(402, 404)
-    assert np.array_equal(fault.compute(((0, 402), (7, 9)))[0], wrong[:, 7:9])
+    assert np.array_equal(values(fault, plan, ((0, 402), (7, 9))), wrong[:, 7:9])
 
 
 def faulty(cause, rng):

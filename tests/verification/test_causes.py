@@ -254,3 +254,11 @@ def test_zeros_are_weighed_against_chance(length, zeros, expected):
     actual[zeros] = 0
     case = {"op": "custom", "y": tensor(golden), "tiling": tiling}
     assert first(npu_ops.verify(case, [actual], golden=[golden])) == expected
+
+
+def test_mostly_zeros_are_not_taken_for_an_input_read_past_its_end():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(1, 2, (2, 200, 1)).astype("f4")
+    case = {"op": "sum", "x": tensor(x), "axis": 0}
+    actual = np.where(rng.random((200, 1)) < 0.9, 0, x.sum(0))
+    assert not any(cause.exact for cause in npu_ops.verify(case, [actual], {"x": x}).causes)

@@ -57,6 +57,8 @@ class _Pooling:
 
     def without_nans(self, box: Box) -> Arrays:
         """As if every NaN were -inf. Only the input under the box is copied."""
+        if not self.is_nan((right := self.pool(box))[0]).any():
+            return right
         under = self.problem.under(box)
         part = self.x[slices(under)].copy()
         part[self.is_nan(part)] = -np.inf
