@@ -19,7 +19,7 @@ STOPWATCH = """() => {
   window.watch = {};
   addEventListener('pointerup', event => watch.start = event.timeStamp, true);
   new MutationObserver(changes => {
-    const hover = c => (c.target.closest ? c.target : c.target.parentElement)?.closest('.hoverlayer');
+    const hover = ({target}) => target.closest?.('.hoverlayer');
     if (!changes.every(hover)) requestAnimationFrame(() => watch.stop = performance.now());
   }).observe(document.querySelector('[data-testid="stMain"]'),
              {subtree: true, childList: true, characterData: true});
