@@ -165,6 +165,7 @@ SMALL_CASES = {
         [[23, 36, 25]],
     ),
     "scale_precision": (convolution([3], [1], 0.1), [[3 * 0.0999755859375]], [[0.3]]),
+    "overflow_mode": (convolution([100, 1], [100], 8), [[np.inf, 800]], [[65504, 800]]),
     "rounding away": (HALVES, [[0, 2, 2]], [[1, 2, 3]]),
     "rounding down": (HALVES, [[0, 2, 2]], [[0, 1, 2]]),
 }

@@ -29,8 +29,8 @@ def faults(plan: Plan[AnyConv], inputs: Inputs) -> Iterator[Fault]:
     yield from _border_fill(case, call)
     yield from _bias_order(call)
     yield from _scale_precision(case, call, inputs)
+    yield from _overflow_mode(case, call)  # first, since truncation saturates too
     yield from _rounding(call)
-    yield from _overflow_mode(case, call)
     yield from _kernel_flipped(case, call)
     yield from _pad_order(case, call)
 

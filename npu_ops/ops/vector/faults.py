@@ -47,16 +47,16 @@ def faults(plan: Plan[Any], inputs: Inputs) -> Iterator[Fault]:
         message = "Integers saturate where the golden wraps around."
         yield Fault("overflow_mode", message, "Let the result wrap, or widen the dtype.", clipped)
     elif dtype != "float32":
+        if dtype == "float16":  # first, since truncation saturates too
+            top = float(np.finfo(dtype).max)
+            message = f"Results saturate at {top:.0f} where the golden overflows to infinity."
+            clipped = variant(lambda exact: np.clip(exact, -top, top))
+            yield Fault("overflow_mode", message, "Switch saturation off.", clipped)
         casts: dict[str, Callable[[Array], Array]]
         casts = {"truncates": partial(_truncated, dtype), "rounds ties away from zero": _away}
         for how, rounded in casts.items():
             message = f"The cast to {dtype} {how} where the golden rounds to nearest even."
             yield Fault("rounding", message, "Cast with RoundMode::CAST_RINT.", variant(rounded))
-        if dtype == "float16":
-            top = float(np.finfo(dtype).max)
-            message = f"Results saturate at {top:.0f} where the golden overflows to infinity."
-            clipped = variant(lambda exact: np.clip(exact, -top, top))
-            yield Fault("overflow_mode", message, "Switch saturation off.", clipped)
 
 
 def _operand(plan: Plan[Any], inputs: Inputs, name: str, box: Box) -> Array:
