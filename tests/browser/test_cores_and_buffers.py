@@ -1,10 +1,12 @@
 from urllib.parse import unquote
 
 import numpy as np
-from playwright.sync_api import expect
+import pytest
 
 from npu_ops.ui.gallery import POOL
 from tests.browser import driver
+
+expect = pytest.importorskip("playwright.sync_api").expect
 
 X = {"shape": [1000], "dtype": "float16"}
 

@@ -1,4 +1,6 @@
-from playwright.sync_api import expect
+import pytest
+
+expect = pytest.importorskip("playwright.sync_api").expect
 
 
 def test_a_click_lights_a_tile_and_a_dropped_tail_is_fixed(app):
