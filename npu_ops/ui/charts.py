@@ -30,16 +30,18 @@ def chart(
         return
 
     # The browser remembers each figure's last click and ignores its repeat, so no key comes back.
-    clicks = scene.get(f"clicks.{name}", 0)
-    key += f".{clicks}"
-
-    def clicked() -> None:
-        scene.set(f"clicks.{name}", clicks + 1)
-        if points := st.session_state[key]["selection"]["points"]:
-            on_click(points[-1])
-
+    clicks = st.session_state.setdefault(f"{key}.clicks", 0)
+    # Streamlit keeps the callback of every figure ever drawn, so it must hold no tensors itself.
+    st.session_state[f"{key}.handler"] = on_click
     figure.layout.clickmode = "event+select"  # Streamlit would set it later, and draw a second time
-    draw(key=key, on_select=clicked, selection_mode="points")
+    draw(key=f"{key}.{clicks}", on_select=partial(_clicked, key, clicks), selection_mode="points")
+
+
+def _clicked(key: str, clicks: int) -> None:
+    state = st.session_state
+    state[f"{key}.clicks"] = clicks + 1
+    if points := state[f"{key}.{clicks}"]["selection"]["points"]:
+        state[f"{key}.handler"](points[-1])
 
 
 def cell_chart(
