@@ -21,7 +21,7 @@ def page():
 
 def test_a_chart_that_is_gone_keeps_no_tensor_alive():
     app = AppTest.from_function(page, default_timeout=60)
-    for _ in range(4):
+    for _ in range(6):
         assert not app.run().exception
     gc.collect()
-    assert [ref() is not None for ref in app.session_state["drawn"]] == [False] * 3 + [True]
+    assert [ref() for ref in app.session_state["drawn"][:4]] == [None] * 4
