@@ -54,6 +54,9 @@ class Operator:
     axes: Callable[[Any, str], tuple[str, ...] | None] = lambda case, tensor: None
     # The input elements that one output box depends on, where that is less than a tile stages.
     sources: Callable[[Plan[Any], Box], Mapping[str, tuple[Box, ...]]] | None = None
+    # Where outputs say which input elements the first one copies, as a pooling's indices do:
+    # from the outputs and flat positions in them, the index of those elements.
+    picks: Callable[[Plan[Any], Arrays, Array], tuple[Array, ...]] | None = None
     faults: Callable[[Plan[Any], Inputs], Iterable[Fault]] = lambda plan, inputs: ()
     # For replay: the (stored, staged) regions of tiles that give the same if they run as one.
     merged_tiles: Callable[[Plan[Any]], Iterable[tuple[Region, Mapping[str, Region]]]] | None = None
