@@ -132,7 +132,9 @@ def _trials(evidence: Evidence) -> Iterator[tuple[Suspect, Fit]]:
     for suspect in _suspects(evidence, boxes):
         cheap = evidence.small or (evidence.sides[0].actual.size <= SMALL and not suspect.reruns)
         if suspect.promise >= PROMISING and cheap:
-            yield suspect, _confirm(suspect, evidence, boxes)
+            yield suspect, (fit := _confirm(suspect, evidence, boxes))
+            if _is_exact(suspect, fit, evidence):
+                left = 0  # no dear suspect is worth a run now
         elif suspect.promise > 0.999 and suspect.firm and left:
             yield suspect, (fit := _confirm(suspect, evidence, boxes))
             if _is_exact(suspect, fit, evidence):

@@ -98,8 +98,15 @@ def _transposed(shape: Shape, order: Shape, words: str) -> Form:
         prod(shape),
         lambda index: ravel([index[axis] for axis in order], turned),
         lambda plain, needed: layouts.packed(plain.transpose(order)).reshape(-1),
-        lambda stored: layouts.packed(stored.reshape(turned).transpose(np.argsort(order))),
+        lambda stored: _turned_back(stored.reshape(turned), order),
     )
+
+
+def _turned_back(stored: Array, order: Shape) -> Array:
+    if order[-1] == 0 and order[0] > 1:
+        # All axes reversed at once would miss the cache at each element: the first one goes ahead.
+        stored, order = layouts.packed(np.moveaxis(stored, -1, 0)), (0, *order[:-1])
+    return layouts.packed(stored.transpose(np.argsort(order)))
 
 
 def handed_channels_last(shape: Shape) -> Form:

@@ -37,6 +37,7 @@ from npu_ops.verification.misplaced import misread, usable_forms
 PROBES = 6
 PROBE_SHARE = 1 / 1024
 PROBE_ELEMENTS = 128
+PICKS = 64
 PATIENCE = 2  # probes that a fault may leave wholly unexplained before it is dropped
 PLAIN_MISS = 16  # or elements
 WIDESPREAD = 0.2  # a misread input spoils at least this share of a large output
@@ -47,6 +48,8 @@ class Variation(NamedTuple):
     message: str
     advice: str
     within: Callable[[Box], Sequence[Guess]]
+    form: Form | None = None  # that an input is read in
+    sampled: bool = False  # it fits a sample already, and needs no probe
 
 
 def own(fault: Fault, plan: Plan[Any]) -> Variation:
@@ -92,8 +95,8 @@ def probes(evidence: Evidence) -> list[Box]:
     """Small boxes around bad elements, the middle one first."""
     shape = evidence.plan.outputs[0].shape
     elements = min(int(prod(shape) * PROBE_SHARE), PROBE_ELEMENTS)
-    positions = [int(at) for side in evidence.wrong for at in side.some(PROBES)]
-    positions = positions[len(positions) // 2 :] + positions[: len(positions) // 2]
+    samples = [side.some(PROBES) for side in evidence.wrong]
+    positions = [int(at) for each in samples for at in np.roll(each, -(each.size // 2))]
     boxes = dict.fromkeys(box_around(position, shape, elements) for position in positions)
     # Where one output costs much of a run, as in a global pooling, one probe is all we can afford.
     return list(boxes)[: max(prod(shape) // 16, 1)]
@@ -118,7 +121,7 @@ def suspects(
     """`boxes` may grow between suspects: a failed confirmation leaves its counterexample there."""
     everything = whole(evidence.plan.outputs[0].shape)
     for each in variations:
-        promise = 1.0 if evidence.small else _promise(each, evidence, boxes)
+        promise = 1.0 if evidence.small or each.sampled else _promise(each, evidence, boxes)
         predict = partial(each.within, everything)
         yield Suspect(each.id, each.message, each.advice, predict, promise, reruns=True)
 
@@ -144,6 +147,23 @@ def of_inputs(evidence: Evidence, probe: Box) -> Iterator[Variation]:
     widespread = side.bad.count >= WIDESPREAD * side.actual.size
     if inputs and (evidence.small or (affordable and widespread)):
         yield from misreadings(plan, inputs)
+    elif inputs and widespread:
+        yield from _holding_their_picks(evidence, inputs)
+
+
+def _holding_their_picks(evidence: Evidence, inputs: Inputs) -> Iterator[Variation]:
+    """Misreadings that put each result just where its index says: one look an element tells."""
+    plan, picks = evidence.plan, operator(evidence.plan.case.op).picks
+    if picks is None or len(evidence.sides) < len(plan.outputs):
+        return
+    actual, positions = tuple(side.actual for side in evidence.sides), evidence.wrong[0].some(PICKS)
+    index, held = picks(plan, actual, positions), arrays.bits(actual[0]).reshape(-1)[positions]
+    (stored,) = (arrays.bits(each).reshape(-1) for each in inputs.values())
+    for each in misreadings(plan, inputs):
+        if each.form:
+            inside = (offsets := each.form.offsets(index)) < stored.size
+            if inside.any() and np.array_equal(stored[offsets[inside]], held[inside]):
+                yield each._replace(sampled=True)
 
 
 def misreadings(plan: Plan[Any], inputs: Inputs) -> Iterator[Variation]:
@@ -159,7 +179,7 @@ def misreadings(plan: Plan[Any], inputs: Inputs) -> Iterator[Variation]:
         for form, stored in stories:
             message = f"{subject} {was} read {form.words}, but {was} {stored}."
             within = partial(_run_misread, plan, inputs, names, form)
-            yield Variation(form.id, message, form.advice, within)
+            yield Variation(form.id, message, form.advice, within, form)
     for dtype in dict.fromkeys(tensor.dtype for tensor in tensors.values()):
         for other in mistyped.CONFUSED.get(dtype, ()):
             if element_bytes(other) == element_bytes(dtype):

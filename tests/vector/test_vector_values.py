@@ -192,3 +192,30 @@ def test_each_fault_predicts_its_wrong_output(op, dtype, data, fault, wrong):
     found = next(each for each in operator(op).faults(plan, inputs) if each.id == fault)
     assert found.compute(whole(plan.outputs[0].shape))[0].tolist() == wrong
     assert npu_ops.run(plan.case, **inputs)[0].tolist() != wrong
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("op", ["add", "mul", "div"])
+def test_faulty_casts_pick_the_right_neighbour(op, dtype):
+    """Against a search among all of the dtype's numbers, subnormals and infinity included."""
+    shape, kind = (257, 255), numpy_dtype(dtype)
+    x, y = any_bits(shape, dtype), any_bits(shape, dtype, 1)
+    single = UFUNCS[op](x.astype(np.float32), y.astype(np.float32))
+    size, nan = np.abs(single).astype(float), np.isnan(single)
+    infinity = int(bits(np.array(np.inf, kind)))
+    steps = np.arange(infinity + 1, dtype=np.uint16).view(kind).astype(float)
+    below = np.searchsorted(steps, size, "right") - 1
+    edges = np.append(steps[:-1], 2 * steps[-2] - steps[-3])
+    expected = {
+        "truncates": below,
+        "ties away": np.searchsorted((edges[1:] + edges[:-1]) / 2, size, "right"),
+        "saturate": np.minimum(bits(single.astype(kind)) & 0x7FFF, infinity - 1),
+    }
+    plan = npu_ops.plan({"op": op, **{key: {"shape": shape, "dtype": dtype} for key in "xy"}})
+    faults = list(operator(op).faults(plan, {"x": x, "y": y}))
+    assert len(faults) == 2 + (dtype == "float16")
+    for fault in faults:
+        (wanted,) = (each for words, each in expected.items() if words in fault.message)
+        (found,) = fault.compute(whole(shape))
+        assert np.array_equal(np.isnan(found), nan)
+        assert np.array_equal(bits(found)[~nan], (wanted | np.signbit(single) << 15)[~nan])

@@ -263,3 +263,17 @@ def test_mostly_zeros_are_not_taken_for_an_input_read_past_its_end():
     case = {"op": "sum", "x": tensor(x), "axis": 0}
     actual = np.where(rng.random((200, 1)) < 0.9, 0, x.sum(0))
     assert not any(cause.exact for cause in npu_ops.verify(case, [actual], {"x": x}).causes)
+
+
+@pytest.mark.parametrize("order", [(0, 2, 3, 4, 1), (4, 3, 2, 1, 0), (0, 1, 2, 4, 3)])
+def test_a_misread_layout_on_a_large_global_pooling(order):
+    shape = (2, 3, 20, 60, 70)
+    x = np.random.default_rng(0).standard_normal(shape, np.float32)
+    case = {"op": "adaptive_max_pool3d", "x": {"shape": shape, "dtype": "float32"}}
+    case["output_size"] = 1
+    read = x.reshape([shape[axis] for axis in order]).transpose(np.argsort(order))
+    rows = read.reshape(2, 3, 1, 1, 1, -1)
+    y, indices = rows.max(-1), rows.argmax(-1).astype(np.int32)
+    assert first(npu_ops.verify(case, [y, indices], inputs={"x": x})) == ("wrong_layout", True)
+    junk = npu_ops.verify(case, [y, indices * -7777], inputs={"x": x})
+    assert not any(cause.exact for cause in junk.causes)

@@ -11,6 +11,7 @@ POOL = Operator(
     axes=lambda case, tensor: AXES[-len(case.x.shape) :] if len(case.x.shape) in (4, 5) else None,
     sources=lambda plan, box: problem_of(plan).reads((box,)),
     work_bytes=lambda plan: problem_of(plan).work_bytes,
+    picks=lazy("npu_ops.ops.pool.faults:picks"),
     faults=lazy("npu_ops.ops.pool.faults:faults"),
     remedies=planner.remedies,
     switches={"nan_path": {False: "No NaN in the data", True: "A NaN in every chunk"}},

@@ -7,8 +7,9 @@ from math import prod
 
 import numpy as np
 
-from npu_ops.core.arrays import Array, Arrays, Inputs
+from npu_ops.core.arrays import Array, Arrays, Inputs, bits
 from npu_ops.core.boxes import Box, cdiv, extents, halved, ravel, slices, unravel, whole
+from npu_ops.core.jit import kernel, spread
 from npu_ops.core.layouts import packed
 from npu_ops.core.operator import Fault
 from npu_ops.core.plan import Plan
@@ -32,6 +33,15 @@ FOLD_ADVICE = (
 )
 
 Pool = Callable[[Box], Arrays]
+
+
+@kernel
+def _lower_nans(start: int, stop: int, source: Array, target: Array, lowest: int) -> None:
+    """Copy bit patterns, with `lowest`, those of -inf, for every NaN."""
+    sign = 1 << 8 * source.itemsize - 1
+    source, target = source[start:stop], target[start:stop]
+    for at in range(source.size):
+        target[at] = lowest if source[at] | sign > lowest else source[at]
 
 
 @dataclass(frozen=True)
@@ -60,8 +70,11 @@ class _Pooling:
         if not self.is_nan((right := self.pool(box))[0]).any():
             return right
         under = self.problem.under(box)
-        part = self.x[slices(under)].copy()
-        part[self.is_nan(part)] = -np.inf
+        held = bits(self.x[slices(under)]).ravel()
+        held.setflags(write=False)  # one compiled kernel then serves read-only inputs too
+        part = np.empty(extents(under), self.x.dtype)
+        lowest = bits(np.array(-np.inf, part.dtype))[()]
+        spread(_lower_nans, part.size, SLAB, held, bits(part).ravel(), lowest)
         rules = map(Windows.counted_from, self.problem.windows, (start for start, _ in under[-3:]))
         local = (*whole(part.shape[:-3]), *box[-3:])
         y, found = prepare(part.shape, self.problem.dtype, list(rules), local)(part)
@@ -116,6 +129,13 @@ def faults(plan: Plan[PoolCase], inputs: Inputs) -> Iterator[Fault]:
     yield from _nans_ignored(pooling)
     yield from _zeros_in_max(pooling, right)
     yield from _index_bases(pooling, right, plan)
+
+
+def picks(plan: Plan[PoolCase], outputs: Arrays, positions: Array) -> tuple[Array, ...]:
+    """The elements of x that these outputs' indices name. An index out of range wraps around."""
+    problem = problem_of(plan)
+    indices = outputs[1].reshape(-1)[positions].astype(np.int64) % prod(problem.inputs)
+    return (*unravel(positions, problem.output_shape)[:-3], *unravel(indices, problem.inputs))
 
 
 def _either(condition: Array, these: Arrays, those: Arrays) -> Arrays:

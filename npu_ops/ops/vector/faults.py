@@ -11,7 +11,9 @@ from npu_ops.core.boxes import Box, extents, slices
 from npu_ops.core.dtypes import is_integer
 from npu_ops.core.operator import Fault
 from npu_ops.core.plan import Plan
+from npu_ops.ops.vector import values
 from npu_ops.ops.vector.case import ReduceCase, source_box
+from npu_ops.ops.vector.lanes import Cast
 
 _UFUNCS: dict[str, Any] = {
     "add": np.add,
@@ -19,7 +21,6 @@ _UFUNCS: dict[str, Any] = {
     "mul": np.multiply,
     "div": np.divide,
     "maximum": np.maximum,
-    "exp": np.exp,
     "sum": np.add,
     "amax": np.maximum,
 }
@@ -47,16 +48,24 @@ def faults(plan: Plan[Any], inputs: Inputs) -> Iterator[Fault]:
         message = "Integers saturate where the golden wraps around."
         yield Fault("overflow_mode", message, "Let the result wrap, or widen the dtype.", clipped)
     elif dtype != "float32":
+
+        def miscast(how: Cast, of_reduction: Callable[[Array], Array]) -> Callable[[Box], Arrays]:
+            if isinstance(plan.case, ReduceCase):
+                return variant(of_reduction)
+            return partial(values.compute, plan, inputs, cast=how)
+
         if dtype == "float16":  # first, since truncation saturates too
             top = float(np.finfo(dtype).max)
             message = f"Results saturate at {top:.0f} where the golden overflows to infinity."
-            clipped = variant(lambda exact: np.clip(exact, -top, top))
+            clipped = miscast(Cast.SATURATING, lambda exact: np.clip(exact, -top, top))
             yield Fault("overflow_mode", message, "Switch saturation off.", clipped)
-        casts: dict[str, Callable[[Array], Array]]
-        casts = {"truncates": partial(_truncated, dtype), "rounds ties away from zero": _away}
+        casts = {
+            "truncates": miscast(Cast.TRUNCATING, partial(_truncated, dtype)),
+            "rounds ties away from zero": miscast(Cast.TIES_AWAY, _away),
+        }
         for how, rounded in casts.items():
             message = f"The cast to {dtype} {how} where the golden rounds to nearest even."
-            yield Fault("rounding", message, "Cast with RoundMode::CAST_RINT.", variant(rounded))
+            yield Fault("rounding", message, "Cast with RoundMode::CAST_RINT.", rounded)
 
 
 def _operand(plan: Plan[Any], inputs: Inputs, name: str, box: Box) -> Array:

@@ -44,13 +44,15 @@ class Walk(NamedTuple):
     stride: Any  # 1, or 0 for a broadcast
 
 
-def _cases(code: Code, op: Value, ops: tuple[str, ...], dtype: str) -> Iterator[Lanes]:
+def _cases(
+    code: Code, op: Value, ops: tuple[str, ...], dtype: str, cast: Value | None = None
+) -> Iterator[Lanes]:
     served = [
         number
         for number, name in enumerate(ops)
         if dtype in SIGNATURES[name].dtypes + SIGNATURES[name].also_on_950
     ]
-    return (Lanes(ops[number], dtype) for number in code.cases(op, served))
+    return (Lanes(ops[number], dtype, cast) for number in code.cases(op, served))
 
 
 def _registers(code: Code, count: Value, lanes: int) -> Iterator[tuple[Value, Value | None]]:
@@ -141,11 +143,11 @@ class _Reader:
 
 @emitted
 def _apply(
-    code: Code, dtype: str, op: Value, rows: Value, columns: Value,
+    code: Code, dtype: str, op: Value, cast: Value, rows: Value, columns: Value,
     x: Value, in_x: Walk, y: Value, in_y: Walk, z: Value, z_at: Value,
 ) -> None:  # fmt: skip
     """A block of consecutive rows of z."""
-    for lanes in _cases(code, op, ELEMENTWISE, dtype):
+    for lanes in _cases(code, op, ELEMENTWISE, dtype, cast):
         inputs = [(x, in_x)] if lanes.op == "exp" else [(x, in_x), (y, in_y)]
         readers = [_Reader(code, lanes, array, walk, columns) for array, walk in inputs]
         full, together = columns & -lanes.count, (code.constant(lanes.count) // columns).at_least(1)
@@ -255,7 +257,9 @@ def _compiled(function: Callable[..., None], dtype: str) -> Callable[..., None]:
 def elementwise_kernel(dtype: str) -> Callable[..., None]:
     digest = source_digest(Lanes)
 
-    def elementwise(start: int, stop: int, op: int, x: Any, y: Any, z: Any, axes: Any) -> None:
+    def elementwise(
+        start: int, stop: int, op: int, cast: int, x: Any, y: Any, z: Any, axes: Any
+    ) -> None:
         """z[start:stop]. Rows of `axes` are (extent, x's stride, y's stride), innermost first."""
         digest  # noqa: B018
         width, height = axes[0, 0], axes[1, 0]
@@ -269,7 +273,7 @@ def elementwise_kernel(dtype: str) -> Callable[..., None]:
             if columns == width:
                 rows = min(height - start // width % height, (stop - start) // width)
             in_x, in_y = Walk(x_at, axes[1, 1], axes[0, 1]), Walk(y_at, axes[1, 2], axes[0, 2])
-            _apply(dtype, op, rows, columns, x, in_x, y, in_y, z, start)
+            _apply(dtype, op, cast, rows, columns, x, in_x, y, in_y, z, start)
             start += rows * columns
 
     return _compiled(elementwise, dtype)

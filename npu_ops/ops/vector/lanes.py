@@ -4,6 +4,7 @@ import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import IntEnum
 
 from llvmlite import ir
 
@@ -17,6 +18,7 @@ from npu_ops.core.simd import (
     Code,
     Type,
     Value,
+    Variable,
     from_half,
     to_half,
 )
@@ -31,12 +33,22 @@ _LN2 = (0.693359375, -2.12194440e-4)
 _ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in a float32's low bits
 
 
+class Cast(IntEnum):
+    """How float32 becomes a 16-bit float. All but the first are faults."""
+
+    NEAREST = 0
+    SATURATING = 1
+    TRUNCATING = 2
+    TIES_AWAY = 3
+
+
 @dataclass(frozen=True)
 class Lanes:
     """One operator on one dtype."""
 
     op: str
     dtype: str
+    cast: Value | None = None  # a Cast, if it is chosen at run time
 
     @property
     def element(self) -> Type:
@@ -108,9 +120,26 @@ class Lanes:
         return bits.view(F32) if self.dtype == "float32" else from_half(bits, self.dtype[0] == "b")
 
     def _from_float(self, values: Value) -> Value:
-        if self.dtype in ("float16", "bfloat16"):
-            return to_half(values, self.dtype[0] == "b")
-        return values.view(I32)
+        if self.dtype not in ("float16", "bfloat16"):
+            return values.view(I32)
+        result = Variable(self._half(values))
+        if self.cast is not None:
+            with Code(values.builder).when(self.cast.differs(Cast.NEAREST.value)):
+                result.set(self._miscast(self.cast, values, result.get()))
+        return result.get()
+
+    def _miscast(self, cast: Value, values: Value, nearest: Value) -> Value:
+        """A faulty cast is at most one step from the nearest, and a step is 1 in the bits."""
+        size, near = values.call("llvm.fabs.{}"), nearest & 0x7FFF
+        # Setting float32's lowest bit moves a tie off its edge, and carries no other across one.
+        away = self._half((values.view(I32) | 1).view(F32)).where(size.equals(math.inf), nearest)
+        saturated = nearest.where(near.equals(_INFINITY[self.dtype]), nearest - 1)
+        truncated = nearest.where(self._to_float(near) > size, nearest - 1)
+        result = away.where(cast.equals(Cast.SATURATING.value), saturated)
+        return result.where(cast.equals(Cast.TRUNCATING.value), truncated)
+
+    def _half(self, values: Value) -> Value:
+        return to_half(values, self.dtype[0] == "b")
 
 
 def _exp(x: Value) -> Value:

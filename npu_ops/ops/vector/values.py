@@ -16,7 +16,7 @@ from npu_ops.core.jit import spread
 from npu_ops.core.plan import Plan
 from npu_ops.ops.vector.case import ReduceCase, source_box
 from npu_ops.ops.vector.kernels import elementwise_kernel, reduce_kernel
-from npu_ops.ops.vector.lanes import ELEMENTWISE, REDUCTIONS
+from npu_ops.ops.vector.lanes import ELEMENTWISE, REDUCTIONS, Cast
 
 GRAIN_BYTES = 2**19  # less than this is done before another thread has woken
 SHORT_ROW = 128
@@ -24,14 +24,15 @@ WIDE_COLUMNS = 512  # narrow rows are folded side by side, up to this width
 LEAST_COLUMNS = 64  # of a thread's strip, so that no two threads read the same cache lines
 
 
-def compute(plan: Plan[Any], inputs: Inputs, box: Box) -> Arrays:
+def compute(plan: Plan[Any], inputs: Inputs, box: Box, cast: Cast = Cast.NEAREST) -> Arrays:
+    """Only the elementwise operators take another `cast`."""
     case = plan.case
     parts = [inputs[name][slices(source_box(case, name, box))] for name in case.inputs]
     result = np.empty(extents(box), numpy_dtype(plan.outputs[0].dtype))
     if result.size and isinstance(case, ReduceCase):
         _reduce(case, parts[0], result)
     elif result.size:
-        _elementwise(case.op, case.x.dtype, parts[0], parts[-1], result)
+        _elementwise(case.op, case.x.dtype, cast, parts[0], parts[-1], result)
     return (result,)
 
 
@@ -42,7 +43,7 @@ def _bytes(array: Array, writeable: bool = False) -> Array:
     return flat
 
 
-def _elementwise(op: str, dtype: str, x: Array, y: Array, z: Array) -> None:
+def _elementwise(op: str, dtype: str, cast: Cast, x: Array, y: Array, z: Array) -> None:
     axes = _merged_axes(z.shape, x.shape, y.shape)
     width, height = axes[:2, 0]
     if len(axes) == 2 and width < SHORT_ROW < height and axes[0, 1:].all():
@@ -53,7 +54,9 @@ def _elementwise(op: str, dtype: str, x: Array, y: Array, z: Array) -> None:
     x_bytes = _bytes(x)
     arrays = x_bytes, x_bytes if y is x else _bytes(y), _bytes(z, writeable=True)
     grain = GRAIN_BYTES // z.itemsize
-    spread(elementwise_kernel(dtype), z.size, grain, ELEMENTWISE.index(op), *arrays, axes)
+    spread(
+        elementwise_kernel(dtype), z.size, grain, ELEMENTWISE.index(op), cast.value, *arrays, axes
+    )
 
 
 def _merged_axes(shape: tuple[int, ...], *operands: tuple[int, ...]) -> Array:
