@@ -35,6 +35,7 @@ def jobs(batch: int) -> dict[str, Job]:
     (faulty,) = npu_ops.run(every["pad"] | {"mode": "edge"}, x=x)
     blocked = npu_ops.to_layout(x, "NDC1HWC0")
     return {
+        "a plain copy, to compare": x.copy,
         **{f"replay {name}": partial(npu_ops.replay, case, x=x) for name, case in every.items()},
         "to NDC1HWC0": partial(npu_ops.to_layout, x, "NDC1HWC0"),
         "from NDC1HWC0": partial(npu_ops.from_layout, blocked, "NDC1HWC0", x.shape),

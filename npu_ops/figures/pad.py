@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from math import hypot
+from typing import NamedTuple
 
 import numpy as np
 import plotly.graph_objects as go
@@ -37,6 +38,7 @@ _LINES = {
     "selected": dict(color=theme.SELECTED, width=3),
 }
 
+Note = tuple[str, float, float]  # words, and the x and y where they start
 Point = tuple[float | None, float | None]
 
 
@@ -128,7 +130,8 @@ class _Sheet:
         self.body, self.selected, self.source = (np.zeros(shape, bool) for _ in range(3))
         self.texts, self.rulers = (np.full(shape, "", object) for _ in range(2))
         self.points: list[tuple[int, int, str, list[int]]] = []
-        self.notes: list[dict[str, Any]] = []
+        self.notes: list[Note] = []
+        self.arrows: list[Point] = []
 
     def corner(self, number: int) -> tuple[int, int]:
         row, column = divmod(number, self.across)
@@ -169,6 +172,7 @@ def modes_figure(
         cells.edges(sheet.source, theme.ACCENT, 3, "its source"),
         cells.edges(sheet.selected, theme.SELECTED, 3.5, "selected"),
         cells.labels(sheet.grid, list(sheet.rulers.flat), theme.MUTED, sheet.texts.size),
+        _arrows(sheet.arrows),
         cells.markers(xs, ys, hovers) | dict(customdata=[",".join(map(str, t)) for t in targets]),
     ]
     rows, columns = sheet.grid.counts
@@ -180,11 +184,14 @@ def _bare(
     height: int,
     across: tuple[float, float],
     down: tuple[float, float],
-    notes: Sequence[dict[str, Any]],
+    notes: Sequence[Note],
 ) -> go.Figure:
+    words, xs, ys = zip(*notes, strict=True)
+    titles = dict(type="scatter", x=xs, y=ys, text=words, mode="text", textposition="middle right")
+    layers = [dict(titles, hoverinfo="skip", showlegend=False), *layers]
     x = dict(visible=False, fixedrange=True, range=[across[0] - 0.6, across[1] - 0.4])
     y = dict(visible=False, fixedrange=True, range=list(down))
-    layout: Trace = dict(xaxis=x, yaxis=y, annotations=notes, margin=theme.margins(8, 8, 34))
+    layout: Trace = dict(xaxis=x, yaxis=y, margin=theme.margins(8, 8, 34))
     return theme.figure(layers, height, hoverdistance=-1, **layout)
 
 
@@ -196,17 +203,22 @@ def _written(grid: Window, kinds: Array, texts: Array) -> Trace:
     )
 
 
-def _note(words: str, x: float, y: float) -> dict[str, Any]:
-    return dict(text=words, x=x, y=y, xanchor="left", showarrow=False)
+def _arrows(path: Sequence[Point]) -> Trace:
+    """A trace, which plotly draws much sooner than annotations. Each is a tail, a head, a gap."""
+    head = dict(symbol="arrow", angleref="previous", size=[0, 11, 0] * (len(path) // 3), opacity=1)
+    line = dict(color=theme.SELECTED, width=1.6)
+    xs, ys = [x for x, _ in path], [y for _, y in path]
+    arrows = dict(type="scatter", x=xs, y=ys, mode="lines+markers", line=line, marker=head)
+    return dict(arrows, opacity=0.8, hoverinfo="skip", showlegend=False)
 
 
 def _title(sheet: _Sheet, number: int, panel: Panel, mode: str, caption: str) -> None:
     top, left = sheet.corner(number)
     words = f"<b>x</b>{panel.shown.describe()}" if panel.mode == "x" else f"<b>{panel.mode}</b>"
     words += " (this case)" * (panel.mode == mode) + f" · {caption}" * bool(caption and panel.valid)
-    sheet.notes.append(_note(words, left - 0.5, top - 1.75))
+    sheet.notes.append((words, left - 0.5, top - 1.75))
     if not panel.valid:
-        sheet.notes.append(_note("These pads are past its limit.", left - 0.5, top - 0.6))
+        sheet.notes.append(("These pads are past its limit.", left - 0.5, top - 0.6))
         return
     down, across = (panel.shown.indices[axis] for axis in panel.shown.axes)
     for row, index in enumerate(down[:, 0].tolist()):
@@ -274,9 +286,8 @@ def _point(
         tail, head = (np.argwhere(mask)[0] + sheet.corner(number) for mask in (start, end))
         (ay, ax), (y, x) = tail.tolist(), head.tolist()
         ay, y = (ay + 0.3, y + 0.3) if ay == y else (ay, y)  # under the digits, not through them
-        arrow = dict(arrowhead=2, arrowwidth=1.6, arrowcolor=theme.SELECTED, opacity=0.8)
-        ends = dict(x=x, y=y, ax=ax, ay=ay, axref="x", ayref="y", standoff=8, startstandoff=8)
-        sheet.notes.append(dict(text="") | arrow | ends)
+        dx, dy = (0.3 * part / hypot(x - ax, y - ay) for part in (x - ax, y - ay))
+        sheet.arrows += [(ax + dx, ay + dy), (x - dx, y - dy), (None, None)]
 
 
 def sources_figure(plan: Plan[PadCase], selected: Sequence[int] | None = None) -> go.Figure:
@@ -298,7 +309,7 @@ def sources_figure(plan: Plan[PadCase], selected: Sequence[int] | None = None) -
     for top, number, strip in zip(range(1, shape[0], 5), padded, strips, strict=True):
         extent, before, after = strip.axis
         words = f"<b>axis {number}</b>: extent {extent}, before {before}, after {after}"
-        notes.append(_note(words, -0.5, top - 0.95))
+        notes.append((words, -0.5, top - 0.95))
         rulers[[top, top + 3], 0] = "x", "y"
         rulers[np.ix_([top, top + 3], strip.gaps)] = "…"
         for i in strip.inputs:

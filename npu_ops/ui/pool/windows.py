@@ -68,7 +68,7 @@ def _windows(scene: Scene[PoolCase]) -> None:
         charts.cell_chart(scene, "pool.x", figure, part, select_reader)
     with headline:
         _headline(scene, problem, winner)
-    _detail(scene, problem, winner)
+    _detail(scene, problem, winner, unfolded=False)
     answer.element(scene)
 
 
@@ -82,7 +82,7 @@ def _widest_axes(problem: Problem) -> tuple[int, int]:
 def explain(scene: Scene[PoolCase]) -> None:
     problem, winner = problem_of(scene.plan), _winner(scene)
     _headline(scene, problem, winner)
-    _detail(scene, problem, winner)
+    _detail(scene, problem, winner, unfolded=True)
 
 
 def _headline(scene: Scene[PoolCase], problem: Problem, winner: Winner | None) -> None:
@@ -98,15 +98,24 @@ def _headline(scene: Scene[PoolCase], problem: Problem, winner: Winner | None) -
     text.callout("good", words, f"{name} = {winner.value:.5g}")
 
 
-def _detail(scene: Scene[PoolCase], problem: Problem, winner: Winner | None) -> None:
+def _detail(
+    scene: Scene[PoolCase], problem: Problem, winner: Winner | None, unfolded: bool
+) -> None:
     if winner:
-        box = pool.window_of(problem, scene.selected)
-        part = pool.around_winner(box, winner.place)
-        values = numbers(winner.x[slices(part)], problem.dtype)
-        charts.chart(scene, "pool.window", pool.window_planes(part, values, winner.place))
-        if part != box:
-            text.aside("The window is too large to draw whole: this part is around the winner.")
+        key, label = scene.name(f"pool.planes.{unfolded}"), "The whole window, plane by plane"
+        with st.expander(label, unfolded, key=key, on_change="rerun") as panel:
+            if panel.open:
+                _planes(scene, problem, winner)
     _arithmetic(scene, problem)
+
+
+def _planes(scene: Scene[PoolCase], problem: Problem, winner: Winner) -> None:
+    box = pool.window_of(problem, scene.selected)
+    part = pool.around_winner(box, winner.place)
+    values = numbers(winner.x[slices(part)], problem.dtype)
+    charts.chart(scene, "pool.window", pool.window_planes(part, values, winner.place))
+    if part != box:
+        text.aside("The window is too large to draw whole: this part is around the winner.")
 
 
 def _arithmetic(scene: Scene[PoolCase], problem: Problem) -> None:
