@@ -90,23 +90,26 @@ def _laid_out(shape: Shape, dtype: str, name: str, c0: int, words: str) -> Form:
 
 
 def _transposed(shape: Shape, order: Shape, words: str) -> Form:
-    turned = [shape[axis] for axis in order]
-    return Form(
-        "wrong_layout",
-        words,
-        LAYOUT_ADVICE,
-        prod(shape),
-        lambda index: ravel([index[axis] for axis in order], turned),
-        lambda plain, needed: layouts.packed(plain.transpose(order)).reshape(-1),
-        lambda stored: _turned_back(stored.reshape(turned), order),
-    )
-
-
-def _turned_back(stored: Array, order: Shape) -> Array:
+    turned, turns = [shape[axis] for axis in order], [order]
     if order[-1] == 0 and order[0] > 1:
-        # All axes reversed at once would miss the cache at each element: the first one goes ahead.
-        stored, order = layouts.packed(np.moveaxis(stored, -1, 0)), (0, *order[:-1])
-    return layouts.packed(stored.transpose(np.argsort(order)))
+        # Reversing all axes at once would miss the cache at each element, so the first goes apart.
+        turns = [(0, *order[:-1]), (*range(1, len(order)), 0)]
+
+    def store(plain: Array, needed: int) -> Array:
+        for turn in turns:
+            plain = layouts.packed(plain.transpose(turn))
+        return plain.reshape(-1)
+
+    def load(stored: Array) -> Array:
+        stored = stored.reshape(turned)
+        for turn in reversed(turns):
+            stored = layouts.packed(stored.transpose(np.argsort(turn)))
+        return stored
+
+    def offsets(index: Sequence[Array]) -> Array:
+        return np.asarray(ravel([index[axis] for axis in order], turned))
+
+    return Form("wrong_layout", words, LAYOUT_ADVICE, prod(shape), offsets, store, load)
 
 
 def handed_channels_last(shape: Shape) -> Form:

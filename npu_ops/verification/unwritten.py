@@ -102,8 +102,8 @@ def whole_tiles(tiles: list[Tile], tiling: Tiling, shape: tuple[int, ...]) -> Ho
     return Holes("tail_unwritten", words, ADVICE["tile"], shape, region, choices=choices)
 
 
-def owned(tiling: Tiling, cores: Iterable[int]) -> dict[int, Region]:
-    if regions := core_regions(tiling):
+def owned(tiling: Tiling, cores: list[int]) -> dict[int, Region]:
+    if cores and (regions := core_regions(tiling)):
         return {core: regions.get(core, ()) for core in cores}
     listed = {core: range(min(tiling.counts[core], MAX_TILES)) for core in cores}
     if sum(map(len, listed.values())) > MAX_TILES:
