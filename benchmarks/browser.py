@@ -10,7 +10,7 @@ from typing import Any
 from tests.browser import driver
 from tests.browser.driver import App
 
-CLICKS = 7
+CLICKS = 11
 Click = Callable[[App, int], None]
 
 # From the button's release to the frame after the page's last change, hover labels aside.
@@ -103,8 +103,10 @@ def main(only: tuple[str, ...] = ()) -> None:
                 app.open(page, huge)
                 line += f"   10^9 elements {click_ms(app, click) / small:5.2f}x"
             print(line, flush=True)
+        if only:
+            return
         print("\nOpening a page on a pooling case")
-        for page in () if only else ("cores", "buffers"):
+        for page in ("cores", "buffers"):
             small, large = open_ms(app, page, None), open_ms(app, page, POOL)
             print(f"  {page:<14}{small:6.0f} ms   10^9 elements {large / small:5.2f}x")
 

@@ -25,6 +25,13 @@ def fill(window: Window, kinds: Array, colours: Sequence[str]) -> Trace:
     return dict(type="heatmap", z=z, xgap=gap, ygap=gap, hoverinfo="skip", **palette)
 
 
+def written(filled: Trace, texts: Array | Sequence[str], size: int) -> Trace:
+    """A fill with text in most of its cells, which plotly draws sooner than a layer of labels."""
+    font = dict(color=theme.INK, size=size)
+    text = np.reshape(texts, filled["z"].shape).tolist()
+    return filled | dict(text=text, texttemplate="%{text}", textfont=font)
+
+
 def number_text(value: Any) -> str:
     """A value short enough for a cell."""
     return f"{value:.3g}" if isinstance(value, float | complex) else str(int(value))

@@ -196,11 +196,8 @@ def _bare(
 
 
 def _written(grid: Window, kinds: Array, texts: Array) -> Trace:
-    """Cells with their text, which plotly draws sooner as a heatmap's own than as a layer."""
-    font = dict(color=theme.INK, size=13 if max(map(len, texts.flat)) <= 3 else 10)
-    return cells.fill(grid, kinds, _COLOURS) | dict(
-        text=texts, texttemplate="%{text}", textfont=font
-    )
+    size = 13 if max(map(len, texts.flat)) <= 3 else 10
+    return cells.written(cells.fill(grid, kinds, _COLOURS), texts, size)
 
 
 def _arrows(path: Sequence[Point]) -> Trace:
@@ -221,10 +218,10 @@ def _title(sheet: _Sheet, number: int, panel: Panel, mode: str, caption: str) ->
         sheet.notes.append(("These pads are past its limit.", left - 0.5, top - 0.6))
         return
     down, across = (panel.shown.indices[axis] for axis in panel.shown.axes)
-    for row, index in enumerate(down[:, 0].tolist()):
+    for row, index in list(enumerate(down[:, 0].tolist()))[::2]:  # text is most of the paint time
         sheet.rulers[top + row, left - 1] = _short(index)
     offsets = panel.shown.folded and across[-1, 0] > 0
-    for column, index in enumerate(across[0].tolist()):
+    for column, index in list(enumerate(across[0].tolist()))[::2]:
         sheet.rulers[top - 1, left + column] = f"+{column}" if offsets else _short(index)
 
 

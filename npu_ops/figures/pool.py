@@ -57,9 +57,9 @@ def window_sizes(
         f"y{index}<br>the maximum of x{box_text(box)}<br>{' × '.join(map(str, size))} inputs"
         for index, box, size in zip(shown.labels(), boxes, sizes, strict=True)
     ]
+    words = [str(prod(size)) * (shown.counts[1] <= READABLE) for size in sizes]
     layers = [
-        cells.fill(shown, np.reshape(kinds, shown.counts), SIZE_SHADES),
-        cells.labels(shown, [str(prod(size)) * (shown.counts[1] <= READABLE) for size in sizes]),
+        cells.written(cells.fill(shown, np.reshape(kinds, shown.counts), SIZE_SHADES), words, 12),
         cells.selection(shown, selected),
         cells.pointer(shown, hovers),
     ]
@@ -104,12 +104,11 @@ def windows_over_slice(
         f"x{list(place)}{'' if value is None else f' = {value:.7g}'}<br>read by y{box_text(box)}"
         for place, value, box in zip(places, numbers, boxes, strict=True)
     ]
+    colours = (*SHARED_SHADES.values(), theme.LIT, WINNER)
+    words = ["" if value is None else _short(value) for value in numbers]
     layers = [
-        cells.fill(
-            shown, np.where(lit, 3 + won, shades), (*SHARED_SHADES.values(), theme.LIT, WINNER)
-        ),
+        cells.written(cells.fill(shown, np.where(lit, 3 + won, shades), colours), words, 12),
         *(theme.swatch(*key) for kind, key in enumerate(SHARED_SHADES.items()) if kind in shades),
-        cells.labels(shown, ["" if value is None else _short(value) for value in numbers]),
         cells.edges(lit, theme.SELECTED, 3.5, "window"),
         cells.edges(won, theme.GOOD, 3, "winner"),
         cells.pointer(shown, hovers),
