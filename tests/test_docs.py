@@ -6,6 +6,8 @@ from pathlib import Path
 import plotly.io
 import pytest
 
+from npu_ops.ops.vector.framework import expansion
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
@@ -16,6 +18,7 @@ BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 )
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(expansion, "TILED_FUNCTIONS", dict(expansion.TILED_FUNCTIONS))
     monkeypatch.setattr(plotly.io, "show", lambda figure, **_: figure.to_json())
     names = {"__name__": "__main__"}
     for block in BLOCK.findall(page.read_text("utf-8")):
