@@ -20,7 +20,7 @@ from onnx import TensorProto, helper, numpy_helper
 import npu_ops
 from benchmarks.timing import best_seconds, compare
 from npu_ops import from_layout, to_layout
-from npu_ops.core.simd import FEATURES
+from npu_ops.cpu.simd import FEATURES
 
 Rivals = dict[str, Callable[[], object]]
 AVX2_ONLY = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma,+f16c"}

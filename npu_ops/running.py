@@ -130,7 +130,7 @@ def compute(found: Plan[Any], inputs: Inputs, box: Box | None = None) -> Arrays:
     kernel = operator(found.case.op).compute
     if kernel is None:
         raise CaseError(f"we do not know what a {found.case.op} kernel computes; give a golden")
-    return kernel(found, inputs, whole(found.outputs[0].shape) if box is None else box)
+    return kernel(found, inputs, whole(found.output.shape) if box is None else box)
 
 
 def replay_plan(found: Plan[Any], inputs: Inputs) -> Arrays:

@@ -28,6 +28,28 @@ class Finding(NamedTuple):
     place: Mapping[str, Any] = {}  # JSON-able: region, elements, cores, buffers, bytes
     fix: Mapping[str, Any] | None = None  # keys of the case to replace
 
+    @property
+    def file(self) -> str | None:
+        """With `line`, where in a user's source it is."""
+        return self.place.get("file")
+
+    @property
+    def line(self) -> int | None:
+        return self.place.get("line")
+
+    @property
+    def count(self) -> int:  # type: ignore[override]
+        """How often it happened. `core` and `instruction` say where it first did."""
+        return int(self.place.get("count", 1))
+
+    @property
+    def core(self) -> int | None:
+        return self.place.get("core")
+
+    @property
+    def instruction(self) -> int | None:
+        return self.place.get("instruction")
+
 
 class Output(NamedTuple):
     name: str
@@ -69,14 +91,25 @@ class Draft:
         self.decisions.append(Decision(id, rule, figures, "yes" if holds else "no", holds))
         return holds
 
-    def require(self, id: str, rule: str, holds: bool, status: str, /, **figures: Any) -> None:
-        """Refuse with `status` unless the rule holds. The rule says what would be accepted."""
+    def require(
+        self, id: str, rule: str, holds: bool, status: str, fact: str = "", /, **figures: Any
+    ) -> None:
+        """Refuse with `status` unless the rule holds.
+
+        The rule says what would be accepted. The fact says what is wrong with this call, as one
+        sentence whose {names} are the figures.
+        """
         if not holds:
-            self.refuse(id, rule, status, **figures)
+            self.refuse(id, rule, status, fact, **figures)
         self.decisions.append(Decision(id, rule, figures, "passed", holds))
 
-    def refuse(self, id: str, rule: str, status: str, /, **figures: Any) -> NoReturn:
+    def refuse(
+        self, id: str, rule: str, status: str, fact: str = "", /, **figures: Any
+    ) -> NoReturn:
         self.decisions.append(Decision(id, rule, figures, status, False))
+        if fact:
+            shown = {name: list(v) if isinstance(v, tuple) else v for name, v in figures.items()}
+            raise Refused(status, fact.format(**shown))
         raise Refused(status, f"{rule}, but {figures_text(figures)}" if figures else rule)
 
     def find(self, id: str, severity: Severity, message: str, /, **place: Any) -> None:

@@ -165,7 +165,7 @@ def _copy(target: NDArray[Any], source: NDArray[Any]) -> None:
     if source.nbytes < _KERNEL_BYTES:
         target[...] = source
     else:
-        from npu_ops.core.transpose import copy_across
+        from npu_ops.cpu.transpose import copy_across
 
         copy_across(target, source)
 

@@ -32,6 +32,11 @@ class Plan(Generic[CaseType]):
     why_no_values: str = ""
 
     @property
+    def output(self) -> Output:
+        """The output that the tiles and their owners refer to."""
+        return self.outputs[0]
+
+    @property
     def ok(self) -> bool:
         """Neither refused nor faulted by an error finding."""
         return not self.error and all(finding.severity != "error" for finding in self.findings)
@@ -67,7 +72,7 @@ class Plan(Generic[CaseType]):
         """The (core, iteration) that stores an output element; None if no tile does."""
         if self.tiling is None:
             return None
-        index, shape = integers(index), self.outputs[0].shape
+        index, shape = integers(index), self.output.shape
         axes = list(zip(index, shape, strict=False))
         if len(index) != len(shape) or not all(-n <= i < n for i, n in axes):
             raise CaseError(f"{list(index)} is not an index into an output of shape {list(shape)}")

@@ -305,7 +305,7 @@ def tile_figure(plan: Plan[Any], tile: Tile, name: str, moving: Sequence[Region]
     region = tile.inputs[name] if is_input else tile.output
     shown = tile_window(plan, name, region)
     lit = shown.mask(region)
-    others = neighbours(tiling, tile, plan.outputs[0].shape) if is_input else []
+    others = neighbours(tiling, tile, plan.output.shape) if is_input else []
     shared = lit & shown.mask(tuple(box for other in others for box in other.inputs.get(name, ())))
     words = np.array(["", "<br>in this tile", "<br>in this tile and a neighbour"])[lit * 1 + shared]
     layers = [

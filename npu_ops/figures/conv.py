@@ -40,7 +40,7 @@ def border_map(
     if plan.error:
         raise Refused(plan.error, plan.message)
     check_kind(plan, ConvCase, "a convolution")
-    shape, out = plan.case.geometry, plan.outputs[0].shape
+    shape, out = plan.case.geometry, plan.output.shape
     shown = shown or window(out, axis_names(plan, "y", len(out)), cells=cells.MAX_LABELS)
     indices = zip(*(axis.ravel().tolist() for axis in shown.indices), strict=True)
     taps = [border_taps(shape, index) for index in indices]

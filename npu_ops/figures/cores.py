@@ -28,7 +28,7 @@ def check_kind(plan: Plan[Any], kind: type, words: str) -> None:
 
 
 def tiling_of(plan: Plan[Any]) -> Tiling:
-    if plan.tiling is None or min(plan.outputs[0].shape, default=1) <= 0:
+    if plan.tiling is None or min(plan.output.shape, default=1) <= 0:
         raise CaseError(f"this plan has no tiles to draw: {plan.summary}")
     return plan.tiling
 
@@ -42,7 +42,7 @@ def owners(tiling: Tiling, shown: Window) -> tuple[Array, Array]:
 
 def telling_axes(plan: Plan[Any]) -> tuple[int, int] | None:
     """The two axes that end in a tail or a gap, or else along which the core changes most."""
-    tiling, shape = tiling_of(plan), plan.outputs[0].shape
+    tiling, shape = tiling_of(plan), plan.output.shape
     if len(shape) < 3:
         return None
 
@@ -58,7 +58,7 @@ def telling_axes(plan: Plan[Any]) -> tuple[int, int] | None:
 
 
 def overview(plan: Plan[Any], focus: Sequence[int] | None = None) -> Window:
-    name, shape, _ = plan.outputs[0]
+    name, shape, _ = plan.output
     return window(
         shape, axis_names(plan, name, len(shape)), focus, telling_axes(plan), overview=True
     )
@@ -73,7 +73,7 @@ def core_map(
     """The output coloured and numbered by core, with tile edges, tails and a tiling's faults."""
     tiling, shown = tiling_of(plan), shown or overview(plan)
     *layers, pointer = _core_layers(plan, shown)
-    title = f"Core of each {plan.outputs[0].name}{shown.describe()}"
+    title = f"Core of each {plan.output.name}{shown.describe()}"
     layers += [cells.selection(shown, selected), pointer]
     return cells.cell_figure(shown, layers, title, tiling, room)
 
@@ -120,7 +120,7 @@ def borders(keys: Array, shown: Window, width: float, name: str = "") -> Trace:
 @lru_cache(maxsize=32)
 def _core_layers(plan: Plan[Any], shown: Window) -> list[Trace]:
     """All that a click leaves as it is."""
-    whose, name = ownership(plan, shown), plan.outputs[0].name
+    whose, name = ownership(plan, shown), plan.output.name
     pairs = zip(shown.labels(), whose.words, strict=True)
     return [
         cells.fill(shown, whose.colours, [*theme.CORES, theme.BLANK]),

@@ -72,7 +72,7 @@ def panel_cells(shape: Sequence[int], axes: tuple[int, int], columns: int = PANE
 
 def _drawable(plan: Plan[PadCase]) -> PadCase:
     check_kind(plan, PadCase, "a pad")
-    if plan.error or min(plan.outputs[0].shape, default=1) <= 0:
+    if plan.error or min(plan.output.shape, default=1) <= 0:
         raise CaseError(f"this plan has no elements to draw: {plan.summary}")
     return plan.case
 
@@ -153,7 +153,7 @@ def modes_figure(
 
     A cell's `customdata` is its index in the output, as text. The output must not be empty.
     """
-    case, shape = _drawable(plan), plan.outputs[0].shape
+    case, shape = _drawable(plan), plan.output.shape
     selected = selected or [0] * len(shape)
     axes = axes or padded_axes(case.axes)
     shown = window(shape, None, selected, axes, panel_cells(shape, axes))

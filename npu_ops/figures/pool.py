@@ -37,9 +37,9 @@ def _around(centre: int, within: Span, most: int) -> Span:
 
 
 def _drawable(plan: Plan[Any], selected: Sequence[int] | None) -> tuple[Problem, Sequence[int]]:
-    if plan.case.op != "adaptive_max_pool3d" or plan.error or not prod(plan.outputs[0].shape):
+    if plan.case.op != "adaptive_max_pool3d" or plan.error or not prod(plan.output.shape):
         raise CaseError(f"this plan has no pooling windows to draw: {plan.summary}")
-    return problem_of(plan), selected or [0] * len(plan.outputs[0].shape)
+    return problem_of(plan), selected or [0] * len(plan.output.shape)
 
 
 def window_sizes(

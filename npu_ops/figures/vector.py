@@ -41,7 +41,7 @@ def tile_shape_of(plan: Plan[Any]) -> list[int]:
 
 
 def tile_at(plan: Plan[Any], index: Sequence[int] | None) -> Tile | None:
-    owner = plan.owner(index or [0] * len(plan.outputs[0].shape))
+    owner = plan.owner(index or [0] * len(plan.output.shape))
     return tiling_of(plan).tiles.tile(*owner) if owner else None
 
 
@@ -49,7 +49,7 @@ def tile_grid(
     plan: Plan[Any], shown: Window | None = None, selected: Sequence[int] | None = None
 ) -> go.Figure:
     """The output cut into tiles, with the one that holds `selected` lit."""
-    tiling, shown, name = tiling_of(plan), shown or overview(plan), plan.outputs[0].name
+    tiling, shown, name = tiling_of(plan), shown or overview(plan), plan.output.name
     whose, tile = ownership(plan, shown), tile_at(plan, selected)
     lit = shown.mask(tile.output if tile else ())
     # Flat tiles wrap round the rows, so edges alone confuse.

@@ -43,7 +43,7 @@ def pictures(
     plan: Plan[Any], view: str = "cores", dropped_flags: Collection[str] = ()
 ) -> list[go.Figure]:
     """The figures of a view; the map of cores for a view without any; none if it has no tiles."""
-    if plan.error or min(plan.outputs[0].shape, default=1) <= 0:
+    if plan.error or min(plan.output.shape, default=1) <= 0:
         return []
     if view in ("steps", "occupancy", "all_cores") and not (plan.tiling and plan.tiling.record):
         view = "cores"

@@ -47,8 +47,8 @@ def show(scene: Scene[Any], view: View) -> None:
     if view.needs != "plan" and plan.error:
         text.say("A refused call has nothing to draw. These rules were applied, the last first:")
         rule_table(reversed(plan.decisions))
-    elif view.needs not in ("plan", "outputs") and min(plan.outputs[0].shape, default=1) <= 0:
-        text.callout("note", f"The output has shape {list(plan.outputs[0].shape)}: no elements.")
+    elif view.needs not in ("plan", "outputs") and min(plan.output.shape, default=1) <= 0:
+        text.callout("note", f"The output has shape {list(plan.output.shape)}: no elements.")
     elif view.needs in ("tiles", "buffers") and not _has_tiles(scene, view):
         return
     else:
@@ -102,7 +102,7 @@ def _rules(scene: Scene[Any]) -> None:
 def element(scene: Scene[Any]) -> None:
     """Where the selected element is made and from what, with links to follow it."""
     plan, index = scene.plan, scene.selected
-    name = f"{plan.outputs[0].name}{list(index)}"
+    name = f"{plan.output.name}{list(index)}"
     owner = plan.owner(index)
     if not (plan.tiling and owner):
         text.say(f"No tile stores {name}." if plan.tiling else f"{name} has no core or tile.")

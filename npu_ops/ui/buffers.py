@@ -97,7 +97,7 @@ def _one_step(scene: Scene[Any]) -> None:
     text.callout("note", f"{step.label}{alike}.", lead)
     _fullness(scene, occupancy.memory_peaks([rows[number]]))
     tile = tiling_of(plan).tiles.tile(core, iteration)
-    names = [*_latest_input(scene, tile, steps[: number + 1]), plan.outputs[0].name]
+    names = [*_latest_input(scene, tile, steps[: number + 1]), plan.output.name]
     scene.drew(step=number, tensors=names)
     first, *others = st.columns([2.1, *[1] * len(names)])
     with first:

@@ -67,7 +67,7 @@ def output_window(
 
     With `overview`, a plane that is too large can also be seen whole, sampled.
     """
-    output, focus = scene.plan.outputs[0], scene.selected
+    output, focus = scene.plan.output, scene.selected
     shape, names, rank = output.shape, scene.axes(output.name), len(output.shape)
     chosen_rank, chosen = scene.get(f"{name}.axes", (None, None))
     axes = chosen if chosen_rank == rank else axes or (max(rank - 2, 0), max(rank - 1, 0))

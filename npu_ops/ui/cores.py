@@ -81,7 +81,7 @@ def _two_chips(scene: Scene[Any]) -> None:
     fields.bound(scene, "other_chip", widget, other, partial(scene.set, "other_chip"))
     scene.drew(other=other)
     plans = (scene.plan, planned(scene.case.replace(soc=other, tiling=None)))
-    drawn = [plan for plan in plans if plan.tiling and min(plan.outputs[0].shape, default=1) > 0]
+    drawn = [plan for plan in plans if plan.tiling and min(plan.output.shape, default=1) > 0]
     for side, (column, plan) in enumerate(zip(st.columns(2), plans, strict=True)):
         with column:
             text.callout("error" if plan.error else "note", plan.summary, f"{plan.case.soc.name}:")

@@ -89,7 +89,7 @@ class Scene(Generic[CaseType]):
     @property
     def selected(self) -> tuple[int, ...]:
         """The output element that every view points at; the first, until one is clicked."""
-        shape = self.plan.outputs[0].shape
+        shape = self.plan.output.shape
         index = self.get("at", ())
         index = index if len(index) == len(shape) else [0] * len(shape)
         return tuple(max(min(i, n - 1), 0) for i, n in zip(index, shape, strict=True))

@@ -70,7 +70,7 @@ class Evidence:
     @property
     def small(self) -> bool:
         read = sum(array.size for array in (self.inputs or {}).values())
-        return read + prod(self.plan.outputs[0].shape) <= SMALL
+        return read + prod(self.plan.output.shape) <= SMALL
 
 
 class Guess(NamedTuple):

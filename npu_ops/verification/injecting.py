@@ -46,7 +46,7 @@ def injections(plan: Plan[Any], inputs: Inputs) -> dict[str, Injection]:
         return Injection(id, message, lambda right: list(map(spoil, plan.outputs, right)))
 
     def rerun(variation: variations.Variation) -> Injection:
-        box = whole(plan.outputs[0].shape)
+        box = whole(plan.output.shape)
         return Injection(*variation[:2], lambda _: [each.values for each in variation.within(box)])
 
     found = [each_output(*each) for each in _of_tiles(plan)]
@@ -66,7 +66,7 @@ def inject(plan: Plan[Any], given: Mapping[str, Array], message: str) -> Injecte
             continue
         if (injection := injections(plan, inputs).get(message)) is None:
             continue
-        golden = compute(plan, inputs) if inputs else _made_up(plan.outputs[0])
+        golden = compute(plan, inputs) if inputs else _made_up(plan.output)
         actual = injection.make(golden)
         for array, right, output in zip(actual, golden, plan.outputs, strict=True):
             if mark(array, right, output.dtype, IDENTICAL).count:
@@ -91,7 +91,7 @@ def _unwritten(holes: unwritten.Holes) -> tuple[str, str, Spoil]:
 
 
 def _of_tiles(plan: Plan[Any]) -> Iterator[tuple[str, str, Spoil]]:
-    _, shape, dtype = plan.outputs[0]
+    _, shape, dtype = plan.output
     tiling, block = plan.tiling, block_elements(dtype)
     if tiling and (cores := [core for core, tiles in enumerate(tiling.counts) if tiles]):
         last = [tiling.tiles.tile(core, tiling.counts[core] - 1) for core in cores]
@@ -115,7 +115,7 @@ def _racing(tiling: Tiling, cores: list[int]) -> list[tuple[Tile, Tile]]:
 
 
 def _of_storage(plan: Plan[Any]) -> Iterator[tuple[str, str, Callable[[Array], Guess]]]:
-    name, shape, dtype = plan.outputs[0]
+    name, shape, dtype = plan.output
     for form in forms(shape, dtype):
         yield form.id, f"{name} is written {form.words}.", partial(misplaced.written, form)
     for other in mistyped.CONFUSED.get(dtype, ()):

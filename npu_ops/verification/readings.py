@@ -29,7 +29,7 @@ def examine_readings(
     printed, notes = sum(side[0].atol for side in (actual, golden) if side), []
     if not own_tolerance(judge, rtol, atol) and judge == "default" and printed:
         exact = operator(plan.case.op).exact(plan.case)
-        rtol, atol = IDENTICAL if exact else dtype_tolerance(plan.outputs[0].dtype)
+        rtol, atol = IDENTICAL if exact else dtype_tolerance(plan.output.dtype)
         atol += printed
         notes.append(f"Allowing {printed:g} for the digits lost in printing.")
     for each, output in zip(actual, plan.outputs, strict=False):

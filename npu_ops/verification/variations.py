@@ -56,8 +56,8 @@ def own(fault: Fault, plan: Plan[Any]) -> Variation:
     def within(box: Box) -> list[Guess]:
         if fault.shape is None:
             return [Guess(values) for values in fault.compute(box)]
-        shape, end = plan.outputs[0].shape, prod(fault.shape)
-        values = _reshaped(fault, fault.shape, plan.outputs[0], box)
+        shape, end = plan.output.shape, prod(fault.shape)
+        values = _reshaped(fault, fault.shape, plan.output, box)
         return [Guess(values, lambda: ravel(np.ogrid[slices(box)], shape) >= end)]
 
     return Variation(fault.id, fault.message, fault.advice, within)
@@ -93,7 +93,7 @@ def box_around(position: int, shape: tuple[int, ...], elements: int) -> Box:
 
 def probes(evidence: Evidence) -> list[Box]:
     """Small boxes around bad elements, the middle one first."""
-    shape = evidence.plan.outputs[0].shape
+    shape = evidence.plan.output.shape
     elements = min(int(prod(shape) * PROBE_SHARE), PROBE_ELEMENTS)
     samples = [side.some(PROBES) for side in evidence.wrong]
     positions = [int(at) for each in samples for at in np.roll(each, -(each.size // 2))]
@@ -119,7 +119,7 @@ def suspects(
     variations: Iterator[Variation], evidence: Evidence, boxes: list[Box]
 ) -> Iterator[Suspect]:
     """`boxes` may grow between suspects: a failed confirmation leaves its counterexample there."""
-    everything = whole(evidence.plan.outputs[0].shape)
+    everything = whole(evidence.plan.output.shape)
     for each in variations:
         promise = 1.0 if evidence.small or each.sampled else _promise(each, evidence, boxes)
         predict = partial(each.within, everything)
@@ -196,7 +196,7 @@ def _changed_within(
     plan: Plan[Any], inputs: Inputs, name: str, box: Box, part: Callable[[Box], Array]
 ) -> Array:
     """An input that is filled in only where the box reads it; untouched pages cost nothing."""
-    if box == whole(plan.outputs[0].shape):
+    if box == whole(plan.output.shape):
         return np.asarray(part(whole(inputs[name].shape)), order="C")
     array: Array = np.zeros(inputs[name].shape, inputs[name].dtype)
     for each in _sources(plan, inputs, name, box):

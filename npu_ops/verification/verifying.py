@@ -228,7 +228,7 @@ def _examine_output(
     judge: str,
     own: Tolerance | None,
 ) -> Examined:
-    op, indices = operator(plan.case.op), is_integer(output.dtype) and output is not plan.outputs[0]
+    op, indices = operator(plan.case.op), is_integer(output.dtype) and output is not plan.output
     panel = judges(output.dtype, indices or op.exact(plan.case), judge, None if indices else own)
     chosen = panel["exact" if indices else judge]
     golden, noise = np.asarray(golden, order="C"), panel["default"].tolerance or IDENTICAL
@@ -310,7 +310,7 @@ def locate_lines(case: CaseLike, text: str) -> Report:
     plan, log = make_plan(case), parse_judge_log(text)
     if plan.error:
         check_runnable(plan)
-    output, size = plan.outputs[0], prod(plan.outputs[0].shape)
+    output, size = plan.output, prod(plan.output.shape)
     if log.indices[-1] >= size:
         raise CaseError(
             f"index {log.indices[-1]:,} is past the end of {output.name}, which has "

@@ -10,7 +10,7 @@ import pytest
 
 from npu_ops import CaseError
 from npu_ops.core import hifloat8
-from npu_ops.core.simd import FEATURES
+from npu_ops.cpu.simd import FEATURES
 from npu_ops.ops.conv import engine
 from tests.conv import naive_conv
 

@@ -32,7 +32,7 @@ def _sources(plan: Plan[AnyConv], box: Box) -> dict[str, Region]:
 
 def _work_bytes(plan: Plan[AnyConv]) -> int:
     """A filter alone in its group fills few lanes of the kernel, so it counts as several."""
-    shape, (batch, filters, *positions) = plan.case.geometry, plan.outputs[0].shape
+    shape, (batch, filters, *positions) = plan.case.geometry, plan.output.shape
     return batch * max(filters, 8 * shape.groups) * prod(positions) * shape.terms // TERMS_A_BYTE
 
 

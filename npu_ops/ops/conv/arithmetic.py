@@ -86,7 +86,7 @@ def bit_fields(stored: Array, dtype: str) -> str:
 
 def explain(plan: Plan[AnyConv], inputs: Inputs, index: Sequence[int]) -> Arithmetic:
     """The receptive field of one output, and each step from its sum to its stored bits."""
-    case, shape = plan.case, plan.outputs[0].shape
+    case, shape = plan.case, plan.output.shape
     if len(index) != len(shape) or not all(0 <= i < n for i, n in zip(index, shape, strict=True)):
         raise CaseError(f"{list(index)} is not an index into an output of shape {list(shape)}")
     call, box = call_of(case, inputs), tuple((int(i), int(i) + 1) for i in index)

@@ -26,7 +26,7 @@ MODE_WORDS = {
 
 def faults(plan: Plan[PadCase], inputs: Inputs) -> Iterator[Fault]:
     case, x = plan.case, inputs["x"]
-    if prod(plan.outputs[0].shape):
+    if prod(plan.output.shape):
         fill = constant(case.value, case.x.dtype)
         yield from _orders(case, x, fill)
         yield from _modes(case, x, fill)

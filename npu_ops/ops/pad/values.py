@@ -10,11 +10,11 @@ from numpy.lib.stride_tricks import as_strided
 from npu_ops.core.arrays import Array, Arrays, Inputs, cast, numpy_dtype
 from npu_ops.core.boxes import Box, extents
 from npu_ops.core.dtypes import BITS, element_bytes, is_integer
-from npu_ops.core.jit import spread
 from npu_ops.core.plan import Plan
+from npu_ops.cpu.jit import spread
 from npu_ops.ops.pad.case import PadCase
 from npu_ops.ops.pad.geometry import Axis, segments
-from npu_ops.ops.pad.kernel import copy_blocks
+from npu_ops.ops.pad.loops import copy_blocks
 from npu_ops.ops.pad.program import BLOCK_BYTES, Program, build
 
 THREAD_BYTES = 3 << 19  # a smaller share is done before another thread has woken

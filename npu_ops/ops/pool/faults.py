@@ -9,10 +9,10 @@ import numpy as np
 
 from npu_ops.core.arrays import Array, Arrays, Inputs, bits
 from npu_ops.core.boxes import Box, cdiv, extents, halved, ravel, slices, unravel, whole
-from npu_ops.core.jit import kernel, spread
 from npu_ops.core.layouts import packed
 from npu_ops.core.operator import Fault
 from npu_ops.core.plan import Plan
+from npu_ops.cpu.jit import compiled, spread
 from npu_ops.ops.pool.case import PoolCase, Problem, problem_of
 from npu_ops.ops.pool.values import INFINITY_BITS, prepare
 from npu_ops.ops.pool.windows import Windows
@@ -35,7 +35,7 @@ FOLD_ADVICE = (
 Pool = Callable[[Box], Arrays]
 
 
-@kernel
+@compiled
 def _lower_nans(start: int, stop: int, source: Array, target: Array, lowest: int) -> None:
     """Copy bit patterns, with `lowest`, those of -inf, for every NaN."""
     sign = 1 << 8 * source.itemsize - 1

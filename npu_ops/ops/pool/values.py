@@ -10,9 +10,9 @@ import numpy as np
 from npu_ops.core.arrays import Array, Arrays, Inputs
 from npu_ops.core.boxes import Box, Span, cdiv
 from npu_ops.core.errors import CaseError
-from npu_ops.core.jit import spread
 from npu_ops.core.plan import Plan
-from npu_ops.ops.pool import kernel
+from npu_ops.cpu.jit import spread
+from npu_ops.ops.pool import loops
 from npu_ops.ops.pool.case import PoolCase, problem_of
 from npu_ops.ops.pool.windows import Windows
 
@@ -40,7 +40,7 @@ class Job:
         flat.setflags(write=False)  # one compiled kernel then serves read-only inputs too
         arguments = (flat, self.geometry, self.infinity, y.ravel().view(self.bits), indices.ravel())
         if self.rows:
-            spread(kernel.pool_rows, self.rows, self.grain, *arguments)
+            spread(loops.pool_rows, self.rows, self.grain, *arguments)
         return y, indices
 
 
@@ -64,10 +64,10 @@ def prepare(
         if extents[axis] != 1 or rules[axis].under(box[axis]) != (0, shape[axis]):
             break
         n, c, d, h, w = axes
-        row = w[kernel.LENGTH]
-        axes = [n, c, single, d, [h[kernel.LENGTH] * row, *h[kernel.FIRST : kernel.UNIT], row]]
+        row = w[loops.LENGTH]
+        axes = [n, c, single, d, [h[loops.LENGTH] * row, *h[loops.FIRST : loops.UNIT], row]]
     outputs = prod(extents)
-    rows = outputs and outputs // axes[-1][kernel.COUNT]
+    rows = outputs and outputs // axes[-1][loops.COUNT]
     grain = 1 + THREAD_WORK // _row_work(axes)
     bits = np.dtype(np.uint32 if dtype == "float32" else np.uint16)
     geometry = np.array(axes, np.int64)
@@ -76,9 +76,9 @@ def prepare(
 
 def _row_work(axes: list[list[int]]) -> int:
     """The cost of one row of outputs, in inputs read. A short line still takes a whole vector."""
-    d, h, w = (cdiv(a[kernel.STEP] * a[kernel.UNIT], a[kernel.DIVISOR]) for a in axes[-3:])
-    width = axes[-1][kernel.COUNT]
-    return (d * h + KEY_WORK) * (w * width + kernel.LANES) + OUTPUT_WORK * width
+    d, h, w = (cdiv(a[loops.STEP] * a[loops.UNIT], a[loops.DIVISOR]) for a in axes[-3:])
+    width = axes[-1][loops.COUNT]
+    return (d * h + KEY_WORK) * (w * width + loops.LANES) + OUTPUT_WORK * width
 
 
 def compute(plan: Plan[PoolCase], inputs: Inputs, box: Box) -> Arrays:

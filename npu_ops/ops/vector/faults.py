@@ -27,7 +27,7 @@ _UFUNCS: dict[str, Any] = {
 
 
 def faults(plan: Plan[Any], inputs: Inputs) -> Iterator[Fault]:
-    dtype = plan.outputs[0].dtype
+    dtype = plan.output.dtype
 
     def variant(finish: Callable[[Array], Array]) -> Callable[[Box], Arrays]:
         def compute(box: Box) -> Arrays:

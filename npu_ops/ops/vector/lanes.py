@@ -9,7 +9,7 @@ from enum import IntEnum
 from llvmlite import ir
 
 from npu_ops.core.dtypes import BITS, is_float
-from npu_ops.core.simd import (
+from npu_ops.cpu.simd import (
     F32,
     F64,
     I16,

@@ -12,11 +12,11 @@ import numpy as np
 from npu_ops.core.arrays import Array, Arrays, Inputs, numpy_dtype
 from npu_ops.core.boxes import Box, cdiv, extents, slices
 from npu_ops.core.dtypes import is_float
-from npu_ops.core.jit import spread
 from npu_ops.core.plan import Plan
+from npu_ops.cpu.jit import spread
 from npu_ops.ops.vector.case import ReduceCase, source_box
-from npu_ops.ops.vector.kernels import elementwise_kernel, reduce_kernel
 from npu_ops.ops.vector.lanes import ELEMENTWISE, REDUCTIONS, Cast
+from npu_ops.ops.vector.loops import elementwise_kernel, reduce_kernel
 
 GRAIN_BYTES = 2**19  # less than this is done before another thread has woken
 SHORT_ROW = 128
@@ -28,7 +28,7 @@ def compute(plan: Plan[Any], inputs: Inputs, box: Box, cast: Cast = Cast.NEAREST
     """Only the elementwise operators take another `cast`."""
     case = plan.case
     parts = [inputs[name][slices(source_box(case, name, box))] for name in case.inputs]
-    result = np.empty(extents(box), numpy_dtype(plan.outputs[0].dtype))
+    result = np.empty(extents(box), numpy_dtype(plan.output.dtype))
     if result.size and isinstance(case, ReduceCase):
         _reduce(case, parts[0], result)
     elif result.size:

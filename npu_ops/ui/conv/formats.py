@@ -27,7 +27,7 @@ Row = tuple[str, str, str, str, str]
 
 def _layouts(scene: Scene[AnyConv]) -> None:
     name = scene.get("conv.tensor", "x")
-    tensor = scene.plan.outputs[0] if name == "y" else scene.case.inputs[name]
+    tensor = scene.plan.output if name == "y" else scene.case.inputs[name]
     shape, each, axes = tensor.shape, element_bytes(tensor.dtype), scene.axes(name)
     index, move = scene.selected, scene.select
     if name != "y":

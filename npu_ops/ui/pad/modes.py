@@ -23,7 +23,7 @@ def _modes(scene: Scene[PadCase]) -> None:
         return
     with st.container(horizontal=True, vertical_alignment="bottom"):
         axes = figures.padded_axes(case.axes)
-        most = figures.panel_cells(plan.outputs[0].shape, axes)
+        most = figures.panel_cells(plan.output.shape, axes)
         shown = charts.output_window(scene, "pad.modes", most, axes)
         # Random numbers say less than indices do, so values are the default only for the user's.
         own = bool(case.x.values or case.x.bits or scene.own_tensors())

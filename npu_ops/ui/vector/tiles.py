@@ -88,7 +88,7 @@ def _follow(scene: Scene[Any], name: str, index: tuple[int, ...]) -> None:
 
 def explain(scene: Scene[Any]) -> None:
     """The selected element's arithmetic."""
-    case, output = scene.case, scene.plan.outputs[0]
+    case, output = scene.case, scene.plan.output
     if not case.inputs:
         return
     box = tuple((i, i + 1) for i in scene.selected)
@@ -122,7 +122,7 @@ def _ub_bytes(scene: Scene[Any]) -> None:
         f"Every row in UB starts on a 32-byte block. Of the {held:,} bytes of core {tile.core}'s "
         f"tile {tile.iteration}, {share} padding."
     )
-    last = [extent - 1 for extent in plan.outputs[0].shape]
+    last = [extent - 1 for extent in plan.output.shape]
     with st.container(horizontal=True):
         for label, index in (("First tile", [0] * len(last)), ("Last tile", last)):
             st.button(label, scene.name(f"ub.{label}"), on_click=scene.select, args=(index,))

@@ -26,7 +26,7 @@ inputs = {
     name: read_tensor(f"input/input_{name}.bin", tensor.shape, tensor.dtype)
     for name, tensor in plan.case.inputs.items()
 }
-actual = read_tensor("output/output.bin", *plan.outputs[0][1:])
+actual = read_tensor("output/output.bin", *plan.output[1:])
 print(npu_ops.verify(case, [actual], inputs, judge=judge, rtol=rtol, atol=atol))"""
 
 Result = TypeVar("Result")
@@ -184,7 +184,7 @@ def _own(
         return examine_readings(scene.plan, readings(actual), mine, readings(golden), *judging)
 
     if golden[0] is None and any(golden):
-        raise CaseError(f"give the golden of {scene.plan.outputs[0].name} too")
+        raise CaseError(f"give the golden of {scene.plan.output.name} too")
     mine = scene.own_tensors()
     if not golden[0] and scene.inputs(whole=True) is None:
         return None

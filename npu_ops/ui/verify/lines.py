@@ -18,7 +18,7 @@ print(locate_lines(case, printed))"""
 
 def draw(scene: Scene[Any]) -> None:
     controls, results = st.columns([1, 2.5], gap="medium")
-    size = prod(scene.plan.outputs[0].shape)
+    size = prod(scene.plan.output.shape)
     example = "\n".join(
         f"data index: {index:06d}, expected: 1.5, actual: 0.0"
         for index in range(max(size - 8, 0), size)

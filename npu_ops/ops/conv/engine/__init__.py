@@ -13,7 +13,7 @@ import numpy as np
 from npu_ops.core.arrays import Array, numpy_dtype
 from npu_ops.core.boxes import Box
 from npu_ops.core.errors import CaseError
-from npu_ops.core.jit import Outcomes, hand_over, wait_for_one
+from npu_ops.cpu.jit import Outcomes, hand_over, wait_for_one
 from npu_ops.ops.conv.engine import loops
 from npu_ops.ops.conv.engine.epilogue import Epilogue, Overflow, channel_table, choices, code_values
 from npu_ops.ops.conv.engine.formats import HAS_BYTE_DOT, INTEGER_PACK, TILE, Source, Sums

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from npu_ops.core.simd import (
+from npu_ops.cpu.simd import (
     F32,
     F64,
     I8,

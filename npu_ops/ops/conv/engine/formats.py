@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from npu_ops.core.simd import F32, F64, FEATURES, I32
+from npu_ops.cpu.simd import F32, F64, FEATURES, I32
 
 TILE = 64  # output positions that are unfolded, multiplied and finished together
 STAGE_VECTOR_BYTES = 64

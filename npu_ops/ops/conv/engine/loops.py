@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 from numba.extending import register_jitable
 
-from npu_ops.core.jit import kernel
-from npu_ops.core.simd import I16, Code, Value, emitted, fetch_add, from_half, source_digest, vector
+from npu_ops.cpu.jit import compiled
+from npu_ops.cpu.simd import I16, Code, Value, emitted, fetch_add, from_half, source_digest, vector
 from npu_ops.ops.conv.engine import formats
 from npu_ops.ops.conv.engine.finish import finish_block
 from npu_ops.ops.conv.engine.formats import (
@@ -262,7 +262,7 @@ def convolver(kind: Sums) -> Callable[..., None]:
             patience -= 1
 
     convolve.__qualname__ = f"convolve_{sums}"  # names its files in the disk cache
-    return kernel(convolve)
+    return compiled(convolve)
 
 
 def _kernels(digest: str) -> tuple[Callable[..., None], ...]:
@@ -274,7 +274,7 @@ def _kernels(digest: str) -> tuple[Callable[..., None], ...]:
         digest  # noqa: B018
         _widen_all(source, bits, floats.size, floats)
 
-    return kernel(finish), kernel(widen)
+    return compiled(finish), compiled(widen)
 
 
 finish, widen = _kernels(_DIGEST)

@@ -8,7 +8,7 @@ number format; only the multiply-add and the register width differ.
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from npu_ops.core.simd import (
+from npu_ops.cpu.simd import (
     FEATURES,
     I8,
     I16,

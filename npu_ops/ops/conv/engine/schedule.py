@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from npu_ops.core.boxes import cdiv, round_up
 from npu_ops.core.errors import CaseError
-from npu_ops.core.jit import THREADS
+from npu_ops.cpu.jit import THREADS
 from npu_ops.ops.conv.engine.formats import BLOCK_CHANNELS, INTEGER_PACK, TILE, Source, Sums
 
 STAGE_BYTES = 192 << 10  # with the panel and the weights in use, this stays in a 1 MB L2 cache

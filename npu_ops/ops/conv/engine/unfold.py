@@ -8,7 +8,7 @@ matrix: a line of TILE positions for each step of K, interleaved as the multiply
 from collections.abc import Iterator
 from typing import Any
 
-from npu_ops.core.simd import (
+from npu_ops.cpu.simd import (
     F32,
     F64,
     I8,

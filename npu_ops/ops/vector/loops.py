@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from llvmlite import ir
 
 from npu_ops.core.dtypes import element_bytes, is_float
-from npu_ops.core.jit import kernel
-from npu_ops.core.simd import (
+from npu_ops.cpu.jit import compiled
+from npu_ops.cpu.simd import (
     FEATURES,
     I32,
     REGISTER_BYTES,
@@ -250,7 +250,7 @@ def _fold_strip(
 def _compiled(function: Callable[..., None], dtype: str) -> Callable[..., None]:
     # A name of its own gives each dtype its own cache index, which two processes cannot mix up.
     function.__qualname__ = f"{function.__name__}_{dtype}"
-    return kernel(function)
+    return compiled(function)
 
 
 @cache

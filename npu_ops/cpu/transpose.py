@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from npu_ops.core.boxes import cdiv
-from npu_ops.core.jit import kernel, spread
-from npu_ops.core.simd import (
+from npu_ops.cpu.jit import compiled, spread
+from npu_ops.cpu.simd import (
     I8,
     I16,
     I32,
@@ -123,7 +123,7 @@ def _kernel(digest: str) -> Callable[..., None]:
                     break
                 at[axis] = 0
 
-    return kernel(copy_patches)
+    return compiled(copy_patches)
 
 
 _copy_patches = _kernel(source_digest())

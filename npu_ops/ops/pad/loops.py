@@ -11,7 +11,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from npu_ops.core.jit import kernel
+from npu_ops.cpu.jit import compiled
 
 Bytes = NDArray[np.uint8]
 Table = NDArray[np.int64]
@@ -163,7 +163,7 @@ def _copy(_: Any, y: Any, at: Any, x: Any, fill: Any, constant: Any, source: Any
     return types.void(y, types.int64, x, fill, types.boolean, types.int64, how), generate
 
 
-@kernel
+@compiled
 def _loops(
     size: int, pieces: int, piece_step: int, constant: int, block: int, step: int, count: int
 ) -> Any:
@@ -176,7 +176,7 @@ def _loops(
     return pieces, size, piece_step, (block, step, count, size)
 
 
-@kernel
+@compiled
 def copy_blocks(
     start: int,
     stop: int,

@@ -18,7 +18,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-from npu_ops.core.jit import kernel
+from npu_ops.cpu.jit import compiled
 
 LANES = 16
 NAN_RANK = 2**31 - 1
@@ -178,7 +178,7 @@ def _merge_keys(builder: Any, keys: Any, at: Any, distance: Any) -> Any:
     return at
 
 
-@kernel
+@compiled
 def _window(geometry: Any, axis: int, output: int) -> tuple[int, int]:
     """`Windows.of`, for the box's output-th output, kept inside the input."""
     along = (geometry[axis, FIRST] + output) * geometry[axis, STEP]
@@ -193,7 +193,7 @@ def _window(geometry: Any, axis: int, output: int) -> tuple[int, int]:
     return min(start * unit, length - 1), min(max(stop, start + 1) * unit, length)
 
 
-@kernel
+@compiled
 def _locate_rows(geometry: Any, first: int, rows: Any) -> None:
     """For each row of outputs: its volume in x, its corner in that, its planes and its lines."""
     channels, depth, height = geometry[C, COUNT], geometry[D, COUNT], geometry[H, COUNT]
@@ -222,12 +222,12 @@ def _locate_rows(geometry: Any, first: int, rows: Any) -> None:
                     c, n = 0, n + 1
 
 
-@kernel
+@compiled
 def _position(key: int) -> Any:
     return np.uint64((key if key >> 32 == NAN_RANK else ~key) & 0xFFFFFFFF)
 
 
-@kernel
+@compiled
 def _pool_wide(source: Any, rows: Any, spans: Any, target: Any) -> None:
     x, plane_pitch, line_pitch, infinity = source
     y, indices, out, out_pitch = target
@@ -251,7 +251,7 @@ def _pool_wide(source: Any, rows: Any, spans: Any, target: Any) -> None:
         out += out_pitch
 
 
-@kernel
+@compiled
 def _pool_narrow(source: Any, rows: Any, spans: Any, target: Any, keys: Any, run: int) -> None:
     """`run` is a power of two, and two runs, one from each end, cover any window exactly."""
     x, plane_pitch, line_pitch, infinity = source
@@ -286,7 +286,7 @@ def _pool_narrow(source: Any, rows: Any, spans: Any, target: Any, keys: Any, run
         out += out_pitch
 
 
-@kernel
+@compiled
 def pool_rows(
     first: int, stop: int, x: Any, geometry: Any, infinity: int, y: Any, indices: Any
 ) -> None:

@@ -1,4 +1,4 @@
-"""How kernels are compiled and spread over the CPU's cores."""
+"""How our loops are compiled and spread over the CPU's cores."""
 
 import os
 from collections.abc import Callable
@@ -11,21 +11,21 @@ import numba
 THREADS: int = numba.config.NUMBA_NUM_THREADS
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile without the GIL, cached on disk where a folder can be written.
 
     The cache misses edits to a callee in another file, so keep caller and callee together.
     """
-    compiled: Callable[..., Any]
+    native: Callable[..., Any]
     try:
-        compiled = numba.njit(nogil=True, cache=True, error_model="numpy")(function)
+        native = numba.njit(nogil=True, cache=True, error_model="numpy")(function)
     except RuntimeError:
-        compiled = numba.njit(nogil=True, error_model="numpy")(function)
-    return compiled
+        native = numba.njit(nogil=True, error_model="numpy")(function)
+    return native
 
 
 # numba's own `parallel=True` aborts the process when two sessions enter it at once.
-# An executor's futures would cost as much as a small kernel, so helpers take calls from a queue.
+# An executor's futures would cost as much as a small loop, so helpers take calls from a queue.
 _queues: dict[int, SimpleQueue[Any]] = {}
 Outcomes = SimpleQueue[Exception | None]
 

@@ -1,0 +1,1 @@
+"""Runs a user's Ascend C operator, host tiling and kernel, in a sandbox."""

@@ -1,0 +1,1 @@
+"""The numba plumbing under our own CPU code: compiling, threads, SIMD and transposes."""
