@@ -3,10 +3,8 @@
 from collections.abc import Mapping
 from functools import lru_cache
 from math import prod
-from numbers import Complex
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from npu_ops.core import arrays
@@ -15,6 +13,7 @@ from npu_ops.core.boxes import Box, slices, whole
 from npu_ops.core.case import Case, Tensor
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.errors import NO_VALUES, CaseError, Refused
+from npu_ops.core.fitting import exactly
 from npu_ops.core.plan import Plan
 from npu_ops.core.tiling import Tiling
 from npu_ops.core.words import byte_size, unknown
@@ -89,31 +88,9 @@ def gather_inputs(found: Plan[Any], given: Mapping[str, ArrayLike]) -> dict[str,
     return {
         name: _own_data(found.case, name, tensor)
         if given.get(name) is None
-        else fitted(name, given[name], tensor.shape, tensor.dtype)
+        else exactly(name, given[name], tensor.shape, tensor.dtype)
         for name, tensor in tensors.items()
     }
-
-
-def fitted(name: str, data: ArrayLike, shape: tuple[int, ...], dtype: str) -> Array:
-    """`data` as a contiguous array of that shape and dtype. Only plain lists are converted."""
-    if isinstance(data, list | tuple | int | float):
-        data = _from_numbers(name, arrays.as_array(name, data, object), dtype)
-    array, wanted = arrays.as_array(name, data), arrays.numpy_dtype(dtype)
-    if array.shape != shape:
-        raise CaseError(f"{name} has shape {list(array.shape)}, but the case says {list(shape)}")
-    if array.dtype != wanted and array.dtype.name != wanted.name:
-        raise CaseError(f"{name} has dtype {array.dtype}, but the case needs {wanted}")
-    return np.asarray(array, wanted, order="C")
-
-
-def _from_numbers(name: str, cells: Array, dtype: str) -> Any:
-    if dtype.startswith("complex") and all(isinstance(cell, Complex) for cell in cells.flat):
-        return cells.astype(dtype)
-    try:
-        tensor = Tensor.parse({"shape": cells.shape, "dtype": dtype, "values": list(cells.flat)})
-    except CaseError as error:
-        raise CaseError(f"{name}.{error}") from None
-    return arrays.inline(name, tensor)
 
 
 def _own_data(case: Case, name: str, tensor: Tensor) -> Array:
