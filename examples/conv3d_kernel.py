@@ -30,7 +30,7 @@ def shares(extent, each, pieces):
 def run_on_every_core(case, x, weight, bias=None):
     plan = npu_ops.plan(case)
     t = plan.tiling.data
-    batch, filters, depths, *_ = shape = plan.outputs[0].shape
+    batch, filters, depths, *_ = shape = plan.output.shape
     c0, area = 32 // x.itemsize, t["orgHoxWo"]
     x_gm = to_layout(x, "NDC1HWC0").ravel()
     weight_gm = to_layout(weight, "FRACTAL_Z_3D").ravel()

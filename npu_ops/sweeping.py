@@ -29,18 +29,17 @@ def with_value(case: Case, what: tuple[str, int] | None, value: int) -> Case:
         return case.replace(soc={"base": case.soc.base, **case.soc.overrides, **cores})
 
     def axes(name: str) -> list[tuple[Any, int]]:
-        shape = getattr(case, name).shape
+        shape = case.inputs[name].shape
         names = operator(case.op).axes(case, name) or range(-len(shape), 0)
         return list(zip(names, shape, strict=False))
 
     moved = axes(what[0])[what[1]]
-    return case.replace(
-        **{
-            name: {"shape": [value if a == moved else a[1] for a in axes(name)], "dtype": t.dtype}
-            for name, t in case.inputs.items()
-            if moved in axes(name)
-        }
-    )
+    tensors = {
+        name: {"shape": [value if a == moved else a[1] for a in axes(name)], "dtype": t.dtype}
+        for name, t in case.inputs.items()
+        if moved in axes(name)
+    }
+    return case.replace(**case.input_changes(tensors))
 
 
 def sweep(case: CaseLike, what: tuple[str, int] | None, values: Iterable[int]) -> list[Point]:

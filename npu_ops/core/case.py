@@ -187,18 +187,30 @@ class Tensor(Form):
         return self
 
 
+class _TensorKeys:
+    """The keys that hold a tensor. Unlike a property, it gives way to a key of the same name."""
+
+    def __get__(self, case: "Case | None", owner: type) -> dict[str, Tensor]:
+        if case is None:
+            raise AttributeError("only a case has inputs, not its class")
+        return {name: value for name, value in vars(case).items() if isinstance(value, Tensor)}
+
+
 class Case(Form):
     """What every operator's case has. Each operator adds its tensors and attributes.
 
+    A tensor is a key of its own, or, where users choose the names, an entry of a key `inputs`.
     Two cases are equal if their JSON is, so NaN equals NaN and the constant -0.0 is not 0.
     """
 
-    model_config = ConfigDict(str_max_length=200)  # a plan quotes a wrong mode in full
+    # A plan quotes a wrong mode in full.
+    model_config = ConfigDict(str_max_length=200, ignored_types=(_TensorKeys,))
 
     op: str
     soc: Soc = CHIPS["Ascend910B1"]
     entry: Literal["operator", "aclnn"] = "operator"
     tiling: TilingFields | None = None
+    inputs = _TensorKeys()
 
     def __new__(cls, /, **keys: Any) -> Self:
         """`Case(op="pad", ...)` is a case of that operator's own class."""
@@ -210,9 +222,10 @@ class Case(Form):
         case: Self = parse(data)
         return case
 
-    @property
-    def inputs(self) -> dict[str, Tensor]:
-        return {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}
+    def input_changes(self, tensors: Mapping[str, Any]) -> dict[str, Any]:
+        """What to pass to `replace` to give these inputs other tensors."""
+        nested = "inputs" in type(self).model_fields
+        return {"inputs": {**self.inputs, **tensors}} if nested else dict(tensors)
 
     def _identity(self) -> str:
         return json.dumps(self.model_dump(exclude_unset=True), sort_keys=True)

@@ -1,16 +1,16 @@
 """What the vendor's host code would decide for one case."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any, Generic, Self, TypeVar
 
 from npu_ops.core import occupancy, report
 from npu_ops.core.case import Case, integer, integers
 from npu_ops.core.decisions import Decision, Finding, Launch, Output
 from npu_ops.core.errors import CaseError
-from npu_ops.core.steps import reserved_bytes
+from npu_ops.core.steps import Site, reserved_bytes
 from npu_ops.core.tiling import FIDELITY_WORDS, Tiling
-from npu_ops.core.words import count, percent
+from npu_ops.core.words import count, percent, unknown
 
 CaseType = TypeVar("CaseType", bound=Case, covariant=True)
 
@@ -30,11 +30,23 @@ class Plan(Generic[CaseType]):
     why_no_buffers: str = ""
     nearest_with_buffers: tuple[Mapping[str, Any], ...] = ()
     why_no_values: str = ""
+    focus: int = 0  # which of the outputs is `output`
 
     @property
     def output(self) -> Output:
         """The output that the tiles and their owners refer to."""
-        return self.outputs[0]
+        return self.outputs[self.focus]
+
+    def focused(self, output: str | None) -> Self:
+        """The same plan, with `output` and the tiles referring to the output of that name."""
+        if output is None:
+            return self
+        if output not in (names := [each.name for each in self.outputs]):
+            raise CaseError(unknown("output", output, names))
+        tiling = self.tiling
+        if tiling and output in tiling.tiles_by_output:
+            tiling = replace(tiling, tiles=tiling.tiles_by_output[output])
+        return replace(self, focus=names.index(output), tiling=tiling)
 
     @property
     def ok(self) -> bool:
@@ -68,16 +80,29 @@ class Plan(Generic[CaseType]):
             f"{tiling.working_cores} of {count(tiling.chip_cores, 'core')}, {each} each{reserved}"
         )
 
-    def owner(self, index: Sequence[int]) -> tuple[int, int] | None:
+    def owner(self, index: Sequence[int], output: str | None = None) -> tuple[int, int] | None:
         """The (core, iteration) that stores an output element; None if no tile does."""
         if self.tiling is None:
             return None
+        plan = self.focused(output)
+        tiles = self.tiling.tiles_by_output.get(plan.output.name, self.tiling.tiles)
+        core, iteration = tiles.owner(plan._inside(index))
+        return (int(core), int(iteration)) if core >= 0 else None
+
+    def site(self, index: Sequence[int], output: str | None = None) -> Site | None:
+        """The line of a user's kernel that stored an output element; None if none did."""
+        if self.tiling is None or self.tiling.site_of is None:
+            return None
+        plan = self.focused(output)
+        site = int(self.tiling.site_of(plan.output.name, plan._inside(index)))
+        return self.tiling.sites[site] if site >= 0 else None
+
+    def _inside(self, index: Sequence[int]) -> list[int]:
         index, shape = integers(index), self.output.shape
         axes = list(zip(index, shape, strict=False))
         if len(index) != len(shape) or not all(-n <= i < n for i, n in axes):
             raise CaseError(f"{list(index)} is not an index into an output of shape {list(shape)}")
-        core, iteration = self.tiling.tiles.owner([i % n for i, n in axes])
-        return (int(core), int(iteration)) if core >= 0 else None
+        return [i % n for i, n in axes]
 
     def occupancy(self, core: int, iteration: int) -> dict[str, occupancy.Usage]:
         """Per buffer: its memory, and its reserved and peak live and useful bytes."""

@@ -13,6 +13,17 @@ PIPES: tuple[Pipe, ...] = ("MTE2", "MTE1", "M", "FIX", "V", "S", "MTE3")  # in d
 EVENT_IDS = 8
 
 
+class Site(NamedTuple):
+    """A place in a user's source."""
+
+    file: str
+    line: int
+    column: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
 class Allocation(NamedTuple):
     name: str
     memory: str  # "UB", "L1", "L0A", "L0B", "L0C", "BT", or "GM" for workspace

@@ -1,13 +1,13 @@
 """How one launch is cut up: the tiler's data, and the tiles and steps that follow from it."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
 from npu_ops.core.errors import CaseError
 from npu_ops.core.recorder import Recorder
-from npu_ops.core.steps import Allocation, Program, lay_out
+from npu_ops.core.steps import Allocation, Program, Site, lay_out
 from npu_ops.core.tiles import Tiles
 
 Fidelity = Literal["vendor", "model", "user"]
@@ -38,6 +38,11 @@ class Tiling:
     loops: tuple[str, ...] = ()  # one core's loop nest as indented lines
     allocations: tuple[Allocation, ...] = ()  # already laid out
     record: Callable[[Recorder, int, range], Program] | None = None  # (recorder, core, iterations)
+    # Where outputs differ in who stores them: each one's view of the same iterations.
+    tiles_by_output: Mapping[str, Tiles] = field(default_factory=dict)
+    # In a user's kernel: (output, index as for `Tiles.owner`) -> which of `sites` stored it, or -1.
+    site_of: Callable[[str, Sequence[Any]], Any] | None = None
+    sites: Sequence[Site] = ()
 
     @cached_property
     def counts(self) -> tuple[int, ...]:

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from npu_ops.core.steps import Site as Site
+
 
 class Role(IntEnum):
     """What an instruction does for order."""
@@ -59,12 +61,6 @@ ACCESS = np.dtype(
     ],
     align=True,
 )
-
-
-class Site(NamedTuple):
-    file: str
-    line: int
-    column: int = 0
 
 
 class Operation(NamedTuple):
