@@ -3,9 +3,9 @@
 from functools import partial
 from typing import Literal
 
+from npu_ops.core.assignment import ceil_shares
 from npu_ops.core.boxes import Region, cdiv, round_up, size, slices
 from npu_ops.core.case import Case, Tensor
-from npu_ops.core.deals import ceil_shares
 from npu_ops.core.decisions import Draft, Fields, Launch, Output
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.operator import Operator
@@ -33,8 +33,8 @@ def plan(case: FlipCase, draft: Draft) -> Tiling:
     used = fields.derive("useCoreNum", cdiv(rows.outer, each), "ceil(tiles / blockFactor)", least=1)
     fields.check_names()
 
-    deal = ceil_shares(used, each, min(each, rows.outer - (used - 1) * each))
-    tiles = Grid((rows, cut("W", shape[1:], shape[1])), deal, partial(reads, shape[0]))
+    assignment = ceil_shares(used, each, min(each, rows.outer - (used - 1) * each))
+    tiles = Grid((rows, cut("W", shape[1:], shape[1])), assignment, partial(reads, shape[0]))
     row_bytes = round_up(shape[1] * element_bytes(case.x.dtype), 32)
     return Tiling(
         template="rows",

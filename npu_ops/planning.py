@@ -1,15 +1,16 @@
 """From a case to its plan: the operator's rules, then the checks that every tiling gets."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from textwrap import shorten
 from typing import Any
 
 from npu_ops.analysis import coverage
 from npu_ops.core.case import Case
-from npu_ops.core.decisions import Draft, Finding, Unusable, figures_text
+from npu_ops.core.decisions import Draft, Finding, UnknownFields, Unusable, figures_text
 from npu_ops.core.errors import CaseError, Refused
 from npu_ops.core.plan import Plan
+from npu_ops.core.words import unknown
 from npu_ops.ops import OPERATORS, operator
 
 CaseLike = Case | Mapping[str, Any]
@@ -58,28 +59,51 @@ def _judge(case: Case, check: bool = True) -> Plan[Any]:
         if case.tiling and not tiling:
             draft.find("tiling_unused", "warning", "This launch has no tiling, so yours is unused.")
     except Refused as refusal:
-        decisions = tuple(draft.decisions)
-        return Plan(case=case, decisions=decisions, error=refusal.status, message=refusal.message)
+        searched = Plan(case=case, decisions=tuple(draft.decisions), templates=draft.templates)
+        return replace(searched, error=refusal.status, message=refusal.message)
+    except UnknownFields as stray:
+        return _without(case, stray, check)
     except Unusable as reason:
         draft.find("bad_field", "error", f"{reason}, so nothing is written.")
         draft.why_no_buffers = f"{reason}."
         draft.nearest_with_buffers = [{"tiling": None}]
     if tiling:
         tiling = replace(tiling, fidelity="user") if case.tiling else tiling
-        draft.findings += coverage.findings(tiling, case.soc) if check else ()
+        draft.findings += coverage.findings(tiling, case.soc, draft.findings) if check else ()
     return Plan(
         case=case,
         outputs=tuple(draft.outputs),
         launches=tuple(draft.launches),
         tiling=tiling,
+        templates=draft.templates,
         decisions=tuple(draft.decisions),
-        findings=tuple(sorted(draft.findings, key=lambda each: SEVERITIES.index(each.severity))),
+        findings=_by_severity(draft.findings),
         remarks=tuple(draft.remarks),
         extra=draft.extra,
         why_no_buffers=draft.why_no_buffers,
         nearest_with_buffers=tuple(draft.nearest_with_buffers),
         why_no_values=draft.why_no_values,
     )
+
+
+def _without(case: Case, stray: UnknownFields, check: bool) -> Plan[Any]:
+    """Plan on without the fields of other templates. A name that no template has is a slip."""
+    known = operator(case.op).known_fields.split()
+    if slips := [name for name in stray.names if name not in known]:
+        raise CaseError(unknown("tiling field", slips[0], stray.fields))
+    rest = {name: v for name, v in (case.tiling or {}).items() if name not in stray.names}
+    found = _judge(case.replace(tiling=rest or None), check)
+    message = (
+        f"This launch's tiling data has no {' or '.join(stray.names)}, so that part of your tiling"
+        " is unused. It was made for another template, or for a model that no longer stands in."
+    )
+    place, fix = {"unused": stray.names}, {"tiling": rest or None}
+    findings = (*found.findings, Finding("unused_field", "warning", message, place, fix))
+    return replace(found, case=case, findings=_by_severity(findings))
+
+
+def _by_severity(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    return tuple(sorted(findings, key=lambda each: SEVERITIES.index(each.severity)))
 
 
 def nearest_with_buffers(found: Plan[Any]) -> Plan[Any] | None:

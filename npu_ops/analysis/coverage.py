@@ -1,63 +1,67 @@
 """Faults of a tiling, found by arithmetic: gaps, overlaps, overruns, overflows and idle cores."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from npu_ops.core.assignment import Segment, segments
 from npu_ops.core.boxes import box_text, size
 from npu_ops.core.chips import Chip
-from npu_ops.core.deals import Segment, segments
 from npu_ops.core.decisions import Finding, Severity
 from npu_ops.core.steps import reserved_bytes
-from npu_ops.core.tiles import Claim
-from npu_ops.core.tiling import Tiling
+from npu_ops.core.tiles import Grid, Partition
+from npu_ops.core.tiling import BUSY_SHARE, Tiling
 from npu_ops.core.words import count, runs, span
 
 SHOWN = 4  # places that a message spells out
 PLACES = 64  # places that a finding carries
-BUSY_SHARE = 0.75
 
 
-def findings(tiling: Tiling, chip: Chip) -> Iterator[Finding]:
-    """Only the user's own tiling can have errors; a built-in one always covers its output."""
+def findings(tiling: Tiling, chip: Chip, known: Sequence[Finding] = ()) -> list[Finding]:
+    """Only the user's own tiling can have errors; a built-in one always covers its output.
+
+    `known` are the operator's own findings. If it says why cores idle, we do not say it again.
+    """
     users = tiling.fidelity == "user"
-    yield from _memory_overflows(tiling, chip, "error" if users else "warning")
+    found = list(_memory_overflows(tiling, chip, "error" if users else "warning"))
     if users:
-        yield from _slot_overflows(tiling)
-        for claim in tiling.tiles.claims():
-            yield from _claim_faults(claim)
-        yield from _too_many_cores(tiling)
-    yield from _idle_cores(tiling)
+        found += _slot_overflows(tiling)
+        for partition in tiling.tiles.partitions():
+            found += _partition_faults(partition)
+        found += _too_many_cores(tiling)
+    if all(finding.id != "idle_cores" for finding in known):
+        found += _idle_cores(tiling)
+    return found
 
 
-def _claim_faults(claim: Claim) -> Iterator[Finding]:
+def _partition_faults(partition: Partition) -> Iterator[Finding]:
     inside, outside = [], []
-    for piece in segments(claim.spans, claim.length):
-        if piece.start >= 0 and piece.stop <= claim.length:
+    for piece in segments(partition.spans, partition.length):
+        if piece.start >= 0 and piece.stop <= partition.length:
             inside.append(piece)
         elif piece.holders:
             outside.append(piece)
     # A tile that holds no element may be skipped or repeated without harm.
-    inside = [p for p in inside if len(p.holders) != 1 and size(claim.region(p.start, p.stop))]
+    inside = [p for p in inside if len(p.holders) != 1 and size(partition.region(p.start, p.stop))]
     if gaps := [piece for piece in inside if not piece.holders]:
-        yield _finding("gap", claim, gaps, f"Never written: {_places(claim, gaps)}")
+        yield _finding("gap", partition, gaps, f"Never written: {_places(partition, gaps)}")
     if shared := [piece for piece in inside if len(piece.holders) > 1]:
         yield _finding(
-            "overlap", claim, shared, f"Written more than once: {_places(claim, shared)}"
+            "overlap", partition, shared, f"Written more than once: {_places(partition, shared)}"
         )
     if outside:
-        over = [piece.stop - claim.length for piece in outside if piece.start >= 0]
+        over = [piece.stop - partition.length for piece in outside if piece.start >= 0]
         under = -min(piece.start for piece in outside)
-        reach = f"{count(max(over), claim.noun)} past the end" if over else ""
-        reach = reach or f"{count(under, claim.noun)} before the start"
-        whole = count(claim.length, claim.noun)
-        message = f"The tiling runs {reach} of {whole}: {_places(claim, outside)}"
-        yield _finding("out_of_bounds", claim, outside, message)
+        reach = f"{count(max(over), partition.noun)} past the end" if over else ""
+        reach = reach or f"{count(under, partition.noun)} before the start"
+        whole = count(partition.length, partition.noun)
+        message = f"The tiling runs {reach} of {whole}: {_places(partition, outside)}"
+        yield _finding("out_of_bounds", partition, outside, message)
 
 
-def _places(claim: Claim, pieces: list[Segment]) -> str:
+def _places(partition: Partition, pieces: list[Segment]) -> str:
     def place(piece: Segment) -> str:
         where = span(piece.start, piece.stop)
-        if not (claim.by_core and piece.holders):
+        if not (partition.by_core and piece.holders):
             return where
         if len(piece.holders) == 2:
             return f"{where} (cores {piece.holders[0]} and {piece.holders[1]})"
@@ -65,20 +69,20 @@ def _places(claim: Claim, pieces: list[Segment]) -> str:
 
     more = f" and {len(pieces) - SHOWN} more ranges" if len(pieces) > SHOWN else ""
     several = len(pieces) > 1 or pieces[0].stop - pieces[0].start > 1
-    return f"{claim.noun}{'s' * several} {', '.join(map(place, pieces[:SHOWN]))}{more}"
+    return f"{partition.noun}{'s' * several} {', '.join(map(place, pieces[:SHOWN]))}{more}"
 
 
-def _finding(id: str, claim: Claim, pieces: list[Segment], message: str) -> Finding:
-    region = [box for piece in pieces[:PLACES] for box in claim.region(piece.start, piece.stop)]
+def _finding(id: str, partition: Partition, pieces: list[Segment], message: str) -> Finding:
+    region = [box for piece in pieces[:PLACES] for box in partition.region(piece.start, piece.stop)]
     place: dict[str, Any] = {
-        "unit": claim.noun,
+        "unit": partition.noun,
         "ranges": [[piece.start, piece.stop] for piece in pieces[:PLACES]],
         "count": sum(piece.stop - piece.start for piece in pieces),
         "region": [[list(span) for span in box] for box in region],
     }
-    if claim.by_core:
+    if partition.by_core:
         place["cores"] = sorted({core for piece in pieces for core in piece.holders})
-    if region and claim.noun != "element" and len(pieces) <= PLACES:
+    if region and partition.noun != "element" and len(pieces) <= PLACES:
         where = box_text(region[0]) + (" and more" if region[1:] else "")
         message += f", which is {count(size(region), 'output element')} at {where}"
     return Finding(id, "error", f"{message}.", place)
@@ -104,13 +108,14 @@ def _memory_overflows(tiling: Tiling, chip: Chip, severity: Severity) -> Iterato
 
 
 def _slot_overflows(tiling: Tiling) -> Iterator[Finding]:
-    """Tiles that outgrow a buffer of fixed size, looked for at both ends of the launch."""
+    """Tiles that outgrow a buffer of fixed size, looked for among the largest and at both ends."""
     working = [core for core, tiles in enumerate(tiling.counts) if tiles]
-    if not working or not tiling.record or tiling.sized_by_tile:
+    if not working or not tiling.record:
         return
     worst: dict[str, tuple[int, int, int]] = {}
     samples = {(working[0], 0), (working[-1], max(tiling.counts[working[-1]] - 2, 0))}
-    for core, first in sorted(samples | {(working[len(working) // 2], 0), *tiling.fullest}):
+    samples.update(tiling.tiles.largest() if isinstance(tiling.tiles, Grid) else ())
+    for core, first in sorted(samples | {(working[len(working) // 2], 0)}):
         program = tiling.program(core, first, 2)
         for step in program.steps:
             for access in step.accesses:
@@ -151,5 +156,14 @@ def _idle_cores(tiling: Tiling) -> Iterator[Finding]:
         yield Finding("idle_cores", severity, message, {"cores": idle})
     elif tiling.why_idle and working < BUSY_SHARE * tiling.chip_cores:
         place = {"cores": list(range(working, tiling.chip_cores))}
-        severity = "warning" if tiling.idle_is_fault else "note"
-        yield Finding("idle_cores", severity, f"{headline}: {tiling.why_idle}.", place)
+        total, most = sum(tiling.counts), max(tiling.counts)
+        # A grid's tiles can go to any core, so with enough of them only their shares are at fault.
+        if isinstance(tiling.tiles, Grid) and total >= tiling.chip_cores:
+            message = (
+                f"{headline}, though the {total:,} tiles are enough for all:"
+                f" core {tiling.counts.index(most)} takes {most:,} of them."
+            )
+            severity = "note" if tiling.fidelity == "model" else "warning"
+            yield Finding("idle_cores", severity, message, place)
+        else:
+            yield Finding("idle_cores", "note", f"{headline}: {tiling.why_idle}.", place)

@@ -1,11 +1,14 @@
 """The record that planning leaves: each rule is written down by the branch that applies it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn, TypeVar
 
 from npu_ops.core.errors import CaseError, Refused
 from npu_ops.core.words import unknown
+
+if TYPE_CHECKING:
+    from npu_ops.core.templates import Template
 
 Severity = Literal["error", "warning", "note"]
 Value = TypeVar("Value", int, list[int])
@@ -80,6 +83,7 @@ class Draft:
     findings: list[Finding] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)  # sentences for the summary
     extra: dict[str, Any] = field(default_factory=dict)  # further keys of `Plan.to_dict`
+    templates: "tuple[Template[Any, Any], ...]" = ()  # those that were searched
     why_no_buffers: str = ""
     nearest_with_buffers: list[Mapping[str, Any]] = field(default_factory=list)  # changes to try
     why_no_values: str = ""  # `run` refuses with this
@@ -120,6 +124,14 @@ class Unusable(Exception):
     """The user's tiling has a field that no kernel could loop over, such as a tile of 0."""
 
 
+class UnknownFields(CaseError):
+    """The user's tiling has fields that this launch's tiling data lacks."""
+
+    def __init__(self, names: list[str], fields: Iterable[str]) -> None:
+        self.names, self.fields = names, list(fields)
+        super().__init__(unknown("tiling field", names[0], self.fields))
+
+
 @dataclass
 class Fields:
     """Tiling data, field by field. The user's value wins, and later fields follow from it."""
@@ -140,9 +152,8 @@ class Fields:
         return value
 
     def check_names(self) -> None:
-        for name in self.given:
-            if name not in self.data:
-                raise CaseError(unknown("tiling field", name, self.data))
+        if names := [name for name in self.given if name not in self.data]:
+            raise UnknownFields(names, self.data)
 
 
 def _check_form(name: str, mine: Any, ours: int | list[int]) -> None:

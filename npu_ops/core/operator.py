@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
     from npu_ops.core.arrays import Array, Arrays, Inputs
     from npu_ops.core.boxes import Box, Region
-    from npu_ops.core.case import Case
+    from npu_ops.core.case import Case, Tensor
     from npu_ops.core.decisions import Draft, Finding
     from npu_ops.core.plan import Plan
     from npu_ops.core.tiling import Tiling
@@ -41,6 +41,17 @@ class Fault:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Starter:
+    """How to make a call that works at once on a given x, as a notebook's new cell does."""
+
+    keys: Callable[[Tensor], dict[str, Any]] = lambda x: {}  # the rest of the case
+    least_rank: int = 0
+    # The dtypes that x may keep; any other becomes the first. Empty for all.
+    dtypes: tuple[str, ...] = ("float16", "bfloat16", "float32")
+    stem: str = ""  # what such calls are named after, where the operator's name is long
+
+
+@dataclass(frozen=True, kw_only=True)
 class Operator:
     case: type[Case]
     plan: Callable[[Any, Draft], Tiling | None]
@@ -54,9 +65,6 @@ class Operator:
     axes: Callable[[Any, str], tuple[str, ...] | None] = lambda case, tensor: None
     # The input elements that one output box depends on, where that is less than a tile stages.
     sources: Callable[[Plan[Any], Box], Mapping[str, tuple[Box, ...]]] | None = None
-    # Where outputs say which input elements the first one copies, as a pooling's indices do:
-    # from the outputs and flat positions in them, the index of those elements.
-    picks: Callable[[Plan[Any], Arrays, Array], tuple[Array, ...]] | None = None
     faults: Callable[[Plan[Any], Inputs], Iterable[Fault]] = lambda plan, inputs: ()
     # For replay: the (stored, staged) regions of tiles that give the same if they run as one.
     merged_tiles: Callable[[Plan[Any]], Iterable[tuple[Region, Mapping[str, Region]]]] | None = None
@@ -66,5 +74,9 @@ class Operator:
     remedies: Callable[[Any, Finding], Iterable[Mapping[str, Any]]] = lambda case, finding: ()
     # The tiling fields that users mostly set. The editor offers these first, used or not.
     tiling_fields: Callable[[Any], tuple[str, ...]] = lambda case: ()
+    # Every tiling field of any template, past or present, with spaces between. One that the
+    # launch lacks is left out with a warning, so a stored tiling opens on whatever route it takes.
+    known_fields: str = ""
+    starter: Starter | None = None
     # Keys of the case that change the steps but not the result, with their values and labels.
     switches: Mapping[str, Mapping[Any, str]] = field(default_factory=dict)

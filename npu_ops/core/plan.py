@@ -9,6 +9,7 @@ from npu_ops.core.case import Case, integer, integers
 from npu_ops.core.decisions import Decision, Finding, Launch, Output
 from npu_ops.core.errors import CaseError
 from npu_ops.core.steps import Site, reserved_bytes
+from npu_ops.core.templates import Template
 from npu_ops.core.tiling import FIDELITY_WORDS, Tiling
 from npu_ops.core.words import count, percent, unknown
 
@@ -21,6 +22,7 @@ class Plan(Generic[CaseType]):
     outputs: tuple[Output, ...] = ()
     launches: tuple[Launch, ...] = ()
     tiling: Tiling | None = None
+    templates: tuple[Template[Any, Any], ...] = ()  # those that were searched, by priority
     decisions: tuple[Decision, ...] = ()
     findings: tuple[Finding, ...] = ()
     error: str | None = None  # the vendor's status, on a refusal

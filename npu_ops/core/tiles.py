@@ -3,11 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import product
 from math import prod
 from typing import Any, NamedTuple, Protocol
 
+from npu_ops.core.assignment import RoundRobin, Shares
 from npu_ops.core.boxes import Box, Region, Span, cdiv, flat_region, ravel, unmerge, unravel
-from npu_ops.core.deals import RoundRobin, Shares
 from npu_ops.core.errors import MAX_TILES, CaseError
 
 
@@ -20,7 +21,7 @@ class Tile(NamedTuple):
     tail: bool  # shorter than a full tile
 
 
-class Claim(NamedTuple):
+class Partition(NamedTuple):
     """A line of `length` items that the spans ought to cover exactly once."""
 
     noun: str  # what an item is: "element", "tile", "Wo position"
@@ -46,8 +47,8 @@ class Tiles(Protocol):
     def owner(self, index: Sequence[Any]) -> tuple[Any, Any]:
         """(core, iteration) for one integer or integer array per axis; core -1 means none."""
 
-    def claims(self) -> Sequence[Claim]:
-        """The output is covered once exactly when every claim is."""
+    def partitions(self) -> Sequence[Partition]:
+        """The output is covered once exactly when every partition covers its line once."""
 
 
 class Cut(NamedTuple):
@@ -58,6 +59,7 @@ class Cut(NamedTuple):
     factor: int
     outer: int
     tail: int
+    widest: int = 0  # the piece that stages the most input, where full pieces differ in that
 
     @property
     def length(self) -> int:
@@ -68,7 +70,7 @@ class Cut(NamedTuple):
         return self.edge(self.outer)
 
     def edge(self, piece: int) -> int:
-        """Where a piece starts; pieces past the last, which a bad deal asks for, are full."""
+        """Where a piece starts; pieces past the last, which a bad assignment asks for, are full."""
         short = self.factor - max(self.tail, 0) if piece == self.outer else 0
         return piece * self.factor - short
 
@@ -89,10 +91,10 @@ def cut(name: str, extents: Sequence[int], factor: int) -> Cut:
 
 @dataclass(frozen=True)
 class Grid:
-    """Box tiles, numbered row-major over the cuts and dealt to cores. The output is not empty."""
+    """Box tiles, numbered row-major over the cuts and given to cores. The output is not empty."""
 
     cuts: tuple[Cut, ...]
-    deal: Shares | RoundRobin
+    assignment: Shares | RoundRobin
     reads: Callable[[Region], Mapping[str, Region]]
 
     def __post_init__(self) -> None:
@@ -109,13 +111,13 @@ class Grid:
 
     @property
     def cores(self) -> int:
-        return self.deal.cores
+        return self.assignment.cores
 
     def count(self, core: int) -> int:
-        return self.deal.count(core)
+        return self.assignment.count(core)
 
     def tile(self, core: int, iteration: int) -> Tile:
-        pieces = unravel(self.deal.item(core, iteration), self.outers)
+        pieces = unravel(self.assignment.item(core, iteration), self.outers)
         box = tuple(map(Cut.span, self.cuts, pieces))
         output = self._region(box)
         tail = any(b - a < cut.factor and a for (a, b), cut in zip(box, self.cuts, strict=True))
@@ -125,10 +127,10 @@ class Grid:
         count = self.count(core)
         if not count:
             return 0
-        if isinstance(self.deal, Shares):
-            return self._elements(*self.deal.spans[core])
-        # A round-robin deal is over one cut, where only the very last tile is short.
-        last = self.deal.item(core, count - 1)
+        if isinstance(self.assignment, Shares):
+            return self._elements(*self.assignment.spans[core])
+        # A round-robin assignment is over one cut, where only the very last tile is short.
+        last = self.assignment.item(core, count - 1)
         return (count - 1) * self._elements(0, 1) + self._elements(last, last + 1)
 
     def owner(self, index: Sequence[Any]) -> tuple[Any, Any]:
@@ -141,17 +143,39 @@ class Grid:
                 piece = piece - (piece >= cut.outer) * (piece - cut.outer + 1)
                 covered = covered & (position < cut.end)
             pieces.append(piece)
-        core, iteration = self.deal.owner(ravel(pieces, self.outers))
+        core, iteration = self.assignment.owner(ravel(pieces, self.outers))
         return (core + 1) * covered - 1, iteration
 
-    def claims(self) -> list[Claim]:
-        claims = [
-            Claim(f"{cut.name} position", cut.length, [(0, cut.end)], False, partial(self._slab, i))
+    def partitions(self) -> list[Partition]:
+        partitions = [
+            Partition(
+                f"{cut.name} position", cut.length, [(0, cut.end)], False, partial(self._slab, i)
+            )
             for i, cut in enumerate(self.cuts)
         ]
-        by_core = isinstance(self.deal, Shares)
-        spans = self.deal.spans if isinstance(self.deal, Shares) else [(0, self.deal.items)]
-        return [*claims, Claim("tile", self.total, spans, by_core, self._tiles_region)]
+        by_core = isinstance(self.assignment, Shares)
+        spans = (
+            self.assignment.spans
+            if isinstance(self.assignment, Shares)
+            else [(0, self.assignment.items)]
+        )
+        return [*partitions, Partition("tile", self.total, spans, by_core, self._tiles_region)]
+
+    def largest(self) -> list[tuple[int, int]]:
+        """The (core, iteration) of the tiles that need most room.
+
+        A user's tail may be longer than its factor, and a tile past the last is full.
+        """
+        choices = [{c.widest, c.outer - 1} if c.tail > c.factor else {c.widest} for c in self.cuts]
+        if not choices or not isinstance(self.assignment, Shares):
+            return []
+        choices[0].add(self.cuts[0].outer)
+        spans = list(enumerate(self.assignment.spans))
+        return [
+            place
+            for item in (ravel(choice, self.outers) for choice in product(*choices))
+            for place in [(core, item - a) for core, (a, b) in spans if a <= item < b][:1]
+        ]
 
     def _region(self, box: Box) -> Region:
         return unmerge([cut.extents for cut in self.cuts], box)

@@ -12,6 +12,8 @@ from npu_ops.core.tiles import Tiles
 
 Fidelity = Literal["vendor", "model", "user"]
 
+BUSY_SHARE = 0.75  # with fewer of the cores at work, the idle ones are worth a finding
+
 FIDELITY_WORDS: dict[Fidelity, str] = {
     "vendor": "the vendor's tiling",
     "model": "our model, not the vendor's tiling",
@@ -31,10 +33,7 @@ class Tiling:
     tiles: Tiles
     chip_cores: int  # cores of the kind that this kernel runs on
     why_idle: str = ""  # why the chip's other cores get nothing; empty where that is no fault
-    idle_is_fault: bool = False  # there is work enough for the idle cores: a warning, not a note
-    fullest: tuple[tuple[int, int], ...] = ()  # (core, iteration) of tiles that need most room
     unused_switches: tuple[str, ...] = ()  # the operator's switches that change no step here
-    sized_by_tile: bool = False  # buffers grow with the tile, so no tile can outgrow them
     loops: tuple[str, ...] = ()  # one core's loop nest as indented lines
     allocations: tuple[Allocation, ...] = ()  # already laid out
     record: Callable[[Recorder, int, range], Program] | None = None  # (recorder, core, iterations)

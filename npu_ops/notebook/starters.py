@@ -11,19 +11,20 @@ from npu_ops.notebook.cells import Cell, ExerciseCell, Link, OperatorCell, parse
 from npu_ops.notebook.evaluation import Evaluation
 from npu_ops.notebook.facts import MAX_WORK_BYTES
 from npu_ops.notebook.settings import settings
+from npu_ops.ops import OPERATORS, operator
 
 USUAL = Tensor.parse({"shape": [1, 2, 6, 6], "dtype": "float16"})
-STARTERS = (
-    *("pad", "quant_conv", "conv3d", "adaptive_max_pool3d"),
-    *("add", "sub", "mul", "div", "maximum", "exp", "sum", "amax"),
-)
-_STEMS = {"adaptive_max_pool3d": "pool", "quant_conv": "conv", "conv3d": "conv"}
-_FLOATS = ("float16", "bfloat16", "float32")
+
+
+def operators() -> list[str]:
+    """The operators that a new cell can start with."""
+    return [name for name in OPERATORS if operator(name).starter]
 
 
 def stem(what: str) -> str:
     """What cells of this kind or operator are named after."""
-    return _STEMS.get(what, what)
+    start = operator(what).starter if what in OPERATORS else None
+    return start.stem if start and start.stem else what
 
 
 def sources(evaluation: Evaluation, place: int) -> dict[str, Link]:
@@ -52,31 +53,19 @@ def starter(evaluation: Evaluation, what: str, place: int) -> Cell:
 
 
 def _operator(evaluation: Evaluation, op: str, link: Link | None) -> dict[str, Any]:
+    start = operator(op).starter
+    if start is None:
+        raise CaseError(f"{op} has no example to start a cell from")
     source = evaluation.source(link) if link else USUAL
-    rank = len(source.shape)
-    wanted = {"quant_conv": max(rank, 4), "conv3d": 5, "adaptive_max_pool3d": 5}.get(op, rank)
+    rank, wanted = len(source.shape), start.least_rank
     # A missing depth goes between the channels and the plane; other missing axes go in front.
     new_axes = [*range(4 - rank), 2] if rank < wanted == 5 else [*range(wanted - rank)]
-    dtype = source.dtype if source.dtype in _FLOATS or op == "pad" else "float16"
-    dtype = "float32" if op in ("sum", "amax") else dtype
+    dtype = start.dtypes[0] if start.dtypes and source.dtype not in start.dtypes else source.dtype
     fitted = (link or Link(cell="none")).replace(new_axes=new_axes)
-    fitted = converting(evaluation, fitted, source, "int8" if op == "quant_conv" else dtype)
+    fitted = converting(evaluation, fitted, source, dtype)
     x = tensors.converted_form(source, fitted)
-    case = {"op": op, "x": x.to_dict()} | _attributes(op, x)
+    case = {"op": op, "x": x.to_dict()} | start.keys(x)
     return {"case": case, "inputs": {"x": fitted} if link else {}}
-
-
-def _attributes(op: str, x: Tensor) -> dict[str, Any]:
-    shape = x.shape
-    if op == "pad":
-        return {"paddings": [0, 0] * (len(shape) - 2) + [1, 1] * len(shape[-2:])}
-    if op == "adaptive_max_pool3d":
-        return {"output_size": [max(extent // 2, 1) for extent in shape[-3:]]}
-    if op in ("quant_conv", "conv3d"):
-        kernel = [min(extent, 3) for extent in shape[2:]]
-        scale = {"scale": {"shape": [4], "dtype": "uint64"}} if op == "quant_conv" else {}
-        return {"weight": {"shape": [4, shape[1], *kernel], "dtype": x.dtype}} | scale
-    return {} if op in ("exp", "sum", "amax") else {"y": x.to_dict()}
 
 
 def converting(evaluation: Evaluation, link: Link, source: Tensor, dtype: str) -> Link:

@@ -10,9 +10,9 @@ import numpy as np
 
 from npu_ops.core import arrays
 from npu_ops.core.arrays import Array
+from npu_ops.core.assignment import segments
 from npu_ops.core.boxes import Box, Region, extents, ravel, slices, unravel
 from npu_ops.core.chips import BLOCK_BYTES
-from npu_ops.core.deals import segments
 from npu_ops.core.decisions import Output
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.plan import Plan
@@ -129,13 +129,13 @@ def value_text(value: Array, dtype: str) -> str:
 
 def core_regions(tiling: Tiling) -> dict[int, Region] | None:
     """What each core owns, where the tiling can say so without listing its tiles."""
-    claims = [claim for claim in tiling.tiles.claims() if claim.by_core]
-    if len(claims) != 1:
+    partitions = [partition for partition in tiling.tiles.partitions() if partition.by_core]
+    if len(partitions) != 1:
         return None
     regions: dict[int, Region] = {}
-    for start, stop, holders in segments(claims[0].spans, claims[0].length):
-        if holders and start >= 0 and stop <= claims[0].length:
-            regions[holders[0]] = regions.get(holders[0], ()) + claims[0].region(start, stop)
+    for start, stop, holders in segments(partitions[0].spans, partitions[0].length):
+        if holders and start >= 0 and stop <= partitions[0].length:
+            regions[holders[0]] = regions.get(holders[0], ()) + partitions[0].region(start, stop)
     return regions
 
 

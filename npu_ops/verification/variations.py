@@ -153,17 +153,32 @@ def of_inputs(evidence: Evidence, probe: Box) -> Iterator[Variation]:
 
 def _holding_their_picks(evidence: Evidence, inputs: Inputs) -> Iterator[Variation]:
     """Misreadings that put each result just where its index says: one look an element tells."""
-    plan, picks = evidence.plan, operator(evidence.plan.case.op).picks
-    if picks is None or len(evidence.sides) < len(plan.outputs):
+    plan, positions = evidence.plan, evidence.wrong[0].some(PICKS)
+    for index in _named_elements(evidence, inputs, positions):
+        held = arrays.bits(evidence.sides[0].actual).reshape(-1)[positions]
+        (stored,) = (arrays.bits(each).reshape(-1) for each in inputs.values())
+        for each in misreadings(plan, inputs):
+            if each.form:
+                inside = (offsets := each.form.offsets(index)) < stored.size
+                if inside.any() and np.array_equal(stored[offsets[inside]], held[inside]):
+                    yield each._replace(sampled=True)
+
+
+def _named_elements(
+    evidence: Evidence, inputs: Inputs, positions: Array
+) -> Iterator[tuple[Array, ...]]:
+    """The input's elements that a second output names, if it is indices over the last axes.
+
+    Which axes is not known, so each number of them is tried. An index out of range wraps around.
+    """
+    if len(inputs) != 1 or len(evidence.sides) != 2:
         return
-    actual, positions = tuple(side.actual for side in evidence.sides), evidence.wrong[0].some(PICKS)
-    index, held = picks(plan, actual, positions), arrays.bits(actual[0]).reshape(-1)[positions]
-    (stored,) = (arrays.bits(each).reshape(-1) for each in inputs.values())
-    for each in misreadings(plan, inputs):
-        if each.form:
-            inside = (offsets := each.form.offsets(index)) < stored.size
-            if inside.any() and np.array_equal(stored[offsets[inside]], held[inside]):
-                yield each._replace(sampled=True)
+    (x,), (y, indices) = inputs.values(), (side.actual for side in evidence.sides)
+    if indices.dtype.kind == "i" and indices.shape == y.shape:
+        at, named = unravel(positions, y.shape), indices.reshape(-1)[positions].astype(np.int64)
+        for kept in range(x.ndim):
+            if x.shape[:kept] == y.shape[:kept]:
+                yield (*at[:kept], *unravel(named % prod(x.shape[kept:]), x.shape[kept:]))
 
 
 def misreadings(plan: Plan[Any], inputs: Inputs) -> Iterator[Variation]:

@@ -4,8 +4,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from npu_ops.core.assignment import RoundRobin, Shares
 from npu_ops.core.boxes import disjoint, flat_region, slices
-from npu_ops.core.deals import RoundRobin, Shares
 from npu_ops.core.steps import elide
 from npu_ops.core.tiles import Cut, Grid, cut
 

@@ -133,7 +133,7 @@ def test_no_dtype_is_converted_unasked():
     )
 
 
-@pytest.mark.parametrize("op", starters.STARTERS)
+@pytest.mark.parametrize("op", starters.operators())
 @pytest.mark.parametrize(("dtype", "shape"), [("float32", (9,)), ("int8", (1, 2, 6, 6))])
 def test_a_new_operator_fits_the_output_above_it(op, dtype, shape):
     notebook = of(tensor("t", dtype, shape))

@@ -148,7 +148,7 @@ def test_the_report_holds_every_cell_and_refers_to_no_other_file():
 def test_any_view_of_any_operator_has_a_still_or_none(op):
     cell = starters.starter(notebooks.Evaluation(of()), op, 0)
     plan = notebooks.Evaluation(of(cell)).plan(cell.id)
-    views = {view for each in starters.STARTERS for view in views_for(each)}
+    views = {view for each in starters.operators() for view in views_for(each)}
     counts = {view: len(notebooks.pictures(plan, view)) for view in views}
     assert counts["cores"] == counts["rules"] == 1 and max(counts.values()) <= 2
 

@@ -4,9 +4,10 @@ from math import prod
 from typing import Any
 
 from npu_ops.core.boxes import Box, Region, whole
-from npu_ops.core.operator import Operator, lazy
+from npu_ops.core.case import Tensor
+from npu_ops.core.operator import Operator, Starter, lazy
 from npu_ops.core.plan import Plan
-from npu_ops.ops.conv import conv3d, fields, overrides, quant
+from npu_ops.ops.conv import conv3d, fields, overrides, quant, released
 from npu_ops.ops.conv.case import AnyConv, Conv3dCase, QuantConvCase
 
 TERMS_A_BYTE = 512  # take about as long as making, storing and judging a byte of a tensor
@@ -36,6 +37,11 @@ def _work_bytes(plan: Plan[AnyConv]) -> int:
     return batch * max(filters, 8 * shape.groups) * prod(positions) * shape.terms // TERMS_A_BYTE
 
 
+def _weight(x: Tensor) -> dict[str, Any]:
+    kernel = [min(extent, 3) for extent in x.shape[2:]]
+    return {"weight": {"shape": [4, x.shape[1], *kernel], "dtype": x.dtype}}
+
+
 _SHARED: dict[str, Any] = {
     "compute": lazy("npu_ops.ops.conv.values:compute"),
     "merged_tiles": lambda plan: plan.tiling.tiles.blocks(),
@@ -47,12 +53,24 @@ _SHARED: dict[str, Any] = {
     "sources": _sources,
     "remedies": overrides.remedies,
     "tiling_fields": lambda case: fields.USUAL,
+    "known_fields": released.FIELDS,
 }
 
-QUANT_CONV = Operator(case=QuantConvCase, plan=quant.plan, **_SHARED)
+QUANT_CONV = Operator(
+    case=QuantConvCase,
+    plan=quant.plan,
+    starter=Starter(
+        keys=lambda x: _weight(x) | {"scale": {"shape": [4], "dtype": "uint64"}},
+        least_rank=4,
+        dtypes=("int8",),
+        stem="conv",
+    ),
+    **_SHARED,
+)
 CONV3D = Operator(
     case=Conv3dCase,
     plan=conv3d.plan,
+    starter=Starter(keys=_weight, least_rank=5, stem="conv"),
     switches={"build": {"as_tiled": "As tiled", "as_shipped": "As shipped"}},
     **_SHARED,
 )

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from npu_ops.core.boxes import Box, Region, Span, cdiv, flat_region, ravel, unravel, whole
 from npu_ops.core.errors import CaseError
 from npu_ops.core.plan import Plan
-from npu_ops.core.tiles import Claim, Tile
+from npu_ops.core.tiles import Partition, Tile
 from npu_ops.ops.conv.geometry import MOST_BOXES, tap_spans
 from npu_ops.ops.conv.nest import Nest, Share, Spot, least
 
@@ -158,9 +158,9 @@ class ConvTiles:
             turn = turn + self._before(share) - self._before(core * self.run)
         return (core + 1) * covered - 1, turn
 
-    def claims(self) -> list[Claim]:
+    def partitions(self) -> list[Partition]:
         return [
-            Claim(noun, axis.extent, [(0, axis.covered)], False, partial(self._slab, i))
+            Partition(noun, axis.extent, [(0, axis.covered)], False, partial(self._slab, i))
             for i, (noun, axis) in enumerate(zip(NOUNS, self.axes, strict=True))
         ]
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Mapping
 from math import prod
 
+from npu_ops.core.assignment import launched
 from npu_ops.core.boxes import cdiv
 from npu_ops.core.chips import CHIPS, MIB
-from npu_ops.core.deals import launched
 from npu_ops.core.decisions import Draft, Fields, Unusable
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.errors import MAX_TILES, CaseError

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 from math import prod
 
+from npu_ops.core.assignment import RoundRobin, Shares, launched
 from npu_ops.core.boxes import cdiv, round_up
 from npu_ops.core.chips import BLOCK_BYTES, VECTOR_BYTES
-from npu_ops.core.deals import RoundRobin, Shares, launched
 from npu_ops.core.decisions import Draft, Fields, Launch, Unusable
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.tiles import Cut, Grid, cut
@@ -173,7 +173,7 @@ def _untiled(case: PadCase, draft: Draft, merged: Merged, fields: Fields, templa
         if template == "simt"
         else "A pure crop is handed to the Slice operator's tiler, which we do not model."
     )
-    deal = RoundRobin(len(launched(used)), points.outer)
+    assignment = RoundRobin(len(launched(used)), points.outer)
     return Tiling(
         template=template,
         key=20000 + 1000 * MODE_DIGITS[merged.mode] + wide if template == "simt" else 10000,
@@ -182,7 +182,7 @@ def _untiled(case: PadCase, draft: Draft, merged: Merged, fields: Fields, templa
         fidelity="model",
         data=fields.data,
         derivations=fields.derivations,
-        tiles=Grid((points,), deal, partial(steps.reads, case.axes, case.mode)),
+        tiles=Grid((points,), assignment, partial(steps.reads, case.axes, case.mode)),
         chip_cores=cores,
         why_idle=f"a core takes {threads} elements at a time, and the output has {points.length:,}",
         loops=(
@@ -208,7 +208,7 @@ def _tiled(case: PadCase, draft: Draft, merged: Merged, fields: Fields) -> Tilin
     template = _template(merged, axis, draft)
     cores = case.soc.vector_cores
     cuts = _cuts(case, merged, axis, _factor(merged, axis, budget, cores, draft, fields))
-    deal = _deal(prod(each.outer for each in cuts), cores, fields)
+    assignment = _assign(prod(each.outer for each in cuts), cores, fields)
     slab = merged.slab_bytes(axis)
     size = round_up(fields.data["ubFactor"] * slab, BLOCK_BYTES)
     size = fields.derive("outTileSize", size, f"ubFactor x {slab} bytes, in whole blocks", least=1)
@@ -216,12 +216,12 @@ def _tiled(case: PadCase, draft: Draft, merged: Merged, fields: Fields) -> Tilin
     fields.check_names()
 
     each = fields.data["ubPerCount"]
-    tiles = Grid(cuts, deal, partial(steps.reads, case.axes, case.mode))
+    tiles = Grid(cuts, assignment, partial(steps.reads, case.axes, case.mode))
     shape = steps.Layout(template, case.axes, axis, slab, merged.item_bytes, merged.packing)
     return Tiling(
         template=template,
         key=KEYS[template] + 1000 * MODE_DIGITS[merged.mode] + 10 * (len(cuts) - axis),
-        block_dim=deal.cores,
+        block_dim=assignment.cores,
         workspace=WORKSPACE_BYTES,
         fidelity="model",
         data=fields.data,
@@ -296,7 +296,7 @@ def _cuts(case: PadCase, merged: Merged, axis: int, factor: int) -> tuple[Cut, .
     return tuple(cuts)
 
 
-def _deal(tiles: int, cores: int, fields: Fields) -> Shares:
+def _assign(tiles: int, cores: int, fields: Fields) -> Shares:
     rule = "extents before ubAxis x ceil(its extent / ubFactor)"
     total = fields.derive("ubTotalCount", tiles, rule, least=1)
     cores = max(fields.given["blockDim"], 1) if type(fields.given.get("blockDim")) is int else cores

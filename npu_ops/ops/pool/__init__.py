@@ -1,6 +1,6 @@
 """AdaptiveMaxPool3d: maxima and their indices over windows that adapt to the output's size."""
 
-from npu_ops.core.operator import Operator, lazy
+from npu_ops.core.operator import Operator, Starter, lazy
 from npu_ops.ops.pool import planner
 from npu_ops.ops.pool.case import AXES, PoolCase, problem_of
 
@@ -11,8 +11,13 @@ POOL = Operator(
     axes=lambda case, tensor: AXES[-len(case.x.shape) :] if len(case.x.shape) in (4, 5) else None,
     sources=lambda plan, box: problem_of(plan).reads((box,)),
     work_bytes=lambda plan: problem_of(plan).work_bytes,
-    picks=lazy("npu_ops.ops.pool.faults:picks"),
     faults=lazy("npu_ops.ops.pool.faults:faults"),
     remedies=planner.remedies,
+    known_fields=" ".join(template.fields for template in planner.TEMPLATES),
+    starter=Starter(
+        keys=lambda x: {"output_size": [max(extent // 2, 1) for extent in x.shape[-3:]]},
+        least_rank=5,
+        stem="pool",
+    ),
     switches={"nan_path": {False: "No NaN in the data", True: "A NaN in every chunk"}},
 )

@@ -2,18 +2,24 @@
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import product
 from math import prod
 
-from npu_ops.core.boxes import cdiv, ravel, round_up
+from npu_ops.core.boxes import cdiv, round_up
 from npu_ops.core.chips import VECTOR_BYTES
-from npu_ops.core.deals import Shares
 from npu_ops.core.decisions import Draft, Fields
 from npu_ops.core.tiles import Cut, Grid
+from npu_ops.core.tiling import BUSY_SHARE
 from npu_ops.core.words import count
 from npu_ops.ops.pool import box_steps
 from npu_ops.ops.pool.case import DTYPES, INT32_MAX, Problem
-from npu_ops.ops.pool.splits import Split, ceil_split, copy_shape, deal_tiles, full_shapes
+from npu_ops.ops.pool.splits import (
+    Split,
+    assign_tiles,
+    ceil_split,
+    copy_shape,
+    full_shapes,
+    report_idle,
+)
 
 PREFIXES = ("nc", "do", "ho", "wo")
 GRID_FIELDS = " ".join(axis + part for part in ("Factor", "Outer", "Tail") for axis in PREFIXES)
@@ -45,17 +51,14 @@ def small_pool(problem: Problem, fields: Fields, draft: Draft) -> Split:
     fd = fields.derive("doFactor", max(min(do, room // fh), 1), rule, least=1)
     cuts = _cuts(problem, fields, (n * c, do, ho, wo), (fn, fd, fh, fw))
     total = fields.derive("totalIdx", prod(cut.outer for cut in cuts), "the Outers' product", 1)
-    tiles = Grid(cuts, deal_tiles(fields, total, cores), problem.reads)
+    tiles = Grid(cuts, assign_tiles(fields, total, cores), problem.reads)
     _check_lanes(cuts[0], lanes, draft)
     return Split(
         key=320000 + 1000 * DTYPES.index(problem.dtype),
         tiles=tiles,
         loops=_loops(tiles),
-        why_idle=_why_idle(tiles, problem),
-        idle_is_fault=tiles.total >= problem.chip.vector_cores,
         allocations=box_steps.SMALL_BUFFERS,
         record=partial(box_steps.small_pool, problem, tiles),
-        fullest=_fullest(problem, tiles) if fields.given else (),
     )
 
 
@@ -104,27 +107,24 @@ def para_pool(problem: Problem, fields: Fields, draft: Draft) -> Split:
         rule = f"{fit} after fitting UB, {factor} after spreading over the cores"
         factors.append(fields.derive(f"{prefix}Factor", factor, rule, least=1))
     cuts = _cuts(problem, fields, (problem.nc, do, ho, wo), factors)
-    tiles = Grid(cuts, deal_tiles(fields, prod(cut.outer for cut in cuts), cores), problem.reads)
+    tiles = Grid(cuts, assign_tiles(fields, prod(cut.outer for cut in cuts), cores), problem.reads)
     rule = "lanes * (doFactor*kD * hoFactor*kH * (woFactor*kW up to a block), up to 16)"
     elements = fields.derive("maxInputSize", para_elements(problem, factors[1:]), rule, least=1)
     _check_lanes(cuts[0], lanes, draft)
     finest = min(cdiv(problem.nc, lanes) * prod(problem.outputs), cores)
-    stopped_early = tiles.total < finest and not fields.given
-    why_idle = _why_idle(tiles, problem)
-    if stopped_early:
-        why_idle += (
-            f", where smaller factors could occupy {finest} cores. The vendor's search for more"
-            " cores starts from a count of 0, so it never cuts the first axis it tries"
+    if tiles.total < min(finest, BUSY_SHARE * cores) and not fields.given:
+        reason = (
+            f"The output makes only {count(tiles.total, 'tile')}, where smaller factors could"
+            f" occupy {finest} cores. The vendor's search for more cores starts from a count of 0,"
+            " so it never cuts the first axis it tries."
         )
+        report_idle(tiles, cores, reason, draft)
     return Split(
         key=0,
         tiles=tiles,
         loops=_loops(tiles),
-        why_idle=why_idle,
-        idle_is_fault=stopped_early or tiles.total >= cores,
         allocations=box_steps.para_buffers(problem, elements),
         record=partial(box_steps.para_pool, problem, tiles),
-        fullest=_fullest(problem, tiles) if fields.given else (),
     )
 
 
@@ -185,6 +185,10 @@ def _cuts(
         rule = f"{name} - ({prefix}Outer - 1) * {prefix}Factor"
         tail = fields.derive(f"{prefix}Tail", length - (outer - 1) * factor, rule)
         cuts.append(Cut(name, extents, factor, outer, tail))
+    if fields.given:  # only then can a tile outgrow its buffers
+        for axis, windows in enumerate(problem.windows, start=1):
+            cut = cuts[axis]
+            cuts[axis] = cut._replace(widest=windows.fullest(cut.factor, cut.outer - 1))
     return tuple(cuts)
 
 
@@ -193,32 +197,6 @@ def _check_lanes(channels: Cut, lanes: int, draft: Draft) -> None:
     if most > lanes:
         message = f"A tile has {most} channels, but the kernel lays them in {lanes} vector lanes."
         draft.find("overflow", "error", message, field="ncFactor")
-
-
-def _fullest(problem: Problem, tiles: Grid) -> tuple[tuple[int, int], ...]:
-    """The core and iteration of the tiles that need most room.
-
-    Windows are uneven, a user's tail may be longer than its factor, and an extra tile is full.
-    """
-    channels, *cuts = tiles.cuts
-    longest = channels.outer - 1 if channels.tail > channels.factor else 0
-    choices = [{0, longest, channels.outer}]
-    for windows, cut in zip(problem.windows, cuts, strict=True):
-        piece = windows.fullest(cut.factor, cut.outer - 1)
-        choices.append({piece, cut.outer - 1} if cut.tail > cut.factor else {piece})
-    items = [ravel(choice, tiles.outers) for choice in product(*choices)]
-    spans = tiles.deal.spans if isinstance(tiles.deal, Shares) else ()
-    return tuple(
-        place
-        for item in items
-        for place in [(core, item - a) for core, (a, b) in enumerate(spans) if a <= item < b][:1]
-    )
-
-
-def _why_idle(tiles: Grid, problem: Problem) -> str:
-    if tiles.total < problem.chip.vector_cores:
-        return f"the output makes only {count(tiles.total, 'tile')}"
-    return f"{tiles.total:,} tiles, dealt {tiles.count(0):,} at a time, run out early"
 
 
 def _loops(tiles: Grid) -> tuple[str, ...]:

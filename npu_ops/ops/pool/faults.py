@@ -131,13 +131,6 @@ def faults(plan: Plan[PoolCase], inputs: Inputs) -> Iterator[Fault]:
     yield from _index_bases(pooling, right, plan)
 
 
-def picks(plan: Plan[PoolCase], outputs: Arrays, positions: Array) -> tuple[Array, ...]:
-    """The elements of x that these outputs' indices name. An index out of range wraps around."""
-    problem = problem_of(plan)
-    indices = outputs[1].reshape(-1)[positions].astype(np.int64) % prod(problem.inputs)
-    return (*unravel(positions, problem.output_shape)[:-3], *unravel(indices, problem.inputs))
-
-
 def _either(condition: Array, these: Arrays, those: Arrays) -> Arrays:
     return tuple(np.where(condition, a, b) for a, b in zip(these, those, strict=True))
 

@@ -1,14 +1,16 @@
 """From a pooling case to its launch: the aclnn layer, then the registry of templates."""
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from npu_ops.core.boxes import cdiv
-from npu_ops.core.chips import MIB, Family
-from npu_ops.core.decisions import Draft, Fields, Finding, Launch, Output, Unusable
+from npu_ops.core.chips import MIB
+from npu_ops.core.decisions import Draft, Fields, Finding, Launch, Output, UnknownFields, Unusable
 from npu_ops.core.errors import Refused
 from npu_ops.core.steps import lay_out
+from npu_ops.core.templates import Template, first_capable
 from npu_ops.core.tiling import Tiling
+from npu_ops.core.words import count
 from npu_ops.ops.pool import box_tilers, checks, defects, point_tilers
 from npu_ops.ops.pool.box_tilers import GRID_FIELDS
 from npu_ops.ops.pool.case import PoolCase, Problem
@@ -20,58 +22,48 @@ WORKSPACE_BYTES = 16 * MIB  # the system's reserve; no kernel touches it
 _A2_FIELDS = "N C Di Hi Wi Do Ho Wo coreNums useCoreNum totalIdx blockFactor blockTail"
 
 
-class Template(NamedTuple):
-    name: str
-    family: Family
-    idea: str
-    capable: Callable[[Problem, Draft], bool]
-    tile: Callable[[Problem, Fields, Draft], Split]
-    fields: str  # in the order of the vendor's tiling data
-
-
-TEMPLATES = (  # by priority
+TEMPLATES: tuple[Template[Problem, Split], ...] = (  # by priority
     Template(
         "para_pool",
-        "950",
         "Boxes of outputs with a channel in each lane, sized to fill UB",
-        box_tilers.para_pool_capable,
         box_tilers.para_pool,
+        box_tilers.para_pool_capable,
+        "950",
         f"dIn hIn wIn dOut hOut wOut useCoreNum blockFactor blockTail {GRID_FIELDS} maxInputSize",
     ),
     Template(
         "big_kernel",
-        "950",
         "One large window at a time, double-buffered, with results stored in batches",
-        point_tilers.big_kernel_capable,
         point_tilers.big_kernel,
+        point_tilers.big_kernel_capable,
+        "950",
         f"nc {DIM_FIELDS} blockFactor blockTail totalIdx coreNums maxCount batchCount",
     ),
     Template(
         "simt",
-        "950",
         "One thread for each output, straight from global memory",
-        point_tilers.always("simt"),
         point_tilers.simt,
+        None,
+        "950",
         f"nDim cDim {DIM_FIELDS} threadNum",
     ),
     Template(
         "small_pool",
-        "A2",
         "Boxes of outputs, 64 channels side by side, in buffers of fixed size",
-        box_tilers.small_pool_capable,
         box_tilers.small_pool,
+        box_tilers.small_pool_capable,
+        "A2",
         f"{_A2_FIELDS} {GRID_FIELDS}",
     ),
     Template(
         "big_pool",
-        "A2",
         "One window at a time: load, reduce, store",
-        point_tilers.always("big_pool"),
         point_tilers.big_pool,
+        None,
+        "A2",
         _A2_FIELDS,
     ),
 )
-CHIP_NAMES = {"950": "a 950", "A2": "a 910B or a 910_93"}
 
 
 def plan(case: PoolCase, draft: Draft) -> Tiling | None:
@@ -94,18 +86,16 @@ def plan(case: PoolCase, draft: Draft) -> Tiling | None:
 def _search(case: PoolCase, draft: Draft, kernel: str) -> Tiling:
     """A template that declines passes the case on; a failed check ends the search."""
     checks.platform(case, draft)
-    problem = None
-    for template in TEMPLATES:
-        name, rule = template.name, f"The chip is {CHIP_NAMES[template.family]}"
-        if draft.test(f"{name}.chip", rule, case.soc.family == template.family):
-            problem = problem or checks.shape_and_attributes(case, draft)
-            if template.capable(problem, draft):
-                if template.family == "950":
-                    checks.indices(case, draft, "check", checks.FAILED)
-                _launch(case, problem, kernel, draft)
-                return _publish(case, problem, template, kernel, draft)
-    rule = "The chip must be a 910B, a 910_93 or a 950: no other has a kernel"
-    draft.refuse("check.template", rule, checks.FAILED, chip=case.soc.base)
+    if case.soc.family == "310P":
+        rule = "The chip must be a 910B, a 910_93 or a 950: no other has a kernel"
+        draft.refuse("check.template", rule, checks.FAILED, chip=case.soc.base)
+    problem = checks.shape_and_attributes(case, draft)
+    template = first_capable(TEMPLATES, problem, case.soc, draft)
+    assert template  # each family's last takes whatever is left
+    if template.family == "950":
+        checks.indices(case, draft, "check", checks.FAILED)
+    _launch(case, problem, kernel, draft)
+    return _publish(case, problem, template, kernel, draft)
 
 
 def _add_outputs(problem: Problem, draft: Draft) -> None:
@@ -128,13 +118,13 @@ def _launch(case: PoolCase, problem: Problem, kernel: str, draft: Draft) -> None
 
 
 def _publish(
-    case: PoolCase, problem: Problem, template: Template, kernel: str, draft: Draft
+    case: PoolCase, problem: Problem, template: Template[Problem, Split], kernel: str, draft: Draft
 ) -> Tiling:
     """Phases 4 to 8. For the kernel whose tiler we do not have, these templates are our model."""
     fields, vendor, name = Fields(case.tiling or {}), kernel == ADAPTIVE, template.name
     notes = len(draft.findings)
     split = template.tile(problem, fields, draft)
-    fields.check_names()
+    data = template.data(fields)
     if vendor:
         defects.report(name, problem, case.x, split, draft)
         rule = "Workspace is the system's fixed reserve"
@@ -152,17 +142,15 @@ def _publish(
         block_dim=split.tiles.cores,
         workspace=WORKSPACE_BYTES if vendor else None,
         fidelity="vendor" if vendor else "model",
-        data={field: fields.data[field] for field in template.fields.split()},
+        data=data,
         derivations=fields.derivations,
         tiles=split.tiles,
         chip_cores=case.soc.vector_cores,
-        why_idle=split.why_idle,
-        idle_is_fault=split.idle_is_fault and (vendor or bool(case.tiling)),
+        why_idle=split.why_idle or f"the output makes only {count(split.tiles.total, 'tile')}",
         unused_switches=() if name == "big_pool" else ("nan_path",),
         loops=split.loops,
         allocations=lay_out(split.allocations),
         record=split.record,
-        fullest=split.fullest,
     )
 
 
@@ -171,18 +159,18 @@ def remedies(case: PoolCase, finding: Finding) -> Iterator[Mapping[str, Any]]:
     given = case.tiling or {}
     try:
         tiling = plan(case, Draft())
-    except (Refused, Unusable):
+    except (Refused, UnknownFields, Unusable):
         return
     if tiling is None or "blockFactor" not in tiling.data:
         return
     used = "coreNums" if tiling.template == "big_kernel" else "useCoreNum"
     cores, each = tiling.data[used], tiling.data["blockFactor"]
     if "ncOuter" in tiling.data:
-        total = tiling.tiles.claims()[-1].length
+        total = tiling.tiles.partitions()[-1].length
         if used in given:
             yield {"tiling": given | {"blockFactor": cdiv(total, cores)}}
     elif given.keys() & {used, "blockFactor"}:
-        total = tiling.tiles.claims()[-1].length
+        total = tiling.tiles.partitions()[-1].length
         if used not in given and each:
             cores = min(cdiv(total, each), case.soc.vector_cores)
         shares = {used: cores, "blockFactor": total // cores, "blockTail": total % cores}

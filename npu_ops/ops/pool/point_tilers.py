@@ -1,39 +1,33 @@
 """big_pool, big_kernel and simt: each output point is reduced by itself."""
 
-from collections.abc import Callable
 from functools import partial
 from math import prod
 
+from npu_ops.core.assignment import RoundRobin
 from npu_ops.core.boxes import Region, cdiv, disjoint
 from npu_ops.core.chips import KIB, VECTOR_BYTES
-from npu_ops.core.deals import RoundRobin
 from npu_ops.core.decisions import Draft, Fields
 from npu_ops.core.tiles import Cut, Grid
 from npu_ops.core.words import count
 from npu_ops.ops.pool import point_steps
 from npu_ops.ops.pool.case import DTYPES, INT32_MAX, Problem
-from npu_ops.ops.pool.splits import Split, copy_shape, deal_points, full_shapes
+from npu_ops.ops.pool.splits import Split, assign_points, copy_shape, full_shapes
 
 DIM_FIELDS = "dInDim hInDim wInDim dOutDim hOutDim wOutDim"
 FLOAT16_CHUNK = 32640  # positions within a float16 chunk are kept in int16
 SIMT_CACHE_BYTES = 128 * KIB
 
 
-def always(name: str) -> Callable[[Problem, Draft], bool]:
-    return lambda _, draft: draft.test(f"{name}.any", "It takes whatever the others leave", True)
-
-
 def big_pool(problem: Problem, fields: Fields, draft: Draft) -> Split:
     n, c, *_, do, ho, wo = copy_shape(fields, draft, "N C Di Hi Wi Do Ho Wo", full_shapes(problem))
     cores = fields.derive("coreNums", problem.chip.vector_cores, "the chip's vector cores", least=1)
-    tiles = deal_points(fields, problem, n * c * do * ho * wo, cores, "useCoreNum")
+    tiles = assign_points(fields, problem, n * c * do * ho * wo, cores, "useCoreNum")
     chunks = point_steps.big_pool_chunks(problem, problem.widest)
     return Split(
         key=310000 + 1000 * DTYPES.index(problem.dtype),
         tiles=tiles,
         loops=(*_loops(tiles, problem, chunks), "    store the value, then the index"),
         why_idle=_why_idle(problem),
-        idle_is_fault=problem.points >= problem.chip.vector_cores,
         allocations=point_steps.big_pool_buffers(problem),
         record=partial(point_steps.big_pool, problem, tiles),
     )
@@ -52,7 +46,7 @@ def big_kernel_capable(problem: Problem, draft: Draft) -> bool:
 def big_kernel(problem: Problem, fields: Fields, draft: Draft) -> Split:
     sizes = (problem.nc, *problem.inputs, *problem.outputs)
     nc, *_, do, ho, wo = copy_shape(fields, draft, f"nc {DIM_FIELDS}", sizes)
-    tiles = deal_points(fields, problem, nc * do * ho * wo, problem.chip.vector_cores, "coreNums")
+    tiles = assign_points(fields, problem, nc * do * ho * wo, problem.chip.vector_cores, "coreNums")
     results = point_steps.RESULT_SLOTS * (problem.item_bytes + problem.index_bytes)
     half = (problem.chip.ub_bytes - results) // 2 // VECTOR_BYTES * VECTOR_BYTES
     rule = "half of the UB that the results leave, in whole registers"
@@ -75,7 +69,6 @@ def big_kernel(problem: Problem, fields: Fields, draft: Draft) -> Split:
         tiles=tiles,
         loops=(*_loops(tiles, problem, chunks), "    after 1024 points or the last: store them"),
         why_idle=_why_idle(problem),
-        idle_is_fault=problem.points >= problem.chip.vector_cores,
         allocations=point_steps.big_kernel_buffers(problem, max(room, 0)),
         record=partial(point_steps.big_kernel, problem, tiles, room) if room > 0 else None,
     )
@@ -91,7 +84,7 @@ def simt(problem: Problem, fields: Fields, draft: Draft) -> Split:
     points = n * c * do * ho * wo
     rounds = cdiv(points, threads)
     line = Cut("output", problem.output_shape, threads, rounds, points - (rounds - 1) * threads)
-    deal = RoundRobin(min(rounds, problem.chip.vector_cores), rounds)
+    assignment = RoundRobin(min(rounds, problem.chip.vector_cores), rounds)
     draft.why_no_buffers = (
         "simt has no tiles or queues: each thread folds one window straight from global memory."
     )
@@ -101,9 +94,9 @@ def simt(problem: Problem, fields: Fields, draft: Draft) -> Split:
     draft.nearest_with_buffers = [{"tiling": None, "x": five} | older, {"tiling": None, "x": wider}]
     return Split(
         key=_simt_key(problem, draft),
-        tiles=Grid((line,), deal, partial(_reads_once, problem)),
+        tiles=Grid((line,), assignment, partial(_reads_once, problem)),
         loops=(
-            f"for round in range({deal.count(0)}):",
+            f"for round in range({assignment.count(0)}):",
             f"    in each of {threads} threads, for one output point:",
             "        for d, h, w in its window: keep the greater or the NaN",
             "        write the value and the index",
@@ -131,8 +124,6 @@ def _reads_once(problem: Problem, output: Region) -> dict[str, Region]:
 
 
 def _why_idle(problem: Problem) -> str:
-    if problem.points >= problem.chip.vector_cores:
-        return f"there are {problem.points:,} output points, enough for every core"
     return f"the output has {count(problem.points, 'point')}, and cores never share a window"
 
 

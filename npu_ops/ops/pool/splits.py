@@ -1,15 +1,16 @@
-"""What the five tilers share: the shape fields, and the two ways to deal work to cores."""
+"""What the five tilers share: the shape fields, and the two ways to assign work to cores."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import prod
 
+from npu_ops.core.assignment import Shares, ceil_shares, even_shares
 from npu_ops.core.boxes import cdiv
-from npu_ops.core.deals import Shares, ceil_shares, even_shares
 from npu_ops.core.decisions import Draft, Fields
 from npu_ops.core.recorder import Recorder
 from npu_ops.core.steps import Allocation, Program
 from npu_ops.core.tiles import Cut, Grid
+from npu_ops.core.words import count
 from npu_ops.ops.pool.case import Problem
 
 
@@ -20,11 +21,9 @@ class Split:
     key: int
     tiles: Grid
     loops: tuple[str, ...]
-    why_idle: str
-    idle_is_fault: bool = False
+    why_idle: str = ""  # where there is more to say than that the tiles are few
     allocations: Sequence[Allocation] = ()
     record: Callable[[Recorder, int, range], Program] | None = None
-    fullest: tuple[tuple[int, int], ...] = ()
 
 
 def copy_shape(fields: Fields, draft: Draft, names: str, sizes: Sequence[int]) -> list[int]:
@@ -49,14 +48,16 @@ def ceil_split(tiles: int, cores: int) -> tuple[int, int]:
     return each, cdiv(tiles, each)
 
 
-def deal_tiles(fields: Fields, tiles: int, cores: int) -> Shares:
+def assign_tiles(fields: Fields, tiles: int, cores: int) -> Shares:
     each = fields.derive("blockFactor", cdiv(tiles, cores), "ceil(tiles / cores)", least=1)
     used = fields.derive("useCoreNum", cdiv(tiles, each), "ceil(tiles / blockFactor)", least=1)
     rule = "tiles - (useCoreNum - 1) * blockFactor, the last core's tiles"
     return ceil_shares(used, each, fields.derive("blockTail", tiles - (used - 1) * each, rule))
 
 
-def deal_points(fields: Fields, problem: Problem, points: int, cores: int, used_name: str) -> Grid:
+def assign_points(
+    fields: Fields, problem: Problem, points: int, cores: int, used_name: str
+) -> Grid:
     """One output point a tile, dealt evenly."""
     total = fields.derive("totalIdx", points, "output points", least=1)
     each = fields.derive("blockFactor", total // cores, "totalIdx // cores", least=0)
@@ -65,3 +66,10 @@ def deal_points(fields: Fields, problem: Problem, points: int, cores: int, used_
     used = fields.derive(used_name, min(total, cores), "min(totalIdx, cores)", least=1)
     line = Cut("output", problem.output_shape, 1, prod(problem.output_shape), 1)
     return Grid((line,), even_shares(used, each, extra), problem.reads)
+
+
+def report_idle(tiles: Grid, cores: int, reason: str, draft: Draft) -> None:
+    """Cores that the vendor's tiler leaves idle, though the work could occupy them."""
+    working = tiles.cores
+    message = f"{working} of {count(cores, 'core')} work{'s' * (working == 1)}. {reason}"
+    draft.find("idle_cores", "warning", message, cores=list(range(working, cores)))

@@ -7,7 +7,7 @@ from typing import Any
 from npu_ops.core.boxes import Box, Region
 from npu_ops.core.decisions import Draft, Launch, Output
 from npu_ops.core.dtypes import is_integer
-from npu_ops.core.operator import Operator, lazy
+from npu_ops.core.operator import Operator, Starter, lazy
 from npu_ops.core.plan import Plan
 from npu_ops.core.tiling import Tiling
 from npu_ops.ops.vector import flat, grid
@@ -79,9 +79,9 @@ def _sources(plan: Plan[Any], box: Box) -> dict[str, Region]:
 
 def _merged_tiles(plan: Plan[Any]) -> Iterator[tuple[Region, dict[str, Region]]]:
     """No tile has a halo, so all of a core's tiles can run as one."""
-    for claim in plan.tiling.tiles.claims() if plan.tiling else ():
-        for span in claim.spans if claim.by_core else ():
-            stored = claim.region(*span)
+    for partition in plan.tiling.tiles.partitions() if plan.tiling else ():
+        for span in partition.spans if partition.by_core else ():
+            stored = partition.region(*span)
             yield stored, reads(plan.case, stored)
 
 
@@ -99,7 +99,10 @@ BINARY = Operator(
     merged_tiles=_merged_tiles,
     remedies=remedies,
     tiling_fields=_tiling_fields,
+    starter=Starter(keys=lambda x: {"y": x.to_dict()}),
 )
-UNARY = replace(BINARY, case=UnaryCase)
-REDUCE = replace(BINARY, case=ReduceCase)
-CUSTOM = replace(BINARY, case=CustomCase, compute=None, faults=lambda plan, inputs: ())
+UNARY = replace(BINARY, case=UnaryCase, starter=Starter())
+REDUCE = replace(BINARY, case=ReduceCase, starter=Starter(dtypes=("float32",)))
+CUSTOM = replace(
+    BINARY, case=CustomCase, compute=None, faults=lambda plan, inputs: (), starter=None
+)

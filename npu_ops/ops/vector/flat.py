@@ -6,13 +6,13 @@ from functools import cached_property, partial
 from math import prod
 from typing import Any, NamedTuple
 
+from npu_ops.core.assignment import Shares, launched
 from npu_ops.core.boxes import Region, Span, cdiv, flat_region, ravel, round_up
-from npu_ops.core.deals import Shares, launched
 from npu_ops.core.decisions import Draft, Fields, Unusable
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.errors import MAX_CORES, MAX_TILING_VALUE, CaseError
 from npu_ops.core.steps import EVENT_IDS, Allocation, lay_out
-from npu_ops.core.tiles import Claim, Tile
+from npu_ops.core.tiles import Partition, Tile
 from npu_ops.core.tiling import Tiling
 from npu_ops.core.words import runs, unknown
 from npu_ops.ops.vector import buffers
@@ -57,9 +57,9 @@ class FlatTiles:
         core, position = self._shares.owner(ravel(index, self.shape))
         return core, position // self.length
 
-    def claims(self) -> list[Claim]:
+    def partitions(self) -> list[Partition]:
         region = partial(flat_region, self.shape)
-        return [Claim("element", prod(self.shape), self.spans, True, region)]
+        return [Partition("element", prod(self.shape), self.spans, True, region)]
 
     @cached_property
     def _shares(self) -> Shares:
@@ -95,7 +95,6 @@ def flat_tiling(case: VectorCase, operation: Operation, draft: Draft) -> Tiling:
         derivations=fields.derivations,
         tiles=tiles,
         chip_cores=case.soc.vector_cores,
-        sized_by_tile=True,
         loops=loop_nest(operation, fields.data),
         allocations=lay_out(
             Allocation(t.name, "UB", length * element_bytes(t.dtype), slots, queue=True)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from functools import partial
 from math import prod
 
+from npu_ops.core.assignment import even_shares
 from npu_ops.core.boxes import cdiv, round_up
 from npu_ops.core.chips import KIB
-from npu_ops.core.deals import even_shares
 from npu_ops.core.decisions import Draft, Fields
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.errors import CaseError
@@ -51,7 +51,7 @@ def grid_tiling(case: VectorCase, operation: Operation, draft: Draft) -> Tiling:
     fields.check_names()
     tiles = Grid(cuts, even_shares(used, *divmod(total, used)), partial(reads, case))
     draft.decide(
-        "grid.deal",
+        "grid.assign",
         "consecutive tiles go to each core in even shares (our model: the framework schedules "
         "them at run time)",
         f"up to {cdiv(total, used):,} a core",
@@ -69,7 +69,6 @@ def grid_tiling(case: VectorCase, operation: Operation, draft: Draft) -> Tiling:
         tiles=tiles,
         chip_cores=cores,
         why_idle=WHY_IDLE if own is None and "axis" in operation.attrs else "",
-        sized_by_tile=True,
         loops=loop_nest(operation, tile_shape, cdiv(total, used)),
         allocations=lay_out(allocations(operation, tile_shape, slots)),
         record=partial(record, case.soc, operation, tile_shape, tiles),

@@ -119,7 +119,7 @@ def add_buttons(desk: Desk, place: int, key: str) -> None:
         if what == "operator":
             code = "`{}`".format
             st.menu_button(
-                label, starters.STARTERS, key=name, on_click=pick, icon=icon, format_func=code
+                label, starters.operators(), key=name, on_click=pick, icon=icon, format_func=code
             )
         else:
             st.button(label, name, on_click=add, args=(what,), icon=icon)

@@ -1,11 +1,14 @@
 """Why this template, and not the others: the search, read from the plan's own decisions."""
 
+from typing import Any
+
 import streamlit as st
 
 from npu_ops.core.decisions import figures_text
 from npu_ops.core.plan import Plan
+from npu_ops.core.templates import CHIP_NAMES, Template
 from npu_ops.ops.pool.case import PoolCase
-from npu_ops.ops.pool.planner import CHIP_NAMES, PLAIN, TEMPLATES, Template
+from npu_ops.ops.pool.planner import PLAIN, TEMPLATES
 from npu_ops.ui import text
 from npu_ops.ui.catalogue import View
 from npu_ops.ui.scene import Scene, planned
@@ -17,7 +20,9 @@ PHASES = (
 )
 
 
-def verdict(plan: Plan[PoolCase], template: Template) -> tuple[str, str, text.Tone | None]:
+def verdict(
+    plan: Plan[PoolCase], template: Template[Any, Any]
+) -> tuple[str, str, text.Tone | None]:
     """What became of one template, and why."""
     tests = [
         d for d in plan.decisions if d.id.startswith(f"{template.name}.") and d.holds is not None
@@ -26,7 +31,7 @@ def verdict(plan: Plan[PoolCase], template: Template) -> tuple[str, str, text.To
         return "Not asked", "The search ended before its turn.", None
     if not tests[-1].holds:
         last = tests[-1]
-        if last.id.endswith(".chip"):
+        if template.family and last.id == f"{template.name}.chip":
             return "✗ Declines", f"It runs only on {CHIP_NAMES[template.family]}.", None
         return (
             "✗ Not capable",

@@ -1,4 +1,4 @@
-"""How numbered items, tiles or elements, are dealt to cores.
+"""How numbered items, tiles or elements, are assigned to cores.
 
 `owner` takes an integer or an integer array, and answers -1 where no core has the item.
 """
