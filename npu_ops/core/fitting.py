@@ -97,10 +97,10 @@ class Lost(NamedTuple):
     first: int  # a flat position
 
 
-def cast_checked(array: Array, own: str, dtype: str) -> tuple[Array, Lost]:
+def cast_checked(array: Array, own: str, dtype: str, underflow: bool = True) -> tuple[Array, Lost]:
     """The cast, and the values that it changes by more than a float's rounding.
 
-    Those are 300 or 0.9 as int8, 1e6 or 1e-9 as float16, and 1j as anything real.
+    Those are 300 or 0.9 as int8, 1j as anything real, and 1e6 as float16; with `underflow`, 1e-9 too.
     """
     flat, result = array.reshape(-1), np.empty(array.size, arrays.numpy_dtype(dtype))
     total, first = 0, 0
@@ -110,7 +110,8 @@ def cast_checked(array: Array, own: str, dtype: str) -> tuple[Array, Lost]:
         piece = result[start : start + PIECE] = arrays.cast(real, dtype)
         back = arrays.numbers(piece, dtype)
         if is_float(dtype) or "complex" in dtype:
-            lost = (np.isfinite(real) != np.isfinite(back)) | ((back == 0) & (real != 0))
+            lost = np.isfinite(real) != np.isfinite(back)
+            lost |= underflow and (back == 0) & (real != 0)
         else:
             lost = back != real
         if "complex" in own and "complex" not in dtype:

@@ -17,7 +17,7 @@ import numpy as np
 from npu_ops.core.arrays import Array, numpy_dtype
 from npu_ops.core.dtypes import BITS, dtype_name
 from npu_ops.core.errors import CaseError
-from npu_ops.files.stored import MAX_INDEX_BYTES, Archive, Stored, elements, naturals
+from npu_ops.files.stored import MAX_INDEX_BYTES, Archive, Stored, elements, entry, naturals
 
 NPY_MAGIC = b"\x93NUMPY"
 _NPY_HEADER_BYTES = 4096
@@ -37,15 +37,12 @@ def npy(data: Array) -> list[Stored]:
 
 
 def npz(archive: Archive) -> list[Stored]:
-    return [
-        _npy_tensor(
-            name.removesuffix(".npy"),
-            archive.read(name, _NPY_HEADER_BYTES).tobytes(),
-            partial(archive.read, name),
-        )
-        for name in archive.members
-        if name.endswith(".npy")
-    ]
+    def member(key: str, name: str) -> Stored:
+        head = archive.read(name, _NPY_HEADER_BYTES).tobytes()
+        return _npy_tensor(key, head, partial(archive.read, name))
+
+    names = (name for name in archive.members if name.endswith(".npy"))
+    return [entry(name.removesuffix(".npy"), member, name) for name in names]
 
 
 def _npy_tensor(key: str, head: bytes, read: Callable[[], Array]) -> Stored:
@@ -82,17 +79,17 @@ def safetensors(data: Array) -> list[Stored]:
     start = 8 + int.from_bytes(data[:8].tobytes(), "little")
     try:
         header = json.loads(data[8 : min(start, MAX_INDEX_BYTES)].tobytes())
-        entries = [
-            (key, str(entry["dtype"]), entry["shape"], entry["data_offsets"])
-            for key, entry in dict(header).items()
-            if key != "__metadata__"
-        ]
+        entries = [(key, fields) for key, fields in dict(header).items() if key != "__metadata__"]
     except _PARSE_ERRORS:
         raise CaseError("the safetensors header is cut short, damaged or too long") from None
-    return [_safetensor(data[start:], *entry) for entry in entries]
+    return [entry(key, _safetensor, data[start:], fields) for key, fields in entries]
 
 
-def _safetensor(data: Array, key: str, spelling: str, shape: Any, offsets: Any) -> Stored:
+def _safetensor(key: str, data: Array, fields: Any) -> Stored:
+    try:
+        spelling, shape, offsets = str(fields["dtype"]), fields["shape"], fields["data_offsets"]
+    except _PARSE_ERRORS:
+        raise CaseError(f"the safetensors header is damaged at {key!r:.80}") from None
     dtype = dtype_name(_SAFETENSORS_DTYPES.get(spelling, spelling))
     shape, offsets = naturals(shape, "shape"), naturals(offsets, "offset")
     if len(offsets) != 2 or BITS[dtype] < 8:

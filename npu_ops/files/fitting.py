@@ -1,21 +1,21 @@
 """From what a file holds to the shape and dtype that a case expects, or why that cannot be."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from math import prod
 
 import numpy as np
 
 from npu_ops.core import layouts
-from npu_ops.core.arrays import Array, bits, check_size, numpy_dtype
+from npu_ops.core.arrays import Array, check_size, numpy_dtype
 from npu_ops.core.boxes import cdiv, round_up
 from npu_ops.core.chips import BLOCK_BYTES
 from npu_ops.core.dtypes import BITS, element_bytes, is_float
 from npu_ops.core.errors import CaseError
+from npu_ops.core.fitting import Fitted, Shape, carried, same_axes
 from npu_ops.core.words import count, unknown
-from npu_ops.files.printed import as_dtype
+from npu_ops.files.numerals import as_dtype
 from npu_ops.files.stored import Stored
-
-Shape = tuple[int, ...]
 
 PLAIN_LAYOUTS = ("ND", "NCHW", "NCDHW")
 L0C_CHANNELS = 16  # the cube's results come in blocks of 16 channels, whatever their width
@@ -26,33 +26,84 @@ class _Misfit(Exception):
     """The file is sound, but it is not the tensor that was asked for."""
 
 
-def fit(
-    stored: Stored, shape: Shape | None, dtype: str | None, layout: str | None
-) -> tuple[Array, str, str]:
-    """The array and its dtype, and what is wrong if they are the file's own instead."""
+@dataclass(frozen=True)
+class Reading:
+    """A file's elements: as asked for, or else as they are, with the reason."""
+
+    array: Array
+    dtype: str  # of `array`
+    misfit: str = ""  # empty if the array has the shape and dtype that were asked for
+    remarks: tuple[str, ...] = ()  # liberties taken in reading it
+    # For printed floats, in the array's shape: the unit of the digit at which a printer cut each
+    # off (0 if the text may be exact), and of its last digit as written.
+    last_digit: Array | None = None
+    written_digit: Array | None = None
+
+    @property
+    def atol(self) -> float:
+        """The largest difference that printing may have made."""
+        return 0.0 if self.last_digit is None else float(self.last_digit.max(initial=0))
+
+
+def fit(stored: Stored, shape: Shape | None, dtype: str | None, layout: str | None) -> Reading:
+    if layout is None and shape != stored.shape:
+        layout = stored.layout
+    found = _typed(stored, shape, dtype, layout)
+    digits = stored.digits() if stored.digits and is_float(found.dtype) else ()
+    parts = [found.array, *digits]
+    misfit = found.misfit
+    if not misfit:
+        try:
+            parts = [_arranged(each, shape, found.dtype, layout, stored.is_table) for each in parts]
+        except _Misfit as error:
+            misfit = str(error)
+    if misfit and stored.otherwise:
+        other = fit(stored.otherwise, shape, dtype, layout)
+        if not other.misfit:
+            return other
+    reading = Reading(parts[0], found.dtype, misfit, stored.remarks + found.remarks, *parts[1:])
+    if not misfit and stored.is_table and _is_wrapped(found.array.shape, shape):
+        remark = "Its lines were read one after another, as one row."
+        return replace(reading, remarks=(*reading.remarks, remark))
+    return reading
+
+
+def _is_wrapped(found: Shape, shape: Shape | None) -> bool:
+    return shape is not None and prod(shape) in shape and prod(found) not in found
+
+
+def _typed(stored: Stored, shape: Shape | None, dtype: str | None, layout: str | None) -> Fitted:
     array = stored.load()
     raw = stored.dtype is None and array.dtype == np.uint8  # printed numbers are 64 bits wide
     if raw and dtype is None:
         raise CaseError("the file does not say its dtype, so give one")
     own = stored.dtype or array.dtype.name
     dtype = dtype or own
-    if layout is None and shape != stored.shape:
-        layout = stored.layout
+    if raw and stored.shape is None:
+        return _from_raw(array, shape, dtype, layout)
+    if raw:  # numpy saves all small types alike
+        if element_bytes(dtype) == 1 and (is_float(dtype) or BITS[dtype] < 8):
+            return Fitted(array.view(numpy_dtype(dtype)), dtype)
+        return Fitted(array, own, f"it holds one-byte elements, but {dtype} is expected")
+    if stored.in_hex and is_float(dtype):
+        array = as_dtype(array, f"uint{8 * element_bytes(dtype)}").view(numpy_dtype(dtype))
+        return Fitted(array, dtype, "", (f"Its numbers were read as {dtype} bit patterns.",))
+    if stored.dtype is None:
+        return Fitted(as_dtype(array, dtype), dtype)
+    misfit = f"it holds {own}, but {dtype} is expected"
+    if (own, dtype) == ("float32", "bfloat16"):
+        misfit = "it holds float32 with more precision than the bfloat16 expected"
+    return carried("the file", array, own, dtype) or Fitted(array, own, misfit)
+
+
+def _from_raw(data: Array, shape: Shape | None, dtype: str, layout: str | None) -> Fitted:
+    check_size("the file", data.shape, "uint8")
     try:
-        if raw and stored.shape is None:
-            check_size("the file", array.shape, "uint8")
-            flat = _raw_elements(array, shape, dtype, layout)
-            return _arranged(flat, shape, dtype, layout), dtype, ""
-        if stored.in_hex and is_float(dtype):
-            array = as_dtype(array, f"uint{8 * element_bytes(dtype)}").view(numpy_dtype(dtype))
-        else:
-            array = _retyped(array, stored.dtype, dtype)
-        own = dtype
-        return _arranged(array, shape, dtype, layout), dtype, ""
+        return Fitted(_raw_elements(data, shape, dtype, layout), dtype)
     except _Misfit as misfit:
-        if raw and stored.shape is None and array.size % element_bytes(dtype) == 0:
-            array, own = array.view(numpy_dtype(dtype)), dtype
-        return array, own, str(misfit)
+        if data.size % element_bytes(dtype):
+            return Fitted(data, "uint8", str(misfit))
+        return Fitted(data.view(numpy_dtype(dtype)), dtype, str(misfit))
 
 
 def file_bytes(size: int, dtype: str) -> int:
@@ -88,34 +139,17 @@ def _raw_elements(data: Array, shape: Shape | None, dtype: str, layout: str | No
     return nibbles[:size].view(numpy_dtype(dtype))
 
 
-def _retyped(array: Array, said: str | None, dtype: str) -> Array:
-    """The same values as `dtype`, where the file's type is only a way of carrying them."""
-    if said == dtype:
-        return array
-    if said is None and array.itemsize == 8:
-        return as_dtype(array, dtype)
-    small_float = is_float(dtype) and element_bytes(dtype) == 1
-    if (
-        (said is None and (small_float or BITS[dtype] < 8))
-        or (said in ("uint8", "int8") and small_float)
-        or (said in ("uint16", "int16") and dtype == "bfloat16")
-        or ({said, dtype} == {"int64", "uint64"} and not (array.view(np.int64) < 0).any())
-    ):
-        return array.view(numpy_dtype(dtype))
-    if (said, dtype) == ("float32", "bfloat16"):
-        if bits(array).astype(np.uint16).any():
-            raise _Misfit("it holds float32 with more precision than the bfloat16 expected")
-        return np.asarray(bits(array) >> 16, np.uint16).view(numpy_dtype(dtype))
-    raise _Misfit(f"it holds {said or 'one-byte elements'}, but {dtype} is expected")
-
-
-def _arranged(array: Array, shape: Shape | None, dtype: str, layout: str | None) -> Array:
+def _arranged(
+    array: Array, shape: Shape | None, dtype: str, layout: str | None, is_table: bool
+) -> Array:
     if shape is None:
         return array
     laid, name, c0 = _laid_out(shape, dtype, layout, array.shape)
-    extents = [extent for extent in array.shape if extent != 1]
-    same_axes = len(extents) <= 1 or extents == [extent for extent in laid if extent != 1]
-    if array.size != prod(laid) or not (same_axes or (name and name.startswith("FRACTAL"))):
+    # A table's columns may be the last few axes, and a single row may be wrapped into lines.
+    widths = [prod(laid[axis:]) for axis in range(len(laid))]
+    folded = is_table and (array.shape[1] in widths or prod(laid) in laid)
+    any_axes = folded or (name or "").startswith("FRACTAL")
+    if not same_axes((array.size,) if any_axes else array.shape, laid):
         has, needs = (file_bytes(size, dtype) for size in (array.size, prod(laid)))
         raise _Misfit(
             f"it holds {list(array.shape)} ({has:,} bytes as {dtype}), but {list(laid)} "

@@ -14,6 +14,7 @@ import numpy as np
 from npu_ops.core.arrays import Array, check_size, numpy_dtype
 from npu_ops.core.errors import MAX_RANK, CaseError
 from npu_ops.core.words import byte_size
+from npu_ops.files.numerals import Digits
 
 MAX_UNPACKED_BYTES = 2**30
 MAX_INDEX_BYTES = 2**22  # a header, a pickle or an archive's table of contents
@@ -29,14 +30,33 @@ class Stored:
     dtype: str | None
     load: Callable[[], Array] = field(repr=False, compare=False)
     layout: str | None = None
-    atol: float = 0.0  # how far printing may have moved a value
+    digits: Callable[[], Digits] | None = field(default=None, repr=False, compare=False)
     in_hex: bool = False  # printed so, which for a float can only mean its bits
+    is_table: bool = False  # its rows and its columns may each stand for several axes
+    is_joined: bool = False  # made of other tensors of the file
+    is_default: bool = False  # what the file means if no key is given
+    otherwise: "Stored | None" = None  # another way to read it, should this one not fit
+    remarks: tuple[str, ...] = ()  # liberties taken in reading it
+    problem: str = ""  # why this entry is no tensor that we can read
 
     @property
     def label(self) -> str:
         """For a list to choose from: "y: float16 [2, 9]"."""
-        parts = (self.dtype, None if self.shape is None else str(list(self.shape)), self.layout)
+        shape = None if self.shape is None else str(list(self.shape))
+        parts = (self.dtype, shape, self.layout, "joined" * self.is_joined)
         return ": ".join(filter(None, (self.key, " ".join(filter(None, parts))))) or "raw bytes"
+
+
+def entry(key: str, read: Callable[..., Stored], *arguments: Any) -> Stored:
+    """`read(key, *arguments)`. An entry that is no tensor must not cost a file its others."""
+    try:
+        return read(key, *arguments)
+    except CaseError as error:
+        return unreadable(key, str(error))
+
+
+def unreadable(key: str, problem: str) -> Stored:
+    return Stored(key, None, None, lambda: np.empty(0), problem=problem)
 
 
 def naturals(items: Any, what: str) -> tuple[int, ...]:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,7 @@ from npu_ops.core.dtypes import dtype_name
 from npu_ops.core.errors import CaseError
 from npu_ops.core.words import byte_size, count
 from npu_ops.files import containers, fitting, torch_file
+from npu_ops.files.fitting import Reading as Reading
 from npu_ops.files.printed import printed
 from npu_ops.files.stored import MAX_TENSORS, Archive, Stored, naturals
 from npu_ops.files.typed import MAX_TEXT_BYTES, decode, naming
@@ -29,16 +30,6 @@ _CONVERTED_DUMP = re.compile(
 _DEVICE_DUMP = re.compile(r"[A-Za-z]\w*\..+\.\d+\.\d{13,}")
 
 
-@dataclass(frozen=True)
-class Reading:
-    """A file's elements: as asked for, or else as they are, with the reason."""
-
-    array: Array
-    dtype: str  # of `array`
-    misfit: str = ""  # empty if the array has the shape and dtype that were asked for
-    atol: float = 0.0  # for printed floats, the difference that means nothing
-
-
 def pasted(text: str) -> Source:
     """Pasted numbers or DumpTensor output, as a source."""
     return "pasted.txt", text.encode(errors="replace")
@@ -47,7 +38,7 @@ def pasted(text: str) -> Source:
 def list_tensors(source: Source) -> list[Stored]:
     """What the file holds, at least one, without loading it. Each has a `key` and a `label`."""
     with naming(_name(source)):
-        return _open(source)
+        return [stored for stored in _open(source) if not stored.problem]
 
 
 def read_tensor(
@@ -87,9 +78,15 @@ def read_elements(
         naturals(shape, "shape")
     with naming(_name(source)):
         stored = _choose(_open(source), key)
-        array, found, misfit = fitting.fit(stored, shape, dtype, layout)
-    misfit = misfit and f"{_name(source)}: {misfit}"
-    return Reading(np.require(array, requirements="A"), found, misfit, stored.atol)
+        found = fitting.fit(stored, shape, dtype, layout)
+        if found.misfit and stored.is_joined:
+            raise CaseError(f"joined, {found.misfit}; to take one dump, give its position as key")
+    name = _name(source)
+    liberties = f" ({' '.join(stored.remarks)})" if stored.remarks else ""
+    misfit = found.misfit and f"{name}: {found.misfit}{liberties}"
+    remarks = tuple(f"{name}: {remark}" for remark in found.remarks)
+    array = np.require(found.array, requirements="A")
+    return replace(found, array=array, misfit=misfit, remarks=remarks)
 
 
 def _name(source: Source) -> str:
@@ -109,6 +106,8 @@ def _open(source: Source) -> list[Stored]:
     found = _by_format(Path(_name(source)).name, _bytes(source))
     if not found:
         raise CaseError("it holds no tensor")
+    if all(stored.problem for stored in found):
+        raise CaseError(found[0].problem)
     if len(found) > MAX_TENSORS:
         raise CaseError(f"it holds more than the limit of {MAX_TENSORS:,} tensors")
     return found
@@ -143,13 +142,20 @@ def _by_format(name: str, data: Array) -> list[Stored]:
     return [raw]
 
 
-def _choose(found: list[Stored], key: str | None) -> Stored:
-    """By its key or, failing that, by its position."""
-    if key is None and len(found) == 1:
-        return found[0]
-    by_key = {str(at): stored for at, stored in enumerate(found)} | {s.key: s for s in found}
+def _choose(entries: list[Stored], key: str | None) -> Stored:
+    """By its key or, failing that, by its position among the tensors."""
+    found = [stored for stored in entries if not stored.problem]
+    odd = [f"{each.key!r:.80} was left out: {each.problem}." for each in entries if each.problem]
+    if key is None and (meant := [s for s in found if s.is_default or len(found) == 1]):
+        return replace(meant[0], remarks=(*meant[0].remarks, *odd[:3]))
+    by_key = {str(at): stored for at, stored in enumerate(found)} | {s.key: s for s in entries}
     if key in by_key:
+        if problem := by_key[key].problem:
+            raise CaseError(f"{key!r:.80} cannot be read: {problem}")
         return by_key[key]
+    found.sort(key=lambda stored: not stored.is_joined)
     listing = "; ".join(stored.label for stored in found[:8]) + "; ..." * (len(found) > 8)
     ask = "say which, by key or position" if key is None else f"none is {key!r:.80}"
-    raise CaseError(f"it holds {count(len(found), 'tensor')} ({listing}); {ask}")
+    raise CaseError(
+        ". ".join([f"it holds {count(len(found), 'tensor')} ({listing}); {ask}", *odd[:1]])
+    )

@@ -16,11 +16,15 @@ from npu_ops.core.arrays import Array, check_size, numpy_dtype
 from npu_ops.core.dtypes import dtype_name
 from npu_ops.core.errors import CaseError
 from npu_ops.core.words import byte_size
-from npu_ops.files.stored import MAX_INDEX_BYTES, MAX_TENSORS, Archive, Stored, naturals
+from npu_ops.files.stored import MAX_INDEX_BYTES, MAX_TENSORS, Archive, Stored, entry, naturals
 
 MAX_DEPTH = 32
 
-_TENSORS = ("torch._utils._rebuild_tensor_v2", "torch._utils._rebuild_tensor_v3")
+_WITH_DTYPE = "torch._utils._rebuild_tensor_v3"
+_ON_NPU = "torch_npu.utils.storage._rebuild_npu_tensor"  # _v2, and an argument of its own
+_TENSORS = ("torch._utils._rebuild_tensor_v2", _WITH_DTYPE, _ON_NPU)
+_WITH_ATTRIBUTES = "torch._tensor._rebuild_from_type_v2"  # (rebuild, type, arguments, state)
+_MAPPINGS = ("dict", "collections.OrderedDict", "collections.defaultdict")
 _PARAMETERS = ("torch._utils._rebuild_parameter", "torch._utils._rebuild_parameter_with_state")
 _NO_TENSOR = ("torch.Size", "torch.device", "_codecs.encode")
 _STORAGES = {
@@ -51,7 +55,7 @@ def pt(archive: Archive, pickle_name: str) -> list[Stored]:
     try:
         with warnings.catch_warnings(action="ignore"):
             root = _parse(archive.read(pickle_name).tobytes())
-        return [_tensor(archive, folder, key, call) for key, call in _find_tensors(root)]
+        return [entry(key, _tensor, archive, folder, call) for key, call in _find_calls(root)]
     except CaseError:
         raise
     except (ValueError, TypeError, LookupError, AttributeError, OverflowError):
@@ -97,13 +101,17 @@ def _parse(pickle: bytes) -> Any:
                 pass
             case _ if name in _CONSTANTS or any(kind in name for kind in _LITERALS):
                 stack.append(_CONSTANTS.get(name, argument))
-            case _:
-                raise CaseError(f"the pickle uses {name}; only tensors, lists and dicts are read")
+            case _:  # it builds something that is no tensor, such as a set
+                before = opcode.stack_before
+                marked = pickletools.markobject in before
+                top = marks.pop() if marked else len(stack)
+                take(top - (before.index(pickletools.markobject) if marked else len(before)))
+                stack += [_Call(name) for _ in opcode.stack_after]
     return stack.pop()
 
 
-def _find_tensors(root: Any) -> Iterator[tuple[str, _Call]]:
-    """Each tensor with its path, such as "state.conv.weight" or "0"."""
+def _find_calls(root: Any) -> Iterator[tuple[str, _Call]]:
+    """Each tensor or other object with its path, such as "state.conv.weight" or "0"."""
     waiting: list[tuple[tuple[str, ...], Any]] = [((), root)]
     budget = 8 * MAX_TENSORS  # a pickle can share or contain its own parts
     while waiting:
@@ -113,17 +121,12 @@ def _find_tensors(root: Any) -> Iterator[tuple[str, _Call]]:
             children = list(enumerate(item))
         elif not isinstance(item, _Call) or item.name in _NO_TENSOR:
             continue
-        elif item.name in ("dict", "collections.OrderedDict"):
+        elif item.name in _MAPPINGS:
             children = list(zip(item.items[::2], item.items[1::2], strict=True))
-        elif item.name.startswith("torch.return_types."):  # such as max's values and indices
+        elif _word(item.name).startswith("torch.return_types."):  # such as max's pair
             children = list(enumerate(item.arguments[0]))
-        elif item.name in _TENSORS + _PARAMETERS:
-            yield ".".join(path), item.arguments[0] if item.name in _PARAMETERS else item
         else:
-            raise CaseError(
-                f"it needs {_word(item.name)!r} to load, and only plain tensors are read; "
-                "save tensor.cpu(), or a dict of them"
-            )
+            yield ".".join(path), item
         if (budget := budget - len(children)) < 0 or len(path) > MAX_DEPTH:
             raise CaseError("the pickle has too many parts, or nests them too deeply")
         waiting += [((*path, _word(key)), child) for key, child in reversed(children)]
@@ -133,16 +136,23 @@ def _word(item: Any) -> str:
     return str(item)[:100] if isinstance(item, str | int | float) else "?"
 
 
-def _tensor(archive: Archive, folder: str, key: str, call: _Call) -> Stored:
+def _tensor(key: str, archive: Archive, folder: str, call: _Call) -> Stored:
+    call = call.arguments[0] if call.name in _PARAMETERS else call
+    call = _Call(call.arguments[0], call.arguments[2]) if call.name == _WITH_ATTRIBUTES else call
+    if call.name not in _TENSORS:
+        raise CaseError(
+            f"it needs {_word(call.name)!r} to load, and only plain tensors are read; "
+            "save tensor.cpu(), or a dict of them"
+        )
     (_, storage, number, *_), offset, shape, strides, _, _, *rest = call.arguments
-    kind = _word(rest.pop(0) if call.name == _TENSORS[1] else storage)
+    kind = _word(rest.pop(0) if call.name == _WITH_DTYPE else storage)
     kind = kind.removeprefix("torch.").removesuffix("Storage")
     dtype = dtype_name(_STORAGES.get(kind, kind))
     shape, strides = naturals(shape, "shape"), naturals(strides, "stride")
     (offset,) = naturals([offset], "offset")
     member = f"{folder}data/{_word(number)}"
     last = offset + sum((n - 1) * step for n, step in zip(shape, strides, strict=True))
-    lazy_sign = bool(rest and rest[0] and rest[0].items)
+    lazy_sign = call.name != _ON_NPU and bool(rest and rest[0] and rest[0].items)
 
     def load() -> Array:
         check_size("the tensor", shape, dtype)

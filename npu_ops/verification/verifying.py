@@ -307,10 +307,11 @@ def find_causes(plan: Plan[Any], inputs: Inputs | None, outputs: Sequence[Examin
 
 def locate_lines(case: CaseLike, text: str) -> Report:
     """Locate the `data index: ...` lines that a failed verify_result.py printed."""
-    plan, log = make_plan(case), parse_judge_log(text)
+    plan = make_plan(case)
     if plan.error:
         check_runnable(plan)
     output, size = plan.output, prod(plan.output.shape)
+    log = parse_judge_log(text, output.shape)
     if log.indices[-1] >= size:
         raise CaseError(
             f"index {log.indices[-1]:,} is past the end of {output.name}, which has "
