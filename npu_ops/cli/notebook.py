@@ -12,6 +12,7 @@ from npu_ops.core.errors import CaseError
 from npu_ops.core.report import WIDTH
 from npu_ops.core.words import count
 from npu_ops.files.typed import naming
+from npu_ops.files.writing import write_all
 
 FORMATS = ("ipynb", "py", "html")
 
@@ -71,4 +72,4 @@ def export(file: str, to: str | None, out: str | None) -> None:
     with naming(out):
         if Path(out).exists() and Path(out).samefile(file):
             raise CaseError("this is the notebook itself; choose another file")
-        Path(out).write_bytes(data)
+        write_all({Path(out): [data]})

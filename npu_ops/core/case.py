@@ -222,6 +222,11 @@ class Case(Form):
         case: Self = parse(data)
         return case
 
+    @property
+    def operands(self) -> dict[str, Tensor]:
+        """The inputs that hold the data, and not parameters such as weights and scales."""
+        return dict(self.inputs)
+
     def input_changes(self, tensors: Mapping[str, Any]) -> dict[str, Any]:
         """What to pass to `replace` to give these inputs other tensors."""
         nested = "inputs" in type(self).model_fields

@@ -100,7 +100,7 @@ class Lost(NamedTuple):
 def cast_checked(array: Array, own: str, dtype: str, underflow: bool = True) -> tuple[Array, Lost]:
     """The cast, and the values that it changes by more than a float's rounding.
 
-    Those are 300 or 0.9 as int8, 1j as anything real, and 1e6 as float16; with `underflow`, 1e-9 too.
+    Those are 300 or 0.9 as int8, 1j as a real, and 1e6 as float16; with `underflow`, 1e-9 too.
     """
     flat, result = array.reshape(-1), np.empty(array.size, arrays.numpy_dtype(dtype))
     total, first = 0, 0

@@ -6,7 +6,8 @@ case.json   input/input_x.bin   output/golden.bin   output/golden_indices.bin
 import io
 import json
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +23,12 @@ from npu_ops.core.words import unknown
 from npu_ops.files.data_kinds import DATA_KINDS
 from npu_ops.files.samples import sample
 from npu_ops.files.typed import naming
+from npu_ops.files.writing import write_all
 from npu_ops.ops import operator
 from npu_ops.planning import CaseLike, plan
 from npu_ops.running import check_runnable, compute, gather_inputs
 
 FORMATS = ("bin", "npy")
-OPERANDS = ("x", "y")  # weights, scales and biases keep their usual data
 _PIECE_BYTES = 2**22
 
 Content = tuple[bytes, Array]  # a header, then bytes that stay in the tensor's own memory
@@ -42,12 +43,24 @@ def make_inputs(
         raise CaseError(unknown("kind of data", data, DATA_KINDS))
     check_runnable(found)
     inputs = dict(given or {})
-    for name, tensor in found.case.inputs.items():
-        if data != "random" and name in OPERANDS and name not in inputs and not tensor.has_data:
+    for at, (name, tensor) in enumerate(found.case.operands.items()):
+        if data != "random" and inputs.get(name) is None and not tensor.has_data:
             small = not operator(found.case.op).exact(found.case)
             array = sample(data, tensor.shape, tensor.dtype, seeded(name), small)
-            inputs[name] = np.flip(array) if name == "y" else array  # or x - y would be all zero
+            inputs[name] = np.flip(array) if at % 2 else array  # or a difference would be all zero
     return gather_inputs(found, inputs)
+
+
+def exported_inputs(
+    found: Plan[Any], given: Mapping[str, ArrayLike] | None = None
+) -> Iterator[tuple[str, dict[str, Array]]]:
+    """Each kind of data that we can export for this case, "random" first, with its inputs."""
+    yield "random", make_inputs(found, given)
+    operands = found.case.operands.items()
+    if any((given or {}).get(name) is None and not t.has_data for name, t in operands):
+        for kind in list(DATA_KINDS)[1:]:
+            with suppress(CaseError):  # such as NaN for integers
+                yield kind, make_inputs(found, given, kind)
 
 
 def golden_files(
@@ -62,9 +75,12 @@ def golden_files(
         raise CaseError(unknown("format", format, FORMATS))
     found = plan(case)
     arrays = make_inputs(found, inputs, data)
-    written = found.case.to_dict()
-    for name in inputs or ():  # the case's own values no longer hold
-        written[name] = {key: written[name][key] for key in ("shape", "dtype")}
+    bare = {  # where an input is given, the case's own values no longer hold
+        name: tensor.model_dump(exclude_unset=True, exclude={"values", "bits"})
+        for name, tensor in found.case.inputs.items()
+        if name in (inputs or ())
+    }
+    written = found.case.replace(**found.case.input_changes(bare)).to_dict()
     lines = ",\n".join(f'  "{key}": {json.dumps(value)}' for key, value in written.items())
     files = {"case.json": (f"{{\n{lines}\n}}\n".encode(), np.empty(0, np.uint8))}
     for name, tensor in found.case.inputs.items():
@@ -116,7 +132,8 @@ def write_folder(files: Files, folder: Path, *, force: bool = False) -> list[Pat
                 "choose another folder, or --force to replace what differs"
             )
         for name in changed:
-            _replace(folder / name, files[name])
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        write_all({folder / name: (files[name][0], files[name][1].data) for name in changed})
     return [folder / name for name in files]
 
 
@@ -129,16 +146,3 @@ def _holds(path: Path, content: Content) -> bool:
             file.read(_PIECE_BYTES) == data[start : start + _PIECE_BYTES].tobytes()
             for start in range(0, data.size, _PIECE_BYTES)
         )
-
-
-def _replace(path: Path, content: Content) -> None:
-    """Through a second file, as the old one may be mapped as an input."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(content[0])
-            file.write(content[1].data)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

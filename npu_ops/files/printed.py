@@ -24,7 +24,8 @@ _DECORATION = re.compile(
 _AMBIGUOUS = {
     r"(?:^|[,;])[ \t]*+[,;][ \t]*+[^\s,;]": "a number is missing beside a separator",
     r"(?<![^\s,;\"])\([\d.]++\)": "is that negative? Write it with a minus, or without brackets",
-    r"(?:^|[;\t\"])-?\d++,\d++[;\t]-?\d++,\d|\"-?[\d.]++,[\d.]++\"(?=[,;\t])|[,;\t]\"-?[\d.]++,\d": (
+    r"(?:^|[;\t\"])-?\d++,\d++[;\t]-?\d++,\d"
+    r"|\"-?[\d.]++,[\d.]++\"(?=[,;\t])|[,;\t]\"-?[\d.]++,\d": (
         "write decimals with a point, not a comma, and no thousands separators"
     ),
 }

@@ -2,7 +2,6 @@
 
 import os
 import re
-import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from platformdirs import user_data_path
 
 from npu_ops.core.errors import CaseError
 from npu_ops.files.typed import naming
+from npu_ops.files.writing import write_all
 from npu_ops.notebook.document import SUFFIX, Notebook, dumps, loads, read_bytes
 
 FOLDER_VARIABLE = "NPU_OPS_NOTEBOOKS"
@@ -34,30 +34,6 @@ class Saved(NamedTuple):
 def default_folder() -> Path:
     chosen = os.environ.get(FOLDER_VARIABLE)
     return Path(chosen).expanduser() if chosen else user_data_path("npu_ops", False) / "notebooks"
-
-
-def write_atomically(path: Path, data: bytes, scratch_name: str) -> None:
-    """Whenever the process dies or the disk fills, `path` has its old bytes or all the new.
-
-    As with a plain write, a link is followed, permissions stay, and a read-only file is refused.
-    """
-    path = Path(os.path.realpath(path))
-    scratch = path.parent / scratch_name
-    mode = path.stat().st_mode if path.exists() else None
-    if mode and not mode & stat.S_IWUSR:
-        raise CaseError(f"{path.name} is read-only")
-    try:
-        with open(scratch, "wb") as file:
-            if mode:
-                scratch.chmod(mode)
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(scratch, path)
-    except OSError:
-        with suppress(OSError):
-            scratch.unlink()
-        raise
 
 
 def file_stem(title: str) -> str:
@@ -134,7 +110,7 @@ class Store:
 
     def _write(self, name: str, data: bytes) -> Saved:
         # One scratch file serves the folder, under its lock, so kills leave no litter.
-        write_atomically(self.path(name), data, ".saving")
+        write_all({self.path(name): [data]}, scratch_name=".saving")
         return Saved(name, sha256(data).hexdigest())
 
     @contextmanager
@@ -153,4 +129,4 @@ def save(notebook: Notebook, path: str | Path) -> None:
     """Write one file anywhere, atomically."""
     path, data = Path(path), dumps(notebook)
     with naming(path):
-        write_atomically(path, data, f".{path.name}.{os.getpid()}")
+        write_all({path: [data]})

@@ -29,6 +29,10 @@ class ConvCase(Case):
     saturate: StrictBool = False  # overflow gives the largest finite value
 
     @property
+    def operands(self) -> dict[str, Tensor]:
+        return {"x": self.x}
+
+    @property
     def spatial_rank(self) -> int:
         return len(self.x.shape) - 2
 
