@@ -1,8 +1,13 @@
 """The app's navigation. `streamlit run app.py` starts it, as does `npu-ops`."""
 
 import streamlit as st
+from streamlit import net_util
 
 from npu_ops.ui.text import STYLE
+
+# To judge a WebSocket from a foreign Origin, Streamlit would ask outside hosts for this machine's
+# addresses. The app is reached by none of them, so such a socket is simply refused.
+vars(net_util).update(get_external_ip=lambda: None, get_internal_ip=lambda: None)
 
 SECTIONS = {
     "": [("start", "Start", "home")],

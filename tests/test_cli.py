@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -201,3 +202,43 @@ def test_a_stream_that_fails_is_one_message(streams, words):
     done = subprocess.run(command, input=case, capture_output=True, text=True, check=False)
     (line,) = done.stderr.splitlines()
     assert done.returncode == 2 and words in line
+
+
+@pytest.mark.parametrize(("trouble", "status"), [(KeyboardInterrupt, 130), (EOFError, 2)])
+def test_only_an_answer_has_the_status_1(monkeypatch, trouble, status):
+    monkeypatch.setattr("npu_ops.planning.plan", Mock(side_effect=trouble))
+    npu_ops("plan pad.json", status)
+
+
+def test_a_damaged_cache_is_compiled_again():
+    Path("loop.py").write_text(
+        "from npu_ops.cpu.jit import compiled\n@compiled\ndef f(x): return x + 1\n"
+        "print(f(1), len(f.stats.cache_hits))"
+    )
+    home = {"NUMBA_CACHE_DIR": "cache", "PYTHONPATH": str(Path(__file__).parents[1])}
+
+    def printed():
+        return subprocess.check_output([sys.executable, "loop.py"], env=os.environ | home).split()
+
+    printed()
+    for path in Path("cache").rglob("*.nb?"):
+        path.write_bytes(path.read_bytes()[:40])
+    assert [printed(), printed()] == [[b"2", b"0"], [b"2", b"1"]]
+
+
+@pytest.mark.parametrize(
+    ("line", "writes"),
+    [("run pad.json --out out --force --data ramp", 1), ("notebook export {} --out out/a.py", 0)],
+)
+def test_a_full_disk_leaves_every_file_as_it_was(monkeypatch, line, writes):
+    npu_ops("run pad.json --out out")
+    Path("out/a.py").write_text("the last export")
+
+    def contents():
+        return {path: path.read_bytes() for path in Path("out").rglob("*") if path.is_file()}
+
+    before, full = contents(), OSError(28, "No space left on device")
+    monkeypatch.setattr(os, "fsync", Mock(side_effect=[*[None] * writes, full]))
+    notebook = Path(__file__).parent / "notebook" / "version1.npunb"
+    assert "No space" in npu_ops(line.format(notebook.as_posix()), 2).stderr
+    assert contents() == before

@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+import traceback
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +17,11 @@ from npu_ops.cli.verify import verify
 from npu_ops.core.errors import CaseError, Refused
 
 NOTEBOOKS_VARIABLE = "NPU_OPS_NOTEBOOKS"
+INTERRUPTED, BROKEN_PIPE = 130, 141  # as a shell reports those signals
 
 
 class _Commands(click.Group):
-    """Turns our errors into one message and an exit status. Click itself quiets a broken pipe."""
+    """Turns errors into one message and an exit status. Only an answer has the status 1."""
 
     def invoke(self, ctx: click.Context) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):
@@ -33,9 +35,17 @@ class _Commands(click.Group):
         except MemoryError:
             message, status = "Error: this machine has too little memory for that", BAD_INPUT
         except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or the flush at exit fails too
+            ctx.exit(BROKEN_PIPE)
+        except KeyboardInterrupt:
+            message, status = "Interrupted.", INTERRUPTED
+        except (click.ClickException, click.exceptions.Exit):
             raise
         except OSError as error:  # such as a full disk behind standard output
             message, status = f"Error: {error.strerror or error}", BAD_INPUT
+        except Exception:
+            traceback.print_exc()
+            message, status = "Error: npu-ops itself failed, so there is no answer", BAD_INPUT
         click.echo(message, err=True)
         ctx.exit(status)
 

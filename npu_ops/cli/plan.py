@@ -46,11 +46,11 @@ def plan(
 
 
 def _with_tiling(result: Plan[Any], path: str) -> Plan[Any]:
-    from npu_ops.files.tiling_log import field_names, parse_tiling
+    from npu_ops.files.tiling_log import read_tiling
 
     text = common.read_text(path)
     with naming(path):
-        pasted = parse_tiling(text, field_names(result))
+        pasted = read_tiling(text, result)
     if pasted.ignored:
         click.echo(f"Not fields of this tiling: {', '.join(pasted.ignored)}", err=True)
     return planning.plan(result.case.replace(tiling=(result.case.tiling or {}) | pasted.fields))

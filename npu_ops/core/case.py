@@ -67,7 +67,7 @@ def _numbers(value: Any) -> tuple[float, ...]:
     return tuple(map(number, _items(value, "numbers")))
 
 
-def _per_axis(value: Any) -> int | tuple[int, ...]:
+def per_axis(value: Any) -> int | tuple[int, ...]:
     return integers(value) if _is_list(value) else integer(value)
 
 
@@ -102,19 +102,19 @@ def _fields(value: Any) -> dict[str, Any]:
     return FrozenDict({str(name): _tiling_value(item) for name, item in value.items()})
 
 
-def _checked(check: Any) -> tuple[PlainValidator, PlainSerializer]:
+def checked(check: Any) -> tuple[PlainValidator, PlainSerializer]:
     return PlainValidator(check), PlainSerializer(lambda value: value)
 
 
-Int = Annotated[int, *_checked(integer)]
-Ints = Annotated[tuple[int, ...], *_checked(integers)]
-PerAxis = Annotated[int | tuple[int, ...], *_checked(_per_axis)]  # a bare integer: every axis
-Number = Annotated[bool | int | float, *_checked(number)]
-Numbers = Annotated[tuple[float, ...], *_checked(_numbers)]
-Shape = Annotated[tuple[int, ...], *_checked(_shape)]
-DType = Annotated[str, *_checked(_dtype)]
+Int = Annotated[int, *checked(integer)]
+Ints = Annotated[tuple[int, ...], *checked(integers)]
+PerAxis = Annotated[int | tuple[int, ...], *checked(per_axis)]  # a bare integer: every axis
+Number = Annotated[bool | int | float, *checked(number)]
+Numbers = Annotated[tuple[float, ...], *checked(_numbers)]
+Shape = Annotated[tuple[int, ...], *checked(_shape)]
+DType = Annotated[str, *checked(_dtype)]
 Soc = Annotated[Chip, PlainValidator(_soc), PlainSerializer(Chip.to_json)]
-TilingFields = Annotated[dict[str, Any], *_checked(_fields)]
+TilingFields = Annotated[dict[str, Any], *checked(_fields)]
 
 
 class Form(BaseModel):

@@ -52,6 +52,16 @@ class Starter:
 
 
 @dataclass(frozen=True, kw_only=True)
+class LogFormat:
+    """How the vendor's tiler prints its fields. Lists of names have spaces between."""
+
+    synonyms: tuple[str, ...] = ()  # each lists the names that one field goes by
+    # Lines of bare numbers: the words that lead them, and the fields that they stand for.
+    lines: Mapping[str, str] = field(default_factory=dict)
+    structs: tuple[str, ...] = ()  # those whose fields are all 64 bits wide, so a word is a field
+
+
+@dataclass(frozen=True, kw_only=True)
 class Operator:
     case: type[Case]
     plan: Callable[[Any, Draft], Tiling | None]
@@ -77,6 +87,7 @@ class Operator:
     # Every tiling field of any template, past or present, with spaces between. One that the
     # launch lacks is left out with a warning, so a stored tiling opens on whatever route it takes.
     known_fields: str = ""
+    log: LogFormat = LogFormat()
     starter: Starter | None = None
     # Keys of the case that change the steps but not the result, with their values and labels.
     switches: Mapping[str, Mapping[Any, str]] = field(default_factory=dict)

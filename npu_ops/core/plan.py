@@ -72,7 +72,7 @@ class Plan(Generic[CaseType]):
         each = each if min(busy) == max(busy) else f"up to {each}"
         alike: dict[str, list[str]] = {}
         for memory, size in reserved_bytes(tiling.allocations).items():
-            if size and (capacity := self.case.soc.capacity(memory)):
+            if size and tiling.has_every_buffer and (capacity := self.case.soc.capacity(memory)):
                 alike.setdefault(percent(size, capacity), []).append(memory)
         shares = [(share, ", ".join(names)) for share, names in alike.items()]
         reserved = "".join(f"; {names} {share} reserved" for share, names in shares)

@@ -36,6 +36,7 @@ class Tiling:
     unused_switches: tuple[str, ...] = ()  # the operator's switches that change no step here
     loops: tuple[str, ...] = ()  # one core's loop nest as indented lines
     allocations: tuple[Allocation, ...] = ()  # already laid out
+    has_every_buffer: bool = True  # else no share of a memory can be stated
     record: Callable[[Recorder, int, range], Program] | None = None  # (recorder, core, iterations)
     # Where outputs differ in who stores them: each one's view of the same iterations.
     tiles_by_output: Mapping[str, Tiles] = field(default_factory=dict)

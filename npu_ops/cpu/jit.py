@@ -1,14 +1,28 @@
 """How our loops are compiled and spread over the CPU's cores."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from queue import SimpleQueue
 from threading import Thread
 from typing import Any
 
 import numba
+from numba.core.caching import FunctionCache
 
 THREADS: int = numba.config.NUMBA_NUM_THREADS
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """A cache that is damaged, or on a full disk, costs a compilation and nothing else."""
+
+    @contextmanager
+    def _guard_against_spurious_io_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception:
+            with suppress(OSError):
+                self.flush()
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -16,12 +30,10 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
     The cache misses edits to a callee in another file, so keep caller and callee together.
     """
-    native: Callable[..., Any]
-    try:
-        native = numba.njit(nogil=True, cache=True, error_model="numpy")(function)
-    except RuntimeError:
-        native = numba.njit(nogil=True, error_model="numpy")(function)
-    return native
+    native: Any = numba.njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):
+        native._cache = _Cache(function)
+    return native  # type: ignore[no-any-return]
 
 
 # numba's own `parallel=True` aborts the process when two sessions enter it at once.

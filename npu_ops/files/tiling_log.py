@@ -4,40 +4,39 @@ import ast
 import operator
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from math import prod
 from typing import Any
 
 from npu_ops import ops
+from npu_ops.core.chips import BLOCK_BYTES
 from npu_ops.core.errors import MAX_TILING_VALUE, CaseError
+from npu_ops.core.operator import LogFormat
 from npu_ops.core.plan import Plan
 from npu_ops.files.typed import naming, parse_ints, plain
-from npu_ops.ops.pool.box_tilers import PREFIXES
-from npu_ops.ops.pool.planner import TEMPLATES
 
 MAX_LOG_CHARACTERS = 2**20
 
-# AdaptiveMaxPool3d's tiling struct. Its fields are all 64 bits wide, so a word is a field.
-_POOL_STRUCTS = {template.name: template.fields.split() for template in TEMPLATES}
-_BIG_POOL, _SMALL_POOL = _POOL_STRUCTS["big_pool"], _POOL_STRUCTS["small_pool"]
-# Other names for a field, as logs print them and as the vendor's samples declare them.
-_SYNONYMS = (
-    ("hi", "hin", "orghi"),
-    ("wi", "win", "orgwi"),
-    ("di", "din", "orgdi"),
-    ("cin", "orgci"),
-    ("cout", "orgco"),
-    ("dout", "orgdo"),
-    ("hout", "orgho"),
-    ("wout", "orgwo"),
-    ("blockdim", "usecorenum", "numblocks"),
+# Other names for a field, as the vendor's samples declare them.
+_SYNONYMS = ("blockDim useCoreNum usedCoreNum numBlocks blockNum", "bufferNum bufferCount")
+# These go by a name without case or underscores. The first is for what may say how a tensor is cut.
+_LENGTH = re.compile(
+    "len|num|count|cnt|size|loop|til(?:e|ing[a-z])|tail|block|blk|core|factor|split|step|row|col|elem"
+    "|per|remain|rest|offset|times|iter|round|repeat|former|last|chunk|part|stride|dim|base|^n?.$"
 )
+_NO_LENGTH = re.compile(
+    "workspace|sizeof|(?:ub|l1|l2)(?:size|bytes)|(?:type|dtype|elem)size|tilingkey"
+)
+_WHOLE = re.compile("total|all|input|numel|^(?:size|length|len|count|n|datanum|datasize|elements)$")
+_TILES = re.compile("tiles?(?:num|count|cnt)|numtiles|loop(?:num|cnt|times)")
 
+_NO_LOG = LogFormat()
+_VENDOR_LOG = re.compile(r"tiling ?(?:data|result)", re.I)
 _NOISE = re.compile(
     r"\[[A-Z]{4,7}\] ?\w+\(\d+,[^)\n]{0,80}\):[\d:.-]+|\[[\w./-]{1,200}\.\w+:\d+\]|\[tid:\d+\]"
     r"|//.*|#(?!define).*|/\*.{0,200}?\*/"
 )
-_POOL_FACTORS = re.compile(r"(ub|multi core) factor:? *" + r"[, ]+".join([r"(\d+)"] * 4), re.I)
 _KEY = re.compile(r"tiling ?_?key\"?(?: is|\s?[:=]) *(\d{1,20})", re.I)
 _FIELD = re.compile(
     r"\b(?:(?:set_|Set(?=[A-Z]))(?P<set>\w+)\(|define[ \t]+(?P<macro>\w+)[ \t]"
@@ -59,6 +58,8 @@ class PastedTiling:
     fields: dict[str, Any]  # by the known names, ready to be a case's `tiling`
     ignored: tuple[str, ...]  # names that had a value but are not known
     key: int | None = None  # the tiling key, which travels outside the tiling data
+    others: Mapping[str, Any] = field(default_factory=dict)  # all unknown names; None if unclear
+    used: frozenset[str] = frozenset()  # the names that `fields` were worked out from
 
 
 def field_names(found: Plan[Any]) -> list[str]:
@@ -69,69 +70,130 @@ def field_names(found: Plan[Any]) -> list[str]:
     )
 
 
-def parse_tiling(text: str, known_names: Iterable[str]) -> PastedTiling:
+def read_tiling(text: str, found: Plan[Any]) -> PastedTiling:
+    """The text as a tiling of this plan's case.
+
+    A length or a count that has no place in it is an error: without that number, the rest would
+    be a tiling of ours under the user's name.
+    """
+    data = found.tiling.data if found.tiling else {}
+    lists = [name for name, value in data.items() if isinstance(value, list | tuple)]
+    known = field_names(found)
+    pasted = parse_tiling(text, known, ops.operator(found.case.op).log, set(known) - set(lists))
+    unplaced = [name for name in pasted.others if _is_unplaced(name, pasted, found)]
+    # The vendor's log of its own tiler also prints what that tiler was given.
+    by_vendor = found.tiling and found.tiling.fidelity == "vendor" and _VENDOR_LOG.search(text)
+    if unplaced and not (by_vendor and len(unplaced) < len(pasted.fields)):
+        names = ", ".join(unplaced[:12]) + ", ..." * (len(unplaced) > 12)
+        raise CaseError(
+            f"we cannot place {names:.400} in this tiling, and without that it would not be yours; "
+            f"write your lengths and counts as {', '.join(known[:30])}, and leave out other lines"
+        )
+    return pasted
+
+
+def parse_field(name: str, text: str, derived: Any) -> Any:
+    """One field as it was typed. `derived` is its value otherwise, which shows its form."""
+    scalars = [name] * isinstance(derived, int)
+    return parse_tiling(f"{name} = {text}", [name], scalars=scalars).fields[name]
+
+
+def _is_unplaced(name: str, pasted: PastedTiling, found: Plan[Any]) -> bool:
+    bare, value, given = _bare(name), pasted.others[name], pasted.fields
+    if _TILES.fullmatch(bare):  # it fixes the loop, so it must agree with the lengths
+        tile, block, slots = (given.get(key) for key in ("tileLength", "blockLength", "bufferNum"))
+        if not (isinstance(value, int) and isinstance(tile, int)):
+            return True
+        return block not in [value * tile * n for n in (1, slots) if isinstance(n, int)]
+    if _WHOLE.search(bare) and not re.search("small|core|til|block|tail|loop", bare):
+        sizes = [prod(each.shape) for each in (*found.outputs, *found.case.inputs.values())]
+        return value not in (None, *sizes)
+    if name in pasted.used or _NO_LENGTH.search(bare) or not _LENGTH.search(bare):
+        return False
+    return not (bare in ("blocksize", "blockbytes", "alignsize") and value == BLOCK_BYTES)
+
+
+def parse_tiling(
+    text: str, known_names: Iterable[str], log: LogFormat = _NO_LOG, scalars: Collection[str] = ()
+) -> PastedTiling:
     """The known fields in the text. Case and underscores do not matter: `TILE_LENGTH = 8 * 16`
-    sets tileLength to 128. Text with none of them is an error."""
+    sets tileLength to 128. Text with none of them is an error.
+
+    `32,128` is a list of two, except for a field among `scalars`.
+    """
     if len(text) > MAX_LOG_CHARACTERS:
         raise CaseError(f"a pasted tiling is limited to {MAX_LOG_CHARACTERS:,} characters")
     if not (known := list(known_names)):
         raise CaseError("this case has no tiling fields to fill in")
     text = _NOISE.sub(" ", plain(text))
     if re.fullmatch(r"[-\d\s,\[\]\"]+", text) and (words := parse_ints(text)):
-        return PastedTiling(_raw_words(words, known), ())
+        return PastedTiling(_raw_words(words, known, log), ())
     key = _KEY.search(text)
-    text = _POOL_FACTORS.sub(_name_factors, _KEY.sub(" ", text))
+    text = _name_numbers(_KEY.sub(" ", text), log)
     fields: dict[str, Any] = {}
     seen: dict[str, Any] = {}
-    names = _spellings(known)
+    sources: dict[str, set[str]] = {}
+    names = _spellings(known, log)
     for line, name, written in _assignments(text):
-        field = name if name in known else names.get(_bare(name))
-        value = _value(written, seen)
-        if field is None:
-            seen |= {} if value is None else {name: value}
+        place = name if name in known else names.get(_bare(name))
+        value = _value(written, seen, place is None or place in scalars)
+        sources.setdefault(name, set()).update(re.findall(r"[A-Za-z_]\w*", written))
+        if place is None:
+            seen[name] = seen.get(name) if value is None else value
             continue
         with naming(f"line {line}"):
             if value is None:
                 raise CaseError(f"{name} is {written!r:.60}; write it as an integer up to 2^48")
-            if fields.setdefault(field, value) != value:
+            if fields.setdefault(place, value) != value:
                 raise CaseError(
-                    f"{field} is {value} here and {fields[field]} above; paste one call's lines"
+                    f"{place} is {value} here and {fields[place]} above; paste one call's lines"
                 )
         seen[name] = value
-    ignored = tuple(name for name in seen if name not in known and _bare(name) not in names)
+    others = {name: v for name, v in seen.items() if name not in known and _bare(name) not in names}
+    ignored = tuple(name for name, value in others.items() if value is not None)
     if not fields:
-        others = f" (only {', '.join(ignored[:5]):.200})" if ignored else ""
+        only = f" (only {', '.join(ignored[:5]):.200})" if ignored else ""
         raise CaseError(
-            f"no field of this tiling is in the text{others}; "
+            f"no field of this tiling is in the text{only}; "
             f"write name = value with any of {', '.join(known[:30])}"
         )
-    return PastedTiling(fields, ignored, int(key[1]) if key else None)
+    used = seen.keys() - others.keys()
+    for name in reversed(sources):
+        used |= sources[name] if name in used else set()
+    return PastedTiling(fields, ignored, int(key[1]) if key else None, others, frozenset(used))
 
 
 def _bare(name: str) -> str:
     return name.replace("_", "").lower()
 
 
-def _spellings(known: list[str]) -> dict[str, str]:
+def _spellings(known: list[str], log: LogFormat) -> dict[str, str]:
     own = {_bare(name): name for name in known}
+    groups = [_bare(group).split() for group in (*_SYNONYMS, *log.synonyms)]
     return {
-        other: own[name] for group in _SYNONYMS for name in group if name in own for other in group
+        other: own[name] for group in groups for name in group if name in own for other in group
     } | own
 
 
-def _name_factors(match: re.Match[str]) -> str:
-    part = "Factor" if match[1].lower() == "ub" else "Outer"
-    return "".join(f"; {n}{part}={v}" for n, v in zip(PREFIXES, match.groups()[1:], strict=True))
+def _name_numbers(text: str, log: LogFormat) -> str:
+    for lead, listed in log.lines.items():
+        names = listed.split()
+        numbers = "[, ]+".join([r"(\d+)"] * len(names))
+        named = "".join(rf"; {name}=\g<{at}>" for at, name in enumerate(names, 1))
+        text = re.sub(f"{lead}:? *{numbers}", named, text, flags=re.I)
+    return text
 
 
-def _raw_words(words: tuple[int, ...], known: list[str]) -> dict[str, Any]:
-    structs = [names for names in (_BIG_POOL, _SMALL_POOL) if set(names) <= set(known)]
+def _raw_words(words: tuple[int, ...], known: list[str], log: LogFormat) -> dict[str, Any]:
+    structs = [names for names in map(str.split, log.structs) if set(names) <= set(known)]
     for names in structs:
         if len(names) == len(words):
             return dict(zip(names, words, strict=True))
     if structs:
-        raise CaseError(f"this tiling's buffer has {len(structs[-1])} words, not {len(words)}")
-    raise CaseError("bare numbers can be read only as a pooling buffer; write name = value")
+        raise CaseError(
+            f"this tiling's buffer has {max(map(len, structs))} words, not {len(words)}"
+        )
+    raise CaseError("bare numbers do not say which field each is; write name = value")
 
 
 def _assignments(text: str) -> Iterator[tuple[int, str, str]]:
@@ -157,9 +219,9 @@ def _balanced(text: str) -> str:
     return text
 
 
-def _value(written: str, seen: Mapping[str, Any]) -> Any:
+def _value(written: str, seen: Mapping[str, Any], is_scalar: bool) -> Any:
     """An integer, a list or C's arithmetic on the names above. None if it is anything else."""
-    if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", written):
+    if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", written) and (is_scalar or ",0" in written):
         written = written.replace(",", "")
     written = re.sub(r"(?<=\d)[uUlL]{1,3}\b", "", written).translate(str.maketrans("{}\n", "[] "))
     try:

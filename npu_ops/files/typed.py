@@ -62,12 +62,21 @@ def parse_ints(text: str) -> tuple[int, ...]:
 
     Nested lists are flattened, so `((1, 1), (2, 0))` is (1, 1, 2, 0). No text is ().
     """
+    return tuple(map(_integer, _items(text)))
+
+
+def parse_sizes(text: str) -> tuple[int | None, ...]:
+    """As `parse_ints`, with None for each `None` or `null`."""
+    items = _items(text)
+    return tuple(None if item.lower() in ("none", "null") else _integer(item) for item in items)
+
+
+def _items(text: str) -> list[str]:
     if len(text) > MAX_LIST_CHARACTERS:
         raise CaseError(f"a list is limited to {MAX_LIST_CHARACTERS:,} characters")
     bare = " ".join(_WRAPPERS.sub(" ", plain(text)).split())
     bare = re.sub(r", ?(?=[,;]?$)|;$", "", bare).strip()
-    items = re.split(r" ?[,;xX*] ?| ", bare) if bare else []
-    return tuple(map(_integer, items))
+    return re.split(r" ?[,;xX*] ?| ", bare) if bare else []
 
 
 def _integer(item: str) -> int:

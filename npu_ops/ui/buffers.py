@@ -119,6 +119,8 @@ def _fullness(scene: Scene[Any], usages: buffers.Peaks) -> None:
         usage = usages[memory]
         sizes = {"reserved": usage["reserved"], "live": usage["live"], "useful": usage["useful"]}
         words = ", ".join(f"{percent(size, capacity)}\xa0{kind}" for kind, size in sizes.items())
+        if not tiling_of(scene.plan).has_every_buffer:
+            words = f"{byte_size(sizes['reserved'])} for the output; your other buffers are unknown"
         ends = [0, *(min(size / capacity, 1) for size in reversed(sizes.values()))]
         fills = (*FILLS[:2], theme.FAULT) if sizes["reserved"] > capacity else FILLS
         parts = [(stop - start, c) for (start, stop), c in zip(pairwise(ends), fills, strict=True)]

@@ -108,7 +108,7 @@ def toggle(scene: Scene[Any], name: str, label: str, help: str | None = None) ->
     bound(scene, name, widget, bool(getattr(scene.case, name)), lambda v: scene.change({name: v}))
 
 
-def ints_text(value: int | Sequence[int] | None) -> str:
+def ints_text(value: int | Sequence[int | None] | None) -> str:
     if value is None or isinstance(value, int):
         return "" if value is None else str(value)
     return ", ".join(map(str, value))

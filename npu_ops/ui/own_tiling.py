@@ -11,7 +11,7 @@ import streamlit as st
 from npu_ops.core.plan import Plan
 from npu_ops.figures import cores
 from npu_ops.figures.window import window
-from npu_ops.files.tiling_log import field_names, parse_tiling
+from npu_ops.files.tiling_log import field_names, parse_field, read_tiling
 from npu_ops.ops import operator
 from npu_ops.ui import charts, fields, text
 from npu_ops.ui.catalogue import View
@@ -49,7 +49,7 @@ def _own_tiling(scene: Scene[Any]) -> None:
             "Clear", scene.name("clear"), on_click=scene.change, args=clear, disabled=not given
         )
         with st.expander("Paste a tiling log, or `name = value` lines", key=scene.name("paste")):
-            _paste(scene, names)
+            _paste(scene, stock)
     _side_by_side(scene, stock)
 
 
@@ -60,7 +60,7 @@ def tiling_field(
 
     def read(typed: str) -> fields.Changes:
         others = {key: value for key, value in given.items() if key != name}
-        mine = parse_tiling(f"{name} = {typed}", [name]).fields if typed.strip() else {}
+        mine = {name: parse_field(name, typed, derived)} if typed.strip() else {}
         return {"tiling": others | mine or None}
 
     shown = json.dumps(given[name]) if name in given else ""
@@ -69,11 +69,11 @@ def tiling_field(
     fields.typed(scene, f"{key}.{name}", name.replace("`", ""), shown, read, help, hint)
 
 
-def _paste(scene: Scene[Any], names: list[str]) -> None:
+def _paste(scene: Scene[Any], stock: Plan[Any]) -> None:
     def accept(typed: str) -> None:
         scene.set("pasted", "")
         if typed.strip():
-            pasted = parse_tiling(typed, names)
+            pasted = read_tiling(typed, scene.plan if scene.plan.tiling else stock)
             case = scene.case.replace(tiling=pasted.fields)
             ignored = f" Ignored: {', '.join(pasted.ignored)}." if pasted.ignored else ""
             scene.set("pasted", f"Read {', '.join(pasted.fields)}.{ignored}")

@@ -9,8 +9,9 @@ from npu_ops import CaseError, parse_case, plan
 from npu_ops.files.cases import parse_case_text, read_cases, rows
 from npu_ops.files.judge_log import parse_judge_log
 from npu_ops.files.platform import read_platform
-from npu_ops.files.tiling_log import field_names, parse_tiling
-from npu_ops.files.typed import parse_ints
+from npu_ops.files.tiling_log import parse_field, parse_tiling, read_tiling
+from npu_ops.files.typed import parse_ints, parse_sizes
+from npu_ops.ops import operator
 from tests.files.text_samples import CASE, JUDGE_LOG, PLATFORM, POOL_LOG, PREFIX, SOURCE
 
 CLEAN = parse_case(json.loads(CASE))
@@ -100,7 +101,7 @@ def test_a_broken_row_costs_only_its_own():
 
 
 def test_the_pooling_log():
-    found = parse_tiling(POOL_LOG, field_names(plan(POOL)))
+    found = read_tiling(POOL_LOG, plan(POOL))
     assert found.fields == dict(
         ncFactor=64, doFactor=1, hoFactor=1, woFactor=2, ncOuter=1, doOuter=3, hoOuter=12, woOuter=5
     )
@@ -110,12 +111,12 @@ def test_the_pooling_log():
 def test_raw_words_are_the_pooling_struct():
     ours = plan(POOL | {"soc": "910B4"})
     words = "1 64 1 1 1 1 1 1 40 1 1 1 1 64 1 1 1 1 1 1 1 64 1 1 1 "
-    assert parse_tiling(words, field_names(ours)).fields == ours.tiling.data
+    assert read_tiling(words, ours).fields == ours.tiling.data
 
 
 def test_a_convolution_log_over_several_lines():
     text = f"{PREFIX}Conv3DV2 AscendC: ops tilingdata: batch: 1, hi: 16,\n{PREFIX}wi: 9, mL0: 32."
-    found = parse_tiling(text, ["orgHi", "orgWi", "mL0"])
+    found = parse_tiling(text, ["orgHi", "orgWi", "mL0"], operator("conv3d").log)
     assert (found.fields, found.ignored) == ({"orgHi": 16, "orgWi": 9, "mL0": 32}, ("batch",))
 
 
@@ -208,3 +209,50 @@ def test_a_bad_line_of_a_jsonl_file_costs_only_itself(bad):
     found = list(rows("\n".join([bad, good, bad, good, bad]), by_line=True))
     assert [row.line for row in found if row.problem] == [1, 3, 5]
     assert [row.case().op for row in found if not row.problem] == ["pad", "pad"]
+
+
+def test_a_comma_parts_a_list_and_groups_a_number():
+    assert parse_field("tileShape", "32,128", [8, 8]) == [32, 128]
+    assert parse_field("blockLength", "32,128", 64) == 32128
+    exp = {"op": "exp", "x": {"shape": [64, 256], "dtype": "float16"}, "tile_shape": [8, 16]}
+    assert read_tiling("tileShape = 32,128", plan(exp)).fields == {"tileShape": [32, 128]}
+
+
+def test_none_follows_the_input_and_zero_stays_zero():
+    assert parse_sizes("None,0,4") == parse_sizes("(null, 0, 4)") == (None, 0, 4)
+    assert plan(POOL | {"output_size": [None, 0, 1]}).error
+    for depth in (3, 14):
+        x = {"shape": [1, 2, depth, 5, 8], "dtype": "float32"}
+        found = plan(POOL | {"x": x, "output_size": [None, 2, 4]})
+        assert found.output.shape == (1, 2, depth, 2, 4)
+        assert found.case.to_dict()["output_size"] == [None, 2, 4]
+
+
+def exp_of(size):
+    return plan({"op": "exp", "x": {"shape": [size], "dtype": "float32"}})
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("blockDim=8, smallCoreDataNum=2048, tailBlockNum=1", "smallCoreDataNum, tailBlockNum"),
+        ("const uint32_t BLOCK_DIM = 8;\nconst uint32_t TILE_NUM = 8;", "TILE_NUM"),
+        ("SetBlockDim(8); tiling.set_formerLength(former);", "formerLength"),
+        ("blockDim=8 rows_per_core=3", "rows_per_core"),
+        ("blockDim=8 totalLength=999", "totalLength"),
+        ("BLOCK_DIM=8; BLOCK_SIZE=1024", "BLOCK_SIZE"),
+        ("BLOCK_LENGTH=2056; TILE_NUM=16; TILE_LENGTH=BLOCK_LENGTH / TILE_NUM", "TILE_NUM"),
+    ],
+)
+def test_lengths_and_counts_with_no_place_are_refused_by_name(text, names):
+    with pytest.raises(CaseError, match=f"cannot place {names} in"):
+        read_tiling(text, exp_of(16384))
+
+
+def test_names_that_add_nothing_to_the_cut_are_only_listed():
+    text = """TOTAL_LENGTH = 8 * 2048; USE_CORE_NUM = 8; BLOCK_LENGTH = TOTAL_LENGTH / USE_CORE_NUM;
+    TILE_NUM = 8; BUFFER_NUM = 2; TILE_LENGTH = BLOCK_LENGTH / TILE_NUM / BUFFER_NUM;
+    BLOCK_SIZE = 32; workspaceSize = 0; alpha = 2; ubSize = 196352;"""
+    found = read_tiling(text, exp_of(16384))
+    assert found.fields == dict(blockDim=8, blockLength=2048, bufferNum=2, tileLength=128)
+    assert "alpha" in found.ignored

@@ -247,3 +247,52 @@ def test_a_bare_tile_shape_stands_for_every_axis():
 def test_a_scalar_has_no_axis_to_reduce():
     plan = npu_ops.plan(case("sum", [], "float32", tiling={"blockDim": 1}))
     assert plan.error == "ERR_PARAM_SHAPE_DIM_UNSUPPORTED"
+
+
+def rows_of_1000(soc="Ascend910B1", **tiling):
+    y = {"shape": [16, 1000], "dtype": "float16"}
+    fields = {"blockDim": 8, "blockLength": 2000, "tileLength": 1000} | tiling
+    return npu_ops.plan({"op": "custom", "soc": soc, "y": y, "tiling": fields})
+
+
+def test_whole_rows_are_mended_by_a_padded_copy_and_never_cut():
+    (misaligned,) = rows_of_1000().findings
+    assert misaligned.fix["tiling"] == rows_of_1000(dataCopyPad=1).case.tiling
+    assert rows_of_1000(dataCopyPad=1).findings == ()
+
+
+def test_a_310p_has_no_padded_copy():
+    assert "dataCopyPad" not in rows_of_1000("Ascend310P3").findings[0].fix["tiling"]
+    ids = {each.id for each in rows_of_1000("Ascend310P3", dataCopyPad=1).findings}
+    assert ids == {"no_padded_copy", "misaligned"}
+
+
+def test_an_unknown_kernel_is_given_no_share_of_ub():
+    assert "%" not in rows_of_1000().summary and "cannot tell" in rows_of_1000().summary
+
+
+@pytest.mark.parametrize(
+    ("size", "padded", "says"), [(1000, 0, True), (1000, 1, False), (1024, 0, False)]
+)
+def test_a_part_block_at_the_end_is_a_remark(size, padded, says):
+    x, tiling = {"shape": [size], "dtype": "float16"}, {"tileLength": 64, "dataCopyPad": padded}
+    found = npu_ops.plan({"op": "exp", "x": x, "tiling": tiling})
+    assert not found.findings and ("last 8 elements" in found.summary) == says
+
+
+@pytest.mark.parametrize(
+    ("op", "slots", "warned"), [("add", 4, False), ("add", 5, True), ("exp", 8, False)]
+)
+def test_all_input_queues_share_eight_flags(op, slots, warned):
+    x = {"shape": [1024], "dtype": "float16"}
+    case = {"op": op, "x": x, "tiling": {"bufferNum": slots}} | ({"y": x} if op == "add" else {})
+    assert ("event_ids" in [each.id for each in npu_ops.plan(case).findings]) == warned
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int64", "uint32", "float16", "float64"])
+def test_a_hand_written_kernel_takes_any_dtype(dtype):
+    x = np.arange(1, 13).reshape(3, 4).astype(dtype)
+    tensor, flat = {"shape": [3, 4], "dtype": dtype}, {"tiling": {"blockDim": 1}}
+    (product,) = npu_ops.run({"op": "mul", "x": tensor, "y": tensor} | flat, x=x, y=x)
+    (total,) = npu_ops.run({"op": "sum", "x": tensor} | flat, x=x)
+    assert product.dtype == dtype and (product == x * x).all() and total.tolist() == [10, 26, 42]

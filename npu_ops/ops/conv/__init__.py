@@ -5,7 +5,7 @@ from typing import Any
 
 from npu_ops.core.boxes import Box, Region, whole
 from npu_ops.core.case import Tensor
-from npu_ops.core.operator import Operator, Starter, lazy
+from npu_ops.core.operator import LogFormat, Operator, Starter, lazy
 from npu_ops.core.plan import Plan
 from npu_ops.ops.conv import conv3d, fields, overrides, quant, released
 from npu_ops.ops.conv.case import AnyConv, Conv3dCase, QuantConvCase
@@ -53,6 +53,13 @@ _SHARED: dict[str, Any] = {
     "sources": _sources,
     "remedies": overrides.remedies,
     "tiling_fields": lambda case: fields.USUAL,
+    "log": LogFormat(
+        synonyms=(
+            *(f"{axis}i {axis}in org{axis}i" for axis in "dhw"),
+            *(f"{axis}out org{axis}o" for axis in "cdhw"),
+            "cin orgCi",
+        )
+    ),
     "known_fields": released.FIELDS,
 }
 

@@ -1,6 +1,6 @@
 """AdaptiveMaxPool3d: maxima and their indices over windows that adapt to the output's size."""
 
-from npu_ops.core.operator import Operator, Starter, lazy
+from npu_ops.core.operator import LogFormat, Operator, Starter, lazy
 from npu_ops.ops.pool import planner
 from npu_ops.ops.pool.case import AXES, PoolCase, problem_of
 
@@ -14,6 +14,14 @@ POOL = Operator(
     faults=lazy("npu_ops.ops.pool.faults:faults"),
     remedies=planner.remedies,
     known_fields=" ".join(template.fields for template in planner.TEMPLATES),
+    log=LogFormat(
+        synonyms=tuple(f"{axis}{side} {axis}{side}Dim" for axis in "dhw" for side in ("In", "Out")),
+        lines={
+            "ub factor": "ncFactor doFactor hoFactor woFactor",
+            "multi core factor": "ncOuter doOuter hoOuter woOuter",
+        },
+        structs=tuple(t.fields for t in planner.TEMPLATES if t.name in ("big_pool", "small_pool")),
+    ),
     starter=Starter(
         keys=lambda x: {"output_size": [max(extent // 2, 1) for extent in x.shape[-3:]]},
         least_rank=5,

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
-from typing import Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import StrictBool
 
 from npu_ops.core.boxes import Box, Region, cdiv
-from npu_ops.core.case import Case, DType, PerAxis, Tensor
+from npu_ops.core.case import Case, DType, Tensor, checked, integer, per_axis
 from npu_ops.core.chips import BLOCK_BYTES, Chip
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.plan import Plan
@@ -21,16 +21,26 @@ MEASURED_OUTPUTS = 10_000  # on a longer axis the tiler estimates the widest win
 READS_A_BYTE = 64  # take about as long as making, storing and judging a byte of a tensor
 
 
+def _output_size(value: Any) -> int | tuple[int | None, ...]:
+    if isinstance(value, list | tuple) and any(size is None for size in value):
+        return tuple(None if size is None else integer(size) for size in value)
+    return per_axis(value)
+
+
 class PoolCase(Case):
     op: Literal["adaptive_max_pool3d"]
     x: Tensor
-    output_size: PerAxis
+    output_size: Annotated[int | tuple[int | None, ...], *checked(_output_size)]
     indices_dtype: DType = "int32"
     nan_path: StrictBool = False  # show big_pool's steps for windows that hold a NaN
 
     @property
     def sizes(self) -> tuple[int, ...]:
-        return (self.output_size,) * 3 if isinstance(self.output_size, int) else self.output_size
+        """As in PyTorch, one number stands for every axis and None keeps the input's size."""
+        given = (self.output_size,) * 3 if isinstance(self.output_size, int) else self.output_size
+        given = given * 3 if given == (None,) else given
+        own = ((1,) * len(given) + self.x.shape)[len(self.x.shape) :]
+        return tuple(n if size is None else size for size, n in zip(given, own, strict=True))
 
 
 @dataclass(frozen=True)

@@ -35,8 +35,6 @@ def adaptive_max_pool3d(
 
 
 def _job(shape: tuple[int, ...], dtype: np.dtype[Any], sizes: Any) -> Job:
-    if isinstance(sizes, tuple) and len(sizes) == 3 <= len(shape):
-        sizes = [own if size is None else size for size, own in zip(sizes, shape[-3:], strict=True)]
     x = {"shape": shape, "dtype": dtype.name}
     case = PoolCase.parse({"op": "adaptive_max_pool3d", "x": x, "output_size": sizes})
     problem = checks.aclnn(case, Draft())

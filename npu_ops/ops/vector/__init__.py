@@ -38,8 +38,15 @@ def _plan(case: VectorCase, draft: Draft) -> Tiling | None:
     _explain_result(case, operation, draft)
     plain = all(t.shape == result.shape for t in operation.inputs) and not operation.attrs
     if case.is_flat or (plain and case.own_tile_shape is None):
-        return flat.flat_tiling(case, operation, draft)
-    return grid.grid_tiling(case, operation, draft)
+        tiling = flat.flat_tiling(case, operation, draft)
+    else:
+        tiling = grid.grid_tiling(case, operation, draft)
+    if isinstance(case, CustomCase):
+        draft.remarks.append(
+            "Only the output's buffers are known, so we cannot tell whether all of yours fit UB."
+        )
+        return replace(tiling, has_every_buffer=False)
+    return tiling
 
 
 def _has_tiles(case: CustomCase, checks: Checks) -> bool:

@@ -14,13 +14,16 @@ from npu_ops.core.errors import MAX_CORES, MAX_TILING_VALUE, CaseError
 from npu_ops.core.steps import EVENT_IDS, Allocation, lay_out
 from npu_ops.core.tiles import Partition, Tile
 from npu_ops.core.tiling import Tiling
-from npu_ops.core.words import runs, unknown
+from npu_ops.core.words import count, runs, unknown
 from npu_ops.ops.vector import buffers
 from npu_ops.ops.vector.case import VectorCase, reads
 from npu_ops.ops.vector.flat_steps import loop_nest, record
 from npu_ops.ops.vector.framework.operations import Operation
 
-FIELDS = ("blockDim", "blockLength", "tileLength", "loopCount", "coreRanges", "bufferNum")
+FIELDS = (
+    *("blockDim", "blockLength", "tileLength", "loopCount", "coreRanges", "bufferNum"),
+    "dataCopyPad",
+)
 LEAST = {"blockDim": 1, "blockLength": 0, "tileLength": 1, "loopCount": 0, "bufferNum": 1}
 LEAST_BLOCKS_A_CORE = 16  # the vendor advises copies of 512 bytes or more
 
@@ -78,11 +81,13 @@ class Layout(NamedTuple):
 def flat_tiling(case: VectorCase, operation: Operation, draft: Draft) -> Tiling:
     fields, spans, length, slots = layout(case, operation)
     tiles = FlatTiles(operation.result_shape, spans, length, partial(reads, case))
-    if case.tiling:
+    if fields.data.get("dataCopyPad") and not has_padded_copy(case):
+        message = f"The {case.soc.name} has no DataCopyPad, so its copies must be whole blocks."
+        draft.find("no_padded_copy", "error", message)
+    if case.tiling and not (fields.data.get("dataCopyPad") and has_padded_copy(case)):
         _find_misaligned(operation, tiles, fields.given, draft)
-    if slots > EVENT_IDS:
-        message = f"{slots} buffers need a flag each, but a pair of pipes has {EVENT_IDS} ids."
-        draft.find("event_ids", "warning", message)
+        _remark_on_last_block(operation, tiles, draft)
+    _find_too_many_flags(max(len(operation.inputs), 1), slots, draft)
     if "coreRanges" in fields.given and fields.given.keys() & {"blockDim", "blockLength"}:
         draft.remarks.append("coreRanges replaces blockDim and blockLength, so they are unused.")
     return Tiling(
@@ -102,6 +107,10 @@ def flat_tiling(case: VectorCase, operation: Operation, draft: Draft) -> Tiling:
         ),
         record=partial(record, operation, tiles),
     )
+
+
+def has_padded_copy(case: VectorCase) -> bool:
+    return case.soc.family != "310P"
 
 
 def largest_tile(case: VectorCase, operation: Operation, buffer_count: int) -> int:
@@ -138,6 +147,8 @@ def layout(case: VectorCase, operation: Operation) -> Layout:
         spans = tuple((start, start + loops * length) for start, _ in spans)
     elif "coreRanges" not in fields.given:
         spans = tuple((min(start, total), min(stop, total)) for start, stop in spans)
+    if "dataCopyPad" in given and fields.derive("dataCopyPad", 0, "a plain DataCopy") not in (0, 1):
+        raise CaseError("tiling.dataCopyPad: write 1 if the kernel copies with DataCopyPad, or 0")
     fields.data = {name: fields.data[name] for name in FIELDS if name in fields.data}
     return Layout(fields, spans, length, slots)
 
@@ -205,3 +216,23 @@ def _find_misaligned(
         place = (place or buffers.misalignment_place(stop - start, dtype)) | {"cores": cores}
     if sentences:
         draft.find("misaligned", "error", " ".join(sentences), **place)
+
+
+def _remark_on_last_block(operation: Operation, tiles: FlatTiles, draft: Draft) -> None:
+    total, block = prod(tiles.shape), buffers.block_elements(operation)
+    starts = [start for start, stop in tiles.spans if start < stop == total]
+    if starts and (left := ((total - starts[0] - 1) % tiles.length + 1) % block):
+        draft.remarks.append(
+            f"The last copy ends inside a block, so a plain DataCopy would drop the tensor's last "
+            f"{count(left, 'element')}."
+        )
+
+
+def _find_too_many_flags(queues: int, slots: int, draft: Draft) -> None:
+    """Each buffer in use holds a flag, and all input queues draw on one pair of pipes."""
+    if queues * slots > EVENT_IDS:
+        message = (
+            f"{count(queues, 'input queue')} of {slots} buffers can hold {queues * slots} flags at "
+            f"once, but a pair of pipes has {EVENT_IDS} ids for all queues together."
+        )
+        draft.find("event_ids", "warning", message)

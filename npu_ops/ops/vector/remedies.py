@@ -41,6 +41,9 @@ def _flat_tilings(case: VectorCase, operation: Operation, fault: str) -> Iterato
     """Change the field at fault; then also the cores, and then let the last tile be short."""
     given, total = dict(case.tiling or {}), prod(operation.result_shape)
     found = flat.layout(case, operation)
+    shape = operation.result_shape
+    if fault == "misaligned" and shape[1:] and not found.tile_length % shape[-1]:
+        yield given | {"dataCopyPad": 1}  # any other length would cut the rows
     changed = [given | change for change in _flat_changes(case, operation, found, fault)]
     for tiling in changed:
         now = found.fields.data | tiling

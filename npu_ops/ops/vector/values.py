@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from npu_ops.core import arrays
 from npu_ops.core.arrays import Array, Arrays, Inputs, numpy_dtype
 from npu_ops.core.boxes import Box, cdiv, extents, slices
 from npu_ops.core.dtypes import is_float
 from npu_ops.core.plan import Plan
 from npu_ops.cpu.jit import spread
 from npu_ops.ops.vector.case import ReduceCase, source_box
+from npu_ops.ops.vector.framework.operations import SIGNATURES
 from npu_ops.ops.vector.lanes import ELEMENTWISE, REDUCTIONS, Cast
 from npu_ops.ops.vector.loops import elementwise_kernel, reduce_kernel
 
@@ -22,6 +24,16 @@ GRAIN_BYTES = 2**19  # less than this is done before another thread has woken
 SHORT_ROW = 128
 WIDE_COLUMNS = 512  # narrow rows are folded side by side, up to this width
 LEAST_COLUMNS = 64  # of a thread's strip, so that no two threads read the same cache lines
+_UFUNCS: dict[str, np.ufunc] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "maximum": np.maximum,
+    "exp": np.exp,
+    "sum": np.add,
+    "amax": np.maximum,
+}
 
 
 def compute(plan: Plan[Any], inputs: Inputs, box: Box, cast: Cast = Cast.NEAREST) -> Arrays:
@@ -29,11 +41,31 @@ def compute(plan: Plan[Any], inputs: Inputs, box: Box, cast: Cast = Cast.NEAREST
     case = plan.case
     parts = [inputs[name][slices(source_box(case, name, box))] for name in case.inputs]
     result = np.empty(extents(box), numpy_dtype(plan.output.dtype))
-    if result.size and isinstance(case, ReduceCase):
+    signature = SIGNATURES[case.op]
+    if result.size and case.x.dtype not in signature.dtypes + signature.also_on_950:
+        result[...] = _by_numpy(case, parts, plan.output.dtype).reshape(result.shape)
+    elif result.size and isinstance(case, ReduceCase):
         _reduce(case, parts[0], result)
     elif result.size:
         _elementwise(case.op, case.x.dtype, cast, parts[0], parts[-1], result)
     return (result,)
+
+
+def _by_numpy(case: Any, parts: list[Array], dtype: str) -> Array:
+    """For the dtypes that our loops lack. Floats are worked out in float64, then rounded."""
+    values = [arrays.numbers(part, case.x.dtype) for part in parts]
+    if is_float(dtype) or case.op == "exp":
+        values = [each.astype(np.result_type(each, np.float64)) for each in values]
+    with np.errstate(all="ignore"):
+        if isinstance(case, ReduceCase):
+            result = _UFUNCS[case.op].reduce(values[0], case.axis)
+        else:  # numpy does not subtract truth values
+            result = _UFUNCS[case.op](*(v.view(np.int8) if v.dtype == bool else v for v in values))
+        return (
+            arrays.cast(result, dtype)
+            if is_float(dtype)
+            else np.asarray(result).astype(numpy_dtype(dtype))
+        )
 
 
 def _bytes(array: Array, writeable: bool = False) -> Array:
@@ -52,10 +84,10 @@ def _elementwise(op: str, dtype: str, cast: Cast, x: Array, y: Array, z: Array) 
         axes[0, 0], axes[1, 0] = width * SHORT_ROW, cdiv(height, SHORT_ROW)
         axes[1, 1:] *= SHORT_ROW
     x_bytes = _bytes(x)
-    arrays = x_bytes, x_bytes if y is x else _bytes(y), _bytes(z, writeable=True)
+    tensors = x_bytes, x_bytes if y is x else _bytes(y), _bytes(z, writeable=True)
     grain = GRAIN_BYTES // z.itemsize
     spread(
-        elementwise_kernel(dtype), z.size, grain, ELEMENTWISE.index(op), cast.value, *arrays, axes
+        elementwise_kernel(dtype), z.size, grain, ELEMENTWISE.index(op), cast.value, *tensors, axes
     )
 
 

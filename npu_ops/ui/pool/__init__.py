@@ -1,11 +1,10 @@
 """The Pooling page's form, presets and views."""
 
-import re
 from typing import Any
 
 import streamlit as st
 
-from npu_ops.files.typed import parse_ints
+from npu_ops.files.typed import parse_sizes
 from npu_ops.ops.pool.case import DTYPES, PoolCase
 from npu_ops.ui import fields
 from npu_ops.ui.answer import RULES, VALUES
@@ -40,12 +39,9 @@ PRESETS = {
 }
 
 
-def _output_size(case: PoolCase, typed: str) -> fields.Changes:
-    """As in PyTorch, one number stands for every axis and None keeps the input's size."""
-    sizes = parse_ints(re.sub("(?i)none", "0", typed))
-    if "none" in typed.lower() and len(sizes) == 3 <= len(case.x.shape):
-        sizes = tuple(size or own for size, own in zip(sizes, case.x.shape[-3:], strict=True))
-    return {"output_size": sizes[0] if len(sizes) == 1 else sizes}
+def _output_size(typed: str) -> fields.Changes:
+    sizes = parse_sizes(typed)
+    return {"output_size": sizes[0] if len(sizes) == 1 and sizes[0] is not None else sizes}
 
 
 def _form(scene: Scene[PoolCase]) -> None:
@@ -59,7 +55,7 @@ def _form(scene: Scene[PoolCase]) -> None:
             "output_size",
             "Output size",
             fields.ints_text(case.output_size),
-            lambda typed: _output_size(case, typed),
+            _output_size,
             "D, H and W, or one number for all three. `None` keeps the input's size.",
         )
     with dtype:

@@ -51,7 +51,10 @@ def form(scene: Scene[Any]) -> None:
     planned = scene.plan.tiling
     data, rules = (planned.data, planned.derivations) if planned else ({}, {})
     if way == "flat":
-        for column, name in zip([last, *st.columns(5)], ("bufferNum", *flat.FIELDS), strict=False):
+        others = [name for name in flat.FIELDS if name != "bufferNum"]
+        for column, name in zip(
+            [last, *st.columns(len(others))], ("bufferNum", *others), strict=True
+        ):
             with column:
                 tiling_field(scene, name, data.get(name), rules.get(name), "form")
         return

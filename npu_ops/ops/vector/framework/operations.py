@@ -87,7 +87,7 @@ def operation(
 ) -> Operation:
     """Check the operands and work out the result; the first failed check raises `Refused`.
 
-    Without `limits`, rank and size are free, as they are for a hand-written kernel.
+    Without `limits`, rank, size and dtype are free, as they are for a hand-written kernel.
     """
     kind, opcode, *_ = _signature(op)
     if len(inputs) != 1 + (kind == "binary"):
@@ -97,7 +97,8 @@ def operation(
         checks.format_not_in(operand, ["NZ"])
     if kind == "binary":
         checks.same_dtype(inputs)
-    checks.dtype_in(inputs[0], supported_dtypes(op, chip))
+    if limits:
+        checks.dtype_in(inputs[0], supported_dtypes(op, chip))
     if kind == "binary":
         built = _binary(opcode, inputs, combine_axis, checks, limits)
     else:
@@ -150,7 +151,7 @@ def _binary(
         checks.broadcastable([x, y])
     # The left operand decides wherever it is not broadcast; the two are never compared.
     valid = [_valid(x if x.shape[i] == extent else y)[i] for i, extent in enumerate(shape)]
-    dtype = "float32" if opcode == "DIV" and is_integer(x.dtype) else x.dtype
+    dtype = "float32" if opcode == "DIV" and (is_integer(x.dtype) or x.dtype == "bool") else x.dtype
     attrs = {} if combine_axis else {"combine_axis": False}
     return Operation(opcode, (x, y), _result("z", dtype, shape, valid), attrs)
 
