@@ -199,7 +199,8 @@ def _float64_sums(case: AnyConv, call: Call, box: Box) -> Array:
         range(first // shape.group_outputs, cdiv(stop, shape.group_outputs))
     ):
         low = group * shape.group_outputs
-        weights = call.weight[max(low, first) : min(low + shape.group_outputs, stop)].astype("f8")
+        filters = call.weight[max(low, first) : min(low + shape.group_outputs, stop)]
+        weights = numbers(filters, call.dtype).astype("f8")
         read = windows[:, at * shape.group_inputs : (at + 1) * shape.group_inputs]
         parts.append(np.tensordot(weights, read, ([1, *taps], [1, *taps])))
     return np.concatenate(parts).swapaxes(0, 1)

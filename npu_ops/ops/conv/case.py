@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from math import prod
 from typing import Literal
 
 from pydantic import StrictBool, StrictStr
@@ -13,6 +14,11 @@ from npu_ops.ops.conv.geometry import Geometry, Sizes, mode_pads
 # Where the sums are finished. "vector": sum * scale + bias. "fixpipe": (sum + bias) * scale.
 # "float": sum + bias, with no scale.
 Route = Literal["vector", "fixpipe", "float"]
+
+# By chip family: the dtypes that Conv3DV2 computes in, and the bias that goes with each.
+_FLOATS = {"float16": "float16", "bfloat16": "float32", "float32": "float32"}
+FLOAT_BIASES = {"A2": _FLOATS, "950": _FLOATS | {"bfloat16": "bfloat16", "hifloat8": "float32"}}
+POINTWISE_POSITIONS = 65535
 
 
 class ConvCase(Case):
@@ -75,6 +81,25 @@ class QuantConvCase(ConvCase):
         return self.out_dtype
 
     @property
+    def compute_dtype(self) -> str:
+        """What x and the weight are when the kernel gets them."""
+        return self.x.dtype
+
+    @property
+    def stored_dtype(self) -> str:
+        """What the kernel stores, before any cast to the output's dtype."""
+        return self.out_dtype
+
+    @property
+    def bias_dtype(self) -> str:
+        """What the bias is when the kernel gets it; empty without one."""
+        return "" if not self.bias else "float32" if self.soc.family == "A2" else self.bias.dtype
+
+    @property
+    def pointwise(self) -> bool:
+        return False
+
+    @property
     def rounding_name(self) -> str | None:
         if "round_mode" in self.model_fields_set:
             return self.round_mode
@@ -124,8 +149,51 @@ class Conv3dCase(ConvCase):
         return "vector" if self.x.dtype == "int8" else "float"
 
     @property
+    def through_api(self) -> bool:
+        return self.entry == "aclnn" and not self.single_core
+
+    @property
+    def compute_dtype(self) -> str:
+        if self.through_api and self.soc.family == "310P":
+            return "float16"
+        return self.x.dtype if self.x.dtype == self.weight.dtype else "float32"
+
+    @property
+    def stored_dtype(self) -> str:
+        return self.compute_dtype if self.route == "float" else self.out_dtype
+
+    @property
+    def bias_dtype(self) -> str:
+        if not self.bias:
+            return ""
+        if self.pointwise:
+            return "float32"
+        if not self.through_api:
+            return self.bias.dtype
+        return FLOAT_BIASES.get(self.soc.family, _FLOATS)[self.compute_dtype]
+
+    @cached_property
+    def pointwise(self) -> bool:
+        """Whether the framework leaves a 910B's tensors in NCDHW, for the pointwise kernel."""
+        shape = self.geometry
+        return (
+            (self.soc.family, self.route, self.kernel) == ("A2", "float", "Conv3DV2")
+            and {*shape.kernel, *shape.stride, *shape.dilation, shape.groups} == {1}
+            and not any(shape.pads)
+            and prod(shape.size) <= POINTWISE_POSITIONS
+        )
+
+    @property
     def kernel(self) -> str:
-        return "Conv3d" if self.single_core else "Conv3DV2"
+        if not self.through_api:
+            return "Conv3d" if self.single_core else "Conv3DV2"
+        shape = self.geometry
+        if self.soc.family == "310P":
+            flat = shape.size[0] == shape.kernel[0] == 1 and not shape.before[0]
+            return "Conv2D" if flat else "Conv3D"
+        plain = {*shape.dilation, shape.groups} == {1} and not any(shape.pads)
+        one_output = plain and shape.kernel == shape.size and self.x.dtype != "hifloat8"
+        return "BatchMatMulV2" if one_output else "Conv3DV2"
 
     @property
     def fill(self) -> int:

@@ -1,26 +1,63 @@
-"""Rules that both convolutions share. Each says what would be accepted."""
+"""Rules that the convolutions share. A refusal says what is wrong and what would be accepted."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 from npu_ops.core.boxes import round_up
 from npu_ops.core.chips import BLOCK_BYTES
 from npu_ops.core.decisions import Draft, Output
 from npu_ops.core.dtypes import element_bytes
-from npu_ops.core.errors import CaseError
+from npu_ops.core.errors import CaseError, Refused
 from npu_ops.ops.conv.case import AnyConv
 from npu_ops.ops.conv.geometry import PAD_MODES
 
-GRAPH_FAILED = "GRAPH_FAILED"
+GRAPH_FAILED, INVALID = "GRAPH_FAILED", "ACLNN_ERR_PARAM_INVALID"
 LARGEST_SIZE = 1_000_000
+LONGEST_LOAD = 65535  # columns of K that one unfold instruction can index
 
 
-class Limit(NamedTuple):
-    id: str
-    rule: str
-    holds: bool
-    figures: dict[str, Any]
+def one_of(names: Iterable[str]) -> str:
+    *most, last = names
+    return f"{', '.join(most)} or {last}" if most else last
+
+
+def dtype_of(case: AnyConv, name: str) -> str:
+    return case.inputs[name].dtype if name in case.inputs else "absent"
+
+
+def require_dtype(
+    case: AnyConv, draft: Draft, status: str, name: str, allowed: Iterable[str], when: str
+) -> None:
+    """`name` is an input or "output". An optional input has "absent" among its dtypes."""
+    dtype = case.out_dtype if name == "output" else dtype_of(case, name)
+    wanted = one_of(allowed)
+    rule = f"{when}, the {name} must be {wanted}"
+    fact = f"The {name} is {{dtype}}, but {when} it must be {wanted}"
+    draft.require(f"check.{name}_dtype", rule, dtype in allowed, status, fact, dtype=dtype)
+
+
+def require_operands(
+    case: AnyConv, draft: Draft, status: str, allowed: Iterable[str], who: str
+) -> None:
+    x, weight, wanted = case.x.dtype, case.weight.dtype, one_of(allowed)
+    rule = f"for {who}, x and weight must both be {wanted}"
+    fact = f"x is {{x}} and the weight {{weight}}, but for {who} both must be {wanted}"
+    draft.require(
+        "check.dtype", rule, x == weight and x in allowed, status, fact, x=x, weight=weight
+    )
+
+
+def require_rank(case: AnyConv, draft: Draft, status: str, flat: bool = False) -> None:
+    x, weight = len(case.x.shape), len(case.weight.shape)
+    wanted = "4 (NCHW) or 5 (NCDHW)" if flat else "5 (NCDHW)"
+    fact = f"x has rank {{x}} and the weight rank {{weight}}, but both must have rank {wanted}"
+    if x == weight == 4:
+        fact += ". Only quant_conv on the Ascend950 takes a 2-D convolution"
+    holds = x == weight and x in (5, 5 - flat)
+    rule = f"x and weight must both have rank {wanted}"
+    draft.require("check.rank", rule, holds, status, fact, x=x, weight=weight)
 
 
 def require_lists(case: AnyConv, draft: Draft, status: str, two_sided: bool = True) -> None:
@@ -28,98 +65,151 @@ def require_lists(case: AnyConv, draft: Draft, status: str, two_sided: bool = Tr
     for name, value in (("stride", case.stride), ("dilation", case.dilation)):
         entries = len(case.per_axis(value))
         rule = f"{name} must have {n} entries, one for each spatial axis"
-        draft.require(f"check.{name}_length", rule, entries == n, status, entries=entries)
-    rule = f"pad_mode must be one of {', '.join(PAD_MODES)}"
-    known = case.pad_mode in PAD_MODES
-    draft.require("check.pad_mode", rule, known, status, pad_mode=case.pad_mode[:40])
+        fact = f"x has {n} spatial axes, so {name} needs {n} entries; you gave {{entries}}"
+        draft.require(f"check.{name}_length", rule, entries == n, status, fact, entries=entries)
+    modes, known = one_of(PAD_MODES), case.pad_mode in PAD_MODES
+    rule, fact = f"pad_mode must be {modes}", f"pad_mode is {{mode!r}}, which is not {modes}"
+    draft.require("check.pad_mode", rule, known, status, fact, mode=case.pad_mode[:40])
     if case.pad_mode == "SPECIFIC":
         entries = len(case.per_axis(case.padding))
-        rule = f"padding must have {n} entries, each used on both sides"
-        rule += f", or {2 * n}" if two_sided else " (only the Ascend950 takes one for each side)"
+        wanted = f"{n} or {2 * n} entries" if two_sided else f"{n} entries, used on both sides"
+        fact = f"x has {n} spatial axes, so here padding needs {wanted}; you gave {{entries}}"
         holds = entries == n or (two_sided and entries == 2 * n)
-        draft.require("check.padding_length", rule, holds, status, entries=entries)
+        rule = f"padding must have {wanted}"
+        draft.require("check.padding_length", rule, holds, status, fact, entries=entries)
 
 
-def require_signs(case: AnyConv, draft: Draft, status: str, any_batch: bool = False) -> None:
+def require_sizes(case: AnyConv, draft: Draft, status: str, any_batch: bool = False) -> None:
     x, weight = case.x.shape, case.weight.shape
     rule = "every size of x and weight must be at least 1"
+    fact = "x has shape {x} and the weight {weight}, but every size must be at least 1"
     holds = min(*x[any_batch:], *weight) >= 1
-    draft.require("check.sizes", rule, holds, status, x=x, weight=weight)
-    stride, dilation = case.per_axis(case.stride), case.per_axis(case.dilation)
-    rule = "every stride and dilation must be at least 1"
-    holds = min(*stride, *dilation) >= 1
-    draft.require("check.steps", rule, holds, status, stride=stride, dilation=dilation)
-    pads = case.geometry.pads
-    draft.require("check.pads", "no pad may be negative", min(pads) >= 0, status, pads=pads)
+    draft.require("check.sizes", rule, holds, status, fact, x=x, weight=weight)
+
+
+def require_steps(case: AnyConv, draft: Draft, status: str) -> None:
+    for name in ("stride", "dilation"):
+        values = case.per_axis(getattr(case, name))
+        rule = f"every {name} must be at least 1"
+        fact = f"The {name} is {{values}}, but every entry must be at least 1"
+        draft.require(f"check.{name}", rule, min(values) >= 1, status, fact, values=values)
+
+
+def require_pads(case: AnyConv, draft: Draft, status: str) -> None:
+    pads, fact = case.geometry.pads, "The pads are {pads}, but none may be negative"
+    draft.require("check.pads", "no pad may be negative", min(pads) >= 0, status, fact, pads=pads)
     if case.pad_mode != "SPECIFIC":
         rule = "a pad mode replaces padding; the SAME modes keep ceil(size / stride) outputs"
         draft.decide("shape.pad_mode", rule, f"pads {list(pads)}", pad_mode=case.pad_mode)
 
 
+def require_even_pads(case: AnyConv, draft: Draft, status: str) -> None:
+    shape, rule = case.geometry, "the API pads both sides of an axis alike"
+    fact = (
+        "The pads are {pads}, but this API takes one number for both sides of an axis. "
+        'Pad x first, or use "entry": "operator"'
+    )
+    even = shape.before == shape.after
+    draft.require("check.even_pads", rule, even, status, fact, pads=shape.pads)
+
+
 def require_per_channel(case: AnyConv, draft: Draft, status: str) -> None:
-    wanted = case.weight.shape[:1]
+    wanted = list(case.weight.shape[:1])
     for name, tensor in (("scale", case.scale), ("bias", case.bias)):
         if tensor:
-            rule = f"{name} must have shape {list(wanted)}, one value for each output channel"
-            holds = tensor.shape == wanted
-            draft.require(f"check.{name}_shape", rule, holds, status, shape=tensor.shape)
+            rule = f"{name} must have shape {wanted}, one value for each output channel"
+            fact = f"The {name} has shape {{shape}}, but one value a filter makes it {wanted}"
+            holds = list(tensor.shape) == wanted
+            draft.require(f"check.{name}_shape", rule, holds, status, fact, shape=tensor.shape)
 
 
-def channels_match(case: AnyConv) -> Limit:
-    channels, each = case.x.shape[1], case.weight.shape[1]
+def require_one_group(case: AnyConv, draft: Draft, status: str, who: str, way_on: str) -> None:
+    rule = f"{who} needs groups to be 1"
+    fact = f"groups is {{groups}}, but {who} takes only 1. {way_on}"
+    draft.require("check.one_group", rule, case.groups == 1, status, fact, groups=case.groups)
+
+
+def require_groups(case: AnyConv, draft: Draft, status: str) -> None:
+    groups, (filters, each), channels = case.groups, case.weight.shape[:2], case.x.shape[1]
+    rule = "groups must be at least 1 and divide the output channels"
+    fact = "groups is {groups}, but it must be at least 1 and divide the {filters} output channels"
+    holds = groups >= 1 and filters % groups == 0
+    draft.require("check.groups", rule, holds, status, fact, groups=groups, filters=filters)
     rule = "the weight's second size times groups must equal the channels of x"
-    figures = {"weight_channels": each, "groups": case.groups, "x_channels": channels}
-    return Limit("channels", rule, each * case.groups == channels, figures)
+    fact = "The weight's channels times groups make {each} x {groups}, but x has {channels}"
+    figures = {"each": each, "groups": groups, "channels": channels}
+    draft.require("check.channels", rule, each * groups == channels, status, fact, **figures)
 
 
-def window_fits(case: AnyConv) -> Limit:
+def require_window(case: AnyConv, draft: Draft, status: str) -> None:
     shape = case.geometry
-    padded = shape.padded
+    axis = shape.slack.index(min(shape.slack))
     rule = "on each axis the dilated kernel must be no larger than the padded input"
-    figures = {"dilated_kernel": shape.reach, "padded_input": padded}
-    return Limit("window", rule, min(shape.slack) >= 0, figures)
+    fact = "On {axis} the dilated kernel spans {reach}, but the padded input has only {padded}"
+    figures = {"axis": shape.axes[axis], "reach": shape.reach[axis], "padded": shape.padded[axis]}
+    draft.require("check.window", rule, shape.slack[axis] >= 0, status, fact, **figures)
 
 
-def require(draft: Draft, limit: Limit, status: str) -> None:
-    draft.require(f"check.{limit.id}", limit.rule, limit.holds, status, **limit.figures)
+def unfold_limits(case: AnyConv) -> list[tuple[str, int, int]]:
+    """(what, its value, the most) that the instruction which unfolds H and W can encode."""
+    shape, c0 = case.geometry, BLOCK_BYTES // element_bytes(case.compute_dtype)
+    return [
+        ("stride on H or W", max(shape.stride[-2:]), 63),
+        ("dilation on H or W", max(shape.dilation[-2:]), 255),
+        ("pad on H or W", max(shape.pads[-4:]), 255),
+        ("kernel size on H or W", max(shape.kernel[-2:]), 511),
+        (f"Kh * Kw * {c0}", prod(shape.kernel[-2:]) * c0, LONGEST_LOAD),
+    ]
 
 
-def unfold_limits(case: AnyConv) -> Iterator[Limit]:
-    """What the instruction that unfolds H and W into L0A can encode."""
-    shape = case.geometry
-    for name, values, most in (
-        ("stride", shape.stride[-2:], 63),
-        ("dilation", shape.dilation[-2:], 255),
-        ("pads", shape.pads[-4:], 255),
-        ("kernel", shape.kernel[-2:], 511),
-    ):
-        rule = f"on H and W, {name} must be at most {most}"
-        yield Limit(f"{name}_limit", rule, max(values) <= most, {name: values})
-    c0 = BLOCK_BYTES // element_bytes(case.x.dtype)
-    plane = prod(shape.kernel[-2:]) * c0
-    rule = f"Kh * Kw * {c0} must be at most 65535"
-    yield Limit("plane_limit", rule, plane <= 65535, {"product": plane})
+def require_limits(draft: Draft, limits: Iterable[tuple[str, int, int]]) -> None:
+    """A tiler's upper limits, as one decision."""
+    figures = {}
+    for what, value, most in limits:
+        figures[what] = value
+        if value > most:
+            fact = f"The {what} is {{value:,}}, but the tiler takes at most {most:,}"
+            rule = f"the {what} must be at most {most:,}"
+            draft.refuse("tiler.limits", rule, GRAPH_FAILED, fact, value=value)
+    rule = "sizes and attributes must be within what the kernel's instructions can encode"
+    draft.require("tiler.limits", rule, True, GRAPH_FAILED, **figures)
 
 
-def bytes_fit(case: AnyConv) -> Limit:
-    shape = case.geometry
+def byte_limits(case: AnyConv) -> list[tuple[str, int, int]]:
+    """Each laid-out tensor must have a size that fits 64 bits."""
+    shape, dtype = case.geometry, case.compute_dtype
 
     def blocks(channels: int, dtype: str) -> int:
         return round_up(channels * element_bytes(dtype), BLOCK_BYTES)
 
     filters = round_up(shape.out_channels, 16) * prod(shape.kernel)
     sizes = {
-        "x": shape.batch * blocks(shape.in_channels, case.x.dtype) * prod(shape.size),
-        "weight": filters * blocks(shape.group_inputs, case.x.dtype),
-        "y": shape.batch * blocks(shape.out_channels, case.output_dtype) * prod(shape.out),
+        "x": shape.batch * blocks(shape.in_channels, dtype) * prod(shape.size),
+        "the weight": filters * blocks(shape.group_inputs, dtype),
+        "y": shape.batch * blocks(shape.out_channels, case.stored_dtype) * prod(shape.out),
     }
-    rule = "the byte size of each laid-out tensor must fit 64 bits"
-    return Limit("bytes", rule, max(sizes.values()) < 2**64, sizes)
+    return [(f"byte size of {name}", size, 2**64 - 1) for name, size in sizes.items()]
 
 
-def has_cores(case: AnyConv) -> Limit:
-    cores = case.soc.cube_cores
-    return Limit("cores", "the chip must have a cube core", cores >= 1, {"cube_cores": cores})
+def require_cores(case: AnyConv, draft: Draft) -> None:
+    cores, fact = case.soc.cube_cores, "The chip has {cores} cube cores, but a launch needs one"
+    rule = "the chip must have a cube core"
+    draft.require("tiler.cores", rule, cores >= 1, GRAPH_FAILED, fact, cores=cores)
+
+
+@contextmanager
+def status_unread(case: AnyConv, draft: Draft) -> Iterator[None]:
+    """An API that never reads the status of its launch turns the tiler's refusal into a warning."""
+    try:
+        yield
+    except Refused as refusal:
+        message = (
+            f"The checks pass, but the tiler of {case.kernel} will refuse the launch. "
+            f"{refusal.message}."
+        )
+        draft.find("tiler_refuses", "warning", message)
+        draft.why_no_buffers = message
+        draft.remarks.append("The kernel's own tiler refuses it.")
 
 
 def output_of(case: AnyConv) -> Output:
@@ -140,3 +230,20 @@ def launch_attributes(case: AnyConv) -> dict[str, Any]:
         "data_format": "NCDHW" if case.spatial_rank == 3 else "NCHW",
         "offset_x": case.fill,
     }
+
+
+def steps_around(case: AnyConv, laid_out: bool) -> dict[str, list[str]]:
+    """The casts and layout changes that an API launches before and after its kernel."""
+    dtype, stored = case.compute_dtype, case.stored_dtype
+    before = [f"Cast of {n} to {dtype}" for n in ("x", "weight") if dtype_of(case, n) != dtype]
+    after = []
+    if laid_out:
+        before += ["TransData of x to NDC1HWC0", "TransData of weight to FRACTAL_Z_3D"]
+        after += ["TransData of y to NCDHW"] * (case.route == "float")
+    elif case.route == "vector":
+        after.append("Transpose of y from NDHWC by (0, 4, 1, 2, 3)")
+    if case.bias and case.bias.dtype != case.bias_dtype:
+        before.append(f"Cast of bias to {case.bias_dtype}")
+    if stored != case.output_dtype:
+        after.append(f"Cast of y to {case.output_dtype}")
+    return {"before": before, "after": after}

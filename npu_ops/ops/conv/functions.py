@@ -13,9 +13,9 @@ from npu_ops.core.case import Tensor
 from npu_ops.core.decisions import Draft
 from npu_ops.core.dtypes import dtype_name
 from npu_ops.core.errors import NO_VALUES, CaseError, Refused
-from npu_ops.ops.conv import CONV3D, QUANT_CONV
-from npu_ops.ops.conv.case import AnyConv
-from npu_ops.ops.conv.conv3d import FLOAT_BIASES
+from npu_ops.ops.conv import conv3d as floating
+from npu_ops.ops.conv import quant
+from npu_ops.ops.conv.case import FLOAT_BIASES, AnyConv, Conv3dCase, QuantConvCase
 from npu_ops.ops.conv.scales import pack as pack_scale
 from npu_ops.ops.conv.values import call_of
 
@@ -107,7 +107,7 @@ def _list_dtype(op: str, name: str, array: Array, earlier: Inputs) -> str:
     """Plain lists have no dtype, so they take the one that goes with the earlier arguments."""
     x = earlier["x"].dtype.name if "x" in earlier else None
     if op == "conv3d":
-        return (FLOAT_BIASES.get(x or "") if name == "bias" else x) or "float32"
+        return (FLOAT_BIASES["A2"].get(x or "") if name == "bias" else x) or "float32"
     if name == "scale":  # as a packed word, a small whole number would multiply by 0
         is_word = array.dtype.kind in "iu" and (abs(array) >= _LEAST_WORD).any()
         return array.dtype.name if is_word else "float32"
@@ -119,7 +119,7 @@ def _list_dtype(op: str, name: str, array: Array, earlier: Inputs) -> str:
 
 @lru_cache(maxsize=256, typed=True)
 def _accepted(op: str, tensors: tuple[Any, ...], *attributes: Any) -> tuple[AnyConv, Box]:
-    """The case and its output's box, once the plan has found that it has values."""
+    """The case and its output's box, once the checks have found that it has values."""
     case: dict[str, Any] = dict(zip(_KEYS, attributes, strict=False), op=op)
     coded = [dtype.name for _, _, dtype in tensors[:2]] == ["uint8", "uint8"]
     for name, shape, dtype in tensors:
@@ -132,9 +132,8 @@ def _accepted(op: str, tensors: tuple[Any, ...], *attributes: Any) -> tuple[AnyC
         case["out_dtype"] = dtype_name(getattr(wanted, "__name__", None) or str(wanted))
         if case["enable_relu0"] is True or case["out_dtype"] == "int8":
             case["entry"] = "operator"
-    operator, draft = QUANT_CONV if op == "quant_conv" else CONV3D, Draft()
-    parsed: Any = operator.case.parse(case)
-    operator.plan(parsed, draft)
+    parsed: Any = (QuantConvCase if op == "quant_conv" else Conv3dCase).parse(case)
+    (quant if op == "quant_conv" else floating).accept(parsed, draft := Draft())
     if draft.why_no_values:
         raise Refused(NO_VALUES, draft.why_no_values)
     for name, tensor in parsed.inputs.items():

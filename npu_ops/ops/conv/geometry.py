@@ -27,6 +27,10 @@ class Geometry:
     before: Sizes  # padding: (head,) top, left
     after: Sizes  # (tail,) bottom, right
 
+    @property
+    def axes(self) -> str:
+        return "DHW"[-len(self.size) :]
+
     @cached_property
     def reach(self) -> Sizes:
         """The extent of the dilated kernel: 3 taps at dilation 2 reach over 5 elements."""

@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from npu_ops.core.decisions import Draft, Launch, figures_text
+from npu_ops.core.decisions import Draft, Launch
 from npu_ops.core.tiling import Tiling
 from npu_ops.ops.conv import checks
 from npu_ops.ops.conv.case import QuantConvCase
-from npu_ops.ops.conv.checks import LARGEST_SIZE, Limit
+from npu_ops.ops.conv.checks import GRAPH_FAILED, INVALID
 from npu_ops.ops.conv.tiling import tile
 
-NULLPTR, INVALID, INNER = "ACLNN_ERR_PARAM_NULLPTR", "ACLNN_ERR_PARAM_INVALID", "ACLNN_ERR_INNER"
+NULLPTR, INNER = "ACLNN_ERR_PARAM_NULLPTR", "ACLNN_ERR_INNER"
 
 # The dtype of x and weight -> each output dtype -> the biases that go with it.
 Types = dict[str, dict[str, tuple[str, ...]]]
@@ -23,6 +23,7 @@ TYPES_950: Types = {
         for code in ("hifloat8", "float8_e4m3fn")
     },
 }
+PACKED = ("int64", "uint64")
 ROUNDINGS = {"hifloat8": "round", "float8_e4m3fn": "rint"}
 INPUT_SLOTS = {
     "ExtendConv2D": (
@@ -32,16 +33,27 @@ INPUT_SLOTS = {
     "QuantConv3D": ("x", "filter", "scale", "bias", "offset"),
     "Conv3DV2": ("x", "filter", "bias", "scale", "offset", "offset_w"),
 }
-DIRECT_ONLY = 'ExtendConv2D has it: a 2-D case on the Ascend950 with "entry": "operator"'
+DIRECT_ONLY = 'only ExtendConv2D has one: a 2-D case on the Ascend950 with "entry": "operator"'
 
 
 def plan(case: QuantConvCase, draft: Draft) -> Tiling | None:
+    accept(case, draft)
+    _find_surprises(case, draft)
+    if not draft.why_no_buffers:
+        with checks.status_unread(case, draft):
+            return tile(case, draft)
+    draft.nearest_with_buffers = list(_servable(case))
+    return None
+
+
+def accept(case: QuantConvCase, draft: Draft) -> None:
+    """All that the values need: the checks, the output, and a kernel for these dtypes."""
     _check(case, draft)
     draft.outputs.append(checks.output_of(case))
     _route(case, draft)
-    accepted = _tiler_accepts(case, draft)
-    _find_surprises(case, draft)
-    return tile(case, draft) if accepted else None
+    with checks.status_unread(case, draft):
+        _check_kernel(case, draft)
+    draft.why_no_values = draft.why_no_buffers
 
 
 def _on_950(case: QuantConvCase) -> bool:
@@ -56,108 +68,74 @@ def _is_direct(case: QuantConvCase) -> bool:
 def _check(case: QuantConvCase, draft: Draft) -> None:
     """In the API's order, which decides the status. Other chips are judged as a 910B first."""
     api, on_950 = case.entry == "aclnn", _on_950(case)
-    missing, invalid, inner = (NULLPTR, INVALID, INNER) if api else (checks.GRAPH_FAILED,) * 3
-    needed = ["scale", "stride", "padding"]
-    rule = "scale, stride and padding must be given"
-    if not on_950:
-        needed.append("bias")
-        rule += ", and a bias (only the Ascend950 needs no bias)"
+    missing, invalid, inner = (NULLPTR, INVALID, INNER) if api else (GRAPH_FAILED,) * 3
+    needed = ["scale", "stride", "padding", *["bias"] * (not on_950)]
     absent = [name for name in needed if getattr(case, name) is None]
-    draft.require("check.presence", rule, not absent, missing, missing=absent)
+    rule = f"on this chip {', '.join(needed)} must all be given"
+    fact = f"The call has no {{missing}}, but {rule}"
+    fact += "; only the Ascend950 needs no bias" * ("bias" in absent)
+    draft.require("check.presence", rule, not absent, missing, fact, missing=" or ".join(absent))
     _check_dtypes(case, draft, invalid)
-    _check_ranks(case, draft, invalid)
+    checks.require_rank(case, draft, invalid, flat=on_950)
     checks.require_lists(case, draft, invalid, two_sided=on_950 or not api)
-    checks.require_signs(case, draft, invalid)
+    checks.require_sizes(case, draft, invalid)
+    checks.require_steps(case, draft, invalid)
+    checks.require_pads(case, draft, invalid)
     checks.require_per_channel(case, draft, invalid)
-    shape = case.geometry
     if case.pad_mode != "SPECIFIC" and api and not on_950:
-        rule = "on this chip the API pads both sides of an axis alike, so the mode must too"
-        even = shape.before == shape.after
-        draft.require("check.even_pads", rule, even, invalid, pads=shape.pads)
-    _check_groups(case, draft, invalid)
+        checks.require_even_pads(case, draft, invalid)
+    if not on_950:
+        checks.require_one_group(case, draft, invalid, "this chip", "The Ascend950 takes more")
+    checks.require_groups(case, draft, invalid)
     if on_950:
         _check_attributes(case, draft, invalid)
     if case.enable_relu0:
-        rule = f"a fused ReLU needs a kernel with one; {DIRECT_ONLY}"
-        draft.require("check.relu", rule, _is_direct(case), invalid, entry=case.entry)
-    rule = (
-        "every output size, trunc((padded input - dilated kernel) / stride) + 1, must be positive"
-    )
-    window = checks.window_fits(case)
-    draft.require(
-        "check.output", rule, min(shape.out) > 0, invalid, out=shape.out, **window.figures
-    )
+        rule = "a fused ReLU needs a kernel with one"
+        fact = f"enable_relu0 asks for a fused ReLU, but {DIRECT_ONLY}"
+        draft.require("check.relu", rule, _is_direct(case), invalid, fact, entry=case.entry)
+    if min(case.geometry.out) < 1:  # sizes round toward zero, so a near miss gets past here
+        checks.require_window(case, draft, invalid)
     rule = "the chip must be a 910B, a 910_93 or a 950"
-    draft.require("check.soc", rule, case.soc.family != "310P", invalid, soc=case.soc.base)
-    checks.require(draft, window, inner)
-    if case.spatial_rank == 2 and case.scale:
-        rule = "a 2-D convolution needs a packed scale, int64 or uint64 (see npu_ops.pack_scale)"
-        packed = case.scale.dtype != "float32"
-        draft.require("check.packed_scale", rule, packed, inner, scale=case.scale.dtype)
-
-
-def _one_of(names: Any) -> str:
-    *most, last = names
-    return f"{', '.join(most)} or {last}" if most else last
+    fact = "The {soc} has no aclnnQuantConvolution, which needs a 910B, a 910_93 or a 950"
+    draft.require("check.soc", rule, case.soc.family != "310P", invalid, fact, soc=case.soc.base)
+    checks.require_window(case, draft, inner)
+    if case.spatial_rank == 2:
+        when = "in 2-D, where npu_ops.pack_scale makes one,"
+        checks.require_dtype(case, draft, inner, "scale", PACKED, when)
 
 
 def _check_dtypes(case: QuantConvCase, draft: Draft, status: str) -> None:
     types = TYPES_950 if _on_950(case) else A2_TYPES
     if _is_direct(case):
         types = types | {"int8": types["int8"] | {"int8": ("int32",)}}
-    x, weight, out = case.x.dtype, case.weight.dtype, case.out_dtype
-    if case.scale:
-        scales = ("float32", "int64", "uint64") if _on_950(case) else ("float32",)
-        rule = f"on this chip the scale must be {_one_of(scales)}"
-        dtype = case.scale.dtype
-        draft.require("check.scale_dtype", rule, dtype in scales, status, scale=dtype)
-    rule = f"on this chip x and weight must both be {_one_of(types)}"
-    draft.require("check.dtype", rule, x == weight and x in types, status, x=x, weight=weight)
-    rule = f"with {x} inputs the output must be {_one_of(types[x])}"
-    rule += f" (as for an int8 output, {DIRECT_ONLY})" if out == x == "int8" else ""
-    draft.require("check.out_dtype", rule, out in types[x], status, out_dtype=out)
+    x, out = case.x.dtype, case.out_dtype
+    scales = ("float32", *PACKED * _on_950(case))
+    checks.require_dtype(case, draft, status, "scale", scales, "on this chip")
+    checks.require_operands(case, draft, status, types, "this chip")
+    if out == x == "int8":
+        rule = "an int8 output needs a kernel with one"
+        fact = f"The output is int8, but {DIRECT_ONLY}"
+        draft.require("check.int8_output", rule, _is_direct(case), status, fact, entry=case.entry)
+    checks.require_dtype(case, draft, status, "output", types[x], f"with {x} inputs")
     if case.bias:
-        biases, dtype = types[x][out], case.bias.dtype
-        rule = f"from {x} to {out} the bias must be {_one_of(biases)}"
-        draft.require("check.bias_dtype", rule, dtype in biases, status, bias=dtype)
-
-
-def _check_ranks(case: QuantConvCase, draft: Draft, status: str) -> None:
-    ranks = {name: len(tensor.shape) for name, tensor in case.inputs.items()}
-    x, weight = ranks.pop("x"), ranks.pop("weight")
-    allowed = (4, 5) if _on_950(case) else (5,)
-    rule = "x and weight must both have rank " + (
-        "4 (NCHW) or 5 (NCDHW)" if _on_950(case) else "5 (NCDHW); 2-D needs the Ascend950"
-    )
-    draft.require("check.rank", rule, x == weight and x in allowed, status, x=x, weight=weight)
-    rule = "scale and bias must have rank 1"
-    draft.require("check.vector_rank", rule, set(ranks.values()) == {1}, status, **ranks)
-
-
-def _check_groups(case: QuantConvCase, draft: Draft, status: str) -> None:
-    groups, filters = case.groups, case.weight.shape[0]
-    if _on_950(case):
-        rule = "groups must be at least 1 and divide the output channels"
-        holds = groups >= 1 and filters % groups == 0
-    else:
-        rule, holds = "groups must be 1; only the Ascend950 takes more", groups == 1
-    draft.require("check.groups", rule, holds, status, groups=groups, out_channels=filters)
-    checks.require(draft, checks.channels_match(case), status)
+        checks.require_dtype(case, draft, status, "bias", types[x][out], f"from {x} to {out}")
 
 
 def _check_attributes(case: QuantConvCase, draft: Draft, status: str) -> None:
     mode = case.rounding_name
     if wanted := ROUNDINGS.get(case.out_dtype):
-        rule, holds = f'a {case.out_dtype} output needs round_mode "{wanted}"', mode == wanted
+        rule, holds = f"a {case.out_dtype} output needs {wanted!r}", mode == wanted
     else:
-        rule = "round_mode, unused here, must be null or up to 1024 letters, digits and underscores"
+        rule = "even unused, it must be null or up to 1024 letters, digits and underscores"
         holds = bool(re.fullmatch("[0-9A-Za-z_]{0,1024}", mode or ""))
-    draft.require("check.round_mode", rule, holds, status, round_mode=mode and mode[:40])
-    if case.x.dtype == "int8":
-        rule, holds = "offset_x must lie in -128..127", -128 <= case.offset_x <= 127
-    else:
-        rule, holds = f"offset_x must be 0 for {case.x.dtype} inputs", case.offset_x == 0
-    draft.require("check.offset_x", rule, holds, status, offset_x=case.offset_x)
+    fact, shown = f"round_mode is {{mode}}, but {rule}", "null" if mode is None else repr(mode[:40])
+    draft.require("check.round_mode", f"round_mode: {rule}", holds, status, fact, mode=shown)
+    low, high = (-128, 127) if case.x.dtype == "int8" else (0, 0)
+    wanted = f"lie in {low}..{high}" if high else "be 0"
+    rule = f"with {case.x.dtype} inputs offset_x must {wanted}"
+    fact = f"offset_x is {{offset_x}}, but with {case.x.dtype} inputs it must {wanted}"
+    holds = low <= case.offset_x <= high
+    draft.require("check.offset_x", rule, holds, status, fact, offset_x=case.offset_x)
 
 
 def _route(case: QuantConvCase, draft: Draft) -> None:
@@ -189,19 +167,8 @@ def _route(case: QuantConvCase, draft: Draft) -> None:
         "input_slots": {
             slot: name if name in case.inputs else None for slot, name in names.items()
         },
-        "steps_around": _steps_around(case),
+        "steps_around": checks.steps_around(case, laid_out=not _on_950(case)),
     }
-
-
-def _steps_around(case: QuantConvCase) -> dict[str, list[str]]:
-    before, after = [], []
-    if not _on_950(case):
-        before = ["TransData of x to NDC1HWC0", "TransData of weight to FRACTAL_Z_3D"]
-        if case.bias and case.bias.dtype != "float32":
-            before.append("Cast of bias to float32")
-    elif case.route == "vector":
-        after = ["Transpose of y from NDHWC by (0, 4, 1, 2, 3)"]
-    return {"before": before, "after": after}
 
 
 def _find_surprises(case: QuantConvCase, draft: Draft) -> None:
@@ -222,66 +189,21 @@ def _find_surprises(case: QuantConvCase, draft: Draft) -> None:
             "read in its source, not run. Our values use offset_x everywhere."
         )
         draft.find("border_pattern", "warning", message)
-    if case.kernel == "ExtendConv2D" and not draft.why_no_buffers:
-        for limit in checks.unfold_limits(case):
-            if not limit.holds:
-                message = (
-                    f"ExtendConv2D takes a slower copy path outside its documented range: "
-                    f"{limit.rule}, but {figures_text(limit.figures)}."
-                )
-                draft.find("slow_path", "note", message)
 
 
-def _type_limits(case: QuantConvCase) -> Iterator[Limit]:
+def _check_kernel(case: QuantConvCase, draft: Draft) -> None:
     """What a kernel must have been built for. Without one there are no values either."""
-    bias, scale = (tensor and tensor.dtype for tensor in (case.bias, case.scale))
+    when = f"for {case.kernel} with {case.x.dtype} inputs"
     if case.route == "fixpipe" and case.x.dtype == "int8":
-        rule = "int8 inputs need a float16 output, and an int32 bias or none"
-        holds = case.out_dtype in ("float16", "int8") and bias in ("int32", None)
-        yield Limit("types", rule, holds, {"out_dtype": case.out_dtype, "bias": bias})
+        outputs = ["float16", *["int8"] * _is_direct(case)]
+        checks.require_dtype(case, draft, GRAPH_FAILED, "output", outputs, when)
+        checks.require_dtype(case, draft, GRAPH_FAILED, "bias", ("int32", "absent"), when)
     if case.kernel == "QuantConv3D":
-        rule = "the scale must be packed, int64 or uint64"
-        yield Limit("scale", rule, scale != "float32", {"scale": scale})
+        checks.require_dtype(case, draft, GRAPH_FAILED, "scale", PACKED, when)
     if case.route == "vector" and _on_950(case):
-        rule = "a float32 scale needs a float bias"
-        yield Limit("bias", rule, bias not in ("int32", None), {"bias": bias})
-        rule = "a float32 scale needs groups to be 1"
-        yield Limit("one_group", rule, case.groups == 1, {"groups": case.groups})
-
-
-def _size_limits(case: QuantConvCase) -> Iterator[Limit]:
-    shape = case.geometry
-    if case.spatial_rank == 3:
-        yield from checks.unfold_limits(case)
-    if _on_950(case):
-        axes, where = (1, "on D") if case.spatial_rank == 3 else (2, "on H and W")
-        largest = max(*shape.stride[:axes], *shape.dilation[:axes], *shape.pads[: 2 * axes])
-        rule = f"{where}, stride, dilation and pads must be at most {LARGEST_SIZE:,}"
-        yield Limit("attributes", rule, largest <= LARGEST_SIZE, {"largest": largest})
-        rule = "groups must be at most 65535"
-        yield Limit("groups", rule, case.groups <= 65535, {"groups": case.groups})
-    yield checks.bytes_fit(case)
-    yield checks.has_cores(case)
-
-
-def _tiler_accepts(case: QuantConvCase, draft: Draft) -> bool:
-    """The API never reads the status of its launch, so these are warnings and not refusals."""
-    type_limits = list(_type_limits(case))
-    for limit in (*type_limits, *_size_limits(case)):
-        if draft.test(f"tiler.{limit.id}", limit.rule, limit.holds, **limit.figures):
-            continue
-        message = (
-            f"The checks pass, but the tiler of {case.kernel} will refuse the launch: "
-            f"{limit.rule}, but {figures_text(limit.figures)}."
-        )
-        draft.find("tiler_refuses", "warning", message)
-        draft.why_no_buffers = draft.why_no_buffers or message
-        if limit in type_limits:
-            draft.why_no_values = draft.why_no_values or message
-    if draft.why_no_buffers:
-        draft.remarks.append("The kernel's own tiler refuses it.")
-        draft.nearest_with_buffers = list(_servable(case))
-    return not draft.why_no_buffers
+        checks.require_dtype(case, draft, GRAPH_FAILED, "bias", ("float32", case.out_dtype), when)
+        way_on = "A packed scale takes a route with groups"
+        checks.require_one_group(case, draft, GRAPH_FAILED, "a float32 scale", way_on)
 
 
 def _servable(case: QuantConvCase) -> Iterator[dict[str, Any]]:

@@ -11,7 +11,7 @@ from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.errors import MAX_TILES, CaseError
 from npu_ops.core.tiling import Tiling
 from npu_ops.core.words import count
-from npu_ops.ops.conv import buffers, overrides
+from npu_ops.ops.conv import buffers, checks, overrides
 from npu_ops.ops.conv import fields as names
 from npu_ops.ops.conv.case import AnyConv, Conv3dCase, SingleCore
 from npu_ops.ops.conv.checks import GRAPH_FAILED
@@ -30,8 +30,21 @@ Chooser = Callable[[Mapping[str, int], Draft], dict[str, int]]
 
 def tile(case: AnyConv, draft: Draft) -> Tiling:
     share = case.single_core if isinstance(case, Conv3dCase) else None
+    if case.spatial_rank == 3:
+        checks.require_limits(draft, checks.unfold_limits(case) + checks.byte_limits(case))
+    else:
+        shape = case.geometry
+        largest = max(*shape.stride, *shape.dilation, *shape.pads)
+        limits = [("largest stride, dilation or pad", largest, checks.LARGEST_SIZE)]
+        checks.require_limits(draft, [*limits, ("number of groups", case.groups, 65535)])
+        for what, value, most in checks.unfold_limits(case):
+            if value > most:
+                message = f"The {what} is {value}, above {most}, so a slower copy path runs."
+                draft.find("slow_path", "note", message)
+    if not share:
+        checks.require_cores(case, draft)
     seeds = case.bias is not None and case.route != "vector"
-    product = cube(case.geometry, element_bytes(case.x.dtype), _bias_bytes(case) * seeds)
+    product = cube(case.geometry, element_bytes(case.compute_dtype), _bias_bytes(case) * seeds)
     fields = Fields(case.tiling or {})
     if share:
         _require_rows_fit(product, draft)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from npu_ops.core.arrays import Array, Arrays, Inputs, fractions, integers, numpy_dtype
+from npu_ops.core.arrays import Array, Arrays, Inputs, cast, fractions, integers, numpy_dtype
 from npu_ops.core.boxes import Box
 from npu_ops.core.plan import Plan
 from npu_ops.ops.conv import engine, scales
@@ -22,10 +22,12 @@ class Call(NamedTuple):
     window: Window
     epilogue: Epilogue
     fill: int
+    widened: bool = False  # a 310P's float16 result, cast back to float32
 
     def outputs(self, box: Box) -> Arrays:
-        x, weight, dtype, window, epilogue, fill = self
-        return (engine.convolve(x, weight, dtype, window, box, epilogue, fill),)
+        x, weight, dtype, window, epilogue, fill, widened = self
+        y = engine.convolve(x, weight, dtype, window, box, epilogue, fill)
+        return (y.astype(np.float32) if widened else y,)
 
     def sums(self, box: Box) -> Array:
         """The accumulators without the bias: int64 for int8, else floats."""
@@ -39,8 +41,16 @@ def compute(plan: Plan[AnyConv], inputs: Inputs, box: Box) -> Arrays:
 def call_of(case: AnyConv, inputs: Inputs) -> Call:
     shape = case.geometry
     window = Window(shape.stride, shape.before, shape.dilation, shape.groups)
-    epilogue = epilogue_of(case, inputs)
-    return Call(inputs["x"], inputs["weight"], case.x.dtype, window, epilogue, case.fill)
+    epilogue, dtype = epilogue_of(case, inputs), case.compute_dtype
+    x, weight = _as(case, inputs, "x", dtype), _as(case, inputs, "weight", dtype)
+    return Call(
+        x, weight, dtype, window, epilogue, case.fill, epilogue.out_dtype != case.output_dtype
+    )
+
+
+def _as(case: AnyConv, inputs: Inputs, name: str, dtype: str) -> Array:
+    """An input as the kernel gets it, after the API's cast."""
+    return inputs[name] if getattr(case, name).dtype == dtype else cast(inputs[name], dtype)
 
 
 def epilogue_of(case: AnyConv, inputs: Inputs) -> Epilogue:
@@ -48,7 +58,9 @@ def epilogue_of(case: AnyConv, inputs: Inputs) -> Epilogue:
     dtype, bias, route = case.output_dtype, inputs.get("bias"), case.route
     overflow: engine.Overflow = "saturate" if case.saturate else "infinity"
     if route == "float":
-        return Epilogue(dtype, bias, overflow=overflow)
+        bias = None if bias is None else _as(case, inputs, "bias", case.bias_dtype)
+        narrower = case.stored_dtype if dtype == "float32" else dtype
+        return Epilogue(narrower, bias, overflow=overflow)
     scale = inputs["scale"]
     if route == "vector":
         return Epilogue(dtype, scale=scale, shift=bias, overflow=overflow)

@@ -7,8 +7,7 @@ import streamlit as st
 
 from npu_ops.core.errors import CaseError
 from npu_ops.files.typed import parse_ints
-from npu_ops.ops.conv.case import AnyConv, Conv3dCase
-from npu_ops.ops.conv.conv3d import FLOAT_BIASES
+from npu_ops.ops.conv.case import FLOAT_BIASES, AnyConv, Conv3dCase
 from npu_ops.ops.conv.geometry import PAD_MODES
 from npu_ops.ops.conv.quant import ROUNDINGS, TYPES_950
 from npu_ops.ui import fields
@@ -126,7 +125,10 @@ def _dtype(scene: Scene[AnyConv], dtype: str) -> fields.Changes:
         name: tensor(case.inputs[name].shape, dtype) for name in ("x", "weight")
     }
     if case.op == "conv3d":
-        bias, out = FLOAT_BIASES.get(dtype, "float32"), dtype if dtype in FLOATS else "float16"
+        bias, out = (
+            FLOAT_BIASES["A2"].get(dtype, "float32"),
+            dtype if dtype in FLOATS else "float16",
+        )
         changes["scale"] = tensor(channels, "float32") if dtype == "int8" else None
     else:
         packed = case.scale is not None and case.scale.dtype != "float32"
