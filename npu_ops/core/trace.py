@@ -1,5 +1,6 @@
 """Executed instructions as columns: what the hazard checker reads, and what a `Program` shows."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -90,3 +91,7 @@ class Trace:
     operations: Sequence[Operation]
     buffers: Sequence[Buffer]  # cores that set up alike share their rows
     launches: Sequence[int] = (0,)  # each one's first instruction; it starts after the last ended
+
+    def first_access(self, instruction: int) -> int:
+        """The row at which the accesses of this instruction and all later ones start."""
+        return bisect_left(self.accesses["instruction"], instruction)

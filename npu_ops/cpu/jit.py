@@ -25,15 +25,20 @@ class _Cache(FunctionCache):  # type: ignore[misc]
                 self.flush()
 
 
-def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile without the GIL, cached on disk where a folder can be written.
 
     The cache misses edits to a callee in another file, so keep caller and callee together.
     """
-    native: Any = numba.njit(nogil=True, error_model="numpy")(function)
+    native: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with suppress(RuntimeError):
         native._cache = _Cache(function)
     return native  # type: ignore[no-any-return]
+
+
+def compiled_in_place(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For code that allocates nothing: arrays pass between such functions with no counting."""
+    return compiled(function, _nrt=False)
 
 
 # numba's own `parallel=True` aborts the process when two sessions enter it at once.

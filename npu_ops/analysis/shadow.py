@@ -1,0 +1,424 @@
+"""The loops of the race checker: vector clocks, and a shadow of memory in cells.
+
+A cell is a stretch of bytes that no access begins or ends within. It keeps two lists, of its reads
+and of its writes. A clock holds, for each pipe, the instruction before which all of that pipe's
+have ended. A running core keeps its clocks, flags and local cells in a bank, which passes to
+another core when it is done.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from npu_ops.core.steps import PIPES
+from npu_ops.core.trace import Mode, Role
+from npu_ops.cpu.jit import compiled_in_place
+
+Array = NDArray[Any]
+
+S, V, M = (PIPES.index(pipe) for pipe in ("S", "V", "M"))
+SCALAR_LOADS = len(PIPES)  # they end as they are handed out, so they have a lane of their own
+LANES = SCALAR_LOADS + 1
+WORK, SET, WAIT, BARRIER, BARRIER_ALL, SYNC_CORES, SIGNAL, RECEIVE, NOTE = map(int, Role)
+READ, ATOMIC = int(Mode.READ), int(Mode.ATOMIC)
+RAW, WAR, WAW = range(3)
+
+MEMORY_SHIFT = 56  # an address is its memory's number and then its byte; global memory is 0
+ORIGIN = 1 << (MEMORY_SHIFT - 1)
+RIVALS = 32  # an access to one cell is reported against at most so many earlier ones
+
+NEXT, ROW, INDEX, TAG = range(4)  # a list's node; the tag is core << 4 | lane << 1 | atomic
+HEAD, TAIL, OWED = range(3)  # a flag: its pending sets, and the waits that came before theirs
+KEY, COUNT, PIECES, EVERY, LATER, FIRST, SECOND, STOP, KEPT = range(9)  # a race's tally
+RACES, ROWS = range(2)
+
+
+class Clocks(NamedTuple):
+    known: Array  # [bank, pipe, lane]; what S knows holds for every pipe too
+    flags: Array  # [bank, (source, target, event), HEAD..OWED]
+    pending: Array  # [set, lane], and last the next set; row 0 heads the free ones
+    used: Array  # [bank, buffer, pipe, writes], for automatic sync
+    party: Array  # [core]: its number among those that signal or receive, or -1
+    channels: Array  # sorted
+    sent: Array  # [channel, party, lane]
+    heard: Array  # [party, party, lane]
+
+
+class Shadow(NamedTuple):
+    edges: Array  # cell n is [edges[n], edges[n + 1])
+    recent: Array  # [hash]: the cell that an address was last found in
+    lists: Array  # [cell, writes]; the local cells stand once for each bank
+    nodes: Array
+    local_cells: int
+
+
+class Tally(NamedTuple):
+    sizes: Array  # RACES and ROWS so far
+    table: Array  # [hash]: a race's number plus 1
+    races: Array
+    rows: Array  # (first access, second access, start, stop, race)
+
+
+@compiled_in_place
+def _hash(key: int, size: int) -> int:
+    return (key * 0x2545F4914F6CDD1D >> 40) & (size - 1)
+
+
+@compiled_in_place
+def _runs(access: Any) -> tuple[Any, Any]:
+    """The count and size of an access's runs, with those that touch joined."""
+    count, size = np.int64(access["count"]), np.int64(access["size"])
+    if count <= 0 or size <= 0:
+        return 0, 0
+    if 0 <= access["stride"] <= size:
+        return 1, (count - 1) * access["stride"] + size
+    return count, size
+
+
+@compiled_in_place
+def _hull(access: Any) -> tuple[int, int]:
+    reach = (access["count"] - 1) * access["stride"]
+    return access["start"] + min(reach, 0), access["start"] + max(reach, 0) + access["size"]
+
+
+@compiled_in_place
+def _overwritten(accesses: Array, row: int, start_row: int, stop_row: int) -> bool:
+    """Whether one of these rows may write what `row` reads."""
+    low, high = _hull(accesses[row])
+    for other in range(start_row, stop_row):
+        start, stop = _hull(accesses[other])
+        if accesses[other]["mode"] != READ and start < high and low < stop:
+            return True
+    return False
+
+
+@compiled_in_place
+def survey(accesses: Array, spans: Array) -> None:
+    """Widen spans[buffer, writes] to the least and the greatest address touched."""
+    for row in range(len(accesses)):
+        access = accesses[row]
+        buffer, writes = access["buffer"], int(access["mode"] != READ)
+        low, high = _hull(access)
+        spans[buffer, writes, 0] = min(spans[buffer, writes, 0], low)
+        spans[buffer, writes, 1] = max(spans[buffer, writes, 1], high)
+
+
+@compiled_in_place
+def census(instructions: Array) -> tuple[int, int, int, int]:
+    """How many cores, event ids, sets and signals there are."""
+    cores = events = sets = signals = 0
+    for index in range(len(instructions)):
+        step = instructions[index]
+        cores, events = max(cores, step["core"] + 1), max(events, step["event"] + 1)
+        sets += step["role"] == SET
+        signals += step["role"] == SIGNAL
+    return cores, events, sets, signals
+
+
+@compiled_in_place
+def assign_banks(instructions: Array, last: Array, banks: Array, free: Array) -> int:
+    """Give each core a bank that no other has while it runs, and return how many there are."""
+    for index in range(len(instructions)):
+        last[instructions[index]["core"]] = index
+    count = spare = 0
+    for index in range(len(instructions)):
+        core = instructions[index]["core"]
+        if banks[core] < 0 and spare:
+            spare -= 1
+            banks[core] = free[spare]
+        elif banks[core] < 0:
+            banks[core] = count
+            count += 1
+        if last[core] == index:
+            free[spare] = banks[core]
+            spare += 1
+    return count
+
+
+@compiled_in_place
+def _watched(origin: int, pipe: int, auto_sync: bool) -> bool:
+    """Automatic sync covers all that S does to a core's own memory."""
+    return origin >= 0 and not (auto_sync and pipe == S and origin != ORIGIN)
+
+
+@compiled_in_place
+def list_edges(
+    instructions: Array, accesses: Array, origins: Array, auto_sync: bool, seen: Array, edges: Array
+) -> int:
+    """Put the ends of all runs in `edges` while it has room, mostly once each, and count them."""
+    found = 0
+    for row in range(len(accesses)):
+        access = accesses[row]
+        origin = origins[access["buffer"]]
+        if _watched(origin, instructions[access["instruction"]]["pipe"], auto_sync):
+            count, size = _runs(access)
+            for end in range(2 * count):
+                edge = origin + access["start"] + (end >> 1) * access["stride"] + (end & 1) * size
+                slot = _hash(edge, len(seen))
+                if seen[slot] != edge:
+                    seen[slot] = edge
+                    if found < len(edges):
+                        edges[found] = edge
+                    found += 1
+    return found
+
+
+@compiled_in_place
+def _search(values: Array, value: int) -> int:
+    low, high = 0, len(values) - 1
+    while low < high:
+        middle = (low + high) >> 1
+        if values[middle] < value:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@compiled_in_place
+def _learn(known: Array, bank: int, target: int, source: int, index: int) -> None:
+    """A set and its wait, side by side at `index`."""
+    for lane in range(LANES):
+        known[bank, target, lane] = max(known[bank, target, lane], known[bank, source, lane])
+    known[bank, target, source] = index
+
+
+@compiled_in_place
+def _cross_cores(clocks: Clocks, step: Any, bank: int, index: int) -> None:
+    """A signal carries all that its pipe knows, also of other cores."""
+    me, pipe = clocks.party[step["core"]], step["pipe"]
+    channel = _search(clocks.channels, np.int64(step["elements"]))
+    if me < 0 or clocks.channels[channel] != step["elements"]:
+        return
+    sent, heard, known = clocks.sent, clocks.heard, clocks.known
+    for lane in range(LANES):
+        for other in range(len(heard)):
+            both = max(sent[channel, other, lane], heard[me, other, lane])
+            if step["role"] == SIGNAL:
+                sent[channel, other, lane] = both
+            else:
+                heard[me, other, lane] = both
+        if step["role"] == RECEIVE:
+            known[bank, S, lane] = max(known[bank, S, lane], heard[me, me, lane])
+        else:
+            ended = max(known[bank, pipe, lane], known[bank, S, lane], sent[channel, me, lane])
+            sent[channel, me, lane] = index if lane in (np.int64(pipe), SCALAR_LOADS) else ended
+
+
+@compiled_in_place
+def _note(tally: Tally, key: int, later: int, first: int, second: int, cell: Any) -> None:
+    """Count one cell toward the race `key`, and keep every so many of its pieces as rows."""
+    sizes, table, races, rows = tally
+    start, stop = cell
+    slot = _hash(key, len(table))
+    while table[slot] and races[table[slot] - 1, KEY] != key:
+        slot = (slot + 1) & (len(table) - 1)
+    if not table[slot]:
+        if sizes[RACES] == len(races):
+            return
+        races[sizes[RACES], KEY] = key
+        sizes[RACES] += 1
+        table[slot] = sizes[RACES]
+    race = table[slot] - 1
+    fresh = races[race, PIECES] == 0
+    races[race, COUNT] += fresh or races[race, LATER] != later
+    same = races[race, FIRST] == first and races[race, SECOND] == second
+    if fresh or not same or races[race, STOP] != start:
+        races[race, KEPT] = -1
+        if races[race, PIECES] % races[race, EVERY] == 0:
+            row = races[race, KEPT] = sizes[ROWS]
+            rows[row, 0], rows[row, 1], rows[row, 2], rows[row, 4] = first, second, start, race
+            sizes[ROWS] += 1
+        races[race, PIECES] += 1
+    if races[race, KEPT] >= 0:
+        rows[races[race, KEPT], 3] = stop
+    races[race, LATER], races[race, STOP] = later, stop
+    races[race, FIRST], races[race, SECOND] = first, second
+
+
+@compiled_in_place
+def _key(kind: int, earlier: int, later: int, between_cores: bool, origin: int) -> int:
+    """Two writes are the same race whichever came first."""
+    if kind == WAW and earlier > later:
+        earlier, later = later, earlier
+    sites = (origin >> MEMORY_SHIFT << 26 | earlier) << 26 | later
+    return sites << 3 | between_cores << 2 | kind
+
+
+@compiled_in_place
+def check(
+    instructions: Array,
+    accesses: Array,
+    begin: int,
+    end: int,
+    origins: Array,
+    banks: Array,
+    auto_sync: bool,
+    clocks: Clocks,
+    shadow: Shadow,
+    tally: Tally,
+    first_row: int,
+) -> bool:
+    """Tally the races of one launch, instructions [begin, end). False if the nodes ran out.
+
+    It is one function because a call that passes these arrays costs more than the work of a cell.
+    """
+    known, flags, pending, used, party, _, _, heard = clocks
+    edges, recent, lists, nodes, local_cells = shadow
+    events = flags.shape[1] // (LANES * LANES)
+    tenant, meetings = flags[:, 0, HEAD], flags[:, 0, TAIL]  # flag 0 is from a pipe to itself
+    floor = met = 0  # all instructions before `floor` have ended, on every core
+    sets = fresh_node = 1
+    free_node = cell = 0
+    stop_row = first_row
+    for index in range(begin, end):
+        step = instructions[index]
+        role, core, pipe = step["role"], np.int64(step["core"]), np.int64(step["pipe"])
+        bank = np.int64(banks[core])
+        if tenant[bank] != core + 1:
+            for flag in range(flags.shape[1]):
+                flags[bank, flag, HEAD] = flags[bank, flag, TAIL] = flags[bank, flag, OWED] = 0
+            for lane in range(LANES):
+                known[bank, S, lane] = index
+            tenant[bank] = core + 1
+
+        if role in (SET, WAIT):
+            peer = np.int64(step["peer"])
+            source, target = (pipe, peer) if role == SET else (peer, pipe)
+            flag = (source * LANES + target) * events + step["event"]
+            if source == target:
+                if role == SET:
+                    known[bank, pipe, pipe] = index
+            elif role == SET and flags[bank, flag, OWED]:
+                flags[bank, flag, OWED] -= 1
+                _learn(known, bank, target, source, index)
+            elif role == SET:
+                entry = np.int64(pending[0, LANES])
+                if entry:
+                    pending[0, LANES] = pending[entry, LANES]
+                else:
+                    entry, sets = sets, sets + 1
+                for lane in range(LANES):
+                    pending[entry, lane] = known[bank, pipe, lane]
+                pending[entry, pipe], pending[entry, LANES] = index, 0
+                if flags[bank, flag, HEAD]:
+                    pending[flags[bank, flag, TAIL], LANES] = entry
+                else:
+                    flags[bank, flag, HEAD] = entry
+                flags[bank, flag, TAIL] = entry
+            elif flags[bank, flag, HEAD]:
+                entry = np.int64(flags[bank, flag, HEAD])
+                for lane in range(LANES):
+                    known[bank, pipe, lane] = max(known[bank, pipe, lane], pending[entry, lane])
+                flags[bank, flag, HEAD] = pending[entry, LANES]
+                pending[entry, LANES], pending[0, LANES] = pending[0, LANES], entry
+            else:
+                flags[bank, flag, OWED] += 1
+        elif role == BARRIER:
+            known[bank, pipe, pipe] = index
+        elif role in (BARRIER_ALL, SYNC_CORES):
+            for lane in range(LANES):
+                known[bank, S, lane] = index
+            meetings[bank] += role == SYNC_CORES
+        elif role in (SIGNAL, RECEIVE):
+            _cross_cores(clocks, step, bank, index)
+
+        start_row = stop_row
+        while stop_row < len(accesses) and accesses[stop_row]["instruction"] == index:
+            stop_row += 1
+        if start_row == stop_row:
+            continue
+        if meetings[bank] > met:
+            floor, met = index, meetings[bank]
+
+        for row in range(start_row, stop_row if auto_sync else start_row):
+            buffer, writes = accesses[row]["buffer"], int(accesses[row]["mode"] != READ)
+            if origins[buffer] < 0 or (pipe == S and writes and origins[buffer] == ORIGIN):
+                continue
+            for other in range(0 if pipe == S else S, len(PIPES) if pipe == S else S + 1):
+                latest = max(used[bank, buffer, other, 1], used[bank, buffer, other, 0] * writes)
+                if other != pipe and latest > max(known[bank, pipe, other], known[bank, S, other]):
+                    _learn(known, bank, pipe, other, index)
+            if writes or pipe != S:
+                used[bank, buffer, pipe, writes] = index + 1
+
+        in_order = pipe in (S, M) or (pipe == V and auto_sync)
+        for turn in range(2 * (stop_row - start_row)):  # its reads, and then its writes
+            writes = int(start_row + turn >= stop_row)
+            row = start_row + turn - writes * (stop_row - start_row)
+            access = accesses[row]
+            origin, atomic = origins[access["buffer"]], int(access["mode"] == ATOMIC)
+            if (access["mode"] != READ) != writes or not _watched(origin, pipe, auto_sync):
+                continue
+            shared, replaces = origin == ORIGIN, writes > atomic
+            shift = 0 if shared else bank * local_cells
+            tag = core << 4 | (SCALAR_LOADS if pipe == S and not writes else pipe) << 1 | atomic
+            # The latest access from one line of one pipe stands for its earlier ones, unless those
+            # have yet to be checked against this instruction's own write.
+            merges = writes or in_order or not _overwritten(accesses, row, start_row, stop_row)
+            count, size = _runs(access)
+            for run in range(count):
+                address = origin + access["start"] + run * access["stride"]
+                if edges[cell] != address:
+                    slot = _hash(address, len(recent))
+                    cell = recent[slot]
+                    if edges[cell] != address:
+                        cell = recent[slot] = _search(edges, address)
+                while edges[cell] < address + size:
+                    for wrote in range(1 - writes, 2):
+                        node, before, rivals = np.int64(lists[cell + shift, wrote]), 0, 0
+                        while node and (replaces or rivals < RIVALS):
+                            earlier, theirs = nodes[node, INDEX], nodes[node, TAG]
+                            lane, foreign = theirs >> 1 & 7, shared and theirs >> 4 != core
+                            if earlier < floor or earlier == index:
+                                ordered = True
+                            elif atomic and theirs & 1:
+                                ordered, rivals = True, rivals + 1  # many may pile up
+                            elif foreign:
+                                me, other = party[core], party[theirs >> 4]
+                                ordered = min(me, other) >= 0 and earlier < heard[me, other, lane]
+                            else:
+                                ended = max(known[bank, pipe, lane], known[bank, S, lane])
+                                ordered = earlier < ended or lane == SCALAR_LOADS
+                                ordered = ordered or (in_order and lane == pipe)
+                            if not ordered and rivals < RIVALS:
+                                rivals += 1
+                                kind = WAR if not wrote else WAW if writes else RAW
+                                site = instructions[earlier]["site"]
+                                key = _key(kind, site, step["site"], foreign, origin)
+                                span = edges[cell] - origin, edges[cell + 1] - origin
+                                _note(tally, key, index, nodes[node, ROW], row, span)
+                            following = np.int64(nodes[node, NEXT])
+                            stays = foreign and not ordered and rivals < RIVALS
+                            if earlier < floor or (replaces and not stays):
+                                if before:
+                                    nodes[before, NEXT] = following
+                                else:
+                                    lists[cell + shift, wrote] = following
+                                nodes[node, NEXT], free_node = free_node, node
+                            else:
+                                before = node
+                            node = following
+
+                    node, alike = np.int64(lists[cell + shift, writes]), False
+                    for _ in range(RIVALS * merges):
+                        if not node or (shared and nodes[node, TAG] >> 4 != core):
+                            break
+                        if (nodes[node, TAG] ^ tag) & 15 == 0:
+                            alike = instructions[nodes[node, INDEX]]["site"] == step["site"]
+                            if alike:
+                                break
+                        node = np.int64(nodes[node, NEXT])
+                    if not alike:
+                        if free_node:
+                            node, free_node = free_node, np.int64(nodes[free_node, NEXT])
+                        elif fresh_node == len(nodes):
+                            return False
+                        else:
+                            node, fresh_node = fresh_node, fresh_node + 1
+                        nodes[node, NEXT] = lists[cell + shift, writes]
+                        lists[cell + shift, writes] = node
+                    nodes[node, ROW], nodes[node, INDEX], nodes[node, TAG] = row, index, tag
+                    cell += 1
+    return True
