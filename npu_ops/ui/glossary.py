@@ -31,6 +31,7 @@ TERMS = {
     "blockLength": "Elements that each core takes.",
     "tileLength": "Elements in one tile: what a core stages in UB at a time.",
     "loopCount": "Full tiles that each core runs, whatever is left of its share.",
+    "dataCopyPad": "1 if the kernel copies with DataCopyPad, which needs no whole blocks.",
     "bufferNum": "Buffers for each input and output; 2 is double buffering.",
     "coreRanges": "Each core's elements as [start, end), in place of blockDim and blockLength.",
     "tileShape": "A tile's extent on each axis, in the tile framework's grid.",

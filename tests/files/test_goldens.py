@@ -9,7 +9,7 @@ from npu_ops.core.arrays import numbers
 from npu_ops.core.dtypes import BITS
 from npu_ops.files.cases import read_case
 from npu_ops.files.data_kinds import DATA_KINDS
-from npu_ops.files.goldens import as_zip, golden_files, make_inputs, write_folder
+from npu_ops.files.goldens import as_zip, exported_inputs, golden_files, make_inputs, write_folder
 from npu_ops.files.samples import sample
 from npu_ops.files.tensors import read_tensor
 
@@ -79,3 +79,10 @@ def test_every_dtype_has_every_kind_or_says_why_not(dtype):
         else:
             assert array.shape == (7, 9)
             assert np.isfinite(numbers(array, dtype)).all() == (kind != "special")
+
+
+def test_every_kind_that_a_dtype_can_hold_is_listed_with_its_inputs():
+    found = plan(flip("int32"))
+    kinds = dict(exported_inputs(found))
+    assert list(kinds) == ["random", "ramp", "negative", "ties", "extremes"]
+    assert [kind for kind, _ in exported_inputs(found, kinds["ramp"])] == ["random"]

@@ -1,6 +1,7 @@
 """Text and files that could be taken for other values, or refused though their meaning is plain."""
 
 import io
+import json
 
 import ml_dtypes
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 from npu_ops import CaseError
 from npu_ops.files.tensors import pasted, read_tensor
+from tests.files.tensor_files import GRID, PICKLE, pt, saved
 
 HEADER = "DumpTensor: desc=5, addr=0x40, data_type=float16, position=UB, dump_size=2"
 
@@ -52,3 +54,33 @@ def test_the_named_pair_of_a_torch_reduction():
     torch = pytest.importorskip("torch")
     torch.save(torch.tensor([[1.0, 5.0], [3.0, 2.0]]).max(0), file := io.BytesIO())
     assert read_tensor(("y.pt", file.getvalue()), key="1").tolist() == [1, 0]
+
+
+def test_a_tensor_saved_from_an_npu():
+    on_npu = PICKLE.replace(
+        b"torch._utils\n_rebuild_tensor_v2", b"torch_npu.utils.storage\n_rebuild_npu_tensor"
+    ).replace(b")RtR", b")R\x88tR")
+    assert read_tensor(pt(on_npu)).tolist() == GRID.T.tolist()
+
+
+def test_an_odd_entry_of_an_npz_or_safetensors_file_costs_no_other():
+    archive = saved("a.npz", np.savez, bias=None, note="text", y=GRID)
+    header = {
+        "q": {"dtype": "Q4", "shape": [2], "data_offsets": [0, 1]},
+        "y": {"dtype": "F32", "shape": [2, 3], "data_offsets": [0, 24]},
+    }
+    text = json.dumps(header).encode()
+    tensors = ("a.safetensors", len(text).to_bytes(8, "little") + text + GRID.tobytes())
+    assert read_tensor(archive).tolist() == read_tensor(tensors).tolist() == GRID.tolist()
+    with pytest.raises(CaseError, match="never loaded"):
+        read_tensor(archive, key="bias")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_an_odd_entry_of_a_torch_file_costs_no_other():
+    torch = pytest.importorskip("torch")
+    y = torch.tensor(GRID)
+    odd = {"q": torch.quantize_per_tensor(y, 0.1, 0, torch.qint8), "s": y.to_sparse(), "set": {1}}
+    content = odd | {"bias": None, "note": "text", "y": y}
+    source = saved("a.pt", lambda file: torch.save(content, file))
+    assert read_tensor(source, key="y").tolist() == GRID.tolist()

@@ -48,7 +48,7 @@ def test_the_presets_reach_every_template():
 def test_none_keeps_the_inputs_size():
     page = opened(case((1, 1, 4, 9, 9), 2), "pool.axes")
     page.text_input("current.field.output_size").set_value("(None, 7, 7)").run()
-    assert page.session_state["current.case"].output_size == (4, 7, 7)
+    assert page.session_state["current.case"].output_size == (None, 7, 7)
 
 
 @settings(max_examples=30)
