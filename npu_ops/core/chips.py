@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
+from string import ascii_lowercase
 from typing import Any, Literal
 
 from npu_ops.core.errors import CaseError, check_cores
@@ -123,10 +124,21 @@ _SPELLINGS = {_bare(name): name for name in CHIPS} | {
 }
 
 
+def _unknown_chip(spelling: str) -> str:
+    """A near number is another chip, not a slip: only a misspelt "Ascend" gets a suggestion."""
+    if meant := _SPELLINGS.get(_bare(spelling).lstrip(ascii_lowercase)):
+        return f"unknown chip {spelling!r:.80}; did you mean {meant!r}?"
+    names = ", ".join(name.removeprefix("Ascend") for name in CHIPS)
+    return (
+        f"unknown chip {spelling!r:.80}; load its platform file with --platform FILE.ini, or on "
+        f"the app's Chip tab, if it has the architecture of one of these: {names}"
+    )
+
+
 def chip(spelling: str, overrides: Mapping[str, int] | None = None) -> Chip:
     """The chip of that name ("910b" is the 910B1), with any of its FIGURES replaced."""
     if _bare(spelling) not in _SPELLINGS:
-        raise CaseError(unknown("chip", spelling, CHIPS))
+        raise CaseError(_unknown_chip(spelling))
     stock = CHIPS[_SPELLINGS[_bare(spelling)]]
     for name in overrides or ():
         if name not in FIGURES:

@@ -160,6 +160,33 @@ def test_aclnn_refuses_what_the_operator_lets_through(call, rule):
     assert (plan.error, plan.decisions[-1].id) == ("ACLNN_ERR_PARAM_INVALID", rule)
 
 
+@pytest.mark.parametrize(
+    ("call", "fact"),
+    [
+        (
+            case([1, 2, 5], [0, 0, 0, 0, 1, 5], "reflect"),
+            "Axis 2 has 5 elements, so a reflect pad can be at most 4; you gave 5",
+        ),
+        (case([4, 4], [1, 1]), "x has rank 2, so paddings needs 4 integers; you gave 2"),
+        (case([4, 4], [0, 0, -3, -2]), "Axis 1 has extent 4, so the pads (-3, -2) leave it -1"),
+        (case([4, 4], 1, "edge"), "x has rank 2 and pads on the axes [0, 1], but"),
+        (case([4], 1, "{x}"), "aclnn has no mode '{x}'"),
+    ],
+)
+def test_a_refusal_states_the_fact(call, fact):
+    assert npu_ops.plan(call | {"entry": "aclnn"}).message.startswith(fact)
+
+
+@pytest.mark.parametrize("value", [0, 1, -1, 0.5, 200, 257, 0.1, float("inf")])
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "bool", "bfloat16", "float8_e8m0fnu"])
+def test_a_cast_is_called_exact_only_if_the_constant_survives(dtype, value):
+    call = case([4], [1, 1], dtype=dtype, soc=LEGACY, value=value)
+    (cast,) = [r for r in to_ai_core(npu_ops.parse_case(call)) if r.words.startswith("cast")]
+    same = float(npu_ops.run(call)[0][0]) == float(npu_ops.run(call | cast.changes)[0][0])
+    assert same or not cast.exact
+    assert cast.exact or value != 1
+
+
 def test_the_summary_says_when_the_entries_differ():
     call = case(NCHW, HW, "reflect", "int32", A2)
     assert "MirrorPad on AI_CORE" in npu_ops.plan(call).summary

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import npu_ops
-from npu_ops.ops.pad.spellings import LIBRARIES, read, spell
+from npu_ops.ops.pad.spellings import LIBRARIES, library_of, read, spell
 from tests.pad.pad_reference import calls, case, naive_pad, noise
 
 HW = [0, 0, 0, 0, 3, 4, 1, 2]
@@ -75,6 +75,30 @@ def test_calls_as_people_type_them(library, text, paddings, mode):
 def test_what_cannot_be_read_says_why(library, text, words):
     with pytest.raises(npu_ops.CaseError, match=words):
         read(text, library, 4)
+
+
+@pytest.mark.parametrize(
+    ("text", "mode"),
+    [
+        ("pad(x, (1, 2, 3, 4))", "constant"),
+        ("y = pad(input=x, pad=[1, 2, 3, 4], mode='replicate')", "edge"),
+        ("ReflectionPad2d((1, 2, 3, 4))(x)", "reflect"),
+        ("torch.constant_pad_nd(x, [1, 2, 3, 4], 0)", "constant"),
+        ("aten.replication_pad2d(x, [1, 2, 3, 4])", "edge"),
+        ("pad(x, ((0, 0), (0, 0), (3, 4), (1, 2)), 'reflect')", "reflect"),
+        ("jnp.pad(x, [(0, 0), (0, 0), (3, 4), (1, 2)], mode='wrap')", "circular"),
+        ("PadV3(x, [0, 0, 0, 0, 3, 4, 1, 2])", "constant"),
+        ("Pad(x, [3, 1, 4, 2], axes=[2, 3])", "constant"),
+    ],
+)
+def test_a_call_is_known_without_its_module(text, mode):
+    ours = npu_ops.parse_case(case([9] * 4, 0) | read(text, library_of(text), 4))
+    assert (ours.axes[2:], ours.mode) == (((9, 3, 4), (9, 1, 2)), mode)
+
+
+@pytest.mark.parametrize("text", ["1, 2", "(1, 2)", "1 2 3 4", "pads = [1, 2]", "tensor([1, 2])"])
+def test_a_list_of_pads_is_no_call(text):
+    assert library_of(text) is None
 
 
 VALUES = st.recursive(

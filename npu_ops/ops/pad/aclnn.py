@@ -6,6 +6,7 @@ from npu_ops.core.chips import Family
 from npu_ops.core.decisions import Draft, Launch
 from npu_ops.ops.pad.case import PadCase
 from npu_ops.ops.pad.geometry import Axis
+from npu_ops.ops.pad.limits import pad_fact
 from npu_ops.ops.pad.routing import (
     CIRCULAR_DTYPES,
     COMPLEX,
@@ -18,6 +19,7 @@ from npu_ops.ops.pad.routing import (
     SIGNED,
     UNSIGNED,
     dtypes_text,
+    require_axes,
     route,
 )
 
@@ -58,12 +60,15 @@ def listed_axes(axes: tuple[Axis, ...], mode: str) -> int:
 def launches(case: PadCase, draft: Draft) -> list[Launch]:
     mode, dtype, family = case.mode, case.x.dtype, case.soc.family
     rule = "aclnn has entry points for the modes constant, edge, reflect and circular"
-    draft.require("aclnn.mode", rule, mode in ENTRY_POINTS, INVALID, mode=mode)
+    fact = "aclnn has no mode {mode!r:.40}; its modes are constant, edge, reflect and circular"
+    draft.require("aclnn.mode", rule, mode in ENTRY_POINTS, INVALID, fact, mode=mode)
     known = min(case.x.shape, default=0) >= 0
-    draft.require("aclnn.shape", "every extent is known", known, INVALID, shape=list(case.x.shape))
+    fact = "x has the shape {shape}, and aclnn takes no unknown or negative extent"
+    draft.require("aclnn.shape", "every extent is known", known, INVALID, fact, shape=case.x.shape)
     accepted = _ACCEPTED[mode][family]
     rule = f"on {family} chips {ENTRY_POINTS[mode]} takes {dtypes_text(accepted)}"
-    draft.require("aclnn.dtype", rule, dtype in accepted, INVALID, dtype=dtype)
+    fact = f"x is {{dtype}}, but {rule}"
+    draft.require("aclnn.dtype", rule, dtype in accepted, INVALID, fact, dtype=dtype)
     return _constant(case, draft) if mode == "constant" else _copying(case, draft)
 
 
@@ -72,15 +77,23 @@ def _constant(case: PadCase, draft: Draft) -> list[Launch]:
     rank, shape = len(axes), [axis.out for axis in axes]
     grows, crops = max(pads, default=0) > 0, min(pads, default=0) < 0
     tiny_float = dtype in FP8 + FP4
-    draft.require("aclnn.rank", "the rank is at most 8", rank <= 8, INVALID, rank=rank)
-    holds = all(min(axis.before, axis.after) >= -axis.extent for axis in axes)
-    draft.require("aclnn.crop", "no pad crops more than its axis", holds, INVALID, paddings=pads)
-    holds = not grows or all(shape[rank - listed_axes(axes, "constant") :])
+    fact = "x has {rank} axes, and aclnnConstantPadNd takes at most 8"
+    draft.require("aclnn.rank", "the rank is at most 8", rank <= 8, INVALID, fact, rank=rank)
+    fact = "Axis {axis} has extent {extent}, so a pad can crop at most {extent}; "
+    fact += "you gave ({before}, {after})"
+    wrong = [min(axis.before, axis.after) < -axis.extent for axis in axes]
+    require_axes(draft, "aclnn.crop", "no pad crops more than its axis", fact, axes, wrong)
     rule = "if a pad is positive, no axis in PyTorch's list ends up empty"
-    draft.require("aclnn.empty_axis", rule, holds, INVALID, output=shape)
+    fact = "Axis {axis} has extent {extent} and the pads ({before}, {after}), so it ends up empty, "
+    fact += "which aclnn allows only if no pad is positive"
+    first = rank - listed_axes(axes, "constant")
+    wrong = [grows and number >= first and not out for number, out in enumerate(shape)]
+    require_axes(draft, "aclnn.empty_axis", rule, fact, axes, wrong)
     if tiny_float:
         rule = "8- and 4-bit floats have no negative pad"
-        draft.require("aclnn.negative", rule, not crops, INVALID, paddings=pads)
+        fact = f"Axis {{axis}} has the pads ({{before}}, {{after}}), and {dtype} cannot be cropped"
+        wrong = [min(axis.before, axis.after) < 0 for axis in axes]
+        require_axes(draft, "aclnn.negative", rule, fact, axes, wrong)
 
     if draft.test("aclnn.empty", "an empty output needs no launch", not prod(shape), output=shape):
         return []
@@ -105,25 +118,36 @@ def _helper(draft: Draft, kernel: str) -> Launch:
     return Launch(kernel, "AI_CORE", {})
 
 
+def _check_copying(case: PadCase, draft: Draft, listed: int) -> None:
+    axes, entry = case.axes, ENTRY_POINTS[case.mode]
+    least, choices = (2, "2 or 3") if case.mode == "circular" else (1, "1, 2 or 3")
+    rule = f"{entry} pads the last {choices} axes and leaves 1 or 2 in front of them"
+    holds = least <= listed <= min(len(axes) - 1, 3)
+    padded = [number for number, axis in enumerate(axes) if axis.padded]
+    fact = f"x has rank {{rank}} and pads on the axes {{padded}}, but {rule}"
+    draft.require("aclnn.rank", rule, holds, INVALID, fact, rank=len(axes), padded=padded)
+    draft.decide("aclnn.entry", "the padded axes pick the entry", f"{entry}{listed}d")
+    if case.mode == "reflect":
+        rule = "each pad is less than its extent"
+        for number, axis in list(enumerate(axes))[-listed:]:
+            if max(axis.before, axis.after) >= axis.extent:
+                fact = pad_fact(number, axis, "reflect")
+                draft.refuse("aclnn.reflect", rule, INVALID, fact, axis=number, **axis._asdict())
+        draft.require("aclnn.reflect", rule, True, INVALID)
+
+
 def _copying(case: PadCase, draft: Draft) -> list[Launch]:
     axes, mode, dtype, family = case.axes, case.mode, case.x.dtype, case.soc.family
     rank, listed = len(axes), listed_axes(axes, mode)
-    least, choices = (2, "2 or 3") if mode == "circular" else (1, "1, 2 or 3")
-    rule = f"{ENTRY_POINTS[mode]} pads the last {choices} axes and leaves 1 or 2 in front of them"
-    holds = least <= listed <= min(rank - 1, 3)
-    draft.require("aclnn.rank", rule, holds, INVALID, rank=rank, padded_axes=listed)
-    draft.decide("aclnn.entry", "the padded axes pick the entry", f"{ENTRY_POINTS[mode]}{listed}d")
-    if mode == "reflect":
-        holds = all(max(axis.before, axis.after) < axis.extent for axis in axes[-listed:])
-        figures = {"shape": list(case.x.shape), "paddings": list(case.pads)}
-        draft.require(
-            "aclnn.reflect", "each pad is less than its extent", holds, INVALID, **figures
-        )
+    _check_copying(case, draft, listed)
     empty = not (case.x.size and prod(axis.out for axis in axes))
     if draft.test("aclnn.empty", "an empty input or output needs no launch", empty):
         holds = rank == listed + 2 and all(case.x.shape[1:])
         rule = "an empty call has a batch axis, and no other input extent of zero"
-        draft.require("aclnn.batch", rule, holds, INVALID, shape=list(case.x.shape))
+        fact = "x has the shape {shape} and the call is empty, which aclnn allows only at rank "
+        fact += "{rank} and with no input extent of 0 after the first"
+        figures = {"shape": case.x.shape, "rank": listed + 2}
+        draft.require("aclnn.batch", rule, holds, INVALID, fact, **figures)
         return []
     rule = "reflect mode goes to MirrorPad, unless the dtype is complex"
     if mode == "reflect" and draft.test("aclnn.mirror", rule, dtype not in COMPLEX, dtype=dtype):

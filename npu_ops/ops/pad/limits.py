@@ -5,6 +5,7 @@ from math import prod
 
 from npu_ops.core.decisions import Finding, Launch
 from npu_ops.core.dtypes import element_bytes
+from npu_ops.core.words import count
 from npu_ops.ops.pad.case import PadCase
 from npu_ops.ops.pad.geometry import (
     MODES,
@@ -42,22 +43,21 @@ def without_values(case: PadCase, launched: bool) -> Iterator[Finding]:
     elif launched:
         for number, axis in enumerate(case.axes):
             if not within_limits(axis, case.mode):
-                message = f"Axis {number} {_broken(axis, case.mode)}. {_who_refuses(case, number)}"
+                message = f"{pad_fact(number, axis, case.mode)}. {_who_refuses(case, number)}"
                 yield Finding("pad_limit", "warning", message, {"axis": number})
 
 
-def _broken(axis: Axis, mode: str) -> str:
-    start = f"has extent {axis.extent} and pads ({axis.before}, {axis.after}), but"
-    if min(axis.before, axis.after) < -axis.extent:
-        return f"{start} a pad can crop at most the extent"
+def pad_fact(number: int, axis: Axis, mode: str) -> str:
+    """What is wrong with an axis that is outside the mode's limits."""
+    has = f"Axis {number} has {count(axis.extent, 'element')}"
+    crop, pad = sorted(axis[1:])
+    if crop < -axis.extent:
+        return f"{has}, so a pad can crop at most {axis.extent}; you gave {crop}"
+    if mode == "circular" and axis.kept < axis.extent:
+        has = f"{has} and keeps {max(axis.kept, 0)} after the crop"
     if not axis.extent or (mode == "circular" and axis.kept < 1):
-        return f"{start} {mode} mode has no element there to copy from"
-    limit = {
-        "reflect": "the extent less one",
-        "symmetric": "the extent",
-        "circular": "what cropping leaves",
-    }
-    return f"{start} a {mode} pad is at most {largest_pad(axis, mode)}, {limit[mode]}"
+        return f"{has}, so {mode} mode has nothing to copy from; you gave the pads {axis[1:]}"
+    return f"{has}, so a {mode} pad can be at most {largest_pad(axis, mode)}; you gave {pad}"
 
 
 def _who_refuses(case: PadCase, number: int) -> str:
@@ -73,14 +73,15 @@ def _who_refuses(case: PadCase, number: int) -> str:
 
 def without_kernel(case: PadCase, launch: Launch) -> Iterator[Finding]:
     """The limits of the kernel that was asked for. The values are still well defined."""
-    if prod(axis.out for axis in case.axes) >= 2**62:
-        yield Finding("too_large", "warning", "The output has 2^62 elements or more.")
+    if (elements := prod(axis.out for axis in case.axes)) >= 2**62:
+        message = f"The output has {elements:,} elements, and we tile fewer than 2^62."
+        yield Finding("too_large", "warning", message)
     if launch.kernel == "CircularPad":
         yield from _circular(case)
     elif (launch.kernel, launch.engine, case.mode) == ("PadV3", "AI_CORE", "constant"):
         dtype = case.x.dtype
         if dtype in FP8 + FP4 and min(case.pads) < 0:
-            message = f"The 950's tiler refuses a negative pad for {dtype}."
+            message = f"A pad is {min(case.pads)}, and the 950's tiler refuses to crop {dtype}."
             yield Finding("negative_pad", "warning", message)
         last = merge(case.axes, "constant")[-1].axis
         if dtype in FP4 and any(figure % 2 for figure in last):
@@ -107,10 +108,11 @@ def _circular(case: PadCase) -> Iterator[Finding]:
         message = f"CircularPad exists on the 910B and 910_93, not on {case.soc.base}. {unchecked}"
         yield Finding("circular_chip", "warning", message)
     if dtype not in CIRCULAR_DTYPES:
-        message = f"CircularPad takes {', '.join(CIRCULAR_DTYPES)}, not {dtype}. {unchecked}"
+        message = f"x is {dtype}, and CircularPad takes {', '.join(CIRCULAR_DTYPES)}. {unchecked}"
         yield Finding("circular_dtype", "warning", message)
     if len(axes) < 2:
-        yield Finding("circular_rank", "warning", f"CircularPad needs two axes. {unchecked}")
+        message = f"x has one axis, and CircularPad needs at least two. {unchecked}"
+        yield Finding("circular_rank", "warning", message)
     if early := [number for number, axis in enumerate(axes[:-3]) if axis.padded]:
         message = (
             f"CircularPad pads the last three axes only. The pad on axis {early[0]} changes the "
@@ -120,8 +122,8 @@ def _circular(case: PadCase) -> Iterator[Finding]:
     widest = case.soc.ub_bytes // 2 // element_bytes(dtype)
     if axes[-1].extent >= widest:
         message = (
-            f"CircularPad keeps a row in half of UB, so the input's last extent must be below "
-            f"{widest:,}. It is {axes[-1].extent:,}."
+            f"A row of x has {axes[-1].extent:,} elements. CircularPad keeps a row in half of UB, "
+            f"so it takes at most {widest - 1:,} of {dtype}."
         )
         yield Finding("circular_width", "warning", message)
     if (shape := [axis.out for axis in read_as_pairs(case)]) != [axis.out for axis in axes]:

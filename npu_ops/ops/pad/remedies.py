@@ -10,6 +10,7 @@ from npu_ops.ops.pad.dispatch import what_if
 from npu_ops.ops.pad.geometry import MODES, Axis, merge, paddings_of
 from npu_ops.ops.pad.limits import meant_mode, read_as_pairs
 from npu_ops.ops.pad.routing import LARGEST_RANK
+from npu_ops.ops.pad.traps import in_range
 
 _ENTER = {"aclnn": "call it through aclnn, as PyTorch does", "operator": "call PadV3 directly"}
 _SAME_WIDTH = {8: ("int8",), 16: ("float16",), 32: ("float32",)}
@@ -80,6 +81,16 @@ def _respelt(case: PadCase) -> Remedy:
     return remedy
 
 
+def _held_exactly(value: float, dtype: str) -> bool:
+    """Whether the dtype surely keeps this constant as it is, so that a wider one gives the same."""
+    if dtype == "float8_e8m0fnu":  # it has no zero and no sign
+        return value == 1
+    if is_integer(dtype) or dtype == "bfloat16":
+        most = 2**8 if dtype == "bfloat16" else 2**16
+        return in_range(value, dtype) and abs(value) <= most and value == int(value)
+    return value in (0, 1) or (value == -1 and dtype != "bool")
+
+
 def _candidates(case: PadCase, base: Remedy) -> Iterator[Remedy]:
     dtype, shape = case.x.dtype, list(case.x.shape)
     word = "int32" if is_integer(dtype) and case.mode in ("constant", "circular") else "float32"
@@ -96,7 +107,8 @@ def _candidates(case: PadCase, base: Remedy) -> Iterator[Remedy]:
             yield base.then(step, **_reshaped([*case.axes, words], word))
     wider = next((name for name, held in _HOLDS_EXACTLY.items() if dtype in held), None)
     if wider:
-        yield base.then(f"cast x to {wider}", x={"shape": shape, "dtype": wider})
+        exact = case.mode != "constant" or _held_exactly(case.value, dtype)
+        yield base.then(f"cast x to {wider}", exact, x={"shape": shape, "dtype": wider})
     chip = "Ascend910B1" if case.mode == "circular" else "Ascend950"
     yield base.then(f"run on {chip}", soc=chip)
     if not wider and not dtype.startswith("complex"):

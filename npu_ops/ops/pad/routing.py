@@ -1,8 +1,12 @@
 """The PadV3 function: it infers the shape, then launches one kernel without judging the call."""
 
+from collections.abc import Iterable, Sequence
+from itertools import compress
+
 from npu_ops.core.chips import Family
 from npu_ops.core.decisions import Draft, Launch, Output
 from npu_ops.ops.pad.case import PadCase
+from npu_ops.ops.pad.geometry import Axis
 
 INVALID = "ACLNN_ERR_PARAM_INVALID"
 UNKNOWN_EXTENT, UNKNOWN_RANK = -1, (-2,)
@@ -35,16 +39,29 @@ def infer_shape(case: PadCase, draft: Draft) -> None:
     shape, rank = case.x.shape, len(case.x.shape)
     if shape != UNKNOWN_RANK:
         if case.entry == "operator":
-            draft.require("shape.rank", "x has at least one axis", rank > 0, INVALID, rank=rank)
-        length = len(case.pads)
+            fact = "x is a scalar, and PadV3 needs at least one axis"
+            rule = "x has at least one axis"
+            draft.require("shape.rank", rule, rank > 0, INVALID, fact, rank=rank)
         rule = "paddings holds two integers for each axis"
-        draft.require("shape.length", rule, length == 2 * rank, INVALID, rank=rank, length=length)
-        axes = case.axes
-        shape = tuple(a.extent if a.extent == UNKNOWN_EXTENT else a.out for a in axes)
-        holds = all(axis.out >= 0 or axis.extent == UNKNOWN_EXTENT for axis in axes)
+        fact = "x has rank {rank}, so paddings needs {needed} integers; you gave {length}"
+        figures = {"rank": rank, "needed": 2 * rank, "length": len(case.pads)}
+        draft.require("shape.length", rule, case.has_axes, INVALID, fact, **figures)
+        shape = tuple(a.extent if a.extent == UNKNOWN_EXTENT else a.out for a in case.axes)
         rule = "no output extent (extent + before + after) is negative"
-        draft.require("shape.extents", rule, holds, INVALID, output=list(shape))
+        fact = "Axis {axis} has extent {extent}, so the pads ({before}, {after}) leave it {output}"
+        wrong = (a.out < 0 and a.extent != UNKNOWN_EXTENT for a in case.axes)
+        require_axes(draft, "shape.extents", rule, fact, case.axes, wrong)
     draft.outputs.append(Output("y", shape, case.x.dtype))
+
+
+def require_axes(
+    draft: Draft, id: str, rule: str, fact: str, axes: Sequence[Axis], wrong: Iterable[bool]
+) -> None:
+    """Refuse the first axis that is `wrong`. The fact may name any of its figures."""
+    for number, axis in compress(enumerate(axes), wrong):
+        figures = {"axis": number, **axis._asdict(), "output": axis.out}
+        draft.refuse(id, rule, INVALID, fact, **figures)
+    draft.require(id, rule, True, INVALID)
 
 
 def route(draft: Draft, family: Family, mode: str, rank: int, dtype: str, pairs: bool) -> Launch:

@@ -37,12 +37,15 @@ ORDERS = {
     "ONNX": "All the befores, then all the afters, first axis first.",
 }
 _LAYERS = {
-    "Zero": "constant",
-    "Constant": "constant",
-    "Replication": "edge",
-    "Reflection": "reflect",
-    "Circular": "circular",
+    "zero": "constant",
+    "constant": "constant",
+    "replication": "edge",
+    "reflection": "reflect",
+    "circular": "circular",
 }
+_MODULES = dict.fromkeys(("np", "numpy", "jnp", "cupy"), "NumPy")
+_MODULES |= dict.fromkeys(("F", "functional", "nn", "torch"), "PyTorch")
+_NUMPY_WORDS = {"pad_width", "constant_values", "edge", "symmetric", "wrap"}
 _NAMES = {"inf": float("inf"), "nan": float("nan"), "true": True, "false": False}
 _PARAMETERS = {
     "CANN": ("paddings", "mode", "paddings_contiguous", "constant_values"),
@@ -93,6 +96,33 @@ def spell(case: PadCase, library: str) -> Spelling:
 def _crop(axes: Sequence[Axis]) -> str:
     parts = [f"{max(-before, 0) or ''}:{min(after, 0) or ''}" for _, before, after in axes]
     return f"[{', '.join(parts)}]" if set(parts) - {":"} else ""
+
+
+def library_of(text: str) -> str | None:
+    """The library whose call this is, or None for what is no call, such as a list of pads.
+
+    A `pad` with no known module is PyTorch's, unless only NumPy would take its arguments.
+    """
+    if not re.search(r"[^\W\d]\w*\s*\(", text):
+        return None
+    node = _expression(text)
+    while isinstance(node, ast.Subscript):
+        node = node.value
+    if not isinstance(node, ast.Call):
+        return None
+    name, module = _name(node.func), _name(getattr(node.func, "value", node))
+    if name in ("list", "tuple", "array", "tensor", "Size"):
+        return None
+    if library := _MODULES.get(module) or {"PadV3": "CANN", "Pad": "ONNX"}.get(name):
+        return library
+    if name != "pad":
+        return "PyTorch"
+    values = [*node.args[1:], *(keyword.value for keyword in node.keywords)]
+    words = {keyword.arg for keyword in node.keywords}
+    words |= {value.value for value in values if isinstance(value, ast.Constant)}
+    widths = _literal(node.args[1]) if node.args[1:] else []
+    flat = isinstance(widths, list) and not any(isinstance(width, list) for width in widths)
+    return "PyTorch" if flat and not words & _NUMPY_WORDS else "NumPy"
 
 
 def read(text: str, library: str, rank: int) -> Changes:
@@ -227,19 +257,22 @@ def _pytorch(given: dict[str, Any], rank: int) -> Changes:
 
 
 def _layer(node: ast.expr, rank: int) -> Changes | None:
-    """A module such as nn.ReflectionPad2d(1), with or without its call on a tensor."""
+    """A module such as nn.ReflectionPad2d(1), called or not, or ATen's reflection_pad2d(x, ...)."""
     if isinstance(node, ast.Call) and isinstance(node.func, ast.Call):
         node = node.func
     if not isinstance(node, ast.Call):
         return None
-    found = re.fullmatch(f"({'|'.join(_LAYERS)})Pad([123])d", _name(node.func))
+    name = _name(node.func).replace("_", "").lower()
+    found = re.fullmatch(f"({'|'.join(_LAYERS)})pad([123n])d", name)
     if not found:
         return None
-    given, axes = _arguments(node, ("padding", "value")), int(found[2])
+    given = _arguments(node, ("padding", "value"))
     pads = given.get("padding")
-    pads = _two_each(integers(pads), axes) if isinstance(pads, list) else [integer(pads)] * 2 * axes
-    mode = _LAYERS[found[1]]
-    return _changes(_from_last_axis(pads, rank), mode, given.get("value", 0), entry="aclnn")
+    if found[2] != "n":
+        axes = int(found[2])
+        pads = _two_each(pads, axes) if isinstance(pads, list) else [integer(pads)] * 2 * axes
+    pads = _from_last_axis(integers(pads), rank)
+    return _changes(pads, _LAYERS[found[1]], given.get("value", 0), entry="aclnn")
 
 
 def _numpy(given: dict[str, Any], rank: int) -> Changes:

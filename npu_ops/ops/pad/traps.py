@@ -55,7 +55,7 @@ def _on_cpu(case: PadCase) -> Iterator[Finding]:
     largest = LARGEST_RANK.get(case.mode, len(shape))
     if len(shape) - shape.count(1) <= largest < len(shape):
         message = (
-            f"The rank limit of {largest} counts axes of extent 1 too, and x has {len(shape)}."
+            f"x has rank {len(shape)}, and the limit of {largest} counts its axes of extent 1 too."
         )
         yield Finding("rank_counts_ones", "note", message)
     missing = {"310P": ("bfloat16", *FP8, *FP4), "A2": FP8 + FP4, "950": ()}[family]
@@ -70,6 +70,13 @@ def _on_cpu(case: PadCase) -> Iterator[Finding]:
         yield Finding("cpu_layout_flag", "note", message, {}, as_pairs(case))
 
 
+def in_range(value: float, dtype: str) -> bool:
+    if not is_integer(dtype):
+        return not isfinite(value) or abs(value) <= LARGEST_FLOAT.get(dtype, abs(value))
+    low = 0 if dtype.startswith("u") else -(2 ** (BITS[dtype] - 1))
+    return isfinite(value) and low <= trunc(value) < low + 2 ** BITS[dtype]
+
+
 def _constant(case: PadCase) -> Iterator[Finding]:
     value, dtype = case.value, case.x.dtype
     if not value:
@@ -77,15 +84,11 @@ def _constant(case: PadCase) -> Iterator[Finding]:
     if case.mode != "constant":
         yield Finding("value_unused", "note", f"Only constant mode uses the value, {value}.")
         return
-    if is_integer(dtype):
-        low = 0 if dtype.startswith("u") else -(2 ** (BITS[dtype] - 1))
-        fits = isfinite(value) and low <= trunc(value) < low + 2 ** BITS[dtype]
-        if fits and value != trunc(value):
+    if in_range(value, dtype):
+        if is_integer(dtype) and value != trunc(value):
             message = f"In {dtype} the constant {value} is cut to {trunc(value)}."
             yield Finding("value_truncated", "note", message)
     else:
-        fits = not isfinite(value) or abs(value) <= LARGEST_FLOAT.get(dtype, abs(value))
-    if not fits:
         message = (
             f"The constant {value} is outside the range of {dtype}. The vendor does not check "
             "that, and what it becomes on a device is unconfirmed."

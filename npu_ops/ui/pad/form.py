@@ -1,6 +1,5 @@
 """Two ways to edit a pad: field by field, and as each library writes the call."""
 
-import re
 from functools import partial
 
 import streamlit as st
@@ -57,8 +56,8 @@ def _reshaped(scene: Scene[PadCase], typed: str) -> fields.Changes:
 
 
 def _paddings(rank: int, typed: str) -> fields.Changes:
-    if call := re.search(r"\b(np|numpy|F|functional|nn)\.", typed):
-        return _read("NumPy" if call[1] in ("np", "numpy") else "PyTorch", rank, typed)
+    if library := spellings.library_of(plain(typed)):
+        return _read(library, rank, typed)
     numbers = parse_ints(typed)
     return {"paddings": numbers[0] if len(numbers) == 1 else numbers}
 
