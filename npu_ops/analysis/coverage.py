@@ -19,10 +19,13 @@ PLACES = 64  # places that a finding carries
 def findings(tiling: Tiling, chip: Chip, known: Sequence[Finding] = ()) -> list[Finding]:
     """Only the user's own tiling can have errors; a built-in one always covers its output.
 
-    `known` are the operator's own findings. If it says why cores idle, we do not say it again.
+    `known` are the operator's own findings. Idle cores or a full memory that they explain are
+    not reported again.
     """
     users = tiling.fidelity == "user"
-    found = list(_memory_overflows(tiling, chip, "error" if users else "warning"))
+    explained = {each.place.get("memory") for each in known if each.id == "overflow"}
+    overflows = _memory_overflows(tiling, chip, "error" if users else "warning")
+    found = [each for each in overflows if each.place["memory"] not in explained]
     if users:
         found += _slot_overflows(tiling)
         for partition in tiling.tiles.partitions():

@@ -2,8 +2,9 @@
 
 from npu_ops.core.operator import Operator, Starter, lazy
 from npu_ops.ops.pad.case import PadCase
+from npu_ops.ops.pad.geometry import reads
 from npu_ops.ops.pad.planner import plan
-from npu_ops.ops.pad.steps import reads
+from npu_ops.ops.pad.tiling import KNOWN_FIELDS
 
 PAD = Operator(
     case=PadCase,
@@ -11,10 +12,7 @@ PAD = Operator(
     compute=lazy("npu_ops.ops.pad.values:compute"),
     sources=lambda plan, box: reads(plan.case.axes, plan.case.mode, (box,)),
     faults=lazy("npu_ops.ops.pad.faults:faults"),
-    known_fields=(
-        "dimNum inShape outShape inStride outStride leftPad threadNum blockDim ubAxis ubFactor"
-        " ubTotalCount ubPerCount outTileSize additionTileSize"
-    ),
+    known_fields=KNOWN_FIELDS,
     starter=Starter(
         keys=lambda x: {"paddings": [0, 0] * (len(x.shape) - 2) + [1, 1] * len(x.shape[-2:])},
         dtypes=(),

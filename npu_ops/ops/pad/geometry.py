@@ -1,7 +1,10 @@
 """Which input index each output index shows. Axes are independent, so one axis says it all."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import product
 from typing import NamedTuple
+
+from npu_ops.core.boxes import Region, Span, disjoint
 
 MODES = ("constant", "edge", "reflect", "symmetric", "circular")
 
@@ -97,13 +100,47 @@ def source_ranges(axis: Axis, mode: str, start: int, stop: int) -> list[tuple[in
         if first is not None:
             last = first + (length - 1) * step
             spans.append((min(first, last), max(first, last) + 1))
-    ranges: list[tuple[int, int]] = []
-    for low, high in sorted(spans):
+    return joined(spans)
+
+
+def joined(spans: Iterable[Span]) -> list[Span]:
+    """The same indices as disjoint ascending ranges, none of them empty."""
+    ranges: list[Span] = []
+    for low, high in sorted(span for span in spans if span[0] < span[1]):
         if ranges and low <= ranges[-1][1]:
             ranges[-1] = (ranges[-1][0], max(high, ranges[-1][1]))
         else:
             ranges.append((low, high))
     return ranges
+
+
+def reads(axes: tuple[Axis, ...], mode: str, output: Region) -> dict[str, Region]:
+    """The input elements that an output region shows, each once."""
+    boxes = (
+        box
+        for part in output
+        for box in product(*(source_ranges(a, mode, *s) for a, s in zip(axes, part, strict=True)))
+    )
+    return {"x": disjoint(boxes)}
+
+
+def images(axis: Axis, span: Span) -> tuple[Span, Span, Span]:
+    """Where reflect mode shows these input indices: in the border before, the body and after.
+
+    Of [1, 2, 3, 4] reflected by (2, 2), the 3 is at (0, 1), (4, 5) and (6, 7). Some may be empty.
+    """
+    n, before, _ = axis
+    start, stop = span[0], min(span[1], n)
+    turn = before + 2 * n - 1
+
+    def clipped(low: int, high: int) -> Span:
+        return (low := max(low, 0)), max(min(high, axis.out), low)
+
+    return (
+        clipped(before - stop + 1, before - max(start, 1) + 1),
+        clipped(before + start, before + stop),
+        clipped(turn - min(stop, n - 1), turn - start),
+    )
 
 
 def largest_pad(axis: Axis, mode: str) -> int | None:
@@ -134,26 +171,23 @@ class Group(NamedTuple):
 
 
 def merge(axes: Sequence[Axis], mode: str) -> list[Group]:
-    """The fewest axes that give the same bytes.
+    """Fewer axes that give the same bytes, as the 950's tiler merges them.
 
     A constant border can swallow the unpadded axes inside it: [4, 5, 3] padded by (1, 1) on its
     middle axis is [4, 15] padded by (3, 3). A copied border cannot, since it reverses or repeats
     whole slices.
     """
     groups: list[Group] = []
+    dropped: tuple[int, ...] = ()  # axes of one element, which go with the next group or the last
     for number, axis in enumerate(axes):
-        if mode != "constant" and axis.extent == axis.out == 1:
-            axis = Axis(1, 0, 0)
-        last = groups[-1] if groups else None
-        if last and mode != "constant" and last.axis == (1, 0, 0):
-            groups[-1] = Group(axis, (*last.members, number))
-        elif (
-            last
-            and not axis.padded
-            and (mode == "constant" or axis.extent == 1 or not last.axis.padded)
-        ):
-            joined = Axis(*(figure * axis.extent for figure in last.axis))
-            groups[-1] = Group(joined, (*last.members, number))
+        last = groups[-1] if groups and not dropped else None
+        if last and not axis.padded and (mode == "constant" or not last.axis.padded):
+            longer = Axis(*(figure * axis.extent for figure in last.axis))
+            groups[-1] = Group(longer, (*last.members, number))
+        elif mode != "constant" and axis.extent == axis.out == 1:
+            dropped += (number,)
         else:
-            groups.append(Group(axis, (number,)))
-    return groups or [Group(Axis(1, 0, 0), ())]
+            groups.append(Group(axis, (*dropped, number)))
+            dropped = ()
+    *first, end = groups or [Group(Axis(1, 0, 0), ())]
+    return [*first, Group(end.axis, end.members + dropped)]

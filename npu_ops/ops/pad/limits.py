@@ -63,8 +63,11 @@ def pad_fact(number: int, axis: Axis, mode: str) -> str:
 def _who_refuses(case: PadCase, number: int) -> str:
     axis, mode = case.axes[number], case.mode
     after_unpadded = number > 0 and not case.axes[number - 1].padded
-    if (mode == "reflect" and axis == (0, 0, 0) and after_unpadded) or (
-        mode == "edge" and axis.extent == axis.out == 1
+    group = next(each.axis for each in merge(case.axes, mode) if number in each.members)
+    if (
+        (mode == "reflect" and axis == (0, 0, 0) and after_unpadded)
+        or (mode == "edge" and axis.extent == axis.out == 1)
+        or (mode == "constant" and within_limits(group, mode))
     ):
         return "The 950's tiler has that limit, but merges this axis away before it looks."
     tiler = "CircularPad's tiler" if mode == "circular" else "the 950's tiler"
@@ -86,9 +89,16 @@ def without_kernel(case: PadCase, launch: Launch) -> Iterator[Finding]:
         last = merge(case.axes, "constant")[-1].axis
         if dtype in FP4 and any(figure % 2 for figure in last):
             message = (
-                f"{dtype} packs two to a byte, so the last merged axis needs an even extent and "
-                f"even pads. It has extent {last.extent} and pads ({last.before}, {last.after})."
+                f"The last merged axis has extent {last.extent} and the pads {last[1:]}, but "
+                f"{dtype} packs two to a byte, so all three must be even. "
             )
+            if last.extent % 2 or case.axes[-1].padded:
+                message += "The 950's tiler refuses it."
+            else:
+                message += (
+                    "The 950's tiler tests only the last axis's own pads and halves these, "
+                    "rounding down, so its kernel writes too few bytes."
+                )
             yield Finding("odd_fp4", "warning", message)
 
 

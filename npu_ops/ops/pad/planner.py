@@ -1,14 +1,15 @@
-"""A pad's plan: the dispatch, its limits and traps, then the model's tiling."""
+"""A pad's plan: the dispatch, its limits and traps, then the tiling."""
 
 from math import prod
 from typing import Any
 
 from npu_ops.core.decisions import Draft, Finding
 from npu_ops.core.tiling import Tiling
-from npu_ops.ops.pad import tiler
 from npu_ops.ops.pad.case import PadCase
 from npu_ops.ops.pad.dispatch import Dispatch, dispatch, what_if
 from npu_ops.ops.pad.remedies import Remedy, to_ai_core
+from npu_ops.ops.pad.tiling import tile
+from npu_ops.ops.pad.tiling.simt import SMALL_ELEMENTS
 from npu_ops.ops.pad.traps import traps
 
 # The example to fall back on when no neighbour of a case has buffers.
@@ -37,7 +38,7 @@ def plan(case: PadCase, draft: Draft) -> Tiling | None:
         draft.test("limit.kernel", rule, not found.broken, **broken)
     remedy = _why_not_ai_core(case, draft, found) if known and not found.on_ai_core else None
     _compare_entries(case, draft, found)
-    tiling = tiler.tile(case, draft, found.launches) if found.on_ai_core else None
+    tiling = tile(case, draft, found.launches) if found.on_ai_core else None
     if not (tiling and tiling.record):
         draft.nearest_with_buffers = [*(_neighbours(case, remedy) if known else ()), TILED]
     if not known:
@@ -72,6 +73,7 @@ def _compare_entries(case: PadCase, draft: Draft, found: Dispatch) -> None:
     other = what_if(case, entry=entry)
     if not other.refusal and other.words != found.words:
         how = "Through aclnn, as from PyTorch," if entry == "aclnn" else "Called as an operator,"
+        how = "Through aclnn" if (entry, case.mode) == ("aclnn", "circular") else how
         draft.remarks.append(f"{how} it would reach {other.words}.")
 
 
@@ -81,5 +83,5 @@ def _neighbours(case: PadCase, remedy: Remedy | None) -> list[dict[str, Any]]:
     x = changes.get("x", {"shape": list(case.x.shape), "dtype": case.x.dtype})
     uncropped = changes | {"paddings": [max(p, 0) for p in changes.get("paddings", case.pads)]}
     shape = [max(extent, 1) for extent in x["shape"]] or [1]
-    shape[0] *= tiler.SIMT_ELEMENTS // prod(shape) + 1
+    shape[0] *= SMALL_ELEMENTS // prod(shape) + 1
     return [changes, uncropped, uncropped | {"x": x | {"shape": shape}}]

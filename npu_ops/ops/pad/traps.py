@@ -29,6 +29,12 @@ def traps(case: PadCase, launch: Launch) -> Iterator[Finding]:
         yield from _on_cpu(case)
     if launch.kernel == "CircularPad":
         yield from _misread_layout(case)
+        if case.entry == "aclnn":
+            message = (
+                "Only a direct call of aclnnCircularPad reaches CircularPad. PyTorch builds a "
+                "circular pad out of slices and copies, with the same values."
+            )
+            yield Finding("circular_from_pytorch", "note", message)
 
 
 def _misread_layout(case: PadCase) -> Iterator[Finding]:

@@ -1,0 +1,181 @@
+"""A pad as its tilers see it, and the fields that several of them derive alike."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from math import prod
+
+from npu_ops.core.assignment import RoundRobin, Shares, launched
+from npu_ops.core.boxes import cdiv
+from npu_ops.core.decisions import Draft, Fields, Launch, Unusable, Value
+from npu_ops.core.dtypes import element_bytes
+from npu_ops.core.tiles import Cut, Grid, cut
+from npu_ops.core.words import count, span
+from npu_ops.ops.pad.case import PadCase
+from npu_ops.ops.pad.geometry import Axis, merge, reads
+from npu_ops.ops.pad.routing import FP4
+from npu_ops.ops.pad.tiling.tiles import Images
+
+MODE_DIGITS = {"constant": 0, "reflect": 1, "edge": 3}
+WORKSPACE_BYTES = 16 * 2**20  # the library's share, which no pad kernel uses
+SMALLEST_TILE_BYTES = 4096
+TILE_FIELDS = "ubAxis ubFactor ubTotalCount ubPerCount outTileSize additionTileSize".split()  # noqa: SIM905
+
+
+class NoTiling(Exception):
+    """The tiler crashes on this call, or gives data that its kernel cannot run."""
+
+    def __init__(self, id: str, message: str) -> None:
+        self.id, self.message = id, message
+
+
+@dataclass(frozen=True)
+class Call:
+    """One launch. In `axes`, two 4-bit elements count as one of a byte."""
+
+    case: PadCase
+    given: tuple[Axis, ...]  # the tensor's own axes, with the pads that the launch gets
+    crop: tuple[Axis, ...]  # from the launch's output to y, where StridedSlice follows
+    axes: tuple[Axis, ...]  # merged
+    members: tuple[tuple[int, ...], ...]  # the tensor's axes in each merged one
+    item_bytes: int
+    packing: int
+
+    @cached_property
+    def inputs(self) -> list[int]:
+        return [axis.extent for axis in self.axes]
+
+    @cached_property
+    def outputs(self) -> list[int]:
+        return [axis.out for axis in self.axes]
+
+    @property
+    def last(self) -> int:
+        return len(self.axes) - 1
+
+    @property
+    def row_bytes(self) -> int:
+        return self.outputs[-1] * self.item_bytes
+
+    @cached_property
+    def pads(self) -> list[int]:
+        """The pads before merging, but for those of axes that the tiler drops."""
+        constant = self.case.mode == "constant"
+        kept = [axis for axis in self.given if constant or not axis.extent == axis.out == 1]
+        return [pad for axis in kept for pad in axis[1:]] or [0]
+
+    def slab_bytes(self, axis: int, pitch: int) -> int:
+        """UB bytes for one output index of a merged axis, where a row takes `pitch`."""
+        return self.item_bytes if axis == self.last else pitch * prod(self.outputs[axis + 1 : -1])
+
+    def cuts(self, shape: Sequence[int], axis: int, factor: int) -> tuple[Cut, ...]:
+        """One index of each merged axis before `axis`, `factor` of it, and all of the rest."""
+        cuts = []
+        for number, members in enumerate(self.members):
+            extents = [shape[member] for member in members]
+            piece = 1 if number < axis else factor * (self.packing if number == self.last else 1)
+            name = f"axis {sum(members)}"
+            if members[1:]:
+                name = f"axes {span(members[0], members[-1] + 1)}"
+            cuts.append(cut(name, extents, prod(extents) if number > axis else piece))
+        return tuple(cuts)
+
+    def output_tiles(self, cuts: tuple[Cut, ...], dealt: Shares | RoundRobin) -> Grid | Images:
+        grid = Grid(cuts, dealt, partial(reads, self.given, self.case.mode))
+        return Images(grid, self.crop) if self.crop else grid
+
+    def too_small(self, consequence: str) -> NoTiling:
+        message = f"The chip has {self.case.soc.ub_bytes:,} bytes of UB, so {consequence}."
+        return NoTiling("ub_too_small", message)
+
+
+def call_of(case: PadCase, launches: Sequence[Launch], draft: Draft) -> Call:
+    given, crop = case.axes, ()
+    if launches[0].kernel == "PadV3" and launches[1:]:
+        given = tuple(Axis(n, max(before, 0), max(after, 0)) for n, before, after in case.axes)
+        pairs = zip(given, case.axes, strict=True)
+        crop = tuple(Axis(grown.out, min(a.before, 0), min(a.after, 0)) for grown, a in pairs)
+        message = (
+            f"PadV3 gets only the positive pads, so its tiles cover a temporary tensor of shape "
+            f"{[axis.out for axis in given]}. We show each tile where StridedSlice then puts it."
+        )
+        draft.find("temporary_output", "note", message)
+    groups = merge(given, case.mode)
+    axes, members = [group.axis for group in groups], tuple(group.members for group in groups)
+    packing = 2 if case.x.dtype in FP4 and not any(figure % 2 for figure in axes[-1]) else 1
+    axes[-1] = Axis(*(figure // packing for figure in axes[-1]))
+    if not case.x.size:
+        axes, members = [Axis(0, 0, prod(axis.out for axis in axes))], (sum(members, ()),)
+    return Call(case, given, crop, tuple(axes), members, element_bytes(case.x.dtype), packing)
+
+
+def record_merge(call: Call, draft: Draft) -> None:
+    if not call.case.x.size:
+        rule = "an empty input counts as one axis"
+    elif call.case.mode == "constant":
+        rule = "an unpadded axis joins the one before it"
+    else:
+        rule = "an unpadded axis joins the one before it, if that is unpadded too"
+    outcome = f"{call.inputs} to {call.outputs}"
+    draft.decide("tiler.merge", rule, outcome, shape=list(call.case.x.shape))
+    if call.packing > 1:
+        draft.decide("tiler.pack", "4-bit floats are counted in pairs", "the last axis is halved")
+
+
+def restate(fields: Fields, draft: Draft, name: str, value: Value, rule: str) -> None:
+    """A field that leaves no choice: a kernel given another value would compute another pad."""
+    mine = fields.given.get(name)
+    if isinstance(mine, list) and isinstance(value, list):  # it may be of another length
+        fields.derive(name, value if mine == value else [0] * len(mine), rule)
+        fields.derivations[name] = f"given (otherwise {value}: {rule})"
+    else:
+        mine = fields.derive(name, value, rule)
+    if mine != value:
+        message = f"{name} is {mine}, but this launch needs {value}, which the tiles shown follow."
+        draft.find("bad_field", "error", message, field=name)
+
+
+def describe(call: Call, fields: Fields, draft: Draft) -> None:
+    def strides(shape: list[int]) -> list[int]:
+        return [prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+    restate(fields, draft, "dimNum", len(call.axes), "axes left after merging")
+    for name, value, rule in (
+        ("inShape", call.inputs, "the merged input extents"),
+        ("outShape", call.outputs, "the merged output extents"),
+        ("inStride", strides(call.inputs), "elements between neighbours in inShape"),
+        ("outStride", strides(call.outputs), "elements between neighbours in outShape"),
+        ("leftPad", [axis.before for axis in call.axes], "the pad before each merged axis"),
+    ):
+        restate(fields, draft, name, value, rule)
+
+
+def derive_axis(call: Call, fields: Fields, name: str, axis: int, rule: str) -> int:
+    axis = fields.derive(name, axis, rule, least=0)
+    if axis > call.last:
+        raise Unusable(f"{name} is {axis}, but the last merged axis is {call.last}")
+    return axis
+
+
+def deal(cuts: tuple[Cut, ...], axis: int, cores: int, fields: Fields) -> Shares:
+    """Core c takes ubPerCount tiles from c * ubPerCount."""
+    outer, along = prod(each.outer for each in cuts[:axis]), cuts[axis]
+    rule = f"{outer} before ubAxis x ceil({along.length} / {along.factor})"
+    total = fields.derive("ubTotalCount", outer * along.outer, rule, least=1)
+    cores = max(fields.given["blockDim"], 1) if type(fields.given.get("blockDim")) is int else cores
+    rule = f"ceil(ubTotalCount / {count(cores, 'core')})"
+    each = fields.derive("ubPerCount", cdiv(total, cores), rule, least=1)
+    rule = f"min({cores}, ceil(ubTotalCount / ubPerCount))"
+    used = fields.derive("blockDim", min(cores, cdiv(total, each)), rule, least=1)
+    edges = [min(core * each, total) for core in launched(used)]
+    return Shares(tuple((start, min(start + each, total)) for start in edges))
+
+
+def tile_loop(cuts: tuple[Cut, ...], axis: int, fields: Fields, *body: str) -> tuple[str, ...]:
+    each, total, along = fields.data["ubPerCount"], fields.data["ubTotalCount"], cuts[axis]
+    where = [f"1 of {c.length} on {c.name}" for c in cuts[:axis]]
+    where.append(f"{min(along.factor, along.length)} of {along.length} on {along.name}")
+    return (
+        f"for tile in range(core * {each}, min((core + 1) * {each}, {total})):",
+        *(f"    {line}" for line in (f"# {', '.join(where)}", *body)),
+    )
