@@ -78,7 +78,7 @@ def test_a_broken_limit_keeps_the_launch_and_loses_the_tiling(call, warning, has
 def test_a_call_at_the_limit_is_clean(call):
     plan = npu_ops.plan(call)
     assert not ids(plan, "warning")
-    assert plan.tiling.fidelity == "model"
+    assert plan.tiling.fidelity == "vendor"
 
 
 def test_circular_misreads_the_other_layout_without_noticing():

@@ -29,7 +29,7 @@ KERNELS = {
     31010: case([3, 3000], [2, 1, 1500, 2999], "reflect", soc=TINY),
     30021: case([3, 70, 101], [1, 0, 50, 2, 3, 4], soc=TINY),
     33021: case([3, 70, 101], [1, 0, 50, 2, 3, 4], "edge", soc=TINY),
-    31021: case([3, 70, 101], [1, 2, 50, 2, 3, 4], "reflect", "int8", chip(cores=2, ub=32768)),
+    31021: case([3, 70, 131], [1, 2, 50, 2, 3, 4], "reflect", "int8", chip(cores=2, ub=32768)),
     30022: case([3, 700, 9], [1, 0, 500, 2, 3, 4], soc=TINY),
     33022: case([3, 700, 9], [1, 0, 500, 2, 3, 4], "edge", soc=TINY),
     31032: case([40, 12, 9], [9, 39, 5, 2, 3, 4], "reflect", soc=TINY),
@@ -170,7 +170,7 @@ def test_the_users_cut_holds(call, inner, factor):
 def test_a_chip_with_no_public_tiler_gets_a_model_that_goes_through_ub(soc, pads, entry):
     tiling = check_tiles(case([1, 3, 4], pads, "reflect", soc=soc, entry=entry)).tiling
     assert (tiling.template, tiling.fidelity, tiling.key) == ("row_tiles", "model", None)
-    assert [step.pipe for step in tiling.program(0, 0, 1).steps] == ["MTE2", "V", "MTE3"]
+    assert {step.pipe for step in tiling.program(0, 0, 1).steps} == {"MTE2", "V", "MTE3"}
 
 
 def test_aclnn_tiles_the_tensor_that_it_crops_afterwards():
@@ -188,6 +188,7 @@ def f32(shape, paddings, mode="constant", soc="Ascend950"):
     [
         (f32([495, 31], [0, 0, 1, 0]), "overflow", True, "254,208 of 253,952"),
         (f32([496, 31], [0, 0, 1, 0], "edge"), "overflow", True, "512 bytes lie outside"),
+        (KERNELS[10300], "overflow", True, "idxBuf runs past"),
         (case([2, 3], [1, 1, 0, 0], dtype="float4_e2m1fn"), "odd_fp4", False, "too few bytes"),
         (case([2, 3], [0, 0, 1, 1], dtype="float4_e2m1fn"), "odd_fp4", False, "refuses"),
         (f32([2, 2048], [0, 0, 0, 1], soc=chip(cores=1, ub=49152)), "short_pieces", True, "512"),

@@ -140,9 +140,9 @@ def test_empty_tensors():
 @pytest.mark.parametrize(
     ("arguments", "error", "words"),
     [
-        (([1, 2], [1]), npu_ops.Refused, "two integers for each axis"),
+        (([1, 2], [1]), npu_ops.Refused, "needs 2 integers; you gave 1"),
         ((5, []), npu_ops.Refused, "at least one axis"),
-        (([1, 2], [-2, -1]), npu_ops.Refused, "negative"),
+        (([1, 2], [-2, -1]), npu_ops.Refused, "leave it -1"),
         (([1, 2], [2, 0], "reflect"), npu_ops.Refused, "at most 1"),
         (([1, 2], [1, 0], "replicate"), npu_ops.Refused, "'edge'"),
         (([1, 2], [0.5, 0]), npu_ops.CaseError, "paddings"),

@@ -19,9 +19,7 @@ PRESETS = {
     "Swin windows, channels last": _pad([1, 50, 76, 96], "float16", [0, 6, 0, 1, 0, 0], "constant"),
     "Whisper STFT": _pad([1, 1, 480000], "float32", [200, 200], "reflect", entry="aclnn"),
     "Causal video VAE": _pad([1, 128, 9, 64, 64], "bfloat16", [2, 0, 1, 1, 1, 1], "edge"),
-    "Weather model longitude": _pad(
-        [1, 69, 181, 360], "float32", [2, 2], "circular", entry="aclnn"
-    ),
+    "Weather model longitude": _pad([1, 69, 181, 360], "float32", [2, 2], "circular"),
     "YOLO letterbox": _pad([1, 3, 384, 640], "uint8", [128, 128, 0, 0], "constant", value=114),
     "Token ids": _pad([32, 500], "int64", [0, 12], "constant", entry="aclnn"),
     "Pad and crop": _pad([6], "float16", [3, -3], "reflect")
@@ -29,5 +27,8 @@ PRESETS = {
     "Circular loses the layout": _pad(
         [4, 4, 4], "float16", [0, 1, 0, 1, 0, 1], "circular", paddings_contiguous=False
     ),
+    "ResNet stem on a 950": _pad([1, 3, 224, 224], "float16", [3] * 4, "constant", soc="Ascend950"),
+    "Mirrored tiles on a 950": _pad([1, 4, 96, 96], "float32", [8] * 4, "reflect", soc="Ascend950"),
+    "U-Net crop on a 950": _pad([1, 64, 136, 136], "float32", [-16] * 4, "constant", soc="Ascend950"),
     "A billion elements": _pad([1000] * 3, "float16", [1] * 6, "constant", soc="Ascend950"),
 }

@@ -6,9 +6,11 @@ from functools import cached_property, partial
 from math import prod
 
 from npu_ops.core.assignment import RoundRobin, Shares, launched
-from npu_ops.core.boxes import cdiv
+from npu_ops.core.boxes import cdiv, round_up
+from npu_ops.core.chips import BLOCK_BYTES
 from npu_ops.core.decisions import Draft, Fields, Launch, Unusable, Value
 from npu_ops.core.dtypes import element_bytes
+from npu_ops.core.steps import Allocation, reserved_bytes
 from npu_ops.core.tiles import Cut, Grid, cut
 from npu_ops.core.words import count, span
 from npu_ops.ops.pad.case import PadCase
@@ -19,7 +21,18 @@ from npu_ops.ops.pad.tiling.tiles import Images
 MODE_DIGITS = {"constant": 0, "reflect": 1, "edge": 3}
 WORKSPACE_BYTES = 16 * 2**20  # the library's share, which no pad kernel uses
 SMALLEST_TILE_BYTES = 4096
-TILE_FIELDS = "ubAxis ubFactor ubTotalCount ubPerCount outTileSize additionTileSize".split()  # noqa: SIM905
+SHORT_ROW_BYTES = 128
+MOST_AXES = 4  # that one strided copy spans
+LARGEST_BUFFER_BYTES = 65536
+PHYSICAL_UB_BYTES = 262144  # of a 950, whose tilers are told 8 KiB less
+TILE_FIELDS = (
+    "ubAxis",
+    "ubFactor",
+    "ubTotalCount",
+    "ubPerCount",
+    "outTileSize",
+    "additionTileSize",
+)
 
 
 class NoTiling(Exception):
@@ -64,9 +77,24 @@ class Call:
         kept = [axis for axis in self.given if constant or not axis.extent == axis.out == 1]
         return [pad for axis in kept for pad in axis[1:]] or [0]
 
-    def slab_bytes(self, axis: int, pitch: int) -> int:
-        """UB bytes for one output index of a merged axis, where a row takes `pitch`."""
-        return self.item_bytes if axis == self.last else pitch * prod(self.outputs[axis + 1 : -1])
+    @property
+    def pitch(self) -> int:
+        """UB bytes of an output row. Long rows start on a block, and short ones are packed."""
+        row = self.row_bytes
+        return round_up(row, BLOCK_BYTES) if row > SHORT_ROW_BYTES else row
+
+    def slab_bytes(self, axis: int) -> int:
+        """UB bytes for one output index of a merged axis."""
+        if axis == self.last:
+            return self.item_bytes
+        return self.pitch * prod(self.outputs[axis + 1 : -1])
+
+    def outermost(self, budget: int) -> int:
+        """The outermost of the last four merged axes whose slices are under `budget` bytes."""
+        axis = self.last - 1
+        while axis > max(0, len(self.axes) - MOST_AXES) and self.slab_bytes(axis - 1) < budget:
+            axis -= 1
+        return axis
 
     def cuts(self, shape: Sequence[int], axis: int, factor: int) -> tuple[Cut, ...]:
         """One index of each merged axis before `axis`, `factor` of it, and all of the rest."""
@@ -179,3 +207,18 @@ def tile_loop(cuts: tuple[Cut, ...], axis: int, fields: Fields, *body: str) -> t
         f"for tile in range(core * {each}, min((core + 1) * {each}, {total})):",
         *(f"    {line}" for line in (f"# {', '.join(where)}", *body)),
     )
+
+
+def past_ub(call: Call, allocations: tuple[Allocation, ...], cause: str, draft: Draft) -> None:
+    """Warn where the vendor's own sizes overflow a 950's UB."""
+    ub_bytes, reserved = call.case.soc.ub_bytes, reserved_bytes(allocations).get("UB", 0)
+    if reserved <= ub_bytes:
+        return
+    crossing = next(a.name for a in allocations if a.offset + a.reserved > ub_bytes)
+    message = (
+        f"The buffers take {reserved:,} of {ub_bytes:,} bytes of UB, so {crossing} runs past its "
+        f"end and {reserved - ub_bytes:,} bytes lie outside: {cause}."
+    )
+    if ub_bytes == PHYSICAL_UB_BYTES - 8192:
+        message += f" A 950's UB is physically {PHYSICAL_UB_BYTES:,} bytes, so it may do no harm."
+    draft.find("overflow", "warning", message, memory="UB", bytes=reserved, capacity=ub_bytes)

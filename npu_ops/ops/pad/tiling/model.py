@@ -1,51 +1,52 @@
 """Our own pad kernel, for launches whose tiler is not public.
 
-It asks only for what every vector core has: copies that start on a block, and vector work in UB.
+It asks only for what every vector core has: copies to and from UB, and vector work there.
 """
 
 from functools import partial
 from math import prod
 
+from npu_ops.core.assignment import even_shares
 from npu_ops.core.boxes import cdiv, extents, round_up, size
 from npu_ops.core.chips import BLOCK_BYTES, VECTOR_BYTES
 from npu_ops.core.decisions import Draft, Fields
 from npu_ops.core.recorder import Recorder
 from npu_ops.core.steps import Access, Allocation, Program, Work, lay_out
-from npu_ops.core.tiles import Tiles
+from npu_ops.core.tiles import Tile, Tiles
 from npu_ops.core.tiling import Tiling
 from npu_ops.core.words import count
 from npu_ops.ops.pad.tiling.call import (
+    LARGEST_BUFFER_BYTES,
+    SHORT_ROW_BYTES,
     SMALLEST_TILE_BYTES,
     Call,
-    NoTiling,
     deal,
     derive_axis,
     describe,
     record_merge,
     tile_loop,
 )
+from npu_ops.ops.pad.tiling.tiles import Runs
 
 NAME = "row_tiles"
-SLOTS = 4  # an input and an output buffer, both doubled
-LARGEST_BUFFER_BYTES = 65536
 RESERVE_BYTES = 512
 
 
 def tile(call: Call, fields: Fields, draft: Draft) -> Tiling:
     chip, shape = call.case.soc, [axis.out for axis in call.given]
     if 0 in shape:
-        raise NoTiling("empty_output", f"The output has the shape {shape}, so nothing is tiled.")
-    share = (chip.ub_bytes - RESERVE_BYTES) // SLOTS // VECTOR_BYTES * VECTOR_BYTES
+        return _empty(call, fields, draft)
+    slots = 2 * len(_buffers(call))
+    share = (chip.ub_bytes - RESERVE_BYTES) // slots // VECTOR_BYTES * VECTOR_BYTES
     if share < VECTOR_BYTES and not fields.given:
-        raise call.too_small(f"{SLOTS} buffers of {VECTOR_BYTES} bytes do not fit beside a reserve")
+        raise call.too_small(f"{slots} buffers of {VECTOR_BYTES} bytes do not fit beside a reserve")
     record_merge(call, draft)
     describe(call, fields, draft)
     budget = min(LARGEST_BUFFER_BYTES, max(share, VECTOR_BYTES))
-    rule = "four buffers share UB less 512 bytes, in whole vectors and at most 64 KiB each"
+    rule = f"{slots} buffers share UB less 512 bytes, in whole vectors and at most 64 KiB each"
     draft.decide("model.budget", rule, f"{budget} bytes each", ub=chip.ub_bytes)
-    pitch = round_up(call.row_bytes, BLOCK_BYTES)
-    axis = _cut_axis(call, pitch, budget, fields, draft)
-    slab = call.slab_bytes(axis, pitch)
+    axis = _cut_axis(call, budget, fields, draft)
+    slab = call.slab_bytes(axis)
     factor = _factor(call, axis, slab, budget, fields, draft)
     cuts = call.cuts(shape, axis, factor)
     tiles = call.output_tiles(cuts, deal(cuts, axis, chip.vector_cores, fields))
@@ -53,11 +54,11 @@ def tile(call: Call, fields: Fields, draft: Draft) -> Tiling:
     held = fields.derive("outTileSize", round_up(factor * slab, BLOCK_BYTES), rule, least=1)
     scratch = fields.derive("additionTileSize", 0, "the model needs no scratch bytes", least=0)
     fields.check_names()
-    buffers = [Allocation(name, "UB", held, 2, queue=True) for name in ("input", "output")]
+    buffers = [Allocation(name, "UB", held, 2, queue=True) for name in _buffers(call)]
     total, each = fields.data["ubTotalCount"], fields.data["ubPerCount"]
     body = (
-        "MTE2: load the elements of x that the tile shows, each row on a block",
-        "V:    move the rows into place and write the border",
+        "MTE2: load the elements of x that the tile shows",
+        "V:    write the border",
         "MTE3: store the tile",
     )
     return Tiling(
@@ -73,21 +74,44 @@ def tile(call: Call, fields: Fields, draft: Draft) -> Tiling:
         why_idle=f"the output makes {count(total, 'tile')}, {each} a core",
         loops=tile_loop(cuts, axis, fields, *body),
         allocations=lay_out(buffers + [Allocation("addition", "UB", scratch)] * bool(scratch)),
-        record=partial(_record, call, axis, slab, tiles),
+        record=partial(_record, call, axis, tiles),
     )
 
 
-def _cut_axis(call: Call, pitch: int, budget: int, fields: Fields, draft: Draft) -> int:
+def _buffers(call: Call) -> tuple[str, ...]:
+    """Long rows are padded in place, unless their border is a mirror image."""
+    if call.case.mode == "reflect":
+        return "input", "mirror", "output"
+    return ("tile",) if call.row_bytes > SHORT_ROW_BYTES else ("input", "output")
+
+
+def _empty(call: Call, fields: Fields, draft: Draft) -> Tiling:
+    shape = tuple(axis.out for axis in call.case.axes)
+    describe(call, fields, draft)
+    used = fields.derive("blockDim", 1, "the output is empty", least=1)
+    fields.check_names()
+    draft.why_no_buffers = "The output is empty, so the kernel does nothing."
+    return Tiling(
+        template=NAME,
+        key=None,
+        block_dim=used,
+        workspace=None,
+        fidelity="model",
+        data=fields.data,
+        derivations=fields.derivations,
+        tiles=Runs(shape, len(shape), even_shares(used, 0, 0), 1, None, lambda region: {}),
+        chip_cores=call.case.soc.vector_cores,
+    )
+
+
+def _cut_axis(call: Call, budget: int, fields: Fields, draft: Draft) -> int:
     axis = call.last
     rule = "a lone axis, or rows too long for a buffer to hold two, are cut along the row"
-    long = axis == 0 or 2 * pitch > budget
+    long = axis == 0 or 2 * round_up(call.row_bytes, VECTOR_BYTES) > budget
     if draft.test("model.long_rows", rule, long, axes=axis + 1, row_bytes=call.row_bytes):
         return derive_axis(call, fields, "ubAxis", axis, "the row itself")
-    axis -= 1
-    while axis > max(0, call.last - 3) and call.slab_bytes(axis - 1, pitch) < budget:
-        axis -= 1
     rule = "the outermost of the last four merged axes whose slices fit a buffer"
-    return derive_axis(call, fields, "ubAxis", axis, rule)
+    return derive_axis(call, fields, "ubAxis", call.outermost(budget), rule)
 
 
 def _factor(call: Call, axis: int, slab: int, budget: int, fields: Fields, draft: Draft) -> int:
@@ -104,20 +128,36 @@ def _factor(call: Call, axis: int, slab: int, budget: int, fields: Fields, draft
 
 
 def _record(
-    call: Call, axis: int, slab: int, tiles: Tiles, recorder: Recorder, core: int, window: range
+    call: Call, axis: int, tiles: Tiles, recorder: Recorder, core: int, window: range
 ) -> Program:
     for turn in window:
-        tile = tiles.tile(core, turn)
-        staged, height = tile.inputs["x"], extents(tile.box)[axis]
-        held = (cdiv(height, call.packing) if axis == call.last else height) * slab
-        loaded, made = (cdiv(size(part), call.packing) for part in (staged, (tile.box,)))
-        source = Access("write", "input", held, turn, 0, loaded * call.item_bytes, "x", staged)
-        target = Access("write", "output", held, turn, useful=made * call.item_bytes)
-        work = Work("duplicate", made, call.item_bytes)
-        if staged:
-            recorder.step("MTE2", turn, "load", [source], Work(copies=len(staged)))
-            recorder.step("V", turn, "pad the rows", [source.read(), target], work)
-        else:
-            recorder.step("V", turn, "fill with the constant", [target], work)
-        recorder.step("MTE3", turn, "store", [target.read("y", tile.output)])
+        _record_tile(call, axis, tiles.tile(core, turn), recorder)
     return recorder.program()
+
+
+def _record_tile(call: Call, axis: int, tile: Tile, recorder: Recorder) -> None:
+    turn, staged, height = tile.iteration, tile.inputs["x"], extents(tile.box)[axis]
+    held = (cdiv(height, call.packing) if axis == call.last else height) * call.slab_bytes(axis)
+    loaded, made = (cdiv(size(part), call.packing) for part in (staged, (tile.box,)))
+    names = _buffers(call)
+
+    def write(buffer: str, elements: int) -> Access:
+        return Access("write", buffer, held, turn, useful=elements * call.item_bytes)
+
+    def vector(label: str, kind: str, elements: int, *accesses: Access) -> None:
+        recorder.step("V", turn, label, accesses, Work(kind, elements, call.item_bytes))
+
+    source, target = write(names[0], loaded)._replace(tensor="x", region=staged), write(names[-1], made)
+    if not staged:
+        vector("fill with the constant", "duplicate", made, target)
+    else:
+        recorder.step("MTE2", turn, "load", [source], Work(copies=len(staged)))
+        if "mirror" in names:
+            mirror = write("mirror", made - loaded)
+            vector("mirror the border", "gather", made - loaded, source.read(), mirror)
+            vector("join body and border", "duplicate", made, source.read(), mirror.read(), target)
+        elif "output" in names:
+            vector("pack the rows and their borders", "gather", made, source.read(), target)
+        elif made > loaded:
+            vector("write the border", "duplicate", made - loaded, source.read(), target)
+    recorder.step("MTE3", turn, "store", [target.read("y", tile.output)])

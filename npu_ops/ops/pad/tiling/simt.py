@@ -32,7 +32,9 @@ def capable(call: Call, draft: Draft) -> bool:
 
 
 def _asks_for_tiles(call: Call) -> bool:
-    return bool(prod(call.outputs)) and any(map((call.case.tiling or {}).get, TILE_FIELDS))
+    """Whether the user's tiling has tile fields, other than simt's own six zeros."""
+    mine = [(call.case.tiling or {}).get(name) for name in TILE_FIELDS]
+    return bool(prod(call.outputs)) and mine not in ([None] * len(mine), [0] * len(mine))
 
 
 def tile(call: Call, fields: Fields, draft: Draft) -> Tiling:

@@ -16,7 +16,14 @@ from npu_ops.core.steps import Access, Allocation, Program, Work, lay_out
 from npu_ops.core.tiling import Tiling
 from npu_ops.core.words import count
 from npu_ops.ops.pad.geometry import reads
-from npu_ops.ops.pad.tiling.call import WORKSPACE_BYTES, Call, derive_axis, record_merge, restate
+from npu_ops.ops.pad.tiling.call import (
+    WORKSPACE_BYTES,
+    Call,
+    derive_axis,
+    past_ub,
+    record_merge,
+    restate,
+)
 from npu_ops.ops.pad.tiling.tiles import Runs
 
 BASE_KEY = 10000
@@ -149,7 +156,7 @@ def _cut_twice(call: Call, method: str, fields: Fields, draft: Draft) -> Split:
     rule = f"one core takes as one tile an output of at most {CORE_BYTES} bytes and {depth} axes"
     tiny = draft.test("slice.tiny", rule, total <= CORE_BYTES and rank <= depth, bytes=total)
     block, each, shares = _among_cores(call, method, tiny, fields, draft)
-    buffers, room = _buffers(call, method, fields)
+    buffers, room = _buffers(call, method, fields, draft)
     inner = _inner(call, method)
 
     axis = first = max(rank - depth, block)
@@ -237,7 +244,7 @@ def _among_cores(
     return axis, each, Shares(tuple(spans))
 
 
-def _buffers(call: Call, method: str, fields: Fields) -> tuple[list[Allocation], int]:
+def _buffers(call: Call, method: str, fields: Fields, draft: Draft) -> tuple[list[Allocation], int]:
     """The buffers, and the elements that a tile may load."""
     ub, item = call.case.soc.ub_bytes, call.item_bytes
     if method not in CROP_IN_UB:
@@ -249,12 +256,17 @@ def _buffers(call: Call, method: str, fields: Fields) -> tuple[list[Allocation],
         loaded, kept = widths
     rule = f"of half of UB less 768 bytes, {{}} parts in {loaded + kept}, in whole blocks"
     source = _whole_blocks(half * loaded // (loaded + kept))
-    source = fields.derive("ubSizeInput", source, rule.format(loaded), least=BLOCK_BYTES)
     target = _whole_blocks(half * kept // (loaded + kept)) + 256
+    vendors = source + target
+    source = fields.derive("ubSizeInput", source, rule.format(loaded), least=BLOCK_BYTES)
     target = fields.derive("ubSize", target, f"{rule.format(kept)}, + 256", least=BLOCK_BYTES)
     sizes = {"inQue": source, "outQue": target}
     queues = [Allocation(name, "UB", held, 2, queue=True) for name, held in sizes.items()]
-    return queues + [Allocation("idxBuf", "UB", 512)] * (method == "pick"), source // item
+    queues += [Allocation("idxBuf", "UB", 512)] * (method == "pick")
+    if source + target == vendors:
+        cause = "the tiler sets aside 768 bytes, and the indices and two margins take 1,024"
+        past_ub(call, lay_out(queues), cause, draft)
+    return queues, source // item
 
 
 def _inner(call: Call, method: str) -> list[int]:

@@ -34,7 +34,6 @@ class Kernel:
     call: Call
     template: str
     axis: int  # the merged axis that is cut
-    pitch: int  # UB bytes of an output row
     tile_bytes: int
     scratch_bytes: int
     tiles: Tiles
@@ -45,7 +44,7 @@ class Kernel:
 
     @property
     def slab_bytes(self) -> int:
-        return self.call.slab_bytes(self.axis, self.pitch)
+        return self.call.slab_bytes(self.axis)
 
     def allocations(self) -> tuple[Allocation, ...]:
         """A raw buffer's halves pass between pipes under explicit events, as a queue's slots do."""

@@ -9,13 +9,15 @@ from typing import NamedTuple
 from npu_ops.core.boxes import cdiv, round_up
 from npu_ops.core.chips import BLOCK_BYTES, VECTOR_BYTES
 from npu_ops.core.decisions import Draft, Fields, Unusable
-from npu_ops.core.steps import Allocation, reserved_bytes
 from npu_ops.core.tiles import Grid, Tiles
 from npu_ops.core.tiling import Tiling
 from npu_ops.core.words import count
 from npu_ops.ops.pad.tiling import width_steps
 from npu_ops.ops.pad.tiling.call import (
+    LARGEST_BUFFER_BYTES,
     MODE_DIGITS,
+    MOST_AXES,
+    SHORT_ROW_BYTES,
     SMALLEST_TILE_BYTES,
     WORKSPACE_BYTES,
     Call,
@@ -23,15 +25,12 @@ from npu_ops.ops.pad.tiling.call import (
     deal,
     derive_axis,
     describe,
+    past_ub,
     tile_loop,
 )
 from npu_ops.ops.pad.tiling.tiles import Images
 
 KEYS = {"huge_width": 30000, "normal_width": 30001, "gather": 30002, "scatter": 30003}
-SHORT_ROW_BYTES = 128
-LARGEST_BUFFER_BYTES = 65536
-PHYSICAL_UB_BYTES = 262144
-MOST_AXES = 4  # that one strided copy spans
 
 
 class Figure(NamedTuple):
@@ -145,11 +144,6 @@ def _template(call: Call, axis: int) -> str:
     return "scatter" if _scatters(call) else "gather"
 
 
-def _pitch(call: Call) -> int:
-    row = call.row_bytes
-    return round_up(row, BLOCK_BYTES) if row > SHORT_ROW_BYTES else row
-
-
 def _scratch(call: Call, template: str, tile_bytes: int) -> Figure:
     reflect = call.case.mode == "reflect"
     if template == "huge_width":
@@ -160,7 +154,7 @@ def _scratch(call: Call, template: str, tile_bytes: int) -> Figure:
         return Figure(tile_bytes + 256, "outTileSize + 256, which the kernel does not use")
     if reflect and call.item_bytes == 1:
         return Figure(round_up(2 * call.row_bytes, BLOCK_BYTES), "a row of 16-bit indices")
-    return Figure(_pitch(call), "a row of indices" if reflect else "a row, in whole blocks")
+    return Figure(call.pitch, "a row of indices" if reflect else "a row, in whole blocks")
 
 
 def _budget(call: Call, template: str) -> int:
@@ -180,22 +174,20 @@ def _along_row(call: Call, factor: Figure, tile_bytes: Figure) -> Choice:
 
 def _fit(call: Call, template: str) -> Choice:
     """As many inner axes as fit the budget. Sizes are the output's in every mode."""
-    budget, pitch, axis = _budget(call, template), _pitch(call), call.last - 1
-    while axis > max(0, len(call.axes) - MOST_AXES) and call.slab_bytes(axis - 1, pitch) < budget:
-        axis -= 1
+    axis = call.outermost(budget := _budget(call, template))
     rule = f"the outermost of the last four merged axes whose slices are under {budget} bytes"
     return _sized(call, Figure(axis, rule), _filling(call, axis))
 
 
 def _filling(call: Call, axis: int) -> Figure:
-    budget, slab = _budget(call, _template(call, axis)), call.slab_bytes(axis, _pitch(call))
+    budget, slab = _budget(call, _template(call, axis)), call.slab_bytes(axis)
     length = _extents(call)[axis]
     return Figure(min(length, budget // slab), f"min({length}, {budget} bytes / {slab} a slice)")
 
 
 def _sized(call: Call, axis: Figure, factor: Figure) -> Choice:
     """The template and the buffers that just hold this cut."""
-    template, slab = _template(call, axis.value), call.slab_bytes(axis.value, _pitch(call))
+    template, slab = _template(call, axis.value), call.slab_bytes(axis.value)
     held = round_up(factor.value * slab, BLOCK_BYTES)
     tile_bytes = Figure(held, f"{factor.value} slices x {slab} bytes, in whole blocks")
     return Choice(template, axis, factor, tile_bytes, _scratch(call, template, held))
@@ -294,10 +286,10 @@ def _finish(call: Call, first: Choice, fields: Fields, draft: Draft) -> Tiling:
         tiles = Images(Grid(cuts, shares, lambda region: {"x": region}), call.given)
     else:
         tiles = call.output_tiles(cuts, shares)
-    kernel = width_steps.Kernel(call, choice.template, axis, _pitch(call), held, scratch, tiles)
+    kernel = width_steps.Kernel(call, choice.template, axis, held, scratch, tiles)
     allocations = kernel.allocations()
     if (held, scratch) == (vendors.tile_bytes.value, vendors.scratch_bytes.value):
-        _rounded_past_ub(allocations, chip.ub_bytes, draft)
+        past_ub(call, allocations, "the tiler rounds its budget up", draft)
     if fields.given:
         draft.findings += kernel.crowded(min(choice.factor.value, _extents(call)[axis]))
     return Tiling(
@@ -316,16 +308,3 @@ def _finish(call: Call, first: Choice, fields: Fields, draft: Draft) -> Tiling:
         allocations=allocations,
         record=kernel.record,
     )
-
-
-def _rounded_past_ub(allocations: tuple[Allocation, ...], ub_bytes: int, draft: Draft) -> None:
-    if (reserved := reserved_bytes(allocations)["UB"]) <= ub_bytes:
-        return
-    crossing = next(a.name for a in allocations if a.offset + a.reserved > ub_bytes)
-    message = (
-        f"The buffers take {reserved:,} of {ub_bytes:,} bytes of UB, so {crossing} runs past its "
-        f"end and {reserved - ub_bytes:,} bytes lie outside: the tiler rounds its budget up."
-    )
-    if ub_bytes == PHYSICAL_UB_BYTES - 8192:
-        message += f" A 950's UB is physically {PHYSICAL_UB_BYTES:,} bytes, so it may do no harm."
-    draft.find("overflow", "warning", message, memory="UB", bytes=reserved, capacity=ub_bytes)
