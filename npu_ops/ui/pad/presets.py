@@ -29,6 +29,8 @@ PRESETS = {
     ),
     "ResNet stem on a 950": _pad([1, 3, 224, 224], "float16", [3] * 4, "constant", soc="Ascend950"),
     "Mirrored tiles on a 950": _pad([1, 4, 96, 96], "float32", [8] * 4, "reflect", soc="Ascend950"),
-    "U-Net crop on a 950": _pad([1, 64, 136, 136], "float32", [-16] * 4, "constant", soc="Ascend950"),
+    "U-Net crop on a 950": _pad(
+        [1, 64, 136, 136], "float32", [-16] * 4, "constant", soc="Ascend950"
+    ),
     "A billion elements": _pad([1000] * 3, "float16", [1] * 6, "constant", soc="Ascend950"),
 }

@@ -147,7 +147,10 @@ def _record_tile(call: Call, axis: int, tile: Tile, recorder: Recorder) -> None:
     def vector(label: str, kind: str, elements: int, *accesses: Access) -> None:
         recorder.step("V", turn, label, accesses, Work(kind, elements, call.item_bytes))
 
-    source, target = write(names[0], loaded)._replace(tensor="x", region=staged), write(names[-1], made)
+    source, target = (
+        write(names[0], loaded)._replace(tensor="x", region=staged),
+        write(names[-1], made),
+    )
     if not staged:
         vector("fill with the constant", "duplicate", made, target)
     else:
