@@ -97,8 +97,14 @@ def _tile_numbers(plan: Plan[Any], shown: Window) -> Array:
     tile_shape = tiling_of(plan).data.get("tileShape")
     if not (tile_shape and shown.shape):
         return np.zeros(shown.counts, int)
-    pieces = [i // n for i, n in zip(shown.indices, tile_shape[-len(shown.shape) :], strict=True)]
-    return np.asarray(ravel(pieces, shown.shape))
+    axes = operation_of(plan.case).axes
+    missing = len(axes.span) - len(shown.shape)
+    index, shape = (*[0] * missing, *shown.indices), (*[1] * missing, *shown.shape)
+    pieces = [
+        ravel([index[axis] for axis in group], [shape[axis] for axis in group]) // extent
+        for group, extent in zip(axes.groups, tile_shape, strict=True)
+    ]
+    return np.asarray(ravel(pieces, axes.merged(shown.shape)))
 
 
 class _Node(NamedTuple):
@@ -272,14 +278,8 @@ def rows_in_ub(plan: Plan[Any], tile: Tile) -> list[Rows]:
     for t in tensors(operation):
         if tile_shape is None:
             shape = extents(tile.box)
-        elif t is operation.output:
-            shape = extents(tile.output[0])
-            if len(shape) < len(t.shape):
-                axis = operation.attrs["axis"]
-                shape = (*shape[:axis], 1, *shape[axis:])
         else:
-            shape = extents(tile.inputs[t.name][0])
-            shape = tuple(map(min, shape, tile_shape[len(tile_shape) - len(shape) :]))
+            shape = tuple(map(min, operation.staged_shape(t, tile.box), tile_shape))
         row_bytes = prod(shape[-1:]) * element_bytes(t.dtype)
         pitch_bytes = padded_bytes(shape[-1:], t.dtype)
         found.append(Rows(t.name, shape, prod(shape[:-1]), row_bytes, pitch_bytes))

@@ -6,11 +6,11 @@ from typing import Any
 
 from npu_ops.core.boxes import Box, Region
 from npu_ops.core.decisions import Draft, Launch, Output
-from npu_ops.core.dtypes import is_integer
+from npu_ops.core.errors import Refused
 from npu_ops.core.operator import Operator, Starter, lazy
 from npu_ops.core.plan import Plan
 from npu_ops.core.tiling import Tiling
-from npu_ops.ops.vector import flat, grid
+from npu_ops.ops.vector import aclnn, flat, grid, routes
 from npu_ops.ops.vector.case import (
     BinaryCase,
     CustomCase,
@@ -27,15 +27,22 @@ from npu_ops.ops.vector.remedies import remedies
 
 
 def _plan(case: VectorCase, draft: Draft) -> Tiling | None:
-    checks = Checks(draft)
-    operation = operation_of(case, checks)
-    cores, result = case.soc.vector_cores, operation.output
-    checks.require("cores", "the chip has a vector core", cores > 0, INVALID, vector_cores=cores)
-    draft.outputs.append(Output(result.name, operation.result_shape, result.dtype))
-    draft.launches.append(Launch(operation.opcode, "AI_CORE", operation.attrs))
+    through_aclnn = case.entry == "aclnn" and not isinstance(case, CustomCase)
+    operation = aclnn.launch(case, draft) if through_aclnn else _launch(case, draft)
+    _explain_broadcast(case, draft)
+    if operation is None:
+        return None
+    cores, result, checks = case.soc.vector_cores, operation.output, Checks(draft)
+    rule, fact = (
+        "the chip has a vector core",
+        "The chip has {cores} vector cores to run on",
+    )
+    checks.require("cores", rule, cores > 0, INVALID, fact, cores=cores)
     if isinstance(case, CustomCase) and not _has_tiles(case, checks):
         return None
-    _explain_result(case, operation, draft)
+    if operation.merging and len(span := grid.span_of(operation)) != len(operation.merging.span):
+        rule = "neighbouring axes that behave alike are merged, and all reduced axes (our model)"
+        draft.decide("merge", rule, str(list(span)), shape=operation.merging.span)
     plain = all(t.shape == result.shape for t in operation.inputs) and not operation.attrs
     if case.is_flat or (plain and case.own_tile_shape is None):
         tiling = flat.flat_tiling(case, operation, draft)
@@ -49,9 +56,45 @@ def _plan(case: VectorCase, draft: Draft) -> Tiling | None:
     return tiling
 
 
+def _launch(case: VectorCase, draft: Draft) -> Operation:
+    """The framework's own operation."""
+    try:
+        operation = operation_of(case, Checks(draft))
+    except Refused as refusal:
+        if not _aclnn_accepts(case):
+            raise
+        advice = 'Through aclnn, as from PyTorch, this call runs: set "entry" to "aclnn"'
+        raise Refused(refusal.status, f"{refusal.message}. {advice}") from None
+    result = operation.output
+    draft.outputs.append(Output(result.name, operation.result_shape, result.dtype))
+    draft.launches.append(Launch(operation.opcode, "AI_CORE", operation.attrs))
+    dtype = next((t.dtype for t in operation.inputs), None)
+    if dtype not in (None, result.dtype):
+        draft.decide("cast", "integers are cast before they are divided", result.dtype, dtype=dtype)
+        draft.remarks.append("Integers are divided as float32, and the result is float32.")
+    if dtype == "bfloat16" and case.soc.family == "310P":
+        message = (
+            f"x is bfloat16, and the {case.soc.base} has no bfloat16 arithmetic. The framework's"
+            " checks let that pass, but aclnn refuses it."
+        )
+        draft.find("no_bfloat16", "warning", message)
+    return operation
+
+
+def _aclnn_accepts(case: VectorCase) -> bool:
+    try:
+        aclnn.check(case, Draft())
+    except Refused:
+        return False
+    return min(case.own_tile_shape or [1]) > 0 and all(
+        getattr(t, "format", "") != "NZ" for t in case.inputs.values()
+    )
+
+
 def _has_tiles(case: CustomCase, checks: Checks) -> bool:
     shape, draft = case.y.shape, checks.draft
-    checks.require("static", "no extent is negative", min(shape, default=0) >= 0, DYNAMIC, y=shape)
+    rule, fact = "no extent is negative", "y has the shape {y}, and no tensor has a negative extent"
+    checks.require("static", rule, min(shape, default=0) >= 0, DYNAMIC, fact, y=shape)
     if not case.y.size:
         draft.why_no_buffers = "The output is empty, so there is nothing to tile."
     elif not case.tiling and case.tile_shape is None:
@@ -60,24 +103,19 @@ def _has_tiles(case: CustomCase, checks: Checks) -> bool:
     return not draft.why_no_buffers
 
 
-def _explain_result(case: VectorCase, operation: Operation, draft: Draft) -> None:
+def _explain_broadcast(case: VectorCase, draft: Draft) -> None:
     if not isinstance(case, BinaryCase):
         return
-    x, y, z = case.x, case.y, operation.output
+    x, y, z = case.x, case.y, draft.outputs[0]
     if axes := list(broadcast_axes(x.shape, y.shape)):
         rule = "the lower rank is padded with 1s on the left, and an extent of 1 is stretched"
         draft.decide("broadcast", rule, f"{list(z.shape)} over axes {axes}", x=x.shape, y=y.shape)
     draft.extra["broadcast"] = {"shape": list(z.shape), "axes": axes}
-    if z.dtype != x.dtype:
-        draft.decide("cast", "integers are cast before they are divided", z.dtype, dtype=x.dtype)
-        draft.remarks.append("Integers are divided as float32, and the result is float32.")
 
 
 def _exact(case: Any) -> bool:
-    dtype = (case.y if isinstance(case, CustomCase) else case.x).dtype
-    return case.op in ("maximum", "amax") or (
-        case.op != "div" and (is_integer(dtype) or dtype == "bool")
-    )
+    dtypes = [t.dtype for t in case.inputs.values() or [case.y]]
+    return case.op in ("maximum", "amax") or routes.is_whole(routes.result_dtype(case.op, dtypes))
 
 
 def _sources(plan: Plan[Any], box: Box) -> dict[str, Region]:

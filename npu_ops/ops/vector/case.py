@@ -1,15 +1,18 @@
 """The cases of the vector operators, and the framework's operation that each stands for."""
 
+from math import prod
 from typing import Literal
 
 from pydantic import StrictBool
 
 from npu_ops.core.boxes import Box, Region, disjoint
-from npu_ops.core.case import Case, Int, PerAxis, Tensor, integers
+from npu_ops.core.case import Case, PerAxis, Tensor, integers
 from npu_ops.core.errors import CaseError
-from npu_ops.ops.vector.framework.checks import Checks
+from npu_ops.ops.vector import routes
+from npu_ops.ops.vector.framework import merging
+from npu_ops.ops.vector.framework.checks import INVALID, Checks
 from npu_ops.ops.vector.framework.operands import Format, tensor
-from npu_ops.ops.vector.framework.operations import Operation, operation
+from npu_ops.ops.vector.framework.operations import SIGNATURES, Operation, operation
 
 
 class Input(Tensor):
@@ -51,8 +54,19 @@ class UnaryCase(VectorCase):
 class ReduceCase(VectorCase):
     op: Literal["sum", "amax"]
     x: Input
-    axis: Int = -1
+    axis: PerAxis = -1  # aclnn takes a list too, where [] is every axis
     keepdim: StrictBool = False
+
+    @property
+    def listed_axes(self) -> tuple[int, ...]:
+        return (self.axis,) if isinstance(self.axis, int) else self.axis
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        """The reduced axes of a call that was accepted, ascending. A scalar has none."""
+        rank = len(self.x.shape)
+        listed = self.listed_axes or range(rank)
+        return tuple(sorted(axis % rank for axis in listed)) if rank else ()
 
 
 class CustomCase(VectorCase):
@@ -69,11 +83,17 @@ class CustomCase(VectorCase):
 def operation_of(case: VectorCase, checks: Checks | None = None) -> Operation:
     if isinstance(case, CustomCase):
         return Operation("Your kernel", (), tensor(case.y.shape, case.y.dtype, "y"))
+    if case.entry == "aclnn":
+        return _kernel_operation(case)
+    checks, axes = checks or Checks(), case.listed_axes if isinstance(case, ReduceCase) else (-1,)
+    if len(axes) != 1:
+        fact = "axis is the list {axis}, and the framework reduces exactly one axis"
+        checks.require("one_axis", "one axis is reduced", False, INVALID, fact, axis=axes)
     given = {name: t for name, t in vars(case).items() if isinstance(t, Input)}
     return operation(
         case.op,
         *(tensor(t.shape, t.dtype, name, t.format) for name, t in given.items()),
-        axis=case.axis if isinstance(case, ReduceCase) else -1,
+        axis=axes[0],
         keepdim=isinstance(case, ReduceCase) and case.keepdim,
         tile_shape=case.own_tile_shape,
         chip=case.soc,
@@ -82,13 +102,37 @@ def operation_of(case: VectorCase, checks: Checks | None = None) -> Operation:
     )
 
 
+def route_of(case: VectorCase) -> routes.Route:
+    """For a call that aclnn accepts."""
+    terms = prod(case.x.shape[axis] for axis in case.axes) if isinstance(case, ReduceCase) else 1
+    return routes.route(case.op, [t.dtype for t in case.inputs.values()], case.soc.family, terms)
+
+
+def _kernel_operation(case: VectorCase) -> Operation:
+    """What aclnn's main kernel gets: merged axes, unless a tile shape cuts the caller's own."""
+    route, shapes = route_of(case), [t.shape for t in case.inputs.values()]
+    rank, own = max(map(len, shapes)), case.own_tile_shape
+    merge, attrs = own is None or len(own) < rank, {}
+    if isinstance(case, ReduceCase):
+        axes = merging.of_reduction(case.x.shape, case.axes, case.keepdim, merge)
+        attrs = {"axis": axes.reduced_group, "keepdim": case.keepdim}
+    else:
+        x, y = ((1,) * (rank - len(shape)) + shape for shape in (shapes[0], shapes[-1]))
+        span = tuple(q if p == 1 else p for p, q in zip(x, y, strict=True))
+        axes = merging.of_broadcast(span, shapes, merge)
+    inputs = tuple(map(tensor, map(axes.merged, shapes), route.reads, case.inputs))
+    name = "z" if isinstance(case, BinaryCase) else "y"
+    output = tensor(list(map(prod, axes.result_extents)), route.writes, name)
+    return Operation(SIGNATURES[case.op].opcode, inputs, output, attrs, merging=axes)
+
+
 def source_box(case: VectorCase, name: str, box: Box) -> Box:
     """The elements of one input that a box of the output depends on."""
     shape = getattr(case, name).shape
     if isinstance(case, ReduceCase):
-        axis = case.axis % len(shape)
-        after = axis + (len(box) == len(shape))
-        return (*box[:axis], (0, shape[axis]), *box[after:])
+        axes = case.axes
+        kept = iter(span for i, span in enumerate(box) if len(box) < len(shape) or i not in axes)
+        return tuple((0, n) if axis in axes else next(kept) for axis, n in enumerate(shape))
     spans = box[len(box) - len(shape) :]
     return tuple((0, 1) if extent == 1 else span for extent, span in zip(shape, spans, strict=True))
 

@@ -14,25 +14,18 @@ from npu_ops.core.plan import Plan
 from npu_ops.ops.vector import values
 from npu_ops.ops.vector.case import ReduceCase, source_box
 from npu_ops.ops.vector.lanes import Cast
-
-_UFUNCS: dict[str, Any] = {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "div": np.divide,
-    "maximum": np.maximum,
-    "sum": np.add,
-    "amax": np.maximum,
-}
+from npu_ops.ops.vector.routes import COMPLEX
 
 
 def faults(plan: Plan[Any], inputs: Inputs) -> Iterator[Fault]:
     dtype = plan.output.dtype
+    if dtype in ("bool", "int64", "float64", *COMPLEX) or not all(a.size for a in inputs.values()):
+        return  # the variants are worked out in float32 or float64, which cannot hold these
 
     def variant(finish: Callable[[Array], Array]) -> Callable[[Box], Arrays]:
         def compute(box: Box) -> Arrays:
             with np.errstate(all="ignore"):
-                unrounded = _applied(_UFUNCS[plan.case.op], plan, inputs, box)
+                unrounded = _applied(values.UFUNCS[plan.case.op], plan, inputs, box)
                 return (cast(finish(unrounded), dtype),)
 
         return compute
@@ -69,15 +62,16 @@ def faults(plan: Plan[Any], inputs: Inputs) -> Iterator[Fault]:
 
 
 def _operand(plan: Plan[Any], inputs: Inputs, name: str, box: Box) -> Array:
-    return numbers(inputs[name][slices(source_box(plan.case, name, box))], plan.case.x.dtype)
+    part, dtype = inputs[name][slices(source_box(plan.case, name, box))], plan.output.dtype
+    return numbers(part if part.dtype.name == dtype else cast(part, dtype), dtype)
 
 
 def _applied(ufunc: Any, plan: Plan[Any], inputs: Inputs, box: Box) -> Array:
     """The result before its cast: in float32 as a kernel holds it, or float64 for integers."""
-    case, held = plan.case, np.float64 if is_integer(plan.case.x.dtype) else np.float32
+    case, held = plan.case, np.float64 if is_integer(plan.output.dtype) else np.float32
     parts = [_operand(plan, inputs, name, box) for name in case.inputs]
     if isinstance(case, ReduceCase):
-        return np.asarray(ufunc.reduce(parts[0], case.axis, np.float64), held).reshape(extents(box))
+        return np.asarray(ufunc.reduce(parts[0], case.axes, np.float64), held).reshape(extents(box))
     return np.asarray(ufunc(*parts, dtype=held)).reshape(extents(box))
 
 
@@ -89,11 +83,12 @@ def _nans_ignored(plan: Plan[Any], inputs: Inputs) -> Iterator[Fault]:
         greatest = np.fmax(_applied(np.fmax, plan, inputs, box), -np.inf)
         first = _operand(plan, inputs, start, box) if start else np.array(-np.inf)
         if start and isinstance(case, ReduceCase):
-            first = first.take(0, case.axis).reshape(extents(box))
-        return (cast(np.where(np.isnan(first), np.nan, greatest), case.x.dtype),)
+            corner = tuple(0 if axis in case.axes else slice(None) for axis in range(first.ndim))
+            first = np.reshape(first[corner], extents(box))
+        return (cast(np.where(np.isnan(first), np.nan, greatest), plan.output.dtype),)
 
     def skipping(box: Box) -> Arrays:
-        return (cast(_applied(np.fmax, plan, inputs, box), case.x.dtype),)
+        return (cast(_applied(np.fmax, plan, inputs, box), plan.output.dtype),)
 
     advice = "Test for NaN as well as for a greater value."
     yield Fault("nan_ignored", "The maximum skips NaN.", advice, skipping)

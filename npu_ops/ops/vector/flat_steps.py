@@ -76,9 +76,7 @@ def _fold_slices(recorder: Recorder, operation: Operation, tile: Tile, result: A
     (x,), axis, i = operation.inputs, operation.attrs["axis"], tile.iteration
     opcode = tree.opcodes(operation.opcode, False)[0]
     for k, repeats in elide(x.shape[axis]):
-        region = tuple(
-            (*box[:axis], (k, k + repeats), *box[axis + 1 :]) for box in tile.inputs[x.name]
-        )
+        region = operation.axes.slab(tile.inputs[x.name], k, k + repeats)
         load = _write(x, tile, i * x.shape[axis] + k)._replace(tensor=x.name, region=region)
         recorder.step("MTE2", i, f"load slice {k} of {x.name}", [load], repeats=repeats)
         so_far = [Access("read", result.buffer, result.size, i)] if k else []

@@ -35,15 +35,14 @@ def grid_tiling(case: VectorCase, operation: Operation, draft: Draft) -> Tiling:
         tile_shape = choose_tile_shape(case, operation)
         rule = "halved from the outside in, until the cores have work and the buffers fit UB"
     else:
+        own = operation.axes.tile_shape(own)
         tile_shape, rule = check_tile_shape(Checks(draft), own, len(span_of(operation))), "given"
         _find_unadvised(operation, tile_shape, draft)
     fields.data["tileShape"], fields.derivations["tileShape"] = list(tile_shape), rule
 
-    dropped = operation.attrs["axis"] if len(operation.result_shape) < len(tile_shape) else None
     cuts = tuple(
-        cut(f"axis {axis}", [extent], min(tile_shape[axis], extent))
-        for axis, extent in enumerate(operation.output.shape)
-        if axis != dropped
+        cut(f"axis {axis}", extents, min(tile_shape[axis], prod(extents)))
+        for axis, extents in enumerate(operation.axes.result_extents)
     )
     total = prod(each.outer for each in cuts)
     used = fields.derive("blockDim", min(total, cores), "a core a tile, up to the chip's", least=1)
@@ -146,5 +145,8 @@ def _find_unadvised(operation: Operation, tile_shape: Sequence[int], draft: Draf
         draft.find("misaligned", "warning", message, **buffers.misalignment_place(row, dtype))
     if "SUM" in operation.opcode and _tile_bytes(operation, tile_shape) > MAX_SUM_TILE_BYTES:
         size = _tile_bytes(operation, tile_shape)
-        message = f"A tile takes {size} bytes; the vendor allows sum {MAX_SUM_TILE_BYTES}."
+        message = (
+            f"A tile takes {size} bytes, which is {size - MAX_SUM_TILE_BYTES} more than the"
+            f" {MAX_SUM_TILE_BYTES} that the vendor allows a sum."
+        )
         draft.find("tile_too_large", "warning", message, bytes=size)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import prod
 
-from npu_ops.core.boxes import Region, cdiv, extents
+from npu_ops.core.boxes import cdiv, extents
 from npu_ops.core.chips import Chip
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.recorder import Recorder
@@ -42,14 +42,10 @@ def record(
     steps: list[Step] = []
     for i in window:
         tile, y = tiles.tile(core, i), operation.output
-        shape = list(extents(tile.output[0]))
+        result = _write(y.name, extents(tile.box), y.dtype, i)
         if "axis" in operation.attrs:
-            if len(shape) < len(y.shape):
-                shape.insert(operation.attrs["axis"], 1)
-            result = _write(y.name, shape, y.dtype, i)
             steps += _Reduction(operation, tile_shape, tile).steps(result)
         else:
-            result = _write(y.name, shape, y.dtype, i)
             steps += _elementwise(operation, tile, result)
         store = _read(result)._replace(tensor=y.name, region=tile.output)
         steps.append(Step("MTE3", i, f"store {y.name}", (store,)))
@@ -69,11 +65,11 @@ def _read(written: Access) -> Access:
 def _elementwise(operation: Operation, tile: Tile, result: Access) -> Iterator[Step]:
     i, dtype, sources = tile.iteration, operation.output.dtype, []
     for t in operation.inputs:
-        region = tile.inputs[t.name]
-        staged = _write(t.name, extents(region[0]), t.dtype, i)
+        region, shape = tile.inputs[t.name], operation.staged_shape(t, tile.box)
+        staged = _write(t.name, shape, t.dtype, i)
         yield Step("MTE2", i, f"load {t.name}", (staged._replace(tensor=t.name, region=region),))
         if t.dtype != dtype:
-            cast = _write(f"{t.name}_cast", extents(region[0]), dtype, i)
+            cast = _write(f"{t.name}_cast", shape, dtype, i)
             work = vector_work("CAST", cast.size, dtype)
             yield Step("V", i, f"CAST {t.name}", (_read(staged), cast), work)
             staged = cast
@@ -99,7 +95,7 @@ class _Reduction:
         chunks = cdiv(x.shape[self.axis], self.tile_shape[self.axis])
         yield from self._accumulate(list(tree.rounds(chunks)), 0, 0)
         _, final = tree.opcodes(self.operation.opcode, self.axis == len(x.shape) - 1)
-        folded, shape = self._chunk(0, 0), extents(self._region(0)[0])
+        folded, shape = self._chunk(0, 0), self._shape(0)
         accesses = [_read(folded), result]
         if scratch := tree.scratch_shape(final, shape, self.axis, element_bytes(x.dtype)):
             accesses.append(Access("scratch", "scratch", padded_bytes(scratch, x.dtype)))
@@ -122,19 +118,25 @@ class _Reduction:
         yield from self._accumulate(earlier if halves else [], first + j, depth + 1)
         yield self._pair(j, first + j, depth)
 
-    def _region(self, chunk: int) -> Region:
-        (box,), axis = self.tile.inputs["x"], self.axis
-        start = chunk * self.tile_shape[axis]
-        span = (start, min(start + self.tile_shape[axis], box[axis][1]))
-        return ((*box[:axis], span, *box[axis + 1 :]),)
+    def _span(self, chunk: int) -> tuple[int, int]:
+        start, length = (
+            chunk * self.tile_shape[self.axis],
+            self.operation.inputs[0].shape[self.axis],
+        )
+        return start, min(start + self.tile_shape[self.axis], length)
+
+    def _shape(self, chunk: int) -> tuple[int, ...]:
+        box = self.tile.box
+        return extents((*box[: self.axis], self._span(chunk), *box[self.axis + 1 :]))
 
     def _chunk(self, chunk: int, depth: int) -> Access:
         dtype = self.operation.inputs[0].dtype
-        written = _write("x", extents(self._region(chunk)[0]), dtype, self.tile.iteration)
-        return written._replace(offset=depth * padded_bytes(extents(self._region(0)[0]), dtype))
+        written = _write("x", self._shape(chunk), dtype, self.tile.iteration)
+        return written._replace(offset=depth * padded_bytes(self._shape(0), dtype))
 
     def _load(self, chunk: int, depth: int) -> Step:
-        load = self._chunk(chunk, depth)._replace(tensor="x", region=self._region(chunk))
+        region = self.operation.axes.slab(self.tile.inputs["x"], *self._span(chunk))
+        load = self._chunk(chunk, depth)._replace(tensor="x", region=region)
         return Step("MTE2", self.tile.iteration, f"load c{chunk}", (load,))
 
     def _pair(self, left: int, right: int, depth: int) -> Step:

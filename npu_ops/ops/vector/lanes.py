@@ -22,9 +22,12 @@ from npu_ops.cpu.simd import (
     from_half,
     to_half,
 )
+from npu_ops.ops.vector.framework.operations import SIGNATURES
 
 ELEMENTWISE = ("add", "sub", "mul", "div", "maximum", "exp")
 REDUCTIONS = ("sum", "amax")
+# The dtypes that have a loop here: the framework's, and aclnn's float16 sum.
+SERVED = {op: {"float16", *s.dtypes, *s.also_on_950} for op, s in SIGNATURES.items()}
 
 _INFINITY = {"float16": 0x7C00, "bfloat16": 0x7F80, "float32": 0x7F800000}
 # Cephes' expf: (exp(r) - 1 - r) / r^2 for |r| <= ln(2) / 2, and ln(2) in two parts.

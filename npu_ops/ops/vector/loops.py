@@ -19,8 +19,7 @@ from npu_ops.cpu.simd import (
     size_bytes,
     source_digest,
 )
-from npu_ops.ops.vector.framework.operations import SIGNATURES
-from npu_ops.ops.vector.lanes import ELEMENTWISE, REDUCTIONS, Lanes
+from npu_ops.ops.vector.lanes import ELEMENTWISE, REDUCTIONS, SERVED, Lanes
 
 STRIP = 2048  # columns whose running results stay in the first-level cache
 AT_ONCE = 4  # registers folded side by side, to hide the latency of each
@@ -47,11 +46,7 @@ class Walk(NamedTuple):
 def _cases(
     code: Code, op: Value, ops: tuple[str, ...], dtype: str, cast: Value | None = None
 ) -> Iterator[Lanes]:
-    served = [
-        number
-        for number, name in enumerate(ops)
-        if dtype in SIGNATURES[name].dtypes + SIGNATURES[name].also_on_950
-    ]
+    served = [number for number, name in enumerate(ops) if dtype in SERVED[name]]
     return (Lanes(ops[number], dtype, cast) for number in code.cases(op, served))
 
 

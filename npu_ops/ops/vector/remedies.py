@@ -93,7 +93,7 @@ def _mended_ranges(ranges: list[list[int]], total: int, block: int) -> list[list
 
 def _tile_shapes(case: VectorCase, operation: Operation, fault: str) -> Iterator[list[int]]:
     shape, block = grid.span_of(operation), block_elements(operation)
-    tile = list((case.own_tile_shape or ())[: len(shape)])
+    tile = list(operation.axes.tile_shape(case.own_tile_shape or ())[: len(shape)])
     if fault == "misaligned":
         yield from ([*tile[:-1], row] for row in nearest_whole_blocks(tile[-1], block))
     if fault != "overflow":

@@ -4,6 +4,7 @@ Float add, sub, mul and div are correctly rounded. A float sum is taken in float
 rounded. Integers wrap. A maximum is NaN if any of its operands is.
 """
 
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -16,15 +17,14 @@ from npu_ops.core.dtypes import is_float
 from npu_ops.core.plan import Plan
 from npu_ops.cpu.jit import spread
 from npu_ops.ops.vector.case import ReduceCase, source_box
-from npu_ops.ops.vector.framework.operations import SIGNATURES
-from npu_ops.ops.vector.lanes import ELEMENTWISE, REDUCTIONS, Cast
+from npu_ops.ops.vector.lanes import ELEMENTWISE, REDUCTIONS, SERVED, Cast
 from npu_ops.ops.vector.loops import elementwise_kernel, reduce_kernel
 
 GRAIN_BYTES = 2**19  # less than this is done before another thread has woken
 SHORT_ROW = 128
 WIDE_COLUMNS = 512  # narrow rows are folded side by side, up to this width
 LEAST_COLUMNS = 64  # of a thread's strip, so that no two threads read the same cache lines
-_UFUNCS: dict[str, np.ufunc] = {
+UFUNCS: dict[str, Any] = {
     "add": np.add,
     "sub": np.subtract,
     "mul": np.multiply,
@@ -38,34 +38,52 @@ _UFUNCS: dict[str, np.ufunc] = {
 
 def compute(plan: Plan[Any], inputs: Inputs, box: Box, cast: Cast = Cast.NEAREST) -> Arrays:
     """Only the elementwise operators take another `cast`."""
-    case = plan.case
+    case, dtype = plan.case, plan.output.dtype
     parts = [inputs[name][slices(source_box(case, name, box))] for name in case.inputs]
-    result = np.empty(extents(box), numpy_dtype(plan.output.dtype))
-    signature = SIGNATURES[case.op]
-    if result.size and case.x.dtype not in signature.dtypes + signature.also_on_950:
-        result[...] = _by_numpy(case, parts, plan.output.dtype).reshape(result.shape)
-    elif result.size and isinstance(case, ReduceCase):
-        _reduce(case, parts[0], result)
-    elif result.size:
-        _elementwise(case.op, case.x.dtype, cast, parts[0], parts[-1], result)
+    result = np.empty(extents(box), numpy_dtype(dtype))
+    if not all(part.size for part in (result, *parts)):
+        result[...] = 0  # a sum of no terms
+    elif isinstance(case, ReduceCase):
+        _reduce_axes(case, dtype, parts[0], result)
+    else:
+        _combine(case.op, dtype, cast, parts, result)
     return (result,)
 
 
-def _by_numpy(case: Any, parts: list[Array], dtype: str) -> Array:
+def _combine(op: str, dtype: str, cast: Cast, parts: list[Array], z: Array) -> None:
+    """Operands are first cast to the result's dtype, as aclnn does; div's loop does it itself."""
+    if op == "div" and parts[0].dtype == parts[1].dtype in (np.int16, np.int32):
+        dtype = parts[0].dtype.name
+    else:
+        parts = [part if part.dtype == z.dtype else arrays.cast(part, dtype) for part in parts]
+    if dtype in SERVED[op]:
+        _elementwise(op, dtype, cast, parts[0], parts[-1], z)
+    else:
+        z[...] = _by_numpy(UFUNCS[op], parts, dtype, dtype)
+
+
+def _by_numpy(function: Any, parts: list[Array], source: str, dtype: str) -> Array:
     """For the dtypes that our loops lack. Floats are worked out in float64, then rounded."""
-    values = [arrays.numbers(part, case.x.dtype) for part in parts]
-    if is_float(dtype) or case.op == "exp":
-        values = [each.astype(np.result_type(each, np.float64)) for each in values]
+    values = [arrays.numbers(part, source) for part in parts]
+    if is_float(dtype) or function is np.exp:
+        values = [each.astype(np.result_type(each, np.float64), copy=False) for each in values]
+    # numpy does not subtract truth values
+    values = [each.view(np.int8) if each.dtype == bool else each for each in values]
     with np.errstate(all="ignore"):
-        if isinstance(case, ReduceCase):
-            result = _UFUNCS[case.op].reduce(values[0], case.axis)
-        else:  # numpy does not subtract truth values
-            result = _UFUNCS[case.op](*(v.view(np.int8) if v.dtype == bool else v for v in values))
-        return (
-            arrays.cast(result, dtype)
-            if is_float(dtype)
-            else np.asarray(result).astype(numpy_dtype(dtype))
-        )
+        return arrays.cast(function(*values), dtype)
+
+
+def _reduce_axes(case: ReduceCase, dtype: str, x: Array, y: Array) -> None:
+    axes = case.axes
+    if dtype != case.x.dtype or dtype not in SERVED[case.op]:
+        fold = partial(UFUNCS[case.op].reduce, axis=axes)
+        y[...] = _by_numpy(fold, [x], case.x.dtype, dtype).reshape(y.shape)
+        return
+    # The reduced axes are brought together where the last one is. For neighbours that is free.
+    stop = max(axes, default=-1) + 1
+    outer = [axis for axis in range(stop) if axis not in axes]
+    x = x.transpose(*outer, *axes, *range(stop, x.ndim))
+    _reduce(case, x.reshape(prod(x.shape[: len(outer)]), -1, prod(x.shape[stop:])), y)
 
 
 def _bytes(array: Array, writeable: bool = False) -> Array:
@@ -108,8 +126,6 @@ def _merged_axes(shape: tuple[int, ...], *operands: tuple[int, ...]) -> Array:
 
 
 def _reduce(case: ReduceCase, x: Array, y: Array) -> None:
-    axis = case.axis % x.ndim
-    x = x.reshape(prod(x.shape[:axis]), x.shape[axis], -1)
     outer, length, inner = x.shape
     if outer > 1 or inner > WIDE_COLUMNS or x.nbytes < 2 * GRAIN_BYTES:
         _fold(case, x, y)

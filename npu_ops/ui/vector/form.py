@@ -6,17 +6,16 @@ from typing import Any
 import streamlit as st
 
 from npu_ops.core.dtypes import BITS
-from npu_ops.core.errors import Refused
 from npu_ops.files.typed import parse_ints
 from npu_ops.ops import operator
-from npu_ops.ops.vector import flat
+from npu_ops.ops.vector import flat, routes
 from npu_ops.ops.vector.case import BinaryCase, CustomCase, ReduceCase, VectorCase, operation_of
 from npu_ops.ops.vector.framework.operations import supported_dtypes
 from npu_ops.ops.vector.grid import choose_tile_shape
 from npu_ops.ui import fields
 from npu_ops.ui.catalogue import VECTOR_OPS
 from npu_ops.ui.own_tiling import tiling_field
-from npu_ops.ui.scene import Scene
+from npu_ops.ui.scene import Scene, planned
 
 WAYS = {"ours": "not given", "grid": "tile shape", "flat": "flat"}
 
@@ -24,10 +23,9 @@ WAYS = {"ours": "not given", "grid": "tile shape", "flat": "flat"}
 def form(scene: Scene[Any]) -> None:
     case = scene.case
     way = "flat" if case.is_flat else "ours" if case.own_tile_shape is None else "grid"
-    second = [1.7, 2.3] if isinstance(case, ReduceCase) else [4] * isinstance(case, BinaryCase)
-    op, shape, *more, dtype, chip, tiling, last = st.columns(
-        [3.3, 4 if second else 8, *second, 3.1, 3, 3.3, 3.3]
-    )
+    second = [2, 2] if isinstance(case, ReduceCase) else [4] * isinstance(case, BinaryCase)
+    op, shape, *more, dtype, chip, entry = st.columns([3, 4 if second else 8, *second, 3, 3, 3.6])
+    tiling, last, *rest = st.columns(1 + len(flat.FIELDS) if way == "flat" else 6)
     with op:
         widget = partial(st.selectbox, "Operator", VECTOR_OPS)
         fields.bound(scene, "op", widget, case.op, lambda op: scene.load(with_operator(case, op)))
@@ -40,10 +38,14 @@ def form(scene: Scene[Any]) -> None:
     _operator_fields(scene, more)
     with dtype:
         usual = () if custom else supported_dtypes(case.op, case.soc)
+        if case.entry == "aclnn" and not custom:
+            usual = routes.accepted(case.op, case.soc.family)
         options = list(dict.fromkeys([*usual, *BITS]))
         fields.dtype(scene, *case.inputs or ["y"], options=options)
     with chip:
         fields.chip(scene)
+    with entry:
+        fields.entry(scene)
     with tiling:
         help = "A tile shape is the tile framework's grid. A flat tiling counts elements, as a "
         help += "hand-written Ascend C kernel does."
@@ -51,10 +53,7 @@ def form(scene: Scene[Any]) -> None:
     planned = scene.plan.tiling
     data, rules = (planned.data, planned.derivations) if planned else ({}, {})
     if way == "flat":
-        others = [name for name in flat.FIELDS if name != "bufferNum"]
-        for column, name in zip(
-            [last, *st.columns(len(others))], ("bufferNum", *others), strict=True
-        ):
+        for column, name in zip([last, *rest], flat.FIELDS, strict=True):
             with column:
                 tiling_field(scene, name, data.get(name), rules.get(name), "form")
         return
@@ -76,7 +75,8 @@ def _operator_fields(scene: Scene[Any], columns: list[Any]) -> None:
             fields.shape(scene, "y", "Shape of y")
     elif columns:
         with columns[0]:
-            fields.integer(scene, "axis", "Axis")
+            help = "One axis. aclnn also takes several, or none for all of them."
+            fields.ints(scene, "axis", "Axis", help, bare=True)
         with columns[1]:
             options = {False: "no", True: "yes"}
             fields.choice(scene, "keepdim", "keepdim", options, scene.case.keepdim)
@@ -95,11 +95,10 @@ def tiled_as(scene: Scene[Any], way: str) -> fields.Changes:
     """A first tiling of one of WAYS, for the user to edit."""
     if way != "grid":
         return {"tile_shape": None, "tiling": {"bufferNum": 1} if way == "flat" else None}
-    try:
-        operation = operation_of(scene.case.replace(tile_shape=None, tiling=None))
-        shape = choose_tile_shape(scene.case, operation)
-    except Refused:
-        shape = (32,) * 4
+    bare = planned(scene.case.replace(tile_shape=None, tiling=None))
+    shape: tuple[int, ...] = (32,) * 4
+    if bare.launches:
+        shape = choose_tile_shape(bare.case, operation_of(bare.case))
     return {"tile_shape": shape, "tiling": None}
 
 

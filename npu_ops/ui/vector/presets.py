@@ -19,6 +19,11 @@ PRESETS = {
     "A view of a dynamic tensor": _case("exp", "float32", [64], tile_shape=[32]),
     "Integer division": _case("div", "int32", [6, 16], [16], tile_shape=[4, 8]),
     "float16 sum, refused": _case("sum", "float16", [8, 256]),
+    "float16 sum from PyTorch": _case("sum", "float16", [8, 64, 49], axis=[0, 2], entry="aclnn"),
+    "A rank-5 bias add from PyTorch": _case(
+        "add", "float16", [1, 128, 5, 32, 32], [128, 1, 1, 1], entry="aclnn"
+    ),
+    "An int32 sum, cast first": _case("sum", "int32", [8, 100], entry="aclnn"),
     "A hand-written add": _case(
         "add", "float16", [16384], [16384], tiling=dict(blockDim=8, tileLength=128, bufferNum=2)
     ),

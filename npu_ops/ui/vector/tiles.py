@@ -29,6 +29,8 @@ def _in_words(scene: Scene[Any]) -> str:
     operation, tile_shape = operation_of(case), tiling.data["tileShape"]
     grid = " × ".join(f"{n:,}" for n in map(cdiv, operation.output.shape, tile_shape))
     words += f"{tile_shape}" + (f", in a grid of {grid}." if len(tile_shape) > 1 else ".")
+    if (span := span_of(operation)) != operation.axes.span:
+        words = f"The kernel sees {list(operation.axes.span)} as {list(span)}: {words}"
     if isinstance(case, ReduceCase):
         axis = operation.attrs["axis"]
         chunks = cdiv(span_of(operation)[axis], tile_shape[axis])
@@ -64,8 +66,8 @@ def _operand_window(scene: Scene[Any], name: str, output: Window) -> Window:
     focus = [
         start for start, _ in source_box(case, name, tuple((i, i + 1) for i in scene.selected))
     ]
-    if isinstance(case, ReduceCase):
-        axis = case.axis % len(shape)
+    if isinstance(case, ReduceCase) and shape:
+        axis = max(case.axes, default=0)
         down, across = sorted((axis, len(shape) - 1 - (axis == len(shape) - 1)))
         return window(shape, None, focus, (down, across), CELLS, overview=True)
     down, across = (axis - len(output.shape) + len(shape) for axis in output.axes)
@@ -78,8 +80,9 @@ def _follow(scene: Scene[Any], name: str, index: tuple[int, ...]) -> None:
     """Select an output that reads this input element, moving as little as will do."""
     case, selected = scene.case, list(scene.selected)
     if isinstance(case, ReduceCase):
-        axis = case.axis % len(index)
-        scene.select([*index[:axis], *[0] * (len(selected) == len(index)), *index[axis + 1 :]])
+        kept = [i for axis, i in enumerate(index) if axis not in case.axes]
+        zeroed = [0 if axis in case.axes else i for axis, i in enumerate(index)]
+        scene.select(zeroed if len(selected) == len(index) else kept)
         return
     for axis, extent in enumerate(case.inputs[name].shape, start=-len(index)):
         selected[axis] = index[axis] if extent > 1 else selected[axis]
@@ -100,7 +103,9 @@ def explain(scene: Scene[Any]) -> None:
         if not isinstance(case, ReduceCase):
             values += [inputs[name][slices(part)] for name, part in sources.items()]
         items = [numbers(value, value.dtype.name).item() for value in values]
-        result, *operands = (f"{v:.5g}" if isinstance(v, float) else str(v) for v in items)
+        result, *operands = (
+            f"{v:.5g}" if isinstance(v, float | complex) else str(v) for v in items
+        )
         operands = [f"({v})" if v[0] == "-" and case.op in SIGNS else v for v in operands]
         sides += [formula.format(*operands), result] if operands else [result]
     text.callout("good", "= " + " = ".join(sides), output.name + box_text(box))

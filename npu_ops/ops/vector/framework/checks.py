@@ -8,7 +8,7 @@ from typing import Any
 from npu_ops.core.chips import Chip
 from npu_ops.core.decisions import Draft
 from npu_ops.core.errors import Refused
-from npu_ops.ops.vector.framework.operands import Operand
+from npu_ops.ops.vector.framework.operands import Operand, first_clash
 
 INVALID = "ERR_PARAM_INVALID"
 DTYPE = "ERR_PARAM_DTYPE_UNSUPPORTED"
@@ -40,9 +40,11 @@ class Checks:
 
     draft: Draft = field(default_factory=Draft)
 
-    def require(self, id: str, rule: str, holds: bool, status: str, /, **figures: Any) -> None:
+    def require(
+        self, id: str, rule: str, holds: bool, status: str, fact: str = "", /, **figures: Any
+    ) -> None:
         try:
-            self.draft.require(f"check.{id}", rule, holds, status, **figures)
+            self.draft.require(f"check.{id}", rule, holds, status, fact, **figures)
         except Refused as refusal:
             raise Refused(status, f"{refusal.message} (code {ERROR_CODES[status]})") from None
 
@@ -56,77 +58,99 @@ class Checks:
         if declared_count not in (None, len(operands)):
             return
         computed = [t for i, t in enumerate(self._present(operands)) if i not in in_global_memory]
-        holds = all(extent > 0 for t in computed for extent in t.shape)
+        faults = [(t.name, i, n) for t in computed for i, n in enumerate(t.shape) if n <= 0]
+        fact = (
+            "{0} has the extent {2} on axis {1}, and the framework computes only on extents above"
+            " 0; it reads a dynamic tensor through views of fixed shape"
+        )
+        fact = fact.format(*faults[0]) if faults else ""
         rule = "every extent is above 0 (a dynamic tensor is read through views of fixed shape)"
-        self.require("static", rule, holds, DYNAMIC, **_each(computed, "shape"))
+        self.require("static", rule, not faults, DYNAMIC, fact, **_each(computed, "shape"))
 
     def axis_range(self, operand: Operand, axis: int) -> int:
         """CheckAxisRange. Returns the axis counted from the front."""
         rank = len(operand.shape)
         rule = f"the axis is in {-rank}..{rank - 1}"
-        self.require("axis", rule, -rank <= axis < rank, INVALID, axis=axis)
+        fact = f"{operand.name} has rank {rank}, so {rule}; you gave {{axis}}"
+        self.require("axis", rule, -rank <= axis < rank, INVALID, fact, axis=axis)
         return axis % rank
 
     def rank_range(self, operand: Given | Sequence[int], least: int = 1, most: int = 4) -> None:
         """CheckTensorDimRange, or for a shape CheckDstShapeDimRange."""
         name, shape = self._named_shape(operand)
         rule = f"{name} has {least} to {most} axes"
-        self.require("rank", rule, least <= len(shape) <= most, RANK, rank=len(shape))
+        fact = f"{name} has {{rank}} axes, and the framework takes {least} to {most}"
+        self.require("rank", rule, least <= len(shape) <= most, RANK, fact, rank=len(shape))
 
     def same_rank(self, operands: Sequence[Given]) -> None:
         """CheckTensorsDimConsistency."""
         present = self._present(operands)
         holds = len({len(t.shape) for t in present}) <= 1
-        self.require("same_rank", "the ranks are equal", holds, RANK, **_each(present, "shape"))
+        fact = f"The ranks are {', '.join(str(len(t.shape)) for t in present)}, and must be equal"
+        figures = _each(present, "shape")
+        self.require("same_rank", "the ranks are equal", holds, RANK, fact, **figures)
 
     def shape_size(self, operand: Given | Sequence[int]) -> None:
         """CheckTensorShapeSize, or for a shape CheckDstShapeSize."""
         name, shape = self._named_shape(operand)
         elements = prod(extent for extent in shape if extent > 0)
         rule = f"{name} has at most {MAX_ELEMENTS} elements"
-        self.require("size", rule, elements <= MAX_ELEMENTS, INVALID, elements=elements)
+        fact = f"{name} has {elements:,} elements, and the framework takes {MAX_ELEMENTS:,} at most"
+        self.require("size", rule, elements <= MAX_ELEMENTS, INVALID, fact, elements=elements)
 
     def broadcastable(self, operands: Sequence[Given]) -> None:
         """CheckTensorsShapeConsistencyOrBroadcast. So [1], [2] and [3] pass together."""
         present = self._present(operands)
-        holds = all(
-            len(t.shape) == len(present[0].shape)
-            and all(p == q or 1 in (p, q) for p, q in zip(t.shape, present[0].shape, strict=True))
-            for t in present
+        named = [(t.name, t.shape) for t in present]
+        clashes = (
+            first_clash(named[0], other)
+            if len(other[1]) == len(named[0][1])
+            else f"{named[0][0]} has rank {len(named[0][1])}, and {other[0]} {len(other[1])}"
+            for other in named[1:]
         )
+        fact = next(filter(None, clashes), "")
         rule = "on each axis the extents are equal or one is 1"
-        self.require("broadcast", rule, holds, INVALID, **_each(present, "shape"))
+        self.require("broadcast", rule, not fact, INVALID, fact, **_each(present, "shape"))
 
     def dtype_in(self, operand: Given | str, allowed: Sequence[str]) -> None:
         """CheckTensorDataType, of a tensor or of a dtype."""
         dtype = self._dtype(operand)
         rule = f"the dtype is one of {', '.join(allowed)}"
-        self.require("dtype", rule, dtype in allowed, DTYPE, dtype=dtype)
+        fact = f"The dtype is {{dtype}}, and here the framework takes only {', '.join(allowed)}"
+        self.require("dtype", rule, dtype in allowed, DTYPE, fact, dtype=dtype)
 
     def same_dtype(self, operands: Sequence[Given | str]) -> None:
         """CheckTensorsDataTypeConsistency. A scalar is given as its dtype."""
         dtypes = [self._dtype(operand) for operand in operands]
         rule = "the dtypes are equal (there is no promotion)"
-        self.require("same_dtype", rule, len(set(dtypes)) <= 1, DTYPE, dtypes=", ".join(dtypes))
+        fact = f"The operands are {' and '.join(dtypes)}, and the framework promotes no dtype"
+        self.require(
+            "same_dtype", rule, len(set(dtypes)) <= 1, DTYPE, fact, dtypes=", ".join(dtypes)
+        )
 
     def same_format(self, operands: Sequence[Given]) -> None:
         """CheckTensorsFormatConsistency."""
         present = self._present(operands)
         holds = len({t.format for t in present}) <= 1
         figures = _each(present, "format")
-        self.require("same_format", "the formats are equal", holds, INVALID, **figures)
+        fact = f"The formats are {' and '.join(t.format for t in present)}, and must be equal"
+        self.require("same_format", "the formats are equal", holds, INVALID, fact, **figures)
 
     def format_not_in(self, operand: Given, banned: Sequence[str]) -> None:
         """CheckTensorFormat."""
         (t,) = self._present([operand])
         rule = f"{t.name} is not in format {' or '.join(banned)}"
-        self.require("format", rule, t.format not in banned, INVALID, format=t.format)
+        fact = f"{t.name} is in format {{format}}, which this operator does not take"
+        self.require("format", rule, t.format not in banned, INVALID, fact, format=t.format)
 
     def architecture(self, chip: Chip, supported: Sequence[int]) -> None:
         """CheckSupportedNPUArch. An empty list allows every chip."""
         mine = ARCHITECTURES[chip.family]
         rule = f"the architecture is {' or '.join(map(str, supported)) or 'any'}"
-        self.require("architecture", rule, not supported or mine in supported, INVALID, arch=mine)
+        fact = f"The {chip.base} has architecture {{arch}}, and only {list(supported)} can run this"
+        self.require(
+            "architecture", rule, not supported or mine in supported, INVALID, fact, arch=mine
+        )
 
     def binary_inputs(self, a: Given, b: Given) -> None:
         """CheckBinaryInputTensors."""
@@ -141,7 +165,8 @@ class Checks:
         present = [operand for operand in operands if operand is not None]
         if len(present) < len(operands):
             rule = "every operand is a tensor"
-            self.require("null", rule, False, NULL, missing=operands.index(None))
+            fact = "Operand {missing} is None, where a tensor is needed"
+            self.require("null", rule, False, NULL, fact, missing=operands.index(None))
         return present
 
     def _named_shape(self, operand: Given | Sequence[int]) -> tuple[str, Sequence[int]]:

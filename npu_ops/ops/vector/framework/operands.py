@@ -103,3 +103,14 @@ def broadcast_shape(a: Sequence[int], b: Sequence[int]) -> tuple[int, ...]:
 def broadcast_axes(a: Sequence[int], b: Sequence[int]) -> tuple[int, ...]:
     """The axes of the result on which either side is stretched from 1."""
     return tuple(i for i, (p, q) in enumerate(_aligned(a, b)) if p != q and 1 in (p, q))
+
+
+def first_clash(a: tuple[str, Sequence[int]], b: tuple[str, Sequence[int]]) -> str:
+    """Why two named shapes do not broadcast; empty if they do."""
+    for axis, (p, q) in enumerate(_aligned(a[1], b[1])):
+        if p != q and 1 not in (p, q):
+            return (
+                f"{a[0]} is {list(a[1])} and {b[0]} is {list(b[1])}: on axis {axis} of the result"
+                f" they have {p} and {q} elements, and only an extent of 1 can be stretched"
+            )
+    return ""

@@ -3,11 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
+from npu_ops.core.boxes import Box, extents
 from npu_ops.core.chips import CHIPS, Chip
 from npu_ops.core.dtypes import is_integer
 from npu_ops.core.errors import MAX_RANK, CaseError
 from npu_ops.core.words import unknown
 from npu_ops.ops.vector.framework.checks import TILE, Checks
+from npu_ops.ops.vector.framework.merging import Merging
 from npu_ops.ops.vector.framework.operands import Operand, at_origin, broadcast_shape
 
 Kind = Literal["binary", "unary", "reduce"]
@@ -44,14 +46,28 @@ class Operation(NamedTuple):
     output: Operand
     attrs: Mapping[str, Any] = {}
     pipe: str = "PIPE_V"
+    merging: Merging | None = None  # where the operands' axes are not the caller's
+
+    @property
+    def axes(self) -> Merging:
+        """How its axes stand for the caller's. The framework keeps [1] of a rank-1 reduction."""
+        if self.merging:
+            return self.merging
+        each = tuple((axis,) for axis in range(len(self.output.shape)))
+        if "axis" not in self.attrs:
+            return Merging(self.output.shape, each)
+        keepdim = self.attrs.get("keepdim", True) or len(each) == 1
+        return Merging(self.inputs[0].shape, each, (self.attrs["axis"],), keepdim)
 
     @property
     def result_shape(self) -> tuple[int, ...]:
-        """The output's shape once a reduced axis is dropped; a rank-1 input keeps [1]."""
-        shape = self.output.shape
-        if self.attrs.get("keepdim", True):
-            return shape
-        return tuple(n for i, n in enumerate(shape) if i != self.attrs["axis"]) or (1,)
+        """The output's shape as the caller gets it."""
+        return sum(self.axes.result_extents, ())
+
+    def staged_shape(self, operand: Operand, box: Box) -> tuple[int, ...]:
+        """What a box of the output needs of one operand: all of a reduced axis, 1 if stretched."""
+        axes = zip(operand.shape, self.output.shape, extents(box), strict=True)
+        return tuple(part if own == result else own for own, result, part in axes)
 
     @property
     def attrs_text(self) -> str:
@@ -120,7 +136,9 @@ def operation(
 def check_tile_shape(checks: Checks, tile_shape: Sequence[int], rank: int) -> tuple[int, ...]:
     """The entries that count: they match axes from the left, and extras are ignored."""
     rule = f"the tile shape has an entry for each of the {rank} axes"
-    checks.require("tile_rank", rule, len(tile_shape) >= rank, TILE, tile_shape=tuple(tile_shape))
+    fact = f"The tile shape {{tile_shape}} is too short for {rank} axes, which need an entry each"
+    holds = len(tile_shape) >= rank
+    checks.require("tile_rank", rule, holds, TILE, fact, tile_shape=tuple(tile_shape))
     if rank:
         _require_positive(checks, tile_shape[:rank])
     return tuple(tile_shape[:rank])
@@ -129,7 +147,8 @@ def check_tile_shape(checks: Checks, tile_shape: Sequence[int], rank: int) -> tu
 def _require_positive(checks: Checks, tile_shape: Sequence[int]) -> None:
     rule = "the tile shape is set, and its entries are above 0"
     holds = min(tile_shape, default=0) > 0
-    checks.require("tile_shape", rule, holds, TILE, tile_shape=tuple(tile_shape))
+    fact = "The tile shape is {tile_shape}, and a tile needs at least 1 element on every axis"
+    checks.require("tile_shape", rule, holds, TILE, fact, tile_shape=tuple(tile_shape))
 
 
 def _valid(operand: Operand) -> Sequence[Any]:
