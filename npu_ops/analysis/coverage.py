@@ -122,7 +122,7 @@ def _slot_overflows(tiling: Tiling) -> Iterator[Finding]:
         program = tiling.program(core, first, 2)
         for step in program.steps:
             for access in step.accesses:
-                end = access.offset + access.size
+                end = access.end
                 if end > worst.get(access.buffer, (program.buffers[access.buffer].size,))[0]:
                     worst[access.buffer] = (end, core, step.iteration)
     if worst:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from npu_ops.core.boxes import cdiv
 from npu_ops.core.chips import CHIPS, VECTOR_BYTES, Chip
-from npu_ops.core.steps import Program, Step, Work
+from npu_ops.core.steps import NO_WORK, Program, Step, Work
 
 FIX_ELEMENTS_PER_CYCLE = 32
 TABLE_BYTES_PER_CYCLE = 32  # from L1 to the bias table or the fixpipe buffer
@@ -51,6 +51,8 @@ class CycleModel:
     def cycles(self, program: Program, step: Step, idle: bool) -> float:
         """`idle` says that the pipe had to wait, so that the step pays to start it again."""
         fit, chip, work = self.constants, self.chip, step.work
+        if work == NO_WORK:
+            return 0
         moved = moved_bytes(program, step)
         match step.pipe:
             case "MTE2":
@@ -107,7 +109,7 @@ def moved_bytes(program: Program, step: Step) -> int:
     """What a load brings in, or what a store takes out."""
     mode = "read" if step.pipe in ("MTE3", "FIX") else "write"
     return sum(
-        access.size if step.pipe == "MTE1" or access.useful is None else access.useful
+        access.nbytes if step.pipe == "MTE1" or access.useful is None else access.useful
         for access in step.accesses
         if access.mode == mode and program.buffers[access.buffer].memory != "GM"
     )

@@ -1,14 +1,11 @@
 """Races and flag faults. They follow from ordering alone, so no lucky timing can hide one."""
 
-from bisect import bisect_right
-from collections.abc import Iterator
-from itertools import pairwise
+from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from npu_ops.analysis.ordering import Link, Order, order
-from npu_ops.core.conflicts import Dependency, conflicts
+from npu_ops.analysis.ordering import Link, Order, order, syncs
 from npu_ops.core.decisions import Severity
-from npu_ops.core.steps import Flag, Program
+from npu_ops.core.steps import Dependency, Flag, Program
 from npu_ops.core.words import byte_size, span
 
 Kind = Dependency | Literal["deadlock", "unpaired_set", "double_set"]
@@ -26,6 +23,7 @@ _RACES: dict[Dependency, str] = {
     "WAR": "{later} may overwrite {place} while {earlier} is still reading it",
     "WAW": "{earlier} and {later} both write {place}, and either may land last",
 }
+_REVERSED: dict[Dependency, Dependency] = {"RAW": "WAR", "WAR": "RAW", "WAW": "WAW"}
 
 
 class Place(NamedTuple):
@@ -47,44 +45,59 @@ class Hazard(NamedTuple):
     message: str
     place: Place | None = None  # for a race
     flag: Flag | None = None  # for the rest
+    times: int = 1  # how often these lines do it; `steps` are the first time
 
     @property
     def severity(self) -> Severity:
-        """The vendor's own sync insertion can leave a double set, so that is only a warning."""
         return "warning" if self.kind in ("unpaired_set", "double_set") else "error"
 
 
 def step_name(program: Program, number: int) -> str:
-    """Such as "load x (MTE2, tile 3)"."""
+    """Such as "load x (MTE2, tile 3)", or "Add at add.cpp:41 (V, tile 3)"."""
     step = program.steps[number]
-    return f"{step.label} ({step.pipe}, tile {step.iteration})"
+    name = f"{step.label} at {step.site}" if step.site else step.label
+    return f"{name} ({step.pipe}, tile {step.iteration})"
 
 
 def hazards(program: Program, vector_in_order: bool = True) -> list[Hazard]:
-    """Deadlocks, then races in program order, then warnings. Steps that never run race with none.
+    """Deadlocks, then races in program order, then warnings: one for each kind and pair of lines.
 
-    Without `vector_in_order`, steps on V need barriers between them, as copies do.
+    Steps that never run race with none. Without `vector_in_order` the compiler adds no sync: steps
+    on V need barriers between them, as copies do, and S needs flags.
     """
-    ordered = order(program, vector_in_order)
+    ordered = order(program)
     return [
         *_deadlocks(program, ordered),
-        *_races(program, ordered),
-        *_flag_faults(program, ordered),
+        *_races(program, ordered, vector_in_order and program.auto_sync),
+        *_once_a_line(program, _flag_faults(program, ordered)),
     ]
 
 
-def _races(program: Program, ordered: Order) -> Iterator[Hazard]:
-    seen = set()
-    for kind, pipe, earlier, later, buffer, slot, start, stop in conflicts(program):
-        if later not in ordered.clocks:
+def _races(program: Program, ordered: Order, auto_sync: bool) -> Iterator[Hazard]:
+    # These load numba, which only a check should pay for.
+    from npu_ops.analysis.races import races
+    from npu_ops.core.trace import trace_of
+
+    trace, sources = trace_of(program, ordered.running)
+    for race in races(trace, auto_sync):
+        (first, _), (later, access), kind = sources[race.first], sources[race.second], race.kind
+        if later < first:  # a wait held the earlier step up until after the later one
+            first, later, kind = later, first, _REVERSED[kind]
+        if frozenset(program.steps[step].site for step in (first, later)) in program.harmless:
             continue
-        for first in earlier[bisect_right(earlier, ordered.finished_before(pipe, later)) :]:
-            if first not in ordered.clocks or (kind, first, later, buffer) in seen:
-                continue
-            seen.add((kind, first, later, buffer))
-            place = Place(buffer, slot, program.buffers[buffer].memory, start, stop)
-            names = dict(earlier=step_name(program, first), later=step_name(program, later))
-            yield Hazard(kind, (first, later), _RACES[kind].format(place=place, **names), place)
+        memory = program.buffers[access.buffer].memory
+        place = Place(access.buffer, program.slot(access), memory, race.start, race.stop)
+        names = dict(earlier=step_name(program, first), later=step_name(program, later))
+        message = _RACES[kind].format(place=place, **names)
+        yield Hazard(kind, (first, later), message, place, times=race.count)
+
+
+def _once_a_line(program: Program, found: Iterable[Hazard]) -> Iterator[Hazard]:
+    alike: dict[object, list[Hazard]] = {}
+    for hazard in found:
+        lines = (program.steps[step].line for step in hazard.steps)
+        alike.setdefault((hazard.kind, hazard.flag, *lines), []).append(hazard)
+    return (group[0]._replace(times=len(group)) for group in alike.values())
 
 
 def _deadlocks(program: Program, ordered: Order) -> Iterator[Hazard]:
@@ -116,26 +129,30 @@ def _deadlocks(program: Program, ordered: Order) -> Iterator[Hazard]:
 
 def _blocker(program: Program, ordered: Order, step: int) -> tuple[Link | None, int]:
     """The wait that stops a stalled step, if it is one, and the stalled step behind it."""
-    gate = ordered.gates[step]
-    if gate is not None and min(ordered.stalled.values()) < step and gate not in ordered.clocks:
-        return None, min(ordered.stalled.values())
-    link = next(link for link in ordered.awaited[step] if link.setter not in ordered.clocks)
+    earliest = min(ordered.stalled.values())
+    gate = ordered.gates[step - 1] if step else None
+    if gate is not None and gate not in ordered.running:
+        return None, ordered.stalled[program.steps[gate].pipe]
+    if program.steps[step].barrier == "all" and earliest < step:
+        return None, earliest
+    link = next(link for link in ordered.awaited[step] if link.setter not in ordered.running)
     return link, step if link.setter is None else ordered.stalled[program.steps[link.setter].pipe]
 
 
 def _flag_faults(program: Program, ordered: Order) -> Iterator[Hazard]:
-    for (flag, setter, waiter), (next_flag, again, _) in pairwise(ordered.links):
-        if flag != next_flag or setter is None or again is None or again not in ordered.clocks:
-            continue
-        cleared = max(ordered.finished_before(flag.target, again), ordered.gates[again] or -1)
-        if waiter is None or waiter > cleared:
+    raised: dict[Flag, int] = {}
+    for kind, again, flag in syncs(program):
+        setter = raised.pop(flag, None)
+        if kind == "set":
+            raised[flag] = again
+        if kind == "set" and setter is not None and again in ordered.running:
             message = (
-                f"{step_name(program, again)} may set {flag} while it is still raised by "
+                f"{step_name(program, again)} sets {flag} with no wait since the set by "
                 f"{step_name(program, setter)}. A flag is one bit, so a signal can be lost"
             )
             yield Hazard("double_set", (setter, again), message, flag=flag)
     for flag, setter, waiter in ordered.links:
-        if waiter is None and setter is not None and setter in ordered.clocks:
+        if waiter is None and setter is not None and setter in ordered.running:
             message = (
                 f"{flag} is still raised at the end: no wait is left for the set by "
                 f"{step_name(program, setter)}"

@@ -1,14 +1,13 @@
-"""What the flags and barriers of a program guarantee, whatever its steps' durations."""
+"""Which steps of a program wait for which, and so which of them ever run."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from heapq import heappop, heappush
 from itertools import zip_longest
 from typing import Literal, NamedTuple
 
 from npu_ops.core.steps import Flag, Pipe, Program
-
-Clock = Mapping[Pipe, int]  # for each pipe, the latest of its steps known to have finished
 
 
 class Sync(NamedTuple):
@@ -65,74 +64,43 @@ def links(program: Program) -> list[Link]:
 class Order:
     links: tuple[Link, ...]
     awaited: Mapping[int, list[Link]]  # by waiting step
-    gates: tuple[int | None, ...]  # for each step, the last barrier on all pipes up to it
-    clocks: Mapping[int, Clock]  # at each step's start, in an order in which the steps can run
+    # For each step, the last up to it that holds back every pipe: a barrier on all, or a wait on S.
+    gates: tuple[int | None, ...]
+    running: Mapping[int, None]  # the steps that run, as near to program order as their waits allow
     stalled: Mapping[Pipe, int]  # in a deadlock, the step that each stopped pipe never starts
 
-    def finished_before(self, pipe: Pipe, step: int) -> int:
-        """The latest step of `pipe` that is sure to end before `step` starts, or -1."""
-        return self.clocks[step].get(pipe, -1)
 
-
-def order(program: Program, vector_in_order: bool = True) -> Order:
-    """Run the program with no times, keeping a vector clock for each pipe.
-
-    A copy may start before the one ahead of it has ended. Steps on S and M never do, nor steps on
-    V if `vector_in_order`, which stands for the barriers that the compiler adds.
-    """
+def order(program: Program) -> Order:
+    """Run the program with no times."""
     steps, paired = program.steps, links(program)
-    in_order = {"S", "M", "V"} if vector_in_order else {"S", "M"}
     awaited: dict[int, list[Link]] = {number: [] for number in range(len(steps))}
     for link in paired:
         if link.waiter is not None:
             awaited[link.waiter].append(link)
-    gates, finishing, starting = _predecessors(program, in_order)
 
-    clocks: dict[int, Clock] = {}
-    pending = list(range(len(steps)))
-    # Only a wait that pairs with a later set calls for a second pass.
-    while True:
-        blocked = []
-        for number in pending:
-            ended = [*finishing[number], *(link.setter for link in awaited[number])]
-            if not all(other in clocks for other in (*ended, *starting[number])):
-                blocked.append(number)
-                continue
-            known = [clocks[other] for other in starting[number]]
-            known += [{**clocks[o], steps[o].pipe: o} for o in ended if o is not None]
-            clocks[number] = _merge(known)
-        if len(blocked) in (0, len(pending)):
-            break
-        pending = blocked
-    stalled = {steps[number].pipe: number for number in reversed(blocked)}
-    return Order(tuple(paired), awaited, gates, clocks, stalled)
-
-
-def _predecessors(
-    program: Program, in_order: set[str]
-) -> tuple[tuple[int | None, ...], list[list[int]], list[list[int]]]:
-    """Flags aside, each step's gate, and the steps that must have ended, and started, before it."""
     gates: list[int | None] = []
-    finishing, starting = [], []
     last: dict[Pipe, int] = {}
     gate = None
-    for number, step in enumerate(program.steps):
-        ahead = [last[step.pipe]] if step.pipe in last else []
-        starting.append(ahead if gate is None else [*ahead, gate])
-        if step.barrier == "all":
-            finishing.append(list(last.values()))
+    followers: dict[int | None, list[int]] = defaultdict(list)
+    missing = []
+    for number, step in enumerate(steps):
+        ahead = last.values() if step.barrier == "all" else (last.get(step.pipe),)
+        needs = {gate, *ahead} - {None} | {link.setter for link in awaited[number]}
+        for need in needs:
+            followers[need].append(number)
+        missing.append(len(needs))
+        if step.barrier == "all" or (step.pipe == "S" and step.waits):
             gate = number
-        else:
-            finishing.append(ahead if step.barrier or step.pipe in in_order else [])
         gates.append(gate)
         last[step.pipe] = number
-    return tuple(gates), finishing, starting
 
-
-def _merge(clocks: Iterable[Clock]) -> Clock:
-    merged: dict[Pipe, int] = {}
-    for clock in clocks:
-        for pipe, step in clock.items():
-            if step > merged.get(pipe, -1):
-                merged[pipe] = step
-    return merged
+    running: dict[int, None] = {}
+    ready = [number for number, needed in enumerate(missing) if not needed]
+    while ready:
+        running[number := heappop(ready)] = None
+        for follower in followers[number]:
+            missing[follower] -= 1
+            if not missing[follower]:
+                heappush(ready, follower)
+    stalled = {steps[n].pipe: n for n in reversed(range(len(steps))) if n not in running}
+    return Order(tuple(paired), awaited, tuple(gates), running, stalled)

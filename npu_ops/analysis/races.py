@@ -6,7 +6,7 @@ follow: what races with one of those races with the write as well, or the two ra
 """
 
 from itertools import pairwise
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from npu_ops.analysis import shadow
 from npu_ops.analysis.shadow import LANES, Clocks, Shadow, Tally
 from npu_ops.core.errors import CaseError
+from npu_ops.core.steps import Dependency
 from npu_ops.core.trace import Role, Trace
 
-Dependency = Literal["RAW", "WAR", "WAW"]
 KINDS: tuple[Dependency, ...] = ("RAW", "WAR", "WAW")
 
 MAX_RACES = 4096

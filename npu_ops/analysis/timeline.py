@@ -14,7 +14,7 @@ from npu_ops.analysis.ordering import Order, order
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.errors import CaseError
 from npu_ops.core.plan import Plan
-from npu_ops.core.steps import PIPES, Pipe, Program, Step, reserved_bytes
+from npu_ops.core.steps import NO_WORK, PIPES, Pipe, Program, Step, reserved_bytes
 from npu_ops.core.tiling import Tiling
 
 MAX_SLOTS = 4
@@ -95,18 +95,25 @@ class _Player:
         for loop, rounds in _elided_loops(steps, part, repeats):
             loops[loop[-1]].append((loop, rounds))
         free: dict[Pipe, float] = defaultdict(float)
+        worked: dict[Pipe, float] = {}  # until when; a step that only waits is no work
         signalled: dict[int | None, float] = {}
         bars: dict[int, Bar] = {}
         folds = []
-        for number in (number for number in self.order.clocks if number in part):
+        for number in (number for number in self.order.running if number in part):
             step, gate = steps[number], self.order.gates[number]
             held = [signalled.get(link.setter, 0) for link in self.order.awaited[number]]
+            if step.barrier == "all":
+                held += free.values()
+            if gate == number:
+                gate = self.order.gates[number - 1] if number else None
             if gate is not None and gate in part:
-                held += free.values() if gate == number else [bars[gate].start]
+                held.append(bars[gate].start)
             ready = free[step.pipe]
             start = max([ready, *held])
-            idle = (start > ready or not ready) and step.pipe not in streaming
+            idle = start > worked.get(step.pipe, -1) and step.pipe not in streaming
             end = start + self.model.cycles(self.program, step, idle)
+            if step.work != NO_WORK:
+                worked[step.pipe] = end
             bars[number] = Bar(ready, start, end)
             free[step.pipe] = signalled[number] = end
             for loop, rounds in loops[number]:
@@ -115,6 +122,7 @@ class _Player:
                     reached, extra = max(free[pipe] for pipe in pipes), rounds * self.period(loop)
                     folds.append(Fold(loop, ceil(rounds), reached, reached + extra))
                     free.update({pipe: free[pipe] + extra for pipe in pipes})
+                    worked.update({pipe: worked[pipe] + extra for pipe in pipes & worked.keys()})
                     signalled.update({inner: signalled[inner] + extra for inner in loop})
         return bars, folds
 

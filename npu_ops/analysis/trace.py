@@ -40,7 +40,8 @@ def access_lines(program: Program, step: Step) -> list[str]:
         memory, start, stop = program.address(access)
         verb = {"read": "reads", "write": "writes", "scratch": "uses"}[access.mode]
         slot = f"{access.buffer} slot {program.slot(access)}"
-        lines.append(f"{verb} {slot}: {memory} bytes {span(start, stop)}")
+        runs = f", in {access.runs:,} runs of {access.size:,}" if access.runs > 1 else ""
+        lines.append(f"{verb} {slot}: {memory} bytes {span(start, stop)}{runs}")
     return lines
 
 
@@ -69,13 +70,15 @@ def _names(name: str, timeline: Timeline) -> Iterator[dict[str, Any]]:
 def _slices(timeline: Timeline) -> Iterator[dict[str, Any]]:
     for number, bar in timeline.bars.items():
         step = timeline.program.steps[number]
-        details = {
+        details: dict[str, Any] = {
             "tile": step.iteration,
             "estimated cycles": round(bar.end - bar.start),
             "accesses": access_lines(timeline.program, step),
             "waits": list(map(str, step.waits)),
             "sets": list(map(str, step.sets)),
         }
+        if step.site:
+            details |= {"line": str(step.site), "instruction": step.instruction}
         place = {"tid": _thread(timeline, number), **_interval(timeline, bar.start, bar.end)}
         yield {"name": step.label, "cat": step.pipe, "args": details, **place}
     for fold in timeline.folds:

@@ -84,8 +84,8 @@ class Trial:
         """What goes when the line is deleted from the kernel's loop."""
 
         def line(each: Sync) -> tuple[object, ...]:
-            labels = [self.program.steps[step].label for step in self._ends(each)]
-            return each.kind, each.flag.source, each.flag.target, *labels
+            lines = [self.program.steps[step].line for step in self._ends(each)]
+            return each.kind, each.flag.source, each.flag.target, *lines
 
         return {sync, *(other for other in self.partners if line(other) == line(sync))}
 

@@ -20,14 +20,15 @@ class Life:
     access: Access
     first: int
     last: int
+    writer: int  # the step; -1 for one before the window
     was_read: bool = False
 
     @property
     def useful(self) -> int:
         access = self.access
         if access.useful is not None:
-            return min(access.useful, access.size)
-        return 0 if access.mode == "scratch" else access.size
+            return min(access.useful, access.nbytes)
+        return 0 if access.mode == "scratch" else access.nbytes
 
 
 def lives(program: Program) -> list[Life]:
@@ -44,18 +45,33 @@ def lives(program: Program) -> list[Life]:
                 else:
                     life.last = min(life.last, number - 1)
                     slot.remove(life)
+                    slot += (rests := _rests(life, access))
+                    every += rests
             if access.mode != "read":
-                slot.append(Life(access, number, number, was_read=access.mode == "scratch"))
+                slot.append(Life(access, number, number, number, was_read=access.mode == "scratch"))
                 every.append(slot[-1])
     for slot in present.values():
         for life in slot:
             if not life.was_read:
                 life.last = len(program.steps) - 1
-    return every
+    return [life for life in every if life.first <= life.last]
+
+
+def _rests(life: Life, write: Access) -> list[Life]:
+    """What a write leaves of earlier data. It lives on only if it is read."""
+    old = life.access
+    spans = [(old.offset, write.offset), (write.end, old.end)] if old.runs == 1 else []
+    useful_end = old.offset + life.useful
+    rests = [
+        old._replace(offset=start, size=stop - start, useful=max(useful_end - start, 0))
+        for start, stop in spans
+        if start < stop
+    ]
+    return [Life(rest, life.last + 1, life.last, life.writer, was_read=True) for rest in rests]
 
 
 def _overlap(a: Access, b: Access) -> bool:
-    return a.offset < b.offset + b.size and b.offset < a.offset + a.size
+    return a.offset < b.end and b.offset < a.end
 
 
 def by_step(program: Program) -> list[dict[str, Usage]]:
@@ -69,7 +85,7 @@ def by_step(program: Program) -> list[dict[str, Usage]]:
     ]
     for life in lives(program):
         for row in table[max(life.first, 0) : life.last + 1]:
-            row[life.access.buffer]["live"] += life.access.size
+            row[life.access.buffer]["live"] += life.access.nbytes
             row[life.access.buffer]["useful"] += life.useful
     return table
 

@@ -10,7 +10,9 @@ from npu_ops.core.chips import BLOCK_BYTES
 
 Pipe = Literal["MTE2", "MTE1", "M", "FIX", "V", "S", "MTE3"]
 PIPES: tuple[Pipe, ...] = ("MTE2", "MTE1", "M", "FIX", "V", "S", "MTE3")  # in data-flow order
+Dependency = Literal["RAW", "WAR", "WAW"]
 EVENT_IDS = 8
+AUTOMATIC = -1  # the id of a flag that the compiler added
 
 
 class Site(NamedTuple):
@@ -58,10 +60,9 @@ def reserved_bytes(allocations: Iterable[Allocation]) -> dict[str, int]:
 
 
 class Access(NamedTuple):
-    """Bytes [offset, offset + size) of slot `turn % slots` of one buffer.
+    """`runs` of `size` bytes, `stride` apart from `offset`, in slot `turn % slots` of a buffer.
 
     Written data is live until its last read; "scratch" is written and spent within the step.
-    A write ends the life of all data that it overlaps.
     """
 
     mode: Literal["read", "write", "scratch"]
@@ -72,6 +73,17 @@ class Access(NamedTuple):
     useful: int | None = None  # bytes that are neither padding nor junk; None means all
     tensor: str | None = None  # the input or output that a copy moves
     region: Region = ()
+    runs: int = 1
+    stride: int = 0  # at least `size`, where there are several runs
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.runs
+
+    @property
+    def end(self) -> int:
+        """The offset just past the last run."""
+        return self.offset + (self.runs - 1) * self.stride + self.size
 
     def read(self, tensor: str | None = None, region: Region = ()) -> "Access":
         """A read of the bytes that this access wrote; a store names where they go."""
@@ -84,7 +96,8 @@ class Flag(NamedTuple):
     id: int
 
     def __str__(self) -> str:
-        return f"{self.source}_{self.target} #{self.id}"
+        name = "(automatic)" if self.id == AUTOMATIC else f"#{self.id}"
+        return f"{self.source}_{self.target} {name}"
 
 
 class Work(NamedTuple):
@@ -94,6 +107,9 @@ class Work(NamedTuple):
     elements: int = 0  # on M: multiply-adds, padding included
     element_bytes: int = 2
     copies: int = 1  # copy instructions in the batch
+
+
+NO_WORK = Work("none")  # of a step that only sets or waits
 
 
 class Step(NamedTuple):
@@ -108,6 +124,13 @@ class Step(NamedTuple):
     sets: tuple[Flag, ...] = ()
     barrier: Literal["pipe", "all"] | None = None
     repeats: int = 1  # above 1, it stands for that many alike steps of an elided loop
+    site: Site | None = None  # in a user's kernel, with its place in the trace
+    instruction: int | None = None
+
+    @property
+    def line(self) -> tuple[object, ...]:
+        """What the steps from one line of the kernel share. A built-in's line is its role."""
+        return self.pipe, self.label, self.site
 
 
 @dataclass(frozen=True)
@@ -117,6 +140,9 @@ class Program:
     allocations: tuple[Allocation, ...]
     steps: tuple[Step, ...]
     held: tuple[Access, ...] = ()  # written before the window, and still to be read
+    auto_sync: bool = True  # whether the compiler adds barriers on V, and flags to and from S
+    # Pairs of sites whose races the whole run showed to change no value.
+    harmless: frozenset[frozenset[Site | None]] = frozenset()
 
     @cached_property
     def buffers(self) -> dict[str, Allocation]:
@@ -126,10 +152,10 @@ class Program:
         return access.turn % self.buffers[access.buffer].slots
 
     def address(self, access: Access) -> tuple[str, int, int]:
-        """The memory and the byte range in it."""
+        """The memory and the bytes in it from the first run's start to the last one's end."""
         buffer = self.buffers[access.buffer]
         start = buffer.offset + self.slot(access) * buffer.size + access.offset
-        return buffer.memory, start, start + access.size
+        return buffer.memory, start, start + access.end - access.offset
 
 
 def elide(count: int, keep: int = 8) -> list[tuple[int, int]]:

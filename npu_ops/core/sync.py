@@ -1,10 +1,11 @@
 """Sets, waits and barriers for a straight line of steps, as the tile framework inserts them."""
 
 from collections import defaultdict, deque
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import NamedTuple
 
-from npu_ops.core.conflicts import conflicts
 from npu_ops.core.steps import EVENT_IDS, Flag, Pipe, Program
 
 
@@ -48,16 +49,10 @@ def insert_syncs(program: Program, *, barriers: bool = True) -> Program:
 
 def needed_edges(program: Program) -> list[tuple[int, int]]:
     """The (producer, consumer) dependencies that no earlier wait already implies."""
-    latest: dict[int, set[int]] = defaultdict(set)
-    for conflict in conflicts(program, whole_gm_buffers=True):
-        # The vendor ignores two writes by one pipe, though two copies can in fact overtake.
-        if conflict.kind != "WAW" or conflict.pipe != program.steps[conflict.later].pipe:
-            latest[conflict.later].add(conflict.earlier[-1])
-
     known: dict[Pipe, dict[Pipe, int]] = defaultdict(dict)  # the latest step waited for, by pipe
     last_consumer: dict[Pipe, int] = {}
     edges = []
-    for consumer, producers in latest.items():
+    for consumer, producers in _dependencies(program):
         target = program.steps[consumer].pipe
         last_consumer[target], mine = consumer, known[target]
         for producer in sorted(producers, reverse=True):
@@ -71,6 +66,44 @@ def needed_edges(program: Program) -> list[tuple[int, int]]:
                 for pipe, step in known[source].items():
                     mine[pipe] = max(mine.get(pipe, -1), step)
     return edges
+
+
+class _Use(NamedTuple):
+    pipe: Pipe
+    writes: bool
+    buffer: str
+    start: int
+    stop: int
+
+
+def _dependencies(program: Program) -> Iterator[tuple[int, set[int]]]:
+    """Each step that has any, with the latest step of each earlier use that it depends on."""
+    history: dict[str, dict[_Use, int]] = defaultdict(dict)
+    for number, step in enumerate(program.steps):
+        uses = []
+        for access in step.accesses:
+            memory, start, stop = program.address(access)
+            uses.append(
+                (memory, _Use(step.pipe, access.mode != "read", access.buffer, start, stop))
+            )
+        producers = {
+            earlier
+            for memory, use in uses
+            for old, earlier in history[memory].items()
+            if _depends(use, old, memory)
+        }
+        if producers:
+            yield number, producers
+        for memory, use in uses:
+            history[memory][use] = number
+
+
+def _depends(use: _Use, old: _Use, memory: str) -> bool:
+    overlap = old.start < use.stop and use.start < old.stop
+    if use.writes and old.writes:
+        # The vendor ignores two writes by one pipe, though two copies can in fact overtake.
+        return overlap and use.pipe != old.pipe
+    return use.writes != old.writes and (overlap or (memory == "GM" and use.buffer == old.buffer))
 
 
 def _number(edges: list[_Edge]) -> list[_Edge]:

@@ -1,7 +1,7 @@
 """Executed instructions as columns: what the hazard checker reads, and what a `Program` shows."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from npu_ops.core.errors import CaseError
+from npu_ops.core.steps import PIPES, Access, Flag, Pipe, Program
 from npu_ops.core.steps import Site as Site
 
 
@@ -95,3 +97,57 @@ class Trace:
     def first_access(self, instruction: int) -> int:
         """The row at which the accesses of this instruction and all later ones start."""
         return bisect_left(self.accesses["instruction"], instruction)
+
+
+MODES = {"read": Mode.READ, "write": Mode.WRITE, "scratch": Mode.SCRATCH}
+_LONGEST_RUN = 1 << 30
+
+
+def trace_of(program: Program, steps: Iterable[int]) -> tuple[Trace, list[tuple[int, Access]]]:
+    """These steps as one core's trace, and the step and access behind each of its accesses."""
+    buffers, firsts = list[Buffer](), dict[str, int]()
+    for each in program.allocations:
+        firsts[each.name] = len(buffers)
+        buffers += [
+            Buffer(each.name, each.memory, each.offset + slot * each.size, each.size, slot)
+            for slot in range(each.slots)
+        ]
+    lines: dict[object, int] = {}
+    events: dict[int, int] = {}
+    instructions: list[tuple[int, ...]] = []
+    accesses, sources = [], []
+
+    def add(site: int, role: Role, pipe: Pipe, flag: Flag | None = None) -> None:
+        peer = PIPES.index(flag.target if role == Role.SET else flag.source) if flag else 0
+        event = events.setdefault(flag.id, len(events)) if flag else 0
+        instructions.append((site, 0, 0, -1, 0, role, PIPES.index(pipe), peer, event, 0))
+
+    for number in steps:
+        step = program.steps[number]
+        site = lines.setdefault(step.line, len(lines))
+        for flag in step.waits:
+            add(site, Role.WAIT, step.pipe, flag)
+        if step.barrier:
+            add(site, Role.BARRIER_ALL if step.barrier == "all" else Role.BARRIER, step.pipe)
+        for access in step.accesses:
+            start, buffer = program.address(access)[1], firsts[access.buffer] + program.slot(access)
+            for runs in _runs(start, access):
+                accesses.append((*runs, len(instructions), buffer, MODES[access.mode]))
+                sources.append((number, access))
+        add(site, Role.WORK, step.pipe)
+        for flag in step.sets:
+            add(site, Role.SET, step.pipe, flag)
+    sites, operations = [Site("", line) for line in lines.values()], [Operation("", "")]
+    columns = np.array(instructions, INSTRUCTION), np.array(accesses, ACCESS)
+    return Trace(*columns, sites, operations, buffers), sources
+
+
+def _runs(start: int, access: Access) -> list[tuple[int, int, int, int]]:
+    """(start, stride, size, count). A run of a tiling that is far too large is cut to 32 bits."""
+    if abs(start) + abs(access.size) >= 1 << 54:
+        raise CaseError(f"a step touches {access.size:,} bytes at {start:,}, too far to check")
+    whole, rest = divmod(max(access.size, 0), _LONGEST_RUN)
+    if not whole:
+        return [(start, access.stride, rest, access.runs)]
+    last = start + access.size - rest
+    return [(start, _LONGEST_RUN, _LONGEST_RUN, whole), (last, 0, rest, 1)]

@@ -57,12 +57,12 @@ def memory_map(plan: Plan[Any], core: int = 0, iteration: int = 0, step: int = 0
             slots.append((buffer.name, start, buffer.size, words))
     for life in (life for life in alive if life.access.buffer in rows):
         name, (_, start, _) = life.access.buffer, program.address(life.access)
-        source = program.steps[life.first].label if life.first >= 0 else "an earlier iteration"
+        source = program.steps[life.writer].label if life.writer >= 0 else "an earlier iteration"
         words = (
-            f"{name}<br>{life.access.size:,} bytes live, {life.useful:,} useful<br>from {source}"
+            f"{name}<br>{life.access.nbytes:,} bytes live, {life.useful:,} useful<br>from {source}"
         )
         useful.append((name, start, life.useful, words))
-        junk.append((name, start + life.useful, life.access.size - life.useful, words))
+        junk.append((name, start + life.useful, life.access.nbytes - life.useful, words))
 
     def bars(name: str, pieces: list[tuple[str, int, int, str]], **marker: Any) -> Trace:
         scales = [100 / capacities[program.buffers[piece[0]].memory] for piece in pieces]

@@ -135,7 +135,7 @@ def _core_layers(plan: Plan[Any], shown: Window) -> list[Trace]:
 
 
 def _overlaps(plan: Plan[Any], shown: Window) -> Array:
-    found = [finding.place["region"] for finding in plan.findings if finding.id == "overlap"]
+    found = [f.place.get("region", ()) for f in plan.findings if f.id == "overlap"]
     return shown.mask(tuple(box for region in found for box in region))
 
 

@@ -1,5 +1,7 @@
 """Small programs for the tests, and a brute-force checker that shares no code with the product."""
 
+from itertools import pairwise
+
 from hypothesis import strategies as st
 
 from npu_ops.core.steps import Access, Allocation, Program, Step
@@ -47,6 +49,8 @@ def event_graph(program, vector_in_order):
         for flag in step.waits:
             waits[flag] = waits.get(flag, 0) + 1
             issue(step.pipe, ("wait", flag, waits[flag]), ("set", flag, waits[flag]))
+        if step.pipe == "S" and step.waits:
+            gate = list(issued["S"])
         if step.barrier == "all":
             issue(step.pipe, ("gate", i), *(end for ends in ended.values() for end in ends))
             gate = [("gate", i)]
@@ -72,22 +76,32 @@ def brute_force(program, vector_in_order=True):
         return [program.address(access) for access in accesses]
 
     running = [i for i in range(len(program.steps)) if ("start", i) in past]
+
+    def safe(a, b, a_writes):
+        ordered = ("end", a) in past["start", b] or ("end", b) in past["start", a]
+        return ordered or (program.steps[a].pipe == "S" and not a_writes)
+
     kinds = {"RAW": (True, False), "WAR": (False, True), "WAW": (True, True)}
     races = {
         (kind, a, b)
         for b in running
         for a in running
-        if a < b and ("end", a) not in past["start", b]
         for kind, (a_writes, b_writes) in kinds.items()
+        if a < b and not safe(a, b, a_writes)
         for memory, start, stop in touched(a, a_writes)
         for other, first, last in touched(b, b_writes)
         if memory == other and set(range(start, stop)) & set(range(first, last))
     }
+    line = [
+        (kind, flag, i)
+        for i, step in enumerate(program.steps)
+        for kind, flags in (("wait", step.waits), ("set", step.sets))
+        for flag in flags
+    ]
     doubled = {
-        event[1]
-        for event in past
-        if event[0] == "set"
-        and event[2] > 1
-        and ("wait", event[1], event[2] - 1) not in past[event]
+        flag
+        for flag in {flag for _, flag, _ in line}
+        for first, second in pairwise(each for each in line if each[1] == flag)
+        if first[0] == second[0] == "set" and second[2] in running
     }
     return races, len(running) < len(program.steps), doubled

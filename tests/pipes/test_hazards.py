@@ -1,12 +1,14 @@
+from collections import Counter
 from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import npu_ops
 from npu_ops.analysis.hazards import Place, hazards
 from npu_ops.analysis.ordering import switch_off, syncs
-from npu_ops.core.steps import Flag
+from npu_ops.core.steps import Access, Flag, Step
 from npu_ops.core.sync import insert_syncs
 from tests.pipes.pipe_programs import (
     brute_force,
@@ -79,11 +81,45 @@ def test_a_set_with_no_wait_is_a_warning():
     assert (hazard.kind, hazard.flag, hazard.severity) == ("unpaired_set", LOADED, "warning")
 
 
-def test_a_flag_may_be_set_again_only_once_its_wait_is_known_to_have_run():
+def test_a_flag_may_be_set_again_only_after_its_wait_in_program_order():
     load, use = op("MTE2", sets=(LOADED,)), op("V", waits=(LOADED,))
-    assert found(program_of(load, use, load, use)) == [("double_set", 0, 2)]
-    answered = program_of(load, use._replace(sets=(USED,)), load._replace(waits=(USED,)), use)
-    assert found(answered) == []
+    assert found(program_of(load, load, use, use)) == [("double_set", 0, 1)]
+    assert found(program_of(load, use, load, use)) == []
+
+
+def test_a_wait_on_s_holds_back_every_pipe():
+    ready = Flag("MTE2", "S", 0)
+    load, wait, use = op("MTE2", [], DATA, sets=(ready,)), op("S", waits=(ready,)), op("V", DATA)
+    assert found(program_of(load, wait, use)) == []
+    assert found(program_of(load, use, wait)) == [("RAW", 0, 1)]
+    assert found(program_of(wait, load)) == [("deadlock", 0)]
+
+
+def test_the_compiler_orders_s_with_the_other_pipes():
+    program = program_of(op("V", [], DATA), op("S", DATA))
+    assert found(program) == []
+    assert found(program, vector_in_order=False) == [("RAW", 0, 1)]
+    assert found(replace(program, auto_sync=False)) == [("RAW", 0, 1)]
+
+
+def test_interleaved_runs_do_not_race():
+    def rows(pipe, offset):
+        return Step(pipe, 0, "", (Access("write", "ub", 32, offset=offset, runs=4, stride=64),))
+
+    assert found(program_of(rows("MTE2", 0), rows("V", 32))) == []
+    assert found(program_of(rows("MTE2", 0), rows("V", 200))) == [("WAW", 0, 1)]
+
+
+def test_1500_steps_without_their_flags_give_one_hazard_for_each_pair_of_lines():
+    x = {"shape": [500 * 128], "dtype": "float16"}
+    tiling = {"blockDim": 1, "tileLength": 128, "bufferNum": 2}
+    program = npu_ops.plan({"op": "add", "x": x, "y": x, "tiling": tiling}).tiling.program(
+        0, 0, 500
+    )
+    got = hazards(switch_off(program, syncs(program)))
+    assert len(program.steps) == 1500
+    assert Counter(hazard.kind for hazard in got) == {"RAW": 2, "WAR": 2, "WAW": 1}
+    assert {hazard.times for hazard in got} == {500, 498}
 
 
 @pytest.mark.parametrize(
@@ -111,7 +147,8 @@ def assert_agrees_with_brute_force(program, vector_in_order=True):
     races = {(hazard.kind, *hazard.steps) for hazard in got if hazard.place}
     hangs = any(hazard.kind == "deadlock" for hazard in got)
     doubled = {hazard.flag for hazard in got if hazard.kind == "double_set"}
-    assert (races, hangs, doubled) == brute_force(program, vector_in_order)
+    every, *faults = brute_force(program, vector_in_order)
+    assert races <= every and bool(races) == bool(every) and [hangs, doubled] == faults
     return got
 
 
@@ -119,7 +156,7 @@ def assert_agrees_with_brute_force(program, vector_in_order=True):
 def test_removing_any_set_or_wait_is_caught(program):
     program = insert_syncs(program)
     for sync in syncs(program):
-        got = assert_agrees_with_brute_force(switch_off(program, [sync]))
+        got = assert_agrees_with_brute_force(switch_off(program, [sync]), False)
         want = "deadlock" if sync.kind == "set" else "unpaired_set"
         assert want in {hazard.kind for hazard in got}
 

@@ -3,8 +3,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from npu_ops import CaseError
-from npu_ops.analysis.ordering import order
-from npu_ops.core.conflicts import conflicts
 from npu_ops.core.recorder import Recorder
 from npu_ops.core.steps import Access, Allocation, Flag, Program, Step, lay_out
 from npu_ops.core.sync import insert_syncs, needed_edges
@@ -12,23 +10,12 @@ from npu_ops.core.sync_queue import AIVCore, CoreType, OpSyncQueue, PipeType, in
 from tests.pipes.pipe_programs import (
     UB,
     brute_force,
+    event_graph,
     op,
     program_of,
     random_programs,
     two_rounds_of_add,
 )
-
-
-def test_the_kinds_of_dependency_between_two_steps():
-    loads = [op("MTE2", [(0, 200)], [span]) for span in ((300, 499), (500, 699), (700, 900))]
-    program = program_of(
-        op("V", [(0, 100)], [(0, 200)]), *loads, op("V", [(300, 499)], [(150, 200)])
-    )
-    kinds = {}
-    for conflict in conflicts(program):
-        for earlier in conflict.earlier:
-            kinds.setdefault((earlier, conflict.later), set()).add(conflict.kind)
-    assert (kinds[0, 1], kinds[0, 4], kinds[1, 4]) == ({"RAW"}, {"WAW"}, {"RAW", "WAR"})
 
 
 def test_an_order_known_through_a_third_pipe_needs_no_flag():
@@ -145,7 +132,11 @@ def test_the_recorder_keeps_every_order_it_is_asked_for(wishes):
     recorder = Recorder(UB)
     for number, (pipe, earlier) in enumerate(wishes):
         recorder.step(pipe, 0, "step", after=[earlier if earlier < number else None])
-    ordered = order(recorder.program())
+    before = event_graph(recorder.program(), vector_in_order=False)
+
+    def past(event):
+        return before[event].union(*map(past, before[event]))
+
     for number, (pipe, earlier) in enumerate(wishes):
-        if earlier < number and (source := wishes[earlier][0]) != pipe:
-            assert ordered.finished_before(source, number) >= earlier
+        if earlier < number and wishes[earlier][0] != pipe:
+            assert ("end", earlier) in past(("start", number))

@@ -46,10 +46,8 @@ def test_sound_tilings_keep_the_invariants_and_have_no_hazard(call):
     assert_buffers_hold(plan)
     if call["op"] != "custom":
         assert_replay_equals_run(call)
-    # The framework's pass reuses an id with no proof that its wait has run.
-    tolerated = {"double_set"} if plan.tiling.template == "tile grid" else set()
     for slots in (None, 1, 2):
-        assert {h.kind for h in hazards(plan.tiling.program(0, 0, 6, slots))} <= tolerated
+        assert not hazards(plan.tiling.program(0, 0, 6, slots))
 
 
 @pytest.mark.parametrize("slots", [1, 2, 3, 4])
