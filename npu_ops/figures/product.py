@@ -13,7 +13,8 @@ from npu_ops.figures import cells, theme
 from npu_ops.figures.theme import Trace
 from npu_ops.ops.conv import buffers
 from npu_ops.ops.conv.case import AnyConv
-from npu_ops.ops.conv.nest import Line
+from npu_ops.ops.conv.cube import Cube
+from npu_ops.ops.conv.nest import CHANNEL, POSITION, Line
 from npu_ops.ops.conv.tiles import ConvTiles, tiles_of
 from npu_ops.ops.conv.traffic import Traffic, traffic
 
@@ -38,10 +39,9 @@ class _Ruler(NamedTuple):
 
 def _tiles_around(line: Line, origin: int, position: int) -> list[tuple[Span, Span]]:
     """(block, tile) for the run of tiles that holds a position."""
-    block, within = divmod(position - origin, line.block)
-    first = (block * line.tiles_in(0) + within // line.tile) // TILES_SHOWN * TILES_SHOWN
+    first = (line.tiles_before(position - origin + 1) - 1) // TILES_SHOWN * TILES_SHOWN
     numbers = range(first, min(first + TILES_SHOWN, line.tiles))
-    return [line.spans(origin, *divmod(number, line.tiles_in(0))) for number in numbers]
+    return [line.nth_tile(number, origin) for number in numbers]
 
 
 def _ruler(pieces: list[tuple[Span, Span]], start: float, stop: float) -> _Ruler:
@@ -91,10 +91,11 @@ def matrix_product(
     Each tile of C is numbered with the iteration that makes it, which is also its `customdata`.
     """
     tiles = tiles_of(plan)
-    nest, share, spot = tiles.nest, tiles.share(core, iteration)[0], tiles.spot(core, iteration)
-    k, sizes = nest.cube.k, [stop - start for start, stop in share]
-    rows = _tiles_around(nest.m_line(sizes[4]), share.position[0], spot.m[0])
-    columns = _tiles_around(nest.n_line(sizes[3]), share.channel[0], spot.n[0])
+    share, spot = tiles.share(core, iteration)[0], tiles.spot(core, iteration)
+    nest = tiles.nest.of_pack(spot.pack)
+    k, (first, stop), channels = nest.cube.k, share.position, nest.channels_of(share, spot.pack)
+    rows = _tiles_around(nest.line(POSITION, stop - first), first, spot.m[0])
+    columns = _tiles_around(nest.line(CHANNEL, channels), share.channel[0], spot.n[0])
     m, n = _ruler(rows, 46, 100), _ruler(columns, 62, 100)
     k_a = _k_ruler(k, nest.k_l0, nest.k_al1, 0, 56)
     k_b = _k_ruler(k, nest.k_l0, k if nest.bypass else nest.k_bl1, 0, 37)
@@ -109,11 +110,11 @@ def matrix_product(
     traces = [_patch(x, x.shown, y, y.shown, theme.BLANK) for x, y in panels]
     faded = {name: theme.faded(colour, 0.45) for name, colour in colours.items()}
     traces.append(
-        _patch(k_a, chunk(nest.k_al1), m, spot.m_block, faded[buffers.INPUT], "input in L1")
+        _patch(k_a, chunk(nest.k_al1), m, spot.block.position, faded[buffers.INPUT], "input in L1")
     )
     if not nest.bypass:
         colour = faded[buffers.WEIGHT]
-        traces.append(_patch(n, spot.n_block, k_b, chunk(nest.k_bl1), colour, "weight in L1"))
+        traces.append(_patch(n, spot.block.channel, k_b, chunk(nest.k_bl1), colour, "weight in L1"))
     traces += [
         _grid(panels, "tiles", "L0 tiles", 0.6),
         _grid(panels, "blocks", "L1 blocks", 2.2),
@@ -121,11 +122,12 @@ def matrix_product(
         _patch(n, spot.n, k_b, now, colours[buffers.B], "in L0B"),
         _patch(n, spot.n, m, spot.m, theme.faded(colours[buffers.C], 0.7), "in L0C"),
     ]
+    along = f"rows {span(*spot.box.row)}, columns" if nest.by_rows else "positions"
     places = [(across, down) for (_, across), (_, down) in product(columns, rows)]
-    traces += _numbered(n, m, places, _iterations(tiles, core, iteration, places))
+    traces += _numbered(n, m, places, _iterations(tiles, core, iteration, places), along)
     x = theme.axis("", visible=False, range=[-1, 101])
     y = theme.axis("", visible=False, range=[101, -8])
-    notes = _captions(plan, m, n, k)
+    notes = _captions(nest.cube, m, n, along)
     title = f"Core {core}'s matrix product"
     return theme.figure(traces, 480, title, plan.tiling, xaxis=x, yaxis=y, annotations=notes)
 
@@ -135,19 +137,18 @@ def _iterations(
 ) -> list[int]:
     """The iteration of each (channels, positions) tile, at one iteration's share and depth."""
     (share, turn), spot = tiles.share(core, iteration), tiles.spot(core, iteration)
-    sizes = [stop - start for start, stop in share]
-    boxes = (zip((*spot.box[:3], *place), share, strict=True) for place in places)
-    offsets = ([at - start for (at, _), (start, _) in box] for box in boxes)
-    return [iteration - turn + tiles.nest.turn(sizes, offset) for offset in offsets]
+    batch, pack, depth, _, row, _ = (start for start, _ in spot.box)
+    corners = ((batch, pack, depth, n, row, m) for (n, _), (m, _) in places)
+    return [iteration - turn + tiles.nest.turn(share, corner) for corner in corners]
 
 
 def _numbered(
-    n: _Ruler, m: _Ruler, places: list[tuple[Span, Span]], turns: list[int]
+    n: _Ruler, m: _Ruler, places: list[tuple[Span, Span]], turns: list[int], along: str
 ) -> list[Trace]:
     xs = [n.at(sum(across) / 2) for across, _ in places]
     ys = [m.at(sum(down) / 2) for _, down in places]
     hovers = [
-        f"iteration {turn:,}<br>positions {span(*down)}, channels {span(*across)}"
+        f"iteration {turn:,}<br>{along} {span(*down)}, channels {span(*across)}"
         for turn, (across, down) in zip(turns, places, strict=True)
     ]
     numbers = list(map(str, turns))
@@ -159,15 +160,14 @@ def _numbered(
     ]
 
 
-def _captions(plan: Plan[AnyConv], m: _Ruler, n: _Ruler, k: int) -> list[Trace]:
-    cube = tiles_of(plan).nest.cube
+def _captions(cube: Cube, m: _Ruler, n: _Ruler, along: str) -> list[Trace]:
     factors = " × ".join(map(str, (cube.shape.kernel[0], cube.c1, *cube.shape.kernel[1:], cube.c0)))
     key = (
         f"M = Ho × Wo = {cube.m:,} positions<br>N = {cube.n:,} output channels<br>"
-        f"K = Kd × C1 × Kh × Kw × C0 = {factors} = {k:,}"
+        f"K = Kd × C1 × Kh × Kw × C0 = {factors} = {cube.k:,}"
     )
     notes = (
-        (0, 46, f"<b>A</b>, the unfolded input: positions {span(*m.shown)} down, K across"),
+        (0, 46, f"<b>A</b>, the unfolded input: {along} {span(*m.shown)} down, K across"),
         (62, 0, f"<b>B</b>, the weight: K down, channels {span(*n.shown)} across"),
         (62, 46, "<b>C</b>, the output: tiles by iteration"),
         (0, 24, key),

@@ -43,7 +43,7 @@ def test_stepping_by_hand_visits_the_plans_tiles_and_shows_l0c():
     kernel.set_input(x)
     for tile in invariants.all_tiles(npu_ops.plan(CASE)):
         assert kernel.iterate() and kernel.tile.box == tile.box
-        n, m = (slice(*span) for span in tile.box[3:])
+        n, m = (slice(*span) for span in (tile.box.channel, tile.box.position))
         want = y[0, n, kernel.tile.depth].reshape(-1, 42)[:, m].T
         assert np.array_equal(kernel.sums + inputs["bias"][n], want)
         kernel.get_tensor_c(out)

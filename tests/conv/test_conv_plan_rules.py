@@ -1,4 +1,4 @@
-"""Checks, routes, stand-ins and the user's own tiling. The recorded cases hold the tiler itself."""
+"""Checks, routes and the user's own tiling. The recorded cases hold the tiler itself."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import npu_ops
-from npu_ops.ops.conv import fields
+from npu_ops.ops.conv.a2 import fields
 from npu_ops.ops.conv.candidates import divisors
 from tests import invariants
 from tests.conv.conv_cases import conv3d, quant, random_case, seeds, tensor, whole_numbers
@@ -103,21 +103,6 @@ def test_what_only_the_tiler_refuses_is_a_warning_with_a_way_on(case, has_values
 def test_surprises_are_findings(case, finding, calm):
     assert finding in ids(npu_ops.plan(case))
     assert finding not in ids(npu_ops.plan(case | calm))
-
-
-@pytest.mark.parametrize(
-    ("case", "words"),
-    [
-        (FLAT, "Ascend950"),
-        (conv3d([1, 8, 4, 8, 8], [8, 8, 1, 1, 1]), "pointwise"),
-        (conv3d([1, 8, 4, 8, 8], [8, 2, 3, 3, 3], groups=4), "groups"),
-        (conv3d([1, 8, 1, 8, 9000], [8, 8, 1, 3, 3]), "HW mode"),
-    ],
-)
-def test_stand_ins_are_marked_as_a_model(case, words):
-    plan = npu_ops.plan(case)
-    (note,) = (finding for finding in plan.findings if finding.id == "not_modelled")
-    assert plan.ok and plan.tiling.fidelity == "model" and words in note.message
 
 
 def test_groups_are_packed_until_they_fill_the_cubes_blocks():

@@ -10,7 +10,9 @@ def test_every_branch_of_the_tiler_equals_the_naive_one():
         case = wide_case(seed)
         p, plan = Problem(case), npu_ops.plan(case)
         if not p.lib and p.plane(16) + 16 * p.bb > p.chip["l1_bytes"]:
-            assert plan.tiling.fidelity == "model", case
+            assert plan.error or plan.tiling.template == "hw_mode", case
+        elif plan.case.pointwise:
+            assert plan.tiling.template == "pointwise", case
         elif (expected := tiling_data(case)) is None:
             assert plan.error == "GRAPH_FAILED", case
             refusals += 1

@@ -64,7 +64,7 @@ FAULTY = ({}, {"mDim": 2, "singleCoreM": 5}, {"nDim": 1, "singleCoreCo": 3}, {"k
 @settings(max_examples=40)
 @given(seeds, st.sampled_from(FAULTY))
 def test_replay_by_blocks_equals_each_tile_run_alone_on_what_it_stages(seed, tiling):
-    case = random_case(seed, ("operator", "groups", "2-D")) | {"tiling": tiling or None}
+    case = random_case(seed, ("operator", "groups")) | {"tiling": tiling or None}
     plan = npu_ops.plan(case)
     assume(sum(plan.tiling.counts) <= 100)
     inputs = running.gather_inputs(plan, whole_numbers(case))
@@ -94,7 +94,7 @@ def test_tiles_come_in_the_order_of_the_written_out_nest(order):
     else:
         blocks = product(n_blocks, range(2), m_blocks)
         want = [(d, n, m) for b, d, a in blocks for n in cut(*b, 16) for m in cut(*a, 16)]
-    assert [(t.box[2][0], *t.box[3:]) for t in invariants.all_tiles(plan)] == want
+    assert [(t.box[2][0], t.box[3], t.box[5]) for t in invariants.all_tiles(plan)] == want
     loads = Counter(step.label for step in steps_of(plan))
     assert (loads["load input"], loads["load weight"]) == ((4, 12) if order else (12, 3))
 

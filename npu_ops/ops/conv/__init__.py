@@ -7,7 +7,7 @@ from npu_ops.core.boxes import Box, Region, whole
 from npu_ops.core.case import Tensor
 from npu_ops.core.operator import LogFormat, Operator, Starter, lazy
 from npu_ops.core.plan import Plan
-from npu_ops.ops.conv import conv3d, fields, overrides, quant, released
+from npu_ops.ops.conv import conv3d, families, overrides, quant
 from npu_ops.ops.conv.case import AnyConv, Conv3dCase, QuantConvCase
 
 TERMS_A_BYTE = 512  # take about as long as making, storing and judging a byte of a tensor
@@ -52,7 +52,7 @@ _SHARED: dict[str, Any] = {
     "axes": _axes,
     "sources": _sources,
     "remedies": overrides.remedies,
-    "tiling_fields": lambda case: fields.USUAL,
+    "tiling_fields": families.usual_fields,
     "log": LogFormat(
         synonyms=(
             *(f"{axis}i {axis}in org{axis}i" for axis in "dhw"),
@@ -60,7 +60,7 @@ _SHARED: dict[str, Any] = {
             "cin orgCi",
         )
     ),
-    "known_fields": released.FIELDS,
+    "known_fields": families.FIELDS,
 }
 
 QUANT_CONV = Operator(

@@ -8,7 +8,7 @@ from npu_ops.core.tiling import Tiling
 from npu_ops.ops.conv import checks
 from npu_ops.ops.conv.case import FLOAT_BIASES, Conv3dCase
 from npu_ops.ops.conv.checks import GRAPH_FAILED, INVALID
-from npu_ops.ops.conv.tiling import tile
+from npu_ops.ops.conv.families import tile
 
 FLOATS = ("float16", "bfloat16", "float32")
 

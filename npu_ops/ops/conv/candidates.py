@@ -7,6 +7,8 @@ from functools import lru_cache
 from itertools import count
 from math import gcd
 
+from npu_ops.ops.conv.cube import Cube
+
 _WITNESSES = (2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37)  # they settle every number below 2^78
 
 
@@ -50,6 +52,39 @@ def divisors(number: int) -> tuple[int, ...]:
 
 def divisors_up_to(number: int, most: int) -> list[int]:
     return [divisor for divisor in range(1, min(number, most) + 1) if number % divisor == 0]
+
+
+def steps(number: int, most: int, unit: int = 1) -> list[int]:
+    """The divisors and the powers of two up to both limits: steps(12, 10) is 1, 2, 3, 4, 6, 8."""
+    most = max(min(number, most), 1)
+    own = (divisor for divisor in divisors(max(number, 1)) if divisor <= most)
+    return [unit * step for step in sorted({*own, *(1 << i for i in range(most.bit_length()))})]
+
+
+@lru_cache(maxsize=512)
+def core_pieces(extent: int, cores: int) -> tuple[int, ...]:
+    """The pieces that an axis may be split in: those that divide it, or divide the cores."""
+    of_cores = (pieces for pieces in divisors(cores) if pieces <= extent)
+    return tuple(sorted({*divisors_up_to(extent, cores), *of_cores}))
+
+
+def batch_pieces(batch: int, cores: int) -> tuple[int, ...]:
+    return divisors(cores) if batch >= 2 * cores else core_pieces(batch, cores)
+
+
+def k_lengths(cube: Cube, step: int | None = None) -> Ladder:
+    """Loads of whole channel blocks that divide C1, then of whole kernel depths."""
+    if step and cube.plane_k % step:  # a given kL0 needs loads that end where its steps do
+        planes = step // gcd(step, cube.plane_k)
+        if planes >= cube.planes:
+            return Ladder(cube.k, (1,))
+        return Ladder(cube.plane_k, (), range(planes, cube.planes + 1, planes))
+    return Ladder(cube.plane_k, divisors(cube.c1), range(2 * cube.c1, cube.planes + 1, cube.c1))
+
+
+def k_step(length: int, unit: int, most: int) -> int:
+    """The largest multiple of `unit` up to `most` that divides `length`; `unit` if none does."""
+    return Ladder(unit, divisors(length // unit or 1)).largest(lambda step: step <= most)
 
 
 def _primes(number: int) -> Iterator[int]:

@@ -5,7 +5,7 @@ from npu_ops.core.tiling import Tiling
 from npu_ops.ops.conv import aclnn, checks
 from npu_ops.ops.conv.case import FLOAT_BIASES, Conv3dCase, SingleCore
 from npu_ops.ops.conv.checks import GRAPH_FAILED
-from npu_ops.ops.conv.tiling import tile
+from npu_ops.ops.conv.families import tile
 
 
 def plan(case: Conv3dCase, draft: Draft) -> Tiling | None:

@@ -4,7 +4,7 @@ A is the unfolded input and B the weight. M runs over Ho x Wo, N over the output
 over (kd, c1, kh, kw, c0). One (kd, c1) is a *plane*, the unit in which the input is loaded.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import gcd, lcm
 
 from npu_ops.core.boxes import Span, cdiv
@@ -31,24 +31,40 @@ class Cube:
     pack_groups: int
     packs: int
     pack_inputs: int
+    inputs: int  # the channels in K: those of a pack, or fewer in a short last one
     n: int
     m: int
     k: int
     plane_k: int
     planes: int
 
-    def plane_bytes(self, outputs: int) -> int:
-        """L1 that the vendor reserves for one plane which feeds that many output positions."""
+    def span(self, axis: int, outputs: int, taps: int = 0) -> int:
+        """The most input rows (axis 1) or columns (2) under that many outputs and taps."""
         shape = self.shape
-        rows = (outputs // shape.out[2] + 1) * shape.stride[1] + shape.reach[1]
-        return BLOCK_BYTES * shape.size[2] * min(shape.size[1], rows)
+        reach = shape.dilation[axis] * (taps - 1) + 1 if taps else shape.reach[axis]
+        return min(shape.size[axis], (outputs - 1) * shape.stride[axis] + reach)
+
+    def under(self, axis: int, outputs: Span, taps: Span | None = None) -> Span:
+        """The real input rows or columns under some outputs and taps; empty if all are padding."""
+        shape, (low, high) = self.shape, self.shape.window(axis, outputs)
+        if taps:
+            step = shape.dilation[axis]
+            low, high = low + taps[0] * step, high - (shape.kernel[axis] - taps[1]) * step
+        low = max(low, 0)
+        return low, max(min(high, shape.size[axis]), low)
 
     def rows(self, positions: Span) -> Span:
-        """The real input rows under a run of output positions; empty if all are padding."""
+        """The real input rows under a run of output positions."""
         width = self.shape.out[2]
-        low, high = self.shape.window(1, (positions[0] // width, cdiv(positions[1], width)))
-        low = max(low, 0)
-        return low, max(min(high, self.shape.size[1]), low)
+        return self.under(1, (positions[0] // width, cdiv(positions[1], width)))
+
+    def last_pack(self) -> "Cube | None":
+        """The product of the last pack, if that has fewer groups than the others."""
+        inputs = self.shape.in_channels % self.pack_inputs
+        if not inputs:
+            return None
+        planes = self.shape.kernel[0] * (c1 := cdiv(inputs, self.c0))
+        return replace(self, inputs=inputs, c1=c1, planes=planes, k=planes * self.plane_k)
 
     def real_planes(self, depth: int) -> Span:
         """The planes of one output depth that lie in the input and not in its depth padding."""
@@ -62,8 +78,8 @@ class Cube:
         def before(column: int) -> int:
             plane, within = divmod(column, self.plane_k)
             depth, block = divmod(plane, self.c1)
-            lanes = min(self.c0, self.pack_inputs - block * self.c0)
-            whole = (depth * self.pack_inputs + block * self.c0) * (self.plane_k // self.c0)
+            lanes = min(self.c0, self.inputs - block * self.c0)
+            whole = (depth * self.inputs + block * self.c0) * (self.plane_k // self.c0)
             return whole + within // self.c0 * lanes + min(within % self.c0, lanes)
 
         return before(stop) - before(start)
@@ -74,10 +90,14 @@ class Cube:
         return start, stop
 
 
-def cube(geometry: Geometry, item_bytes: int, bias_bytes: int) -> Cube:
-    shape, c0 = geometry.as_3d(), BLOCK_BYTES // item_bytes
+def cube(
+    geometry: Geometry, item_bytes: int, bias_bytes: int, packing: bool = True, c0: int = 0
+) -> Cube:
+    """A pack is the fewest groups that fill whole blocks on both sides; without `packing`, one."""
+    shape, c0 = geometry.as_3d(), c0 or BLOCK_BYTES // item_bytes
     inputs, outputs = shape.group_inputs, shape.group_outputs
-    packed = min(shape.groups, lcm(c0 // gcd(inputs, c0), FRACTAL // gcd(outputs, FRACTAL)))
+    filling = lcm(c0 // gcd(inputs, c0), FRACTAL // gcd(outputs, FRACTAL))
+    packed = min(shape.groups, filling) if packing else 1
     c1, plane_k = cdiv(packed * inputs, c0), shape.kernel[1] * shape.kernel[2] * c0
     return Cube(
         shape=shape,
@@ -88,6 +108,7 @@ def cube(geometry: Geometry, item_bytes: int, bias_bytes: int) -> Cube:
         pack_groups=packed,
         packs=cdiv(shape.groups, packed),
         pack_inputs=packed * inputs,
+        inputs=packed * inputs,
         n=packed * outputs,
         m=shape.out[1] * shape.out[2],
         k=shape.kernel[0] * c1 * plane_k,

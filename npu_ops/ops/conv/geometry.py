@@ -11,6 +11,16 @@ MOST_BOXES = 1024  # a dilated window of more pieces than this is given as its h
 
 Sizes = tuple[int, ...]
 
+_FIELDS = {
+    "out": ("orgDo", "orgHo", "orgWo"),
+    "size": ("orgDi", "orgHi", "orgWi"),
+    "kernel": ("kernelD", "kernelH", "kernelW"),
+    "stride": ("strideD", "strideH", "strideW"),
+    "dilation": ("dilationD", "dilationH", "dilationW"),
+    "before": ("padHead", "padTop", "padLeft"),
+    "after": ("padTail", "padBottom", "padRight"),
+}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Geometry:
@@ -72,6 +82,14 @@ class Geometry:
     def terms(self) -> int:
         """Products in one output's sum."""
         return self.group_inputs * prod(self.kernel)
+
+    @property
+    def tiling_fields(self) -> dict[str, int]:
+        """The tiling data that only repeats the call, by the vendor's names."""
+        fields = {"orgCi": self.in_channels, "orgCo": self.out_channels, "groups": self.groups}
+        for attribute, names in _FIELDS.items():
+            fields.update(zip(names[-len(self.size) :], getattr(self, attribute), strict=True))
+        return fields
 
     def as_3d(self) -> "Geometry":
         """A 2-D convolution is a 3-D one of depth 1."""

@@ -3,6 +3,7 @@
 The vendor checks neither the order of the calls nor the length of a view. This object checks both.
 """
 
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -15,6 +16,7 @@ from npu_ops.core.errors import CaseError, Refused
 from npu_ops.core.plan import Plan
 from npu_ops.ops.conv import engine
 from npu_ops.ops.conv.case import AnyConv, ConvCase
+from npu_ops.ops.conv.cube import cube as cube_of
 from npu_ops.ops.conv.cube import up16
 from npu_ops.ops.conv.nest import Share, Spot
 from npu_ops.ops.conv.tiles import tiles_of
@@ -57,13 +59,17 @@ class Conv3dKernel:
             raise CaseError("init takes the plan of a convolution, from npu_ops.plan")
         if plan.error:
             raise Refused(plan.error, plan.message)
+        if {plan.case.compute_dtype} != {plan.case.x.dtype, plan.case.weight.dtype}:
+            raise CaseError(f"the kernel takes x and the weight as {plan.case.compute_dtype}")
         if faults := [finding.message for finding in plan.findings if finding.id == "bad_field"]:
             raise CaseError(" ".join(faults))
         tiles = tiles_of(plan)
-        if plan.case.groups > 1 or plan.case.route == "fixpipe":
-            raise CaseError("this is the 910B's ungrouped kernel; npu_ops.replay takes any case")
-        self._case, self._nest = plan.case, tiles.nest
-        _, _, depths, channels, positions = (axis.each for axis in tiles.axes)
+        case, nest = plan.case, tiles.nest
+        if case.groups > 1 or case.route == "fixpipe" or nest.by_rows:
+            raise CaseError("this is the ungrouped M-mode kernel; npu_ops.replay takes any case")
+        blocked = cube_of(case.geometry, nest.cube.item_bytes, nest.cube.bias_bytes)
+        self._case, self._nest = case, replace(nest, cube=blocked)
+        _, _, depths, channels, _, positions = (axis.each for axis in tiles.axes)
         self._sizes = self._largest = (channels, depths, positions)
         self._state = "between items"
 
@@ -110,7 +116,7 @@ class Conv3dKernel:
         """Move to the next output tile and reduce all of K into L0C. False if none is left."""
         self._allow("iterate", "has input", "tile stored", "done")
         (co, depths, m), first = self._sizes, self._start[1]
-        share = Share((0, 1), (0, 1), (0, depths), (0, co), (first, first + m))
+        share = Share((0, 1), (0, 1), (0, depths), (0, co), (0, 1), (first, first + m))
         if self._turn == self._nest.count(share):
             self._state = "done"
             return False
@@ -171,7 +177,7 @@ class Conv3dKernel:
     def _load_input(self, spot: Spot) -> Array:
         """An M block's rows as [1, C1 * C0, Kd, rows, W]; depths in the padding hold zeros."""
         cube, x = self._nest.cube, self._views["x"]
-        shape, (low, high) = cube.shape, cube.rows(spot.m_block)
+        shape, (low, high) = cube.shape, cube.rows(spot.block.position)
         depths, height, width = shape.size
         first_depth = self._start[0] - shape.before[0]
         first_row = max(self._start[1] // shape.out[2] * shape.stride[1] - shape.before[1], 0)
@@ -200,7 +206,7 @@ class Conv3dKernel:
         shape, dtype = cube.shape, self._case.x.dtype
         if not self._staged.size:  # every row is padding
             return np.zeros((spot.m[1] - spot.m[0], len(weight)), "i8" if dtype == "int8" else "f4")
-        before = (0, shape.before[1] + cube.rows(spot.m_block)[0], shape.before[2])
+        before = (0, shape.before[1] + cube.rows(spot.block.position)[0], shape.before[2])
         window = engine.Window((1, *shape.stride[1:]), before, (1, *shape.dilation[1:]))
         boxes = (
             ((0, 1), (0, len(weight)), (0, 1), *a) for a in flat_region(shape.out[1:], *spot.m)

@@ -1,21 +1,25 @@
 """One core's loop nest. The tiles, the steps, replay and the kernel object all walk this one.
 
-    M first: for N block, depth, M block, n tile, m tile
-    N first: for depth, M block, N block, m tile, n tile
-
-A block is what L1 holds and a tile what L0C holds. Any turn of the nest is reached by arithmetic.
+A block is what L1 holds and a tile what L0C holds. The nest has a loop over the blocks of each of
+six axes, and inside those, loops over a block's tiles. Any turn is reached by arithmetic.
 """
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
-from math import gcd
-from typing import Any, NamedTuple
+from math import gcd, prod
+from typing import Any, Literal, NamedTuple
 
-from npu_ops.core.boxes import Box, Span, cdiv
-from npu_ops.ops.conv.cube import Cube, up16
-from npu_ops.ops.conv.tiler import L0A_BIT, L0B_BIT, WEIGHT_BIT
+from npu_ops.core.boxes import Box, Span, cdiv, ravel
+from npu_ops.ops.conv.cube import FRACTAL, Cube, up16
 
 ONE_BLOCK = 2**62
+BATCH, PACK, DEPTH, CHANNEL, ROW, POSITION = AXES = tuple(range(6))
+# The bits of pBufferFlag: which buffers have two slots.
+L0A_BIT, L0B_BIT, L0C_BIT, INPUT_BIT, WEIGHT_BIT = 1, 2, 4, 8, 16
+
+# What L1 holds of the input: the whole rows under a block, only the window under it, its bare
+# positions (pointwise), or its windows already unfolded.
+Staging = Literal["rows", "window", "positions", "unfolded"]
 
 
 def least(a: Any, b: Any) -> Any:
@@ -24,67 +28,95 @@ def least(a: Any, b: Any) -> Any:
 
 
 class Share(NamedTuple):
-    """What one run of the kernel computes. Channels count within a pack."""
+    """What one run of the kernel computes. Channels count within a pack.
+
+    In HW mode positions count within a row. In M mode all of Ho x Wo is one row.
+    """
 
     batch: Span
     pack: Span
     depth: Span
     channel: Span
+    row: Span
     position: Span
 
 
 class Line(NamedTuple):
-    """`size` positions or channels in blocks, each cut into tiles. `size` may be an array."""
+    """`size` items in blocks, each cut into tiles. `size` may be an array."""
 
     size: Any
     block: int
     tile: int
+    ragged: bool = False  # a last tile that is no multiple of 16 is a block of its own
+
+    @property
+    def edge(self) -> Any:
+        """Where that block starts; the size if there is none."""
+        if not self.ragged:
+            return self.size
+        last = (self.size - 1) % self.block + 1
+        return self.size - last % self.tile * (last > self.tile) * (last % FRACTAL > 0)
 
     @property
     def blocks(self) -> Any:
-        return cdiv(self.size, self.block)
+        return cdiv(self.size, self.block) + (0 < self.edge < self.size)
 
     @property
     def tiles(self) -> Any:
-        whole, rest = divmod(self.size, self.block)
+        return self.tiles_before(self.size)
+
+    def tiles_before(self, start: Any) -> Any:
+        whole, rest = divmod(start, self.block)
         return whole * cdiv(self.block, self.tile) + cdiv(rest, self.tile)
 
-    def tiles_in(self, block: Any) -> Any:
-        return cdiv(least(self.size - block * self.block, self.block), self.tile)
+    def block_at(self, item: Any) -> tuple[Any, Any]:
+        start, edge = item // self.block * self.block, self.edge
+        stop = least(start + self.block, edge)
+        if not self.ragged:
+            return start, stop
+        past = item >= edge
+        return start + past * (edge - start), stop + past * (self.size - stop)
 
-    def spans(self, origin: int, block: int, tile: int) -> tuple[Span, Span]:
-        """A block and one of its tiles, for a line that starts at `origin`."""
-        start = origin + block * self.block
-        stop = min(start + self.block, origin + self.size)
-        first = start + tile * self.tile
-        return (start, stop), (first, min(first + self.tile, stop))
+    def nth_block(self, number: int, origin: int = 0) -> Span:
+        start, stop = self.block_at(min(number * self.block, self.edge))
+        return origin + start, origin + stop
+
+    def nth_tile(self, number: int, origin: int = 0) -> tuple[Span, Span]:
+        """A tile's block and the tile itself, for a line that starts at `origin`."""
+        block, tile = divmod(number, cdiv(self.block, self.tile))
+        first = block * self.block + tile * self.tile
+        start, stop = self.block_at(first)
+        last = min(first + self.tile, stop)
+        return (origin + start, origin + stop), (origin + first, origin + last)
 
 
 class Spot(NamedTuple):
     """One turn of the nest: an output tile and the L1 blocks that it reads."""
 
-    batch: int
-    pack: int
-    depth: int
-    m_block: Span
-    m: Span
-    n_block: Span
-    n: Span
-    opens_item: bool  # the first tile of a batch item
+    box: Share
+    block: Share
+    opens_pack: bool  # the first tile of a run through one pack of groups
+    opens_line: bool  # the innermost tile loop, over M or over N, starts here
     input_stale: bool
     weight_stale: bool
     input_blocks: int  # how often the input went stale before this block; the weight likewise
     weight_blocks: int
 
     @property
-    def box(self) -> Box:
-        """The tile, over a share's five axes."""
-        return (*((at, at + 1) for at in (self.batch, self.pack, self.depth)), self.n, self.m)
+    def pack(self) -> int:
+        return self.box.pack[0]
 
     @property
-    def block(self) -> Box:
-        """The same with all the positions of its M block."""
-        return (*self.box[:4], self.m_block)
+    def depth(self) -> int:
+        return self.box.depth[0]
+
+    @property
+    def n(self) -> Span:
+        return self.box.channel
+
+    @property
+    def m(self) -> Span:
+        return self.box.position
 
 
 class Chunks(NamedTuple):
@@ -99,7 +131,7 @@ class Chunks(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class Nest:
     cube: Cube
-    m_l0: int
+    m_l0: int  # positions of a tile, in each of its h_l0 rows
     k_l0: int
     n_l0: int
     m_al1: int
@@ -107,21 +139,46 @@ class Nest:
     k_bl1: int
     n_bl1: int
     double: int  # pBufferFlag
-    bypass: bool
     n_first: bool
     bias_full: bool
+    staging: Staging
+    blocked: bool  # x and the weight lie in global memory with their padding lanes
+    h_l0: int = 1
+    h_al1: int = 1
+    items: int = 1  # batch items in a tile
+    stacked: bool = False  # those items are the rows of one multiply
+    piece: tuple[int, int] | None = None  # of the Kh x Kw window, where L1 holds one at a time
+    bypass: bool = False
+    packs_first: bool = False  # the packs are the outermost loop, and the batch is next to depth
+    weight_per_item: bool = False  # N first reloads the weight only for a new batch item
+    keeps_l0: bool = False  # the operand of the outer tile loop stays in L0
+    scale_full: bool | None = None  # None where the fixpipe has no scales in L1
+    weight_via_ub: Literal["", "chunks", "packs"] = ""  # what the vector cores rearrange at once
+    short: "Nest | None" = None  # the nest of a last pack with fewer groups
+
+    def of_pack(self, pack: int) -> "Nest":
+        return self.short if self.short and pack == self.cube.packs - 1 else self
+
+    @property
+    def by_rows(self) -> bool:
+        return self.staging in ("window", "unfolded")
 
     @property
     def k_steps(self) -> int:
         return cdiv(self.cube.k, self.k_l0)
 
     @property
+    def piece_k(self) -> int:
+        """The columns of K that L1 holds for one plane."""
+        return prod(self.piece) * self.cube.c0 if self.piece else self.cube.plane_k
+
+    @property
     def chunk_planes(self) -> int:
-        return max(self.k_al1 // self.cube.plane_k, 1)
+        return max(self.k_al1 // self.piece_k, 1)
 
     @property
     def input_chunks(self) -> Chunks:
-        return self._chunks(self.k_al1, self.cube.plane_k)
+        return self._chunks(self.k_al1, self.piece_k)
 
     @property
     def weight_chunks(self) -> Chunks:
@@ -134,94 +191,125 @@ class Nest:
         sound = length % self.k_l0 == length % unit == 0
         return Chunks(length, period, cdiv(self.k_steps, period), sound)
 
-    @property
-    def is_as_shipped(self) -> bool:
-        return self.bypass and not self.double & (L0A_BIT | L0B_BIT)
+    def slots(self, bit: int) -> int:
+        return 2 if self.double & bit else 1
 
     def weight_width(self, block: Span) -> int:
-        """Channels that a weight load moves. One as wide as the tensor runs past its end."""
-        return self.n_bl1 if self.n_bl1 >= self.cube.n else up16(block[1] - block[0])
+        """Channels that a weight load moves. A blocked one as wide as the tensor overruns it."""
+        overruns = self.blocked and self.n_bl1 >= self.cube.n
+        return self.n_bl1 if overruns else up16(block[1] - block[0])
 
-    def m_line(self, size: Any) -> Line:
-        return Line(size, self.m_al1, self.m_l0)
+    def multiplied(self, items: int, rows: int, positions: int) -> int:
+        """The rows of A that the cube works on for a tile, padding included."""
+        if self.staging == "unfolded":
+            return rows * up16(positions)
+        return up16(items * positions) if self.stacked else items * up16(rows * positions)
 
-    def n_line(self, size: Any) -> Line:
-        return Line(size, ONE_BLOCK if self.bypass else self.n_bl1, self.n_l0)
+    def area(self, block: Box, taps: tuple[Span, Span] | None = None) -> tuple[Span, Span]:
+        """The real input rows and columns under a block, for some taps down and across."""
+        if not self.by_rows:
+            return self.cube.rows(block[POSITION]), (0, self.cube.shape.size[2])
+        down, across = taps or (None, None)
+        return self.cube.under(1, block[ROW], down), self.cube.under(2, block[POSITION], across)
+
+    def line(self, axis: int, size: Any) -> Line:
+        if axis == CHANNEL:
+            return Line(size, ONE_BLOCK if self.bypass else self.n_bl1, self.n_l0)
+        if axis == POSITION:
+            ragged = self.h_l0 > 1 and self.staging == "window"
+            return Line(size, self.m_al1, self.m_l0, ragged)
+        if axis == ROW:
+            return Line(size, self.h_al1, self.h_l0)
+        return Line(size, self.items, self.items) if axis == BATCH else Line(size, 1, 1)
+
+    @property
+    def block_loops(self) -> tuple[int, ...]:
+        """Outermost first."""
+        outer, inner = ((PACK,), (BATCH, DEPTH)) if self.packs_first else ((BATCH, PACK), (DEPTH,))
+        if self.n_first:
+            return (*outer, *inner, ROW, POSITION, CHANNEL)
+        return (*outer, CHANNEL, *inner, ROW, POSITION)
+
+    @property
+    def tile_loops(self) -> tuple[int, ...]:
+        return (ROW, POSITION, CHANNEL) if self.n_first else (CHANNEL, ROW, POSITION)
+
+    def channels_of(self, share: Share, pack: Any) -> Any:
+        """How many of a share's channels one pack has: the last may lack some, or all."""
+        start, stop = share.channel
+        there = self.cube.shape.out_channels - pack * self.cube.n - start
+        return least(there * (there > 0), stop - start)
+
+    def _start(self, share: Share) -> tuple[list[Line], list[Any]]:
+        """Each axis's line and turns. Until a pack is chosen, the channels count with the packs."""
+        lines = [self.line(axis, stop - start) for axis, (start, stop) in enumerate(share)]
+        left = [line.tiles for line in lines]
+        last = self.line(CHANNEL, self.channels_of(share, share.pack[1] - 1)).tiles
+        left[PACK] = ((left[PACK] - 1) * left[CHANNEL] + last) * (left[PACK] > 0)
+        left[CHANNEL] = 1
+        return lines, left
 
     def count(self, share: Share) -> int:
-        batch, packs, depths, channels, positions = (stop - start for start, stop in share)
-        tiles: int = self.n_line(channels).tiles * self.m_line(positions).tiles
-        return batch * packs * depths * tiles
+        return int(prod(self._start(share)[1]))
 
     def spot(self, share: Share, turn: int) -> Spot:
-        _, packs, depths, channels, positions = (stop - start for start, stop in share)
-        m, n = self.m_line(positions), self.n_line(channels)
-        item, turn = divmod(turn, depths * m.tiles * n.tiles)
-        opens_item = turn == 0
-        outer, inner = (m, n) if self.n_first else (n, m)
-        if self.n_first:
-            depth, turn = divmod(turn, outer.tiles * inner.tiles)
-            outer_block, turn = divmod(turn, outer.tiles_in(0) * inner.tiles)
-        else:
-            outer_block, turn = divmod(turn, outer.tiles_in(0) * depths * inner.tiles)
-            depth, turn = divmod(turn, outer.tiles_in(outer_block) * inner.tiles)
-        inner_block, turn = divmod(turn, outer.tiles_in(outer_block) * inner.tiles_in(0))
-        outer_tile, inner_tile = divmod(turn, inner.tiles_in(inner_block))
-        if self.n_first:
-            m_at, n_at = (outer_block, outer_tile), (inner_block, inner_tile)
-            inputs = (item * depths + depth) * m.blocks + outer_block
-            weights = inputs * n.blocks + inner_block
-            stale = (turn == inner_block == 0, turn == 0)
-        else:
-            m_at, n_at = (inner_block, inner_tile), (outer_block, outer_tile)
-            weights = item * n.blocks + outer_block
-            inputs = (weights * depths + depth) * m.blocks + inner_block
-            stale = (turn == 0, turn == inner_block == depth == 0)
-        return Spot(
-            share.batch[0] + item // packs,
-            share.pack[0] + item % packs,
-            share.depth[0] + depth,
-            *m.spans(share.position[0], *m_at),
-            *n.spans(share.channel[0], *n_at),
-            opens_item,
-            *stale,
-            inputs,
-            weights,
-        )
+        lines, left = self._start(share)
+        full, loops = [line.blocks for line in lines], self.block_loops
+        blocks, numbers, opens = list(share), [0] * len(AXES), [False] * len(AXES)
+        for axis in loops:
+            line, others, origin = lines[axis], _others(left, axis), share[axis][0]
+            each = lines[CHANNEL].tiles if axis == PACK else 1
+            start, stop = line.nth_tile(turn // (others * each))[0]
+            turn -= line.tiles_before(start) * others * each
+            left[axis], blocks[axis] = (
+                cdiv(stop - start, line.tile),
+                (origin + start, origin + stop),
+            )
+            numbers[axis], opens[axis] = cdiv(start, line.block), turn == 0
+            if axis == PACK:
+                lines[CHANNEL] = self.line(CHANNEL, self.channels_of(share, origin + start))
+                left[CHANNEL] = lines[CHANNEL].tiles
+        inner = left[CHANNEL] if self.n_first else left[ROW] * left[POSITION]
+        box, opens_line = list(blocks), turn % inner == 0
+        for axis in reversed(self.tile_loops):
+            turn, number = divmod(turn, left[axis])
+            start = blocks[axis][0] + number * lines[axis].tile
+            box[axis] = (start, min(start + lines[axis].tile, blocks[axis][1]))
 
-    def turn(self, sizes: list[Any], at: list[Any]) -> Any:
-        """The inverse of `spot`, from a share's five sizes and a place in it; arrays will do."""
-        _, packs, depths, channels, positions = sizes
-        batch, pack, depth, channel, position = at
-        lines = ((self.n_line(channels), channel), (self.m_line(positions), position))
-        (outer, outer_at), (inner, inner_at) = lines[::-1] if self.n_first else lines
-        outer_block, inner_block = outer_at // outer.block, inner_at // inner.block
-        rows, row = outer.tiles_in(outer_block), inner.tiles
-        item = (batch * packs + pack) * depths * outer.tiles
-        ahead = outer_block * outer.tiles_in(0)
-        ahead = ahead + depth * outer.tiles if self.n_first else ahead * depths + depth * rows
-        return (
-            (item + ahead) * row
-            + inner_block * inner.tiles_in(0) * rows
-            + outer_at % outer.block // outer.tile * inner.tiles_in(inner_block)
-            + inner_at % inner.block // inner.tile
-        )
+        def entered(last: int) -> int:
+            """How many turns the loop over an axis's blocks has made before this one."""
+            cut = loops.index(PACK) + 1
+            outer, within = loops[:cut], loops[cut : loops.index(last) + 1]
+            packs = ravel([numbers[a] for a in outer], [full[a] for a in outer])
+            here = ravel([numbers[a] for a in within], [lines[a].blocks for a in within])
+            return int(packs * prod(full[a] for a in within) + here)
+
+        weight = BATCH if self.weight_per_item else CHANNEL
+        stale = (opens[PACK], opens_line, opens[POSITION], opens[weight])
+        return Spot(Share(*box), Share(*blocks), *stale, entered(POSITION), entered(weight))
+
+    def turn(self, share: Share, place: Sequence[Any]) -> Any:
+        """The inverse of `spot`, from a place on each axis. Arrays will do, in the share too."""
+        (lines, left), turn = self._start(share), 0
+        at = [item - start for item, (start, _) in zip(place, share, strict=True)]
+        for axis in self.block_loops:
+            line, others = lines[axis], _others(left, axis)
+            if axis == PACK:
+                turn = turn + at[PACK] * lines[CHANNEL].tiles * others
+                lines[CHANNEL] = self.line(CHANNEL, self.channels_of(share, place[PACK]))
+                left[PACK], left[CHANNEL] = 1, lines[CHANNEL].tiles
+            elif line.block == line.tile:
+                turn, left[axis], at[axis] = turn + at[axis] // line.tile * others, 1, 0
+            else:
+                start, stop = line.block_at(at[axis])
+                turn = turn + line.tiles_before(start) * others
+                left[axis], at[axis] = (
+                    cdiv(stop - start, line.tile),
+                    (at[axis] - start) // line.tile,
+                )
+        loops = self.tile_loops
+        return turn + ravel([at[axis] for axis in loops], [left[axis] for axis in loops])
 
 
-def nest(cube: Cube, data: Mapping[str, int], as_shipped: bool = False) -> Nest:
-    """The library's kernel ships with the bypass on and no L0 ping-pong, whatever was tiled."""
-    ignored = (L0A_BIT | L0B_BIT | WEIGHT_BIT) * as_shipped
-    return Nest(
-        cube=cube,
-        m_l0=data["mL0"],
-        k_l0=data["kL0"],
-        n_l0=data["nL0"],
-        m_al1=min(data["mAL1"], ONE_BLOCK),
-        k_al1=data["kAL1"],
-        k_bl1=data["kBL1"],
-        n_bl1=data["nBL1"],
-        double=data["pBufferFlag"] & ~ignored,
-        bypass=as_shipped or bool(data["bl1BypassFlag"]),
-        n_first=bool(data["iterateMNOrder"]),
-        bias_full=bool(data["biasFullLoadFlag"] and cube.bias_bytes),
-    )
+def _others(turns: list[Any], axis: int) -> Any:
+    return prod(turns[:axis] + turns[axis + 1 :])

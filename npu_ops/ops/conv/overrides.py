@@ -1,9 +1,9 @@
-"""What can be wrong with the user's own convolution tiling, and the nearest values that work.
+"""The user's own convolution tiling: how a tiler takes it, its faults, and values that work.
 
 Gaps, overflows and idle cores are found for every operator alike. These are the cube's own rules.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from math import lcm
 from typing import Any
 
@@ -11,22 +11,75 @@ from npu_ops.core.boxes import cdiv, round_up
 from npu_ops.core.decisions import Draft, Fields, Finding
 from npu_ops.ops.conv.candidates import divisors
 from npu_ops.ops.conv.case import AnyConv
+from npu_ops.ops.conv.checks import LONGEST_LOAD
 from npu_ops.ops.conv.cube import FRACTAL
-from npu_ops.ops.conv.nest import Nest
-from npu_ops.ops.conv.tiler import LONGEST_LOAD
+from npu_ops.ops.conv.nest import CHANNEL, POSITION
+from npu_ops.ops.conv.tiles import ConvTiles
 
 MOST_HALVINGS = 8
+# The chosen fields for which 0 is a value. A kernel cannot loop over any other of 0.
+MAY_BE_ZERO = {
+    *("pBufferFlag", "iterateMNOrder", "biasFullLoadFlag", "fixpParamsFullLoadFlag"),
+    *("bl1BypassFlag", "al1FullLoad", "bl1FullLoad", "kBL1", "nBL1", "mUB"),
+}
+_SHARES = {
+    "batch item": ("singleCoreBatch",),
+    "group pack": ("singleCoreGroupOpt",),
+    "output depth": ("singleCoreDo",),
+    "output channel": ("singleCoreCo",),
+    "Ho x Wo position": ("singleCoreM", "singleCoreHo"),
+    "output row": ("singleCoreM", "singleCoreHo"),
+    "output column": ("singleCoreWo",),
+}
+_SIZES = ("kL0", "mL0", "hoL0", "woL0", "nL0", "mAL1", "hoL1", "woL1", "kAL1", "kBL1", "nBL1")
+
+Chooser = Callable[[Mapping[str, int], Draft], dict[str, int]]
 
 
-def report_mismatch(draft: Draft, name: str, given: int, value: int, rule: str) -> None:
-    message = f"{name} is {given}, but the other fields make it {value} ({rule}), as we draw it."
-    draft.find("bad_field", "error", message, fields={name: [value]})
+def choose(
+    chooser: Chooser, rules: Mapping[str, str], fields: Fields, draft: Draft
+) -> dict[str, int]:
+    """Run a chooser. Of the user's fields it is held only to those that it would choose otherwise.
+
+    So the vendor's own values, typed in, give the vendor's tiling.
+    """
+    trial = Draft()
+    try:
+        free = chosen = chooser({}, trial)
+        given = {
+            name: Fields(fields.given).derive(name, free[name], "", int(name not in MAY_BE_ZERO))
+            for name in rules
+            if name in fields.given
+        }
+        held: dict[str, int] = {}
+        while more := {name: v for name, v in given.items() if chosen[name] != v}:
+            held, trial = held | more, Draft()
+            chosen = chooser(held, trial) | held
+    finally:
+        draft.decisions += trial.decisions
+        draft.findings += trial.findings
+    for name, rule in rules.items():
+        fields.derive(name, (free if name in given else chosen)[name], rule)
+    return chosen
 
 
-def report_misfits(draft: Draft, nest: Nest, fields: Fields) -> None:
-    """One finding for all sizes that are no whole number of what they are made of."""
-    sentences, nearest = [], {}
-    for name, unit, reason in _units(nest, fields.data):
+def follow(settled: Iterable[tuple[str, int, str]], fields: Fields, draft: Draft) -> None:
+    """Derive fields that the case and the chosen fields settle. A user's may not differ."""
+    for name, value, rule in settled:
+        if (given := fields.derive(name, value, rule)) != value:
+            message = f"{name} is {given}, but the other fields make it {value} ({rule}), as drawn."
+            draft.find("bad_field", "error", message, fields={name: [value]})
+
+
+def report_misfits(
+    draft: Draft, tiles: ConvTiles, fields: Fields, m_tile: str, m_block: str
+) -> None:
+    """One finding for all sizes that are no whole number of what they are made of.
+
+    `m_tile` and `m_block` are this template's names for the positions in L0 and in L1.
+    """
+    sentences, nearest, nest = [], {}, tiles.nest
+    for name, unit, reason in _units(tiles, m_tile, m_block):
         value = fields.data[name]
         if value % unit and name in fields.given:
             below = value // unit * unit
@@ -35,29 +88,44 @@ def report_misfits(draft: Draft, nest: Nest, fields: Fields) -> None:
             sentences.append(f"{name} is {value}, but {reason}: {options} would do.")
     if sentences:
         draft.find("bad_field", "error", " ".join(sentences), fields=nearest)
-    if nest.k_al1 > LONGEST_LOAD + nest.cube.c0 and "kAL1" in fields.given:
-        most = max(LONGEST_LOAD // nest.cube.plane_k, 1) * nest.cube.plane_k
+    _report_stray_step(draft, tiles, fields)
+    unfolds = nest.staging in ("rows", "window")
+    if unfolds and nest.k_al1 > LONGEST_LOAD + nest.cube.c0 and "kAL1" in fields.given:
+        most = max(LONGEST_LOAD // nest.piece_k, 1) * nest.piece_k
         message = f"kAL1 is {nest.k_al1}, but the unfold instruction reaches only {LONGEST_LOAD}."
         draft.find("bad_field", "error", message, fields={"kAL1": [most]})
 
 
-def _units(nest: Nest, data: Mapping[str, int]) -> Iterator[tuple[str, int, str]]:
-    cube = nest.cube
-    for name in ("mL0", "nL0"):
+def _units(tiles: ConvTiles, m_tile: str, m_block: str) -> Iterator[tuple[str, int, str]]:
+    nest, cube, channels = tiles.nest, tiles.nest.cube, tiles.axes[CHANNEL]
+    for name in (m_tile, "nL0"):
         yield name, FRACTAL, f"the cube multiplies in blocks of {FRACTAL}"
     yield "kL0", cube.c0, f"the cube takes K in blocks of {cube.c0}"
-    if data["singleCoreCo"] < cube.n and data.get("nDim", 1) > 1:
+    if channels.each < cube.n and channels.pieces > 1:
         yield "singleCoreCo", FRACTAL, f"cores cannot share a block of {FRACTAL} channels"
-    if nest.m_al1 < data["singleCoreM"]:
-        yield "mAL1", nest.m_l0, f"a block is made of whole tiles of mL0 = {nest.m_l0}"
-    if not nest.bypass and nest.n_bl1 < data["singleCoreCo"]:
+    if nest.m_al1 < tiles.axes[POSITION].each:
+        yield m_block, nest.m_l0, f"a block is made of whole tiles of {m_tile} = {nest.m_l0}"
+    if not nest.bypass and nest.n_bl1 < channels.each:
         yield "nBL1", nest.n_l0, f"a block is made of whole tiles of nL0 = {nest.n_l0}"
     stale = f"a load must end where a step of kL0 = {nest.k_l0} does, or later steps read old data"
     if not nest.input_chunks.sound:
-        planes = f"the input comes in whole planes of {cube.plane_k}, and"
-        yield "kAL1", lcm(cube.plane_k, nest.k_l0), f"{planes} {stale}"
+        planes = f"the input comes in whole planes of {nest.piece_k}, and"
+        yield "kAL1", lcm(nest.piece_k, nest.k_l0), f"{planes} {stale}"
     if not nest.weight_chunks.sound:
         yield "kBL1", nest.k_l0, stale
+
+
+def _report_stray_step(draft: Draft, tiles: ConvTiles, fields: Fields) -> None:
+    """The user's kL0 beside chunks that the tiler could not fit around it."""
+    nest = tiles.nest
+    for name, chunks in (("kAL1", nest.input_chunks), ("kBL1", nest.weight_chunks)):
+        if not chunks.sound and name not in fields.given:
+            message = (
+                f"kL0 is {nest.k_l0}, but loads of {name} = {chunks.length} do not end where its "
+                "steps do, so later steps read old data."
+            )
+            draft.find("bad_field", "error", message)
+            return
 
 
 def remedies(case: AnyConv, finding: Finding) -> Iterator[Mapping[str, Any]]:
@@ -66,23 +134,18 @@ def remedies(case: AnyConv, finding: Finding) -> Iterator[Mapping[str, Any]]:
         for choice in (0, -1):
             yield {"tiling": given | {name: values[choice] for name, values in nearest.items()}}
     if finding.id == "gap":
-        yield from ({"tiling": given | change} for change in _covering(case, finding))
+        yield from ({"tiling": given | change} for change in _covering(given, finding))
     if finding.id == "overflow":
-        for name in ("kL0", "mL0", "nL0", "mAL1", "kAL1", "kBL1", "nBL1"):
+        for name in _SIZES:
             yield from ({"tiling": given | {name: size}} for size in _smaller(name, given))
 
 
-def _covering(case: AnyConv, finding: Finding) -> Iterator[dict[str, int]]:
+def _covering(given: Mapping[str, int], finding: Finding) -> Iterator[dict[str, int]]:
     """The smallest share that reaches the end. The pieces so far end where the gap starts."""
-    shares = {
-        "output depth": "singleCoreDo",
-        "output channel": "singleCoreCo",
-        "Ho x Wo position": "singleCoreM",
-        "group pack": "singleCoreGroupOpt",
-    }
-    name, (covered, extent) = shares[finding.place["unit"]], finding.place["ranges"][0]
-    size = cdiv(extent, covered // (case.tiling or {})[name])
-    yield {name: round_up(size, FRACTAL) if name == "singleCoreCo" and size < extent else size}
+    covered, extent = finding.place["ranges"][0]
+    for name in (name for name in _SHARES[finding.place["unit"]] if name in given):
+        size = cdiv(extent, max(covered // max(given[name], 1), 1))
+        yield {name: round_up(size, FRACTAL) if name == "singleCoreCo" and size < extent else size}
 
 
 def _smaller(name: str, given: Mapping[str, int]) -> list[int]:

@@ -9,7 +9,7 @@ from npu_ops.core.tiling import Tiling
 from npu_ops.ops.conv import checks
 from npu_ops.ops.conv.case import QuantConvCase
 from npu_ops.ops.conv.checks import GRAPH_FAILED, INVALID
-from npu_ops.ops.conv.tiling import tile
+from npu_ops.ops.conv.families import tile
 
 NULLPTR, INNER = "ACLNN_ERR_PARAM_NULLPTR", "ACLNN_ERR_INNER"
 

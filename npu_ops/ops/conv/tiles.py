@@ -3,18 +3,19 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import product
+from itertools import pairwise, product
 from math import prod
 from typing import Any, NamedTuple
 
-from npu_ops.core.boxes import Box, Region, Span, cdiv, flat_region, ravel, unravel, whole
-from npu_ops.core.errors import CaseError
+from npu_ops.core.boxes import Box, Region, Span, cdiv, extents, flat_region, ravel, unravel, whole
+from npu_ops.core.errors import MAX_TILES, CaseError
 from npu_ops.core.plan import Plan
 from npu_ops.core.tiles import Partition, Tile
+from npu_ops.ops.conv.case import AnyConv
 from npu_ops.ops.conv.geometry import MOST_BOXES, tap_spans
-from npu_ops.ops.conv.nest import Nest, Share, Spot, least
+from npu_ops.ops.conv.nest import AXES, CHANNEL, POSITION, ROW, Nest, Share, Spot, least
 
-NOUNS = ("batch item", "group pack", "output depth", "output channel", "Ho x Wo position")
+NOUNS = ("batch item", "group pack", "output depth", "output channel", "output row")
 
 
 class Axis(NamedTuple):
@@ -28,23 +29,27 @@ class Axis(NamedTuple):
     def covered(self) -> int:
         return min(self.pieces * self.each, self.extent)
 
-    def span(self, first: int, stop: int) -> Span:
-        return min(first * self.each, self.extent), min(stop * self.each, self.extent)
+    def span(self, first: Any, stop: Any) -> Span:
+        return least(first * self.each, self.extent), least(stop * self.each, self.extent)
+
+
+WHOLE = Axis(1, 1, 1)
 
 
 @dataclass(frozen=True)
 class ConvTiles:
-    """Core c runs shares [c * run, (c + 1) * run), numbered row-major. The operator's run is 1."""
+    """Core c runs shares [c * run, (c + 1) * run). Only the library's run is above 1."""
 
     nest: Nest
     axes: tuple[Axis, ...]  # those of a Share
+    order: tuple[int, ...]  # the axes as shares are numbered, slowest first
     run: int
     flat: bool  # a 2-D convolution, whose tensors have no depth axis
     vectors: tuple[str, ...]  # the inputs with one value a channel
 
     @cached_property
     def grid(self) -> tuple[int, ...]:
-        return tuple(axis.pieces for axis in self.axes)
+        return tuple(self.axes[axis].pieces for axis in self.order)
 
     @property
     def cores(self) -> int:
@@ -52,17 +57,18 @@ class ConvTiles:
 
     @cached_property
     def _turns(self) -> list[tuple[int, int]]:
-        """For each axis, the turns of its loops in a full share, and in all shares together."""
-        lines = {3: self.nest.n_line, 4: self.nest.m_line}
+        """In `order`, the turns of an axis's loops in a full share, and in all shares together."""
         turns = []
-        for i, axis in enumerate(self.axes):
+        for i in self.order:
+            axis = self.axes[i]
             full, rest = divmod(axis.covered, axis.each)
-            each, last = (lines[i](n).tiles if i in lines else n for n in (axis.each, rest))
+            each, last = (self.nest.line(i, size).tiles for size in (axis.each, rest))
             turns.append((each, full * each + last))
         return turns
 
     @property
-    def total(self) -> int:
+    def most(self) -> int:
+        """All the tiles, counting a short last pack as a full one."""
         return prod(total for _, total in self._turns)
 
     def _before(self, share: Any) -> Any:
@@ -75,31 +81,46 @@ class ConvTiles:
         return before
 
     @cached_property
-    def _edges(self) -> list[int]:
-        return [self._before(core * self.run) for core in range(self.cores)] + [self.total]
+    def _counts(self) -> list[int]:
+        if self.run > 1:
+            edges = [*(self._before(core * self.run) for core in range(self.cores)), self.most]
+            return [stop - start for start, stop in pairwise(edges)]
+        if self.nest.short:
+            return [self.nest.count(self.share(core)[0]) for core in range(self.cores)]
+        turns = (
+            [max(min(total - piece * each, each), 0) for piece in range(pieces)]
+            for pieces, (each, total) in zip(self.grid, self._turns, strict=True)
+        )
+        return list(map(prod, product(*turns)))
 
     def count(self, core: int) -> int:
-        return self._edges[core + 1] - self._edges[core]
+        return self._counts[core]
+
+    def _spans(self, pieces: Sequence[Span]) -> Share:
+        """From a run of pieces on each axis, in `order`."""
+        return Share(*(a.span(*pieces[self.order.index(i)]) for i, a in enumerate(self.axes)))
 
     def share(self, core: int, iteration: int = 0) -> tuple[Share, int]:
         """The share that an iteration is in, and its turn there."""
-        turn, block, spans = self._edges[core] + iteration, self.total, []
-        for axis, (each, total) in zip(self.axes, self._turns, strict=True):
+        if self.run == 1:
+            return self._spans([(at, at + 1) for at in unravel(core, self.grid)]), iteration
+        turn, block, pieces = self._before(core * self.run) + iteration, self.most, []
+        for each, total in self._turns:
             block //= total
             piece, turn = divmod(turn, each * block)
             block *= min(total - piece * each, each)
-            spans.append(axis.span(piece, piece + 1))
-        return Share(*spans), turn
+            pieces.append((piece, piece + 1))
+        return self._spans(pieces), turn
 
     def spot(self, core: int, iteration: int) -> Spot:
         return self.nest.spot(*self.share(core, iteration))
 
     def tile(self, core: int, iteration: int) -> Tile:
-        nest, spot = self.nest, self.spot(core, iteration)
-        box = spot.box
-        full = (min(nest.n_l0, self.axes[3].each), min(nest.m_l0, self.axes[4].each))
-        tail = any(stop - start < size for (start, stop), size in zip(box[3:], full, strict=True))
-        return Tile(core, iteration, box, self.output_region(box), self._staged(spot.block), tail)
+        spot = self.spot(core, iteration)
+        full = (min(self.nest.line(i, 0).tile, axis.each) for i, axis in enumerate(self.axes))
+        tail = any(size < most for size, most in zip(extents(spot.box), full, strict=True))
+        staged = self._staged(spot.block._replace(channel=spot.n))
+        return Tile(core, iteration, spot.box, self.output_region(spot.box), staged, tail)
 
     def blocks(self) -> Iterator[tuple[Region, dict[str, Region]]]:
         """What is stored and what is staged, for all the tiles of each M block together.
@@ -107,105 +128,142 @@ class ConvTiles:
         Those tiles stage the same rows, whatever their batch item and channels, and no output reads
         another's batch item or filter. So together they give what they give one by one.
         """
-        batch, packs, depths, channels, positions = self.axes
-        for piece in range(cdiv(positions.covered, positions.each)):
-            start, stop = positions.span(piece, piece + 1)
-            line = self.nest.m_line(stop - start)
-            places = product(range(packs.covered), range(depths.covered), range(line.blocks))
-            for pack, depth, block in places:
-                outer = (0, batch.covered), (pack, pack + 1), (depth, depth + 1)
-                box = (*outer, (0, channels.covered), line.spans(start, block, 0)[0])
-                yield self.output_region(box), self._staged(box)
+        batch, packs, depths, channels = (axis.covered for axis in self.axes[:ROW])
+        areas = product(self._blocks_of(ROW), self._blocks_of(POSITION))
+        for area, pack, depth in product(areas, range(packs), range(depths)):
+            box = Share((0, batch), (pack, pack + 1), (depth, depth + 1), (0, channels), *area)
+            yield self.output_region(box), self._staged(box)
 
-    def _staged(self, block: Box) -> dict[str, Region]:
+    def _blocks_of(self, index: int) -> Iterator[Span]:
+        axis = self.axes[index]
+        for piece in range(cdiv(axis.covered, axis.each)):
+            start, stop = axis.span(piece, piece + 1)
+            line = self.nest.line(index, stop - start)
+            yield from (line.nth_block(number, start) for number in range(line.blocks))
+
+    def _staged(self, block: Share) -> dict[str, Region]:
         """The inputs under a box of one pack, one depth and a whole M block."""
-        nest, (_, (pack, _), _, n, _) = self.nest, block
+        pack, n = block.pack[0], block.channel
+        nest = self.nest.of_pack(pack)
         # Where chunks and steps are out of line, the steps after the first chunk read stale data.
         planes = nest.cube.planes if nest.input_chunks.sound else nest.chunk_planes - 1
-        columns = nest.cube.k if nest.weight_chunks.sound else 0
         return {
             "x": self.input_region(block, (0, planes)),
-            "weight": self.weight_region(pack, n, (0, columns)),
+            "weight": self.weight_region(pack, n, (0, nest.cube.planes * nest.weight_chunks.sound)),
             **dict.fromkeys(self.vectors, ((nest.cube.channels(pack, n),),)),
         }
 
     def stored(self, core: int) -> int:
         elements = 0
         for pieces in flat_region(self.grid, core * self.run, (core + 1) * self.run):
-            share = Share(*(a.span(*span) for a, span in zip(self.axes, pieces, strict=True)))
-            batch, packs, depths, channels, positions = (stop - start for start, stop in share)
-            start, stop = self.nest.cube.channels(share.pack[1] - 1, share.channel)
-            elements += (
-                batch * depths * positions * ((packs - 1) * channels + stop - start) * (packs > 0)
-            )
+            share = self._spans(pieces)
+            batch, packs, depths, channels, rows, positions = extents(share)
+            channels = (packs - 1) * channels + self.nest.channels_of(share, share.pack[1] - 1)
+            elements += batch * depths * rows * positions * channels * (packs > 0)
         return elements
 
-    def owner(self, index: Sequence[Any]) -> tuple[Any, Any]:
+    def place(self, index: Sequence[Any]) -> tuple[Any, ...]:
+        """An index into the output, on the axes of a share."""
         cube = self.nest.cube
         batch, channel, *depth, row, column = index
-        pack, channel = divmod(channel, cube.n)
-        place = (batch, pack, sum(depth), channel, row * cube.shape.out[2] + column)
-        pieces, sizes, at, covered = [], [], [], True
-        for axis, position in zip(self.axes, place, strict=True):
-            piece, within = divmod(position, axis.each)
-            covered = covered & (piece < axis.pieces)
-            pieces.append(piece)
-            at.append(within)
-            sizes.append(least(axis.extent - piece * axis.each, axis.each))
-        share, turn = ravel(pieces, self.grid), self.nest.turn(sizes, at)
+        pack, channel = divmod(channel, cube.n) if cube.packs > 1 else (0, channel)
+        area = (row, column) if self.nest.by_rows else (0, row * cube.shape.out[2] + column)
+        return batch, pack, sum(depth), channel, *area
+
+    def in_l0c(self, index: Sequence[int], core: int, iteration: int) -> tuple[Span, Span]:
+        """An output's place in its tile's matrix of positions by channels, and that shape."""
+        nest, box = self.nest, self.spot(core, iteration).box
+        items, _, _, n, rows, width = extents(box)
+        item, _, _, channel, row, column = (
+            at - start for at, (start, _) in zip(self.place(index), box, strict=True)
+        )
+        row_step = nest.multiplied(1, 1, width) if nest.staging == "unfolded" else width
+        item_step = width if nest.stacked else nest.multiplied(1, rows, width)
+        positions = (items - 1) * item_step + (rows - 1) * row_step + width
+        return (item * item_step + row * row_step + column, channel), (positions, n)
+
+    def owner(self, index: Sequence[Any]) -> tuple[Any, Any]:
+        place, pieces, covered = self.place(index), [], True
+        for i in self.order:
+            axis = self.axes[i]
+            pieces.append(place[i] // axis.each if axis.each < axis.extent else 0)
+            covered = covered & (place[i] < axis.covered)
+        share = ravel(pieces, self.grid)
+        turn = self.nest.turn(self._spans([(at, at + 1) for at in pieces]), place)
         core = share // self.run
         if self.run > 1:
             turn = turn + self._before(share) - self._before(core * self.run)
         return (core + 1) * covered - 1, turn
 
     def partitions(self) -> list[Partition]:
+        nouns = (*NOUNS, "output column" if self.nest.by_rows else "Ho x Wo position")
         return [
             Partition(noun, axis.extent, [(0, axis.covered)], False, partial(self._slab, i))
-            for i, (noun, axis) in enumerate(zip(NOUNS, self.axes, strict=True))
+            for i, (noun, axis) in enumerate(zip(nouns, self.axes, strict=True))
         ]
 
     def _slab(self, axis: int, start: int, stop: int) -> Region:
         box = whole([each.extent for each in self.axes])
         return self.output_region((*box[:axis], (start, stop), *box[axis + 1 :]))
 
+    def _areas(self, box: Box) -> Region:
+        """The output rows and columns of a box."""
+        if self.nest.by_rows:
+            return ((box[ROW], box[POSITION]),)
+        return flat_region(self.nest.cube.shape.out[1:], *box[POSITION])
+
     def output_region(self, box: Box) -> Region:
-        """The elements of y behind a box over a share's five axes."""
-        cube, (batch, packs, depth, columns, positions) = self.nest.cube, box
+        """The elements of y behind a box over a share's axes."""
+        cube, (batch, packs, depth, columns) = self.nest.cube, box[: CHANNEL + 1]
         if columns == (0, cube.n):
             channels = [cube.channels(packs[0], (0, (packs[1] - packs[0]) * cube.n))]
         else:
             channels = [cube.channels(pack, columns) for pack in range(*packs)[:MOST_BOXES]]
-        areas = flat_region(cube.shape.out[1:], *positions)
+        areas = self._areas(box)
         return self._region([(batch, span, depth, *area) for span in channels for area in areas])
 
-    def input_region(self, block: Box, planes: Span) -> Region:
-        """The elements of x in some planes of an M block: always whole rows."""
-        cube, boxes = self.nest.cube, []
-        batch, (pack, _), (depth, _), _, positions = block
-        shape, origin = cube.shape, pack * cube.pack_inputs
-        end = min(origin + cube.pack_inputs, shape.in_channels)
-        area = (cube.rows(positions), (0, shape.size[2]))
+    def input_region(
+        self, block: Share, planes: Span, taps: tuple[Span, Span] | None = None
+    ) -> Region:
+        """The elements of x in some planes of an M block."""
+        nest, boxes = self.nest.of_pack(block.pack[0]), []
+        cube, shape = nest.cube, nest.cube.shape
+        origin = block.pack[0] * cube.pack_inputs
+        areas = self._areas(block) if nest.staging == "positions" else [nest.area(block, taps)]
         for depths, (first, stop) in flat_region((shape.kernel[0], cube.c1), *planes):
-            channels = (origin + first * cube.c0, min(origin + stop * cube.c0, end))
-            for span in tap_spans(shape.taps(0, depth, depths)):
-                boxes.append((batch, channels, span, *area))
+            channels = (origin + first * cube.c0, origin + min(stop * cube.c0, cube.inputs))
+            for span in tap_spans(shape.taps(0, block.depth[0], depths)):
+                boxes += [(block.batch, channels, span, *area) for area in areas]
         return self._region(boxes)
 
-    def weight_region(self, pack: int, n: Span, k: Span) -> Region:
-        """The weights in the planes that some columns of K touch."""
-        cube, boxes = self.nest.cube, []
-        shape, planes = cube.shape, (k[0] // cube.plane_k, cdiv(k[1], cube.plane_k))
+    def weight_region(
+        self, pack: int, n: Span, planes: Span, taps: tuple[Span, Span] | None = None
+    ) -> Region:
+        cube, boxes = self.nest.of_pack(pack).cube, []
+        shape = cube.shape
         for depths, (first, stop) in flat_region((shape.kernel[0], cube.c1), *planes):
             channels = (
                 first * cube.c0 * (cube.pack_groups == 1),
                 min(stop * cube.c0, shape.group_inputs),
             )
-            boxes.append((cube.channels(pack, n), channels, depths, *whole(shape.kernel[1:])))
+            window = taps or whole(shape.kernel[1:])
+            boxes.append((cube.channels(pack, n), channels, depths, *window))
         return self._region(boxes)
 
     def _region(self, boxes: Sequence[Box]) -> Region:
         real = (box for box in boxes if all(start < stop for start, stop in box))
         return tuple(box[:2] + box[3:] if self.flat else box for box in real)
+
+
+def conv_tiles(
+    case: AnyConv, nest: Nest, axes: Sequence[Axis], order: tuple[int, ...] = AXES, run: int = 1
+) -> ConvTiles:
+    vectors = tuple(name for name in case.inputs if name in ("scale", "bias"))
+    clipped = tuple(Axis(n, max(min(each, n), 1), pieces) for n, each, pieces in axes)
+    tiles = ConvTiles(nest, clipped, order, run, case.spatial_rank == 2, vectors)
+    if tiles.most >= MAX_TILES:
+        raise CaseError(f"{tiles.most:.3g} tiles is past the limit of 2^62")
+    return tiles
 
 
 def tiles_of(plan: Plan[Any]) -> ConvTiles:

@@ -1,20 +1,24 @@
 """What a whole launch moves at each level, and how much of the cube's work is padding."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import product
 from math import prod
 from typing import NamedTuple
 
 from npu_ops.core.boxes import Span, cdiv
-from npu_ops.core.chips import BLOCK_BYTES
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.plan import Plan
+from npu_ops.ops.conv.buffers import BIAS_MATRIX_BYTES, PACKED_SCALE_BYTES
 from npu_ops.ops.conv.case import AnyConv
 from npu_ops.ops.conv.cube import SUM_BYTES, up16
-from npu_ops.ops.conv.nest import Line
+from npu_ops.ops.conv.nest import BATCH, CHANNEL, DEPTH, PACK, POSITION, ROW, Nest
 from npu_ops.ops.conv.tiles import Axis, tiles_of
 
 MOST_TERMS = 509  # longer sums are sampled; a prime, so as not to fall in step with the blocks
+
+Move = tuple[str, str, str, str, int]  # what, source, target, pipe, bytes
 
 
 class Flow(NamedTuple):
@@ -39,13 +43,13 @@ class Traffic:
 
 
 class _Sums(NamedTuple):
-    """Totals along M or N, over every share."""
+    """Totals along one axis, over every share."""
 
     shares: int
     blocks: int
     tiles: int
     real: int
-    padded: int  # with each tile rounded up to 16
+    sizes: Counter[int]  # how many tiles have each size
     by_block: int  # of some figure of a block
     by_tile: int  # the same figure, once for each of the block's tiles
 
@@ -55,78 +59,157 @@ def _sample(count: int) -> list[int]:
     return [(2 * i + 1) * count // (2 * terms) for i in range(terms)]
 
 
-def _along(axis: Axis, line: Callable[[int], Line], figure: Callable[[Span], int]) -> _Sums:
-    real, full = axis.covered, line(axis.each)
-    blocks = real // axis.each * full.blocks + line(real % axis.each).blocks
+def _length(span: Span) -> int:
+    return span[1] - span[0]
+
+
+def _along(nest: Nest, index: int, axis: Axis, figure: Callable[[Span], int] = _length) -> _Sums:
+    real, full = axis.covered, nest.line(index, axis.each)
+    blocks = real // axis.each * full.blocks + nest.line(index, real % axis.each).blocks
+    sizes = Counter({real: 1})
+    for cut in (axis.each, full.block, full.tile):
+        whole, sizes = sizes, Counter()
+        for size, times in whole.items():
+            sizes[cut] += size // cut * times
+            sizes[size % cut] += times * bool(size % cut)
+        sizes = +sizes
     rows = []
     for number in _sample(blocks):
-        share, block = divmod(number, full.blocks)
+        share = min(number // full.blocks, (real - 1) // axis.each)
         start, stop = axis.span(share, share + 1)
-        span = line(stop - start).spans(start, block, 0)[0]
-        whole, rest = divmod(span[1] - span[0], full.tile)
-        tiles = whole + bool(rest)
-        rows.append(
-            (tiles, whole * up16(full.tile) + up16(rest), figure(span), figure(span) * tiles)
+        span = nest.line(index, stop - start).nth_block(number - share * full.blocks, start)
+        rows.append((value := figure(span), value * cdiv(_length(span), full.tile)))
+    by_block, by_tile = (sum(column) * blocks // len(rows) for column in zip(*rows, strict=True))
+    return _Sums(cdiv(real, axis.each), blocks, sizes.total(), real, sizes, by_block, by_tile)
+
+
+class _Pack:
+    """The totals of one pack of groups."""
+
+    def __init__(self, nest: Nest, axes: tuple[Axis, ...], pack: int) -> None:
+        self.nest = nest = nest.of_pack(pack)
+        self.cube = cube = nest.cube
+        channels = axes[CHANNEL]._replace(extent=_length(cube.channels(pack, (0, cube.n))))
+        self.n = _along(nest, CHANNEL, channels, nest.weight_width if nest.blocked else _length)
+        self.batch, self.depth, self.h, self.m = outer = (
+            _along(nest, BATCH, axes[BATCH]),
+            _along(nest, DEPTH, axes[DEPTH], lambda d: _length(cube.real_planes(d[0])) // cube.c1),
+            _along(nest, ROW, axes[ROW], lambda block: self._loaded(1, block)),
+            _along(nest, POSITION, axes[POSITION], lambda block: self._loaded(2, block)),
         )
-    tiles, padded, by_block, by_tile = (
-        sum(c) * blocks // len(rows) for c in zip(*rows, strict=True)
-    )
-    return _Sums(cdiv(real, axis.each), blocks, tiles, real, padded, by_block, by_tile)
+        self.shares, self.blocks = prod(s.shares for s in outer), prod(s.blocks for s in outer)
+        self.tiles, self.outputs = prod(s.tiles for s in outer), prod(s.real for s in outer)
+        sizes = product(*(sums.sizes.items() for sums in (self.batch, self.h, self.m)))
+        self.m16 = self.depth.real * sum(
+            nest.multiplied(items, rows, positions) * a * b * c
+            for (items, a), (rows, b), (positions, c) in sizes
+        )
+        self.n16 = sum(up16(size) * times for size, times in self.n.sizes.items())
+        self.exact = max(sums.blocks for sums in (self.n, *outer[1:])) <= MOST_TERMS
+        # How often a pack's biases, or its whole weight, are loaded.
+        self.starts = self.shares * (1 if nest.packs_first else self.batch.real)
+        self.starts //= 1 if nest.packs_first else self.batch.shares
+
+    def _loaded(self, axis: int, block: Span) -> int:
+        """Input rows or columns that are loaded under a block, over all pieces of the window."""
+        nest, taps = self.nest, self.cube.shape.kernel[axis]
+        if nest.staging == "rows":
+            return 1 if axis == 1 else _length(self.cube.rows(block)) * self.cube.shape.size[2]
+        if nest.staging != "window":
+            return taps * _length(block)
+        each = nest.piece[axis - 1] if nest.piece else taps
+        pieces = ((at, at + each) for at in range(0, taps, each))
+        return sum(_length(self.cube.under(axis, block, piece)) for piece in pieces)
+
+    def to_l1(self) -> Iterator[Move]:
+        nest, cube, n = self.nest, self.cube, self.n
+        if nest.input_chunks.loads > 1:
+            area = self.h.by_tile * self.m.by_tile * n.tiles
+        else:
+            area = self.h.by_block * self.m.by_block * (n.shares if nest.n_first else n.blocks)
+        lanes = (cube.c1 * cube.c0 if nest.blocked else cube.inputs) * cube.item_bytes
+        loaded = self.batch.real * self.depth.by_block * area * lanes
+        yield from _loads("input", loaded, loaded, nest.staging == "unfolded")
+        if nest.weight_chunks.loads > 1:
+            widths = self.tiles * n.by_tile
+        elif nest.weight_per_item:
+            widths = self.shares // self.batch.shares * self.batch.tiles * n.by_block
+        else:
+            widths = (self.blocks if nest.n_first else self.starts) * n.by_block
+        moved = read = widths * lanes * prod(cube.shape.kernel)
+        if nest.weight_via_ub == "packs":
+            read = self.starts * n.shares * n.real * cube.shape.terms * cube.item_bytes
+        if not nest.bypass:
+            yield from _loads("weight", read, moved, bool(nest.weight_via_ub))
+
+    def to_l0(self) -> Iterator[Move]:
+        nest, column = self.nest, self.cube.k * self.cube.item_bytes
+        a, b = ("L0B", "L0A") if nest.staging == "positions" else ("L0A", "L0B")
+        n_turns = self.n.blocks if nest.keeps_l0 and nest.n_first else self.n.tiles
+        m_turns = self.blocks if nest.keeps_l0 and not nest.n_first else self.tiles
+        yield "input", "L1", a, "MTE1", self.m16 * n_turns * column
+        source, pipe = ("GM", "MTE2") if nest.bypass else ("L1", "MTE1")
+        yield "weight", source, b, pipe, m_turns * self.n16 * column
+
+    def per_channel(self) -> Iterator[Move]:
+        nest, n = self.nest, self.n.real
+        if each := self.cube.bias_bytes:
+            loads = self.starts if nest.bias_full else self.tiles
+            yield "bias", "GM", "L1", "MTE2", loads * n * each
+            pointwise = nest.staging == "positions"
+            target, held = ("L0A", BIAS_MATRIX_BYTES) if pointwise else ("BT", SUM_BYTES)
+            yield "bias", "L1", target, "MTE1", self.tiles * self.n16 * held
+        if nest.scale_full is not None:
+            loads = self.starts if nest.scale_full else self.tiles
+            yield "scale", "GM", "L1", "MTE2", loads * n * PACKED_SCALE_BYTES
+
+    def exits(self, case: AnyConv) -> Iterator[Move]:
+        stored = self.outputs * self.n.real * element_bytes(case.stored_dtype)
+        sums = SUM_BYTES * self.outputs * self.n16
+        if case.route != "vector":
+            yield "output", "L0C", "GM", "FIX", stored
+            return
+        if case.soc.family == "A2":
+            yield "int32 sums", "L0C", "GM", "FIX", sums
+            yield "int32 sums", "GM", "UB", "MTE2", sums
+        else:
+            yield "int32 sums", "L0C", "UB", "FIX", sums
+        yield "output", "UB", "GM", "MTE3", stored
+
+
+def _loads(what: str, read: int, moved: int, through_ub: bool) -> Iterator[Move]:
+    yield what, "GM", "UB" if through_ub else "L1", "MTE2", read
+    if through_ub:
+        yield what, "UB", "L1", "MTE3", moved
 
 
 def traffic(plan: Plan[AnyConv]) -> Traffic:
     """Totals over all cores, by arithmetic. They equal the sums over every step."""
     case, tiles = plan.case, tiles_of(plan)
-    nest, cube, (batch, packs, depth, *_) = tiles.nest, tiles.nest.cube, tiles.axes
-    n = _along(tiles.axes[3], nest.n_line, nest.weight_width)
-    m = _along(tiles.axes[4], nest.m_line, lambda block: len(range(*cube.rows(block))))
-    items, depth_shares = batch.covered * packs.covered, cdiv(depth.covered, depth.each)
-    products, column = items * depth.covered, cube.k * cube.item_bytes
-    sampled = [len(range(*cube.real_planes(d))) for d in _sample(depth.covered)]
-    planes = items * sum(sampled) * depth.covered // len(sampled)
-    if nest.input_chunks.loads > 1:
-        rows = m.by_tile * n.tiles
-    else:
-        rows = m.by_block * (n.shares if nest.n_first else n.blocks)
-    if nest.weight_chunks.loads > 1:
-        widths = products * m.tiles * n.by_tile
-    else:
-        widths = n.by_block * (
-            products * m.blocks if nest.n_first else items * depth_shares * m.shares
-        )
-    x, weight, to_l0b = case.x.nbytes, case.weight.nbytes, products * m.tiles * n.padded * column
-    to_l1 = planes * rows * cube.shape.size[2] * BLOCK_BYTES
-    source, pipe = ("GM", "MTE2") if nest.bypass else ("L1", "MTE1")
-    flows = [
-        Flow("input", "GM", "L1", "MTE2", to_l1, x),
-        *[Flow("weight", "GM", "L1", "MTE2", widths * column, weight)] * (not nest.bypass),
-        Flow("input", "L1", "L0A", "MTE1", products * m.padded * n.tiles * column, x),
-        Flow("weight", source, "L0B", pipe, to_l0b, weight),
-    ]
-    if bias := cube.bias_bytes * cube.shape.out_channels:
-        loads = items * depth_shares * m.shares if nest.bias_full else products * m.tiles
-        flows += [
-            Flow("bias", "GM", "L1", "MTE2", loads * n.real * cube.bias_bytes, bias),
-            Flow("bias", "L1", "BT", "MTE1", products * m.tiles * n.padded * SUM_BYTES, bias),
-        ]
-    flows += _exits(case, products * m.real * n.real, products * m.real * n.padded)
+    count = tiles.axes[PACK].covered
+    packs = [(count - 1, _Pack(tiles.nest, tiles.axes, 0))] if count > 1 else []
+    packs.append((1, last := _Pack(tiles.nest, tiles.axes, count - 1)))
+    moved: Counter[tuple[str, str, str, str]] = Counter()
+    for times, pack in packs:
+        moves = (*pack.to_l1(), *pack.to_l0(), *pack.per_channel(), *pack.exits(case))
+        for what, source, target, pipe, size in moves:
+            moved[what, source, target, pipe] += times * size
+    y = prod(case.geometry.out_shape) * element_bytes(case.stored_dtype)
+    once = {name: tensor.nbytes for name, tensor in case.inputs.items()} | {"input": case.x.nbytes}
+    flows = tuple(Flow(*key, size, max(once.get(key[0], y), 1)) for key, size in moved.items())
+
+    def total(figure: Callable[[_Pack], int]) -> int:
+        return sum(times * figure(pack) for times, pack in packs)
+
+    taps = prod(case.geometry.kernel)
+    padded = total(lambda pack: pack.n16 * pack.cube.k)
+    real_k = total(lambda pack: pack.n16 * pack.cube.inputs * taps)
+    real_n = total(lambda pack: pack.n.real * pack.cube.inputs * taps)
+    needed = total(lambda pack: pack.n.real * case.geometry.terms)
     useful = {
-        "input channels padded to C0": cube.real_columns(0, cube.k) / cube.k,
-        "zeros between packed groups": cube.shape.groups / (cube.packs * cube.pack_groups**2),
-        "output channels padded to 16": n.real / n.padded,
-        "positions padded to 16": m.real / m.padded,
+        "input channels padded to C0": real_k / padded,
+        "zeros between packed groups": needed / real_n,
+        "output channels padded to 16": real_n / real_k,
+        "positions padded to 16": last.outputs / last.m16,
     }
-    exact = max(m.blocks, n.blocks, depth.covered) <= MOST_TERMS
-    return Traffic(tuple(flows), exact, products * m.padded * n.padded * cube.k, useful)
-
-
-def _exits(case: AnyConv, outputs: int, sums: int) -> list[Flow]:
-    each, elements = element_bytes(case.output_dtype), prod(case.geometry.out_shape)
-    stored, y = min(outputs, elements) * each, elements * each
-    if case.route != "vector":
-        return [Flow("output", "L0C", "GM", "FIX", stored, y)]
-    return [
-        Flow("int32 sums", "L0C", "GM", "FIX", SUM_BYTES * sums, y),
-        Flow("int32 sums", "GM", "UB", "MTE2", SUM_BYTES * sums, y),
-        Flow("output", "UB", "GM", "MTE3", stored, y),
-    ]
+    return Traffic(flows, all(pack.exact for _, pack in packs), last.m16 * padded, useful)

@@ -9,6 +9,7 @@ import streamlit as st
 from npu_ops.core.words import byte_size, count, percent
 from npu_ops.figures import product
 from npu_ops.ops.conv.case import AnyConv
+from npu_ops.ops.conv.outline import product_words
 from npu_ops.ops.conv.tiles import tiles_of
 from npu_ops.ops.conv.traffic import traffic
 from npu_ops.ui import answer, charts, fields, text
@@ -21,13 +22,7 @@ from npu_ops.ui.scene import Scene
 def _product(scene: Scene[AnyConv]) -> None:
     tiles, (core, iteration) = tiles_of(scene.plan), scene.place
     nest = tiles.nest
-    weight = "the weight bypasses L1" if nest.bypass else f"{nest.k_bl1} × {nest.n_bl1} of B"
-    text.say(
-        f"Each output depth is one product A × B. A multiply takes {nest.m_l0} × {nest.k_l0} of A "
-        f"from L0A and {nest.k_l0} × {nest.n_l0} of B from L0B, and {count(nest.k_steps, 'step')} "
-        f"along K make a tile in L0C. L1 holds {nest.m_al1} × {nest.k_al1} of A, as rows not yet "
-        f"unfolded, and {weight}. Click a tile of C to go to it."
-    )
+    text.say(f"{product_words(nest)} Click a tile of C to go to it.")
     last = min(nest.k_steps - 1, LARGEST_INPUT)
     step = min(scene.get("conv.k_step", 0), last)
     with st.container(horizontal=True, vertical_alignment="bottom"):

@@ -85,10 +85,7 @@ def _in_l0c(scene: Scene[AnyConv]) -> list[Row]:
     """The selected output's sum, in its tile's matrix of positions by channels."""
     if not (owner := scene.plan.owner(scene.selected)):
         return []
-    tiles, (_, channel, *_, row, column) = tiles_of(scene.plan), scene.selected
-    cube, spot = tiles.nest.cube, tiles.spot(*owner)
-    index = (row * cube.shape.out[2] + column - spot.m[0], channel % cube.n - spot.n[0])
-    shape = (spot.m[1] - spot.m[0], spot.n[1] - spot.n[0])
+    index, shape = tiles_of(scene.plan).in_l0c(scene.selected, *owner)
     layout, *rest = _row("FRACTAL_NZ", index, shape, SUM_BYTES, FRACTAL)
     return [(f"{layout}, in core {owner[0]}'s L0C", *rest)]  # type: ignore[list-item]
 

@@ -4,33 +4,19 @@ It sizes the L0 tile, decides what stays in L1, sizes the L1 tiles, and last the
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from math import gcd
 from typing import Any, NamedTuple
 
-from npu_ops.core.boxes import cdiv
-from npu_ops.core.chips import KIB, Chip
+from npu_ops.core.boxes import cdiv, round_up
+from npu_ops.core.chips import KIB
 from npu_ops.core.decisions import Draft
-from npu_ops.ops.conv.candidates import Ladder, divisors
-from npu_ops.ops.conv.checks import GRAPH_FAILED
-from npu_ops.ops.conv.cube import FRACTAL, SUM_BYTES, Cube, up16
+from npu_ops.ops.conv.a2.job import Job
+from npu_ops.ops.conv.candidates import Ladder, divisors, k_lengths, k_step, steps
+from npu_ops.ops.conv.checks import GRAPH_FAILED, LONGEST_LOAD
+from npu_ops.ops.conv.cube import FRACTAL, SUM_BYTES, up16
+from npu_ops.ops.conv.nest import INPUT_BIT, L0A_BIT, L0B_BIT, L0C_BIT, WEIGHT_BIT
 
-# The bits of pBufferFlag: which buffers have two slots.
-L0A_BIT, L0B_BIT, L0C_BIT, INPUT_BIT, WEIGHT_BIT = 1, 2, 4, 8, 16
-LONGEST_LOAD = 65535  # columns of K that one unfold instruction can index
 LONGEST_STEP = 4095  # the operator's limit on kL0
-
-
-@dataclass(frozen=True, kw_only=True)
-class Job:
-    """One core's share, and the buffers that it has."""
-
-    cube: Cube
-    chip: Chip
-    library: bool
-    co: int
-    depths: int
-    m: int
 
 
 class _State(NamedTuple):
@@ -77,34 +63,40 @@ class _Search:
         self.cube = cube = job.cube
         self.pins = _pins(given)
         self.m16, self.n16, self.l1 = up16(job.m), up16(job.co), job.chip.l1_bytes
-        least = 2 * cube.plane_bytes(FRACTAL) + FRACTAL * cube.bias_bytes
+        self.pointwise, self.by_rows = job.mode == "pointwise", job.mode == "hw_mode"
+        self.width = cube.shape.out[2] if self.by_rows else self.m16  # that L1 blocks are cut from
+        least = 2 * job.plane_bytes(FRACTAL) + FRACTAL * job.bias_bytes
+        least += FRACTAL * FRACTAL * cube.item_bytes * self.pointwise  # a block of the weight
         slots_a = self.pins.get("slots_a", 2 if least <= self.l1 else 1)
         slots_b = self.pins.get("slots_b", 1 if job.library else 2)
         self.m_l0, self.n_l0 = self._l0_tile(slots_a)
         depth = self._k_candidates()
+        tiles = max(self.width // self.m_l0, 1) if self.by_rows else cdiv(self.m16, self.m_l0)
         self.ladders = {
-            "k_a": depth.up_to(LONGEST_LOAD + cube.c0 * job.library),
-            "m_a": Ladder(self.m_l0, divisors(cdiv(self.m16, self.m_l0))),
+            "k_a": depth if self.pointwise else depth.up_to(LONGEST_LOAD + cube.c0 * job.library),
+            "m_a": Ladder(self.m_l0, divisors(tiles)),
             "k_b": depth,
             "n_b": Ladder(self.n_l0, divisors(cdiv(self.n16, self.n_l0))),
         }
         k_a, m_a, k_b, n_b = (ladder[0] for ladder in self.ladders.values())
         self.state = _State(k_a, m_a, k_b, n_b, slots_a, slots_b)._replace(**self.pins)
         # Reference sizes in bytes: the whole share, the smallest tile, all of K for one L0 tile.
-        self.room = self.l1 - self.n_l0 * cube.bias_bytes
-        self.input_whole = cube.planes * cube.plane_bytes(job.m)
-        self.input_least = slots_a * cube.plane_bytes(self.m_l0)
-        self.input_all_k = cube.planes * self.input_least
+        self.room = self.l1 - self.n_l0 * job.bias_bytes
+        self.input_whole = job.input_bytes
+        self.input_least = slots_a * job.plane_bytes(self.m_l0)
+        self.input_all_k = cube.k * self.input_least // job.plane_k
         self.weight_whole = cube.k * self.n16 * cube.item_bytes
-        self.weight_least = slots_b * cube.plane_k * self.n_l0 * cube.item_bytes
-        self.weight_all_k = cube.planes * self.weight_least
+        slots = 2 if self.pointwise else slots_b
+        self.weight_least = slots * job.plane_k * self.n_l0 * cube.item_bytes
+        self.weight_all_k = slots_b * cube.k * self.n_l0 * cube.item_bytes
 
     def run(self) -> dict[str, int]:
         self._choose_residents()
         self._size_l1_tiles()
         self._try_full_bias()
         k_l0, l0_bits = self._k_step()
-        self._finish(k_l0)
+        if not self.pointwise:  # its weight is laid out anew on the way, so never bypasses L1
+            self._finish(k_l0)
         state = self.state
         two_sums = 2 * SUM_BYTES * self.m_l0 * self.n_l0 <= self.job.chip.l0c_bytes
         slot_bits = INPUT_BIT * (state.slots_a - 1) + WEIGHT_BIT * (state.slots_b - 1)
@@ -114,9 +106,9 @@ class _Search:
             "kL0": k_l0,
             "nL0": self.n_l0,
             "kAL1": state.k_a,
-            "mAL1": self.m16 if state.input_resident else state.m_a,
+            "mAL1": self.width if state.input_resident else state.m_a,
             "kBL1": 0 if state.bypass else state.k_b,
-            "kBL1Tail": self.cube.k % state.k_b or state.k_b,
+            "kBL1Tail": self.job.tail(state.k_b),
             "nBL1": 0 if state.bypass else n_b,
             "pBufferFlag": l0_bits + L0C_BIT * two_sums + slot_bits,
             "al1FullLoad": int(state.input_resident),
@@ -128,26 +120,24 @@ class _Search:
         }
 
     def _l0_tile(self, slots_a: int) -> tuple[int, int]:
-        chip, cube = self.job.chip, self.cube
-        bias_table = KIB if self.job.library else chip.bt_bytes
+        job, chip, each = self.job, self.job.chip, self.cube.item_bytes
+        bias_table = KIB if job.library else chip.bt_bytes
 
         def sides(extent: int, operand_bytes: int) -> list[int]:
-            most = max(min(extent // FRACTAL, min(operand_bytes, chip.l0c_bytes) // KIB), 1)
-            own = [d for d in divisors(extent // FRACTAL) if d <= most]
-            return sorted(
-                {FRACTAL * d for d in (*own, *(1 << i for i in range(most.bit_length())))}
-            )
+            return steps(extent // FRACTAL, min(operand_bytes, chip.l0c_bytes) // KIB, FRACTAL)
 
         def valid(m: int, n: int) -> bool:
+            weight = 2 * FRACTAL * n * each
+            in_l1 = slots_a * job.plane_bytes(m) + n * job.bias_bytes + weight * self.pointwise
             return (
-                2 * FRACTAL * m * cube.item_bytes <= chip.l0a_bytes
-                and 2 * FRACTAL * n * cube.item_bytes <= chip.l0b_bytes
+                2 * FRACTAL * m * each <= chip.l0a_bytes
+                and weight <= chip.l0b_bytes
                 and SUM_BYTES * m * n <= chip.l0c_bytes
-                and slots_a * cube.plane_bytes(m) + n * cube.bias_bytes <= self.l1
-                and n * cube.bias_bytes <= bias_table
+                and in_l1 <= self.l1
+                and (self.pointwise or n * job.bias_bytes <= bias_table)
             )
 
-        ms, ns = sides(self.m16, chip.l0a_bytes), sides(self.n16, chip.l0b_bytes)
+        ms, ns = sides(self.width, chip.l0a_bytes), sides(self.n16, chip.l0b_bytes)
         i = j = 0
         while valid(ms[i], ns[j]):
             next_i, next_j = (i + 1, j) if ms[i] <= ns[j] or j == len(ns) - 1 else (i, j + 1)
@@ -164,26 +154,26 @@ class _Search:
         return m, n
 
     def _k_candidates(self) -> Ladder:
-        """Whole channel blocks that divide C1, then whole kernel depths."""
-        cube = self.cube
-        step = self.given.get("kL0", cube.c0)
-        if cube.plane_k % step:  # a given kL0 needs loads that end where its steps do
-            planes = step // gcd(step, cube.plane_k)
-            if planes >= cube.planes:
-                return Ladder(cube.k, (1,))
-            return Ladder(cube.plane_k, (), range(planes, cube.planes + 1, planes))
-        return Ladder(cube.plane_k, divisors(cube.c1), range(2 * cube.c1, cube.planes + 1, cube.c1))
+        cube, step = self.cube, self.given.get("kL0")
+        if not self.pointwise:
+            return k_lengths(cube, step)
+        unit = round_up(step or 1, FRACTAL)  # the kernel transposes blocks of 16 x 16
+        if cube.c0 == unit:
+            return Ladder(unit, divisors(cube.c1))
+        return Ladder(unit, (), range(1, max(cube.k // unit, 1) + 1))
 
     def _set(self, **changes: Any) -> None:
         self.state = self.state._replace(**changes | self.pins)
 
     def _fits(self, **changes: Any) -> bool:
         state, cube = self.state._replace(**changes), self.cube
-        size = cube.bias_bytes * (self.n16 if state.bias_full else self.n_l0)
+        size = self.job.bias_bytes * (self.n16 if state.bias_full else self.n_l0)
         if state.input_resident:
             size += self.input_whole
         else:
-            size += state.slots_a * (state.k_a // cube.plane_k) * cube.plane_bytes(state.m_a)
+            size += (
+                state.slots_a * (state.k_a // self.job.plane_k) * self.job.plane_bytes(state.m_a)
+            )
         if not state.bypass:
             tile = state.slots_b * state.k_b * state.n_b * cube.item_bytes
             size += self.weight_whole if state.weight_resident else tile
@@ -211,14 +201,18 @@ class _Search:
     def _choose_residents(self) -> None:
         a, b, room = self.input_whole, self.weight_whole, self.room
         weight_fits = b + self.input_least <= room
-        if a + b <= room:
+        input_fits = a + self.weight_least * self.pointwise <= room
+        if self.by_rows and self.width % FRACTAL:
+            rule = "rows that are no multiple of 16 long cannot stay; the weight does if it fits"
+            keep_a, keep_b = False, weight_fits
+        elif a + b <= room:
             rule, keep_a, keep_b = "both stay in L1 if they fit together", True, True
         elif not self.job.library and a <= b:
             rule = "the larger, the weight, stays if an input tile fits beside it; else the reverse"
             keep_a, keep_b = not weight_fits and a + self.weight_least <= room, weight_fits
         else:
             rule = "the input stays if it fits; else the weight, if an input tile fits beside it"
-            keep_a, keep_b = a <= room, a > room and weight_fits
+            keep_a, keep_b = input_fits, not input_fits and weight_fits
         if keep_a:
             self._set(input_resident=True, slots_a=1)
             self._take_last("k_a", "m_a")
@@ -237,7 +231,7 @@ class _Search:
                 "beside a resident input, grow the weight's tile in K, then N; bypass if none fits"
             )
             self._set(n_first=True)
-            if self.input_whole + self.weight_least > self.room:
+            if self.input_whole + self.weight_least > self.room and not self.pointwise:
                 self._set(bypass=True)
             elif self._grow("k_b"):
                 self._grow("n_b")
@@ -259,12 +253,12 @@ class _Search:
             room_bytes=self.room,
         )
 
-    def _n_first_is_cheaper(self, m: int, n: int) -> bool:
+    def _n_first_is_cheaper(self, m_blocks: int, n: int) -> bool:
         job, a, b = self.job, self.input_whole, self.weight_whole
         if job.library:  # it weighs the input's elements against the weight's bytes
             a, b = a // self.cube.item_bytes, self.weight_all_k
         n_first, m_first = (
-            job.depths * (a + b * cdiv(job.m, m)),
+            job.depths * (a + b * m_blocks),
             job.depths * a * cdiv(job.co, n) + b,
         )
         rule = "N first, which reloads the weight, moves less than M first, which reloads the input"
@@ -277,14 +271,18 @@ class _Search:
         if self.input_all_k + self.weight_all_k <= self.room:
             self._take_last("k_a", "k_b")
             m, n = self._grown("m_a"), self._grown("n_b")
-            if self._n_first_is_cheaper(m, n):
+            blocks = self.job.rows * cdiv(self.job.m // self.job.rows, m)
+            if n_first := self._n_first_is_cheaper(blocks, n):
                 self._set(n_first=True, m_a=m)
             else:
                 self._set(n_b=n)
+            if self.by_rows:
+                self._grow("n_b" if n_first else "m_a")
             return "all of K fits for both, so grow the one whose loop is outermost"
         input_can = self.input_all_k + self.weight_least <= self.room
         weight_can = self.input_least + self.weight_all_k <= self.room
-        if input_can and (not weight_can or self._n_first_is_cheaper(self.m_l0, self.n_l0)):
+        tiles = cdiv(self.job.m, self.m_l0)
+        if input_can and (not weight_can or self._n_first_is_cheaper(tiles, self.n_l0)):
             self._set(n_first=True)
             self._take_last("k_a")
             self._retry_weight_slots()
@@ -296,7 +294,7 @@ class _Search:
             self._grow("k_a")
             self._grow("n_b")
             return "hold all of K for the weight, then grow the input in K and the weight in N"
-        if self.input_least + self.weight_least > self.room:
+        if self.input_least + self.weight_least > self.room and not self.pointwise:
             self._set(bypass=True)
             return "the two smallest tiles do not fit together, so the weight bypasses L1"
         self._retry_weight_slots()
@@ -322,8 +320,8 @@ class _Search:
                 bits = L0A_BIT
         if bits == L0A_BIT | L0B_BIT:
             rule = "kL0 is the largest divisor of the L1 tiles' K of which two fit L0A and L0B"
-            most = min(room_a // 2, room_b // 2, limit) // cube.c0
-            k = cube.c0 * max((d for d in divisors(shared // cube.c0 or 1) if d <= most), default=1)
+            most = min(room_a // 2, room_b // 2, shared if self.pointwise else limit)
+            k = k_step(shared, FRACTAL if self.pointwise else cube.c0, most)
         else:
             rule = "all of K fits L0, and an operand that has only one tile needs only one slot"
             k = cube.k
@@ -353,7 +351,12 @@ class _Search:
         if self.job.library and not self.given:  # the vendor's tiler crashes here
             rule = "with the weight bypassing L1, at least the smallest input tile must fit it"
             figures = {"least_input_bytes": self.input_least, "room_bytes": self.room}
-            self.draft.require("l1.input_fits", rule, k_a is not None, GRAPH_FAILED, **figures)
+            fact = (
+                "The smallest input tile takes {least_input_bytes:,} bytes, but L1 has room for "
+                "{room_bytes:,}, and the vendor's tiler crashes on that"
+            )
+            fits = k_a is not None
+            self.draft.require("l1.input_fits", rule, fits, GRAPH_FAILED, fact, **figures)
         self._set(k_a=k_a or state.k_a)
         if self.state.k_a >= ladder[-1]:
             self._grow("m_a")

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping
 
 from npu_ops.core.boxes import cdiv
+from npu_ops.ops.conv.a2.job import Job
 from npu_ops.ops.conv.cube import up16
-from npu_ops.ops.conv.tiler import Job
 
 SPLIT = {
     "batchDim": "pieces of the batch, in the cheapest split",
-    "mDim": "pieces of Ho x Wo, in the cheapest split",
+    "mDim": "pieces of Ho x Wo (of Ho in HW mode), in the cheapest split",
     "nDim": "pieces of the output channels, in the cheapest split",
     "doDim": "pieces of the output depth, in the cheapest split",
     "groupDim": "pieces of the group packs, in the cheapest split",
@@ -30,32 +30,20 @@ CHOSEN = {
 }
 USUAL = ("mL0", "kL0", "nL0", "mAL1", "kAL1", "kBL1", "nBL1", "pBufferFlag", "iterateMNOrder")
 
-_BY_AXIS = {
-    "size": ("orgDi", "orgHi", "orgWi"),
-    "kernel": ("kernelD", "kernelH", "kernelW"),
-    "stride": ("strideD", "strideH", "strideW"),
-    "dilation": ("dilationD", "dilationH", "dilationW"),
-    "before": ("padHead", "padTop", "padLeft"),
-    "after": ("padTail", "padBottom", "padRight"),
-}
 _UNUSED = ("fixpParamsFullLoadFlag", "hf32Enable", "hf32TransMode")
 
 
-def least(name: str) -> int:
-    """The smallest value of a chosen field that a kernel can loop over."""
-    return int(name in SPLIT or name in ("mL0", "kL0", "nL0", "mAL1", "kAL1"))
-
-
-def following(job: Job, chosen: Mapping[str, int], fill: int) -> Iterator[tuple[str, int, str]]:
+def following(job: Job, chosen: Mapping[str, int]) -> Iterator[tuple[str, int, str]]:
     """(name, value, rule) of each field that the case and the chosen fields settle."""
     cube, shape = job.cube, job.cube.shape
     k_a, k_b = chosen["kAL1"], chosen["kBL1"]
-    tail_a = cube.k % k_a or k_a
-    tail_b = (cube.k % k_b or k_b) if k_b else chosen["kBL1Tail"]
-    yield "kAL1Tail", tail_a, "K % kAL1, or kAL1 if that is 0"
+    tail_a = job.tail(k_a)
+    tail_b = job.tail(k_b) if k_b else chosen["kBL1Tail"]
+    k = "Ci" if job.mode == "pointwise" else "K"
+    yield "kAL1Tail", tail_a, f"{k} % kAL1, or kAL1 if that is 0"
     yield "cin1InAL1", k_a // cube.plane_k, "kAL1 / (Kh * Kw * C0): planes in a load"
     yield "cin1InAL1Tail", tail_a // cube.plane_k, "kAL1Tail / (Kh * Kw * C0)"
-    yield "kBL1Tail", tail_b, "K % kBL1, or kBL1 if that is 0; a bypass does not clear it"
+    yield "kBL1Tail", tail_b, f"{k} % kBL1, or kBL1 if that is 0; a bypass does not clear it"
     for name, value in (("BL1", k_b), ("BL1Tail", tail_b)):
         yield f"k{name}DivK0" if job.library else f"K{name}Divk0", value // cube.c0, f"k{name} / C0"
     yield "mAL1DivmL0", cdiv(chosen["mAL1"], chosen["mL0"]), "ceil(mAL1 / mL0)"
@@ -74,11 +62,7 @@ def following(job: Job, chosen: Mapping[str, int], fill: int) -> Iterator[tuple[
         "cin1xOriHixOriWixk0": cube.c1 * area * cube.c0,
         "kernelHxkernelW": cube.plane_k // cube.c0,
     }
-    copies = {"orgCi": shape.in_channels, "orgCo": shape.out_channels, "groups": shape.groups}
-    copies.update(zip(("orgDo", "orgHo", "orgWo"), shape.out, strict=True))
-    for attribute, names in _BY_AXIS.items():
-        copies.update(zip(names, getattr(shape, attribute), strict=True))
-    yield from ((name, value, "from the case") for name, value in copies.items())
+    yield from ((name, value, "from the case") for name, value in shape.tiling_fields.items())
     yield from ((name, value, "the product that it spells") for name, value in products.items())
-    yield "offsetx", fill, "what the border holds"
+    yield "offsetx", 0, "what the border holds"
     yield from ((name, 0, "not used here") for name in _UNUSED)

@@ -1,12 +1,13 @@
 """Conv3DV2's split over cores: the cheapest way to cut batch, groups, depth, channels and M."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from npu_ops.core.boxes import cdiv
 from npu_ops.core.decisions import Draft
-from npu_ops.ops.conv.candidates import divisors_up_to
+from npu_ops.ops.conv.candidates import batch_pieces, core_pieces, divisors_up_to
 from npu_ops.ops.conv.cube import FRACTAL, Cube
+from npu_ops.ops.conv.outline import split_words
 
 L2_RATE = 110  # bytes a cycle; the vendor's model uses the 910B's figure
 SMALL_DEPTH_SPLIT = 6
@@ -29,13 +30,15 @@ class _Option(NamedTuple):
         return dict(zip(FACTORS, pieces, strict=True))
 
 
-def split(cube: Cube, cores: int, given: Mapping[str, int], draft: Draft) -> dict[str, int]:
+def split(
+    cube: Cube, cores: int, by_rows: bool, given: Mapping[str, int], draft: Draft
+) -> dict[str, int]:
     """The five factors. Those that the user gave are kept, and the rest share what cores remain."""
-    candidates = _candidates(cube, cores)
+    candidates = _candidates(cube, cores, by_rows)
     needed = 1
     for name, value in given.items():
-        candidates[name], needed = [value], needed * value
-    options = [_Option._make(option) for option in _options(cube, max(cores, needed), candidates)]
+        candidates[name], needed = (value,), needed * value
+    options = list(map(_Option._make, _options(cube, max(cores, needed), by_rows, candidates)))
     best, depths = min(options), cube.shape.out[0]
     draft.decide(
         "split.cost",
@@ -59,28 +62,21 @@ def split(cube: Cube, cores: int, given: Mapping[str, int], draft: Draft) -> dic
 
 
 def _words(option: _Option) -> str:
-    factors = " x ".join(f"{name} {value}" for name, value in option.factors.items() if value > 1)
-    return f"{factors or 'one core'}, cost {option.cost:,}"
+    return f"{split_words(option.factors) or 'one core'}, cost {option.cost:,}"
 
 
-def _candidates(cube: Cube, cores: int) -> dict[str, list[int]]:
-    of_cores = divisors_up_to(cores, cores)
-
-    def mixed(extent: int) -> list[int]:
-        return sorted({*divisors_up_to(extent, cores), *(d for d in of_cores if d <= extent)})
-
-    batch = cube.shape.batch
+def _candidates(cube: Cube, cores: int, by_rows: bool) -> dict[str, Sequence[int]]:
     return {
-        "batchDim": of_cores if batch >= 2 * cores else mixed(batch),
+        "batchDim": batch_pieces(cube.shape.batch, cores),
         "groupDim": divisors_up_to(cube.packs, cores),
-        "doDim": mixed(cube.shape.out[0]),
+        "doDim": core_pieces(cube.shape.out[0], cores),
         "nDim": divisors_up_to(cdiv(cube.n, FRACTAL), cores),
-        "mDim": mixed(cdiv(cube.m, FRACTAL)),
+        "mDim": core_pieces(cube.shape.out[1] if by_rows else cdiv(cube.m, FRACTAL), cores),
     }
 
 
 def _options(
-    cube: Cube, cores: int, candidates: Mapping[str, list[int]]
+    cube: Cube, cores: int, by_rows: bool, candidates: Mapping[str, Sequence[int]]
 ) -> Iterator[tuple[int, ...]]:
     """Costs are float64 and run strictly left to right: near ties hang on their rounding."""
     shape, packs = cube.shape, cube.packs
@@ -88,6 +84,10 @@ def _options(
     n1, m1, steps = cdiv(cube.n, FRACTAL), cdiv(cube.m, FRACTAL), cube.k // cube.c0
     n16, lanes = FRACTAL * n1, cube.planes * cube.c0
     batches, groups, depth_pieces, n_pieces, m_pieces = (candidates[name] for name in FACTORS)
+    _, height, width = shape.out
+    blocks = {
+        fm: cdiv(cdiv(height, fm) * width, FRACTAL) if by_rows else m1 / fm for fm in m_pieces
+    }
     for fb in batches:
         for fd in (fd for fd in depth_pieces if fb * fd <= cores):
             loaded = batch / fb * depths / fd * area
@@ -103,6 +103,6 @@ def _options(
                             loaded / fm * lanes / L2_RATE * packs / fg
                             + weight * packs / fg
                             + stored / fm / L2_RATE * packs / fg
-                            + multiplied * (m1 / fm) * packs / fg
+                            + multiplied * blocks[fm] * packs / fg
                         )
                         yield int(cost), -fb, -fg, -fd, fm, fn

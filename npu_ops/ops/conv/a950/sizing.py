@@ -1,0 +1,127 @@
+"""What the engine's tilers share: L1 sizes under search, and the last touches to a tiling."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from npu_ops.core.boxes import cdiv, round_up
+from npu_ops.core.chips import BLOCK_BYTES
+from npu_ops.core.decisions import Draft
+from npu_ops.ops.conv.a950.layer import Job, Layer
+from npu_ops.ops.conv.candidates import Ladder, divisors
+from npu_ops.ops.conv.cube import SUM_BYTES
+from npu_ops.ops.conv.nest import INPUT_BIT, L0A_BIT, L0B_BIT, L0C_BIT, WEIGHT_BIT
+
+KEPT = ("neither", "the input", "the weight", "both")
+
+
+@dataclass
+class Blocks:
+    """Sizes and slot counts in L1, for A, the input, and B, the weight. Pins never change."""
+
+    state: dict[str, int]
+    pins: Mapping[str, int]
+    ladders: dict[str, Ladder]
+    size: Callable[..., int]  # the bytes of a state, given as keywords
+    l1_bytes: int
+
+    def __getitem__(self, name: str) -> int:
+        return self.state[name]
+
+    def set(self, **changes: int) -> None:
+        self.state.update(changes, **self.pins)
+
+    def take(self, index: int, *names: str) -> None:
+        self.set(**{name: self.ladders[name][index] for name in names})
+
+    def fits(self, **changes: int) -> bool:
+        return self.size(**self.state | changes) <= self.l1_bytes
+
+    def largest(self, name: str, allowed: Callable[[int], bool] = bool) -> int:
+        """The largest candidate that fits, all else unchanged; 0 if none does."""
+        ladder = self.ladders[name]
+        fitting = ladder.leading(lambda value: allowed(value) and self.fits(**{name: value}))
+        return ladder[fitting - 1] if fitting else 0
+
+
+def pins_of(given: Mapping[str, int], **names: str) -> dict[str, int]:
+    """The user's fields by the names of a search's state."""
+    pins = {key: given[name] for key, name in names.items() if given.get(name)}
+    if "pBufferFlag" in given:
+        pins["slots_a"] = 1 + bool(given["pBufferFlag"] & INPUT_BIT)
+        pins["slots_b"] = 1 + bool(given["pBufferFlag"] & WEIGHT_BIT)
+    return pins
+
+
+def slot_flags(l0a: int, l0b: int, l0c: int, input: int, weight: int) -> int:
+    bits = (L0A_BIT, L0B_BIT, L0C_BIT, INPUT_BIT, WEIGHT_BIT)
+    return sum(bit * (n - 1) for bit, n in zip(bits, (l0a, l0b, l0c, input, weight), strict=True))
+
+
+def ub_piece(layer: Layer, m: int, n: int, one_row: bool) -> dict[str, int]:
+    """How the vector route cuts m x n sums. A row that fits whole is shared by the vector cores."""
+    if not layer.ub_constant_bytes:
+        return {}
+    chip = layer.chip
+    most = (chip.ub_bytes // n - layer.ub_constant_bytes) // SUM_BYTES
+    piece = max((d for d in divisors(m) if d <= most), default=0)
+    if piece == m and one_row:
+        sharing = chip.vector_cores // chip.cube_cores
+        piece = cdiv(m, sharing) if sharing > 0 else 0
+    return {"mUB": piece, "nUB": n}
+
+
+def input_slot_bytes(job: Job, data: Mapping[str, int], positions: int) -> int:
+    """One slot of the input in L1. M mode's is for that many output positions."""
+    layer, cube = job.layer, job.layer.cube
+    kh, kw = data.get("khL1", 0), data.get("kwL1", 0)
+    if layer.dma:
+        return data["kAL1"] * data["hoL1"] * data["woL1"] * cube.item_bytes
+    area = layer.band(positions) * data.get("innerBatch", 1)
+    if job.width:
+        area = cube.span(1, data["hoL1"], kh) * cube.span(2, data["woL1"], kw)
+    return data["kAL1"] // (kh * kw or layer.taps) * cube.item_bytes * area
+
+
+def finished(
+    job: Job, chosen: dict[str, Any], given: Mapping[str, int], draft: Draft
+) -> dict[str, int]:
+    """The loop order follows the L0 slots, and packed groups make room for the next pack."""
+    layer, cube, data = job.layer, job.layer.cube, chosen | dict(given)
+    operands = data["pBufferFlag"] & (L0A_BIT | L0B_BIT)
+    if operands in (L0A_BIT, L0B_BIT) and "iterateMNOrder" not in given:
+        data["iterateMNOrder"] = int(operands == L0B_BIT)
+        rule = "the operand with one slot in L0 stays there, so its loop is the outer one"
+        draft.decide("l0.order", rule, "N first" if operands == L0B_BIT else "M first")
+    one_tile = (
+        layer.packed
+        and not data["iterateMNOrder"]
+        and data["kAL1"] == data["kBL1"] == cube.c1 * cube.plane_k
+        and data["nBL1"] == data["nL0"] == job.co
+        and (data["hoL1"], data.get("woL1")) == (data["hoL0"], data.get("woL0"))
+    )
+    if one_tile and "pBufferFlag" not in given:
+        weight = data["kBL1"] * data["nBL1"] * cube.item_bytes
+        needed = 2 * (input_slot_bytes(job, data, data["hoL1"]) + weight)
+        needed += round_up(cube.shape.out_channels * cube.bias_bytes, BLOCK_BYTES)
+        rule = "L1 has room for the next pack's input and weight beside this pack's"
+        if draft.test("l1.next_pack", rule, needed <= layer.chip.l1_bytes, bytes=needed):
+            data["pBufferFlag"] |= INPUT_BIT | WEIGHT_BIT
+    return {name: int(value) for name, value in data.items()}
+
+
+def grown(
+    sides: list[list[int]], valid: Callable[..., bool], turns: Callable[..., tuple[int, ...]]
+) -> list[int]:
+    """Step the sides of a tile through their candidates, until one step is not valid.
+
+    `turns` says, for a tile, in which order its sides are asked whether they have a step left.
+    """
+    at, tile = [0] * len(sides), [side[0] for side in sides]
+    going = valid(*tile)
+    while going and (able := [i for i in turns(*tile) if at[i] + 1 < len(sides[i])]):
+        at[able[0]] += 1
+        step = [side[i] for side, i in zip(sides, at, strict=True)]
+        if going := valid(*step):
+            tile = step
+    return tile
