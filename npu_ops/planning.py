@@ -22,9 +22,12 @@ REPAIRABLE = (
     "misaligned",
     "overflow",
     "idle_cores",
+    "uneven_shares",
     "too_many_cores",
     "bad_field",
     "wrong_shape",
+    "not_contiguous",
+    "split_channel",
 )
 SEVERITIES = ("error", "warning", "note")
 
@@ -57,7 +60,8 @@ def _judge(case: Case, check: bool = True) -> Plan[Any]:
     try:
         tiling = operator(case.op).plan(case, draft)
         if case.tiling and not tiling:
-            draft.find("tiling_unused", "warning", "This launch has no tiling, so yours is unused.")
+            message = f"Your {', '.join(case.tiling)} went unused. {draft.why_no_buffers}"
+            draft.find("tiling_unused", "warning", message.strip())
     except Refused as refusal:
         searched = Plan(case=case, decisions=tuple(draft.decisions), templates=draft.templates)
         return replace(searched, error=refusal.status, message=refusal.message)

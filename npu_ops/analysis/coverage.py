@@ -1,10 +1,11 @@
 """Faults of a tiling, found by arithmetic: gaps, overlaps, overruns, overflows and idle cores."""
 
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import Any
 
 from npu_ops.core.assignment import Segment, segments
-from npu_ops.core.boxes import box_text, size
+from npu_ops.core.boxes import box_text, cdiv, size
 from npu_ops.core.chips import Chip
 from npu_ops.core.decisions import Finding, Severity
 from npu_ops.core.steps import reserved_bytes
@@ -31,6 +32,7 @@ def findings(tiling: Tiling, chip: Chip, known: Sequence[Finding] = ()) -> list[
         for partition in tiling.tiles.partitions():
             found += _partition_faults(partition)
         found += _too_many_cores(tiling)
+        found += _uneven_shares(tiling)
     if all(finding.id != "idle_cores" for finding in known):
         found += _idle_cores(tiling)
     return found
@@ -100,13 +102,23 @@ def _memory_overflows(tiling: Tiling, chip: Chip, severity: Severity) -> Iterato
                 f"{a.name} {a.slots} x {a.size}" if a.slots > 1 else f"{a.name} {a.size}"
                 for a in buffers
             )
+            ends = accumulate(a.reserved for a in buffers)
+            crossing = next(
+                (a.name for a, end in zip(buffers, ends, strict=True) if end > capacity), ""
+            )
             place = {
                 "memory": memory,
                 "bytes": reserved,
                 "capacity": capacity,
                 "buffers": {a.name: a.reserved for a in buffers},
+                "excess": reserved - capacity,
+                "crossing": crossing,
             }
-            message = f"The buffers take {reserved} of {capacity} bytes of {memory}: {parts}."
+            message = (
+                f"The buffers take {reserved} of {capacity} bytes of {memory}, which is"
+                f" {reserved - capacity} too many; {crossing} is the first that crosses the end."
+                f" They are {parts}."
+            )
             yield Finding("overflow", severity, message, place)
 
 
@@ -127,8 +139,9 @@ def _slot_overflows(tiling: Tiling) -> Iterator[Finding]:
                     worst[access.buffer] = (end, core, step.iteration)
     if worst:
         sizes = {allocation.name: allocation.size for allocation in tiling.allocations}
-        parts = ", ".join(
-            f"{name} gets {end} of {sizes[name]} bytes (core {core}, iteration {iteration})"
+        parts = "; ".join(
+            f"{name} gets {end} of {sizes[name]} bytes, {end - sizes[name]} too many"
+            f" (core {core}, iteration {iteration})"
             for name, (end, core, iteration) in worst.items()
         )
         place = {
@@ -146,6 +159,18 @@ def _too_many_cores(tiling: Tiling) -> Iterator[Finding]:
         )
         place = {"cores": list(range(max(tiling.chip_cores, 0), launched))}
         yield Finding("too_many_cores", "warning", message, place)
+
+
+def _uneven_shares(tiling: Tiling) -> Iterator[Finding]:
+    """A grid's tiles can go to any core. Rounding alone never doubles a core's even share."""
+    total, most, working = sum(tiling.counts), max(tiling.counts, default=0), tiling.working_cores
+    if isinstance(tiling.tiles, Grid) and working and most > 2 * cdiv(total, working):
+        core = tiling.counts.index(most)
+        message = (
+            f"Core {core} takes {most:,} of the {total:,} tiles, and the launch waits for it."
+            f" An even share among these {working} cores is {cdiv(total, working):,}."
+        )
+        yield Finding("uneven_shares", "warning", message, {"cores": [core]})
 
 
 def _idle_cores(tiling: Tiling) -> Iterator[Finding]:

@@ -34,3 +34,9 @@ def test_a_name_that_no_template_has_is_an_error():
 def test_idle_cores_name_the_core_that_takes_too_much():
     message = findings(npu_ops.plan(POOL | {"tiling": {"useCoreNum": 8}}))["idle_cores"].message
     assert "the 450 tiles are enough for all: core 7 takes 380 of them" in message
+
+
+def test_uneven_shares_are_evened_out_over_the_users_cores():
+    found = findings(npu_ops.plan(POOL | {"tiling": {"useCoreNum": 8}}))["uneven_shares"]
+    assert "Core 7 takes 380 of the 450 tiles" in found.message
+    assert found.fix == {"tiling": {"useCoreNum": 8, "blockFactor": 57}}

@@ -55,7 +55,7 @@ def test_a_huge_ub_does_not_make_the_search_slow():
         ((-1, 1, 4, 4, 4), [2, 2, 2], "910b", "divide by zero"),
         ((1, 1, 2**32, 2**32, 1), [1, 1, 1], "910b", "wraps"),
         ((1, 1, 4, 4, 4), [2**32 + 2, 2, 2], "950", "high bits"),
-        ((1, 1, 4, 4, 4), [2, 2, 2], "310p", "no other has a kernel"),
+        ((1, 1, 4, 4, 4), [2, 2, 2], "310p", "has no kernel"),
         ((1, 4, 4, 4), [2, 2, 2], "910b", "rank 5"),
         ((1, 1, 4, 4, 4), [2], "910b", "3 entries"),
     ],
@@ -111,7 +111,7 @@ def test_aclnn_sends_even_windows_to_another_kernel():
     found = plan((64, 8, 12, 12), [1, 6, 4], entry="aclnn")
     assert found.launches[0].kernel == "MaxPool3DWithArgmaxV2"
     assert found.launches[0].attrs["ksize"] == found.launches[0].attrs["strides"] == [8, 2, 3]
-    assert (found.tiling.fidelity, found.tiling.key) == ("model", None)
+    assert (found.tiling.fidelity, found.tiling.key) == ("vendor", 300001)
     assert found.outputs[0].shape == (64, 1, 6, 4)
     assert "MaxPool3DWithArgmaxV2" in plan((1, 64, 8, 12, 12), [1, 6, 4]).summary
 

@@ -37,12 +37,13 @@ def para_buffers(problem: Problem, elements: int) -> tuple[Allocation, ...]:
 
 
 @dataclass(frozen=True)
-class _Iteration:
-    """One tile's sizes, and the steps that both kernels take."""
+class Iteration:
+    """One tile's sizes, and the steps that the box kernels share."""
 
     problem: Problem
     recorder: Recorder
     tile: Tile
+    after: int | None = None  # a step of an earlier tile that V waits for
 
     @property
     def outputs(self) -> tuple[int, ...]:
@@ -71,9 +72,11 @@ class _Iteration:
         """The 950 moves a whole box with one instruction; before it, each plane takes one."""
         return 1 if self.problem.chip.family == "950" else self.outputs[0] * planes
 
-    def vector(self, label: str, reads: list[Access], writes: list[Access], work: Work) -> None:
+    def vector(self, label: str, reads: list[Access], writes: list[Access], work: Work) -> int:
         accesses = [*map(Access.read, reads), *writes]
-        self.recorder.step("V", self.tile.iteration, label, accesses, work)
+        return self.recorder.step(
+            "V", self.tile.iteration, label, accesses, work, after=[self.after]
+        )
 
     def further_slices(self, axis: int) -> int:
         """Slices that the windows along D, H or W fold in after their first."""
@@ -84,11 +87,17 @@ class _Iteration:
         passes = 2 * self.outputs[axis + 1] + FOLD_INSTRUCTIONS * self.further_slices(axis)
         return Work("add", passes * rows * VECTOR_BYTES // item_bytes, item_bytes)
 
-    def store(self, name: Literal["y", "indices"], source: Access) -> None:
+    def store(
+        self,
+        name: Literal["y", "indices"],
+        source: Access,
+        copies: int = 0,
+        after: int | None = None,
+    ) -> int:
         read = source.read(name, self.tile.output)
         label = "store values" if name == "y" else "store indices"
-        work = Work("copy", copies=self.copies(self.outputs[1]))
-        self.recorder.step("MTE3", self.tile.iteration, label, [read], work)
+        work = Work("copy", copies=copies or self.copies(self.outputs[1]))
+        return self.recorder.step("MTE3", self.tile.iteration, label, [read], work, after=[after])
 
 
 def _scratch(buffer: str, size: int, offset: int = 0) -> Access:
@@ -97,10 +106,10 @@ def _scratch(buffer: str, size: int, offset: int = 0) -> Access:
 
 def _begin(
     problem: Problem, tiles: Grid, recorder: Recorder, core: int, window: range
-) -> list[tuple[_Iteration, _Iteration | None]]:
+) -> list[tuple[Iteration, Iteration | None]]:
     """Each iteration with the next one, whose tile it fetches. The first tile is in place."""
     stop = min(window.stop + 1, tiles.count(core))
-    each = [_Iteration(problem, recorder, tiles.tile(core, i)) for i in range(window.start, stop)]
+    each = [Iteration(problem, recorder, tiles.tile(core, i)) for i in range(window.start, stop)]
     if window.start:
         recorder.hold(each[0].staged())
     else:
@@ -129,7 +138,7 @@ def small_pool(
     return recorder.program()
 
 
-def _small_folds(now: _Iteration, lanes: Access, ho_factor: int) -> list[Access]:
+def _small_folds(now: Iteration, lanes: Access, ho_factor: int) -> list[Access]:
     (n, od, oh, ow), (d, h, _) = now.outputs, now.inputs
     o8 = round_up(ow, 8)
     seeds = now.put("resetIndexBuf", VECTOR_BYTES * d * h, 0)
@@ -150,7 +159,7 @@ def _small_folds(now: _Iteration, lanes: Access, ho_factor: int) -> list[Access]
     return pair
 
 
-def _small_results(now: _Iteration, pair: list[Access]) -> None:
+def _small_results(now: Iteration, pair: list[Access]) -> None:
     (_, od, oh, ow), points, item = now.outputs, prod(now.outputs), now.problem.item_bytes
     o8, padded = round_up(ow, 8), round_up(ow, now.problem.block)
     size = VECTOR_BYTES * round_up(od * oh * o8, 16)
@@ -176,7 +185,7 @@ def para_pool(
     lanes = VECTOR_BYTES // item
     plain, crossed = ("maxQue", "maxIndexQue"), ("maxTransQue", "maxIndexTransQue")
 
-    def both(now: _Iteration, names: tuple[str, str], rows: int, kept: int) -> list[Access]:
+    def both(now: Iteration, names: tuple[str, str], rows: int, kept: int) -> list[Access]:
         return [
             now.put(name, lanes * rows * width, now.outputs[0] * kept * width)
             for name, width in zip(names, (item, 4), strict=True)

@@ -5,7 +5,6 @@ from functools import partial
 from math import prod
 
 from npu_ops.core.boxes import cdiv, round_up
-from npu_ops.core.chips import VECTOR_BYTES
 from npu_ops.core.decisions import Draft, Fields
 from npu_ops.core.tiles import Cut, Grid
 from npu_ops.core.tiling import BUSY_SHARE
@@ -49,10 +48,10 @@ def small_pool(problem: Problem, fields: Fields, draft: Draft) -> Split:
     fh = fields.derive("hoFactor", max(min(ho, room), 1), rule, least=1)
     rule = "min(Do, 32 // (A*hoFactor), 128 // (kD*kH*A*hoFactor))"
     fd = fields.derive("doFactor", max(min(do, room // fh), 1), rule, least=1)
-    cuts = _cuts(problem, fields, (n * c, do, ho, wo), (fn, fd, fh, fw))
+    cuts = grid_cuts(problem, fields, (n * c, do, ho, wo), (fn, fd, fh, fw))
     total = fields.derive("totalIdx", prod(cut.outer for cut in cuts), "the Outers' product", 1)
     tiles = Grid(cuts, assign_tiles(fields, total, cores), problem.reads)
-    _check_lanes(cuts[0], lanes, draft)
+    check_lanes(cuts[0], lanes, "ncFactor", draft)
     return Split(
         key=320000 + 1000 * DTYPES.index(problem.dtype),
         tiles=tiles,
@@ -62,14 +61,10 @@ def small_pool(problem: Problem, fields: Fields, draft: Draft) -> Split:
     )
 
 
-def para_lanes(problem: Problem) -> int:
-    return VECTOR_BYTES // problem.item_bytes
-
-
 def para_elements(problem: Problem, factors: Sequence[int]) -> int:
     """maxInputSize: a tile's input at its widest, padded for the transposes."""
     d, h, w = (factor * width for factor, width in zip(factors, problem.kernel, strict=True))
-    return para_lanes(problem) * round_up(d * h * round_up(w, problem.block), 16)
+    return problem.lanes * round_up(d * h * round_up(w, problem.block), 16)
 
 
 def para_bytes(problem: Problem, factors: Sequence[int], index_bytes: int) -> int:
@@ -78,7 +73,7 @@ def para_bytes(problem: Problem, factors: Sequence[int], index_bytes: int) -> in
 
 def para_pool_capable(problem: Problem, draft: Draft) -> bool:
     window, volume, ub = prod(problem.kernel), prod(problem.inputs), problem.chip.ub_bytes
-    lanes, need = para_lanes(problem), para_bytes(problem, (1, 1, 1), index_bytes=4)
+    lanes, need = problem.lanes, para_bytes(problem, (1, 1, 1), index_bytes=4)
     filled = "Channels fill at least half of the lanes"
     fits = "A tile of one output fits UB, reckoned with int32 indices"
     return (
@@ -95,7 +90,7 @@ def para_pool(problem: Problem, fields: Fields, draft: Draft) -> Split:
     *_, do, ho, wo = copy_shape(
         fields, draft, "dIn hIn wIn dOut hOut wOut", full_shapes(problem)[2:]
     )
-    lanes, cores = para_lanes(problem), problem.chip.vector_cores
+    lanes, cores = problem.lanes, problem.chip.vector_cores
     fitted = _fit_ub(problem, draft)
     rule = "Shrink D, then H, then W by bisection until the tile fits UB"
     draft.decide("para_pool.fit", rule, f"factors {fitted}", start=problem.outputs)
@@ -106,11 +101,11 @@ def para_pool(problem: Problem, fields: Fields, draft: Draft) -> Split:
     for prefix, fit, factor in zip(PREFIXES[1:], fitted, spread, strict=True):
         rule = f"{fit} after fitting UB, {factor} after spreading over the cores"
         factors.append(fields.derive(f"{prefix}Factor", factor, rule, least=1))
-    cuts = _cuts(problem, fields, (problem.nc, do, ho, wo), factors)
+    cuts = grid_cuts(problem, fields, (problem.nc, do, ho, wo), factors)
     tiles = Grid(cuts, assign_tiles(fields, prod(cut.outer for cut in cuts), cores), problem.reads)
     rule = "lanes * (doFactor*kD * hoFactor*kH * (woFactor*kW up to a block), up to 16)"
     elements = fields.derive("maxInputSize", para_elements(problem, factors[1:]), rule, least=1)
-    _check_lanes(cuts[0], lanes, draft)
+    check_lanes(cuts[0], lanes, "ncFactor", draft)
     finest = min(cdiv(problem.nc, lanes) * prod(problem.outputs), cores)
     if tiles.total < min(finest, BUSY_SHARE * cores) and not fields.given:
         reason = (
@@ -155,7 +150,7 @@ def _fit_ub(problem: Problem, draft: Draft) -> list[int]:
 
 def _spread(problem: Problem, fitted: Sequence[int]) -> list[int]:
     factors, cores = list(fitted), problem.chip.vector_cores
-    groups = cdiv(problem.nc, para_lanes(problem))
+    groups = cdiv(problem.nc, problem.lanes)
     each = used = 0  # not the present split's figures: so the first axis tried is never cut
     for axis, length in enumerate(problem.outputs):
         if used == cores:
@@ -173,16 +168,22 @@ def _spread(problem: Problem, fitted: Sequence[int]) -> list[int]:
     return factors
 
 
-def _cuts(
-    problem: Problem, fields: Fields, lengths: Sequence[int], factors: Sequence[int]
+def grid_cuts(
+    problem: Problem,
+    fields: Fields,
+    lengths: Sequence[int],
+    factors: Sequence[int],
+    prefixes: Sequence[str] = PREFIXES,
+    suffix: str = "Factor",
 ) -> tuple[Cut, ...]:
     axes = (problem.channels, *((extent,) for extent in problem.outputs))
     cuts = []
-    for prefix, extents, length, factor in zip(PREFIXES, axes, lengths, factors, strict=True):
-        name = "NC" if prefix == "nc" else prefix.title()
-        rule = f"ceil({name} / {prefix}Factor)"
+    for name, prefix, extents, length, factor in zip(
+        ("NC", "Do", "Ho", "Wo"), prefixes, axes, lengths, factors, strict=True
+    ):
+        rule = f"ceil({name} / {prefix}{suffix})"
         outer = fields.derive(f"{prefix}Outer", cdiv(length, factor), rule, least=1)
-        rule = f"{name} - ({prefix}Outer - 1) * {prefix}Factor"
+        rule = f"{name} - ({prefix}Outer - 1) * {prefix}{suffix}"
         tail = fields.derive(f"{prefix}Tail", length - (outer - 1) * factor, rule)
         cuts.append(Cut(name, extents, factor, outer, tail))
     if fields.given:  # only then can a tile outgrow its buffers
@@ -192,18 +193,22 @@ def _cuts(
     return tuple(cuts)
 
 
-def _check_lanes(channels: Cut, lanes: int, draft: Draft) -> None:
+def check_lanes(channels: Cut, lanes: int, field: str, draft: Draft) -> None:
     most = max(channels.tail, channels.factor if channels.outer > 1 else 0)
     if most > lanes:
-        message = f"A tile has {most} channels, but the kernel lays them in {lanes} vector lanes."
-        draft.find("overflow", "error", message, field="ncFactor")
+        message = f"A tile has {most} channels, {most - lanes} more than its {lanes} vector lanes."
+        draft.find("overflow", "error", message, field=field)
+
+
+def tile_loop(tiles: Grid) -> str:
+    grid = ", ".join(f"{cut.name} {cut.outer} x {cut.factor}" for cut in tiles.cuts)
+    return f"for tile in range({tiles.count(0)}):  # grid: {grid}"
 
 
 def _loops(tiles: Grid) -> tuple[str, ...]:
-    grid = ", ".join(f"{cut.name} {cut.outer} x {cut.factor}" for cut in tiles.cuts)
     return (
         "load the core's first tile",
-        f"for tile in range({tiles.count(0)}):  # grid: {grid}",
+        tile_loop(tiles),
         "    transpose: channels become lanes",
         "    load the next tile, while this one is folded",
         "    for axis in W, H, D:",

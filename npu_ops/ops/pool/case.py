@@ -9,14 +9,14 @@ from pydantic import StrictBool
 
 from npu_ops.core.boxes import Box, Region, cdiv
 from npu_ops.core.case import Case, DType, Tensor, checked, integer, per_axis
-from npu_ops.core.chips import BLOCK_BYTES, Chip
+from npu_ops.core.chips import BLOCK_BYTES, VECTOR_BYTES, Chip
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.plan import Plan
 from npu_ops.ops.pool.windows import Windows, adaptive, widest
 
 DTYPES = ("float32", "float16", "bfloat16")  # in the order of their tiling keys
 AXES = ("N", "C", "D", "H", "W")
-INT32_MAX = 2**31 - 1
+INT16_MAX, INT32_MAX = 2**15 - 1, 2**31 - 1
 MEASURED_OUTPUTS = 10_000  # on a longer axis the tiler estimates the widest window
 READS_A_BYTE = 64  # take about as long as making, storing and judging a byte of a tensor
 
@@ -32,7 +32,9 @@ class PoolCase(Case):
     x: Tensor
     output_size: Annotated[int | tuple[int | None, ...], *checked(_output_size)]
     indices_dtype: DType = "int32"
-    nan_path: StrictBool = False  # show big_pool's steps for windows that hold a NaN
+    nan_path: StrictBool = (
+        False  # show the steps that a 910B adds for large windows that hold a NaN
+    )
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -80,6 +82,16 @@ class Problem:
     @property
     def index_bytes(self) -> int:
         return element_bytes(self.index_dtype)
+
+    @property
+    def result_bytes(self) -> tuple[int, int]:
+        """Of a value, and of an index."""
+        return self.item_bytes, self.index_bytes
+
+    @property
+    def lanes(self) -> int:
+        """Elements in a vector register."""
+        return VECTOR_BYTES // self.item_bytes
 
     @property
     def block(self) -> int:

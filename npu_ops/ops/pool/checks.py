@@ -1,5 +1,6 @@
 """What the tiler and the aclnn layer accept, in the order they look."""
 
+from collections.abc import Sequence
 from math import prod
 
 from npu_ops.core.decisions import Draft
@@ -8,35 +9,49 @@ from npu_ops.ops.pool.case import DTYPES, INT32_MAX, PoolCase, Problem
 FAILED = "GRAPH_FAILED"
 INVALID = "ACLNN_ERR_PARAM_INVALID"
 _DTYPE_RULE = "x must be float32, float16 or bfloat16"
+_DTYPE_FACT = "x is {dtype}, and this operator takes only float32, float16 and bfloat16"
+_RANK_FACT = "x has rank {rank}, and this operator takes [N, C, D, H, W] or [C, D, H, W]"
+_VOLUME_FACT = "A channel has {volume:,} elements, and int32 indices reach only 2,147,483,647"
 
 
 def platform(case: PoolCase, draft: Draft) -> None:
     cores, ub = case.soc.vector_cores, case.soc.ub_bytes
     rule = "The chip must have a vector core and some UB"
-    draft.require("check.platform", rule, cores > 0 and ub > 0, FAILED, cores=cores, ub_bytes=ub)
+    fact = "The chip has {cores} vector cores and {ub_bytes} bytes of UB; both must be above 0"
+    draft.require(
+        "check.platform", rule, cores > 0 and ub > 0, FAILED, fact, cores=cores, ub_bytes=ub
+    )
 
 
 def shape_and_attributes(case: PoolCase, draft: Draft) -> Problem:
     """Phase 1 of the first template that runs on this chip."""
     shape, dtype, newer = case.x.shape, case.x.dtype, case.soc.family == "950"
-    draft.require("check.dtype", _DTYPE_RULE, dtype in DTYPES, FAILED, dtype=dtype)
+    draft.require("check.dtype", _DTYPE_RULE, dtype in DTYPES, FAILED, _DTYPE_FACT, dtype=dtype)
     # aclnn gives a rank-4 input its leading 1 before any tiler sees it.
     ranks = (4, 5) if newer or case.entry == "aclnn" else (5,)
     rule = "x must have rank 4 or 5" if 4 in ranks else "x must have rank 5 (aclnn takes 4 too)"
-    draft.require("check.rank", rule, len(shape) in ranks, FAILED, rank=len(shape))
-    rule = "Every dimension of x must be at least 1"
+    fact = (
+        _RANK_FACT if 4 in ranks else "x has rank {rank}, and this chip's tiler takes only rank 5"
+    )
+    fact += "; aclnn takes rank 4 too" * (len(shape) == 4)
+    draft.require("check.rank", rule, len(shape) in ranks, FAILED, fact, rank=len(shape))
+    rule, fact = "Every dimension of x must be at least 1", _too_short(shape, [1] * len(shape))
     if min(shape) < 0 and not newer:
-        rule += " (our check: the vendor's reads a negative one as huge, and may divide by zero)"
-    draft.require("check.dimensions", rule, min(shape) >= 1, FAILED, shape=shape)
+        fact += " (our check: the vendor's reads a negative one as huge, and may divide by zero)"
+    draft.require("check.dimensions", rule, min(shape) >= 1, FAILED, fact, shape=shape)
     if not newer:
-        volume, rule = prod(shape[-3:]), "D*H*W must be at most 2^31-1"
+        volume, rule, fact = prod(shape[-3:]), "D*H*W must be at most 2^31-1", _VOLUME_FACT
         if volume % 2**64 <= INT32_MAX < volume:
-            rule += " (our check: the vendor's product wraps around, and may divide by zero)"
-        draft.require("check.volume", rule, volume <= INT32_MAX, FAILED, volume=volume)
+            fact += " (our check: the vendor's product wraps around, and may divide by zero)"
+        draft.require("check.volume", rule, volume <= INT32_MAX, FAILED, fact, volume=volume)
     outputs = _output_size(case, draft, "check", FAILED)
     if newer and max(case.sizes, default=0) > INT32_MAX:
-        rule = "output_size must fit int32 (our check: the vendor's tiler drops the high bits)"
-        draft.refuse("check.output_bits", rule, FAILED, output_size=outputs)
+        fact = (
+            "output_size is {output_size}, past the 2,147,483,647 of int32 (our check: the vendor's"
+            " tiler drops the high bits)"
+        )
+        rule = "output_size must fit int32"
+        draft.refuse("check.output_bits", rule, FAILED, fact, output_size=outputs)
     if not newer and case.indices_dtype != "int32":
         message = f"This chip's kernels write int32 indices, not {case.indices_dtype}."
         draft.find("indices_int32", "warning", message)
@@ -44,27 +59,47 @@ def shape_and_attributes(case: PoolCase, draft: Draft) -> Problem:
     return Problem(shape, outputs, dtype, index_dtype, case.soc, case.nan_path)
 
 
+def _too_short(shape: Sequence[int], least: Sequence[int]) -> str:
+    faults = (
+        f"Axis {axis} of x has {extent} elements, and it needs at least {bound}"
+        for axis, (extent, bound) in enumerate(zip(shape, least, strict=True))
+        if extent < bound
+    )
+    return next(faults, "")
+
+
+def window_bits(problem: Problem, draft: Draft) -> None:
+    """MaxPool3DWithArgmaxV2's one check beyond aclnn's. Only a 950 lets such a window through."""
+    rule, holds = "A window's sides must fit int32", max(problem.widest) <= INT32_MAX
+    fact = "The window is {kernel}, and the tiler cuts each side to 32 bits, 2,147,483,647 at most"
+    if not holds and all(0 < side % 2**32 <= INT32_MAX for side in problem.widest):
+        fact += " (our check: the vendor's would go on, and tile a smaller window)"
+    draft.require("check.window_bits", rule, holds, FAILED, fact, kernel=problem.widest)
+
+
 def indices(case: PoolCase, draft: Draft, stage: str, status: str) -> None:
     allowed = ("int32", "int64") if case.soc.family == "950" else ("int32",)
     dtype, volume = case.indices_dtype, prod(case.x.shape[-3:])
     rule = f"Indices must be {' or '.join(allowed)} on this chip"
-    draft.require(f"{stage}.indices", rule, dtype in allowed, status, indices_dtype=dtype)
+    fact = f"You asked for {dtype} indices, and the {case.soc.base} writes {' or '.join(allowed)}"
+    draft.require(f"{stage}.indices", rule, dtype in allowed, status, fact, indices_dtype=dtype)
     rule = "With int32 indices, D*H*W must be at most 2^31-1"
     fits = dtype == "int64" or volume <= INT32_MAX
-    draft.require(f"{stage}.index_range", rule, fits, status, volume=volume)
+    draft.require(f"{stage}.index_range", rule, fits, status, _VOLUME_FACT, volume=volume)
 
 
 def aclnn(case: PoolCase, draft: Draft) -> Problem:
     """aclnnAdaptiveMaxPool3d's own checks. The first dimension may be 0."""
     shape, dtype = case.x.shape, case.x.dtype
     rule = "x must have rank 4 or 5"
-    draft.require("aclnn.rank", rule, len(shape) in (4, 5), INVALID, rank=len(shape))
-    draft.require("aclnn.dtype", _DTYPE_RULE, dtype in DTYPES, INVALID, dtype=dtype)
+    draft.require("aclnn.rank", rule, len(shape) in (4, 5), INVALID, _RANK_FACT, rank=len(shape))
+    draft.require("aclnn.dtype", _DTYPE_RULE, dtype in DTYPES, INVALID, _DTYPE_FACT, dtype=dtype)
     rule = "The chip must be a 910B, a 910_93 or a 950"
-    draft.require("aclnn.chip", rule, case.soc.family != "310P", INVALID, chip=case.soc.base)
+    fact = "The {chip} has no kernel for this operator; a 910B, a 910_93 and a 950 have one"
+    draft.require("aclnn.chip", rule, case.soc.family != "310P", INVALID, fact, chip=case.soc.base)
     rule = "The first dimension of x must be at least 0, and the others at least 1"
-    filled = shape[0] >= 0 and min(shape[1:]) >= 1
-    draft.require("aclnn.dimensions", rule, filled, INVALID, shape=shape)
+    fact = _too_short(shape, [0] + [1] * (len(shape) - 1))
+    draft.require("aclnn.dimensions", rule, not fact, INVALID, fact, shape=shape)
     outputs = _output_size(case, draft, "aclnn", INVALID)
     indices(case, draft, "aclnn", INVALID)
     return Problem(shape, outputs, dtype, case.indices_dtype, case.soc, case.nan_path)
@@ -75,8 +110,13 @@ def _output_size(case: PoolCase, draft: Draft, stage: str, status: str) -> tuple
     lengths = (0, 1, 3) if case.soc.family == "950" else (3,)
     if 1 in lengths:
         rule += ", or 1 for all axes, or none to keep the input's size"
-    draft.require(f"{stage}.output_rank", rule, len(sizes) in lengths, status, output_size=sizes)
+    fact = "output_size is {output_size}, and this chip needs 3 entries, for D, H and W"
+    fact += ", or 1 for all, or none" * (1 in lengths)
+    draft.require(
+        f"{stage}.output_rank", rule, len(sizes) in lengths, status, fact, output_size=sizes
+    )
     rule = "Every entry of output_size must be at least 1"
     positive = min(sizes, default=1) >= 1
-    draft.require(f"{stage}.output_size", rule, positive, status, output_size=sizes)
+    fact = "output_size is {output_size}, and every axis needs at least 1 output"
+    draft.require(f"{stage}.output_size", rule, positive, status, fact, output_size=sizes)
     return sizes * (3 // len(sizes)) if sizes else case.x.shape[-3:]

@@ -4,16 +4,22 @@ Values are always computed by the operator's definition. The kernels' defects we
 source or on a software model of the vector unit, never on an NPU.
 """
 
+from collections.abc import Mapping
 from functools import partial
-from math import copysign
+from math import copysign, prod
+from typing import Any
 
+from npu_ops.core.assignment import Shares
 from npu_ops.core.boxes import round_up
 from npu_ops.core.case import Tensor
-from npu_ops.core.decisions import Draft
+from npu_ops.core.chips import BLOCK_BYTES
+from npu_ops.core.decisions import Draft, Severity
 from npu_ops.core.steps import reserved_bytes
 from npu_ops.core.tiles import Grid
 from npu_ops.core.words import percent
 from npu_ops.ops.pool import box_steps, box_tilers, point_steps, point_tilers
+from npu_ops.ops.pool.argmax import wide_steps
+from npu_ops.ops.pool.argmax.box_tilers import A2_ROOM
 from npu_ops.ops.pool.case import INT32_MAX, Problem
 from npu_ops.ops.pool.splits import Split
 
@@ -21,7 +27,7 @@ MERGED_ROWS = 32  # small_pool merges its NaN mask for this many rows only
 SPOILT_ROW = 124  # the row of fold H's indices that lies at 184 KiB
 
 
-def report(name: str, problem: Problem, x: Tensor, split: Split, draft: Draft) -> None:
+def report_estimate(problem: Problem, draft: Draft) -> None:
     if problem.kernel != problem.widest:
         draft.find(
             "window_estimate",
@@ -29,27 +35,57 @@ def report(name: str, problem: Problem, x: Tensor, split: Split, draft: Draft) -
             f"Past 10,000 outputs on an axis the tiler estimates the widest window: it takes"
             f" {list(problem.kernel)} where the truth is {list(problem.widest)}.",
         )
+
+
+def report(
+    name: str, problem: Problem, x: Tensor, split: Split, data: Mapping[str, Any], draft: Draft
+) -> None:
     if reserved_bytes(split.allocations).get("UB", 0) > problem.chip.ub_bytes:
-        _why_overflow(name, problem, draft)
-    match name:
-        case "small_pool":
-            _small_pool(problem, x, split.tiles, draft)
-        case "big_pool":
+        _why_overflow(name, problem, split, draft)
+    match name, split.tiles:
+        case "small_pool", Grid() as tiles:
+            _small_pool(problem, x, tiles, draft)
+        case "big_pool" | "argmax_big_kernel", _:
             _big_pool(problem, draft)
-        case "big_kernel" if split.record:
+        case "big_kernel", _ if split.record:
             _big_kernel(problem, split, draft)
-        case "simt":
+        case "simt", _:
             _simt(problem, split.key, draft)
+        case "big_kernel_regbase", Grid():
+            _slot_overrun(problem, data["maxCount"], split.allocations[0].size, draft)
+        case "argmax_simt", _ if split.key != 600011 and prod(problem.inputs) > INT32_MAX:
+            message = (
+                f"A channel has {prod(problem.inputs):,} inputs, but key {split.key}'s kernel keeps"
+                " positions in int32, so indices wrap. The tiler looks only at the outputs' count."
+            )
+            _unconfirmed(draft, "index_overflow", message, "warning")
+        case "nc_transpose", Grid() as tiles if problem.index_bytes == 8:
+            _store_race(tiles, draft)
+    if name in ("no_expand_indices", "nc_transpose", "gather") and prod(problem.widest) > 1:
+        message = (
+            "The value comes from the maximum instruction and the index from comparisons, so a NaN"
+            " value and the sign of a zero are whatever that instruction gives."
+        )
+        _unconfirmed(draft, "max_instruction", message)
 
 
-def _unconfirmed(draft: Draft, id: str, message: str) -> None:
-    draft.find(id, "note", f"{message} Not confirmed on an NPU.")
+def _unconfirmed(draft: Draft, id: str, message: str, severity: Severity = "note") -> None:
+    draft.find(id, severity, f"{message} Not confirmed on an NPU.")
 
 
-def _why_overflow(name: str, problem: Problem, draft: Draft) -> None:
-    if name in ("small_pool", "big_pool"):
-        message = f"{name}'s buffers have fixed sizes, and its tiler never looks at UB's."
+def _why_overflow(name: str, problem: Problem, split: Split, draft: Draft) -> None:
+    ub, reserved = problem.chip.ub_bytes, reserved_bytes(split.allocations)["UB"]
+    if name in ("small_pool", "big_pool", "argmax_big_kernel"):
+        message = (
+            f"{name}'s buffers have fixed sizes, and its tiler never looks at UB's {ub} bytes."
+        )
         draft.find("ub_unchecked", "warning", message)
+    if name == "no_expand_indices" and ub < A2_ROOM:
+        message = f"{name} sizes its tiles for {A2_ROOM} bytes, and never looks at UB's {ub}."
+        draft.find("ub_unchecked", "warning", message)
+    if name == "big_kernel_regbase" and reserved - 2 * BLOCK_BYTES <= ub:
+        message = f"{name}'s tiler does not count the 64 bytes of resMidBuf and indexMidBuf."
+        _unconfirmed(draft, "ub_unchecked", message, "warning")
     least = partial(box_tilers.para_bytes, problem, (1, 1, 1))
     if name == "para_pool" and least(problem.index_bytes) > problem.chip.ub_bytes:
         message = f"para_pool accepted the case at {least(4)} bytes, reckoning with int32 indices."
@@ -108,6 +144,33 @@ def _big_kernel(problem: Problem, split: Split, draft: Draft) -> None:
             f"The kernel resets only {reset} of its 1024 index slots. In a later one, a window of"
             " several chunks that is all -inf keeps a stale index.",
         )
+
+
+def _slot_overrun(problem: Problem, room: int, slot_bytes: int, draft: Draft) -> None:
+    elements = wide_steps.chunks_of(problem, problem.widest[2], room, is_shared=False).padded(0)
+    if (excess := elements * problem.item_bytes - slot_bytes) > 0:
+        message = (
+            f"With its planes padded, a window loads {elements} elements into a slot of {room}."
+            f" The last {excess} bytes land in inputQue's other slot, or in the results."
+        )
+        _unconfirmed(draft, "slot_overrun", message, "warning")
+
+
+def _store_race(tiles: Grid, draft: Draft) -> None:
+    """Only castQue holds V back until the values are stored, and only from a second channel on."""
+    channels = tiles.cuts[0]
+    if 1 not in (channels.factor, channels.tail) or not isinstance(tiles.assignment, Shares):
+        return
+    first = 0 if channels.factor == 1 else tiles.total - tiles.total // channels.outer
+    for core, (start, stop) in enumerate(tiles.assignment.spans):
+        if max(start, first) < stop - 1:
+            message = (
+                f"Tile {max(first - start, 0)} of core {core} has one channel. With int64 indices,"
+                " the next tile's transpose can then overwrite transInputBuf before the values"
+                " have left it."
+            )
+            _unconfirmed(draft, "store_race", message, "warning")
+            return
 
 
 def _simt(problem: Problem, key: int, draft: Draft) -> None:

@@ -12,6 +12,7 @@ from npu_ops.core.boxes import Box, cdiv, extents, halved, ravel, slices, unrave
 from npu_ops.core.layouts import packed
 from npu_ops.core.operator import Fault
 from npu_ops.core.plan import Plan
+from npu_ops.core.tiles import Grid
 from npu_ops.cpu.jit import compiled, spread
 from npu_ops.ops.pool.case import PoolCase, Problem, problem_of
 from npu_ops.ops.pool.values import INFINITY_BITS, prepare
@@ -211,7 +212,8 @@ def _zeros_in_max(pooling: _Pooling, right: Pool) -> Iterator[Fault]:
 
 def _index_bases(pooling: _Pooling, right: Pool, plan: Plan[PoolCase]) -> Iterator[Fault]:
     problem = pooling.problem
-    volume, data = prod(problem.inputs), plan.tiling.data if plan.tiling else {}
+    volume, tiles = prod(problem.inputs), plan.tiling and plan.tiling.tiles
+    factors = [cut.factor for cut in tiles.cuts[1:]] if isinstance(tiles, Grid) else []
 
     def channel(box: Box, axes: int) -> Array:
         places = np.ogrid[slices((*box[:-3], *whole((1, 1, 1))))][:-3]
@@ -223,7 +225,6 @@ def _index_bases(pooling: _Pooling, right: Pool, plan: Plan[PoolCase]) -> Iterat
         return np.asarray(ravel(list(point), lengths))  # type: ignore[arg-type]
 
     def from_tile(box: Box, indices: Array) -> Array:
-        factors = [data[f"{axis}oFactor"] for axis in "dhw"]
         places = zip(np.ogrid[slices(box[-3:])], factors, problem.windows, strict=True)
         origin = [o // factor * factor * rule.step // rule.divisor for o, factor, rule in places]
         return np.asarray(indices - ravel(origin, problem.inputs))
@@ -235,7 +236,7 @@ def _index_bases(pooling: _Pooling, right: Pool, plan: Plan[PoolCase]) -> Iterat
         "from the window's first element": lambda box, at: at - pooling.corners(box)[1],
         "within one H x W plane": lambda box, at: at % prod(problem.inputs[1:]),
     }
-    if "doFactor" in data:
+    if factors:
         bases["from the tile's first element"] = from_tile
 
     def rebased(base: Callable[[Box, Array], Array], box: Box) -> Arrays:

@@ -3,22 +3,26 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from npu_ops.core.boxes import cdiv
+from npu_ops.core.boxes import Region, cdiv
 from npu_ops.core.chips import MIB
 from npu_ops.core.decisions import Draft, Fields, Finding, Launch, Output, UnknownFields, Unusable
 from npu_ops.core.errors import Refused
+from npu_ops.core.plan import Plan
 from npu_ops.core.steps import lay_out
 from npu_ops.core.templates import Template, first_capable
+from npu_ops.core.tiles import Grid
 from npu_ops.core.tiling import Tiling
 from npu_ops.core.words import count
-from npu_ops.ops.pool import box_tilers, checks, defects, point_tilers
+from npu_ops.ops.pool import argmax, box_tilers, checks, defects, point_tilers
+from npu_ops.ops.pool.argmax.fields import repeat_call
 from npu_ops.ops.pool.box_tilers import GRID_FIELDS
 from npu_ops.ops.pool.case import PoolCase, Problem
 from npu_ops.ops.pool.point_tilers import DIM_FIELDS
-from npu_ops.ops.pool.splits import Split
+from npu_ops.ops.pool.splits import NoRoom, Split
 
 ADAPTIVE, PLAIN = "AdaptiveMaxPool3d", "MaxPool3DWithArgmaxV2"
-WORKSPACE_BYTES = 16 * MIB  # the system's reserve; no kernel touches it
+WORKSPACE_BYTES = 16 * MIB  # the system's reserve
+INDEX_CODES = {"int32": 3, "int64": 9}  # the vendor's numbers for these dtypes
 _A2_FIELDS = "N C Di Hi Wi Do Ho Wo coreNums useCoreNum totalIdx blockFactor blockTail"
 
 
@@ -64,6 +68,7 @@ TEMPLATES: tuple[Template[Problem, Split], ...] = (  # by priority
         _A2_FIELDS,
     ),
 )
+KERNELS = {ADAPTIVE: TEMPLATES, PLAIN: argmax.TEMPLATES}
 
 
 def plan(case: PoolCase, draft: Draft) -> Tiling | None:
@@ -80,19 +85,27 @@ def plan(case: PoolCase, draft: Draft) -> Tiling | None:
     rule = f"Each input size is a multiple of its output size, which is a job for {PLAIN}"
     sizes = {"input": problem.inputs, "output": problem.outputs}
     plain = draft.test("aclnn.divisible", rule, problem.divisible, **sizes)
-    return _search(case, draft, PLAIN if plain else ADAPTIVE)
+    return _search(case, draft, PLAIN, problem) if plain else _search(case, draft, ADAPTIVE)
 
 
-def _search(case: PoolCase, draft: Draft, kernel: str) -> Tiling:
-    """A template that declines passes the case on; a failed check ends the search."""
+def _search(
+    case: PoolCase, draft: Draft, kernel: str, problem: Problem | None = None
+) -> Tiling | None:
+    """A template that declines passes the case on; a failed check ends the search.
+
+    aclnn's `problem` goes to MaxPool3DWithArgmaxV2 as it is; AdaptiveMaxPool3d checks anew.
+    """
     checks.platform(case, draft)
     if case.soc.family == "310P":
         rule = "The chip must be a 910B, a 910_93 or a 950: no other has a kernel"
-        draft.refuse("check.template", rule, checks.FAILED, chip=case.soc.base)
-    problem = checks.shape_and_attributes(case, draft)
-    template = first_capable(TEMPLATES, problem, case.soc, draft)
+        fact = "The {chip} has no kernel for this operator; a 910B, a 910_93 and a 950 have one"
+        draft.refuse("check.template", rule, checks.FAILED, fact, chip=case.soc.base)
+    if problem:
+        checks.window_bits(problem, draft)
+    problem = problem or checks.shape_and_attributes(case, draft)
+    template = first_capable(KERNELS[kernel], problem, case.soc, draft)
     assert template  # each family's last takes whatever is left
-    if template.family == "950":
+    if template.family == "950" and kernel == ADAPTIVE:
         checks.indices(case, draft, "check", checks.FAILED)
     _launch(case, problem, kernel, draft)
     return _publish(case, problem, template, kernel, draft)
@@ -109,6 +122,8 @@ def _launch(case: PoolCase, problem: Problem, kernel: str, draft: Draft) -> None
     if kernel == PLAIN:
         attrs = dict(ksize=list(problem.widest), strides=list(problem.widest))
         attrs |= dict(pads=[0] * 3, dilation=[1] * 3, ceil_mode=False, data_format="NCDHW")
+        if case.soc.family == "950":
+            attrs["dtype"] = INDEX_CODES[problem.index_dtype]
         draft.remarks.append(
             f"The sizes divide evenly, so aclnn avoids {ADAPTIVE}, which the operator entry runs."
         )
@@ -119,39 +134,53 @@ def _launch(case: PoolCase, problem: Problem, kernel: str, draft: Draft) -> None
 
 def _publish(
     case: PoolCase, problem: Problem, template: Template[Problem, Split], kernel: str, draft: Draft
-) -> Tiling:
-    """Phases 4 to 8. For the kernel whose tiler we do not have, these templates are our model."""
-    fields, vendor, name = Fields(case.tiling or {}), kernel == ADAPTIVE, template.name
-    notes = len(draft.findings)
-    split = template.tile(problem, fields, draft)
-    data = template.data(fields)
-    if vendor:
-        defects.report(name, problem, case.x, split, draft)
-        rule = "Workspace is the system's fixed reserve"
-        draft.decide(f"{name}.workspace", rule, f"{WORKSPACE_BYTES} bytes")
-        outcome = f"key {split.key}, block dim {split.tiles.cores}"
-        draft.decide(f"{name}.key", "Publish the tiling data and set the key", outcome)
+) -> Tiling | None:
+    """Phases 4 to 8."""
+    fields, name = Fields(case.tiling or {}), template.name
+    if kernel == PLAIN:
+        repeat_call(name, problem, fields, draft)
     else:
-        draft.findings[notes:] = [
-            each for each in draft.findings[notes:] if each.severity != "note"
-        ]
-        draft.decide(f"{name}.model", f"We do not reproduce {PLAIN}'s tiler", f"{name} stands in")
+        defects.report_estimate(problem, draft)
+    try:
+        split = template.tile(problem, fields, draft)
+    except NoRoom as reason:
+        draft.why_no_buffers, draft.nearest_with_buffers = str(reason), [{"soc": case.soc.base}]
+        draft.find("no_room", "warning", str(reason))
+        return None
+    data, workspace = template.data(fields), WORKSPACE_BYTES + split.workspace
+    defects.report(name, problem, case.x, split, data, draft)
+    rule = "Workspace is the system's fixed reserve"
+    rule += ", and a value and an index for each core" * bool(split.workspace)
+    draft.decide(f"{name}.workspace", rule, f"{workspace} bytes")
+    outcome = f"key {split.key}, block dim {split.tiles.cores}"
+    draft.decide(f"{name}.key", "Publish the tiling data and set the key", outcome)
+    tiles = count(sum(map(split.tiles.count, range(split.tiles.cores))), "tile")
     return Tiling(
         template=name,
-        key=split.key if vendor else None,
+        key=split.key,
         block_dim=split.tiles.cores,
-        workspace=WORKSPACE_BYTES if vendor else None,
-        fidelity="vendor" if vendor else "model",
+        workspace=workspace,
+        fidelity="vendor",
         data=data,
         derivations=fields.derivations,
         tiles=split.tiles,
         chip_cores=case.soc.vector_cores,
-        why_idle=split.why_idle or f"the output makes only {count(split.tiles.total, 'tile')}",
-        unused_switches=() if name == "big_pool" else ("nan_path",),
+        why_idle=split.why_idle or f"the output makes only {tiles}",
+        unused_switches=() if name in ("big_pool", "argmax_big_kernel") else ("nan_path",),
         loops=split.loops,
         allocations=lay_out(split.allocations),
         record=split.record,
     )
+
+
+def finished_together(plan: Plan[PoolCase]) -> Iterator[tuple[Region, Mapping[str, Region]]]:
+    """For replay: each tile by itself, but the cores that share a window as one."""
+    assert plan.tiling
+    tiles, sharers = plan.tiling.tiles, plan.tiling.data.get("multiCoreNum", 1)
+    for first in range(0, tiles.cores, sharers):
+        for i in range(tiles.count(first)):
+            group = [tiles.tile(core, i) for core in range(first, first + sharers)]
+            yield group[0].output, {"x": tuple(box for each in group for box in each.inputs["x"])}
 
 
 def remedies(case: PoolCase, finding: Finding) -> Iterator[Mapping[str, Any]]:
@@ -161,17 +190,19 @@ def remedies(case: PoolCase, finding: Finding) -> Iterator[Mapping[str, Any]]:
         tiling = plan(case, Draft())
     except (Refused, UnknownFields, Unusable):
         return
-    if tiling is None or "blockFactor" not in tiling.data:
+    if tiling is None or not isinstance(tiling.tiles, Grid):
         return
-    used = "coreNums" if tiling.template == "big_kernel" else "useCoreNum"
-    cores, each = tiling.data[used], tiling.data["blockFactor"]
-    if "ncOuter" in tiling.data:
-        total = tiling.tiles.partitions()[-1].length
+    data, total = tiling.data, tiling.tiles.total
+    share = next((name for name in ("blockFactor", "normalCoreProcessNum") if name in data), None)
+    if share is None:
+        return
+    used = next(name for name in ("useCoreNum", "usedCoreNum", "coreNums") if name in data)
+    cores, each = data[used], data[share]
+    if len(tiling.tiles.cuts) > 1:
         if used in given:
-            yield {"tiling": given | {"blockFactor": cdiv(total, cores)}}
-    elif given.keys() & {used, "blockFactor"}:
-        total = tiling.tiles.partitions()[-1].length
+            yield {"tiling": given | {share: cdiv(total, cores)}}
+    elif given.keys() & {used, share}:
         if used not in given and each:
             cores = min(cdiv(total, each), case.soc.vector_cores)
-        shares = {used: cores, "blockFactor": total // cores, "blockTail": total % cores}
+        shares = {used: cores, share: total // cores, "blockTail": total % cores}
         yield {"tiling": given | shares}

@@ -90,17 +90,24 @@ class _Load(NamedTuple):
     repeats: int
 
 
-def _window_of(problem: Problem, tile: Tile) -> Box:
+def window_of(problem: Problem, tile: Tile) -> Box:
     """Also for a point past the output's end, which only a user's tiling reaches."""
     index = unravel(tile.box[0][0], problem.output_shape)
     return problem.under(tuple((at, at + 1) for at in index))
 
 
-def _loads(problem: Problem, tile: Tile, chunks: Chunks, first_turn: int) -> Iterator[_Load]:
-    window, item = _window_of(problem, tile), problem.item_bytes
+def _point_loads(problem: Problem, tile: Tile, chunks: Chunks, first_turn: int) -> Iterator[_Load]:
+    return loads(problem, window_of(problem, tile), chunks, first_turn, bool(tile.output))
+
+
+def loads(
+    problem: Problem, window: Box, chunks: Chunks, first_turn: int, inside: bool
+) -> Iterator[_Load]:
+    """A window's chunks. One that is not `inside` the tensor is loaded, but names no elements."""
+    item = problem.item_bytes
     for index, repeats in elide(chunks.count, keep=4):
         shape = extents(chunks.box(index))
-        region = chunks.region(index, window) if tile.output else ()
+        region = chunks.region(index, window) if inside else ()
         size, useful = chunks.padded(index) * item, prod(shape) * item
         write = Access("write", "inputQue", size, first_turn + index, 0, useful, "x", region)
         label = f"load chunk {index + 1} of {chunks.count}" if chunks.count > 1 else "load"
@@ -108,12 +115,18 @@ def _loads(problem: Problem, tile: Tile, chunks: Chunks, first_turn: int) -> Ite
 
 
 def big_pool(
-    problem: Problem, tiles: Grid, recorder: Recorder, core: int, window: range
+    problem: Problem,
+    tiles: Grid,
+    bound: Sequence[int],
+    recorder: Recorder,
+    core: int,
+    window: range,
 ) -> Program:
-    """The scalar unit issues each load, so a load waits for the scalar step before it."""
-    d, h, w = (
-        size // parts + 2 for size, parts in zip(problem.inputs, problem.outputs, strict=True)
-    )
+    """The ramp of positions is long enough for a window of the size `bound`.
+
+    The scalar unit issues each load, so a load waits for the scalar step before it.
+    """
+    d, h, w = bound
     length = min(CHUNK, d * h * round_up(w, problem.block))
     ramp = Access("write", "indicesInitUB", 4 * length, useful=0)
     if window.start:
@@ -126,8 +139,8 @@ def big_pool(
     scalar, stored, turn = None, None, window.start
     for i in window:
         tile = tiles.tile(core, i)
-        chunks = big_pool_chunks(problem, extents(_window_of(problem, tile))[-3:])
-        for label, write, work, repeats in _loads(problem, tile, chunks, turn):
+        chunks = big_pool_chunks(problem, extents(window_of(problem, tile))[-3:])
+        for label, write, work, repeats in _point_loads(problem, tile, chunks, turn):
             recorder.step("MTE2", i, label, [write], work, after=[scalar], repeats=repeats)
             ready, scalar = _reduce_chunk(problem, recorder, i, write, repeats)
         turn += chunks.count
@@ -201,14 +214,14 @@ def big_kernel(
     turn = stored = reduced = None
     for i in window:
         tile, slot = tiles.tile(core, i), i % RESULT_SLOTS
-        chunks = row_chunks(extents(_window_of(problem, tile))[-3:], room, problem.block)
+        chunks = row_chunks(extents(window_of(problem, tile))[-3:], room, problem.block)
         # Exact where earlier windows had as many chunks; else only the slot's number may differ.
         turn = i * chunks.count if turn is None else turn
         if slot == 0:  # the vendor resets as many bytes of indices as of values
             reset = [Access("scratch", name, RESULT_SLOTS * problem.item_bytes) for name in widths]
             work = Work("duplicate", 2 * RESULT_SLOTS, problem.item_bytes)
             recorder.step("V", i, "reset the results", reset, work, after=[stored])
-        for label, write, work, repeats in _loads(problem, tile, chunks, turn):
+        for label, write, work, repeats in _point_loads(problem, tile, chunks, turn):
             recorder.step("MTE2", i, label, [write], work, repeats=repeats)
             elements = round_up(write.size // problem.item_bytes, lanes)
             accesses = [write.read()._replace(size=elements * problem.item_bytes), *slots(slot, 1)]

@@ -23,13 +23,14 @@ def big_pool(problem: Problem, fields: Fields, draft: Draft) -> Split:
     cores = fields.derive("coreNums", problem.chip.vector_cores, "the chip's vector cores", least=1)
     tiles = assign_points(fields, problem, n * c * do * ho * wo, cores, "useCoreNum")
     chunks = point_steps.big_pool_chunks(problem, problem.widest)
+    bound = [size // parts + 2 for size, parts in zip(problem.inputs, problem.outputs, strict=True)]
     return Split(
         key=310000 + 1000 * DTYPES.index(problem.dtype),
         tiles=tiles,
-        loops=(*_loops(tiles, problem, chunks), "    store the value, then the index"),
-        why_idle=_why_idle(problem),
+        loops=(*point_loops(tiles, problem, chunks), "    store the value, then the index"),
+        why_idle=why_idle(problem),
         allocations=point_steps.big_pool_buffers(problem),
-        record=partial(point_steps.big_pool, problem, tiles),
+        record=partial(point_steps.big_pool, problem, tiles, bound),
     )
 
 
@@ -57,18 +58,24 @@ def big_kernel(problem: Problem, fields: Fields, draft: Draft) -> Split:
     rule = "maxCount // (kD*kH*kW); the kernel ignores it"
     fields.derive("batchCount", room // prod(problem.kernel), rule)
     if room < 1:
-        draft.why_no_buffers = "The result buffers leave no UB for the input."
+        draft.why_no_buffers = (
+            f"The results take {results} of UB's {problem.chip.ub_bytes} bytes, which leaves no"
+            " register for the input."
+        )
         draft.nearest_with_buffers = [{"soc": problem.chip.base}]
         draft.find("no_room", "warning", f"{draft.why_no_buffers} The tiler does not check that.")
     chunks = point_steps.row_chunks(problem.widest, max(room, 1), problem.block)
     if problem.dtype == "float16" and chunks.padded(0) > 2**15:
-        message = f"A chunk has {chunks.padded(0)} elements, but its positions are kept in int16."
+        message = f"A chunk has {chunks.padded(0)} elements, but int16 positions reach only 32768."
         draft.find("overflow", "error", message, field="maxCount")
     return Split(
         key=1,
         tiles=tiles,
-        loops=(*_loops(tiles, problem, chunks), "    after 1024 points or the last: store them"),
-        why_idle=_why_idle(problem),
+        loops=(
+            *point_loops(tiles, problem, chunks),
+            "    after 1024 points or the last: store them",
+        ),
+        why_idle=why_idle(problem),
         allocations=point_steps.big_kernel_buffers(problem, max(room, 0)),
         record=partial(point_steps.big_kernel, problem, tiles, room) if room > 0 else None,
     )
@@ -85,18 +92,25 @@ def simt(problem: Problem, fields: Fields, draft: Draft) -> Split:
     rounds = cdiv(points, threads)
     line = Cut("output", problem.output_shape, threads, rounds, points - (rounds - 1) * threads)
     assignment = RoundRobin(min(rounds, problem.chip.vector_cores), rounds)
+    tiles = Grid((line,), assignment, partial(_reads_once, problem))
+    return explain_threads("simt", problem, _simt_key(problem, draft), tiles, draft)
+
+
+def explain_threads(name: str, problem: Problem, key: int, tiles: Grid, draft: Draft) -> Split:
+    """What there is to show of a template whose tiles are rounds of threads."""
+    threads = tiles.cuts[0].factor
     draft.why_no_buffers = (
-        "simt has no tiles or queues: each thread folds one window straight from global memory."
+        f"{name} has no tiles or queues: each thread folds one window straight from global memory."
     )
     five = {"shape": (1, *problem.shape)[-5:], "dtype": problem.dtype}
-    wider = five | {"shape": (1, VECTOR_BYTES // problem.item_bytes // 2, *problem.inputs)}
+    wider = five | {"shape": (1, problem.lanes // 2, *problem.inputs)}
     older = {"soc": "Ascend910B1", "output_size": problem.outputs, "indices_dtype": "int32"}
     draft.nearest_with_buffers = [{"tiling": None, "x": five} | older, {"tiling": None, "x": wider}]
     return Split(
-        key=_simt_key(problem, draft),
-        tiles=Grid((line,), assignment, partial(_reads_once, problem)),
+        key=key,
+        tiles=tiles,
         loops=(
-            f"for round in range({assignment.count(0)}):",
+            f"for round in range({tiles.count(0)}):",
             f"    in each of {threads} threads, for one output point:",
             "        for d, h, w in its window: keep the greater or the NaN",
             "        write the value and the index",
@@ -123,11 +137,11 @@ def _reads_once(problem: Problem, output: Region) -> dict[str, Region]:
     return {"x": disjoint(map(problem.under, output))}
 
 
-def _why_idle(problem: Problem) -> str:
+def why_idle(problem: Problem) -> str:
     return f"the output has {count(problem.points, 'point')}, and cores never share a window"
 
 
-def _loops(tiles: Grid, problem: Problem, chunks: point_steps.Chunks) -> tuple[str, ...]:
+def point_loops(tiles: Grid, problem: Problem, chunks: point_steps.Chunks) -> tuple[str, ...]:
     window = " x ".join(map(str, problem.widest))
     return (
         f"for point in range({tiles.count(0)}):",

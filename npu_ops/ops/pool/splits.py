@@ -1,4 +1,4 @@
-"""What the five tilers share: the shape fields, and the two ways to assign work to cores."""
+"""What the tilers share: the shape fields, and the two ways to assign work to cores."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from npu_ops.core.boxes import cdiv
 from npu_ops.core.decisions import Draft, Fields
 from npu_ops.core.recorder import Recorder
 from npu_ops.core.steps import Allocation, Program
-from npu_ops.core.tiles import Cut, Grid
+from npu_ops.core.tiles import Cut, Grid, Tiles
 from npu_ops.core.words import count
 from npu_ops.ops.pool.case import Problem
 
@@ -19,11 +19,16 @@ class Split:
     """What a template's tiling phase yields. The registry publishes it."""
 
     key: int
-    tiles: Grid
+    tiles: Tiles
     loops: tuple[str, ...]
     why_idle: str = ""  # where there is more to say than that the tiles are few
     allocations: Sequence[Allocation] = ()
     record: Callable[[Recorder, int, range], Program] | None = None
+    workspace: int = 0  # bytes beyond the system's reserve
+
+
+class NoRoom(Exception):
+    """UB is so small that the vendor's tiler gives no tiling that means anything."""
 
 
 def copy_shape(fields: Fields, draft: Draft, names: str, sizes: Sequence[int]) -> list[int]:
@@ -48,11 +53,17 @@ def ceil_split(tiles: int, cores: int) -> tuple[int, int]:
     return each, cdiv(tiles, each)
 
 
-def assign_tiles(fields: Fields, tiles: int, cores: int) -> Shares:
-    each = fields.derive("blockFactor", cdiv(tiles, cores), "ceil(tiles / cores)", least=1)
-    used = fields.derive("useCoreNum", cdiv(tiles, each), "ceil(tiles / blockFactor)", least=1)
-    rule = "tiles - (useCoreNum - 1) * blockFactor, the last core's tiles"
-    return ceil_shares(used, each, fields.derive("blockTail", tiles - (used - 1) * each, rule))
+def assign_tiles(
+    fields: Fields,
+    tiles: int,
+    cores: int,
+    names: Sequence[str] = ("blockFactor", "blockTail", "useCoreNum"),
+) -> Shares:
+    share, last, launch = names
+    each = fields.derive(share, cdiv(tiles, cores), "ceil(tiles / cores)", least=1)
+    used = fields.derive(launch, cdiv(tiles, each), f"ceil(tiles / {share})", least=1)
+    rule = f"tiles - ({launch} - 1) * {share}, the last core's tiles"
+    return ceil_shares(used, each, fields.derive(last, tiles - (used - 1) * each, rule))
 
 
 def assign_points(

@@ -34,6 +34,13 @@ PRESETS = {
     "PointNet global feature": _case([4, 1024, 1, 1, 1024], [1, 1, 1], soc="Ascend950"),
     "C3D features to 4 × 4": _case([4, 512, 2, 7, 7], [1, 4, 4], "bfloat16", soc="Ascend950"),
     "A video clip on 3 cores": _case([1, 3, 64, 224, 224], [1, 1, 1]),
+    "The same clip from PyTorch, on 63 cores": _case(
+        [1, 3, 64, 224, 224], [1, 1, 1], soc="Ascend950", entry="aclnn"
+    ),
+    "Even windows from PyTorch": _case([2, 64, 8, 56, 56], [8, 7, 7], "float32", entry="aclnn"),
+    "Even windows, gathered on a 950": _case(
+        [2, 64, 8, 56, 56], [1, 7, 7], "float32", soc="Ascend950", entry="aclnn"
+    ),
     "Few channels on a 950": _case([1, 3, 16, 112, 112], [8, 50, 50], soc="Ascend950"),
     "A billion elements": _case([4, 64, 64, 256, 256], [24, 100, 100]),
 }

@@ -8,7 +8,7 @@ from npu_ops.core.decisions import figures_text
 from npu_ops.core.plan import Plan
 from npu_ops.core.templates import CHIP_NAMES, Template
 from npu_ops.ops.pool.case import PoolCase
-from npu_ops.ops.pool.planner import PLAIN, TEMPLATES
+from npu_ops.ops.pool.planner import ADAPTIVE, PLAIN, TEMPLATES
 from npu_ops.ui import text
 from npu_ops.ui.catalogue import View
 from npu_ops.ui.scene import Scene, planned
@@ -48,20 +48,21 @@ def verdict(
 
 def _template(scene: Scene[PoolCase]) -> None:
     plan = scene.plan
-    if any(launch.kernel == PLAIN for launch in plan.launches):
-        words = f"aclnn runs {PLAIN} here, so none of these templates runs on the device."
-        text.callout("note", f"{words} The search below picks the one that we draw in its place.")
+    templates = plan.templates or TEMPLATES
+    if templates != TEMPLATES:
+        words = f"The sizes divide evenly, so aclnn runs {PLAIN} and not {ADAPTIVE}."
+        text.callout("note", f"{words} These are that kernel's templates.")
     text.say(
         "Templates are asked in order of priority, and the first that is capable gets the case."
     )
-    verdicts = [verdict(plan, template) for template in TEMPLATES]
+    verdicts = [verdict(plan, template) for template in templates]
     rows = [
         (priority, template.name, template.idea, outcome.replace(" ", "\N{NO-BREAK SPACE}"), why)
         for priority, (template, (outcome, why, _)) in enumerate(
-            zip(TEMPLATES, verdicts, strict=True)
+            zip(templates, verdicts, strict=True), start=1
         )
     ]
-    heads = ("Priority", "Template", "How it works", "Outcome", "Why")
+    heads = ("Order", "Template", "How it works", "Outcome", "Why")
     text.table(heads, rows, [tone for *_, tone in verdicts])
     text.aside(PHASES)
     soc = "Ascend910B1" if scene.case.soc.family == "950" else "Ascend950"

@@ -1,0 +1,181 @@
+"""The steps of big_kernel_regbase, where a core reduces whole windows or a strip of one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from math import prod
+from typing import Any
+
+from npu_ops.core.boxes import Box, cdiv, flat_region, ravel, round_up, unravel
+from npu_ops.core.chips import BLOCK_BYTES, VECTOR_BYTES
+from npu_ops.core.recorder import Recorder
+from npu_ops.core.steps import Access, Allocation, Program, Work
+from npu_ops.core.tiles import Grid, Partition, Tile, cut
+from npu_ops.ops.pool.case import Problem
+from npu_ops.ops.pool.point_steps import RESULT_SLOTS, Chunks, loads, window_of
+
+RESULTS = ("maxUBOutput", "indexUBOutput")
+MIDDLES = ("resMidBuf", "indexMidBuf")
+
+
+@dataclass(frozen=True)
+class Strips:
+    """Core c reduces strip c mod `sharers` of point c // `sharers`. Strip 0's core stores it."""
+
+    problem: Problem
+    points: int
+    sharers: int
+
+    @property
+    def cores(self) -> int:
+        return self.points * self.sharers
+
+    @property
+    def columns(self) -> int:
+        return cdiv(self.problem.widest[2], self.sharers)
+
+    def count(self, core: int) -> int:
+        return 1
+
+    def strip(self, core: int) -> Box:
+        point, part = divmod(core, self.sharers)
+        index = unravel(point, self.problem.output_shape)
+        *rest, (start, stop) = self.problem.under(tuple((at, at + 1) for at in index))
+        first = min(start + part * self.columns, stop)
+        return (*rest, (first, min(first + self.columns, stop)))
+
+    def tile(self, core: int, iteration: int) -> Tile:
+        point, strip = core // self.sharers, self.strip(core)
+        width = strip[-1][1] - strip[-1][0]
+        output = flat_region(self.problem.output_shape, point, point + self.stored(core))
+        staged = (strip,) if width and point < self.problem.points else ()
+        box = ((point, point + 1),)
+        return Tile(core, iteration, box, output, {"x": staged}, width < self.columns)
+
+    def stored(self, core: int) -> int:
+        return int(core % self.sharers == 0 and core // self.sharers < self.problem.points)
+
+    def owner(self, index: Sequence[Any]) -> tuple[Any, Any]:
+        point = ravel(index, self.problem.output_shape)
+        return (point * self.sharers + 1) * (point < self.points) - 1, point * 0
+
+    def partitions(self) -> list[Partition]:
+        places = (divmod(core, self.sharers) for core in range(self.cores))
+        spans = [(point, point + (part == 0)) for point, part in places]
+        region = partial(flat_region, self.problem.output_shape)
+        return [Partition("element", self.problem.points, spans, True, region)]
+
+
+def buffers(problem: Problem, room: int) -> tuple[Allocation, ...]:
+    size = round_up(room * problem.item_bytes, BLOCK_BYTES)
+    results = zip(RESULTS, problem.result_bytes, strict=True)
+    return (
+        Allocation("inputQue", "UB", size, slots=2, queue=True),
+        *(Allocation(name, "UB", RESULT_SLOTS * width) for name, width in results),
+        *(Allocation(name, "UB", BLOCK_BYTES) for name in MIDDLES),
+    )
+
+
+def chunks_of(problem: Problem, width: int, room: int, is_shared: bool) -> Chunks:
+    """Rows are packed without gaps, and only a plane is padded to a block."""
+    (kd, kh, kw), (_, height, whole_row) = problem.widest, problem.inputs
+    plane, planes = cut("HW", [kh, width], kh * width), room // round_up(kh * width, problem.block)
+    if kd * kh * kw <= room and not is_shared:  # the planes' padding is not reckoned
+        return Chunks((cut("D", [kd], kd), plane), problem.block)
+    if (kh, width) == (height, whole_row):
+        return Chunks((cut("DHW", (kd, kh, width), room),), 1)
+    if planes:
+        return Chunks((cut("D", [kd], planes), plane), problem.block)
+    rows = cut("H", [kh], room // width or 1), cut("W", [width], min(width, room))
+    return Chunks((cut("D", [kd], 1), *rows), 1)
+
+
+def _slots(problem: Problem, first: int, count: int) -> list[Access]:
+    widths = zip(RESULTS, problem.result_bytes, strict=True)
+    return [Access("write", name, count * size, 0, first * size) for name, size in widths]
+
+
+def _reset(problem: Problem, recorder: Recorder, i: int, stored: int | None) -> int:
+    spent = [write._replace(mode="scratch") for write in _slots(problem, 0, RESULT_SLOTS)]
+    work = Work("duplicate", 2 * RESULT_SLOTS, problem.item_bytes)
+    return recorder.step("V", i, "reset the results", spent, work, after=[stored])
+
+
+def _reduce(
+    problem: Problem,
+    recorder: Recorder,
+    tile: Tile,
+    piece: Box,
+    chunks: Chunks,
+    stored: int | None,
+) -> int:
+    """Fold the piece into the iteration's result slot, and return the step that last wrote it."""
+    i, item, lanes = tile.iteration, problem.item_bytes, 128 if problem.dtype == "float16" else 64
+    slot, turn, done = _slots(problem, i % RESULT_SLOTS, 1), i * chunks.count, 0
+    widths = zip(MIDDLES, problem.result_bytes, strict=True)
+    pair = [Access("write", name, size) for name, size in widths]
+    for label, write, work, repeats in loads(problem, piece, chunks, turn, bool(tile.inputs["x"])):
+        if len(chunks.cuts) == 2:  # a copy for each plane
+            work = work._replace(copies=write.size // item // _plane(chunks))
+        recorder.step("MTE2", i, label, [write], work, repeats=repeats)
+        elements = round_up(write.size // item, lanes)
+        accesses = [write.read()._replace(size=elements * item), *pair]
+        work = Work("add", 3 * elements, VECTOR_BYTES // lanes)
+        recorder.step("V", i, "reduce", accesses, work, after=[stored], repeats=repeats)
+        reads = map(Access.read, [*pair, *(slot if write.turn > turn else ())])
+        work = Work("add", lanes, VECTOR_BYTES // lanes)
+        done = recorder.step("V", i, "keep the result", [*reads, *slot], work, repeats=repeats)
+    return done
+
+
+def _plane(chunks: Chunks) -> int:
+    return round_up(chunks.cuts[-1].length, chunks.block)
+
+
+def alone(
+    problem: Problem, tiles: Grid, room: int, recorder: Recorder, core: int, window: range
+) -> Program:
+    chunks, stored = chunks_of(problem, problem.widest[2], room, is_shared=False), None
+    recorder.hold(*(w for w in _slots(problem, 0, window.start % RESULT_SLOTS) if w.size))
+    for i in window:
+        tile, slot = tiles.tile(core, i), i % RESULT_SLOTS
+        if slot == 0 and prod(problem.widest) > room:
+            _reset(problem, recorder, i, stored)
+        done = _reduce(problem, recorder, tile, window_of(problem, tile), chunks, stored)
+        if slot == RESULT_SLOTS - 1 or i == tiles.count(core) - 1:
+            stop = tile.box[0][1]
+            region = flat_region(problem.output_shape, stop - slot - 1, stop)
+            values, indices = _slots(problem, 0, slot + 1)
+            recorder.step("MTE3", i, "store values", [values.read("y", region)], after=[done])
+            stored = recorder.step("MTE3", i, "store indices", [indices.read("indices", region)])
+    return recorder.program()
+
+
+def shared(strips: Strips, room: int, recorder: Recorder, core: int, window: range) -> Program:
+    problem, tile, strip = strips.problem, strips.tile(core, 0), strips.strip(core)
+    starts = 0, round_up(strips.cores * problem.item_bytes, BLOCK_BYTES)
+
+    def places(first: int, count: int) -> list[Access]:
+        """In the workspace: every core's value, then from a block's edge every core's index."""
+        return [
+            Access("write", "workspace", count * size, 0, start + first * size)
+            for start, size in zip(starts, problem.result_bytes, strict=True)
+        ]
+
+    done, slot = _reset(problem, recorder, 0, None), _slots(problem, 0, 1)
+    if width := strip[-1][1] - strip[-1][0]:
+        chunks = chunks_of(problem, width, room, is_shared=True)
+        done = _reduce(problem, recorder, tile, strip, chunks, None)
+    accesses = [*map(Access.read, slot), *places(core, 1)]
+    stored = recorder.step(
+        "MTE3", 0, "store the strip's pair", accesses, Work(copies=2), after=[done]
+    )
+    recorder.step("S", 0, "wait for all cores", barrier="all")
+    if core % strips.sharers == 0:
+        others = places(core + 1, strips.sharers - 1)
+        recorder.hold(*others)
+        recorder.step("S", 0, "fold the other strips' pairs", map(Access.read, [*slot, *others]))
+        won = recorder.step("S", 0, "write the winner", slot, after=[stored])
+        recorder.step("MTE3", 0, "store the value", [slot[0].read("y", tile.output)], after=[won])
+        recorder.step("MTE3", 0, "store the index", [slot[1].read("indices", tile.output)])
+    return recorder.program()
