@@ -206,7 +206,7 @@ def tile_bytes(plan: Plan[Any], tile: Tile) -> int:
 def _sampled_peaks(plan: Plan[Any]) -> tuple[list[int], list[int], dict[tuple[int, int], Peaks]]:
     """Cores, iterations, and each such tile's peaks: as many as a budget of steps allows."""
     tiling = tiling_of(plan)
-    counts, most = tiling.counts, max(tiling.counts)
+    counts, most = tiling.counts, max(1, *tiling.counts)
     cores = spread(len(counts), HEATMAP_CORES)
     steps = len(tiling.program(busiest_core(tiling), 0, 1).steps)
     rows = HEATMAP_STEPS // max(steps * min(len(cores), tiling.working_cores), 1)

@@ -1,0 +1,49 @@
+"""A user's kernel as a plan like any other: tiles, owners, buffers and steps from its trace."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from npu_ops.ascendc.recorded.iterations import Iterations
+from npu_ops.ascendc.recorded.tiles import RecordedTiles
+from npu_ops.ascendc.recorded.windows import Windows
+from npu_ops.core.decisions import Finding, Output
+from npu_ops.core.plan import Plan
+from npu_ops.core.tiling import Tiling
+from npu_ops.core.trace import Trace
+
+
+def recorded_plan(plan: Plan[Any], trace: Trace, findings: Sequence[Finding]) -> Plan[Any]:
+    """The host's plan with what its kernel did, and with the run's findings after its own.
+
+    Beyond one pass over the trace, each part is worked out when it is first asked for.
+    """
+    iterations = Iterations(trace, (plan.tiling and plan.tiling.block_dim) or 0)
+    views = {each.name: RecordedTiles(iterations, each, plan.case.inputs) for each in plan.outputs}
+    nothing = RecordedTiles(iterations, Output("", (0,), "uint8"), plan.case.inputs)
+    tiles = views[plan.output.name] if views else nothing
+    tensors = {**plan.case.inputs, **{output.name: output for output in plan.outputs}}
+    windows = Windows(iterations, tensors, getattr(plan.case, "auto_sync", True), findings)
+    launch = plan.tiling or Tiling(
+        template="kernel",
+        key=None,
+        block_dim=iterations.cores,
+        workspace=None,
+        fidelity="user",
+        data={},
+        derivations={},
+        tiles=tiles,
+        chip_cores=plan.case.soc.vector_cores,
+    )
+    tiling = replace(
+        launch,
+        tiles=tiles,
+        tiles_by_output=views,
+        allocations=windows.allocations,
+        has_every_buffer=True,
+        record=windows.record,
+        site_of=lambda output, index: views[output].site(index),
+        sites=trace.sites,
+    )
+    known = [finding for finding in plan.findings if finding not in findings]
+    return replace(plan, tiling=tiling, findings=(*known, *findings), why_no_buffers="")

@@ -1,0 +1,64 @@
+"""The trace's buffers as the allocations of a program."""
+
+from collections.abc import Container, Iterable, Sequence
+from typing import NamedTuple
+
+from npu_ops.core.steps import Allocation
+from npu_ops.core.trace import Buffer
+
+
+class Layout(NamedTuple):
+    allocations: tuple[Allocation, ...]
+    names: dict[int, str]  # by row of the trace's buffers
+
+
+def layout(
+    buffers: Sequence[Buffer],
+    touched: Iterable[int],
+    others: Iterable[int],
+    tensors: Container[str],
+) -> Layout:
+    """The queues and buffers with these rows, and those of the `others` that lie clear of them.
+
+    A kernel may lay UB out afresh, so buffers of different times may share their bytes. Of global
+    memory only the workspace counts, and only where it is touched.
+    """
+    queues = _queues(buffers)
+    chosen = {queues[row] for row in touched if _is_own(buffers[row], tensors)}
+    for rows in sorted({queues[row] for row in others if buffers[row].memory != "GM"} - chosen):
+        start, stop = _span(buffers, rows)
+        taken = (_span(buffers, each) for each in chosen if buffers[each[0]].memory != "GM")
+        if all(stop <= first or last <= start for first, last in taken):
+            chosen.add(rows)
+
+    allocations: dict[str, Allocation] = {}
+    names = {}
+    for rows in sorted(chosen, key=lambda rows: (buffers[rows[0]].memory == "GM", rows)):
+        first = buffers[rows[0]]
+        name, copy = first.name, 1
+        while name in allocations:
+            copy += 1
+            name = f"{first.name} ({copy})"
+        offset = 0 if first.memory == "GM" else first.start
+        allocations[name] = Allocation(
+            name, first.memory, first.size, len(rows), first.queue, offset=offset
+        )
+        names |= dict.fromkeys(rows, name)
+    return Layout(tuple(allocations.values()), names)
+
+
+def _is_own(buffer: Buffer, tensors: Container[str]) -> bool:
+    return buffer.memory != "GM" or buffer.name not in tensors
+
+
+def _span(buffers: Sequence[Buffer], rows: Sequence[int]) -> tuple[int, int]:
+    return buffers[rows[0]].start, buffers[rows[-1]].start + buffers[rows[-1]].size
+
+
+def _queues(buffers: Sequence[Buffer]) -> list[tuple[int, ...]]:
+    """For each row, the rows of all the slots of its queue, which lie back to back."""
+    groups: dict[Buffer, list[int]] = {}
+    firsts = [b._replace(start=b.start - b.slot * b.size, slot=0) for b in buffers]
+    for row, first in enumerate(firsts):
+        groups.setdefault(first, []).append(row)
+    return [tuple(groups[first]) for first in firsts]
