@@ -130,8 +130,8 @@ def _unknown_chip(spelling: str) -> str:
         return f"unknown chip {spelling!r:.80}; did you mean {meant!r}?"
     names = ", ".join(name.removeprefix("Ascend") for name in CHIPS)
     return (
-        f"unknown chip {spelling!r:.80}; load its platform file with --platform FILE.ini, or on "
-        f"the app's Chip tab, if it has the architecture of one of these: {names}"
+        f"unknown chip {spelling!r:.80}; load its platform file with --platform FILE.ini, or "
+        f"under Chip in the app, if it has the architecture of one of these: {names}"
     )
 
 

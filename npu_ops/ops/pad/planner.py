@@ -62,7 +62,7 @@ def _why_not_ai_core(case: PadCase, draft: Draft, found: Dispatch) -> Remedy | N
         draft.why_no_buffers = "AI_CPU runs on the chip's Arm cores, with no tiles and no UB."
         failed = next(d for d in draft.decisions[::-1] if d.id.startswith("route."))
         ((name, value),) = failed.figures.items()
-        message = f"This runs on AI_CPU: {failed.rule}, and the {name} is {value}.{advice}"
+        message = f"The {name} is {value}, so this runs on AI_CPU: {failed.rule}.{advice}"
         draft.remarks.append(f"The reason is the {name}, {value}.{advice}")
         draft.findings.append(Finding("ai_cpu", "note", message, {}, fix))
     return remedy

@@ -118,7 +118,7 @@ def library_of(text: str) -> str | None:
     if name != "pad":
         return "PyTorch"
     values = [*node.args[1:], *(keyword.value for keyword in node.keywords)]
-    words = {keyword.arg for keyword in node.keywords}
+    words: set[object] = {keyword.arg for keyword in node.keywords}
     words |= {value.value for value in values if isinstance(value, ast.Constant)}
     widths = _literal(node.args[1]) if node.args[1:] else []
     flat = isinstance(widths, list) and not any(isinstance(width, list) for width in widths)

@@ -118,7 +118,8 @@ class Call:
 
 
 def call_of(case: PadCase, launches: Sequence[Launch], draft: Draft) -> Call:
-    given, crop = case.axes, ()
+    given = case.axes
+    crop: tuple[Axis, ...] = ()
     if launches[0].kernel == "PadV3" and launches[1:]:
         given = tuple(Axis(n, max(before, 0), max(after, 0)) for n, before, after in case.axes)
         pairs = zip(given, case.axes, strict=True)

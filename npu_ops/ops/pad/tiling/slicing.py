@@ -167,6 +167,8 @@ def _cut_twice(call: Call, method: str, fields: Fields, draft: Draft) -> Split:
             why_axis = f"the innermost axis that fills the buffer's {room} elements"
             why = f"{room} elements of room / {inner[axis]} a slice"
             break
+    if tiny and total > buffers[0].size:
+        raise call.too_small(f"half of it cannot hold the one tile of {total} bytes")
     if factor < 1:
         raise call.too_small("a tile has no elements, and the tiler divides by zero")
     if axis == block and factor > each:

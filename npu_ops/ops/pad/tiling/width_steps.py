@@ -277,7 +277,8 @@ class _Steps:
         return Access("scratch", "inQueue", min(self.kernel.scratch_bytes, BLOCK_BYTES), self.turn)
 
     def _filled(self, turn: int) -> Access:
-        return Access("write", "inQueue", self.kernel.tile_bytes, turn, self.kernel.scratch_bytes)
+        kernel = self.kernel
+        return Access("write", "inQueue", kernel.tile_bytes, turn, kernel.scratch_bytes, useful=0)
 
     def _load(self, area: Access, *more: Access) -> None:
         load = area._replace(useful=self.loaded, tensor="x", region=self.tile.inputs["x"])
