@@ -39,7 +39,7 @@ def gain(setup: Setup, shown: Sequence[int], mended: bool) -> None:
         other = NAMES[shown[0]].lower().removesuffix(" buffering")
         against = f", against {duration(base.task_us)} for {other}: {change}"
     words = f"an estimated {duration(best.task_us)} in all{against}. Limit: {_limit(best)}."
-    if best.tiles == 1 and len(shown) > 1 and ratio < 1.03:
+    if best.tiles == 1 and len(shown) > 1 and base.core_us < 1.03 * best.core_us:
         words += " A core has one tile only, so there is no next tile to overlap it with."
     words += " No hazards" + ": the remaining flags order these steps on their own" * mended + "."
     text.callout("answer", words, f"{NAMES[shown[-1]]}:")
@@ -48,7 +48,7 @@ def gain(setup: Setup, shown: Sequence[int], mended: bool) -> None:
             f"{size:,} of {setup.plan.case.soc.capacity(memory):,} bytes of {memory}"
             for memory, size in estimated(setup.plan, slots).overflows.items()
         ]
-        if needs:
+        if needs and slots != setup.own_slots:  # the plan reports its own overflow
             words = f"it needs {' and '.join(needs)}, so tiles would have to shrink."
             text.callout("warning", words, f"{NAMES[slots]} does not fit:")
 
