@@ -2,6 +2,7 @@
 
 from npu_ops.core.sync import insert_syncs
 from npu_ops.core.sync_queue import AIVCore, CoreType, OpSyncQueue, PipeType, instructions
+from npu_ops.ops.vector.case import operation_of
 from npu_ops.ops.vector.framework.checks import ERROR_CODES, Checks
 from npu_ops.ops.vector.framework.expansion import (
     expand,
@@ -41,6 +42,7 @@ __all__ = [
     "insert_syncs",
     "instructions",
     "operation",
+    "operation_of",
     "register_tiled_function",
     "supported_dtypes",
     "tensor",

@@ -74,6 +74,12 @@ TERMS = {
     "small_pool": "The 910B's pooling template for small windows: 64 channels side by side.",
     "big_pool": "The 910B's pooling template for large windows: one output point at a time.",
     "para_pool": "The 950's pooling template for small windows: a register of channels at a time.",
+    "no_expand_indices": "The 910B's template for small even windows: a channel in each lane.",
+    "argmax_big_kernel": "The 910B's template for large even windows: one output at a time.",
+    "ksize_one": "The 950's template for windows of one element: a copy and a ramp of indices.",
+    "nc_transpose": "The 950's template for even windows over thousands of channels.",
+    "big_kernel_regbase": "The 950's template for wide even windows, which cores may share.",
+    "argmax_simt": "The 950's last template for even windows: a thread for each output.",
     "big_kernel": "The 950's pooling template for large windows: one output point at a time.",
     "simt": "A template whose threads read global memory directly, with no tiles in UB.",
 }

@@ -10,7 +10,7 @@ import npu_ops
 from npu_ops.figures import pool
 from npu_ops.ops.pool.case import problem_of
 from npu_ops.ui.pool import PRESETS, UI
-from tests.pool.pool_cases import case, sizes
+from tests.pool.pool_cases import TEMPLATES, case, sizes
 from tests.pool.pool_reference import adaptive_window
 
 APP = Path(__file__).parents[2] / "app.py"
@@ -42,7 +42,7 @@ def test_every_view_draws(name):
 
 def test_the_presets_reach_every_template():
     templates = {npu_ops.plan(preset).tiling.template for preset in PRESETS.values()}
-    assert templates == {"small_pool", "big_pool", "para_pool", "big_kernel", "simt"}
+    assert templates == set(TEMPLATES)
 
 
 def test_none_keeps_the_inputs_size():

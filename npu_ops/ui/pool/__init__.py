@@ -41,6 +41,14 @@ PRESETS = {
     "Even windows, gathered on a 950": _case(
         [2, 64, 8, 56, 56], [1, 7, 7], "float32", soc="Ascend950", entry="aclnn"
     ),
+    "ResNet stem map to 1 × 1, from PyTorch": _case([8, 64, 1, 112, 112], [1, 1, 1], entry="aclnn"),
+    "Thousands of channels from PyTorch": _case(
+        [8, 512, 4, 14, 14], [2, 7, 7], soc="Ascend950", entry="aclnn"
+    ),
+    "2 × 2 × 2 windows on threads": _case(
+        [2, 64, 8, 28, 28], [4, 14, 14], "float32", soc="Ascend950", entry="aclnn"
+    ),
+    "Sizes kept: a copy": _case([2, 64, 4, 14, 14], [4, 14, 14], soc="Ascend950", entry="aclnn"),
     "Few channels on a 950": _case([1, 3, 16, 112, 112], [8, 50, 50], soc="Ascend950"),
     "A billion elements": _case([4, 64, 64, 256, 256], [24, 100, 100]),
 }

@@ -27,8 +27,7 @@ MOST_VIEWS = 4
 _EXPAND = """\
 from npu_ops import tile_framework as tf
 
-inputs = [tf.tensor(t.shape, t.dtype, name) for name, t in plan.case.inputs.items()]
-operation = tf.operation(case["op"], *inputs, axis=case.get("axis", -1), chip=plan.case.soc)
+operation = tf.operation_of(plan.case)
 print(*tf.expand(operation, tile_shape)[first : first + 16], sep="\\n")"""
 
 
@@ -67,6 +66,10 @@ def _ops(scene: Scene[Any], operation: Operation, tile_shape: list[int]) -> None
         f"The framework expands this call into {count(len(ops), 'op')} on V, the last axis "
         "fastest. Each operand is shape@offset; the selected element's tile is tinted."
     )
+    if operation.merging:
+        text.aside(
+            "aclnn's kernel is not built on the framework, so these ops are our model of it."
+        )
     if len(ops) > OPS_SHOWN:
         with st.container(width=200):
             fields.bound(scene, "first_op", partial(st.text_input, "From op"), str(first), accept)

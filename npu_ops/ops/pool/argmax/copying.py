@@ -39,7 +39,8 @@ class Runs:
     def tile(self, core: int, iteration: int) -> Tile:
         start = self.spans[core][0] + iteration * self.length
         stop = self.spans[core][1] if iteration == self.loops[core] - 1 else start + self.length
-        region, short = flat_region(self.shape, start, stop), stop - start < self.length
+        region, full = flat_region(self.shape, start, stop), min(self.length, self.spans[0][1])
+        short = stop - start < full
         return Tile(core, iteration, ((start, stop),), region, {"x": region}, short)
 
     def stored(self, core: int) -> int:
