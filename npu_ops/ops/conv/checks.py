@@ -25,7 +25,8 @@ def one_of(names: Iterable[str]) -> str:
 
 
 def dtype_of(case: AnyConv, name: str) -> str:
-    return case.inputs[name].dtype if name in case.inputs else "absent"
+    tensor = getattr(case, name)
+    return tensor.dtype if tensor else "absent"
 
 
 def require_dtype(

@@ -68,7 +68,8 @@ def loop_lines(tiles: ConvTiles) -> tuple[str, ...]:
     chunked = {"input": nest.input_chunks} | ({} if nest.bypass else {"weight": nest.weight_chunks})
     piece = f", {nest.piece[0]} x {nest.piece[1]} of the window" if nest.piece else ""
     body = [
-        f"every {count(chunks.period, 'step')}: {name} chunk to L1{piece}"
+        f"every {f'{chunks.period:,} steps' if chunks.period > 1 else 'step'}: "
+        f"{name} chunk to L1{piece}"
         for name, chunks in chunked.items()
         if chunks.loads > 1
     ]

@@ -161,12 +161,10 @@ def _route(case: QuantConvCase, draft: Draft) -> None:
         attrs |= {"dtype0": -1, "dtype1": -1}
     draft.launches.append(Launch(kernel, "AI_CORE", attrs))
     given = {"filter": "weight", "scale0": "scale"}
-    names = {slot: given.get(slot, slot) for slot in INPUT_SLOTS[kernel]}
+    names, inputs = {slot: given.get(slot, slot) for slot in INPUT_SLOTS[kernel]}, case.inputs
     draft.extra |= {
         "route": case.route,
-        "input_slots": {
-            slot: name if name in case.inputs else None for slot, name in names.items()
-        },
+        "input_slots": {slot: name if name in inputs else None for slot, name in names.items()},
         "steps_around": checks.steps_around(case, laid_out=not _on_950(case)),
     }
 

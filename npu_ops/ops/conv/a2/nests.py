@@ -60,13 +60,11 @@ def _last_pack(full: Nest, draft: Draft) -> Nest | None:
         K=short.k,
     )
     if full.bypass and step != full.k_l0:
-        # With all of K in one load, the steps have no chunks to fall out of line with.
-        effect = "so its sums seem to come out wrong" if k_a < short.k else "which it may survive"
         message = (
             f"The last pack has only {short.inputs} input channels, so the kernel loads "
             f"{k_a} columns of K at a time. With the weight bypassing L1 it keeps kL0 = "
-            f"{full.k_l0}, which does not divide that, {effect}. That was read in its source, not "
-            f"run. We draw kL0 = {step} and compute the right values."
+            f"{full.k_l0}, which does not divide that, so its sums may be wrong. That was "
+            f"read in its source, not run. We draw kL0 = {step} and compute the right values."
         )
         draft.find("last_pack_steps", "warning", message)
     return replace(full, cube=short, k_al1=k_a, k_bl1=k_b, k_l0=step)

@@ -5,12 +5,12 @@ It sizes the L0 tile, decides what stays in L1, sizes the L1 tiles, and last the
 
 from collections.abc import Mapping
 from math import gcd
-from typing import Any, NamedTuple
 
 from npu_ops.core.boxes import cdiv, round_up
 from npu_ops.core.chips import KIB
 from npu_ops.core.decisions import Draft
 from npu_ops.ops.conv.a2.job import Job
+from npu_ops.ops.conv.blocks import KEPT, Blocks, pins_of
 from npu_ops.ops.conv.candidates import Ladder, divisors, k_lengths, k_step, steps
 from npu_ops.ops.conv.checks import GRAPH_FAILED, LONGEST_LOAD
 from npu_ops.ops.conv.cube import FRACTAL, SUM_BYTES, up16
@@ -19,20 +19,8 @@ from npu_ops.ops.conv.nest import INPUT_BIT, L0A_BIT, L0B_BIT, L0C_BIT, WEIGHT_B
 LONGEST_STEP = 4095  # the operator's limit on kL0
 
 
-class _State(NamedTuple):
-    """The L1 tiles: A is the input and B the weight."""
-
-    k_a: int
-    m_a: int
-    k_b: int
-    n_b: int
-    slots_a: int
-    slots_b: int
-    input_resident: bool = False
-    weight_resident: bool = False
-    n_first: bool = False
-    bypass: bool = False
-    bias_full: bool = False
+_SIZES = {"kAL1": "k_a", "mAL1": "m_a", "kBL1": "k_b", "nBL1": "n_b"}
+_FLAGS = {"iterateMNOrder": "n_first", "biasFullLoadFlag": "bias_full", "bl1BypassFlag": "bypass"}
 
 
 def search(job: Job, given: Mapping[str, int], draft: Draft) -> dict[str, int]:
@@ -40,48 +28,35 @@ def search(job: Job, given: Mapping[str, int], draft: Draft) -> dict[str, int]:
     return _Search(job, given, draft).run()
 
 
-def _pins(given: Mapping[str, int]) -> dict[str, Any]:
-    sizes = {"kAL1": "k_a", "mAL1": "m_a", "kBL1": "k_b", "nBL1": "n_b"}
-    flags = {
-        "iterateMNOrder": "n_first",
-        "biasFullLoadFlag": "bias_full",
-        "bl1BypassFlag": "bypass",
-    }
-    pins = {key: given[name] for name, key in sizes.items() if given.get(name)}
-    if weight_tile := [given[name] for name in ("kBL1", "nBL1") if name in given]:
-        pins["bypass"] = not all(weight_tile)
-    pins |= {key: bool(given[name]) for name, key in flags.items() if name in given}
-    if "pBufferFlag" in given:
-        pins["slots_a"] = 1 + bool(given["pBufferFlag"] & INPUT_BIT)
-        pins["slots_b"] = 1 + bool(given["pBufferFlag"] & WEIGHT_BIT)
-    return pins
-
-
 class _Search:
     def __init__(self, job: Job, given: Mapping[str, int], draft: Draft) -> None:
         self.job, self.given, self.draft = job, given, draft
         self.cube = cube = job.cube
-        self.pins = _pins(given)
-        self.m16, self.n16, self.l1 = up16(job.m), up16(job.co), job.chip.l1_bytes
+        pins = pins_of(given, _SIZES, _FLAGS)
+        if weight_tile := [given[name] for name in ("kBL1", "nBL1") if name in given]:
+            pins.setdefault("bypass", not all(weight_tile))
+        self.keeps_input = self.keeps_weight = False
+        self.m16, self.n16, l1_bytes = up16(job.m), up16(job.co), job.chip.l1_bytes
         self.pointwise, self.by_rows = job.mode == "pointwise", job.mode == "hw_mode"
         self.width = cube.shape.out[2] if self.by_rows else self.m16  # that L1 blocks are cut from
         least = 2 * job.plane_bytes(FRACTAL) + FRACTAL * job.bias_bytes
         least += FRACTAL * FRACTAL * cube.item_bytes * self.pointwise  # a block of the weight
-        slots_a = self.pins.get("slots_a", 2 if least <= self.l1 else 1)
-        slots_b = self.pins.get("slots_b", 1 if job.library else 2)
+        slots_a = pins.get("slots_a", 2 if least <= l1_bytes else 1)
+        slots_b = pins.get("slots_b", 1 if job.library else 2)
         self.m_l0, self.n_l0 = self._l0_tile(slots_a)
         depth = self._k_candidates()
         tiles = max(self.width // self.m_l0, 1) if self.by_rows else cdiv(self.m16, self.m_l0)
-        self.ladders = {
+        ladders = {
             "k_a": depth if self.pointwise else depth.up_to(LONGEST_LOAD + cube.c0 * job.library),
             "m_a": Ladder(self.m_l0, divisors(tiles)),
             "k_b": depth,
             "n_b": Ladder(self.n_l0, divisors(cdiv(self.n16, self.n_l0))),
         }
-        k_a, m_a, k_b, n_b = (ladder[0] for ladder in self.ladders.values())
-        self.state = _State(k_a, m_a, k_b, n_b, slots_a, slots_b)._replace(**self.pins)
+        state = {"slots_a": slots_a, "slots_b": slots_b} | dict.fromkeys(_FLAGS.values(), 0)
+        self.l1 = Blocks(state, pins, ladders, self._size, l1_bytes)
+        self.l1.take(0, *ladders)
         # Reference sizes in bytes: the whole share, the smallest tile, all of K for one L0 tile.
-        self.room = self.l1 - self.n_l0 * job.bias_bytes
+        self.room = l1_bytes - self.n_l0 * job.bias_bytes
         self.input_whole = job.input_bytes
         self.input_least = slots_a * job.plane_bytes(self.m_l0)
         self.input_all_k = cube.k * self.input_least // job.plane_k
@@ -97,25 +72,25 @@ class _Search:
         k_l0, l0_bits = self._k_step()
         if not self.pointwise:  # its weight is laid out anew on the way, so never bypasses L1
             self._finish(k_l0)
-        state = self.state
+        l1 = self.l1
         two_sums = 2 * SUM_BYTES * self.m_l0 * self.n_l0 <= self.job.chip.l0c_bytes
-        slot_bits = INPUT_BIT * (state.slots_a - 1) + WEIGHT_BIT * (state.slots_b - 1)
-        n_b = self.n16 if state.weight_resident else state.n_b
+        slot_bits = INPUT_BIT * (l1["slots_a"] - 1) + WEIGHT_BIT * (l1["slots_b"] - 1)
+        n_b = self.n16 if self.keeps_weight else l1["n_b"]
         return {
             "mL0": self.m_l0,
             "kL0": k_l0,
             "nL0": self.n_l0,
-            "kAL1": state.k_a,
-            "mAL1": self.width if state.input_resident else state.m_a,
-            "kBL1": 0 if state.bypass else state.k_b,
-            "kBL1Tail": self.job.tail(state.k_b),
-            "nBL1": 0 if state.bypass else n_b,
+            "kAL1": l1["k_a"],
+            "mAL1": self.width if self.keeps_input else l1["m_a"],
+            "kBL1": 0 if l1["bypass"] else l1["k_b"],
+            "kBL1Tail": self.job.tail(l1["k_b"]),
+            "nBL1": 0 if l1["bypass"] else n_b,
             "pBufferFlag": l0_bits + L0C_BIT * two_sums + slot_bits,
-            "al1FullLoad": int(state.input_resident),
-            "bl1FullLoad": int(state.weight_resident),
-            "bl1BypassFlag": int(state.bypass),
-            "iterateMNOrder": int(state.n_first),
-            "biasFullLoadFlag": int(state.bias_full),
+            "al1FullLoad": int(self.keeps_input),
+            "bl1FullLoad": int(self.keeps_weight),
+            "bl1BypassFlag": int(l1["bypass"]),
+            "iterateMNOrder": int(l1["n_first"]),
+            "biasFullLoadFlag": int(l1["bias_full"]),
             **self.given,
         }
 
@@ -133,7 +108,7 @@ class _Search:
                 2 * FRACTAL * m * each <= chip.l0a_bytes
                 and weight <= chip.l0b_bytes
                 and SUM_BYTES * m * n <= chip.l0c_bytes
-                and in_l1 <= self.l1
+                and in_l1 <= chip.l1_bytes
                 and (self.pointwise or n * job.bias_bytes <= bias_table)
             )
 
@@ -162,41 +137,25 @@ class _Search:
             return Ladder(unit, divisors(cube.c1))
         return Ladder(unit, (), range(1, max(cube.k // unit, 1) + 1))
 
-    def _set(self, **changes: Any) -> None:
-        self.state = self.state._replace(**changes | self.pins)
-
-    def _fits(self, **changes: Any) -> bool:
-        state, cube = self.state._replace(**changes), self.cube
-        size = self.job.bias_bytes * (self.n16 if state.bias_full else self.n_l0)
-        if state.input_resident:
+    def _size(self, k_a: int, m_a: int, k_b: int, n_b: int, **state: int) -> int:
+        job = self.job
+        size = job.bias_bytes * (self.n16 if state["bias_full"] else self.n_l0)
+        if self.keeps_input:
             size += self.input_whole
         else:
-            size += (
-                state.slots_a * (state.k_a // self.job.plane_k) * self.job.plane_bytes(state.m_a)
-            )
-        if not state.bypass:
-            tile = state.slots_b * state.k_b * state.n_b * cube.item_bytes
-            size += self.weight_whole if state.weight_resident else tile
-        return size <= self.l1
-
-    def _grown(self, name: str) -> int:
-        return self.ladders[name].largest(lambda value: self._fits(**{name: value}))
-
-    def _grow(self, name: str) -> bool:
-        """Give a size its largest candidate that fits; say whether that is its last."""
-        self._set(**{name: self._grown(name)})
-        return bool(getattr(self.state, name) >= self.ladders[name][-1])
-
-    def _take_last(self, *names: str) -> None:
-        self._set(**{name: self.ladders[name][-1] for name in names})
+            size += state["slots_a"] * (k_a // job.plane_k) * job.plane_bytes(m_a)
+        if state["bypass"]:
+            return size
+        block = state["slots_b"] * k_b * n_b * self.cube.item_bytes
+        return size + (self.weight_whole if self.keeps_weight else block)
 
     def _retry_weight_slots(self) -> None:
         if self.job.library:
-            self._set(slots_b=2 if self._fits(slots_b=2) else 1)
+            self.l1.set(slots_b=2 if self.l1.fits(slots_b=2) else 1)
 
     def _try_full_bias(self) -> None:
-        if self.cube.bias_bytes and self._fits(bias_full=True):
-            self._set(bias_full=True)
+        if self.cube.bias_bytes and self.l1.fits(bias_full=True):
+            self.l1.set(bias_full=True)
 
     def _choose_residents(self) -> None:
         a, b, room = self.input_whole, self.weight_whole, self.room
@@ -213,41 +172,41 @@ class _Search:
         else:
             rule = "the input stays if it fits; else the weight, if an input tile fits beside it"
             keep_a, keep_b = input_fits, not input_fits and weight_fits
+        self.keeps_input, self.keeps_weight = keep_a, keep_b
         if keep_a:
-            self._set(input_resident=True, slots_a=1)
-            self._take_last("k_a", "m_a")
+            self.l1.set(slots_a=1)
+            self.l1.take(-1, "k_a", "m_a")
         if keep_b:
-            self._set(weight_resident=True, slots_b=1)
-            self._take_last("k_b", "n_b")
-        kept = ("neither", "the input", "the weight", "both")[keep_a + 2 * keep_b]
+            self.l1.set(slots_b=1)
+            self.l1.take(-1, "k_b", "n_b")
+        kept = KEPT[keep_a + 2 * keep_b]
         self.draft.decide("l1.resident", rule, kept, input_bytes=a, weight_bytes=b, room_bytes=room)
 
     def _size_l1_tiles(self) -> None:
-        state = self.state
-        if state.input_resident and state.weight_resident:
+        if self.keeps_input and self.keeps_weight:
             return
-        if state.input_resident:
+        if self.keeps_input:
             rule = (
                 "beside a resident input, grow the weight's tile in K, then N; bypass if none fits"
             )
-            self._set(n_first=True)
+            self.l1.set(n_first=True)
             if self.input_whole + self.weight_least > self.room and not self.pointwise:
-                self._set(bypass=True)
-            elif self._grow("k_b"):
-                self._grow("n_b")
-        elif state.weight_resident:
+                self.l1.set(bypass=True)
+            elif self.l1.grow("k_b"):
+                self.l1.grow("n_b")
+        elif self.keeps_weight:
             rule = "beside a resident weight, grow the input's tile in K, then M"
-            if self._grow("k_a"):
-                self._grow("m_a")
+            if self.l1.grow("k_a"):
+                self.l1.grow("m_a")
         else:
             rule = self._stream_both()
-        state = self.state
-        weight = "bypasses L1" if state.bypass else f"{state.k_b} x {state.n_b}"
-        order = "N first" if state.n_first else "M first"
+        l1 = self.l1
+        weight = "bypasses L1" if l1["bypass"] else f"{l1['k_b']} x {l1['n_b']}"
+        order = "N first" if l1["n_first"] else "M first"
         self.draft.decide(
             "l1.tiles",
             rule,
-            f"input {state.m_a} x {state.k_a}, weight {weight}, {order}",
+            f"input {l1['m_a']} x {l1['k_a']}, weight {weight}, {order}",
             least_input_bytes=self.input_least,
             least_weight_bytes=self.weight_least,
             room_bytes=self.room,
@@ -269,43 +228,42 @@ class _Search:
     def _stream_both(self) -> str:
         """Size both tiles where neither operand is resident; return the rule that applied."""
         if self.input_all_k + self.weight_all_k <= self.room:
-            self._take_last("k_a", "k_b")
-            m, n = self._grown("m_a"), self._grown("n_b")
+            self.l1.take(-1, "k_a", "k_b")
+            m, n = self.l1.grown("m_a"), self.l1.grown("n_b")
             blocks = self.job.rows * cdiv(self.job.m // self.job.rows, m)
             if n_first := self._n_first_is_cheaper(blocks, n):
-                self._set(n_first=True, m_a=m)
+                self.l1.set(n_first=True, m_a=m)
             else:
-                self._set(n_b=n)
+                self.l1.set(n_b=n)
             if self.by_rows:
-                self._grow("n_b" if n_first else "m_a")
+                self.l1.grow("n_b" if n_first else "m_a")
             return "all of K fits for both, so grow the one whose loop is outermost"
         input_can = self.input_all_k + self.weight_least <= self.room
         weight_can = self.input_least + self.weight_all_k <= self.room
         tiles = cdiv(self.job.m, self.m_l0)
         if input_can and (not weight_can or self._n_first_is_cheaper(tiles, self.n_l0)):
-            self._set(n_first=True)
-            self._take_last("k_a")
+            self.l1.set(n_first=True)
+            self.l1.take(-1, "k_a")
             self._retry_weight_slots()
-            self._grow("k_b")
-            self._grow("m_a")
+            self.l1.grow("k_b")
+            self.l1.grow("m_a")
             return "hold all of K for the input, then grow the weight in K and the input in M"
         if weight_can:
-            self._take_last("k_b")
-            self._grow("k_a")
-            self._grow("n_b")
+            self.l1.take(-1, "k_b")
+            self.l1.grow("k_a")
+            self.l1.grow("n_b")
             return "hold all of K for the weight, then grow the input in K and the weight in N"
         if self.input_least + self.weight_least > self.room and not self.pointwise:
-            self._set(bypass=True)
+            self.l1.set(bypass=True)
             return "the two smallest tiles do not fit together, so the weight bypasses L1"
         self._retry_weight_slots()
-        k = self.ladders["k_a"].largest(lambda k: self._fits(**{"k_a": k, "k_b": k} | self.pins))
-        self._set(k_a=k, k_b=k)
+        self.l1.grow_in_step()
         return "all of K fits for neither, so grow both in K together"
 
     def _k_step(self) -> tuple[int, int]:
         """kL0, and the bits of the L0 operands that get two slots."""
-        cube, chip, state = self.cube, self.job.chip, self.state
-        shared = state.k_a if state.bypass else gcd(state.k_a, state.k_b)
+        cube, chip, l1 = self.cube, self.job.chip, self.l1
+        shared = l1["k_a"] if l1["bypass"] else gcd(l1["k_a"], l1["k_b"])
         limit = cube.k if self.job.library else LONGEST_STEP
         room_a = chip.l0a_bytes // (self.m_l0 * cube.item_bytes)  # in columns of K
         room_b = chip.l0b_bytes // (self.n_l0 * cube.item_bytes)
@@ -331,23 +289,24 @@ class _Search:
         return k, bits
 
     def _finish(self, k_l0: int) -> None:
-        state = self.state
-        if not state.bypass and self.draft.test(
+        l1, k_a = self.l1, self.l1["k_a"]
+        if not l1["bypass"] and self.draft.test(
             "l1.bypass",
             "a weight tile in L1 that is no larger than its L0 tile goes straight to L0B",
-            state.k_b == k_l0 and state.n_b == self.n_l0,
-            l1_tile=(state.k_b, state.n_b),
+            l1["k_b"] == k_l0 and l1["n_b"] == self.n_l0,
+            l1_tile=(l1["k_b"], l1["n_b"]),
             l0_tile=(k_l0, self.n_l0),
         ):
-            self._set(bypass=True)
-        if not self.state.bypass:
-            if not state.weight_resident:
+            self.l1.set(bypass=True)
+        if not self.l1["bypass"]:
+            if not self.keeps_weight:
                 self._retry_weight_slots()
             return
-        self._set(slots_b=1)
-        ladder = self.ladders["k_a"]
-        fitting = (ladder[i] for i in reversed(range(ladder.leading(lambda k: self._fits(k_a=k)))))
-        k_a = next((k for k in fitting if k >= state.k_a and k % k_l0 == 0), None)
+        self.l1.set(slots_b=1)
+        ladder = self.l1.ladders["k_a"]
+        count = ladder.leading(lambda k: l1.fits(k_a=k))
+        fitting = (ladder[i] for i in reversed(range(count)))
+        longer = next((k for k in fitting if k >= k_a and k % k_l0 == 0), None)
         if self.job.library and not self.given:  # the vendor's tiler crashes here
             rule = "with the weight bypassing L1, at least the smallest input tile must fit it"
             figures = {"least_input_bytes": self.input_least, "room_bytes": self.room}
@@ -355,11 +314,11 @@ class _Search:
                 "The smallest input tile takes {least_input_bytes:,} bytes, but L1 has room for "
                 "{room_bytes:,}, and the vendor's tiler crashes on that"
             )
-            fits = k_a is not None
+            fits = longer is not None
             self.draft.require("l1.input_fits", rule, fits, GRAPH_FAILED, fact, **figures)
-        self._set(k_a=k_a or state.k_a)
-        if self.state.k_a >= ladder[-1]:
-            self._grow("m_a")
+        self.l1.set(k_a=longer or k_a)
+        if self.l1["k_a"] >= ladder[-1]:
+            self.l1.grow("m_a")
         self._try_full_bias()
         rule = "the input takes the L1 that a bypassing weight leaves: first in K, then in M"
-        self.draft.decide("l1.regrow", rule, f"input {self.state.m_a} x {self.state.k_a}")
+        self.draft.decide("l1.regrow", rule, f"input {l1['m_a']} x {l1['k_a']}")

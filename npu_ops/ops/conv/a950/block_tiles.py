@@ -71,11 +71,14 @@ class _Search:
         fact = (
             "Two slots of L0A and L0B hold {columns} columns of K for this tile, but a step has 32"
         )
-        self.draft.require("l0.step", rule, most >= BLOCK_BYTES, GRAPH_FAILED, fact, columns=most)
+        self.draft.require("l0.room", rule, most >= BLOCK_BYTES, GRAPH_FAILED, fact, columns=most)
+        k_l0 = k_step(min(k_a, k_b), BLOCK_BYTES, most)
+        rule = "kL0 is the largest divisor of the shorter load of which two fit L0A and L0B"
+        self.draft.decide("l0.step", rule, f"kL0 {k_l0}", shared_k=min(k_a, k_b), l0_columns=most)
         sums = layer.sum_slots(best.items * best.m, best.n)
         return {
             "hoL0": best.m,
-            "kL0": k_step(min(k_a, k_b), BLOCK_BYTES, most),
+            "kL0": k_l0,
             "nL0": best.n,
             "hoL1": m,
             "kAL1": k_a,

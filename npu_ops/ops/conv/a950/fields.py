@@ -100,8 +100,8 @@ def vector_work(job: Job, fields: Fields) -> None:
         across = largest("kwUb", 1, data["kwL1"], taps, rule.format("kwL1"))
         largest("khUb", 1, data["khL1"], taps // across, rule.format("khL1"))
         return
-    plane, sharing = layer.cube.plane_k, max(layer.chip.vector_cores // layer.chip.cube_cores, 1)
-    room = (ub - INDEX_BYTES) // sharing
+    plane, sharing = layer.cube.plane_k, layer.chip.vector_cores // layer.chip.cube_cores
+    room = (ub - INDEX_BYTES) // sharing if sharing > 0 else data["kBL1"] * data["nBL1"]
     streamed = data["kBL1"] != layer.cube.k and data["pBufferFlag"] & WEIGHT_BIT
     gathers_well = layer.taps > 1 and layer.taps % 8
     if layer.cube.shape.groups == 1 and streamed and gathers_well and FRACTAL * plane <= room:

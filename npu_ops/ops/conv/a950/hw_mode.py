@@ -12,6 +12,7 @@ from npu_ops.core.chips import BLOCK_BYTES
 from npu_ops.core.decisions import Draft, Unusable
 from npu_ops.ops.conv.a950 import sizing
 from npu_ops.ops.conv.a950.layer import LONGEST_COPY, LONGEST_SIDE, WEIGHT_COST, Job
+from npu_ops.ops.conv.blocks import KEPT, Blocks, pins_of
 from npu_ops.ops.conv.candidates import Ladder, divisors, k_step, steps
 from npu_ops.ops.conv.checks import GRAPH_FAILED, LONGEST_LOAD
 from npu_ops.ops.conv.cube import FRACTAL, SUM_BYTES, up16
@@ -35,7 +36,7 @@ class _Search:
         )
         self.w16, self.n16, self.n_first = up16(job.width), up16(job.co), False
         self.kh, self.kw = (1, 1) if layer.split else cube.shape.kernel[1:]
-        pins = sizing.pins_of(given, k_b="kBL1", ho="hoL1", wo="woL1", n_b="nBL1")
+        pins = pins_of(given, {"kBL1": "k_b", "hoL1": "ho", "woL1": "wo", "nBL1": "n_b"})
         least = self._size(cube.c0, self.kh * self.kw * cube.c0, 1, FRACTAL, FRACTAL, 2, 2)
         slots = 1 if layer.dma or least > chip.l1_bytes else 2
         state = {name: pins.get(name, slots) for name in ("slots_a", "slots_b")}
@@ -53,7 +54,7 @@ class _Search:
         whole = self._input(cube.shape.kernel[0] * self.all_a, job.height, self.w16)
         self.input_whole = whole * (layer.taps if layer.dma else 1)
         self.weight_whole = self.all_b * self.n16 * cube.item_bytes
-        self.l1 = sizing.Blocks(state, pins, self._ladders(), self._size, chip.l1_bytes)
+        self.l1 = Blocks(state, pins, self._ladders(), self._size, chip.l1_bytes)
         self.l1.take(0, *SIZES)
 
     def run(self) -> dict[str, int]:
@@ -212,7 +213,7 @@ class _Search:
             "l1.resident",
             "both stay in L1 if they fit together; else the heavier of those that fit, where the "
             f"weight counts {WEIGHT_COST} times",
-            sizing.KEPT[keep_a + 2 * keep_b],
+            KEPT[keep_a + 2 * keep_b],
             input_bytes=a,
             weight_bytes=self.weight_whole,
             l1_bytes=room,
@@ -272,7 +273,7 @@ class _Search:
         for name, other in (("wo", "ho"), ("ho", "wo")):
             first, across = l1.ladders[name][0], max(l1[other], 1)
             most = (self.chip.ub_bytes // BLOCK_BYTES if self.layer.dma else LONGEST_SIDE) // across
-            l1.set(**{name: l1.largest(name, max(most, first * self.layer.dma).__ge__)})
+            l1.set(**{name: l1.largest(name, max(most, first * self.layer.dma))})
 
     def _zigzag(self) -> None:
         l1, inputs, weights = self.l1, self.l1.ladders["a"], self.l1.ladders["k_b"]
@@ -365,7 +366,7 @@ class _Search:
             return False
         tile[side], step = sizes[0], 2 * k_l0 * self.cube.item_bytes
         for size in sizes[1:]:
-            ho, wo, n = [*tile[:side], size, *tile[side + 1 :]]
+            ho, wo, n = (size if i == side else now for i, now in enumerate(tile))
             if side == 2:
                 allowed = step * n <= chip.l0b_bytes and self.layer.holds_channels(n)
             else:

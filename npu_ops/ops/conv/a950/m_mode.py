@@ -11,9 +11,13 @@ from npu_ops.core.chips import BLOCK_BYTES
 from npu_ops.core.decisions import Draft
 from npu_ops.ops.conv.a950 import sizing
 from npu_ops.ops.conv.a950.layer import LONGEST_COPY, LONGEST_SIDE, WEIGHT_COST, Job
+from npu_ops.ops.conv.blocks import KEPT, Blocks, pins_of
 from npu_ops.ops.conv.candidates import Ladder, divisors, k_lengths, k_step
 from npu_ops.ops.conv.checks import GRAPH_FAILED, LONGEST_LOAD
 from npu_ops.ops.conv.cube import FRACTAL, SUM_BYTES, up16
+
+_SIZES = {"kAL1": "k_a", "hoL1": "m_a", "kBL1": "k_b", "nBL1": "n_b"}
+_FLAGS = {"biasFullLoadFlag": "bias_full", "fixpParamsFullLoadFlag": "scale_full"}
 
 
 def search(job: Job, given: Mapping[str, int], draft: Draft) -> dict[str, int]:
@@ -31,9 +35,7 @@ class _Search:
         )
         self.m16, self.n16, self.n_first = up16(job.height), up16(job.co), False
         self.keeps_input = self.keeps_weight = False
-        pins = sizing.pins_of(given, k_a="kAL1", m_a="hoL1", k_b="kBL1", n_b="nBL1")
-        flags = {"bias_full": "biasFullLoadFlag", "scale_full": "fixpParamsFullLoadFlag"}
-        pins |= {key: bool(given[name]) for key, name in flags.items() if name in given}
+        pins = pins_of(given, _SIZES, _FLAGS)
         slots_a, slots_b = self._slots()
         slots_a, slots_b = pins.get("slots_a", slots_a), pins.get("slots_b", slots_b)
         self.m_l0, self.n_l0 = self._l0_tile(slots_a, slots_b)
@@ -46,7 +48,7 @@ class _Search:
             "n_b": Ladder(self.n_l0, divisors(cdiv(self.n16, self.n_l0))),
         }
         state = {"slots_a": slots_a, "slots_b": slots_b, "bias_full": 0, "scale_full": 0}
-        self.l1 = sizing.Blocks(state, pins, ladders, self._size, chip.l1_bytes)
+        self.l1 = Blocks(state, pins, ladders, self._size, chip.l1_bytes)
         self.l1.take(0, *ladders)
         # Reference sizes in bytes: the whole share, the smallest tile, all of K for one L0 tile.
         self.room = chip.l1_bytes - self.n_l0 * layer.channel_bytes
@@ -168,14 +170,6 @@ class _Search:
             size += slots_a * self.items * (k_a // layer.taps) * each * layer.band(m_a)
         return size + slots_b * (self.weight_whole if self.keeps_weight else k_b * n_b * each)
 
-    def _grown(self, name: str) -> int:
-        return self.l1.largest(name) or self.l1.ladders[name][0]
-
-    def _grow(self, name: str) -> bool:
-        """Give a size its largest candidate that fits; say whether that is its last."""
-        self.l1.set(**{name: self._grown(name)})
-        return self.l1[name] >= self.l1.ladders[name][-1]
-
     def _choose_residents(self) -> None:
         a, b, room, l1 = self.input_whole, self.weight_whole, self.room, self.l1
         a_may = self.m16 <= LONGEST_SIDE and not l1.pins.keys() & {"k_a", "m_a"}
@@ -203,7 +197,7 @@ class _Search:
         if keep_b:
             l1.set(slots_b=1)
             l1.take(-1, "k_b", "n_b")
-        kept = sizing.KEPT[keep_a + 2 * keep_b]
+        kept = KEPT[keep_a + 2 * keep_b]
         self.draft.decide("l1.resident", rule, kept, input_bytes=a, weight_bytes=b, room_bytes=room)
         if keep_a and l1["k_a"] < self.cube.k and not self.given:
             message = (
@@ -217,12 +211,12 @@ class _Search:
             return
         if self.keeps_input:
             rule, self.n_first = "beside a resident input, grow the weight in K, then N", True
-            if self._grow("k_b"):
-                self._grow("n_b")
+            if self.l1.grow("k_b"):
+                self.l1.grow("n_b")
         elif self.keeps_weight:
             rule = "beside a resident weight, grow the input in K, then M"
-            if self._grow("k_a"):
-                self._grow("m_a")
+            if self.l1.grow("k_a"):
+                self.l1.grow("m_a")
         else:
             rule = self._stream_both()
         l1, order = self.l1, "N first" if self.n_first else "M first"
@@ -251,7 +245,7 @@ class _Search:
         l1 = self.l1
         if self.input_all_k + self.weight_all_k <= self.room:
             l1.take(-1, "k_a", "k_b")
-            m, n = self._grown("m_a"), self._grown("n_b")
+            m, n = self.l1.grown("m_a"), self.l1.grown("n_b")
             self.n_first = self._n_first_is_cheaper(m, n)
             l1.set(**{"m_a": m} if self.n_first else {"n_b": n})
             return "all of K fits for both, so grow the one whose loop is outermost"
@@ -260,16 +254,15 @@ class _Search:
         if input_can and (not weight_can or self._n_first_is_cheaper(self.m_l0, self.n_l0)):
             self.n_first = True
             l1.take(-1, "k_a")
-            self._grow("k_b")
-            self._grow("m_a")
+            self.l1.grow("k_b")
+            self.l1.grow("m_a")
             return "hold all of K for the input, then grow the weight in K and the input in M"
         if weight_can:
             l1.take(-1, "k_b")
-            self._grow("k_a")
-            self._grow("n_b")
+            self.l1.grow("k_a")
+            self.l1.grow("n_b")
             return "hold all of K for the weight, then grow the input in K and the weight in N"
-        k = l1.ladders["k_a"].largest(lambda k: l1.fits(**{"k_a": k, "k_b": k, **l1.pins}))
-        l1.set(k_a=k, k_b=k)
+        l1.grow_in_step()
         return "all of K fits for neither, so grow both in K together"
 
     def _k_step(self) -> tuple[int, int, int]:

@@ -1,56 +1,15 @@
 """What the engine's tilers share: L1 sizes under search, and the last touches to a tiling."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from npu_ops.core.boxes import cdiv, round_up
 from npu_ops.core.chips import BLOCK_BYTES
 from npu_ops.core.decisions import Draft
 from npu_ops.ops.conv.a950.layer import Job, Layer
-from npu_ops.ops.conv.candidates import Ladder, divisors
+from npu_ops.ops.conv.candidates import divisors
 from npu_ops.ops.conv.cube import SUM_BYTES
 from npu_ops.ops.conv.nest import INPUT_BIT, L0A_BIT, L0B_BIT, L0C_BIT, WEIGHT_BIT
-
-KEPT = ("neither", "the input", "the weight", "both")
-
-
-@dataclass
-class Blocks:
-    """Sizes and slot counts in L1, for A, the input, and B, the weight. Pins never change."""
-
-    state: dict[str, int]
-    pins: Mapping[str, int]
-    ladders: dict[str, Ladder]
-    size: Callable[..., int]  # the bytes of a state, given as keywords
-    l1_bytes: int
-
-    def __getitem__(self, name: str) -> int:
-        return self.state[name]
-
-    def set(self, **changes: int) -> None:
-        self.state.update(changes, **self.pins)
-
-    def take(self, index: int, *names: str) -> None:
-        self.set(**{name: self.ladders[name][index] for name in names})
-
-    def fits(self, **changes: int) -> bool:
-        return self.size(**self.state | changes) <= self.l1_bytes
-
-    def largest(self, name: str, allowed: Callable[[int], bool] = bool) -> int:
-        """The largest candidate that fits, all else unchanged; 0 if none does."""
-        ladder = self.ladders[name]
-        fitting = ladder.leading(lambda value: allowed(value) and self.fits(**{name: value}))
-        return ladder[fitting - 1] if fitting else 0
-
-
-def pins_of(given: Mapping[str, int], **names: str) -> dict[str, int]:
-    """The user's fields by the names of a search's state."""
-    pins = {key: given[name] for key, name in names.items() if given.get(name)}
-    if "pBufferFlag" in given:
-        pins["slots_a"] = 1 + bool(given["pBufferFlag"] & INPUT_BIT)
-        pins["slots_b"] = 1 + bool(given["pBufferFlag"] & WEIGHT_BIT)
-    return pins
 
 
 def slot_flags(l0a: int, l0b: int, l0c: int, input: int, weight: int) -> int:

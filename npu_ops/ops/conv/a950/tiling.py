@@ -59,7 +59,9 @@ def tile(case: AnyConv, draft: Draft) -> Tiling:
         names.vector_work(job, fields)
     rule = "one slot of the input in L1: its channels times the rows and columns under a block"
     slot = sizing.input_slot_bytes(job, data, min(data["hoL1"], job.height))
-    fields.derive("aL1SpaceSize", slot, rule, least=1)
+    if (size := fields.derive("aL1SpaceSize", slot, rule, least=1)) < slot:
+        message = f"aL1SpaceSize is {size:,}, but one load of the input takes {slot:,} bytes."
+        draft.find("bad_field", "error", message, fields={"aL1SpaceSize": [slot]})
     overrides.follow(names.following(job, data, case.fill), fields, draft)
     key = names.key_of(job, data)
     nest = _nest(job, fields, key)
@@ -132,14 +134,14 @@ def _shares(layer: Layer, by_rows: bool, fields: Fields) -> Tiled:
     ) -> Axis:
         pieces = fields.data.get(factor, 1)
         each = unit * cdiv(cdiv(padded or extent, unit), pieces)
-        rule = f"ceil({whole} / {factor})" if factor in fields.data else whole
+        rule = f"{whole}, over {factor}, rounded up" if factor in fields.data else whole
         return Axis(extent, fields.derive(name, each, rule, least=1) if name else each, pieces)
 
     axes = [
         share("singleCoreBatch", cube.shape.batch, "batchDim", "N"),
         share("singleCoreGroupOpt" * layer.packed, cube.packs, "groupDim", "groupOpt"),
         share("singleCoreDo" * (not layer.flat), depths, "doDim", "Do"),
-        share("singleCoreCo", cube.n, "nDim", "the channels, in blocks of 16", unit=FRACTAL),
+        share("singleCoreCo", cube.n, "nDim", "blocks of 16 channels", unit=FRACTAL),
     ]
     if by_rows:
         axes += (
@@ -152,7 +154,7 @@ def _shares(layer: Layer, by_rows: bool, fields: Fields) -> Tiled:
             raise Unusable(f"woDim is {fields.data['woDim']}, but only hw_mode can split Wo")
         axes += (
             WHOLE,
-            share("singleCoreHo", cube.m, "hoDim", "Ho * Wo rounded up to 16", up16(cube.m)),
+            share("singleCoreHo", cube.m, "hoDim", "Ho * Wo in whole blocks of 16", up16(cube.m)),
         )
         area = axes[POSITION].each, 0
     return Job(layer, axes[BATCH].each, axes[DEPTH].each, axes[CHANNEL].each, *area), axes
@@ -212,18 +214,18 @@ def _explain(kernel: Kernel, draft: Draft) -> None:
 def _needs_hw_mode(layer: Layer, draft: Draft) -> bool:
     width, (block, _) = layer.cube.shape.out[2], basic_block.block(layer)
     long = width > LONGEST_M_ROW or (width > 2 * block and 2 * (width % block) > block)
-    wide, figures = not fronts.rows_fit(layer, trial := Draft()), trial.decisions[0].figures
-    one_row = layer.conv1d and width > LONGEST_1D_ROW
-    return (
-        draft.test("hw_mode.slow", "The call needs the slow path", layer.slow)
-        or draft.test(
-            "hw_mode.long_rows", "A tile is far shorter than a row", long, Wo=width, tile=block
-        )
-        or draft.test(
-            "hw_mode.one_row", f"One row of over {LONGEST_1D_ROW} outputs can be split", one_row
-        )
-        or draft.test("hw_mode.wide", "Whole input rows are too wide for M mode", wide, **figures)
+    reasons = {
+        "slow_path": layer.slow,
+        "long_rows": long,
+        "one_row": layer.conv1d and width > LONGEST_1D_ROW,
+        "too_wide": not fronts.rows_fit(layer, Draft()),
+    }
+    rule = (
+        f"The call needs the slow path, has rows far longer than a tile of {block}, is one row of "
+        f"over {LONGEST_1D_ROW} outputs, or has input rows too wide for L1"
     )
+    found = {name: "yes" for name, holds in reasons.items() if holds}
+    return draft.test("hw_mode.needed", rule, bool(found), Wo=width, **found)
 
 
 _M_MODE = Template(
