@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from numpy.random import PCG64
@@ -38,6 +38,14 @@ class Fault:
     holding: Callable[[Array], Fault] | None = None
     # For a fault that gives the one output another shape: that shape, which `compute` indexes.
     shape: tuple[int, ...] | None = None
+    rounding: bool = False  # it only rounds otherwise, so within tolerance it fails nothing
+
+
+class Terms(NamedTuple):
+    """What each result is a sum of, which sets how much rounding may cost it."""
+
+    count: int
+    norms: Callable[[], Array]  # the root of the sum of their squares, for each result
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +77,12 @@ class Operator:
     compute: Callable[[Plan[Any], Inputs, Box], Arrays] | None
     # Whether results are exact (copies, maxima, integers) or carry float rounding.
     exact: Callable[[Any], bool] = lambda case: True
+    # False where `compute` runs a user's kernel, whose results are no golden.
+    is_reference: bool = True
+    # Where results carry rounding: the terms that they sum, or None if each is rounded just once.
+    terms: Callable[[Plan[Any], Inputs], Terms | None] | None = None
+    # If the case is elementwise, its arithmetic on flat operands of one length.
+    elementwise: Callable[[Plan[Any]], Callable[[Inputs], Array] | None] = lambda plan: None
     # Where values cost more than their size says: the bytes of tensors that would take as long.
     work_bytes: Callable[[Plan[Any]], int] = lambda plan: 0
     # Names of the axes of a tensor, by the tensor's name.
@@ -91,3 +105,8 @@ class Operator:
     starter: Starter | None = None
     # Keys of the case that change the steps but not the result, with their values and labels.
     switches: Mapping[str, Mapping[Any, str]] = field(default_factory=dict)
+
+    @property
+    def has_reference(self) -> bool:
+        """Whether we can compute a golden."""
+        return self.compute is not None and self.is_reference

@@ -23,11 +23,28 @@ WORST = 10
 Result = TypeVar("Result")
 
 
+class Room(NamedTuple):
+    """An error that is allowed on top of a tolerance, and differs from element to element."""
+
+    at: Callable[[Array], Array]  # by flat position
+    most: Callable[[], float]  # an error past this needs no look at its own room
+
+
 class Tolerance(NamedTuple):
-    """An element is bad when |actual - golden| > atol + rtol * |golden|."""
+    """An element is bad when |actual - golden| > atol + rtol * |golden| + its room."""
 
     rtol: float
     atol: float
+    room: Room | None = None
+    codes: int = 0  # in place of all that: by how much the bit patterns may differ
+
+    def widened(self, more: Array) -> "Tolerance":
+        """With more room, given for each element."""
+        flat, most = more.reshape(-1), float(more.max(initial=0))
+        if (room := self.room) is None:
+            return self._replace(room=Room(lambda at: flat[at], lambda: most))
+        both = Room(lambda at: room.at(at) + flat[at], lambda: room.most() + most)
+        return self._replace(room=both)
 
 
 IDENTICAL = Tolerance(0.0, 0.0)  # NaN equals NaN, and the two zeros are equal
@@ -97,12 +114,19 @@ class Marks:
         return np.asarray(used[which] * 64 + bit.astype(np.int64))
 
 
+class Cap(NamedTuple):
+    """An error is over the cap when it is past both parts."""
+
+    relative: float
+    absolute: float
+
+
 class Figures(NamedTuple):
     """What the judges ask about. The sums leave out infinities and NaNs."""
 
     beyond: dict[Tolerance, int]
     lopsided: int  # an infinity or a NaN on one side only
-    over_cap: dict[Tolerance, int]
+    over_cap: dict[Cap, int]
     max_error: float
     max_relative: float
     sum_relative: float
@@ -160,28 +184,46 @@ def reals(array: Array, dtype: str) -> Array:
         return array.astype(np.complex128 if dtype.startswith("complex") else np.float64)
 
 
-def _errors(actual: Array, golden: Array, dtype: str) -> tuple[Array, Array, Array]:
-    """Both sides and |actual - golden|. Where a side is not finite: zeros, and 0 or infinity."""
-    a, g = reals(actual, dtype), reals(golden, dtype)
-    errors = np.abs(a - g)
-    if is_integer(dtype) and element_bytes(dtype) == 8:  # past 2^53, neighbours round together
-        errors = np.maximum(errors, actual != golden)
-    elif not np.isfinite(errors.max(initial=0)):
-        odd = np.flatnonzero(~np.isfinite(errors))
-        alike = (a[odd] == g[odd]) | (np.isnan(a[odd]) & np.isnan(g[odd]))
-        errors[odd], a[odd], g[odd] = np.where(alike, 0, np.inf), 0, 0
-    return a, g, errors
+class _Errors:
+    """|actual - golden| of flat arrays. Where a side is not finite, it is 0 or infinity."""
+
+    def __init__(self, actual: Array, golden: Array, dtype: str, positions: Array | None) -> None:
+        a, g = reals(actual, dtype), reals(golden, dtype)
+        errors = np.abs(a - g)
+        if is_integer(dtype) and element_bytes(dtype) == 8:  # past 2^53, neighbours round together
+            errors = np.maximum(errors, actual != golden)
+        elif not np.isfinite(errors.max(initial=0)):
+            odd = np.flatnonzero(~np.isfinite(errors))
+            alike = (a[odd] == g[odd]) | (np.isnan(a[odd]) & np.isnan(g[odd]))
+            errors[odd], a[odd], g[odd] = np.where(alike, 0, np.inf), 0, 0
+        self.actual, self.golden, self.errors, self.sizes = a, g, errors, np.abs(g)
+        self.stored, self.positions = (actual, golden), positions
+
+    def beyond(self, tolerance: Tolerance) -> Array:
+        if tolerance.codes:
+            steps = np.subtract(*map(arrays.bits, self.stored), dtype=np.int64)
+            return np.asarray((np.abs(steps) > tolerance.codes) | (self.errors == np.inf))
+        if not any(tolerance):
+            return np.asarray(self.errors > 0)
+        excess = self.errors - (tolerance.atol + tolerance.rtol * self.sizes)
+        bad = excess > 0
+        if tolerance.room and self.positions is not None and bad.any():
+            if (near := np.flatnonzero(bad & (excess <= tolerance.room.most()))).size:
+                bad[near] = excess[near] > tolerance.room.at(self.positions[near])
+        return np.asarray(bad)
 
 
-def _beyond(errors: Array, sizes: Array, tolerance: Tolerance) -> Array:
-    return np.asarray(errors > (tolerance.atol + tolerance.rtol * sizes if any(tolerance) else 0))
+def differs(
+    actual: Array, golden: Array, dtype: str, tolerance: Tolerance, at: Array | None = None
+) -> Array:
+    """One boolean an element, for arrays of one shape that are small enough to copy.
 
-
-def differs(actual: Array, golden: Array, dtype: str, tolerance: Tolerance) -> Array:
-    """One boolean an element, for arrays of one shape that are small enough to copy."""
+    `at` are their flat positions in the output, without which no element gets its room.
+    """
+    positions = None if at is None else np.broadcast_to(at, actual.shape).ravel()
     with np.errstate(all="ignore"):
-        _, g, errors = _errors(actual.ravel(), golden.ravel(), dtype)
-        return _beyond(errors, np.abs(g), tolerance).reshape(actual.shape)
+        errors = _Errors(actual.ravel(), golden.ravel(), dtype, positions)
+        return errors.beyond(tolerance).reshape(actual.shape)
 
 
 def _store(marks: Marks, part: slice, flags: Array, at: Array, bad: Array) -> None:
@@ -198,11 +240,31 @@ def mark(actual: Array, golden: Array, dtype: str, tolerance: Tolerance) -> Mark
     def work(part: slice) -> None:
         flags = arrays.bits(actual[part]) != arrays.bits(golden[part])
         if (at := np.flatnonzero(flags)).size:
-            bad = differs(actual[part].take(at), golden[part].take(at), dtype, tolerance)
+            pair = actual[part].take(at), golden[part].take(at)
+            bad = differs(*pair, dtype, tolerance, at + part.start if tolerance.room else None)
             _store(marks, part, flags, at, bad)
 
     in_chunks(work, actual.size)
     return marks
+
+
+def convert(array: Array, source: str, target: str) -> Array:
+    """The same numbers in another dtype, in a new array."""
+    flat, result = array.reshape(-1), np.empty(array.size, arrays.numpy_dtype(target))
+
+    def work(part: slice) -> None:
+        if element_bytes(source) <= 2:
+            _table(source, target).take(arrays.bits(flat[part]), mode="wrap", out=result[part])
+        else:
+            result[part] = arrays.cast(flat[part], target)
+
+    in_chunks(work, array.size)
+    return result.reshape(array.shape)
+
+
+@cache
+def _table(source: str, target: str) -> Array:
+    return arrays.cast(_decoded(source), target)
 
 
 def _dot(a: Array, b: Array) -> float:
@@ -224,9 +286,9 @@ def compare(
     dtype: str,
     marked: Sequence[Tolerance],
     counted: Sequence[Tolerance],
-    caps: Sequence[Tolerance],
+    caps: Sequence[Cap],
 ) -> Comparison:
-    """Marks for some tolerances, counts for others. An error is over a cap if past both parts."""
+    """Marks for some tolerances, counts for others."""
     actual, golden = actual.reshape(-1), golden.reshape(-1)
     marks = {tolerance: Marks.none(actual.size) for tolerance in marked}
     tolerances = list(dict.fromkeys([*marked, *counted]))
@@ -235,10 +297,10 @@ def compare(
     def work(part: slice) -> list[Any]:
         flags = arrays.bits(actual[part]) != arrays.bits(golden[part])
         at = np.flatnonzero(flags)
-        a, g, errors = _errors(actual[part].take(at), golden[part].take(at), dtype)
-        sizes, counts = np.abs(g), []
+        found = _Errors(actual[part].take(at), golden[part].take(at), dtype, at + part.start)
+        a, g, errors, sizes, counts = found.actual, found.golden, found.errors, found.sizes, []
         for tolerance in tolerances:
-            bad = _beyond(errors, sizes, tolerance)
+            bad = found.beyond(tolerance)
             counts.append(np.count_nonzero(bad))
             if counts[-1] and tolerance in marks:
                 _store(marks[tolerance], part, flags, at, bad)
@@ -250,7 +312,7 @@ def compare(
             worst.extend(zip(errors[top].tolist(), (-at[top] - part.start).tolist(), strict=True))
         if lopsided := np.count_nonzero(errors == np.inf):
             errors[errors == np.inf] = 0
-        counts += [np.count_nonzero(errors > np.maximum(c.atol, c.rtol * sizes)) for c in caps]
+        counts += [np.count_nonzero(errors > np.maximum(cap, by * sizes)) for by, cap in caps]
         relative, same = errors / (sizes + 1e-7), _squares_outside(golden[part], dtype, at)
         sums = [float(relative.sum()), same + _dot(a, g), same + _dot(a, a), same + _dot(g, g)]
         return [errors.max(initial=0), relative.max(initial=0), *sums, lopsided, *counts]

@@ -2,24 +2,25 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from math import prod
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from npu_ops.core.arrays import Array, Arrays, Inputs, random_array, seeded
-from npu_ops.core.boxes import size, whole
+from npu_ops.core.boxes import Region, ravel, size, slices, whole
 from npu_ops.core.decisions import Output
 from npu_ops.core.errors import CaseError
 from npu_ops.core.plan import Plan
-from npu_ops.core.tiles import Tile
 from npu_ops.core.tiling import Tiling
 from npu_ops.files.goldens import make_inputs
 from npu_ops.ops import operator
 from npu_ops.running import compute
-from npu_ops.verification import misplaced, mistyped, stale, unwritten, variations
+from npu_ops.verification import advice, tails
+from npu_ops.verification.causes import dtypes, layouts, reruns
+from npu_ops.verification.causes.evidence import Guess
 from npu_ops.verification.comparing import IDENTICAL, mark
-from npu_ops.verification.evidence import Guess
-from npu_ops.verification.forms import forms
-from npu_ops.verification.locating import block_elements
+from npu_ops.verification.spots import Spots, owned
+from npu_ops.verification.storage import storages
 
 KINDS = ("random", "ties", "negative", "special", "extremes")
 
@@ -45,14 +46,14 @@ def injections(plan: Plan[Any], inputs: Inputs) -> dict[str, Injection]:
     def each_output(id: str, message: str, spoil: Spoil) -> Injection:
         return Injection(id, message, lambda right: list(map(spoil, plan.outputs, right)))
 
-    def rerun(variation: variations.Variation) -> Injection:
+    def rerun(variation: reruns.Variation) -> Injection:
         box = whole(plan.output.shape)
         return Injection(*variation[:2], lambda _: [each.values for each in variation.within(box)])
 
     found = [each_output(*each) for each in _of_tiles(plan)]
-    found += [rerun(variations.own(f, plan)) for f in operator(plan.case.op).faults(plan, inputs)]
+    found += [rerun(reruns.own(f, plan)) for f in operator(plan.case.op).faults(plan, inputs)]
     found += [Injection(id, words, partial(_first, f)) for id, words, f in _of_storage(plan)]
-    found += map(rerun, variations.misreadings(plan, inputs))
+    found += map(rerun, reruns.misreadings(plan, inputs))
     return {each.message: each for each in found}
 
 
@@ -85,39 +86,50 @@ def _first(spoil: Callable[[Array], Guess], right: Arrays) -> Arrays:
     return (spoil(right[0]).values, *right[1:])
 
 
-def _unwritten(holes: unwritten.Holes) -> tuple[str, str, Spoil]:
-    message = f"The kernel never writes {holes.words}."
-    return holes.id, message, lambda output, right: unwritten.leave(right, holes, 0)
+def _unwritten(hole: tails.Hole) -> tuple[str, str, Spoil]:
+    message = f"The kernel never writes {hole.words}."
+    return hole.id, message, lambda output, right: hole.left(right, 0)
 
 
 def _of_tiles(plan: Plan[Any]) -> Iterator[tuple[str, str, Spoil]]:
-    _, shape, dtype = plan.output
-    tiling, block = plan.tiling, block_elements(dtype)
+    shape, tiling = plan.output.shape, plan.tiling
+    ends = [0]
     if tiling and (cores := [core for core, tiles in enumerate(tiling.counts) if tiles]):
         last = [tiling.tiles.tile(core, tiling.counts[core] - 1) for core in cores]
-        if dropped := [t for t in last if t.tail] or [t for t in last if t.iteration]:
-            yield _unwritten(unwritten.whole_tiles(dropped, tiling, shape))
-        if regions := unwritten.owned(tiling, [cores[len(cores) // 2]]):
-            yield _unwritten(unwritten.whole_cores(regions, tiling, shape))
+        last = [tile for tile in last if tile.tail] or last
+        ends = [ravel([b - 1 for _, b in box], shape) for t in last for box in t.output[-1:]]
+        ends = sorted(ends) or [0]
+        if size([whole(shape)]):
+            yield from map(_unwritten, tails.core_ends(Spots(plan, np.array(ends)), bool))
+        shares = owned(tiling, [cores[len(cores) // 2]]).items()
+        hole = tails.on_cores(tiling, "the share", advice.CORE, shape, shares)
+        yield from [_unwritten(hole._replace(id="core_unwritten"))] if shares else ()
         if pairs := _racing(tiling, cores):
             message = "A tile is overwritten by the one after next before it is stored."
-            yield "stale_tile", message, lambda output, right: stale.restage(right, pairs)
-    for row in dict.fromkeys((prod(shape), *shape[-1:])):
-        if 0 < row % block < row:
-            yield _unwritten(unwritten.row_ends(shape, row, row % block, block))
+            yield "stale_tile", message, lambda output, right: _restaged(right, pairs)
+    yield from map(_unwritten, tails.blocks(Spots(plan, np.array(ends)), bool))
 
 
-def _racing(tiling: Tiling, cores: list[int]) -> list[tuple[Tile, Tile]]:
+def _racing(tiling: Tiling, cores: list[int]) -> list[tuple[Region, Region]]:
     """The first tile of every third core, and the next to use its buffer."""
-    firsts = [tiling.tiles.tile(core, 0) for core in cores[::3]]
-    pairs = [(tile, stale.stepped(tiling, tile, 2)) for tile in firsts]
-    return [(a, b) for a, b in pairs if b and size(b.output) >= size(a.output) > 0]
+    tile = tiling.tiles.tile
+    pairs = [(tile(c, 0).output, tile(c, 2).output) for c in cores[::3] if tiling.counts[c] > 2]
+    return [(own, other) for own, other in pairs if size(other) >= size(own) > 0]
+
+
+def _restaged(golden: Array, pairs: list[tuple[Region, Region]]) -> Array:
+    values = golden.copy()
+    for own, other in pairs:
+        held = np.concatenate([golden[slices(box)].ravel() for box in other])
+        for part in (values[slices(box)] for box in own):
+            part.flat, held = held[: part.size], held[part.size :]
+    return values
 
 
 def _of_storage(plan: Plan[Any]) -> Iterator[tuple[str, str, Callable[[Array], Guess]]]:
     name, shape, dtype = plan.output
-    for form in forms(shape, dtype):
-        yield form.id, f"{name} is written {form.words}.", partial(misplaced.written, form)
-    for other in mistyped.CONFUSED.get(dtype, ()):
-        spoil = partial(mistyped.written_as, other, dtype)
+    for form in storages(plan, shape, dtype):
+        yield form.id, f"{name} is written {form.words}.", partial(layouts.written, form)
+    for other in dtypes.CONFUSED.get(dtype, ()):
+        spoil = partial(dtypes.written_as, other, dtype)
         yield "wrong_dtype", f"{name} is written as {other}.", spoil

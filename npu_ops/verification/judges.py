@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from npu_ops.core.errors import CaseError
 from npu_ops.core.words import unknown
-from npu_ops.verification.comparing import IDENTICAL, Figures, Tolerance
+from npu_ops.verification.comparing import IDENTICAL, Cap, Figures, Tolerance
+from npu_ops.verification.tolerances import PRECISIONS
 
 JUDGES = {
     "default": "Every element counts",
@@ -22,28 +23,15 @@ JUDGES = {
 }
 
 
-class Precision(NamedTuple):
-    threshold: float  # the vendor's T
-    cap: float  # its limit on any one error
-    mantissa_bits: int
-
-
-_PRECISIONS = {
-    "float32": Precision(2**-13, 0.01, 23),
-    "float16": Precision(2**-10, 0.1, 10),
-    "bfloat16": Precision(2**-7, 0.1, 7),
-    "float8_e4m3fn": Precision(2**-3, 1, 3),
-    "float8_e5m2": Precision(2**-2, 1, 2),
-    # No standard lists these. The vendor's own scripts judge hifloat8 as float8_e4m3fn.
-    "hifloat8": Precision(2**-3, 1, 3),
-    "float64": Precision(2**-13, 0.01, 52),
-    "complex64": Precision(2**-13, 0.01, 23),
-    "complex128": Precision(2**-13, 0.01, 52),
-}
+# The limit on any one error in the vendor's mixed standard, and ttk's own tolerances and limit.
+_CAPS = {"float16": 0.1, "bfloat16": 0.1, "float8_e4m3fn": 1, "float8_e5m2": 1, "hifloat8": 1}
+_WIDE_CAP = 0.01
 _TTK = {
     "float16": (Tolerance(2**-9, 2**-9), 0.1),
     "bfloat16": (Tolerance(2**-6, 2**-6), 1),
     "float32": (Tolerance(2**-10, 2**-16), 0.01),
+    "float8_e4m3fn": (Tolerance(2**-2, 2**-4), 4),
+    "float8_e5m2": (Tolerance(2**-1, 2**-3), 8),
 }
 CAP_ULPS = 32
 
@@ -60,17 +48,11 @@ class Judge(NamedTuple):
     rule: str
     tolerance: Tolerance | None  # None for a judge that calls no single element bad
     decide: Callable[[Figures, int], tuple[bool, str]]  # (figures, elements) -> passed, measured
-    cap: Tolerance | None = None
+    cap: Cap | None = None
 
     def verdict(self, figures: Figures, elements: int) -> Verdict:
         passed, measured = self.decide(figures, max(elements, 1))
         return Verdict(self.id, bool(passed), self.rule, measured)
-
-
-def dtype_tolerance(dtype: str) -> Tolerance:
-    """What rounding may cost an arithmetic result; nothing, for integers."""
-    threshold = _PRECISIONS[dtype].threshold if dtype in _PRECISIONS else 0.0
-    return Tolerance(threshold, threshold)
 
 
 def own_tolerance(judge: str, rtol: float | None, atol: float | None) -> Tolerance | None:
@@ -87,38 +69,51 @@ def own_tolerance(judge: str, rtol: float | None, atol: float | None) -> Toleran
     return Tolerance(float(rtol or 0), float(atol or 0))
 
 
-def judges(dtype: str, exact: bool, chosen: str, own: Tolerance | None) -> dict[str, Judge]:
+def judges(dtype: str, default: Tolerance, chosen: str, own: Tolerance | None) -> dict[str, Judge]:
     """Every judge, set up for one dtype. The user's tolerances go to the chosen one."""
-    rounding = dtype_tolerance(dtype)
-    tolerances = {
-        "default": IDENTICAL if exact else rounding,
-        "verify_result": Tolerance(1e-3, 1e-3),
-        **({chosen: own} if own else {}),
-    }
+    tolerances = {"default": default, "verify_result": Tolerance(1e-3, 1e-3)}
+    tolerances |= {chosen: own} if own else {}
     found = [
         _by_share("default", tolerances["default"], 0),
         _by_share("exact", IDENTICAL, 0),
         _by_share("verify_result", tolerances["verify_result"], 1e-3),
         _by_share("verify_result_strict", Tolerance(1e-6, 1e-9), 1e-4),
     ]
-    if precision := _PRECISIONS.get(dtype):
-        ttk, ttk_cap = _TTK.get(dtype, (rounding, precision.cap))
-        ulps = CAP_ULPS * 2.0**-precision.mantissa_bits
+    if precision := PRECISIONS.get(dtype):
+        ulps, threshold = CAP_ULPS * 2.0**-precision.mantissa_bits, precision.threshold
         close = 1e-4 if precision.mantissa_bits > 10 else 1e-3
+        cap = Cap(ulps, _CAPS.get(dtype, _WIDE_CAP))
         found += [
-            _by_share("ttk", ttk, 0.01, Tolerance(ulps, ttk_cap)),
+            _ttk(dtype),
             _by_share("ttk_close", Tolerance(close, 1e-8), close),
-            _by_share("mixed", rounding, 0.01, Tolerance(ulps, precision.cap)),
-            _by_relative_error(precision.threshold),
+            _by_share("mixed", Tolerance(threshold, threshold), 0.01, cap),
+            _by_relative_error(threshold),
         ]
     else:
         found += [_by_share(id, IDENTICAL, 0) for id in ("ttk", "ttk_close", "mixed", "mere_mare")]
     return {judge.id: judge for judge in [*found, _COSINE]}
 
 
+def _ttk(dtype: str) -> Judge:
+    """ttk takes its 32 ULP at 1.0, where they never exceed its cap: so the cap is flat."""
+    if dtype == "hifloat8":
+        return _by_share("ttk", Tolerance(0, 0, codes=1), 0)
+    tolerance, cap = _TTK.get(dtype, _TTK["float32"])
+    return _by_share("ttk", tolerance, 0.01, Cap(0, cap))
+
+
+def _within(tolerance: Tolerance) -> str:
+    if not any(tolerance):
+        return "identical"
+    if tolerance.codes:
+        return "within one code"
+    within = f"within {_number(tolerance.atol)} + {_number(tolerance.rtol)} |golden|"
+    return f"{within}, plus what its own scale allows" if tolerance.room else within
+
+
 def _number(value: float) -> str:
     power = log2(value) if value else 0.0
-    return f"2^{power:.0f}" if power < -1 and power.is_integer() else f"{value:g}"
+    return f"2^{power:.0f}" if power < -1 and power.is_integer() else f"{value:.3g}"
 
 
 def share_text(part: int, whole: int) -> str:
@@ -127,11 +122,13 @@ def share_text(part: int, whole: int) -> str:
     return f"{share:.2g}%" if 1e-4 <= share < 1 else f"{share:.1f}%" if share >= 1 else "<0.0001%"
 
 
-def _by_share(id: str, tolerance: Tolerance, share: float, cap: Tolerance | None = None) -> Judge:
-    within = f"within {_number(tolerance.atol)} + {_number(tolerance.rtol)} |golden|"
+def _by_share(id: str, tolerance: Tolerance, share: float, cap: Cap | None = None) -> Judge:
     who = f"{100 - 100 * share:g}% of elements" if share else "every element"
-    rule = f"{who} {within if any(tolerance) else 'identical'}"
-    rule += f"; no error over both {cap.atol:g} and {CAP_ULPS} ULP" if cap else ""
+    rule = f"{who} {_within(tolerance)}"
+    if cap and cap.relative:
+        rule += f"; no error over both {cap.absolute:g} and {CAP_ULPS} ULP"
+    elif cap:
+        rule += f"; no error over {cap.absolute:g}"
 
     def decide(figures: Figures, elements: int) -> tuple[bool, str]:
         bad = figures.beyond[tolerance]

@@ -31,6 +31,7 @@ class Element:
     actual: str
     golden: str
     owner: tuple[int, int] | None  # core, iteration
+    site: str | None = None  # the file and line of a user's kernel that stored it
 
 
 class Judged(NamedTuple):
@@ -43,12 +44,15 @@ class Judged(NamedTuple):
     verdicts: tuple[Verdict, ...]
     location: Location | None
     worst: tuple[Element, ...]
-    arrived: str = ""  # the form that it came in, if that is not the case's
+    form: str = ""  # that it came in, if that is not the case's
+    sample: bool = False  # the mismatches are those of a log, and there may be more
 
     @property
     def summary(self) -> str:
         name, size = self.output.name, prod(self.output.shape)
-        if self.mismatches:
+        if self.sample:
+            words = f"At least {self.mismatches:,} of {count(size, 'value')} of {name} went wrong."
+        elif self.mismatches:
             share, verb = share_text(self.mismatches, size), "is" if self.mismatches == 1 else "are"
             words = f"{self.mismatches:,} of {count(size, 'value')} of {name} ({share}) {verb} bad."
         elif self.differing:
@@ -57,8 +61,8 @@ class Judged(NamedTuple):
             )
         else:
             words = f"{name} is identical to the golden."
-        if self.arrived:
-            words = f"{name} came {self.arrived}. Read that way, {words}"
+        if self.form:
+            words = f"{name} came {self.form}. Read that way, {words}"
         return f"{words} {self.location.sentence}" if self.location else words
 
     def to_dict(self) -> dict[str, Any]:
@@ -91,15 +95,22 @@ class Report:
     plan: Plan[Any]
     judge: str
     source: Source
-    outputs: tuple[Judged, ...]
+    outputs: tuple[Judged, ...] = ()
     causes: tuple[Cause, ...] = ()  # best first
     doubt: str = ""  # why the golden, and not the output, is at fault
     warning: str = ""  # why the verdict itself may mislead
     notes: tuple[str, ...] = ()
+    unjudged: tuple[str, ...] = ()  # outputs that were not given, or had no golden
+    undecided: str = ""  # why there is no verdict; there are then no outputs and no causes
 
     @property
-    def passed(self) -> bool:
-        return all(output.passed for output in self.outputs)
+    def passed(self) -> bool | None:
+        """None when there is no verdict."""
+        return None if self.undecided else all(output.passed for output in self.outputs)
+
+    @property
+    def status(self) -> Literal["passed", "failed", "no verdict"]:
+        return "no verdict" if self.undecided else "passed" if self.passed else "failed"
 
     @property
     def mismatches(self) -> int:
@@ -112,16 +123,31 @@ class Report:
         return sorted({core for place in places for core in place.cores})
 
     @property
+    def headline(self) -> str:
+        by = "" if self.judge == "default" or self.source == "pasted" else f" by {self.judge}"
+        return "No verdict" if self.undecided else f"{'Passed' if self.passed else 'Failed'}{by}"
+
+    @property
+    def detail(self) -> str:
+        sentences = [each.summary for each in sorted(self.outputs, key=lambda o: o.passed)]
+        sentences += [f"{name} was not judged." for name in self.unjudged]
+        return self.undecided or " ".join(sentences)
+
+    @property
     def verdict(self) -> str:
-        by = "" if self.judge == "default" else f" by {self.judge}"
-        outputs = " ".join(each.summary for each in sorted(self.outputs, key=lambda o: o.passed))
-        return f"{'Passed' if self.passed else 'Failed'}{by}: {outputs}"
+        return f"{self.headline}: {self.detail}"
+
+    @property
+    def cause_label(self) -> str:
+        """What to call the first cause. One within tolerance is only a remark."""
+        if self.passed and not any(each.location for each in self.outputs):
+            return "Remark"
+        return "Cause" if self.causes and self.causes[0].exact else "Possible cause"
 
     @property
     def explanation(self) -> str:
         if self.causes:
-            lead = "Cause" if self.causes[0].exact else "Possible cause"
-            return f"{lead}: {self.causes[0].message}"
+            return f"{self.cause_label}: {self.causes[0].message}"
         if self.doubt:
             return self.doubt
         if self.source == "pasted":
@@ -142,6 +168,7 @@ class Report:
             "judge": self.judge,
             "golden": self.source,
             "notes": [*filter(None, [self.warning]), *self.notes],
+            "unjudged": list(self.unjudged),
             "outputs": [output.to_dict() for output in self.outputs],
         }
 
@@ -157,7 +184,7 @@ class Report:
         first, *others = self.causes
         rows = [(first.id, first.message), ("to fix", first.advice)]
         rows += [(f"or {each.id}", each.message) for each in others]
-        return {"Cause" if first.exact else "Possible cause": rows, **sections}
+        return {self.cause_label: rows, **sections}
 
     def __repr__(self) -> str:
         sections = self._answer()
@@ -196,7 +223,8 @@ def _judge_rows(judged: Judged) -> list[tuple[str, str]]:
 
 def _element_row(element: Element) -> tuple[str, str]:
     owner = " (core {}, iteration {})".format(*element.owner) if element.owner else ""
-    return str(list(element.index)), f"{element.actual}, should be {element.golden}{owner}"
+    site = f", stored at {element.site}" if element.site else ""
+    return str(list(element.index)), f"{element.actual}, should be {element.golden}{owner}{site}"
 
 
 def _counts(counts: dict[Any, int]) -> str:

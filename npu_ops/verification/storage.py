@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,18 +11,17 @@ from npu_ops.core import layouts
 from npu_ops.core.arrays import Array
 from npu_ops.core.boxes import cdiv, ravel, round_up, unravel
 from npu_ops.core.dtypes import element_bytes
-from npu_ops.verification.locating import block_elements
+from npu_ops.core.errors import MAX_TENSOR_BYTES
+from npu_ops.core.plan import Plan
+from npu_ops.verification import advice
+from npu_ops.verification.spots import block_elements, row_lengths
 
 Shape = tuple[int, ...]
 
-PITCH_ADVICE = (
-    "Rows are packed in global memory and 32-byte aligned only in UB: move them with DataCopyPad, "
-    "and step by the row's own length."
-)
 LAYOUT_ADVICE = "Convert between that layout and the case's row-major one, or declare the format."
 
 
-class Form(NamedTuple):
+class Storage(NamedTuple):
     id: str  # the cause, when it is taken for the plain form
     words: str  # follows "written" or "read"
     advice: str
@@ -31,18 +30,21 @@ class Form(NamedTuple):
     store: Callable[[Array, int], Array]  # plain -> at least the first so many stored; 0 pads
     load: Callable[[Array], Array]  # stored, flat -> plain
 
-
-def row_lengths(shape: Shape) -> list[int]:
-    """What a kernel may call a row: the last axis, or several last axes merged."""
-    lengths = dict.fromkeys(prod(shape[axis:]) for axis in reversed(range(1, len(shape))))
-    return [length for length in lengths if length < prod(shape)]
+    def read(self, shape: Shape, stored: Array, at: Array) -> Array:
+        """The plain tensor's values at some flat positions."""
+        return stored.take(self.offsets(unravel(at, shape)))
 
 
-def forms(shape: Shape, dtype: str) -> Iterator[Form]:
+def storages(plan: Plan[Any], shape: Shape, dtype: str) -> list[Storage]:
+    most = MAX_TENSOR_BYTES // element_bytes(dtype)
+    return [each for each in _storages(plan, shape, dtype) if each.size <= most]
+
+
+def _storages(plan: Plan[Any], shape: Shape, dtype: str) -> Iterator[Storage]:
     block, rank = block_elements(dtype), len(shape)
     for row in row_lengths(shape):
         if row % block:
-            yield _pitched(shape, row, round_up(row, block))
+            yield _pitched(shape, row, round_up(row, block), advice.row_pitch(plan))
     for name in layouts.layouts_for(rank):
         blocked = "C0" in layouts.layout_axes(name)
         for c0 in dict.fromkeys((block, layouts.FRACTAL_ROWS) if blocked else (block,)):
@@ -58,7 +60,7 @@ def forms(shape: Shape, dtype: str) -> Iterator[Form]:
         yield _transposed(shape, order, words)
 
 
-def _pitched(shape: Shape, row: int, pitch: int) -> Form:
+def _pitched(shape: Shape, row: int, pitch: int, remedy: str) -> Storage:
     def offsets(index: Sequence[Array]) -> Array:
         position: Array = ravel(index, shape)
         return np.asarray(position + position // row * (pitch - row))
@@ -73,12 +75,12 @@ def _pitched(shape: Shape, row: int, pitch: int) -> Form:
         return np.ascontiguousarray(stored.reshape(-1, pitch)[:, :row]).reshape(shape)
 
     words = f"at a 32-byte row pitch (row 1 starts at element {pitch}, not {row})"
-    return Form("row_pitch", words, PITCH_ADVICE, prod(shape) // row * pitch, offsets, store, load)
+    return Storage("row_pitch", words, remedy, prod(shape) // row * pitch, offsets, store, load)
 
 
-def _laid_out(shape: Shape, dtype: str, name: str, c0: int, words: str) -> Form:
+def _laid_out(shape: Shape, dtype: str, name: str, c0: int, words: str) -> Storage:
     width = element_bytes(dtype)
-    return Form(
+    return Storage(
         "wrong_layout",
         words,
         LAYOUT_ADVICE,
@@ -89,7 +91,7 @@ def _laid_out(shape: Shape, dtype: str, name: str, c0: int, words: str) -> Form:
     )
 
 
-def _transposed(shape: Shape, order: Shape, words: str) -> Form:
+def _transposed(shape: Shape, order: Shape, words: str) -> Storage:
     turned, turns = [shape[axis] for axis in order], [order]
     if order[-1] == 0 and order[0] > 1:
         # Reversing all axes at once would miss the cache at each element, so the first goes apart.
@@ -109,10 +111,10 @@ def _transposed(shape: Shape, order: Shape, words: str) -> Form:
     def offsets(index: Sequence[Array]) -> Array:
         return np.asarray(ravel([index[axis] for axis in order], turned))
 
-    return Form("wrong_layout", words, LAYOUT_ADVICE, prod(shape), offsets, store, load)
+    return Storage("wrong_layout", words, LAYOUT_ADVICE, prod(shape), offsets, store, load)
 
 
-def handed_channels_last(shape: Shape) -> Form:
+def handed_channels_last(shape: Shape) -> Storage:
     """The reverse mistake: the data is channels-last, and the kernel takes it for row-major."""
     order = (0, *range(2, len(shape)), 1)
     last = _transposed(shape, order, "row-major")

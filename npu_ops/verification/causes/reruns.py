@@ -29,10 +29,11 @@ from npu_ops.core.plan import Plan
 from npu_ops.ops import operator
 from npu_ops.planning import plan as make_plan
 from npu_ops.running import compute
-from npu_ops.verification import mistyped
-from npu_ops.verification.evidence import SMALL, Evidence, Guess, Suspect
-from npu_ops.verification.forms import Form, handed_channels_last
-from npu_ops.verification.misplaced import misread, usable_forms
+from npu_ops.verification.causes import dtypes
+from npu_ops.verification.causes.evidence import Evidence, Guess, Suspect
+from npu_ops.verification.causes.layouts import misread
+from npu_ops.verification.comparing import Tolerance, convert, differs, reals
+from npu_ops.verification.storage import Storage, handed_channels_last, storages
 
 PROBES = 6
 PROBE_SHARE = 1 / 1024
@@ -41,6 +42,8 @@ PICKS = 64
 PATIENCE = 2  # probes that a fault may leave wholly unexplained before it is dropped
 PLAIN_MISS = 16  # or elements
 WIDESPREAD = 0.2  # a misread input spoils at least this share of a large output
+SLACK_ELEMENTS = 2**16  # that may be computed or read beyond what a probe needs
+COARSE = {10: "as in HF32", 11: "as in HF32", 7: "as in bfloat16"}  # by mantissa bits
 
 
 class Variation(NamedTuple):
@@ -48,8 +51,9 @@ class Variation(NamedTuple):
     message: str
     advice: str
     within: Callable[[Box], Sequence[Guess]]
-    form: Form | None = None  # that an input is read in
+    form: Storage | None = None  # that an input is read in
     sampled: bool = False  # it fits a sample already, and needs no probe
+    rounding: bool = False
 
 
 def own(fault: Fault, plan: Plan[Any]) -> Variation:
@@ -60,7 +64,7 @@ def own(fault: Fault, plan: Plan[Any]) -> Variation:
         values = _reshaped(fault, fault.shape, plan.output, box)
         return [Guess(values, lambda: ravel(np.ogrid[slices(box)], shape) >= end)]
 
-    return Variation(fault.id, fault.message, fault.advice, within)
+    return Variation(fault.id, fault.message, fault.advice, within, rounding=fault.rounding)
 
 
 def _reshaped(fault: Fault, made: tuple[int, ...], output: Output, box: Box) -> Array:
@@ -70,7 +74,7 @@ def _reshaped(fault: Fault, made: tuple[int, ...], output: Output, box: Box) -> 
         return np.zeros(lengths, arrays.numpy_dtype(output.dtype))
     start = ravel([low for low, _ in box], shape)
     stop = ravel([high - 1 for _, high in box], shape) + 1
-    if stop - start > 8 * prod(lengths) + SMALL:  # halve it, so that the cost follows the box
+    if stop - start > 8 * prod(lengths) + SLACK_ELEMENTS:  # halve it, so that the cost follows the box
         axis, halves = halved(box)
         return np.concatenate([_reshaped(fault, made, output, half) for half in halves], axis)
     flat, filled = np.zeros(stop - start, arrays.numpy_dtype(output.dtype)), 0
@@ -95,20 +99,25 @@ def probes(evidence: Evidence) -> list[Box]:
     """Small boxes around bad elements, the middle one first."""
     shape = evidence.plan.output.shape
     elements = min(int(prod(shape) * PROBE_SHARE), PROBE_ELEMENTS)
-    samples = [side.some(PROBES) for side in evidence.wrong]
+    samples = [side.spots.some(PROBES) for side in evidence.wrong]
     positions = [int(at) for each in samples for at in np.roll(each, -(each.size // 2))]
     boxes = dict.fromkeys(box_around(position, shape, elements) for position in positions)
     # Where one output costs much of a run, as in a global pooling, one probe is all we can afford.
     return list(boxes)[: max(prod(shape) // 16, 1)]
 
 
+def _of_sides(variation: Variation, evidence: Evidence, box: Box) -> list[Guess]:
+    guesses = variation.within(box)
+    return [guesses[side.plan.focus] for side in evidence.sides]
+
+
 def _promise(variation: Variation, evidence: Evidence, boxes: list[Box]) -> float:
     explained = missed = 0
     for tried, box in enumerate(boxes, 1):
-        for side, guess in zip(evidence.sides, variation.within(box), strict=False):
-            actual, golden = (np.asarray(each[slices(box)]) for each in (side.actual, side.golden))
-            off = side.differs(actual, guess.values)
-            explained += int(np.sum(side.differs(actual, golden) & ~off))
+        for side, guess in zip(evidence.sides, _of_sides(variation, evidence, box), strict=True):
+            at = np.broadcast_to(ravel(np.ogrid[slices(box)], side.output.shape), extents(box))
+            off = side.differs(at, np.asarray(guess.values))
+            explained += int(np.sum(side.bad.holds(at) & ~off))
             missed += int(np.sum(off & ~guess.unknown() if guess.unknown and off.any() else off))
         if missed > 4 * explained and (tried >= PATIENCE or missed >= PLAIN_MISS):
             break
@@ -122,14 +131,12 @@ def suspects(
     everything = whole(evidence.plan.output.shape)
     for each in variations:
         promise = 1.0 if evidence.small or each.sampled else _promise(each, evidence, boxes)
-        predict = partial(each.within, everything)
-        yield Suspect(each.id, each.message, each.advice, predict, promise, reruns=True)
+        predict = partial(_of_sides, each, evidence, everything)
+        yield Suspect(*each[:3], predict, promise, reruns=True, rounding=each.rounding)
 
 
 def of_operator(evidence: Evidence) -> Iterator[Variation]:
     """A fault that leaves a constant is tried once, with the one that most bad elements hold."""
-    if evidence.inputs is None:
-        return
     side, fitted = evidence.sides[0], set()
     for fault in operator(evidence.plan.case.op).faults(evidence.plan, evidence.inputs):
         if fault.holding is None or side.bad.count < 2:
@@ -139,11 +146,36 @@ def of_operator(evidence: Evidence) -> Iterator[Variation]:
             yield own(fault.holding(side.fill.view(side.actual.dtype)), evidence.plan)
 
 
+def of_coarse_operands(evidence: Evidence) -> Iterator[Variation]:
+    """float32 operands that lose their low bits first. Biases and scales have a lower rank."""
+    plan, inputs, side = evidence.plan, evidence.inputs, evidence.wrong[0]
+    rank, at = max((each.ndim for each in inputs.values()), default=0), side.spots.some(PICKS)
+    names = [name for name, x in inputs.items() if x.dtype == np.float32 and x.ndim == rank]
+    actual, golden = (reals(a.reshape(-1)[at], side.output.dtype) for a in (side.actual, side.golden))
+    if not names or differs(actual, golden, "float64", Tolerance(1 / 8, 0)).mean() > 0.5:
+        return
+
+    def within(kept: int, half: int, box: Box) -> list[Guess]:
+        def cut(name: str, part: Box) -> Array:
+            words = np.asarray(arrays.bits(inputs[name])[slices(part)] + np.uint32(half))
+            return np.asarray(words >> 23 - kept << 23 - kept).view(np.float32)
+
+        changed = {n: _changed_within(plan, inputs, n, box, partial(cut, n)) for n in names}
+        return [Guess(values) for values in compute(plan, {**inputs, **changed}, box)]
+
+    advice = "Switch HF32 off and keep the operands in float32, or allow for it with rtol and atol."
+    for kept, like in COARSE.items():
+        for how, half in (("cut", 0), ("rounded", 1 << 22 - kept)):
+            message = f"The values of {' and '.join(names)} are {how} to {kept} mantissa bits, {like}."
+            run = partial(within, kept, half)
+            yield Variation("reduced_precision", message, advice, run, rounding=True)
+
+
 def of_inputs(evidence: Evidence, probe: Box) -> Iterator[Variation]:
     """Misreading costs far more an element than a run does, so the probe must read little."""
-    plan, inputs, side = evidence.plan, evidence.inputs or {}, evidence.wrong[0]
+    plan, inputs, side = evidence.plan, evidence.inputs, evidence.wrong[0]
     read = max((size(_sources(plan, inputs, name, probe)) for name in inputs), default=0)
-    affordable = read <= max(sum(each.size for each in inputs.values()) // 256, SMALL)
+    affordable = read <= max(sum(each.size for each in inputs.values()) // 256, SLACK_ELEMENTS)
     widespread = side.bad.count >= WIDESPREAD * side.actual.size
     if inputs and (evidence.small or (affordable and widespread)):
         yield from misreadings(plan, inputs)
@@ -153,7 +185,7 @@ def of_inputs(evidence: Evidence, probe: Box) -> Iterator[Variation]:
 
 def _holding_their_picks(evidence: Evidence, inputs: Inputs) -> Iterator[Variation]:
     """Misreadings that put each result just where its index says: one look an element tells."""
-    plan, positions = evidence.plan, evidence.wrong[0].some(PICKS)
+    plan, positions = evidence.plan, evidence.wrong[0].spots.some(PICKS)
     for index in _named_elements(evidence, inputs, positions):
         held = arrays.bits(evidence.sides[0].actual).reshape(-1)[positions]
         (stored,) = (arrays.bits(each).reshape(-1) for each in inputs.values())
@@ -189,14 +221,14 @@ def misreadings(plan: Plan[Any], inputs: Inputs) -> Iterator[Variation]:
     for names in dict.fromkeys([*groups, *((name,) for name in tensors)]):
         (shape, dtype), subject = kinds[names[0]], " and ".join(names)
         was = "were" if len(names) > 1 else "was"
-        stories = [(form, "packed row-major") for form in usable_forms(inputs[names[0]], dtype)]
+        stories = [(form, "packed row-major") for form in storages(plan, shape, dtype)]
         stories += [(handed_channels_last(shape), "channels-last")] if len(shape) > 2 else []
         for form, stored in stories:
             message = f"{subject} {was} read {form.words}, but {was} {stored}."
             within = partial(_run_misread, plan, inputs, names, form)
             yield Variation(form.id, message, form.advice, within, form)
     for dtype in dict.fromkeys(tensor.dtype for tensor in tensors.values()):
-        for other in mistyped.CONFUSED.get(dtype, ()):
+        for other in dtypes.CONFUSED.get(dtype, ()):
             if element_bytes(other) == element_bytes(dtype):
                 yield from _mistyped(plan, inputs, dtype, other)
 
@@ -219,7 +251,7 @@ def _changed_within(
     return array
 
 
-def _misread_within(form: Form, plain: Array, beyond: Array | None, box: Box) -> Array:
+def _misread_within(form: Storage, plain: Array, beyond: Array | None, box: Box) -> Array:
     if prod(extents(box)) * 8 > plain.size:
         return misread(form, plain, beyond)[slices(box)]
     offsets = form.offsets(np.ogrid[slices(box)])
@@ -229,7 +261,7 @@ def _misread_within(form: Form, plain: Array, beyond: Array | None, box: Box) ->
 
 
 def _run_misread(
-    plan: Plan[Any], inputs: Inputs, names: tuple[str, ...], form: Form, box: Box
+    plan: Plan[Any], inputs: Inputs, names: tuple[str, ...], form: Storage, box: Box
 ) -> list[Guess]:
     """A result is unknown where it depends on what lies past the end of the input."""
 
@@ -268,13 +300,13 @@ def _mistyped(plan: Plan[Any], inputs: Inputs, dtype: str, other: str) -> Iterat
 
     def saved(name: str, box: Box) -> Array:
         part = np.asarray(inputs[name][slices(box)])
-        return mistyped.convert(part, dtype, other).view(part.dtype)
+        return convert(part, dtype, other).view(part.dtype)
 
     def other_file(box: Box) -> list[Guess]:
         changed = {n: _changed_within(plan, inputs, n, box, partial(saved, n)) for n in names}
         return [Guess(values) for values in compute(plan, {**inputs, **changed}, box)]
 
     message = f"The kernel was given {subject} as {other}, and took the bits for {dtype}."
-    yield Variation("wrong_dtype", message, mistyped.ADVICE, other_file)
+    yield Variation("wrong_dtype", message, dtypes.ADVICE, other_file)
     message = f"The kernel works in {other}, on the {dtype} bits of {subject}."
-    yield Variation("wrong_dtype", message, mistyped.ADVICE, other_kernel)
+    yield Variation("wrong_dtype", message, dtypes.ADVICE, other_kernel)

@@ -8,18 +8,12 @@ import numpy as np
 from npu_ops.core import arrays
 from npu_ops.core.arrays import Array
 from npu_ops.core.boxes import unravel
-from npu_ops.core.errors import MAX_TENSOR_BYTES
-from npu_ops.verification.evidence import Evidence, Guess, Side, Suspect, each_wrong
-from npu_ops.verification.forms import Form, forms
-
-PROBE = 256
+from npu_ops.verification.causes.evidence import PROBE, Evidence, Guess, Side, Suspect, each_wrong
+from npu_ops.verification.comparing import differs
+from npu_ops.verification.storage import Storage, storages
 
 
-def usable_forms(array: Array, dtype: str) -> list[Form]:
-    return [f for f in forms(array.shape, dtype) if f.size * array.itemsize <= MAX_TENSOR_BYTES]
-
-
-def written(form: Form, golden: Array) -> Guess:
+def written(form: Storage, golden: Array) -> Guess:
     """Stored in that form and read as plain: the padding shows, and the end is cut off."""
     size, shape = golden.size, golden.shape
     values = form.store(golden, size)[:size].reshape(shape)
@@ -27,7 +21,7 @@ def written(form: Form, golden: Array) -> Guess:
     return Guess(values, lambda: ~form.store(inside, size)[:size].reshape(shape))
 
 
-def misread(form: Form, plain: Array, beyond: Array | None = None) -> Array:
+def misread(form: Storage, plain: Array, beyond: Array | None = None) -> Array:
     """A plain tensor read as if it had that form. The memory after it holds `beyond`, or zeros."""
     stored = arrays.bits(plain).reshape(-1)
     if form.size > plain.size:
@@ -38,31 +32,31 @@ def misread(form: Form, plain: Array, beyond: Array | None = None) -> Array:
     return form.load(stored).view(plain.dtype)
 
 
-def _read(form: Form, golden: Array) -> Guess:
+def _read(form: Storage, golden: Array) -> Guess:
     return Guess(misread(form, golden), lambda: ~misread(form, np.ones(golden.shape, bool)))
 
 
-def _promise(form: Form, side: Side, writes: bool) -> float:
+def _promise(form: Storage, side: Side, writes: bool) -> float:
     """The share of the changes that it predicts in a sample which did happen."""
-    actual, golden = side.actual.reshape(-1), side.golden.reshape(-1)
+    golden = side.golden.reshape(-1)
     early = np.arange(min(golden.size, PROBE))
-    plain = np.concatenate([side.some(PROBE), early, early * golden.size // early.size])
+    plain = np.concatenate([side.spots.some(PROBE), early, early * golden.size // early.size])
     stored = form.offsets(unravel(plain, side.output.shape))
     inside = stored < golden.size
     source, target = (plain, stored) if writes else (stored, plain)
     moved, target = golden[source[inside]], target[inside]
-    if (changed := side.differs(moved, golden[target])).any():
-        return float(1 - side.differs(actual[target], moved)[changed].mean())
+    if (changed := differs(moved, golden[target], side.output.dtype, side.tolerance, target)).any():
+        return float(1 - side.differs(target, moved)[changed].mean())
     return float(form.size > golden.size and golden.size <= 4 * PROBE)
 
 
-def _guess(chosen: dict[Side, Form], make: Callable[[Form, Array], Guess], side: Side) -> Guess:
+def _guess(chosen: dict[Side, Storage], make: Callable[[Storage, Array], Guess], side: Side) -> Guess:
     return make(chosen[side], side.golden) if side in chosen else Guess(side.golden)
 
 
 def suspects(evidence: Evidence) -> Iterator[Suspect]:
     """Outputs of different dtypes have different pitches, so each takes the form that fits it."""
-    options = {side: usable_forms(side.golden, side.output.dtype) for side in evidence.wrong}
+    options = {side: storages(side.plan, *side.output[1:]) for side in evidence.wrong}
     for writes, verb, make in ((True, "written", written), (False, "read", _read)):
         promises = {
             side: [(_promise(form, side, writes), form) for form in found]

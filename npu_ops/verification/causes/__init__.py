@@ -1,0 +1,1 @@
+"""The detectors, each of which proposes faults, and the search that weighs what they propose."""

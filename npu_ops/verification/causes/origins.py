@@ -1,0 +1,293 @@
+"""Where did the bad values come from? From another place in the golden, or in an input."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from npu_ops.core import arrays
+from npu_ops.core.arrays import Array
+from npu_ops.core.boxes import ravel, slices, unravel
+from npu_ops.core.tiles import Tile
+from npu_ops.core.tiling import Tiling
+from npu_ops.ops import operator
+from npu_ops.verification.causes import addressing
+from npu_ops.verification.causes.addressing import Addressing, Match, first_of, known_tiling
+from npu_ops.verification.causes.evidence import (
+    FIRM_VALUES,
+    PROBE,
+    Evidence,
+    Guess,
+    Side,
+    Suspect,
+    each_wrong,
+    varied,
+)
+from npu_ops.verification.comparing import reals
+from npu_ops.verification.spots import Spots
+
+FLAG_ADVICE = (
+    "A buffer is reused before the last transfer is done with it: pass it through EnQue and DeQue, "
+    "or add the missing SetFlag and WaitFlag, and free it only after the copy out."
+)
+UNTILED_ADVICE = (
+    "Within one core, a buffer was reused too early; across cores, an offset is wrong. With your "
+    "tiling in the case, we can tell which."
+)
+UNCHANGED_ADVICE = "Store the buffer that holds the result, and only after it has been computed."
+STEPS = (2, -2, 1, -1, 3, -3, 4, -4)  # from a tile to those that share its buffers
+NEEDLE = 4  # consecutive values that are looked for
+NEEDLES = 24  # on a small tensor, and a quarter as many on a large one
+REACH = 2**20  # elements searched on each side of a needle, and at the start
+CANDIDATES = 2**12
+MOST_SHIFTS = 8
+TRIAL_TILES = 16
+CONVINCING = 0.5
+
+
+class Origin(NamedTuple):
+    """What the values may have come from."""
+
+    words: str  # follows "core 3"; {source} and {at} are flat positions
+    size: int
+    read: Callable[[Side, Array, Array], Array]  # the values at `at`, if taken from `source`
+    unchanged: str = ""  # the input that they are copies of
+
+
+def suspects(evidence: Evidence) -> Iterator[Suspect]:
+    side = evidence.wrong[0]
+    if side.actual.size < 2 or (evidence.subtle and _flat(side)):
+        return
+    found = [(origin, _matches(evidence, side, origin)) for origin in _origins(evidence, side)]
+    for origin, matches in found:
+        for each in addressing.addressings(side, matches) if not origin.unchanged else ():
+            yield from _addressed(evidence, side, origin, each)
+    for origin, matches in found:
+        yield from _shifted(evidence, side, origin, matches)
+
+
+def _flat(side: Side) -> bool:
+    """Where neighbours are equal, a value that is rounded otherwise is another place's too."""
+    golden = arrays.bits(side.golden).reshape(-1)
+    return bool(np.mean(golden[side.probe] == golden[side.probe - 1]) > 0.5)
+
+
+def _origins(evidence: Evidence, side: Side) -> Iterator[Origin]:
+    inputs, shape, total = evidence.inputs, side.output.shape, side.actual.size
+    words = "holds the results that belong at {source:,}, not {at:,}"
+    yield Origin(words, total, lambda side, at, source: side.golden.reshape(-1)[source])
+    arithmetic = evidence.runnable and operator(side.plan.case.op).elementwise(side.plan)
+
+    def operand(name: str, at: Array) -> Array:
+        if inputs[name].size == total:
+            return np.asarray(inputs[name].reshape(-1)[at])
+        return np.broadcast_to(inputs[name], shape)[unravel(at, shape)]
+
+    def recomputed(moved: str, side: Side, at: Array, source: Array) -> Array:
+        assert arithmetic
+        at = np.broadcast_to(at, source.shape)
+        operands = {name: operand(name, (source if name == moved else at).ravel()) for name in inputs}
+        return arithmetic(operands).reshape(source.shape)
+
+    for name, array in inputs.items():
+        if arithmetic and len(inputs) > 1 and array.size > 1:
+            words = f"read {name} from {{source:,}}, not {{at:,}}"
+            if array.size < total:
+                words = f"read {name} for element {{source:,}}, not {{at:,}}"
+            yield Origin(words, total, partial(recomputed, name))
+        if array.dtype == side.actual.dtype and array.size > 1:
+            words = f"holds at {{at:,}} what {name} holds at {{source:,}}"
+            yield Origin(words, array.size, partial(_copied, array.reshape(-1)), name)
+
+
+def _copied(flat: Array, side: Side, at: Array, source: Array) -> Array:
+    return np.asarray(flat[source])
+
+
+def _taken(side: Side, origin: Origin, at: Array, source: Array) -> tuple[Array, Array]:
+    """The values, and whether their source lies in the tensor."""
+    inside = (source >= 0) & (source < origin.size)
+    return origin.read(side, at, np.where(inside, source, 0)), inside
+
+
+def _holds(side: Side, origin: Origin, at: Array, source: Array) -> Array:
+    values, inside = _taken(side, origin, at, source)
+    return np.asarray(inside & ~side.differs(at, values))
+
+
+def _matches(evidence: Evidence, side: Side, origin: Origin) -> list[Match]:
+    """Short runs of bad values, each with the nearest place that has the same."""
+    flat, small = side.actual.reshape(-1), evidence.is_small(origin.size)
+    needles, found = NEEDLES if small else NEEDLES // 4, []
+    early = side.spots.positions[: 16 * NEEDLES : 16 * NEEDLES // (needles // 2)]
+    for start in np.union1d(early, side.spots.some(needles // 2)).tolist():
+        at = np.arange(NEEDLE) + min(start, flat.size - NEEDLE)
+        if at[0] < 0 or side.bad.holds(at).sum() < 3 or np.unique(arrays.bits(flat[at])).size < 3:
+            continue
+        head = np.arange(min(origin.size, REACH // 16))
+        near = np.arange(max(at[0] - REACH, head.size), min(at[0] + REACH, origin.size))
+        places = np.concatenate([head, near])
+        values = origin.read(side, at[:1], places)
+        if small and any(side.tolerance):
+            wanted, held = (reals(each, side.output.dtype) for each in (flat[at[:1]], values))
+            room = side.tolerance.room.at(at[:1]) if side.tolerance.room else 0
+            places = places[np.abs(held - wanted) <= 2 * side.tolerance.rtol * np.abs(wanted) + room]
+        else:
+            places = places[arrays.bits(values) == arrays.bits(flat[at[:1]])]
+        places = places[np.argsort(np.abs(places - at[0]), kind="stable")[:CANDIDATES]]
+        alike = _holds(side, origin, at, places[:, None] + np.arange(NEEDLE)).all(axis=1)
+        found += [(int(at[0]), source) for source in places[alike][:2].tolist()]
+    return found
+
+
+def _example(side: Side, origin: Origin, at: int, source: int) -> str:
+    core = int(Spots(side.plan, np.array([at])).owners[0][0]) if known_tiling(side.plan) else -1
+    who = f"Core {core}" if core >= 0 else "The kernel's output" if origin.unchanged else "The kernel"
+    return f"{who} {origin.words.format(at=at, source=source)}."
+
+
+def _alike(evidence: Evidence, lead: Side, origin: Origin, guess: Callable[[Side], Guess]) -> Callable[[], list[Guess]]:
+    """Results that are misplaced are so in every output of their shape."""
+
+    def of(side: Side) -> Guess:
+        moved = side is lead or (side.golden.shape == lead.golden.shape and not origin.unchanged)
+        return guess(side) if moved else Guess(side.golden)
+
+    return each_wrong(evidence, of)
+
+
+def _addressed(evidence: Evidence, lead: Side, origin: Origin, way: Addressing) -> Iterator[Suspect]:
+    at = lead.probe
+    values, inside = _taken(lead, origin, at, source := way.source(at))
+    if (promise := lead.promise(values, inside)) < CONVINCING:
+        return
+    explained = inside & lead.bad.holds(at) & ~lead.differs(at, values)
+    held = values[explained]
+    firm = varied(held) or (inside.all() and held.size >= 8 and arrays.bits(held).all())
+    if not firm and not inside.all():
+        return
+
+    def guess(side: Side) -> Guess:
+        def unknown() -> Array:
+            sources = way.source(np.arange(side.actual.size)).reshape(side.actual.shape)
+            return np.asarray((sources < 0) | (sources >= origin.size))
+
+        values = side.predicted(lambda at: _taken(side, origin, at, way.source(at))[0])
+        return Guess(values, None if inside.all() and way.id != "row_pitch" else unknown)
+
+    example = _example(lead, origin, int(at[explained][0]), int(source[explained][0]))
+    predict = _alike(evidence, lead, origin, guess)
+    yield Suspect(way.id, f"{way.message} {example}", way.advice, predict, promise, bool(firm))
+
+
+def _stepped(tiling: Tiling, tile: Tile, step: int) -> Tile | None:
+    """The tile `step` iterations on, running over into the next or the previous core."""
+    core, turn = tile.core, tile.iteration + step
+    while 0 <= core < len(tiling.counts):
+        if 0 <= turn < tiling.counts[core]:
+            return tiling.tiles.tile(core, turn)
+        if turn < 0:
+            core, turn = core - 1, turn + tiling.counts[core - 1]
+        else:
+            core, turn = core + 1, turn - tiling.counts[core]
+    return None
+
+
+def _tile_shifts(side: Side, origin: Origin) -> Iterator[int]:
+    """The distances from bad tiles to near ones, and to the start, whose values they begin with."""
+    tiling, shape = side.plan.tiling, side.output.shape
+    if not tiling or origin.unchanged:
+        return
+    for tile in Spots(side.plan, side.spots.some(TRIAL_TILES)).listed_tiles():
+        if tile.output:
+            others = (_stepped(tiling, tile, step) for step in STEPS)
+            firsts = [first_of(each, shape) for each in others if each and each.output]
+            corner = tuple((start, min(stop, start + 16)) for start, stop in tile.output[0])
+            at = np.ravel(ravel(np.ogrid[slices(corner[-2:])], shape[-2:]))[:64]
+            at = at - at[0] + ravel([start for start, _ in corner], shape)
+            shifts = np.array([*firsts, 0]) - first_of(tile, shape)
+            fits = _holds(side, origin, at, at + shifts[:, None]).all(axis=1)
+            yield from shifts[fits & (shifts != 0)].tolist()
+
+
+def _shifted(evidence: Evidence, lead: Side, origin: Origin, matches: list[Match]) -> Iterator[Suspect]:
+    """Stretches that each lie some distance from where they belong."""
+    at, last = lead.spots.some(PROBE), lead.actual.size - 1
+    tiled = list(_tile_shifts(lead, origin))
+    same = [0] if origin.unchanged and origin.size == lead.actual.size else []
+    held = {}
+    for shift in dict.fromkeys([*same, *tiled, *(source - start for start, source in matches)]):
+        around = np.clip(at + np.arange(-2, 3)[:, None], 0, last)
+        fits = _holds(lead, origin, around, around + shift)
+        in_run = fits[:2].all(axis=0) | fits[3:].all(axis=0) | (shift in tiled or not shift)
+        held[shift] = fits[2] & in_run  # in few values, a lone match means nothing
+    shifts, left = dict[int, int](), np.ones(at.size, bool)
+    while held and len(shifts) < MOST_SHIFTS:
+        shift = max(held, key=lambda each: np.sum(held[each] & left))
+        if not (new := held.pop(shift) & left).any():
+            break
+        shifts[shift], left = int(at[new][0]), left & ~new
+    if not shifts:
+        return
+    explained = lead.actual.reshape(-1)[at[~left]]
+    for box in _never_filled(lead):
+        index = zip(unravel(at, lead.output.shape), box, strict=True)
+        left &= ~np.all([(part.start <= i) & (i < part.stop) for i, part in index], axis=0)
+    if (promise := 1 - left.mean()) >= CONVINCING and np.unique(arrays.bits(explained)).size > 1:
+        firm = varied(explained) and explained.size >= 2 * FIRM_VALUES * len(shifts)
+        predict = _alike(evidence, lead, origin, partial(_by_shifts, origin, list(shifts)))
+        yield Suspect(*_story(lead, origin, shifts, bool(tiled)), predict, promise, firm)
+
+
+def _never_filled(side: Side) -> Iterator[tuple[slice, ...]]:
+    """A core's first tiles have no earlier result to inherit: they hold what the buffer did."""
+    tiling, held = side.plan.tiling, arrays.bits(side.actual)
+    for core in side.spots.cores if tiling else ():
+        for turn in range(2 if tiling and tiling.counts[core] > 2 else 0):
+            boxes = [slices(box) for box in tiling.tiles.tile(core, turn).output] if tiling else []
+            parts = [held[box] for box in boxes]
+            if parts and parts[0].size > 1 and (parts[0].flat[:NEEDLE] == parts[0].flat[0]).all():
+                yield from boxes if all((part == parts[0].flat[0]).all() for part in parts) else ()
+
+
+def _by_shifts(origin: Origin, shifts: list[int], side: Side) -> Guess:
+    """The golden, but for bad elements that come from one of these distances."""
+    actual, values = side.actual.reshape(-1), side.golden.copy()
+    for at in side.bad.chunks():
+        for shift in shifts:
+            moved, inside = _taken(side, origin, at, at + shift)
+            alike = arrays.bits(moved) == arrays.bits(actual[at])
+            if any(side.tolerance) and not alike.all():
+                alike[~alike] = ~side.differs(at[~alike], moved[~alike])
+            values.reshape(-1)[at[alike & inside]], at = moved[alike & inside], at[~(alike & inside)]
+    for box in _never_filled(side):
+        values[box] = side.actual[box]
+    return Guess(values)
+
+
+def _story(side: Side, origin: Origin, shifts: dict[int, int], tiled: bool) -> tuple[str, str, str]:
+    """Only tiles of one core share buffers, so only between them can a flag be missing."""
+    if origin.unchanged and list(shifts) == [0]:
+        message = f"Where it is bad, {side.output.name} holds {origin.unchanged} unchanged."
+        return "input_unchanged", message, UNCHANGED_ADVICE
+    shift, at = next(iter(shifts.items()))
+    example = _example(side, origin, at, at + shift)
+    misplaced = "wrong_offset", f"An offset is wrong. {example}", addressing.OFFSET_ADVICE
+    if origin.unchanged or abs(shift) < min(side.spots.block, NEEDLE) and not tiled:
+        return misplaced
+    tiling = side.plan.tiling
+    if tiling and known_tiling(side.plan):
+        for shift, at in shifts.items():
+            (core, other), (turn, source) = Spots(side.plan, np.array([at, at + shift])).owners
+            if core == other >= 0 and turn != source:
+                tiles = [tiling.tiles.tile(int(core), int(each)) for each in (turn, source)]
+                if first_of(tiles[1], side.output.shape) - first_of(tiles[0], side.output.shape) == shift:
+                    message = f"Iteration {turn} of core {core} holds the data of iteration {source}."
+                    example = _example(side, origin, at, at + shift)
+                    return "stale_tile", f"{message} {example}", FLAG_ADVICE
+        if tiling.fidelity == "user" or tiled:
+            return misplaced
+    if shift % side.spots.block and not tiled:
+        return misplaced
+    return "stale_tile", f"{example} A stale tile does that.", UNTILED_ADVICE

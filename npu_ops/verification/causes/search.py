@@ -1,0 +1,261 @@
+"""The search for a cause: try every fault on a sample, confirm the best on the whole tensor."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from npu_ops.core.arrays import Inputs
+from npu_ops.core.boxes import Box
+from npu_ops.core.plan import Plan
+from npu_ops.verification.causes import (
+    dtypes,
+    hints,
+    layouts,
+    origins,
+    relations,
+    reruns,
+    unwritten,
+)
+from npu_ops.verification.causes.evidence import Evidence, Guess, Side, Suspect
+from npu_ops.verification.comparing import IDENTICAL, Marks, Tolerance, mark, reals
+from npu_ops.verification.judging import Examined
+from npu_ops.verification.report import Cause
+from npu_ops.verification.spots import SAMPLE, Spots
+from npu_ops.verification.tolerances import relative, rounds
+
+CONFIRMATIONS = 3  # on a large tensor; each costs about two runs of the operator
+PROMISING = 0.2
+LEAST_EXPLAINED = 4  # mismatches, for a partial explanation or one within rounding
+LEAST_SHARE = 0.05  # of the mismatches, for a partial explanation to be worth a mention
+LISTED = 4
+
+
+class Diagnosis(NamedTuple):
+    causes: list[Cause]  # best first
+    # Set when a fault hides within the default tolerance: for each output, one that shows it.
+    strict: Sequence[Tolerance] = ()
+
+
+class Fit(NamedTuple):
+    """How a prediction compares with the actual output, in elements."""
+
+    explained: int = 0  # bad, and as predicted
+    excused: int = 0  # bad, where the fault leaves anything
+    spared: int = 0  # right, where the fault leaves anything
+    missed: int = 0  # bad, and not as predicted
+    refuted: int = 0  # predicted to change, and not as predicted
+    residue: int = 0  # not identical to the prediction
+    loose: int = 0  # outputs where it is within tolerance, yet no better than the golden
+
+    @property
+    def complete(self) -> bool:
+        return not (self.missed or self.refuted or self.loose)
+
+
+def _rounds(evidence: Evidence, boxes: list[Box], fitting: bool) -> Iterator[Iterable[Suspect]]:
+    """The more particular faults go first, and an exact one ends the search with its round."""
+
+    def rerun(variations: Iterator[reruns.Variation]) -> Iterable[Suspect]:
+        return reruns.suspects(variations, evidence, boxes) if evidence.runnable else ()
+
+    yield chain(
+        rerun(reruns.of_operator(evidence)),
+        dtypes.suspects(evidence),
+        unwritten.suspects(evidence, unwritten.NATURAL),
+        layouts.suspects(evidence),
+        rerun(reruns.of_inputs(evidence, boxes[0])),
+    )
+    yield unwritten.suspects(evidence, unwritten.LOOSE)
+    yield rerun(reruns.of_coarse_operands(evidence))
+    yield relations.suspects(evidence) if fitting else ()
+    yield origins.suspects(evidence)
+
+
+def _closer(side: Side, guess: Guess, known: Marks) -> bool:
+    """Whether the prediction removes most of the error, and did not just land within tolerance."""
+    at, dtype = known.sample(256), side.output.dtype
+    actual, golden, predicted = (
+        reals(array.reshape(-1)[at], dtype) for array in (side.actual, side.golden, guess.values)
+    )
+    with np.errstate(all="ignore"):
+        return not np.mean(4 * np.abs(actual - predicted) > np.abs(actual - golden)) > 0.5
+
+
+def _fit(side: Side, guess: Guess, boxes: list[Box]) -> Fit:
+    if guess.values is side.golden:
+        return Fit(missed=side.bad.count, residue=side.differing)
+    dtype, values = side.output.dtype, np.asarray(guess.values, order="C")
+    residue = off = mark(side.actual, values, dtype, IDENTICAL)
+    if residue.count and any(side.tolerance):
+        off = mark(side.actual, values, dtype, side.tolerance)
+    known, spared = side.bad, 0
+    if off.count and guess.unknown is not None:
+        unknown = Marks.of(guess.unknown())
+        spared = ((off & unknown) - side.bad).count
+        if 2 * spared < (unknown & side.bad).count:  # junk is seldom right
+            known, off, residue = known - unknown, off - unknown, residue - unknown
+    explained, missed, refuted = known - off, (known & off).count, 0
+    if off.count:
+        refuted = (mark(values, side.golden, dtype, side.tolerance) & off).count
+        boxes.insert(0, reruns.box_around(int(off.sample(2)[0]), side.output.shape, 1))
+    loose = (off - side.bad).count > refuted or residue.count > side.differing
+    if residue.count and explained.count and not off.count:
+        loose = loose or not _closer(side, guess, explained)
+    excused = side.bad.count - known.count
+    return Fit(explained.count, excused, spared, missed, refuted, residue.count, loose)
+
+
+def _confirm(suspect: Suspect, evidence: Evidence, boxes: list[Box]) -> Fit:
+    pairs = zip(evidence.sides, suspect.predict(), strict=False)
+    return Fit(*map(sum, zip(*(_fit(side, guess, boxes) for side, guess in pairs), strict=True)))
+
+
+def _fits(suspect: Suspect, fit: Fit, evidence: Evidence) -> bool:
+    """Whether it accounts for every mismatch and predicts no other, beyond chance."""
+    if fit.excused:  # anything fits where the fault leaves junk, so the rest must decide
+        uniform = all(side.fill_share == 1 for side in evidence.wrong)
+        decisive = not fit.spared if uniform else fit.explained > 1
+        return fit.complete and suspect.firm and decisive and evidence.mismatches > 1
+    needed = 2 if suspect.id.endswith("unwritten") else LEAST_EXPLAINED
+    return fit.complete and suspect.firm and fit.explained >= (needed if evidence.subtle else 1)
+
+
+def _strength(fit: Fit, evidence: Evidence) -> float:
+    """For a fault that is not exact: 0 unless it is worth a mention."""
+    if not fit.explained or (evidence.subtle and not fit.complete):
+        return 0
+    recall = (fit.explained + fit.excused) / evidence.mismatches
+    precision = fit.explained / (fit.explained + fit.refuted)
+    if recall < LEAST_SHARE:
+        return 0
+    if fit.explained < LEAST_EXPLAINED and not fit.complete:
+        return recall if precision == 1 and fit.explained > 1 and not fit.excused else 0
+    return recall * precision if precision >= 0.9 or (recall >= 0.9 and not fit.excused) else 0
+
+
+def _partial(suspect: Suspect, fit: Fit, evidence: Evidence) -> Cause:
+    if fit.complete:
+        doubt = "This fits, but the data cannot rule out chance or another fault."
+    else:
+        others = f", but predicts {fit.refuted:,} that did not happen" if fit.refuted else ""
+        covered = fit.explained + fit.excused
+        doubt = f"This explains {covered:,} of the {evidence.mismatches:,} mismatches{others}."
+    return Cause(suspect.id, False, f"{suspect.message} {doubt}", suspect.advice)
+
+
+Trial = tuple[Suspect, Fit]
+
+
+def _trials(evidence: Evidence, rounds: Iterable[Iterable[Suspect]], boxes: list[Box]) -> list[Trial]:
+    """A small tensor gets every suspect confirmed; a large one the best few, until one fits."""
+    trials, doubtful, left, fitting = [], [], CONFIRMATIONS, list[Suspect]()
+    small_output = evidence.is_small(max(side.actual.size for side in evidence.sides))
+    for suspects in rounds:
+        for suspect in suspects:
+            if suspect.promise < PROMISING or (suspect.caveat and fitting):
+                continue
+            cheap = evidence.small or (small_output and not suspect.reruns)
+            exact = any(not each.caveat for each in fitting)
+            if not cheap and (exact or not (suspect.promise > 0.999 and suspect.firm and left)):
+                doubtful.append(suspect)
+                continue
+            trials.append((suspect, fit := _confirm(suspect, evidence, boxes)))
+            left -= not cheap
+            if _fits(suspect, fit, evidence):
+                fitting.append(suspect)
+                if not (cheap or suspect.caveat):
+                    return trials
+        if any(not each.caveat for each in fitting):
+            return trials
+    best = {each.id: each for each in sorted(doubtful, key=lambda each: -each.promise)[::-1]}
+    last = sorted(best.values(), key=lambda each: -each.promise)[: 0 if fitting else min(left, 2)]
+    return trials + [(suspect, _confirm(suspect, evidence, boxes)) for suspect in last]
+
+
+def _fitting(trials: list[Trial], evidence: Evidence) -> list[Suspect]:
+    """A fault that fits bit for bit rules out those that nearly do, or that have a caveat."""
+    found = [(each, fit) for each, fit in trials if _fits(each, fit, evidence)]
+    if any(not fit.residue and not fit.excused for _, fit in found):
+        found = [(each, fit) for each, fit in found if not fit.residue]
+    return [each for each, _ in found if not each.caveat] or [each for each, _ in found]
+
+
+def _cause(suspect: Suspect) -> Cause:
+    message = f"{suspect.message} {suspect.caveat}".strip()
+    return Cause(suspect.id, not suspect.caveat, message, suspect.advice)
+
+
+def _side(each: Examined, tolerance: Tolerance) -> Side:
+    location, dtype = each.judged.location, each.plan.output.dtype
+    bad = each.marks.get(tolerance) or mark(each.actual, each.golden, dtype, tolerance)
+    known = location and location.spots.marks is bad
+    spots = location.spots if location and known else Spots(each.plan, bad.sample(SAMPLE), bad)
+    return Side(each.actual, each.golden, tolerance, bad, each.marks[IDENTICAL].count, spots)
+
+
+def _lost_values(plan: Plan[Any], outputs: Sequence[Examined]) -> Diagnosis | None:
+    """Small values that were never written, among others that differ only by rounding."""
+    halved = [
+        relative(each.plan.output.dtype)._replace(rtol=0.5) if rounds(each.plan) else IDENTICAL
+        for each in outputs
+    ]
+    evidence = Evidence(plan, {}, False, tuple(map(_side, outputs, halved)), True)
+    if 0 < evidence.mismatches < sum(side.differing for side in evidence.sides):
+        suspects = unwritten.suspects(evidence, unwritten.NATURAL + unwritten.LOOSE)
+        if found := _fitting(_trials(evidence, [suspects], []), evidence):
+            return Diagnosis([_cause(found[0])], halved)
+    return None
+
+
+@np.errstate(all="ignore")
+def diagnose(
+    plan: Plan[Any], inputs: Inputs, runnable: bool, outputs: Sequence[Examined], fitting: bool
+) -> Diagnosis:
+    """Explain what is beyond rounding; if nothing is, whatever is not identical.
+
+    Without `fitting`, no factor, offset or clamp is fitted to the values.
+    """
+    subtle = not any(each.marks[each.default].count for each in outputs)
+    # The looser of the judge's tolerance and ours: a stricter one would drown a fault in rounding.
+    noises = [
+        min(e.default, e.chosen, key=lambda t: e.marks[t].count or e.golden.size + 1)
+        for e in outputs
+    ]
+    noises = [IDENTICAL] * len(outputs) if subtle else noises
+    evidence = Evidence(plan, inputs, runnable, tuple(map(_side, outputs, noises)), subtle)
+    boxes = reruns.probes(evidence) if runnable else [()]
+    trials = _trials(evidence, _rounds(evidence, boxes, fitting), boxes)
+    found = _fitting(trials, evidence)
+    if subtle and found and not any(each.rounding for each in found):
+        return Diagnosis(distinct(list(map(_cause, found))), noises)
+    if subtle and not found and (lost := _lost_values(plan, outputs)):
+        return lost
+    causes = [_cause(each) for each in found if each.rounding or not subtle]
+    located = [(e, s) for e, s in zip(outputs, evidence.sides, strict=True) if e.judged.location]
+    for each, side in located[:1]:
+        trials.sort(key=lambda pair: -_strength(pair[1], evidence))
+        partial = [_partial(*pair, evidence) for pair in trials if _strength(pair[1], evidence)]
+        causes = _with_hints(each, side, causes, partial)
+    return Diagnosis(distinct(causes))
+
+
+def _with_hints(each: Examined, side: Side, fits: list[Cause], partial: list[Cause]) -> list[Cause]:
+    """What fits every value, then what the plan and the place suggest."""
+    location = each.judged.location
+    planned = hints.of_findings(location.spots) if location else []
+    if (fits and fits[0].exact) or not location:
+        return fits + planned
+    certain = [cause for cause in planned if cause.exact]
+    found = [*certain, *hints.of_golden(side), *fits, *planned, *([] if fits else partial)]
+    values = each.actual.reshape(-1)[location.spots.positions]
+    found = found or hints.of_place(location, values) or hints.of_spread(side)
+    return found + hints.of_source(side.plan)
+
+
+def distinct(causes: Sequence[Cause]) -> list[Cause]:
+    first: dict[str, Cause] = {}
+    for cause in causes:
+        first.setdefault(cause.id, cause)
+    return list(first.values())[:LISTED]

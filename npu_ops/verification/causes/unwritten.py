@@ -1,0 +1,205 @@
+"""tail_unwritten and core_unwritten: parts of the output that hold one value throughout."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from math import comb, gcd, prod
+
+import numpy as np
+
+from npu_ops.core import arrays
+from npu_ops.core.arrays import Array
+from npu_ops.core.boxes import Region, flat_region, size, slices, whole
+from npu_ops.core.words import count, span
+from npu_ops.verification import advice, tails
+from npu_ops.verification.causes.evidence import (
+    Evidence,
+    Guess,
+    Side,
+    Suspect,
+    each_wrong,
+    true_runs,
+)
+from npu_ops.verification.comparing import in_chunks
+from npu_ops.verification.spots import MAX_TILES, owned, row_lengths, value_text
+from npu_ops.verification.tails import Hole, last_of
+
+MOST_CORES = 64  # of a kernel whose tiling we do not have
+ODDS = 16  # against scattered errors filling a hole, for it to count as more than chance
+LONE_JUNK_ODDS = 1000  # one junk value is taken for a tail only among so many elements a core
+NOT_ZERO = "A constant other than zero may also have been written there."
+
+Family = Callable[[Side], Iterator[Hole]]
+
+
+def _filled(side: Side, region: Region, shape: tuple[int, ...] | None = None) -> bool:
+    view = arrays.bits(side.actual).reshape(shape or side.output.shape)
+    corners = (view[tuple(start for start, _ in box)] == side.fill for box in region)
+    throughout = ((view[slices(box)] == side.fill).all() for box in region)
+    return bool(region) and all(corners) and all(throughout)
+
+
+def _tails(family: tails.Family, side: Side) -> Iterator[Hole]:
+    return family(side.spots, partial(_filled, side))
+
+
+def _gaps(side: Side) -> Iterator[Hole]:
+    for finding in side.plan.findings:
+        if finding.id == "gap" and side.spots.owners[0].min() < 0:
+            region = side.spots.region_of(finding)
+            words = f"the {count(size(region), 'element')} that your tiling gives to no core"
+            yield Hole(words, advice.GAP, side.output.shape, region, planned=True)
+
+
+def _cores(side: Side) -> Iterator[Hole]:
+    shape = side.output.shape
+    yield Hole("any element", advice.CORE, shape, (whole(shape),), "core_unwritten")
+    if tiling := side.plan.tiling:
+        begun = [c for c in side.spots.cores if _filled(side, tiling.tiles.tile(c, 0).output)]
+        shares = [pair for pair in owned(tiling, begun).items() if _filled(side, pair[1])]
+        hole = tails.on_cores(tiling, "the share", advice.CORE, shape, shares)
+        yield hole._replace(id="core_unwritten")
+
+
+def _bad_end(side: Side, region: Region) -> int:
+    """How many last elements of a region hold the fill, from the first bad one among them."""
+    passed = found = 0
+    for box in reversed(region):
+        actual, golden = (arrays.bits(a)[slices(box)].ravel() for a in (side.actual, side.golden))
+        other = actual[::-1] != side.fill
+        run = int(other.argmax()) if other.any() else other.size
+        if (bad := golden[golden.size - run :] != side.fill).any():
+            found = passed + run - int(bad.argmax())
+        if run < other.size:
+            break
+        passed += run
+    return found
+
+
+def _fitted_core_ends(side: Side) -> Iterator[Hole]:
+    """Any other end of each core's work. On one core alone, it could be any run of the fill."""
+    if not (tiling := side.plan.tiling):
+        return
+    shares = tails.unfinished(side.spots, tiling, partial(_filled, side))
+    ends = {core: _bad_end(side, share) for core, share in shares.items()}
+    if ends := {core: last for core, last in ends.items() if 0 < last < size(shares[core])}:
+        words = f"the last {span(min(ends.values()), max(ends.values()) + 1)} elements"
+        parts = ((core, last_of(shares[core], last)) for core, last in ends.items())
+        hole = tails.on_cores(tiling, words, advice.TILE, side.output.shape, parts)
+        yield hole._replace(natural=False, firm=len(ends) > 1)
+
+
+def _fitted_ends(side: Side) -> Iterator[Hole]:
+    """The same number of last elements of every row, or of the tensor, whatever that number."""
+    shape, total, tiling = side.output.shape, side.actual.size, side.plan.tiling
+    for row in (*row_lengths(shape), total):
+        last = row - int((side.spots.positions % row).min())
+        if row == total:  # other mismatches may come before the tail
+            region = flat_region(shape, total - min(last, 16 * side.bad.count + 256), total)
+            last = _bad_end(side, region) if _filled(side, last_of(region, 1)) else 0
+        if 0 < last < row:
+            # The user's own tiles were tried already, and any long run may reach the end.
+            own = tiling and tiling.fidelity == "user"
+            stray = own and row == total and (row - last) % side.spots.block and last * ODDS > total
+            yield tails.row_ends(side.spots, row, last)._replace(firm=not stray)
+
+
+def _filled_runs(side: Side) -> Array:
+    """[start, stop) of each run of the fill with a bad element; none if those are scattered."""
+    held, bad = arrays.bits(side.actual).reshape(-1), side.spots.positions
+    alone = np.mean(held.take(side.spots.some(256) + 1, mode="clip") != side.fill)
+
+    def work(part: slice) -> Array:
+        first, stop = bad.searchsorted([part.start, part.stop])
+        flags = held[part] == side.fill if first < stop else np.zeros(0, bool)
+        found = true_runs(flags) + part.start
+        return np.asarray(found[np.diff(bad.searchsorted(found)).ravel() > 0])
+
+    if side.bad.count * alone > MAX_TILES:
+        return np.zeros((0, 2), int)
+    edges, times = np.unique(np.concatenate(in_chunks(work, held.size)), return_counts=True)
+    return np.asarray(edges[times == 1].reshape(-1, 2))  # an edge met twice is a chunk's
+
+
+def _stretches(side: Side) -> Iterator[Hole]:
+    """Stretches of the fill, for a kernel whose tiling is not the one in the case."""
+    plan, total, block = side.plan, side.actual.size, side.spots.block
+    found = _filled_runs(side)
+    if not 0 < len(found) <= MAX_TILES:
+        return
+    region = tuple(((start, stop),) for start, stop in found.tolist())
+    starts, stops, own = found[:, 0], found[:, 1], bool(plan.tiling and plan.tiling.fidelity == "user")
+    inner = found[:-1] if len(found) > 1 else found  # the last core's share is another length
+    period = int(np.median(np.diff(inner[:, 1], prepend=0)))
+    longest = int(np.median(np.diff(inner)))
+    if len(found) >= max(total // period, 2) and 2 * longest != period > longest:
+        last = period - int((side.spots.positions % period)[side.spots.positions < stops[-2]].min())
+        ends = [(stop - last, stop) for stop in range(period, total + 1, period)]
+        ends += [(int(starts[-1]), total)] * int(total % period > 0 and stops[-1] == total)
+        words = f"the last {last:,} of every {period:,} elements, the end of each core or tile"
+        remedy = advice.partial_block(plan) if last == period % block else advice.TILE
+        ended = tuple((end,) for end in ends)
+        yield Hole(words, remedy, (total,), ended, firm=not own, choices=total)
+    share = gcd(*found[found < total].tolist()) or total
+    aligned = share >= max(block, total // MOST_CORES) and total - starts[-1] > share / 2
+    if (stops - starts).min() >= min(block, 16) and (aligned or stops[0] < total):
+        places = ", ".join(span(*each) for each in found[:4].tolist()) + ", ..." * (len(found) > 4)
+        words = f"elements {places}, as when whole cores or tiles are skipped"
+        remedy = advice.CORE + " With your tiling in the case, they can be named." * (not own)
+        firm = aligned and not plan.tiling
+        yield Hole(words, remedy, (total,), region, "core_unwritten", firm=firm)
+
+
+# Where several fit, the earlier is the likelier story.
+NATURAL: tuple[Family, ...] = (
+    _gaps,
+    partial(_tails, tails.blocks),
+    partial(_tails, tails.short_tiles),
+    _cores,
+    partial(_tails, tails.core_ends),
+)
+LOOSE: tuple[Family, ...] = (
+    partial(_tails, tails.tile_ends),
+    _fitted_core_ends,
+    _stretches,
+    _fitted_ends,
+)
+
+
+def suspects(evidence: Evidence, families: tuple[Family, ...]) -> Iterator[Suspect]:
+    sides = [side for side in evidence.wrong if side.fill_share >= 0.1]
+    for family in families if sides else ():
+        found = {s: [h for h in family(s) if _filled(s, h.region, h.shape)] for s in sides}
+        first = max(sides, key=lambda side: len(found[side]))
+        for at, hole in enumerate(found[first]):
+            chosen = {side: each[min(at, len(each) - 1)] for side, each in found.items() if each}
+            reach = sum(min(size(h.region), s.bad.count * s.fill_share) for s, h in chosen.items())
+            value = value_text(first.fill.view(first.actual.dtype), first.output.dtype)
+            # Right results may fade to zero, so within tolerance the edge must be a natural one.
+            firm = hole.firm and (hole.natural or not evidence.subtle)
+            yield Suspect(
+                hole.id,
+                f"The kernel never writes {hole.words}: {first.output.name} holds {value} there.",
+                hole.advice,
+                each_wrong(evidence, partial(_guess, chosen)),
+                reach / evidence.mismatches,
+                firm and _beyond_chance(evidence, first, hole, value),
+                caveat="" if value == "0" or hole.planned else NOT_ZERO,
+            )
+
+
+def _guess(chosen: dict[Side, Hole], side: Side) -> Guess:
+    return Guess(chosen[side].left(side.golden, side.fill) if side in chosen else side.golden)
+
+
+def _beyond_chance(evidence: Evidence, side: Side, hole: Hole, value: str) -> bool:
+    """Stray values "fill" any hole that they happen to fall in, as on cores of one element each."""
+    total = side.actual.size
+    if side.bad.count < total:
+        rarer = (min(each.bad.count, total - each.bad.count, 64) for each in evidence.wrong)
+        if prod(comb(total, each) for each in rarer) < ODDS * hole.choices:
+            return False
+    if side.bad.count > 1:
+        return True
+    cores = evidence.plan.tiling.working_cores if evidence.plan.tiling else 1
+    ends = 1 if side.spots.positions[0] == total - 1 else cores
+    return hole.natural and (value == "0" or size(hole.region) > 1 or total >= LONE_JUNK_ODDS * ends)

@@ -1,0 +1,95 @@
+"""One output beside its golden: every judge's verdict, and where the bad elements lie."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from npu_ops.core.arrays import Array
+from npu_ops.core.dtypes import is_integer
+from npu_ops.core.plan import Plan
+from npu_ops.verification.comparing import IDENTICAL, Marks, Tolerance, compare
+from npu_ops.verification.judges import judges
+from npu_ops.verification.locating import locate
+from npu_ops.verification.misfits import Received
+from npu_ops.verification.report import Element, Judged
+from npu_ops.verification.spots import SAMPLE, Spots, value_text
+
+
+@dataclass(frozen=True, eq=False)
+class Examined:
+    """One output judged and located, with the arrays that the search and the pictures need."""
+
+    plan: Plan[Any]  # focused on this output
+    judged: Judged
+    received: Received
+    golden: Array
+    marks: dict[Tolerance, Marks]
+    chosen: Tolerance  # what makes an element bad to the judge that decides
+    default: Tolerance
+
+    @property
+    def actual(self) -> Array:
+        return self.received.array
+
+    @property
+    def bad(self) -> Marks:
+        """The mismatches; if the chosen judge finds none, what the default one finds."""
+        return self.marks[self.chosen if self.marks[self.chosen].count else self.default]
+
+
+def judge_output(
+    plan: Plan[Any],
+    received: Received,
+    golden: Array,
+    default: Tolerance,
+    judge: str,
+    own: Tolerance | None,
+) -> Examined:
+    output, actual = plan.output, received.array
+    indices = is_integer(output.dtype) and plan.focus > 0
+    default = received.slack or default
+    panel = judges(output.dtype, default, judge, None if indices else own)
+    decider = panel["exact" if indices else judge]
+    chosen = received.slack or decider.tolerance or default
+    counted = [each.tolerance for each in panel.values() if each.tolerance]
+    caps = [each.cap for each in panel.values() if each.cap]
+    marks, figures, worst = compare(
+        actual, golden, output.dtype, [chosen, default, IDENTICAL], counted, caps
+    )
+    bad, location = marks[chosen if marks[chosen].count else default], None
+    if bad.count:
+        spots = Spots(plan, bad.sample(SAMPLE), bad)
+        location = locate(spots, actual.reshape(-1)[spots.positions])
+    at = np.array(worst if location else (), np.int64)
+    judged = Judged(
+        output=output,
+        passed=decider.verdict(figures, golden.size).passed and not received.form,
+        mismatches=marks[chosen].count,
+        differing=0 if received.form and not location else marks[IDENTICAL].count,
+        verdicts=tuple(each.verdict(figures, golden.size) for each in panel.values()),
+        location=location,
+        worst=elements(plan, at.tolist(), actual.reshape(-1)[at], golden.reshape(-1)[at]),
+        form=received.form,
+    )
+    return Examined(plan, judged, received, golden, marks, chosen, default)
+
+
+def elements(
+    plan: Plan[Any], positions: Sequence[int], actual: Array | None, golden: Array | None
+) -> tuple[Element, ...]:
+    if not positions:
+        return ()
+    spots, dtype = Spots(plan, np.array(positions, np.int64)), plan.output.dtype
+    owners = zip(*(part.tolist() for part in spots.owners), strict=True)
+    return tuple(
+        Element(
+            index := tuple(int(part[at]) for part in spots.index),
+            "?" if actual is None else value_text(actual[at], dtype),
+            "?" if golden is None else value_text(golden[at], dtype),
+            owner if owner[0] >= 0 else None,
+            str(site) if (site := plan.site(index)) else None,
+        )
+        for at, owner in enumerate(owners)
+    )
