@@ -11,7 +11,6 @@ import click
 
 from npu_ops import planning
 from npu_ops.cli import common
-from npu_ops.cli.run import read_inputs
 from npu_ops.core.case import Case
 from npu_ops.core.decisions import Output
 from npu_ops.core.errors import CaseError
@@ -19,7 +18,6 @@ from npu_ops.core.plan import Plan
 from npu_ops.files.typed import naming
 
 if TYPE_CHECKING:
-    from npu_ops.core.arrays import Array
     from npu_ops.files.tensors import Reading
 
 Named = Mapping[str, str]
@@ -61,14 +59,15 @@ def verify(
 ) -> None:
     """Say where an output is wrong, and why.
 
+    The status is 0 for a pass, 1 for a failure, and 2 for no verdict.
+
     For --key and --layout, NAME is an input's name, actual or golden, or actual2 or golden2 for
     a second output. With no NAME they apply to the first --actual.
     """
     if bool(actual) == bool(lines):
         raise CaseError("give either --actual FILE, or --lines FILE with a judge's printed lines")
-    from npu_ops.running import check_runnable
-    from npu_ops.verification import locate_lines
-    from npu_ops.verification.readings import examine_readings
+    from npu_ops.verification import examine_readings, locate_lines
+    from npu_ops.verification.verifying import check_verifiable
 
     case = common.load_case(case_file, soc, platform)
     if lines:
@@ -76,16 +75,16 @@ def verify(
         with naming(lines):
             report = locate_lines(case, text)
     else:
-        check_runnable(found := planning.plan(case))
+        check_verifiable(found := planning.plan(case))
         paths = _numbered("actual", actual, found) | _numbered("golden", golden, found)
         paths |= common.by_name("--input", inputs, case.inputs)
         key = common.by_name("--key", keys, paths)
         layout = common.by_name("--layout", layouts, paths)
-        given = _inputs_beside(case_file, case, paths) | read_inputs(case, paths, key, layout)
+        given = _inputs_beside(case_file, case, paths) | _read_inputs(case, paths, key, layout)
         sides = [_read_side(side, found, paths, key, layout) for side in ("actual", "golden")]
         report = examine_readings(found, sides[0], given, sides[1], judge, rtol, atol).report
     click.echo(common.json_text(report.to_dict()) if as_json else repr(report))
-    sys.exit(common.FINE if report.passed else common.FAILED)
+    sys.exit({True: common.FINE, False: common.FAILED, None: common.BAD_INPUT}[report.passed])
 
 
 def _names(side: str, found: Plan[Any]) -> dict[str, Output]:
@@ -99,11 +98,26 @@ def _numbered(side: str, paths: tuple[str, ...], found: Plan[Any]) -> dict[str, 
     return dict(zip(_names(side, found), paths, strict=False))
 
 
-def _inputs_beside(case_file: str, case: Case, given: Named) -> dict[str, Array]:
+def _read_inputs(case: Case, paths: Named, key: Named, layout: Named) -> dict[str, Reading]:
+    from npu_ops.files.tensors import read_elements
+
+    readings = {
+        name: read_elements(
+            paths[name], t.shape, t.dtype, key=key.get(name), layout=layout.get(name)
+        )
+        for name, t in case.inputs.items()
+        if name in paths
+    }
+    if misfit := next((each.misfit for each in readings.values() if each.misfit), ""):
+        raise CaseError(misfit)
+    return readings
+
+
+def _inputs_beside(case_file: str, case: Case, given: Named) -> dict[str, Reading]:
     """Inputs that nothing else supplies, from where `run` puts them beside the case."""
     from npu_ops.files.goldens import FORMATS, input_path
 
-    found: dict[str, Array] = {}
+    found: dict[str, Reading] = {}
     for name, tensor in case.inputs.items():
         if case_file == "-" or name in given or tensor.has_data:
             continue
@@ -115,7 +129,7 @@ def _inputs_beside(case_file: str, case: Case, given: Named) -> dict[str, Array]
             )
         try:
             if there:
-                found |= read_inputs(case, {name: there[0]}, {}, {})
+                found |= _read_inputs(case, {name: there[0]}, {}, {})
                 click.echo(f"Taking {name} from {there[0]}.", err=True)
         except CaseError as error:
             click.echo(f"Not taking {name} from {error}.", err=True)

@@ -46,6 +46,7 @@ class Terms(NamedTuple):
 
     count: int
     norms: Callable[[], Array]  # the root of the sum of their squares, for each result
+    through: str = ""  # a narrower dtype that the results pass through
 
 
 @dataclass(frozen=True, kw_only=True)

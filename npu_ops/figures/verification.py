@@ -13,7 +13,7 @@ from npu_ops.core.tiling import Tiling
 from npu_ops.figures import cells, theme
 from npu_ops.figures.cores import borders, core_numbers, ownership
 from npu_ops.figures.window import Window
-from npu_ops.verification.locating import Spots
+from npu_ops.verification.spots import Spots
 
 MOST_CORES = 48  # columns of the tile map
 MOST_TURNS = 16  # its rows

@@ -49,7 +49,7 @@ _OF_PLAN: dict[str, Callable[[Plan[Any]], Fact]] = {
     "double_buffering_gain": lambda plan: estimate(plan, 1).task_us / estimate(plan, 2).task_us,
 }
 _OF_REPORT: dict[str, Callable[[Report], Fact]] = {
-    "verdict": lambda report: "passed" if report.passed else "failed",
+    "verdict": lambda report: report.status,
     "mismatches": lambda report: report.mismatches,
     "bad_cores": lambda report: runs(report.cores) or "none",
     "cause": lambda report: report.causes[0].id if report.causes else "none",

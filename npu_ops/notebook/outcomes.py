@@ -53,6 +53,8 @@ def _judged(evaluation: Evaluation, cell: Cell) -> tuple[Status, str]:
         return "ok" if plan.ok else "failed", " ".join([plan.summary, *errors])
     if isinstance(cell, CheckCell):
         report = evaluation.examination(cell.id).report
+        if report.passed is None:
+            return "error", report.summary
         return "passed" if report.passed else "failed", report.summary
     if isinstance(cell, ExerciseCell):
         unmet = [f"{m.says} (now: {m.now})." for m in marks(evaluation, cell) if not m.met]

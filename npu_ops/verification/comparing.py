@@ -208,7 +208,8 @@ class _Errors:
         excess = self.errors - (tolerance.atol + tolerance.rtol * self.sizes)
         bad = excess > 0
         if tolerance.room and self.positions is not None and bad.any():
-            if (near := np.flatnonzero(bad & (excess <= tolerance.room.most()))).size:
+            near = np.flatnonzero(bad & (excess <= tolerance.room.most()))
+            if near.size:
                 bad[near] = excess[near] > tolerance.room.at(self.positions[near])
         return np.asarray(bad)
 

@@ -104,9 +104,9 @@ def _recognised(plan: Plan[Any], given: Given, actual: Named) -> Reference | Non
     if (array.shape, array.dtype) != (plan.output.shape, arrays.numpy_dtype(plan.output.dtype)):
         return None
     for each in _exported(plan, given, actual):
-        if not (apart := _apart(plan, name, array, each.goldens[name])):
-            if not any(_unlike(plan, other, actual[other], each) for other in actual):
-                return each
+        apart = _apart(plan, name, array, each.goldens[name])
+        if not (apart or any(_unlike(plan, other, actual[other], each) for other in actual)):
+            return each
         if apart < fewest:
             control = computed(plan, _other_data(plan, given))[name] if control is None else control
             if _beyond_chance(plan, array, each.goldens[name], control):

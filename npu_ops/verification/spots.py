@@ -197,5 +197,3 @@ def _any_within(marks: Marks, shape: tuple[int, ...], box: Box) -> bool:
         return False
     flags = marks.flags(start, start + prod(slab)).reshape(slab)
     return bool(flags[(slice(None), *slices(box[axis + 1 :]))].any())
-
-

@@ -72,8 +72,13 @@ def last_of(region: Region, elements: int) -> Region:
     return found
 
 
-def on_cores(tiling: Tiling, words: str, advice: str, shape: tuple[int, ...],
-             parts: Iterable[tuple[int, Region]]) -> Hole:
+def on_cores(
+    tiling: Tiling,
+    words: str,
+    advice: str,
+    shape: tuple[int, ...],
+    parts: Iterable[tuple[int, Region]],
+) -> Hole:
     """The last cores are what too small a launch leaves out; any others are a free choice."""
     listed, working = list(parts), tiling.working_cores
     cores, region = {core for core, _ in listed}, tuple(b for _, part in listed for b in part)

@@ -64,9 +64,10 @@ def default_tolerance(
         return plain._replace(room=_by_medians(golden, dtype, plain.rtol))
     if (summed := terms(plan, inputs)) is None:
         return plain
-    if actual.shape == golden.shape and actual.dtype == golden.dtype:
-        if not mark(actual, golden, dtype, plain).count:
-            return plain  # which spares working out the norms
+    plain = relative(dtype, summed.through)
+    fits = (actual.shape, actual.dtype) == (golden.shape, golden.dtype)
+    if fits and not mark(actual, golden, dtype, plain).count:
+        return plain  # which spares working out the norms
     room = np.nan_to_num(summed.norms().reshape(-1), nan=0, posinf=0)
     room *= plain.rtol + ACCUMULATOR_ERROR * summed.count**0.5
     return plain.widened(room)

@@ -114,13 +114,18 @@ def by_name(side: str, tensors: Any, plan: Plan[Any]) -> dict[str, Any]:
     return {name: tensors[name] for name in names if name in tensors}
 
 
-def _checked(plan: Plan[Any], inputs: Given | None) -> dict[str, ArrayLike]:
+def check_verifiable(plan: Plan[Any]) -> None:
+    """With a golden of the user's, a kernel that we do not know need not be runnable."""
     if plan.error:
         raise Refused(plan.error, plan.message)
     if operator(plan.case.op).has_reference:
         check_runnable(plan)
     for output in plan.outputs:
         arrays.check_size(*output)
+
+
+def _checked(plan: Plan[Any], inputs: Given | None) -> dict[str, ArrayLike]:
+    check_verifiable(plan)
     if not isinstance(inputs, Mapping | None):
         raise CaseError(f"inputs are given by name, as a dict, not as {type(inputs).__name__}")
     for name in inputs or ():

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 import npu_ops
 from npu_ops.core.boxes import slices, whole
 from npu_ops.ops.pad import PAD
-from npu_ops.verification.variations import own
+from npu_ops.verification.causes.reruns import own
 from tests.pad.pad_reference import MODES, calls, case, naive_pad, noise
 
 X = np.arange(1, 37, dtype=np.float32).reshape(6, 6)

@@ -6,7 +6,7 @@ import pytest
 
 import npu_ops
 from npu_ops.running import gather_inputs
-from npu_ops.verification import causes, evidence
+from npu_ops.verification.causes import evidence
 from npu_ops.verification.injecting import inject, injections
 from tests.verification import broken_kernels as broken
 from tests.verification import right_kernels as right
@@ -25,7 +25,6 @@ def path(request, monkeypatch):
     """Small tensors through the search that large ones get, too."""
     if request.param == "sampled":
         monkeypatch.setattr(evidence, "SMALL", 0)
-        monkeypatch.setattr(causes, "SMALL", 0)
 
 
 def first(report):

@@ -46,6 +46,7 @@ _SHARED: dict[str, Any] = {
     "compute": lazy("npu_ops.ops.conv.values:compute"),
     "merged_tiles": lambda plan: plan.tiling.tiles.blocks(),
     "faults": lazy("npu_ops.ops.conv.faults:faults"),
+    "terms": lazy("npu_ops.ops.conv.faults:terms"),
     "sample": lazy("npu_ops.ops.conv.values:sample"),
     "exact": lambda case: case.x.dtype == "int8",
     "work_bytes": _work_bytes,

@@ -2,18 +2,19 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from npu_ops.core.arrays import Inputs
-from npu_ops.core.boxes import Box
-from npu_ops.core.operator import Fault
+from npu_ops.core.arrays import Array, Arrays, Inputs, numbers
+from npu_ops.core.boxes import Box, whole
+from npu_ops.core.operator import Fault, Terms
 from npu_ops.core.plan import Plan
 from npu_ops.ops.conv import scales
 from npu_ops.ops.conv.case import AnyConv
-from npu_ops.ops.conv.engine.epilogue import FORMATS
+from npu_ops.ops.conv.engine import finish
+from npu_ops.ops.conv.engine.epilogue import FORMATS, Epilogue
 from npu_ops.ops.conv.values import Call, call_of
 
 _ROUNDINGS = {
@@ -23,6 +24,34 @@ _ROUNDINGS = {
 }
 
 
+def terms(plan: Plan[AnyConv], inputs: Inputs) -> Terms:
+    """The products, whose squares are summed by the same convolution, and the bias."""
+    call, rank = call_of(plan.case, inputs), len(plan.output.shape)
+
+    def squares(array: Array) -> tuple[Array, float]:
+        """In units of the largest value, so that float32 holds them."""
+        sizes = np.abs(np.nan_to_num(numbers(array, call.dtype).astype("f4"), posinf=0, neginf=0))
+        largest = float(sizes.max(initial=0)) or 1.0
+        return np.square(sizes / largest), largest
+
+    def by_channel(numbers: Array | None, neutral: float) -> Array:
+        given = np.asarray(neutral if numbers is None else numbers, np.float64)
+        return np.abs(given).reshape(-1, *[1] * (rank - 2))
+
+    def norms() -> Array:
+        (x, x_unit), (weight, weight_unit), rest = (
+            squares(call.x),
+            squares(call.weight),
+            call.epilogue,
+        )
+        squared = Call(x, weight, "float32", call.window, Epilogue("float32"), 0)
+        products = np.sqrt(squared.outputs(whole(plan.output.shape))[0], dtype=np.float64)
+        summed = np.hypot(products * x_unit * weight_unit, by_channel(rest.bias, 0))
+        return np.asarray(summed * by_channel(rest.scale, 1))
+
+    return Terms(plan.case.geometry.terms, norms, call.epilogue.out_dtype)
+
+
 def faults(plan: Plan[AnyConv], inputs: Inputs) -> Iterator[Fault]:
     """The faults that could change this case's output."""
     case, call = plan.case, call_of(plan.case, inputs)
@@ -30,6 +59,7 @@ def faults(plan: Plan[AnyConv], inputs: Inputs) -> Iterator[Fault]:
     yield from _bias_order(call)
     yield from _scale_precision(case, call, inputs)
     yield from _overflow_mode(case, call)  # first, since truncation saturates too
+    yield from _narrow_accumulator(call)
     yield from _rounding(call)
     yield from _kernel_flipped(case, call)
     yield from _pad_order(case, call)
@@ -90,7 +120,9 @@ def _scale_precision(case: AnyConv, call: Call, inputs: Inputs) -> Iterator[Faul
     for how, used in variants.items():
         if not np.array_equal(used, np.asarray(call.epilogue.scale)):
             message = f"The scale {how}."
-            yield Fault("scale_precision", message, advice, _finishing(call, scale=used))
+            yield Fault(
+                "scale_precision", message, advice, _finishing(call, scale=used), rounding=True
+            )
 
 
 def _rounding(call: Call) -> Iterator[Fault]:
@@ -100,7 +132,9 @@ def _rounding(call: Call) -> Iterator[Fault]:
         if rounding != right and dtype != "float32":
             advice = f"The cast to {dtype} must round {_ROUNDINGS[right]}."
             message = f"Results are rounded {how}."
-            yield Fault("rounding", message, advice, _finishing(call, rounding=rounding))
+            yield Fault(
+                "rounding", message, advice, _finishing(call, rounding=rounding), rounding=True
+            )
 
 
 def _overflow_mode(case: AnyConv, call: Call) -> Iterator[Fault]:
@@ -128,6 +162,22 @@ def _overflow_mode(case: AnyConv, call: Call) -> Iterator[Fault]:
         message = "The int32 accumulator wraps around."
         advice = "The cube's accumulator saturates: sum in 64 bits, then clamp to int32."
         yield Fault("overflow_mode", message, advice, _finishing(call, wraps=True))
+
+
+def _narrow_accumulator(call: Call) -> Iterator[Fault]:
+    def finished(narrow: Callable[[Array], Array], box: Box) -> Arrays:
+        (first, stop), sums, bias = box[1], call.sums(box), call.epilogue.bias
+        if bias is not None:
+            sums = sums + bias[first:stop].reshape(-1, *[1] * (sums.ndim - 2))
+        return (finish(narrow(sums), call.epilogue._replace(bias=None), first),)
+
+    ways: dict[str, Callable[[Array], Array]] = {
+        "saturate at 32767 and -32768": lambda sums: np.clip(sums, -(2**15), 2**15 - 1),
+        "wrap around": lambda sums: sums.astype(np.int16).astype(np.int64),
+    }
+    for how, narrow in ways.items() if call.dtype == "int8" else ():
+        message = f"The sums {how}, as in a 16-bit accumulator."
+        yield Fault("overflow_mode", message, "Accumulate in int32.", partial(finished, narrow))
 
 
 def _kernel_flipped(case: AnyConv, call: Call) -> Iterator[Fault]:

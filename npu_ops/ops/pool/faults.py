@@ -24,6 +24,9 @@ WINDOW_RULES: dict[str, Callable[[int, int], Windows]] = {
         lambda i, o: Windows(i // o, 0, i - (o - 1) * (i // o), 1)
     ),
     "have I//O as both stride and kernel": lambda i, o: Windows(i // o, 0, i // o, 1),
+    "have the fixed stride I//O and the kernel ceil(I/O)": (
+        lambda i, o: Windows(i // o, 0, cdiv(i, o), 1)
+    ),
     "all have the length ceil(I/O)": lambda i, o: Windows(i, 0, cdiv(i, o) * o, o),
     "all have the length I//O": lambda i, o: Windows(i, 0, i // o * o, o),
 }
@@ -128,7 +131,8 @@ def faults(plan: Plan[PoolCase], inputs: Inputs) -> Iterator[Fault]:
     right = lru_cache(KEPT_BOXES)(pooling.pool)  # most variations start from it, on the same boxes
     yield from _tie_orders(pooling, right)
     yield from _nans_ignored(pooling)
-    yield from _zeros_in_max(pooling, right)
+    yield from _starting_values(pooling, right)
+    yield from _zero_lanes(pooling, right)
     yield from _index_bases(pooling, right, plan)
 
 
@@ -179,25 +183,41 @@ def _nans_ignored(pooling: _Pooling) -> Iterator[Fault]:
     yield Fault("nan_ignored", message, FOLD_ADVICE, from_first)
 
 
-def _zeros_in_max(pooling: _Pooling, right: Pool) -> Iterator[Fault]:
-    problem = pooling.problem
+def _starting_values(pooling: _Pooling, right: Pool) -> Iterator[Fault]:
+    """A fold that takes only what is greater than its first value, and may never take any."""
 
-    def from_zero(index: int | None, box: Box) -> Arrays:
+    def starting(start: Array, index: int | None, box: Box) -> Arrays:
         y, indices = right(box)
         unmoved = pooling.corners(box)[1] if index is None else np.full_like(indices, index)
         with np.errstate(invalid="ignore"):
-            return _either(y <= 0, (np.zeros_like(y), unmoved), (y, indices))
+            return _either(y <= start, (np.full_like(y, start), unmoved), (y, indices))
+
+    zero, infinity = (np.array([value], pooling.x.dtype) for value in (0, -np.inf))
+    lowest = (bits(infinity) - 1).view(infinity.dtype)
+    starts = [
+        ("zero_in_max", "0", zero),
+        ("max_start", "the lowest finite value, not at -inf", lowest),
+        ("max_start", "-inf with no index", infinity),
+    ]
+    advice = "Start the fold with the window's first element and its index."
+    for id, words, start in starts:
+        for index in (None, 0, -1) if start is not infinity else (0, -1):
+            left = "the window's first" if index is None else index
+            message = (
+                f"The fold starts at {words}: a window with nothing greater gives that value, "
+                f"at index {left}."
+            )
+            yield Fault(id, message, advice, partial(starting, start[0], index))
+
+
+def _zero_lanes(pooling: _Pooling, right: Pool) -> Iterator[Fault]:
+    problem = pooling.problem
 
     def padded(reached: Callable[[Array, Array], Array], box: Box) -> Arrays:
         (y, indices), (starts, lengths) = right(box), pooling.edges(box)
         with np.errstate(invalid="ignore"):
             return np.where((y < 0) & reached(starts[2], lengths[2]), np.zeros_like(y), y), indices
 
-    advice = "Start the fold at the window's first element, or at -inf."
-    for index in (None, 0, -1):
-        left = "the window's first" if index is None else index
-        message = f"The fold starts at 0: a window with nothing above 0 gives 0, at index {left}."
-        yield Fault("zero_in_max", message, advice, partial(from_zero, index))
     width, block = problem.inputs[2], problem.block
     places: dict[str, Callable[[Array, Array], Array]] = {
         "every window": lambda start, length: length > 0,

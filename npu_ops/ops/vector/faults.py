@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,37 @@ import numpy as np
 from npu_ops.core.arrays import Array, Arrays, Inputs, bits, cast, numbers
 from npu_ops.core.boxes import Box, extents, slices
 from npu_ops.core.dtypes import is_integer
-from npu_ops.core.operator import Fault
+from npu_ops.core.operator import Fault, Terms
 from npu_ops.core.plan import Plan
 from npu_ops.ops.vector import values
 from npu_ops.ops.vector.case import ReduceCase, source_box
 from npu_ops.ops.vector.lanes import Cast
 from npu_ops.ops.vector.routes import COMPLEX
+
+_WORDS = {
+    "add": "{} plus {}",
+    "sub": "{} minus {}",
+    "mul": "{} multiplied by {}",
+    "div": "{} divided by {}",
+    "maximum": "the maximum of {} and {}",
+    "minimum": "the minimum of {} and {}",
+}
+_FOLDS: dict[str, Any] = {"sum": np.add, "maximum": np.maximum, "minimum": np.minimum}
+
+
+def terms(plan: Plan[Any], inputs: Inputs) -> Terms | None:
+    """Only a sum is rounded more than once."""
+    case, x = plan.case, inputs["x"]
+    if case.op != "sum":
+        return None
+
+    def norms() -> Array:
+        axes, values = list(range(x.ndim)), np.abs(x) if case.x.dtype in COMPLEX else x
+        kept = [axis for axis in axes if axis not in case.axes]
+        squares = np.einsum(values, axes, values, axes, kept, dtype=np.float64, casting="unsafe")
+        return np.asarray(np.sqrt(squares))
+
+    return Terms(prod(x.shape[axis] for axis in case.axes), norms)
 
 
 def faults(plan: Plan[Any], inputs: Inputs) -> Iterator[Fault]:
@@ -34,7 +60,12 @@ def faults(plan: Plan[Any], inputs: Inputs) -> Iterator[Fault]:
         floor = variant(lambda exact: np.maximum(exact, 0))
         message = "The maximum starts at 0, or zero-filled lanes take part in it."
         yield Fault("zero_in_max", message, "Start from the dtype's lowest value.", floor)
-        yield from () if is_integer(dtype) else _nans_ignored(plan, inputs)
+        if not is_integer(dtype):
+            yield from _nans_ignored(plan, inputs)
+            lowest = numbers(_truncated(dtype, np.array([np.finfo("f4").min])), dtype)[0]
+            message = "The maximum starts at the lowest finite value, not at -inf."
+            floor = variant(lambda exact: np.maximum(exact, lowest))
+            yield Fault("max_start", message, "Start from -inf, or from the first element.", floor)
     elif is_integer(dtype):
         limits = np.iinfo(dtype)
         clipped = variant(lambda exact: np.clip(exact, limits.min, limits.max))
@@ -58,7 +89,33 @@ def faults(plan: Plan[Any], inputs: Inputs) -> Iterator[Fault]:
         }
         for how, rounded in casts.items():
             message = f"The cast to {dtype} {how} where the golden rounds to nearest even."
-            yield Fault("rounding", message, "Cast with RoundMode::CAST_RINT.", rounded)
+            yield Fault(
+                "rounding", message, "Cast with RoundMode::CAST_RINT.", rounded, rounding=True
+            )
+    yield from _other_operators(plan, inputs)
+
+
+def _other_operators(plan: Plan[Any], inputs: Inputs) -> Iterator[Fault]:
+    """Another instruction, or the right one on other operands."""
+    case, dtype = plan.case, plan.output.dtype
+    advice = "Check the instruction, and which buffer each of its operands is."
+
+    def applied(ufunc: Any, names: str, box: Box) -> Arrays:
+        with np.errstate(all="ignore"):
+            return (cast(_applied(ufunc, plan, inputs, box, names), dtype),)
+
+    if isinstance(case, ReduceCase):
+        for noun, fold in _FOLDS.items():
+            if fold is not values.UFUNCS[case.op]:
+                message = f"The kernel takes the {noun} of the elements."
+                yield Fault("wrong_operator", message, advice, partial(applied, fold, "x"))
+    elif case.op in _WORDS:
+        others = [(op, "xy") for op in _WORDS if op != case.op]
+        orders = ["xx", "yy", *["yx"] * (case.op in ("sub", "div"))]
+        for op, names in [*others, *((case.op, names) for names in orders)]:
+            wrong, right = _WORDS[op].format(*names), _WORDS[case.op].format(*"xy")
+            run = partial(applied, values.UFUNCS.get(op, np.minimum), names)
+            yield Fault("wrong_operator", f"The kernel computes {wrong}, not {right}.", advice, run)
 
 
 def _operand(plan: Plan[Any], inputs: Inputs, name: str, box: Box) -> Array:
@@ -66,13 +123,13 @@ def _operand(plan: Plan[Any], inputs: Inputs, name: str, box: Box) -> Array:
     return numbers(part if part.dtype.name == dtype else cast(part, dtype), dtype)
 
 
-def _applied(ufunc: Any, plan: Plan[Any], inputs: Inputs, box: Box) -> Array:
+def _applied(ufunc: Any, plan: Plan[Any], inputs: Inputs, box: Box, names: str = "") -> Array:
     """The result before its cast: in float32 as a kernel holds it, or float64 for integers."""
     case, held = plan.case, np.float64 if is_integer(plan.output.dtype) else np.float32
-    parts = [_operand(plan, inputs, name, box) for name in case.inputs]
+    parts = [_operand(plan, inputs, name, box) for name in names or case.inputs]
     if isinstance(case, ReduceCase):
         return np.asarray(ufunc.reduce(parts[0], case.axes, np.float64), held).reshape(extents(box))
-    return np.asarray(ufunc(*parts, dtype=held)).reshape(extents(box))
+    return np.broadcast_to(ufunc(*parts, dtype=held), extents(box))
 
 
 def _nans_ignored(plan: Plan[Any], inputs: Inputs) -> Iterator[Fault]:
@@ -98,7 +155,7 @@ def _nans_ignored(plan: Plan[Any], inputs: Inputs) -> Iterator[Fault]:
 
 
 def _truncated(dtype: str, single: Array) -> Array:
-    nearest = cast(single, dtype)
+    nearest = np.asarray(cast(single, dtype))
     bits(nearest)[...] -= np.abs(numbers(nearest, dtype)) > np.abs(single)
     return nearest
 

@@ -4,6 +4,7 @@ Float add, sub, mul and div are correctly rounded. A float sum is taken in float
 rounded. Integers wrap. A maximum is NaN if any of its operands is.
 """
 
+from collections.abc import Callable
 from functools import partial
 from math import prod
 from typing import Any
@@ -48,6 +49,19 @@ def compute(plan: Plan[Any], inputs: Inputs, box: Box, cast: Cast = Cast.NEAREST
     else:
         _combine(case.op, dtype, cast, parts, result)
     return (result,)
+
+
+def elementwise(plan: Plan[Any]) -> Callable[[Inputs], Array] | None:
+    """The case's arithmetic on flat operands of one length; None for a reduction."""
+
+    def arithmetic(operands: Inputs) -> Array:
+        parts = [operands[name] for name in plan.case.inputs]
+        result = np.empty(parts[0].size, numpy_dtype(plan.output.dtype))
+        if result.size:
+            _combine(plan.case.op, plan.output.dtype, Cast.NEAREST, parts, result)
+        return result
+
+    return None if isinstance(plan.case, ReduceCase) else arithmetic
 
 
 def _combine(op: str, dtype: str, cast: Cast, parts: list[Array], z: Array) -> None:

@@ -15,9 +15,9 @@ from npu_ops.ui import answer, text
 from npu_ops.ui.scene import Scene
 from npu_ops.ui.uploads import Picked, pick
 from npu_ops.ui.verify import findings
+from npu_ops.verification.from_files import examine_readings
 from npu_ops.verification.injecting import inject, injections
 from npu_ops.verification.judges import JUDGES, own_tolerance
-from npu_ops.verification.readings import examine_readings
 from npu_ops.verification.verifying import Examination, examine
 
 PYTHON = """from npu_ops.files.tensors import read_tensor
@@ -75,6 +75,8 @@ def draw(scene: Scene[Any]) -> None:
         # The element's arithmetic must show the data that was judged.
         seen = replace(scene, given=lambda: shown.inputs or {})
         findings.verdict(shown.report)
+        if shown.report.passed is None:
+            return
         chosen = findings.picture(seen, shown.report, shown.outputs)
     findings.details(seen, shown.report, chosen, knows_inputs=bool(shown.inputs))
 

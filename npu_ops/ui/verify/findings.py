@@ -16,9 +16,9 @@ from npu_ops.ui import answer, charts, text
 from npu_ops.ui.catalogue import family_of
 from npu_ops.ui.scene import Scene
 from npu_ops.verification.judges import JUDGES
+from npu_ops.verification.judging import Examined
 from npu_ops.verification.locating import Location, channel_axis
 from npu_ops.verification.report import Judged, Report
-from npu_ops.verification.verifying import Examined
 
 WORST_SHOWN = 8
 
@@ -31,10 +31,10 @@ def point_at_worst(scene: Scene[Any], report: Report) -> None:
 def verdict(report: Report) -> None:
     if report.warning:
         text.callout("warning", report.warning, "Take care:")
-    lead, _, words = report.verdict.partition(": ")
-    text.callout("good" if report.passed else "error", words, f"{lead}:")
+    tones: dict[bool | None, text.Tone] = {True: "good", False: "error", None: "warning"}
+    text.callout(tones[report.passed], report.detail, f"{report.headline}:")
     for number, cause in enumerate(report.causes):
-        kind = ("Cause" if cause.exact else "Possible cause") if not number else "Or"
+        kind = "Or" if number else report.cause_label
         words = f"{cause.message} {cause.advice}"
         text.callout("note" if number else "answer", words, f"{kind}, {cause.id}:")
     if not report.causes and report.explanation:
@@ -56,7 +56,7 @@ def picture(scene: Scene[Any], report: Report, examined: Sequence[Examined] = ()
     positions = np.broadcast_to(ravel(shown.indices, shown.shape), shown.counts)
     if examined:
         each = examined[at]
-        bad, details = each.marks[each.located].holds(positions), _values(each, shown)
+        bad, details = each.bad.holds(positions), _values(each, shown)
     else:
         listed = judged.location.spots.positions if judged.location else np.zeros(0, int)
         bad, details = np.isin(positions, listed), [""] * positions.size
@@ -72,7 +72,7 @@ def _values(examined: Examined, shown: Window) -> list[str]:
         cells = np.ravel(array[shown.indices])
         return list(map(str, arrays.numbers(cells, examined.judged.output.dtype)))
 
-    pairs = zip(texts(examined.arrival.array), texts(examined.golden), strict=True)
+    pairs = zip(texts(examined.actual), texts(examined.golden), strict=True)
     return [f" = {actual}<br>golden {golden}" for actual, golden in pairs]
 
 

@@ -161,7 +161,9 @@ def _in_runs(starts: Array, length: int, row: int, block: int, local: Local, at:
     return np.where((moved >= 0) & (moved < length), at - offset + moved, UNKNOWN)
 
 
-def _in_boxes(shape: Sequence[int], box: Sequence[int], block: int, local: Local, at: Array) -> Array:
+def _in_boxes(
+    shape: Sequence[int], box: Sequence[int], block: int, local: Local, at: Array
+) -> Array:
     """`local` within the boxes of a grid, the last of which may be short."""
     index = unravel(at, shape)
     corner = [i - i % n for i, n in zip(index, box, strict=True)]

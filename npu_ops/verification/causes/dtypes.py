@@ -117,6 +117,8 @@ def _of_output(evidence: Evidence, side: Side, other: str) -> Iterator[Suspect]:
         yield spoilt(f"{name} is {dtype}, but its bits were taken for {other}.", _reinterpreted)
     if other in PRECISIONS and _survives(reals(found, dtype), reals(meant, dtype)):
         bits = PRECISIONS[other].mantissa_bits
-        message = f"{name} was rounded to {other}, with {bits} mantissa bits, on the way to {dtype}."
+        message = (
+            f"{name} was rounded to {other}, with {bits} mantissa bits, on the way to {dtype}."
+        )
         if other != "float32":
             yield spoilt(message, _rounded)._replace(rounding=True)

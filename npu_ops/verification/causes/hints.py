@@ -50,7 +50,9 @@ def _within(spots: Spots, finding: Finding) -> tuple[Array, str]:
     if finding.id == "overlap" and (region := spots.region_of(finding)):
         return Hole("", "", shape, region).holds(spots.positions), "where cores overlap"
     if tiling and tiling.site_of and finding.line is not None:
-        here = [at for at, site in enumerate(tiling.sites) if site[:2] == (finding.file, finding.line)]
+        here = [
+            at for at, site in enumerate(tiling.sites) if site[:2] == (finding.file, finding.line)
+        ]
         inside = np.isin(tiling.site_of(name, spots.index), here)
         return inside, f"in what {finding.file}:{finding.line} stores"
     if finding.id == "misaligned":

@@ -50,7 +50,9 @@ def _promise(form: Storage, side: Side, writes: bool) -> float:
     return float(form.size > golden.size and golden.size <= 4 * PROBE)
 
 
-def _guess(chosen: dict[Side, Storage], make: Callable[[Storage, Array], Guess], side: Side) -> Guess:
+def _guess(
+    chosen: dict[Side, Storage], make: Callable[[Storage, Array], Guess], side: Side
+) -> Guess:
     return make(chosen[side], side.golden) if side in chosen else Guess(side.golden)
 
 

@@ -87,7 +87,9 @@ def _origins(evidence: Evidence, side: Side) -> Iterator[Origin]:
     def recomputed(moved: str, side: Side, at: Array, source: Array) -> Array:
         assert arithmetic
         at = np.broadcast_to(at, source.shape)
-        operands = {name: operand(name, (source if name == moved else at).ravel()) for name in inputs}
+        operands = {
+            name: operand(name, (source if name == moved else at).ravel()) for name in inputs
+        }
         return arithmetic(operands).reshape(source.shape)
 
     for name, array in inputs.items():
@@ -132,7 +134,9 @@ def _matches(evidence: Evidence, side: Side, origin: Origin) -> list[Match]:
         if small and any(side.tolerance):
             wanted, held = (reals(each, side.output.dtype) for each in (flat[at[:1]], values))
             room = side.tolerance.room.at(at[:1]) if side.tolerance.room else 0
-            places = places[np.abs(held - wanted) <= 2 * side.tolerance.rtol * np.abs(wanted) + room]
+            places = places[
+                np.abs(held - wanted) <= 2 * side.tolerance.rtol * np.abs(wanted) + room
+            ]
         else:
             places = places[arrays.bits(values) == arrays.bits(flat[at[:1]])]
         places = places[np.argsort(np.abs(places - at[0]), kind="stable")[:CANDIDATES]]
@@ -143,11 +147,15 @@ def _matches(evidence: Evidence, side: Side, origin: Origin) -> list[Match]:
 
 def _example(side: Side, origin: Origin, at: int, source: int) -> str:
     core = int(Spots(side.plan, np.array([at])).owners[0][0]) if known_tiling(side.plan) else -1
-    who = f"Core {core}" if core >= 0 else "The kernel's output" if origin.unchanged else "The kernel"
+    who = (
+        f"Core {core}" if core >= 0 else "The kernel's output" if origin.unchanged else "The kernel"
+    )
     return f"{who} {origin.words.format(at=at, source=source)}."
 
 
-def _alike(evidence: Evidence, lead: Side, origin: Origin, guess: Callable[[Side], Guess]) -> Callable[[], list[Guess]]:
+def _alike(
+    evidence: Evidence, lead: Side, origin: Origin, guess: Callable[[Side], Guess]
+) -> Callable[[], list[Guess]]:
     """Results that are misplaced are so in every output of their shape."""
 
     def of(side: Side) -> Guess:
@@ -157,7 +165,9 @@ def _alike(evidence: Evidence, lead: Side, origin: Origin, guess: Callable[[Side
     return each_wrong(evidence, of)
 
 
-def _addressed(evidence: Evidence, lead: Side, origin: Origin, way: Addressing) -> Iterator[Suspect]:
+def _addressed(
+    evidence: Evidence, lead: Side, origin: Origin, way: Addressing
+) -> Iterator[Suspect]:
     at = lead.probe
     values, inside = _taken(lead, origin, at, source := way.source(at))
     if (promise := lead.promise(values, inside)) < CONVINCING:
@@ -211,7 +221,9 @@ def _tile_shifts(side: Side, origin: Origin) -> Iterator[int]:
             yield from shifts[fits & (shifts != 0)].tolist()
 
 
-def _shifted(evidence: Evidence, lead: Side, origin: Origin, matches: list[Match]) -> Iterator[Suspect]:
+def _shifted(
+    evidence: Evidence, lead: Side, origin: Origin, matches: list[Match]
+) -> Iterator[Suspect]:
     """Stretches that each lie some distance from where they belong."""
     at, last = lead.spots.some(PROBE), lead.actual.size - 1
     tiled = list(_tile_shifts(lead, origin))
@@ -260,7 +272,10 @@ def _by_shifts(origin: Origin, shifts: list[int], side: Side) -> Guess:
             alike = arrays.bits(moved) == arrays.bits(actual[at])
             if any(side.tolerance) and not alike.all():
                 alike[~alike] = ~side.differs(at[~alike], moved[~alike])
-            values.reshape(-1)[at[alike & inside]], at = moved[alike & inside], at[~(alike & inside)]
+            values.reshape(-1)[at[alike & inside]], at = (
+                moved[alike & inside],
+                at[~(alike & inside)],
+            )
     for box in _never_filled(side):
         values[box] = side.actual[box]
     return Guess(values)
@@ -274,7 +289,7 @@ def _story(side: Side, origin: Origin, shifts: dict[int, int], tiled: bool) -> t
     shift, at = next(iter(shifts.items()))
     example = _example(side, origin, at, at + shift)
     misplaced = "wrong_offset", f"An offset is wrong. {example}", addressing.OFFSET_ADVICE
-    if origin.unchanged or abs(shift) < min(side.spots.block, NEEDLE) and not tiled:
+    if origin.unchanged or (abs(shift) < min(side.spots.block, NEEDLE) and not tiled):
         return misplaced
     tiling = side.plan.tiling
     if tiling and known_tiling(side.plan):
@@ -282,8 +297,13 @@ def _story(side: Side, origin: Origin, shifts: dict[int, int], tiled: bool) -> t
             (core, other), (turn, source) = Spots(side.plan, np.array([at, at + shift])).owners
             if core == other >= 0 and turn != source:
                 tiles = [tiling.tiles.tile(int(core), int(each)) for each in (turn, source)]
-                if first_of(tiles[1], side.output.shape) - first_of(tiles[0], side.output.shape) == shift:
-                    message = f"Iteration {turn} of core {core} holds the data of iteration {source}."
+                if (
+                    first_of(tiles[1], side.output.shape) - first_of(tiles[0], side.output.shape)
+                    == shift
+                ):
+                    message = (
+                        f"Iteration {turn} of core {core} holds the data of iteration {source}."
+                    )
                     example = _example(side, origin, at, at + shift)
                     return "stale_tile", f"{message} {example}", FLAG_ADVICE
         if tiling.fidelity == "user" or tiled:

@@ -73,7 +73,9 @@ def suspects(evidence: Evidence) -> Iterator[Suspect]:
     side = evidence.wrong[0]
     if "complex" in side.output.dtype or side.output.dtype == "bool":
         return
-    found = [_fewer_bits(side)] if evidence.subtle else [_clamp(side), _fewer_bits(side), _laws(side)]
+    found = (
+        [_fewer_bits(side)] if evidence.subtle else [_clamp(side), _fewer_bits(side), _laws(side)]
+    )
     for each in (relation for relations in found for relation in relations):
         if (promise := side.promise(each.values_at(side.probe))) >= CONVINCING:
             predict = only(evidence, side, partial(_guess, side, each))
@@ -85,7 +87,9 @@ def _guess(side: Side, relation: Relation) -> Guess:
 
 
 def _pair(side: Side, at: Array) -> tuple[Array, Array]:
-    actual, golden = (reals(a.reshape(-1)[at], side.output.dtype) for a in (side.actual, side.golden))
+    actual, golden = (
+        reals(a.reshape(-1)[at], side.output.dtype) for a in (side.actual, side.golden)
+    )
     return actual.astype(np.float64), golden.astype(np.float64)
 
 
@@ -110,7 +114,9 @@ def _clamp(side: Side) -> Iterator[Relation]:
         clipped = np.clip(values := reals(right, dtype), low, high)
         return np.where(clipped == values, right, arrays.cast(clipped, dtype))
 
-    stops = " or ".join(f"{w} {value_text(arrays.cast(end, dtype), dtype)}" for w, end in ends.items())
+    stops = " or ".join(
+        f"{w} {value_text(arrays.cast(end, dtype), dtype)}" for w, end in ends.items()
+    )
     # As the output holds a limit: 32767 is 32768 in float16.
     for kind, limits in LIMITS.items():
         if set(ends.values()) <= set(reals(arrays.cast(limits, dtype), dtype).tolist()):

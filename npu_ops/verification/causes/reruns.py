@@ -74,7 +74,9 @@ def _reshaped(fault: Fault, made: tuple[int, ...], output: Output, box: Box) -> 
         return np.zeros(lengths, arrays.numpy_dtype(output.dtype))
     start = ravel([low for low, _ in box], shape)
     stop = ravel([high - 1 for _, high in box], shape) + 1
-    if stop - start > 8 * prod(lengths) + SLACK_ELEMENTS:  # halve it, so that the cost follows the box
+    if (
+        stop - start > 8 * prod(lengths) + SLACK_ELEMENTS
+    ):  # halve it, so that the cost follows the box
         axis, halves = halved(box)
         return np.concatenate([_reshaped(fault, made, output, half) for half in halves], axis)
     flat, filled = np.zeros(stop - start, arrays.numpy_dtype(output.dtype)), 0
@@ -151,7 +153,9 @@ def of_coarse_operands(evidence: Evidence) -> Iterator[Variation]:
     plan, inputs, side = evidence.plan, evidence.inputs, evidence.wrong[0]
     rank, at = max((each.ndim for each in inputs.values()), default=0), side.spots.some(PICKS)
     names = [name for name, x in inputs.items() if x.dtype == np.float32 and x.ndim == rank]
-    actual, golden = (reals(a.reshape(-1)[at], side.output.dtype) for a in (side.actual, side.golden))
+    actual, golden = (
+        reals(a.reshape(-1)[at], side.output.dtype) for a in (side.actual, side.golden)
+    )
     if not names or differs(actual, golden, "float64", Tolerance(1 / 8, 0)).mean() > 0.5:
         return
 
@@ -166,7 +170,9 @@ def of_coarse_operands(evidence: Evidence) -> Iterator[Variation]:
     advice = "Switch HF32 off and keep the operands in float32, or allow for it with rtol and atol."
     for kept, like in COARSE.items():
         for how, half in (("cut", 0), ("rounded", 1 << 22 - kept)):
-            message = f"The values of {' and '.join(names)} are {how} to {kept} mantissa bits, {like}."
+            message = (
+                f"The values of {' and '.join(names)} are {how} to {kept} mantissa bits, {like}."
+            )
             run = partial(within, kept, half)
             yield Variation("reduced_precision", message, advice, run, rounding=True)
 

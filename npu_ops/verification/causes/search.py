@@ -148,7 +148,9 @@ def _partial(suspect: Suspect, fit: Fit, evidence: Evidence) -> Cause:
 Trial = tuple[Suspect, Fit]
 
 
-def _trials(evidence: Evidence, rounds: Iterable[Iterable[Suspect]], boxes: list[Box]) -> list[Trial]:
+def _trials(
+    evidence: Evidence, rounds: Iterable[Iterable[Suspect]], boxes: list[Box]
+) -> list[Trial]:
     """A small tensor gets every suspect confirmed; a large one the best few, until one fits."""
     trials, doubtful, left, fitting = [], [], CONFIRMATIONS, list[Suspect]()
     small_output = evidence.is_small(max(side.actual.size for side in evidence.sides))

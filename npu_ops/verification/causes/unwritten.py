@@ -127,7 +127,11 @@ def _stretches(side: Side) -> Iterator[Hole]:
     if not 0 < len(found) <= MAX_TILES:
         return
     region = tuple(((start, stop),) for start, stop in found.tolist())
-    starts, stops, own = found[:, 0], found[:, 1], bool(plan.tiling and plan.tiling.fidelity == "user")
+    starts, stops, own = (
+        found[:, 0],
+        found[:, 1],
+        bool(plan.tiling and plan.tiling.fidelity == "user"),
+    )
     inner = found[:-1] if len(found) > 1 else found  # the last core's share is another length
     period = int(np.median(np.diff(inner[:, 1], prepend=0)))
     longest = int(np.median(np.diff(inner)))
@@ -202,4 +206,6 @@ def _beyond_chance(evidence: Evidence, side: Side, hole: Hole, value: str) -> bo
         return True
     cores = evidence.plan.tiling.working_cores if evidence.plan.tiling else 1
     ends = 1 if side.spots.positions[0] == total - 1 else cores
-    return hole.natural and (value == "0" or size(hole.region) > 1 or total >= LONE_JUNK_ODDS * ends)
+    return hole.natural and (
+        value == "0" or size(hole.region) > 1 or total >= LONE_JUNK_ODDS * ends
+    )
