@@ -15,9 +15,10 @@ from npu_ops.core.arrays import Array, Inputs, random_array
 from npu_ops.core.plan import Plan
 from npu_ops.files.tensors import read_tensor
 from npu_ops.running import compute, gather_inputs
+from npu_ops.verification import examine
+from npu_ops.verification.causes.reruns import misreadings
+from npu_ops.verification.causes.search import diagnose
 from npu_ops.verification.injecting import injections
-from npu_ops.verification.variations import misreadings
-from npu_ops.verification.verifying import examine, find_causes
 
 ELEMENTS = 10**8
 SHAPE = (100, 1000, 1000)
@@ -113,7 +114,7 @@ def _cost(plan: Plan[Any], inputs: Inputs, actual: Sequence[Array]) -> tuple[flo
     report, outputs, *_ = examine(plan, actual, inputs)
     if not any(each.differing for each in report.outputs):
         return 0, []
-    search = partial(find_causes, plan, inputs, outputs)
+    search = partial(diagnose, plan, inputs, True, outputs, True)
     best = best_seconds({"search": search, "run": partial(compute, plan, inputs)}, 2, 0.005)
     return best["search"] / best["run"], [each.id for each in report.causes if each.exact]
 

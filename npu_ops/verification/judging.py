@@ -62,7 +62,7 @@ def judge_output(
     if bad.count:
         spots = Spots(plan, bad.sample(SAMPLE), bad)
         location = locate(spots, actual.reshape(-1)[spots.positions])
-    at = np.array(worst if location else (), np.int64)
+    at = np.array(worst, np.int64)
     judged = Judged(
         output=output,
         passed=decider.verdict(figures, golden.size).passed and not received.form,

@@ -118,8 +118,8 @@ def stale(rng, every=False, known=True):
     job = any_job(rng) if known else right.custom_job(rng)
     (core, turn), step = owners(job), pick(rng, [2, -2])
     tiles = sorted(set(zip(core.tolist(), turn.tolist(), strict=True)))
-    places = [np.flatnonzero((core == c) & (turn == t)) for c, t in tiles]
-    pairs = [(places[i], places[i + step]) for i in range(max(-step, 0), len(tiles) - max(step, 0))]
+    places = {(c, t): np.flatnonzero((core == c) & (turn == t)) for c, t in tiles}
+    pairs = [(places[c, t], places[c, t + step]) for c, t in tiles if (c, t + step) in places]
     pairs = [(own, other) for own, other in pairs if own.size == other.size]
     actual = [each.copy() for each in job.right]
     for own, other in pairs if every or not pairs else [pick(rng, pairs)]:

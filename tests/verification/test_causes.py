@@ -243,8 +243,8 @@ def test_a_sum_rounded_with_ties_away():
     ("length", "zeros", "expected"),
     [
         (1, [3, 17, 20], ("core_unwritten", False)),  # any scattered zeros are whole cores here
-        (100, range(193, 200), ("tail_unwritten", False)),  # a run that happens to end with a core
-        (100, range(2300, 2350), ("core_unwritten", True)),  # the short share of the last core
+        (96, range(185, 192), ("tail_unwritten", False)),  # a run that happens to end with a core
+        (96, range(2208, 2256), ("core_unwritten", True)),  # the short share of the last core
     ],
 )
 def test_zeros_are_weighed_against_chance(length, zeros, expected):

@@ -47,22 +47,24 @@ def test_the_judges_follow_their_formulas(noise, share):
     relative = abs(a - g) / (abs(g) + 1e-7)
     capped = (abs(a - g) <= np.maximum(0.1, abs(g) / 32)).all()
 
+    default = abs(a - g) > 3 * 2**-10 * (abs(g) + np.median(abs(g[g != 0]))) + 2**-24
+
     def bad(rtol, atol):
         return np.mean(~np.isclose(a, g, rtol, atol))
 
     report = custom(actual, golden)
     assert verdicts(report) == {
-        "default": bad(2**-10, 2**-10) == 0,
+        "default": not default.any(),
         "exact": bad(0, 0) == 0,
         "verify_result": bad(1e-3, 1e-3) <= 1e-3,
         "verify_result_strict": bad(1e-6, 1e-9) <= 1e-4,
-        "ttk": bad(2**-9, 2**-9) <= 0.01 and capped,
+        "ttk": bad(2**-9, 2**-9) <= 0.01 and abs(a - g).max() <= 0.1,
         "ttk_close": bad(1e-3, 1e-8) <= 1e-3,
         "mixed": bad(2**-10, 2**-10) <= 0.01 and capped,
         "mere_mare": relative.mean() < 2**-10 and relative.max() < 10 * 2**-10,
         "cosine": a @ g / np.linalg.norm(a) / np.linalg.norm(g) > 0.99,
     }
-    assert report.mismatches == round(bad(2**-10, 2**-10) * a.size)
+    assert report.mismatches == default.sum()
     errors = [abs(a - g)[element.index] for element in report.outputs[0].worst]
     assert errors == sorted(abs(a - g)[a != g], reverse=True)[:10]
     own = custom(actual, golden, rtol=0.01, atol=0.002)
@@ -148,7 +150,7 @@ def test_marks_are_a_set_of_positions(flags, most):
     ("where", "words"),
     [
         (np.s_[:, 5], "at axis 1 = 5"),
-        (np.s_[..., 16:], "in the last, partial 32-byte block of their rows"),
+        (np.s_[..., 16:], "in the last, partial 32-byte block of each row of 20"),
         (np.s_[..., np.pad(np.zeros((18, 18), bool), 1, constant_values=True)], "on the border"),
         (np.arange(6400).reshape(2, 8, 20, 20) % 16 == 3, "at element 3 of a 32-byte block"),
     ],
@@ -178,9 +180,7 @@ def test_a_seeded_golden_is_never_passed_off_as_the_users():
     for some in (None, {"x": inputs["x"]}):
         report = npu_ops.verify(ADD, actual, some)
         assert report.to_dict()["golden"] == "seeded"
-        assert report.summary.startswith("No data was given for") and "means nothing" in repr(
-            report
-        )
+        assert report.passed is None and report.summary.startswith("No verdict: No data was given")
     assert "seeded" not in repr(npu_ops.verify(ADD, actual, inputs))
     assert "seeded" in repr(report := npu_ops.verify(ADD, npu_ops.run(ADD))) and report.passed
 
@@ -248,7 +248,7 @@ def test_a_second_fault_is_found_behind_a_wrong_layout():
         ({"actual": [np.zeros(896)] * 2}, "the outputs are z"),
         ({"actual": [np.array(["a"] * 896)]}, "no numbers"),
         ({"actual": [None]}, "no numbers"),
-        ({"actual": [[[1], [2, 3]]]}, "not an array"),
+        ({"actual": [[[1], [2, 3]]]}, "expected a number"),
         ({"golden": [np.zeros((2, 448), "f2")]}, "the golden of z is float16 .2, 448."),
         ({"inputs": {"w": 1}}, "unknown input"),
         ({"inputs": {"w": 1}, "golden": [np.zeros(896, "f2")]}, "unknown input"),

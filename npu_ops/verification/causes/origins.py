@@ -308,6 +308,10 @@ def _story(side: Side, origin: Origin, shifts: dict[int, int], tiled: bool) -> t
                     return "stale_tile", f"{message} {example}", FLAG_ADVICE
         if tiling.fidelity == "user" or tiled:
             return misplaced
-    if shift % side.spots.block and not tiled:
+    if abs(shift) < side.spots.block and not tiled:
         return misplaced
-    return "stale_tile", f"{example} A stale tile does that.", UNTILED_ADVICE
+    return (
+        "stale_tile",
+        f"{example} A stale tile does that, and so does a wrong offset.",
+        UNTILED_ADVICE,
+    )
