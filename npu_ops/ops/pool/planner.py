@@ -1,5 +1,6 @@
 """From a pooling case to its launch: the aclnn layer, then the registry of templates."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -23,6 +24,7 @@ from npu_ops.ops.pool.splits import NoRoom, Split
 ADAPTIVE, PLAIN = "AdaptiveMaxPool3d", "MaxPool3DWithArgmaxV2"
 WORKSPACE_BYTES = 16 * MIB  # the system's reserve
 INDEX_CODES = {"int32": 3, "int64": 9}  # the vendor's numbers for these dtypes
+_DECIDED = re.compile("Factor|Inner|[cC]ore.*Num|^block|Count|^thread")
 _A2_FIELDS = "N C Di Hi Wi Do Ho Wo coreNums useCoreNum totalIdx blockFactor blockTail"
 
 
@@ -171,6 +173,15 @@ def _publish(
         allocations=lay_out(split.allocations),
         record=split.record,
     )
+
+
+def decided_fields(case: PoolCase) -> tuple[str, ...]:
+    """The fields of this call's template that size a tile or share out the work."""
+    try:
+        tiling = plan(case.replace(tiling=None), Draft())
+    except Refused:
+        return ()
+    return tuple(name for name in (tiling.data if tiling else ()) if _DECIDED.search(name))
 
 
 def finished_together(plan: Plan[PoolCase]) -> Iterator[tuple[Region, Mapping[str, Region]]]:

@@ -76,7 +76,7 @@ class CustomCase(VectorCase):
     y: Tensor
 
     @property
-    def inputs(self) -> dict[str, Tensor]:
+    def inputs(self) -> dict[str, Tensor]:  # type: ignore[override]
         return {}
 
 

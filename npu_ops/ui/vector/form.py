@@ -41,7 +41,14 @@ def form(scene: Scene[Any]) -> None:
         if case.entry == "aclnn" and not custom:
             usual = routes.accepted(case.op, case.soc.family)
         options = list(dict.fromkeys([*usual, *BITS]))
-        fields.dtype(scene, *case.inputs or ["y"], options=options)
+        promotes = case.entry == "aclnn" and isinstance(case, BinaryCase) and way != "flat"
+        if promotes:
+            fields.dtype(scene, "x", label="Dtype of x", options=options)
+        else:
+            fields.dtype(scene, *case.inputs or ["y"], options=options)
+    if promotes:
+        with rest[0]:
+            fields.dtype(scene, "y", label="Dtype of y", options=options)
     with chip:
         fields.chip(scene)
     with entry:
