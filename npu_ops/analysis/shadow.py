@@ -334,7 +334,8 @@ def check(
 
         for row in range(start_row, stop_row if auto_sync else start_row):
             buffer, writes = accesses[row]["buffer"], int(accesses[row]["mode"] != READ)
-            if origins[buffer] < 0 or (pipe == S and writes and origins[buffer] == ORIGIN):
+            unmarked = pipe == S and writes and origins[buffer] == ORIGIN
+            if origins[buffer] < 0 or unmarked or not _runs(accesses[row])[0]:
                 continue
             for other in range(0 if pipe == S else S, len(PIPES) if pipe == S else S + 1):
                 latest = max(used[bank, buffer, other, 1], used[bank, buffer, other, 0] * writes)

@@ -82,7 +82,7 @@ def ended_before(trace, auto_sync):
     """For each instruction, the set of all those that are sure to end before it starts."""
     steps, before = trace.instructions, []
     uses = defaultdict(list)
-    for access in trace.accesses:
+    for access in trace.accesses[trace.accesses["size"] > 0]:
         uses[access["instruction"]].append((access["buffer"], access["mode"] != Mode.READ))
     scalar = PIPES.index("S")
 

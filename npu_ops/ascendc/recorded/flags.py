@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Mapping, Sequence
-from itertools import count
+from itertools import count, pairwise
 from typing import NamedTuple
 
 from npu_ops.core.steps import AUTOMATIC, NO_WORK, Access, Flag, Pipe, Step
@@ -27,7 +27,9 @@ def steps_of(events: Sequence[Event], synced: Container[str]) -> tuple[Step, ...
     """A flag with an end outside the events is left out. The compiler syncs S on `synced`."""
     waited = {event.pair for event in events if event.role == Role.WAIT}
     builder, launch, raised = _Builder(), events[0].launch, set[object]()
-    for event in events:
+    for earlier, event in pairwise([events[0], *events]):
+        if event.step.repeats != earlier.step.repeats:  # a folded round keeps its own waits
+            builder.flush_all()
         if event.launch > launch:
             builder.drain()
             launch = event.launch
@@ -43,8 +45,7 @@ def steps_of(events: Sequence[Event], synced: Container[str]) -> tuple[Step, ...
                 raised.add(event.pair)
         elif event.role == Role.WAIT and event.flag and (alone or event.pair in raised):
             builder.wait(event.flag, event.step)
-    for pipe in list(builder.waits):
-        builder.flush(pipe)
+    builder.flush_all()
     return tuple(builder.steps)
 
 
@@ -108,6 +109,10 @@ class _Builder:
     def drain(self) -> None:
         """A barrier on all pipes."""
         self.barrier_on_all, self.known["S"] = True, dict(self.last)
+
+    def flush_all(self) -> None:
+        for pipe in list(self.waits):
+            self.flush(pipe)
 
     def flush(self, pipe: Pipe) -> None:
         if waits := self.waits.get(pipe):

@@ -29,8 +29,12 @@ def shown(sites: NDArray[Any], whole: Stretch, budget: int) -> Iterator[Stretch]
         rounds = (start + np.flatnonzero(part == part[again.argmax()])).tolist()
         yield Stretch(start, rounds[0], repeats)
         fitting = budget * (len(rounds) - 1) // (rounds[-1] - rounds[0])
-        kept = elide(len(rounds) - 1, min(max(fitting, 3), 8))
-        for index, times in kept:
+        kept = dict(elide(len(rounds) - 1, min(max(fitting, 4), 8)))
+        # Two rounds stand for those left out, since a ping and a pong need not take equally long.
+        last = max(kept, key=kept.__getitem__)
+        if kept[last] > 1:
+            kept[last - 1] = kept[last] = kept[last] // 2 + 1
+        for index, times in kept.items():
             one = Stretch(rounds[index], rounds[index + 1], repeats * times)
             yield from shown(sites, one, budget // len(kept))
         start = rounds[-1]
