@@ -154,12 +154,26 @@ class Grid:
             for i, cut in enumerate(self.cuts)
         ]
         by_core = isinstance(self.assignment, Shares)
-        spans = (
-            self.assignment.spans
-            if isinstance(self.assignment, Shares)
-            else [(0, self.assignment.items)]
-        )
-        return [*partitions, Partition("tile", self.total, spans, by_core, self._tiles_region)]
+        return [
+            *partitions,
+            Partition("tile", self.total, self._spans, by_core, self._tiles_region),
+        ]
+
+    def covered(self) -> Region:
+        """What all the tiles store between them, in few boxes."""
+        joined: list[Span] = []
+        for start, stop in sorted(span for span in self._spans if span[0] < span[1]):
+            if joined and start <= joined[-1][1]:
+                start, end = joined.pop()
+                stop = max(stop, end)
+            joined.append((start, stop))
+        return tuple(box for span in joined for box in self._tiles_region(*span))
+
+    @property
+    def _spans(self) -> Sequence[Span]:
+        if isinstance(self.assignment, Shares):
+            return self.assignment.spans
+        return [(0, self.assignment.items)]
 
     def largest(self) -> list[tuple[int, int]]:
         """The (core, iteration) of the tiles that need most room.

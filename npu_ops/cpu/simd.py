@@ -164,8 +164,24 @@ class Value:
         alignment = Value(self.builder, I32(1))
         value.call("llvm.masked.store.{}.p0", self, alignment, mask, returns=ir.VoidType())
 
+    def prefetch(self) -> None:
+        read, every_level, data = (Value(self.builder, I32(option)) for option in (0, 3, 1))
+        self.call("llvm.prefetch.p0", read, every_level, data, returns=ir.VoidType())
+
     def as_address(self) -> Value:
         return Value(self.builder, self.builder.inttoptr(self.raw, I8.as_pointer()))
+
+
+class Array(Value):
+    """An array's address, with the type of its items and their number."""
+
+    def __init__(self, builder: Any, array: Any) -> None:
+        super().__init__(builder, builder.bitcast(array.data, I8.as_pointer()))
+        self.item: Type = array.data.type.pointee
+        self.size = Value(builder, array.nitems)
+
+    def at(self, index: Value) -> Value:
+        return self + index * size_bytes(self.item)
 
 
 def from_half(bits: Value, bfloat: bool) -> Value:
@@ -221,6 +237,10 @@ class Code:
         value = Value(self.builder, element(number))
         return value.splat(lanes) if lanes else value
 
+    def first_lanes(self, lanes: int, count: Value) -> Value:
+        """A mask of the first `count` lanes."""
+        return self.constant(0, I32, lanes).lane_numbers() < count
+
     def stack(self, size: int) -> Value:
         """The address of `size` bytes of scratch."""
         # As one array type it would be zeroed byte by byte, which takes LLVM seconds to optimise.
@@ -251,9 +271,9 @@ class Code:
         """with code.when(condition): ..."""
         return self.builder.if_then(condition.raw)
 
-    def either(self, condition: Value) -> Iterator[bool]:
+    def either(self, condition: Value, likely: bool | None = None) -> Iterator[bool]:
         """for holds in code.either(condition): the body is emitted once for each outcome."""
-        with self.builder.if_else(condition.raw) as branches:
+        with self.builder.if_else(condition.raw, likely) as branches:
             for holds, branch in zip((True, False), branches, strict=True):
                 with branch:
                     yield holds
@@ -277,7 +297,7 @@ class _LoopIdentity(ir.MDValue):  # type: ignore[misc]
 def emitted(function: Callable[..., None]) -> Callable[..., None]:
     """Make `function(code, *values)` callable from a kernel, without its first argument.
 
-    An array arrives as its address, a record or a named tuple as its fields, an integer as 64 bits,
+    An array arrives as an `Array`, a record or a named tuple as its fields, an integer as 64 bits,
     and a constant string as itself.
     """
 
@@ -307,7 +327,7 @@ def _argument(context: Any, builder: Any, kind: Any, raw: Any) -> Any:
         )
         return kind.instance_class(*members)
     if isinstance(kind, types.Array):
-        raw = context.make_array(kind)(context, builder, raw).data
+        return Array(builder, context.make_array(kind)(context, builder, raw))
     address = Value(builder, builder.bitcast(raw, I8.as_pointer()))
     if not isinstance(kind, types.Record):
         return address

@@ -203,3 +203,24 @@ def assert_findings_agree_with_brute_force(plan):
         for access in step.accesses
     )
     assert outgrown == any("outgrows" in finding.message for finding in plan.findings)
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {},
+        {"useCoreNum": 5, "blockFactor": 3, "blockTail": 2},
+        {"blockTail": 0},
+        {"blockTail": 9},
+        {"ncTail": 1},
+    ],
+)
+def test_replay_writes_just_what_the_tiles_store(wrong):
+    case = {"op": "adaptive_max_pool3d", "output_size": [2, 3, 3], "tiling": wrong}
+    plan = npu_ops.plan(case | {"x": {"shape": [3, 70, 5, 7, 7], "dtype": "float32"}})
+    (right, _), want = npu_ops.run(plan.case), np.full(plan.output.shape, np.nan, np.float32)
+    for core, count in enumerate(plan.tiling.counts):
+        for box in (box for i in range(count) for box in plan.tiling.tiles.tile(core, i).output):
+            want[slices(box)] = right[slices(box)]
+    np.testing.assert_array_equal(npu_ops.replay(plan.case)[0], want)
+    assert plan.ok != bool(wrong)

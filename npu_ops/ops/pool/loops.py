@@ -9,16 +9,14 @@ Narrow windows fold whole rows over D and H, one column a lane, then take maxima
 windows spread along the lanes, one output at a time.
 """
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import register_jitable
 
 from npu_ops.cpu.jit import compiled
+from npu_ops.cpu.simd import I32, I64, Array, Code, Value, Variable, emitted, source_digest, vector
 
 LANES = 16
 NAN_RANK = 2**31 - 1
@@ -33,149 +31,98 @@ PREFETCH_BYTES = 4096  # the CPU's own prefetcher loses track of a walk down col
 LENGTH, FIRST, COUNT, STEP, LEAD, REACH, DIVISOR, UNIT = range(8)
 N, C, D, H, W = range(5)
 
-_I32, _I64 = ir.IntType(32), ir.IntType(64)
-_WORDS, _KEYS = ir.VectorType(_I32, LANES), ir.VectorType(_I64, LANES)
-_RAMP = ir.Constant(_WORDS, list(range(LANES)))
+
+class Source(NamedTuple):
+    x: Any
+    plane_pitch: Any
+    line_pitch: Any
+    infinity: Any  # its bits, at the top of 32
 
 
-class _Lanes(types.Type):  # type: ignore[misc]
-    """Sixteen 32-bit integers in vector registers, of whatever width the CPU has."""
+class Row(NamedTuple):
+    """The lines of x under one row of outputs."""
+
+    volume: Any  # where its channel starts in x
+    corner: Any  # where its first line starts in that
+    planes: Any
+    lines: Any
 
 
-_lanes = _Lanes("PoolLanes")
-register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _WORDS))
+class _Fold:
+    """Each lane's best rank so far, and where the load that held it started."""
+
+    def __init__(self, code: Code, source: Source, row: Row) -> None:
+        self.code, self.source, self.row = code, source, row
+        self.best = Variable(code.constant(NO_RANK, I32, LANES))
+        self.origins = Variable(code.constant(0, I32, LANES))
+
+    def lines(self) -> Iterator[Value]:
+        """Where each line starts in the volume."""
+        with self.code.loop(0, self.row.planes) as plane, self.code.loop(0, self.row.lines) as line:
+            yield self.row.corner + plane * self.source.plane_pitch + line * self.source.line_pitch
+
+    def take(self, at: Value, count: Value | None = None) -> None:
+        """The fold's one rule: take a candidate that is greater than the best so far, or is NaN."""
+        bits = self._load(self.row.volume + at)
+        size = bits & NAN_RANK
+        ranks = size.where(bits < 0, size.like(0) - size)
+        ranks = ranks.where(size > self.source.infinity, NAN_RANK)
+        if count is not None:
+            ranks = ranks.like(NO_RANK).where(self.code.first_lanes(LANES, count), ranks)
+        greater = ranks > self.best.get()
+        self.origins.set(self.origins.get().where(greater | ranks.equals(NAN_RANK), at))
+        self.best.set(self.best.get().where(greater, ranks))
+
+    def keys(self) -> Value:
+        """Of equal ranks the first position gives the greater key; of NaNs, the last."""
+        best = self.best.get()
+        positions = self.origins.get() + best.lane_numbers()
+        order = (positions ^ -1).where(best.equals(NAN_RANK), positions)
+        return best.to(I64, signed=False) << 32 | order.to(I64, signed=False)
+
+    def _load(self, at: Value) -> Value:
+        """x[at : at+16] with the sign in each lane's top bit. Nothing past x's end is read."""
+        x, code = self.source.x, self.code
+        (x.at(at) + PREFETCH_BYTES).prefetch()
+        zeros, left = code.constant(0, x.item, LANES), x.size - at
+        loaded = Variable(zeros)
+        for whole in code.either(left >= LANES, likely=True):
+            if whole:
+                loaded.set(x.at(at).load(zeros.raw.type))
+            else:
+                loaded.set(x.at(at).load_lanes(code.first_lanes(LANES, left), zeros))
+        return loaded.get().to(I32, signed=False) << 32 - x.item.width
 
 
-def _emits(result: Any) -> Callable[[Callable[..., Any]], Any]:
-    """Make `emit(builder, *values)` callable from a kernel. An array arrives as its struct."""
-
-    def declare(emit: Callable[..., Any]) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
-            values = [
-                context.make_array(kind)(context, builder, value)
-                if isinstance(kind, types.Array)
-                else value
-                for kind, value in zip(
-                    signature.args[0],
-                    cgutils.unpack_tuple(builder, packed[0]),
-                    strict=True,
-                )
-            ]
-            return emit(builder, *values)
-
-        def typed(_: Any, *kinds: Any) -> Any:
-            return result(types.StarArgTuple.from_types(kinds)), generate
-
-        return intrinsic(typed)
-
-    return declare
+@emitted
+def _fold_window(code: Code, source: Source, row: Row, width: Value, keys: Array) -> None:
+    """keys[0] becomes the key of a window whose lines have this width."""
+    fold, last = _Fold(code, source, row), width - 1 & -LANES
+    for start in fold.lines():
+        with code.loop(start, start + last, LANES) as at:
+            fold.take(at)
+        fold.take(start + last, width - last)
+    keys.store(fold.keys().call("llvm.vector.reduce.smax.{}", returns=I64))
 
 
-def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
-    kind = ir.FunctionType(result, [value.type for value in values])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+@emitted
+def _fold_columns(
+    code: Code, source: Source, row: Row, columns: Value, keys: Array, first: Value
+) -> None:
+    """Each column's key, from keys[first] on. The last register's excess is junk."""
+    with code.loop(0, columns, LANES) as column:
+        fold = _Fold(code, source, row)
+        for start in fold.lines():
+            fold.take(start + column)
+        keys.at(first + column).store(fold.keys())
 
 
-def _all(value: int, kind: Any = _WORDS) -> Any:
-    return ir.Constant(kind, [value] * LANES)
-
-
-def _broadcast(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(_all(0), builder.trunc(value, _I32), _I32(0))
-    return builder.shuffle_vector(first, first, _all(0))
-
-
-def _below(builder: Any, count: Any) -> Any:
-    return builder.icmp_signed("<", _RAMP, _broadcast(builder, count))
-
-
-def _keys_at(builder: Any, keys: Any, at: Any) -> Any:
-    return builder.bitcast(builder.gep(keys.data, [at]), _KEYS.as_pointer())
-
-
-def _pack(builder: Any, ranks: Any, origins: Any) -> Any:
-    """Of equal ranks the first position gives the greater key; of NaNs, the last."""
-    positions = builder.add(origins, _RAMP)
-    is_nan = builder.icmp_signed("==", ranks, _all(NAN_RANK))
-    order = builder.select(is_nan, positions, builder.not_(positions))
-    high = builder.shl(builder.zext(ranks, _KEYS), _all(32, _KEYS))
-    return builder.or_(high, builder.zext(order, _KEYS))
-
-
-@_emits(_lanes)
-def _filled(builder: Any, value: Any) -> Any:
-    return _broadcast(builder, value)
-
-
-@_emits(_lanes)
-def _load(builder: Any, x: Any, at: Any) -> Any:
-    """x[at : at+16] with the sign in each lane's top bit. Nothing past x's end is read."""
-    element = x.data.type.pointee
-    kind = ir.VectorType(element, LANES)
-    pointer = builder.bitcast(builder.gep(x.data, [at]), kind.as_pointer())
-    ahead = builder.gep(x.data, [builder.add(at, _I64(PREFETCH_BYTES * 8 // element.width))])
-    ahead = builder.bitcast(ahead, cgutils.voidptr_t)
-    _call(builder, "llvm.prefetch.p0", ir.VoidType(), ahead, _I32(0), _I32(3), _I32(1))
-    left = builder.sub(x.nitems, at)
-    slot = cgutils.alloca_once(builder, kind)
-    with builder.if_else(builder.icmp_signed(">=", left, _I64(LANES)), likely=True) as (
-        whole,
-        end,
-    ):
-        with whole:
-            builder.store(builder.load(pointer, align=1), slot)
-        with end:
-            name = f"llvm.masked.load.v{LANES}i{element.width}.p0"
-            arguments = pointer, _I32(1), _below(builder, left), _all(0, kind)
-            builder.store(_call(builder, name, kind, *arguments), slot)
-    return builder.shl(builder.zext(builder.load(slot), _WORDS), _all(32 - element.width))
-
-
-@_emits(_lanes)
-def _rank(builder: Any, bits: Any, infinity: Any) -> Any:
-    size = builder.and_(bits, _all(2**31 - 1))
-    signed = builder.select(builder.icmp_signed("<", bits, _all(0)), builder.neg(size), size)
-    is_nan = builder.icmp_signed(">", size, _broadcast(builder, infinity))
-    return builder.select(is_nan, _all(NAN_RANK), signed)
-
-
-@_emits(_lanes)
-def _first(builder: Any, ranks: Any, count: Any) -> Any:
-    """Only the first `count` lanes take part."""
-    return builder.select(_below(builder, count), ranks, _all(NO_RANK))
-
-
-@_emits(types.UniTuple(_lanes, 2))
-def _take(builder: Any, best: Any, origins: Any, ranks: Any, origin: Any) -> Any:
-    """The fold's one rule: take a candidate that is greater than the best so far, or is NaN."""
-    greater = builder.icmp_signed(">", ranks, best)
-    taken = builder.or_(greater, builder.icmp_signed("==", ranks, _all(NAN_RANK)))
-    origins = builder.select(taken, _broadcast(builder, origin), origins)
-    return cgutils.pack_array(builder, [builder.select(greater, ranks, best), origins])
-
-
-@_emits(types.int64)
-def _greatest_key(builder: Any, best: Any, origins: Any) -> Any:
-    keys = _pack(builder, best, origins)
-    return _call(builder, f"llvm.vector.reduce.smax.v{LANES}i64", _I64, keys)
-
-
-@_emits(types.int64)
-def _store_keys(builder: Any, keys: Any, at: Any, best: Any, origins: Any) -> Any:
-    builder.store(_pack(builder, best, origins), _keys_at(builder, keys, at), align=8)
-    return at
-
-
-@_emits(types.int64)
-def _merge_keys(builder: Any, keys: Any, at: Any, distance: Any) -> Any:
-    """Sixteen keys each become the greater of themselves and the key `distance` further on."""
-    near, far = (
-        _keys_at(builder, keys, at),
-        _keys_at(builder, keys, builder.add(at, distance)),
-    )
-    pair = builder.load(near, align=8), builder.load(far, align=8)
-    builder.store(_call(builder, f"llvm.smax.v{LANES}i64", _KEYS, *pair), near, align=8)
-    return at
+@emitted
+def _merge_keys(code: Code, keys: Array, count: Value, distance: Value) -> None:
+    """Each key becomes the greater of itself and the key `distance` further on."""
+    with code.loop(0, count, LANES) as at:
+        near, far = (keys.at(place).load(vector(I64, LANES)) for place in (at, at + distance))
+        keys.at(at).store(near.call("llvm.smax.{}", far))
 
 
 @compiled
@@ -227,51 +174,32 @@ def _position(key: int) -> Any:
     return np.uint64((key if key >> 32 == NAN_RANK else ~key) & 0xFFFFFFFF)
 
 
-@compiled
-def _pool_wide(source: Any, rows: Any, spans: Any, target: Any) -> None:
-    x, plane_pitch, line_pitch, infinity = source
-    y, indices, out, out_pitch = target
+# These two have no cache of their own, which would miss an edit to the vector layer.
+@register_jitable(error_model="numpy")
+def _pool_wide(source: Source, rows: Any, spans: Any, target: Any, keys: Any) -> None:
+    x, (y, indices, out, out_pitch) = source.x, target
     for row in range(len(rows)):
         volume = rows[row, 0]
         for o in range(len(spans)):
-            best, origins = _filled(NO_RANK), _filled(0)
-            for plane in range(rows[row, 2]):
-                for line in range(rows[row, 3]):
-                    corner = rows[row, 1] + plane * plane_pitch + line * line_pitch
-                    at, stop = corner + spans[o, 0], corner + spans[o, 1]
-                    while stop - at > LANES:
-                        ranks = _rank(_load(x, volume + at), infinity)
-                        best, origins = _take(best, origins, ranks, at)
-                        at += LANES
-                    ranks = _first(_rank(_load(x, volume + at), infinity), stop - at)
-                    best, origins = _take(best, origins, ranks, at)
-            position = _position(_greatest_key(best, origins))
+            lines = Row(volume, rows[row, 1] + spans[o, 0], rows[row, 2], rows[row, 3])
+            _fold_window(source, lines, spans[o, 1] - spans[o, 0], keys)
+            position = _position(keys[0])
             y[np.uint64(out + o)] = x[np.uint64(volume) + position]
             indices[np.uint64(out + o)] = position
         out += out_pitch
 
 
-@compiled
-def _pool_narrow(source: Any, rows: Any, spans: Any, target: Any, keys: Any, run: int) -> None:
+@register_jitable(error_model="numpy")
+def _pool_narrow(source: Source, rows: Any, spans: Any, target: Any, keys: Any, run: int) -> None:
     """`run` is a power of two, and two runs, one from each end, cover any window exactly."""
-    x, plane_pitch, line_pitch, infinity = source
-    y, indices, out, out_pitch = target
+    x, (y, indices, out, out_pitch) = source.x, target
     left, columns = spans[0, 0], spans[-1, 1] - spans[0, 0]
     for row in range(len(rows)):
-        volume, corner = rows[row, 0], rows[row, 1] + left
-        for column in range(0, columns, LANES):
-            best, origins = _filled(NO_RANK), _filled(0)
-            for plane in range(rows[row, 2]):
-                at = corner + column + plane * plane_pitch
-                for _ in range(rows[row, 3]):
-                    ranks = _rank(_load(x, volume + at), infinity)
-                    best, origins = _take(best, origins, ranks, at)
-                    at += line_pitch
-            _store_keys(keys, row * columns + column, best, origins)
+        lines = Row(rows[row, 0], rows[row, 1] + left, rows[row, 2], rows[row, 3])
+        _fold_columns(source, lines, columns, keys, row * columns)
     covered = 1
     while covered < run:
-        for at in range(0, len(rows) * columns, LANES):
-            _merge_keys(keys, at, covered)
+        _merge_keys(keys, len(rows) * columns, covered)
         covered *= 2
     for row in range(len(rows)):
         volume, base = np.uint64(rows[row, 0]), row * columns - left
@@ -286,35 +214,41 @@ def _pool_narrow(source: Any, rows: Any, spans: Any, target: Any, keys: Any, run
         out += out_pitch
 
 
-@compiled
-def pool_rows(
-    first: int, stop: int, x: Any, geometry: Any, infinity: int, y: Any, indices: Any
-) -> None:
-    """Fill rows [first, stop) of the box's outputs. All arrays but `geometry` are flat."""
-    source = x, geometry[H, LENGTH] * geometry[W, LENGTH], geometry[W, LENGTH], infinity
-    width = geometry[W, COUNT]
-    stride = geometry[W, STEP] * geometry[W, UNIT] // geometry[W, DIVISOR]
-    block = BATCH_KEYS // min(stride + 2, WIDE_WINDOW)
-    for column in range(0, width, block):
-        spans = np.empty((min(block, width - column), 2), np.int64)
-        least, most = geometry[W, LENGTH], 1
-        for o in range(len(spans)):
-            start, end = _window(geometry, W, column + o)
-            spans[o, 0], spans[o, 1] = start, end
-            least, most = min(least, end - start), max(most, end - start)
-        run = 1
-        while 2 * run < most:
-            run *= 2
-        narrow = most < WIDE_WINDOW and run <= least
-        columns = spans[-1, 1] - spans[0, 0] if narrow else 1
-        batch = max(1, min(stop - first, BATCH_ROWS, BATCH_KEYS // columns))
-        keys = np.empty(batch * columns + 2 * LANES, np.int64)
-        table = np.empty((batch, 4), np.int64)
-        for row in range(first, stop, batch):
-            rows = table[: stop - row]
-            _locate_rows(geometry, row, rows)
-            target = y, indices, row * width + column, width
-            if narrow:
-                _pool_narrow(source, rows, spans, target, keys, run)
-            else:
-                _pool_wide(source, rows, spans, target)
+def _closed_over(digest: str) -> Callable[..., None]:
+    def pool_rows(
+        first: int, stop: int, x: Any, geometry: Any, infinity: int, y: Any, indices: Any
+    ) -> None:
+        """Fill rows [first, stop) of the box's outputs. All arrays but `geometry` are flat."""
+        digest  # noqa: B018
+        source = Source(x, geometry[H, LENGTH] * geometry[W, LENGTH], geometry[W, LENGTH], infinity)
+        width = geometry[W, COUNT]
+        stride = geometry[W, STEP] * geometry[W, UNIT] // geometry[W, DIVISOR]
+        block = BATCH_KEYS // min(stride + 2, WIDE_WINDOW)
+        for column in range(0, width, block):
+            spans = np.empty((min(block, width - column), 2), np.int64)
+            least, most = geometry[W, LENGTH], 1
+            for o in range(len(spans)):
+                start, end = _window(geometry, W, column + o)
+                spans[o, 0], spans[o, 1] = start, end
+                least, most = min(least, end - start), max(most, end - start)
+            run = 1
+            while 2 * run < most:
+                run *= 2
+            narrow = most < WIDE_WINDOW and run <= least
+            columns = spans[-1, 1] - spans[0, 0] if narrow else 1
+            batch = max(1, min(stop - first, BATCH_ROWS, BATCH_KEYS // columns))
+            keys = np.empty(batch * columns + 2 * LANES, np.int64)
+            table = np.empty((batch, 4), np.int64)
+            for row in range(first, stop, batch):
+                rows = table[: stop - row]
+                _locate_rows(geometry, row, rows)
+                target = y, indices, row * width + column, width
+                if narrow:
+                    _pool_narrow(source, rows, spans, target, keys, run)
+                else:
+                    _pool_wide(source, rows, spans, target, keys)
+
+    return compiled(pool_rows)
+
+
+pool_rows = _closed_over(source_digest())

@@ -185,9 +185,15 @@ def decided_fields(case: PoolCase) -> tuple[str, ...]:
 
 
 def finished_together(plan: Plan[PoolCase]) -> Iterator[tuple[Region, Mapping[str, Region]]]:
-    """For replay: each tile by itself, but the cores that share a window as one."""
+    """For replay. The tiles of a grid each stage just their windows, so they may all run as one.
+
+    Others run each by itself, but the cores that share a window as one.
+    """
     assert plan.tiling
     tiles, sharers = plan.tiling.tiles, plan.tiling.data.get("multiCoreNum", 1)
+    if isinstance(tiles, Grid):
+        yield from (((box,), tiles.reads((box,))) for box in tiles.covered())
+        return
     for first in range(0, tiles.cores, sharers):
         for i in range(tiles.count(first)):
             group = [tiles.tile(core, i) for core in range(first, first + sharers)]

@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
-from llvmlite import ir
-
 from npu_ops.core.dtypes import element_bytes, is_float
 from npu_ops.cpu.jit import compiled
 from npu_ops.cpu.simd import (
@@ -56,11 +54,7 @@ def _registers(code: Code, count: Value, lanes: int) -> Iterator[tuple[Value, Va
     with code.loop(0, full, lanes) as at:
         yield at, None
     with code.when(full < count):
-        yield full, _first_lanes(code, lanes, count - full)
-
-
-def _first_lanes(code: Code, lanes: int, count: Value) -> Value:
-    return code.constant(0, I32, lanes).lane_numbers() < count
+        yield full, code.first_lanes(lanes, count - full)
 
 
 def _permute(value: Value, order: Value) -> Value:
@@ -76,13 +70,6 @@ def _permute(value: Value, order: Value) -> Value:
         source = builder.extract_element(order.raw, lane)
         picked = builder.insert_element(picked, builder.extract_element(value.raw, source), lane)
     return Value(builder, picked).to(element)
-
-
-def _prefetch(code: Code, address: Value) -> None:
-    """A fold does too much with each load for the CPU to run far enough ahead by itself."""
-    read, every_level, data = (code.constant(option, I32) for option in (0, 3, 1))
-    ahead = address + PREFETCH_BYTES
-    ahead.call("llvm.prefetch.p0", read, every_level, data, returns=ir.VoidType())
 
 
 def _load(address: Value, mask: Value | None, otherwise: Value) -> Value:
@@ -127,7 +114,7 @@ class _Reader:
         """The end of one row, or several short rows, in one register."""
         _, row_stride, stride = self.walk
         reach = (rows - 1) * row_stride + (columns - 1) * stride + 1
-        mask = _first_lanes(self.code, self.zeros.lanes, reach)
+        mask = self.code.first_lanes(self.zeros.lanes, reach)
         held = (self._address(row) + column * stride * self.item).load_lanes(mask, self.zeros)
         return _permute(held, self.order)
 
@@ -159,7 +146,7 @@ def _apply(
                 for room in code.either(left >= lanes.count):
                     held = together if room else rows - row
                     parts = (reader.ends(row, held, full, columns - full) for reader in readers)
-                    mask = None if room else _first_lanes(code, lanes.count, left)
+                    mask = None if room else code.first_lanes(lanes.count, left)
                     _store(z, z_at + place, lanes.apply(*parts), mask)
 
 
@@ -199,19 +186,20 @@ def _fold_short_rows(
     neutral, together = lanes.neutral(code), code.constant(lanes.count) // length
     firsts = code.constant(0, I32, lanes.count).lane_numbers() * length
     with code.loop(start, stop, together) as row:
-        mask = _first_lanes(code, lanes.count, together.at_most(stop - row) * length)
+        mask = code.first_lanes(lanes.count, together.at_most(stop - row) * length)
         held = _load(x + row * length * size_bytes(lanes.element), mask, neutral)
         total = Variable(lanes.begin(neutral))
         with code.loop(0, length) as column:
             total.set(lanes.fold(total.get(), lanes.begin(_permute(held, firsts + column))))
         for room in code.either(row + lanes.count <= stop):
-            last = None if room else _first_lanes(code, lanes.count, stop - row)
+            last = None if room else code.first_lanes(lanes.count, stop - row)
             _store(y, row, lanes.end(total.get()), last)
 
 
 def _fold_all(code: Code, lanes: Lanes, starts: list[Value], mask: Value | None) -> Value:
     if len(starts) == 1:
-        _prefetch(code, starts[0])
+        # A fold does too much with each load for the CPU to run far enough ahead by itself.
+        (starts[0] + PREFETCH_BYTES).prefetch()
         return lanes.begin(_load(starts[0], mask, lanes.neutral(code)))
     halves = starts[: len(starts) // 2], starts[len(starts) // 2 :]
     return lanes.fold(*(_fold_all(code, lanes, half, mask) for half in halves))
