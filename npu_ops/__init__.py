@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from npu_ops.analysis.hazards import hazards as hazards
     from npu_ops.analysis.timeline import estimate as estimate
+    from npu_ops.ascendc.execution import execute as execute
+    from npu_ops.ascendc.sources import read_source as read_source
     from npu_ops.core.case import Case as Case
     from npu_ops.core.errors import CaseError as CaseError
     from npu_ops.core.errors import Refused as Refused
@@ -32,6 +34,8 @@ _HOMES = {
     "plan": "planning",
     "replay": "running",
     "run": "running",
+    "read_source": "ascendc.sources",
+    "execute": "ascendc.execution",
     "sweep": "sweeping",
     "verify": "verification",
     "hazards": "analysis.hazards",
@@ -50,7 +54,7 @@ __all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("figures", "notebook"):
+    if name in ("ascendc", "figures", "notebook"):
         return import_module(f"{__name__}.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

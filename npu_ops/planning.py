@@ -1,6 +1,6 @@
 """From a case to its plan: the operator's rules, then the checks that every tiling gets."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from textwrap import shorten
 from typing import Any
@@ -9,7 +9,7 @@ from npu_ops.analysis import coverage
 from npu_ops.core.case import Case
 from npu_ops.core.decisions import Draft, Finding, UnknownFields, Unusable, figures_text
 from npu_ops.core.errors import CaseError, Refused
-from npu_ops.core.plan import Plan
+from npu_ops.core.plan import Plan, by_severity, finished
 from npu_ops.core.words import unknown
 from npu_ops.ops import OPERATORS, operator
 
@@ -29,7 +29,6 @@ REPAIRABLE = (
     "not_contiguous",
     "split_channel",
 )
-SEVERITIES = ("error", "warning", "note")
 
 
 def parse_case(case: CaseLike) -> Case:
@@ -74,20 +73,7 @@ def _judge(case: Case, check: bool = True) -> Plan[Any]:
     if tiling:
         tiling = replace(tiling, fidelity="user") if case.tiling else tiling
         draft.findings += coverage.findings(tiling, case.soc, draft.findings) if check else ()
-    return Plan(
-        case=case,
-        outputs=tuple(draft.outputs),
-        launches=tuple(draft.launches),
-        tiling=tiling,
-        templates=draft.templates,
-        decisions=tuple(draft.decisions),
-        findings=_by_severity(draft.findings),
-        remarks=tuple(draft.remarks),
-        extra=draft.extra,
-        why_no_buffers=draft.why_no_buffers,
-        nearest_with_buffers=tuple(draft.nearest_with_buffers),
-        why_no_values=draft.why_no_values,
-    )
+    return finished(case, draft, tiling)
 
 
 def _without(case: Case, stray: UnknownFields, check: bool) -> Plan[Any]:
@@ -103,11 +89,7 @@ def _without(case: Case, stray: UnknownFields, check: bool) -> Plan[Any]:
     )
     place, fix = {"unused": stray.names}, {"tiling": rest or None}
     findings = (*found.findings, Finding("unused_field", "warning", message, place, fix))
-    return replace(found, case=case, findings=_by_severity(findings))
-
-
-def _by_severity(findings: Iterable[Finding]) -> tuple[Finding, ...]:
-    return tuple(sorted(findings, key=lambda each: SEVERITIES.index(each.severity)))
+    return replace(found, case=case, findings=by_severity(findings))
 
 
 def nearest_with_buffers(found: Plan[Any]) -> Plan[Any] | None:

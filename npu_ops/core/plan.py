@@ -1,17 +1,19 @@
 """What the vendor's host code would decide for one case."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, Self, TypeVar
 
 from npu_ops.core import occupancy, report
 from npu_ops.core.case import Case, integer, integers
-from npu_ops.core.decisions import Decision, Finding, Launch, Output
+from npu_ops.core.decisions import Decision, Draft, Finding, Launch, Output
 from npu_ops.core.errors import CaseError
 from npu_ops.core.steps import Site, reserved_bytes
 from npu_ops.core.templates import Template
 from npu_ops.core.tiling import FIDELITY_WORDS, Tiling
 from npu_ops.core.words import count, percent, unknown
+
+SEVERITIES = ("error", "warning", "note")
 
 CaseType = TypeVar("CaseType", bound=Case, covariant=True)
 
@@ -67,6 +69,8 @@ class Plan(Generic[CaseType]):
         return " ".join([f"{launches or 'Nothing is launched'}.", *self.remarks])
 
     def _load(self, tiling: Tiling) -> str:
+        if not tiling.counts:  # a user's kernel that has not run
+            return count(tiling.block_dim, "block") if tiling.block_dim else "not run yet"
         busy = [tiles for tiles in tiling.counts if tiles] or [0]
         each = count(max(busy), "tile" if tiling.record else "round")
         each = each if min(busy) == max(busy) else f"up to {each}"
@@ -146,3 +150,24 @@ class Plan(Generic[CaseType]):
 
     def _repr_html_(self) -> str:
         return report.html(self.to_dict())
+
+
+def finished(case: Case, draft: Draft, tiling: Tiling | None) -> Plan[Any]:
+    return Plan(
+        case=case,
+        outputs=tuple(draft.outputs),
+        launches=tuple(draft.launches),
+        tiling=tiling,
+        templates=draft.templates,
+        decisions=tuple(draft.decisions),
+        findings=by_severity(draft.findings),
+        remarks=tuple(draft.remarks),
+        extra=draft.extra,
+        why_no_buffers=draft.why_no_buffers,
+        nearest_with_buffers=tuple(draft.nearest_with_buffers),
+        why_no_values=draft.why_no_values,
+    )
+
+
+def by_severity(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    return tuple(sorted(findings, key=lambda each: SEVERITIES.index(each.severity)))

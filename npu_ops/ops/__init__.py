@@ -18,6 +18,7 @@ OPERATORS = {
     "exp": "npu_ops.ops.vector:UNARY",
     **dict.fromkeys(("sum", "amax"), "npu_ops.ops.vector:REDUCE"),
     "custom": "npu_ops.ops.vector:CUSTOM",
+    "ascendc": "npu_ops.ascendc.planner:SOURCE",
 }
 
 

@@ -1,0 +1,154 @@
+"""The chip, as a launch sees it: global memory handed out in pieces, and cores that take turns."""
+
+from collections import deque
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from npu_ops.ascendc import wasm
+from npu_ops.ascendc.machine import GM_GUARD, UB_SPAN, Machine
+from npu_ops.ascendc.sandbox import HOST_BYTES, Crash, Instance, Sandbox, Strand
+from npu_ops.ascendc.toolchain import STACK_BYTES
+from npu_ops.core.boxes import round_up
+from npu_ops.core.chips import Chip
+from npu_ops.core.errors import CaseError
+from npu_ops.core.words import byte_size
+
+ALIGNMENT = 512
+FRAME_BYTES = 512  # more than the frame of a function that reports the stack's end
+
+
+def room_for(sizes: list[int]) -> int:
+    """The device memory that pieces of these sizes take."""
+    return round_up(UB_SPAN, ALIGNMENT) + GM_GUARD + sum(map(_stride, sizes))
+
+
+def _stride(size: int) -> int:
+    return round_up(size, ALIGNMENT) + GM_GUARD
+
+
+class Stopped(Exception):
+    """The launch ended early. The machine has the finding."""
+
+
+@dataclass
+class Core:
+    """A block that has started. All share one stack and one set of statics, so a core that
+    pauses takes its own along."""
+
+    strand: Strand
+    block: int = -1
+
+
+class Device:
+    def __init__(
+        self,
+        module: wasm.Module,
+        device_bytes: int,
+        chip: Chip,
+        auto_sync: bool,
+        suspects: Any,
+        host_bytes: int = HOST_BYTES,
+        offered: dict[str, Any] | None = None,
+    ) -> None:
+        self.sandbox = sandbox = Sandbox(module, device_bytes, host_bytes)
+        self.chip = chip
+        self.machine = machine = Machine(sandbox.memory, host_bytes, chip, auto_sync, suspects)
+        sandbox.printed = machine.printed
+        self._next = host_bytes + room_for([])
+        self._core: Core | None = None
+        step = (machine.step_function, machine.state_address)
+        sandbox.link({"step": step, "serve": machine.serve, "wait": self._wait, **(offered or {})})
+
+    def close(self) -> None:
+        self.sandbox.close()
+
+    def allocate(self, name: str, size: int, role: str, *form: Any) -> int:
+        """`form` is a tensor's dtype and shape."""
+        address = self._next
+        self._next += _stride(size)
+        if self._next > self.sandbox.memory.size:
+            limit = byte_size(self.sandbox.memory.size - self.sandbox.host_bytes)
+            raise CaseError(f"the program's device buffers are past the limit of {limit} in all")
+        wasm.prefer_huge_pages(self.sandbox.span(address, size))
+        self.machine.map(name, address, size, role, *form)
+        return address
+
+    def start(self, patience: float | None = None) -> Instance:
+        """The first instance, on the calling strand. The caller runs its constructors."""
+        instance = Instance(self.sandbox, patience)
+        start, stop = (instance.call("npu_statics", end) for end in (0, 1))
+        self._statics = self.sandbox.span(start, stop - start)
+        self._loaded = self._statics.copy()
+        return instance
+
+    def launch(self, blocks: int, workspace: int, stack: int, *call: Any) -> None:
+        """Make `call` (an export and its arguments) once for each block, below `stack`.
+
+        Raises Stopped. As on the chip, a block starts only when a core is free.
+        """
+        machine, pending, paused = self.machine, deque(range(blocks)), deque[Core]()
+        self._top = min(max(stack - FRAME_BYTES, 0), STACK_BYTES) // 16 * 16
+        self._initial = self._statics.copy()
+        machine.launch(blocks, workspace)
+        try:
+            while pending or paused:
+                core = self._next_core(pending, paused, call)
+                self._core = core
+                core.strand.resume()
+                paused += [] if core.strand.finished else [core]
+        except Crash as crash:
+            if not machine.stopped:
+                machine.crashed(crash.message, *(crash.site or (None, None))[:2])
+            self._end(paused)
+            raise Stopped from None
+        except Stopped:
+            self._end(paused)
+            raise
+        except BaseException:
+            for core in paused:
+                core.strand.cancel()
+            raise
+        finally:
+            self._core = None
+        self._statics[:] = self._initial
+        machine.finish()
+
+    def _end(self, paused: deque[Core]) -> None:
+        for core in paused:
+            core.strand.cancel()
+        self.machine.finish()
+
+    def _next_core(self, pending: deque[int], paused: deque[Core], call: tuple[Any, ...]) -> Core:
+        if pending and len(paused) < max(self.chip.vector_cores, 1):
+            core: Core = Core(Strand(self.sandbox, lambda: self._work(core, pending, call)))
+            return core
+        for _ in paused.copy():
+            if self.machine.ready(paused[0].block):
+                return paused.popleft()
+            paused.rotate(-1)
+        self.machine.deadlock()
+        raise Stopped
+
+    def _work(self, core: Core, pending: deque[int], call: tuple[Any, ...]) -> None:
+        machine = self.machine
+        self._statics[:] = self._loaded  # a new instance waits for ever on a flag among them
+        instance = Instance(self.sandbox, None, lambda: (core.block, machine.executed))
+        instance.set_stack(self._top)
+        while pending:
+            core.block = pending.popleft()
+            self._statics[:] = self._initial
+            machine.enter(core.block)
+            instance.call(*call)
+            machine.leave(core.block)
+
+    def _wait(self, frame: int) -> None:
+        if (core := self._core) is None:
+            raise Crash("trap")
+        stack = self.sandbox.memory[max(frame - FRAME_BYTES, 0) : self._top]
+        same = np.array_equal(self._statics, self._initial)
+        saved, statics = stack.copy(), self._initial if same else self._statics.copy()
+        core.strand.pause()
+        stack[:], self._statics[:] = saved, statics
+        self.machine.enter(core.block)

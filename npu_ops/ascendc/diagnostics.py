@@ -1,0 +1,109 @@
+"""From the compiler's words to an error at the user's line, which says whose fault it is."""
+
+import re
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from npu_ops.ascendc import syntax
+from npu_ops.ascendc.project import ROOT
+from npu_ops.core.errors import CaseError
+
+SHOWN = 5
+
+_LINE = re.compile(r"^(.+?):(\d+):(\d+): (error|fatal error|note): (.*)$", re.M)
+_UNKNOWN = re.compile(
+    r"(?:undeclared identifier|no (?:member|type|template) named|unknown type name"
+    r"|undeclared template) '(\w+)'(?: in (?:namespace )?'([\w:]*))?"
+)
+_OUR_SCOPES = ("AscendC", "ge", "gert", "fe", "Ops", "platform_ascendc", "ops::Op")
+_UNSUPPORTED = "{name} is {kind} code, which is not supported yet; only vector kernels run here"
+_GAP = "we do not provide {name} yet; the gap is ours, not a mistake in your source"
+_OVERLOAD = "; if the vendor's compiler takes this call, the gap is ours"
+
+
+class Diagnostic(NamedTuple):
+    file: str | None
+    line: int | None
+    column: int | None
+    message: str
+    kind: str = "error"  # or "gap" for an API that we lack, or "unsupported"
+
+    def __str__(self) -> str:
+        place = ":".join(str(part) for part in self[:3] if part)
+        return f"{place}: {self.message}" if place else self.message
+
+
+class SourceError(CaseError):
+    """Source that we cannot compile or run. `diagnostics` has each place, for an editor."""
+
+    def __init__(self, *diagnostics: Diagnostic) -> None:
+        super().__init__(*diagnostics)
+        self.diagnostics = diagnostics
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.diagnostics[:SHOWN]))
+
+
+@cache
+def _vendor_names() -> dict[str, re.Pattern[str]]:
+    """By kind. The file has a heading for each, and then names or patterns."""
+    text = Path(__file__).with_name("vendor_names.txt").read_text()
+    parts = re.split(r"^\[(.+)\]$", text, flags=re.M)[1:]
+    return {k: re.compile("|".join(v.split())) for k, v in zip(parts[::2], parts[1::2], strict=True)}
+
+
+def about_name(name: str, scope: str = "") -> tuple[str, str] | None:
+    """The message and kind for a name of the vendor's that we lack."""
+    for kind, names in _vendor_names().items():
+        if names.fullmatch(name):
+            if kind == "vector":
+                return _GAP.format(name=name), "gap"
+            return _UNSUPPORTED.format(name=name, kind=kind), "unsupported"
+    return None
+
+
+def compile_error(words: str, files: Mapping[str, str]) -> SourceError:
+    errors: list[list[re.Match[str]]] = []
+    for each in _LINE.finditer(words):
+        if each[4] != "note":
+            errors.append([each])
+        elif errors:
+            errors[-1].append(each)
+    found = list(dict.fromkeys(_diagnostic(error, files) for error in errors))
+    # Whatever else the compiler says then follows from these.
+    for kind in ("unsupported", "gap"):
+        if ours := [each for each in found if each.kind == kind]:
+            found = ours if kind == "unsupported" or found[0].kind == kind else found
+    return SourceError(*found or [Diagnostic(None, None, None, words.strip()[:500])])
+
+
+def _diagnostic(error: list[re.Match[str]], files: Mapping[str, str]) -> Diagnostic:
+    message, kind = error[0][5].replace(ROOT, "")[:500], "error"
+    unknown = _UNKNOWN.search(message)
+    if unknown and (ours := about_name(unknown[1])):
+        message, kind = ours
+    elif unknown and (unknown[2] or "").startswith(_OUR_SCOPES) and "did you mean" not in message:
+        message += "; if the vendor's headers have it, the gap is ours"
+    elif message.startswith("no matching") and any(n[1].startswith("/npu/") for n in error[1:]):
+        message += _OVERLOAD
+    for each in error:
+        if (name := each[1].removeprefix(ROOT)) in files:
+            return Diagnostic(name, int(each[2]), int(each[3]), message, kind)
+    return Diagnostic(None, None, None, message, kind)
+
+
+def assembly_error(files: Mapping[str, str]) -> SourceError:
+    message = "inline assembly cannot run here"
+    for name, text in files.items():
+        if found := re.search(r"\b(?:asm|__asm(?:__)?|__builtin_wasm\w+)\b", syntax.code(text)):
+            line = text.count("\n", 0, found.start()) + 1
+            return SourceError(Diagnostic(name, line, None, message, "unsupported"))
+    return SourceError(Diagnostic(None, None, None, message, "unsupported"))
+
+
+def link_error(words: str) -> SourceError:
+    problems = re.findall(r"^(?:wasm-ld: error: (?:\S+[0-9a-f]{40}: )?)?(.*error: .*|(?<=: ).*)", words, re.M) or [words.strip()]
+    messages = dict.fromkeys(f"the build failed: {problem[:300]}" for problem in problems)
+    return SourceError(*(Diagnostic(None, None, None, message) for message in messages))

@@ -1,0 +1,3 @@
+// Scratch sizes and tilings of the high-level calls.
+#pragma once
+#include "npu_graph.h"

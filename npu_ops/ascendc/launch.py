@@ -1,0 +1,107 @@
+"""What a plan leaves for the run: which code to launch, and on what."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, NoReturn
+
+from npu_ops.ascendc import wasm
+from npu_ops.ascendc.case import SourceCase
+from npu_ops.ascendc.layout import Layout
+from npu_ops.ascendc.sandbox import Crash
+from npu_ops.core.case import Tensor, integer
+from npu_ops.core.decisions import Finding
+from npu_ops.core.errors import CaseError
+from npu_ops.core.tiling import Tiling
+
+MAX_BLOCKS = 65535
+SETTINGS = ("block_dim", "key", "workspace")  # what `tiling` may hold besides the struct's fields
+
+
+class Operand(NamedTuple):
+    """A tensor in global memory."""
+
+    name: str
+    tensor: Tensor
+    role: str  # as `Machine.map` takes it
+    initial: float | None = None
+
+
+class Workspace(NamedTuple):
+    size: int
+
+
+class TilingBytes(NamedTuple):
+    data: bytes
+
+
+# Plain bytes are passed by value, a list is a dynamic input or output, and None is absent.
+Argument = Operand | list[Operand] | Workspace | TilingBytes | bytes | None
+
+
+@dataclass(frozen=True)
+class KernelLaunch:
+    module: Callable[[], wasm.Module]  # builds it, which a plan alone does not need
+    block_dim: int
+    arguments: Sequence[Argument]
+    layout: Layout | None  # of the tiling data
+    printed: str = ""  # by the host code
+
+    @property
+    def operands(self) -> dict[str, Operand]:
+        lists = (each if isinstance(each, list) else [each] for each in self.arguments)
+        return {each.name: each for items in lists for each in items if isinstance(each, Operand)}
+
+
+class UnknownTiles:
+    """Which core stores what depends on the data, so only a run can tell."""
+
+    cores = 0
+
+    def count(self, core: int) -> int:
+        return 0
+
+    stored = count
+
+    def tile(self, core: int, iteration: int) -> NoReturn:
+        raise CaseError("a kernel's tiles are known once it has run; use npu_ops.execute(case).plan")
+
+    def owner(self, index: Sequence[Any]) -> tuple[Any, Any]:
+        nobody = sum(index) * 0 - 1
+        return nobody, nobody
+
+    def partitions(self) -> tuple[()]:
+        return ()
+
+
+def source_tiling(
+    case: SourceCase, name: str, settings: Mapping[str, Any], data: Mapping[str, Any], origin: str
+) -> Tiling:
+    given = {path.partition(".")[0] for path in case.tiling or ()}
+    return Tiling(
+        template=name,
+        key=settings.get("key"),
+        block_dim=settings.get("block_dim"),
+        workspace=settings.get("workspace"),
+        fidelity="user",
+        data=data,
+        derivations={field: "given" if field in given else origin for field in data},
+        tiles=UnknownTiles(),
+        chip_cores=case.soc.vector_cores,
+    )
+
+
+def given_settings(case: SourceCase) -> dict[str, int]:
+    found = {}
+    for name in SETTINGS:
+        if name in (case.tiling or {}):
+            value = (case.tiling or {})[name]
+            found[name] = value if type(value) is int else integer(value)
+            if not 0 <= found[name] < 2**64:
+                raise CaseError(f"tiling.{name}: {value} is not in 0..2^64-1")
+    return found
+
+
+def crash_finding(crash: Crash, **place: Any) -> Finding:
+    if crash.site:
+        place = {**crash.site._asdict(), **place}
+    return Finding("crash", "error", crash.message, place)

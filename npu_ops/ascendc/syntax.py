@@ -1,0 +1,128 @@
+"""The little that we read from C++ text ourselves. Every pattern takes linear time."""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+_NOT_CODE = re.compile(
+    r"//(?:\\\r?\n|[^\n])*+|/\*.*?(?:\*/|\Z)"
+    r"""|"(?:\\.|[^"\\\n])*+"?|(?<!\w)'(?:\\.|[^'\\\n]){1,8}'""",
+    re.DOTALL,
+)
+_INCLUDE = re.compile(r'^[ \t]*+#[ \t]*+include[ \t]*+(?:["<]([^">\n]{1,500})[">]|(?=\w))', re.M)
+_ENTRY = re.compile(r"\b__global__\b[^;{}]{0,200}?\bvoid\s+(?:__\w+__\s+)*+(\w++)\s*+\(")
+_TEMPLATE = re.compile(r"\btemplate\s*+<([^;{}]*)>[^;{}<>]*+\Z")
+_C_LINKAGE = re.compile(r'\bextern\s*+"[C ]"(?=(?:\s++__\w++){0,3}?\s++__global__\b)')
+_LAUNCH = re.compile(
+    r"(?<![\w:#])((?:::)?\w[\w:#]*+)(\s*+<(?!<)[^;{}]{0,500}?>)?(\s*+)<<<([^;{}]{0,500}?)>>>(?=\s*\()"
+)
+
+
+class Parameter(NamedTuple):
+    name: str
+    type: str
+
+    @property
+    def is_pointer(self) -> bool:
+        return "*" in self.type or "GM_ADDR" in self.type
+
+
+class Entry(NamedTuple):
+    """The definition of a `__global__` function."""
+
+    name: str
+    line: int
+    parameters: tuple[Parameter, ...]
+    template: tuple[Parameter, ...]
+
+
+@lru_cache(maxsize=256)
+def code(text: str) -> str:
+    """The text with comments and the insides of strings blanked out, and all else in place."""
+
+    def blank(match: re.Match[str]) -> str:
+        return re.sub(r"[^\n]" if match[0][0] == "/" else r'[^\n"]', " ", match[0])
+
+    return _NOT_CODE.sub(blank, text)
+
+
+def _includes(text: str) -> Iterator[re.Match[str]]:
+    live = code(text)
+    return (each for each in _INCLUDE.finditer(text) if "#" in live[each.start() : each.end()])
+
+
+@lru_cache(maxsize=256)
+def includes(text: str) -> tuple[str, ...]:
+    """The names that it includes, whatever the conditions; "" for a name that a macro gives."""
+    return tuple(each[1] or "" for each in _includes(text))
+
+
+def with_includes(text: str, replacement: Callable[[str], str | None]) -> str:
+    """Each #include is replaced by the one line that `replacement` gives for its name, if any."""
+    return _edited(
+        text,
+        [
+            (each.start(), each.end(), line)
+            for each in _includes(text)
+            if each[1] and (line := replacement(each[1])) is not None
+        ],
+    )
+
+
+@lru_cache(maxsize=256)
+def as_cpp(text: str) -> str:
+    """Launches become calls, on the same lines. Entries lose their C linkage, as one may be
+    called `exp` or `abs`."""
+    live = code(text)
+    edits = [(*each.span(), re.sub(r"\S", " ", each[0])) for each in _C_LINKAGE.finditer(live)]
+    for each in _LAUNCH.finditer(live) if "<<<" in live else ():
+        name, template, gap, configuration = each.groups("")
+        call = f"[&](auto... npu_arguments) {{ {name}{template}(npu_arguments...); }}"
+        launch = f'npu::Launch({configuration}){gap}.of("{name}", {call})'
+        edits.append((*each.span(), launch))
+    return _edited(text, sorted(edits))
+
+
+def _edited(text: str, edits: list[tuple[int, int, str]]) -> str:
+    pieces, end = [], 0
+    for start, stop, new in edits:
+        pieces += [text[end:start], new]
+        end = stop
+    return "".join([*pieces, text[end:]])
+
+
+@lru_cache(maxsize=256)
+def entries(text: str) -> tuple[Entry, ...]:
+    live, found, line, counted = code(text), [], 1, 0
+    for each in _ENTRY.finditer(live):
+        line, counted = line + live.count("\n", counted, each.start(1)), each.start(1)
+        rest = re.compile(r"([^;{}]{0,4000})\)[\s\\]*+\{").match(live, each.end())
+        if rest:
+            template = _TEMPLATE.search(live[max(each.start() - 2000, 0) : each.start()])
+            parameters = _parameters(template[1]) if template else ()
+            found.append(Entry(each[1], line, _parameters(rest[1]), parameters))
+    return tuple(found)
+
+
+def _parameters(text: str) -> tuple[Parameter, ...]:
+    pieces, depth = [""], 0
+    for letter in text:
+        depth += (letter in "<(") - (letter in ">)")
+        if letter == "," and not depth:
+            pieces.append("")
+        else:
+            pieces[-1] += letter
+    found = []
+    for piece in pieces:
+        declaration = " ".join(piece.partition("=")[0].replace("\\", " ").split())
+        if named := re.fullmatch(r"(.*[ *&>])(\w+)", declaration):
+            found.append(Parameter(named[2], named[1].strip()))
+        elif declaration not in ("", "void"):
+            found.append(Parameter("", declaration))
+    return tuple(found)
+
+
+def find(pattern: str, *texts: str) -> list[str]:
+    """The distinct matches of a pattern in the code of some files, in order."""
+    return list(dict.fromkeys(each for text in texts for each in re.findall(pattern, code(text))))
