@@ -94,9 +94,7 @@ def _operands(case: SourceCase, parameters: tuple[Parameter, ...]) -> dict[int, 
     if not set(roles) <= set(positions) or not roles:
         wanted = {each.name: at for at, each in enumerate(parameters) if purpose(each) == "tensor"}
         if len(wanted) != len(roles) or any(name in wanted for name in roles):
-            raise CaseError(
-                f"give the kernel's tensors in inputs and outputs by their names: {', '.join(wanted)}"
-            )
+            raise CaseError(f"name the kernel's tensors in inputs and outputs: {', '.join(wanted)}")
         positions = dict(zip(roles, wanted.values(), strict=True))
     return {positions[name]: Operand(name, tensors[name], role) for name, role in roles.items()}
 

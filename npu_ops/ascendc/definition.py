@@ -120,7 +120,9 @@ def definitions(told: Sequence[Told]) -> list[Definition]:
 def _definition(told: Sequence[Told]) -> Definition:
     chips = {each.text: each.numbers for each in told if each.topic == "chip"}
     # A chip's own configuration may declare a tensor anew.
-    ours = next((chips[name] for name in _OUR_CHIPS if name in chips), next(iter(chips.values()), ()))
+    ours = next(
+        (chips[name] for name in _OUR_CHIPS if name in chips), next(iter(chips.values()), ())
+    )
     declared: dict[str, dict[str, Any]] = {"input": {}, "output": {}, "attribute": {}}
     settings, side, name = {}, None, ""
     for topic, text, numbers in told[1:]:

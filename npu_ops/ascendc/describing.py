@@ -33,7 +33,9 @@ def form(files: Files) -> Form:
     return _project(files, {}).form
 
 
-def describe(files: Files, kernel: str | None = None, defines: Mapping[str, Any] = {}) -> Definition:
+def describe(
+    files: Files, kernel: str | None = None, defines: Mapping[str, Any] = {}
+) -> Definition:
     """The tensors, dtype combinations and attributes that the OpDef declares.
 
     A kernel alone does not say which of its tensors it writes, so the last is taken for the output.
@@ -76,7 +78,7 @@ def tiling_layout(
 
 
 def decode_tiling(files: Files, data: bytes, kernel: str | None = None) -> dict[str, Any]:
-    """The fields in raw tiling bytes, as from a log. Those that it is too short for are left out."""
+    """The fields in raw tiling bytes, as from a log, as far as the bytes reach."""
     layout = tiling_layout(files, kernel)
     whole = [each for each in layout.members if each.end <= len(data)]
     return {each.name: each.decode(data) for each in whole}

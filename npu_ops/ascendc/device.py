@@ -100,7 +100,7 @@ class Device:
                 paused += [] if core.strand.finished else [core]
         except Crash as crash:
             if not machine.stopped:
-                machine.crashed(crash.message, *(crash.site or (None, None))[:2])
+                machine.crashed(crash.message, *(crash.site or ("", 0))[:2])
             self._end(paused)
             raise Stopped from None
         except Stopped:

@@ -51,7 +51,9 @@ def _vendor_names() -> dict[str, re.Pattern[str]]:
     """By kind. The file has a heading for each, and then names or patterns."""
     text = Path(__file__).with_name("vendor_names.txt").read_text()
     parts = re.split(r"^\[(.+)\]$", text, flags=re.M)[1:]
-    return {k: re.compile("|".join(v.split())) for k, v in zip(parts[::2], parts[1::2], strict=True)}
+    return {
+        k: re.compile("|".join(v.split())) for k, v in zip(parts[::2], parts[1::2], strict=True)
+    }
 
 
 def about_name(name: str, scope: str = "") -> tuple[str, str] | None:
@@ -104,6 +106,8 @@ def assembly_error(files: Mapping[str, str]) -> SourceError:
 
 
 def link_error(words: str) -> SourceError:
-    problems = re.findall(r"^(?:wasm-ld: error: (?:\S+[0-9a-f]{40}: )?)?(.*error: .*|(?<=: ).*)", words, re.M) or [words.strip()]
+    problems = re.findall(
+        r"^(?:wasm-ld: error: (?:\S+[0-9a-f]{40}: )?)?(.*error: .*|(?<=: ).*)", words, re.M
+    ) or [words.strip()]
     messages = dict.fromkeys(f"the build failed: {problem[:300]}" for problem in problems)
     return SourceError(*(Diagnostic(None, None, None, message) for message in messages))

@@ -180,7 +180,10 @@ template <uint64_t KEY> void npu_enter(void** at) {{
     if constexpr ({built}) {name}({arguments});
     else npu_fail("key", "{variant.key if entry.template else 0}");
 }}
-extern "C" NPU_EXPORT(npu_block) void npu_block(void** at) {{ (void){layout}; npu_enter<{key}>(at); }}"""
+extern "C" NPU_EXPORT(npu_block) void npu_block(void** at) {{
+    (void){layout};
+    npu_enter<{key}>(at);
+}}"""
 
 
 def launchers(entries: Mapping[str, Entry]) -> tuple[str, dict[str, str]]:
@@ -192,9 +195,13 @@ def launchers(entries: Mapping[str, Entry]) -> tuple[str, dict[str, str]]:
     for name, entry in entries.items():
         number = r"(const )?(u?int\d+_t|int|size_t|float|double|half|bool)"
         plain = [bool(re.fullmatch(number, each.type)) for each in entry.parameters]
-        listed = [(f"{p.type if plain[i] else 'void*'} a{i}") for i, p in enumerate(entry.parameters)]
+        listed = [
+            (f"{p.type if plain[i] else 'void*'} a{i}") for i, p in enumerate(entry.parameters)
+        ]
         passed = [f"a{i}" if plain[i] else f"npu::Argument<{i}>{{a{i}}}" for i in range(len(plain))]
-        head = f'extern "C" uint32_t aclrtlaunch_{name}({", ".join(["uint32_t n, void*", *listed])})'
+        head = (
+            f'extern "C" uint32_t aclrtlaunch_{name}({", ".join(["uint32_t n, void*", *listed])})'
+        )
         macros.append(f"#define NPU_LAUNCHER_{name} {head}")
         call = f"[&] {{ {name}({', '.join(passed)}); }}"
         bodies[name] = f'{head} {{ return npu::Launch(n).of("{name}", {call})(), 0; }}'

@@ -68,7 +68,9 @@ def execute(case: Case | Mapping[str, Any] | Plan[Any], /, **inputs: ArrayLike) 
     """
     source = Case.parse(case.case if isinstance(case, Plan) else case)
     if not isinstance(source, SourceCase):
-        raise CaseError(f'execute runs Ascend C source, with "op": "ascendc"; run {source.op} with run')
+        raise CaseError(
+            f'execute runs Ascend C source, with "op": "ascendc"; run {source.op} with run'
+        )
     given = _given(source, inputs)
     draft = Draft()
     tiling, launch = planner.prepare(source, draft, given)
@@ -89,12 +91,18 @@ def execute(case: Case | Mapping[str, Any] | Plan[Any], /, **inputs: ArrayLike) 
     first = runs[0]
     if launch is None:
         draft.launches[:] = [Launch(name, "AI_CORE") for name, _ in dict.fromkeys(first.launches)]
-        draft.outputs[:] = [Output(name, a.shape, a.dtype.name) for name, a in first.outputs.items()]
+        draft.outputs[:] = [
+            Output(name, a.shape, a.dtype.name) for name, a in first.outputs.items()
+        ]
         tiling = replace(tiling, block_dim=max((n for _, n in first.launches), default=None))
     plan = finished(source, draft, tiling)
-    plan = replace(plan, findings=by_severity([*examined.findings, *first.findings, *plan.findings]))
+    plan = replace(
+        plan, findings=by_severity([*examined.findings, *first.findings, *plan.findings])
+    )
     printed = (launch.printed if launch else "") + "".join(first.machine.printed)
-    return Execution(plan, values, first.outputs, printed, examined.trace, first.files, first.status)
+    return Execution(
+        plan, values, first.outputs, printed, examined.trace, first.files, first.status
+    )
 
 
 def _given(case: SourceCase, inputs: Mapping[str, ArrayLike | None]) -> dict[str, Array]:

@@ -4,6 +4,7 @@ import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from npu_ops.ascendc import wasm
@@ -66,7 +67,7 @@ class Refusal(Exception):
     def __init__(self, told: Sequence[Told]) -> None:
         self.reasons = [
             (place.text, place.numbers[0], error.text.strip().rstrip("."))
-            for place, error in zip(told, told[1:], strict=False)
+            for place, error in pairwise(told)
             if (place.topic, error.topic) == ("error_at", "error") and place.numbers
         ]
 
@@ -151,7 +152,9 @@ def tile(host: Host, call: Call) -> Tiled | None:
     layout = host.layouts.get(saved[-1]) if saved else None
     data = sandbox.read(address, min(max(size, layout.size if layout else 0), 2**20))
     printed = "".join(sandbox.printed)
-    return Tiled(block_dim, key % 2**64, workspace % 2**64, bool(need_atomic), data, layout, printed)
+    return Tiled(
+        block_dim, key % 2**64, workspace % 2**64, bool(need_atomic), data, layout, printed
+    )
 
 
 def set_platform(instance: Instance, address: int, chip: Chip) -> None:

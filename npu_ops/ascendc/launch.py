@@ -63,7 +63,9 @@ class UnknownTiles:
     stored = count
 
     def tile(self, core: int, iteration: int) -> NoReturn:
-        raise CaseError("a kernel's tiles are known once it has run; use npu_ops.execute(case).plan")
+        raise CaseError(
+            "a kernel's tiles are known once it has run; use npu_ops.execute(case).plan"
+        )
 
     def owner(self, index: Sequence[Any]) -> tuple[Any, Any]:
         nobody = sum(index) * 0 - 1

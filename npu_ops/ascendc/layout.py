@@ -57,7 +57,9 @@ class Member:
     def encode(self, data: bytearray, value: Any, label: str, shift: int = 0) -> None:
         if self.shape:
             if not isinstance(value, list) or len(value) > self.shape[0]:
-                raise CaseError(f"{label}: expected a list of up to {count(self.shape[0], 'value')}")
+                raise CaseError(
+                    f"{label}: expected a list of up to {count(self.shape[0], 'value')}"
+                )
             for i, item in enumerate(value):
                 self._item().encode(data, item, f"{label}[{i}]", shift + i * self.strides[0])
         elif self.dtype is None:
@@ -152,7 +154,9 @@ def _members(told: Iterator[Told], sample: int, room: int) -> list[Member]:
         else:
             if topic == "open":
                 inner = tuple(_members(told, sample, last))
-                own = Member(name, inner[0].offset if inner else 0, None, inner, shape, strides, spelled)
+                own = Member(
+                    name, inner[0].offset if inner else 0, None, inner, shape, strides, spelled
+                )
                 found += [own] if announced else inner
             elif topic == "number":
                 address, size, kind = numbers

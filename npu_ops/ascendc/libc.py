@@ -51,7 +51,9 @@ def parsed(text: bytes, base: int) -> tuple[int, bytes]:
         found = _NUMBER.match(text)
         return (found.end(), struct.pack("d", float(found[0]))) if found else (0, bytes(8))
     hexadecimal = base == 16 or (not base and b"0x" in text[:3].lower())
-    found = re.match(rb"\s*[-+]?" + (rb"(?:0x)?[\da-f]{1,40}" if hexadecimal else rb"\d{1,40}"), text, re.I)
+    found = re.match(
+        rb"\s*[-+]?" + (rb"(?:0x)?[\da-f]{1,40}" if hexadecimal else rb"\d{1,40}"), text, re.I
+    )
     value = int(found[0], 16 if hexadecimal else 10) if found else 0
     return found.end() if found else 0, struct.pack("Q", value % 2**64)
 
@@ -76,8 +78,9 @@ _MATHS: dict[str, Callable[..., float]] = {
     "remainder": math.remainder,
     "fma": lambda a, b, c: a * b + c,
 }
-_NUMPYS = """sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh exp exp2 expm1 log log2
-    log10 log1p pow sqrt cbrt hypot fmod fmin fmax fabs floor ceil trunc rint copysign ldexp"""
+_NUMPYS = """sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh exp exp2 expm1 log
+    log2 log10 log1p pow sqrt cbrt hypot fmod fmin fmax fabs floor ceil trunc rint
+    copysign ldexp"""
 _MATHS |= {name: getattr(np, name) for name in _NUMPYS.split()}
 
 

@@ -111,7 +111,9 @@ def _call(
     except host.Refusal as refusal:
         _refuse(draft, "infer_shape", refusal)
     dtypes |= {each.name: t.dtype for each, given in outputs for t in given.values()}
-    return call._replace(outputs=outputs, combination=(definition.matching(dtypes) or matching)[0][0])
+    return call._replace(
+        outputs=outputs, combination=(definition.matching(dtypes) or matching)[0][0]
+    )
 
 
 def _inferred(project: Project, call: Call, dtypes: dict[str, str]) -> Slots:
@@ -211,13 +213,15 @@ def _module(
     saved = tiled.layout or (code.generated[-1] if code.generated else None)
     key = (call.definition.name, *dtypes.items(), tiled.key, saved and saved.type)
     if key not in project.memo:
-        name = "" if not saved else entries.bare(saved.type) if saved in code.generated else saved.type
+        name = (
+            "" if not saved else entries.bare(saved.type) if saved in code.generated else saved.type
+        )
         variant = Variant(tuple(dtypes.items()), tiled.key, name)
         kernel = entries.operator_kernel(project, call.definition, variant)
         if len(kernel.entry.parameters) > arguments:
             message = (
-                f"{kernel.entry.name} has {len(kernel.entry.parameters)} parameters, but the OpDef's"
-                f" tensors, the workspace and the tiling make {arguments}"
+                f"{kernel.entry.name} has {len(kernel.entry.parameters)} parameters, but the"
+                f" OpDef's tensors, the workspace and the tiling make {arguments}"
             )
             raise SourceError(Diagnostic(kernel.file, kernel.entry.line or None, None, message))
         texts = project.texts([kernel.file])

@@ -89,6 +89,7 @@ def _plan(case: Any, draft: Draft) -> Tiling | None:
 SOURCE = Operator(
     case=SourceCase,
     plan=_plan,
+    is_reference=False,
     compute=lazy("npu_ops.ascendc.execution:compute"),
     exact=lambda case: not any("float" in t.dtype for t in (case.inputs | case.outputs).values()),
 )

@@ -1,4 +1,4 @@
-"""Running a program with its own main(): device buffers, launches, and files that exist only here."""
+"""Running a program with its own main(): device buffers, launches, and its virtual files."""
 
 import posixpath
 import re
@@ -123,7 +123,9 @@ class Program:
     ) -> None:
         names = ("allocate", "copy", "fill", "launch", "file")
         offered = {name: getattr(self, f"_{name}") for name in names}
-        self._device = Device(module, DEVICE_BYTES, case.soc, auto_sync, suspects, HOST_BYTES, offered)
+        self._device = Device(
+            module, DEVICE_BYTES, case.soc, auto_sync, suspects, HOST_BYTES, offered
+        )
         self._sandbox, self._case = self._device.sandbox, case
         self._files, self._run = Files(inputs), Run(self._device.machine)
         self._buffers: dict[str, range] = {}
@@ -159,7 +161,9 @@ class Program:
         host.set_platform(instance, instance.call("npu_platform"), self._case.soc)
         instance.start()
         arguments = sandbox.place(sandbox.place(b"main\0").to_bytes(16, "little"))
-        mains = [name for name in ("__main_argc_argv", "__main_void") if name in sandbox.module.exports]
+        mains = [
+            name for name in ("__main_argc_argv", "__main_void") if name in sandbox.module.exports
+        ]
         if not mains:
             raise CaseError("the program has no main() once its #if lines are followed")
         return (instance.call(mains[0], 1, arguments) + 2**31) % 2**32 - 2**31
@@ -171,7 +175,9 @@ class Program:
             name = f"{stem}#{sum(each.partition('#')[0] == stem for each in self._buffers) + 1}"
         tensor = self._case.outputs.get(name)
         if tensor and tensor.nbytes != size:
-            raise CaseError(f"the program allocates {size:,} bytes for {name}, not {tensor.nbytes:,}")
+            raise CaseError(
+                f"the program allocates {size:,} bytes for {name}, not {tensor.nbytes:,}"
+            )
         form = (tensor.dtype, tensor.shape) if tensor else ()
         address = self._device.allocate(name, size % 2**64, "buffer", *form)
         self._buffers[name] = range(address, address + size)

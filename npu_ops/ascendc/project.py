@@ -21,7 +21,9 @@ _VENDOR_HEADER = re.compile(
     r"|kernel_(?:operator\w*|\w+_intf|type|utils|log|tensor|tpipe|common|event|macros)\.h"
     r"|(?:infershape_\w+_util|securec|error_util|op_log|tikicpulib|cpu_debug_launch)\.h)"
 )
-_OTHER_CHIP = re.compile(r"(?:^|[/_])(?:arch(?:20|3[015-9]|5\d)|ascend(?:310\w*|950|910_95))(?=[/.])")
+_OTHER_CHIP = re.compile(
+    r"(?:^|[/_])(?:arch(?:20|3[015-9]|5\d)|ascend(?:310\w*|950|910_95))(?=[/.])"
+)
 _NOT_BUILT = re.compile(r"(?:^|/)(?:op_api|op_graph|op_kernel_aicpu|tests?|examples?|framework)/")
 _SYNC_OFF = re.compile(
     r'^[^#\n]*?(?:--cce-auto-sync=off|\bAUTO_SYNC\s+(?:false|OFF)|"auto_sync"\s*:\s*false)', re.M
@@ -52,7 +54,9 @@ class Project:
         if not self.kernels:
             raise CaseError("the source has no kernel: no function is marked __global__")
         if self.having(r"\bIMPL_OP_OPTILING\s*\(", self.units):
-            raise CaseError("the source has a tiling function but no OpDef; add the file with OP_ADD")
+            raise CaseError(
+                "the source has a tiling function but no OpDef; add the file with OP_ADD"
+            )
         return "program" if self.mains else "kernel"
 
     @cached_property

@@ -142,6 +142,8 @@ def _text(name: str, opener: Opener, room: int) -> str:
     with opener() as file:
         data = file.read(room + 1)
     if len(data) > room:
-        raise CaseError(f"with {name}, the source is past the limit of {byte_size(MAX_SOURCE_BYTES)}")
+        raise CaseError(
+            f"with {name}, the source is past the limit of {byte_size(MAX_SOURCE_BYTES)}"
+        )
     # What is not UTF-8 is nearly always in a comment, where the compiler ignores it too.
     return data.decode("utf-8-sig", "replace").replace("\r\n", "\n")

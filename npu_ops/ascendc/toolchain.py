@@ -34,7 +34,12 @@ STACK_BYTES = 2**23
 MAX_MEMORY_BYTES = 2**34
 
 _PRELUDES = {"host": "npu_host.h", "kernel": "npu_kernel.h", "program": "npu_program.h"}
-_SYSTEM = ("libcxx/include", "include", "libc/include/aarch64-linux-musl", "libc/include/generic-musl")
+_SYSTEM = (
+    "libcxx/include",
+    "include",
+    "libc/include/aarch64-linux-musl",
+    "libc/include/generic-musl",
+)
 _LIBCXX = """ABI_VERSION=1 ABI_NAMESPACE=__1 HAS_THREADS=0 HAS_MONOTONIC_CLOCK HAS_MUSL_LIBC=1
     HAS_FILESYSTEM=0 HAS_LOCALIZATION=0 HAS_WIDE_CHARACTERS=0 HAS_VENDOR_AVAILABILITY_ANNOTATIONS=0
     DISABLE_VISIBILITY_ANNOTATIONS PSTL_BACKEND_SERIAL HARDENING_MODE=_LIBCPP_HARDENING_MODE_NONE
@@ -127,7 +132,9 @@ def _precompiled(stop: Event, prelude: str) -> Path:
     def make() -> bytes:
         announce(f"Preparing the {prelude} headers, once for this machine.")
         flags = [*_CHECKED, "-fpch-instantiate-templates", "-Xclang", "-fno-pch-timestamp"]
-        return _clang(stop, prelude, [*flags, "-x", "c++-header"], f"#include <{_PRELUDES[prelude]}>")
+        return _clang(
+            stop, prelude, [*flags, "-x", "c++-header"], f"#include <{_PRELUDES[prelude]}>"
+        )
 
     return entry(digest(_headers(prelude)[1], prelude), make)
 
@@ -148,7 +155,7 @@ def _zig() -> Path:
 
 @cache
 def _headers(prelude: str) -> tuple[dict[str, str], str]:
-    """The headers that Python writes for this prelude, and a digest of all that it is built from."""
+    """The headers that Python writes for this prelude, and a digest of all that goes into it."""
     generated = {}
     if prelude != "host":
         from npu_ops.ascendc.machine import generated_headers

@@ -73,7 +73,9 @@ def load(units: Sequence[Unit]) -> Module:
     imports, pages = [], 0
     for each in native.imports:
         if isinstance(kind := each.type, wasmtime.FuncType):
-            given, results = ([_CODES.get(str(t), "x") for t in ts] for ts in (kind.params, kind.results))
+            given, results = (
+                [_CODES.get(str(t), "x") for t in ts] for ts in (kind.params, kind.results)
+            )
             layout = struct.Struct("<" + "".join(f"{c}{16 - struct.calcsize(c)}x" for c in given))
             signature = f"{''.join(given)}:{''.join(results)}"
             imports.append(Import(each.module, each.name or "", kind, signature, layout))
@@ -98,7 +100,9 @@ class Memory(wasmtime.SharedMemory):
         try:
             super().__init__(engine(), wasmtime.MemoryType(limits, is_64=True, shared=True))
         except wasmtime.WasmtimeError:
-            raise CaseError(f"this machine cannot set aside {byte_size(size)} for the run") from None
+            raise CaseError(
+                f"this machine cannot set aside {byte_size(size)} for the run"
+            ) from None
         start = ctypes.addressof(self.data_ptr().contents)
         self.__array_interface__ = dict(
             version=3, typestr="|u1", shape=(pages * PAGE_BYTES,), data=(start, False)
