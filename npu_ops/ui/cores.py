@@ -36,11 +36,13 @@ def _load(scene: Scene[Any]) -> None:
     tiling = tiling_of(scene.plan)
     stored = [tiling.tiles.stored(core) for core in range(len(tiling.counts))]
     idle = max(tiling.chip_cores - tiling.working_cores, 0)
-    text.say(
-        f"The busiest core stores {count(max(stored), 'element')}, so the chip is "
-        f"{percent(sum(stored), max(stored) * max(tiling.chip_cores, len(stored)))} used; "
-        f"{idle or 'none'} of its {tiling.chip_cores} cores {'is' if idle <= 1 else 'are'} idle."
-    )
+    used = percent(sum(stored), max(stored) * max(tiling.chip_cores, len(stored)))
+    words = f"The busiest core stores {count(max(stored), 'element')}, so the chip is {used} used"
+    storing = len(stored) - stored.count(0)
+    if scene.plan.ok and 0 < storing < tiling.working_cores:
+        words = f"{tiling.working_cores} cores share the work, and {storing} of them store results"
+    are = "is" if idle <= 1 else "are"
+    text.say(f"{words}; {idle or 'none'} of the chip's {tiling.chip_cores} cores {are} idle.")
     figure = cores.core_loads(scene.plan, scene.place[0])
     charts.chart(scene, "loads", figure, lambda point: scene.go_to(round(point["x"]), 0))
     elements, exact = staged(tiling)

@@ -72,6 +72,9 @@ def _combine(op: str, dtype: str, cast: Cast, parts: list[Array], z: Array) -> N
         parts = [part if part.dtype == z.dtype else arrays.cast(part, dtype) for part in parts]
     if dtype in SERVED[op]:
         _elementwise(op, dtype, cast, parts[0], parts[-1], z)
+    elif z.itemsize >= 8:  # numpy's own arithmetic is as good, and needs no copies
+        with np.errstate(all="ignore"):
+            UFUNCS[op](*parts, out=z, casting="unsafe")
     else:
         z[...] = _by_numpy(UFUNCS[op], parts, dtype, dtype)
 
