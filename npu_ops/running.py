@@ -1,6 +1,8 @@
 """Values: the whole tensor at once, or tile by tile as the cores would."""
 
+import json
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache
 from math import prod
 from typing import Any
@@ -23,16 +25,29 @@ from npu_ops.planning import CaseLike, parse_case, plan
 MAX_REPLAY_TILES = 10**6
 MAX_WORK_BYTES = 2**34
 TILE_WORK_BYTES = 2**10  # replaying a tile takes about as long as this much of a tensor
-
-_small_plan = lru_cache(maxsize=64)(plan)  # planning can take longer than a small run
+SHORT_CASE = 2000  # characters of JSON
 
 
 def run(case: CaseLike, /, **inputs: ArrayLike) -> Arrays:
     """The outputs. An input that is neither given nor inline gets seeded random data."""
+    found = _remembered_plan(case)
+    return compute(found, gather_inputs(found, inputs))
+
+
+def _remembered_plan(case: CaseLike) -> Plan[Any]:
+    """Reading and planning a case can take longer than a run of a few megabytes."""
+    text = ""
+    with suppress(TypeError, ValueError, RecursionError):  # it holds more than JSON's types
+        text = json.dumps(case) if isinstance(case, dict) else ""
+    if 0 < len(text) < SHORT_CASE:
+        return _plan_of_text(text)
     case = parse_case(case)
     inline = any(tensor.has_data for tensor in case.inputs.values())
-    found = plan(case) if inline else _small_plan(case)
-    return compute(found, gather_inputs(found, inputs))
+    return plan(case) if inline else _plan_of_case(case)
+
+
+_plan_of_case = lru_cache(maxsize=64)(plan)
+_plan_of_text = lru_cache(maxsize=64)(lambda text: plan(json.loads(text)))
 
 
 def replay(case: CaseLike, /, **inputs: ArrayLike) -> Arrays:

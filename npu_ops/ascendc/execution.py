@@ -48,7 +48,8 @@ class Execution:
             return self.host_plan
         from npu_ops.ascendc.recorded import recorded_plan
 
-        return recorded_plan(self.host_plan, self.trace, self.findings)
+        auto_sync = planner.auto_sync(self.host_plan.case)
+        return recorded_plan(self.host_plan, self.trace, self.findings, auto_sync)
 
     def __repr__(self) -> str:
         lines = [finding_line(each) for each in self.findings]

@@ -141,7 +141,7 @@ def _sweep(scene: Scene[Any]) -> None:
 
 _CHIPS_CODE = """for each in (plan, npu_ops.plan(plan.case.replace(soc=other, tiling=None))):
     print(each.summary)
-    if each.ok and each.tiling and all(each.outputs[0].shape):
+    if each.ok and each.tiling and all(each.output.shape):
         npu_ops.figures.core_map(each).show()
         npu_ops.figures.core_loads(each).show()"""
 _SWEEP_CODE = "points = npu_ops.sweep(case, varied, values)\n" + figure_code(

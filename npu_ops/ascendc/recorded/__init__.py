@@ -13,7 +13,9 @@ from npu_ops.core.tiling import Tiling
 from npu_ops.core.trace import Trace
 
 
-def recorded_plan(plan: Plan[Any], trace: Trace, findings: Sequence[Finding]) -> Plan[Any]:
+def recorded_plan(
+    plan: Plan[Any], trace: Trace, findings: Sequence[Finding], auto_sync: bool = True
+) -> Plan[Any]:
     """The host's plan with what its kernel did, and with the run's findings after its own.
 
     Beyond one pass over the trace, each part is worked out when it is first asked for.
@@ -23,7 +25,7 @@ def recorded_plan(plan: Plan[Any], trace: Trace, findings: Sequence[Finding]) ->
     nothing = RecordedTiles(iterations, Output("", (0,), "uint8"), plan.case.inputs)
     tiles = views[plan.output.name] if views else nothing
     tensors = {**plan.case.inputs, **{output.name: output for output in plan.outputs}}
-    windows = Windows(iterations, tensors, getattr(plan.case, "auto_sync", True), findings)
+    windows = Windows(iterations, tensors, auto_sync, findings)
     launch = plan.tiling or Tiling(
         template="kernel",
         key=None,

@@ -22,7 +22,9 @@ from npu_ops.ops.vector.lanes import ELEMENTWISE, REDUCTIONS, SERVED, Lanes
 STRIP = 2048  # columns whose running results stay in the first-level cache
 AT_ONCE = 4  # registers folded side by side, to hide the latency of each
 SHORT_ROWS = 3  # rows are short when a register holds this many
-PREFETCH_BYTES = 2048
+# A fold does too much with each load for the CPU to run far enough ahead by itself.
+ROW_PREFETCH_BYTES = 8192
+STRIP_PREFETCH_BYTES = 2048  # a strip ends before the row does
 
 # By lanes and their bits: the CPU feature, and its instruction.
 _PERMUTES = {
@@ -196,13 +198,18 @@ def _fold_short_rows(
             _store(y, row, lanes.end(total.get()), last)
 
 
-def _fold_all(code: Code, lanes: Lanes, starts: list[Value], mask: Value | None) -> Value:
+def _fold_all(
+    code: Code,
+    lanes: Lanes,
+    starts: list[Value],
+    mask: Value | None,
+    ahead: int = ROW_PREFETCH_BYTES,
+) -> Value:
     if len(starts) == 1:
-        # A fold does too much with each load for the CPU to run far enough ahead by itself.
-        (starts[0] + PREFETCH_BYTES).prefetch()
+        (starts[0] + ahead).prefetch()
         return lanes.begin(_load(starts[0], mask, lanes.neutral(code)))
     halves = starts[: len(starts) // 2], starts[len(starts) // 2 :]
-    return lanes.fold(*(_fold_all(code, lanes, half, mask) for half in halves))
+    return lanes.fold(*(_fold_all(code, lanes, half, mask, ahead) for half in halves))
 
 
 @emitted
@@ -222,7 +229,8 @@ def _fold_strip(
             with code.loop(first, stop, step) as row:
                 rows = [x + (x_at + (row + k) * pitch) * item for k in range(step)]
                 for at, mask in _registers(code, columns, lanes.count):
-                    part = _fold_all(code, lanes, [each + at * item for each in rows], mask)
+                    starts = [each + at * item for each in rows]
+                    part = _fold_all(code, lanes, starts, mask, STRIP_PREFETCH_BYTES)
                     total = totals + at * width
                     total.store(lanes.fold(total.load(kind), part))
         for at, mask in _registers(code, columns, lanes.count):
