@@ -5,7 +5,7 @@ import sys
 
 NAMES = (
     "pad", "pooling", "convolution", "vector", "verification", "scaling",
-    "planning", "command_line", "cold_start", "browser", "notebook", "sessions",
+    "planning", "command_line", "cold_start", "browser", "notebook", "sessions", "models",
 )  # fmt: skip
 
 # A process each, so that one's threads and caches do not touch another's times.

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from npu_ops.core.layouts import from_layout as from_layout
     from npu_ops.core.layouts import to_layout as to_layout
     from npu_ops.core.plan import Plan as Plan
+    from npu_ops.models.reading import capture as capture
+    from npu_ops.models.reading import report as report
     from npu_ops.ops.conv.kernel import Conv3dKernel as Conv3dKernel
     from npu_ops.planning import parse_case as parse_case
     from npu_ops.planning import plan as plan
@@ -38,6 +40,8 @@ _HOMES = {
     "execute": "ascendc.execution",
     "sweep": "sweeping",
     "verify": "verification",
+    "report": "models.reading",
+    "capture": "models.reading",
     "hazards": "analysis.hazards",
     "estimate": "analysis.timeline",
     "pad": "ops.pad.functions",

@@ -12,6 +12,7 @@ import click
 from npu_ops.cli.common import BAD_INPUT, FAILED
 from npu_ops.cli.notebook import notebook
 from npu_ops.cli.plan import plan
+from npu_ops.cli.report import report
 from npu_ops.cli.run import run
 from npu_ops.cli.verify import verify
 from npu_ops.core.errors import CaseError, Refused
@@ -52,7 +53,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[plan, run, verify, notebook],
+    commands=[plan, run, verify, report, notebook],
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

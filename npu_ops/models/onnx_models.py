@@ -1,0 +1,307 @@
+"""An ONNX model's nodes as the same calls would run as operators. No weight is needed."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import onnx
+import onnx.inliner
+from google.protobuf.message import DecodeError
+from onnx import GraphProto, NodeProto, TensorProto, external_data_helper, helper, numpy_helper
+
+from npu_ops.core.decisions import Finding
+from npu_ops.core.errors import CaseError
+from npu_ops.core.words import unknown
+from npu_ops.models import calls
+from npu_ops.models.calls import Described, ModelCall, Rebuilt, Unmodelled
+from npu_ops.models.reports import ModelReport
+from npu_ops.ops.conv.geometry import mode_pads
+
+MAX_CONSTANT_ELEMENTS = 2**14  # anything larger is a weight, whose values no plan needs
+_ELEMENTWISE = {"Add": "add", "Sub": "sub", "Mul": "mul", "Div": "div", "Max": "maximum"}
+_REDUCTIONS = {"ReduceSum": "sum", "ReduceMax": "amax"}
+_ONNX_ERRORS = (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, RuntimeError)
+_NOTE = (
+    "The graph compiler chooses precision, layouts, fusion and engines, which we cannot know. "
+    "Each call is planned as if it ran alone as an operator."
+)
+
+
+@dataclass
+class _Graph:
+    tensors: dict[str, Described] = field(default_factory=dict)  # those of known shape
+    constants: dict[str, Any] = field(default_factory=dict)
+    makers: dict[str, NodeProto] = field(default_factory=dict)
+    guessed: set[str] = field(default_factory=set)  # tensors whose shape rests on a default
+
+    def tensor(self, name: str) -> Described:
+        if name not in self.tensors:
+            raise Unmodelled(f"The shape of {name!r:.80} cannot be inferred.")
+        return self.tensors[name]
+
+    def constant(self, node: NodeProto, at: int, default: Any = None) -> Any:
+        if not (name := _input(node, at)):
+            return default
+        if name not in self.constants:
+            raise Unmodelled(f"Its input {name!r:.80} is computed, so we do not know its value.")
+        value = self.constants[name]
+        return numpy_helper.to_array(value).ravel().tolist() if hasattr(value, "dims") else value
+
+
+def read_onnx(name: str, source: Path | bytes, sizes: Mapping[str, int]) -> ModelReport:
+    """`sizes` gives the inputs' named extents, which are otherwise 1."""
+    try:
+        model = onnx.load_model_from_string(
+            source if isinstance(source, bytes) else source.read_bytes()
+        )
+    except DecodeError:
+        raise CaseError("the ONNX model is cut short or damaged") from None
+    if not model.graph.node:
+        raise CaseError("it holds no ONNX graph")
+    _keep_constants(model.graph, source.parent if isinstance(source, Path) else None)
+    symbols, guessed = _fix_extents(model.graph, sizes)
+    try:
+        model = onnx.inliner.inline_local_functions(model) if model.functions else model
+        model = onnx.shape_inference.infer_shapes(model, data_prop=True)
+    except (*_ONNX_ERRORS, ValueError) as error:
+        raise CaseError(f"the model is not valid ONNX: {error!s:.300}") from None
+    graph = _Graph(guessed=guessed)
+    nodes = list(_nodes(model.graph, graph))
+    found = [(node, calls.attempt(_rebuild, node, graph)) for node in nodes]
+    fused = _fused(found, graph)
+    listed = [_call(node, each, graph) for node, each in found if node.output[0] not in fused]
+    notes = [_NOTE]
+    if unset := [symbol for symbol in symbols if symbol not in sizes]:
+        notes.append(f"We took {', '.join(unset)} as 1. Give each its size for the real shapes.")
+    if any(attribute.g.node for node in nodes for attribute in node.attribute):
+        notes.append("Each node inside an If or a Loop is counted once.")
+    return ModelReport(
+        kind="onnx", name=name, calls=calls.counted(listed), symbols=symbols, notes=tuple(notes)
+    )
+
+
+def _keep_constants(graph: GraphProto, folder: Path | None) -> None:
+    """Drop the weights, which inference would copy, and fetch small tensors that lie outside."""
+    for tensor in graph.initializer:
+        if prod(tensor.dims) > MAX_CONSTANT_ELEMENTS:
+            tensor.ClearField("raw_data")
+            tensor.data_location = TensorProto.EXTERNAL
+        elif folder and external_data_helper.uses_external_data(tensor):
+            with suppress(*_ONNX_ERRORS, OSError, ValueError):  # it keeps within the folder
+                external_data_helper.load_external_data_for_tensor(tensor, str(folder))
+                tensor.data_location = TensorProto.DEFAULT
+
+
+def _fix_extents(graph: GraphProto, sizes: Mapping[str, int]) -> tuple[dict[str, int], set[str]]:
+    weights = {tensor.name for tensor in graph.initializer}
+    symbols, guessed = {}, set()
+    for value in graph.input:
+        for axis, dim in enumerate(value.type.tensor_type.shape.dim):
+            if value.name not in weights and (not dim.HasField("dim_value") or dim.dim_value < 0):
+                symbol = dim.dim_param or f"{value.name}.{axis}"
+                dim.dim_value = symbols[symbol] = sizes.get(symbol, 1)
+                guessed |= set() if symbol in sizes else {value.name}
+    for symbol in sizes.keys() - symbols.keys():
+        raise CaseError(unknown("extent", symbol, symbols) if symbols else "it names no extent")
+    if symbols:  # what the exporter inferred may hold the sizes that it traced with
+        del graph.value_info[:]
+        for value in graph.output:
+            value.type.tensor_type.ClearField("shape")
+    return symbols, guessed
+
+
+def _dtype(code: int) -> str:
+    with suppress(KeyError):
+        return str(helper.tensor_dtype_to_np_dtype(code).name)
+    return f"type {code}"
+
+
+def _nodes(proto: GraphProto, graph: _Graph) -> Iterator[NodeProto]:
+    """Every node that computes, subgraphs included. `graph` learns their tensors on the way."""
+    for value in (*proto.input, *proto.value_info, *proto.output):
+        kind = value.type.tensor_type
+        if kind.HasField("shape") and all(dim.HasField("dim_value") for dim in kind.shape.dim):
+            shape = tuple(dim.dim_value for dim in kind.shape.dim)
+            graph.tensors[value.name] = Described(shape, _dtype(kind.elem_type))
+    for tensor in proto.initializer:
+        graph.tensors[tensor.name] = Described(tuple(tensor.dims), _dtype(tensor.data_type))
+        if not external_data_helper.uses_external_data(tensor):
+            graph.constants[tensor.name] = tensor
+    for node in (node for node in proto.node if node.output):
+        graph.makers |= dict.fromkeys(node.output, node)
+        if graph.guessed.intersection(node.input):
+            graph.guessed.update(node.output)
+        if node.op_type == "Constant" and node.attribute:
+            value = helper.get_attribute_value(node.attribute[0])
+            if not (isinstance(value, TensorProto) and value.data_location):
+                graph.constants[node.output[0]] = (
+                    [value] if isinstance(value, int | float) else value
+                )
+            continue
+        yield node
+        for attribute in node.attribute:
+            yield from _nodes(attribute.g, graph) if attribute.HasField("g") else ()
+
+
+def _input(node: NodeProto, at: int) -> str:
+    return node.input[at] if at < len(node.input) else ""
+
+
+def _fused(found: list[tuple[NodeProto, Rebuilt | str]], graph: _Graph) -> set[str]:
+    """The outputs of the quantizing nodes around a Conv that counts as one quantized call."""
+    convolutions = [
+        node
+        for node, each in found
+        if node.op_type == "Conv" and isinstance(each, Rebuilt) and "scale" in each.keys
+    ]
+    results = {node.output[0] for node in convolutions}
+    before = {name for node in convolutions for name in node.input if _dequantizer(name, graph)}
+    after = (node for node, _ in found if node.op_type == "QuantizeLinear")
+    return before | {node.output[0] for node in after if _input(node, 0) in results}
+
+
+def _call(node: NodeProto, found: Rebuilt | str, graph: _Graph) -> ModelCall:
+    result = graph.tensors.get(node.output[0])
+    if isinstance(found, Rebuilt):
+        guessed = [
+            key
+            for key, name in zip(("x", "y"), node.input, strict=False)
+            if key in found.keys and name in graph.guessed
+        ]
+        found = found._replace(assumed=(*found.assumed, *guessed))
+    call = ModelCall(
+        name=node.name or node.output[0],
+        kernel=node.op_type,
+        shapes=calls.shapes_text(graph.tensors.get(name) for name in node.input),
+        output_shape=result.shape if result else None,
+    )
+    return calls.with_case(call, found)
+
+
+def _rebuild(node: NodeProto, graph: _Graph) -> Rebuilt:
+    kind = node.op_type if node.domain in ("", "ai.onnx") else ""
+    known = ("Pad", "Conv", "QLinearConv", "ConvInteger", "MaxPool", "GlobalMaxPool", "Exp")
+    if kind not in (*known, *_ELEMENTWISE, *_REDUCTIONS):
+        raise Unmodelled
+    given = {each.name: helper.get_attribute_value(each) for each in node.attribute}
+    given = {key: v.decode() if isinstance(v, bytes) else v for key, v in given.items()}
+    x = graph.tensor(node.input[0])
+    if kind in _ELEMENTWISE:
+        if len(node.input) != 2 or (kind == "Div" and "float" not in x.dtype):
+            raise Unmodelled("We model neither a Div of integers nor a Max of other than two.")
+        y = graph.tensor(node.input[1])
+        return Rebuilt({"op": _ELEMENTWISE[kind], "entry": "aclnn", "x": x, "y": y})
+    if kind in _REDUCTIONS:
+        axes = graph.constant(node, 1, given.get("axes", []))
+        if not axes and given.get("noop_with_empty_axes"):
+            raise Unmodelled("It has no axes, and so does nothing.")
+        keys = {"x": x, "axis": axes, "keepdim": bool(given.get("keepdims", 1))}
+        return Rebuilt({"op": _REDUCTIONS[kind], "entry": "aclnn", **keys})
+    if kind == "Exp":
+        return Rebuilt({"op": "exp", "entry": "aclnn", "x": x})
+    if kind == "Pad":
+        return _pad(node, graph, x, given)
+    return _pool(node, x, given) if "Pool" in kind else _convolution(node, graph, given)
+
+
+def _pad(node: NodeProto, graph: _Graph, x: Described, given: Mapping[str, Any]) -> Rebuilt:
+    pads, rank = graph.constant(node, 1, given.get("pads")), len(x.shape)
+    axes, paddings = graph.constant(node, 3, range(rank)), [[0, 0]] * rank
+    for axis, before, after in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
+        paddings[axis] = [before, after]
+    mode, is_known = given.get("mode", "constant"), _input(node, 2) in ("", *graph.constants)
+    keys = {
+        "op": "pad",
+        "x": x,
+        "paddings": [pad for pair in paddings for pad in pair],
+        "mode": "circular" if mode == "wrap" else mode,
+        "value": (is_known and graph.constant(node, 2, [given.get("value")])[0]) or None,
+    }
+    message = "The vendor's ONNX plugin is not registered for wrap, which came with opset 19."
+    findings = (Finding("plugin_refuses", "warning", message),) * (mode == "wrap")
+    return Rebuilt(keys, () if is_known else ("value",), findings=findings)
+
+
+def _pool(node: NodeProto, x: Described, given: Mapping[str, Any]) -> Rebuilt:
+    sizes = x.shape[2:]
+    kernel = given.get("kernel_shape", sizes)
+    if node.op_type == "MaxPool" and (
+        given.get("strides", [1] * len(sizes)) != kernel
+        or any(given.get("pads", ()))
+        or set(given.get("dilations", [1])) != {1}
+        or any(size % side for size, side in zip(sizes, kernel, strict=True))
+    ):
+        raise Unmodelled("We model a MaxPool only if its windows cut the input without a gap.")
+    ones = [1] * (3 - len(sizes))
+    keys = {
+        "op": "adaptive_max_pool3d",
+        "x": x._replace(shape=(*x.shape[:2], *ones, *sizes)),
+        "output_size": ones + [size // side for size, side in zip(sizes, kernel, strict=True)],
+    }
+    findings = []
+    if any(node.output[1:]):
+        message = "The vendor's ONNX plugin refuses a MaxPool with an Indices output."
+        findings.append(Finding("plugin_refuses", "warning", message))
+    if node.op_type == "GlobalMaxPool" and len(sizes) == 3 and sizes[1] > 1:
+        message = "By its source, the vendor's ONNX plugin leaves H unreduced at rank 5."
+        findings.append(Finding("plugin_defect", "warning", message))
+    return Rebuilt(keys, findings=tuple(findings))
+
+
+def _dequantizer(name: str, graph: _Graph) -> NodeProto | None:
+    maker = graph.makers.get(name)
+    return maker if maker is not None and maker.op_type == "DequantizeLinear" else None
+
+
+def _convolution(node: NodeProto, graph: _Graph, given: Mapping[str, Any]) -> Rebuilt:
+    of_x, of_weight = (_dequantizer(name, graph) for name in node.input[:2])
+    bias = _input(node, {"Conv": 2, "QLinearConv": 8}.get(node.op_type, len(node.input)))
+    # Each operand's node, with the places of its data and of its zero point.
+    if node.op_type == "QLinearConv":
+        operands = [(node, 0, 2), (node, 3, 5)]
+    elif node.op_type == "ConvInteger":
+        operands = [(node, 0, 2), (node, 1, 3)]
+    elif of_x is not None and of_weight is not None:
+        operands = [(of_x, 0, 2), (of_weight, 0, 2)]
+    else:
+        return _float_convolution(node, graph, given)
+    x, weight = (graph.tensor(each.input[at]) for each, at, _ in operands)
+    x_zero, weight_zero = (graph.constant(each, at, [0]) for each, _, at in operands)
+    if {x.dtype, weight.dtype} != {"int8"} or any(weight_zero) or len(x.shape) not in (4, 5):
+        raise Unmodelled("We model 2-D and 3-D int8 convolutions whose weight's zero point is 0.")
+    keys = {
+        "op": "quant_conv",
+        "entry": "operator",
+        **_window(x, weight, given),
+        "scale": Described(weight.shape[:1], "uint64"),
+        "bias": Described(weight.shape[:1], "int32") if bias else None,
+        "offset_x": x_zero[0],
+    }
+    return Rebuilt(keys, ("out_dtype",))
+
+
+def _float_convolution(node: NodeProto, graph: _Graph, given: Mapping[str, Any]) -> Rebuilt:
+    x, weight = map(graph.tensor, node.input[:2])
+    if len(x.shape) != 5:
+        raise Unmodelled("It becomes Conv2D, which we do not model.")
+    bias = graph.tensor(name) if (name := _input(node, 2)) else None
+    message = "The vendor's ONNX plugin refuses SAME_UPPER and SAME_LOWER in 3-D; write the pads."
+    same = given.get("auto_pad", "").startswith("SAME")
+    findings = (Finding("plugin_refuses", "warning", message),) * same
+    return Rebuilt({"op": "conv3d", **_window(x, weight, given), "bias": bias}, findings=findings)
+
+
+def _window(x: Described, weight: Described, given: Mapping[str, Any]) -> dict[str, Any]:
+    axes, mode = len(x.shape) - 2, given.get("auto_pad", "NOTSET")
+    stride, dilation = (given.get(key, [1] * axes) for key in ("strides", "dilations"))
+    pads = given.get("pads", [0] * 2 * axes)
+    pairs = list(zip(pads[:axes], pads[axes:], strict=True))
+    if mode != "NOTSET":
+        each_axis = zip(x.shape[2:], weight.shape[2:], dilation, stride, strict=True)
+        pairs = [mode_pads(mode, n, d * (k - 1) + 1, s) for n, k, d, s in each_axis]
+    padding = [pad for pair in pairs for pad in pair]
+    window = {"stride": stride, "padding": padding, "dilation": dilation}
+    return {"x": x, "weight": weight, **window, "groups": given.get("group", 1)}
