@@ -1,0 +1,153 @@
+import contextlib
+
+import numpy as np
+import onnx
+import onnx.parser
+import pytest
+
+import npu_ops
+from npu_ops import CaseError
+
+VIDEO = """
+<ir_version: 9, opset_import: ["" : 19]>
+video (float[n, 2, 4, 6, 6] x, int64[10] grown) => (float[?, ?, ?] y)
+<int64[4] pads = {2, 1, 0, 3}, int64[2] axes = {2, -1}> {
+    padded = Pad <mode = "wrap"> (x, pads, "", axes)
+    down = Conv <pads = [0, 1, 0, 0, 0, 1], strides = [1, 2, 2]> (padded, w)
+    unknown = Pad (x, grown)
+    overlapping = MaxPool <kernel_shape = [2, 1, 1]> (down)
+    pooled = MaxPool <kernel_shape = [2, 1, 1], strides = [2, 1, 1]> (down)
+    last = Constant <value_ints = [3, 4]> ()
+    y = ReduceSum <keepdims = 0> (pooled, last)
+}
+"""
+QUANTIZED = """
+<ir_version: 9, opset_import: ["" : 13]>
+quantized (int8[1, 16, 7, 7] x) => (int8[?, ?, ?, ?] y)
+<float s = {0.5}, int8 zero = {0}, int8 low = {-7}> {
+    xf = DequantizeLinear (x, s, low)
+    wf = DequantizeLinear (w, s, zero)
+    c = Conv <auto_pad = "SAME_LOWER"> (xf, wf)
+    y = QuantizeLinear (c, s, zero)
+}
+"""
+
+
+def model(text, weight):
+    parsed = onnx.parser.parse_model(text)
+    parsed.graph.initializer.append(onnx.numpy_helper.from_array(weight, "w"))
+    return parsed
+
+
+def test_nodes_become_cases_with_onnxs_own_shapes(tmp_path):
+    video = model(VIDEO, np.ones((4, 2, 1, 3, 3), np.float32))
+    onnx.save(
+        video,
+        path := tmp_path / "a.onnx",
+        save_as_external_data=True,
+        size_threshold=0,
+        location="w",
+    )
+    (tmp_path / "w").unlink()
+    report = npu_ops.report(path, sizes={"n": 3})
+    calls = {call.name: call for call in report.calls}
+    assert [name for name, call in calls.items() if not call.case] == ["unknown", "overlapping"]
+    assert calls["padded"].case.paddings == (0, 0, 0, 0, 2, 0, 0, 0, 1, 3)
+    assert calls["down"].case.padding == (0, 0, 1, 0, 0, 1)
+    assert all(call.plan.output.shape == call.output_shape for call in report.calls if call.plan)
+    assert calls["y"].output_shape == (3, 4, 3) and calls["y"].assumed == ()
+    by_default = npu_ops.report(path)
+    assert by_default.symbols == {"n": 1} and by_default.calls[-1].assumed == ("x",)
+    with pytest.raises(CaseError, match="unknown extent 'batch'"):
+        npu_ops.report(path, sizes={"batch": 2})
+
+
+def test_a_convolution_between_quantizers_is_one_call():
+    data = model(QUANTIZED, np.ones((32, 16, 2, 2), np.int8)).SerializeToString()
+    (call,) = npu_ops.report(("a.onnx", data)).calls
+    assert (call.case.op, call.case.offset_x, call.case.padding) == ("quant_conv", -7, (1, 0, 1, 0))
+    assert call.plan.output.shape == (1, 32, 7, 7)
+    with pytest.raises(CaseError, match="cut short"):
+        npu_ops.report(("a.onnx", data[:-99]))
+
+
+@pytest.fixture(scope="module")
+def torch():
+    return pytest.importorskip("torch")
+
+
+def video_vae(torch):
+    nn, functional = torch.nn, torch.nn.functional
+
+    class Causal(nn.Conv3d):
+        def forward(self, x):
+            return super().forward(functional.pad(x, (1, 1, 1, 1, 2, 0)))
+
+    class Residual(nn.Module):
+        def __init__(self, before, after):
+            super().__init__()
+            self.norm, self.conv = nn.GroupNorm(4, before), Causal(before, after, 3)
+            self.skip = nn.Conv3d(before, after, 1)
+
+        def forward(self, x):
+            return self.skip(x) + self.conv(functional.silu(self.norm(x)))
+
+    class Vae(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.stem = nn.Conv3d(3, 16, 3, padding=1, padding_mode="replicate")
+            self.block = Residual(16, 32)
+            self.border = nn.ReflectionPad3d((0, 1, 0, 1, 0, 0))
+            self.down = nn.Conv3d(32, 8, (1, 3, 3), (1, 2, 2))
+            self.up = nn.Upsample(scale_factor=(1, 2, 2))
+            self.head = nn.Conv3d(4, 3, 2, padding="same")
+
+        def forward(self, x):
+            mean, spread = self.down(self.border(self.block(self.stem(x)))).chunk(2, 1)
+            return self.head(self.up(mean + torch.exp(0.5 * spread)))
+
+    return Vae().bfloat16()
+
+
+@pytest.mark.filterwarnings("ignore:Using padding")
+@pytest.mark.parametrize(("device", "inferring"), [("meta", False), ("meta", True), ("cpu", False)])
+def test_a_video_vae_lists_every_pad_convolution_and_add(torch, device, inferring):
+    vae = video_vae(torch).to(device)
+    x = torch.zeros(1, 3, 5, 16, 16, dtype=torch.bfloat16, device=device)
+    with torch.inference_mode(inferring), npu_ops.capture() as report:
+        vae(x)
+    assert [f"{call.name} {call.case.op}" for call in report.calls if call.case] == [
+        *("stem pad", "stem conv3d", "block.skip conv3d", "block.conv pad", "block.conv conv3d"),
+        *("block add", "border pad", "down conv3d", "Vae mul", "Vae exp", "Vae add"),
+        *("head pad", "head conv3d"),
+    ]
+    assert report.ok and report.on_chip("950").ok
+    assert report.calls[-1].plan.output.shape == (1, 3, 5, 16, 16)
+
+
+def test_plans_give_pytorchs_shapes_and_dtypes(torch):
+    functional, x = torch.nn.functional, torch.ones(2, 3, 8, dtype=torch.float16)
+    steps = [
+        lambda: 1 - x,
+        lambda: x * torch.tensor(2.0),
+        lambda: x.int() * 0.5,
+        lambda: x.sum(),
+        lambda: x.sum(1, True, dtype=torch.float32),
+        lambda: torch.max(x, x[0].float()),
+        lambda: functional.pad(x, (1, -2), value=3),
+    ]
+    for step in steps:
+        with npu_ops.capture() as report:
+            result = step()
+        _, shape, dtype = report.calls[-1].plan.output
+        assert (shape, f"torch.{dtype}") == (result.shape, str(result.dtype))
+
+
+def test_equal_calls_are_counted_even_if_the_model_then_fails(torch):
+    layers = torch.nn.Sequential(*(torch.nn.CircularPad1d((1, -1)) for _ in range(2)))
+    with contextlib.suppress(ZeroDivisionError), npu_ops.capture() as report:
+        layers(torch.ones(1, 2, 4))
+        raise ZeroDivisionError
+    pad = report.calls[-1]
+    assert (pad.count, pad.names, pad.case) == (2, ("0", "1"), None) and "copies" in pad.why_no_case
+    assert not torch.nn.modules.module._global_forward_pre_hooks
