@@ -18,6 +18,7 @@ from npu_ops.files.writing import write_all
 @common.json_option
 @click.option("--csv", "table", metavar="FILE", help="Also write the ranked calls to this file.")
 @click.option("--size", "sizes", multiple=True, metavar="NAME=N", help="An ONNX model's extent.")
+@click.option("--source", metavar="PATH", help="The source of your own kernel that crashed.")
 def report(
     file: str,
     soc: str | None,
@@ -25,16 +26,19 @@ def report(
     as_json: bool,
     table: str | None,
     sizes: tuple[str, ...],
+    source: str | None,
 ) -> None:
     """Rank a model's calls, or explain a crash.
 
     FILE is a profiler's CSV, an msprobe dump, an ONNX model, an atk or ttk list, or a device log.
     It may be a folder or a .zip that holds one, or "-" for standard input.
     """
+    from npu_ops.ascendc.sources import read_source
     from npu_ops.models import reading
 
     given = ("standard input", common.read_text(file).encode()) if file == "-" else Path(file)
-    found = reading.report(given, common.chosen_chip(soc, platform), sizes=dict(map(_size, sizes)))
+    chip, files = common.chosen_chip(soc, platform), read_source(source) if source else None
+    found = reading.report(given, chip, sizes=dict(map(_size, sizes)), source=files)
     if table:
         with naming(table):
             if Path(table).resolve() == Path(file).resolve():

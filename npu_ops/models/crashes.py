@@ -64,6 +64,7 @@ class Crash(NamedTuple):
     family: Family | None  # whose struct fitted the tiling
     inputs: list[Described]
     outputs: list[Described]
+    sizes: list[int]  # the bytes of each tensor, which some logs give in place of shapes
 
 
 def crashes(text: str) -> list[Crash]:
@@ -142,13 +143,13 @@ def _crash(text: str) -> Crash:
     )
     block_dim = _number(text, r"argsSize=\d+, blockDim=(\d{1,9})", r"block_dim:(\d{1,9})")
     inputs, outputs = _tensors(text, "input"), _tensors(text, "output")
-    data = _tiling_bytes(text)
+    data, sizes = _tiling_bytes(text), _sizes(text)
     values, family = tilings.decoded(kernel, key, data, block_dim, inputs) or (None, None)
     blocks = sorted({int(block) for block in re.findall(r"\bblk: ?(\d{1,9})", text)})
     call = ModelCall(
         name=name,
         kernel=kernel,
-        shapes=calls.shapes_text(inputs) or _sizes(text),
+        shapes=calls.shapes_text(inputs) or "; ".join(f"{size:,} bytes" for size in sizes),
         block_dim=block_dim,
         key=key,
         tiling=values,
@@ -158,7 +159,7 @@ def _crash(text: str) -> Crash:
     )
     given = (kernel, function, values or {}, key, inputs, outputs)
     found = calls.attempt(tilings.from_tiling, *given)
-    return Crash(calls.with_case(call, found, keep_kernel=True), family, inputs, outputs)
+    return Crash(calls.with_case(call, found, keep_kernel=True), family, inputs, outputs, sizes)
 
 
 def _tensors(text: str, side: str) -> list[Described]:
@@ -170,9 +171,9 @@ def _tensors(text: str, side: str) -> list[Described]:
     return [listed[at] for at in sorted(listed)]
 
 
-def _sizes(text: str) -> str:
+def _sizes(text: str) -> list[int]:
     sizes = re.findall(r"begin to load \w+ tensor.*\n(?:.*tensor type.*\n)?.*size:(\d{1,18})", text)
-    return "; ".join(f"{int(size):,} bytes" for size in sizes)
+    return list(map(int, sizes))
 
 
 def _tiling_bytes(text: str) -> bytes:

@@ -34,8 +34,12 @@ def read_log(name: str, text: str, source: Mapping[str, str] | None = None) -> M
     """`source` is that of the user's own kernel, whose tiling struct it declares."""
     text = plain(text)
     crashed, tiled = crashes(text), list(_tiler_calls(text))
-    found = [*_overflows(text), *(crash.call for crash in crashed)]
-    found += calls.counted(call for call, _ in tiled)
+    found = [crash.call for crash in crashed]
+    if source:
+        from npu_ops.models.own_kernels import with_source
+
+        found = with_source(crashed, source)
+    found += [*_overflows(text), *calls.counted(call for call, _ in tiled)]
     if not found:
         raise CaseError(
             "this is no profile, msprobe dump, ONNX model, or atk or ttk list, and no line of it "

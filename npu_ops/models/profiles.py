@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
-from itertools import pairwise
 from math import isfinite
 from pathlib import Path
 from statistics import median
@@ -46,6 +45,9 @@ _ENGINES = {
     "HCCL": COMMUNICATION,
 }
 _GROUPED = re.compile(r"\d{1,3}(,\d{3})+(\.\d*)?")
+
+# A call: its rows, and the TransData rows that made its blocked inputs.
+_Pattern = tuple[tuple[int, ...], tuple[int, ...]]
 
 
 class _Row(NamedTuple):
@@ -191,8 +193,11 @@ def _tensors(shapes: str, dtypes: str, formats: str) -> tuple[Described, ...]:
     return ()
 
 
-def _call_starts(rows: Sequence[_Row], kinds: list[int], breaks: list[int]) -> list[int]:
-    """Cut the launches into calls, each of one main kernel with its side kernels."""
+def _call_starts(rows: Sequence[_Row], kinds: Array, begins: Array) -> Array:
+    """Cut the launches into calls, each of one main kernel with its side kernels.
+
+    `begins` marks each launch whose function or stream is not that of the one before.
+    """
 
     @cache
     def trailing(main: int, sides: tuple[int, ...], following: int) -> int:
@@ -206,14 +211,40 @@ def _call_starts(rows: Sequence[_Row], kinds: list[int], breaks: list[int]) -> l
             made = (*made, *side.outputs)
         return len(sides)
 
-    is_side, starts = [row.is_side for row in rows], []
-    for start, stop in pairwise(breaks):
-        mains = [at for at in range(start, stop) if not is_side[kinds[at]]]
-        starts += [start] if mains else range(start, stop)
-        for last, at in pairwise(mains):
-            sides = at > last + 1 and trailing(kinds[last], tuple(kinds[last + 1 : at]), kinds[at])
-            starts.append(last + 1 + sides)
-    return starts
+    is_main, run = ~np.array([row.is_side for row in rows])[kinds], np.cumsum(begins)
+    starts = begins | (np.bincount(run, is_main)[run] == 0)
+    mains = np.flatnonzero(is_main)
+    last, later = mains[:-1], mains[1:]
+    starts[later[later == last + 1]] = True
+    parted, listed = (later > last + 1) & (run[last] == run[later]), kinds.tolist()
+    for before, at in zip(last[parted].tolist(), later[parted].tolist(), strict=True):
+        sides = trailing(listed[before], tuple(listed[before + 1 : at]), listed[at])
+        starts[before + 1 + sides] = True
+    return np.flatnonzero(starts)
+
+
+def _patterns(rows: Sequence[_Row], kinds: Array, starts: Array) -> tuple[list[_Pattern], Array]:
+    """The different calls, and which of them each call is."""
+    blocked = [[each for each in row.inputs if each.is_blocked] for row in rows]
+    lays_out = [row.kernel == "TransData" and bool(row.outputs) for row in rows]
+    is_plain = ~(np.array(lays_out) | [bool(each) for each in blocked])
+    stops = np.append(starts[1:], len(kinds))
+    is_simple = (stops == starts + 1) & is_plain[kinds[starts]]
+    simple, which = np.unique(kinds[starts[is_simple]]), np.empty(len(starts), np.int64)
+    which[is_simple] = np.searchsorted(simple, kinds[starts[is_simple]])
+    patterns: dict[_Pattern, int] = {((kind,), ()): at for at, kind in enumerate(simple.tolist())}
+    latest: dict[Described, int] = {}  # a weight may have been laid out for an earlier call
+    listed, others = kinds.tolist(), []
+    for start, stop in zip(starts[~is_simple].tolist(), stops[~is_simple].tolist(), strict=True):
+        members, earlier = tuple(listed[start:stop]), []
+        for kind in members:
+            if lays_out[kind]:
+                latest[rows[kind].outputs[0]] = kind
+            elif blocked[kind]:
+                earlier += [latest[each] for each in blocked[kind] if each in latest]
+        others.append(patterns.setdefault((members, tuple(earlier)), len(patterns)))
+    which[~is_simple] = others
+    return list(patterns), which
 
 
 def _calls(
@@ -221,37 +252,20 @@ def _calls(
 ) -> list[ModelCall]:
     """The arrays are in the order of the streams; `order` has each one's row in the file."""
     function = np.unique([row.function for row in rows], return_inverse=True)[1][kinds]
-    changes = np.flatnonzero((np.diff(function) != 0) | (np.diff(streams) != 0)) + 1
-    listed = kinds.tolist()
-    starts = _call_starts(rows, listed, [0, *changes.tolist(), len(listed)])
-    # A weight may have been laid out for an earlier call, so the latest TransData is remembered.
-    blocked = [[t for t in row.inputs if t.is_blocked] for row in rows]
-    lays_out = np.array([row.kernel == "TransData" and bool(row.outputs) for row in rows])
-    involved = np.add.reduceat((lays_out | [bool(each) for each in blocked])[kinds], starts)
-    latest: dict[Described, int] = {}
-    patterns: dict[tuple[tuple[int, ...], tuple[int, ...]], int] = {}
-    pattern_of = []
-    for (start, stop), look in zip(
-        pairwise([*starts, len(listed)]), involved.tolist(), strict=True
-    ):
-        members, earlier = tuple(listed[start:stop]), []
-        for kind in members if look else ():
-            if lays_out[kind]:
-                latest[rows[kind].outputs[0]] = kind
-            else:
-                earlier += [latest[each] for each in blocked[kind] if each in latest]
-        pattern_of.append(patterns.setdefault((members, tuple(earlier)), len(patterns)))
-    which, is_side = np.array(pattern_of), np.array([row.is_side for row in rows])[kinds]
+    begins = (np.diff(function, prepend=-1) != 0) | (np.diff(streams, prepend=-1) != 0)
+    starts = _call_starts(rows, kinds, begins)
+    patterns, which = _patterns(rows, kinds, starts)
+    is_side = np.array([row.is_side for row in rows])[kinds]
     spent, aside = (
         np.bincount(which, np.add.reduceat(t, starts)) for t in (times, times * is_side)
     )
     offsets = np.array([_main([rows[kind] for kind in members]) for members, _ in patterns])
-    main_rows = order[np.array(starts) + offsets[which]]
+    main_rows = order[starts + offsets[which]]
     first_row = np.full(len(patterns), order.max())
     np.minimum.at(first_row, which, main_rows)
     called: list[list[str]] = [[] for _ in patterns]
     for at in np.sort(_distinct([which, names.codes[main_rows]])[0]).tolist():
-        if len(known := called[pattern_of[at]]) < calls.MAX_NAMES:
+        if len(known := called[which[at]]) < calls.MAX_NAMES:
             known.append(names.values[names.codes[main_rows[at]]])
     found = [
         replace(

@@ -40,10 +40,12 @@ def report(
     """Every call in a profile, an msprobe dump, an ONNX model, an atk or ttk list, or a log.
 
     `file` is a path, a folder, an upload's name and content, or text of several lines. `sizes`
-    gives an ONNX model's named extents. `source` is that of a kernel of your own that crashed.
+    gives an ONNX model's named extents. `source`, from `read_source`, is a crashed kernel's.
     """
     soc = chip(soc) if isinstance(soc, str) else soc
     sizes = {symbol: integer(size) for symbol, size in (sizes or {}).items()}
+    if not isinstance(source, Mapping | None):
+        raise CaseError("source is text and not a path; pass npu_ops.read_source(path)")
     if isinstance(file, str) and ("\n" in file or "overflow, requires" in file):
         file = "pasted text", file.encode(errors="replace")
     name, content = file if isinstance(file, tuple) else (str(file), Path(file))
@@ -53,6 +55,8 @@ def report(
         if isinstance(found, Mapping):
             saved = from_stored(found)
             return saved.on_chip(soc or saved.soc)
+        if source and found.kind != "log":
+            raise CaseError("only the log of a crash is read with a kernel's source")
         if sizes and found.kind != "onnx":
             raise CaseError("only an ONNX model has named extents to give sizes for")
     if soc and not found.recorded_on and found.kind in ("profile", "log"):

@@ -165,6 +165,8 @@ class ModelReport:
         writer.writerow(columns := _COLUMNS.split())
         for call in self.ranked:
             row = call.to_dict() | {"findings": " ".join(f.message for f in call.findings)}
+            if row["case"]:  # a cell is too small for a kernel's source
+                row["case"].pop("files", None)
             writer.writerow(_cell(row[column]) for column in columns)
         return text.getvalue()
 
