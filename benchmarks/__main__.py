@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 NAMES = (
-    "pad", "pooling", "convolution", "vector", "verification", "scaling",
+    "pad", "pooling", "convolution", "vector", "verification", "scaling", "hazards",
     "planning", "command_line", "cold_start", "browser", "notebook", "sessions", "models",
 )  # fmt: skip
 

@@ -64,10 +64,19 @@ def extra_memory() -> float:
     return worst
 
 
+def _replays() -> Iterator[tuple[str, dict[str, Callable[[], object]]]]:
+    for label, x, size in _inputs({"uneven": ((2, 64, 16, 28, 28), (5, 9, 9))}):
+        tensor = {"shape": x.shape, "dtype": x.dtype.name}
+        case = {"op": "adaptive_max_pool3d", "x": tensor, "output_size": size}
+        run, replay = (partial(each, case, x=x) for each in (npu_ops.run, npu_ops.replay))
+        yield label, {"run": run, "replay": replay}
+
+
 def main() -> None:
     compare("Pooling: times faster than PyTorch", _rivals(USUAL))
     compare("Pooling, ten times the size", _rivals(LARGE))
     compare("Pooling, tiny calls", _rivals(TINY))
+    compare("Pooling: replay's time over run's", _replays())
     print(f"\nPooling: extra memory is at most {extra_memory():.1%} of input plus outputs")
 
 
