@@ -17,6 +17,7 @@ from npu_ops.core.errors import CaseError
 from npu_ops.core.steps import Dependency
 from npu_ops.core.trace import Role, Trace
 
+Table = NDArray[np.int64]
 KINDS: tuple[Dependency, ...] = ("RAW", "WAR", "WAW")
 
 MAX_RACES = 4096
@@ -53,7 +54,7 @@ def races(trace: Trace, auto_sync: bool = True) -> list[Race]:
     ]
 
 
-def contested(trace: Trace, auto_sync: bool = True) -> NDArray[np.int64]:
+def contested(trace: Trace, auto_sync: bool = True) -> Table:
     """Rows of (first access, second access, start, stop, number in `races`), by second instruction.
 
     Past MAX_CONTESTED rows, the races that have most keep an even sample, with their first.
@@ -67,7 +68,7 @@ def contested(trace: Trace, auto_sync: bool = True) -> NDArray[np.int64]:
     return _tally(trace, auto_sync, -(-pieces // share))[1]
 
 
-def _tally(trace: Trace, auto_sync: bool, every: NDArray[np.int64]) -> tuple[Any, Any]:
+def _tally(trace: Trace, auto_sync: bool, every: Table) -> tuple[Table, Table]:
     """Each race's tally, and rows for one in `every` of its pieces; by default, for the first."""
     origins = _origins(trace)
     edges = sorted({0, *trace.launches, len(trace.instructions)})
@@ -89,7 +90,7 @@ def _tally(trace: Trace, auto_sync: bool, every: NDArray[np.int64]) -> tuple[Any
         nodes_per_cell *= 8
 
 
-def _origins(trace: Trace) -> NDArray[np.int64]:
+def _origins(trace: Trace) -> Table:
     """Where each buffer's memory starts among all addresses; -1 for an input that none writes."""
     names = list(dict.fromkeys(["GM", *(buffer.memory for buffer in trace.buffers)]))
     memories = np.array([names.index(buffer.memory) for buffer in trace.buffers], np.int64)
@@ -108,7 +109,7 @@ def _check(
     trace: Trace,
     begin: int,
     end: int,
-    origins: NDArray[np.int64],
+    origins: Table,
     auto_sync: bool,
     tally: Tally,
     nodes_per_cell: int,
@@ -152,9 +153,7 @@ def _cache_size(items: int) -> int:
     return min(8 << items.bit_length(), 1 << 16)
 
 
-def _edges(
-    trace: Trace, accesses: NDArray[Any], origins: NDArray[np.int64], auto_sync: bool
-) -> NDArray[np.int64]:
+def _edges(trace: Trace, accesses: NDArray[Any], origins: Table, auto_sync: bool) -> Table:
     """Every address at which a watched run starts or stops, ascending."""
     room = 2 * len(accesses)
     while True:
@@ -166,7 +165,7 @@ def _edges(
         room *= 2
 
 
-def _signalling(launch: NDArray[Any], cores: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+def _signalling(launch: NDArray[Any], cores: int) -> tuple[Table, Table]:
     """A number for each core that uses a channel with both ends, and those channels."""
     signals, receipts = (launch[launch["role"] == role] for role in (Role.SIGNAL, Role.RECEIVE))
     channels = np.intersect1d(signals["elements"], receipts["elements"]).astype(np.int64)

@@ -23,6 +23,7 @@ LANES = SCALAR_LOADS + 1
 WORK, SET, WAIT, BARRIER, BARRIER_ALL, SYNC_CORES, SIGNAL, RECEIVE, NOTE = map(int, Role)
 READ, ATOMIC = int(Mode.READ), int(Mode.ATOMIC)
 RAW, WAR, WAW = range(3)
+_wide: Any = np.int64  # numba's `int` leaves a narrow integer as it is
 
 MEMORY_SHIFT = 56  # an address is its memory's number and then its byte; global memory is 0
 ORIGIN = 1 << (MEMORY_SHIFT - 1)
@@ -68,7 +69,7 @@ def _hash(key: int, size: int) -> int:
 @compiled_in_place
 def _runs(access: Any) -> tuple[Any, Any]:
     """The count and size of an access's runs, with those that touch joined."""
-    count, size = np.int64(access["count"]), np.int64(access["size"])
+    count, size = _wide(access["count"]), _wide(access["size"])
     if count <= 0 or size <= 0:
         return 0, 0
     if 0 <= access["stride"] <= size:
@@ -188,7 +189,7 @@ def _learn(known: Array, bank: int, target: int, source: int, index: int) -> Non
 def _cross_cores(clocks: Clocks, step: Any, bank: int, index: int) -> None:
     """A signal carries all that its pipe knows, also of other cores."""
     me, pipe = clocks.party[step["core"]], step["pipe"]
-    channel = _search(clocks.channels, np.int64(step["elements"]))
+    channel = _search(clocks.channels, _wide(step["elements"]))
     if me < 0 or clocks.channels[channel] != step["elements"]:
         return
     sent, heard, known = clocks.sent, clocks.heard, clocks.known
@@ -203,7 +204,7 @@ def _cross_cores(clocks: Clocks, step: Any, bank: int, index: int) -> None:
             known[bank, S, lane] = max(known[bank, S, lane], heard[me, me, lane])
         else:
             ended = max(known[bank, pipe, lane], known[bank, S, lane], sent[channel, me, lane])
-            sent[channel, me, lane] = index if lane in (np.int64(pipe), SCALAR_LOADS) else ended
+            sent[channel, me, lane] = index if lane in (_wide(pipe), SCALAR_LOADS) else ended
 
 
 @compiled_in_place
@@ -274,8 +275,8 @@ def check(
     stop_row = first_row
     for index in range(begin, end):
         step = instructions[index]
-        role, core, pipe = step["role"], np.int64(step["core"]), np.int64(step["pipe"])
-        bank = np.int64(banks[core])
+        role, core, pipe = step["role"], _wide(step["core"]), _wide(step["pipe"])
+        bank = _wide(banks[core])
         if tenant[bank] != core + 1:
             for flag in range(flags.shape[1]):
                 flags[bank, flag, HEAD] = flags[bank, flag, TAIL] = flags[bank, flag, OWED] = 0
@@ -284,7 +285,7 @@ def check(
             tenant[bank] = core + 1
 
         if role in (SET, WAIT):
-            peer = np.int64(step["peer"])
+            peer = _wide(step["peer"])
             source, target = (pipe, peer) if role == SET else (peer, pipe)
             flag = (source * LANES + target) * events + step["event"]
             if source == target:
@@ -294,7 +295,7 @@ def check(
                 flags[bank, flag, OWED] -= 1
                 _learn(known, bank, target, source, index)
             elif role == SET:
-                entry = np.int64(pending[0, LANES])
+                entry = _wide(pending[0, LANES])
                 if entry:
                     pending[0, LANES] = pending[entry, LANES]
                 else:
@@ -308,7 +309,7 @@ def check(
                     flags[bank, flag, HEAD] = entry
                 flags[bank, flag, TAIL] = entry
             elif flags[bank, flag, HEAD]:
-                entry = np.int64(flags[bank, flag, HEAD])
+                entry = _wide(flags[bank, flag, HEAD])
                 for lane in range(LANES):
                     known[bank, pipe, lane] = max(known[bank, pipe, lane], pending[entry, lane])
                 flags[bank, flag, HEAD] = pending[entry, LANES]
@@ -368,7 +369,7 @@ def check(
                         cell = recent[slot] = _search(edges, address)
                 while edges[cell] < address + size:
                     for wrote in range(1 - writes, 2):
-                        node, before, rivals = np.int64(lists[cell + shift, wrote]), 0, 0
+                        node, before, rivals = _wide(lists[cell + shift, wrote]), 0, 0
                         while node and (replaces or rivals < RIVALS):
                             earlier, theirs = nodes[node, INDEX], nodes[node, TAG]
                             lane, foreign = theirs >> 1 & 7, shared and theirs >> 4 != core
@@ -390,7 +391,7 @@ def check(
                                 key = _key(kind, site, step["site"], foreign, origin)
                                 span = edges[cell] - origin, edges[cell + 1] - origin
                                 _note(tally, key, index, nodes[node, ROW], row, span)
-                            following = np.int64(nodes[node, NEXT])
+                            following = _wide(nodes[node, NEXT])
                             stays = foreign and not ordered and rivals < RIVALS
                             if earlier < floor or (replaces and not stays):
                                 if before:
@@ -402,7 +403,7 @@ def check(
                                 before = node
                             node = following
 
-                    node, alike = np.int64(lists[cell + shift, writes]), False
+                    node, alike = _wide(lists[cell + shift, writes]), False
                     for _ in range(RIVALS * merges):
                         if not node or (shared and nodes[node, TAG] >> 4 != core):
                             break
@@ -410,10 +411,10 @@ def check(
                             alike = instructions[nodes[node, INDEX]]["site"] == step["site"]
                             if alike:
                                 break
-                        node = np.int64(nodes[node, NEXT])
+                        node = _wide(nodes[node, NEXT])
                     if not alike:
                         if free_node:
-                            node, free_node = free_node, np.int64(nodes[free_node, NEXT])
+                            node, free_node = free_node, _wide(nodes[free_node, NEXT])
                         elif fresh_node == len(nodes):
                             return False
                         else:

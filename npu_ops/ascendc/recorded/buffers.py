@@ -32,7 +32,7 @@ def layout(
             chosen.add(rows)
 
     allocations: dict[str, Allocation] = {}
-    names = {}
+    names: dict[int, str] = {}
     for rows in sorted(chosen, key=lambda rows: (buffers[rows[0]].memory == "GM", rows)):
         first = buffers[rows[0]]
         name, copy = first.name, 1

@@ -150,8 +150,8 @@ def _pair(
             core, launch = step["core"], launch * (step["core"] == core)
             while index >= launches[launch]:
                 launch += 1
-            for flag in range(len(queues)):
-                queues[flag, 0] = -1
+            for each in range(len(queues)):
+                queues[each, 0] = -1
         role, pipe, peer = step["role"], np.int64(step["pipe"]), np.int64(step["peer"])
         if role not in (_SET, _WAIT):
             continue

@@ -91,7 +91,7 @@ class _Fold:
                 loaded.set(x.at(at).load(zeros.raw.type))
             else:
                 loaded.set(x.at(at).load_lanes(code.first_lanes(LANES, left), zeros))
-        return loaded.get().to(I32, signed=False) << 32 - x.item.width
+        return loaded.get().to(I32, signed=False) << 32 - int(x.item.width)
 
 
 @emitted
