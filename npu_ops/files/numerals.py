@@ -117,7 +117,7 @@ def _notation(words: Sequence[str]) -> tuple[Array, Array, Array]:
     point, mark = find("."), np.maximum(find("e"), find("E"))
     scientific = (mark > 0) & (mark < lengths - 1) & (np.maximum(find("x"), find("X")) < 0)
     power = np.zeros(len(words))
-    marked = np.flatnonzero(scientific)
+    marked = np.flatnonzero(scientific).tolist()
     power[marked] = np.fromiter((float(words[at][mark[at] + 1 :]) for at in marked), np.float64)
     decimals = np.where(point >= 0, np.where(scientific, mark, lengths) - point - 1, 0)
     return decimals, np.clip(power, -400, 308), scientific

@@ -35,8 +35,8 @@ _BRACES = str.maketrans("{}", "[]")
 
 def printed(text: str) -> list[Stored]:
     text = plain(text)
-    if found := dumps.dumps(text):
-        return found
+    if dumped := dumps.dumps(text):
+        return dumped
     numerals.check_count(text)
     text, headings = _without_headings(_DECORATION.sub(" ", text))
     # A data frame leaves the corner above its row numbers empty.

@@ -82,7 +82,7 @@ def _value(item: Any) -> Any:
     return [_value(each) for each in item] if isinstance(item, list | tuple) else item
 
 
-class _Kernels(TorchDispatchMode):
+class _Kernels(TorchDispatchMode):  # type: ignore[misc]
     def __init__(self, tape: _Tape) -> None:
         super().__init__()
         self.tape = tape
@@ -100,7 +100,7 @@ class _Kernels(TorchDispatchMode):
         return result
 
 
-class _CircularPads(TorchFunctionMode):
+class _CircularPads(TorchFunctionMode):  # type: ignore[misc]
     """The dispatcher sees only the copies that such a pad is made of."""
 
     def __init__(self, tape: _Tape) -> None:

@@ -89,6 +89,8 @@ def _convolution(
 ) -> Rebuilt:
     x, weight, *others = inputs
     others = [each for each in others if each.shape]
+    bias: Described | None
+    scale: Described | None
     if kernel == "Conv3DV2":
         bias, scale, *_ = *others, None, None
     else:

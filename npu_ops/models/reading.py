@@ -59,9 +59,10 @@ def report(
             raise CaseError("only the log of a crash is read with a kernel's source")
         if sizes and found.kind != "onnx":
             raise CaseError("only an ONNX model has named extents to give sizes for")
-    if soc and not found.recorded_on and found.kind in ("profile", "log"):
-        found = replace(found, recorded_on=soc)
-    return found.on_chip(soc or _default_chip(found))
+    soc = soc or _default_chip(found)
+    if found.kind in ("profile", "log"):
+        found = replace(found, recorded_on=found.recorded_on or soc)
+    return found.on_chip(soc)
 
 
 def capture(soc: str | Chip | None = None) -> AbstractContextManager[ModelReport]:
@@ -82,8 +83,8 @@ def _locate(name: str, content: Content) -> tuple[Content, str, Beside]:
     """The file to read, its name, and those beside it."""
     members: Mapping[str, Callable[[], Content]]
     if isinstance(content, Path) and content.is_dir():
-        paths = sorted(path for pattern in _WANTED for path in content.rglob(pattern))
-        members = {str(path): path.absolute for path in paths if path.is_file()}
+        inside = sorted(path for pattern in _WANTED for path in content.rglob(pattern))
+        members = {str(path): path.absolute for path in inside if path.is_file()}
     elif isinstance(content, Path) and not content.is_file():
         raise CaseError("not a regular file" if content.exists() else "no such file")
     elif _head(content).startswith(b"PK\x03\x04"):

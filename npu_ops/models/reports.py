@@ -140,7 +140,7 @@ class ModelReport:
             return self.notes
         return (
             f"This is a rerun on the {self.soc.name}: engines and findings are our plans, and any "
-            f"times are still those of the device, which looks like the {self.recorded_on.name}.",
+            f"times are still those of the device, which we take for the {self.recorded_on.name}.",
             *self.notes,
         )
 
@@ -164,7 +164,8 @@ class ModelReport:
         writer = csv.writer(text := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC)
         writer.writerow(columns := _COLUMNS.split())
         for call in self.ranked:
-            row = call.to_dict() | {"findings": " ".join(f.message for f in call.findings)}
+            row: dict[str, Any] = call.to_dict()
+            row |= {"findings": " ".join(f.message for f in call.findings)}
             if row["case"]:  # a cell is too small for a kernel's source
                 row["case"].pop("files", None)
             writer.writerow(_cell(row[column]) for column in columns)
@@ -255,7 +256,7 @@ def _line(call: ModelCall) -> str:
         call.verdict,
         not call.plan and "not modelled",
     ]
-    return ", ".join(filter(None, parts))
+    return ", ".join(str(part) for part in parts if part)
 
 
 def _tiling(call: ModelCall) -> str:

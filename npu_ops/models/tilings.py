@@ -13,8 +13,11 @@ from npu_ops.ops.pool.case import DTYPES
 Tensors = Sequence[Described]
 Values = Mapping[str, Any]
 
-_POOL_SIZES = ("Di Hi Wi Do Ho Wo", "dIn hIn wIn dOut hOut wOut")
-_POOL_SIZES += (" ".join(f"{name}Dim" for name in _POOL_SIZES[1].split()),)
+_POOL_SIZES = (
+    "Di Hi Wi Do Ho Wo",
+    "dIn hIn wIn dOut hOut wOut",
+    "dInDim hInDim wInDim dOutDim hOutDim wOutDim",
+)
 _SPLIT = ("batchDim", "doDim", "mDim", "wDim", "nDim", "groupDim", "hoDim")
 _SIDES = ("Head", "Tail", "Top", "Bottom", "Left", "Right")
 _DTYPE_OF_BLOCK = {8: "float32", 16: "float16", 32: "int8"}

@@ -9,7 +9,6 @@ from npu_ops.core.chips import Family
 from npu_ops.core.dtypes import dtype_name, is_float
 from npu_ops.models.calls import Described, Rebuilt, Unmodelled
 
-_MODES = {"replicate": "edge"}
 _KEYWORDS = {  # other names of a parameter
     **dict.fromkeys(("self", "input"), "x"),
     **dict.fromkeys(("pad", "pads", "paddings"), "padding"),
@@ -59,7 +58,12 @@ def _pad(mode: str | None, given: dict[str, Any]) -> Rebuilt:
         raise Unmodelled(f"Its {len(pads)} pads are no pairs for a tensor of rank {len(x.shape)}.")
     pairs = [pad for at in reversed(range(0, len(pads), 2)) for pad in pads[at : at + 2]]
     paddings = [0] * (2 * len(x.shape) - len(pads)) + pairs
-    keys = {"op": "pad", "x": x, "paddings": paddings, "mode": _MODES.get(mode, mode)}
+    keys = {
+        "op": "pad",
+        "x": x,
+        "paddings": paddings,
+        "mode": "edge" if mode == "replicate" else mode,
+    }
     if not isinstance(value, int | float):  # a range to draw from
         return Rebuilt(keys, ("value",))
     return Rebuilt(keys | {"value": value or None})

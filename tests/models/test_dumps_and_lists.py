@@ -3,6 +3,8 @@ import shutil
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import npu_ops
 from tests.models.model_samples import table
@@ -121,3 +123,30 @@ def test_a_ttk_lists_shapes_are_claims(listed, is_doubted):
     assert (first.plan.output.shape, first.case.value) == ((5, 11), -np.inf)
     assert ("other_shape" in [each.id for each in first.findings]) == is_doubted
     assert first.soc.family == "950" and second.case is None
+
+
+JSON = st.recursive(
+    st.none() | st.integers(-2, 2**70) | st.floats() | st.sampled_from(["", "tensor", "fp16"]),
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.dictionaries(
+            st.sampled_from(["shape", "dtype", "type", "value", "range_values"]), inner
+        )
+    ),
+    max_leaves=8,
+)
+TENSOR = st.just({"type": "tensor", "dtype": "float16", "shape": [1, 2, 3, 4, 5]})
+
+
+@settings(max_examples=120)
+@given(
+    st.sampled_from(["pad", "conv3d", "add", "sum", "adaptive_max_pool3d", "quant_convolution"]),
+    st.lists(TENSOR | JSON, max_size=5),
+    TENSOR | JSON,
+)
+def test_an_odd_call_stays_listed(function, arguments, output):
+    entry = {"input_args": arguments, "input_kwargs": {}, "output": output}
+    dumped = {"data": {f"Torch.{function}.0.forward": entry}}
+    for data in (dumped, [{"aclnn_name": function, "inputs": arguments}]):
+        report = npu_ops.report(("a.json", json.dumps(data).encode()))
+        assert len(report.to_dict()["calls"]) == 1 and report.to_csv() and repr(report)

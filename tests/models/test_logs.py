@@ -121,3 +121,51 @@ def test_any_damage_gives_a_report_or_our_error(data):
             f"\n{text[:start]}{junk}{text[start + data.draw(st.integers(0, 900)) :]}"
         )
         assert report.to_dict()["calls"] and repr(report)
+
+
+HOST = """
+#include "register/op_def_registry.h"
+#include "register/tilingdata_base.h"
+namespace optiling {
+BEGIN_TILING_DATA_DEF(MineTilingData)
+TILING_DATA_FIELD_DEF(uint32_t, total);
+TILING_DATA_FIELD_DEF(uint32_t, tiles);
+END_TILING_DATA_DEF;
+REGISTER_TILING_DATA_CLASS(Mine, MineTilingData)
+static ge::graphStatus Tile(gert::TilingContext* context) {
+    MineTilingData data;
+    data.SaveToBuffer(context->GetRawTilingData()->GetData(), 8);
+    context->GetRawTilingData()->SetDataSize(data.GetDataSize());
+    context->SetBlockDim(1);
+    return ge::GRAPH_SUCCESS;
+}
+}
+namespace ops {
+class Mine : public OpDef {
+public:
+    explicit Mine(const char* name) : OpDef(name) {
+        Input("x").ParamType(REQUIRED).DataType({ge::DT_FLOAT16}).Format({ge::FORMAT_ND});
+        Output("y").ParamType(REQUIRED).DataType({ge::DT_FLOAT16}).Format({ge::FORMAT_ND});
+        AICore().SetTiling(optiling::Tile).AddConfig("ascend910b");
+    }
+};
+OP_ADD(Mine);
+}
+"""
+KERNEL = """
+#include "kernel_operator.h"
+extern "C" __global__ __aicore__ void mine(GM_ADDR x, GM_ADDR y, GM_ADDR spare, GM_ADDR tiling) {
+    GET_TILING_DATA(data, tiling);
+}
+"""
+
+
+def test_a_users_source_decodes_the_tiling_and_gives_the_launch_that_crashed():
+    source = {"op_host/mine.cpp": HOST, "op_kernel/mine.cpp": KERNEL}
+    tensors = [f"{side}:0;shape:[4000];format:ND;dtype:DT_FLOAT16" for side in ("input", "output")]
+    text = plog(crash_lines("Mine", 0, 8, struct.pack("<II", 4000, 8), [7], tensors))
+    (call,) = npu_ops.report(text, source=source).calls
+    assert call.tiling == {"total": 4000, "tiles": 8} == call.plan.tiling.data
+    assert (call.plan.tiling.block_dim, call.case.inputs["x"].shape) == (8, (4000,))
+    with pytest.raises(CaseError, match="AdaptiveMaxPool3d, which the source does not hold"):
+        npu_ops.report(plog(pool_crash()), source=source)
