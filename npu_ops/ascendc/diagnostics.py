@@ -17,7 +17,7 @@ _UNKNOWN = re.compile(
     r"(?:undeclared identifier|no (?:member|type|template) named|unknown type name"
     r"|undeclared template) '(\w+)'(?: in (?:namespace )?'([\w:]*))?"
 )
-_OUR_SCOPES = ("AscendC", "ge", "gert", "fe", "Ops", "platform_ascendc", "ops::Op")
+_OUR_SCOPES = ("AscendC", "ge", "gert", "fe", "Ops", "platform_ascendc", "ops::Op", "optiling")
 _UNSUPPORTED = "{name} is {kind} code, which is not supported yet; only vector kernels run here"
 _GAP = "we do not provide {name} yet; the gap is ours, not a mistake in your source"
 _OVERLOAD = "; if the vendor's compiler takes this call, the gap is ours"
@@ -56,7 +56,7 @@ def _vendor_names() -> dict[str, re.Pattern[str]]:
     }
 
 
-def about_name(name: str, scope: str = "") -> tuple[str, str] | None:
+def about_name(name: str) -> tuple[str, str] | None:
     """The message and kind for a name of the vendor's that we lack."""
     for kind, names in _vendor_names().items():
         if names.fullmatch(name):
@@ -84,15 +84,20 @@ def compile_error(words: str, files: Mapping[str, str]) -> SourceError:
 def _diagnostic(error: list[re.Match[str]], files: Mapping[str, str]) -> Diagnostic:
     message, kind = error[0][5].replace(ROOT, "")[:500], "error"
     unknown = _UNKNOWN.search(message)
-    if unknown and (ours := about_name(unknown[1])):
+    name, scope = unknown.groups("") if unknown else ("", "")
+    # The name may be a member that the user's own class lacks, or just want its namespace.
+    theirs = (scope and not scope.startswith(_OUR_SCOPES)) or re.search(
+        rf"mean '.*\b{name}'", message
+    )
+    if name and not theirs and (ours := about_name(name)):
         message, kind = ours
-    elif unknown and (unknown[2] or "").startswith(_OUR_SCOPES) and "did you mean" not in message:
+    elif scope and not theirs and "did you mean" not in message:
         message += "; if the vendor's headers have it, the gap is ours"
     elif message.startswith("no matching") and any(n[1].startswith("/npu/") for n in error[1:]):
         message += _OVERLOAD
     for each in error:
-        if (name := each[1].removeprefix(ROOT)) in files:
-            return Diagnostic(name, int(each[2]), int(each[3]), message, kind)
+        if (file := each[1].removeprefix(ROOT)) in files:
+            return Diagnostic(file, int(each[2]), int(each[3]), message, kind)
     return Diagnostic(None, None, None, message, kind)
 
 

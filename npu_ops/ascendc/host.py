@@ -59,6 +59,7 @@ class Tiled(NamedTuple):
     data: bytes
     layout: Layout | None
     printed: str
+    estimated: list[str]  # the high-level calls whose scratch sizes are only our estimates
 
 
 class Refusal(Exception):
@@ -151,9 +152,17 @@ def tile(host: Host, call: Call) -> Tiled | None:
     saved = [n[0] for topic, _, n in told if topic == "saved" and n[1:] == (address,)]
     layout = host.layouts.get(saved[-1]) if saved else None
     data = sandbox.read(address, min(max(size, layout.size if layout else 0), 2**20))
+    estimated = sorted({each.text for each in told if each.topic == "estimated"})
     printed = "".join(sandbox.printed)
     return Tiled(
-        block_dim, key % 2**64, workspace % 2**64, bool(need_atomic), data, layout, printed
+        block_dim,
+        key % 2**64,
+        workspace % 2**64,
+        bool(need_atomic),
+        data,
+        layout,
+        printed,
+        estimated,
     )
 
 

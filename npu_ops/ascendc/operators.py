@@ -59,6 +59,12 @@ def plan_operator(
             f"no tiling function is registered for {definition.name}; its IMPL_OP_OPTILING or"
             " SetTiling call must be among the files"
         )
+    if tiled.estimated:
+        message = (
+            f"The scratch sizes that the tiler was given for {', '.join(tiled.estimated)} are our"
+            " estimates, so the vendor's library may lead it to another tiling."
+        )
+        draft.find("estimated_scratch", "note", message, calls=tiled.estimated)
     tiled = _overridden(tiled, case)
     layout = tiled.layout or _words(len(tiled.data))
     settings = {name: getattr(tiled, name) for name in SETTINGS}
