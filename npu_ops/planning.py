@@ -13,7 +13,7 @@ from npu_ops.core.plan import Plan, by_severity, finished
 from npu_ops.core.words import unknown
 from npu_ops.ops import OPERATORS, operator
 
-CaseLike = Case | Mapping[str, Any]
+CaseLike = Case | Mapping[str, Any] | Plan[Any]
 
 REPAIRABLE = (
     "gap",
@@ -34,6 +34,8 @@ REPAIRABLE = (
 def parse_case(case: CaseLike) -> Case:
     if isinstance(case, Case):
         return case
+    if isinstance(case, Plan):
+        return parse_case(case.case)
     if not isinstance(case, Mapping):
         raise CaseError(f"a case is an object with keys, not {type(case).__name__}")
     if not isinstance(case.get("op"), str):

@@ -30,8 +30,18 @@ SHORT_CASE = 2000  # characters of JSON
 
 def run(case: CaseLike, /, **inputs: ArrayLike) -> Arrays:
     """The outputs. An input that is neither given nor inline gets seeded random data."""
+    if (outputs := _executed(case, inputs)) is not None:
+        return outputs
     found = _remembered_plan(case)
     return compute(found, gather_inputs(found, inputs))
+
+
+def _executed(case: CaseLike, inputs: Mapping[str, ArrayLike]) -> Arrays | None:
+    """The outputs of a user's own source, whose plan may depend on these inputs."""
+    case = case.case if isinstance(case, Plan) else case
+    op = case.get("op") if isinstance(case, Mapping) else getattr(case, "op", None)
+    execute = operator(op).execute if isinstance(op, str) else None
+    return tuple(execute(case, inputs).outputs.values()) if execute else None
 
 
 def _remembered_plan(case: CaseLike) -> Plan[Any]:
@@ -52,8 +62,20 @@ _plan_of_text = lru_cache(maxsize=64)(lambda text: plan(json.loads(text)))
 
 def replay(case: CaseLike, /, **inputs: ArrayLike) -> Arrays:
     """The outputs as the tiles produce them: a missed tile or a short halo shows as poison."""
+    if (outputs := _executed(case, inputs)) is not None:
+        return outputs
     check_replayable(found := plan(case))
     return replay_plan(found, gather_inputs(found, inputs))
+
+
+def plan_for(case: CaseLike, inputs: Mapping[str, Any]) -> Plan[Any]:
+    """The plan with its tiles. A user's own source has to run for that, on these inputs."""
+    if isinstance(case, Plan) and (
+        not operator(case.case.op).execute or (case.tiling and case.tiling.site_of)
+    ):
+        return case
+    execute = operator((case := parse_case(case)).op).execute
+    return execute(case, inputs).plan if execute else plan(case)
 
 
 def check_runnable(found: Plan[Any]) -> None:

@@ -35,6 +35,9 @@ class TensorDef:
     initial: float | None = None  # what an output is filled with, if the tiler asks
     open_ended: bool = False  # an output whose length depends on the data
 
+    def format(self, combination: int) -> int:
+        return self.formats[min(combination, len(self.formats) - 1)] if self.formats else FORMAT_ND
+
 
 @dataclass(frozen=True)
 class AttributeDef:
@@ -56,7 +59,12 @@ class Definition:
 
     @cached_property
     def combinations(self) -> list[dict[str, str]]:
-        """Each way to choose the dtypes of all tensors."""
+        """Each way to choose the dtypes of all tensors, among those that a case can name."""
+        known = [each for each in self.columns if set(each.values()) <= set(DTYPE_NUMBERS)]
+        return known or [{}]
+
+    @cached_property
+    def columns(self) -> list[dict[str, str]]:
         typed = [each for each in self.inputs + self.outputs if each.dtypes]
         columns = max((len(each.dtypes) for each in typed if not each.free), default=1)
         choices = (
@@ -73,12 +81,14 @@ class Definition:
         ]
 
     def matching(self, dtypes: Mapping[str, str]) -> list[tuple[int, dict[str, str]]]:
-        """The combinations that have these dtypes, with their positions."""
-        return [
+        """The combinations that have these dtypes, with their positions; plain layouts first."""
+        found = [
             (position, choice)
-            for position, choice in enumerate(self.combinations)
+            for position, choice in enumerate(self.columns)
             if all(choice.get(name, dtype) == dtype for name, dtype in dtypes.items())
         ]
+        tensors = self.inputs + self.outputs
+        return sorted(found, key=lambda pair: sum(t.format(pair[0]) != FORMAT_ND for t in tensors))
 
 
 def _real(bits: int) -> float:

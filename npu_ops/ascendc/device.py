@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numba.core import event
 
 from npu_ops.ascendc import wasm
 from npu_ops.ascendc.machine import GM_GUARD, UB_SPAN, Machine
+from npu_ops.ascendc.progress import announce
 from npu_ops.ascendc.sandbox import HOST_BYTES, Crash, Instance, Sandbox, Strand
 from npu_ops.ascendc.toolchain import STACK_BYTES
 from npu_ops.core.boxes import round_up
@@ -17,6 +19,17 @@ from npu_ops.core.words import byte_size
 
 ALIGNMENT = 512
 FRAME_BYTES = 512  # more than the frame of a function that reports the stack's end
+
+
+class _Compiling(event.Listener):  # type: ignore[misc]
+    def on_start(self, happening: Any) -> None:
+        announce("Compiling the simulator's own loops, once for this machine.")
+
+    def on_end(self, happening: Any) -> None:
+        pass
+
+
+event.register("numba:run_pass", _Compiling())
 
 
 def room_for(sizes: list[int]) -> int:

@@ -56,6 +56,13 @@ def _vendor_names() -> dict[str, re.Pattern[str]]:
     }
 
 
+@cache
+def _kernel_names() -> set[str]:
+    """The classes and functions that we do provide, though only to kernels."""
+    texts = [p.read_text("utf-8") for p in Path(__file__).parent.glob("headers/kernel/*")]
+    return set(syntax.find(r"\b(?:class|struct|void) (\w+)", *texts))
+
+
 def about_name(name: str) -> tuple[str, str] | None:
     """The message and kind for a name of the vendor's that we lack."""
     for kind, names in _vendor_names().items():
@@ -76,8 +83,11 @@ def compile_error(words: str, files: Mapping[str, str]) -> SourceError:
     found = list(dict.fromkeys(_diagnostic(error, files) for error in errors))
     # Whatever else the compiler says then follows from these.
     for kind in ("unsupported", "gap"):
-        if ours := [each for each in found if each.kind == kind]:
-            found = ours if kind == "unsupported" or found[0].kind == kind else found
+        first: dict[str, Diagnostic] = {}
+        for diagnostic in (each for each in found if each.kind == kind):
+            first.setdefault(diagnostic.message, diagnostic)
+        if first:
+            return SourceError(*first.values())
     return SourceError(*found or [Diagnostic(None, None, None, words.strip()[:500])])
 
 
@@ -89,6 +99,7 @@ def _diagnostic(error: list[re.Match[str]], files: Mapping[str, str]) -> Diagnos
     theirs = (scope and not scope.startswith(_OUR_SCOPES)) or re.search(
         rf"mean '.*\b{name}'", message
     )
+    theirs = theirs or (not scope and name in _kernel_names())
     if name and not theirs and (ours := about_name(name)):
         message, kind = ours
     elif scope and not theirs and "did you mean" not in message:

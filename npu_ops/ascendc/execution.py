@@ -16,7 +16,7 @@ from npu_ops.core.arrays import Array, Arrays, Inputs
 from npu_ops.core.boxes import Box, slices
 from npu_ops.core.case import Case
 from npu_ops.core.decisions import Draft, Finding, Launch, Output
-from npu_ops.core.errors import CaseError
+from npu_ops.core.errors import NO_VALUES, CaseError, Refused
 from npu_ops.core.fitting import exactly
 from npu_ops.core.plan import Plan, by_severity, finished
 from npu_ops.core.words import count, unknown
@@ -56,9 +56,9 @@ class Execution:
         return "\n".join([*lines, f"{count(len(lines), 'finding')}; outputs: {list(self.outputs)}"])
 
 
-def finding_line(finding: Finding) -> str:
+def finding_line(finding: Finding, path: Callable[[str], str] = str) -> str:
     """As a compiler would print it."""
-    place = f"{finding.file}:{finding.line}: " if finding.file and finding.line else ""
+    place = f"{path(finding.file)}:{finding.line}: " if finding.file and finding.line else ""
     return f"{place}{finding.severity}: {finding.message} [{finding.id}]"
 
 
@@ -67,7 +67,7 @@ def execute(case: Case | Mapping[str, Any] | Plan[Any], /, **inputs: ArrayLike) 
 
     An input that is left out gets seeded data. A call that the host code refuses raises `Refused`.
     """
-    source = Case.parse(case.case if isinstance(case, Plan) else case)
+    source = Case.parse(case)
     if not isinstance(source, SourceCase):
         raise CaseError(
             f'execute runs Ascend C source, with "op": "ascendc"; run {source.op} with run'
@@ -135,9 +135,17 @@ def _runner(case: SourceCase, launch: KernelLaunch | None, inputs: Inputs) -> Ca
     return lambda suspects: Program(module, case, inputs, sync, suspects).run()
 
 
+def completed(case: Case, inputs: Mapping[str, ArrayLike]) -> Execution:
+    """For `run` and `verify`, which need outputs."""
+    done = execute(case, **inputs)
+    if not done.outputs and (errors := [f for f in done.findings if f.severity == "error"]):
+        raise Refused(NO_VALUES, finding_line(errors[0]))
+    return done
+
+
 def compute(plan: Plan[Any], inputs: Inputs, box: Box) -> Arrays:
-    """For `run`. A kernel runs whole, whatever the box."""
-    outputs = execute(plan.case, **inputs).outputs
+    """A kernel runs whole, whatever the box."""
+    outputs = completed(plan.case, inputs).outputs
     return tuple(
         outputs[name][slices(box)] if shape == plan.output.shape else outputs[name]
         for name, shape, _ in plan.outputs

@@ -12,7 +12,6 @@ from npu_ops.ascendc.case import SourceCase
 from npu_ops.ascendc.definition import (
     DTYPE_NAMES,
     DTYPE_NUMBERS,
-    FORMAT_ND,
     AttributeDef,
     Definition,
     TensorDef,
@@ -133,9 +132,9 @@ def attribute_values(definition: Definition, case: SourceCase) -> dict[str, Any]
     return {name: case.attrs.get(name, each.default) for name, each in declared.items()}
 
 
-def infer(host: Host, call: Call, shapes: bool) -> list[tuple[tuple[int, ...], str | None]] | None:
+def infer(host: Host, call: Call) -> list[tuple[tuple[int, ...], str | None]] | None:
     """Each output's shape and dtype; None if there is no function for the shapes."""
-    told = _call(host, call, "npu_infer", shapes)[0]
+    told = _call(host, call, "npu_infer")[0]
     if any(each.topic == "missing" for each in told):
         return None
     dtypes = [DTYPE_NAMES.get(sum(each.numbers)) for each in told if each.topic == "dtype"]
@@ -180,7 +179,7 @@ def _run(sandbox: Sandbox, body: Callable[[Instance], object], **offered: Any) -
     return sandbox.told
 
 
-def _call(host: Host, call: Call, function: str, *more: int) -> tuple[list[Told], Sandbox]:
+def _call(host: Host, call: Call, function: str) -> tuple[list[Told], Sandbox]:
     sandbox, placed = Sandbox(host.module), dict[int, int]()
     names = [name for _, tensors in call.inputs for name in tensors or [""]]
     words = sandbox.place(b"".join(_encoded(call)))
@@ -195,7 +194,7 @@ def _call(host: Host, call: Call, function: str, *more: int) -> tuple[list[Told]
     def body(instance: Instance) -> None:
         set_platform(instance, instance.call("npu_platform"), call.chip)
         instance.start()
-        instance.call(function, words, *more)
+        instance.call(function, words)
 
     told = _run(sandbox, body, values=values)
     if any(each.topic == "refused" for each in told):
@@ -219,8 +218,7 @@ def _encoded(call: Call) -> Iterator[bytes]:
         anchors, tensors = list[int](), list[bytes]()
         for declared, given in side:
             anchors += [len(tensors), len(given)]
-            formats = declared.formats or (FORMAT_ND,)
-            form = formats[min(call.combination, len(formats) - 1)]
+            form = declared.format(call.combination)
             for tensor in given.values():
                 dtype, shape = DTYPE_NUMBERS[tensor.dtype], tensor.shape
                 tensors.append(_words(len(tensors), dtype, form, len(shape), *shape))

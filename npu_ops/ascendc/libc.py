@@ -86,7 +86,7 @@ _MATHS |= {name: getattr(np, name) for name in _NUMPYS.split()}
 
 def maths(name: str, results: str) -> Callable[..., float] | None:
     """The function of <math.h> with this name, for double or for float."""
-    function = _MATHS.get(name) or _MATHS.get(name.removesuffix("f"))
+    function = _MATHS.get(name) or _MATHS.get(re.sub("[fl]$", "", name))
     if function is None:
         return None
 

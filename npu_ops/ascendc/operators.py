@@ -137,7 +137,7 @@ def _inferred(project: Project, call: Call, dtypes: dict[str, str]) -> Slots:
     if any(each.dynamic and not given for each, given in call.outputs):
         raise CaseError(f"the number of tensors in a dynamic output is not known; {advice}")
     try:
-        found = host.infer(host.host_of(project, True), call._replace(outputs=drafts), True)
+        found = host.infer(host.host_of(project, True), call._replace(outputs=drafts))
     except SourceError as error:
         hint = Diagnostic(None, None, None, f"to run without the shape inference, {advice}")
         raise SourceError(*error.diagnostics[:3], hint) from None
@@ -147,7 +147,7 @@ def _inferred(project: Project, call: Call, dtypes: dict[str, str]) -> Slots:
     for (each, given), (_, drafted) in zip(call.outputs, drafts, strict=True):
         shape, dtype = [next(results, ((-1,), None)) for _ in drafted][-1]
         if not given and (min(shape, default=0) < 0 or len(shape) > MAX_RANK):
-            raise CaseError(f"the shape of {each.name} is inferred as {list(shape)}; {advice}")
+            raise CaseError(f"the shape inference leaves {each.name} unknown; {advice}")
         tensor = given or {each.name: Tensor(shape=shape, dtype=dtype or drafted[each.name].dtype)}
         outputs.append((each, tensor))
     return outputs
@@ -211,7 +211,7 @@ def _arguments(call: Call, tiled: Tiled) -> list[Argument]:
 def _module(
     project: Project, code: host.Host, call: Call, tiled: Tiled, arguments: int
 ) -> wasm.Module:
-    dtypes = call.definition.combinations[call.combination] | {
+    dtypes = call.definition.columns[call.combination] | {
         each.name: tensor.dtype
         for each, given in call.inputs + call.outputs
         for tensor in given.values()

@@ -90,6 +90,7 @@ SOURCE = Operator(
     case=SourceCase,
     plan=_plan,
     is_reference=False,
+    execute=lazy("npu_ops.ascendc.execution:completed"),
     compute=lazy("npu_ops.ascendc.execution:compute"),
     exact=lambda case: not any("float" in t.dtype for t in (case.inputs | case.outputs).values()),
 )

@@ -10,7 +10,14 @@ _listener: ContextVar[Callable[[str], None] | None] = ContextVar("listener", def
 @contextmanager
 def reporting(listener: Callable[[str], None]) -> Iterator[None]:
     """Within this, `listener` gets a sentence on the calling thread as each slow step starts."""
-    token = _listener.set(listener)
+    said: set[str] = set()
+
+    def once(step: str) -> None:
+        if step not in said:
+            said.add(step)
+            listener(step)
+
+    token = _listener.set(once)
     try:
         yield
     finally:

@@ -17,6 +17,7 @@ import wasmtime
 
 from npu_ops.ascendc import libc, wasm
 from npu_ops.ascendc.diagnostics import Diagnostic, SourceError, about_name
+from npu_ops.ascendc.progress import announce, reporting
 from npu_ops.ascendc.project import ROOT
 from npu_ops.ascendc.toolchain import MAX_MEMORY_BYTES, STACK_BYTES
 from npu_ops.core.arrays import Array
@@ -306,7 +307,7 @@ class Strand:
 
     def __init__(self, sandbox: Sandbox, body: Callable[[], object]) -> None:
         self._sandbox, self.finished = sandbox, False
-        self._go, self._back = SimpleQueue[None](), SimpleQueue[BaseException | None]()
+        self._go, self._back = SimpleQueue[None](), SimpleQueue[BaseException | str | None]()
         self._thread = threading.Thread(target=self._run, args=(body,), daemon=True)
 
     def resume(self) -> None:
@@ -316,17 +317,21 @@ class Strand:
                 self._go.put(None)
             else:
                 self._thread.start()
-            while True:
-                try:
-                    failure = self._back.get(timeout=TICK_SECONDS)
-                    break
-                except Empty:
-                    wasm.engine().increment_epoch()
+            failure = self._outcome()
         except BaseException:
             self.cancel()
             raise
         if failure:
             raise failure
+
+    def _outcome(self) -> BaseException | None:
+        while True:
+            try:
+                if not isinstance(word := self._back.get(timeout=TICK_SECONDS), str):
+                    return word
+                announce(word)
+            except Empty:
+                wasm.engine().increment_epoch()
 
     def pause(self) -> None:
         """Called by the body."""
@@ -345,7 +350,8 @@ class Strand:
     def _run(self, body: Callable[[], object]) -> None:
         failure = None
         try:
-            body()
+            with reporting(self._back.put):
+                body()
         except BaseException as error:
             failure = error
         self.finished = True

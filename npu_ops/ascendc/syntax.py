@@ -84,6 +84,14 @@ def as_cpp(text: str) -> str:
     return _edited(text, sorted(edits))
 
 
+def with_array_cleared(text: str, line: int) -> str:
+    """On that line, `int a[n] = {};` becomes a declaration and a memset."""
+    lines, cleared = text.split("\n"), r"\1\2; memset(\1, 0, sizeof \1);"
+    pattern = r"\b(\w++)(\[[^;=]{1,99}\])\s*+=\s*+\{\s*+0?\s*+\};"
+    lines[line - 1 : line] = [re.sub(pattern, cleared, each) for each in lines[line - 1 : line]]
+    return "\n".join(lines)
+
+
 def _edited(text: str, edits: list[tuple[int, int, str]]) -> str:
     pieces, end = [], 0
     for start, stop, new in edits:

@@ -13,13 +13,14 @@ import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 from threading import Event
 from time import monotonic
 
-from npu_ops.ascendc import diagnostics
+from npu_ops.ascendc import diagnostics, syntax
 from npu_ops.ascendc.cache import digest, entry
 from npu_ops.ascendc.progress import announce
 from npu_ops.ascendc.project import ROOT, Unit
@@ -51,7 +52,7 @@ _LANGUAGE = [
     -fno-strict-aliasing -fno-strict-return -Wno-c++11-narrowing -Wno-register
     -Wno-missing-template-arg-list-after-template-kw -Wno-reserved-user-defined-literal
     -fno-caret-diagnostics -fno-color-diagnostics -ferror-limit=40 -fmacro-prefix-map={ROOT}=
-    -D_GNU_SOURCE -ivfsoverlay files.json""".split(),
+    -Xclang -mlong-double-64 -D_GNU_SOURCE -ivfsoverlay files.json""".split(),
     *(f"-D_LIBCPP_{setting}" for setting in _LIBCXX.split()),
     *(f"-isystem/npu/{folder}" for folder in ("std", "common", "host", "kernel", "generated")),
     *(f"-isystem/zig/{folder}" for folder in _SYSTEM),
@@ -66,6 +67,8 @@ _LINK = f"""wasm-ld -mwasm64 --threads=1 --no-entry --import-undefined --stack-f
     --unresolved-symbols=report-all""".split()
 # WebAssembly's own intrinsics include a wait that nothing can interrupt.
 _ASSEMBLY = re.compile(rb'^module asm |\basm (?:\w+ )*"|^declare [^\n]*llvm\.wasm\.', re.M)
+# Host code is written for g++, which takes `int extents[rank] = {};`.
+_GNU_ARRAY = re.compile(rf"^{ROOT}(.+):(\d+):\d+: error: variable-sized object", re.M)
 
 
 class _Failed(Exception):
@@ -118,14 +121,21 @@ def _object(stop: Event, unit: Unit, header: Path) -> Path:
     return entry(_object_key(unit), make)
 
 
-def _compile(stop: Event, unit: Unit, header: Path, flags: list[str]) -> bytes:
+def _compile(stop: Event, unit: Unit, header: Path, flags: list[str], retry: bool = True) -> bytes:
     known = ["-Xclang", "-include-pch", "-Xclang", "/prelude.pch", "-Xclang", "-fno-validate-pch"]
     texts = {ROOT + name: text for name, text in unit.files}
     try:
-        flags = [*_CHECKED, *known, *flags, "-x", "c++"]
-        return _clang(stop, unit.prelude, flags, unit.text, texts, {"/prelude.pch": header})
+        every = [*_CHECKED, *known, *flags, "-x", "c++"]
+        return _clang(stop, unit.prelude, every, unit.text, texts, {"/prelude.pch": header})
     except _Failed as failure:
-        raise diagnostics.compile_error(str(failure), dict(unit.files)) from None
+        files = dict(unit.files)
+        for name, line in _GNU_ARRAY.findall(str(failure)):
+            files |= (
+                {name: syntax.with_array_cleared(files[name], int(line))} if name in files else {}
+            )
+        if retry and files != dict(unit.files):
+            return _compile(stop, replace(unit, files=tuple(files.items())), header, flags, False)
+        raise diagnostics.compile_error(str(failure), files) from None
 
 
 def _precompiled(stop: Event, prelude: str) -> Path:

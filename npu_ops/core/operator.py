@@ -80,6 +80,8 @@ class Operator:
     exact: Callable[[Any], bool] = lambda case: True
     # False where `compute` runs a user's kernel, whose results are no golden.
     is_reference: bool = True
+    # Where the plan depends on the data: (case, inputs) -> a run, with its `outputs` and `plan`.
+    execute: Callable[[Any, Mapping[str, Any]], Any] | None = None
     # Where results carry rounding: the terms that they sum, or None if each is rounded just once.
     terms: Callable[[Plan[Any], Inputs], Terms | None] | None = None
     # If the case is elementwise, its arithmetic on flat operands of one length.

@@ -15,8 +15,7 @@ from npu_ops.core.plan import Plan
 from npu_ops.core.words import count, unknown
 from npu_ops.ops import operator
 from npu_ops.planning import CaseLike
-from npu_ops.planning import plan as make_plan
-from npu_ops.running import check_runnable
+from npu_ops.running import check_runnable, plan_for
 from npu_ops.verification.causes.search import Diagnosis, diagnose, distinct
 from npu_ops.verification.comparing import IDENTICAL, Tolerance, mark
 from npu_ops.verification.judges import own_tolerance
@@ -72,7 +71,7 @@ def verify(
     With no `golden` it is computed from `inputs`. `judge` is a key of JUDGES; `rtol` and `atol`
     replace its tolerances.
     """
-    plan = case if isinstance(case, Plan) else make_plan(case)
+    plan = plan_for(case, inputs if isinstance(inputs, Mapping) else {})
     return examine(plan, actual, inputs, golden, judge, rtol, atol).report
 
 

@@ -35,7 +35,7 @@ using Status = uint32_t;
 using char_t = char;
 using float32_t = float;
 constexpr graphStatus GRAPH_SUCCESS = 0, SUCCESS = 0, GRAPH_FAILED = 0xFFFFFFFF, FAILED = 0xFFFFFFFF;
-constexpr graphStatus GRAPH_PARAM_INVALID = 50331649, PARAM_INVALID = 0x07FFFFFF;
+constexpr graphStatus GRAPH_PARAM_INVALID = 50331649, GRAPH_NULL_PTR = 1343225857, PARAM_INVALID = 0x07FFFFFF;
 constexpr int64_t UNKNOWN_DIM = -1, UNKNOWN_DIM_NUM = -2;
 constexpr int32_t kDataTypeSizeBitOffset = 1000;  // a size above it counts bits
 
@@ -92,9 +92,9 @@ struct Shape {
     Shape() = default;
     Shape(std::initializer_list<int64_t> extents) { for (auto extent : extents) AppendDim(extent); }
     size_t GetDimNum() const { return rank; }
-    void SetDimNum(size_t count) { rank = count; }
+    void SetDimNum(size_t count) { rank = count, dims[kMaxDimNum - 1] = 0; }  // the last marks a shape as unset
     bool IsScalar() const { return !rank; }
-    void SetScalar() { rank = 0; }
+    void SetScalar() { SetDimNum(0); }
     int64_t GetDim(size_t axis) const { return axis < kMaxDimNum ? dims[axis] : kInvalidDimValue; }
     void SetDim(size_t axis, int64_t extent) { if (axis < kMaxDimNum) dims[axis] = extent, rank = std::max(rank, axis + 1); }
     Shape& AppendDim(int64_t extent) { return SetDim(rank, extent), *this; }

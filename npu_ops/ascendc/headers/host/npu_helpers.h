@@ -60,6 +60,8 @@ inline errno_t memcpy_s(void* to, size_t room, const void* from, size_t size) { 
 #define OP_LOGE_WITHOUT_REPORT OP_LOGE
 #define OPS_LOG_E OP_LOGE
 #define OPS_REPORT_VECTOR_INNER_ERR OP_LOGE
+#define CUBE_INNER_ERR_REPORT OP_LOGE
+#define VECTOR_INNER_ERR_REPORT_TILIING OP_LOGE
 #define OP_LOGW(...) ((void)0)
 #define OP_LOGI OP_LOGW
 #define OP_LOGD OP_LOGW
@@ -90,12 +92,16 @@ inline errno_t memcpy_s(void* to, size_t room, const void* from, size_t size) { 
 #define OP_CHECK_IF(condition, log, action) do { if (condition) { log; action; } } while (0)
 #define OP_CHECK_NULL_WITH_CONTEXT(context, pointer) \
     do { if ((pointer) == nullptr) { NPU_LOG("%s is null", #pointer); return ge::GRAPH_FAILED; } } while (0)
+#define OP_TILING_CHECK OP_CHECK_IF
+#define OPS_CHECK_NULL_WITH_CONTEXT OP_CHECK_NULL_WITH_CONTEXT
 #ifndef NPU_PROGRAM
 #define likely(condition) (condition)
 #define unlikely(condition) (condition)
 #endif
 
 namespace Ops::Base {
+using fp16_t = half;
+using bfloat16 = bfloat16_t;
 template <class T> constexpr T FloorDiv(T a, T b) { return b ? a / b : a; }
 template <class T> constexpr T CeilDiv(T a, T b) { return b ? a / b + (a % b != 0 && (a < 0) == (b < 0)) : a; }
 template <class T> constexpr T FloorAlign(T a, T b) { return b ? a / b * b : 0; }
@@ -140,7 +146,6 @@ template <class T> void GetValueToShape(const gert::Tensor* tensor, gert::Shape&
 }  // namespace Ops::Base
 
 namespace Ops::NN::OpTiling { using Base::EnsureNotScalar, Base::IsRegbaseSocVersion; }
-namespace Ops::NN::Optiling {}
 namespace Ops::Math::OpTiling { using Base::EnsureNotScalar, Base::IsRegbaseSocVersion; }
 
 struct TilingUtils {

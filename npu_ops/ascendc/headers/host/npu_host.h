@@ -3,3 +3,4 @@
 #include "npu_helpers.h"
 #include "npu_registry.h"
 #include "npu_scratch.h"
+#include "npu_tiling_base.h"

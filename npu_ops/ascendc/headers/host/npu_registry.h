@@ -73,7 +73,7 @@ struct OpParamDef : Declared {
     auto& DataType(std::vector<ge::DataType> list) { return say("dtypes", {list.begin(), list.end()}), *this; }
     auto& DataTypeList(std::vector<ge::DataType> list) { return say("any_dtype", {list.begin(), list.end()}), *this; }
     auto& Format(std::vector<ge::Format> list) { return say("formats", {list.begin(), list.end()}), *this; }
-    auto& FormatList(std::vector<ge::Format> list) { return say("formats", {list.front()}), *this; }
+    auto& FormatList(std::vector<ge::Format> list) { return say("formats", {std::count(list.begin(), list.end(), ge::FORMAT_ND) ? ge::FORMAT_ND : list.at(0)}), *this; }
     auto& ValueDepend(Option option, DependScope = {}) { return say("value_depend", {option}), *this; }
     auto& Follow(const char* input, FollowType type = FollowType::ALL) { return say("follow", {int64_t(type)}, input), *this; }
     auto& InitValue(uint64_t value) { return say("initial", {npu::bits(value)}), *this; }

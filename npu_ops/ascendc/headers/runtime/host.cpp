@@ -57,15 +57,18 @@ extern "C" {
 NPU_EXPORT(npu_describing) void npu_describing() { describing = true; }
 NPU_EXPORT(npu_platform) fe::PlatFormInfos* npu_platform() { return &platform; }
 
-NPU_EXPORT(npu_infer) void npu_infer(const int64_t* words, int64_t shapes) {
+NPU_EXPORT(npu_infer) void npu_infer(const int64_t* words) {
+    constexpr int64_t LAST = gert::Shape::kMaxDimNum - 1, UNSET = gert::Shape::kInvalidDimValue;
     const auto call = read_call(words);
     const auto& op = implementation(call.name);
     gert::InferShapeContext shape{call};
     gert::InferDataTypeContext dtype{call};
-    if (shapes && !op.shape) return tell("missing");
+    if (!op.shape) return tell("missing");
+    for (size_t i = 0; i < call.outputs.count; i++) call.outputs.tensors[i].shape.origin[LAST] = UNSET;
     if (auto status = op.dtype ? op.dtype(&dtype) : 0) return tell("refused", "", {status});
-    if (auto status = shapes ? op.shape(&shape) : 0) return tell("refused", "", {status});
+    if (auto status = op.shape(&shape)) return tell("refused", "", {status});
     for (auto* output = call.outputs.tensors; output < call.outputs.tensors + call.outputs.count; output++) {
+        if (!output->shape.origin.rank && output->shape.origin[LAST] == UNSET) output->shape.origin = {-1};
         tell("dtype", "", {output->dtype});
         npu_tell("shape", "", output->shape.origin.dims, std::min(output->shape.origin.rank, gert::Shape::kMaxDimNum));
     }
