@@ -3,7 +3,8 @@
 import streamlit as st
 from streamlit import net_util
 
-from npu_ops.ui.text import STYLE
+from npu_ops.ui import server
+from npu_ops.ui.style import STYLE
 
 # To judge a WebSocket from a foreign Origin, Streamlit would ask outside hosts for this machine's
 # addresses. The app is reached by none of them, so such a socket is simply refused.
@@ -45,7 +46,7 @@ def main() -> None:
 
 
 # Without an App, a deep link to a cold server would skip this file for the bare pages/ folder.
-app = st.App(main)
+app = st.App(main, lifespan=server.lifespan)
 
 if __name__ == "__main__":
     main()

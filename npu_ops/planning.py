@@ -51,6 +51,12 @@ def plan(case: CaseLike) -> Plan[Any]:
     return found
 
 
+def without_fixes(case: Case) -> Plan[Any]:
+    """The plan with its faults but no fix for them, which in an exercise would be the answer."""
+    found = _judge(case)
+    return replace(found, findings=tuple(each._replace(fix=None) for each in found.findings))
+
+
 def unchecked(case: Case) -> Plan[Any]:
     """The plan without the search for faults and fixes, which is slow on thousands of cores."""
     return _judge(case, check=False)

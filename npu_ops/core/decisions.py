@@ -20,6 +20,7 @@ class Decision(NamedTuple):
     figures: Mapping[str, Any]  # JSON-able
     outcome: str
     holds: bool | None = None  # None for a choice, which neither passes nor fails
+    required: bool = False  # the call is refused unless it holds
 
 
 class Finding(NamedTuple):
@@ -86,6 +87,7 @@ class Draft:
     templates: "tuple[Template[Any, Any], ...]" = ()  # those that were searched
     why_no_buffers: str = ""
     nearest_with_buffers: list[Mapping[str, Any]] = field(default_factory=list)  # changes to try
+    served: bool = True  # False where the host code accepts a call that no kernel can run
     why_no_values: str = ""  # `run` refuses with this
 
     def decide(self, id: str, rule: str, outcome: str, /, **figures: Any) -> None:
@@ -105,12 +107,12 @@ class Draft:
         """
         if not holds:
             self.refuse(id, rule, status, fact, **figures)
-        self.decisions.append(Decision(id, rule, figures, "passed", holds))
+        self.decisions.append(Decision(id, rule, figures, "passed", holds, True))
 
     def refuse(
         self, id: str, rule: str, status: str, fact: str = "", /, **figures: Any
     ) -> NoReturn:
-        self.decisions.append(Decision(id, rule, figures, status, False))
+        self.decisions.append(Decision(id, rule, figures, status, False, True))
         if fact:
             shown = {name: list(v) if isinstance(v, tuple) else v for name, v in figures.items()}
             raise Refused(status, fact.format(**shown))

@@ -33,6 +33,7 @@ class Plan(Generic[CaseType]):
     extra: Mapping[str, Any] = field(default_factory=dict)
     why_no_buffers: str = ""
     nearest_with_buffers: tuple[Mapping[str, Any], ...] = ()
+    served: bool = True  # False where the host code accepts a call that no kernel can run
     why_no_values: str = ""
     focus: int = 0  # which of the outputs is `output`
 
@@ -165,6 +166,7 @@ def finished(case: Case, draft: Draft, tiling: Tiling | None) -> Plan[Any]:
         extra=draft.extra,
         why_no_buffers=draft.why_no_buffers,
         nearest_with_buffers=tuple(draft.nearest_with_buffers),
+        served=draft.served,
         why_no_values=draft.why_no_values,
     )
 

@@ -38,6 +38,7 @@ QUESTIONS = {
     "aclnn.mirror": "MirrorPad?",
     "limit.kernel": "within limits?",
 }
+WAYS_OFF = ("route.mode", "route.rank", "route.dtype", "limit.kernel")  # a "no" leaves AI_CORE
 STOPS_A_ROW = 7
 
 
@@ -59,14 +60,14 @@ def path_figure(plan: Plan[PadCase]) -> go.Figure:
     """The call's way from its entry to its launch, a stop for each question asked of it."""
     check_kind(plan, PadCase, "a pad")
     rules, found = dispatch_rules(plan), what_if(plan.case)
-    passed = [rule for rule in rules if rule.outcome == "passed"]
+    passed = [rule for rule in rules if rule.required and rule.holds]
     entry = "aclnn" if plan.case.entry == "aclnn" else "PadV3"
     checks = "<br>".join(_hover(f"✓ {rule.rule}") for rule in passed) or "no check passed"
     stops = [(f"<b>{entry}</b><br>checks passed: {len(passed)}", theme.PLAIN, checks)]
     for rule in rules:
         hover = _hover(f"{rule.rule} ({figures_text(rule.figures)})".removesuffix(" ()"))
         if rule.id in QUESTIONS:
-            off = not rule.holds and (rule.id[:5] == "limit" or "AI_CORE" in QUESTIONS[rule.id])
+            off = not rule.holds and rule.id in WAYS_OFF
             colour = VERDICTS[verdict(found)][1] if off else theme.PLAIN
             stops.append((f"{QUESTIONS[rule.id]}<br><b>{rule.outcome}</b>", colour, hover))
         elif rule.holds is False:

@@ -19,7 +19,7 @@ MOST_CORES = 48  # columns of the tile map
 MOST_TURNS = 16  # its rows
 MOST_BARS = 64
 BAD = "#ffe3e3"  # under the fault's hatching
-SHADES = (theme.BLANK, theme.faded(theme.FAULT, 0.4), theme.faded(theme.FAULT, 0.7), theme.FAULT)
+TOLERATED = "#e0a100"  # in place of red, where the judge passes the output all the same
 
 
 def mismatch_map(
@@ -29,35 +29,47 @@ def mismatch_map(
     bad: Array,
     details: Sequence[str],
     selected: Sequence[int] | None = None,
+    passed: bool = False,
 ) -> go.Figure:
     """Bad cells over the colours of their cores, with tile edges. `details` adds to each hover."""
     tiling, bad = plan.tiling, bad & shown.inside
     whose = ownership(plan, shown)
     places = zip(shown.labels(), details, whose.words, strict=True)
     hovers = [f"{name}{index}{detail}<br>{words}" for index, detail, words in places]
-    colours = [*(theme.faded(colour, 0.8) for colour in theme.CORES), theme.BLANK, BAD]
+    colours = [
+        *(theme.faded(colour, 0.8) for colour in theme.CORES),
+        theme.BLANK,
+        TOLERATED if passed else BAD,
+    ]
     layers = [
         cells.fill(shown, np.where(bad, len(colours) - 1, whose.colours), colours),
-        cells.hatch(bad, "fault", "bad"),
+        cells.hatch(bad, "halo", "off, but passed") if passed else cells.hatch(bad, "fault", "bad"),
         borders(whose.tile, shown, 1, "tile edge"),
         borders(whose.core, shown, 3, "core edge"),
         cells.labels(shown, core_numbers(whose.core)),
         cells.selection(shown, selected),
         cells.pointer(shown, hovers),
     ]
-    return cells.cell_figure(shown, layers, f"Bad values of {name}{shown.describe()}", tiling, 340)
+    title = (
+        f"{name}{shown.describe()}, which passed"
+        if passed
+        else f"Bad values of {name}{shown.describe()}"
+    )
+    return cells.cell_figure(shown, layers, title, tiling, 340)
 
 
-def tile_map(spots: Spots, tiling: Tiling, total: int) -> go.Figure:
+def tile_map(spots: Spots, tiling: Tiling, total: int, passed: bool = False) -> go.Figure:
     """Every tile of the launch, binned to fit. A point's customdata is a bad element in it."""
+    colour = TOLERATED if passed else theme.FAULT
+    shades = theme.BLANK, theme.faded(colour, 0.4), theme.faded(colour, 0.7), colour
     counts, (core, turn) = np.array(tiling.counts), spots.owners
     wide, tall = cdiv(counts.size, MOST_CORES), cdiv(int(counts.max()), MOST_TURNS)
     shape = cdiv(int(counts.max()), tall), cdiv(counts.size, wide)
     cell = (turn // tall * shape[1] + core // wide)[core >= 0]
     used, first, bad = np.unique(cell, return_index=True, return_counts=True)
     turns = np.maximum.reduceat(counts, np.arange(0, counts.size, wide))
-    kinds = np.where(np.arange(shape[0])[:, None] * tall < turns, 0, len(SHADES))
-    kinds.flat[used] = np.ceil(bad / bad.max(initial=1) * (len(SHADES) - 1))
+    kinds = np.where(np.arange(shape[0])[:, None] * tall < turns, 0, len(shades))
+    kinds.flat[used] = np.ceil(bad / bad.max(initial=1) * (len(shades) - 1))
     rows, columns = np.divmod(used, shape[1])
     scale = total / spots.positions.size
     hovers = [
@@ -65,7 +77,7 @@ def tile_map(spots: Spots, tiling: Tiling, total: int) -> go.Figure:
         f"{'about ' * (scale > 1)}{round(times * scale):,} bad"
         for row, column, times in zip(rows.tolist(), columns.tolist(), bad.tolist(), strict=True)
     ]
-    colours = theme.palette([*SHADES, "rgba(0,0,0,0)"])
+    colours = theme.palette([*shades, "rgba(0,0,0,0)"])
     traces = [
         dict(type="heatmap", z=kinds.astype(np.uint8), xgap=2, ygap=2, hoverinfo="skip", **colours),
         cells.markers(columns, rows, hovers)
@@ -90,7 +102,9 @@ def _bin(number: int, width: int) -> str:
     return str(number) if width == 1 else f"{number * width}..{(number + 1) * width - 1}"
 
 
-def breakdown(counts: Mapping[int, int], extent: int, label: str) -> go.Figure:
+def breakdown(
+    counts: Mapping[int, int], extent: int, label: str, passed: bool = False
+) -> go.Figure:
     """Bad values at each of range(extent), in at most MOST_BARS bars."""
     width = cdiv(extent, MOST_BARS)
     heights = np.zeros(cdiv(extent, width), np.int64)
@@ -99,7 +113,7 @@ def breakdown(counts: Mapping[int, int], extent: int, label: str) -> go.Figure:
         type="bar",
         x=list(range(heights.size)),
         y=heights,
-        marker=dict(color=theme.FAULT),
+        marker=dict(color=TOLERATED if passed else theme.FAULT),
         hovertext=[f"{label} {_bin(at, width)}: {bad:,} bad" for at, bad in enumerate(heights)],
         hoverinfo="text",
     )

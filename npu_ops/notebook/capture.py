@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from npu_ops.core.arrays import Array
-from npu_ops.core.case import Case
-from npu_ops.notebook import edits, starters, tensors
+from npu_ops.notebook import edits, starters, stills, tensors
 from npu_ops.notebook.cells import Link
 from npu_ops.notebook.document import Notebook
 from npu_ops.verification.verifying import Examination
+from npu_ops.views.registry import view_of
+from npu_ops.views.state import JUDGING, State
 
 
 def with_tensor(
@@ -22,22 +23,21 @@ def with_tensor(
     return edits.put(notebook, notebook[name], upload), Link(cell=name)
 
 
-def with_case(
-    notebook: Notebook, case: Case, given: Mapping[str, Array], shown: Mapping[str, Any]
-) -> Notebook:
-    """`shown` holds the operator cell's `view` and `at`."""
+def with_state(notebook: Notebook, state: State, given: Mapping[str, Array]) -> Notebook:
+    """An operator cell that shows what a page in this state shows."""
+    case, view = state.case, view_of(state)
     inputs = {}
     for name, array in given.items():
         notebook, inputs[name] = with_tensor(notebook, name, array, case.inputs[name].dtype)
     name = edits.fresh_id(notebook, starters.stem(case.op))
     cell = {"id": name, "kind": "operator", "case": case.to_dict(), "inputs": inputs}
-    return edits.add(notebook, cell | dict(shown))
+    return edits.add(notebook, cell | {"view": view.id} | stills.looks(state.for_group(view.group)))
 
 
-def with_check(notebook: Notebook, examination: Examination) -> Notebook:
+def with_check(notebook: Notebook, state: State, examination: Examination) -> Notebook:
     report = examination.report
     given = {name: np.asarray(data) for name, data in examination.given.items()}
-    notebook = with_case(notebook, report.plan.case, given, {"view": "cores"})
+    notebook = with_state(notebook, State(state.case, "cores"), given)
     check: dict[str, Any] = {"kind": "check", "of": notebook.cells[-1].id, "judge": report.judge}
     goldens = [each.golden for each in examination.outputs if report.source == "given"]
     for side, arrays in (("actual", map(np.asarray, examination.actual)), ("golden", goldens)):
@@ -45,5 +45,9 @@ def with_check(notebook: Notebook, examination: Examination) -> Notebook:
             dtype = tensors.dtype_of(array, output.dtype)
             notebook, link = with_tensor(notebook, side, array, dtype)
             check.setdefault(side, []).append(link)
+    state = state.for_group(JUDGING).with_option(f"{JUDGING}.details", True)
+    for name in ("judge", "rtol", "atol", "fault"):  # the cell's own keys and links say these
+        state = state.with_option(f"{JUDGING}.{name}", None)
+    check |= stills.looks(state)
     tolerances = {"rtol": examination.rtol, "atol": examination.atol}
     return edits.add(notebook, check | tolerances | {"id": edits.fresh_id(notebook, "check")})

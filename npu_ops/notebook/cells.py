@@ -13,6 +13,7 @@ from pydantic import (
     BeforeValidator,
     Field,
     PlainSerializer,
+    PlainValidator,
     StrictBool,
     StrictStr,
     model_validator,
@@ -22,6 +23,7 @@ from npu_ops.core.case import DType, Form, Int, Number, Numbers, Shape
 from npu_ops.core.errors import CaseError
 from npu_ops.core.words import unknown
 from npu_ops.files.data_kinds import DATA_KINDS
+from npu_ops.views.state import option_value
 
 MAX_NOTE_CHARACTERS = 50_000
 MAX_LINE_CHARACTERS = 200
@@ -44,6 +46,12 @@ def _joined(lines: Any) -> Any:
     return "\n".join(lines) if strings else lines
 
 
+def _core_and_iteration(tile: tuple[int, ...]) -> tuple[int, ...]:
+    if len(tile) not in (0, 2):
+        raise CaseError("a tile is a core and an iteration")
+    return tile
+
+
 Id = Annotated[StrictStr, _matching(NAME, "a name of up to 40 small letters, digits and _")]
 Dotted = Annotated[StrictStr, _matching(r"\w{1,40}(\.\w{1,40}){0,3}", "a name such as x.shape")]
 Line = Annotated[StrictStr, Field(max_length=MAX_LINE_CHARACTERS)]
@@ -53,6 +61,11 @@ Markdown = Annotated[  # stored as a list of lines, so that it diffs by the line
     BeforeValidator(_joined),
     PlainSerializer(lambda text: text.split("\n")),
 ]
+Option = Annotated[Any, PlainValidator(option_value), PlainSerializer(lambda value: value)]
+Options = dict[Line, Option]
+Tile = Annotated[Shape, AfterValidator(_core_and_iteration)]
+
+LOOKS: dict[str, Any] = {"at": (), "tile": (), "options": {}}  # keys that change no result
 
 
 class Link(Form):
@@ -117,6 +130,9 @@ class TensorCell(_Cell):
     seed: Int = 0
     values: Numbers | None = None
     upload: Annotated[StrictStr, _matching("[0-9a-f]{64}", "a SHA-256 digest")] | None = None
+    at: Shape = ()
+    tile: Tile = ()
+    options: Options = {}
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -134,7 +150,9 @@ class OperatorCell(_Cell):
     inputs: dict[Dotted, Link] = {}
     dropped_flags: tuple[Line, ...] = ()  # set and wait pairs left out of the kernel
     view: Line = ""
-    at: Shape = ()  # the output element that is selected at first
+    at: Shape = ()  # the output element that is selected
+    tile: Tile = ()  # or the core and iteration
+    options: Options = {}  # of its view
     knobs: dict[Dotted, tuple[Any, ...]] = {}  # settings offered to a reader, with any choices
     required: StrictBool = True  # whether a refusal or an error finding fails the notebook
 
@@ -160,6 +178,9 @@ class CheckCell(_Cell):
     rtol: Number | None = None
     atol: Number | None = None
     required: StrictBool = True
+    at: Shape = ()
+    tile: Tile = ()
+    options: Options = {}
 
     @property
     def needs(self) -> tuple[str, ...]:
@@ -195,6 +216,7 @@ class ExerciseCell(_Cell):
 
 
 Cell = NoteCell | TensorCell | OperatorCell | CheckCell | ExerciseCell
+ShownCell = TensorCell | OperatorCell | CheckCell  # those that have a picture
 
 KINDS: dict[str, type[Cell]] = {
     "note": NoteCell,

@@ -18,9 +18,9 @@ from npu_ops.core.errors import CaseError
 from npu_ops.core.words import byte_size
 from npu_ops.files.cases import MAX_NESTING, check_nesting, unique_keys
 from npu_ops.files.typed import naming
-from npu_ops.notebook.cells import Cell, Line, TensorCell, parse_cell, stored
+from npu_ops.notebook.cells import LOOKS, Cell, Line, TensorCell, parse_cell, stored
 
-VERSION = 1
+VERSION = 2
 SUFFIX = ".npunb"
 MAX_CELLS = 500
 MAX_UPLOAD_BYTES = 2**27  # of all uploaded tensors together
@@ -137,7 +137,7 @@ def _upload(digest: str, text: str) -> bytes:
 
 def dumps(notebook: Notebook) -> bytes:
     """The same notebook always gives the same bytes, and never ones that `loads` would refuse."""
-    file = {"format": "npunb", "version": VERSION, "title": notebook.title}
+    file = {"format": "npunb", "version": _least_version(notebook), "title": notebook.title}
     file |= {"chip": notebook.chip.to_json()} if notebook.chip else {}
     _File.parse(file | {"cells": []})
     file["cells"] = [stored(cell) for cell in notebook.cells]
@@ -152,6 +152,13 @@ def dumps(notebook: Notebook) -> bytes:
         parts += [b',\n "uploads": {', b",".join(rows), b"\n }"]
     _check_size(data := b"".join([*parts, b"\n}\n"]))
     return data
+
+
+def _least_version(notebook: Notebook) -> int:
+    """A notebook that uses no newer key stays open to older releases."""
+    newer = (LOOKS.keys() - ({"at"} if c.kind == "operator" else set()) for c in notebook.cells)
+    pairs = zip(notebook.cells, newer, strict=True)
+    return VERSION if any(getattr(cell, key, None) for cell, keys in pairs for key in keys) else 1
 
 
 def _laid_out(value: Any, depth: int) -> str:

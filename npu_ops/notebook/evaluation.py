@@ -6,20 +6,22 @@ cached by key, so an edit recomputes the cells downstream of it and no others, a
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from copy import copy
+from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Any
 
 from npu_ops import planning, running
 from npu_ops.core.arrays import Array, Arrays
+from npu_ops.core.cache import Cache
 from npu_ops.core.case import Case, Tensor
 from npu_ops.core.errors import CaseError
 from npu_ops.core.plan import Plan
 from npu_ops.core.words import count
 from npu_ops.files.typed import naming
 from npu_ops.notebook import tensors
-from npu_ops.notebook.cache import Cache
 from npu_ops.notebook.cells import (
+    LOOKS,
     Cell,
     CheckCell,
     ExerciseCell,
@@ -33,7 +35,7 @@ from npu_ops.verification.verifying import Examination, examine
 
 # Shared by all sessions, which is safe: a key can be known only by knowing the content.
 SHARED_CACHE = Cache(2**28)
-_PRESENTATION = {"id", "title", "view", "at", "knobs", "required"}
+_PRESENTATION = {"id", "title", "view", "knobs", "required", *LOOKS}
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,12 @@ class Evaluation:
             if (outline := cache.get(key)) is None:
                 cache.put(key, outline := self._outline(cell), 8 * len(text))
             self._outlines[cell.id], self.keys[cell.id] = outline, key
+
+    def looked_at(self, notebook: Notebook) -> "Evaluation":
+        """For a notebook that differs only in how its cells are looked at."""
+        same = copy(self)
+        same.notebook = notebook
+        return same
 
     def outline(self, name: str) -> Outline:
         return self._outlines[self.notebook[name].id]
@@ -211,13 +219,7 @@ class Evaluation:
         return Outline(plan=plan, work_bytes=running.work_bytes(plan, replayed=not cell.actual))
 
 
-def without_fixes(plan: Plan[Any]) -> Plan[Any]:
-    """In an exercise, a finding's fix would be the answer."""
-    plain = (f._replace(message=f.message.split(" Fix: ")[0], fix=None) for f in plan.findings)
-    return replace(plan, findings=tuple(plain))
-
-
 def _planned(case: Case, exercised: bool) -> Outline:
-    plan = without_fixes(planning.plan(case)) if exercised else planning.plan(case)
+    plan = planning.without_fixes(case) if exercised else planning.plan(case)
     outputs = {o.name: Tensor.parse({"shape": o.shape, "dtype": o.dtype}) for o in plan.outputs}
     return Outline(outputs, plan, work_bytes=running.work_bytes(plan))

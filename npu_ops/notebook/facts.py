@@ -12,12 +12,12 @@ from npu_ops.core.plan import Plan
 from npu_ops.core.steps import reserved_bytes
 from npu_ops.core.words import runs, unknown
 from npu_ops.figures.cores import tiling_of
-from npu_ops.notebook import flags
 from npu_ops.notebook.cells import CITATION, CheckCell, Link, OperatorCell, TensorCell
 from npu_ops.notebook.evaluation import Evaluation
 from npu_ops.notebook.settings import settings
 from npu_ops.notebook.tensors import quantization_loss
 from npu_ops.verification import Report
+from npu_ops.views import flags
 
 Fact = str | int | float | list[Any]
 

@@ -17,14 +17,19 @@ from npu_ops.notebook.cells import (
     Link,
     NoteCell,
     OperatorCell,
+    ShownCell,
     TensorCell,
 )
 from npu_ops.notebook.document import Notebook
 from npu_ops.notebook.evaluation import Evaluation
-from npu_ops.notebook.facts import MAX_WORK_BYTES, cite
+from npu_ops.notebook.facts import cite
 from npu_ops.notebook.outcomes import is_required, outcome
+from npu_ops.notebook.stills import CellHolder
+from npu_ops.views import rendering
+from npu_ops.views.scene import ALLOWED, Scene
+from npu_ops.views.state import JUDGING
 
-PREAMBLE = "import npu_ops\nfrom npu_ops import notebook\n\nfailures = []"
+PREAMBLE = "import npu_ops\nfrom npu_ops import notebook, views\n\nfailures = []"
 CLOSING = 'assert not failures, f"these cells failed: {failures}"'
 
 
@@ -92,18 +97,43 @@ def _code(evaluation: Evaluation, cell: Cell, jupyter: bool) -> Iterator[str]:
     if isinstance(cell, TensorCell):
         yield from _tensor(evaluation, cell)
     elif isinstance(cell, OperatorCell):
-        yield from _operator(evaluation, cell, jupyter)
+        yield from _operator(evaluation, cell, show)
     elif isinstance(cell, CheckCell):
         yield from _check(evaluation, cell)
         yield f"{show}({name}_report)"
+    if jupyter and isinstance(cell, ShownCell):
+        yield from _picture(evaluation, cell)
     if isinstance(cell, OperatorCell | CheckCell) and is_required(evaluation, cell):
         good = f"{name}_plan.ok" if isinstance(cell, OperatorCell) else f"{name}_report.passed"
         yield f"if not {good}:\n    failures.append({name!r})"
 
 
+def _picture(evaluation: Evaluation, cell: ShownCell) -> Iterator[str]:
+    """What the cell shows, unless that needs values which are not made."""
+    scene: Scene[Any] = Scene(CellHolder(evaluation, cell.id))
+    state, name = scene.state, cell.of if isinstance(cell, CheckCell) else cell.id
+    has_values, given = _has_values(evaluation, name), []
+    if isinstance(cell, TensorCell):
+        call, given = "render_tensor", [f"{name}_outputs[0]", repr(cell.dtype), repr(name)]
+    else:
+        call, given = "render", [f"{name}_plan", repr(state.view)]
+        given += [f"inputs={name}_inputs"] * has_values
+    if isinstance(cell, CheckCell):
+        for key in ("judge", "rtol", "atol"):
+            state = state.with_option(f"{JUDGING}.{key}", getattr(cell, key))
+        given += [f"actual={cell.id}_actual", f"golden={cell.id}_golden"]
+    if isinstance(cell, OperatorCell) and cell.inputs and not has_values:
+        given.append("with_values=False")
+    elif not (isinstance(cell, OperatorCell) or scene.allows(scene.holder.work_bytes)):
+        return
+    yield f"display(views.{call}({', '.join([*given, *rendering.arguments(state)])}))"
+
+
 def _has_values(evaluation: Evaluation, name: str) -> bool:
-    """Values are made wherever they are small, and for a check that runs."""
-    if evaluation.work_bytes(name) > MAX_WORK_BYTES:
+    """Values are made where they are small or were asked for, and for a check that runs."""
+    if not Scene(CellHolder(evaluation, name)).allows(
+        evaluation.work_bytes(name)
+    ) and not _feeds_a_picture(evaluation, name):
         checks = [cell for cell in evaluation.notebook.cells if isinstance(cell, CheckCell)]
         running = [cell.id for cell in checks if outcome(evaluation, cell).status != "error"]
         if all(cell.id != name for cell in evaluation.upstream(running)):
@@ -113,6 +143,16 @@ def _has_values(evaluation: Evaluation, name: str) -> bool:
     except ValueError:
         return False
     return True
+
+
+def _feeds_a_picture(evaluation: Evaluation, name: str) -> bool:
+    """Whether the user asked for the values of a cell that is made from this one."""
+    asked = [
+        cell.id
+        for cell in evaluation.notebook.cells
+        if isinstance(cell, OperatorCell) and ALLOWED in cell.options
+    ]
+    return any(cell.id == name for cell in evaluation.upstream(asked))
 
 
 def _tensor(evaluation: Evaluation, cell: TensorCell) -> Iterator[str]:
@@ -128,16 +168,12 @@ def _tensor(evaluation: Evaluation, cell: TensorCell) -> Iterator[str]:
     yield line if _has_values(evaluation, cell.id) else _comment(line)
 
 
-def _operator(evaluation: Evaluation, cell: OperatorCell, jupyter: bool) -> Iterator[str]:
+def _operator(evaluation: Evaluation, cell: OperatorCell, show: str) -> Iterator[str]:
     name, case = cell.id, evaluation.plan(cell.id).case.to_dict()
     yield f"{name}_case = {{"
     yield from (f"    {key!r}: {python_literal(value)}," for key, value in case.items())
     yield f"}}\n{name}_plan = npu_ops.plan({name}_case)"
-    yield f"{'display' if jupyter else 'print'}({name}_plan)"
-    if jupyter:
-        dropped = f", {list(cell.dropped_flags)!r}" if cell.dropped_flags else ""
-        yield f"for figure in notebook.pictures({name}_plan, {cell.view or 'cores'!r}{dropped}):"
-        yield "    figure.show()"
+    yield f"{show}({name}_plan)"
     if _has_values(evaluation, name):
         links = [f"{key!r}: {_linked(evaluation, link)}" for key, link in cell.inputs.items()]
         yield f"{name}_inputs = {{{', '.join(links)}}}"
@@ -164,10 +200,11 @@ def _check(evaluation: Evaluation, cell: CheckCell) -> Iterator[str]:
     if not cell.actual:
         some = f"[:{len(cell.golden)}]" if cell.golden else ""
         actual = f"npu_ops.replay({cell.of}_case, **{inputs}){some}"
+    yield f"{cell.id}_actual, {cell.id}_golden = {actual}, {golden}"
     yield f"{cell.id}_report = npu_ops.verify(\n    {cell.of}_case,"
-    yield f"    actual={actual},\n    inputs={inputs},"
+    yield f"    actual={cell.id}_actual,\n    inputs={inputs},"
     if cell.golden:
-        yield f"    golden={golden},"
+        yield f"    golden={cell.id}_golden,"
     options = cell.model_dump(exclude_defaults=True, include={"judge", "rtol", "atol"})
     yield from (f"    {key}={python_literal(value)}," for key, value in options.items())
     yield ")"

@@ -4,18 +4,16 @@ from collections.abc import Iterator
 from contextlib import suppress
 from html import escape
 
-import plotly.graph_objects as go
-from plotly.io import templates
 from plotly.offline import get_plotlyjs
 
 from npu_ops.core.errors import CaseError, Refused
-from npu_ops.notebook import prose
-from npu_ops.notebook.cells import Cell, CheckCell, ExerciseCell, NoteCell, OperatorCell
+from npu_ops.notebook import prose, stills
+from npu_ops.notebook.cells import Cell, CheckCell, ExerciseCell, NoteCell, OperatorCell, ShownCell
 from npu_ops.notebook.document import Notebook
 from npu_ops.notebook.evaluation import Evaluation
-from npu_ops.notebook.facts import MAX_WORK_BYTES, cite
+from npu_ops.notebook.facts import cite
 from npu_ops.notebook.outcomes import outcome
-from npu_ops.notebook.stills import pictures, values_picture
+from npu_ops.views import sheet
 
 # The browser itself then refuses every request, whatever the page holds.
 POLICY = (
@@ -42,7 +40,8 @@ def html(notebook: Notebook) -> str:
         '<!doctype html>\n<html><head><meta charset="utf-8">'
         f'<meta http-equiv="Content-Security-Policy" content="{POLICY}">'
         '<meta http-equiv="x-dns-prefetch-control" content="off">'
-        f'<link rel="icon" href="data:,"><title>{title}</title><style>{STYLE}</style>{plotly}'
+        f'<link rel="icon" href="data:,"><title>{title}</title><style>{STYLE}</style>'
+        f"{sheet.STYLE}{plotly}"
         f"</head>\n<body><h1>{title}</h1>\n{body}\n</body></html>\n"
     )
 
@@ -59,27 +58,16 @@ def _cell(evaluation: Evaluation, cell: Cell) -> Iterator[str]:
         yield prose.as_html(cite(evaluation, cell.text))
     if isinstance(cell, OperatorCell) and cell.inputs:
         yield f"<p>{escape(cell.describe_inputs())}</p>"
-    if isinstance(cell, CheckCell) and status != "error":
-        yield evaluation.examination(cell.id).report._repr_html_()
-    else:
+    shown = ""
+    if isinstance(cell, ShownCell) and status != "error":
+        with suppress(CaseError, Refused):
+            drawn = stills.sheet(evaluation, cell.id)
+            shown = drawn.to_html(cell.id) if str(drawn) or drawn.figures else ""
+    if not (shown and isinstance(cell, CheckCell)):  # a check's picture starts with its verdict
         yield f"<p>{escape(summary)}</p>"
-    for number, figure in enumerate(_figures(evaluation, cell) if status != "error" else ()):
-        figure.layout.template = templates["plotly_white"]  # Streamlit's has no real colours
-        options = dict(full_html=False, include_plotlyjs=False, config={"displayModeBar": False})
-        yield figure.to_html(**options, validate=False, div_id=f"{cell.id}-{number}")
+    yield shown
     if isinstance(cell, OperatorCell) and status != "error":
         plan = evaluation.plan(cell.id)
         case = f"<pre>{escape(plan.case.to_json())}</pre>"
         yield f"<details><summary>Case and plan</summary>{case}{plan._repr_html_()}</details>"
     yield "</section>"
-
-
-def _figures(evaluation: Evaluation, cell: Cell) -> list[go.Figure]:
-    if isinstance(cell, OperatorCell) and cell.view != "values":
-        return pictures(evaluation.plan(cell.id), cell.view, cell.dropped_flags)
-    outputs = evaluation.outline(cell.id).outputs
-    if outputs and evaluation.work_bytes(cell.id) <= MAX_WORK_BYTES:
-        with suppress(CaseError, Refused):
-            pairs = zip(outputs.items(), evaluation.values(cell.id), strict=True)
-            return [values_picture(a, form.dtype, name) for (name, form), a in pairs if a.size]
-    return []

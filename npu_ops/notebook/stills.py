@@ -1,78 +1,98 @@
-"""Still pictures of a plan by the name of a view, for exports and for Jupyter."""
+"""What each cell shows: the state that it stores, and the same drawn with no browser."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
-import numpy as np
 import plotly.graph_objects as go
 
-from npu_ops.core.arrays import Array, numbers
-from npu_ops.core.boxes import slices
-from npu_ops.core.errors import CaseError, Refused
+from npu_ops.core.arrays import Array
+from npu_ops.core.errors import CaseError
 from npu_ops.core.plan import Plan
-from npu_ops.core.words import count
-from npu_ops.figures import buffers, cores, pad, pad_dispatch, pool, product, vector
-from npu_ops.figures.cells import MAX_LABELS
-from npu_ops.figures.pipeline import pipeline_figure
-from npu_ops.figures.tensors import value_map
-from npu_ops.figures.window import Window, window
-from npu_ops.notebook import flags
+from npu_ops.notebook.cells import CheckCell, OperatorCell, ShownCell, TensorCell
+from npu_ops.notebook.evaluation import Evaluation
+from npu_ops.views import answer, flags, layout, registry, render, surface
+from npu_ops.views.scene import Holder, Scene
+from npu_ops.views.sheet import Sheet
+from npu_ops.views.state import JUDGING, State
+from npu_ops.views.verify import check
 
-Picture = Callable[[Plan[Any]], go.Figure]
 
-_PICTURES: dict[str, Picture] = {
-    "load": cores.core_loads,
-    "steps": buffers.memory_map,
-    "occupancy": buffers.occupancy_figure,
-    "all_cores": buffers.all_cores_figure,
-    "pad.modes": pad.modes_figure,
-    "pad.sources": pad.sources_figure,
-    "pad.dispatch": pad_dispatch.path_figure,
-    "pad.engines": pad_dispatch.engine_figure,
-    "pool.windows": pool.window_sizes,
-    "pool.axes": pool.axis_windows,
-    "conv.product": product.matrix_product,
-    "conv.traffic": product.bytes_moved,
-    "vector.tiles": vector.tile_grid,
-    "vector.ub": vector.ub_rows,
-    "vector.tree": vector.reduce_tree,
-}
+class CellHolder(Holder):
+    """A cell's state, read from the notebook. The app's subclass also writes it back."""
+
+    def __init__(self, evaluation: Evaluation, name: str) -> None:
+        self._evaluation, self.name = evaluation, name
+
+    @property
+    def evaluation(self) -> Evaluation:
+        return self._evaluation
+
+    @property
+    def cell(self) -> ShownCell:
+        cell = self.evaluation.notebook[self.name]
+        assert isinstance(cell, ShownCell)
+        return cell
+
+    @property
+    def plan(self) -> Plan[Any]:
+        if isinstance(cell := self.cell, TensorCell):
+            return answer.plan_of_tensor(cell.shape, cell.dtype)
+        return self.evaluation.plan(self.name)
+
+    @property
+    def state(self) -> State:
+        cell, options = self.cell, self.cell.options
+        if not isinstance(cell, OperatorCell):
+            view = JUDGING if isinstance(cell, CheckCell) else answer.VALUES.id
+            return State(self.plan.case, view, cell.at, cell.tile, options)
+        dropped = {flags.DROPPED: cell.dropped_flags} if cell.dropped_flags else {}
+        return State(self.plan.case, cell.view, cell.at, cell.tile, options | dropped)
+
+    @property
+    def work_bytes(self) -> int:  # type: ignore[override]
+        cell = self.cell
+        fed = not isinstance(cell, OperatorCell) or cell.inputs
+        return self.evaluation.work_bytes(self.name) if fed else 0
+
+    def given(self) -> Mapping[str, Array]:
+        cell = self.cell
+        return self.evaluation.inputs(cell.of if isinstance(cell, CheckCell) else cell.id)
+
+
+def looks(state: State) -> dict[str, Any]:
+    """The keys of a cell that hold a state's pointer and options."""
+    options = {name: value for name, value in state.options.items() if name != flags.DROPPED}
+    return {"at": state.at, "tile": state.tile, "options": options}
+
+
+def draw(scene: Scene[Any], editing: bool = False) -> None:
+    """A cell's picture, on the screen and in an export alike."""
+    holder = scene.holder
+    assert isinstance(holder, CellHolder)
+    cell, evaluation = holder.cell, holder.evaluation
+    if isinstance(cell, OperatorCell):
+        answer.show(scene, registry.view_of(scene.state))
+    elif not scene.ask_for(holder.work_bytes):
+        return
+    elif isinstance(cell, TensorCell):
+        answer.tensor(scene, evaluation.values(cell.id)[0], cell.id)
+    else:
+        with layout.busy("Verifying. A kernel compiles at its first use only."):
+            examination = evaluation.examination(cell.id)
+        check.draw_examination(scene, examination, editing)
+
+
+def sheet(evaluation: Evaluation, name: str) -> Sheet:
+    with surface.on(drawn := Sheet()):
+        draw(Scene(CellHolder(evaluation, name)))
+    return drawn
 
 
 def pictures(
     plan: Plan[Any], view: str = "cores", dropped_flags: Collection[str] = ()
 ) -> list[go.Figure]:
-    """The figures of a view; the map of cores for a view without any; none if it has no tiles."""
-    if plan.error or min(plan.output.shape, default=1) <= 0:
-        return []
-    if view in ("steps", "occupancy", "all_cores") and not (plan.tiling and plan.tiling.record):
-        view = "cores"
+    """The figures of a view as it first opens. `views.render` also takes its options."""
     try:
-        if view in ("pipeline", "flags"):
-            return timelines(plan, (1, 2) if view == "pipeline" else (None,), dropped_flags)
-        # A view such as "pad.modes" suits only the cases of the folder ops/pad.
-        folder = view.rpartition(".")[0]
-        suits = not folder or type(plan.case).__module__.startswith(f"npu_ops.ops.{folder}.")
-        return [_PICTURES.get(view if suits else "", cores.core_map)(plan)]
-    except (CaseError, Refused):
+        return render(plan, view, options={flags.DROPPED: list(dropped_flags)}).figures
+    except CaseError:
         return []
-
-
-def timelines(
-    plan: Plan[Any], slots: Collection[int | None], dropped_flags: Collection[str] = ()
-) -> list[go.Figure]:
-    """One for each number of buffers (None: as planned), on one scale."""
-    trials = {each: flags.trial(plan, dropped_flags, each) for each in slots}
-    end = 1.02 * max(max(trial.intact.end, trial.timeline.end) for trial in trials.values())
-    titles = {each: f"{count(each, 'buffer')} a queue" if each else "The pipes" for each in slots}
-    return [
-        pipeline_figure(trial, cores.tiling_of(plan), f"{titles[each]}, estimated", (0, end))
-        for each, trial in trials.items()
-    ]
-
-
-def values_picture(array: Array, dtype: str, name: str, shown: Window | None = None) -> go.Figure:
-    """A window of a tensor that has elements; by default its first corner."""
-    shown = shown or window(array.shape, cells=MAX_LABELS)
-    part = np.asarray(array[slices(shown.box)])
-    return value_map(shown, numbers(shown.take(part), dtype), name)

@@ -20,6 +20,8 @@ from npu_ops.notebook.document import SUFFIX, Notebook, dumps, loads, read_bytes
 
 FOLDER_VARIABLE = "NPU_OPS_NOTEBOOKS"
 LOCK_SECONDS = 10
+RENAMED = ".renamed"  # a folder with a file for each former name, which holds the next
+MOST_RENAMES = 100
 
 
 class Conflict(CaseError):
@@ -60,6 +62,20 @@ class Store:
             raise CaseError(f"{name!r:.60} is not a notebook's name")
         return self.folder / f"{name}{SUFFIX}"
 
+    def present_name(self, name: str) -> str:
+        """Where a notebook is now, for a tab or a link that knows it by a former name."""
+        found = name
+        with suppress(OSError, ValueError):
+            for _ in range(MOST_RENAMES):
+                if self.path(found).exists():
+                    return found
+                found = (self.folder / RENAMED / found).read_text("utf-8")
+        return name
+
+    @property
+    def deleted(self) -> "Store":
+        return Store(self.folder / "deleted")
+
     def stamp(self, name: str) -> tuple[int, ...]:
         """Changes when the file does, and costs no reading."""
         with suppress(OSError):
@@ -89,10 +105,17 @@ class Store:
 
     def discard(self, name: str) -> Path:
         """Move a notebook to the folder `deleted`, from where it can be moved back."""
-        bin_ = Store(self.folder / "deleted")
+        bin_ = self.deleted
         with self._locked():
             bin_.folder.mkdir(exist_ok=True)
+            (self.folder / RENAMED / name).unlink(missing_ok=True)
             return self.path(name).rename(bin_.path(bin_._free_name(name)))
+
+    def restore(self, name: str) -> str:
+        """Move a deleted notebook back. Returns its name: a new one if its own is taken."""
+        with self._locked():
+            self.deleted.path(name).rename(self.path(free := self._free_name(name)))
+        return free
 
     def retitled(self, saved: Saved, old: str, new: str) -> Saved:
         """A file that was named after its title follows it. Any other keeps its name."""
@@ -102,6 +125,8 @@ class Store:
         with self._locked():
             name = self._free_name(new)
             self.path(saved.name).rename(self.path(name))
+            (self.folder / RENAMED).mkdir(exist_ok=True)
+            (self.folder / RENAMED / saved.name).write_text(name, "utf-8")
         return saved._replace(name=name)
 
     def _free_name(self, stem: str) -> str:

@@ -1,92 +1,96 @@
-"""The current case: it follows the user from page to page, and lives in the URL."""
+"""The session's state: it follows the user from page to page, and the address always shows it."""
 
-import json
+from collections import deque
 from collections.abc import Mapping
-from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import streamlit as st
 
-from npu_ops.core.case import Case
 from npu_ops.core.errors import CaseError
-from npu_ops.files.cases import parse_case_text
-from npu_ops.files.typed import parse_ints
-from npu_ops.ui import fields, text
-from npu_ops.ui.catalogue import Family, family_of
-from npu_ops.ui.scene import Scene, planned
+from npu_ops.ui import server
+from npu_ops.views import links, text
+from npu_ops.views.registry import Family, family_of
+from npu_ops.views.scene import PAGE_KEY, Holder, Scene, planned
+from npu_ops.views.state import State
 
-KEY = "current"
-MAX_LINK_CHARACTERS = 6000
-
-
-def store(case: Case) -> None:
-    st.session_state[f"{KEY}.case"] = case
-    if family := family_of(case.op):
-        st.session_state[f"{KEY}.last.{family.title}"] = case
+PRESENT = "present"
 
 
-def case() -> Case | None:
-    found: Case | None = st.session_state.get(f"{KEY}.case")
+class Session(Holder):
+    """The current state, and the one that each family of operators last had."""
+
+    def __init__(self, state: State) -> None:
+        super().__init__(state)
+        self.last: dict[str, State] = {}
+        self.presenting = False
+        self.link: dict[str, str] = {}
+        # A request that was sent before an edit was drawn still carries an earlier address.
+        self.earlier_links: deque[int] = deque(maxlen=64)
+
+    def keep(self, state: State) -> None:
+        old, new = family_of(self.state.case.op), family_of(state.case.op)
+        if old and old != new:
+            self.last[old.title] = self.state
+        super().keep(state)
+
+    def turn_to(self, family: Family, with_inputs: bool = False) -> None:
+        """Back to what that family last showed, or else its example. Outputs to judge go along."""
+        now = self.state
+        last = self.last.pop(family.title, None) or State(planned(family.example).case)
+        files = {
+            r: file for r, file in now.files.items() if with_inputs or r not in now.case.inputs
+        }
+        inputs = {role: file for role, file in last.files.items() if role in last.case.inputs}
+        options = {**last.options, **now.starting_over(last.case).options}
+        self.keep(replace(last, view=now.view, options=options, files=files | inputs))
+
+    def drawn(self) -> None:
+        link = links.query(self.state) | ({PRESENT: "1"} if self.presenting else {})
+        if link != self.link or link != st.query_params.to_dict():
+            self.link = link
+            self.earlier_links.append(_digest(link))
+            st.query_params.from_dict(link)
+
+
+def _digest(link: Mapping[str, str]) -> int:
+    return hash(frozenset(link.items()))
+
+
+def scene(page: str, example: Mapping[str, Any], family: Family | None = None) -> Scene[Any]:
+    """The link's state, else the current one, else `example`; on an operator's page, its own."""
+    if PAGE_KEY not in st.session_state:
+        st.session_state[PAGE_KEY] = Scene(Session(State(planned(example).case)), PAGE_KEY)
+    found: Scene[Any] = st.session_state[PAGE_KEY]
+    session, params = session_of(found), st.query_params.to_dict()
+    if is_new := found.memory.get("page") != page:
+        found.memory.pop("played_at", None)
+        session.keep(replace(session.state, view=""))
+        if family and session.state.case.op not in family.ops:
+            session.turn_to(family)
+    if params and (is_new or server.went_back() or _digest(params) not in session.earlier_links):
+        session.earlier_links.append(_digest(params))
+        session.presenting |= PRESENT in params
+        try:
+            session.keep(links.followed(params, session.state))
+        except CaseError as error:
+            words = f"{error}. Another case is shown instead."
+            text.callout("error", words, "This link is broken:")
+    found.memory["page"] = page
+    if family and (op := session.state.case.op) not in family.ops:
+        home = family_of(op)  # a link or pasted JSON has brought another operator
+        st.switch_page(
+            home.page if home else "pages/cores.py", query_params=links.query(session.state)
+        )
     return found
 
 
-def last_of(family: Family) -> Any:
-    """The case that this family's page last showed, or else its example."""
-    example = next(iter(family.ui.presets.values()))
-    return st.session_state.get(f"{KEY}.last.{family.title}", example)
+def session_of(scene: Scene[Any]) -> Session:
+    assert isinstance(scene.holder, Session)
+    return scene.holder
 
 
-def link(case: Mapping[str, Any]) -> dict[str, str]:
-    """The query parameters that open a page on this case."""
-    return {"case": json.dumps(case, separators=(",", ":"))}
-
-
-def scene(example: Mapping[str, Any], family: Family | None = None) -> Scene[Any]:
-    """The link's case, else the current one, else `example`; on an operator's page, its own."""
-    state = st.session_state
-    uploads = state.setdefault(f"{KEY}.tensors", {})
-
-    def over(case: Any) -> Scene[Any]:
-        return Scene(planned(case), KEY, store, lambda: uploads)
-
-    linked = st.query_params.get("case")
-    if linked and linked != state.get(f"{KEY}.link"):
-        try:
-            opened = over(parse_case_text(linked))
-            fields.start_over(opened, opened.case)
-            _read_pointer(opened)
-        except CaseError as error:
-            text.callout(
-                "error", f"{error}. Another case is shown instead.", "This link is broken:"
-            )
-    kept = case()
-    if kept is None or (family and kept.op not in family.ops):
-        current = over(last_of(family) if family else example)
-        fields.start_over(current, current.case)
-    else:
-        current = over(kept)
-    write_link(current)
-    return current
-
-
-def _read_pointer(opened: Scene[Any]) -> None:
-    with suppress(CaseError, KeyError):
-        opened.set("at", parse_ints(st.query_params["at"]))
-    with suppress(CaseError, KeyError, ValueError):
-        core, iteration = parse_ints(st.query_params["tile"])
-        opened.set("place", (core, iteration))
-
-
-def write_link(current: Scene[Any]) -> None:
-    """A case with much inline data is too long for a URL, and is left out of it."""
-    case = current.case.to_json()
-    st.session_state[f"{KEY}.link"] = case
-    wanted = {
-        "case": case if len(case) <= MAX_LINK_CHARACTERS else "",
-        "at": ",".join(map(str, current.get("at", ()))),
-        "tile": ",".join(map(str, current.place)) if any(current.place) else "",
-    }
-    others = {key: value for key, value in st.query_params.items() if key not in wanted}
-    params = others | {key: value for key, value in wanted.items() if value}
-    if params != st.query_params.to_dict():
-        st.query_params.from_dict(params)
+def leave() -> None:
+    """For a page that shows no case, so that the next one that does is seen to be new."""
+    if found := st.session_state.get(PAGE_KEY):
+        found.memory.pop("page", None)

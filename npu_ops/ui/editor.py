@@ -1,37 +1,30 @@
 """Every way to change a scene's case: its form, presets, JSON, chip figures and own tensors."""
 
-import json
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import streamlit as st
-from streamlit.delta_generator import DeltaGenerator
 
+from npu_ops.core.case import Tensor
 from npu_ops.core.chips import FIGURES
-from npu_ops.core.errors import CaseError
 from npu_ops.files.cases import parse_case_text
 from npu_ops.files.platform import read_platform
 from npu_ops.files.typed import decode
-from npu_ops.ui import fields, text
-from npu_ops.ui.catalogue import FAMILIES, Family, family_of
-from npu_ops.ui.scene import Scene
+from npu_ops.views import answer, fields, layout, picking, surface, text
+from npu_ops.views.registry import FAMILIES, Family, family_of
+from npu_ops.views.rendering import case_text
+from npu_ops.views.scene import Scene
+from npu_ops.views.surface import Button, Field
+from npu_ops.views.uploads import Upload
 
 
 def popover(scene: Scene[Any], label: str, icon: str, draw: Callable[[], object]) -> None:
     """A toolbar button whose contents are built only while it is open."""
-    if panel := open_panel(scene, label, icon):
+    if panel := layout.menu(scene, label, icon):
         with panel:
             draw()
-
-
-def open_panel(scene: Scene[Any], label: str, icon: str) -> DeltaGenerator | None:
-    """A toolbar button and, while it is open, the place for its contents."""
-    key = scene.name(f"popover.{label}")
-    panel = st.popover(
-        label, icon=f":material/{icon}:", key=key, on_change="rerun", type="tertiary"
-    )
-    return panel.container(width=560) if panel.open else None
 
 
 def form(scene: Scene[Any]) -> None:
@@ -50,37 +43,32 @@ def tools(scene: Scene[Any], family: Family | None = None) -> None:
 
 def _presets(scene: Scene[Any], only: Family | None) -> None:
     def load(case: Any) -> None:
-        scene.set("popover.Presets", False)
-        fields.start_over(scene, case)
+        layout.close_menu(scene, "Presets")
+        scene.start_over(case)
 
     for family in [only] if only else FAMILIES.values():
         if not only:
             st.markdown(f"**{family.title}**")
         with st.container(horizontal=True, gap="xsmall"):
             for label, case in family.ui.presets.items():
-                key = scene.name(f"preset.{family.title}.{label}")
-                st.button(label, key, on_click=load, args=(case,))
-
-
-def case_text(case: dict[str, Any], show: Callable[[Any], str] = json.dumps) -> str:
-    """A key a line, which reads better than either all on one line or a number on each."""
-    return (
-        "{\n" + "".join(f"    {json.dumps(k)}: {show(v)},\n" for k, v in case.items())[:-2] + "\n}"
-    )
+                fields.button(scene, f"preset.{family.title}.{label}", label, partial(load, case))
 
 
 def _json(scene: Scene[Any]) -> None:
-    shown = case_text(scene.case.to_dict())
-    widget = partial(st.text_area, "The case as JSON", height=260)
-    fields.bound(scene, "json", widget, shown, lambda typed: scene.load(parse_case_text(typed)))
+    def latest() -> str:
+        return case_text(scene.case.to_dict())
+
+    field = Field("text", "The case as JSON", height=260)
+    fields.bound(scene, "json", field, latest(), lambda typed: scene.load(parse_case_text(typed)))
     text.aside("Ctrl+Enter applies it. The same text serves the API and the command line.")
-    st.download_button("Download case.json", shown, "case.json", key=scene.name("download.case"))
+    fields.download(scene, "download.case", Button("Download case.json"), "case.json", latest)
 
 
 def _chip(scene: Scene[Any]) -> None:
     soc = scene.case.soc
 
     def read(figure: str, typed: str) -> fields.Changes:
+        soc = scene.case.soc
         others = {name: value for name, value in soc.overrides.items() if name != figure}
         mine = {figure: fields.one_int(typed)} if typed.strip() else {}
         return {"soc": {"base": soc.base, **others, **mine}}
@@ -95,18 +83,42 @@ def _chip(scene: Scene[Any]) -> None:
 
 
 def _platform_file(scene: Scene[Any]) -> None:
-    key = scene.name("platform")
+    def load(_: str, data: bytes) -> None:
+        scene.change({"soc": read_platform(decode(data))})
 
-    def uploaded() -> None:
-        try:
-            scene.set("platform.problem", "")
-            if file := st.session_state[key]:
-                scene.change({"soc": read_platform(decode(file.getvalue()))})
-        except CaseError as error:
-            scene.set("platform.problem", str(error))
+    field = Field("line", "Load a CANN platform file, or change any figure below")
+    surface.current().upload(scene, "platform", field, load)
 
-    st.file_uploader(
-        "Load a CANN platform file, or change any figure below", "ini", key=key, on_change=uploaded
-    )
-    if problem := scene.get("platform.problem"):
-        text.problem(problem)
+
+def own_tensors(scene: Scene[Any]) -> None:
+    tensors, files, mine = scene.case.inputs, scene.state.files, scene.own_tensors()
+    if not tensors:
+        text.say("This case has no inputs.")
+        return
+
+    def origin(name: str) -> str:
+        usual = "in the case" if tensors[name].has_data else "seeded random"
+        return f"yours: {files[name].name}" if name in mine else usual
+
+    rows = [(name, t.dtype, list(t.shape), origin(name)) for name, t in tensors.items()]
+    text.table(("Input", "Dtype", "Shape", "Values"), rows)
+    name = scene.memory["input"] if scene.memory.get("input") in tensors else next(iter(tensors))
+    field = Field("radio", "Input to replace", fields.labelled(list(tensors)))
+    fields.bound(scene, "input", field, name, lambda chosen: scene.memory.update(input=chosen))
+    picking.staged(scene, f"staged.{name}", f"A file for {name}", partial(_use, scene, name))
+    if name in files:
+        fields.button(scene, "forget", f"Forget my {name}", partial(answer.forget, scene, name))
+
+
+def _use(scene: Scene[Any], name: str, upload: Upload) -> None:
+    """A file that states its own shape and dtype moves the case to them."""
+    tensor, stored = scene.case.inputs[name], upload.stored
+    form = Tensor(shape=tensor.shape, dtype=tensor.dtype)
+    if stored.shape is not None and stored.dtype and not (upload.layout or stored.layout):
+        form = form.replace(shape=stored.shape)
+        if upload.fitted(form).array is None:
+            form = form.replace(dtype=stored.dtype)
+    upload.array(form)
+    if (form.shape, form.dtype) != (tensor.shape, tensor.dtype):
+        scene.load(scene.case.replace(**scene.case.input_changes({name: form})))
+    scene.holder.keep(scene.state.with_file(name, replace(upload, form=form)))

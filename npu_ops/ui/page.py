@@ -1,80 +1,97 @@
 """The frame that every case page has: title, editor, answer, then one tab a view."""
 
-import ast
-import builtins
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import streamlit as st
 
-from npu_ops.core.words import python_literal
-from npu_ops.ui import answer, current, editor, fields, text, uploads
-from npu_ops.ui.catalogue import FAMILIES, Family, View, family_of
+from npu_ops.ui import current, editor, screen, style
 from npu_ops.ui.notebook import adding
-from npu_ops.ui.scene import Scene
+from npu_ops.ui.screen import SCREEN
+from npu_ops.views import answer, fields, layout, links, rendering, surface, text
+from npu_ops.views.registry import FAMILIES, Family, View, family_of, page_views
+from npu_ops.views.scene import Scene
+from npu_ops.views.surface import Field
 
 
 def operator_page(title: str, lead: str) -> None:
     """The page of one family of operators, with its form open."""
     family = FAMILIES[title]
-    example = next(iter(family.ui.presets.values()))
-    case_page(title, lead, example, family.ui.views, family)
+    _page(family.page, title, lead, family.example, family.ui.views, family)
 
 
-def case_page(
+def case_page(name: str, title: str, lead: str, example: Mapping[str, Any]) -> None:
+    """One of the registry's PAGES: views over the current case, of any operator."""
+    _page(f"pages/{name}.py", title, lead, example, page_views(name), None)
+
+
+@surface.on(SCREEN)
+def _page(
+    page: str,
     title: str,
     lead: str,
     example: Mapping[str, Any],
     views: Sequence[View],
-    family: Family | None = None,
+    family: Family | None,
 ) -> None:
-    """Views over the current case, of any operator unless a family is given."""
-    presenting = _presenting()
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with layout.row("center"):
         st.title(title)
-        toolbar = st.container(horizontal=True, width="content")
-    if presenting:
-        st.html(text.PRESENTING)
-    else:
-        text.aside(lead)
-    scene = current.scene(example, family)
-    scene.set("page", title)
-    view, code = _open_view(views), None
+        toolbar = layout.row(stretch=False)
+    with layout.box():
+        scene = current.scene(page, example, family)
+        session = current.session_of(scene)
+        view = next((view for view in views if view.id == scene.state.view), views[0])
+        session.keep(replace(scene.state, view=view.id))
+        session.drawn()
+        st.html(style.PRESENTING) if session.presenting else text.aside(lead)
     with toolbar:
-        if presenting:
-            st.markdown(f"`{answer.describe(scene.case)}`", width="content")
-        else:
-            editor.tools(scene, family)
-            editor.popover(scene, "Tensors", "upload_file", partial(uploads.own_tensors, scene))
-            code = editor.open_panel(scene, "Python", "code")
-            adding.button(scene, view.id)
-        label, icon = (
-            ("Edit", ":material/edit:") if presenting else ("Present", ":material/slideshow:")
-        )
-        st.button(label, on_click=_present, args=(not presenting,), icon=icon, type="tertiary")
-    if not presenting:
+        _toolbar(scene, family)
+    if not session.presenting:
         _form(scene, family)
-    if not (presenting and scene.plan.ok):
-        answer.summary(scene)
-    _tabs(scene, f"view.{title}", views, view)
-    if code:  # only now is it known what the view drew
-        code.code(python(scene, view), wrap_lines=True)
+    with layout.box():  # always there, so that a finding does not move what follows
+        if not (session.presenting and scene.plan.ok):
+            answer.summary(scene)
+        answer.unused_files(scene)
+    titles = {each.id: each.title for each in views}
+    SCREEN.tabs(scene, titles, view.id, lambda new: session.keep(replace(scene.state, view=new)))
+    with st.container(key=f"view.{view.id}"):
+        screen.fragment(partial(_view, scene, view, _frame(scene)))
 
 
-def _presenting() -> bool:
-    """For a projector: the views alone. It holds from page to page, and in a link."""
-    if "present" in st.query_params or st.session_state.get("presenting"):
-        _present(True)
-    return "present" in st.query_params
+def _frame(scene: Scene[Any]) -> tuple[object, ...]:
+    """What the page shows outside the view."""
+    inputs = [scene.state.files.get(name) for name in scene.case.inputs]
+    return scene.plan, inputs, scene.memory.get("form_is_open")
 
 
-def _present(on: bool) -> None:
-    st.session_state["presenting"] = on
-    if not on:
-        st.query_params.pop("present", None)
-    elif "present" not in st.query_params:
-        st.query_params["present"] = "1"
+def _view(scene: Scene[Any], view: View, frame: tuple[object, ...]) -> None:
+    """A click inside a view redraws only the view, unless it changed more."""
+    if _frame(scene) != frame:
+        st.rerun()
+    session = current.session_of(scene)
+    session.drawn()
+    answer.show(scene, view)
+    if links.is_local(session.link):
+        text.aside(
+            "This page's link is local: your files and any long text stay on this server. "
+            "Add to notebook keeps them for good."
+        )
+
+
+def _toolbar(scene: Scene[Any], family: Family | None) -> None:
+    session = current.session_of(scene)
+    if session.presenting:
+        st.markdown(f"`{answer.describe(scene.case)}`", width="content")
+    else:
+        editor.tools(scene, family)
+        editor.popover(scene, "Tensors", "upload_file", partial(editor.own_tensors, scene))
+        editor.popover(scene, "Python", "code", lambda: text.code(rendering.script(scene.state)))
+        adding.button(scene)
+    label, icon = ("Edit", "edit") if session.presenting else ("Present", "slideshow")
+    present = partial(setattr, session, "presenting", not session.presenting)
+    st.button(label, on_click=present, icon=f":material/{icon}:", type="tertiary")
 
 
 def _form(scene: Scene[Any], family: Family | None) -> None:
@@ -82,69 +99,23 @@ def _form(scene: Scene[Any], family: Family | None) -> None:
         with st.container(border=True):
             editor.form(scene)
         return
-    label, key = f"Case: `{answer.describe(scene.case)}`", scene.name("form")
-    scene.set("form", scene.get("form", False))  # a new label would otherwise fold it again
-    with st.expander(label, key=key, on_change="rerun") as panel:
-        if panel.open:
+    label, is_open = (
+        f"Case: `{answer.describe(scene.case)}`",
+        scene.memory.get("form_is_open", False),
+    )
+    with SCREEN.fold(
+        scene, "form", label, is_open, lambda on: scene.memory.update(form_is_open=on)
+    ):
+        if is_open:
             _family_field(scene)
             editor.form(scene)
 
 
 def _family_field(scene: Scene[Any]) -> None:
+    def accept(title: str) -> None:
+        current.session_of(scene).turn_to(FAMILIES[title], with_inputs=True)
+
     family = family_of(scene.case.op)
     labels = {title: title for title in FAMILIES} | {"Tile ops": "Vector ops, or any other kernel"}
-    widget = partial(
-        st.segmented_control,
-        "Kind of operator",
-        list(labels),
-        format_func=labels.__getitem__,
-        label_visibility="collapsed",
-    )
-
-    def accept(title: str | None) -> None:
-        if title:
-            fields.start_over(scene, current.last_of(FAMILIES[title]))
-
-    fields.bound(scene, "family", widget, family and family.title, accept)
-
-
-def _tabs(scene: Scene[Any], key: str, views: Sequence[View], view: View) -> None:
-    st.session_state[key] = view.title
-    titles = [each.title for each in views]
-    st.tabs(titles, key=key, on_change=_tab_changed, args=(key, views))
-    # Below the tabs: inside one, the browser searches all of the view again at each change.
-    with st.container(key=f"{key}.{view.id}"):
-        _view(scene, view)
-
-
-@st.fragment
-def _view(scene: Scene[Any], view: View) -> None:
-    """A click inside a view redraws only the view, unless it changed the case."""
-    if current.case() != scene.case:
-        st.rerun()
-    current.write_link(scene)
-    answer.show(scene, view)
-
-
-def _open_view(views: Sequence[View]) -> View:
-    return next((view for view in views if view.id == st.query_params.get("view")), views[0])
-
-
-def _tab_changed(key: str, views: Sequence[View]) -> None:
-    st.query_params["view"] = next(v.id for v in views if v.title == st.session_state[key])
-
-
-def python(scene: Scene[Any], view: View) -> str:
-    """A script for what the view has just drawn; where it drew nothing, for the plan."""
-    drawn, tree = scene.get("drawn") or {}, ast.parse(view.python)
-    names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
-    needed = {name.id for name in names if name.id not in ("npu_ops", "case", "plan")}
-    needed -= {name.id for name in names if isinstance(name.ctx, ast.Store)} | vars(builtins).keys()
-    needed -= {node.asname or node.name for node in ast.walk(tree) if isinstance(node, ast.alias)}
-    body = "print(plan)"
-    if drawn and needed <= drawn.keys():
-        given = [f"{name} = {value!r}" for name, value in drawn.items() if name in needed]
-        body = "\n".join([*given, view.python])
-    imports = "import npu_ops" + "\nfrom npu_ops.figures import Window" * ("= Window(" in body)
-    case = editor.case_text(scene.case.to_dict(), python_literal)
-    return f"{imports}\n\ncase = {case}\nplan = npu_ops.plan(case)\n\n{body}"
+    field = Field("pills", "Kind of operator", labels, labelled=False)
+    fields.bound(scene, "family", field, family and family.title, accept)

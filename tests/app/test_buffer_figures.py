@@ -4,8 +4,8 @@ import pytest
 import npu_ops
 from npu_ops.figures import all_cores_figure, core_map
 from npu_ops.figures.buffers import tile_window
-from npu_ops.ui.catalogue import FAMILIES
-from npu_ops.ui.gallery import PIPELINE, POOL
+from npu_ops.views.gallery import PIPELINE, POOL
+from npu_ops.views.registry import FAMILIES
 
 PRESETS = {
     f"{title}: {name}": plan

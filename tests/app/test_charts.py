@@ -10,13 +10,17 @@ def page():
     import plotly.graph_objects as go
     import streamlit as st
 
-    from npu_ops.ui import charts, current, gallery
+    from npu_ops.ui import current, screen
+    from npu_ops.views import charts, gallery, surface
 
     drawn = st.session_state.setdefault("drawn", [])
     tensor = np.zeros(8)
     drawn.append(weakref.ref(tensor))
     figure = go.Figure(go.Bar(y=[len(drawn)]))
-    charts.chart(current.scene(gallery.POOL), "bars", figure, lambda point, kept=tensor: None)
+    with surface.on(screen.SCREEN):
+        charts.chart(
+            current.scene("", gallery.POOL), "bars", figure, lambda point, kept=tensor: None
+        )
 
 
 def test_a_chart_that_is_gone_keeps_no_tensor_alive():

@@ -1,5 +1,5 @@
 import npu_ops
-from npu_ops.ui.conv.presets import PRESETS
+from npu_ops.views.conv.presets import PRESETS
 
 
 def test_from_a_preset_to_one_outputs_arithmetic_its_core_and_its_l0_buffers(app):

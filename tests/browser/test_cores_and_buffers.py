@@ -3,7 +3,7 @@ from urllib.parse import unquote
 import numpy as np
 import pytest
 
-from npu_ops.ui.gallery import POOL
+from npu_ops.views.gallery import POOL
 from tests.browser import driver
 
 expect = pytest.importorskip("playwright.sync_api").expect

@@ -33,5 +33,5 @@ def test_a_clicked_step_opens_on_the_buffers_page(app):
     app.open("pipeline")
     app.click_point(1.5, 72, chart=1)  # 1.5 microseconds into the V lane
     assert "EXP (V, tile 1) reads x slot 1: UB bytes 32768..65535" in app.main.inner_text()
-    app.click("Open in Buffers")
+    app.click("Open in Buffers", "link")
     app.main.get_by_text("Iteration 1, step 2 of 3").wait_for()

@@ -37,7 +37,7 @@ def test_from_exported_goldens_and_an_upload_to_the_cause(app):
     assert "output.bin" in app.main.inner_text() and "Cause, pad_mode:" in app.main.inner_text()
     app.click("Remove")
     upload(app, 0, "short.bin", given)
-    app.main.get_by_text("Nothing was judged:").wait_for()
+    app.main.get_by_text("No verdict:").wait_for()
     assert "1,080" in app.main.inner_text() and "1,584" in app.main.inner_text()
 
 

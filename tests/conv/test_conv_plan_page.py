@@ -3,12 +3,13 @@
 import json
 
 import pytest
-from streamlit.testing.v1 import AppTest
 
 import npu_ops
+from npu_ops import views
 from npu_ops.figures import conv
-from npu_ops.ui.conv import PRESETS
+from npu_ops.views.conv import PRESETS, UI
 from tests.conv.conv_cases import conv3d, quant
+from tests.sturdy.pages import control, state, visit
 
 ODD = {
     "refused": quant([1, 3], [4]),
@@ -19,26 +20,11 @@ ODD = {
 SOME = ("A border of offset_x", "offset_x dropped on a 910B", "HiFloat8", "A billion outputs")
 
 
-def every_view(case):
-    import streamlit as st
-
-    from npu_ops.ui import answer, conv
-    from npu_ops.ui.scene import Scene, planned
-
-    state = st.session_state
-    scene = Scene(planned(state.get("case", case)), "cell", lambda new: state.update(case=new))
-    conv.UI.form(scene)
-    for view in conv.UI.views if "case" not in state else ():
-        state[f"{view.id}.conv.terms"] = True
-        answer.show(Scene(scene.plan, view.id, scene.store), view)
-
-
 @pytest.mark.parametrize("name", [*SOME, *ODD])
 def test_every_view_draws(name):
-    app = AppTest.from_function(
-        every_view, args=((PRESETS | ODD)[name],), default_timeout=120
-    ).run()
-    assert not app.exception and app.get("plotly_chart")
+    case, options = (PRESETS | ODD)[name], {"conv.field.terms": True}
+    assert [f for view in UI.views for f in views.render(case, view.id, options=options).figures]
+    assert visit("convolution", case).title
 
 
 def test_every_preset_is_accepted_and_tiled():
@@ -47,13 +33,12 @@ def test_every_preset_is_accepted_and_tiled():
 
 def test_the_form_keeps_the_case_acceptable():
     case = PRESETS["A border of offset_x"] | {"offset_x": 0}
-    app = AppTest.from_function(every_view, args=(case,), default_timeout=120)
-    app.session_state["case"] = case
-    app.run().text_input("cell.field.weight.shape").set_value("8x3x3x3").run()
+    app = visit("convolution", case)
+    control(app, "text_input", "field.weight.shape").set_value("8x3x3x3").run()
     for field, value in (("x.dtype", "hifloat8"), ("op", "conv3d"), ("x.dtype", "int8")):
-        app.selectbox(f"cell.field.{field}").set_value(value).run()
-        plan = npu_ops.plan(app.session_state["case"])
-        assert plan.tiling, plan.message
+        control(app, "selectbox", f"field.{field}").set_value(value).run()
+        plan = npu_ops.plan(state(app).case)
+        assert plan.tiling and plan.case.soc.name == "Ascend950", plan.message
     assert plan.outputs[0].shape == (1, 8, 1, 6, 6)
 
 

@@ -159,7 +159,7 @@ def test_every_exported_lesson_runs_in_a_real_kernel(tmp_path):
     nbclient.NotebookClient(
         joined, timeout=600, resources={"metadata": {"path": tmp_path}}
     ).execute()
-    drawing = [cell for cell in joined.cells if "figure.show()" in cell.source]
+    drawing = [cell for cell in joined.cells if "views.render" in cell.source]
     kinds = [{kind for each in cell.outputs for kind in each.get("data", ())} for cell in drawing]
     assert all("text/html" in each for each in kinds)
     assert sum("application/vnd.plotly.v1+json" in each for each in kinds) >= 2 * len(LESSONS)

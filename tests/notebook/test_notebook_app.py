@@ -14,8 +14,9 @@ from npu_ops import notebook as notebooks
 from npu_ops.notebook import starters
 from npu_ops.notebook.lessons import LESSONS
 from npu_ops.notebook.store import Store
-from npu_ops.ui.catalogue import views_for
+from npu_ops.views.registry import views_for
 from tests.notebook.notebook_samples import VERSION_1, check, of, pad, tensor
+from tests.sturdy.pages import control
 
 APP = str(Path(__file__).parents[2] / "app.py")
 CHAIN = of(tensor("t", data="ramp"), pad("a", "t") | {"view": "values"})
@@ -43,7 +44,7 @@ def opened(page="notebook", **params):
 
 def enter(app, kind, key, value=None):
     """AppTest keeps only the elements of a fragment's rerun, so a whole run follows."""
-    (widget,) = [each for each in app.get(kind) if each.key and each.key.endswith(key)]
+    widget = control(app, kind, key)
     (widget.click() if kind == "button" else widget.set_value(value)).run()
     return words(app) + words(app.run())
 
@@ -57,7 +58,7 @@ def press(app, label):
 def test_two_cells_can_show_any_view_side_by_side(store, op):
     notebook = of(tensor("t", "float16", (1, 2, 6, 6)))
     cell = starters.starter(notebooks.Evaluation(notebook), op, 1)
-    for number, view in enumerate([*views_for(op), "flags"] * 2):
+    for number, view in enumerate([*views_for(op)] * 2):
         notebook = notebooks.add(notebook, cell.replace(id=f"c{number}", view=view))
     assert "cannot run" not in words(opened(notebook=store.create(notebook).name, present="1"))
 
@@ -112,8 +113,8 @@ def test_a_zero_can_be_given_a_sign(store):
 
 def test_a_check_takes_a_file(store):
     app = opened(notebook=(name := store.create(notebooks.add(CHAIN, check("c", "a"))).name))
-    enter(app, "toggle", "c.editing", True)
-    enter(app, "toggle", "c.file", True)
+    enter(app, "toggle", "c.field.editing", True)
+    enter(app, "toggle", "c.field.file", True)
     dump = np.pad(np.arange(1, 13, dtype="f4").reshape(3, 4), 1, "edge")
     app.file_uploader[0].upload("output.bin", dump.tobytes()).run()
     assert "18 of 30 values" in enter(app, "button", "c.use")
@@ -122,7 +123,7 @@ def test_a_check_takes_a_file(store):
 
 def test_a_linked_input_is_quantized_in_its_form_and_cut_by_a_new_shape(store):
     app = opened(notebook=(name := store.create(CHAIN).name))
-    enter(app, "toggle", "a.editing", True)
+    enter(app, "toggle", "a.field.editing", True)
     assert "quantized to int8 with scale 0.095" in enter(app, "selectbox", "x.dtype", "int8")
     assert "no longer comes from t" in enter(app, "text_input", "a.field.x.shape", "5, 5")
     assert store.open(name)[0]["a"].inputs == {}
@@ -158,7 +159,7 @@ def test_cells_are_added_renamed_moved_and_made_exercises(store):
 def test_the_chip_switch_leaves_each_cells_own_chip(store):
     app = opened(notebook=(name := store.create(of(pad("a", soc="910B4"))).name))
     assert "of 64 cores" in enter(app, "selectbox", "_page.field.chip", "Ascend950")
-    enter(app, "toggle", "a.editing", True)
+    enter(app, "toggle", "a.field.editing", True)
     enter(app, "selectbox", "a.field.mode", "edge")
     assert "of 40 cores" in enter(app, "selectbox", "_page.field.chip", "Each cell's own")
     assert store.open(name)[0]["a"].case["mode"] == "edge"
@@ -167,7 +168,7 @@ def test_the_chip_switch_leaves_each_cells_own_chip(store):
 def test_only_a_cells_chip_field_moves_the_switch(store):
     app = opened(notebook=(name := store.create(of(pad("a"))).name))
     enter(app, "selectbox", "_page.field.chip", "Ascend950")
-    enter(app, "toggle", "a.editing", True)
+    enter(app, "toggle", "a.field.editing", True)
     app.session_state["cell.0.a.popover.JSON"] = True
     app.run().session_state["cell.0.a.popover.JSON"] = True
     enter(app, "text_area", "a.field.json", json.dumps(pad("a", soc="910B4", value=3)["case"]))

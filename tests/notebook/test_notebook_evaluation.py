@@ -8,11 +8,12 @@ from hypothesis import strategies as st
 import npu_ops
 from npu_ops import CaseError, running
 from npu_ops import notebook as notebooks
+from npu_ops.core.cache import ENTRY_BYTES, Cache
 from npu_ops.core.chips import chip
 from npu_ops.notebook import capture, edits, facts, starters
-from npu_ops.notebook.cache import ENTRY_BYTES, Cache
 from npu_ops.notebook.edits import History
 from npu_ops.verification.verifying import examine
+from npu_ops.views.state import State
 from tests.notebook.notebook_samples import check, form, note, of, pad, tensor
 
 FORKED = of(
@@ -168,7 +169,11 @@ def test_undo_and_redo_walk_a_bounded_history():
 def test_a_captured_verification_gives_the_same_report(sent):
     case, x = pad("a")["case"], np.arange(12, dtype="f4").reshape(3, 4)
     seen = examine(npu_ops.plan(case), [sent(np.pad(x, 1))], {"x": x}, atol=0.5)
-    kept = notebooks.loads(notebooks.dumps(capture.with_check(notebooks.Notebook(), seen)))
+    kept = notebooks.loads(
+        notebooks.dumps(
+            capture.with_check(notebooks.Notebook(), State(seen.report.plan.case), seen)
+        )
+    )
     assert notebooks.Evaluation(kept).examination("check1").report.summary == seen.report.summary
 
 
@@ -178,7 +183,7 @@ def test_a_captured_check_keeps_the_users_input_when_another_is_seeded(with_gold
     x = np.arange(8, dtype=">f4")
     (z,) = npu_ops.run(case, x=x)
     examination = examine(npu_ops.plan(case), [z], {"x": x}, [z] if with_golden else None)
-    notebook = capture.with_check(of(), examination)
+    notebook = capture.with_check(of(), State(examination.report.plan.case), examination)
     assert notebooks.Evaluation(notebook).inputs("add1")["x"].tolist() == x.tolist()
     assert notebooks.run(notebook)[-1].status == "passed"
 

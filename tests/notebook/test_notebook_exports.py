@@ -13,7 +13,7 @@ from markdown_it import MarkdownIt
 from npu_ops import notebook as notebooks
 from npu_ops.cli import main
 from npu_ops.notebook import prose, starters
-from npu_ops.ui.catalogue import views_for
+from npu_ops.views.registry import views_for
 from tests.notebook.notebook_samples import VERSION_1, check, note, of, pad, tensor
 
 FAILING = of(tensor("t"), pad("a", "t"), pad("b", "t", value=5), check("same", "a", "b"))
@@ -150,7 +150,7 @@ def test_any_view_of_any_operator_has_a_still_or_none(op):
     plan = notebooks.Evaluation(of(cell)).plan(cell.id)
     views = {view for each in starters.operators() for view in views_for(each)}
     counts = {view: len(notebooks.pictures(plan, view)) for view in views}
-    assert counts["cores"] == counts["rules"] == 1 and max(counts.values()) <= 2
+    assert (counts["cores"], counts["rules"], counts["pipeline"]) == (1, 0, 2)
 
 
 def command(*arguments):

@@ -120,7 +120,7 @@ def file(*cells, **more):
         (file(version="1"), "its version is '1', not a whole number"),
         (file(title="a").replace('a"}', 'é"}').encode("cp1252"), "not saved as UTF-8"),
         (file(title="a")[:-1] + ', "title": "b"}', "'title' is given twice"),
-        (file(version=2), "version 2.*newer"),
+        (file(version=3), "version 3.*newer"),
         (file(pad("a"), pad("a")), "two cells are named a"),
         (file({"id": "a", "kind": "code"}), "cell 1: unknown kind of cell 'code'"),
         (file(pad("import os")), "cell 1: id: .* is not a name"),

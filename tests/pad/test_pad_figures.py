@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 import npu_ops
 from npu_ops.figures.pad import modes_figure, sources_figure
 from npu_ops.figures.pad_dispatch import engine_figure, path_figure
-from npu_ops.ui.pad.presets import PRESETS
+from npu_ops.views.pad.presets import PRESETS
 from tests.pad.pad_reference import calls, case, naive_pad, shown
 
 

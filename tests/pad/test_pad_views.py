@@ -5,7 +5,7 @@ import pytest
 from streamlit.testing.v1 import AppTest
 
 import npu_ops
-from npu_ops.ui.pad import UI
+from npu_ops.views.pad import UI
 from tests.pad.pad_reference import case
 
 ODD = {

@@ -10,8 +10,9 @@ import npu_ops
 from npu_ops.analysis.timeline import estimate
 from npu_ops.analysis.trial import Trial
 from npu_ops.figures.pipeline import pipeline_figure
-from npu_ops.ui.pipeline.examples import EXAMPLES
-from npu_ops.ui.pipeline.verdict import duration
+from npu_ops.views.pipeline.examples import EXAMPLES
+from npu_ops.views.pipeline.verdict import duration
+from tests.sturdy.pages import control
 
 APP = str(Path(__file__).parents[2] / "app.py")
 
@@ -45,16 +46,26 @@ def press(app, label):
 def test_any_operator_is_compared_broken_and_mended(case):
     app = opened(case)
     assert "an estimated" in words(app) and "No hazards" in words(app)
-    assert len(app.get("plotly_chart")) == 2
+    assert len(app.get("plotly_chart")) == 2 + (case is CONV)  # its own buffering is neither
     assert "No hazards" not in words(press(app, "Remove a wait"))
     assert "No hazards" in words(press(app, "Restore all"))
     assert "SYNC_DST" in words(opened(case, view="instructions"))
 
 
-def test_switched_off_syncs_lapse_with_the_tiles_they_belong_to():
-    app = press(opened(FLIP), "Remove a wait")
-    app.number_input(key="current.field.core").set_value(1).run()
-    assert "No hazards" in words(app)
+@pytest.mark.parametrize("case", [FLIP, POOL, HUGE], ids=lambda case: case["op"])
+def test_a_removed_wait_stays_removed_whichever_tiles_are_shown(case):
+    app = press(opened(case), "Remove a wait")
+    for tiles in (1, 2):
+        control(app, "number_input", "field.tiles").set_value(tiles).run()
+        assert "No hazards" not in words(app) and "Also switched off" not in words(app)
+    app.query_params["view"] = "instructions"
+    assert words(app.run()).count("Switched off. When on") == 1
+
+
+def test_syncs_that_are_off_out_of_sight_are_never_called_harmless():
+    app = press(opened(HUGE), "Remove a wait")
+    control(app, "number_input", "field.iteration").set_value(1000).run()
+    assert "Also switched off" in words(app) and "No hazards" not in words(app)
 
 
 def test_a_core_without_tiles_says_so():

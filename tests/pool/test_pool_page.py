@@ -9,9 +9,10 @@ from streamlit.testing.v1 import AppTest
 import npu_ops
 from npu_ops.figures import pool
 from npu_ops.ops.pool.case import problem_of
-from npu_ops.ui.pool import PRESETS, UI
+from npu_ops.views.pool import PRESETS, UI
 from tests.pool.pool_cases import TEMPLATES, case, sizes
 from tests.pool.pool_reference import adaptive_window
+from tests.sturdy.pages import state
 
 APP = Path(__file__).parents[2] / "app.py"
 ODD = {
@@ -48,7 +49,7 @@ def test_the_presets_reach_every_template():
 def test_none_keeps_the_inputs_size():
     page = opened(case((1, 1, 4, 9, 9), 2), "pool.axes")
     page.text_input("current.field.output_size").set_value("(None, 7, 7)").run()
-    assert page.session_state["current.case"].output_size == (None, 7, 7)
+    assert state(page).case.output_size == (None, 7, 7)
 
 
 @settings(max_examples=30)

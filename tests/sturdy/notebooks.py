@@ -4,7 +4,7 @@ import json
 
 from npu_ops import notebook as notebooks
 from npu_ops.ops import OPERATORS
-from npu_ops.ui.catalogue import views_for
+from npu_ops.views.registry import views_for
 from tests.sturdy.arbitrary import any_case, figure, junk, odd_figure
 from tests.sturdy.exercise import ours
 

@@ -7,22 +7,15 @@ from pathlib import Path
 from streamlit.testing.v1 import AppTest
 
 from npu_ops.ops import OPERATORS
-from npu_ops.ui import buffers, cores, pipeline, verify
-from npu_ops.ui.catalogue import family_of
+from npu_ops.views.registry import PAGES, family_of, page_views
 from tests.sturdy.arbitrary import JUNK, figure
 
 APP = Path(__file__).parents[2] / "app.py"
-GENERIC = {
-    "cores": cores.VIEWS,
-    "buffers": buffers.VIEWS,
-    "pipeline": pipeline.VIEWS,
-    "verify": verify.VIEWS,
-}
 
 
 def stops(op):
     """A (page, view) for every view that suits an operator."""
-    found = {view.id: page for page, views in GENERIC.items() for view in views}
+    found = {view.id: page for page in PAGES for view in page_views(page)}
     if family := family_of(op):
         found = {view.id: Path(family.page).stem for view in family.ui.views} | found
     return [(page, view) for view, page in found.items()]
@@ -90,3 +83,13 @@ def follow_a_link(rng, case):
         **{key: text for key, text in params.items() if key == "view" or rng.random() < 0.5},
     )
     touch(rng, app)
+
+
+def control(app, kind, name):
+    """The widget that now stands for a control: one that has been replaced has a number too."""
+    (found,) = [each for each in app.get(kind) if (each.key or "").split("#")[0].endswith(name)]
+    return found
+
+
+def state(app):
+    return app.session_state["current"].state

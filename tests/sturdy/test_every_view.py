@@ -8,8 +8,8 @@ import npu_ops
 from npu_ops import notebook as notebooks
 from npu_ops.notebook.store import Store
 from npu_ops.running import tensor_bytes
-from npu_ops.ui.catalogue import FAMILIES, views_for
-from npu_ops.ui.gallery import GALLERY
+from npu_ops.views.gallery import GALLERY
+from npu_ops.views.registry import FAMILIES, views_for
 from tests.conv.conv_cases import conv3d, quant, tensor
 from tests.notebook.notebook_samples import check, of
 from tests.sturdy.pages import stops, visit, words

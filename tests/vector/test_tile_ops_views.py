@@ -7,9 +7,10 @@ from vector_cases import case
 
 import npu_ops
 from npu_ops.figures import vector
-from npu_ops.ui.catalogue import VECTOR_OPS
-from npu_ops.ui.vector import PRESETS, UI
-from npu_ops.ui.vector.form import with_operator
+from npu_ops.views.registry import VECTOR_OPS
+from npu_ops.views.vector import PRESETS, UI
+from npu_ops.views.vector.form import with_operator
+from tests.sturdy.pages import state
 
 APP = Path(__file__).parents[2] / "app.py"
 ODD = {
@@ -61,7 +62,7 @@ def test_the_form_moves_between_the_ways_to_tile():
     templates = []
     for way in ("grid", "flat", "ours"):
         page.selectbox("current.field.way").set_value(way).run()
-        tiling = npu_ops.plan(page.session_state["current.case"]).tiling
+        tiling = npu_ops.plan(state(page).case).tiling
         templates.append((tiling.template, tiling.fidelity))
     assert templates == [("tile grid", "user"), ("flat", "user"), ("flat", "model")]
 

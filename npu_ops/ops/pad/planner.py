@@ -54,6 +54,7 @@ def _why_not_ai_core(case: PadCase, draft: Draft, found: Dispatch) -> Remedy | N
     advice = f" To run on AI_CORE, {remedy.words}." if remedy else ""
     fix = remedy.changes if remedy else None
     if found.broken:
+        draft.served = False
         draft.remarks.append("No kernel can serve this call as it stands.")
         draft.why_no_buffers = f"No kernel can serve this call. {found.broken[0].message}"
         if remedy:

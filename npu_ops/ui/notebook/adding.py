@@ -1,41 +1,51 @@
 """The toolbar button that keeps what a page shows as cells of a notebook."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import streamlit as st
 
-from npu_ops.core.errors import CaseError
-from npu_ops.ui import text
-from npu_ops.ui.scene import Scene
+from npu_ops.core.errors import CaseError, Refused
+from npu_ops.views import surface, text
+from npu_ops.views.scene import Scene
+from npu_ops.views.sheet import Sheet
+from npu_ops.views.state import JUDGING
 
 
-def button(scene: Scene[Any], view: str) -> None:
+def button(scene: Scene[Any]) -> None:
+    """The adding waits for the script, so that it comes after every edit of the same request."""
     label, key = "Add to notebook", scene.name("add_to_notebook")
-    if st.button(label, key, icon=":material/note_add:", type="tertiary"):
+    ask = partial(scene.memory.update, adding=True)
+    st.button(label, key, on_click=ask, icon=":material/note_add:", type="tertiary")
+    if scene.memory.pop("adding", False):
         try:
-            st.toast(_add(scene, view), duration="long")
-        except CaseError as error:
+            with surface.on(Sheet()):
+                words = _add(scene)
+            st.toast(words, duration="long")
+        except (CaseError, Refused) as error:
             text.problem(f"Not added: {error}.")
 
 
-def _add(scene: Scene[Any], view: str) -> str:
+def _add(scene: Scene[Any]) -> str:
     """To the notebook that is open, else the latest, else a new one."""
     # Imported only now, since no page's first paint should wait for them.
     from npu_ops.notebook import Notebook, capture, prose
-    from npu_ops.ui.notebook import desk as desks
+    from npu_ops.ui.notebook import opened
+    from npu_ops.views.verify import check
 
-    desk = desks.current()
-    if not desk or not (desk.saved or desk.unsaved):
-        desk = desks.latest(Notebook("My notebook"))
-    desk.follow_file()
-    before = desk.notebook
-    examination = scene.get("verify.shown")
-    if view == "verify" and examination and examination.report.plan.case == scene.case:
-        desk.keep(capture.with_check(before, examination))
+    book = opened.current()
+    if not book or not (book.saved or book.unsaved):
+        book = opened.latest(Notebook("My notebook"))
+    book.follow_file()
+    before = book.notebook
+    if scene.state.view != JUDGING:
+        book.keep(capture.with_state(before, scene.state, scene.own_tensors()))
+    elif examination := check.examination(replace(scene, group=JUDGING)):
+        book.keep(capture.with_check(before, scene.state, examination))
     else:
-        shown = {"view": "" if view.startswith("verify") else view, "at": scene.get("at", ())}
-        desk.keep(capture.with_case(before, scene.case, scene.own_tensors(), shown))
-    added = [name for name in desk.notebook.places if name not in before.places]
-    desk.unfolded.update(added)
+        raise CaseError("there is no verdict yet")
+    added = [name for name in book.notebook.places if name not in before.places]
+    book.unfolded.update(added)
     words = f"Added {', '.join(added)} to “{before.title}”, on the Notebook page."
-    return prose.plain(f"{words} It is not saved: {desk.unsaved}." if desk.unsaved else words)
+    return prose.plain(f"{words} It is not saved: {book.unsaved}." if book.unsaved else words)

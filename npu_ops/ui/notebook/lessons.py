@@ -4,18 +4,20 @@ import streamlit as st
 
 from npu_ops.core.errors import CaseError
 from npu_ops.notebook.lessons import LESSONS, lesson
-from npu_ops.ui import text
-from npu_ops.ui.notebook import cells
-from npu_ops.ui.notebook import desk as desks
-from npu_ops.ui.notebook.desk import Desk
+from npu_ops.ui import current, screen
+from npu_ops.ui.notebook import cells, opened
+from npu_ops.ui.notebook.opened import OpenNotebook
 from npu_ops.ui.notebook.page import news
+from npu_ops.views import surface, text
 
 PAGE = "pages/lessons.py"
 COLUMNS = 2
 LINKED = "lesson.linked"
 
 
+@surface.on(screen.SCREEN)
 def lessons_page() -> None:
+    current.leave()
     if (name := st.query_params.get("lesson")) in LESSONS:
         _read(name)
         return
@@ -25,7 +27,7 @@ def lessons_page() -> None:
         "Each lesson has one idea, a tensor small enough to count, something to change and watch, "
         "and a broken case to repair. It opens as a copy, which is yours to keep and to rewrite.",
     )
-    saved, names = desks.store().names(), list(LESSONS)
+    saved, names = opened.store().names(), list(LESSONS)
     for row in range(0, len(names), COLUMNS):
         for column, name in zip(st.columns(COLUMNS, border=True), names[row:], strict=False):
             with column:
@@ -45,33 +47,33 @@ def _link(name: str, label: str, **more: str) -> None:
     st.page_link(PAGE, label=label, query_params={"lesson": name, **more})
 
 
-def _opened(name: str) -> Desk:
+def _opened(name: str) -> OpenNotebook:
     """The copy being read while the link stays as it was; else the link's copy, or a fresh one."""
-    desk, link, problem = desks.current(), st.query_params.to_dict(), ""
-    if desk and st.session_state.get(LINKED) == (desk.serial, link):
-        return desk
+    book, link, problem = opened.current(), st.query_params.to_dict(), ""
+    if book and st.session_state.get(LINKED) == (book.serial, link):
+        return book
     if "notebook" in link:
         try:
-            return desks.resume(link["notebook"], name)
+            return opened.resume(link["notebook"], name)
         except CaseError as error:
-            problem = desks.unopened(error)
-    desk = desks.begin(lesson(name), lesson=name)
-    desk.notice = problem
-    return desk
+            problem = opened.unopened(error)
+    book = opened.begin(lesson(name), lesson=name)
+    book.notice = problem
+    return book
 
 
 def _read(name: str) -> None:
-    desk = _opened(name)
-    desk.follow_file()
-    link = {"lesson": name} | ({"notebook": desk.saved.name} if desk.saved else {})
+    book = _opened(name)
+    book.follow_file()
+    link = {"lesson": name} | ({"notebook": book.saved.name} if book.saved else {})
     st.query_params.from_dict(link)
-    st.session_state[LINKED] = desk.serial, link
+    st.session_state[LINKED] = book.serial, link
     with st.container(horizontal=True, vertical_alignment="center"):
         st.title(_numbered(name))
         st.page_link(PAGE, label="All lessons", icon=":material/list:")
         st.page_link("pages/notebook.py", label="Edit this copy", icon=":material/edit:")
-    news(desk)
-    cells.draw_all(desk, reading=True)
+    news(book)
+    cells.draw_all(book, reading=True)
     following = list(LESSONS)[list(LESSONS).index(name) + 1 :]
     if following:
         _link(following[0], f"**:primary[Next: {_numbered(following[0])}]**")

@@ -1,7 +1,6 @@
 """Fields for where a tensor comes from, and how it is cast or quantized on the way."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import streamlit as st
@@ -13,8 +12,9 @@ from npu_ops.notebook.cells import Link
 from npu_ops.notebook.evaluation import Evaluation
 from npu_ops.notebook.tensors import converted_form
 from npu_ops.ops.pad.spellings import read_number
-from npu_ops.ui import fields
-from npu_ops.ui.scene import Scene
+from npu_ops.views import fields
+from npu_ops.views.scene import Scene
+from npu_ops.views.surface import Field
 
 AS_IT_IS = "as it is"
 
@@ -39,12 +39,12 @@ def row(
     options = list(dict.fromkeys([without, *sources, shown]))
     source, *rest = st.columns([3, 2.4, 2, 2, 2.4, 2])
     with source:
-        widget: Callable[..., Any] = partial(st.selectbox, label, options)
-        fields.bound(scene, label, widget, shown, lambda name: keep(sources.get(name)))
+        look = Field("select", label, fields.labelled(options))
+        fields.bound(scene, label, look, shown, lambda name: keep(sources.get(name)))
     if link is None:
         return
 
-    def field(name: str, widget: Any, shown: str, read: Callable[[str], Any]) -> None:
+    def field(name: str, look: Field, shown: str, read: Callable[[str], Any]) -> None:
         def accept(typed: str) -> None:
             changed = link.replace(**{name: read(typed)})
             if name == "dtype":
@@ -54,17 +54,17 @@ def row(
             keep(changed)
 
         with rest.pop(0):
-            fields.bound(scene, f"{label}.{name}", widget, shown, accept)
+            fields.bound(scene, f"{label}.{name}", look, shown, accept)
 
-    widget = partial(st.selectbox, "Convert to", [AS_IT_IS, *BITS])
-    field("dtype", widget, link.dtype or AS_IT_IS, lambda name: None if name == AS_IT_IS else name)
+    look = Field("select", "Convert to", fields.labelled([AS_IT_IS, *BITS]))
+    field("dtype", look, link.dtype or AS_IT_IS, lambda name: None if name == AS_IT_IS else name)
     help = "With a scale, q = clamp(round(x / scale) + zero point). Without one it is a plain cast."
-    widget = partial(st.text_input, "Scale", help=help, placeholder="none")
-    field("scale", widget, "" if link.scale is None else str(link.scale), number)
-    widget = partial(st.text_input, "Zero point")
-    field("zero_point", widget, str(link.zero_point), lambda typed: fields.one_int(typed or "0"))
-    widget = partial(st.text_input, "Reshape to", help="One extent may be -1.", placeholder="as is")
-    field("shape", widget, fields.ints_text(link.shape), lambda typed: parse_ints(typed) or None)
+    look = Field("line", "Scale", help=help, placeholder="none")
+    field("scale", look, "" if link.scale is None else str(link.scale), number)
+    look = Field("line", "Zero point")
+    field("zero_point", look, str(link.zero_point), lambda typed: fields.one_int(typed or "0"))
+    look = Field("line", "Reshape to", help="One extent may be -1.", placeholder="as is")
+    field("shape", look, fields.ints_text(link.shape), lambda typed: parse_ints(typed) or None)
     help = "Where extents of 1 are inserted: 2 turns N, C, H, W into N, C, 1, H, W."
-    widget = partial(st.text_input, "New axes", help=help, placeholder="none")
-    field("new_axes", widget, fields.ints_text(link.new_axes), parse_ints)
+    look = Field("line", "New axes", help=help, placeholder="none")
+    field("new_axes", look, fields.ints_text(link.new_axes), parse_ints)

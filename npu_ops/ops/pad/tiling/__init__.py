@@ -51,6 +51,7 @@ def tile(case: PadCase, draft: Draft, launches: Sequence[Launch]) -> Tiling | No
         return template.tile(call, Fields(case.tiling or {}), draft)
     except NoTiling as reason:
         draft.find(reason.id, "warning", reason.message)
+        draft.served = False
         draft.remarks.append("No kernel can serve this call as it stands.")
         draft.why_no_buffers = reason.message
         return None

@@ -1,0 +1,319 @@
+"""The surface that draws with Streamlit, and the one place where edits come back from widgets.
+
+Three of Streamlit's habits would lose edits:
+- It stops a callback at any use of `st` once a newer request is waiting, and never calls it again.
+  So callbacks use none.
+- A request carries every widget's value, which may be older than the state. So a widget is never
+  given a new value: one that no longer shows the state is replaced by a new one.
+- It keeps the callback of every widget ever drawn. So those hold no data themselves.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import plotly.graph_objects as go
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from npu_ops.core.errors import CaseError
+from npu_ops.ui import server
+from npu_ops.views import surface, text
+from npu_ops.views.scene import Scene
+from npu_ops.views.sheet import Sheet
+from npu_ops.views.surface import Align, Box, Button, Click, Field
+
+CHART_CONFIG = {"displayModeBar": False}
+
+
+@dataclass
+class _Widget:
+    key: str
+    first: Any  # the value that it was made with
+    value: Any  # the last that the browser sent
+
+
+@dataclass
+class _Control:
+    """One control of a scene, through the widgets that have stood for it."""
+
+    widget: _Widget
+    accept: Callable[[Any], object]
+    replaced: int = 0
+    shown: object = None
+    problem: str = ""  # why the widget's value was refused
+
+
+def _control(scene: Scene[Any], name: str, shown: Any, accept: Callable[[Any], object]) -> _Control:
+    key = scene.name(name)
+    control: _Control = scene.memory.setdefault(key, _Control(_Widget(key, shown, shown), accept))
+    now, widget = (shown, scene.memory.get("loads")), control.widget
+    if widget.key not in st.session_state:
+        widget.first, widget.value, control.problem = shown, shown, ""
+    elif widget.value != shown and not (control.problem and control.shown == now):
+        _replace(control, key, shown)
+    control.accept, control.shown = accept, now
+    return control
+
+
+def _replace(control: _Control, key: str, shown: Any) -> None:
+    control.replaced += 1
+    control.widget, control.problem = _Widget(f"{key}#{control.replaced}", shown, shown), ""
+
+
+def _edited(control: _Control, widget: _Widget) -> None:
+    value = server.session_value(widget.key)
+    value = tuple(value) if isinstance(value, list) else value
+    if value != widget.value:
+        widget.value, control.problem = value, ""
+        try:
+            _quietly(control.accept, value)
+        except CaseError as error:
+            control.problem = str(error)
+
+
+def _quietly(act: Callable[..., object], *arguments: Any) -> None:
+    """What a callback draws goes nowhere."""
+    with surface.on(_Unseen()):
+        act(*arguments)
+
+
+class _Unseen(Sheet):
+    def close_menu(self, scene: Scene[Any], name: str) -> None:
+        SCREEN.close_menu(scene, name)
+
+
+def callback(act: Callable[..., object], *arguments: Any) -> Callable[[], None]:
+    """For one of Streamlit's own buttons."""
+    return partial(_quietly, act, *arguments)
+
+
+def fragment(draw: Callable[[], None], key: str | None = None, every: float | None = None) -> None:
+    """Draw a part that a click inside it redraws alone."""
+
+    def part() -> None:
+        with surface.on(SCREEN):
+            draw()
+
+    st.fragment(part, key=key, run_every=every)()
+
+
+def _icon(name: str | None) -> str | None:
+    return name and f":material/{name}:"
+
+
+def _widget(field: Field, shown: Any) -> Callable[..., Any]:
+    """Streamlit's widget for a field, with all but its label, key and callback."""
+    options, (least, most) = list(field.options), field.ends
+    typed: dict[str, Any] = dict(placeholder=field.placeholder, max_chars=field.max_characters)
+    listed: dict[str, Any] = dict(options=options, format_func=field.options.__getitem__)
+    index = options.index(shown) if shown in options else None
+    match field.kind:
+        case "line":
+            return partial(st.text_input, value=shown, **typed)
+        case "text":
+            return partial(st.text_area, value=shown, height=field.height or "content", **typed)
+        case "number":
+            return partial(st.number_input, min_value=least, max_value=most, value=shown)
+        case "slider":
+            return partial(st.slider, min_value=least, max_value=most, value=shown)
+        case "switch":
+            return partial(st.toggle, value=shown)
+        case "check":
+            return partial(st.checkbox, value=shown)
+        case "select":
+            return partial(st.selectbox, index=index, placeholder=field.placeholder, **listed)
+        case "radio":
+            look: dict[str, Any] = dict(captions=field.captions, horizontal=not field.captions)
+            return partial(st.radio, index=index, **look, **listed)
+        case "pills":
+            return partial(st.segmented_control, default=shown, required=True, **listed)
+        case "toggles":
+            return partial(st.segmented_control, default=shown, selection_mode="multi", **listed)
+        case "list":
+            return partial(st.multiselect, default=shown, placeholder=field.placeholder, **listed)
+
+
+class Screen:
+    def html(self, markup: str) -> None:
+        st.html(markup)
+
+    def code(self, source: str) -> None:
+        st.code(source, wrap_lines=True)
+
+    def chart(
+        self, scene: Scene[Any], name: str, figure: go.Figure, on_click: Click | None
+    ) -> None:
+        key = scene.name(f"chart.{name}")
+        draw = partial(st.plotly_chart, figure, theme=None, config=CHART_CONFIG)
+        if on_click is None:
+            draw(key=key)
+            return
+        control = scene.memory.setdefault(key, _Control(_Widget(key, None, None), on_click))
+        control.accept = on_click
+        figure.layout.clickmode = "event+select"  # Streamlit would set it later, and draw again
+        clicked = partial(_clicked, control, control.widget, key)
+        draw(key=control.widget.key, on_select=clicked, selection_mode="points")
+
+    def field(
+        self,
+        scene: Scene[Any],
+        name: str,
+        field: Field,
+        shown: Any,
+        accept: Callable[[Any], object],
+    ) -> None:
+        control = _control(scene, f"field.{name}", shown, accept)
+        _widget(field, shown)(
+            field.label,
+            key=control.widget.key,
+            on_change=partial(_edited, control, control.widget),
+            help=field.help,
+            label_visibility="visible" if field.labelled else "collapsed",
+            **{"width": field.width} if field.width else {},
+        )
+        if control.problem:
+            text.problem(control.problem)
+
+    def button(
+        self, scene: Scene[Any], name: str, button: Button, act: Callable[[], object]
+    ) -> None:
+        st.button(
+            button.label,
+            scene.name(name),
+            button.help,
+            callback(act),
+            type="primary" if button.primary else "secondary",
+            icon=_icon(button.icon),
+            disabled=button.disabled,
+        )
+
+    def link(self, page: str, button: Button, params: Mapping[str, str]) -> None:
+        st.page_link(page, label=button.label, icon=_icon(button.icon), query_params=params)
+
+    def download(
+        self,
+        scene: Scene[Any],
+        name: str,
+        button: Button,
+        file_name: str,
+        make: Callable[[], bytes | str],
+    ) -> None:
+        st.download_button(
+            button.label,
+            server.after_edits(make),
+            file_name,
+            key=scene.name(name),
+            help=button.help,
+            on_click="ignore",
+            type="primary" if button.primary else "secondary",
+            icon=_icon(button.icon),
+        )
+
+    def upload(
+        self, scene: Scene[Any], name: str, field: Field, accept: Callable[[str, bytes], object]
+    ) -> None:
+        key = scene.name(f"upload.{name}")
+        control = scene.memory.setdefault(key, _Control(_Widget(key, None, None), print))
+        control.accept = lambda file: accept(*file)
+        uploaded = partial(_uploaded, control, control.widget, key)
+        st.file_uploader(field.label, key=control.widget.key, help=field.help, on_change=uploaded)
+        if control.problem:
+            text.problem(control.problem)
+
+    def box(self, width: int | None) -> Box:
+        return st.container(width=width or "stretch")
+
+    def row(self, align: Align, wrap: bool, stretch: bool) -> Box:
+        return st.container(
+            horizontal=True,
+            vertical_alignment=align,
+            wrap=wrap,
+            width="stretch" if stretch else "content",
+        )
+
+    def columns(self, widths: Sequence[float], align: Align, wide_gap: bool) -> Sequence[Box]:
+        return st.columns(widths, vertical_alignment=align, gap="medium" if wide_gap else "small")
+
+    def details(self, label: str, is_open: bool) -> Box:
+        return st.expander(label, is_open)
+
+    def fold(
+        self,
+        scene: Scene[Any],
+        name: str,
+        label: str,
+        is_open: bool,
+        accept: Callable[[bool], object],
+    ) -> Box:
+        control = _control(scene, f"fold.{name}", is_open, accept)
+        widget = control.widget
+        if scene.memory.get(f"{name}.label") != label:  # which makes it another widget
+            scene.memory[f"{name}.label"], widget.first = label, is_open
+        edited = partial(_edited, control, widget)
+        return st.expander(label, widget.first, key=widget.key, on_change=edited)
+
+    def tabs(
+        self,
+        scene: Scene[Any],
+        titles: Mapping[str, str],
+        shown: str,
+        accept: Callable[[str], object],
+    ) -> None:
+        """Empty ones: inside a tab, the browser searches all of a view again at each change."""
+        ids = {title: each for each, title in titles.items()}
+        name = f"tabs.{next(iter(titles))}"
+        control = _control(scene, name, titles[shown], lambda title: accept(ids[title]))
+        widget = control.widget
+        st.tabs(
+            list(ids),
+            default=widget.first,
+            key=widget.key,
+            on_change=partial(_edited, control, widget),
+        )
+
+    def menu(
+        self, scene: Scene[Any], name: str, button: Button, lazy: bool
+    ) -> DeltaGenerator | None:
+        key, icon = scene.name(f"popover.{name}"), _icon(button.icon)
+        if not lazy:
+            return st.popover(button.label, icon=icon, key=key)
+        panel = st.popover(button.label, icon=icon, key=key, on_change="rerun", type="tertiary")
+        return panel.container(width=560) if panel.open else None
+
+    def close_menu(self, scene: Scene[Any], name: str) -> None:
+        server.set_session_value(scene.name(f"popover.{name}"), False)
+
+    def busy(self, words: str) -> Box:
+        return st.spinner(words)
+
+    def repeat(self, scene: Scene[Any], seconds: float, draw: Callable[[], bool]) -> None:
+        def again() -> None:
+            if not draw():
+                st.rerun()
+            scene.holder.drawn()
+
+        fragment(again, every=seconds)
+
+
+def _clicked(control: _Control, widget: _Widget, key: str) -> None:
+    """The browser remembers a figure's last click and ignores its repeat, so no key comes back."""
+    points = server.session_value(widget.key)["selection"]["points"]
+    if points and points != widget.value:
+        widget.value = points
+        _replace(control, key, None)
+        _quietly(control.accept, points[-1])
+
+
+def _uploaded(control: _Control, widget: _Widget, key: str) -> None:
+    """The bytes move out of Streamlit's keeping, and an empty uploader takes the next file."""
+    if source := server.take_upload(widget.key):
+        _replace(control, key, None)
+        try:
+            _quietly(control.accept, source)
+        except CaseError as error:
+            control.problem = str(error)
+
+
+SCREEN = Screen()

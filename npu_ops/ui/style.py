@@ -1,0 +1,27 @@
+"""The style sheets of the app's pages."""
+
+from npu_ops.views import text
+
+_FRAME = """<style>
+[data-testid="stMainBlockContainer"] {padding: 2.6rem 2.2rem 3rem; max-width: 1600px}
+[data-testid="stMainBlockContainer"] h1 {padding: 0 0 0.9rem}
+[data-testid="stHorizontalBlock"] h1 {padding: 0 0 0.7rem !important}
+.stTabs [role="tabpanel"] {display: none}
+[data-testid="stHeader"] {height: 2.6rem; min-height: 2.6rem}
+[data-testid="stMainBlockContainer"] [data-testid="stVerticalBlock"] {row-gap: 0.65rem}
+/* Plotly and Streamlit round a fraction of a pixel apart, which would draw each chart twice. */
+[data-testid="stFullScreenFrame"] {width: round(down, 100%, 1px)}
+/* Text that plotly leaves in its own grey takes the theme's colour. */
+.stPlotlyChart text[style*="fill: rgb(68, 68, 68)"]:not(.bartext-inside) {
+  fill: currentColor !important}
+/* Word of a failed save stays in sight. */
+div:has(> .st-key-news) {position: sticky; top: 2.6rem; z-index: 99; backdrop-filter: blur(40px)}
+</style>"""
+STYLE = f"{_FRAME}<style>{text.STYLE}</style>"
+PRESENTING = """<style>
+[data-testid="stMainBlockContainer"] {padding: 0.5rem 3rem 2rem !important}
+[data-testid="stHorizontalBlock"] h1 {font-size: 1.5rem !important}
+[data-testid="stHeader"] {background: none; pointer-events: none}
+[data-testid="stHeader"] * {pointer-events: none}
+[data-testid="stHeader"] button {pointer-events: auto}
+</style>"""

@@ -1,0 +1,87 @@
+"""A state as the query of an address, and back."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from hashlib import sha256
+
+from npu_ops.core.cache import Cache
+from npu_ops.core.errors import CaseError
+from npu_ops.files.cases import parse_case_text
+from npu_ops.files.typed import parse_ints
+from npu_ops.views import uploads
+from npu_ops.views.scene import planned
+from npu_ops.views.state import State, Value, option_value
+
+MAX_CHARACTERS = 6000
+FILE, KEPT = "file:", "kept"
+
+# What is too long for an address, by its digest. Shared between sessions, which is safe: a key
+# can be known only by knowing the content.
+_LONG = Cache(2**26)
+
+
+def query(state: State) -> dict[str, str]:
+    """Uploads, and the longest parts of a long address, stay on the server under a key."""
+    params = {
+        "case": state.case.to_json(),
+        "view": state.view,
+        "at": ",".join(map(str, state.at)),
+        "tile": ",".join(map(str, state.tile)),
+    }
+    params = {name: text for name, text in params.items() if text}
+    params |= {name: _option_text(value) for name, value in state.options.items()}
+    params |= {FILE + role: f"{file.key}:{file.name[:100]}" for role, file in state.files.items()}
+    long = {}
+    while sum(len(name) + len(text) for name, text in params.items()) > MAX_CHARACTERS:
+        longest = max(params, key=lambda name: len(params[name]))
+        long[longest] = params.pop(longest)
+    if long:
+        text = json.dumps(long)
+        params[KEPT] = sha256(text.encode()).hexdigest()[:32]
+        _LONG.put(params[KEPT], long, len(text))
+    return params
+
+
+def is_local(params: Mapping[str, str]) -> bool:
+    """Whether only this server can open the link whole."""
+    return any(name == KEPT or name.startswith(FILE) for name in params)
+
+
+def followed(params: Mapping[str, str], current: State) -> State:
+    """A link with a case is a whole state. One without is a change to the current state."""
+    if KEPT in params:
+        if (long := _LONG.get(params[KEPT])) is None:
+            raise CaseError("part of it was kept on a server, and this one does not have it")
+        params = {**params, **long}
+    state = State(planned(parse_case_text(params["case"])).case) if params.get("case") else current
+    if "at" in params or "tile" in params:
+        tile = _ints(params.get("tile", ""))
+        state = state.pointing(_ints(params.get("at", "")), tile if len(tile) == 2 else ())
+    options, files = dict(state.options), dict(state.files)
+    for name, text in params.items():
+        if name.startswith(FILE):
+            key, _, file_name = text.partition(":")
+            files[name.removeprefix(FILE)] = uploads.held(key, file_name)
+        elif "." in name:
+            options[name] = _option(text)
+    return replace(state, view=params.get("view", ""), options=options, files=files)
+
+
+def _ints(text: str) -> tuple[int, ...]:
+    with suppress(CaseError):
+        return parse_ints(text)
+    return ()
+
+
+def _option(text: str) -> Value:
+    """JSON, in which text may go without its quotes."""
+    with suppress(ValueError, RecursionError):
+        return option_value(json.loads(text))
+    return text
+
+
+def _option_text(value: Value) -> str:
+    bare = isinstance(value, str) and value and _option(value) == value
+    return str(value) if bare else json.dumps(value, separators=(",", ":"))

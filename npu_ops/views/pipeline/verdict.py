@@ -1,0 +1,121 @@
+"""The pipeline's answers in words: what buffering gains, what limits it, and what can go wrong."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from npu_ops.analysis.hazards import NAMES as HAZARD_NAMES
+from npu_ops.analysis.timeline import Estimate
+from npu_ops.analysis.trial import Trial
+from npu_ops.core.words import byte_size, count, percent
+from npu_ops.views import layout, text
+from npu_ops.views.pipeline.setup import AS_PLANNED, NAMES, Setup, estimated, tiles_text
+
+LISTED_HAZARDS = 40
+
+
+def duration(microseconds: float) -> str:
+    """duration(4.237) is "4.24 µs"; duration(6909.6) is "6.91 ms"."""
+    for unit, size in (("s", 1e6), ("ms", 1e3)):
+        if microseconds >= size * 0.9995:
+            return f"{float(f'{microseconds / size:.3g}'):,g} {unit}"
+    return f"{microseconds:.3g} µs"
+
+
+def _limit(guess: Estimate) -> str:
+    if guess.limit == "GM":
+        return f"GM bandwidth, shared by {count(guess.model.cores, 'core')}"
+    share = percent(guess.busy_us[guess.busiest_pipe], guess.core_us)
+    return f"{guess.busiest_pipe}, busy {share}"
+
+
+def gain(setup: Setup, shown: Sequence[int], mended: bool, checked: bool) -> None:
+    """The last choice of buffers against the first. `mended`: syncs are off, and do no harm.
+
+    `checked`: all that is switched off is among the steps shown.
+    """
+    base, best = estimated(setup.plan, shown[0]), estimated(setup.plan, shown[-1])
+    against, ratio = "", base.task_us / best.task_us
+    if len(shown) > 1:
+        change = "no real gain" if 1 / 1.03 < ratio < 1.03 else f"{ratio:.1f}× the speed"
+        other = NAMES[shown[0]].lower().removesuffix(" buffering")
+        against = f", against {duration(base.task_us)} for {other}: {change}"
+    words = f"an estimated {duration(best.task_us)} in all{against}. Limit: {_limit(best)}."
+    if best.tiles == 1 and len(shown) > 1 and base.core_us < 1.03 * best.core_us:
+        words += " A core has one tile only, so there is no next tile to overlap it with."
+    if checked:
+        words += (
+            " No hazards" + ": the remaining flags order these steps on their own" * mended + "."
+        )
+    text.callout("answer", words, f"{NAMES[shown[-1]]}:")
+    for slots in shown:
+        needs = [
+            f"{size:,} of {setup.plan.case.soc.capacity(memory):,} bytes of {memory}"
+            for memory, size in estimated(setup.plan, slots).overflows.items()
+        ]
+        if needs and slots != setup.own_slots:  # the plan reports its own overflow
+            words = f"it needs {' and '.join(needs)}, so tiles would have to shrink."
+            text.callout("warning", words, f"{NAMES[slots]} does not fit:")
+
+
+def title(setup: Setup, slots: int, trial: Trial) -> str:
+    """It tells the plan's own buffering from one that is only being tried."""
+    whose = " (what if)" if slots != setup.own_slots else " (as planned)" if slots else ""
+    took = duration(trial.model.microseconds(trial.timeline.end))
+    outcome = "deadlocked" if trial.timeline.order.stalled else f"in ≈ {took}"
+    return f"{NAMES[slots]}{whose}: {tiles_text(setup.window)} {outcome}"
+
+
+def first_hazards(trials: Mapping[int, Trial]) -> None:
+    """One for each timeline that has any."""
+    for slots, trial in trials.items():
+        if not trial.hazards:
+            continue
+        first, more = trial.hazards[0], len(trial.hazards) - 1
+        words = f"{first.message}." + f" It happens {first.times:,} times." * (first.times > 1)
+        if first.place and not trial.bites(first):
+            words += " The estimated times happen to keep them apart, but no flag does."
+        words += f" {count(more, 'more hazard')} below." if more else ""
+        text.callout(first.severity, words, f"{HAZARD_NAMES[first.kind]}, {NAMES[slots].lower()}:")
+
+
+def hazard_table(trials: Mapping[int, Trial]) -> None:
+    found = [(slots, hazard) for slots, trial in trials.items() for hazard in trial.hazards]
+    if len(found) < 2:
+        return
+    kinds = Counter(hazard.kind.replace("_", " ") for _, hazard in found)
+    tally = ", ".join(f"{number} {kind}" for kind, number in kinds.items())
+    with layout.details(f"All hazards: {tally}"):
+        listed = found[:LISTED_HAZARDS]
+        rows = [(NAMES[slots], HAZARD_NAMES[h.kind], f"{h.message}.") for slots, h in listed]
+        text.table(("Timeline", "Hazard", "Steps and bytes"), rows, [h.severity for _, h in listed])
+        if rest := len(found) - len(listed):
+            text.aside(f"And {rest:,} more, which the trace marks too.")
+
+
+def estimate_table(setup: Setup, shown: Sequence[int]) -> None:
+    own = setup.own_slots
+    choices = dict.fromkeys([*shown, own])
+    guesses = {slots: estimated(setup.plan, slots) for slots in choices}
+    some = guesses[shown[0]]
+    rows = [
+        (
+            NAMES[slots] + (" (as planned)" if slots == own != AS_PLANNED else ""),
+            duration(guess.task_us),
+            *(percent(guess.busy_us.get(pipe, 0), guess.task_us) for pipe in some.busy_us),
+            guess.limit,
+            ", ".join(f"{memory} {byte_size(size)}" for memory, size in guess.reserved.items())
+            + (": too much" if guess.overflows else ""),
+        )
+        for slots, guess in guesses.items()
+    ]
+    heads = ("Whole task", "Estimate", *(f"{p} busy" for p in some.busy_us), "Limit", "Reserved")
+    text.table(heads, rows, ["warning" if g.overflows else None for g in guesses.values()])
+    rest = f", the first {some.played} played and the rest extrapolated" * (
+        some.played < some.tiles
+    )
+    text.aside(
+        f"Estimates from a cycle model, not measurements: core {some.core}'s "
+        f"{count(some.tiles, 'tile')}{rest}, without launch time. GM alone needs "
+        f"{duration(some.memory_us)}. The model has been compared with published profiles of one "
+        "large float16 add, and of nothing else. Hazards do not depend on it."
+    )
