@@ -98,7 +98,7 @@ def memory_map(plan: Plan[Any], core: int = 0, iteration: int = 0, step: int = 0
     if len(capacities) == 1:
         ((memory, capacity),) = capacities.items()
         across = f"address in {memory}, of {byte_size(capacity)}"
-    across += "; the rest is free" * (reach < 100)
+    across += "; the rest is free" * (reach < 100 and tiling_of(plan).has_every_buffer)
     limit = dict(color=theme.FAULT, dash="dash", width=2)
     return theme.figure(
         traces,

@@ -59,7 +59,7 @@ _CAUSES = (
 )  # fmt: skip
 
 
-class Crash(NamedTuple):
+class LoggedCrash(NamedTuple):
     call: ModelCall
     family: Family | None  # whose struct fitted the tiling
     inputs: list[Described]
@@ -67,7 +67,7 @@ class Crash(NamedTuple):
     sizes: list[int]  # the bytes of each tensor, which some logs give in place of shapes
 
 
-def crashes(text: str) -> list[Crash]:
+def crashes(text: str) -> list[LoggedCrash]:
     lines = list(dict.fromkeys(match[0][: 2**13] for match in _RELEVANT.finditer(text)))
     signs = (
         "core id is",
@@ -128,7 +128,7 @@ def _word(text: str) -> int:
     return int(text, 16 if text.startswith("0x") else 10)
 
 
-def _crash(text: str) -> Crash:
+def _crash(text: str) -> LoggedCrash:
     name = _found(text, r"fault kernel_name=([^\s,]{1,300})", r"dev_func:(\S{1,300})")
     name = name or _found(text, r"node_name:([^\s,]{1,300})") or "unknown"
     node = _found(text, r"node_type:(\w+)") or ""
@@ -159,7 +159,9 @@ def _crash(text: str) -> Crash:
     )
     given = (kernel, function, values or {}, key, inputs, outputs)
     found = calls.attempt(tilings.from_tiling, *given)
-    return Crash(calls.with_case(call, found, keep_kernel=True), family, inputs, outputs, sizes)
+    return LoggedCrash(
+        calls.with_case(call, found, keep_kernel=True), family, inputs, outputs, sizes
+    )
 
 
 def _tensors(text: str, side: str) -> list[Described]:

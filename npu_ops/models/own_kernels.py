@@ -9,10 +9,10 @@ from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.errors import CaseError
 from npu_ops.models import calls
 from npu_ops.models.calls import Described, ModelCall, Rebuilt, Unmodelled
-from npu_ops.models.crashes import Crash
+from npu_ops.models.crashes import LoggedCrash
 
 
-def with_source(crashes: Sequence[Crash], files: Mapping[str, str]) -> list[ModelCall]:
+def with_source(crashes: Sequence[LoggedCrash], files: Mapping[str, str]) -> list[ModelCall]:
     """The source must be that of a kernel in the log, or its struct would decode nonsense."""
     definition = describe(files) if form(files) == "operator" else None
     text = "\n".join(files.values())
@@ -37,7 +37,9 @@ def _bare(name: str) -> str:
     return name.replace("_", "").lower()
 
 
-def _own_call(crash: Crash, files: Mapping[str, str], definition: Definition | None) -> ModelCall:
+def _own_call(
+    crash: LoggedCrash, files: Mapping[str, str], definition: Definition | None
+) -> ModelCall:
     data = bytes.fromhex(crash.call.tiling_bytes)
     findings = tuple(each for each in crash.call.read_findings if each.id != "undecoded")
     values = decode_tiling(files, data) if data else None
@@ -46,7 +48,7 @@ def _own_call(crash: Crash, files: Mapping[str, str], definition: Definition | N
     return replace(calls.with_case(call, found, keep_kernel=True), shapes=call.shapes)
 
 
-def _case(crash: Crash, files: Mapping[str, str], definition: Definition | None) -> Rebuilt:
+def _case(crash: LoggedCrash, files: Mapping[str, str], definition: Definition | None) -> Rebuilt:
     """It carries the logged tiling, so that running it repeats the launch that crashed."""
     if definition is None:
         raise Unmodelled("The source has no OpDef to name the log's tensors by.")
