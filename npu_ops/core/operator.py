@@ -44,7 +44,7 @@ class Fault:
 class Terms(NamedTuple):
     """What each result is a sum of, which sets how much rounding may cost it."""
 
-    count: int
+    length: int
     norms: Callable[[], Array]  # the root of the sum of their squares, for each result
     through: str = ""  # a narrower dtype that the results pass through
 

@@ -57,7 +57,7 @@ def examine_readings(
         ]
         printed = {name: attrgetter(which)(each) for name, each in read.items()}
         parts += [part for part in _carried(plan, given, printed) if part[0] not in goldens]
-        return {name: sum(digits for n, digits in parts if n == name) for name, _ in parts}
+        return {name: np.sum([d for n, d in parts if n == name], axis=0) for name, _ in parts}
 
     ours, theirs = ({name: e.array for name, e in side.items()} for side in (outputs, goldens))
     allowed = slack("last_digit")

@@ -122,7 +122,7 @@ def _restaged(golden: Array, pairs: list[tuple[Region, Region]]) -> Array:
     for own, other in pairs:
         held = np.concatenate([golden[slices(box)].ravel() for box in other])
         for part in (values[slices(box)] for box in own):
-            part.flat, held = held[: part.size], held[part.size :]
+            part[...], held = held[: part.size].reshape(part.shape), held[part.size :]
     return values
 
 

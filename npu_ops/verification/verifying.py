@@ -251,7 +251,7 @@ def _explained(request: _Request, reference: Reference, outputs: list[Examined])
             for each, tight in zip(outputs, strict, strict=True)
         ]
         notes.append("The errors are small enough for rounding, but rounding is not their cause.")
-    names = [each.plan.output.name for each in outputs]
+    judged = [each.plan.output.name for each in outputs]
     report = Report(
         plan=request.plan,
         judge=request.judge,
@@ -259,7 +259,7 @@ def _explained(request: _Request, reference: Reference, outputs: list[Examined])
         outputs=tuple(each.judged for each in outputs),
         causes=tuple(causes),
         doubt=check.doubt,
-        unjudged=tuple(each.name for each in request.plan.outputs if each.name not in names),
+        unjudged=tuple(each.name for each in request.plan.outputs if each.name not in judged),
     )
     warning, lenient = _other_judges(report, outputs)
     report = replace(report, warning=warning, notes=tuple(filter(None, [*notes, lenient])))

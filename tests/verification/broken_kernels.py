@@ -8,6 +8,7 @@ from collections import Counter
 from functools import partial
 from zlib import crc32
 
+import ml_dtypes
 import numpy as np
 
 import npu_ops
@@ -255,7 +256,28 @@ def with_nans(x, rng):
     return np.where(rng.random(x.shape) < 0.05, np.nan, x)
 
 
-way("window_rule", floor={"window": by_floor}, stride={"window": by_stride})(pooled)
+def by_ceiling(o, inputs, outputs):
+    return o * (inputs // outputs), o * (inputs // outputs) - (-inputs // outputs)
+
+
+def with_empty_channel(x, rng):
+    x[:, rng.integers(x.shape[1])] = -np.inf
+    return x
+
+
+@way("max_start")
+def lowest_finite(rng):
+    job = right.pool_job(rng, values=lambda x: with_empty_channel(x, rng))
+    (y, indices), lowest = job.right, ml_dtypes.finfo(job.right[0].dtype).min
+    return job, [np.maximum(y, lowest), np.where(y < lowest, pick(rng, [0, -1]), indices)]
+
+
+way(
+    "window_rule",
+    floor={"window": by_floor},
+    stride={"window": by_stride},
+    ceiling={"window": by_ceiling},
+)(pooled)
 way("tie_order", last={"last": True, "values": lambda x, rng: x.round()})(pooled)
 way(
     "nan_ignored",
@@ -293,10 +315,157 @@ way(
 way(
     "overflow_mode",
     other={"other_overflow": True, "make": partial(right.quant_job, scales=(1, 4))},
+    int16={"int16": True, "make": partial(right.quant_job, packed=True)},
 )(convolved)
 way("kernel_flipped", int8={"flipped": True}, float={"flipped": True, "make": right.conv3d_job})(
     convolved
 )
+
+
+def addressed(rng, source, operand=None, known=True, least_tiles=1):
+    """An add or a copy that takes each element from `source(position, core, tile start, rng)`."""
+    job = right.add_job(rng) if operand else flat_job(rng) if known else right.custom_job(rng)
+    tiling, at = job.case["tiling"], np.arange(job.right[0].size)
+    core = at - at % tiling["blockLength"]
+    tile = (at - core) // tiling["tileLength"] * tiling["tileLength"]
+    if tiling["blockLength"] >= least_tiles * tiling["tileLength"] and at.size > 64:
+        taken = source(at, core, tile, rng).clip(0, at.size - 1).reshape(job.right[0].shape)
+        if operand:
+            return job, rerun(job, **{operand: job.inputs[operand].ravel()[taken]})
+        return job if known else right.untiled(job), [job.right[0].ravel()[taken]]
+
+
+def no_core_offset(at, core, tile, rng):
+    return at - core
+
+
+def no_tile_offset(at, core, tile, rng):
+    return at - tile
+
+
+def one_core_astray(at, core, tile, rng):
+    return at - core * (core == pick(rng, np.unique(core)))
+
+
+way(
+    "wrong_offset",
+    core={"source": no_core_offset},
+    core_of_y={"source": no_core_offset, "operand": "y"},
+    core_untiled={"source": no_core_offset, "known": False},
+    tile={"source": no_tile_offset, "least_tiles": 2},
+    tile_of_x={"source": no_tile_offset, "operand": "x", "least_tiles": 2},
+    tile_untiled={"source": no_tile_offset, "known": False, "least_tiles": 2},
+    one_core={"source": one_core_astray},
+    one_core_of_y={"source": one_core_astray, "operand": "y"},
+)(addressed)
+
+
+@way("repeated_lane", row={"per_row": True}, block={"per_row": False})
+def first_lane(rng, per_row):
+    job = right.add_job(rng, shape=right.extents(rng, 60, 90))
+    y = job.inputs["y"]
+    at, lanes = np.arange(y.size).reshape(y.shape), y.shape[1] if per_row else block(y)
+    return job, rerun(job, y=y.ravel()[at - at % lanes])
+
+
+@way("row_pitch")
+def view_taken_for_contiguous(rng):
+    job = right.add_job(rng, shape=right.extents(rng, 60, 60))
+    x = job.inputs["x"]
+    wide = np.hstack([x, rng.permuted(x)[:, : rng.integers(1, x.shape[1] + 1)]])
+    return job, rerun(job, x=wide.ravel()[: x.size].reshape(x.shape))
+
+
+def by_tiles(rng, spoil):
+    """A kernel over a grid of 2-D tiles, each of which it spoils alike."""
+    rows, columns = right.extents(rng, 12, 60)
+    job = right.custom_job(rng, shape=[rows * rng.integers(2, 6), columns * pick(rng, [1, 1, 3])])
+    actual = job.right[0].copy()
+    for row, column in np.ndindex(len(actual) // rows, actual.shape[1] // columns):
+        tile = actual[row * rows :, column * columns :][:rows, :columns]
+        tile[...] = spoil(tile)
+    case = right.untiled(job).case | {"tile_shape": [rows, columns]}
+    return job._replace(case=case), [actual]
+
+
+def packed_count(tile):
+    lanes = np.arange(pitched(tile).size).reshape(len(tile), -1)[:, : tile.shape[1]]
+    return np.where(lanes < tile.size, tile, np.zeros_like(tile))
+
+
+way(
+    "row_pitch",
+    restarting={"spoil": lambda tile: as_the_case_says(pitched(tile), tile)},
+    count={"spoil": packed_count},
+)(by_tiles)
+way(
+    "tail_unwritten",
+    first_row={"spoil": lambda tile: np.pad(tile[:1], [(0, len(tile) - 1), (0, 0)])},
+)(by_tiles)
+
+
+def related(rng, relation, dtype=None):
+    job = right.custom_job(rng, dtype or pick(rng, right.FLOATS), right.extents(rng, 60, 90))
+    golden = job.right[0].astype("f8")
+    size = np.median(np.abs(golden))
+    return job, [stored(relation(golden, size, rng), job.right[0].dtype.name)]
+
+
+way(
+    "wrong_factor",
+    overall={"relation": lambda g, size, rng: g * pick(rng, [-1, 2, 0.5, rng.uniform(1.2, 3)])},
+    by_row={"relation": lambda g, size, rng: g * rng.uniform(0.3, 0.85, (len(g), 1))},
+)(related)
+way(
+    "added_constant",
+    overall={"relation": lambda g, size, rng: g + size * rng.uniform(0.5, 3)},
+    by_column={"relation": lambda g, size, rng: g + size * rng.normal(0, 2, g.shape[1])},
+)(related)
+way(
+    "clamp",
+    relu={"relation": lambda g, size, rng: np.maximum(g, 0)},
+    both={"relation": lambda g, size, rng: np.clip(g, -size, 1.5 * size)},
+)(related)
+
+
+def cut(values, bits):
+    return (np.float32(values).view("u4") >> 23 - bits << 23 - bits).view("f4")
+
+
+way(
+    "reduced_precision",
+    result={"relation": lambda g, size, rng: cut(g, int(rng.integers(5, 14))), "dtype": "float32"},
+)(related)
+
+
+@way("reduced_precision")
+def hf32_operands(rng):
+    job = right.conv3d_job(rng, "float32")
+    return job, rerun(job, x=cut(job.inputs["x"], 10), weight=cut(job.inputs["weight"], 10))
+
+
+@way("wrong_operator")
+def other_operator(rng):
+    job = right.add_job(rng, size=10 ** rng.uniform(-2, 2))
+    x, y = (each.astype("f8") for each in job.inputs.values())
+    result = pick(rng, [x - y, x * y, np.maximum(x, y), x + x])
+    return job, [stored(result, job.right[0].dtype.name)]
+
+
+@way("input_unchanged")
+def input_stored(rng):
+    job = right.add_job(rng)
+    core, _ = owners(job)
+    x = job.inputs["x"]
+    return job, [np.where((core >= rng.integers(2)).reshape(x.shape), x, job.right[0])]
+
+
+@way("unfilled_lanes")
+def masked_junk(rng):
+    job = right.custom_job(rng, pick(rng, right.FLOATS), right.extents(rng, 60, 90))
+    actual = job.right[0].copy()
+    job.right[0][np.triu(np.ones(actual.shape, bool), 1)] = 0
+    return job, [actual]
 
 
 def changes(job, actual):
@@ -313,7 +482,7 @@ def trials(key, count):
     """So many draws in which the fault changes the output."""
     rng = np.random.default_rng(crc32(repr(key).encode()))
     for _ in range(200 * count):
-        with np.errstate(invalid="ignore"):
+        with np.errstate(all="ignore"):
             made = WAYS[key](rng)
             counts = made and changes(*made)
         if counts:
@@ -334,30 +503,34 @@ def corrupted(rng, job):
         raw = flat.view(f"u{flat.itemsize}")
         raw[at] ^= (1 << rng.integers(0, 8 * flat.itemsize, at.size)).astype(raw.dtype)
     else:
-        noise = rng.normal(0, 30, at.size) * (how != "zero")
+        size = np.median(np.nan_to_num(np.abs(flat.astype("f8")))) or 1
+        noise = rng.normal(0, min(size, 1e30) * 20, at.size) * (how != "zero")
         flat[at] = stored(noise + flat[at].astype("f8") * (how == "noise"), flat.dtype.name)
     return actual
 
 
 def main(count, only=""):
+    total = Counter()
     for key in (key for key in WAYS if only in " ".join(key)):
-        firsts, exact = Counter(), 0
+        tally, others = Counter(outputs=count), Counter()
         for job, actual in trials(key, count):
-            causes = job.verify(actual).causes
-            firsts[causes[0].id if causes else None] += 1
-            exact += bool(causes) and causes[0][:2] == (key[0], True)
-        first = firsts.pop(key[0], 0)
-        print(
-            f"{' '.join(key):46} first {first / count:6.1%}  exact {exact / count:6.1%}",
-            *firsts,
-            flush=True,
-        )
-    rng, false = np.random.default_rng(0), Counter()
-    for _ in range(10 * count * (only in "false")):
-        job = any_job(rng)
-        for kind, actual in (("right", job.right), ("corrupted", corrupted(rng, job))):
-            false.update((kind, cause.id) for cause in job.verify(actual).causes if cause.exact)
-    print(f"exact causes for {10 * count} right and as many corrupted outputs:", dict(false))
+            report = job.verify(actual)
+            ids = [cause.id for cause in report.causes] or [None]
+            exact = bool(report.causes) and report.causes[0].exact
+            tally.update(first=ids[0] == key[0], exact=exact and ids[0] == key[0])
+            tally.update(false_exact=exact and key[0] not in ids, passed=bool(report.passed))
+            others.update(f"{id}{'!' * exact}" for id in ids[:1] if id != key[0])
+        shares = (f"{name} {tally[name] / count:6.1%}" for name in ("first", "exact", "passed"))
+        print(f"{' '.join(key):52}", *shares, dict(others) or "", flush=True)
+        total.update(tally)
+    rng = np.random.default_rng(0)
+    for _ in range(20 * count * (only in "false")):
+        with np.errstate(all="ignore"):
+            job = any_job(rng)
+            report, spoilt = job.verify(job.right), job.verify(corrupted(rng, job))
+        total.update(right_and_corrupted=1, right_failed=not report.passed)
+        total.update(f"false exact {c.id}" for c in (*report.causes, *spoilt.causes) if c.exact)
+    print(dict(total))
 
 
 if __name__ == "__main__":

@@ -35,10 +35,13 @@ def stored(values, dtype):
         return np.asarray(values).astype(DTYPES.get(dtype, dtype))
 
 
-def data(rng, shape, dtype):
-    return stored(
-        rng.integers(-99, 99, shape) if "int" in dtype else rng.normal(0, 2, shape), dtype
-    )
+def magnitude(rng):
+    return 10 ** rng.uniform(-6, 4)
+
+
+def data(rng, shape, dtype, size=1.0):
+    drawn = rng.integers(-99, 99, shape) if "int" in dtype else rng.normal(0, 2 * size, shape)
+    return stored(drawn, dtype)
 
 
 def tensor(array):
@@ -65,15 +68,16 @@ def add(x, y):
     return [stored(x.astype("f8") + y.astype("f8"), x.dtype.name)]
 
 
-def add_job(rng, dtype=None, shape=None):
+def add_job(rng, dtype=None, shape=None, size=None):
     shape, dtype = shape or flat_shape(rng), dtype or pick(rng, [*FLOATS, "int32"])
-    x, y = data(rng, shape, dtype), data(rng, shape, dtype)
+    x, y = data(rng, [2, *shape], dtype, size or magnitude(rng))
     case = {"op": "add", "x": tensor(x), "y": tensor(y), "tiling": flat_tiling(rng, x.size)}
     return Job(case, {"x": x, "y": y}, add(x, y))
 
 
 def custom_job(rng, dtype=None, shape=None):
-    y = data(rng, shape or flat_shape(rng), dtype or pick(rng, [*FLOATS, "int32", "int8"]))
+    dtype = dtype or pick(rng, [*FLOATS, "int32", "int8"])
+    y = data(rng, shape or flat_shape(rng), dtype, magnitude(rng))
     return Job({"op": "custom", "y": tensor(y), "tiling": flat_tiling(rng, y.size)}, {}, [y])
 
 
@@ -89,7 +93,7 @@ def pad(x, pairs, mode, value):
 
 def pad_job(rng, dtype=None, shape=None, mode=None):
     shape = shape or [n + 3 for n in extents(rng, *pick(rng, [(60, 70), (3, 20, 9, 30)]))]
-    x = data(rng, shape, dtype or pick(rng, [*FLOATS, "int32"]))
+    x = data(rng, shape, dtype or pick(rng, [*FLOATS, "int32"]), magnitude(rng))
     pairs = [[0, 0]] * (x.ndim - 2) + rng.integers(0, 4, (2, 2)).tolist()
     mode = mode or pick(rng, ["constant", "edge", "reflect", "symmetric"])
     value = pick(rng, [0, 3, -7]) if mode == "constant" else 0
@@ -130,7 +134,7 @@ def pool(x, size, window=adaptive, last=False, sees_nan=True, start=None, base="
 
 def pool_job(rng, dtype=None, shape=None, values=lambda x: x):
     shape = shape or extents(rng, 2, 200, 4, 7, 9)
-    x = stored(values(rng.normal(0, 2, shape)), dtype or pick(rng, FLOATS))
+    x = stored(values(rng.normal(0, 2, shape)) * magnitude(rng), dtype or pick(rng, FLOATS))
     size = [int(rng.integers(1, min(n, 5) + 1)) for n in shape[2:]]
     case = {"op": "adaptive_max_pool3d", "x": tensor(x), "output_size": size}
     return Job(case, {"x": x}, pool(x, size))
@@ -144,6 +148,8 @@ def convolve(case, x, weight, scale=None, bias=None, **mistakes):
     total = sums(x.astype("f8"), weight, [case["stride"]] * rank, pads, pads, ones, fill=fill)
     shift = np.zeros(len(weight)) if mistakes.get("no_bias") else bias.astype("f8")
     shift = shift.reshape(-1, *ones)
+    if mistakes.get("int16"):
+        total, shift = np.clip(total + shift, -32768, 32767), 0 * shift
     if scale is None:
         return [stored(total + shift, x.dtype.name)]
     if packed:
@@ -178,11 +184,11 @@ def quant_job(rng, dtype=None, shape=None, scales=(0.002, 0.02), packed=None):
 
 def conv3d_job(rng, dtype=None, shape=None):
     shape, dtype = shape or extents(rng, 2, 8, 4, 8, 12), dtype or pick(rng, FLOATS)
-    channels = int(rng.integers(2, 20))
+    channels, size = int(rng.integers(2, 20)), magnitude(rng)
     inputs = {
-        "x": data(rng, shape, dtype),
+        "x": data(rng, shape, dtype, size),
         "weight": stored(rng.normal(0, 0.2, (channels, shape[1], 3, 3, 3)), dtype),
-        "bias": data(rng, channels, "float32" if dtype == "bfloat16" else dtype),
+        "bias": data(rng, channels, "float32" if dtype == "bfloat16" else dtype, size),
     }
     case = {"op": "conv3d", **{name: tensor(array) for name, array in inputs.items()}}
     case |= {"padding": 1, "stride": 1}
@@ -191,7 +197,7 @@ def conv3d_job(rng, dtype=None, shape=None):
 
 def sum_job(rng, dtype=None, shape=None):
     """Summed backwards in float32, so not as the product does it."""
-    x = data(rng, shape or extents(rng, 300, 200), dtype or pick(rng, FLOATS[1:]))
+    x = data(rng, shape or extents(rng, 300, 200), dtype or pick(rng, FLOATS[1:]), magnitude(rng))
     total = np.cumsum(x[..., ::-1].astype("f4"), axis=-1)[..., -1]
     return Job({"op": "sum", "x": tensor(x)}, {"x": x}, [stored(total, x.dtype.name)])
 

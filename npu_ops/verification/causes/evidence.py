@@ -54,7 +54,7 @@ class Side:
     def promise(self, predicted: Array, known: Array | bool = True) -> float:
         """Of the probe's bad values and the changes predicted there, the share that agree."""
         off, bad = self.differs(self.probe, predicted), self.bad.holds(self.probe)
-        return float(np.sum(bad & ~off & known) / max(np.sum((bad | off) & known), 1))
+        return int(np.sum(bad & ~off & known)) / max(int(np.sum((bad | off) & known)), 1)
 
     def predicted(self, values_at: Callable[[Array], Array]) -> Array:
         """A whole output, from a function of flat positions."""

@@ -82,7 +82,7 @@ def _origins(evidence: Evidence, side: Side) -> Iterator[Origin]:
     def operand(name: str, at: Array) -> Array:
         if inputs[name].size == total:
             return np.asarray(inputs[name].reshape(-1)[at])
-        return np.broadcast_to(inputs[name], shape)[unravel(at, shape)]
+        return np.asarray(np.broadcast_to(inputs[name], shape)[unravel(at, shape)])
 
     def recomputed(moved: str, side: Side, at: Array, source: Array) -> Array:
         assert arithmetic

@@ -93,11 +93,6 @@ def _pair(side: Side, at: Array) -> tuple[Array, Array]:
     return actual.astype(np.float64), golden.astype(np.float64)
 
 
-def _where(side: Side, at: Array, as_predicted: Array) -> Array:
-    """The output where it is as predicted, else the golden."""
-    return np.where(as_predicted, side.actual.reshape(-1)[at], side.golden.reshape(-1)[at])
-
-
 def _clamp(side: Side) -> Iterator[Relation]:
     (name, _, dtype), at = side.output, side.spots.some(PROBE)
     actual, golden = _pair(side, at)
@@ -160,7 +155,9 @@ def _laws(side: Side) -> Iterator[Relation]:
     name, firm = side.output.name, varied(golden) and varied(actual)
     for law in (FACTOR, OFFSET):
         number = float(_estimate(law, actual[None], golden[None])[0])
-        everywhere = partial(_applied, side, law, lambda at, number=number: number)
+        everywhere = partial(
+            _applied, side, law, partial(np.full_like, fill_value=number, dtype=float)
+        )
         words = f"the golden {law.words} {number:.4g}"
         yield Relation(law.id, f"{name} is {words}.", law.advice, everywhere, firm)
         if at.size >= 2 * FIRM_VALUES:
@@ -231,7 +228,7 @@ def _slack(
     return np.asarray(rtol * 2 / 3 * sizes + atol + (atol + room) * scale)
 
 
-def _applied(side: Side, law: Law, number_at: Callable[[Array], Array | float], at: Array) -> Array:
+def _applied(side: Side, law: Law, number_at: Callable[[Array], Array], at: Array) -> Array:
     (actual, golden), number = _pair(side, at), number_at(at)
     predicted = law.apply(golden, number)
     near = np.abs(actual - predicted) <= _slack(side, at, actual, golden, number, law)

@@ -227,7 +227,7 @@ def diagnose(
     ]
     noises = [IDENTICAL] * len(outputs) if subtle else noises
     evidence = Evidence(plan, inputs, runnable, tuple(map(_side, outputs, noises)), subtle)
-    boxes = reruns.probes(evidence) if runnable else [()]
+    boxes: list[Box] = reruns.probes(evidence) if runnable else [()]
     trials = _trials(evidence, _rounds(evidence, boxes, fitting), boxes)
     found = _fitting(trials, evidence)
     if subtle and found and not any(each.rounding for each in found):
