@@ -16,6 +16,7 @@ from npu_ops.core.plan import Plan
 from npu_ops.files.tensors import read_tensor
 from npu_ops.running import compute, gather_inputs
 from npu_ops.verification import examine
+from npu_ops.verification.causes.evidence import Context
 from npu_ops.verification.causes.reruns import misreadings
 from npu_ops.verification.causes.search import diagnose
 from npu_ops.verification.injecting import injections
@@ -114,7 +115,7 @@ def _cost(plan: Plan[Any], inputs: Inputs, actual: Sequence[Array]) -> tuple[flo
     report, outputs, *_ = examine(plan, actual, inputs)
     if not any(each.differing for each in report.outputs):
         return 0, []
-    search = partial(diagnose, plan, inputs, True, outputs, True)
+    search = partial(diagnose, Context(plan, inputs, True, True, inputs), outputs)
     best = best_seconds({"search": search, "run": partial(compute, plan, inputs)}, 2, 0.005)
     return best["search"] / best["run"], [each.id for each in report.causes if each.exact]
 

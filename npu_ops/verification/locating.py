@@ -68,7 +68,7 @@ def locate(spots: Spots, values: Array | None) -> Location:
     pattern = _best_pattern(spots)
     return Location(
         spots=spots,
-        sentence=_sentence(spots, values, pattern) + _stored_at(spots),
+        sentence=_sentence(spots, values, pattern) + _whole_rows(spots) + _stored_at(spots),
         pattern=pattern,
         sampled=scale > 1,
         cores=cores,
@@ -144,11 +144,6 @@ def _shape_patterns(spots: Spots) -> Iterator[Pattern]:
     shape = spots.output.shape
     names = axis_names(spots.plan, spots.output.name, len(shape))
     total, first, last = prod(shape), int(spots.positions.min()), int(spots.positions.max())
-    if len(shape) == 2 and shape[1] > 1:
-        start, stop = first // shape[1], last // shape[1] + 1
-        if spots.total >= 0.8 * (stop - start) * shape[1]:  # then rows say more than positions
-            where = f"in row{'s' * (stop > start + 1)} {span(start, stop)}"
-            yield Pattern(where, (last + 1 - first) / total)
     if spots.positions.size > 2:
         yield Pattern(f"at flat positions {span(first, last + 1)}", (last + 1 - first) / total)
     if axes := spatial_axes(shape):
@@ -160,6 +155,20 @@ def _shape_patterns(spots: Spots) -> Iterator[Pattern]:
         used = np.unique(spots.index[axis]).tolist()
         if spots.positions.size >= 4 * len(used):
             yield Pattern(f"at {names[axis]} = {runs(used)}", len(used) / extent)
+
+
+def _whole_rows(spots: Spots) -> str:
+    """The run of rows that the elements fill, if they do."""
+    shape = spots.output.shape
+    if len(shape) < 2 or shape[-1] < 2:
+        return ""
+    start, stop = int(spots.positions[0]) // shape[-1], int(spots.positions[-1]) // shape[-1] + 1
+    rows = prod(shape[:-1])
+    if stop - start == rows or spots.total < max(0.85 * (stop - start) * shape[-1], 3):
+        return ""
+    if stop == rows and stop - start > 1:
+        return f" They fill the last {stop - start:,} rows, {span(start, stop)}."
+    return f" They fill row{'s' * (stop - start > 1)} {span(start, stop)} of {rows:,}."
 
 
 def _stored_at(spots: Spots) -> str:
@@ -184,5 +193,7 @@ def _sentence(spots: Spots, values: Array | None, pattern: Pattern | None) -> st
     who = "Both" if total == 2 else f"All {total:,}" if seen == total else f"All {seen:,} sampled"
     if pattern:
         return f"{who} lie {pattern.words}{are}."
+    if total >= 0.9 * prod(output.shape):
+        return f"They lie all over {output.name}{are}."
     over = f", on {count(len(cores), 'core')}," if cores else ""
     return f"They lie{over} in no pattern of tile, border, channel or block{are}."

@@ -21,6 +21,7 @@ from npu_ops.verification.tolerances import PRECISIONS, rounds
 SEEDED_TRIAL = 2**22  # input elements, up to which a lone golden is checked against our data
 SAMPLE = 2**12
 SHUFFLES = 32
+COMMON = 16  # whole numbers below this turn up in anyone's test data
 SURPRISE = 8  # chance would give so many matches less often than once in e^8 times
 
 Named = Mapping[str, Array]
@@ -80,7 +81,7 @@ def _exported(plan: Plan[Any], given: Given, wanted: Named) -> Iterator[Referenc
             for name, _, dtype in plan.outputs
             if name in wanted
         ]
-        if kind == "random" or any((np.isfinite(each) & (each != 0)).any() for each in samples):
+        if kind == "random" or any(each.any() and not np.isnan(each).all() for each in samples):
             yield Reference(goldens, "seeded", inputs, kind)
 
 
@@ -140,8 +141,11 @@ def _beyond_chance(plan: Plan[Any], actual: Array, golden: Array, control: Array
     at, rng = _spread(actual.size), np.random.default_rng(0)
     at = at[~alike(control.reshape(-1)[at], golden.reshape(-1)[at])]
     actual, golden, control = (each.reshape(-1)[at] for each in (actual, golden, control))
-    shuffled = sum(alike(actual, np.roll(golden, rng.integers(1, max(at.size, 2)))).sum()
-                   for _ in range(SHUFFLES))  # fmt: skip
+    turns = rng.integers(1, max(at.size, 2), SHUFFLES)
+    shuffled = sum(alike(actual, np.roll(golden, turn)).sum() for turn in turns)
+    values = np.unique(reals(golden, plan.output.dtype))
+    if values.size == 1 and values[0] not in range(-COMMON, COMMON):
+        shuffled = 0  # no shuffle changes a constant, and an odd one is no accident
     matches = alike(actual, golden).sum()
     chance = max((shuffled + 1) / SHUFFLES, alike(actual, control).sum())
     # Chernoff's bound on the tail of a Poisson count.

@@ -114,14 +114,21 @@ def _transposed(shape: Shape, order: Shape, words: str) -> Storage:
     return Storage("wrong_layout", words, LAYOUT_ADVICE, prod(shape), offsets, store, load)
 
 
-def handed_channels_last(shape: Shape) -> Storage:
-    """The reverse mistake: the data is channels-last, and the kernel takes it for row-major."""
-    order = (0, *range(2, len(shape)), 1)
+def taken_for_row_major(shape: Shape) -> Iterator[tuple[Storage, str]]:
+    """The reverse mistake: the data has its axes in another order, and is read as row-major."""
+    axes = tuple(range(len(shape)))
+    if len(shape) > 2:
+        yield _taken_for_row_major(shape, (0, *axes[2:], 1)), "channels-last"
+    if len(shape) in (2, 4, 5):
+        yield _taken_for_row_major(shape, (*axes[:-2], *axes[:-3:-1])), "transposed"
+
+
+def _taken_for_row_major(shape: Shape, order: Shape) -> Storage:
     last = _transposed(shape, order, "row-major")
 
     def offsets(index: Sequence[Array]) -> Array:
-        n, *spatial, c = unravel(ravel(index, shape), [shape[axis] for axis in order])
-        return np.asarray(ravel([n, c, *spatial], shape))
+        stored = unravel(ravel(index, shape), [shape[axis] for axis in order])
+        return np.asarray(ravel([stored[at] for at in np.argsort(order)], shape))
 
     return last._replace(
         offsets=offsets,

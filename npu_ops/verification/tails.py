@@ -163,6 +163,7 @@ def tile_ends(spots: Spots, keep: Keep) -> Iterator[Hole]:
     remainder = Hole("", advice.partial_block(spots.plan), shape, ())
     first = Hole("", ONE_SLICE, shape, ())
     nouns = {axes: {1: "row", 2: "plane"}.get(axes, "slice") for axes in range(1, len(shape))}
+    nouns = nouns if sum(tiling.counts) > 1 else {}
     kinds: list[tuple[Callable[[Region], Region], str, Hole]] = [
         (partial(_tile_block, block), "the last, partial 32-byte block of", remainder),
         (partial(_tile_rows, block), "the last, partial 32-byte block of each row of", remainder),

@@ -69,6 +69,7 @@ def default_tolerance(
     if fits and not mark(actual, golden, dtype, plain).count:
         return plain  # which spares working out the norms
     room = np.nan_to_num(summed.norms().reshape(-1), nan=0, posinf=0)
+    room[~np.isfinite(reals(golden.reshape(-1), dtype))] = 0
     room *= plain.rtol + ACCUMULATOR_ERROR * summed.length**0.5
     return plain.widened(room)
 

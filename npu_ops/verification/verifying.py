@@ -16,6 +16,7 @@ from npu_ops.core.words import count, unknown
 from npu_ops.ops import operator
 from npu_ops.planning import CaseLike
 from npu_ops.running import check_runnable, plan_for
+from npu_ops.verification.causes.evidence import Context
 from npu_ops.verification.causes.search import Diagnosis, diagnose, distinct
 from npu_ops.verification.comparing import IDENTICAL, Tolerance, mark
 from npu_ops.verification.judges import own_tolerance
@@ -148,8 +149,7 @@ def _conclude(request: _Request, goldens: Mapping[str, Array]) -> Conclusion:
             continue
         judged, conclusion = True, _explained(request, reference, outputs)
         causes = conclusion[0].causes
-        clean = not any(each.marks[each.default].count for each in conclusion[1])
-        if reference.certain or clean or (causes and causes[0].exact):
+        if reference.certain or all(map(_agrees, conclusion[1])) or (causes and causes[0].exact):
             return conclusion
     if misfit and not judged:
         raise misfit
@@ -158,6 +158,13 @@ def _conclude(request: _Request, goldens: Mapping[str, Array]) -> Conclusion:
         "matches none of the seeded data that we export. Give your inputs or your golden."
     )
     return Report(plan=plan, judge=request.judge, source="seeded", undecided=why), (), None
+
+
+def _agrees(each: Examined) -> bool:
+    """Within tolerance, and not only because huge terms cancel and leave room for anything."""
+    coarse = each.default._replace(room=None)
+    apart = mark(each.actual, each.golden, each.plan.output.dtype, coarse).count
+    return not each.marks[each.default].count and 2 * apart <= each.golden.size
 
 
 def _judged(request: _Request, reference: Reference) -> Iterator[Examined]:
@@ -232,7 +239,7 @@ def _diagnosis(
     runnable = check.inputs is not None and not check.ours
     # Anyone's ramp is a multiple of ours, so that would not show whose data the kernel ran on.
     fitting = reference.certain or reference.data == "random"
-    found = diagnose(plan, inputs, runnable, outputs, fitting)
+    found = diagnose(Context(plan, inputs, runnable, fitting, request.given), outputs)
     causes = [c._replace(exact=c.exact and not forms) for c in found.causes]
     causes = [cause for cause in causes if cause.exact or not check.disputed]
     return found._replace(causes=distinct(forms + causes))

@@ -48,6 +48,15 @@ def tensor(array):
     return {"shape": list(array.shape), "dtype": array.dtype.name}
 
 
+def normal(shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape, np.float32)
+
+
+def custom(actual, golden, tiling=None, soc="910B", **options):
+    case = {"op": "custom", "y": tensor(golden), "tiling": tiling, "soc": soc}
+    return npu_ops.verify(case, [actual], golden=[golden], **options)
+
+
 def extents(rng, *tops):
     return [int(rng.integers(max(top // 8, 1) + (top > 2), top + 1)) for top in tops]
 

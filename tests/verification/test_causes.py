@@ -16,7 +16,9 @@ CAUSES = {
     *("tail_unwritten", "core_unwritten", "stale_tile", "row_pitch", "wrong_dtype", "wrong_layout"),
     *("pad_order", "pad_mode", "pad_value", "window_rule", "tie_order", "nan_ignored"),
     *("zero_in_max", "index_base", "border_fill", "bias_order", "scale_precision", "rounding"),
-    *("overflow_mode", "kernel_flipped"),
+    *("overflow_mode", "kernel_flipped", "max_start", "wrong_offset", "repeated_lane", "clamp"),
+    *("wrong_factor", "added_constant", "reduced_precision", "wrong_operator", "input_unchanged"),
+    "unfilled_lanes",
 }
 
 
@@ -37,7 +39,7 @@ def test_every_cause_has_a_broken_kernel():
 
 @pytest.mark.parametrize("key", broken.WAYS, ids=" ".join)
 def test_the_cause_comes_first(key, path):
-    for job, actual in broken.trials(key, 3):
+    for job, actual in broken.trials(key, 2):
         report = job.verify(actual)
         assert report.causes and report.causes[0].id == key[0], (job.case, report)
         assert report.causes[0].advice

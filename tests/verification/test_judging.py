@@ -17,7 +17,7 @@ from npu_ops.verification import JUDGES, locate_lines
 from npu_ops.verification.comparing import Marks
 from tests.verification import broken_kernels as broken
 from tests.verification import right_kernels as right
-from tests.verification.right_kernels import tensor
+from tests.verification.right_kernels import custom, tensor
 
 HALVES = {"shape": [896], "dtype": "float16"}
 ADD = {
@@ -26,11 +26,6 @@ ADD = {
     "y": HALVES,
     "tiling": {"blockDim": 8, "blockLength": 112, "tileLength": 32},
 }
-
-
-def custom(actual, golden, tiling=None, **options):
-    case = {"op": "custom", "y": tensor(golden), "tiling": tiling}
-    return npu_ops.verify(case, [actual], golden=[golden], **options)
 
 
 def verdicts(report):

@@ -1,12 +1,13 @@
 """What the search for a cause works from, and what it weighs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from npu_ops.core import arrays
 from npu_ops.core.arrays import Array, Inputs
@@ -78,10 +79,18 @@ class Side:
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class Context:
+    """What we know of the call."""
+
     plan: Plan[Any]
     inputs: Inputs  # those that we have
     runnable: bool  # they are all, and we know what the operator computes
+    fitting: bool  # a factor, an offset or a clamp may be fitted to the values
+    given: Mapping[str, ArrayLike]  # the inputs as they came, which may be views
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence(Context):
     sides: tuple[Side, ...]
     subtle: bool  # arithmetic within its tolerance: rounding alone could be the difference
 

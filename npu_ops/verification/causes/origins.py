@@ -43,6 +43,7 @@ REACH = 2**20  # elements searched on each side of a needle, and at the start
 CANDIDATES = 2**12
 MOST_SHIFTS = 8
 TRIAL_TILES = 16
+FILLED = 0.2  # of the bad values, for their commonest to be taken for unwritten memory
 CONVINCING = 0.5
 
 
@@ -55,16 +56,29 @@ class Origin(NamedTuple):
     unchanged: str = ""  # the input that they are copies of
 
 
-def suspects(evidence: Evidence) -> Iterator[Suspect]:
+Matched = list[tuple[Origin, list[Match]]]
+
+
+def matched(evidence: Evidence) -> Matched:
+    """Each origin, with the places in it that some short runs of bad values are found at."""
     side = evidence.wrong[0]
     if side.actual.size < 2 or (evidence.subtle and _flat(side)):
-        return
-    found = [(origin, _matches(evidence, side, origin)) for origin in _origins(evidence, side)]
+        return []
+    return [(origin, _matches(evidence, side, origin)) for origin in _origins(evidence, side)]
+
+
+def misaddressed(evidence: Evidence, found: Matched) -> Iterator[Suspect]:
+    """One wrong rule for every address."""
+    side = evidence.wrong[0]
     for origin, matches in found:
         for each in addressing.addressings(side, matches) if not origin.unchanged else ():
             yield from _addressed(evidence, side, origin, each)
+
+
+def shifted(evidence: Evidence, found: Matched) -> Iterator[Suspect]:
+    """Stretches that each lie some distance from where they belong."""
     for origin, matches in found:
-        yield from _shifted(evidence, side, origin, matches)
+        yield from _shifted(evidence, evidence.wrong[0], origin, matches)
 
 
 def _flat(side: Side) -> bool:
@@ -75,7 +89,7 @@ def _flat(side: Side) -> bool:
 
 def _origins(evidence: Evidence, side: Side) -> Iterator[Origin]:
     inputs, shape, total = evidence.inputs, side.output.shape, side.actual.size
-    words = "holds the results that belong at {source:,}, not {at:,}"
+    words = "holds the results that belong at {source}, not {at}"
     yield Origin(words, total, lambda side, at, source: side.golden.reshape(-1)[source])
     arithmetic = evidence.runnable and operator(side.plan.case.op).elementwise(side.plan)
 
@@ -94,12 +108,12 @@ def _origins(evidence: Evidence, side: Side) -> Iterator[Origin]:
 
     for name, array in inputs.items():
         if arithmetic and len(inputs) > 1 and array.size > 1:
-            words = f"read {name} from {{source:,}}, not {{at:,}}"
+            words = f"read {name} from {{source}}, not {{at}}"
             if array.size < total:
-                words = f"read {name} for element {{source:,}}, not {{at:,}}"
+                words = f"read {name} for element {{source}}, not {{at}}"
             yield Origin(words, total, partial(recomputed, name))
         if array.dtype == side.actual.dtype and array.size > 1:
-            words = f"holds at {{at:,}} what {name} holds at {{source:,}}"
+            words = f"holds at {{at}} what {name} holds at {{source}}"
             yield Origin(words, array.size, partial(_copied, array.reshape(-1)), name)
 
 
@@ -209,9 +223,13 @@ def _tile_shifts(side: Side, origin: Origin) -> Iterator[int]:
     tiling, shape = side.plan.tiling, side.output.shape
     if not tiling or origin.unchanged:
         return
-    for tile in Spots(side.plan, side.spots.some(TRIAL_TILES)).listed_tiles():
+    for number, tile in enumerate(Spots(side.plan, side.spots.some(TRIAL_TILES)).listed_tiles()):
         if tile.output:
-            others = (_stepped(tiling, tile, step) for step in STEPS)
+            others = [_stepped(tiling, tile, step) for step in STEPS]
+            if not number:  # where a store lacks an offset, the last to write wins
+                cores = (c for c, tiles in enumerate(tiling.counts[:64]) if tiles > tile.iteration)
+                others += [tiling.tiles.tile(core, tile.iteration) for core in cores]
+                others.append(tiling.tiles.tile(tile.core, tiling.counts[tile.core] - 1))
             firsts = [first_of(each, shape) for each in others if each and each.output]
             corner = tuple((start, min(stop, start + 16)) for start, stop in tile.output[0])
             at = np.ravel(ravel(np.ogrid[slices(corner[-2:])], shape[-2:]))[:64]
@@ -224,8 +242,11 @@ def _tile_shifts(side: Side, origin: Origin) -> Iterator[int]:
 def _shifted(
     evidence: Evidence, lead: Side, origin: Origin, matches: list[Match]
 ) -> Iterator[Suspect]:
-    """Stretches that each lie some distance from where they belong."""
-    at, last = lead.spots.some(PROBE), lead.actual.size - 1
+    flat, last = arrays.bits(lead.actual).reshape(-1), lead.actual.size - 1
+    at = lead.spots.some(PROBE)
+    if vacated := lead.fill_share >= FILLED:  # results may have left their own places unwritten
+        moved = lead.spots.positions[flat[lead.spots.positions] != lead.fill]
+        at = Spots(lead.plan, moved).some(PROBE)
     tiled = list(_tile_shifts(lead, origin))
     same = [0] if origin.unchanged and origin.size == lead.actual.size else []
     held = {}
@@ -248,8 +269,16 @@ def _shifted(
         left &= ~np.all([(part.start <= i) & (i < part.stop) for i, part in index], axis=0)
     if (promise := 1 - left.mean()) >= CONVINCING and np.unique(arrays.bits(explained)).size > 1:
         firm = varied(explained) and explained.size >= 2 * FIRM_VALUES * len(shifts)
-        predict = _alike(evidence, lead, origin, partial(_by_shifts, origin, list(shifts)))
-        yield Suspect(*_story(lead, origin, shifts, bool(tiled)), predict, promise, firm)
+        shift, first = next(iter(shifts.items()))
+        story = _story(lead, origin, shifts, bool(tiled))
+        if vacated := vacated and not origin.unchanged and flat[first + shift] == lead.fill:
+            message = (
+                f"A store's offset is wrong: the results that belong at {first + shift} are stored "
+                f"at {first}, and their own place is left unwritten."
+            )
+            story = "wrong_offset", message, addressing.OFFSET_ADVICE
+        guess = partial(_by_shifts, origin, list(shifts), vacated)
+        yield Suspect(*story, _alike(evidence, lead, origin, guess), promise, firm)
 
 
 def _never_filled(side: Side) -> Iterator[tuple[slice, ...]]:
@@ -263,7 +292,7 @@ def _never_filled(side: Side) -> Iterator[tuple[slice, ...]]:
                 yield from boxes if all((part == parts[0].flat[0]).all() for part in parts) else ()
 
 
-def _by_shifts(origin: Origin, shifts: list[int], side: Side) -> Guess:
+def _by_shifts(origin: Origin, shifts: list[int], vacated: bool, side: Side) -> Guess:
     """The golden, but for bad elements that come from one of these distances."""
     actual, values = side.actual.reshape(-1), side.golden.copy()
     for at in side.bad.chunks():
@@ -276,6 +305,9 @@ def _by_shifts(origin: Origin, shifts: list[int], side: Side) -> Guess:
                 moved[alike & inside],
                 at[~(alike & inside)],
             )
+        if vacated:
+            at = at[arrays.bits(actual[at]) == side.fill]
+            values.reshape(-1)[at] = actual[at]
     for box in _never_filled(side):
         values[box] = side.actual[box]
     return Guess(values)

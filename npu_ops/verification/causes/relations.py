@@ -116,9 +116,16 @@ def _clamp(side: Side) -> Iterator[Relation]:
     for kind, limits in LIMITS.items():
         if set(ends.values()) <= set(reals(arrays.cast(limits, dtype), dtype).tolist()):
             message = f"{name} never goes {stops}: it saturates at the finite limit of {kind}."
-            advice = f"Keep sums and intermediates wider than {kind}, or switch saturation off."
-            yield Relation("overflow_mode", message, advice, values_at, side.bad.count > 1)
+            advice = f"Keep sums and intermediates wider than {kind}."
+            if not is_integer(kind):
+                advice = (
+                    "Switch saturation off, and start a maximum from -inf, not from the lowest."
+                )
+            firm = side.bad.count > 1 or not is_integer(kind)
+            yield Relation("overflow_mode", message, advice, values_at, firm)
             return
+    if side.bad.count < 2:
+        return
     firm = varied(golden) and side.bad.count + FIRM_VALUES <= side.actual.size
     advice = "Look for a ReLU, a clamp of an input or of the result, or a maximum's first value."
     yield Relation("clamp", f"{name} is clamped: it never goes {stops}.", advice, values_at, firm)
@@ -149,24 +156,46 @@ def _laws(side: Side) -> Iterator[Relation]:
     """One number for the tensor, for its bad values alone, or for each row or column."""
     at, shape = side.spots.some(PROBE), side.output.shape
     actual, golden = _pair(side, at)
-    clear = np.abs(actual - golden) > 1.5 * _slack(side, at, actual, actual, 1.0, FACTOR)
-    if at.size < 2 or side.fill_share > 0.9 or clear.mean() < 0.5:
-        return
     name, firm = side.output.name, varied(golden) and varied(actual)
-    for law in (FACTOR, OFFSET):
-        number = float(_estimate(law, actual[None], golden[None])[0])
-        everywhere = partial(
-            _applied, side, law, partial(np.full_like, fill_value=number, dtype=float)
+    if not actual.any() and 0 < np.signbit(actual).mean() < 1:
+        message = f"The bad values of {name} are zeros of both signs, as after a product with 0."
+        zeroed = partial(_applied, side, FACTOR, np.zeros_like)
+        yield Relation(
+            FACTOR.id, message, FACTOR.advice, partial(_if_bad, side, zeroed), varied(golden)
         )
-        words = f"the golden {law.words} {number:.4g}"
-        yield Relation(law.id, f"{name} is {words}.", law.advice, everywhere, firm)
-        if at.size >= 2 * FIRM_VALUES:
-            message = f"The bad values of {name} are {words}."
-            yield Relation(law.id, message, law.advice, partial(_if_bad, side, everywhere), firm)
+    lone = side.actual.size == 1
+    if side.fill_share > 0.9 and not lone:
+        return
+    for law in (FACTOR,) if lone else (FACTOR, OFFSET):
+        number = float(_estimate(law, actual[None], golden[None])[0])
+        if _clear(side, at, number, law) and (not lone or _is_plain(number)):
+            everywhere = partial(
+                _applied, side, law, partial(np.full_like, fill_value=number, dtype=float)
+            )
+            words = f"the golden {law.words} {number:.4g}"
+            yield Relation(law.id, f"{name} is {words}.", law.advice, everywhere, firm)
+            if at.size >= 2 * FIRM_VALUES:
+                message = f"The bad values of {name} are {words}."
+                yield Relation(
+                    law.id, message, law.advice, partial(_if_bad, side, everywhere), firm
+                )
     rows = [(row, False) for row in row_lengths(shape)]
     for law in (FACTOR, OFFSET):
         for row, by_column in [*rows, *((row, True) for row, _ in rows[:1])]:
             yield from _by_line(side, law, row, by_column, firm)
+
+
+def _is_plain(factor: float) -> bool:
+    """A whole number or one over it: any other fits a single value by chance."""
+    larger = max(abs(factor), 1 / abs(factor))
+    return abs(larger - round(larger)) < 2**-7 and larger <= 2**12
+
+
+def _clear(side: Side, at: Array, number: Array | float, law: Law) -> bool:
+    """Whether the errors stand out from the slack, within which any number would fit."""
+    actual, golden = _pair(side, at)
+    slack = _slack(side, at, actual, golden, number, law)
+    return bool(np.mean(np.abs(actual - golden) > 1.5 * slack) >= 0.5)
 
 
 def _if_bad(side: Side, values_at: Callable[[Array], Array], at: Array) -> Array:
@@ -190,7 +219,8 @@ def _by_line(side: Side, law: Law, row: int, by_column: bool, firm: bool) -> Ite
         return np.asarray(numbers[line])
 
     at = side.spots.some(PROBE // 8)
-    if side.differs(at, _applied(side, law, number_at, at)).mean() > 1 - CONVINCING:
+    missed = side.differs(at, _applied(side, law, number_at, at)).mean()
+    if missed > 1 - CONVINCING or not _clear(side, at, number_at(at), law):
         return
     seen, noun = number_at(side.spots.some(PROBE)), "column" if by_column else f"row of {row:,}"
     message = (

@@ -30,10 +30,11 @@ from npu_ops.ops import operator
 from npu_ops.planning import plan as make_plan
 from npu_ops.running import compute
 from npu_ops.verification.causes import dtypes
+from npu_ops.verification.causes.addressing import STRIDE_ADVICE
 from npu_ops.verification.causes.evidence import Evidence, Guess, Suspect
 from npu_ops.verification.causes.layouts import misread
 from npu_ops.verification.comparing import Tolerance, convert, differs, reals
-from npu_ops.verification.storage import Storage, handed_channels_last, storages
+from npu_ops.verification.storage import Storage, storages, taken_for_row_major
 
 PROBES = 6
 PROBE_SHARE = 1 / 1024
@@ -177,6 +178,27 @@ def of_coarse_operands(evidence: Evidence) -> Iterator[Variation]:
             yield Variation("reduced_precision", message, advice, run, rounding=True)
 
 
+def of_views(evidence: Evidence) -> Iterator[Variation]:
+    """Inputs that came as views, read as if they were contiguous from their first element on."""
+    memory = {}
+    for name, view in evidence.given.items():
+        if isinstance(view, np.ndarray) and view.dtype.isnative and not view.flags.c_contiguous:
+            first, (low, high) = view.ctypes.data, np.lib.array_utils.byte_bounds(view)
+            if first == low and high - low >= view.nbytes:  # so it is all the view's own buffer
+                strides = evidence.inputs[name].strides
+                memory[name] = np.lib.stride_tricks.as_strided(
+                    arrays.bits(view), view.shape, strides
+                ).view(view.dtype)
+
+    def within(names: tuple[str, ...], box: Box) -> list[Guess]:
+        inputs = {**evidence.inputs, **{name: memory[name] for name in names}}
+        return [Guess(values) for values in compute(evidence.plan, inputs, box)]
+
+    for names in dict.fromkeys([tuple(memory), *zip(memory)]) if memory else ():
+        message = f"The strides of {' and '.join(names)} are ignored: a view is read as contiguous."
+        yield Variation("row_pitch", message, STRIDE_ADVICE, partial(within, names))
+
+
 def of_inputs(evidence: Evidence, probe: Box) -> Iterator[Variation]:
     """Misreading costs far more an element than a run does, so the probe must read little."""
     plan, inputs, side = evidence.plan, evidence.inputs, evidence.wrong[0]
@@ -228,7 +250,7 @@ def misreadings(plan: Plan[Any], inputs: Inputs) -> Iterator[Variation]:
         (shape, dtype), subject = kinds[names[0]], " and ".join(names)
         was = "were" if len(names) > 1 else "was"
         stories = [(form, "packed row-major") for form in storages(plan, shape, dtype)]
-        stories += [(handed_channels_last(shape), "channels-last")] if len(shape) > 2 else []
+        stories += taken_for_row_major(shape)
         for form, stored in stories:
             message = f"{subject} {was} read {form.words}, but {was} {stored}."
             within = partial(_run_misread, plan, inputs, names, form)

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from npu_ops.core.arrays import Inputs
+from npu_ops.core import arrays
 from npu_ops.core.boxes import Box
-from npu_ops.core.plan import Plan
 from npu_ops.verification.causes import (
     dtypes,
     hints,
@@ -18,8 +17,8 @@ from npu_ops.verification.causes import (
     reruns,
     unwritten,
 )
-from npu_ops.verification.causes.evidence import Evidence, Guess, Side, Suspect
-from npu_ops.verification.comparing import IDENTICAL, Marks, Tolerance, mark, reals
+from npu_ops.verification.causes.evidence import Context, Evidence, Guess, Side, Suspect
+from npu_ops.verification.comparing import IDENTICAL, Marks, Tolerance, in_chunks, mark, reals
 from npu_ops.verification.judging import Examined
 from npu_ops.verification.report import Cause
 from npu_ops.verification.spots import SAMPLE, Spots
@@ -54,7 +53,7 @@ class Fit(NamedTuple):
         return not (self.missed or self.refuted or self.loose)
 
 
-def _rounds(evidence: Evidence, boxes: list[Box], fitting: bool) -> Iterator[Iterable[Suspect]]:
+def _rounds(evidence: Evidence, boxes: list[Box]) -> Iterator[Iterable[Suspect]]:
     """The more particular faults go first, and an exact one ends the search with its round."""
 
     def rerun(variations: Iterator[reruns.Variation]) -> Iterable[Suspect]:
@@ -64,13 +63,16 @@ def _rounds(evidence: Evidence, boxes: list[Box], fitting: bool) -> Iterator[Ite
         rerun(reruns.of_operator(evidence)),
         dtypes.suspects(evidence),
         unwritten.suspects(evidence, unwritten.NATURAL),
+        rerun(reruns.of_views(evidence)),
         layouts.suspects(evidence),
         rerun(reruns.of_inputs(evidence, boxes[0])),
     )
     yield unwritten.suspects(evidence, unwritten.LOOSE)
     yield rerun(reruns.of_coarse_operands(evidence))
-    yield relations.suspects(evidence) if fitting else ()
-    yield origins.suspects(evidence)
+    matched = origins.matched(evidence)
+    yield origins.misaddressed(evidence, matched)
+    yield relations.suspects(evidence) if evidence.fitting else ()
+    yield origins.shifted(evidence, matched)
 
 
 def _closer(side: Side, guess: Guess, known: Marks) -> bool:
@@ -197,13 +199,24 @@ def _side(each: Examined, tolerance: Tolerance) -> Side:
     return Side(each.actual, each.golden, tolerance, bad, each.marks[IDENTICAL].count, spots)
 
 
-def _lost_values(plan: Plan[Any], outputs: Sequence[Examined]) -> Diagnosis | None:
+def _zeroed(each: Examined) -> int:
+    actual, golden = (arrays.bits(a).reshape(-1) for a in (each.actual, each.golden))
+
+    def count(part: slice) -> int:
+        return int(np.count_nonzero(golden[part][actual[part] == 0]))
+
+    return sum(in_chunks(count, actual.size)) if actual.itemsize <= 8 else 0
+
+
+def _lost_values(context: Context, outputs: Sequence[Examined]) -> Diagnosis | None:
     """Small values that were never written, among others that differ only by rounding."""
+    if sum(map(_zeroed, outputs)) < 2:
+        return None
     halved = [
         relative(each.plan.output.dtype)._replace(rtol=0.5) if rounds(each.plan) else IDENTICAL
         for each in outputs
     ]
-    evidence = Evidence(plan, {}, False, tuple(map(_side, outputs, halved)), True)
+    evidence = Evidence(**vars(context), sides=tuple(map(_side, outputs, halved)), subtle=True)
     if 0 < evidence.mismatches < sum(side.differing for side in evidence.sides):
         suspects = unwritten.suspects(evidence, unwritten.NATURAL + unwritten.LOOSE)
         if found := _fitting(_trials(evidence, [suspects], []), evidence):
@@ -212,13 +225,8 @@ def _lost_values(plan: Plan[Any], outputs: Sequence[Examined]) -> Diagnosis | No
 
 
 @np.errstate(all="ignore")
-def diagnose(
-    plan: Plan[Any], inputs: Inputs, runnable: bool, outputs: Sequence[Examined], fitting: bool
-) -> Diagnosis:
-    """Explain what is beyond rounding; if nothing is, whatever is not identical.
-
-    Without `fitting`, no factor, offset or clamp is fitted to the values.
-    """
+def diagnose(context: Context, outputs: Sequence[Examined]) -> Diagnosis:
+    """Explain what is beyond rounding; if nothing is, whatever is not identical."""
     subtle = not any(each.marks[each.default].count for each in outputs)
     # The looser of the judge's tolerance and ours: a stricter one would drown a fault in rounding.
     noises = [
@@ -226,13 +234,13 @@ def diagnose(
         for e in outputs
     ]
     noises = [IDENTICAL] * len(outputs) if subtle else noises
-    evidence = Evidence(plan, inputs, runnable, tuple(map(_side, outputs, noises)), subtle)
-    boxes: list[Box] = reruns.probes(evidence) if runnable else [()]
-    trials = _trials(evidence, _rounds(evidence, boxes, fitting), boxes)
+    evidence = Evidence(**vars(context), sides=tuple(map(_side, outputs, noises)), subtle=subtle)
+    boxes: list[Box] = reruns.probes(evidence) if context.runnable else [()]
+    trials = _trials(evidence, _rounds(evidence, boxes), boxes)
     found = _fitting(trials, evidence)
     if subtle and found and not any(each.rounding for each in found):
         return Diagnosis(distinct(list(map(_cause, found))), noises)
-    if subtle and not found and (lost := _lost_values(plan, outputs)):
+    if subtle and not found and (lost := _lost_values(context, outputs)):
         return lost
     causes = [_cause(each) for each in found if each.rounding or not subtle]
     located = [(e, s) for e, s in zip(outputs, evidence.sides, strict=True) if e.judged.location]

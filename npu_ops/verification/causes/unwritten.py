@@ -52,7 +52,8 @@ def _gaps(side: Side) -> Iterator[Hole]:
 
 def _cores(side: Side) -> Iterator[Hole]:
     shape = side.output.shape
-    yield Hole("any element", advice.CORE, shape, (whole(shape),), "core_unwritten")
+    if side.actual.size > 1 or not side.actual.any():
+        yield Hole("any element", advice.CORE, shape, (whole(shape),), "core_unwritten")
     if tiling := side.plan.tiling:
         begun = [c for c in side.spots.cores if _filled(side, tiling.tiles.tile(c, 0).output)]
         shares = [pair for pair in owned(tiling, begun).items() if _filled(side, pair[1])]
@@ -106,7 +107,7 @@ def _fitted_ends(side: Side) -> Iterator[Hole]:
 def _filled_runs(side: Side) -> Array:
     """[start, stop) of each run of the fill with a bad element; none if those are scattered."""
     held, bad = arrays.bits(side.actual).reshape(-1), side.spots.positions
-    alone = np.mean(held.take(side.spots.some(256) + 1, mode="clip") != side.fill)
+    alone = np.mean(held.take(side.spots.some(256) + 1, mode="clip") != side.fill) - 2 / 256
 
     def work(part: slice) -> Array:
         first, stop = bad.searchsorted([part.start, part.stop])
