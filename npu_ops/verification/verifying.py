@@ -33,6 +33,8 @@ from npu_ops.verification.references import (
 from npu_ops.verification.report import Report
 from npu_ops.verification.tolerances import default_tolerance
 
+BY_ONE_INPUT = ("wrong_operator", "input_unchanged")
+
 Tensors = Sequence[ArrayLike] | Mapping[str, ArrayLike] | Array
 
 
@@ -148,8 +150,10 @@ def _conclude(request: _Request, goldens: Mapping[str, Array]) -> Conclusion:
             misfit = misfit or error
             continue
         judged, conclusion = True, _explained(request, reference, outputs)
-        causes = conclusion[0].causes
-        if reference.certain or all(map(_agrees, conclusion[1])) or (causes and causes[0].exact):
+        causes = [cause for cause in conclusion[0].causes[:1] if cause.exact]
+        # These may follow from the inputs that were given, whatever the others were.
+        shown = causes and not (request.given and causes[0].id in BY_ONE_INPUT)
+        if reference.certain or all(map(_agrees, conclusion[1])) or shown:
             return conclusion
     if misfit and not judged:
         raise misfit

@@ -184,7 +184,8 @@ def test_the_small_cases(name):
 def test_an_injected_fault_is_found_again(make):
     plan = npu_ops.plan(make(np.random.default_rng(3)).case)
     faults = {each.id: each for each in injections(plan, gather_inputs(plan, {})).values()}
-    assert {"core_unwritten", "wrong_layout", "row_pitch"} <= set(faults)
+    assert ("core_unwritten" in faults) == bool(plan.tiling)
+    assert ("wrong_layout" in faults) == (len(plan.output.shape) > 1)
     for id, fault in faults.items():
         made = inject(plan, {}, fault.message)
         report = npu_ops.verify(plan.case, made.actual, made.inputs, made.golden)

@@ -58,7 +58,7 @@ def _within(spots: Spots, finding: Finding) -> tuple[Array, str]:
     if finding.id == "misaligned":
         anywhere = np.random.default_rng(0).integers(0, prod(shape), PROBE)
         inside, usual = (_by_ragged_edge(spots.plan, at) for at in (spots.some(PROBE), anywhere))
-        if usual.mean() ** inside.sum() < CHANCE:
+        if usual.mean() ** inside.sum() < CHANCE and 1 - inside.mean() <= (1 - usual.mean()) / 8:
             return inside, "within a block of the end of a misaligned store"
     return np.zeros(1, bool), ""
 

@@ -158,11 +158,9 @@ def _laws(side: Side) -> Iterator[Relation]:
     actual, golden = _pair(side, at)
     name, firm = side.output.name, varied(golden) and varied(actual)
     if not actual.any() and 0 < np.signbit(actual).mean() < 1:
-        message = f"The bad values of {name} are zeros of both signs, as after a product with 0."
+        message = f"{name} is the golden times 0: its zeros have both signs."
         zeroed = partial(_applied, side, FACTOR, np.zeros_like)
-        yield Relation(
-            FACTOR.id, message, FACTOR.advice, partial(_if_bad, side, zeroed), varied(golden)
-        )
+        yield Relation(FACTOR.id, message, FACTOR.advice, zeroed, varied(golden))
     lone = side.actual.size == 1
     if side.fill_share > 0.9 and not lone:
         return

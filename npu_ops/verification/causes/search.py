@@ -134,7 +134,8 @@ def _strength(fit: Fit, evidence: Evidence) -> float:
         return 0
     if fit.explained < LEAST_EXPLAINED and not fit.complete:
         return recall if precision == 1 and fit.explained > 1 and not fit.excused else 0
-    return recall * precision if precision >= 0.9 or (recall >= 0.9 and not fit.excused) else 0
+    least = 0.5 if recall >= 0.9 and not fit.excused else 0.9
+    return recall * precision if precision >= least else 0
 
 
 def _partial(suspect: Suspect, fit: Fit, evidence: Evidence) -> Cause:

@@ -78,7 +78,7 @@ def _bad_end(side: Side, region: Region) -> int:
 
 def _fitted_core_ends(side: Side) -> Iterator[Hole]:
     """Any other end of each core's work. On one core alone, it could be any run of the fill."""
-    if not (tiling := side.plan.tiling):
+    if not (tiling := side.plan.tiling) or side.bad.count < 2:
         return
     shares = tails.unfinished(side.spots, tiling, partial(_filled, side))
     ends = {core: _bad_end(side, share) for core, share in shares.items()}
