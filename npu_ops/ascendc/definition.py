@@ -7,6 +7,8 @@ from functools import cached_property
 from itertools import islice, product
 from typing import Any
 
+import numpy as np
+
 from npu_ops.ascendc.sandbox import Told
 
 DTYPE_NUMBERS = {
@@ -92,13 +94,17 @@ class Definition:
 
 
 def _real(bits: int) -> float:
-    return float(f"{struct.unpack('d', struct.pack('q', bits))[0]:.9g}")
+    return struct.unpack("d", struct.pack("q", bits))[0]  # type: ignore[no-any-return]
+
+
+def _single(bits: int) -> float:
+    return float(str(np.float32(_real(bits))))
 
 
 def _changes(topic: str, text: str, numbers: tuple[int, ...], current: Any) -> dict[str, Any]:
     first = numbers[0] if numbers else 0
     if isinstance(current, AttributeDef):
-        convert = {"float": _real, "bool": bool}.get(current.kind.removeprefix("list_"), int)
+        convert = {"float": _single, "bool": bool}.get(current.kind.removeprefix("list_"), int)
         values = [convert(number) for number in numbers]
         default = values if current.kind.startswith("list") else values[0] if values else text
         changes = {

@@ -1,5 +1,6 @@
 """wasmtime, through its C interface where its Python one is slow or not safe across threads."""
 
+import atexit
 import ctypes
 import mmap
 import os
@@ -33,7 +34,6 @@ HostFunction = ctypes.CFUNCTYPE(*[ctypes.c_size_t] * 5)  # (state, caller, value
 class Import(NamedTuple):
     module: str
     name: str
-    type: wasmtime.FuncType
     signature: str  # struct codes of the parameters, a colon, and that of the result
     arguments: struct.Struct
 
@@ -48,6 +48,8 @@ class Module(NamedTuple):
 @cache
 def engine() -> wasmtime.Engine:
     os.environ["WASMTIME_BACKTRACE_DETAILS"] = "1"  # lines in backtraces; there is no other way
+    # What is still cached at exit would be freed after the library has gone, with a traceback each.
+    atexit.register(setattr, wasmtime.Managed, "__del__", lambda self: None)
     config = wasmtime.Config()
     config.cranelift_opt_level = "none"
     config.epoch_interruption = config.shared_memory = True
@@ -78,7 +80,7 @@ def load(units: Sequence[Unit]) -> Module:
             )
             layout = struct.Struct("<" + "".join(f"{c}{16 - struct.calcsize(c)}x" for c in given))
             signature = f"{''.join(given)}:{''.join(results)}"
-            imports.append(Import(each.module, each.name or "", kind, signature, layout))
+            imports.append(Import(each.module, each.name or "", signature, layout))
         elif isinstance(kind, wasmtime.MemoryType):
             pages = kind.limits.min
     exports = frozenset(each.name for each in native.exports)
@@ -125,12 +127,19 @@ def view(memory: Memory) -> Array:
     return np.asarray(memory)
 
 
+@cache
+def _type(signature: str) -> wasmtime.FuncType:
+    types = {code: getattr(wasmtime.ValType, name) for name, code in _CODES.items()}
+    given, results = ([types.get(c, types["q"])() for c in side] for side in signature.split(":"))
+    return wasmtime.FuncType(given, results)
+
+
 def define(linker: wasmtime.Linker, wanted: Import, function: Any, state: int) -> None:
     """`function` is a `HostFunction`, or the address of a native one."""
     module, name = wanted.module.encode(), wanted.name.encode()
     callback = ctypes.cast(function, ffi.wasmtime_func_unchecked_callback_t)
     error = ffi.wasmtime_linker_define_func_unchecked(
-        linker.ptr(), module, len(module), name, len(name), wanted.type.ptr(), callback, state,
+        linker.ptr(), module, len(module), name, len(name), _type(wanted.signature).ptr(), callback, state,
         _NO_FINALIZER,
     )  # fmt: skip
     if error:
