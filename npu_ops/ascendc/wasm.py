@@ -138,10 +138,10 @@ def define(linker: wasmtime.Linker, wanted: Import, function: Any, state: int) -
     """`function` is a `HostFunction`, or the address of a native one."""
     module, name = wanted.module.encode(), wanted.name.encode()
     callback = ctypes.cast(function, ffi.wasmtime_func_unchecked_callback_t)
+    names, kind = (module, len(module), name, len(name)), _type(wanted.signature)
     error = ffi.wasmtime_linker_define_func_unchecked(
-        linker.ptr(), module, len(module), name, len(name), _type(wanted.signature).ptr(), callback, state,
-        _NO_FINALIZER,
-    )  # fmt: skip
+        linker.ptr(), *names, kind.ptr(), callback, state, _NO_FINALIZER
+    )
     if error:
         raise wasmtime.WasmtimeError._from_ptr(error)
 

@@ -12,9 +12,11 @@ from tests.ascendc.projects import BODY_LINE, operator, tensor
 NESTED = """enum class Mode : uint8_t { A, B };
 struct Base { int16_t inherited; };
 struct Axis { uint32_t extent; float step; };
-struct Data : Base { bool flag; Mode mode; Axis axes[2]; int64_t grid[2][3]; half h; Axis last; };"""
-FILLED = """data->inherited = -n; data->flag = true; data->mode = Mode::B; data->axes[1] = {7, 0.1f};
-    data->grid[1][2] = 1L << 40; data->h = 1.5; data->last.extent = 9; context->SetTilingKey(-2);"""
+struct Data : Base { bool flag; Mode mode; Axis axes[2];
+    int64_t grid[2][3]; half h; Axis last; };"""
+FILLED = """data->inherited = -n; data->flag = true; data->mode = Mode::B;
+    data->axes[1] = {7, 0.1f}; data->grid[1][2] = 1L << 40;
+    data->h = 1.5; data->last.extent = 9; context->SetTilingKey(-2);"""
 VALUES = {
     "inherited": -8,
     "flag": True,
@@ -51,8 +53,8 @@ def test_the_users_tiling_overrides_the_tilers():
 
 def test_the_older_kind_of_tiling_data_with_a_library_struct():
     top = """BEGIN_TILING_DATA_DEF(Old) TILING_DATA_FIELD_DEF(uint32_t, least);
-        TILING_DATA_FIELD_DEF_ARR(int64_t, 2, dims); TILING_DATA_FIELD_DEF_STRUCT(SoftMaxTiling, soft);
-        END_TILING_DATA_DEF"""
+        TILING_DATA_FIELD_DEF_ARR(int64_t, 2, dims);
+        TILING_DATA_FIELD_DEF_STRUCT(SoftMaxTiling, soft); END_TILING_DATA_DEF"""
     body = """Old old; int64_t dims[] = {3, 64}; ge::Shape shape({3, 64}); uint32_t most, least;
         AscendC::GetTanhMaxMinTmpSize(shape, 2, false, most, least); old.set_least(least);
         old.set_dims(dims); AscendC::SoftMaxTilingFunc(shape, 4, 1 << 16, old.soft);
@@ -64,7 +66,8 @@ def test_the_older_kind_of_tiling_data_with_a_library_struct():
 
 DECLARED = """Input("sizes").ParamType(OPTIONAL).DataTypeList({ge::DT_INT32, ge::DT_INT64});
     Attr("axis").Int(); Attr("scale").AttrType(OPTIONAL).Float(0.1);
-    Attr("mode").AttrType(OPTIONAL).String("edge"); Attr("pads").AttrType(OPTIONAL).ListInt({1, 2});"""
+    Attr("mode").AttrType(OPTIONAL).String("edge");
+    Attr("pads").AttrType(OPTIONAL).ListInt({1, 2});"""
 READING = """auto* attrs = context->GetAttrs(); auto* sizes = context->GetOptionalInputTensor(1);
     OP_CHECK_IF(*attrs->GetInt(0) > 3, OP_LOGE(context, "axis %ld of %s", *attrs->GetInt(0), "x"), return ge::GRAPH_FAILED);
     *data = {*attrs->GetFloat(1), int(std::string(attrs->GetStr(2)).size()),
