@@ -6,12 +6,13 @@ def test_from_a_preset_to_one_outputs_arithmetic_its_core_and_its_l0_buffers(app
     app.open("convolution")
     app.click("Presets")
     app.click("ResNet-50 stem")
-    app.click_point(1, 9)
-    case, index = PRESETS["ResNet-50 stem, 7 × 7"], (0, 0, 9, 1)
+    app.click_point(1, 15)
+    case, index = PRESETS["ResNet-50 stem, 7 × 7"], (0, 0, 15, 1)
     (y,), (core, iteration) = npu_ops.run(case), npu_ops.plan(case).owner(index)
     shown = app.main.inner_text()
     assert (
-        f"y[0, 0, 9, 1] = {y[index]:.6g} comes from 147 products, 21 of them in the border" in shown
+        f"y[0, 0, 15, 1] = {y[index]:.6g} comes from 147 products, 21 of them in the border"
+        in shown
     )
     assert "truncated to 10 mantissa bits" in shown
     stored = app.main.locator("tr", has_text="Store as float16").inner_text()

@@ -210,7 +210,7 @@ def status_unread(case: AnyConv, draft: Draft) -> Iterator[None]:
             f"{refusal.message}."
         )
         draft.find("tiler_refuses", "warning", message)
-        draft.why_no_buffers = message
+        draft.why_no_buffers, draft.served = message, False
         draft.remarks.append("The kernel's own tiler refuses it.")
 
 

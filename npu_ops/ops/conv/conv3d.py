@@ -19,6 +19,7 @@ def plan(case: Conv3dCase, draft: Draft) -> Tiling | None:
         'With "entry": "aclnn" it runs Conv3D or Conv2D in float16.'
     )
     draft.find("no_kernel", "warning", message)
+    draft.served = False
     aclnn.find_bfloat16(case, draft)
     draft.why_no_buffers, draft.nearest_with_buffers = message, [{"soc": "Ascend910B1"}]
     return None

@@ -123,24 +123,28 @@ class _Pack:
 
     def to_l1(self) -> Iterator[Move]:
         nest, cube, n = self.nest, self.cube, self.n
+        area, times = self.h.by_block * self.m.by_block, n.shares if nest.n_first else n.blocks
         if nest.input_chunks.loads > 1:
-            area = self.h.by_tile * self.m.by_tile * n.tiles
-        else:
-            area = self.h.by_block * self.m.by_block * (n.shares if nest.n_first else n.blocks)
+            area, times = self.h.by_tile * self.m.by_tile, n.tiles
         lanes = (cube.c1 * cube.c0 if nest.blocked else cube.inputs) * cube.item_bytes
-        loaded = self.batch.real * self.depth.by_block * area * lanes
-        yield from _loads("input", loaded, loaded, nest.staging == "unfolded")
+        column = cube.k * cube.item_bytes
+        read = self.batch.real * self.depth.by_block * area * times * lanes
+        unfolded = read * self.m16 * column // (self.outputs * lanes * prod(cube.shape.kernel))
+        yield from _loads("input", read, unfolded * (nest.staging == "unfolded"))
         if nest.weight_chunks.loads > 1:
             widths = self.tiles * n.by_tile
         elif nest.weight_per_item:
             widths = self.shares // self.batch.shares * self.batch.tiles * n.by_block
         else:
             widths = (self.blocks if nest.n_first else self.starts) * n.by_block
-        moved = read = widths * lanes * prod(cube.shape.kernel)
+        read, laid_out = (
+            widths * lanes * prod(cube.shape.kernel),
+            widths * self.n16 // n.real * column,
+        )
         if nest.weight_via_ub == "packs":
             read = self.starts * n.shares * n.real * cube.shape.terms * cube.item_bytes
         if not nest.bypass:
-            yield from _loads("weight", read, moved, bool(nest.weight_via_ub))
+            yield from _loads("weight", read, laid_out * bool(nest.weight_via_ub))
 
     def to_l0(self) -> Iterator[Move]:
         nest, column = self.nest, self.cube.k * self.cube.item_bytes
@@ -177,10 +181,11 @@ class _Pack:
         yield "output", "UB", "GM", "MTE3", stored
 
 
-def _loads(what: str, read: int, moved: int, through_ub: bool) -> Iterator[Move]:
-    yield what, "GM", "UB" if through_ub else "L1", "MTE2", read
-    if through_ub:
-        yield what, "UB", "L1", "MTE3", moved
+def _loads(what: str, read: int, from_ub: int) -> Iterator[Move]:
+    """What passes through UB goes on to L1 with its padding."""
+    yield what, "GM", "UB" if from_ub else "L1", "MTE2", read
+    if from_ub:
+        yield what, "UB", "L1", "MTE3", from_ub
 
 
 def traffic(plan: Plan[AnyConv]) -> Traffic:

@@ -14,6 +14,7 @@ from npu_ops.views.buffers import place_fields
 from npu_ops.views.conv.arithmetic import FORMULAS
 from npu_ops.views.registry import View
 from npu_ops.views.scene import Scene
+from npu_ops.views.templates import search_table
 
 
 def _product(scene: Scene[AnyConv]) -> None:
@@ -79,6 +80,19 @@ def _route(scene: Scene[AnyConv]) -> None:
         )
 
 
+def _template(scene: Scene[AnyConv]) -> None:
+    plan = scene.plan
+    if not plan.templates:
+        why = plan.message or plan.why_no_buffers
+        text.say(why or "The single-core library has only one way to tile a share.")
+        return
+    search_table(plan, plan.templates)
+    steps = [each for each in plan.decisions if each.holds is None and each.id != "route.kernel"]
+    rows = [(each.id, each.rule, each.outcome) for each in steps]
+    text.table(("Step", "Rule", "What it gives here"), rows)
+
+
+TEMPLATE = View("conv.template", "Why this template", _template, "plan")
 PRODUCT = View("conv.product", "Matrix product", _product, "buffers")
 TRAFFIC = View("conv.traffic", "Traffic and waste", _traffic, "buffers")
 ROUTE = View("conv.route", "Route", _route, "outputs")

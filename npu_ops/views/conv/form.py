@@ -49,9 +49,9 @@ def form(scene: Scene[AnyConv]) -> None:
 
 def _second_row(scene: Scene[AnyConv]) -> None:
     case = scene.case
-    columns = iter(layout.columns([4, 3.6, 3.8, 4, 4.2, 3, 5.6, 4.2], "bottom"))
+    columns = iter(layout.columns([3.8, 3.3, 3.8, 3.8, 4, 3.7, 5.5, 4.4], "bottom"))
     with next(columns):
-        dtypes = (*FLOATS, "int8") if case.op == "conv3d" else tuple(TYPES_950)
+        dtypes = (*FLOATS, "hifloat8", "int8") if case.op == "conv3d" else tuple(TYPES_950)
         fields.choice(scene, "x.dtype", "Dtype", dtypes, case.x.dtype, partial(_dtype, scene))
     with next(columns):
         scales = (NONE, "float32") if case.op == "conv3d" else ("int64", "uint64", "float32")
@@ -75,14 +75,13 @@ def _second_row(scene: Scene[AnyConv]) -> None:
         help = "Any mode but SPECIFIC works out the padding itself."
         fields.choice(scene, "pad_mode", "Pad mode", PAD_MODES, case.pad_mode, help=help)
     narrow, wide, toggles = columns
-    if isinstance(case, Conv3dCase):
-        with wide:
+    with narrow:
+        if isinstance(case, Conv3dCase):
             _share(scene, case)
-    else:
-        with narrow:
+        else:
             fields.integer(scene, "offset_x", "offset_x")
-        with wide:
-            fields.entry(scene)
+    with wide:
+        fields.entry(scene)
     with toggles:
         fields.toggle(scene, "saturate", "Saturate", "Overflow gives the largest finite value.")
         if case.op == "quant_conv":
@@ -131,10 +130,8 @@ def _dtype(scene: Scene[AnyConv], dtype: str) -> fields.Changes:
         name: tensor(case.inputs[name].shape, dtype) for name in ("x", "weight")
     }
     if case.op == "conv3d":
-        bias, out = (
-            FLOAT_BIASES["A2"].get(dtype, "float32"),
-            dtype if dtype in FLOATS else "float16",
-        )
+        bias = FLOAT_BIASES.get(case.soc.family, FLOAT_BIASES["A2"]).get(dtype, "float32")
+        out = "float16" if dtype == "int8" else dtype
         changes["scale"] = tensor(channels, "float32") if dtype == "int8" else None
     else:
         packed = case.scale is not None and case.scale.dtype != "float32"

@@ -43,8 +43,27 @@ PRESETS = {
     "ResNet-50 stem, 7 × 7": quantized([1, 3, 224, 224], [64, 3, 7, 7], stride=2, padding=3),
     "ResNet-50 stage 4, 3 × 3": quantized([8, 256, 14, 14], [256, 256, 3, 3], padding=1),
     "MobileNetV2 depthwise": quantized([1, 144, 56, 56], [144, 1, 3, 3], padding=1, groups=144),
+    "A large batch, in basic blocks": quantized([32, 256, 28, 28], [256, 256, 3, 3], padding=1),
+    "Small planes, stacked in a tile": quantized([256, 64, 7, 7], [64, 64, 3, 3], padding=1),
+    "Full HD, with rows cut": quantized([1, 64, 1080, 1920], [64, 64, 3, 3], padding=1),
+    "Stride 64, on the slow path": quantized([1, 3, 512, 512], [96, 3, 64, 64], stride=64),
     "C3D conv3a": floating([1, 128, 8, 28, 28], [256, 128, 3, 3, 3], padding=1),
     "C3D conv2 in int8 on a 910B": on_910b([1, 64, 8, 56, 56], [128, 64, 3, 3, 3], padding=1),
+    "C3D conv2 in int8 on a 950": on_910b(
+        [1, 64, 8, 56, 56], [128, 64, 3, 3, 3], padding=1, soc="Ascend950"
+    ),
+    "Pointwise, 1 × 1 × 1": floating([1, 64, 8, 56, 56], [256, 64, 1, 1, 1]),
+    "ResNeXt-3D, 32 groups": floating([1, 128, 8, 56, 56], [128, 4, 3, 3, 3], padding=1, groups=32),
+    "Rows too wide for a 910B's L1": floating(
+        [1, 3, 2, 1092, 1092], [1280, 3, 2, 14, 14], "bfloat16", stride=[2, 14, 14], bias=None
+    ),
+    "From PyTorch, with a bfloat16 bias": floating(
+        [1, 16, 7, 34, 34],
+        [512, 16, 3, 3, 3],
+        "bfloat16",
+        entry="aclnn",
+        bias=tensor([512], "bfloat16"),
+    ),
     "3-D U-Net decoder": floating([1, 384, 14, 20, 20], [128, 384, 3, 3, 3], "bfloat16"),
     "Patch embedding": floating(
         [1024, 3, 2, 14, 14], [1280, 3, 2, 14, 14], "bfloat16", stride=[2, 14, 14], bias=None

@@ -87,7 +87,7 @@ def capable(layer: Layer, draft: Draft) -> bool:
     ):
         return False
     m, n = _first_tile(layer)
-    rule = "Cut down to the layer and to L1, the block is still 16 x 16"
+    rule = "Cut down to the layer and to L1, the block is at least 16 x 16"
     return draft.test("basic_block.tile", rule, _room(layer) > 0 and min(m, n) >= FRACTAL, m=m, n=n)
 
 

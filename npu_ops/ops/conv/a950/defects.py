@@ -21,6 +21,7 @@ def report(job: Job, data: Mapping[str, int], key: Key, fill: int, draft: Draft)
     own = _flat(job, data, key, fill) if job.layer.flat else _deep(job, data)
     for id, severity, message in (*_shared(job, data, key), *own):
         draft.find(id, severity, message)
+        draft.served &= id != "no_kernel_for_key"
 
 
 def _shared(job: Job, data: Mapping[str, int], key: Key) -> Iterator[Defect]:
