@@ -9,8 +9,10 @@ from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.ccallback import CFunc
 
 THREADS: int = numba.config.NUMBA_NUM_THREADS
+_IN_PLACE_OPTIONS = {"_nrt": False, "error_model": "numpy"}
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
@@ -34,6 +36,15 @@ def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
     with suppress(RuntimeError):
         native._cache = _Cache(function)
     return native  # type: ignore[no-any-return]
+
+
+def c_function(function: Callable[..., Any], signature: Any) -> Any:
+    """Like `compiled_in_place`, for other machine code to call at its `address`."""
+    native = CFunc(function, (signature.args, signature.return_type), {}, _IN_PLACE_OPTIONS)
+    with suppress(RuntimeError):
+        native._cache = _Cache(function)
+    native.compile()
+    return native
 
 
 def compiled_in_place(function: Callable[..., Any]) -> Callable[..., Any]:

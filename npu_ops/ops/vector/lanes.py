@@ -145,7 +145,7 @@ class Lanes:
         return to_half(values, self.dtype[0] == "b")
 
 
-def _exp(x: Value) -> Value:
+def exp(x: Value) -> Value:
     """2^n * exp(r), where x = n * ln(2) + r."""
 
     def times_plus(a: Value, b: Value | float, c: Value | float) -> Value:
@@ -175,5 +175,5 @@ _ARITHMETIC: dict[str, Callable[..., Value]] = {
     "sub": operator.sub,
     "mul": operator.mul,
     "div": operator.truediv,
-    "exp": _exp,
+    "exp": exp,
 }

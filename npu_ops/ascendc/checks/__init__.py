@@ -1,0 +1,50 @@
+"""Findings, from what the machine saw and from its trace."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
+
+from npu_ops.ascendc.checks import conflicts, scalar_junk, wording
+from npu_ops.ascendc.checks.record import RunRecord
+from npu_ops.ascendc.machine import Machine, Probe
+from npu_ops.core.decisions import Finding
+from npu_ops.core.trace import Trace
+
+Run = Callable[[Probe | None], Machine]
+
+
+class Examination(NamedTuple):
+    findings: list[Finding]
+    trace: Trace
+    machine: Machine
+
+
+def examine(run: Run, files: Mapping[str, str]) -> Examination:
+    """Run the case, and again wherever only a further run can tell a fault from a harmless thing."""
+    record = RunRecord(run(None), files)
+    found = [
+        *wording.findings(record, scalar_junk.confirmed(record, run)),
+        *conflicts.findings(record, run),
+    ]
+    return Examination(_merged(found), record.trace, record.machine)
+
+
+def _merged(findings: Iterable[Finding]) -> list[Finding]:
+    """One for each id and pair of lines, causes before their consequences."""
+    merged: dict[tuple[object, ...], Finding] = {}
+    for finding in sorted(findings, key=lambda f: (f.severity != "error", f.place["order"])):
+        place = finding.place
+        lines = frozenset(
+            {(finding.file, finding.line), (place.get("other_file"), place.get("other_line"))}
+        )
+        key = finding.id, lines, place.get("tensor") if finding.line is None else None
+        if first := merged.get(key):
+            total = first.count + finding.count * (finding.severity == first.severity)
+            merged[key] = first._replace(place={**first.place, "count": total})
+        else:
+            merged[key] = finding
+    errors = {(f.id, f.file, f.line) for f in merged.values() if f.severity == "error"}
+    return [
+        finding._replace(place={k: v for k, v in finding.place.items() if k != "order"})
+        for finding in merged.values()
+        if finding.severity == "error" or (finding.id, finding.file, finding.line) not in errors
+    ]

@@ -1,0 +1,180 @@
+"""The scalar unit's data cache, replayed over a trace: lines that clash, and reads that miss.
+
+Each core has a write-back cache of 64-byte lines that nothing keeps coherent. Copies bypass it.
+"""
+
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from npu_ops.ascendc.machine.layout import S
+from npu_ops.ascendc.machine.serving import INSTRUCTIONS
+from npu_ops.core.trace import Mode, Role, Trace
+from npu_ops.cpu.jit import compiled, compiled_in_place
+
+LINE = 64
+_MOST = 256
+_NAMES = [row.name for row in INSTRUCTIONS]
+_FLUSH = _NAMES.index("DataCacheCleanAndInvalid")
+_BYPASS = [_NAMES.index("ReadGmByPassDCache"), _NAMES.index("WriteGmByPassDCache")]
+
+# One core's copy of one line. Masks have a bit for each byte, and writers are instructions.
+_COPY = np.dtype(
+    [
+        (name, "i8")
+        for name in "core held next dirty writer stale staler flushed flush_time flush_round".split()
+    ]
+)
+_STORE = np.dtype([(name, "i8") for name in ("core", "mask", "writer", "round")])
+
+
+class Clash(NamedTuple):
+    """All of one kind between two lines, shown by the first."""
+
+    stale: bool  # a read that misses a write; else a write-back that undoes one
+    first: int  # instructions
+    second: int
+    start: int
+    stop: int
+    count: int  # type: ignore[assignment]
+
+
+@compiled_in_place
+def _tell(
+    found: Any, rows: Any, stale: int, first: int, second: int, start: int, stop: int
+) -> None:
+    for clash in found:
+        if clash[5] == 0:
+            clash[0], clash[1], clash[2], clash[3], clash[4] = stale, first, second, start, stop
+        if (
+            clash[0] == stale
+            and rows[clash[1]].site == rows[first].site
+            and rows[clash[2]].site == rows[second].site
+        ):
+            clash[5] += 1
+            return
+
+
+@compiled_in_place
+def _flush(copy: Any, time: int, meetings: int) -> None:
+    if copy.dirty:
+        copy.flushed, copy.flush_time, copy.flush_round = copy.dirty, time, meetings
+    copy.held = copy.dirty = copy.stale = 0
+
+
+@compiled_in_place
+def _meet(
+    found: Any, rows: Any, time: int, copies: Any, stores: Any, clocks: Any, access: tuple[int, ...]
+) -> None:
+    """One access to one line, against every core's copy of it."""
+    start, stop, writes, cached = access
+    core, mask = rows[time].core, -1 << start % LINE & ~(-2 << (stop - 1) % LINE)
+    meetings, heard = clocks[core, 0], clocks[core, 1]
+    for copy in copies:
+        own = cached and copy.core == core
+        if not writes:
+            if (copy.stale if own else copy.dirty) & mask:
+                _tell(found, rows, 1, copy.staler if own else copy.writer, time, start, stop)
+        elif own:
+            if copy.stale & ~(copy.dirty | mask):
+                _tell(found, rows, 0, copy.staler, time, start, stop)
+            copy.dirty, copy.stale, copy.writer = copy.dirty | mask, copy.stale & ~mask, time
+        else:
+            apart = copy.core == core or meetings > copy.flush_round or heard > copy.flush_time
+            theirs = copy.dirty | (0 if apart else copy.flushed)
+            if theirs and (mask & ~theirs or not cached and copy.dirty):
+                _tell(found, rows, 0, copy.writer, time, start, stop)
+            if copy.held and not theirs:
+                copy.stale, copy.staler = copy.stale | mask, time
+    if writes and cached:
+        for store in stores:
+            apart = store.core == core or meetings > store.round or heard > store.writer
+            if store.mask & ~mask and not apart:
+                _tell(found, rows, 0, store.writer, time, start, stop)
+    elif writes:
+        if stores[0].core != core:
+            stores[1] = stores[0]
+        stores[0].core, stores[0].mask, stores[0].writer, stores[0].round = (
+            core,
+            mask,
+            time,
+            meetings,
+        )
+
+
+@compiled
+def _replay(
+    rows: Any,
+    begin: int,
+    end: int,
+    accesses: Any,
+    cached: Any,
+    ends: Any,
+    keys: Any,
+    cores: int,
+    found: Any,
+) -> None:
+    """`keys` are line * cores + core for each copy, in order. `accesses` are those of GM."""
+    copies, stores = np.zeros(len(keys), _COPY), np.zeros((len(keys), 2), _STORE)
+    clocks, held = np.zeros((cores, 2), np.int64), np.zeros(cores, np.int64)
+    for index in range(len(keys)):
+        copies[index].core = keys[index] % cores
+    at = 0
+    for time in range(begin, end):
+        row = rows[time]
+        if row.role == Role.SYNC_CORES:
+            clocks[row.core, 0] += 1
+        elif row.role == Role.RECEIVE:
+            clocks[row.core, 1] = time
+        elif row.operation == _FLUSH and row.elements >= 0:
+            index = min(np.searchsorted(keys, row.elements * cores + row.core), len(keys) - 1)
+            if keys[index] == row.elements * cores + row.core:
+                _flush(copies[index], time, clocks[row.core, 0])
+        elif row.operation == _FLUSH:
+            while held[row.core] > 0:
+                copy = copies[held[row.core] - 1]
+                _flush(copy, time, clocks[row.core, 0])
+                held[row.core], copy.next = copy.next, 0
+        while at < len(accesses) and accesses[at].instruction == time:
+            access = accesses[at]
+            for run in range(access.count):
+                start = access.start + run * access.stride
+                stop = min(start + access.size, ends[access.buffer])
+                first = np.searchsorted(keys, start // LINE * cores)
+                while start < stop and first < len(keys) and keys[first] // cores * LINE < stop:
+                    line, last = keys[first] // cores, first
+                    while last < len(keys) and keys[last] // cores == line:
+                        copy = copies[last]
+                        last += 1
+                        if cached[at] and copy.core == row.core:
+                            copy.held = 1
+                            if copy.next == 0:  # not yet on its core's list
+                                copy.next, held[row.core] = held[row.core] or -1, last
+                    span = max(start, line * LINE), min(stop, line * LINE + LINE)
+                    kind = int(access.mode != Mode.READ), int(cached[at])
+                    _meet(found, rows, time, copies[first:last], stores[first], clocks, span + kind)
+                    first = last
+            at += 1
+
+
+def clashes(trace: Trace, scalar_gm: bool) -> list[Clash]:
+    """Caches are flushed at the end of each launch."""
+    if not scalar_gm:
+        return []
+    in_gm = np.array([buffer.memory == "GM" for buffer in trace.buffers])
+    ends = np.array([buffer.start + buffer.size for buffer in trace.buffers])
+    found, rows = np.zeros((_MOST, 6), np.int64), trace.instructions
+    for begin, end in pairwise(sorted({*trace.launches, len(rows)})):
+        accesses = trace.accesses[trace.first_access(begin) : trace.first_access(end)]
+        written: NDArray[np.bool_] = np.zeros(len(in_gm), bool)
+        written[accesses["buffer"][accesses["mode"] != Mode.READ]] = True
+        accesses = accesses[(in_gm & written)[accesses["buffer"]]]
+        by = rows[accesses["instruction"]]
+        cached = (by["pipe"] == S) & ~np.isin(by["operation"], _BYPASS)
+        if cached.any():
+            cores = int(rows["core"][begin:end].max()) + 1
+            keys = np.unique(accesses["start"][cached] // LINE * cores + by["core"][cached])
+            _replay(rows, begin, end, accesses, cached, ends, keys, cores, found)
+    return [Clash(bool(stale), *rest) for stale, *rest in found.tolist() if rest[-1]]

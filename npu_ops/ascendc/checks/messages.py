@@ -1,0 +1,414 @@
+"""For each fault: its id, its severity, and what is said.
+
+In a message, `name` is the buffer, `call` the API, `other` the other line, and `a`, `b` and `c` the
+figures that the machine kept. `wording` supplies the rest.
+"""
+
+from typing import NamedTuple
+
+from npu_ops.ascendc.machine.faults import Fault
+from npu_ops.core.decisions import Severity
+
+
+class Message(NamedTuple):
+    id: str
+    severity: Severity
+    fact: str
+    advice: str = ""
+
+
+_PAD_TAIL = "Copy the last part with DataCopyPad, which takes any length."
+_SHORTEN = "Check the offset and the length of the last tile and of the last core."
+_LARGER = "Give {name} more bytes in InitBuffer, or shorten the access."
+_LOWER_FLAG = "Give every SetFlag one WaitFlag before the next set."
+
+# What is wrong with tagged bytes. The sentence about their use comes between fact and advice.
+ORIGINS = {
+    Fault.JUNK_READ: Message(
+        "junk_output",
+        "error",
+        "{call} at {here} reads {name} at byte {a:,}, which nothing has written.",
+        "Fill those bytes first, or keep the count to the lanes that hold data.",
+    ),
+    Fault.NEVER_STORED: Message(
+        "junk_output",
+        "error",
+        "The kernel reads a part of {name} that nothing has stored.",
+        "Store it first, and wait for that store. Outputs and workspace start as junk.",
+    ),
+    Fault.PAST_TENSOR: Message(
+        "junk_output",
+        "error",
+        "{call} at {here} reads byte {a:,} of {name}, which has only {size:,} bytes.",
+        "Keep lanes from past the end out of the result.",
+    ),
+    Fault.JUNK_PAD: Message(
+        "junk_output",
+        "error",
+        "DataCopyPad at {here} pads with isPad false and no SetPadValue, so its pads are junk.",
+        "Set isPad to true.",
+    ),
+    Fault.SPENT_SCRATCH: Message(
+        "junk_output",
+        "error",
+        "{call} at {here} uses {a:,} bytes of {name} as scratch, so what they held is lost.",
+        "Give the call scratch of its own.",
+    ),
+    Fault.STALE_READ: Message(
+        "stale_output",
+        "warning",
+        "{call} at {here} reads {name} at byte {a:,}, which is left from before its AllocTensor.",
+        "Write those bytes after AllocTensor, or keep lasting data in a TBuf.",
+    ),
+    Fault.FILLER_SUMMED: Message(
+        "filler_summed",
+        "warning",
+        "{call} adds up filler: DataCopyPad at {other} fills each row of {a:,} bytes to a whole "
+        "block with copies of its first element.",
+        "Sum only the real count, or ask for a right padding of zeros.",
+    ),
+    Fault.DESTROYED: Message(
+        "ub_overrun",
+        "error",
+        "This call writes past the end of {other_name}, which has {other_size:,} bytes, over "
+        "bytes of {name} that {call} at {here} then reads.",
+        "Give {other_name} more bytes in InitBuffer, or shorten the access.",
+    ),
+    Fault.FOREIGN: Message(
+        "ub_overrun",
+        "error",
+        "{call} reads byte {a:,} of {name}, which has only {size:,} bytes.",
+        _LARGER,
+    ),
+    Fault.CLOBBERED: Message(
+        "ub_reserved",
+        "error",
+        "{call} takes {b:,} bytes of UB at {a:,} as scratch, and a buffer keeps data there.",
+        "Keep the buffers below 184 KiB, and set them all up before any call that has no "
+        "sharedTmpBuffer.",
+    ),
+    Fault.LOAD_TAIL: Message(
+        "tail_dropped",
+        "error",
+        "DataCopy moves whole 32-byte blocks, so it brings only {b:,} of these {a:,} elements "
+        "into {name}.",
+        _PAD_TAIL,
+    ),
+    Fault.STORE_TAIL: Message(
+        "tail_dropped",
+        "error",
+        "DataCopy moves whole 32-byte blocks, so it stores only {b:,} of these {a:,} elements.",
+        _PAD_TAIL,
+    ),
+    Fault.COMPARE_TAIL: Message(
+        "tail_dropped",
+        "error",
+        "{call} works on whole repeats of {c} lanes, so it sets only {b:,} of these {a:,} bits.",
+        "Round the count up to a multiple of {c}, and size the buffers for that.",
+    ),
+    Fault.ATOMIC_TARGET: Message(
+        "atomic_target",
+        "error",
+        "This store is atomic (since {other}), and combines with bytes of {name} that nothing "
+        "has cleared.",
+        "Clear {name} first: on the host, by InitValue with SetNeedAtomic, or before a SyncAll.",
+    ),
+}
+
+USES = {
+    Fault.OUTPUT_USE: "That reaches {elements} of {tensor}, from {first} on.",
+    Fault.SCALAR_USE: "{user} at {use} takes such a value, and the outcome changes with it.",
+    Fault.ADDRESS_USE: "{user} at {use} takes such values as offsets.",
+}
+LEFT_OUT = "{elements} of {tensor} never get a value, from {first} on."
+UNWRITTEN = Message(
+    "unwritten",
+    "error",
+    "No core stores {elements} of {tensor}, between {first} and {last}.",
+    "Check that the shares of the cores add up to the whole, that the remainder has a tile, and "
+    "that each store has its core's and its tile's offset.",
+)
+OVERFLOW = Message(
+    "overflow",
+    "error",
+    "The buffers take {a:,} bytes and UB has {ub:,}, which is {excess:,} too few. {name} is the "
+    "first that does not fit, and {call} at {other} uses it there.",
+    "Make the tiles smaller: count every buffer, and both halves of a double one.",
+)
+UNUSED_OVERFLOW = Message(
+    "overflow",
+    "warning",
+    "The buffers take {a:,} bytes and UB has {ub:,}. {name} is the first that does not fit; this "
+    "case happens not to use it there.",
+    OVERFLOW.advice,
+)
+
+FAULTS = {
+    Fault.UB_RANGE: Message(
+        "ub_range",
+        "error",
+        "{call} reaches UB bytes {a:,} to {b:,} through {name}, and UB ends at {ub:,}. The core "
+        "stops with an exception.",
+        "Check the offset, the count and the strides.",
+    ),
+    Fault.NO_BUFFER: Message(
+        "ub_range",
+        "error",
+        "{call} is given a tensor that has no buffer.",
+        "Take it from AllocTensor, DeQue or Get, after that buffer's InitBuffer.",
+    ),
+    Fault.SPILL: Message(
+        "ub_overrun",
+        "warning",
+        "{call} writes bytes {a:,} to {b:,} of {name}, which has {size:,}. The rest lands in "
+        "whatever follows it in UB.",
+        _LARGER,
+    ),
+    Fault.SCRATCH_SMALL: Message(
+        "scratch_small",
+        "error",
+        "{call} needs {b:,} bytes of scratch, and {name} has {a:,}.",
+        "Give it at least that.",
+    ),
+    Fault.SCRATCH_LOW: Message(
+        "scratch_small",
+        "warning",
+        "{call} is documented to need {b:,} bytes of scratch, and {name} has {a:,}.",
+        "Give it at least that.",
+    ),
+    Fault.GM_WRITE_SLACK: Message(
+        "gm_write_range",
+        "warning",
+        "{call} writes {beyond:,} bytes past the end of {name}. That is harmless if {name} has an "
+        "allocation of its own, but not if it is a view.",
+        _PAD_TAIL,
+    ),
+    Fault.GM_WRITE: Message(
+        "gm_write_range",
+        "error",
+        "{call} writes bytes {a:,} to {b:,} of {name}, which has {c:,}: {beyond:,} bytes outside it.",
+        _SHORTEN,
+    ),
+    Fault.GM_READ_SLACK: Message(
+        "gm_read_range",
+        "warning",
+        "{call} reads {beyond:,} bytes past the end of {name}. That is inside the block that "
+        "PyTorch allocates, but not inside aclrtMalloc's.",
+        _SHORTEN,
+    ),
+    Fault.GM_READ: Message(
+        "gm_read_range",
+        "error",
+        "{call} reads bytes {a:,} to {b:,} of {name}, which has {c:,}: {beyond:,} bytes outside it.",
+        _SHORTEN,
+    ),
+    Fault.GM_NOWHERE: Message(
+        "gm_{access}_range",
+        "error",
+        "{call} is given an address in no tensor ({a:#x}).",
+        "Check that SetGlobalBuffer was called, that an optional input is there, and that the "
+        "offset has not wrapped.",
+    ),
+    Fault.MISALIGNED: Message(
+        "misaligned",
+        "error",
+        "{call} is given {name} from byte {a:,} on, at UB address {c:,}, which is not a multiple "
+        "of {b}. The core stops with an exception (507035).",
+        "Round offsets and row pitches up to {b} bytes.",
+    ),
+    Fault.GATHER_MISALIGNED: Message(
+        "misaligned",
+        "error",
+        "Gather is given the offset {a:,}, which splits an element of {b} bytes.",
+        "Its offsets count bytes: multiply each index by {b}.",
+    ),
+    Fault.PARAMETER: Message(
+        "param_range",
+        "error",
+        "{call} is given a {parameter} of {b:,}, and it takes 0 to {c:,}. The device does not "
+        "check, and goes on with another value.",
+        "Split the call, or make the tile smaller.",
+    ),
+    Fault.PART_ELEMENT: Message(
+        "param_range",
+        "error",
+        "DataCopyPad is given a blockLen of {a:,} bytes, which splits an element of {b}.",
+        "Its blockLen counts bytes: multiply the count by {b}.",
+    ),
+    Fault.ZERO_STRIDE: Message(
+        "param_range",
+        "error",
+        "{call} is given a block stride of 0 for its result.",
+        "Only a source may have that.",
+    ),
+    Fault.UNSUPPORTED: Message("unsupported", "error", "{lack}"),
+    Fault.UNSUPPORTED_TYPE: Message(
+        "unsupported", "error", "The A2 has no {call} on {dtype}.", "Cast to a type that it takes."
+    ),
+    Fault.OVERLAP: Message(
+        "overlap",
+        "error",
+        "Repeat {a} of this {call} reads bytes of {name} that an earlier repeat has overwritten.",
+        "Put the result in another buffer.",
+    ),
+    Fault.PARTIAL_OVERLAP: Message(
+        "overlap",
+        "warning",
+        "The result of {call}, at UB address {b:,}, overlaps its source, at {c:,}, in a way that "
+        "the API forbids.",
+        "Put the result in another buffer.",
+    ),
+    Fault.NO_SET: Message(
+        "deadlock",
+        "error",
+        "{call} waits for the flag {pair} {b}, which nothing has set. The core hangs.",
+        "Set it first. A loop that waits at its top needs a set before the loop.",
+    ),
+    Fault.NO_FREE_BUFFER: Message(
+        "deadlock",
+        "error",
+        "AllocTensor finds none of the {a} buffers of {name} free, and waits for ever.",
+        "Give each tensor back with FreeTensor once it has been used.",
+    ),
+    Fault.CORES_STUCK: Message(
+        "deadlock",
+        "error",
+        "{a} of the {b} blocks wait here for others that never come. The launch times out.",
+        "Every block must make the same calls, and they must fit on the {c} vector cores at once.",
+    ),
+    Fault.DOUBLE_SET: Message(
+        "double_set",
+        "warning",
+        "The flag {pair} {b} is set here while it is still up from {other}, so a wait can pass "
+        "early.",
+        _LOWER_FLAG,
+    ),
+    Fault.DOUBLE_SET_BARRIER: Message(
+        "double_set",
+        "error",
+        "The flag {pair} {b} is set here while it is still up from {other}, and then the barrier "
+        "at {barrier} hangs.",
+        _LOWER_FLAG,
+    ),
+    Fault.UNPAIRED_SET: Message(
+        "unpaired_set",
+        "error",
+        "The flag {pair} {b} that is set here is still up at the end, so a wait of the next kernel "
+        "can pass early.",
+        "Give every SetFlag a WaitFlag, and every EnQue a DeQue.",
+    ),
+    Fault.NINTH_EVENT: Message(
+        "event_ids",
+        "error",
+        "{call} needs a ninth id of {pair}, and there are eight. The core hangs.",
+        "A queued or freed buffer holds one, so use at most eight buffers of one position.",
+    ),
+    Fault.EVENT_RANGE: Message(
+        "event_ids",
+        "error",
+        "{call} is given the event id {b}, and the ids are 0 to 7.",
+        "Use 0 to 5, or FetchEventID.",
+    ),
+    Fault.EVENT_RESERVED: Message(
+        "event_ids",
+        "warning",
+        "The event id {b} is reserved for the compiler.",
+        "Use 0 to 5, or FetchEventID.",
+    ),
+    Fault.QUEUE_FULL: Message(
+        "queue_full",
+        "error",
+        "{name} has a depth of {a} and is full, so this EnQue overwrites a tensor that is waiting.",
+        "DeQue first, or raise the depth in the TQue's type.",
+    ),
+    Fault.QUEUE_EMPTY: Message(
+        "queue_empty",
+        "error",
+        "{name} is empty, so this DeQue waits for nothing and returns a stale tensor.",
+        "Give every DeQue an EnQue before it.",
+    ),
+    Fault.QUEUE_EMPTY_HELD: Message(
+        "queue_empty",
+        "warning",
+        "{name} is empty, so this DeQue waits for nothing and returns its last tensor again.",
+        "Give every DeQue an EnQue before it.",
+    ),
+    Fault.DOUBLE_FREE: Message(
+        "queue_owner",
+        "error",
+        "This tensor of {name} was already freed at {other}. Each second free loses an event id, "
+        "until the core hangs.",
+        "Free it once.",
+    ),
+    Fault.WRONG_QUEUE: Message(
+        "queue_owner",
+        "error",
+        "{call} of {name} is given a tensor of {other_name}.",
+        "Call it on the queue that the tensor came from.",
+    ),
+    Fault.WRONG_QUEUE_ALIKE: Message(
+        "queue_owner",
+        "warning",
+        "{call} of {name} is given a tensor of {other_name}. That works only because both have "
+        "the same flags.",
+        "Call it on the queue that the tensor came from.",
+    ),
+    Fault.NO_INIT: Message(
+        "queue_owner", "error", "This queue has no buffers.", "Call InitBuffer for it first."
+    ),
+    Fault.USE_AFTER_FREE: Message(
+        "use_after_free",
+        "warning",
+        "{call} uses a tensor of {name} that was freed at {other}, so the next tile can overwrite it.",
+        "Free it after its last use.",
+    ),
+    Fault.COUNTER_LEFT: Message(
+        "state_left",
+        "warning",
+        "Counter mode is still on at the end, and a next kernel without a TPipe inherits it.",
+        "Call SetMaskNorm.",
+    ),
+    Fault.ATOMIC_LEFT: Message(
+        "state_left",
+        "warning",
+        "Atomic stores are still on at the end, and a next kernel without a TPipe inherits them.",
+        "Call SetAtomicNone.",
+    ),
+    Fault.TOO_MANY_BUFFERS: Message(
+        "pipe_limits",
+        "error",
+        "This makes {a} buffers, and the pipe or pool holds {b}.",
+        "Cut one larger buffer up by offsets.",
+    ),
+    Fault.POOL_FULL: Message(
+        "pipe_limits",
+        "error",
+        "This takes the pool to {a:,} bytes, and it has {b:,}.",
+        "Give it more in InitBufPool, which is needed again after Reset.",
+    ),
+    Fault.SECOND_PIPE: Message(
+        "pipe_limits",
+        "error",
+        "This TPipe is made while the one from {other} is alive, and both hand out the same bytes.",
+        "Call Destroy on the first, or share it.",
+    ),
+    Fault.BARRIER_ON_S: Message(
+        "unsupported",
+        "error",
+        "PipeBarrier<PIPE_S> is illegal.",
+        "Leave it out: the scalar pipe keeps its own order.",
+    ),
+    Fault.ENDLESS: Message(
+        "crash",
+        "error",
+        "The core has made {a:,} calls without storing anything new, so the loop around this line "
+        "seems endless.",
+        "Check that its counter advances and that its bound has not wrapped.",
+    ),
+    Fault.BROKEN_RECORD: Message(
+        "crash",
+        "error",
+        "A call has arguments that no tensor of the API can give.",
+        "Look for an unsupported element type, or a stray write over a tensor object.",
+    ),
+}

@@ -1,0 +1,145 @@
+"""A finished run, in the user's own names."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from npu_ops.ascendc import syntax
+from npu_ops.ascendc.machine import Machine
+from npu_ops.ascendc.machine.faults import GRADE_SHIFT, ROW_MASK, Fault, Grade
+from npu_ops.ascendc.machine.machine import Region
+from npu_ops.ascendc.machine.serving import INSTRUCTIONS
+from npu_ops.core.decisions import Finding, Severity
+from npu_ops.core.dtypes import element_bytes
+from npu_ops.core.trace import Buffer, Operation, Site, Trace
+
+_SHOWN = {
+    "GlobalGetValue": "GetValue",
+    "GlobalSetValue": "SetValue",
+    "RawRead": "A raw pointer",
+    "RawWrite": "A raw pointer",
+    "TaylorExp": "Exp",
+}
+OPERATIONS = [Operation(_SHOWN.get(row.name, row.name), row.work) for row in INSTRUCTIONS]
+
+_FIRST_ARGUMENT = re.compile(r"InitBuffer\s*\(\s*(?:this\s*->\s*|\*)?([^,()]+)")
+_DECLARED = re.compile(r"(\w+(?:\[[^]]*\])?)\s*=[^=]|>\s+(\w+)\s*[({]")
+
+
+class Sighting(NamedTuple):
+    """A row of the machine's table. Sites and buffers are rows of the trace's."""
+
+    fault: Fault
+    op: int
+    site: int
+    other: int
+    buffer: int
+    other_buffer: int
+    count: int  # type: ignore[assignment]
+    core: int
+    instruction: int
+    root: int
+    bits: int
+    store: int
+    inner: int
+    a: int
+    b: int
+    c: int
+    d: int
+
+
+def sightings_of(machine: Machine) -> list[Sighting]:
+    table = machine.state["sightings"][: machine.state["sighting_index"]["count"] + 1]
+    return [Sighting(Fault(fault), *rest) for fault, *rest in table.tolist()]
+
+
+def grade_of(tag: int) -> Grade:
+    return Grade(tag >> GRADE_SHIFT)
+
+
+def _buffer_name(buffer: Buffer, site: Site, files: Mapping[str, str]) -> str:
+    lines = syntax.code(files.get(site.file, "")).split("\n")[site.line - 1 : site.line + 2]
+    text = " ".join(lines)
+    if (
+        match := _FIRST_ARGUMENT.search(text, max(site.column - 1, 0))
+        if lines and "InitBuffer" in lines[0]
+        else None
+    ):
+        return match[1].strip()
+    declared = [m for m in _DECLARED.finditer(text) if m.start() < site.column]
+    return declared[-1][1] or declared[-1][2] if declared else f"the buffer at {buffer.start}"
+
+
+class RunRecord:
+    def __init__(self, machine: Machine, files: Mapping[str, str]) -> None:
+        self.machine, m = machine, machine.state
+        self.sightings = sightings_of(machine)
+        sites = [machine.site(row) for row in range(int(m["site_index"]["count"]) + 1)]
+        names: dict[int, str] = {}
+        for buffer in machine.buffers:
+            if not buffer.name and buffer.site not in names:
+                names[buffer.site] = _buffer_name(buffer, sites[buffer.site], files)
+        self.trace = Trace(
+            machine.instructions[: m["instruction_count"]],
+            machine.accesses[: m["access_count"]],
+            sites,
+            OPERATIONS,
+            [b if b.name else b._replace(name=names[b.site]) for b in machine.buffers],
+            tuple(machine.launches) or (0,),
+        )
+
+    @property
+    def ended_early(self) -> bool:
+        return self.machine.stopped or self.machine.crash is not None
+
+    def origin(self, tag: int) -> Sighting:
+        return self.sightings[self.sightings[tag & ROW_MASK].root]
+
+    def call(self, instruction: int) -> str:
+        """The API that an instruction came from."""
+        rows = self.trace.instructions
+        return (
+            OPERATIONS[rows[instruction]["operation"]].name
+            if 0 <= instruction < len(rows)
+            else "A call"
+        )
+
+    def region(self, buffer: int) -> Region:
+        start = self.trace.buffers[buffer].start
+        return next(region for region in self.machine.regions if region.address == start)
+
+    def element(self, buffer: int, offset: int) -> str:
+        """Byte 10 of a float16 y of shape [2, 3] is "y[1, 2]"."""
+        region = self.region(buffer)
+        flat = offset // element_bytes(region.dtype)
+        if not 0 <= offset < region.size or region.dtype == "uint8" and region.role != "output":
+            return f"byte {offset:,} of {region.name}"
+        index = np.unravel_index(flat, region.shape or (1,))
+        return f"{region.name}[{', '.join(map(str, index))}]"
+
+    def line(self, site: int, beside: int) -> str:
+        """As a message at `beside` names it."""
+        place, here = self.trace.sites[site], self.trace.sites[beside]
+        return f"line {place.line}" if place.file == here.file else str(place)
+
+    def finding(
+        self,
+        id: str,
+        severity: Severity,
+        message: str,
+        site: int | Site,
+        other: int = 0,
+        **place: Any,
+    ) -> Finding:
+        here, there = (
+            self.trace.sites[site] if isinstance(site, int) else site,
+            self.trace.sites[other],
+        )
+        if here.line:
+            place |= {"file": here.file, "line": here.line}
+        if there.line and there != here:
+            place |= {"other_file": there.file, "other_line": there.line}
+        place.setdefault("order", place["instruction"])
+        return Finding(id, severity, message, place)

@@ -1,0 +1,204 @@
+"""From the machine's sightings to findings."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from npu_ops.ascendc.checks import messages
+from npu_ops.ascendc.checks.messages import Message
+from npu_ops.ascendc.checks.record import OPERATIONS, RunRecord, Sighting
+from npu_ops.ascendc.machine import arithmetic, casts
+from npu_ops.ascendc.machine.faults import ROW_MASK, Fault, Parameter
+from npu_ops.ascendc.machine.layout import UB_BYTES
+from npu_ops.ascendc.machine.types import NAMES
+from npu_ops.core.decisions import Finding
+from npu_ops.core.dtypes import element_bytes
+from npu_ops.core.steps import PIPES
+from npu_ops.core.trace import Mode
+from npu_ops.core.words import count
+
+
+def _lack(variant: arithmetic.Variant) -> str:
+    name, source, target = variant.instruction.name, variant.dtype, variant.target
+    if name == "Cast":
+        if modes := casts.LEGAL.get((source, target)):
+            return (
+                f"Cast from {source} to {target} has no {casts.Rounding(variant.mode % 7).name}, so "
+                f"the call does nothing. Use {' or '.join(mode.name for mode in modes[:2])}."
+            )
+        steps = [
+            via for first, via in casts.LEGAL if first == source and (via, target) in casts.LEGAL
+        ]
+        advice = (
+            f"Cast to {steps[-1]} first." if steps else "Cast in steps, through float16 or float32."
+        )
+        return f"The A2 has no Cast from {source} to {target}. {advice}"
+    if variant.instruction.formula == "Compare" and source == "int32":
+        mode = arithmetic.COMPARISONS[variant.mode % 6]
+        return f"On int32, {name} has only EQ, and computes that in place of {mode}. Cast to float32 first."
+    takes = arithmetic.FORMULAS[variant.instruction.formula].dtypes.replace(" ", ", ")
+    return f"The A2 has no {name} on {source}. Cast to one of {takes} first."
+
+
+def _figures(record: RunRecord, seen: Sighting, at: int) -> dict[str, Any]:
+    """`at` is the site at which the message will stand."""
+    buffers = record.trace.buffers
+    figures: dict[str, Any] = {
+        **seen._asdict(),
+        "call": OPERATIONS[seen.op].name,
+        "here": "this line" if seen.site == at else record.line(seen.site, at),
+        "other": record.line(seen.other, at),
+        "name": "the stack buffer",
+        "other_name": "no queue",
+        "ub": UB_BYTES,
+        "excess": seen.a - UB_BYTES,
+        "beyond": max(seen.b - seen.c, -seen.a),
+        "access": "read" if seen.b == Mode.READ else "write",
+        "pair": f"{PIPES[(seen.a >> 3) % len(PIPES)]}_{PIPES[(seen.a & 7) % len(PIPES)]}",
+        "dtype": NAMES.get(seen.b, "that type"),
+    }
+    if seen.buffer >= 0:
+        figures |= {"name": buffers[seen.buffer].name, "size": buffers[seen.buffer].size}
+    if seen.other_buffer > 0:
+        other = buffers[seen.other_buffer]
+        figures |= {"other_name": other.name, "other_size": other.size}
+    if seen.fault == Fault.PARAMETER:
+        figures["parameter"] = Parameter(seen.a).name
+    elif seen.fault == Fault.UNSUPPORTED:
+        figures["lack"] = _lack(arithmetic.Variant.of(seen.a))
+    elif seen.fault == Fault.DOUBLE_SET_BARRIER:
+        figures["barrier"] = record.line(seen.c, at)
+    return figures
+
+
+def _say(
+    record: RunRecord,
+    message: Message,
+    seen: Sighting,
+    site: int,
+    other: int,
+    more: str = "",
+    **place: Any,
+) -> Finding:
+    figures = _figures(record, seen, site) | place.pop("figures", {})
+    text = " ".join(part.format(**figures) for part in (message.fact, more, message.advice) if part)
+    place = {
+        "count": seen.count,
+        "core": seen.core,
+        "instruction": max(seen.instruction, 0),
+        **place,
+    }
+    if seen.buffer >= 0:
+        place["buffers"] = [figures["name"]]
+    return record.finding(
+        message.id.format(**figures), message.severity, text, site, other, **place
+    )
+
+
+def _nearest_store(record: RunRecord, buffer: int, offset: int) -> int:
+    """The instruction whose store ends nearest before the gap, or else starts nearest after it."""
+    accesses = record.trace.accesses
+    stores = accesses[(accesses["buffer"] == buffer) & (accesses["mode"] != Mode.READ)]
+    if not len(stores):
+        return -1
+    starts = stores["start"] - record.trace.buffers[buffer].start
+    return int(
+        stores["instruction"][
+            np.argmin(np.where(starts <= offset, offset - starts, starts + 2**40))
+        ]
+    )
+
+
+def _use(record: RunRecord, use: Sighting) -> Finding | None:
+    """Junk is reported where it is used, and what one line has spoilt at that line."""
+    tagged, origin = record.sightings[use.a & ROW_MASK], record.origin(use.a)
+    message, more = messages.ORIGINS.get(origin.fault), messages.USES[use.fault]
+    use_site, place = (
+        use.site,
+        {"core": use.core, "instruction": use.instruction, "count": use.count},
+    )
+    figures: dict[str, Any] = {"user": OPERATIONS[use.op].name}
+    if use.fault == Fault.OUTPUT_USE:
+        region = record.region(use.buffer)
+        width = element_bytes(region.dtype)
+        elements = -(-use.d // width)
+        figures |= {
+            "tensor": region.name,
+            "elements": count(elements, "byte" if region.role == "buffer" else "element"),
+            "first": record.element(use.buffer, use.b),
+            "last": record.element(use.buffer, use.c - 1),
+        }
+        use_site = tagged.store
+        place = {
+            "core": tagged.core,
+            "instruction": tagged.instruction,
+            "count": elements,
+            "tensor": region.name,
+        }  # type: ignore[dict-item]
+        place["elements"] = elements
+        if origin.fault == Fault.NEVER_STORED and not use_site:
+            return None if region.role == "partial" else _unwritten(record, use, figures, place)
+        if origin.fault == Fault.STORE_TAIL and not use_site:
+            more = messages.LEFT_OUT
+    if message is None:
+        return None
+    if message.id in ("junk_output", "stale_output"):
+        site, other = use_site, origin.site
+    else:
+        site, other = (
+            (origin.other, origin.site)
+            if origin.fault == Fault.DESTROYED
+            else (origin.site, use_site)
+        )
+        place |= {"core": origin.core, "instruction": origin.instruction, "count": origin.count}
+    figures["use"] = "this line" if use_site == site else record.line(use_site, site)
+    order = origin.instruction if origin.site else place["instruction"]
+    return _say(record, message, origin, site, other, more, figures=figures, order=order, **place)
+
+
+def _unwritten(
+    record: RunRecord, use: Sighting, figures: dict[str, Any], place: dict[str, Any]
+) -> Finding:
+    store, rows = _nearest_store(record, use.buffer, use.b), record.trace.instructions
+    site, core = (int(rows[store][name]) if store >= 0 else 0 for name in ("site", "core"))
+    place = place | {"core": core, "instruction": max(store, 0), "order": len(rows)}
+    return _say(record, messages.UNWRITTEN, use, site, 0, figures=figures, **place)
+
+
+def _overflow(record: RunRecord) -> Iterator[Finding]:
+    """An error only if the bytes past the end are used."""
+    late = [seen for seen in record.sightings if seen.fault == Fault.OVERFLOW]
+    stop = next((seen for seen in record.sightings if seen.fault == Fault.UB_RANGE), None)
+    if stop and any(seen.buffer == stop.buffer for seen in late):
+        late = [seen for seen in late if seen.core == stop.core] or late
+        first = late[0]._replace(
+            a=max(seen.a for seen in late), other=stop.site, op=stop.op, count=1
+        )
+        place = {"core": stop.core, "instruction": stop.instruction}
+        yield _say(record, messages.OVERFLOW, first, first.site, stop.site, **place)
+        return
+    if late:
+        first = late[0]._replace(a=max(seen.a for seen in late))
+        yield _say(record, messages.UNUSED_OVERFLOW, first, first.site, 0)
+    if stop:
+        yield _say(record, messages.FAULTS[Fault.UB_RANGE], stop, stop.site, 0)
+
+
+def findings(record: RunRecord, scalar_uses: list[Sighting]) -> Iterator[Finding]:
+    yield from _overflow(record)
+    for seen in record.sightings:
+        if seen.fault in messages.FAULTS and seen.fault != Fault.UB_RANGE:
+            yield _say(record, messages.FAULTS[seen.fault], seen, seen.site, seen.other)
+        elif seen.fault == Fault.TRAP and record.machine.crash:
+            message, site = record.machine.crash
+            place = {
+                "core": seen.core,
+                "instruction": max(seen.instruction, 0),
+                "order": seen.instruction + 1,
+            }
+            yield record.finding("crash", "error", message, site, **place)
+        elif (seen.fault in (Fault.OUTPUT_USE, Fault.ADDRESS_USE) or seen in scalar_uses) and (
+            finding := _use(record, seen)
+        ):
+            yield finding

@@ -1,0 +1,21 @@
+// Our stand-in for the Ascend C API. Each call packs a record, which the machine carries out.
+#pragma once
+#include <cstring>
+#include <tuple>
+#include <utility>
+
+#include "device_base.h"
+#include "npu_instructions.h"
+
+// The user's loads and stores are watched, for the sake of raw pointers. Ours need not be.
+#pragma clang attribute push(__attribute__((no_sanitize("coverage"))), apply_to = function)
+#include "npu_record.h"
+#include "npu_basics.h"
+#include "npu_tensors.h"
+#include "npu_pipes.h"
+#include "npu_copies.h"
+#include "npu_vector.h"
+#include "npu_reductions.h"
+#include "npu_rearranging.h"
+#include "npu_functions.h"
+#pragma clang attribute pop

@@ -1,0 +1,98 @@
+"""How tags pass from the sources of a lane-wise call to its result."""
+
+from npu_ops.ascendc.machine import ub
+from npu_ops.ascendc.machine.faults import ALL_BITS, ROW_MASK
+from npu_ops.ascendc.machine.instructions import Rule
+from npu_ops.ascendc.machine.journal import derive
+from npu_ops.ascendc.machine.lanes import lane_bytes, lane_start
+from npu_ops.ascendc.machine.layout import CHUNK, Record, State
+from npu_ops.ascendc.machine.native import inner, u8
+
+
+@inner
+def _bit_of(m: State, stream: Record, repeat: int, lane: int) -> int:
+    return u8(m.ub)[lane_start(stream, repeat, lane)] >> lane % 8 & 1
+
+
+@inner
+def _join_source(m: State, number: int, rule: int, repeat: int, first: int, lanes: int) -> None:
+    stream = m.streams[number]
+    start, bits = lane_start(stream, repeat, first), stream.bits
+    ub.stage(m, stream.slot, start, lane_bytes(stream, first, lanes), 0)
+    for lane in range(lanes):
+        at, size = ((first + lane) * bits >> 3) - (first * bits >> 3), max(bits >> 3, 1)
+        tag = ub.highest(m, at, size)
+        if bits == 1:
+            tag *= m.sightings[tag & ROW_MASK].bits >> (first + lane) % 8 & 1
+        elif rule & Rule.SELECT:
+            tag *= _bit_of(m, m.streams[3], repeat, first + lane) == number % 2
+        elif rule & Rule.ZERO_WINS and not tag:
+            zero = True
+            for byte in range(size):
+                zero &= u8(m.ub)[start + at + byte] == 0
+            m.absorbed[lane] |= zero
+        m.lane_tags[lane] = max(m.lane_tags[lane] + 0, tag)
+
+
+@inner
+def _flow_lanes(m: State, rule: int, repeat: int, first: int, lanes: int) -> None:
+    for lane in range(lanes):
+        m.lane_tags[lane], m.absorbed[lane] = 0, 0
+    for number in range(0 if rule & Rule.READS_TARGET else 1, 4):
+        if m.streams[number].bits:
+            _join_source(m, number, rule, repeat, first, lanes)
+    bits = m.streams[0].bits
+    if bits >= 8:
+        for lane in range(lanes):
+            for at in range(lane * bits >> 3, (lane + 1) * bits >> 3):
+                m.staged[at] = 0 if m.absorbed[lane] else m.lane_tags[lane]
+        return
+    for at in range((lanes * bits + 7) >> 3):
+        tag = junk = 0
+        for lane in range(8 * at // bits, min(8 * (at + 1) // bits, lanes)):
+            if m.lane_tags[lane]:
+                tag = max(tag, m.lane_tags[lane] + 0)
+                junk |= ((1 << bits) - 1) << lane * bits % 8
+        m.staged[at] = derive(m, tag, junk, 0, 0) if tag else 0
+
+
+@inner
+def _flow_bits(m: State, rule: int, repeat: int, first: int, size: int) -> None:
+    """Each bit of the result comes from the same bit of the sources."""
+    a, b = m.streams[1], m.streams[2] if m.streams[2].bits else m.streams[1]
+    a_start, b_start = lane_start(a, repeat, first), lane_start(b, repeat, first)
+    ub.stage(m, a.slot, a_start, size, 0)
+    ub.stage(m, b.slot, b_start, size, size)
+    flip = ALL_BITS if rule & Rule.ONE_WINS else 0
+    for at in range(size):
+        a_tag, b_tag = m.staged[at] + 0, m.staged[size + at] + 0
+        a_junk, b_junk = m.sightings[a_tag & ROW_MASK].bits, m.sightings[b_tag & ROW_MASK].bits
+        junk, tag = a_junk | b_junk, max(a_tag, b_tag)
+        if rule & (Rule.ZERO_WINS | Rule.ONE_WINS):
+            junk &= a_junk | u8(m.ub)[a_start + at] ^ flip
+            junk &= b_junk | u8(m.ub)[b_start + at] ^ flip
+        if junk and junk != m.sightings[tag & ROW_MASK].bits:
+            tag = derive(m, tag, junk, 0, 0)
+        m.staged[at] = tag if junk else 0
+
+
+@inner
+def flow(m: State, rule: int, repeat: int, first: int, lanes: int) -> None:
+    """Tag the result of these lanes. It comes before their values, which it may need."""
+    target = m.streams[0]
+    for lane in range(first, first + lanes, CHUNK):
+        count, clean = min(CHUNK, first + lanes - lane), True
+        for number in range(0 if rule & Rule.READS_TARGET else 1, 4):
+            stream = m.streams[number]
+            if stream.bits and not rule & Rule.CLEARS:
+                start = lane_start(stream, repeat, lane)
+                clean &= ub.is_clean(m, stream.slot, start, lane_bytes(stream, lane, count))
+        start, size = lane_start(target, repeat, lane), lane_bytes(target, lane, count)
+        if clean:
+            ub.mark(m, target.slot, start, size, 0)
+            continue
+        if rule & Rule.BITWISE:
+            _flow_bits(m, rule, repeat, lane, size)
+        else:
+            _flow_lanes(m, rule, repeat, lane, count)
+        ub.unstage(m, target.slot, start, size, 0)

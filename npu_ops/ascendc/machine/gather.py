@@ -1,0 +1,74 @@
+"""Gather: each lane comes from the byte offset that another tensor gives."""
+
+from npu_ops.ascendc.machine import ub
+from npu_ops.ascendc.machine.faults import GRADE_SHIFT, ROW_MASK, Fault, Grade, Parameter
+from npu_ops.ascendc.machine.journal import emit, fitted, latest, sight
+from npu_ops.ascendc.machine.lanes import cut, lane_start, open_stream, size_up, touch_stream
+from npu_ops.ascendc.machine.layout import BLOCK, UB_BYTES, Call, Reply, State, V
+from npu_ops.ascendc.machine.native import inner, move, u32
+from npu_ops.core.trace import Mode, Role
+
+
+@inner
+def _visit(m: State, c: Call, width: int, copying: bool) -> tuple[int, int]:
+    """Go through the lanes, first to find the bytes read and then to copy them."""
+    target, source, offsets = m.streams[0], c.operands[1], m.streams[2]
+    base, low, high = source.address + (c.args[0] & 0xFFFFFFFF), 2**62, -(2**62)
+    for repeat in range(m.repeat_count):
+        for index in range(m.piece_count):
+            piece = m.pieces[index]
+            if not piece.first <= repeat < piece.first + piece.repeats:
+                continue
+            table, size = lane_start(offsets, repeat, piece.lane), 4 * piece.lanes
+            clean = ub.is_clean(m, offsets.slot, table, size)
+            for lane in range(piece.lanes):
+                start, tag = base + u32(m.ub + table)[lane], 0
+                if not clean:
+                    ub.stage(m, offsets.slot, table + 4 * lane, 4, 0)
+                    tag = ub.highest(m, 0, 4)
+                if tag >> GRADE_SHIFT >= Grade.JUNK and not copying:
+                    root = tag & ~ROW_MASK | m.sightings[tag & ROW_MASK].root
+                    sight(m, Fault.ADDRESS_USE, 0, ub.slot_of(m, offsets.slot).buffer, root, 0, 0)
+                    m.stopped |= not 0 <= start <= UB_BYTES - width
+                low, high = min(low, start), max(high, start + width)
+                if not copying:
+                    if start % width and not tag:
+                        sight(m, Fault.GATHER_MISALIGNED, 0, -1, start - source.address, width, 0)
+                elif 0 <= start <= UB_BYTES - width:  # the call may have overwritten its offsets
+                    at = lane_start(target, repeat, piece.lane + lane)
+                    ub.stage(m, source.slot, start, width, 0)
+                    move(m.ub + at, m.ub + start, width)
+                    ub.mark(m, target.slot, at, width, max(tag, ub.highest(m, 0, width)))
+    return low, high
+
+
+def gather(m: State, c: Call) -> int:
+    """The operands are the result, the source and the offsets. `args[0]` is the base."""
+    source = c.operands[1]
+    width = 2 if source.type & 255 == 16 else 4
+    emit(m, Role.WORK, V, 0, width)
+    if source.type & 255 != 8 * width:
+        sight(m, Fault.UNSUPPORTED_TYPE, 0, -1, m.op, source.type, 0)
+        return Reply.STOP.value
+    count = size_up(m, c, 8 * width, 8)
+    if count > 0:
+        repeats = fitted(m, Parameter.repeatTime, count // m.lane_count, 8)
+        count = repeats * m.lane_count + count % m.lane_count
+    for number in range(4):
+        open_stream(m, number, c.operands[number], (8 * width, 0, 32, 0)[number])
+    lanes = cut(m, count, False, True)
+    latest(m).elements = lanes
+    if not (lanes and touch_stream(m, 2, Mode.READ)):
+        return Reply.DONE.value
+    low, high = _visit(m, c, width, False)
+    if (
+        ub.aligned(m, source.slot, source.address, BLOCK)
+        and ub.touch(m, source.slot, Mode.READ, low, high - low, 0, 1)
+        and touch_stream(m, 0, Mode.WRITE)
+    ):
+        target = m.streams[0]
+        if target.low < high and low < target.high:
+            buffer = ub.slot_of(m, target.slot).buffer
+            sight(m, Fault.PARTIAL_OVERLAP, 0, buffer, 0, target.start, source.address)
+        _visit(m, c, width, True)
+    return Reply.DONE.value

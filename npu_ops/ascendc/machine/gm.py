@@ -1,0 +1,201 @@
+"""Global memory: which tensor an address means, its range, and the tags on its bytes.
+
+Nearly every 32-byte block has one tag throughout, so only the others keep a tag for each byte.
+"""
+
+from npu_ops.ascendc.machine.faults import ROW_MASK, Fault, Grade
+from npu_ops.ascendc.machine.journal import access, derive, halt, sight, tag_of
+from npu_ops.ascendc.machine.layout import BLOCK, GM_GUARD, JUNK_BYTE, MIXED, Record, State
+from npu_ops.ascendc.machine.native import i64, inner, u8, u16, u32
+from npu_ops.core.trace import Mode
+
+_POLLS_BEFORE_PAUSE = 256
+
+
+@inner
+def region_at(m: State, pointer: int) -> int:
+    """The tensor that the pointer is in or nearest to; -1 if none is near."""
+    nearest, least = -1, GM_GUARD
+    for index in range(m.region_count):
+        region = m.regions[index]
+        distance = max(region.start - pointer, pointer - region.start - region.size, 0)
+        if distance == 0:
+            return index
+        if distance < least:
+            nearest, least = index, distance
+    return nearest
+
+
+@inner
+def reach(m: State, index: int, mode: int, start: int, size: int, stride: int, count: int) -> bool:
+    """Check and record `count` runs of `size` bytes of a tensor. False if the core stops there."""
+    if index < 0:
+        halt(m, Fault.GM_NOWHERE, 0, -1, start, mode, 0)
+    if m.stopped:
+        return False
+    region = m.regions[index]
+    first = start - region.start
+    stop = first + (count - 1) * stride + size
+    if first < 0 or stop > region.size or stop < first:
+        torch_block = (region.size + BLOCK + 511) // 512 * 512
+        if mode != Mode.READ:
+            slight = first >= 0 and stop <= region.size + BLOCK
+            fault = Fault.GM_WRITE_SLACK if slight else Fault.GM_WRITE
+        elif first < 0 or stop > region.size + BLOCK:
+            fault = Fault.GM_READ_SLACK if first >= 0 and stop <= torch_block else Fault.GM_READ
+        else:
+            fault = Fault.NONE
+        if not -GM_GUARD <= first < stop <= region.size + GM_GUARD:
+            fault = Fault.GM_READ if mode == Mode.READ else Fault.GM_WRITE
+            halt(m, fault, 0, region.buffer, first, stop, region.size)
+            return False
+        if fault != Fault.NONE:
+            seen = sight(m, fault, 0, region.buffer, first, stop, region.size)
+            if stop > seen.b:
+                seen.a, seen.b = first, stop
+    if mode != Mode.READ:
+        m.core.polls = 0
+    access(m, region.buffer, mode, start, size, stride, count)
+    return True
+
+
+@inner
+def is_polling(m: State, index: int, address: int) -> bool:
+    """Whether the core has read just this address for so long that another should have a turn."""
+    if index < 0 or not m.regions[index].writable:
+        return False
+    m.core.polls = m.core.polls + 1 if address == m.core.poll_address else 1
+    m.core.poll_address = address
+    return m.core.polls % _POLLS_BEFORE_PAUSE == 0
+
+
+@inner
+def tag_at(m: State, region: Record, offset: int) -> int:
+    """`offset` is inside the tensor."""
+    entry = u32(region.blocks)[offset // BLOCK] + 0
+    return entry if entry < MIXED else u16(m.pool)[(entry - MIXED) * BLOCK + offset % BLOCK] + 0
+
+
+@inner
+def all_clean(region: Record, offset: int, size: int) -> bool:
+    if offset < 0 or offset + size > region.size:
+        return False
+    blocks, joined = u32(region.blocks), False
+    if region.tagged:
+        for block in range(offset // BLOCK, (offset + size + BLOCK - 1) // BLOCK):
+            joined |= blocks[block] != 0
+    return not joined
+
+
+@inner
+def stage_from(m: State, region: Record, offset: int, size: int) -> None:
+    """Put the tags of these bytes into `m.staged`. What lies outside the tensor is junk."""
+    outside = 0
+    for at in range(offset, offset + size):
+        if 0 <= at < region.size:
+            m.staged[at - offset] = tag_at(m, region, at)
+            continue
+        if not outside:
+            outside = tag_of(Grade.JUNK, sight(m, Fault.PAST_TENSOR, 0, region.buffer, at, 0, 0))
+        m.staged[at - offset] = outside
+
+
+@inner
+def _release(m: State, entry: int) -> None:
+    if entry >= MIXED:
+        i64(m.pool + (entry - MIXED) * 2 * BLOCK)[0] = m.pool_free
+        m.pool_free = entry
+
+
+@inner
+def _set_part(m: State, region: Record, block: int, first: int, stop: int, tag: int) -> None:
+    blocks = u32(region.blocks)
+    entry = old = blocks[block] + 0
+    if old == tag:
+        return
+    if old < MIXED:
+        if m.pool_free:
+            entry = m.pool_free
+            m.pool_free = i64(m.pool + (entry - MIXED) * 2 * BLOCK)[0]
+        else:
+            entry = MIXED + m.pool_count
+            m.pool_count += 1
+    tags, alike = u16(m.pool + (entry - MIXED) * 2 * BLOCK), True
+    for at in range(min(BLOCK, region.size - block * BLOCK)):
+        if first <= at < stop:
+            if tags[at] != tag and not tag:
+                m.steps = m.work = 0
+            tags[at] = tag
+        elif old < MIXED:
+            tags[at] = old
+        alike &= tags[at] == tag
+    if alike:
+        _release(m, entry)
+    blocks[block] = tag if alike else entry
+
+
+@inner
+def set_gm_tags(m: State, region: Record, offset: int, size: int, tag: int) -> None:
+    """Bytes that become clean are progress, so they renew the budget against endless loops."""
+    first, stop = max(offset, 0), min(offset + size, region.size)
+    if first >= stop or not (tag or region.tagged):
+        return
+    region.tagged = 1
+    blocks = u32(region.blocks)
+    whole_first, whole_stop = (first + BLOCK - 1) // BLOCK, stop // BLOCK
+    if first % BLOCK:
+        block = first // BLOCK
+        _set_part(m, region, block, first % BLOCK, stop - block * BLOCK, tag)
+    if stop % BLOCK and whole_stop >= whole_first:
+        _set_part(m, region, whole_stop, 0, stop % BLOCK, tag)
+    old = 0
+    for block in range(whole_first, whole_stop):
+        old |= blocks[block]
+    if old >= MIXED:
+        for block in range(whole_first, whole_stop):
+            _release(m, blocks[block] + 0)
+    for block in range(whole_first, whole_stop):
+        blocks[block] = tag
+    if old and not tag:
+        m.steps = m.work = 0
+
+
+@inner
+def unstage_to(m: State, region: Record, offset: int, size: int) -> None:
+    """These bytes were stored with the staged tags, which now also name the line of the store."""
+    first = 0
+    for at in range(1, size + 1):
+        if at == size or m.staged[at] != m.staged[first]:
+            tag = m.staged[first] + 0
+            if tag:
+                tag = derive(m, tag, m.sightings[tag & ROW_MASK].bits, m.site, 0)
+            set_gm_tags(m, region, offset + first, at - first, tag)
+            first = at
+
+
+@inner
+def judge(m: State, index: int, offset: int, size: int) -> None:
+    """These bytes are a result: sight each tag on them, with its first and last byte."""
+    region, at, stop = m.regions[index], offset, offset + size
+    blocks, before, seen = u32(region.blocks), 0, m.sightings[0]
+    while at < stop:
+        if blocks[at // BLOCK] == 0:
+            at = (at // BLOCK + 1) * BLOCK
+            continue
+        tag = tag_at(m, region, at)
+        origin = m.sightings[tag & ROW_MASK]
+        unseen_store = origin.fault == Fault.NEVER_STORED and not origin.store  # a struct's copy
+        if tag and not (unseen_store and _element_changed(m, region, at)):
+            if tag != before:
+                before, seen = tag, sight(m, Fault.OUTPUT_USE, 0, region.buffer, tag, at, 0)
+            seen.c, seen.d = at + 1, seen.d + 1
+        at += 1
+
+
+@inner
+def _element_changed(m: State, region: Record, offset: int) -> bool:
+    start = offset - offset % region.element_bytes
+    for at in range(start, start + region.element_bytes):
+        if u8(m.memory + region.start)[at] != JUNK_BYTE and tag_at(m, region, at):
+            return True
+    return False

@@ -1,0 +1,464 @@
+"""The vector cores of one run: their state, and what the sandbox asks of them."""
+
+import hashlib
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from npu_ops.ascendc.machine import (
+    arithmetic,
+    copies,
+    dispatch,
+    gather,
+    gm,
+    journal,
+    queues,
+    reductions,
+    scalars,
+    vector,
+)
+from npu_ops.ascendc.machine.buffers import Placing
+from npu_ops.ascendc.machine.faults import ALL_BITS, FRESH, GRADE_SHIFT, Fault, Grade
+from npu_ops.ascendc.machine.layout import (
+    BLOCK,
+    CALL,
+    CORE,
+    EVENTS,
+    FIRST_SLOT,
+    GM_GUARD,
+    JUNK_BYTE,
+    MIXED,
+    OPERATIONS,
+    REGIONS,
+    REGISTER,
+    RESERVED,
+    STATE,
+    TABLE_ROWS,
+    UB_BYTES,
+    UB_SPAN,
+    WHOLE_UB,
+    Record,
+    Reply,
+    S,
+    Use,
+)
+from npu_ops.ascendc.machine.meetings import Meetings
+from npu_ops.ascendc.machine.native import c_function, exported
+from npu_ops.ascendc.machine.serving import INSTRUCTIONS, SERVERS, Request, Stopped
+from npu_ops.ascendc.machine.types import BrokenRecord
+from npu_ops.core.chips import Chip
+from npu_ops.core.dtypes import element_bytes
+from npu_ops.core.errors import CaseError
+from npu_ops.core.trace import ACCESS, INSTRUCTION, Buffer, Role, Site
+
+MOST_INSTRUCTIONS = 2**25
+_FAMILIES = {
+    "queues": queues.order,
+    "copies": copies.copy,
+    "scalars": scalars.scalar,
+    "vector": vector.vector,
+    "reductions": reductions.reduce,
+    "gather": gather.gather,
+}
+_ROOM = 2**15  # more rows than one record can add to any table
+_JUNK_FILLED = 2**28  # bytes of a workspace that really hold junk; the rest is only tagged so
+
+
+class Probe(Protocol):
+    """Looks into a run, or changes it, between records."""
+
+    def begin(self, machine: "Machine") -> None: ...
+
+    def visit(self, machine: "Machine", leaving: bool) -> int:
+        """Returns the length of the trace at which to be called next."""
+
+
+class Region(NamedTuple):
+    name: str
+    address: int
+    size: int
+    role: str
+    dtype: str
+    shape: tuple[int, ...]
+    blocks: NDArray[np.uint32]
+
+
+class _Paused(NamedTuple):
+    core: NDArray[np.uint8]
+    ub: NDArray[np.uint8]
+    tags: NDArray[np.uint16]
+    placing: Placing
+    polled_bytes: bytes | None
+
+
+def _address(array: NDArray[Any]) -> int:
+    return int(array.__array_interface__["data"][0])
+
+
+class Machine:
+    """Addresses are offsets into `memory`. The kernel's own data lies below UB, and GM above."""
+
+    def __init__(
+        self,
+        memory: NDArray[np.uint8],
+        ub_address: int,
+        chip: Chip,
+        auto_sync: bool,
+        suspects: Probe | None = None,
+    ) -> None:
+        self.memory, self.ub_address, self.chip, self.auto_sync = (
+            memory,
+            ub_address,
+            chip,
+            auto_sync,
+        )
+        self.ub = memory[ub_address : ub_address + UB_SPAN]
+        self.file_name: Callable[[str], str] = str
+        self.printed: list[str] = []
+        self.regions: list[Region] = []
+        self.buffers: dict[Buffer, int] = {}
+        self.launches: list[int] = []
+        self.crash: tuple[str, Site] | None = None
+        self.results: list[bytes] = []  # digests, taken once a scalar read has met a tag
+        self.meetings, self.placing, self.workspace = Meetings(0), Placing(), 0
+        self._probe, self._next_visit = suspects, 0 if suspects else MOST_INSTRUCTIONS
+        self._paused: dict[int, _Paused] = {}
+        self._running: int | None = None
+        self._sites: dict[int, Site] = {0: Site("", 0)}
+
+        self._whole_state = np.zeros(1, STATE)
+        self.state = m = self._whole_state[0]
+        self.state_address = _address(self._whole_state)
+        self.step_function: int = c_function(dispatch.step, dispatch.SIGNATURE).address
+        self._core_bytes = self._whole_state["core"].view(np.uint8)
+        m["memory"], m["memory_bytes"], m["ub"] = _address(memory), len(memory), _address(self.ub)
+        m["step_limit"], m["work_limit"] = 2**21, 2**31
+        m["core"]["ub_filled"] = UB_SPAN
+        m["sighting_index"]["count"] = Fault.LEFT
+        for row in (Fault.FRESH, Fault.LEFT):
+            seen = m["sightings"][row]
+            seen["fault"], seen["root"], seen["bits"] = row, row, ALL_BITS
+        rows = [(0, i.action, i.rule, i.block_bits, i.repeat_bits) for i in INSTRUCTIONS]
+        m["table"][: len(rows)] = rows
+        self.instructions, self.openers = np.empty(0, INSTRUCTION), np.empty(0, np.uint8)
+        self.accesses, self._pool = np.empty(0, ACCESS), np.empty((0, BLOCK), np.uint16)
+        self._make_room()
+        self.whole_ub, self.reserved_ub = (
+            self.buffer_row(Buffer(name, "UB", 0, UB_BYTES)) for name in ("UB", "library scratch")
+        )
+        if suspects:
+            suspects.begin(self)
+
+    @property
+    def core(self) -> int:
+        return int(self.state["block"])
+
+    @property
+    def executed(self) -> int:
+        return int(self.state["executed"])
+
+    @property
+    def stopped(self) -> bool:
+        return bool(self.state["stopped"])
+
+    def _make_room(self) -> None:
+        m = self.state
+        if max(m["instruction_count"], m["access_count"] // 2) > MOST_INSTRUCTIONS:
+            raise CaseError(
+                f"the kernel runs more than {MOST_INSTRUCTIONS:,} instructions, which is our "
+                "limit: give it smaller tensors"
+            )
+        for table, address, used in (
+            (self.instructions, "instructions", "instruction_count"),
+            (self.openers, "openers", "instruction_count"),
+            (self.accesses, "accesses", "access_count"),
+            (self._pool, "pool", "pool_count"),
+        ):
+            if len(table) <= m[used] + _ROOM:
+                table = self._grown(address, table, int(m[used]))
+            m[address] = _address(table)
+        m["attention"] = min(len(self.instructions) - _ROOM, self._next_visit)
+        m["access_limit"], m["pool_limit"] = len(self.accesses) - _ROOM, len(self._pool) - _ROOM
+
+    def _grown(self, name: str, table: NDArray[Any], used: int) -> NDArray[Any]:
+        """Pages that are never touched cost nothing, so a table grows in large steps."""
+        grown = np.empty((min(8 * used, used + 2**23) + 2 * _ROOM, *table.shape[1:]), table.dtype)
+        grown[:used].view(np.uint8)[...] = table[:used].view(np.uint8)
+        setattr(self, "_pool" if name == "pool" else name, grown)
+        return grown
+
+    def site(self, row: int) -> Site:
+        if row not in self._sites:
+            start, place = (int(self.state[name][row]) for name in ("site_files", "site_places"))
+            text = self.memory[start : start + 1024].tobytes().partition(b"\0")[0]
+            file = self.file_name(text.decode(errors="replace"))
+            self._sites[row] = Site(file, place >> 32, place & 0xFFFFFFFF)
+        return self._sites[row]
+
+    def buffer_row(self, buffer: Buffer) -> int:
+        if len(self.buffers) >= 2**15:
+            raise CaseError(
+                "the cores set up more than 32,768 different buffers, which is our limit"
+            )
+        return self.buffers.setdefault(buffer, len(self.buffers))
+
+    def latest_instruction(self) -> Record:
+        return self.instructions[self.state["instruction_count"] - 1]
+
+    def sight(self, fault: Fault, *figures: int, buffer: int = -1, other: int = 0) -> int:
+        """Count a sighting at the current line, and return its row."""
+        a, b, c = (*figures, 0, 0, 0)[:3]
+        return int(exported(journal.sighted)(self.state, int(fault), other, buffer, a, b, c))
+
+    def overflow(self, buffer: int, total: int) -> None:
+        row = self.sight(Fault.OVERFLOW, total, buffer=buffer)
+        self.state["sightings"][row]["a"] = max(self.state["sightings"][row]["a"], total)
+
+    def map(
+        self,
+        name: str,
+        address: int,
+        size: int,
+        role: str,
+        dtype: str | None = None,
+        shape: tuple[int, ...] | None = None,
+    ) -> None:
+        """Make a tensor in GM known. All but "input", "inout" and "tiling" start as junk."""
+        if len(self.regions) == REGIONS:
+            raise CaseError(
+                f"the program allocates more than {REGIONS} buffers, which is our limit"
+            )
+        floor = self.ub_address + UB_SPAN + GM_GUARD
+        assert floor <= address <= len(self.memory) - size - GM_GUARD, "a tensor lacks its guards"
+        m, tag = self.state, 0
+        buffer = self.buffer_row(Buffer(name, "GM", address, size))
+        if role not in ("input", "inout", "tiling"):
+            m["site"] = 0
+            tag = Grade.JUNK << GRADE_SHIFT | self.sight(Fault.NEVER_STORED, buffer=buffer)
+            filled = min(size, _JUNK_FILLED) if role == "workspace" else size
+            self.memory[address : address + filled] = JUNK_BYTE
+        count = size // BLOCK + 1
+        blocks = np.full(count, tag, np.uint32) if tag else np.zeros(count, np.uint32)
+        width = element_bytes(dtype or "uint8")
+        writable = role not in ("input", "tiling")
+        region = address, size, width, buffer, _address(blocks), writable, bool(tag)
+        m["regions"][len(self.regions)] = region
+        shape = tuple(shape) if shape is not None else (size // width,)
+        self.regions.append(Region(name, address, size, role, dtype or "uint8", shape, blocks))
+        m["region_count"] = len(self.regions)
+        m["step_limit"] += 4 * min(size, 2**24)
+        m["work_limit"] += 256 * min(size, 2**26)
+
+    def region_around(self, address: int) -> int | None:
+        spans = enumerate(self.regions)
+        return next((i for i, r in spans if r.address <= address < r.address + r.size), None)
+
+    def set_gm_tags(self, address: int, size: int, tag: int) -> None:
+        if (index := self.region_around(address)) is not None:
+            self._make_room()
+            offset = address - self.regions[index].address
+            exported(gm.set_gm_tags)(self.state, self.state["regions"][index], offset, size, tag)
+
+    def tags_at(self, in_gm: bool, start: int, size: int) -> NDArray[np.uint16]:
+        """Of UB bytes, or of GM bytes; those outside every tensor have none."""
+        if not in_gm:
+            return np.array(self.state["tags"][start : start + size])
+        tags = np.zeros(size, np.uint16)
+        if (index := self.region_around(start)) is not None:
+            region = self.regions[index]
+            offsets = np.arange(
+                start - region.address, min(start - region.address + size, region.size)
+            )
+            entries = region.blocks[offsets // BLOCK]
+            mixed = entries >= MIXED
+            entries[mixed] = self._pool[entries[mixed] - MIXED, offsets[mixed] % BLOCK]
+            tags[: len(entries)] = entries
+        return tags
+
+    def put_tags(self, in_gm: bool, start: int, tags: NDArray[np.uint16]) -> None:
+        if not in_gm:
+            self.state["tags"][start : start + len(tags)] = tags
+            self.state["core"]["ub_filled"] = max(
+                self.state["core"]["ub_filled"], start + len(tags)
+            )
+            return
+        edges = [0, *(np.flatnonzero(np.diff(tags)) + 1).tolist(), len(tags)]
+        for first, stop in pairwise(edges):
+            self.set_gm_tags(start + first, stop - first, int(tags[first]))
+
+    def host_wrote(self, address: int, size: int) -> None:
+        self.set_gm_tags(address, size, 0)
+
+    def host_read(self, address: int, size: int) -> None:
+        """These bytes are a result, so any tag on them is a fault."""
+        if (index := self.region_around(address)) is None or self.stopped or self.crash:
+            return
+        region = self.regions[index]
+        size = min(size, region.address + region.size - address)
+        self.state["site"] = 0
+        if region.blocks[: -(-region.size // BLOCK)].any():
+            exported(gm.judge)(self.state, index, address - region.address, size)
+        if self.state["scalar_suspects"]:
+            self.results.append(hashlib.sha1(self.memory[address : address + size].data).digest())
+
+    def launch(self, block_dim: int, workspace: int = 0) -> None:
+        self.launches.append(int(self.state["instruction_count"]))
+        self.meetings, self.workspace = Meetings(block_dim), workspace
+        self._paused.clear()
+        self._running = None
+
+    def enter(self, block: int) -> None:
+        """Before a block starts or resumes."""
+        m, core = self.state, self.state["core"]
+        if block == self._running:
+            return
+        if self._running is not None:
+            self._visit(leaving=True)
+            filled, address = int(core["ub_filled"]), int(core["poll_address"])
+            polled = None if self._running in self.meetings.waits else self._bytes_at(address)
+            self._paused[self._running] = _Paused(
+                self._core_bytes.copy(),
+                self.ub.copy(),
+                m["tags"][:filled].copy(),
+                self.placing,
+                polled,
+            )
+        self._wipe_ub()
+        m["block"] = self._running = block
+        if paused := self._paused.pop(block, None):
+            self._core_bytes[:], self.ub[:], self.placing = paused.core, paused.ub, paused.placing
+            m["tags"][: len(paused.tags)] = paused.tags
+            if paused.polled_bytes not in (None, self._bytes_at(int(core["poll_address"]))):
+                m["polled"] = 1
+        else:
+            self._start_core()
+        self._make_room()
+        m["op"], m["site"], m["opener"] = 0, 0, 1
+        exported(journal.emit)(m, int(Role.NOTE), S, 0, 0)
+
+    def _bytes_at(self, address: int) -> bytes:
+        return self.memory[address : address + BLOCK].tobytes()
+
+    def _wipe_ub(self) -> None:
+        filled = int(self.state["core"]["ub_filled"])
+        self.ub[:filled], self.state["tags"][:filled] = JUNK_BYTE, FRESH
+        self.ub[UB_BYTES:], self.state["tags"][UB_BYTES:] = 0, 0
+
+    def _start_core(self) -> None:
+        m, core = self.state, self.state["core"]
+        self._core_bytes[: CORE.fields["slots"][1]] = 0  # type: ignore[index]
+        core["queues"]["count"][: len(self.placing.owners) + 1] = 0
+        self.placing = Placing()
+        core["mask_low"] = core["mask_high"] = -1
+        core["pad_tag"], core["slots_used"], core["scale"] = FRESH, FIRST_SLOT, 0x3C00
+        for slot, buffer in ((WHOLE_UB, self.whole_ub), (RESERVED, self.reserved_ub)):
+            core["slots"][slot] = 0, UB_BYTES, 0, UB_BYTES, 0, buffer, 0, Use.PLAIN, -1, 0, 0
+        core["slots"][REGISTER] = (
+            UB_BYTES,
+            BLOCK,
+            UB_BYTES,
+            UB_SPAN,
+            0,
+            self.whole_ub,
+            0,
+            0,
+            -1,
+            0,
+            0,
+        )
+        m["steps"] = m["work"] = 0
+
+    def leave(self, block: int) -> None:
+        """After a block's entry has returned: what it left behind is a fault."""
+        self.enter(block)
+        self._visit(leaving=True)
+        m, core = self.state, self.state["core"]
+        if core["up"].any():
+            up, slots = core["up"].copy(), core["slots"][FIRST_SLOT : core["slots_used"]]
+            for slot in slots[(slots["use"] == Use.FREE) & (slots["event"] >= 0)]:
+                up[slot["pair"] * EVENTS + slot["event"]] -= 1  # a TPipe that is never destroyed
+            for flag in np.flatnonzero(up > 0).tolist():
+                m["site"] = core["set_site"][flag]
+                self.sight(Fault.UNPAIRED_SET, *divmod(flag, EVENTS))
+        for fault, mode, site in (
+            (Fault.COUNTER_LEFT, "counter", "mode_site"),
+            (Fault.ATOMIC_LEFT, "atomic_loop", "atomic_site"),
+        ):
+            if core[mode]:
+                m["site"] = core[site]
+                self.sight(fault)
+        self._running = None
+
+    def ready(self, block: int) -> bool:
+        return block not in self.meetings.waits or self.meetings.waits[block].is_over()
+
+    def deadlock(self) -> None:
+        waits, m = self.meetings.waits, self.state
+        m["block"] = first = min(waits)
+        m["site"], m["stopped"] = waits[first].site, 1
+        self.sight(Fault.CORES_STUCK, len(waits), self.meetings.blocks, self.chip.vector_cores)
+
+    def crashed(self, message: str, file: str, line: int) -> None:
+        self.crash = message, Site(file, line)
+        self.state["opener"] = 0
+        self.sight(Fault.TRAP)
+
+    def finish(self) -> None:
+        """After each launch."""
+        self._visit(leaving=True)
+        for region in self.regions:
+            if region.role in ("output", "partial", "inout"):
+                self.host_read(region.address, region.size)
+        for row in range(1, int(self.state["site_index"]["count"]) + 1):
+            self.site(row)
+        if self.state["sighting_index"]["count"] == TABLE_ROWS - 1:
+            raise CaseError("the kernel has faults on more lines than we can keep apart")
+
+    def _visit(self, leaving: bool) -> None:
+        if self._probe and self.state["instruction_count"] >= self._next_visit:
+            self._next_visit = self._probe.visit(self, leaving)
+
+    def serve(self, address: int) -> int:
+        """Do what compiled code could not do with the record that it has just been given."""
+        m = self.state
+        if self.stopped:
+            return Reply.STOP
+        self._visit(leaving=False)
+        self._make_room()
+        try:
+            return self._serve(address)
+        except BrokenRecord:
+            self.sight(Fault.BROKEN_RECORD, address)
+        except Stopped:
+            pass
+        m["stopped"] = 1
+        return Reply.STOP
+
+    def _serve(self, address: int) -> Reply:
+        m, op = self.state, int(self.state["op"])
+        if op >= min(len(INSTRUCTIONS), OPERATIONS):
+            raise BrokenRecord
+        if not 0 <= address <= self.ub_address - CALL.itemsize:
+            raise BrokenRecord
+        instruction = INSTRUCTIONS[op]
+        if instruction.family != "served":
+            if not m["table"][op]["handler"]:
+                handler = c_function(_FAMILIES[instruction.family]).address
+                rows = [i for i, row in enumerate(INSTRUCTIONS) if row.family == instruction.family]
+                m["table"]["handler"][rows] = handler
+            if m["wanted"] > 0:
+                variant, row = arithmetic.Variant.of(int(m["wanted"])), m["wanted_row"]
+                if not row:
+                    raise BrokenRecord
+                m["loops"][row] = arithmetic.loop_address(variant)
+                m["loop_support"][row] = arithmetic.support(variant)
+            if m["wanted"] >= 0:
+                return Reply.AGAIN
+        if instruction.name not in SERVERS:
+            raise BrokenRecord
+        m["steps"] += 16  # so that an endless loop of slow calls ends as soon
+        call = self.memory[address : address + CALL.itemsize].view(CALL)[0]
+        return SERVERS[instruction.name](Request(self, call, instruction.name)) or Reply.DONE

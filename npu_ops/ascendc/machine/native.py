@@ -1,0 +1,133 @@
+"""How the machine's functions are compiled, and the raw memory access that numba lacks.
+
+Each family of instructions is one C function, compiled when a kernel first needs it. The machine
+checks every address before it comes here.
+"""
+
+import hashlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, register_jitable
+
+from npu_ops.ascendc.machine.layout import CALL, STATE
+from npu_ops.core import trace
+from npu_ops.cpu import jit, simd
+from npu_ops.cpu.simd import I8, I16, I64, Value
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+STATE_TYPE, CALL_TYPE = numba.from_dtype(STATE), numba.from_dtype(CALL)
+HANDLER = types.int64(STATE_TYPE, CALL_TYPE)
+_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_SOURCES = [*sorted(Path(__file__).parent.glob("*.py")), Path(simd.__file__), Path(trace.__file__)]
+_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:12]
+
+
+def inner(function: Function) -> Function:
+    """Callable from compiled code, and compiled as part of it."""
+    registered: Function = register_jitable(no_cfunc_wrapper=True, **_OPTIONS)(function)
+    return registered
+
+
+def _named_by_source(function: Callable[..., Any]) -> Callable[..., Any]:
+    """numba's cache misses edits to a callee in another file, but not a change of name."""
+    if not function.__qualname__.endswith(_DIGEST):
+        function.__qualname__ += _DIGEST
+    return function
+
+
+@cache
+def exported(function: Callable[..., Any]) -> Callable[..., Any]:
+    """An inner function, for Python to call."""
+    return jit.compiled_in_place(_named_by_source(function))
+
+
+@cache
+def c_function(function: Callable[..., Any], signature: Any = HANDLER) -> Any:
+    return jit.c_function(_named_by_source(function), signature)
+
+
+def _typed_address(kind: Any) -> Callable[[int], Any]:
+    def typed(_: Any, address: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, raws: Any) -> Any:
+            return builder.inttoptr(raws[0], context.get_value_type(kind))
+
+        return kind(types.int64), generate
+
+    cast: Callable[[int], Any] = intrinsic(typed)
+    return cast
+
+
+u8, u16, u32, i64, f32 = (
+    _typed_address(types.CPointer(element))
+    for element in (types.uint8, types.uint16, types.uint32, types.int64, types.float32)
+)
+call_at = _typed_address(CALL_TYPE)
+instruction_at = _typed_address(numba.from_dtype(trace.INSTRUCTION))
+access_at = _typed_address(numba.from_dtype(trace.ACCESS))
+
+
+@intrinsic
+def address_of(_: Any, place: Any) -> Any:
+    """Of a record or an array."""
+
+    def generate(context: Any, builder: Any, signature: Any, raws: Any) -> Any:
+        if isinstance(place, types.Array):
+            return builder.ptrtoint(context.make_array(place)(context, builder, raws[0]).data, I64)
+        return builder.ptrtoint(raws[0], I64)
+
+    return types.int64(place), generate
+
+
+@intrinsic
+def invoke(_: Any, function: Any, arguments: Any) -> Any:
+    """Call the C function at an address with a tuple of int64."""
+
+    def generate(context: Any, builder: Any, signature: Any, raws: Any) -> Any:
+        kind = ir.FunctionType(I64, [I64] * len(arguments))
+        pointer = builder.inttoptr(raws[0], kind.as_pointer())
+        return builder.call(pointer, cgutils.unpack_tuple(builder, raws[1]))
+
+    return types.int64(types.int64, types.UniTuple(types.int64, len(arguments))), generate
+
+
+@intrinsic
+def move(_: Any, target: Any, source: Any, size: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, raws: Any) -> Any:
+        pointers = (builder.inttoptr(raw, I8.as_pointer()) for raw in raws[:2])
+        cgutils.raw_memmove(builder, *pointers, raws[2], 1)
+        return context.get_dummy_value()
+
+    return types.void(types.int64, types.int64, types.int64), generate
+
+
+@intrinsic
+def fill_bytes(_: Any, target: Any, byte: Any, size: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, raws: Any) -> Any:
+        cgutils.memset(builder, builder.inttoptr(raws[0], I8.as_pointer()), raws[2], raws[1])
+        return context.get_dummy_value()
+
+    return types.void(types.int64, types.uint8, types.int64), generate
+
+
+@intrinsic
+def half_value(_: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, raws: Any) -> Any:
+        return simd.from_half(Value(builder, raws[0]).to(I16), bfloat=False).raw
+
+    return types.float32(types.int64), generate
+
+
+@intrinsic
+def half_bits(_: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, raws: Any) -> Any:
+        return simd.to_half(Value(builder, raws[0]), bfloat=False).to(I64, signed=False).raw
+
+    return types.int64(types.float32), generate

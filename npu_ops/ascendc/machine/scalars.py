@@ -1,0 +1,91 @@
+"""GetValue, SetValue and raw pointers: the scalar unit's reads and writes of UB and GM."""
+
+from npu_ops.ascendc.machine import gm, ub
+from npu_ops.ascendc.machine.faults import GRADE_SHIFT, ROW_MASK, Fault, Grade
+from npu_ops.ascendc.machine.instructions import Scalar
+from npu_ops.ascendc.machine.journal import emit, sight
+from npu_ops.ascendc.machine.layout import (
+    UB_SPAN,
+    Call,
+    Reply,
+    S,
+    State,
+)
+from npu_ops.ascendc.machine.native import address_of, inner, move, u8
+from npu_ops.core.trace import Mode, Role
+
+_PROBE_INSTRUCTIONS = 8
+
+
+@inner
+def _use(m: State, c: Call, address: int, size: int) -> bool:
+    """Sight a read of the staged tags. True if the reader is to get 0.
+
+    No tag can follow a value through the kernel's own C++. So a further run changes the tagged
+    bits, and sees if the results change too. A value that another core may not have written yet
+    is read as 0 once: a core that then reads it again is polling a flag.
+    """
+    tag = ub.highest(m, 0, size)
+    if tag >> GRADE_SHIFT < Grade.SUMMED:
+        return False
+    root = m.sightings[tag & ROW_MASK].root
+    seen = sight(m, Fault.SCALAR_USE, 0, -1, tag & ~ROW_MASK | root, c.place, 0)
+    if tag >> GRADE_SHIFT == Grade.RACED:
+        if seen.count > 1 or not m.sightings[root].b:
+            return False
+        m.probe_site, m.probe_address, m.probe_time = m.site, address, m.instruction_count
+        return True
+    m.scalar_suspects = 1
+    if m.perturbed_place == -1 or m.perturbed_place == c.place:
+        for at in range(size):
+            if m.staged[at] >> GRADE_SHIFT >= Grade.SUMMED:
+                bits = m.sightings[m.staged[at] & ROW_MASK].bits
+                u8(address)[at] = u8(address)[at] & ~bits | m.perturbation & bits
+    return False
+
+
+def scalar(m: State, c: Call) -> int:
+    """The arguments are the address, the slot or base, the size, and the bits to write."""
+    action, start, owner, size = m.table[m.op].action, c.args[0], c.args[1], c.args[2]
+    size = min(max(size, 1), 16 if action & Scalar.RAW else 8)
+    writes, in_gm = action & Scalar.WRITE != 0, action & Scalar.GM != 0
+    if action & Scalar.RAW:
+        in_gm = not 0 <= m.memory + start - m.ub < UB_SPAN
+        if in_gm:
+            owner = start
+        else:
+            start = m.memory + start - m.ub
+            owner = ub.slot_around(m, start)
+    index = gm.region_at(m, owner) if in_gm else -1
+    if in_gm and not writes and gm.is_polling(m, index, start):
+        return Reply.PAUSE.value
+    emit(m, Role.WORK, S, 1, size)
+    mode, address = Mode.WRITE if writes else Mode.READ, (m.memory if in_gm else m.ub) + start
+    if in_gm:
+        if not gm.reach(m, index, mode, start, size, 0, 1):
+            return Reply.STOP.value
+        region = m.regions[index]
+        m.scalar_gm |= region.writable
+        if writes:
+            gm.set_gm_tags(m, region, start - region.start, size, 0)
+        else:
+            gm.stage_from(m, region, start - region.start, size)
+    elif not ub.touch(m, owner, mode, start, size, 0, 1):
+        return Reply.STOP.value
+    elif writes:
+        ub.mark(m, owner, start, size, 0)
+    else:
+        ub.stage(m, owner, start, size, 0)
+    value = address_of(c.args) + 24
+    if writes:
+        m.probe_site = 0
+        if not action & Scalar.RAW:
+            move(address, value, size)
+        return Reply.DONE.value
+    if m.probe_site == m.site and m.probe_address == address:
+        m.polled |= m.instruction_count - m.probe_time <= _PROBE_INSTRUCTIONS
+    zeroed = _use(m, c, address, size)
+    c.args[3] = 0
+    if not zeroed and not action & Scalar.RAW:
+        move(value, address, size)
+    return Reply.DONE.value

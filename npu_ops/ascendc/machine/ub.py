@@ -1,0 +1,174 @@
+"""The Unified Buffer: the checks on every access to it, and the tags on its bytes."""
+
+from npu_ops.ascendc.machine.faults import ALL_BITS, FRESH, LEFT, ROW_MASK, Fault, Grade
+from npu_ops.ascendc.machine.journal import access, derive, halt, sight, tag_of
+from npu_ops.ascendc.machine.layout import (
+    BLOCK,
+    FIRST_SLOT,
+    JUNK_BYTE,
+    NO_SLOT,
+    REGISTER,
+    SLOTS,
+    UB_BYTES,
+    WHOLE_UB,
+    Record,
+    State,
+    Use,
+)
+from npu_ops.ascendc.machine.native import address_of, fill_bytes, inner, move, u16
+from npu_ops.core.trace import Mode
+
+
+@inner
+def slot_of(m: State, index: int) -> Record:
+    return m.core.slots[index & SLOTS - 1]
+
+
+@inner
+def slot_around(m: State, start: int) -> int:
+    """The buffer that a raw address means."""
+    for index in range(m.core.slots_used - 1, FIRST_SLOT - 1, -1):
+        slot = m.core.slots[index]
+        if slot.start <= start < slot.start + slot.size:
+            return index
+    return WHOLE_UB
+
+
+@inner
+def aligned(m: State, index: int, start: int, unit: int) -> bool:
+    if start % unit:
+        slot = slot_of(m, index)
+        halt(m, Fault.MISALIGNED, 0, slot.buffer, start - slot.start, unit, start)
+    return not m.stopped
+
+
+@inner
+def touch(m: State, index: int, mode: int, start: int, size: int, stride: int, count: int) -> bool:
+    """Check and record `count` runs of `size` bytes. False if the core stops there."""
+    if m.stopped or size <= 0 or count <= 0:
+        return not m.stopped
+    slot = slot_of(m, index)
+    stop = start + (count - 1) * stride + size
+    if index == REGISTER and UB_BYTES <= start < stop <= UB_BYTES + BLOCK:
+        return True
+    m.work += size * count
+    if index == NO_SLOT:
+        halt(m, Fault.NO_BUFFER, 0, -1, 0, 0, 0)
+    elif not 0 <= start < stop <= UB_BYTES:
+        halt(m, Fault.UB_RANGE, slot.site, slot.buffer, start, stop, mode)
+    elif m.work > m.work_limit:
+        halt(m, Fault.ENDLESS, 0, -1, m.steps, m.work, 0)
+    if m.stopped:
+        return False
+    if slot.use == Use.FREE:
+        sight(m, Fault.USE_AFTER_FREE, slot.site, slot.buffer, 0, 0, 0)
+    if mode != Mode.READ:
+        slot.filled = max(slot.filled, stop)
+        m.core.ub_filled = max(m.core.ub_filled, stop)
+        if start < slot.low or stop > slot.high:
+            sight(m, Fault.SPILL, 0, slot.buffer, start - slot.start, stop - slot.start, 0)
+    access(m, slot.buffer, mode, start, size, stride, count)
+    return True
+
+
+@inner
+def set_tags(m: State, start: int, size: int, tag: int) -> None:
+    tags = u16(address_of(m.tags) + 2 * start)
+    for at in range(size):
+        tags[at] = tag
+
+
+@inner
+def is_clean(m: State, index: int, start: int, size: int) -> bool:
+    slot, tags, joined = slot_of(m, index), u16(address_of(m.tags) + 2 * start), False
+    for at in range(size):
+        joined |= tags[at] != 0
+    return not joined and slot.low <= start and start + size <= slot.high
+
+
+@inner
+def _as_read(m: State, slot: Record, at: int) -> int:
+    """A byte's tag for one who reads it through this slot. The first reader's line is kept."""
+    tag = m.tags[at] + 0
+    origin = m.sightings[tag & ROW_MASK]
+    if origin.fault == Fault.SPILLED:
+        if origin.buffer != slot.buffer:
+            seen = sight(m, Fault.DESTROYED, origin.site, slot.buffer, at - slot.start, 0, 0)
+            seen.other_buffer = origin.buffer
+            return tag_of(Grade.BLAMED, seen)
+        return origin.inner
+    if not slot.low <= at < slot.high:
+        return tag_of(Grade.BLAMED, sight(m, Fault.FOREIGN, 0, slot.buffer, at - slot.start, 0, 0))
+    if tag == FRESH:
+        return tag_of(Grade.JUNK, sight(m, Fault.JUNK_READ, 0, slot.buffer, at - slot.start, 0, 0))
+    if tag == LEFT:
+        seen = sight(m, Fault.STALE_READ, 0, slot.buffer, at - slot.start, 0, 0)
+        return tag_of(Grade.STALE, seen)
+    return tag
+
+
+@inner
+def stage(m: State, index: int, start: int, size: int, offset: int) -> None:
+    """Put the tags that a read of these bytes gives into `m.staged`, from `offset` on."""
+    slot, before, tag = slot_of(m, index), -1, 0
+    for at in range(start, start + size):
+        if m.tags[at] != before or at == slot.low or at == slot.high:
+            before, tag = m.tags[at] + 0, _as_read(m, slot, at)
+        m.staged[offset + at - start] = tag
+
+
+@inner
+def highest(m: State, offset: int, size: int) -> int:
+    """Of the staged tags."""
+    tag = 0
+    for at in range(offset, offset + size):
+        tag = max(tag, m.staged[at] + 0)
+    return tag
+
+
+@inner
+def settle(m: State, index: int, start: int, size: int) -> None:
+    """After a write has set its tags: mark those bytes that lie outside their buffer."""
+    slot = slot_of(m, index)
+    if slot.low <= start and start + size <= slot.high:
+        return
+    spilled = tag_of(Grade.BLAMED, sight(m, Fault.SPILLED, 0, slot.buffer, 0, 0, 0))
+    before, tag = -1, 0
+    for at in range(start, start + size):
+        if not slot.low <= at < slot.high:
+            if m.tags[at] != before:
+                before = m.tags[at] + 0
+                tag = derive(m, spilled, ALL_BITS, 0, before)
+            m.tags[at] = tag
+
+
+@inner
+def mark(m: State, index: int, start: int, size: int, tag: int) -> None:
+    """These bytes were written, and all carry one tag."""
+    set_tags(m, start, size, tag)
+    settle(m, index, start, size)
+
+
+@inner
+def unstage(m: State, index: int, start: int, size: int, offset: int) -> None:
+    """These bytes were written, and carry the staged tags."""
+    move(address_of(m.tags) + 2 * start, address_of(m.staged) + 2 * offset, 2 * size)
+    settle(m, index, start, size)
+
+
+@inner
+def spoil(m: State, index: int, start: int, size: int, tag: int) -> None:
+    """A library call used these bytes for its own ends."""
+    if touch(m, index, Mode.SCRATCH, start, size, 0, 1) and size > 0:
+        fill_bytes(m.ub + start, JUNK_BYTE, size)
+        mark(m, index, start, size, tag)
+
+
+@inner
+def blame(m: State, start: int, size: int, tag: int) -> None:
+    """A call should have written these bytes. Any that are not known good are now its fault."""
+    stop = min(start + size, UB_BYTES)
+    for at in range(max(start, 0), stop):
+        if m.tags[at]:
+            m.tags[at] = tag
+    m.core.ub_filled = max(m.core.ub_filled, stop)
