@@ -19,7 +19,7 @@ class Examination(NamedTuple):
 
 
 def examine(run: Run, files: Mapping[str, str]) -> Examination:
-    """Run the case, and again wherever only a further run can tell a fault from a harmless thing."""
+    """Run the case, and again where only a further run can tell if something does harm."""
     record = RunRecord(run(None), files)
     found = [
         *wording.findings(record, scalar_junk.confirmed(record, run)),

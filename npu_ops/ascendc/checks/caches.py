@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from npu_ops.ascendc.machine.layout import S
+from npu_ops.ascendc.machine.layout import S, record_of
 from npu_ops.ascendc.machine.serving import INSTRUCTIONS
 from npu_ops.core.trace import Mode, Role, Trace
 from npu_ops.cpu.jit import compiled, compiled_in_place
@@ -21,13 +21,8 @@ _FLUSH = _NAMES.index("DataCacheCleanAndInvalid")
 _BYPASS = [_NAMES.index("ReadGmByPassDCache"), _NAMES.index("WriteGmByPassDCache")]
 
 # One core's copy of one line. Masks have a bit for each byte, and writers are instructions.
-_COPY = np.dtype(
-    [
-        (name, "i8")
-        for name in "core held next dirty writer stale staler flushed flush_time flush_round".split()
-    ]
-)
-_STORE = np.dtype([(name, "i8") for name in ("core", "mask", "writer", "round")])
+_COPY = record_of("core held next dirty writer stale staler flushed flush_time flush_round")
+_STORE = record_of("core mask writer round")
 
 
 class Clash(NamedTuple):
@@ -84,7 +79,7 @@ def _meet(
         else:
             apart = copy.core == core or meetings > copy.flush_round or heard > copy.flush_time
             theirs = copy.dirty | (0 if apart else copy.flushed)
-            if theirs and (mask & ~theirs or not cached and copy.dirty):
+            if theirs and (mask & ~theirs or (not cached and copy.dirty)):
                 _tell(found, rows, 0, copy.writer, time, start, stop)
             if copy.held and not theirs:
                 copy.stale, copy.staler = copy.stale | mask, time

@@ -186,7 +186,7 @@ FAULTS = {
     Fault.GM_WRITE: Message(
         "gm_write_range",
         "error",
-        "{call} writes bytes {a:,} to {b:,} of {name}, which has {c:,}: {beyond:,} bytes outside it.",
+        "{call} writes bytes {a:,} to {b:,} of {name}, which has only {c:,}.",
         _SHORTEN,
     ),
     Fault.GM_READ_SLACK: Message(
@@ -199,7 +199,7 @@ FAULTS = {
     Fault.GM_READ: Message(
         "gm_read_range",
         "error",
-        "{call} reads bytes {a:,} to {b:,} of {name}, which has {c:,}: {beyond:,} bytes outside it.",
+        "{call} reads bytes {a:,} to {b:,} of {name}, which has only {c:,}.",
         _SHORTEN,
     ),
     Fault.GM_NOWHERE: Message(
@@ -359,7 +359,7 @@ FAULTS = {
     Fault.USE_AFTER_FREE: Message(
         "use_after_free",
         "warning",
-        "{call} uses a tensor of {name} that was freed at {other}, so the next tile can overwrite it.",
+        "{call} uses a tensor of {name} that was freed at {other}, so a load can overwrite it.",
         "Free it after its last use.",
     ),
     Fault.COUNTER_LEFT: Message(

@@ -114,7 +114,7 @@ class RunRecord:
         """Byte 10 of a float16 y of shape [2, 3] is "y[1, 2]"."""
         region = self.region(buffer)
         flat = offset // element_bytes(region.dtype)
-        if not 0 <= offset < region.size or region.dtype == "uint8" and region.role != "output":
+        if not 0 <= offset < region.size or (region.dtype == "uint8" and region.role != "output"):
             return f"byte {offset:,} of {region.name}"
         index = np.unravel_index(flat, region.shape or (1,))
         return f"{region.name}[{', '.join(map(str, index))}]"

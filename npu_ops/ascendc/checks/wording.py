@@ -24,8 +24,8 @@ def _lack(variant: arithmetic.Variant) -> str:
     if name == "Cast":
         if modes := casts.LEGAL.get((source, target)):
             return (
-                f"Cast from {source} to {target} has no {casts.Rounding(variant.mode % 7).name}, so "
-                f"the call does nothing. Use {' or '.join(mode.name for mode in modes[:2])}."
+                f"Cast from {source} to {target} has no {casts.Rounding(variant.mode % 7).name}, "
+                f"so the call does nothing. Use {' or '.join(mode.name for mode in modes[:2])}."
             )
         steps = [
             via for first, via in casts.LEGAL if first == source and (via, target) in casts.LEGAL
@@ -36,7 +36,7 @@ def _lack(variant: arithmetic.Variant) -> str:
         return f"The A2 has no Cast from {source} to {target}. {advice}"
     if variant.instruction.formula == "Compare" and source == "int32":
         mode = arithmetic.COMPARISONS[variant.mode % 6]
-        return f"On int32, {name} has only EQ, and computes that in place of {mode}. Cast to float32 first."
+        return f"On int32, {name} has only EQ, which it computes for {mode}. Cast to float32 first."
     takes = arithmetic.FORMULAS[variant.instruction.formula].dtypes.replace(" ", ", ")
     return f"The A2 has no {name} on {source}. Cast to one of {takes} first."
 

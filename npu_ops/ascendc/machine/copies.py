@@ -1,7 +1,7 @@
 """DataCopy and DataCopyPad: loads, stores and copies within UB."""
 
 from npu_ops.ascendc.machine import gm, ub
-from npu_ops.ascendc.machine.faults import ROW_MASK, Fault, Grade, Parameter
+from npu_ops.ascendc.machine.faults import GRADE_SHIFT, ROW_MASK, Fault, Grade, Parameter
 from npu_ops.ascendc.machine.instructions import Copy, Route
 from npu_ops.ascendc.machine.journal import emit, fitted, latest, sight, tag_of
 from npu_ops.ascendc.machine.layout import (
@@ -28,7 +28,7 @@ def _whole_blocks(size: int) -> int:
 def _pad(m: State, slot: int, start: int, size: int, width: int, value: int, tag: int) -> None:
     """Fill with an element's bits."""
     for at in range(start, start + size):
-        u8(m.ub)[at] = JUNK_BYTE if tag >> 13 == Grade.JUNK else value >> at % width * 8
+        u8(m.ub)[at] = JUNK_BYTE if tag >> GRADE_SHIFT == Grade.JUNK else value >> at % width * 8
     ub.mark(m, slot, start, size, tag)
 
 

@@ -64,15 +64,15 @@ class Use(IntEnum):
     QUEUED = 3
 
 
-def _record(words: str, **others: Any) -> np.dtype[Any]:
+def record_of(words: str, **others: Any) -> np.dtype[Any]:
     """Every number is an int64, so that numba compiles each function once."""
     return np.dtype([(name, "i8") for name in words.split()] + list(others.items()), align=True)
 
 
 # In UB, `address` is an offset and `slot` its buffer. In GM they are the pointer and the one that
 # SetGlobalBuffer got. `type` is a `types.Type` code, and 0 for an operand that the call lacks.
-OPERAND = _record("address slot type block_stride repeat_stride")
-CALL = _record(
+OPERAND = record_of("address slot type block_stride repeat_stride")
+CALL = record_of(
     "op file place result",
     args=("i8", 8),
     **dict.fromkeys(("form", "low", "high", "repeats", "scalar"), "i8"),
@@ -80,9 +80,11 @@ CALL = _record(
 )
 
 # Bytes [low, high) are the slot's own. `filled` is the end of what was written since AllocTensor.
-SLOT = _record("start size low high filled buffer queue use event pair site")
-QUEUE = _record("first count cursor depth pair head waiting last site", entries=("i8", QUEUE_DEPTH))
-CORE = _record(
+SLOT = record_of("start size low high filled buffer queue use event pair site")
+QUEUE = record_of(
+    "first count cursor depth pair head waiting last site", entries=("i8", QUEUE_DEPTH)
+)
+CORE = record_of(
     "counter mask_low mask_high mode_site atomic atomic_loop atomic_site pad_value pad_tag "
     "scale saturation ub_filled polls poll_address accumulator accumulator_tag slots_used "
     "queues_used stack_start",
@@ -96,22 +98,22 @@ CORE = _record(
 )
 
 # A tensor in GM. `blocks` holds one uint32 for each 32 bytes: a tag, or MIXED plus a pool row.
-REGION = _record("start size element_bytes buffer blocks writable tagged")
+REGION = record_of("start size element_bytes buffer blocks writable tagged")
 
 # Something seen: a fault, or the origin of tagged bytes. A row with a `root` other than itself
 # is that origin again, for some bits of a byte, as stored by a line, or wrapped round a tag.
-SIGHTING = _record(
+SIGHTING = record_of(
     "fault op site other buffer other_buffer count core instruction root bits store inner a b c d"
 )
 
 # One operand of the vector call at hand, with its strides in bytes.
-STREAM = _record("start slot bits block repeat low high")
-PIECE = _record("lane lanes first repeats")
-ROW = _record("handler action rule block_bits repeat_bits")
+STREAM = record_of("start slot bits block repeat low high")
+PIECE = record_of("lane lanes first repeats")
+ROW = record_of("handler action rule block_bits repeat_bits")
 
-_INDEX = np.dtype([("count", "i8"), ("keys", "i8", 2 * TABLE_ROWS), ("rows", "i8", 2 * TABLE_ROWS)])
+_INDEX = record_of("count", keys=("i8", 2 * TABLE_ROWS), rows=("i8", 2 * TABLE_ROWS))
 
-STATE = _record(
+STATE = record_of(
     "memory memory_bytes ub block site op stopped wanted wanted_row executed steps work step_limit "
     "work_limit instructions openers instruction_count opener attention accesses access_count "
     "access_limit pool pool_count pool_limit pool_free region_count piece_count repeat_count "

@@ -38,7 +38,7 @@ def _use(m: State, c: Call, address: int, size: int) -> bool:
     m.scalar_suspects = 1
     if m.perturbed_place == -1 or m.perturbed_place == c.place:
         for at in range(size):
-            if m.staged[at] >> GRADE_SHIFT >= Grade.SUMMED:
+            if m.staged[at] >= Grade.SUMMED.value << GRADE_SHIFT:
                 bits = m.sightings[m.staged[at] & ROW_MASK].bits
                 u8(address)[at] = u8(address)[at] & ~bits | m.perturbation & bits
     return False

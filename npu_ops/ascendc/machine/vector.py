@@ -163,7 +163,7 @@ def vector(m: State, c: Call) -> int:
     rule = m.table[m.op].rule
     count = _open(m, c, rule)
     rule, target = _rule_for(m, c), m.streams[0]
-    # Operands that meet are worked a repeat at a time, since each repeat sees the last one's writes.
+    # Operands that meet are worked a repeat at a time, since each sees the last one's writes.
     apart = True
     for number in range(1, 4):
         source = m.streams[number]

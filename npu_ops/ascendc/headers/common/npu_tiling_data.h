@@ -53,11 +53,13 @@ struct Layout {
     Layout(void (*describe)()) : describe(describe), next(first) { first = this; }
 };
 
-template <class T> inline Layout layout_of{[] {
+template <class T> void describe();
+template <class T> inline Layout layout_of{describe<T>};
+template <class T> void describe() {
     alignas(T) static char sample[sizeof(T)];
     tell("layout", __PRETTY_FUNCTION__, {int64_t(&layout_of<T>), int64_t(sample), sizeof(T)});
     tell_value("", reinterpret_cast<const T*>(sample));
-}};
+}
 
 template <class T> struct TilingDef {
     size_t GetDataSize() const { return (sizeof(T) + 7) / 8 * 8; }
