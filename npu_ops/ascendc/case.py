@@ -83,7 +83,7 @@ Defines = Annotated[dict[str, Any], _by_name("macros", _define), _AS_IT_IS]
 class SourceCase(Case):
     op: Literal["ascendc"]
     files: Files
-    inputs: Tensors = FrozenDict()  # type: ignore[assignment]
+    inputs: Tensors = FrozenDict()
     outputs: Tensors = FrozenDict()
     attrs: Values = FrozenDict()
     defines: Defines = FrozenDict()

@@ -140,7 +140,7 @@ def _definition(told: Sequence[Told]) -> Definition:
         (chips[name] for name in _OUR_CHIPS if name in chips), next(iter(chips.values()), ())
     )
     declared: dict[str, dict[str, Any]] = {"input": {}, "output": {}, "attribute": {}}
-    settings, side, name = {}, None, ""
+    settings, side, name = dict[str, str](), None, ""
     for topic, text, numbers in told[1:]:
         if topic in declared:
             side, name = declared[topic] if numbers in ((0,), ours) else None, text

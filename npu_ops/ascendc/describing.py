@@ -24,8 +24,8 @@ def _host(project: Project) -> host.Host:
     try:
         return host.host_of(project)
     except Crash as crash:
-        place = crash.site or (None, None, None)
-        raise SourceError(Diagnostic(*place, crash.message)) from None
+        file, line, column = crash.site or (None, None, None)
+        raise SourceError(Diagnostic(file, line, column, crash.message)) from None
 
 
 def form(files: Files) -> Form:

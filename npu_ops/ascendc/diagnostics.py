@@ -99,8 +99,8 @@ def _diagnostic(error: list[re.Match[str]], files: Mapping[str, str]) -> Diagnos
     theirs = (scope and not scope.startswith(_OUR_SCOPES)) or re.search(
         rf"mean '.*\b{name}'", message
     )
-    theirs = theirs or (not scope and name in _kernel_names())
-    if name and not theirs and (ours := about_name(name)):
+    ours_too = not scope and name in _kernel_names()
+    if name and not theirs and not ours_too and (ours := about_name(name)):
         message, kind = ours
     elif scope and not theirs and "did you mean" not in message:
         message += "; if the vendor's headers have it, the gap is ours"

@@ -64,7 +64,7 @@ def operator_kernel(project: Project, definition: Definition, variant: Variant) 
 
 
 def lone_kernel(project: Project, name: str | None, variant: Variant) -> Kernel:
-    found = {}
+    found: dict[str, Kernel] = {}
     for file in project.kernels:
         entries = _entries(project, file)
         if len({each.name for each in entries}) != len(entries) or not entries:

@@ -138,6 +138,8 @@ def _numbers(member: Member) -> int:
 def _members(told: Iterator[Told], sample: int, room: int) -> list[Member]:
     """Up to the closing brace. A bitfield or a pointer lies outside the sample, and is left out."""
     found: list[Member] = []
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
     name, spelled, shape, strides, announced = "", "", (), (), False
     for topic, text, numbers in told:
         name = name or (text if topic != "type" else "")
@@ -148,7 +150,7 @@ def _members(told: Iterator[Told], sample: int, room: int) -> list[Member]:
             spelled = text
         elif topic == "array":
             extent, step = map(abs, numbers)
-            shape, strides = (*shape, max(extent, 1)), (*strides, step)  # type: ignore[assignment]
+            shape, strides = (*shape, max(extent, 1)), (*strides, step)
         elif topic == "struct":
             announced = True
         else:

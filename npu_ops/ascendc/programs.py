@@ -70,7 +70,7 @@ class Files:
         path = posixpath.normpath(path)
         stem = posixpath.splitext(posixpath.basename(path))[0]
         names = [n for n in (path, stem, stem.removeprefix("input_")) if n in self._inputs]
-        if max(map(len, (self._open, self.written, self.missing))) >= MAX_OPEN_FILES:
+        if len(self._open) + len(self.written) + len(self.missing) >= MAX_OPEN_FILES:
             return -1
         data: Any
         if flags & _TRUNCATE or (flags & _CREATE and path not in self.written):

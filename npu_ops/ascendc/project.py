@@ -179,7 +179,7 @@ class Project:
 
 
 def project_of(files: Mapping[str, str], defines: Mapping[str, Any]) -> Project:
-    return _project(tuple(files.items()), tuple((k, type(v), v) for k, v in defines.items()))
+    return _project(tuple(files.items()), tuple((k, repr(v), v) for k, v in defines.items()))
 
 
 @lru_cache(maxsize=16)

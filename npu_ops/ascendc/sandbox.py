@@ -276,12 +276,14 @@ class Instance:
 def _undefined_error(symbol: str, site: Site | None) -> SourceError:
     name = symbol
     if symbol.startswith("_Z"):
-        rest, parts = symbol[2:].lstrip("NKSt"), []
+        rest, parts = symbol[2:].lstrip("NKSt"), list[str]()
         while size := re.match(r"\d+", rest):
             end = size.end() + int(size[0])
             rest, parts = rest[end:], [*parts, rest[size.end() : end]]
         name = "::".join(parts) or symbol
     message = f"{name} is called here, but neither your source nor our sandbox defines it"
+    if symbol == "__cxa_allocate_exception":
+        message = "the code throws an exception here, and we cannot run its handlers"
     return SourceError(Diagnostic(*site or (None, None, None), *about_name(name) or (message,)))
 
 

@@ -8,7 +8,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from io import BytesIO
+from io import BytesIO, FileIO
 from pathlib import Path
 from typing import IO
 
@@ -71,7 +71,7 @@ def _in_folder(root: Path) -> Iterator[tuple[str, Opener]]:
         folders[:] = [each for each in folders if not _NOT_SOURCE.fullmatch(each)]
         for path in map(here.joinpath, names):
             if stat.S_ISREG(path.lstat().st_mode):
-                yield path.relative_to(root).as_posix(), partial(path.open, "rb")
+                yield path.relative_to(root).as_posix(), partial(FileIO, path)
 
 
 def _from_zip(label: str, file: Path | BytesIO) -> dict[str, str]:
@@ -99,9 +99,9 @@ def _from_zip(label: str, file: Path | BytesIO) -> dict[str, str]:
 def _with_headers(path: Path) -> dict[str, str]:
     if not path.name.lower().endswith(UNITS):
         raise CaseError(f"{path.name} is not a folder, a .zip or a {', '.join(UNITS)} file")
-    folder, files, wanted = path.resolve().parent, {}, [(path.name, path)]
+    folder, files, wanted = path.resolve().parent, dict[str, str](), [(path.name, path)]
     for name, place in wanted:
-        files[name] = _text(name, partial(place.open, "rb"), _room(path.name, files))
+        files[name] = _text(name, partial(FileIO, place), _room(path.name, files))
         for include in syntax.includes(files[name]):
             other = posixpath.normpath(posixpath.join(posixpath.dirname(name), include))
             place = folder / other

@@ -42,13 +42,15 @@ _SYSTEM = (
     "libc/include/generic-musl",
 )
 _LIBCXX = """ABI_VERSION=1 ABI_NAMESPACE=__1 HAS_THREADS=0 HAS_MONOTONIC_CLOCK HAS_MUSL_LIBC=1
+    HAS_RANDOM_DEVICE=1
     HAS_FILESYSTEM=0 HAS_LOCALIZATION=0 HAS_WIDE_CHARACTERS=0 HAS_VENDOR_AVAILABILITY_ANNOTATIONS=0
     DISABLE_VISIBILITY_ANNOTATIONS PSTL_BACKEND_SERIAL HARDENING_MODE=_LIBCPP_HARDENING_MODE_NONE
     ASSERTION_SEMANTIC_DEFAULT=_LIBCPP_ASSERTION_SEMANTIC_IGNORE"""
 _TARGET = """clang --no-default-config -target wasm64-unknown-unknown -matomics -w
     -fno-crash-diagnostics -o output""".split()  # noqa: SIM905
 _LANGUAGE = [
-    *f"""-std=c++17 -nostdinc -fno-exceptions -fno-rtti -fno-threadsafe-statics -fwrapv
+    *f"""-std=c++17 -nostdinc -fignore-exceptions -U__cpp_exceptions
+    -fno-rtti -fno-threadsafe-statics -fwrapv
     -fno-strict-aliasing -fno-strict-return -Wno-c++11-narrowing -Wno-register
     -Wno-missing-template-arg-list-after-template-kw -Wno-reserved-user-defined-literal
     -fno-caret-diagnostics -fno-color-diagnostics -ferror-limit=40 -fmacro-prefix-map={ROOT}=

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import wasmtime
 from wasmtime import _ffi
+from wasmtime._managed import Managed
 
 from npu_ops.ascendc import toolchain
 from npu_ops.ascendc.cache import digest, entry
@@ -49,7 +50,7 @@ class Module(NamedTuple):
 def engine() -> wasmtime.Engine:
     os.environ["WASMTIME_BACKTRACE_DETAILS"] = "1"  # lines in backtraces; there is no other way
     # What is still cached at exit would be freed after the library has gone, with a traceback each.
-    atexit.register(setattr, wasmtime.Managed, "__del__", lambda self: None)
+    atexit.register(setattr, Managed, "__del__", lambda self: None)
     config = wasmtime.Config()
     config.cranelift_opt_level = "none"
     config.epoch_interruption = config.shared_memory = True

@@ -137,7 +137,7 @@ def _value(text: str) -> Any:
         float,
     ):
         with suppress(ValueError, RecursionError):
-            return read(spelled)  # type: ignore[operator]
+            return read(spelled)
     return text
 
 

@@ -172,6 +172,16 @@ def test_the_c_and_cpp_libraries_work():
     assert npu_ops.plan(case).tiling.data["all"] == [0, 2, 49, 1, 1, 96, 141, 12, -12, 6, 16]
 
 
+def test_code_with_exceptions_runs_until_it_throws():
+    body = """std::mt19937 bits(std::random_device{}()); std::normal_distribution<float> noise;
+    try { if (n > 8) throw std::invalid_argument("n"); data->n = std::isfinite(noise(bits)); }
+    catch (const std::exception& error) { puts(error.what()); }"""
+    case = operator(body, "#include <random>")
+    assert npu_ops.plan(case).tiling.data == {"n": 1}
+    with pytest.raises(SourceError, match=rf"cpp:{BODY_LINE + 1}:\d+: the code throws"):
+        npu_ops.plan(case | {"inputs": {"x": tensor(9)}})
+
+
 def test_a_compile_error_is_at_the_users_line_and_column():
     with pytest.raises(SourceError, match="undeclared identifier 'm'") as caught:
         npu_ops.plan(operator("data->n = m;"))

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <memory>
 #include <new>
+#include <random>
 #include <string>
 #include <unordered_map>
 
@@ -21,6 +22,13 @@ void operator delete[](void* data) noexcept { free(data); }
 void operator delete(void* data, size_t) noexcept { free(data); }
 void operator delete[](void* data, size_t) noexcept { free(data); }
 void operator delete(void* data, size_t, std::align_val_t) noexcept { free(data); }
+
+// A `throw` must link, though a run ends on reaching one.
+extern "C" {
+char _ZTVN10__cxxabiv117__class_type_infoE[32], _ZTVN10__cxxabiv120__si_class_type_infoE[32], _ZTIi[8], _ZTIPKc[8];
+char _ZTISt9exception[8], _ZTISt13runtime_error[8], _ZTISt11logic_error[8], _ZTISt16invalid_argument[8], _ZTISt12out_of_range[8];
+char _ZTVSt9exception[64], _ZTVSt16invalid_argument[64], _ZTVSt12out_of_range[64];
+}
 
 namespace std {
 const nothrow_t nothrow{};
@@ -71,6 +79,10 @@ __shared_count::~__shared_count() {}
 __shared_weak_count::~__shared_weak_count() {}
 void __shared_weak_count::__release_weak() noexcept { if (__shared_weak_owners_-- == 0) __on_zero_shared_weak(); }
 const void* __shared_weak_count::__get_deleter(const type_info&) const noexcept { return nullptr; }
+
+random_device::random_device(const string&) {}
+random_device::~random_device() {}
+unsigned random_device::operator()() { return rand(); }
 
 chrono::steady_clock::time_point chrono::steady_clock::now() noexcept { return time_point(microseconds(clock())); }
 chrono::system_clock::time_point chrono::system_clock::now() noexcept { return time_point(microseconds(clock())); }
