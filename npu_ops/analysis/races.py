@@ -68,6 +68,13 @@ def contested(trace: Trace, auto_sync: bool = True) -> Table:
     return _tally(trace, auto_sync, -(-pieces // share))[1]
 
 
+def touched(trace: Trace) -> Table:
+    """[buffer, writes] is the start and the stop of the bytes touched, reversed if none are."""
+    spans = np.tile(np.array([_NEVER, -_NEVER], np.int64), (len(trace.buffers), 2, 1))
+    shadow.survey(trace.accesses, spans)
+    return spans
+
+
 def _tally(trace: Trace, auto_sync: bool, every: Table) -> tuple[Table, Table]:
     """Each race's tally, and rows for one in `every` of its pieces; by default, for the first."""
     origins = _origins(trace)
@@ -95,8 +102,7 @@ def _origins(trace: Trace) -> Table:
     names = list(dict.fromkeys(["GM", *(buffer.memory for buffer in trace.buffers)]))
     memories = np.array([names.index(buffer.memory) for buffer in trace.buffers], np.int64)
     origins = (memories << shadow.MEMORY_SHIFT) + shadow.ORIGIN
-    spans = np.tile(np.array([_NEVER, -_NEVER]), (len(origins), 2, 1))
-    shadow.survey(trace.accesses, spans)
+    spans = touched(trace)
     written = spans[memories == 0, 1]
     for buffer in np.flatnonzero(memories == 0):
         low, high = spans[buffer, :, 0].min(), spans[buffer, :, 1].max()

@@ -1,5 +1,6 @@
 """One visual language. The colours are mid-tones, so a figure serves light and dark themes."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
@@ -54,7 +55,9 @@ def core_colour(core: int) -> str:
 
 
 def buffer_colours(tiling: Tiling) -> dict[str, str]:
-    return {a.name: BUFFERS[i % len(BUFFERS)] for i, a in enumerate(tiling.allocations)}
+    """A user's kernel may set up other buffers later, or on other cores. Those are grey."""
+    colours = {a.name: BUFFERS[i % len(BUFFERS)] for i, a in enumerate(tiling.allocations)}
+    return defaultdict(lambda: MUTED, colours)
 
 
 def faded(colour: str, opacity: float = 0.35) -> str:

@@ -179,6 +179,21 @@ def test_a_run_that_stopped_early():
     figures.core_map(nothing), figures.core_loads(nothing), figures.all_cores_figure(nothing)
 
 
+def test_buffers_are_those_laid_out_at_the_time():
+    whole = Buffer("library scratch", "UB", 0, 196608)
+    early, late = (Buffer(name, "UB", 0, 150000, site=0) for name in ("early", "late"))
+    script = Script((whole, early, late, *buffers()[-3:]))
+    for name in ("early", "late"):
+        script.work("V", (W, name), (Mode.SCRATCH, "library scratch", 188416, 128))
+        script.flag("V", "MTE3").work("MTE3", (R, name, 0, 32), (W, "z", 0, 32), line=STORE)
+    plan = planned(script, (16,))
+    for iteration, name in enumerate(("early", "late")):
+        reserved = {a.name: a.reserved for a in plan.tiling.program(0, iteration, 1).allocations}
+        assert reserved == {name: 150000, "library scratch": 128}
+    assert "UB 76% reserved" in plan.summary
+    draw_everything(plan)
+
+
 def test_runs_become_few_boxes_with_the_same_elements():
     rng = np.random.default_rng(0)
     for _ in range(300):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from npu_ops.analysis.races import races
-from npu_ops.ascendc.recorded.buffers import Layout, layout
+from npu_ops.ascendc.recorded.buffers import Layout, fitted, layout
 from npu_ops.ascendc.recorded.flags import Event, rebuffered, steps_of
 from npu_ops.ascendc.recorded.folding import Stretch, shown
 from npu_ops.ascendc.recorded.iterations import Iterations
@@ -35,16 +35,17 @@ class Windows:
     ) -> None:
         self.iterations, self.trace, self.tensors = iterations, iterations.trace, tensors
         self.auto_sync, self.findings = auto_sync, findings
+        self.buffers = fitted(self.trace)
         self._buffers_of = lru_cache(maxsize=128)(self._find_buffers)
         self._events_of = lru_cache(maxsize=256)(self._find_events)
-        first = int(np.argmax(np.diff(iterations.first_tiles) > 0))
-        self.allocations = layout(self.trace.buffers, (), self._buffers_of(first), ()).allocations
+        self._usual = self._buffers_of(int(np.argmax(np.diff(iterations.first_tiles) > 0)))
+        self.allocations = layout(self.buffers, (), self._usual, ()).allocations
 
     def record(self, recorder: Recorder, core: int, window: range) -> Program:
         """Where the recorder has other numbers of slots, the kernel as it would run with those."""
         events = [event for iteration in window for event in self._events_of(core, iteration)]
         touched = {row for event in events for row, _ in event.accesses}
-        placed = layout(self.trace.buffers, touched, self._buffers_of(core), self.tensors)
+        placed = layout(self.buffers, touched, self._buffers_of(core) or self._usual, self.tensors)
         allocations = placed.allocations
         events = [self._named(event, placed) for event in events]
         wanted = {each.slots for each in recorder.buffers.values() if each.queue}
@@ -77,7 +78,7 @@ class Windows:
         )
 
     def _find_buffers(self, core: int) -> list[int]:
-        """The rows of the buffers that a core sets up or touches."""
+        """The rows of the local buffers that a core sets up or touches."""
         mine = self.iterations.instructions(core)
         if not len(mine):
             return []
@@ -85,7 +86,8 @@ class Windows:
         accesses = trace.accesses[first_rows[mine[0]] : first_rows[mine[-1] + 1]]
         ours = trace.instructions["core"][accesses["instruction"]] == core
         rows = np.concatenate([trace.instructions["buffer"][mine], accesses["buffer"][ours]])
-        return list(np.flatnonzero(np.bincount(rows + 1)[1:]).tolist())
+        rows = np.flatnonzero(np.bincount(rows + 1)[1:])
+        return list(rows[~self.iterations.is_global[rows]].tolist())
 
     def _find_events(self, core: int, iteration: int) -> list[Event]:
         mine = self.iterations.instructions(core, iteration, iteration + 1)
@@ -134,7 +136,7 @@ class Windows:
         rows = trace.accesses[first_rows[index] : first_rows[index + 1]]
         found, moved = [], dict[str, Any]()
         for start, stride, size, runs, _, number, mode in rows.tolist():
-            buffer = trace.buffers[number]
+            buffer = self.buffers[number]
             if stride < 0:
                 start, stride = start + (runs - 1) * stride, -stride
             if size <= 0 or runs <= 0:

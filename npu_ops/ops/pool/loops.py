@@ -58,8 +58,12 @@ class _Fold:
 
     def lines(self) -> Iterator[Value]:
         """Where each line starts in the volume."""
-        with self.code.loop(0, self.row.planes) as plane, self.code.loop(0, self.row.lines) as line:
-            yield self.row.corner + plane * self.source.plane_pitch + line * self.source.line_pitch
+        (_, plane_pitch, line_pitch, _), (_, corner, planes, lines) = self.source, self.row
+        with (
+            self.code.loop(corner, corner + planes * plane_pitch, plane_pitch) as plane,
+            self.code.loop(plane, plane + lines * line_pitch, line_pitch) as line,
+        ):
+            yield line
 
     def take(self, at: Value, count: Value | None = None) -> None:
         """The fold's one rule: take a candidate that is greater than the best so far, or is NaN."""
