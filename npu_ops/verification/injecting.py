@@ -93,21 +93,20 @@ def _unwritten(hole: tails.Hole) -> tuple[str, str, Spoil]:
 
 def _of_tiles(plan: Plan[Any]) -> Iterator[tuple[str, str, Spoil]]:
     shape, tiling = plan.output.shape, plan.tiling
-    ends = [0]
+    if not (total := size([whole(shape)])):
+        return
     if tiling and (cores := [core for core, tiles in enumerate(tiling.counts) if tiles]):
         last = [tiling.tiles.tile(core, tiling.counts[core] - 1) for core in cores]
-        last = [tile for tile in last if tile.tail] or last
-        ends = [ravel([b - 1 for _, b in box], shape) for t in last for box in t.output[-1:]]
-        ends = sorted(ends) or [0]
-        if size([whole(shape)]):
-            yield from map(_unwritten, tails.core_ends(Spots(plan, np.array(ends)), bool))
+        boxes = [tile.output[-1] for tile in [t for t in last if t.tail] or last if tile.output]
+        ends = np.array(sorted(ravel([stop - 1 for _, stop in box], shape) for box in boxes), int)
+        yield from map(_unwritten, tails.core_ends(Spots(plan, ends), bool))
         shares = owned(tiling, [cores[len(cores) // 2]]).items()
         hole = tails.on_cores(tiling, "the share", advice.CORE, shape, shares)
         yield from [_unwritten(hole._replace(id="core_unwritten"))] if shares else ()
         if pairs := _racing(tiling, cores):
             message = "A tile is overwritten by the one after next before it is stored."
             yield "stale_tile", message, lambda output, right: _restaged(right, pairs)
-    yield from map(_unwritten, tails.blocks(Spots(plan, np.array(ends)), bool))
+    yield from map(_unwritten, tails.blocks(Spots(plan, np.array([total - 1])), bool))
 
 
 def _racing(tiling: Tiling, cores: list[int]) -> list[tuple[Region, Region]]:

@@ -284,7 +284,10 @@ def _other_judges(report: Report, outputs: list[Examined]) -> tuple[str, str]:
         return "", ""
     if report.passed:
         beyond = count(wrong, "value")
-        return f"This judge passes an output that is wrong beyond rounding in {beyond}.", ""
+        return (
+            f"These tolerances pass an output with {beyond} further off than rounding explains.",
+            "",
+        )
     panels = zip(*(each.judged.verdicts for each in outputs), strict=True)
     lenient = [panel[0].judge for panel in panels if np.all([each.passed for each in panel])]
     if not lenient or any(each.judged.form for each in outputs):

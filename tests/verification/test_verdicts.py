@@ -101,6 +101,13 @@ def test_rounding_within_tolerance_is_a_remark():
     assert report.passed and report.cause_label == "Remark" and not report.outputs[0].location
 
 
+def test_an_input_that_is_within_one_bit_of_the_result_passes():
+    x, y = np.abs(normal(500)) + 1, np.full(500, 2**-23, "f4")
+    case = {"op": "add", "x": tensor(x), "y": tensor(y)}
+    assert npu_ops.verify(case, [x], {"x": x, "y": y}).passed
+    assert npu_ops.verify(case, [x], {"x": x, "y": 40 * y}).passed is False
+
+
 def test_a_cast_that_truncates_a_slow_ramp_is_no_stale_tile():
     ramp = np.linspace(1, 2, 2**14, endpoint=False, dtype="f4")
     cut = (ramp.view("u4") >> 16).astype("u2").view(ml_dtypes.bfloat16)

@@ -17,12 +17,20 @@ from npu_ops.verification.causes import (
     reruns,
     unwritten,
 )
-from npu_ops.verification.causes.evidence import Context, Evidence, Guess, Side, Suspect
-from npu_ops.verification.comparing import IDENTICAL, Marks, Tolerance, in_chunks, mark, reals
+from npu_ops.verification.causes.evidence import PROBE, Context, Evidence, Guess, Side, Suspect
+from npu_ops.verification.comparing import (
+    IDENTICAL,
+    Marks,
+    Tolerance,
+    differs,
+    in_chunks,
+    mark,
+    reals,
+)
 from npu_ops.verification.judging import Examined
 from npu_ops.verification.report import Cause
 from npu_ops.verification.spots import SAMPLE, Spots
-from npu_ops.verification.tolerances import relative, rounds
+from npu_ops.verification.tolerances import PRECISIONS, relative, rounds
 
 CONFIRMATIONS = 3  # on a large tensor; each costs about two runs of the operator
 PROMISING = 0.2
@@ -200,6 +208,16 @@ def _side(each: Examined, tolerance: Tolerance) -> Side:
     return Side(each.actual, each.golden, tolerance, bad, each.marks[IDENTICAL].count, spots)
 
 
+def _past_last_bit(side: Side) -> bool:
+    """Errors of one last bit are rounding, whatever else gives the same: tanh(x) is x near 0."""
+    at, dtype = side.spots.some(PROBE), side.output.dtype
+    if (precision := PRECISIONS.get(dtype)) is None:
+        return True
+    last_bit = Tolerance(2.0**-precision.mantissa_bits, precision.smallest)
+    actual, golden = (each.reshape(-1)[at] for each in (side.actual, side.golden))
+    return bool(differs(actual, golden, dtype, last_bit).mean() > 0.25)
+
+
 def _zeroed(each: Examined) -> int:
     actual, golden = (arrays.bits(a).reshape(-1) for a in (each.actual, each.golden))
 
@@ -239,7 +257,8 @@ def diagnose(context: Context, outputs: Sequence[Examined]) -> Diagnosis:
     boxes: list[Box] = reruns.probes(evidence) if context.runnable else [()]
     trials = _trials(evidence, _rounds(evidence, boxes), boxes)
     found = _fitting(trials, evidence)
-    if subtle and found and not any(each.rounding for each in found):
+    faulty = found and not any(each.rounding for each in found)
+    if subtle and faulty and any(map(_past_last_bit, evidence.wrong)):
         return Diagnosis(distinct(list(map(_cause, found))), noises)
     if subtle and not found and (lost := _lost_values(context, outputs)):
         return lost
