@@ -9,6 +9,7 @@ from npu_ops.core import arrays
 from npu_ops.core.arrays import Array
 from npu_ops.core.boxes import size
 from npu_ops.core.decisions import Finding
+from npu_ops.core.dtypes import is_float
 from npu_ops.core.plan import Plan
 from npu_ops.verification import advice
 from npu_ops.verification.causes.evidence import PROBE, Side
@@ -17,7 +18,7 @@ from npu_ops.verification.locating import Location
 from npu_ops.verification.report import Cause
 from npu_ops.verification.spots import Spots, value_text
 from npu_ops.verification.tails import Hole
-from npu_ops.verification.tolerances import PRECISIONS
+
 
 FILLED = 0.9  # of a place must be bad, for the place to suggest a cause
 CHANCE = 0.05
@@ -127,7 +128,7 @@ def _scattered_few(side: Side, value: float) -> bool:
 def of_spread(side: Side) -> list[Cause]:
     """Errors all over the tensor that are all small beside its values."""
     name, _, dtype = side.output
-    if dtype not in PRECISIONS or 8 * side.bad.count < max(side.actual.size, 128):
+    if not is_float(dtype) or 8 * side.bad.count < max(side.actual.size, 128):
         return []
     actual, golden = (reals(a.reshape(-1)[side.probe], dtype) for a in (side.actual, side.golden))
     scale = float(np.median(np.abs(golden)))
