@@ -19,7 +19,6 @@ from npu_ops.verification.report import Cause
 from npu_ops.verification.spots import Spots, value_text
 from npu_ops.verification.tails import Hole
 
-
 FILLED = 0.9  # of a place must be bad, for the place to suggest a cause
 CHANCE = 0.05
 MEND_FINDING = "Mend what the plan reports first, then verify again."
