@@ -59,11 +59,11 @@ def _is_wide(call: _Call, draft: Draft) -> bool:
     else:
         fact += "the grouped kernel has no HW mode to cut them"
     rule, plain = "only the plain kernel has a HW mode", case.groups == 1 and not case.pointwise
-    draft.require("hw_mode.plain", rule, plain, GRAPH_FAILED, fact, bytes=rows, l1_bytes=l1)
+    draft.require("tiler.plain", rule, plain, GRAPH_FAILED, fact, bytes=rows, l1_bytes=l1)
     rule = "the window under 16 outputs of one row, with 16 biases, must fit L1"
     fact = "The window under 16 outputs of a row takes {bytes:,} bytes, but L1 has {l1_bytes:,}"
     figures = {"bytes": window, "l1_bytes": l1}
-    draft.require("hw_mode.window", rule, window <= l1, GRAPH_FAILED, fact, **figures)
+    draft.require("tiler.window", rule, window <= l1, GRAPH_FAILED, fact, **figures)
     return True
 
 
