@@ -175,7 +175,7 @@ def parameter_layouts(project: Project, module: wasm.Module) -> dict[int, Layout
             instance.call("npu_layouts")
 
         with closing(Sandbox(module)) as sandbox:
-            sandbox.link()
+            sandbox.link({"step": lambda record: 0})  # its loads are watched, though no core runs
             sandbox.run(describe)
         found = layouts(sandbox.told)
         noted = [n for topic, _, n in sandbox.told if topic == "parameter" and len(n) == 2]

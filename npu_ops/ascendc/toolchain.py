@@ -102,9 +102,8 @@ def build(units: Sequence[Unit]) -> bytes:
 
 
 def preprocessed(unit: Unit) -> str:
-    stop = Event()
-    flags = ["-E", "-P"]
-    return _compile(stop, unit, _precompiled(stop, unit.prelude), flags).decode(errors="replace")
+    flags = ["-E", "-P", "-imacros", _PRELUDES[unit.prelude]]
+    return _compile(Event(), unit, None, flags).decode(errors="replace")
 
 
 def _object_key(unit: Unit) -> str:
@@ -123,12 +122,16 @@ def _object(stop: Event, unit: Unit, header: Path) -> Path:
     return entry(_object_key(unit), make)
 
 
-def _compile(stop: Event, unit: Unit, header: Path, flags: list[str], retry: bool = True) -> bytes:
+def _compile(
+    stop: Event, unit: Unit, header: Path | None, flags: list[str], retry: bool = True
+) -> bytes:
     known = ["-Xclang", "-include-pch", "-Xclang", "/prelude.pch", "-Xclang", "-fno-validate-pch"]
     texts = {ROOT + name: text for name, text in unit.files}
     try:
-        every = [*_CHECKED, *known, *flags, "-x", "c++"]
-        return _clang(stop, unit.prelude, every, unit.text, texts, {"/prelude.pch": header})
+        every = [*_CHECKED, *(known if header else ()), *flags, "-x", "c++"]
+        return _clang(
+            stop, unit.prelude, every, unit.text, texts, {"/prelude.pch": header} if header else {}
+        )
     except _Failed as failure:
         files = dict(unit.files)
         for name, line in _GNU_ARRAY.findall(str(failure)):

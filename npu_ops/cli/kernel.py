@@ -162,15 +162,15 @@ def _tensors(
             else:
                 raise CaseError(f"--output {name}: write its shape and dtype, as 3,37:float16")
     program = ascendc.form(case["files"]) == "program" and not case["tiling"]
-    for name, path in paths.items():
-        given = sides["inputs"][name]
-        if not given and path.endswith(".bin"):
-            if not program:
-                raise CaseError(f"{path} has no header; give --input {name}=SHAPE:DTYPE too")
-            given = {"dtype": "uint8"}
-        data[name] = array = read_tensor(path, given.get("shape"), given.get("dtype"))
-        sides["inputs"][name] = {"shape": array.shape, "dtype": given.get("dtype") or array.dtype}
-    _choose_dtypes(case, [*sides["inputs"].items(), *sides["outputs"].items()], program)
+    tensors = sides["inputs"]
+    for name in (name for name in paths if not tensors[name]):
+        raw = paths[name].endswith(".bin")
+        if raw and not program:
+            raise CaseError(f"{paths[name]} has no header; give --input {name}=SHAPE:DTYPE too")
+        data[name] = read_tensor(paths[name], None, "uint8" if raw else None)
+        tensors[name] = {"shape": data[name].shape, "dtype": data[name].dtype.name}
+    _choose_dtypes(case, [*tensors.items(), *sides["outputs"].items()], program)
+    data |= {name: read_tensor(paths[name], **tensors[name]) for name in paths if name not in data}
     return sides, data
 
 

@@ -5,6 +5,9 @@
 #include <type_traits>
 
 namespace npu {
+// What converts to anything at all makes its own conversion.
+template <class T> constexpr bool is_number = std::is_convertible_v<T, double> && !std::is_convertible_v<T, void*>;
+
 // The nearest 16-bit float with so many fraction bits, ties to even.
 template <int FRACTION> __attribute__((no_sanitize("coverage"))) constexpr uint16_t narrowed(double value) {
     constexpr int bias = (1 << (14 - FRACTION)) - 1;
@@ -38,7 +41,7 @@ template <int FRACTION> __attribute__((no_sanitize("coverage"))) constexpr float
     struct Name {                                                                                  \
         uint16_t bits;                                                                             \
         Name() = default;                                                                          \
-        template <class T, std::enable_if_t<std::is_convertible_v<T, double>, int> = 0>            \
+        template <class T, std::enable_if_t<npu::is_number<T>, int> = 0>                           \
         constexpr Name(T value) : bits(npu::narrowed<FRACTION>(value)) {}                          \
         constexpr operator float() const { return npu::widened<FRACTION>(bits); }                  \
         constexpr Name operator-() const { return __builtin_bit_cast(Name, uint16_t(bits ^ 0x8000)); } \

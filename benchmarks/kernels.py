@@ -1,0 +1,121 @@
+"""Running a user's Ascend C, with every check on.
+
+Run with `python -m benchmarks.kernels`. The first run is timed in a process with empty caches.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from statistics import median
+from typing import Any
+
+import numpy as np
+
+import npu_ops
+from benchmarks.timing import best_seconds
+from npu_ops.ascendc import example
+from npu_ops.core.arrays import bits, random_array
+
+BLOCKS = 32
+_PEAK = """import resource, sys, npu_ops
+from benchmarks.kernels import add
+npu_ops.execute(add(2**18, 8192))
+before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+assert npu_ops.execute(add(int(sys.argv[1]), 8192)).ok
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)"""
+
+
+def add(size: int, tile: int) -> dict[str, Any]:
+    tensor = {"shape": [size], "dtype": "float16"}
+    return example("add_alone") | {
+        "inputs": {"x": tensor, "y": tensor},
+        "outputs": {"z": tensor},
+        "tiling": {"block_dim": BLOCKS, "perCore": size // BLOCKS, "tile": tile},
+    }
+
+
+def operands(size: int) -> dict[str, Any]:
+    rng = np.random.PCG64(0)
+    return {name: random_array((size,), "float16", rng) for name in "xy"}
+
+
+def timed_add(size: int, tile: int) -> tuple[dict[str, float], int]:
+    """Our seconds and numpy's, and the instructions that we ran."""
+    case, given = add(size, tile), operands(size)
+    done = npu_ops.execute(case, **given)
+    assert not done.findings
+    assert np.array_equal(bits(done.outputs["z"]), bits(given["x"] + given["y"]))
+    rivals = {
+        "ours": lambda: npu_ops.execute(case, **given),
+        "numpy": lambda: given["x"] + given["y"],
+    }
+    return best_seconds(rivals), len(done.trace.instructions)
+
+
+def peak_mib(size: int) -> float:
+    return int(subprocess.check_output([sys.executable, "-c", _PEAK, str(size)])) / 1024
+
+
+def edit_seconds(file: str) -> float:
+    """From a change that no cache has seen, to the findings."""
+    case, times = example("dropped_tail"), []
+    npu_ops.execute(case)
+    for _ in range(7):
+        case["files"][file] += f"int edit{time.time_ns()};\n"
+        start = time.perf_counter()
+        assert not npu_ops.execute(case).ok
+        times.append(time.perf_counter() - start)
+    return median(times)
+
+
+def search_seconds(shapes: int) -> float:
+    case, start = example("softsign"), time.perf_counter()
+    for size in range(1, 97 * shapes, 97):
+        assert npu_ops.execute(case | {"inputs": {"x": {"shape": [size], "dtype": "half"}}}).ok
+    return time.perf_counter() - start
+
+
+def command_seconds() -> list[float]:
+    """`npu-ops kernel` on a machine where it has never run, and then again."""
+    with tempfile.TemporaryDirectory() as folder:
+        empty = os.environ | {"NPU_OPS_CACHE": folder, "NUMBA_CACHE_DIR": folder}
+        command, times = [sys.executable, "-m", "npu_ops", "kernel", f"{folder}/op"], []
+        subprocess.run([*command, "--example", "dropped_tail"], check=True, capture_output=True)
+        for _ in range(2):
+            start = time.perf_counter()
+            done = subprocess.run([*command, "--input=x=3,37"], env=empty, capture_output=True)
+            assert done.returncode == 1, done.stderr
+            times.append(time.perf_counter() - start)
+    return times
+
+
+def row(label: str, figure: str, goal: str = "") -> None:
+    print(f"  {label:<52}{figure:<44}{goal and f'goal: {goal}'}", flush=True)
+
+
+def main() -> None:
+    print("\nA user's Ascend C, with every check on")
+    seconds, _ = timed_add(2**24, 8192)
+    figure = (
+        f"{seconds['ours'] * 1e3:.0f} ms, {seconds['ours'] / seconds['numpy']:.2f}x numpy's time"
+    )
+    row("float16 add of 2^24 elements, tiles of 8,192", figure, "2x")
+    larger, _ = timed_add(10 * 2**24, 8192)
+    memory = peak_mib(10 * 2**24) / peak_mib(2**24)
+    figure = f"{larger['ours'] / seconds['ours']:.1f}x the time, {memory:.1f}x the memory"
+    row("the same at ten times the size", figure, "10x")
+    seconds, instructions = timed_add(2**21, 16)
+    figure = f"{instructions / seconds['ours'] / 1e6:.1f} million instructions a second"
+    row("tiles of 16 elements", figure, "5 million")
+    row("an edit of the kernel", f"{edit_seconds('op_kernel/softsign.cpp'):.2f} s", "0.5 s")
+    row("an edit of the tiler", f"{edit_seconds('op_host/softsign.cpp'):.2f} s", "0.5 s")
+    row("200 shapes of one operator", f"{search_seconds(200):.2f} s")
+    first, later = command_seconds()
+    row("npu-ops kernel, first run on a machine", f"{first:.1f} s", "30 s")
+    row("npu-ops kernel, later", f"{later:.1f} s")
+
+
+if __name__ == "__main__":
+    main()
