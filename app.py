@@ -4,7 +4,7 @@ import streamlit as st
 from streamlit import net_util
 
 from npu_ops.ui import server
-from npu_ops.ui.style import STYLE
+from npu_ops.ui.style import SCRIPT, STYLE
 
 # To judge a WebSocket from a foreign Origin, Streamlit would ask outside hosts for this machine's
 # addresses. The app is reached by none of them, so such a socket is simply refused.
@@ -35,6 +35,7 @@ def main() -> None:
     # Without an icon of its own, the browser fetches the open page's from an outside host.
     st.set_page_config(page_icon="🧩", layout="wide", initial_sidebar_state=200)
     st.html(STYLE)
+    st.container(key="script").html(SCRIPT, unsafe_allow_javascript=True)
     pages = {
         section: [
             st.Page(f"pages/{name}.py", title=title, icon=f":material/{icon}:")

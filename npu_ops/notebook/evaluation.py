@@ -145,7 +145,10 @@ class Evaluation:
         """Those inputs of an operator that come from other cells."""
         cell = self.notebook[name]
         links = cell.inputs if isinstance(cell, OperatorCell) else {}
-        return {tensor: self.linked(link) for tensor, link in links.items()}
+        if (found := self._cache.get(key := f"{self.keys[name]}.inputs")) is None:
+            found = {tensor: self.linked(link) for tensor, link in links.items()}
+            self._cache.put(key, found, sum(array.nbytes for array in found.values()))
+        return dict(found)
 
     def examination(self, name: str) -> Examination:
         """A check's report, with the arrays behind it."""

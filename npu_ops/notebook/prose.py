@@ -22,6 +22,8 @@ MAX_FORMULA_CHARACTERS = 2000
 _FORMULA = re.compile(r"\$\$([^$]+)\$\$|\$([^$\n]+)\$(?!\d)")  # "$5 or $6" is none
 _DISPLAYED = re.compile(r"^\$\$([^$`~\n]+)\$\$$", re.M)  # Streamlit would set it inline
 _TAG = re.compile(r"<(?=[A-Za-z/!?])")
+_BARE_TAG = re.compile(r"<(?!/?code>)(?=[A-Za-z/!?])")
+_CODE = re.compile(r"(?<!`)(`+)(?!`)(.+?)(?<!`)\1(?!`)")
 # Any other language might be a diagram, and those can hold images.
 _LANGUAGES = ("python", "c", "cpp", "json", "bash")
 _FENCE = re.compile(r"^([^`\n]*?(?:`{3,}+(?!.*`)|~{3,}+))[ \t]*+(?=.)", re.M)
@@ -73,9 +75,18 @@ def for_jupyter(text: str) -> list[str]:
             fence = "```" + max(re.findall("`+", part), key=len, default="")
             cells.append(f"{fence}{language}\n{part.rstrip()}\n{fence}")
         elif part.strip():
+            part = _CODE.sub(_inert_code, part)
             part = _FORMULA.sub(lambda formula: _TAG.sub("< ", formula[0]), _without_images(part))
-            cells.append(_STYLING.sub(r"\\ ", _TAG.sub(f"<{JOINER}", part)))
+            cells.append(_STYLING.sub(r"\\ ", _BARE_TAG.sub("&lt;", part)))
     return cells
+
+
+def _inert_code(span: re.Match[str]) -> str:
+    """Code that looks like a tag or an image, as entities: it is copied as it was typed."""
+    code = span[2]
+    if not (_TAG.search(code) or "![" in code):
+        return span[0]
+    return f"<code>{''.join(c if c.isalnum() or c == ' ' else f'&#{ord(c)};' for c in code)}</code>"
 
 
 def literal(text: str) -> str:

@@ -1,4 +1,6 @@
-"""The style sheets of the app's pages."""
+"""The style sheets and the script of the app's pages."""
+
+from pathlib import Path
 
 from npu_ops.views import text
 
@@ -14,10 +16,12 @@ _FRAME = """<style>
 /* Text that plotly leaves in its own grey takes the theme's colour. */
 .stPlotlyChart text[style*="fill: rgb(68, 68, 68)"]:not(.bartext-inside) {
   fill: currentColor !important}
+div:has(> .st-key-script) {display: none}
 /* Word of a failed save stays in sight. */
 div:has(> .st-key-news) {position: sticky; top: 2.6rem; z-index: 99; backdrop-filter: blur(40px)}
 </style>"""
 STYLE = f"{_FRAME}<style>{text.STYLE}</style>"
+SCRIPT = f"<script>{Path(__file__).with_name('unsent_text.js').read_text()}</script>"
 PRESENTING = """<style>
 [data-testid="stMainBlockContainer"] {padding: 0.5rem 3rem 2rem !important}
 [data-testid="stHorizontalBlock"] h1 {font-size: 1.5rem !important}

@@ -228,7 +228,8 @@ class Scene(Generic[CaseType]):
                 return None
             with surface.current().busy("Making the inputs"):
                 given = self.own_tensors()
-                self.memory["shows_values"] = True
+                if self.judged is None:
+                    self.memory["shows_values"] = True
                 return running.gather_inputs(self.plan, given) if given else _own_inputs(self.plan)
         except (CaseError, Refused) as error:
             text.callout("note", getattr(error, "message", str(error)), "No values:")

@@ -196,6 +196,39 @@ def test_two_tabs_both_keep_their_work(store):
     assert "is reloaded" in words(idle.run())
 
 
+def test_edits_to_different_things_in_two_tabs_end_in_one_file(store):
+    name = store.create(CHAIN).name
+    first, second = opened(notebook=name), opened(notebook=name)
+    enter(first, "text_input", "_page.field.title", "Renamed")
+    assert "changed in another tab" in enter(second, "text_input", "t.field.y.shape", "5, 5")
+    assert store.names() == ["renamed"]
+    for tab in (first.run(), second):
+        press(tab, "Undo")  # neither takes back what the other did
+        kept = store.open("renamed")[0]
+        assert (kept.title, kept["t"].shape) == ("Renamed", (5, 5))
+    assert "Renamed" in [each.value for each in opened(notebook=name).text_input]
+
+
+def test_looking_is_saved_but_is_no_edit(store):
+    name = store.create(CHAIN).name
+    first, second = opened(notebook=name), opened(notebook=name)
+    enter(first, "text_input", "a.field.focus", "2, 3")
+    assert store.open(name)[0]["a"].at == (2, 3)
+    enter(second, "toggle", "a.field.editing", True)
+    assert "another tab" not in enter(second, "selectbox", "a.field.mode", "edge")
+    assert store.names() == [name] and store.open(name)[0]["a"].case["mode"] == "edge"
+
+
+def test_a_deleted_notebook_can_be_restored(store):
+    app = opened(notebook=(name := store.create(CHAIN).name))
+    for _ in range(2):
+        app.run().session_state["cell.0._page.popover.Open"] = True
+    press(app, "Delete this one")
+    assert store.names() == []
+    press(app, "Restore it")
+    assert store.open(name)[0] == CHAIN and store.deleted.names() == []
+
+
 def test_a_full_disk_is_reported_until_a_save_works_even_from_a_lesson(store, monkeypatch):
     def full(_):
         raise OSError(errno.ENOSPC, "No space left on device")

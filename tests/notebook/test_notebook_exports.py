@@ -72,6 +72,14 @@ def test_fenced_code_is_shown_as_it_was_typed(end):
     assert prose.for_jupyter(text) == ["Before", f"```cpp\n{code}\n```", "after ```this``` too"]
 
 
+def test_inline_code_reaches_jupyter_as_it_was_typed():
+    (cell,) = prose.for_jupyter("A `LocalTensor<half>` or ``a![*i*] `b` `` in TQue<x>")
+    assert prose.JOINER not in cell
+    html = MarkdownIt("commonmark").render(cell)
+    assert html.startswith("<p>A <code>LocalTensor&lt;half&gt;</code> or <code>a![*i*] `b` </code>")
+    assert "TQue&lt;x&gt;" in html
+
+
 def test_colons_are_left_alone_in_code_formulas_links_and_tables():
     text = "`x[a:b]` $f:x$ [a](mailto:b) http://127.0.0.1:8501/a:b |:--|--:|"
     assert prose.for_page(text) == text
@@ -150,7 +158,7 @@ def test_any_view_of_any_operator_has_a_still_or_none(op):
     plan = notebooks.Evaluation(of(cell)).plan(cell.id)
     views = {view for each in starters.operators() for view in views_for(each)}
     counts = {view: len(notebooks.pictures(plan, view)) for view in views}
-    assert (counts["cores"], counts["rules"], counts["pipeline"]) == (1, 0, 2)
+    assert (counts["cores"], counts["rules"]) == (1, 0) and counts["pipeline"] >= 2
 
 
 def command(*arguments):

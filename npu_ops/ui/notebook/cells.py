@@ -40,23 +40,12 @@ READING_STYLE = """<style>
   font-size: 1.15rem; max-width: 58rem}
 .st-key-reading [class*="st-key-prose"] {margin-block: 0.4rem}
 </style>"""
-# Streamlit sends a text area only when it is left. A note is sent at each pause in the typing.
-SAVE_AS_TYPED = """<script>
-window.npuSavesNotes ??= !document.addEventListener("input", ({target}) => {
-  if (!target.matches('[class*="st-key-typed-"] textarea')) return;
-  const keys = {key: "Enter", ctrlKey: true, bubbles: true};
-  clearTimeout(target.pause);
-  target.pause = setTimeout(() => target.dispatchEvent(new KeyboardEvent("keydown", keys)), 250);
-});
-</script>"""
 
 
 def draw_all(book: OpenNotebook, reading: bool) -> None:
     """Being read, cells show their content and knobs, and nothing that edits the notebook."""
     if reading:
         st.html(READING_STYLE)
-    else:
-        st.html(SAVE_AS_TYPED, unsafe_allow_javascript=True)
     with st.container(key="reading" if reading else "cells"):
         for cell in book.notebook.cells:
             screen.fragment(partial(_cell, book, cell.id, reading), fragment_key(cell.id))

@@ -208,6 +208,7 @@ def _injected(scene: Scene[Any]) -> Examination | None:
         judge = partial(examine, plan, made.actual, made.inputs, golden, *judging)
         found = scene.remembered("examined", (key, judging), judge)
     if made.data != "random":
+        scene.memory["shows_values"] = False  # this says whose they are
         shown = f"Random data hides it, so this data is used. {DATA_KINDS.get(made.data)}."
         text.aside(shown if made.data else "With this shape and data, the fault changes nothing.")
     return found
