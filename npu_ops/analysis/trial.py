@@ -66,7 +66,7 @@ class Trial:
         shared = self._shared(*self._ends(sync)) if sync in self.partners else {}
         return bool(shared) and not any(shared.values())
 
-    def telling_wait(self) -> Sync | None:
+    def most_needed_wait(self) -> Sync | None:
         """The first wait that guards a buffer's reuse and holds its pipe up, or the next best."""
         bars = self.intact.bars
 

@@ -40,7 +40,7 @@ def owners(tiling: Tiling, shown: Window) -> tuple[Array, Array]:
     return np.where(owned, core, -1), np.where(owned, iteration, -1)
 
 
-def telling_axes(plan: Plan[Any]) -> tuple[int, int] | None:
+def most_varied_axes(plan: Plan[Any]) -> tuple[int, int] | None:
     """The two axes that end in a tail or a gap, or else along which the core changes most."""
     tiling, shape = tiling_of(plan), plan.output.shape
     if len(shape) < 3:
@@ -60,7 +60,7 @@ def telling_axes(plan: Plan[Any]) -> tuple[int, int] | None:
 def overview(plan: Plan[Any], focus: Sequence[int] | None = None) -> Window:
     name, shape, _ = plan.output
     return window(
-        shape, axis_names(plan, name, len(shape)), focus, telling_axes(plan), overview=True
+        shape, axis_names(plan, name, len(shape)), focus, most_varied_axes(plan), overview=True
     )
 
 

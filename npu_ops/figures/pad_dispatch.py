@@ -65,7 +65,7 @@ def path_figure(plan: Plan[PadCase]) -> go.Figure:
     checks = "<br>".join(_hover(f"✓ {rule.rule}") for rule in passed) or "no check passed"
     stops = [(f"<b>{entry}</b><br>checks passed: {len(passed)}", theme.PLAIN, checks)]
     for rule in rules:
-        hover = _hover(f"{rule.rule} ({figures_text(rule.figures)})".removesuffix(" ()"))
+        hover = _hover(f"{rule.rule} ({figures_text(rule.figures)})" if rule.figures else rule.rule)
         if rule.id in QUESTIONS:
             off = not rule.holds and rule.id in WAYS_OFF
             colour = VERDICTS[verdict(found)][1] if off else theme.PLAIN

@@ -124,7 +124,7 @@ def _picture(evaluation: Evaluation, cell: ShownCell) -> Iterator[str]:
         given += [f"actual={cell.id}_actual", f"golden={cell.id}_golden"]
     if isinstance(cell, OperatorCell) and cell.inputs and not has_values:
         given.append("with_values=False")
-    elif not (isinstance(cell, OperatorCell) or scene.allows(scene.holder.work_bytes)):
+    elif isinstance(cell, TensorCell) and not scene.allows(scene.holder.work_bytes):
         return
     yield f"display(views.{call}({', '.join([*given, *rendering.arguments(state)])}))"
 

@@ -58,14 +58,11 @@ def _cell(evaluation: Evaluation, cell: Cell) -> Iterator[str]:
         yield prose.as_html(cite(evaluation, cell.text))
     if isinstance(cell, OperatorCell) and cell.inputs:
         yield f"<p>{escape(cell.describe_inputs())}</p>"
-    shown = ""
+    if not isinstance(cell, CheckCell) or status == "error":  # else its sheet has the verdict
+        yield f"<p>{escape(summary)}</p>"
     if isinstance(cell, ShownCell) and status != "error":
         with suppress(CaseError, Refused):
-            drawn = stills.sheet(evaluation, cell.id)
-            shown = drawn.to_html(cell.id) if str(drawn) or drawn.figures else ""
-    if not (shown and isinstance(cell, CheckCell)):  # a check's picture starts with its verdict
-        yield f"<p>{escape(summary)}</p>"
-    yield shown
+            yield stills.sheet(evaluation, cell.id).to_html(cell.id)
     if isinstance(cell, OperatorCell) and status != "error":
         plan = evaluation.plan(cell.id)
         case = f"<pre>{escape(plan.case.to_json())}</pre>"

@@ -83,8 +83,12 @@ def draw(scene: Scene[Any], editing: bool = False) -> None:
 
 
 def sheet(evaluation: Evaluation, name: str) -> Sheet:
+    scene: Scene[Any] = Scene(CellHolder(evaluation, name))
     with surface.on(drawn := Sheet()):
-        draw(Scene(CellHolder(evaluation, name)))
+        if isinstance(evaluation.notebook[name], CheckCell):  # an export runs it at any size
+            check.draw_examination(scene, evaluation.examination(name))
+        else:
+            draw(scene)
     return drawn
 
 

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from streamlit import runtime
 from streamlit.runtime.scriptrunner_utils.script_run_context import get_script_run_ctx
+from streamlit.runtime.state import SessionState
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 SWEEP_SECONDS = 5
@@ -80,4 +81,7 @@ def _expire_sessions() -> bool:
     expired = _sessions()._session_storage._cache.expire()
     for _, info in expired:
         info.session.shutdown()
+        # The runtime's loop still refers to the last session that it served, so that is emptied.
+        info.session._session_state = SessionState()
+        info.session._fragment_storage.clear()
     return bool(expired)

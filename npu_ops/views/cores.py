@@ -26,7 +26,7 @@ SWEEP_POINTS = 48
 
 def _map(scene: Scene[Any]) -> None:
     plan = scene.plan
-    shown = charts.output_window(scene, axes=cores.telling_axes(plan), overview=True)
+    shown = charts.output_window(scene, axes=cores.most_varied_axes(plan), overview=True)
     charts.cell_chart(scene, "cores", cores.core_map(plan, shown, scene.selected), shown)
     answer.element(scene)
 

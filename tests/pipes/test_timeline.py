@@ -168,7 +168,7 @@ def test_calibration_against_two_published_profiles():
 def test_a_trace_has_a_slice_for_each_step_and_a_flow_for_each_flag():
     program = add(6).tiling.program(0, 0, 6, 2)
     trial = Trial(program, A2)
-    broken = Trial(program, A2, frozenset([trial.telling_wait()]))
+    broken = Trial(program, A2, frozenset([trial.most_needed_wait()]))
     events = json.loads(trace_json({"a": trial.timeline, "b": broken.timeline}))["traceEvents"]
 
     def of(phase, process=1):
@@ -186,7 +186,7 @@ def test_a_trace_has_a_slice_for_each_step_and_a_flow_for_each_flag():
 
 def test_a_trial_knows_what_each_sync_is_for():
     trial = Trial(add(4).tiling.program(0, 0, 4, 1), A2)
-    wait = trial.telling_wait()
+    wait = trial.most_needed_wait()
     assert trial.name(wait) == "wait V_MTE2 #0 before load x, y, tile 1"
     assert "until ADD (V, tile 0) has freed x slot 0 and y slot 0" in trial.purpose(wait)
     assert [sync.kind for sync in sorted(trial.with_partners([wait]))] == ["set", "wait"]

@@ -103,7 +103,7 @@ def _break_or_mend(scene: Scene[Any], setup: Setup, trials: Mapping[int, Trial])
         fields.button(scene, "mend", look, partial(switches.keep, scene, ()))
         return
     slots, trial = list(trials.items())[-1]
-    wait = trial.telling_wait()
+    wait = trial.most_needed_wait()
     look = Button("Remove a wait", "Or click any set or wait in a timeline.", disabled=not wait)
     fields.button(
         scene, "break", look, lambda: _toggle(scene, setup, slots, wait) if wait else None

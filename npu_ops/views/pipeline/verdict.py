@@ -37,7 +37,7 @@ def gain(setup: Setup, shown: Sequence[int], mended: bool, checked: bool) -> Non
     against, ratio = "", base.task_us / best.task_us
     if len(shown) > 1:
         change = "no real gain" if 1 / 1.03 < ratio < 1.03 else f"{ratio:.1f}× the speed"
-        other = NAMES[shown[0]].lower().removesuffix(" buffering")
+        other = NAMES[shown[0]].lower()
         against = f", against {duration(base.task_us)} for {other}: {change}"
     words = f"an estimated {duration(best.task_us)} in all{against}. Limit: {_limit(best)}."
     if best.tiles == 1 and len(shown) > 1 and base.core_us < 1.03 * best.core_us:

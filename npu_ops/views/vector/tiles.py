@@ -7,7 +7,7 @@ from npu_ops.core.arrays import numbers
 from npu_ops.core.boxes import box_text, cdiv, slices
 from npu_ops.core.words import count, percent
 from npu_ops.figures import vector
-from npu_ops.figures.cores import telling_axes, tiling_of
+from npu_ops.figures.cores import most_varied_axes, tiling_of
 from npu_ops.figures.window import Window, window
 from npu_ops.ops.vector.case import BinaryCase, ReduceCase, operation_of, source_box
 from npu_ops.ops.vector.grid import span_of
@@ -43,7 +43,7 @@ def _in_words(scene: Scene[Any]) -> str:
 def _tiles(scene: Scene[Any]) -> None:
     plan, case = scene.plan, scene.case
     text.say(f"{_in_words(scene)} Click an element to light its tile.")
-    shown = charts.output_window(scene, CELLS, telling_axes(plan), overview=True)
+    shown = charts.output_window(scene, CELLS, most_varied_axes(plan), overview=True)
     windows = {name: _operand_window(scene, name, shown) for name in case.inputs}
     widths = [min(each.counts[1], 32) + 12 for each in (*windows.values(), shown)]
     *columns, last = layout.columns(widths)
