@@ -135,6 +135,15 @@ def test_other_numbers_of_buffers_give_the_kernel_that_has_them(own, tried):
         assert got.allocations == want.allocations
 
 
+def test_a_kernel_that_holds_two_tensors_at_once_keeps_two_buffers():
+    script = Script(buffers())
+    for slot in range(2):
+        script.add(Role.NOTE, name="AllocTensor", buffer=slot).work("MTE2", (W, slot))
+    plan = planned(script.work("V", (W, 2)), (16,))
+    program = plan.tiling.program(0, 0, 1, slots=1)
+    assert [each.slots for each in program.allocations] == [2, 1] and not npu_ops.hazards(program)
+
+
 def test_a_long_iteration_is_folded_and_keeps_its_time(monkeypatch):
     def reduction():
         script = queued(Script(buffers()), tiles(0, 128 * 600), store=False)

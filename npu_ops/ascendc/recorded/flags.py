@@ -9,6 +9,7 @@ from npu_ops.core.steps import AUTOMATIC, NO_WORK, Access, Flag, Pipe, Step
 from npu_ops.core.trace import Role
 
 Clock = dict[Pipe, int]
+_CALLS = _ALLOCATE, _FREE = "AllocTensor", "FreeTensor"
 
 
 class Event(NamedTuple):
@@ -135,51 +136,64 @@ class _Builder:
         self.steps.append(step)
 
 
-def rebuffered(events: Sequence[Event], queues: Mapping[int, str], slots: int) -> list[Event]:
-    """As if every queue had `slots` buffers: an allocation waits for the free of that many ago.
+def rebuffered(
+    events: Sequence[Event], queues: Mapping[int, str], wanted: int
+) -> tuple[list[Event], dict[str, int]]:
+    """As if the queues had `wanted` slots: an allocation waits for the free of that many ago.
 
-    `queues` names the queue of each row of the trace's buffers that is in one.
+    `queues` names the queue of each row of the trace's buffers that is in one. A queue whose kernel
+    holds more tensors at once would hang, so it gets that many. The slots are returned by queue.
     """
-
-    def is_call(event: Event, name: str) -> bool:
-        return event.step.label == name and event.buffer in queues
-
-    calls = [e for e in events if is_call(e, "AllocTensor") or is_call(e, "FreeTensor")]
-    pipes = {queues[event.buffer]: event.flag[:2] for event in calls if event.flag}
-    freeing = {id(event) for event in calls}
-    taken = {event.flag for event in events if id(event) not in freeing}
-    flags: dict[tuple[str, int], Flag] = {}
-
-    def with_flag(event: Event, role: Role, turn: int) -> Event:
-        queue = queues[event.buffer]
-        if queue not in pipes:
-            return event._replace(role=Role.NOTE)
-        if (queue, turn % slots) not in flags:
-            free = (Flag(*pipes[queue], number) for number in count())
-            flags[queue, turn % slots] = next(flag for flag in free if flag not in taken)
-            taken.add(flags[queue, turn % slots])
-        return event._replace(role=role, flag=flags[queue, turn % slots], pair=(queue, turn))
-
-    # A tensor that was taken before the window gets a turn before those that are taken in it.
-    turns: dict[int, int] = {}
-    met: set[int] = set()
-    next_turn: Counter[str] = Counter()
-    for event in events:
-        for row in (event.buffer, *(row for row, _ in event.accesses)):
-            if row in queues and row not in met and event.step.label != "InitBuffer":
-                met.add(row)
-                if not is_call(event, "AllocTensor"):
-                    turns[row] = next_turn[queues[row]]
-                    next_turn[queues[row]] += 1
+    calls = {n: e for n, e in enumerate(events) if e.step.label in _CALLS and e.buffer in queues}
+    pipes = {queues[event.buffer]: event.flag[:2] for event in calls.values() if event.flag}
+    taken = {event.flag for number, event in enumerate(events) if number not in calls}
+    turns, at_once = _turns(events, queues)
+    slots = {queue: max(wanted, at_once[queue]) for queue in queues.values()}
+    flags = {}
+    for queue, (source, target) in pipes.items():
+        for slot in range(slots[queue]):
+            ids = (Flag(source, target, number) for number in count())
+            flags[queue, slot] = next(flag for flag in ids if flag not in taken)
+            taken.add(flags[queue, slot])
 
     changed = []
-    for event in events:
-        if is_call(event, "AllocTensor"):
-            turns[event.buffer] = next_turn[queues[event.buffer]]
-            next_turn[queues[event.buffer]] += 1
-            event = with_flag(event, Role.WAIT, turns[event.buffer] - slots)
-        elif is_call(event, "FreeTensor"):
-            event = with_flag(event, Role.SET, turns.get(event.buffer, 0))
-        moved = ((row, a._replace(turn=turns.get(row, a.turn))) for row, a in event.accesses)
+    for number, (event, now) in enumerate(zip(events, turns, strict=True)):
+        if number in calls:
+            queue, frees = queues[event.buffer], event.step.label == _FREE
+            turn = now[event.buffer] - (0 if frees else slots[queue])
+            flag, role = flags.get((queue, turn % slots[queue])), Role.SET if frees else Role.WAIT
+            event = event._replace(role=role, flag=flag, pair=(queue, turn))
+        moved = ((row, a._replace(turn=now.get(row, a.turn))) for row, a in event.accesses)
         changed.append(event._replace(accesses=tuple(moved)))
-    return changed
+    return changed, slots
+
+
+def _turns(
+    events: Sequence[Event], queues: Mapping[int, str]
+) -> tuple[list[dict[int, int]], Counter[str]]:
+    """At each event, which of its queue's tensors each row holds; and the most held at once."""
+    first_calls: dict[int, str] = {}
+    for event in events:
+        for row in (event.buffer, *(row for row, _ in event.accesses)):
+            if row in queues and (event.accesses or event.step.label in _CALLS):
+                first_calls.setdefault(row, event.step.label)
+    now: dict[int, int] = {}
+    turns, held, taken, at_once = [], set[int](), Counter[str](), Counter[str]()
+
+    def take(row: int) -> dict[int, int]:
+        queue, fresh = queues[row], now | {row: taken[queues[row]]}
+        taken[queue] += 1
+        held.add(row)
+        oldest = min(fresh[other] for other in held if queues[other] == queue)
+        at_once[queue] = max(at_once[queue], taken[queue] - oldest)
+        return fresh
+
+    for row in (row for row, call in first_calls.items() if call != _ALLOCATE):
+        now = take(row)  # before the window
+    for event in events:
+        if event.buffer in queues and event.step.label == _ALLOCATE:
+            now = take(event.buffer)
+        elif event.step.label == _FREE:
+            held.discard(event.buffer)
+        turns.append(now)
+    return turns, at_once

@@ -49,15 +49,11 @@ class Windows:
         allocations = placed.allocations
         events = [self._named(event, placed) for event in events]
         wanted = {each.slots for each in recorder.buffers.values() if each.queue}
-        if tuple(recorder.buffers.values()) != self.allocations and len(wanted) == 1:
-            (slots,) = wanted
-            if any(each.queue and each.slots != slots for each in allocations):
-                allocations = lay_out(
-                    a._replace(slots=slots) if a.queue else a for a in allocations
-                )
-                queues = {a.name for a in allocations if a.queue}
-                names = {row: name for row, name in placed.names.items() if name in queues}
-                events = rebuffered(events, names, slots)
+        if len(wanted) == 1 and wanted != {a.slots for a in self.allocations if a.queue}:
+            others = {a.name for a in allocations if a.queue and {a.slots} != wanted}
+            queues = {row: name for row, name in placed.names.items() if name in others}
+            events, slots = rebuffered(events, queues, *wanted)
+            allocations = lay_out(a._replace(slots=slots.get(a.name, a.slots)) for a in allocations)
         local = {each.name for each in allocations if each.memory != "GM"}
         steps = steps_of(events, local if self.auto_sync else set())
         held = _held(steps, allocations) if window.start else ()
@@ -67,7 +63,7 @@ class Windows:
     def _harmless(self) -> frozenset[frozenset[Site | None]]:
         """The races that no finding is about: the run showed that they change nothing."""
         trace = self.trace
-        faulty = {(f.file, f.line) for f in self.findings if f.id in ("race", "core_race")}
+        faulty = {(f.file, f.line) for f in self.findings if f.id in ("race", "ub_reserved")}
 
         def site(row: int) -> Site:
             return trace.sites[int(trace.instructions[trace.accesses[row]["instruction"]]["site"])]
