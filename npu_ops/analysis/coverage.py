@@ -128,6 +128,7 @@ def _slot_overflows(tiling: Tiling) -> Iterator[Finding]:
     if not working or not tiling.record:
         return
     worst: dict[str, tuple[int, int, int]] = {}
+    sizes: dict[str, int] = {}
     samples = {(working[0], 0), (working[-1], max(tiling.counts[working[-1]] - 2, 0))}
     samples.update(tiling.tiles.largest() if isinstance(tiling.tiles, Grid) else ())
     for core, first in sorted(samples | {(working[len(working) // 2], 0)}):
@@ -137,8 +138,8 @@ def _slot_overflows(tiling: Tiling) -> Iterator[Finding]:
                 end = access.end
                 if end > worst.get(access.buffer, (program.buffers[access.buffer].size,))[0]:
                     worst[access.buffer] = (end, core, step.iteration)
+                    sizes[access.buffer] = program.buffers[access.buffer].size
     if worst:
-        sizes = {allocation.name: allocation.size for allocation in tiling.allocations}
         parts = "; ".join(
             f"{name} gets {end} of {sizes[name]} bytes, {end - sizes[name]} too many"
             f" (core {core}, iteration {iteration})"

@@ -73,6 +73,7 @@ def memory_map(plan: Plan[Any], core: int = 0, iteration: int = 0, step: int = 0
             y=[rows[piece[0]] for piece in pieces],
             base=[piece[1] * scale for piece, scale in zip(pieces, scales, strict=True)],
             x=[piece[2] * scale for piece, scale in zip(pieces, scales, strict=True)],
+            width=0.75,
             hovertext=[piece[3] for piece in pieces],
             hoverinfo="text",
             marker=marker,
@@ -107,7 +108,6 @@ def memory_map(plan: Plan[Any], core: int = 0, iteration: int = 0, step: int = 0
         tiling,
         margin=theme.margins(7 * max(map(len, labels), default=0) + 14, 34, 76),
         barmode="overlay",
-        bargap=0.25,
         xaxis=theme.axis(across, range=[0, reach * 1.02], ticksuffix="%", showgrid=True),
         yaxis=theme.axis(
             "",

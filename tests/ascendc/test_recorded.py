@@ -188,6 +188,13 @@ def test_a_run_that_stopped_early():
     figures.core_map(nothing), figures.core_loads(nothing), figures.all_cores_figure(nothing)
 
 
+def test_a_program_that_copied_nothing_back_shows_the_bytes_that_it_stored():
+    plan = planned(queued(Script(buffers()), tiles(0, 256)), (16,), outputs=())
+    assert plan.outputs == (Output("z", (1 << 20,), "uint8"),) and plan.owner([256]) == (0, 1)
+    with pytest.raises(npu_ops.CaseError, match="no tiles to draw"):
+        figures.core_map(planned(Script(buffers()), (16,), outputs=()))
+
+
 def test_buffers_are_those_laid_out_at_the_time():
     whole = Buffer("library scratch", "UB", 0, 196608)
     early, late = (Buffer(name, "UB", 0, 150000, site=0) for name in ("early", "late"))

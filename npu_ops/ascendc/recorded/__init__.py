@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from npu_ops.analysis.races import touched
 from npu_ops.ascendc.recorded.iterations import Iterations
 from npu_ops.ascendc.recorded.tiles import RecordedTiles
 from npu_ops.ascendc.recorded.windows import Windows
@@ -20,6 +21,7 @@ def recorded_plan(
 
     Beyond one pass over the trace, each part is worked out when it is first asked for.
     """
+    plan = replace(plan, outputs=plan.outputs or _stored_to(trace))
     iterations = Iterations(trace, (plan.tiling and plan.tiling.block_dim) or 0)
     views = {each.name: RecordedTiles(iterations, each, plan.case.inputs) for each in plan.outputs}
     nothing = RecordedTiles(iterations, Output("", (0,), "uint8"), plan.case.inputs)
@@ -49,3 +51,10 @@ def recorded_plan(
     )
     known = [finding for finding in plan.findings if finding not in findings]
     return replace(plan, tiling=tiling, findings=(*known, *findings), why_no_buffers="")
+
+
+def _stored_to(trace: Trace) -> tuple[Output, ...]:
+    """A main() that stopped has copied nothing back, so the bytes stored stand for its outputs."""
+    spans = zip(trace.buffers, touched(trace)[:, 1].tolist(), strict=True)
+    sizes = {b.name: b.size for b, (start, stop) in spans if b.memory == "GM" and start < stop}
+    return tuple(Output(name, (size,), "uint8") for name, size in sizes.items())
