@@ -69,6 +69,7 @@ def about_name(name: str) -> tuple[str, str] | None:
         if names.fullmatch(name):
             if kind == "vector":
                 return _GAP.format(name=name), "gap"
+            name = re.sub(r"NPU_CUBES_(\d+)", r"__mix__(\1, ...)", name)  # as its macro leaves it
             return _UNSUPPORTED.format(name=name, kind=kind), "unsupported"
     return None
 
@@ -102,8 +103,8 @@ def _diagnostic(error: list[re.Match[str]], files: Mapping[str, str]) -> Diagnos
     ours_too = not scope and name in _kernel_names()
     if name and not theirs and not ours_too and (ours := about_name(name)):
         message, kind = ours
-    elif scope and not theirs and "did you mean" not in message:
-        message += "; if the vendor's headers have it, the gap is ours"
+    elif scope and not theirs:
+        message += " (if the vendor's headers have it, the gap is ours)"
     elif message.startswith("no matching") and any(n[1].startswith("/npu/") for n in error[1:]):
         message += _OVERLOAD
     for each in error:

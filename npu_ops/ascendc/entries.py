@@ -10,7 +10,7 @@ from npu_ops.ascendc import syntax, toolchain, wasm
 from npu_ops.ascendc.definition import DTYPE_NUMBERS, Definition
 from npu_ops.ascendc.diagnostics import Diagnostic, SourceError
 from npu_ops.ascendc.layout import C_TYPES, Layout, Member
-from npu_ops.ascendc.project import Project
+from npu_ops.ascendc.project import ROOT, Project
 from npu_ops.ascendc.syntax import Entry
 from npu_ops.core.errors import CaseError
 from npu_ops.core.words import unknown
@@ -80,7 +80,12 @@ def lone_kernel(project: Project, name: str | None, variant: Variant) -> Kernel:
 
 
 def _entries(project: Project, file: str) -> list[Entry]:
-    return [each for text in project.texts([file]) for each in syntax.entries(text)]
+    """Those in its headers come with no line."""
+    return [
+        each if name == file else each._replace(line=0)
+        for name in project.reached([file])
+        for each in syntax.entries(project.files[name])
+    ]
 
 
 def _entries_as_built(project: Project, file: str, variant: Variant) -> list[Entry]:
@@ -174,11 +179,14 @@ def _caller(kernel: Kernel, variant: Variant) -> str:
     name = f"::{entry.name}<{', '.join(template)}>" if entry.template else f"::{entry.name}"
     arguments = ", ".join(f"npu::Argument<{i}>{{at[{i}]}}" for i in range(len(entry.parameters)))
     layout = "npu::Argument<-1>::noted<NPU_TILING_TYPE>" if variant.described else "0"
-    key = f"{variant.key}UL" if entry.template else "0"
+    key = f"{variant.key}UL" if entry.template else "0UL"
+    place = f'#line {entry.line} "{ROOT}{kernel.file}"' if entry.line else ""
+    no_kernel = f'npu_fail("key", "{key[:-2]}")'
     return f"""
 template <uint64_t KEY> void npu_enter(void** at) {{
-    if constexpr ({built}) {name}({arguments});
-    else npu_fail("key", "{variant.key if entry.template else 0}");
+{place}
+    if constexpr ({built}) {name}({arguments}); else {no_kernel};
+#line 1 "entry"
 }}
 extern "C" NPU_EXPORT(npu_block) void npu_block(void** at) {{
     (void){layout};

@@ -1,7 +1,7 @@
 """One output beside its golden: every judge's verdict, and where the bad elements lie."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -83,7 +83,7 @@ def elements(
         return ()
     spots, dtype = Spots(plan, np.array(positions, np.int64)), plan.output.dtype
     owners = zip(*(part.tolist() for part in spots.owners), strict=True)
-    return tuple(
+    found = (
         Element(
             index := tuple(int(part[at]) for part in spots.index),
             "?" if actual is None else value_text(actual[at], dtype),
@@ -93,3 +93,18 @@ def elements(
         )
         for at, owner in enumerate(owners)
     )
+    return tuple(
+        _after_store(each, Spots(plan, np.arange(position, max(position - spots.block, -1), -1)))
+        if each.owner is None and any(f.id == "tail_dropped" for f in plan.findings)
+        else each
+        for position, each in zip(positions, found, strict=True)
+    )
+
+
+def _after_store(element: Element, before: Spots) -> Element:
+    """A copy that rounds its length down leaves less than a block unwritten behind it."""
+    for at in np.flatnonzero(before.owners[0] >= 0)[:1]:
+        core, iteration = (int(part[at]) for part in before.owners)
+        site = before.plan.site([int(part[at]) for part in before.index])
+        return replace(element, owner=(core, iteration), site=str(site), left_out=True)
+    return element

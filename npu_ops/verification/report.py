@@ -32,6 +32,7 @@ class Element:
     golden: str
     owner: tuple[int, int] | None  # core, iteration
     site: str | None = None  # the file and line of a user's kernel that stored it
+    left_out: bool = False  # nothing stored it: `owner` and `site` are of the store just before it
 
 
 class Judged(NamedTuple):
@@ -224,6 +225,7 @@ def _judge_rows(judged: Judged) -> list[tuple[str, str]]:
 def _element_row(element: Element) -> tuple[str, str]:
     owner = " (core {}, iteration {})".format(*element.owner) if element.owner else ""
     site = f", stored at {element.site}" if element.site else ""
+    site = f", just past the end of the store at {element.site}" if element.left_out else site
     return str(list(element.index)), f"{element.actual}, should be {element.golden}{owner}{site}"
 
 

@@ -36,6 +36,22 @@ def test_run_verify_and_figures_take_a_source_case():
     assert done.findings == done.plan.findings == ()
 
 
+def test_verify_places_a_dropped_tail_behind_the_store_that_dropped_it():
+    done = npu_ops.execute(example("dropped_tail"), x=X)
+    report = npu_ops.verify(done.plan, done.outputs, {"x": X}, {"y": SOFTSIGN})
+    assert (report.mismatches, report.causes[0].id) == (15, "tail_dropped")
+    for bad in report.outputs[0].worst:
+        core = np.ravel_multi_index(bad.index, X.shape) // 4053
+        assert (bad.owner, bad.site, bad.left_out) == ((core, 3), "op_kernel/softsign.cpp:57", True)
+
+
+def test_a_key_that_names_no_kernel_is_a_crash_at_the_entry():
+    case = example("residual_scale") | {"tiling": {"key": 27 + (3 << 8)}}
+    (finding,) = npu_ops.execute(case).findings
+    assert (finding.id, finding.file, finding.line) == ("crash", "op_kernel/residual_scale.cpp", 4)
+    assert "key is 795" in finding.message
+
+
 def test_a_kernel_alone_takes_structs_and_numbers_by_name():
     top = "struct Line { float slope; int8_t at[2]; };"
     case = kernel(

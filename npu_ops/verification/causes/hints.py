@@ -31,6 +31,10 @@ def of_findings(spots: Spots) -> list[Cause]:
         return []
     if spots.owners[0].max() < 0:
         gap = total - sum(map(tiling.tiles.stored, range(tiling.tiles.cores)))
+        for each in spots.plan.findings:
+            if each.id == "tail_dropped" and each.place.get("tensor") in (None, spots.output.name):
+                message = f"{each.file}:{each.line}: {each.message}"
+                return [Cause(each.id, 2 * spots.total >= gap, message, MEND_FINDING)]
         message = f"No tile stores the bad values of {spots.output.name}."
         return [Cause("tail_unwritten", 2 * spots.total >= gap, message, advice.GAP)]
     causes = []
