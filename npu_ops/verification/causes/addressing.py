@@ -104,7 +104,8 @@ def _repeats(side: Side, matches: Sequence[Match]) -> Iterator[Addressing]:
     inners = [1, first - first % block, first, *(at - source for at, source in matches[:1])]
     for inner in dict.fromkeys(each for each in inners if 0 < each <= first):
         for outer in dict.fromkeys([total, *rows, block, *_resumptions(side)]):
-            if outer >= 2 * inner:  # or it is one stretch, and no rule
+            # With a tiling, one stretch is better told by its core than as a rule.
+            if outer >= (2 * inner if known_tiling(side.plan) else inner + 1):
                 within = "the tensor" if outer == total else f"every {outer:,} elements"
                 source = partial(_restarted, inner, outer)
                 if inner == 1:

@@ -21,7 +21,7 @@ from npu_ops.verification.tails import Hole
 
 FILLED = 0.9  # of a place must be bad, for the place to suggest a cause
 CHANCE = 0.05
-MEND_FINDING = "Mend what the plan reports first, then verify again."
+MEND_FINDING = "Mend that finding first, then verify again."
 
 
 def of_findings(spots: Spots) -> list[Cause]:

@@ -272,16 +272,18 @@ def diagnose(context: Context, outputs: Sequence[Examined]) -> Diagnosis:
 
 
 def _with_hints(each: Examined, side: Side, fits: list[Cause], partial: list[Cause]) -> list[Cause]:
-    """What fits every value, then what the plan and the place suggest."""
-    location = each.judged.location
-    planned = hints.of_findings(location.spots) if location else []
-    if (fits and fits[0].exact) or not location:
-        return fits + planned
+    """What fits every value, then the errors in a user's source, then what the place suggests."""
+    if not (location := each.judged.location):
+        return fits
+    planned, in_source = hints.of_findings(location.spots), hints.of_source(side.plan)
+    if fits and fits[0].exact:
+        return fits + planned + in_source
     certain = [cause for cause in planned if cause.exact]
     found = [*certain, *hints.of_golden(side), *fits, *planned, *([] if fits else partial)]
+    if in_source:  # the run's own errors say why a part was not stored
+        return [cause for cause in planned if not cause.exact] + in_source + found
     values = each.actual.reshape(-1)[location.spots.positions]
-    found = found or hints.of_place(location, values) or hints.of_spread(side)
-    return found + hints.of_source(side.plan)
+    return found or hints.of_place(location, values) or hints.of_spread(side)
 
 
 def distinct(causes: Sequence[Cause]) -> list[Cause]:
