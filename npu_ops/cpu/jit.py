@@ -1,18 +1,18 @@
-"""How our loops are compiled and spread over the CPU's cores."""
+"""How our loops are compiled."""
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from queue import SimpleQueue
-from threading import Thread
 from typing import Any
 
 import numba
+import numpy as np
 from numba.core.caching import FunctionCache
 from numba.core.ccallback import CFunc
+from numpy.typing import NDArray
 
-THREADS: int = numba.config.NUMBA_NUM_THREADS
 _IN_PLACE_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+
+_BYTE = np.dtype(np.uint8)
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
@@ -27,11 +27,15 @@ class _Cache(FunctionCache):  # type: ignore[misc]
                 self.flush()
 
 
-def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+def compiled(function: Callable[..., Any], variant: str = "", **options: Any) -> Callable[..., Any]:
     """Compile without the GIL, cached on disk where a folder can be written.
 
     The cache misses edits to a callee in another file, so keep caller and callee together.
+    Closures of one function each name their `variant`. That gives each a cache index of its own,
+    which two processes cannot mix up.
     """
+    if variant:
+        function.__qualname__ = f"{function.__name__}_{variant}"
     native: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with suppress(RuntimeError):
         native._cache = _Cache(function)
@@ -52,51 +56,8 @@ def compiled_in_place(function: Callable[..., Any]) -> Callable[..., Any]:
     return compiled(function, _nrt=False)
 
 
-# numba's own `parallel=True` aborts the process when two sessions enter it at once.
-# An executor's futures would cost as much as a small loop, so helpers take calls from a queue.
-_queues: dict[int, SimpleQueue[Any]] = {}
-Outcomes = SimpleQueue[Exception | None]
-
-
-def hand_over(outcomes: Outcomes, work: Callable[..., None], *arguments: Any) -> None:
-    """Have a helper thread call `work(*arguments)`, then put None or its error in `outcomes`."""
-    process = os.getpid()  # a forked child inherits the queue but not its threads
-    if process not in _queues and _queues.setdefault(process, fresh := SimpleQueue[Any]()) is fresh:
-        for _ in range(THREADS - 1):
-            Thread(target=_serve, args=(fresh,), daemon=True).start()
-    _queues[process].put((outcomes, work, arguments))
-
-
-def wait_for_one(outcomes: Outcomes) -> None:
-    if error := outcomes.get():
-        raise error
-
-
-def _serve(calls: SimpleQueue[Any]) -> None:
-    while True:
-        _call(*calls.get())
-
-
-def _call(outcomes: Outcomes, work: Callable[..., None], arguments: tuple[Any, ...]) -> None:
-    try:
-        work(*arguments)
-        outcomes.put(None)
-    except Exception as error:
-        outcomes.put(error)
-
-
-def spread(work: Callable[..., None], count: int, grain: int, *arguments: Any) -> None:
-    """Call `work(start, stop, *arguments)` on slices of range(count), one slice a thread.
-
-    A slice holds at least `grain` items, so a small job stays on the calling thread.
-    """
-    parts = min(THREADS, count // max(grain, 1))
-    if parts <= 1:
-        work(0, count, *arguments)
-        return
-    edges, outcomes = [count * part // parts for part in range(parts + 1)], Outcomes()
-    for part in range(1, parts):
-        hand_over(outcomes, work, edges[part], edges[part + 1], *arguments)
-    work(0, edges[1], *arguments)
-    for _ in range(1, parts):
-        wait_for_one(outcomes)
+def flat_bytes(array: NDArray[Any], writeable: bool = False) -> NDArray[np.uint8]:
+    """One array type for every dtype, rank and source, so that a kernel compiles once."""
+    flat = array.ravel().view(_BYTE)
+    flat.setflags(writeable)
+    return flat

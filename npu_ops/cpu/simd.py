@@ -254,15 +254,21 @@ class Code:
     @contextmanager
     def loop(self, start: Value | int, stop: Value | int, step: Value | int = 1) -> Iterator[Value]:
         """for index in range(start, stop, step), as written: LLVM's unrolling only adds bulk."""
-        builder, module = self.builder, self.builder.module
         index = Variable(self.constant(0).like(start))
+        with self.repeat(lambda: index.get() < stop):
+            yield index.get()
+            index.set(index.get() + step)
+
+    @contextmanager
+    def repeat(self, condition: Callable[[], Value]) -> Iterator[None]:
+        """while condition(): ..."""
+        builder, module = self.builder, self.builder.module
         test, body, end = (builder.append_basic_block() for _ in range(3))
         builder.branch(test)
         builder.position_at_end(test)
-        builder.cbranch((index.get() < stop).raw, body, end)
+        builder.cbranch(condition().raw, body, end)
         builder.position_at_end(body)
-        yield index.get()
-        index.set(index.get() + step)
+        yield
         hints = [module.add_metadata([f"llvm.loop.{hint}"]) for hint in _LOOP_HINTS]
         identity = ir.MDValue(module, hints, name=str(len(module.metadata)))
         identity.operands = (identity, *hints)
@@ -361,21 +367,11 @@ def _argument(context: Any, builder: Any, kind: Any, raw: Any) -> Any:
     )
 
 
-@intrinsic
-def fetch_add(_: Any, counters: Any, index: Any, amount: Any) -> Any:
-    """Add to `counters[index]`, an int64 that threads share, and return what it held."""
-
-    def generate(context: Any, builder: Any, signature: Any, raws: Any) -> Any:
-        first = context.make_array(counters)(context, builder, raws[0]).data
-        return builder.atomic_rmw("add", builder.gep(first, [raws[1]]), raws[2], "seq_cst")
-
-    return types.int64(counters, types.int64, types.int64), generate
-
-
 def source_digest(*emitters: Any) -> str:
     """A fingerprint of the files that define these, for a kernel to close over.
 
     numba's disk cache misses edits to other files, but it does notice a changed closure.
     """
-    files = [__file__, *(inspect.getfile(inspect.unwrap(emitter)) for emitter in emitters)]
+    files = [__file__, Path(__file__).with_name("threads.py")]
+    files += [inspect.getfile(inspect.unwrap(emitter)) for emitter in emitters]
     return hashlib.sha256(b"".join(Path(file).read_bytes() for file in files)).hexdigest()

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from npu_ops.core.boxes import cdiv
-from npu_ops.cpu.jit import compiled, spread
+from npu_ops.cpu.jit import compiled
 from npu_ops.cpu.simd import (
     I8,
     I16,
@@ -22,10 +22,11 @@ from npu_ops.cpu.simd import (
     source_digest,
     vector,
 )
+from npu_ops.cpu.threads import fork_join, launch
 
 _SQUARE = 8  # elements on a side of what is transposed in registers
 _PATCH_BYTES = 16 << 10  # of what one item copies: both its sides stay in the L1 cache
-_THREAD_BYTES = 1 << 19
+_THREAD_BYTES = 1 << 18
 _ELEMENTS = {size_bytes(kind): kind for kind in (I8, I16, I32, I64)}
 _ITEM_BYTES = (*_ELEMENTS, 16, 32, 64)
 
@@ -38,7 +39,7 @@ def copy_across(target: NDArray[Any], source: NDArray[Any]) -> None:
         return
     axes, item_bytes, count = found
     grain = cdiv(_THREAD_BYTES * count, source.nbytes)
-    spread(_copy_patches, count, grain, axes, item_bytes, target.ctypes.data, source.ctypes.data)
+    launch(_copy_patches, count, grain, axes, item_bytes, target.ctypes.data, source.ctypes.data)
 
 
 @lru_cache(maxsize=64)
@@ -102,8 +103,12 @@ def _transposed(lines: list[Value]) -> list[Value]:
 
 
 def _kernel(digest: str) -> Callable[..., None]:
-    def copy_patches(start: int, stop: int, axes: Any, item_bytes: int, to: int, of: int) -> None:
+    def copy_patches(
+        start: int, stop: int, pieces: int, axes: Any, item_bytes: int, to: int, of: int
+    ) -> None:
         digest  # noqa: B018
+        if fork_join(pieces):
+            return
         at, rest = np.empty(len(axes), np.int64), start
         for axis in range(len(axes)):
             count = -(-axes[axis, 0] // axes[axis, 1])

@@ -160,7 +160,7 @@ def in_chunks(work: Callable[[slice], Result], size: int) -> list[Result]:
     if chunks < 2 * THREAD_CHUNKS:
         run(0, chunks)
     else:
-        from npu_ops.cpu.jit import spread  # imports numba, which a small tensor can spare
+        from npu_ops.cpu.threads import spread  # imports numba, which a small tensor can spare
 
         spread(run, chunks, THREAD_CHUNKS)
     return [results[chunk] for chunk in range(chunks)]

@@ -80,7 +80,7 @@ def _real(value: Any) -> float:
 
 
 @lru_cache(maxsize=64, typed=True)
-def _fill(dtype: np.dtype[Any], value: complex, spelling: str = "") -> bytes:
+def _fill(dtype: np.dtype[Any], value: complex, spelling: str = "") -> Array:
     """`spelling` keeps the two zeros apart in the cache, where they would be equal as keys."""
     if dtype.hasobject or not dtype.itemsize:
         raise CaseError(f"x has dtype {dtype}, but a pad needs elements that are plain bytes")

@@ -11,13 +11,13 @@ from npu_ops.core.arrays import Array, Arrays, Inputs, cast, numpy_dtype
 from npu_ops.core.boxes import Box, extents
 from npu_ops.core.dtypes import BITS, element_bytes, is_integer
 from npu_ops.core.plan import Plan
-from npu_ops.cpu.jit import spread
+from npu_ops.cpu.threads import launch
 from npu_ops.ops.pad.case import PadCase
 from npu_ops.ops.pad.geometry import Axis, segments
 from npu_ops.ops.pad.loops import copy_blocks
 from npu_ops.ops.pad.program import BLOCK_BYTES, Program, build
 
-THREAD_BYTES = 3 << 19  # a smaller share is done before another thread has woken
+THREAD_BYTES = 1 << 18  # a smaller piece is not worth handing to another thread
 _BYTE = np.dtype(np.uint8)
 
 
@@ -36,9 +36,9 @@ def constant(value: float, dtype: str) -> Array:
     return cast(float(value), dtype)
 
 
-def repeated(element: Array) -> bytes:
+def repeated(element: Array) -> Array:
     """The constant, as many times as the kernel may want to copy at once."""
-    return element.tobytes() * (BLOCK_BYTES // element.itemsize + 1)
+    return np.frombuffer(element.tobytes() * (BLOCK_BYTES // element.itemsize + 1), _BYTE)
 
 
 def padded(x: Array, axes: Sequence[Axis], mode: str, fill: Array, box: Box) -> Array:
@@ -49,13 +49,13 @@ def padded(x: Array, axes: Sequence[Axis], mode: str, fill: Array, box: Box) -> 
     return execute(build(parts, x.strides, x.itemsize), x, repeated(fill))
 
 
-def execute(program: Program, x: Array, fill: bytes) -> Array:
+def execute(program: Program, x: Array, fill: Array) -> Array:
     shape, axes, runs, block_bytes, blocks = program
     y = np.empty(shape, x.dtype)
     if blocks:
         target, (source, origin) = np.frombuffer(y, _BYTE), _memory(x)
         grain = THREAD_BYTES // block_bytes
-        spread(copy_blocks, blocks, grain, target, source, origin, fill, axes, runs, block_bytes)
+        launch(copy_blocks, blocks, grain, target, source, origin, fill, axes, runs, block_bytes)
     return y
 
 

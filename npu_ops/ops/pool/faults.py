@@ -13,7 +13,8 @@ from npu_ops.core.layouts import packed
 from npu_ops.core.operator import Fault
 from npu_ops.core.plan import Plan
 from npu_ops.core.tiles import Grid
-from npu_ops.cpu.jit import compiled, spread
+from npu_ops.cpu.jit import compiled
+from npu_ops.cpu.threads import spread
 from npu_ops.ops.pool.case import PoolCase, Problem, problem_of
 from npu_ops.ops.pool.values import INFINITY_BITS, prepare
 from npu_ops.ops.pool.windows import Windows

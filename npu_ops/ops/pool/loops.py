@@ -17,6 +17,7 @@ from numba.extending import register_jitable
 
 from npu_ops.cpu.jit import compiled
 from npu_ops.cpu.simd import I32, I64, Array, Code, Value, Variable, emitted, source_digest, vector
+from npu_ops.cpu.threads import fork_join
 
 LANES = 16
 NAN_RANK = 2**31 - 1
@@ -220,10 +221,19 @@ def _pool_narrow(source: Source, rows: Any, spans: Any, target: Any, keys: Any, 
 
 def _closed_over(digest: str) -> Callable[..., None]:
     def pool_rows(
-        first: int, stop: int, x: Any, geometry: Any, infinity: int, y: Any, indices: Any
+        first: int,
+        stop: int,
+        pieces: int,
+        x: Any,
+        geometry: Any,
+        infinity: int,
+        y: Any,
+        indices: Any,
     ) -> None:
         """Fill rows [first, stop) of the box's outputs. All arrays but `geometry` are flat."""
         digest  # noqa: B018
+        if fork_join(pieces):
+            return
         source = Source(x, geometry[H, LENGTH] * geometry[W, LENGTH], geometry[W, LENGTH], infinity)
         width = geometry[W, COUNT]
         stride = geometry[W, STEP] * geometry[W, UNIT] // geometry[W, DIVISOR]

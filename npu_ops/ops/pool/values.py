@@ -11,13 +11,13 @@ from npu_ops.core.arrays import Array, Arrays, Inputs
 from npu_ops.core.boxes import Box, Span, cdiv
 from npu_ops.core.errors import CaseError
 from npu_ops.core.plan import Plan
-from npu_ops.cpu.jit import spread
+from npu_ops.cpu.threads import launch
 from npu_ops.ops.pool import loops
 from npu_ops.ops.pool.case import PoolCase, problem_of
 from npu_ops.ops.pool.windows import Windows
 
 INFINITY_BITS = {"float32": 0x7F800000, "bfloat16": 0x7F800000, "float16": 0x7C000000}
-THREAD_WORK = 600_000  # inputs read; less than this is done before another thread wakes
+THREAD_WORK = 200_000  # inputs read; less than this is not worth handing to another thread
 KEY_WORK = 4  # packing and merging keys costs about as much as this many more lines
 OUTPUT_WORK = 12  # an output costs about as much as reading this many inputs
 
@@ -40,7 +40,7 @@ class Job:
         flat.setflags(write=False)  # one compiled kernel then serves read-only inputs too
         arguments = (flat, self.geometry, self.infinity, y.ravel().view(self.bits), indices.ravel())
         if self.rows:
-            spread(loops.pool_rows, self.rows, self.grain, *arguments)
+            launch(loops.pool_rows, self.rows, self.grain, *arguments)
         return y, indices
 
 

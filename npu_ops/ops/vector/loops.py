@@ -17,6 +17,7 @@ from npu_ops.cpu.simd import (
     size_bytes,
     source_digest,
 )
+from npu_ops.cpu.threads import fork_join
 from npu_ops.ops.vector.lanes import ELEMENTWISE, REDUCTIONS, SERVED, Lanes
 
 STRIP = 2048  # columns whose running results stay in the first-level cache
@@ -249,10 +250,12 @@ def elementwise_kernel(dtype: str) -> Callable[..., None]:
     digest = source_digest(Lanes)
 
     def elementwise(
-        start: int, stop: int, op: int, cast: int, x: Any, y: Any, z: Any, axes: Any
+        start: int, stop: int, pieces: int, op: int, cast: int, x: Any, y: Any, z: Any, axes: Any
     ) -> None:
         """z[start:stop]. Rows of `axes` are (extent, x's stride, y's stride), innermost first."""
         digest  # noqa: B018
+        if fork_join(pieces):
+            return
         width, height = axes[0, 0], axes[1, 0]
         while start < stop:
             rest, x_at, y_at = start, 0, 0
@@ -275,10 +278,20 @@ def reduce_kernel(dtype: str) -> Callable[..., None]:
     digest = source_digest(Lanes)
 
     def reduce(
-        start: int, stop: int, op: int, x: Any, y: Any, length: int, inner: int, unrounded: bool
+        start: int,
+        stop: int,
+        pieces: int,
+        op: int,
+        x: Any,
+        y: Any,
+        length: int,
+        inner: int,
+        unrounded: bool,
     ) -> None:
         """y[start:stop], for x as [outer, length, inner] and y as [outer, inner]."""
         digest  # noqa: B018
+        if fork_join(pieces):
+            return
         if inner == 1:
             _fold_rows(dtype, op, x, y, start, stop, length, unrounded)
             return

@@ -16,7 +16,7 @@ from npu_ops.core.arrays import Array, Arrays, Inputs, numpy_dtype
 from npu_ops.core.boxes import Box, cdiv, extents, slices
 from npu_ops.core.dtypes import is_float
 from npu_ops.core.plan import Plan
-from npu_ops.cpu.jit import spread
+from npu_ops.cpu.threads import launch
 from npu_ops.ops.vector.case import ReduceCase, source_box
 from npu_ops.ops.vector.lanes import ELEMENTWISE, REDUCTIONS, SERVED, Cast
 from npu_ops.ops.vector.loops import elementwise_kernel, reduce_kernel
@@ -121,7 +121,7 @@ def _elementwise(op: str, dtype: str, cast: Cast, x: Array, y: Array, z: Array) 
     x_bytes = _bytes(x)
     tensors = x_bytes, x_bytes if y is x else _bytes(y), _bytes(z, writeable=True)
     grain = GRAIN_BYTES // z.itemsize
-    spread(
+    launch(
         elementwise_kernel(dtype), z.size, grain, ELEMENTWISE.index(op), cast.value, *tensors, axes
     )
 
@@ -169,4 +169,4 @@ def _fold(case: ReduceCase, x: Array, y: Array) -> None:
     _, length, inner = x.shape
     grain = max(GRAIN_BYTES // (length * x.itemsize), min(inner, LEAST_COLUMNS))
     arguments = REDUCTIONS.index(case.op), _bytes(x), _bytes(y, writeable=True), length, inner
-    spread(reduce_kernel(case.x.dtype), y.size, grain, *arguments, y.dtype != x.dtype)
+    launch(reduce_kernel(case.x.dtype), y.size, grain, *arguments, y.dtype != x.dtype)

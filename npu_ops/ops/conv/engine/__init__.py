@@ -4,20 +4,18 @@
 axes N, C and the spatial ones. An output's value does not depend on the box that it is asked in.
 """
 
-from collections.abc import Callable
 from math import prod
-from queue import SimpleQueue
 
 import numpy as np
 
 from npu_ops.core.arrays import Array, numpy_dtype
 from npu_ops.core.boxes import Box
 from npu_ops.core.errors import CaseError
-from npu_ops.cpu.jit import Outcomes, hand_over, wait_for_one
+from npu_ops.cpu.threads import launch
 from npu_ops.ops.conv.engine import loops
 from npu_ops.ops.conv.engine.epilogue import Epilogue, Overflow, channel_table, choices, code_values
 from npu_ops.ops.conv.engine.formats import HAS_BYTE_DOT, INTEGER_PACK, TILE, Source, Sums
-from npu_ops.ops.conv.engine.schedule import Schedule, Window, schedule
+from npu_ops.ops.conv.engine.schedule import Window, schedule
 
 __all__ = ["Epilogue", "Overflow", "Window", "accumulate", "convolve", "finish"]
 
@@ -54,28 +52,17 @@ def convolve(
     if not x.itemsize == weight.itemsize == numpy_dtype(dtype).itemsize:
         raise CaseError(f"x is {x.dtype} and weight is {weight.dtype}, where {dtype} is expected")
     starts = [start for start, _ in spatial]
-    counters = np.array([0, 0, batch, *[0] * (3 - len(spatial)), *starts, first])
+    corner = np.array([batch, *[0] * (3 - len(spatial)), *starts, first])
     record, codes = choices(epilogue.out_dtype, *epilogue[-4:], dtype == "int8")
-    _share(
+    launch(
         loops.convolver(sums),
-        plan,
-        *(counters, plan.job, plan.taps, _bytes(x)),
+        *(plan.items, plan.grain, corner, plan.job, plan.taps, _bytes(x)),
         _bytes(_weight_rows(weight[first:stop], terms, source)),
         code_values(dtype if source is Source.CODE else "int8"),
         fill + 128 if source is Source.INT8 and HAS_BYTE_DOT else fill,
         *(record, channel_table(epilogue, first, stop), codes, y.ravel().view(_BYTES)),
     )
     return y
-
-
-def _share(work: Callable[..., None], plan: Schedule, counters: Array, *arguments: object) -> None:
-    """Threads claim items as they go, so a helper that is late or busy holds nobody up."""
-    outcomes: Outcomes = SimpleQueue()
-    for _ in range(1, plan.threads):
-        hand_over(outcomes, work, 0, counters, *arguments)
-    work(loops.PATIENCE, counters, *arguments)
-    while counters[loops.DONE] < plan.items:
-        wait_for_one(outcomes)
 
 
 def accumulate(

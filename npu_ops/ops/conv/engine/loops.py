@@ -16,7 +16,8 @@ import numpy as np
 from numba.extending import register_jitable
 
 from npu_ops.cpu.jit import compiled
-from npu_ops.cpu.simd import I16, Code, Value, emitted, fetch_add, from_half, source_digest, vector
+from npu_ops.cpu.simd import I16, Code, Value, emitted, from_half, source_digest, vector
+from npu_ops.cpu.threads import fork_join
 from npu_ops.ops.conv.engine import formats
 from npu_ops.ops.conv.engine.finish import finish_block
 from npu_ops.ops.conv.engine.formats import (
@@ -32,8 +33,6 @@ from npu_ops.ops.conv.engine.formats import (
 from npu_ops.ops.conv.engine.multiply import Block, Product
 from npu_ops.ops.conv.engine.unfold import stage_groups
 
-CLAIMED, DONE = 0, 1  # the counters of items that a call's threads share
-PATIENCE = 30_000  # looks at DONE before the caller sleeps: waking up would take longer
 _SLACK_BYTES = 2 * STAGE_VECTOR_BYTES  # vectors reach this far before and after the stage
 # Each kernel closes over this, so that an edit to the vector code retires its cached form.
 _DIGEST = source_digest(formats, stage_groups, Product, finish_block)
@@ -215,8 +214,10 @@ def convolver(kind: Sums) -> Callable[..., None]:
     digest, sums = _DIGEST, kind.name
 
     def convolve(
-        patience: int,
-        counters: Any,
+        start: int,
+        end: int,
+        pieces: int,
+        box: Any,
         jobs: Any,
         taps: Any,
         x: Any,
@@ -228,16 +229,17 @@ def convolver(kind: Sums) -> Callable[..., None]:
         codes: Any,
         y: Any,
     ) -> None:
-        """Take items until none is left. `counters` ends with the box's corner, channel last."""
+        """Items [start, end). `box` is the box's corner, channel last."""
         digest  # noqa: B018
-        job, box, byte = jobs[0], counters[2:], np.uint8(fill)
+        if fork_join(pieces):
+            return
+        job, byte = jobs[0], np.uint8(fill)
         scratch, padded, places = _scratch(job)
         tensors = Tensors(x, weights, values, fill, taps)
         results = Results(choices[0], table, job.channels, codes, y, job.y_channel, places)
         corner, origin, shape = np.empty((3, 4), np.int64)
         listed = rows = positions = -1
-        item = fetch_add(counters, CLAIMED, 1)
-        while item < job.items:
+        for item in range(start, end):
             if item % job.chunks != listed:
                 rest = listed = item % job.chunks
                 for axis in range(3, -1, -1):
@@ -256,10 +258,6 @@ def convolver(kind: Sums) -> Callable[..., None]:
             _convolve_chunk(
                 sums, job, tensors, scratch, results, rows, positions, box[4], first, stop
             )
-            fetch_add(counters, DONE, 1)
-            item = fetch_add(counters, CLAIMED, 1)
-        while patience and fetch_add(counters, DONE, 0) < job.items:
-            patience -= 1
 
     convolve.__qualname__ = f"convolve_{sums}"  # names its files in the disk cache
     return compiled(convolve)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from npu_ops.core.boxes import cdiv, round_up
 from npu_ops.core.errors import CaseError
-from npu_ops.cpu.jit import THREADS
+from npu_ops.cpu.threads import THREADS
 from npu_ops.ops.conv.engine.formats import BLOCK_CHANNELS, INTEGER_PACK, TILE, Source, Sums
 
 STAGE_BYTES = 192 << 10  # with the panel and the weights in use, this stays in a 1 MB L2 cache
@@ -24,7 +24,7 @@ BUNDLE_ELEMENTS = 4096  # their sums stay in L1, yet are not read back while sti
 LARGEST_STAGE_BYTES = 8 << 20
 CHUNK_POSITIONS = (256, 16384)  # fewer waste lanes and reread weights; more outgrow the tables
 LARGEST_STEP = 2**31  # keeps every index within 64 bits
-THREAD_CYCLES = 60_000  # what a thread must be given to be worth waking
+THREAD_CYCLES = 20_000  # less is not worth handing to another thread
 
 
 class Window(NamedTuple):
@@ -97,7 +97,7 @@ class Schedule:
     job: NDArray[Any]
     taps: NDArray[np.int64]  # for each k, the byte of the stage that the first output reads
     items: int
-    threads: int
+    grain: int  # items
 
 
 @lru_cache(maxsize=128)
@@ -145,7 +145,7 @@ def schedule(
         runs=runs, length=length, steps=steps,
     )  # fmt: skip
     taps = _taps(inputs, kernel, axes) * staged_bytes
-    return Schedule(np.array([job], _RECORD), taps, job.items, threads)
+    return Schedule(np.array([job], _RECORD), taps, job.items, 1 if threads > 1 else job.items)
 
 
 def _check(

@@ -1,0 +1,46 @@
+"""Kernels and Python calls on helper threads. Each script runs with three, whatever the CPU."""
+
+import os
+import subprocess
+import sys
+
+SCRIPT = """
+import os, numba, numpy as np, pytest
+from concurrent.futures import ThreadPoolExecutor
+from npu_ops.cpu.threads import fork_join, launch, spread
+
+@numba.njit(nogil=True)
+def count(start, stop, pieces, marks, bad):
+    if fork_join(pieces):
+        return
+    for at in range(start, stop):
+        if at == bad:
+            raise IndexError("bad")
+        marks[at] += 1
+
+def each_once(seed):
+    rng = np.random.default_rng(seed)
+    for _ in range(200):
+        marks, grain = np.zeros(rng.integers(30_000), int), int(rng.integers(4000))
+        launch(count, len(marks), grain, marks, -1)
+        spread(lambda start, stop: launch(count, stop - start, 1, marks[start:], -1), len(marks), 9)
+        assert (marks == 2).all()
+
+with ThreadPoolExecutor(4) as sessions:
+    list(sessions.map(each_once, range(4)))
+for bad in (0, 99_999):
+    with pytest.raises(IndexError, match="bad"):
+        launch(count, 100_000, 1, np.zeros(100_000, int), bad)
+    with pytest.raises(IndexError, match="bad"):
+        spread(count, 100_000, 1, 1, np.zeros(100_000, int), bad)
+if not (child := os.fork()):
+    each_once(5)
+    os._exit(0)
+each_once(6)
+assert os.waitpid(child, 0)[1] == 0
+"""
+
+
+def test_each_item_is_done_once_from_many_sessions_after_an_error_and_in_a_fork():
+    three = os.environ | {"NUMBA_NUM_THREADS": "3"}
+    subprocess.run([sys.executable, "-c", SCRIPT], env=three, check=True, timeout=100)
