@@ -7,8 +7,8 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from tests.browser import driver
-from tests.browser.driver import App
+from harness import driver
+from harness.driver import App
 
 CLICKS = 11
 Click = Callable[[App, int], None]

@@ -5,7 +5,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.browser import driver
+from harness import driver
 
 PAGES = ("pad", "pooling", "convolution", "tile_ops", "cores", "buffers", "pipeline", "verify")
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from harness import driver
 from npu_ops import notebook as notebooks
 from npu_ops.notebook.store import Store
-from tests.browser import driver
 
 EDITS = 9
 TARGET = 2

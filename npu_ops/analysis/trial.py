@@ -28,10 +28,15 @@ class Trial:
 
     @cached_property
     def hazards(self) -> list[Hazard]:
-        """The most telling first: two writes that race are mostly the echo of a WAR."""
+        """The most informative first: two writes that race are mostly the echo of a WAR."""
         found = hazards(self.timeline.program, self.vector_in_order)
         return sorted(
-            found, key=lambda h: (h.severity, h.kind == "WAW", bool(h.place) and not self.bites(h))
+            found,
+            key=lambda h: (
+                h.severity,
+                h.kind == "WAW",
+                bool(h.place) and not self.shows_in_timeline(h),
+            ),
         )
 
     @cached_property
@@ -89,7 +94,7 @@ class Trial:
 
         return {sync, *(other for other in self.partners if line(other) == line(sync))}
 
-    def bites(self, race: Hazard) -> bool:
+    def shows_in_timeline(self, race: Hazard) -> bool:
         """Whether the race goes the wrong way at the estimated times too."""
         earlier, later = (self.timeline.bars[step] for step in race.steps)
         return later.start < earlier.end

@@ -85,6 +85,11 @@ class Spots:
         return np.asarray(short[which])
 
     @property
+    def seen_stored(self) -> bool:
+        """Whether a recorded run shows a store to each, so that none is unwritten."""
+        return bool(self.plan.tiling and self.plan.tiling.site_of and self.owners[0].min() >= 0)
+
+    @property
     def in_last_tile(self) -> Array:
         core, iteration = self.owners
         counts = self.plan.tiling.counts if self.plan.tiling else ()

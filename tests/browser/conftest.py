@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from tests.browser import driver
+from harness import driver
 
 
 @pytest.fixture(scope="session")

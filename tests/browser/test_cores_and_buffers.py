@@ -3,8 +3,8 @@ from urllib.parse import unquote
 import numpy as np
 import pytest
 
+from harness import driver
 from npu_ops.views.gallery import POOL
-from tests.browser import driver
 
 expect = pytest.importorskip("playwright.sync_api").expect
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.browser.driver import ROOT, App, serve
+from harness.driver import ROOT, App, serve
 
 CASE = {"op": "adaptive_max_pool3d", "x": {"shape": [2, 64, 8, 14, 14], "dtype": "float32"}}
 CASE |= {"output_size": [5, 9, 9]}

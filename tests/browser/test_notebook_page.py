@@ -1,9 +1,9 @@
 import pytest
 
+from harness import driver
 from npu_ops import notebook as notebooks
 from npu_ops.notebook.prose import JOINER
 from npu_ops.notebook.store import Store
-from tests.browser import driver
 from tests.notebook.notebook_samples import note, of, tensor
 from tests.notebook.test_notebook_exports import PICTURES
 

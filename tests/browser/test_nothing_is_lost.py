@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 import npu_ops
+from harness import driver
 from npu_ops.views.gallery import POOL, VERIFY
-from tests.browser import driver
 
 expect = pytest.importorskip("playwright.sync_api").expect
 

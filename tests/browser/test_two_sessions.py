@@ -1,4 +1,4 @@
-from benchmarks import sessions
+from harness import sessions
 
 
 def test_each_session_keeps_its_own_case_and_upload(browser, url):

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 
 import npu_ops
-from benchmarks.calibration import errors
+from harness.profiles import errors
 from npu_ops.analysis.cycles import cycle_model
 from npu_ops.analysis.ordering import switch_off, syncs
 from npu_ops.analysis.timeline import estimate, play

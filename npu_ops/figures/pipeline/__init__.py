@@ -245,7 +245,11 @@ def _faults(sheet: Sheet) -> Iterator[Piece]:
     """Where a race's two steps meet in their slot."""
     timeline = sheet.trial.timeline
     for race in sheet.races:
-        if race.place and (slot := race.place[:2]) in sheet.slots and sheet.trial.bites(race):
+        if (
+            race.place
+            and (slot := race.place[:2]) in sheet.slots
+            and sheet.trial.shows_in_timeline(race)
+        ):
             earlier, later = (timeline.bars[step] for step in race.steps)
             hover, y = hover_text(NAMES[race.kind], race.message), sheet.slots[slot]
             yield Piece(later.start, earlier.end, y, FAULT, (), hover, race.steps[1], FAULT)

@@ -86,7 +86,7 @@ def of_source(plan: Plan[Any]) -> list[Cause]:
 def of_place(location: Location, values: Array | None, sample: bool = False) -> list[Cause]:
     """A tail or some cores that the bad values about fill. A sample fills nothing."""
     pattern, spots = location.pattern, location.spots
-    if pattern is None:
+    if pattern is None or spots.seen_stored:
         return []
     lie = f"The bad values lie {pattern.words}"
     constant = values is not None and np.unique(arrays.bits(values)).size == 1

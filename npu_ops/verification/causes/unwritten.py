@@ -171,7 +171,9 @@ LOOSE: tuple[Family, ...] = (
 
 
 def suspects(evidence: Evidence, families: tuple[Family, ...]) -> Iterator[Suspect]:
-    sides = [side for side in evidence.wrong if side.fill_share >= 0.1]
+    sides = [
+        side for side in evidence.wrong if side.fill_share >= 0.1 and not side.spots.seen_stored
+    ]
     for family in families if sides else ():
         found = {s: [h for h in family(s) if _filled(s, h.region, h.shape)] for s in sides}
         first = max(sides, key=lambda side: len(found[side]))

@@ -72,7 +72,7 @@ def first_hazards(trials: Mapping[int, Trial]) -> None:
             continue
         first, more = trial.hazards[0], len(trial.hazards) - 1
         words = f"{first.message}." + f" It happens {first.times:,} times." * (first.times > 1)
-        if first.place and not trial.bites(first):
+        if first.place and not trial.shows_in_timeline(first):
             words += " The estimated times happen to keep them apart, but no flag does."
         words += f" {count(more, 'more hazard')} below." if more else ""
         text.callout(first.severity, words, f"{HAZARD_NAMES[first.kind]}, {NAMES[slots].lower()}:")

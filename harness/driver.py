@@ -12,7 +12,7 @@ from pathlib import Path
 from subprocess import DEVNULL
 from urllib.parse import urlencode
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[1]
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "chrome"))), None)
 FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-gpu"]
 PATIENCE_SECONDS = 120
