@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from npu_ops.core.layouts import from_layout as from_layout
     from npu_ops.core.layouts import to_layout as to_layout
     from npu_ops.core.plan import Plan as Plan
+    from npu_ops.improving import improve as improve
     from npu_ops.models.reading import capture as capture
     from npu_ops.models.reading import report as report
     from npu_ops.ops.conv.kernel import Conv3dKernel as Conv3dKernel
@@ -38,6 +39,7 @@ _HOMES = {
     "run": "running",
     "read_source": "ascendc.sources",
     "execute": "ascendc.execution",
+    "improve": "improving",
     "sweep": "sweeping",
     "verify": "verification",
     "report": "models.reading",

@@ -1,11 +1,12 @@
 """From a case to its plan: the operator's rules, then the checks that every tiling gets."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from textwrap import shorten
 from typing import Any
 
-from npu_ops.analysis import coverage
+from npu_ops.analysis import coverage, waste
 from npu_ops.core.case import Case
 from npu_ops.core.decisions import Draft, Finding, UnknownFields, Unusable, figures_text
 from npu_ops.core.errors import CaseError, Refused
@@ -47,7 +48,8 @@ def plan(case: CaseLike) -> Plan[Any]:
     """What the vendor's host code would decide. A refusal is a plan too."""
     found = _judge(parse_case(case))
     if found.case.tiling or (found.tiling and found.tiling.fidelity == "user"):
-        return replace(found, findings=tuple(_with_fix(found, each) for each in found.findings))
+        findings = [_with_fix(found, each) for each in found.findings]
+        return replace(found, findings=by_severity([*findings, *_waste(found)]))
     return found
 
 
@@ -55,6 +57,32 @@ def without_fixes(case: Case) -> Plan[Any]:
     """The plan with its faults but no fix for them, which in an exercise would be the answer."""
     found = _judge(case)
     return replace(found, findings=tuple(each._replace(fix=None) for each in found.findings))
+
+
+def checked(case: Case) -> Plan[Any]:
+    """The plan with its findings, but no search for their fixes."""
+    found = _judge(case)
+    return replace(found, findings=by_severity([*found.findings, *_waste(found)]))
+
+
+def default_plans(case: Case) -> Iterator[Plan[Any]]:
+    """The unchecked plans that the case has without the user's tiling."""
+    for changes in operator(case.op).defaults(case):
+        with suppress(CaseError):
+            yield unchecked(case.replace(**changes))
+
+
+def _waste(found: Plan[Any]) -> list[Finding]:
+    tiling = found.tiling
+    if not (found.ok and tiling and tiling.fidelity == "user" and waste.may_be_slow(found)):
+        return []
+    default = next(default_plans(found.case), None)
+    if not default or not (finding := waste.waste(found, default)):
+        return []
+    fix = found.case.changes_to(default.case)
+    if not tiling.has_every_buffer or not _clears(found, finding, fix):
+        return [finding]
+    return [finding._replace(message=f"{finding.message} Fix: {_difference(found.case, fix)}.", fix=fix)]
 
 
 def unchecked(case: Case) -> Plan[Any]:
@@ -172,5 +200,7 @@ def _difference(case: Case, changes: Mapping[str, Any]) -> str:
     changed = {name: value for name, value in after.items() if before.get(name) != value}
     changed |= {key: value for key, value in changes.items() if key != "tiling"}
     dropped = [name for name in before if name not in after]
+    dropped += [key for key, value in changed.items() if value is None]
+    changed = {key: value for key, value in changed.items() if value is not None}
     parts = [f"set {shorten(figures_text(changed), 300)}"] if changed else []
     return " and ".join(parts + ([f"leave out {', '.join(dropped)}"] if dropped else []))

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from npu_ops.analysis.load import busiest_core
+from npu_ops.analysis.timeline import task_us
 from npu_ops.core.case import Case, integers
 from npu_ops.core.errors import CaseError
 from npu_ops.core.words import unknown
@@ -17,6 +18,7 @@ class Point(NamedTuple):
     cores: int | None = None  # that work
     tiles: int | None = None  # on the busiest core
     elements: int | None = None  # that the busiest core stores
+    time_us: float | None = None  # an estimate; None where there are no steps to time
 
 
 def with_value(case: Case, what: tuple[str, int] | None, value: int) -> Case:
@@ -63,5 +65,5 @@ def _point(case: Case, what: tuple[str, int] | None, value: int) -> Point:
         engine = found.launches[0].engine if found.launches else "no launch"
         return Point(value, "refused" if found.error else f"{engine}, no tiles")
     core = busiest_core(tiling)
-    elements = tiling.tiles.stored(core)
-    return Point(value, tiling.template, tiling.working_cores, tiling.counts[core], elements)
+    load = tiling.working_cores, tiling.counts[core], tiling.tiles.stored(core)
+    return Point(value, tiling.template, *load, task_us(found))

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from npu_ops.core.boxes import cdiv
-from npu_ops.core.chips import CHIPS, VECTOR_BYTES, Chip
+from npu_ops.core.chips import CHIPS, KIB, VECTOR_BYTES, Chip
 from npu_ops.core.steps import NO_WORK, Program, Step, Work
 
 FIX_ELEMENTS_PER_CYCLE = 32
 TABLE_BYTES_PER_CYCLE = 32  # from L1 to the bias table or the fixpipe buffer
 CUBE_FACE = 16 * 16  # m x n in one cycle
+# The vendor's kernels start one core for this many bytes, so no profile times a thinner launch.
+LEAST_CORE_BYTES = 4 * KIB
 
 
 class Constants(NamedTuple):
@@ -28,9 +30,19 @@ class Constants(NamedTuple):
 _A2 = Constants(550, 21, 170, 24, 61, 22, 1, 34)
 _950 = Constants(610, 39, 170, 14, 92, 31, 2, 30)
 
+
+class DeviceFit(NamedTuple):
+    """Our fit to kernels that were timed inside running models; docs/fidelity.md has the method."""
+
+    launch_us: float = 1.0
+    launch_us_a_core: float = 0.12
+    in_l2: float = 0.4  # the share of a call's bytes that L2 serves, where all of them fit it
+
+
 # Bytes a microsecond from global memory and from L2, for the whole chip, where profiles exist.
 _BANDWIDTHS = {
     "Ascend910B1": (1.5e6, 5.2e6),
+    "Ascend910B4": (0.65e6, 3.3e6),
     "Ascend950": (1.6e6, 5.2e6),
     "Ascend950PR_9589": (1.6e6, 5.2e6),
 }
@@ -44,6 +56,18 @@ class CycleModel:
     l2_bytes_per_us: float
     cores: int = 1  # that share those two
     miss: float = 1.0  # the share of loaded bytes that are not in L2
+    device: DeviceFit = DeviceFit()  # noqa: RUF009
+
+    def launch_us(self, cores: int) -> float:
+        return self.device.launch_us + cores * self.device.launch_us_a_core
+
+    def in_l2(self, tensor_bytes: int) -> float:
+        """The share of a call's traffic that L2 serves. It falls to none at twice the size of L2."""
+        return self.device.in_l2 * min(max(2 - tensor_bytes / max(self.chip.l2_bytes, 1), 0), 1)
+
+    def carrying_us(self, size: int, miss: float) -> float:
+        """The time for the whole chip to move `size` bytes, of which `miss` are not in L2."""
+        return size * (miss / self.gm_bytes_per_us + (1 - miss) / self.l2_bytes_per_us)
 
     def microseconds(self, cycles: float) -> float:
         return cycles / max(self.chip.mhz, 1)
@@ -57,10 +81,7 @@ class CycleModel:
         match step.pipe:
             case "MTE2":
                 own = idle * fit.load_start + moved / max(chip.l2_read_rate, 1)
-                us_a_byte = (
-                    self.miss / self.gm_bytes_per_us + (1 - self.miss) / self.l2_bytes_per_us
-                )
-                shared = moved * self.cores * us_a_byte * chip.mhz
+                shared = self.carrying_us(moved * self.cores, self.miss) * chip.mhz
                 return max(own, work.copies * fit.load_least, shared)
             case "MTE3":
                 return idle * fit.store_start + moved / max(chip.ub_to_l2_rate, 1)

@@ -37,6 +37,18 @@ def busiest_core(tiling: Tiling) -> int:
     return tiling.counts.index(max(tiling.counts))
 
 
+def timed_core(tiling: Tiling) -> int:
+    """The busiest core or, if it starts on less input, as in a border, one amid its equals."""
+    most = max(tiling.counts)
+    equals = [core for core, count in enumerate(tiling.counts) if count == most]
+    first, middle = equals[0], equals[len(equals) // 2]
+
+    def stages(core: int) -> int:
+        return sum(map(size, tiling.tiles.tile(core, 0).inputs.values()))
+
+    return middle if first != middle and 2 * stages(first) < stages(middle) else first
+
+
 def neighbours(tiling: Tiling, tile: Tile, shape: tuple[int, ...]) -> list[Tile]:
     """The tiles that store the elements just outside this one's output, on each axis."""
     places = set()

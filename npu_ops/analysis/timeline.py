@@ -8,9 +8,10 @@ from itertools import combinations, groupby
 from math import ceil, isclose, prod
 from typing import Any, NamedTuple
 
-from npu_ops.analysis.cycles import CycleModel, cycle_model, moved_bytes
-from npu_ops.analysis.load import busiest_core
+from npu_ops.analysis.cycles import LEAST_CORE_BYTES, CycleModel, cycle_model, moved_bytes
+from npu_ops.analysis.load import timed_core
 from npu_ops.analysis.ordering import Order, order
+from npu_ops.core.boxes import cdiv
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.errors import CaseError
 from npu_ops.core.plan import Plan
@@ -188,15 +189,17 @@ def _lag(program: Program, first: int, last: int) -> int:
 
 @dataclass(frozen=True, kw_only=True)
 class Estimate:
-    """The whole task, from the first tiles of its busiest core. Launch time is left out."""
+    """The whole task, from the first tiles of its busiest core."""
 
     model: CycleModel
     core: int
     tiles: int
     played: int  # of those tiles; the rest are extrapolated
+    steps: int  # that were played
+    launch_us: float
     core_us: float
     busy_us: Mapping[Pipe, float]
-    memory_us: float  # the least time in which global memory can carry the tensors
+    memory_us: float  # the least time in which global memory and L2 can carry the tensors
     reserved: Mapping[str, int]  # bytes, by memory
 
     @property
@@ -210,7 +213,7 @@ class Estimate:
 
     @property
     def task_us(self) -> float:
-        return max(self.core_us, self.memory_us)
+        return self.launch_us + max(self.core_us, self.memory_us)
 
     @property
     def busiest_pipe(self) -> Pipe:
@@ -229,19 +232,20 @@ def estimate(
     tiling = plan.tiling
     if slots is not None and not 1 <= slots <= MAX_SLOTS:
         raise CaseError(f"a queue has 1 to {MAX_SLOTS} buffers, not {slots}")
-    if tiling is None or not (program := _first_tiles(tiling, slots)).steps:
+    core = timed_core(tiling) if tiling and tiling.working_cores else None
+    if not tiling or core is None or not (program := _first_tiles(tiling, core, slots)).steps:
         raise CaseError(plan.message or plan.why_no_buffers or "this launch has no steps to time")
-    tiles = max(tiling.counts)
+    tiles = tiling.counts[core]
     played = min(max(step.iteration for step in program.steps) + 1, tiles)
 
     moved: Counter[Pipe] = Counter()
     for step in program.steps:
         moved[step.pipe] += moved_bytes(program, step) * step.repeats * sum(tiling.counts) // played
     fetched = min(moved["MTE2"], sum(tensor.nbytes for tensor in plan.case.inputs.values()))
-    outputs = sum(prod(output.shape) * element_bytes(output.dtype) for output in plan.outputs)
-    stored = min(moved["MTE3"] + moved["FIX"], outputs)
+    stored = min(moved["MTE3"] + moved["FIX"], sum(_output_bytes(plan)))
     model = model or cycle_model(plan.case.soc)
-    model = replace(model, cores=tiling.working_cores, miss=fetched / max(moved["MTE2"], 1))
+    cold = 1 - model.in_l2(fetched + stored)
+    model = replace(model, cores=tiling.working_cores, miss=cold * fetched / max(moved["MTE2"], 1))
 
     # The first half of the window fills the pipeline; the second gives its steady pace.
     timeline, half = play(program, model), played // 2
@@ -251,22 +255,39 @@ def estimate(
     busy = {pipe: cycles + more * steady[pipe] for pipe, cycles in timeline.busy().items()}
     return Estimate(
         model=model,
-        core=busiest_core(tiling),
+        core=core,
         tiles=tiles,
         played=played,
+        steps=len(program.steps),
+        launch_us=model.launch_us(min(tiling.tiles.cores, cores_worth_starting(plan))),
         core_us=model.microseconds(timeline.end + more * pace),
         busy_us={pipe: model.microseconds(cycles) for pipe, cycles in busy.items()},
-        memory_us=(fetched + stored) / model.gm_bytes_per_us,
+        memory_us=model.carrying_us(fetched + stored, cold),
         reserved=reserved_bytes(program.allocations),
     )
 
 
-def _first_tiles(tiling: Tiling, slots: int | None) -> Program:
-    """4 to 24 tiles of the busiest core: a multiple of 4, so that each half is whole ping-pongs."""
-    if not tiling.working_cores:
-        return Program(tiling.allocations, ())
-    core = busiest_core(tiling)
-    program = tiling.program(core, 0, 4, slots)
-    times = min(PLAYED_STEPS // max(len(program.steps), 1), 6)
-    longer = times > 1 and tiling.counts[core] > 4
-    return tiling.program(core, 0, 4 * times, slots) if longer else program
+def task_us(plan: Plan[Any]) -> float | None:
+    """The estimate's one figure; None for a plan with no steps to time."""
+    try:
+        return estimate(plan).task_us
+    except CaseError:
+        return None
+
+
+def cores_worth_starting(plan: Plan[Any]) -> int:
+    """One for each 4 KiB of the largest tensor. A launch is charged for no more than these."""
+    sizes = [*_output_bytes(plan), *(tensor.nbytes for tensor in plan.case.inputs.values())]
+    return cdiv(max([1, *sizes]), LEAST_CORE_BYTES)
+
+
+def _output_bytes(plan: Plan[Any]) -> list[int]:
+    return [prod(output.shape) * element_bytes(output.dtype) for output in plan.outputs]
+
+
+def _first_tiles(tiling: Tiling, core: int, slots: int | None) -> Program:
+    """4 to 24 tiles of a core: a multiple of 4, so that each half is whole ping-pongs."""
+    times = 1
+    if tiling.counts[core] > 4:
+        times = PLAYED_STEPS // max(4 * len(tiling.program(core, 0, 1, slots).steps), 1)
+    return tiling.program(core, 0, 4 * min(max(times, 1), 6), slots)

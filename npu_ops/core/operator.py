@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from npu_ops.core.decisions import Draft, Finding
     from npu_ops.core.plan import Plan
     from npu_ops.core.tiling import Tiling
+    from npu_ops.core.tuning import Tunable
 
 _resolve = cache(resolve_name)
 
@@ -99,6 +100,10 @@ class Operator:
     sample: Callable[[Any, str, PCG64], Array | None] = lambda case, name, rng: None
     # Changes to the case that might clear a finding, nearest first. Planning tries them.
     remedies: Callable[[Any, Finding], Iterable[Mapping[str, Any]]] = lambda case, finding: ()
+    # The settings near a plan that Improve tries. None for a kernel that we know only in part.
+    tunable: Callable[[Plan[Any]], Tunable] | None = None
+    # Changes to the case that take the user's tiling away, the nearest kind of kernel first.
+    defaults: Callable[[Any], Iterable[Mapping[str, Any]]] = lambda case: [{"tiling": None}]
     # The tiling fields that users mostly set. The editor offers these first, used or not.
     tiling_fields: Callable[[Any], tuple[str, ...]] = lambda case: ()
     # Every tiling field of any template, past or present, with spaces between. One that the

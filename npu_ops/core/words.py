@@ -17,6 +17,14 @@ def byte_size(size: float) -> str:
     return f"{size / 1024**power:.1f}".removesuffix(".0") + " " + units[power]
 
 
+def duration(microseconds: float) -> str:
+    """duration(4.237) is "4.24 µs"; duration(6909.6) is "6.91 ms"."""
+    for unit, size in (("s", 1e6), ("ms", 1e3)):
+        if microseconds >= size * 0.9995:
+            return f"{float(f'{microseconds / size:.3g}'):,g} {unit}"
+    return f"{microseconds:.3g} µs"
+
+
 def percent(part: float, whole: float) -> str:
     """A whole percentage that never rounds "some" to 0% or "nearly all" to 100%."""
     share = 100 * part / whole if whole else 0

@@ -53,6 +53,7 @@ _SHARED: dict[str, Any] = {
     "axes": _axes,
     "sources": _sources,
     "remedies": overrides.remedies,
+    "tunable": lazy("npu_ops.ops.conv.tuning:tunable"),
     "tiling_fields": families.usual_fields,
     "log": LogFormat(
         synonyms=(

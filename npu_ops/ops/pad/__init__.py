@@ -12,6 +12,7 @@ PAD = Operator(
     compute=lazy("npu_ops.ops.pad.values:compute"),
     sources=lambda plan, box: reads(plan.case.axes, plan.case.mode, (box,)),
     faults=lazy("npu_ops.ops.pad.faults:faults"),
+    tunable=lazy("npu_ops.ops.pad.tiling.tuning:tunable"),
     known_fields=KNOWN_FIELDS,
     starter=Starter(
         keys=lambda x: {"paddings": [0, 0] * (len(x.shape) - 2) + [1, 1] * len(x.shape[-2:])},

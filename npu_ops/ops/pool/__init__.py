@@ -14,6 +14,7 @@ POOL = Operator(
     faults=lazy("npu_ops.ops.pool.faults:faults"),
     merged_tiles=planner.finished_together,
     remedies=planner.remedies,
+    tunable=lazy("npu_ops.ops.pool.tuning:tunable"),
     tiling_fields=planner.decided_fields,
     known_fields=" ".join(each.fields for table in planner.KERNELS.values() for each in table),
     log=LogFormat(

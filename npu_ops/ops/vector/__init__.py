@@ -10,7 +10,7 @@ from npu_ops.core.errors import Refused
 from npu_ops.core.operator import Operator, Starter, lazy
 from npu_ops.core.plan import Plan
 from npu_ops.core.tiling import Tiling
-from npu_ops.ops.vector import aclnn, flat, grid, routes
+from npu_ops.ops.vector import aclnn, flat, grid, routes, tuning
 from npu_ops.ops.vector.case import (
     BinaryCase,
     CustomCase,
@@ -145,11 +145,13 @@ BINARY = Operator(
     faults=lazy("npu_ops.ops.vector.faults:faults"),
     merged_tiles=_merged_tiles,
     remedies=remedies,
+    tunable=tuning.tunable,
+    defaults=tuning.defaults,
     tiling_fields=_tiling_fields,
     starter=Starter(keys=lambda x: {"y": x.to_dict()}),
 )
 UNARY = replace(BINARY, case=UnaryCase, starter=Starter())
 REDUCE = replace(BINARY, case=ReduceCase, starter=Starter(dtypes=("float32",)))
 CUSTOM = replace(
-    BINARY, case=CustomCase, compute=None, faults=lambda plan, inputs: (), starter=None
+    BINARY, case=CustomCase, compute=None, faults=lambda plan, inputs: (), starter=None, tunable=None
 )

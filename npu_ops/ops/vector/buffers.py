@@ -5,7 +5,7 @@ from math import prod
 from typing import Any
 
 from npu_ops.core.boxes import round_up
-from npu_ops.core.chips import BLOCK_BYTES
+from npu_ops.core.chips import BLOCK_BYTES, KIB
 from npu_ops.core.decisions import Fields
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.errors import CaseError
@@ -15,6 +15,7 @@ from npu_ops.ops.vector.framework.operands import Operand
 from npu_ops.ops.vector.framework.operations import Operation
 
 MAX_BUFFERS = 64
+MAX_SUM_TILE_BYTES = 64 * KIB
 
 
 def tensors(operation: Operation) -> tuple[Operand, ...]:

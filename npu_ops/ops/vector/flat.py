@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from npu_ops.core.assignment import Shares, launched
 from npu_ops.core.boxes import Region, Span, cdiv, flat_region, ravel, round_up
+from npu_ops.core.chips import BLOCK_BYTES
 from npu_ops.core.decisions import Draft, Fields, Unusable
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.errors import MAX_CORES, MAX_TILING_VALUE, CaseError
@@ -90,6 +91,11 @@ def flat_tiling(case: VectorCase, operation: Operation, draft: Draft) -> Tiling:
     _find_too_many_flags(max(len(operation.inputs), 1), slots, draft)
     if "coreRanges" in fields.given and fields.given.keys() & {"blockDim", "blockLength"}:
         draft.remarks.append("coreRanges replaces blockDim and blockLength, so they are unused.")
+    sizes = {t.name: length * element_bytes(t.dtype) for t in buffers.tensors(operation)}
+    depth = 1
+    if "axis" in operation.attrs:
+        depth, chunk_bytes = _chunk(case, operation, length, slots)
+        sizes["x"] = max(sizes["x"], chunk_bytes)
     return Tiling(
         template="flat",
         key=None,
@@ -100,13 +106,25 @@ def flat_tiling(case: VectorCase, operation: Operation, draft: Draft) -> Tiling:
         derivations=fields.derivations,
         tiles=tiles,
         chip_cores=case.soc.vector_cores,
-        loops=loop_nest(operation, fields.data),
+        loops=loop_nest(operation, fields.data, depth),
         allocations=lay_out(
-            Allocation(t.name, "UB", length * element_bytes(t.dtype), slots, queue=True)
-            for t in buffers.tensors(operation)
+            Allocation(name, "UB", size, slots, queue=True) for name, size in sizes.items()
         ),
-        record=partial(record, operation, tiles),
+        record=partial(record, operation, tiles, depth),
     )
+
+
+def _chunk(case: VectorCase, operation: Operation, length: int, slots: int) -> tuple[int, int]:
+    """How many positions of the reduced axis one load takes for a tile of results, and its bytes.
+
+    As many as fit beside the results, so a tiling overflows only if a single position does.
+    """
+    (x,), y = operation.inputs, operation.output
+    room = case.soc.ub_bytes // slots - buffers.padded_bytes([length], y.dtype)
+    room = min(room // BLOCK_BYTES * BLOCK_BYTES, buffers.MAX_SUM_TILE_BYTES)
+    each = max(min(length, prod(y.shape)), 1) * element_bytes(x.dtype)
+    depth = max(min(room // each, x.shape[operation.attrs["axis"]]), 1)
+    return depth, depth * each
 
 
 def has_padded_copy(case: VectorCase) -> bool:

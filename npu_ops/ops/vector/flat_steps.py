@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from npu_ops.core.boxes import size
+from npu_ops.core.boxes import cdiv, size
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.recorder import Recorder
 from npu_ops.core.steps import EVENT_IDS, Access, Program, Work, elide
@@ -14,7 +14,7 @@ from npu_ops.ops.vector.framework.operands import Operand
 from npu_ops.ops.vector.framework.operations import Operation
 
 
-def loop_nest(operation: Operation, data: Mapping[str, Any]) -> tuple[str, ...]:
+def loop_nest(operation: Operation, data: Mapping[str, Any], depth: int) -> tuple[str, ...]:
     length, names = data["tileLength"], ", ".join(t.name for t in operation.inputs)
     if "coreRanges" in data:
         head = "start, end = coreRanges[core]"
@@ -29,12 +29,16 @@ def loop_nest(operation: Operation, data: Mapping[str, Any]) -> tuple[str, ...]:
     if "axis" in operation.attrs:
         slices = operation.inputs[0].shape[operation.attrs["axis"]]
         fold = tree.opcodes(operation.opcode, False)[0]
-        body = [f"for k in range({slices}):", f"    load slice k of {names}", f"    {fold}"]
+        body = [
+            f"for k in range(0, {slices}, {depth}):",
+            f"    load up to {depth} positions of {names} from k",
+            f"    {fold}",
+        ]
     return (head, loop, *(f"    {line}" for line in (*body, f"store {operation.output.name}")))
 
 
 def record(
-    operation: Operation, tiles: Tiles, recorder: Recorder, core: int, window: range
+    operation: Operation, tiles: Tiles, depth: int, recorder: Recorder, core: int, window: range
 ) -> Program:
     """As in the vendor's sample add, buffer e of every queue uses flag e, so x and y share one."""
     recorder = Recorder(
@@ -47,7 +51,7 @@ def record(
         tile, y = tiles.tile(core, i), operation.output
         result = _write(y, tile, i)
         if "axis" in operation.attrs:
-            _fold_slices(recorder, operation, tile, result)
+            _fold_chunks(recorder, operation, tile, depth, result)
         else:
             loads = [
                 _write(t, tile, i)._replace(tensor=t.name, region=tile.inputs[t.name])
@@ -71,15 +75,25 @@ def _write(operand: Operand, tile: Tile, turn: int) -> Access:
     return Access("write", operand.name, held, turn, useful=useful)
 
 
-def _fold_slices(recorder: Recorder, operation: Operation, tile: Tile, result: Access) -> None:
-    """A tile of results takes in the reduced axis one position at a time."""
+def _fold_chunks(
+    recorder: Recorder, operation: Operation, tile: Tile, depth: int, result: Access
+) -> None:
+    """A tile of results takes in the reduced axis `depth` positions at a time.
+
+    As in the framework's tree, each chunk costs an elementwise pass and the last a reduction.
+    """
     (x,), axis, i = operation.inputs, operation.attrs["axis"], tile.iteration
-    opcode = tree.opcodes(operation.opcode, False)[0]
-    for k, repeats in elide(x.shape[axis]):
-        region = operation.axes.slab(tile.inputs[x.name], k, k + repeats)
-        load = _write(x, tile, i * x.shape[axis] + k)._replace(tensor=x.name, region=region)
-        recorder.step("MTE2", i, f"load slice {k} of {x.name}", [load], repeats=repeats)
+    positions, results = x.shape[axis], max(size(tile.output), 1)
+    pair, final = tree.opcodes(operation.opcode, axis == len(x.shape) - 1)
+    chunks = cdiv(positions, depth)
+    for k, repeats in elide(chunks):
+        start, stop = k * depth, min((k + repeats) * depth, positions)
+        elements = results * min(depth, positions - start)
+        held, useful = padded_bytes([elements], x.dtype), elements * element_bytes(x.dtype)
+        region = operation.axes.slab(tile.inputs[x.name], start, stop)
+        load = Access("write", x.name, held, i * chunks + k, 0, useful, x.name, region)
+        recorder.step("MTE2", i, f"load chunk {k} of {x.name}", [load], repeats=repeats)
         so_far = [Access("read", result.buffer, result.size, i)] if k else []
-        accesses = [Access("read", x.name, load.size, load.turn), *so_far, result]
-        work = vector_work(opcode, result.size, x.dtype)
-        recorder.step("V", i, opcode, accesses, work, repeats=repeats)
+        accesses = [Access("read", x.name, held, load.turn), *so_far, result]
+        opcode = final if k == chunks - 1 else pair
+        recorder.step("V", i, opcode, accesses, vector_work(opcode, held, x.dtype), repeats=repeats)

@@ -14,6 +14,7 @@ from npu_ops.core.steps import Allocation, lay_out
 from npu_ops.core.tiles import Grid, cut
 from npu_ops.core.tiling import Tiling
 from npu_ops.ops.vector import buffers, flat
+from npu_ops.ops.vector.buffers import MAX_SUM_TILE_BYTES
 from npu_ops.ops.vector.case import VectorCase, reads
 from npu_ops.ops.vector.framework import tree
 from npu_ops.ops.vector.framework.checks import Checks
@@ -21,7 +22,6 @@ from npu_ops.ops.vector.framework.operations import Operation, check_tile_shape
 from npu_ops.ops.vector.grid_steps import loop_nest, record
 
 FIELDS = ("tileShape", "blockDim", "bufferNum")
-MAX_SUM_TILE_BYTES = 64 * KIB
 LEAST_TILE_BYTES = 2 * KIB  # of our own choice: smaller tiles are not worth another core
 WHY_IDLE = "one core folds the whole reduced axis, and the other axes give too few tiles"
 

@@ -1,0 +1,99 @@
+"""Improve: the few valid tilings of a case that our estimate rates best."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from npu_ops.core.case import integer
+from npu_ops.core.errors import CaseError, Refused
+from npu_ops.core.plan import Plan
+from npu_ops.core.words import count, duration
+from npu_ops.improving.offers import Advice, gain_text, offer
+from npu_ops.improving.search import Candidate, Search, timed
+from npu_ops.ops import operator
+from npu_ops.planning import CaseLike, checked, default_plans, parse_case
+
+LEAST_GAIN = 1.03
+MOST_CHECKS = 16  # of the candidates that the search itself had no need to check
+
+
+def improve(case: CaseLike | Plan[Any], most: int = 3, allow_notes: bool = False) -> Advice:
+    """Search the tilings of a case, and offer up to `most` that are estimated to be faster.
+
+    No offer has a finding. With `allow_notes` it may have notes, but still no warning or error.
+    """
+    case = case.case if isinstance(case, Plan) else parse_case(case)
+    if integer(most) < 1:
+        raise CaseError(f"most is {most}, but Improve offers at least 1 tiling")
+    if not operator(case.op).tunable:
+        return Advice(summary="Improve needs to know all of a kernel, as it does a built-in one.")
+    own = checked(case)
+    if own.error:
+        raise Refused(own.error, own.message)
+    plans = [own] * own.ok + [each for each in default_plans(case) if each.case != case]
+    starts = [start for start in map(timed, plans) if start]
+    if not starts:
+        return Advice(summary=f"There is no tiling to time. {own.why_no_buffers}".strip())
+    if own.ok and starts[0].plan is not own:
+        return Advice(summary=f"This tiling has no steps to time. {own.why_no_buffers}".strip())
+
+    search = Search(found=list(starts))
+    for start in sorted(starts, key=lambda each: each.time_us):
+        search.descend(start)
+    before = starts[0]
+    slowest = min(each.time_us / (LEAST_GAIN if each is before else 1) for each in starts)
+    faster = [each for each in search.found if each.time_us <= slowest]
+    best = list(_worth_offering(faster, most, allow_notes))
+    offers = tuple(offer(case, before, each) for each in best)
+
+    time, tried = duration(before.time_us), count(search.tried + 1, "tiling")
+    sentences = [
+        f"This tiling takes an estimated {time}."
+        if own.ok
+        else f"Your tiling has an error, so gains are over the default tiling's estimated {time}.",
+        f"The best of {tried} tried has an estimated {gain_text(offers[0].gain)} the speed."
+        if offers
+        else f"Of {tried} tried, none is both faster and free of findings.",
+    ]
+    bar = min([before.time_us, *(each.time_us for each in best)]) / LEAST_GAIN
+    noted = next(_worth_offering([each for each in faster if each.time_us < bar], 1, True), None)
+    if noted:
+        ids = " and ".join(dict.fromkeys(each.id for each in noted.findings))
+        sentences.append(
+            f"One with an estimated {gain_text(before.time_us / noted.time_us)} the speed has the"
+            f" note {ids}, so it is offered only if you allow notes."
+        )
+    elif not offers and before.estimate.limit == "GM":
+        sentences.append("Memory bandwidth sets its pace, which no tiling changes.")
+    return Advice(
+        summary=" ".join(sentences),
+        estimate_us=before.time_us,
+        offers=offers,
+        tried=search.tried + 1,
+        withheld=bool(noted),
+    )
+
+
+def _worth_offering(found: list[Candidate], most: int, allow_notes: bool) -> Iterator[Candidate]:
+    """The fastest, then each next fastest that needs far less of something than all before it."""
+    taken: list[Candidate] = []
+    checks = 0
+    for each in sorted(found, key=lambda each: (each.time_us, _needs(each))):
+        if len(taken) == most or checks == MOST_CHECKS:
+            return
+        if not allow_notes and each.plan.findings:
+            continue
+        if all(any(map(_far_less, _needs(each), _needs(other))) for other in taken):
+            checks += 1
+            if each.sound and (allow_notes or not each.findings):
+                taken.append(each)
+                yield each
+
+
+def _needs(candidate: Candidate) -> tuple[int, int, int]:
+    """Fields to set, cores, and bytes of buffers."""
+    fields = len(candidate.plan.case.tiling or {})
+    return fields, candidate.tiling.working_cores, sum(candidate.estimate.reserved.values())
+
+
+def _far_less(mine: int, other: int) -> bool:
+    return mine < other and 4 * mine <= 3 * other
