@@ -44,7 +44,9 @@ def row_of(timing: dict[str, Any]) -> Row:
         for share in SHARES
     }
     cores = min(plan.tiling.block_dim, cores_worth_starting(plan))
-    return Row(timing["profile"], "axis" in timing["case"], timing["measured_us"]["task"], cores, work_us)
+    return Row(
+        timing["profile"], "axis" in timing["case"], timing["measured_us"]["task"], cores, work_us
+    )
 
 
 def fitted(rows: list[Row]) -> DeviceFit:

@@ -60,7 +60,7 @@ def without_fixes(case: Case) -> Plan[Any]:
 
 
 def checked(case: Case) -> Plan[Any]:
-    """The plan with its findings, but no search for their fixes."""
+    """The plan with its findings, but with no search for the fixes of faults."""
     found = _judge(case)
     return replace(found, findings=by_severity([*found.findings, *_waste(found)]))
 
@@ -82,7 +82,7 @@ def _waste(found: Plan[Any]) -> list[Finding]:
     fix = found.case.changes_to(default.case)
     if not tiling.has_every_buffer or not _clears(found, finding, fix):
         return [finding]
-    return [finding._replace(message=f"{finding.message} Fix: {_difference(found.case, fix)}.", fix=fix)]
+    return [_fixed_by(found, finding, fix)]
 
 
 def unchecked(case: Case) -> Plan[Any]:
@@ -150,9 +150,13 @@ def _with_fix(found: Plan[Any], finding: Finding) -> Finding:
         return finding
     for changes in _remedies(found, finding):
         if _clears(found, finding, changes):
-            message = f"{finding.message} Fix: {_difference(found.case, changes)}."
-            return finding._replace(message=message, fix=changes)
+            return _fixed_by(found, finding, changes)
     return finding
+
+
+def _fixed_by(found: Plan[Any], finding: Finding, changes: Mapping[str, Any]) -> Finding:
+    message = f"{finding.message} Fix: {_difference(found.case, changes)}."
+    return finding._replace(message=message, fix=changes)
 
 
 def _clears(found: Plan[Any], finding: Finding, changes: Mapping[str, Any]) -> bool:

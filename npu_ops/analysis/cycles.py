@@ -62,7 +62,7 @@ class CycleModel:
         return self.device.launch_us + cores * self.device.launch_us_a_core
 
     def in_l2(self, tensor_bytes: int) -> float:
-        """The share of a call's traffic that L2 serves. It falls to none at twice the size of L2."""
+        """The share of a call's traffic that L2 serves. It is none at twice the size of L2."""
         return self.device.in_l2 * min(max(2 - tensor_bytes / max(self.chip.l2_bytes, 1), 0), 1)
 
     def carrying_us(self, size: int, miss: float) -> float:

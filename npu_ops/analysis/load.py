@@ -37,16 +37,22 @@ def busiest_core(tiling: Tiling) -> int:
     return tiling.counts.index(max(tiling.counts))
 
 
-def timed_core(tiling: Tiling) -> int:
-    """The busiest core or, if it starts on less input, as in a border, one amid its equals."""
+def timed_place(tiling: Tiling, longest: int) -> tuple[int, int]:
+    """The (core, first iteration) of up to `longest` tiles that set the pace of the launch.
+
+    Those are the busiest core's first, unless they stage far less than others, as in a border.
+    """
     most = max(tiling.counts)
     equals = [core for core, count in enumerate(tiling.counts) if count == most]
-    first, middle = equals[0], equals[len(equals) // 2]
+    first = most // 8 * 4 if most >= 2 * longest else 0
+    others = [(equals[len(equals) * quarter // 4], first) for quarter in (2, 1, 3)]
 
-    def stages(core: int) -> int:
-        return sum(map(size, tiling.tiles.tile(core, 0).inputs.values()))
+    def stages(place: tuple[int, int]) -> float:
+        tiles = (tiling.tiles.tile(place[0], place[1] + i) for i in range(min(most, 3)))
+        elements = sum(size(region) for tile in tiles for region in tile.inputs.values())
+        return elements * (1.25 if place == (equals[0], 0) else 1)
 
-    return middle if first != middle and 2 * stages(first) < stages(middle) else first
+    return max(dict.fromkeys([(equals[0], 0), *others]), key=stages)
 
 
 def neighbours(tiling: Tiling, tile: Tile, shape: tuple[int, ...]) -> list[Tile]:

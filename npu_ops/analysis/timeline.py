@@ -9,7 +9,7 @@ from math import ceil, isclose, prod
 from typing import Any, NamedTuple
 
 from npu_ops.analysis.cycles import LEAST_CORE_BYTES, CycleModel, cycle_model, moved_bytes
-from npu_ops.analysis.load import timed_core
+from npu_ops.analysis.load import timed_place
 from npu_ops.analysis.ordering import Order, order
 from npu_ops.core.boxes import cdiv
 from npu_ops.core.dtypes import element_bytes
@@ -20,6 +20,7 @@ from npu_ops.core.tiling import Tiling
 
 MAX_SLOTS = 4
 PLAYED_STEPS = 500  # about how many an estimate plays before it extrapolates
+PLAYED_TILES = 24  # at most
 
 
 class Bar(NamedTuple):
@@ -189,7 +190,7 @@ def _lag(program: Program, first: int, last: int) -> int:
 
 @dataclass(frozen=True, kw_only=True)
 class Estimate:
-    """The whole task, from the first tiles of its busiest core."""
+    """The whole task, from some tiles of its busiest core."""
 
     model: CycleModel
     core: int
@@ -232,11 +233,11 @@ def estimate(
     tiling = plan.tiling
     if slots is not None and not 1 <= slots <= MAX_SLOTS:
         raise CaseError(f"a queue has 1 to {MAX_SLOTS} buffers, not {slots}")
-    core = timed_core(tiling) if tiling and tiling.working_cores else None
-    if not tiling or core is None or not (program := _first_tiles(tiling, core, slots)).steps:
+    core, first, program = _window(tiling, slots)
+    if not tiling or not program.steps:
         raise CaseError(plan.message or plan.why_no_buffers or "this launch has no steps to time")
     tiles = tiling.counts[core]
-    played = min(max(step.iteration for step in program.steps) + 1, tiles)
+    played = min(max(step.iteration for step in program.steps) + 1 - first, tiles)
 
     moved: Counter[Pipe] = Counter()
     for step in program.steps:
@@ -250,8 +251,8 @@ def estimate(
     # The first half of the window fills the pipeline; the second gives its steady pace.
     timeline, half = play(program, model), played // 2
     more = (tiles - played) / (played - half)
-    steady = timeline.busy(half)
-    pace = max(timeline.end - timeline.finish(half), *steady.values())
+    steady = timeline.busy(first + half)
+    pace = max(timeline.end - timeline.finish(first + half), *steady.values())
     busy = {pipe: cycles + more * steady[pipe] for pipe, cycles in timeline.busy().items()}
     return Estimate(
         model=model,
@@ -285,9 +286,14 @@ def _output_bytes(plan: Plan[Any]) -> list[int]:
     return [prod(output.shape) * element_bytes(output.dtype) for output in plan.outputs]
 
 
-def _first_tiles(tiling: Tiling, core: int, slots: int | None) -> Program:
-    """4 to 24 tiles of a core: a multiple of 4, so that each half is whole ping-pongs."""
-    times = 1
-    if tiling.counts[core] > 4:
-        times = PLAYED_STEPS // max(4 * len(tiling.program(core, 0, 1, slots).steps), 1)
-    return tiling.program(core, 0, 4 * min(max(times, 1), 6), slots)
+def _window(tiling: Tiling | None, slots: int | None) -> tuple[int, int, Program]:
+    """The core, first iteration and steps of 4 to 24 tiles.
+
+    They are a multiple of 4, so that each half is whole ping-pongs.
+    """
+    if not tiling or not tiling.working_cores or not tiling.record:
+        return 0, 0, Program((), ())
+    (core, first), tiles = timed_place(tiling, PLAYED_TILES), 4
+    if tiling.counts[core] > tiles:
+        tiles = PLAYED_STEPS // max(len(tiling.program(core, first, 1, slots).steps), 1) // 4 * 4
+    return core, first, tiling.program(core, first, min(max(tiles, 4), PLAYED_TILES), slots)

@@ -16,7 +16,7 @@ LEAST_RATIO = 2
 
 
 def may_be_slow(plan: Plan[Any]) -> bool:
-    """Whether the busiest core could near `LEAST_US`, if its first tile's steps never overlapped."""
+    """Whether the busiest core could near `LEAST_US`, if no steps overlapped."""
     if not (tiling := plan.tiling) or not tiling.working_cores:
         return False
     model, core = cycle_model(plan.case.soc), busiest_core(tiling)

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from npu_ops.cli.common import BAD_INPUT, FAILED
+from npu_ops.cli.improve import improve
 from npu_ops.cli.kernel import kernel
 from npu_ops.cli.notebook import notebook
 from npu_ops.cli.plan import plan
@@ -54,7 +55,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[kernel, plan, run, verify, report, notebook],
+    commands=[kernel, plan, improve, run, verify, report, notebook],
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

@@ -10,7 +10,9 @@ from npu_ops.cli import common
 @common.json_option
 @common.soc_option
 @common.platform_option
-@click.option("--most", type=click.IntRange(1), default=3, help="Offer up to this many; 3 if unset.")
+@click.option(
+    "--most", type=click.IntRange(1), default=3, help="Offer up to this many; 3 if unset."
+)
 @click.option("--allow-notes", is_flag=True, help="Also offer tilings that have notes.")
 def improve(
     case_file: str,

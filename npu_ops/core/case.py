@@ -232,6 +232,11 @@ class Case(Form):
         nested = "inputs" in type(self).model_fields
         return {"inputs": {**self.inputs, **tensors}} if nested else dict(tensors)
 
+    def changes_to(self, other: Self) -> dict[str, Any]:
+        """What to pass to `replace` to get `other`, which has all the keys that this case has."""
+        mine, theirs = self.to_dict(), other.to_dict()
+        return {k: v for k, v in theirs.items() if json.dumps(v) != json.dumps(mine.get(k))}
+
     def _identity(self) -> str:
         return json.dumps(self.model_dump(exclude_unset=True), sort_keys=True)
 

@@ -38,7 +38,7 @@ def sizes_near(now: int, length: int, unit: int = 1, others: int = 1, cores: int
 def boxes_near(
     now: Sequence[int], lengths: Sequence[int], units: Sequence[int], cores: int
 ) -> list[list[int]]:
-    """Other tile shapes: one axis resized, or one doubled in the room that halving another frees."""
+    """Other tile shapes: one axis resized, or one doubled at the cost of another."""
     pieces = list(map(cdiv, lengths, now))
 
     def box(sizes: Mapping[int, int]) -> list[int]:

@@ -12,13 +12,15 @@ from npu_ops.core.arrays import Array
 from npu_ops.core.errors import CaseError
 from npu_ops.core.plan import Plan
 from npu_ops.core.tiling import Tiling
-from npu_ops.core.words import count
+from npu_ops.core.words import count, duration
 from npu_ops.figures import cells, theme
 from npu_ops.figures.theme import Trace
 from npu_ops.figures.window import Window, axis_names, spread, window
+from npu_ops.improving.offers import Advice
 from npu_ops.sweeping import Point
 
 PROBES = 64
+TIME_COLOUR = "#30a46c"
 
 
 def check_kind(plan: Plan[Any], kind: type, words: str) -> None:
@@ -193,8 +195,32 @@ def core_loads(plan: Plan[Any], selected: int | None = None) -> go.Figure:
     )
 
 
+def gains_figure(advice: Advice) -> go.Figure:
+    """The estimated time before, and with each offer."""
+    times = [advice.estimate_us or 0, *(offer.estimate_us for offer in advice.offers)]
+    bars: Trace = dict(
+        type="bar",
+        orientation="h",
+        x=times,
+        y=["Before", *(f"Offer {number}" for number in range(1, len(times)))],
+        text=list(map(duration, times)),
+        textposition="outside",
+        hoverinfo="y+text",
+        marker=dict(color=[theme.MUTED, *[TIME_COLOUR] * len(advice.offers)]),
+        showlegend=False,
+    )
+    return theme.figure(
+        [bars],
+        80 + 22 * len(times),
+        "Estimated time: shorter is better",
+        None,
+        xaxis=theme.axis("", range=[0, 1.1 * max(times)], visible=False),
+        yaxis=theme.axis("", autorange="reversed"),
+    )
+
+
 def sweep_figure(points: Sequence[Point], label: str, now: int, tiling: Tiling | None) -> go.Figure:
-    """Working cores and the busiest core's load, over bands that name the template."""
+    """Estimated time, working cores and the busiest core's load, over bands of templates."""
     xs = [point.value for point in points]
     hovers = [
         f"{label} = {p.value}: {p.route}"
@@ -203,6 +229,7 @@ def sweep_figure(points: Sequence[Point], label: str, now: int, tiling: Tiling |
             if p.cores
             else ""
         )
+        + (f"<br>an estimated {duration(p.time_us)}" if p.time_us else "")
         for p in points
     ]
     common: Trace = dict(
@@ -213,6 +240,7 @@ def sweep_figure(points: Sequence[Point], label: str, now: int, tiling: Tiling |
         common | dict(y=[p.cores or 0 for p in points], line=dict(shape="hvh", color=theme.ACCENT)),
         common
         | dict(y=[p.elements for p in points], yaxis="y2", line=dict(shape="hvh", color="#e8893a")),
+        common | dict(y=[p.time_us for p in points], yaxis="y3", line=dict(color=TIME_COLOUR)),
     ]
     half = (xs[-1] - xs[0]) / max(len(xs) - 1, 1) / 2 or 0.5
     routes = list(dict.fromkeys(point.route for point in points))
@@ -231,13 +259,14 @@ def sweep_figure(points: Sequence[Point], label: str, now: int, tiling: Tiling |
     ]
     return theme.figure(
         traces,
-        440,
+        520,
         "The dotted line is this case",
         tiling,
         shapes=shapes,
         xaxis=theme.axis(label, anchor="y2", range=[xs[0] - half, xs[-1] + half]),
-        yaxis=theme.axis("working cores", domain=[0.54, 1], rangemode="tozero"),
-        yaxis2=theme.axis("busiest core's elements", domain=[0, 0.46], rangemode="tozero"),
+        yaxis=theme.axis("working cores", domain=[0.35, 0.63], rangemode="tozero"),
+        yaxis3=theme.axis("estimated µs", domain=[0.7, 1], rangemode="tozero"),
+        yaxis2=theme.axis("busiest core's<br>elements", domain=[0, 0.28], rangemode="tozero"),
     )
 
 

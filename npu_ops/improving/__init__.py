@@ -12,7 +12,7 @@ from npu_ops.improving.search import Candidate, Search, timed
 from npu_ops.ops import operator
 from npu_ops.planning import CaseLike, checked, default_plans, parse_case
 
-LEAST_GAIN = 1.03
+LEAST_GAIN = 1.05  # less is within the error of extending a few tiles to all
 MOST_CHECKS = 16  # of the candidates that the search itself had no need to check
 
 
@@ -29,7 +29,7 @@ def improve(case: CaseLike | Plan[Any], most: int = 3, allow_notes: bool = False
     own = checked(case)
     if own.error:
         raise Refused(own.error, own.message)
-    plans = [own] * own.ok + [each for each in default_plans(case) if each.case != case]
+    plans = [own] * own.ok + [each for each in default_plans(case) if case.changes_to(each.case)]
     starts = [start for start in map(timed, plans) if start]
     if not starts:
         return Advice(summary=f"There is no tiling to time. {own.why_no_buffers}".strip())

@@ -36,7 +36,8 @@ class Offer:
     @property
     def headline(self) -> str:
         fields = figures_text(self.tiling) or "the default tiling"
-        return f"An estimated {gain_text(self.gain)} the speed, {duration(self.estimate_us)}: {fields}"
+        gain, time = gain_text(self.gain), duration(self.estimate_us)
+        return f"An estimated {gain} the speed ({time}) with {fields}."
 
     def to_dict(self) -> dict[str, Any]:
         keys = ("tiling", "fix", "estimate_us", "gain", "reason", "constants")
@@ -78,7 +79,7 @@ def offer(case: Case, before: Candidate, after: Candidate) -> Offer:
         fix=case.changes_to(after.plan.case),
         estimate_us=after.time_us,
         gain=before.time_us / after.time_us,
-        reason=" ".join(_reasons(before, after)) or "Each step does a little less work.",
+        reason=" ".join(_reasons(before, after)) or "Small savings on several pipes add up.",
         constants="\n".join(
             _constant(name, value)
             for name, value in data.items()

@@ -19,7 +19,7 @@ from npu_ops.core.tuning import Setting
 from npu_ops.ops import operator
 from npu_ops.planning import checked, unchecked
 
-EFFORT = 20_000  # about a second
+EFFORT = 15_000  # under a second
 LEAST_STEP = 1.01  # a field that gains less is not worth setting
 
 

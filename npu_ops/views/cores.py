@@ -16,6 +16,7 @@ from npu_ops.figures.window import spread
 from npu_ops.files.typed import parse_ints
 from npu_ops.sweeping import sweep, with_value
 from npu_ops.views import answer, charts, fields, layout, text
+from npu_ops.views.improve import IMPROVE
 from npu_ops.views.own_tiling import OWN_TILING
 from npu_ops.views.registry import View
 from npu_ops.views.scene import Scene, planned
@@ -141,6 +142,7 @@ VIEWS = (
     View("load", "Load", _load, "tiles"),
     View("fields", "Tiling fields", _fields, "tiles"),
     OWN_TILING,
+    IMPROVE,
     View("loops", "Loop nest", _loops, "tiles"),
     View("chips", "Two chips", _two_chips, "plan"),
     View("sweep", "Sweep", _sweep, "plan"),

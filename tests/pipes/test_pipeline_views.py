@@ -9,9 +9,9 @@ from streamlit.testing.v1 import AppTest
 import npu_ops
 from npu_ops.analysis.timeline import estimate
 from npu_ops.analysis.trial import Trial
+from npu_ops.core.words import duration
 from npu_ops.figures.pipeline import pipeline_figure
 from npu_ops.views.pipeline.examples import EXAMPLES
-from npu_ops.views.pipeline.verdict import duration
 from tests.sturdy.pages import control
 
 APP = str(Path(__file__).parents[2] / "app.py")

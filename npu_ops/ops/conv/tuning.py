@@ -21,8 +21,8 @@ _SLOT_BITS = (3, 4, 8, 16, 24)  # of pBufferFlag: L0A and L0B, L0C, then L1's in
 
 
 def tunable(plan: Plan[AnyConv]) -> Tunable:
-    assert plan.tiling and isinstance(tiles := plan.tiling.tiles, ConvTiles)
-    data, nest = plan.tiling.data, tiles.nest
+    assert plan.tiling and isinstance(plan.tiling.tiles, ConvTiles)
+    data, tiles, nest = plan.tiling.data, plan.tiling.tiles, plan.tiling.tiles.nest
     m_tile, m_block = next(
         pair for pair in (("mL0", "mAL1"), ("woL0", "woL1"), ("hoL0", "hoL1")) if data.get(pair[0])
     )
@@ -81,7 +81,10 @@ def _splits(tiles: ConvTiles, data: Mapping[str, int], cores: int) -> list[Setti
 
     options = _factors([blocks[axis] for axis in axes.values()], cores) if axes else ()
     return [
-        {name: n if n > 1 or data[name] > 1 else None for name, n in zip(axes, factors, strict=True)}
+        {
+            name: n if n > 1 or data[name] > 1 else None
+            for name, n in zip(axes, factors, strict=True)
+        }
         for factors in nsmallest(SPLITS, options, key=cycles)
     ]
 

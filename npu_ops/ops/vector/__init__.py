@@ -153,5 +153,10 @@ BINARY = Operator(
 UNARY = replace(BINARY, case=UnaryCase, starter=Starter())
 REDUCE = replace(BINARY, case=ReduceCase, starter=Starter(dtypes=("float32",)))
 CUSTOM = replace(
-    BINARY, case=CustomCase, compute=None, faults=lambda plan, inputs: (), starter=None, tunable=None
+    BINARY,
+    case=CustomCase,
+    compute=None,
+    faults=lambda plan, inputs: (),
+    starter=None,
+    tunable=None,
 )

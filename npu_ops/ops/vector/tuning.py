@@ -30,14 +30,16 @@ def _flat(plan: Plan[VectorCase]) -> Tunable:
         share = round_up(cdiv(total, cores), block)
         longest = min(share, flat.largest_tile(case, operation, slots))
         fixed = {"blockDim": cdiv(total, share), "bufferNum": slots}
-        fixed |= dict.fromkeys(("blockLength", "loopCount", "coreRanges"), None)  # type: ignore[arg-type]
-        return [fixed | {"tileLength": min(length, longest)} for length in lengths]
+        derived = dict.fromkeys(("blockLength", "loopCount", "coreRanges"))
+        return [{**fixed, **derived, "tileLength": min(length, longest)} for length in lengths]
 
     used, cores = min(len(now.spans), case.soc.vector_cores), case.soc.vector_cores
     length = round_up(now.tile_length, block)
     lengths = [total, length, *sizes_near(length, cdiv(total, used), block)]
     return {
-        "cores": [s for n in core_counts(cores) for s in settings(n, now.buffer_count, lengths[:2])],
+        "cores": [
+            s for n in core_counts(cores) for s in settings(n, now.buffer_count, lengths[:2])
+        ],
         "tiles": [s for slots in (2, 1) for s in settings(used, slots, lengths)],
     }
 

@@ -6,19 +6,11 @@ from collections.abc import Mapping, Sequence
 from npu_ops.analysis.hazards import NAMES as HAZARD_NAMES
 from npu_ops.analysis.timeline import Estimate
 from npu_ops.analysis.trial import Trial
-from npu_ops.core.words import byte_size, count, percent
+from npu_ops.core.words import byte_size, count, duration, percent
 from npu_ops.views import layout, text
 from npu_ops.views.pipeline.setup import AS_PLANNED, NAMES, Setup, estimated, tiles_text
 
 LISTED_HAZARDS = 40
-
-
-def duration(microseconds: float) -> str:
-    """duration(4.237) is "4.24 µs"; duration(6909.6) is "6.91 ms"."""
-    for unit, size in (("s", 1e6), ("ms", 1e3)):
-        if microseconds >= size * 0.9995:
-            return f"{float(f'{microseconds / size:.3g}'):,g} {unit}"
-    return f"{microseconds:.3g} µs"
 
 
 def _limit(guess: Estimate) -> str:
@@ -115,7 +107,7 @@ def estimate_table(setup: Setup, shown: Sequence[int]) -> None:
     )
     text.aside(
         f"Estimates from a cycle model, not measurements: core {some.core}'s "
-        f"{count(some.tiles, 'tile')}{rest}, without launch time. GM alone needs "
-        f"{duration(some.memory_us)}. The model has been compared with published profiles of one "
-        "large float16 add, and of nothing else. Hazards do not depend on it."
+        f"{count(some.tiles, 'tile')}{rest}, after {duration(some.launch_us)} to launch. GM and L2 "
+        f"alone need {duration(some.memory_us)}. The model has been compared with devices for "
+        "vector operators only. Hazards do not depend on it."
     )

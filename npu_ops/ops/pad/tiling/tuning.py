@@ -3,10 +3,11 @@
 from math import prod
 
 from npu_ops.core.chips import BLOCK_BYTES
-from npu_ops.core.dtypes import element_bytes
+from npu_ops.core.decisions import Draft
 from npu_ops.core.plan import Plan
 from npu_ops.core.tuning import Setting, Tunable, core_counts, sizes_near
 from npu_ops.ops.pad.case import PadCase
+from npu_ops.ops.pad.tiling.call import call_of
 
 
 def tunable(plan: Plan[PadCase]) -> Tunable:
@@ -15,9 +16,9 @@ def tunable(plan: Plan[PadCase]) -> Tunable:
     launches = [{"blockDim": count} for count in core_counts(cores)]
     if "ubFactor" not in data:
         return {"cores": launches}
-    mirrors = plan.case.mode == "reflect" and plan.tiling.key is not None
-    shape = data["inShape" if mirrors else "outShape"]
-    block = max(BLOCK_BYTES // element_bytes(plan.case.x.dtype), 1)
+    mirrors = plan.case.mode == "reflect" and plan.tiling.key is not None and "ubAxis" in data
+    call = call_of(plan.case, plan.launches, Draft())
+    shape, block = call.inputs if mirrors else call.outputs, BLOCK_BYTES // call.item_bytes
 
     def cuts(axis_field: str, size_field: str, cores: int) -> list[Setting]:
         """Other sizes on this axis, and on its neighbours some sizes from a whole one down."""
@@ -36,8 +37,11 @@ def tunable(plan: Plan[PadCase]) -> Tunable:
         ]
 
     if "blkIndex" in data:  # a crop is shared among the cores first, and each share is tiled
-        return {"cores": cuts("blkIndex", "blkFactor", cores), "tiles": cuts("ubIndex", "ubFactor", 1)}
+        return {
+            "cores": cuts("blkIndex", "blkFactor", cores),
+            "tiles": cuts("ubIndex", "ubFactor", 1),
+        }
     return {
-        "tiles": [cut | {"blockDim": None} for cut in map(dict, cuts("ubAxis", "ubFactor", cores))],
+        "tiles": [{**cut, "blockDim": None} for cut in cuts("ubAxis", "ubFactor", cores)],
         "cores": launches,
     }

@@ -1,0 +1,58 @@
+"""Faster tilings for the case, each with its estimated gain and a button that takes it."""
+
+from functools import partial
+from typing import Any
+
+from npu_ops.core.cache import Cache
+from npu_ops.figures import cores
+from npu_ops.improving import improve
+from npu_ops.improving.offers import Advice, Offer
+from npu_ops.views import charts, fields, layout, text
+from npu_ops.views.registry import View
+from npu_ops.views.scene import Scene
+from npu_ops.views.surface import Button
+
+_ADVICE = Cache(2**24)  # shared between sessions: the answer follows from the key alone
+
+
+def _advice(scene: Scene[Any], allow_notes: bool) -> Advice:
+    advice: Advice | None = _ADVICE.get(key := f"{allow_notes}{scene.case.to_json()}")
+    if advice is None:
+        with layout.busy("Trying other tilings"):
+            advice = improve(scene.case, allow_notes=allow_notes)
+        _ADVICE.put(key, advice, 8 * len(key))
+    return advice
+
+
+def _improve(scene: Scene[Any]) -> None:
+    allow_notes = scene.option("notes", False)
+    advice = _advice(scene, allow_notes)
+    with layout.row("center", wrap=False):
+        text.callout("good" if advice.offers else "note", advice.summary, "Improve:")
+        if advice.withheld or allow_notes:
+            help = "A note, such as a few idle cores, is a finding but no fault."
+            fields.switch(scene, "notes", "Allow notes", help=help)
+    if advice.offers:
+        charts.chart(scene, "gains", cores.gains_figure(advice))
+        places = zip(layout.columns(max(len(advice.offers), 2)), advice.offers, strict=False)
+        for number, (column, offer) in enumerate(places, 1):
+            with column:
+                _offer(scene, number, offer)
+    if advice.estimate_us:
+        text.aside(
+            "Times and gains are estimates from a cycle model, which has been compared with "
+            "devices for vector operators only. Measure an offer before you rely on it."
+        )
+
+
+def _offer(scene: Scene[Any], number: int, offer: Offer) -> None:
+    text.callout("answer" if number == 1 else "note", offer.headline, f"Offer {number}.")
+    use = Button(f"Use offer {number}", primary=number == 1)
+    fields.button(scene, f"use.{number}", use, partial(scene.change, offer.fix))
+    text.say(offer.reason)
+    for note in offer.notes:
+        text.callout("note", note.message, f"Note, {note.id}:")
+    text.code(offer.constants)
+
+
+IMPROVE = View("improve", "Improve", _improve, "outputs")
