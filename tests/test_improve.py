@@ -113,9 +113,12 @@ def test_a_convolution_gets_the_cores_that_the_vendor_leaves_idle():
 QUANT = {
     "op": "quant_conv",
     "soc": "950",
-    "x": tensor(1, 64, 40, 40, dtype="int8"),
-    "weight": tensor(64, 64, 3, 3, dtype="int8"),
-    "scale": tensor(64, dtype="uint64"),
+    "x": tensor(2, 96, 112, 112, dtype="int8"),
+    "weight": tensor(96, 1, 3, 3, dtype="int8"),
+    "scale": tensor(96, dtype="uint64"),
+    "stride": 2,
+    "padding": 1,
+    "groups": 96,
 }
 ROWS = [0, 0, 1, 1, 2, 2]
 
@@ -136,11 +139,11 @@ ROWS = [0, 0, 1, 1, 2, 2]
         ("small_pool", pool("910b", "operator", [2, 64, 8, 14, 14], 5), {"blockFactor": 999}),
         ("para_pool", pool("950", "operator", [2, 64, 8, 14, 14], 5), {"blockFactor": 999}),
         ("no_expand_indices", pool("910b", "aclnn", [2, 64, 8, 8, 8], 4), {"blockFactor": 999}),
-        ("gather", pool("950", "aclnn", [2, 16, 16, 32, 32], [8, 16, 16]), {"highAxisInner": 1}),
+        ("gather", pool("950", "aclnn", [4, 432, 13, 5, 5], 1), {"highAxisInner": 1}),
         ("big_kernel_regbase", pool("950", "aclnn", [1, 64, 4, 8, 512], 1), {"maxCount": 64}),
         ("ksize_one", pool("950", "aclnn", [8, 64, 4, 8, 8], [4, 8, 8]), {"blockFactor": 2**17}),
         ("m_mode", CONV | {"soc": "950", "x": tensor(1, 64, 4, 20, 20)}, {"kL0": 16}),
-        ("basic_block", QUANT, {"hoDim": 1, "nDim": 1}),
+        ("basic_block", QUANT, {"hoL0": 16}),
     ],
 )
 def test_each_family_of_tilers_has_right_offers_for_a_poor_tiling(template, case, poor):

@@ -40,7 +40,7 @@ _NOISE = re.compile(
 _KEY = re.compile(r"tiling ?_?key\"?(?: is|\s?[:=]) *(\d{1,20})", re.I)
 _FIELD = re.compile(
     r"\b(?:(?:set_|Set(?=[A-Z]))(?P<set>\w+)\(|define[ \t]+(?P<macro>\w+)[ \t]"
-    r"|(?P<name>[A-Za-z_]\w*+)[\"'`*]{0,2}(?:[ \t]*+(?:[:=]|is(?= \d))|\t))"
+    r"|(?P<name>[A-Za-z_]\w*+)(?:\[\])?[\"'`*]{0,2}(?:[ \t]*+(?:[:=]|is(?= \d))|\t))"
 )
 _LIST = re.compile(r"[\s\"']*+([\[{(][-+\d\s,\[\]{}()]*)")
 _VALUE = re.compile(r"[ \t\"']*+((?:[^,;\n\"'\]}]|, ?(?=-?\d))*)")

@@ -99,3 +99,18 @@ def test_an_uploaded_tensor_becomes_the_input(app, tmp_path):
     app.click("Use it")
     expect(app.page.get_by_role("cell", name="yours")).to_be_visible()
     assert '"shape":[1,3]' in unquote(app.page.url)
+
+
+def test_from_a_wasteful_tiling_to_an_offer_that_survives_a_reload(browser, tmp_path):
+    x = {"shape": [2**26], "dtype": "float16"}
+    case = {"op": "add", "x": x, "y": x, "tiling": {"blockDim": 1, "tileLength": 16}}
+    with driver.serve(tmp_path) as url:
+        app = driver.App(browser, url)
+        app.open("cores", case, view="improve")
+        expect(app.main).to_contain_text("Warning, waste:")
+        expect(app.main).to_contain_text("constexpr uint32_t tileLength")
+        app.click("Use offer 1")
+        app.page.reload()
+        expect(app.main).to_contain_text("Memory bandwidth sets its pace")
+        expect(app.main).not_to_contain_text("waste")
+        app.page.context.close()

@@ -102,7 +102,7 @@ def test_rows_are_padded_to_blocks_in_ub():
 )
 def test_a_partial_flat_tiling_is_completed_to_a_clean_one(given_fields):
     plan = npu_ops.plan(case("add", 2**20, tiling=given_fields))
-    assert plan.findings == () and plan.tiling.fidelity == "user"
+    assert {each.id for each in plan.findings} <= {"waste"} and plan.tiling.fidelity == "user"
     assert given_fields.items() <= plan.tiling.data.items()
     assert (
         npu_ops.plan(plan.case.replace(tiling=plan.tiling.data)).tiling.counts == plan.tiling.counts
@@ -129,7 +129,8 @@ def test_our_own_choice_fits_at_any_size(call):
 def test_two_billion_elements_in_tiles_of_16():
     tiling = {"blockDim": 32, "blockLength": 2**26, "tileLength": 16}
     plan = npu_ops.plan(case("add", 2**31, tiling=tiling))
-    assert plan.findings == () and plan.owner([-1]) == (31, 2**22 - 1)
+    assert [each.id for each in plan.findings] == ["waste"]
+    assert plan.owner([-1]) == (31, 2**22 - 1)
     gap = findings(case("add", 2**31, tiling=tiling | {"loopCount": 2**22 - 1}))["gap"]
     assert (gap.place["count"], gap.fix["tiling"]["loopCount"]) == (32 * 16, 2**22)
 
