@@ -184,7 +184,11 @@ def _trials(
             return trials
     best = {each.id: each for each in sorted(doubtful, key=lambda each: -each.promise)[::-1]}
     last = sorted(best.values(), key=lambda each: -each.promise)[: 0 if fitting else min(left, 2)]
-    return trials + [(suspect, _confirm(suspect, evidence, boxes)) for suspect in last]
+    for suspect in last:
+        trials.append((suspect, fit := _confirm(suspect, evidence, boxes)))
+        if fit.complete:
+            break
+    return trials
 
 
 def _fitting(trials: list[Trial], evidence: Evidence) -> list[Suspect]:
