@@ -133,5 +133,5 @@ def figure(
         for t in traces
     ]
     made = go.Figure(data=data, layout=defaults | layout | dict(template={}), _validate=False)
-    made.layout.template = None
+    del made._layout["template"]  # set to None, it would break `to_html` and `show`
     return made

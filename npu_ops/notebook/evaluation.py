@@ -32,6 +32,7 @@ from npu_ops.notebook.cells import (
 )
 from npu_ops.notebook.document import Notebook
 from npu_ops.verification.verifying import Examination, examine
+from npu_ops.views.scene import traced
 
 # Shared by all sessions, which is safe: a key can be known only by knowing the content.
 SHARED_CACHE = Cache(2**28)
@@ -83,6 +84,13 @@ class Evaluation:
         if outline.plan is None:
             raise CaseError(outline.error or f"{name} is not an operator")
         return outline.plan
+
+    def traced(self, name: str) -> Plan[Any]:
+        """An operator's plan with its tiles, for which a user's own source has to run."""
+        found: Plan[Any] | None = self._cache.get(key := f"{self.keys[name]}.traced")
+        if found is None:
+            self._cache.put(key, found := traced(self.plan(name), lambda: self.inputs(name)))
+        return found
 
     def upstream(self, names: Iterable[str]) -> list[Cell]:
         """These cells and all that they depend on, in the notebook's order."""

@@ -37,7 +37,7 @@ class CellHolder(Holder):
     def plan(self) -> Plan[Any]:
         if isinstance(cell := self.cell, TensorCell):
             return answer.plan_of_tensor(cell.shape, cell.dtype)
-        return self.evaluation.plan(self.name)
+        return self.evaluation.traced(cell.of if isinstance(cell, CheckCell) else cell.id)
 
     @property
     def state(self) -> State:

@@ -47,7 +47,7 @@ def render(
         if inputs
         else {}
     )
-    scene: Scene[Any] = Scene(Holder(state, given, plan))
+    scene: Scene[Any] = Scene(Holder(state, given, plan if isinstance(case, Plan) else None))
     scene.holder.work_bytes = 0 if with_values else PAGE_BYTES
     if not len(actual):
         return sheet_of(scene)

@@ -17,6 +17,7 @@ from npu_ops.core.errors import CaseError, Refused
 from npu_ops.core.plan import Plan
 from npu_ops.core.words import byte_size
 from npu_ops.figures.window import axis_names
+from npu_ops.ops import operator
 from npu_ops.views import surface, text
 from npu_ops.views.state import SHARED, State
 from npu_ops.views.surface import Button
@@ -40,6 +41,16 @@ def planned(case: planning.CaseLike) -> Plan[Any]:
     if found is None:
         _PLANS.put(key, found := planning.plan(json.loads(key)), 8 * len(key))
     return found
+
+
+def traced(plan: Plan[Any], inputs: Callable[[], Mapping[str, Array]]) -> Plan[Any]:
+    """A user's own source has tiles only once it has run. If it cannot, the plan says why."""
+    if plan.error or not operator(plan.case.op).execute:
+        return plan
+    try:
+        return running.plan_for(plan, inputs())
+    except (CaseError, Refused) as error:
+        return replace(plan, why_no_buffers=str(error))
 
 
 def _own_inputs(plan: Plan[Any]) -> Inputs:
@@ -66,11 +77,17 @@ class Holder:
 
     @property
     def plan(self) -> Plan[Any]:
-        self._plan = self._plan or planned(self._state.case)
+        self._plan = self._plan or traced(planned(self._state.case), self._inputs)
         return self._plan
 
+    def _inputs(self) -> dict[str, Array]:
+        fitted = self._state.uploaded().items()
+        return {**self._given, **{n: each.array for n, each in fitted if each.array is not None}}
+
     def keep(self, state: State) -> None:
-        self._plan = self._plan if state.case is self._state.case else None
+        old = self._state
+        same_inputs = all(state.files.get(n) is old.files.get(n) for n in old.case.inputs)
+        self._plan = self._plan if state.case is old.case and same_inputs else None
         self._state = state
 
     def given(self) -> Mapping[str, Array]:
@@ -205,9 +222,7 @@ class Scene(Generic[CaseType]):
     # Values.
 
     def uploaded(self) -> dict[str, Fitted]:
-        """The files that were given for the case's inputs."""
-        files = self.state.files
-        return {n: files[n].fitted(tensor) for n, tensor in self.case.inputs.items() if n in files}
+        return self.state.uploaded()
 
     def own_tensors(self) -> dict[str, Array]:
         """The inputs that the user gave, in files or through cells, as far as they fit the case."""
@@ -240,13 +255,14 @@ class Scene(Generic[CaseType]):
         with surface.current().busy("Computing values. A kernel compiles at its first use only."):
             return running.compute(self.plan, inputs, box)
 
-    def remembered(self, name: str, key: object, make: Callable[[], Held]) -> Held:
+    def remembered(self, name: str, key: object, make: Callable[[], Held], wait: str) -> Held:
         """The last result for this plan, these inputs and `key`, so that a click costs little."""
         inputs = self.own_tensors()  # kept too, so that no other array can take one's id
         key, last = (self.plan, key, *map(id, inputs.values())), self.memory.get(name)
         if last is None or last[0] != key:
             self.memory[name] = last = None  # a large result goes before the next is made
-            self.memory[name] = last = key, make(), inputs
+            with surface.current().busy(wait):
+                self.memory[name] = last = key, make(), inputs
         return cast(Held, last[1])
 
     def _size_allowed(self, whole: bool) -> bool:

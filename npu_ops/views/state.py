@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from npu_ops.core.case import Case
 from npu_ops.core.errors import CaseError
-from npu_ops.views.uploads import Upload
+from npu_ops.views.uploads import Fitted, Upload
 
 Scalar = bool | int | float | str
 Value = Scalar | tuple[Scalar, ...]
@@ -38,6 +38,11 @@ class State:
     tile: tuple[int, ...] = ()  # core, iteration
     options: Mapping[str, Value] = field(default_factory=dict)
     files: Mapping[str, Upload] = field(default_factory=dict)  # by input, or as "actual.0"
+
+    def uploaded(self) -> dict[str, Fitted]:
+        """The files that were given for the case's inputs."""
+        inputs = self.case.inputs.items()
+        return {n: self.files[n].fitted(tensor) for n, tensor in inputs if n in self.files}
 
     def pointing(self, at: Sequence[int] = (), tile: Sequence[int] = ()) -> Self:
         return replace(self, at=tuple(at), tile=tuple(tile), options=self._without("tile_"))

@@ -72,7 +72,7 @@ def _opened() -> OpenNotebook:
 
 
 def news(book: OpenNotebook) -> None:
-    """A container that is always there, so that news does not move the cells' own."""
+    """A container that is always there, and in sight, so that news moves no cell."""
     with st.container(key="news"):
         for each in (*book.left_unsaved, book):
             if each.unsaved:
@@ -83,9 +83,6 @@ def news(book: OpenNotebook) -> None:
                 if book.deleted:
                     st.button("Restore it", on_click=_attempt, args=(book, _restore, book.deleted))
                 st.button("Dismiss", on_click=book.dismiss)
-            if st.session_state.get("notebook.toasted") != book.notice:
-                st.toast(prose.plain(book.notice))  # the top may be out of sight
-        st.session_state["notebook.toasted"] = book.notice
 
 
 def _unsaved(book: OpenNotebook) -> None:

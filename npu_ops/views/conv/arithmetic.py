@@ -41,10 +41,8 @@ def _worked(scene: Scene[AnyConv], inputs: Inputs) -> Arithmetic:
 
 def _surveyed(scene: Scene[AnyConv], inputs: Inputs) -> Survey:
     pieces = None if scene.option("case_examine_all", False) else SURVEY_PIECES
-    with layout.busy(WAIT):
-        found: Survey = scene.remembered(
-            "survey", pieces, partial(_survey, scene.plan, inputs, pieces)
-        )
+    survey = partial(_survey, scene.plan, inputs, pieces)
+    found: Survey = scene.remembered("survey", pieces, survey, WAIT)
     return found
 
 

@@ -177,8 +177,7 @@ def _own(scene: Scene[Any], actual: list[Upload], golden: list[Upload]) -> Exami
 
     if not golden and scene.inputs(whole=True) is None:
         return None
-    with layout.busy(WAIT):
-        return scene.remembered("examined", (*actual, None, *golden, judging), make)
+    return scene.remembered("examined", (*actual, None, *golden, judging), make, WAIT)
 
 
 def _injected(scene: Scene[Any]) -> Examination | None:
@@ -193,8 +192,7 @@ def _injected(scene: Scene[Any]) -> Examination | None:
     def choose(key: str) -> None:
         scene.holder.keep(scene.state.with_option(f"{JUDGING}.fault", key).pointing())
 
-    with layout.busy(WAIT):
-        faults = scene.remembered("faults", None, listed)
+    faults = scene.remembered("faults", None, listed, WAIT)
     if not faults:
         text.callout("note", "No fault that we can inject suits this case.")
         return None
@@ -202,11 +200,10 @@ def _injected(scene: Scene[Any]) -> Examination | None:
     field = Field("select", label, {key: ": ".join(fault) for key, fault in faults.items()})
     key = fields.value(scene, "fault", field, next(iter(faults)))
     fields.bound(scene, "fault", field, key, choose)
-    with layout.busy(WAIT):
-        made = scene.remembered("injected", key, partial(inject, plan, mine, faults[key][1]))
-        golden = None if made.inputs else made.golden
-        judge = partial(examine, plan, made.actual, made.inputs, golden, *judging)
-        found = scene.remembered("examined", (key, judging), judge)
+    made = scene.remembered("injected", key, partial(inject, plan, mine, faults[key][1]), WAIT)
+    golden = None if made.inputs else made.golden
+    judge = partial(examine, plan, made.actual, made.inputs, golden, *judging)
+    found = scene.remembered("examined", (key, judging), judge, WAIT)
     if made.data != "random":
         scene.memory["shows_values"] = False  # this says whose they are
         shown = f"Random data hides it, so this data is used. {DATA_KINDS.get(made.data)}."

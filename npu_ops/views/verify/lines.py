@@ -32,7 +32,7 @@ def draw(scene: Scene[Any]) -> None:
     with results:
         try:
             locate = partial(locate_lines, scene.case, typed.strip() or example)
-            report = scene.remembered("located", typed, locate)
+            report = scene.remembered("located", typed, locate, "Locating the lines")
         except CaseError as error:
             text.callout("warning", f"{error}.", "No verdict:")
             return
