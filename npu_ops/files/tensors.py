@@ -30,7 +30,7 @@ _CONVERTED_DUMP = re.compile(
 _DEVICE_DUMP = re.compile(r"[A-Za-z]\w*\..+\.\d+\.\d{13,}")
 
 
-def pasted(text: str) -> Source:
+def pasted(text: str) -> tuple[str, bytes]:
     """Pasted numbers or DumpTensor output, as a source."""
     return "pasted.txt", text.encode(errors="replace")
 

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import npu_ops
 from npu_ops import notebook as notebooks
 from npu_ops import views
+from npu_ops.ascendc.examples import example
 from npu_ops.notebook.store import Store
 from npu_ops.views import links
 from npu_ops.views.conv.presets import floating
@@ -247,3 +248,15 @@ def test_a_call_that_no_kernel_serves_is_not_headed_in_blue():
     unserved = CASES["pad"] | {"mode": "circular", "soc": "310P"}
     heads = [visit("pad", c).get("html") for c in (unserved, CASES["pad"])]
     assert ["npu-call npu-answer" in str([e.proto.body for e in h]) for h in heads] == [False, True]
+
+
+def test_a_users_kernel_needs_no_view_of_its_own(store):
+    case = example("add_alone")
+    apps = {page: visit(page, case) for page in ("cores", "buffers", "pipeline")}
+    assert all(map(on_screen, apps.values()))
+    next(each for each in apps["pipeline"].button if each.label == "Add to notebook").click().run()
+    assert on_screen(visit("notebook", notebook=store.names()[0])) == on_screen(apps["pipeline"])
+
+
+def test_a_figure_can_be_written_as_html():
+    assert "Plotly.newPlot" in npu_ops.figures.core_map(npu_ops.plan(ADD)).to_html()
