@@ -19,12 +19,12 @@ from npu_ops.ascendc import example
 from npu_ops.core.arrays import bits, random_array
 
 BLOCKS = 32
-_PEAK = """import resource, sys, npu_ops
+_PEAK = """import re, sys, npu_ops
 from benchmarks.kernels import add
-npu_ops.execute(add(2**18, 8192))
-before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-assert npu_ops.execute(add(int(sys.argv[1]), 8192)).ok
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)"""
+def peak(size):
+    assert npu_ops.execute(add(size, 8192)).ok
+    return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+print(-peak(2**18) + peak(int(sys.argv[1])))"""
 
 
 def add(size: int, tile: int) -> dict[str, Any]:

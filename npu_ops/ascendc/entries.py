@@ -55,7 +55,7 @@ def operator_kernel(project: Project, definition: Definition, variant: Variant) 
     file = (files or project.kernels)[0]
     found = _entries(project, file)
     named = [each for each in found if _plain(each.name) in names] or found
-    if len(named) != 1:
+    if len(named) != 1 or named[0].conditional:
         found = _entries_as_built(project, file, variant)
         named = [each for each in found if _plain(each.name) in names] or found
     if not named:
@@ -67,7 +67,8 @@ def lone_kernel(project: Project, name: str | None, variant: Variant) -> Kernel:
     found: dict[str, Kernel] = {}
     for file in project.kernels:
         entries = _entries(project, file)
-        if len({each.name for each in entries}) != len(entries) or not entries:
+        plain = {each.name for each in entries if not each.conditional}
+        if len(plain) != len(entries) or not entries:
             entries = _entries_as_built(project, file, variant)
         found |= {each.name: Kernel(file, each) for each in entries if each.name not in found}
     if not found:

@@ -58,6 +58,7 @@ class Tiled(NamedTuple):
     data: bytes
     layout: Layout | None
     printed: str
+    registered_for: str  # another name than the OpDef's, if the tiler was found under that
     estimated: list[str]  # the high-level calls whose scratch sizes are only our estimates
 
 
@@ -152,6 +153,7 @@ def tile(host: Host, call: Call) -> Tiled | None:
     layout = host.layouts.get(saved[-1]) if saved else None
     data = sandbox.read(address, min(max(size, layout.size if layout else 0), 2**20))
     estimated = sorted({each.text for each in told if each.topic == "estimated"})
+    other = next((each.text for each in told if each.topic == "registered_for"), "")
     printed = "".join(sandbox.printed)
     return Tiled(
         block_dim,
@@ -161,6 +163,7 @@ def tile(host: Host, call: Call) -> Tiled | None:
         data,
         layout,
         printed,
+        other,
         estimated,
     )
 

@@ -59,6 +59,12 @@ def plan_operator(
             f"no tiling function is registered for {definition.name}; its IMPL_OP_OPTILING or"
             " SetTiling call must be among the files"
         )
+    if tiled.registered_for:
+        message = (
+            f"The tiling function is registered for {tiled.registered_for}, but the OpDef is"
+            f" {definition.name}, so the framework would not find it. It is used all the same."
+        )
+        draft.find("tiler_name", "warning", message)
     if tiled.estimated:
         message = (
             f"The scratch sizes that the tiler was given for {', '.join(tiled.estimated)} are our"

@@ -35,6 +35,7 @@ class Entry(NamedTuple):
     line: int
     parameters: tuple[Parameter, ...]
     template: tuple[Parameter, ...]
+    conditional: bool  # a preprocessor line runs through its head
 
 
 @lru_cache(maxsize=256)
@@ -109,7 +110,8 @@ def entries(text: str) -> tuple[Entry, ...]:
         if rest:
             template = _TEMPLATE.search(live[max(each.start() - 2000, 0) : each.start()])
             parameters = _parameters(template[1]) if template else ()
-            found.append(Entry(each[1], line, _parameters(rest[1]), parameters))
+            head = f"{template[0] if template else ''}{each[0]}{rest[1]}"
+            found.append(Entry(each[1], line, _parameters(rest[1]), parameters, "#" in head))
     return tuple(found)
 
 

@@ -87,6 +87,19 @@ def test_a_list_of_tensors_and_an_entry_under_if():
     assert npu_ops.run(case)[0].tolist() == [42] * 8
 
 
+def test_a_template_head_under_if_an_unguarded_key_and_a_wrapper_that_nothing_calls():
+    case = operator()
+    case["files"]["op_kernel/key.h"] = "ASCENDC_TPL_ARGS_DECL(Probe, ASCENDC_TPL_BOOL_DECL(B, 0));"
+    case["files"]["op_kernel/probe.cpp"] = f"""#include "key.h"
+    #include "key.h"
+    #ifdef __CCE_KT_TEST__
+    template <typename T, int N>
+    #endif
+    __global__ void cos(GM_ADDR x, GM_ADDR y) {{ {STORE.format("__bf16(3)")} }}
+    void cos_do(void* stream) {{ cos<<<1, nullptr, stream>>>(); }}"""
+    assert npu_ops.run(case)[0].tolist() == [3] * 8
+
+
 def test_each_block_has_its_own_statics_and_stack_across_a_barrier():
     body = """static int mine; int local[64]; mine += GetBlockIdx(); local[63] = 10 * GetBlockIdx();
     SyncAll(); printf("%d,%d ", mine, local[63]);"""

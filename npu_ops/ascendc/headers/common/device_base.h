@@ -30,6 +30,10 @@
 #define __forceinline__ inline
 #define __schedmode__(mode)
 #define __BLOCK_LOCAL__
+#define __bf16 bfloat16_t
+#define __fp16 half
+#define ENABLE_PRINTF()
+#define ENABLE_PRINTF_DUMP_SIZE()
 #define __mix__(cubes, vectors) NPU_CUBES_##cubes
 #define NPU_CUBES_0
 #define GM_ADDR __gm__ uint8_t*
@@ -96,9 +100,11 @@ struct Launch {
     template <class... Rest> Launch(uint32_t blocks, Rest...) : blocks(blocks) {}
     template <class Kernel> auto of(const char* name, Kernel kernel) const {
         return [=, blocks = blocks](auto... arguments) {
+#ifdef NPU_PROGRAM  // elsewhere a launch stands only in a wrapper that nothing calls
             auto call = [&] { kernel(arguments...); };
             auto run = [](void* closure) { (*static_cast<decltype(call)*>(closure))(); };
             npu_launch(name, blocks, run, &call, __builtin_frame_address(0));
+#endif
         };
     }
 };

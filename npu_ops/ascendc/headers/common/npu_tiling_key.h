@@ -87,7 +87,9 @@ template <size_t N, class... T> constexpr uint64_t make_key(const KeyField (&fie
 }
 }  // namespace npu
 
+// The vendor's expands to nothing in a kernel, so its header may lack an include guard.
 #define ASCENDC_TPL_ARGS_DECL(op, ...)                                       \
+    _Pragma("once")                                                          \
     static constexpr npu::KeyField npu_key_of_##op[] = {__VA_ARGS__};        \
     static_assert(sizeof(npu::DeclareKey<npu_key_of_##op>));
 #define NPU_KEY_FIELD(name, bits, ...) npu::KeyField{name, bits, __VA_ARGS__}

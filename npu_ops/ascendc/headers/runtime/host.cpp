@@ -5,9 +5,9 @@
 
 namespace npu {
 static bool describing;
+static struct Named { const char* name; Named* next; Implementation functions; }* first;
 
 Implementation& implementation(const char* op) {
-    static struct Named { const char* name; Named* next; Implementation functions; }* first;
     for (auto* each = first; each; each = each->next)
         if (!strcmp(each->name, op)) return each->functions;
     return (first = new Named{op, first, {}})->functions;
@@ -76,7 +76,9 @@ NPU_EXPORT(npu_infer) void npu_infer(const int64_t* words) {
 
 NPU_EXPORT(npu_tile) void npu_tile(const int64_t* words) {
     auto call = read_call(words);
-    const auto& op = implementation(call.name);
+    auto op = implementation(call.name);
+    for (auto* each = first; each && !op.tiling; each = each->next)
+        if (each->functions.tiling) op = each->functions, tell("registered_for", each->name);
     if (!op.tiling) return tell("missing");
     call.compileInfo = op.info ? op.info() : nullptr;
     gert::TilingParseContext parse{call};
