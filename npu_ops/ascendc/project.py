@@ -172,7 +172,7 @@ class Project:
             if launcher := re.fullmatch(r"aclrtlaunch_(\w+)\.h", include):
                 return f"NPU_LAUNCHER_{launcher[1]};"
             # A missing header of the user's own is the compiler's to report.
-            own = re.search(r"op_kernel/.*til|_tiling_(?:data|key)\.h", include)
+            own = re.search(r"op_kernel/.*tiling|_tiling_(?:data|key)\.h", include)
             return "" if _VENDOR_HEADER.fullmatch(include) and not own else None
 
         return syntax.with_includes(syntax.as_cpp(self.files[name]), replacement)

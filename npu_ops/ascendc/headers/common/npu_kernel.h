@@ -3,4 +3,5 @@
 #include "kernel_operator.h"
 
 #include "npu_dtype_macros.h"
+#include "npu_rounding.h"
 #include "npu_tensor_list.h"

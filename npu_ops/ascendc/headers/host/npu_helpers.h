@@ -1,6 +1,7 @@
 // The platform query, logging, and the helpers that the vendor's operator repositories share.
 #pragma once
 #include "npu_graph.h"
+#include "npu_rounding.h"
 
 enum class NpuArch { DAV_1001 = 1001, DAV_2002 = 2002, DAV_2201 = 2201, DAV_3002 = 3002, DAV_3510 = 3510, DAV_5102 = 5102, DAV_RESV = 0xFFFF };
 
@@ -102,13 +103,6 @@ inline errno_t memcpy_s(void* to, size_t room, const void* from, size_t size) { 
 namespace Ops::Base {
 using fp16_t = half;
 using bfloat16 = bfloat16_t;
-template <class T> constexpr T FloorDiv(T a, T b) { return b ? a / b : a; }
-template <class T> constexpr T CeilDiv(T a, T b) { return b ? a / b + (a % b != 0 && (a < 0) == (b < 0)) : a; }
-template <class T> constexpr T FloorAlign(T a, T b) { return b ? a / b * b : 0; }
-template <class T> constexpr T CeilAlign(T a, T b) { return CeilDiv(a, b) * b; }
-template <class... Context> constexpr uint32_t GetUbBlockSize(Context...) { return 32; }
-template <class... Context> constexpr uint32_t GetVRegSize(Context...) { return 256; }
-template <class... Context> constexpr uint32_t GetCacheLineSize(Context...) { return 512; }
 template <class Context> uint32_t GetAivCoreNum(Context) { return npu::platform.vectorCores; }
 template <class Context> uint32_t GetAicCoreNum(Context) { return npu::platform.cubeCores; }
 template <class Context> uint32_t GetUbSize(Context) { return npu::platform.memories[int(platform_ascendc::CoreMemType::UB)]; }
