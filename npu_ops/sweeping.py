@@ -9,7 +9,7 @@ from npu_ops.core.case import Case, integers
 from npu_ops.core.errors import CaseError
 from npu_ops.core.words import unknown
 from npu_ops.ops import operator
-from npu_ops.planning import CaseLike, parse_case, unchecked
+from npu_ops.planning import CaseLike, parse_case, unchecked, without_fixes
 
 
 class Point(NamedTuple):
@@ -19,6 +19,7 @@ class Point(NamedTuple):
     tiles: int | None = None  # on the busiest core
     elements: int | None = None  # that the busiest core stores
     time_us: float | None = None  # an estimate; None where there are no steps to time
+    faults: tuple[str, ...] = ()  # the ids of the errors in the user's own tiling
 
 
 def with_value(case: Case, what: tuple[str, int] | None, value: int) -> Case:
@@ -53,17 +54,20 @@ def sweep(case: CaseLike, what: tuple[str, int] | None, values: Iterable[int]) -
             raise CaseError(unknown("input", name, case.inputs))
         if axis not in range(-(rank := len(case.inputs[name].shape)), rank):
             raise CaseError(f"{name} has rank {rank}, so it has no axis {axis}")
-    return [_point(case, what, value) for value in integers(list(values))]
+    tiling = unchecked(case).tiling
+    is_own = bool(case.tiling or (tiling and tiling.fidelity == "user"))
+    return [_point(case, what, value, is_own) for value in integers(list(values))]
 
 
-def _point(case: Case, what: tuple[str, int] | None, value: int) -> Point:
+def _point(case: Case, what: tuple[str, int] | None, value: int, is_own: bool) -> Point:
     try:
-        found = unchecked(with_value(case, what, value))
+        found = (without_fixes if is_own else unchecked)(with_value(case, what, value))
     except CaseError:
         return Point(value, "past our limits")
+    faults = tuple(dict.fromkeys(each.id for each in found.findings if each.severity == "error"))
     if not (tiling := found.tiling) or not tiling.working_cores:
         engine = found.launches[0].engine if found.launches else "no launch"
-        return Point(value, "refused" if found.error else f"{engine}, no tiles")
+        return Point(value, "refused" if found.error else f"{engine}, no tiles", faults=faults)
     core = busiest_core(tiling)
     load = tiling.working_cores, tiling.counts[core], tiling.tiles.stored(core)
-    return Point(value, tiling.template, *load, task_us(found))
+    return Point(value, tiling.template, *load, task_us(found), faults)

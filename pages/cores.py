@@ -4,7 +4,7 @@ from npu_ops.views.gallery import POOL
 case_page(
     "cores",
     "Cores",
-    "Which core stores each output element. Look for hatched tails and idle cores, and click a "
-    "cell to follow it.",
+    "Which core stores each output element. Click to go down from the whole output to a core's "
+    "tiles and their elements.",
     POOL,
 )

@@ -1,6 +1,6 @@
 """How work and input traffic fall on the cores."""
 
-from collections import Counter
+from math import hypot
 from random import Random
 from typing import NamedTuple
 
@@ -12,12 +12,12 @@ SAMPLE_TILES = 512
 
 
 class Staged(NamedTuple):
-    elements: dict[str, int]  # by input, repeats counted
-    exact: bool  # otherwise scaled up from a random sample of tiles
+    elements: int  # repeats counted
+    margin: int  # how far off that may be, if it is scaled up from a sample of tiles; else 0
 
 
-def staged(tiling: Tiling) -> Staged:
-    """The input elements that all tiles stage between them."""
+def staged(tiling: Tiling) -> dict[str, Staged]:
+    """The elements of each input that all tiles stage between them."""
     counts, total = tiling.counts, sum(tiling.counts)
     if total <= SAMPLE_TILES:
         places = [(core, i) for core, count in enumerate(counts) for i in range(count)]
@@ -25,12 +25,27 @@ def staged(tiling: Tiling) -> Staged:
         draw = Random(0)
         cores = draw.choices(range(len(counts)), counts, k=SAMPLE_TILES)
         places = [(core, draw.randrange(counts[core])) for core in cores]
-    elements: Counter[str] = Counter()
-    for place in places:
-        for name, region in tiling.tiles.tile(*place).inputs.items():
-            elements[name] += size(region)
-    scaled = {name: count * total // len(places) for name, count in elements.items()}
-    return Staged(scaled, len(places) == total)
+    tiles = [tiling.tiles.tile(*place) for place in places]
+    names = dict.fromkeys(name for tile in tiles for name in tile.inputs)
+    sizes = {name: [size(tile.inputs.get(name, ())) for tile in tiles] for name in names}
+    if len(tiles) == total:
+        return {name: Staged(sum(each), 0) for name, each in sizes.items()}
+    # Scaling by what the tiles store is exact where they stage in proportion, short ones too.
+    scales, stored = [([1] * len(tiles), total)], [size(tile.output) for tile in tiles]
+    if any(stored):
+        scales.append((stored, sum(map(tiling.tiles.stored, range(len(counts))))))
+    return {
+        name: min((_scaled(each, *scale) for scale in scales), key=lambda found: found.margin)
+        for name, each in sizes.items()
+    }
+
+
+def _scaled(sizes: list[int], weights: list[int], all_weights: int) -> Staged:
+    """The margin is three standard errors, and three tiles of a kind that the sample missed."""
+    ratio, scale = sum(sizes) / sum(weights), all_weights / sum(weights)
+    error = hypot(*(each - ratio * weight for each, weight in zip(sizes, weights, strict=True)))
+    margin = 3 * scale * (error + sum(sizes) / len(sizes))
+    return Staged(sum(sizes) * all_weights // sum(weights), max(round(margin), 1))
 
 
 def busiest_core(tiling: Tiling) -> int:

@@ -14,7 +14,7 @@ from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.errors import CaseError
 from npu_ops.core.occupancy import Usage
 from npu_ops.core.plan import Plan
-from npu_ops.core.steps import reserved_bytes
+from npu_ops.core.steps import Program, reserved_bytes
 from npu_ops.core.tiles import Tile
 from npu_ops.core.words import byte_size
 from npu_ops.figures import cells, theme
@@ -37,13 +37,24 @@ def memories(plan: Plan[Any]) -> dict[str, int]:
     return {m: capacity for m in used if used[m] and (capacity := plan.case.soc.capacity(m))}
 
 
+@lru_cache(maxsize=8)
+def tile_program(plan: Plan[Any], core: int, iteration: int) -> Program:
+    """One iteration and the next, which tells what data is kept for later."""
+    return tiling_of(plan).program(core, iteration, 2)
+
+
+@lru_cache(maxsize=8)
+def step_usages(plan: Plan[Any], core: int, iteration: int) -> list[dict[str, Usage]]:
+    return occupancy.by_iteration(tile_program(plan, core, iteration))[iteration]
+
+
 def memory_map(plan: Plan[Any], core: int = 0, iteration: int = 0, step: int = 0) -> go.Figure:
     """A row for each buffer at its address: every slot's outline, and the data live in it.
 
     `step` counts within the iteration.
     """
     tiling, capacities = tiling_of(plan), memories(plan)
-    program = tiling.program(core, iteration, 2)
+    program = tile_program(plan, core, iteration)
     alive = [life for life in occupancy.lives(program) if life.first <= step <= life.last]
     colours = theme.buffer_colours(tiling)
     buffers = [a for a in program.allocations if a.memory in capacities and a.size]
@@ -58,9 +69,9 @@ def memory_map(plan: Plan[Any], core: int = 0, iteration: int = 0, step: int = 0
     for life in (life for life in alive if life.access.buffer in rows):
         name, (_, start, _) = life.access.buffer, program.address(life.access)
         source = program.steps[life.writer].label if life.writer >= 0 else "an earlier iteration"
-        words = (
-            f"{name}<br>{life.access.nbytes:,} bytes live, {life.useful:,} useful<br>from {source}"
-        )
+        rest = ", the rest padding or scratch" * (life.useful < life.access.nbytes)
+        words = f"{name}<br>{life.access.nbytes:,} bytes live, {life.useful:,} useful{rest}"
+        words += f"<br>from {source}"
         useful.append((name, start, life.useful, words))
         junk.append((name, start + life.useful, life.access.nbytes - life.useful, words))
 
@@ -84,7 +95,7 @@ def memory_map(plan: Plan[Any], core: int = 0, iteration: int = 0, step: int = 0
     traces = [
         bars("reserved", slots, color="rgba(0,0,0,0)", line=outline),
         bars(
-            "padding or scratch",
+            "overhead",
             junk,
             color=tints,
             pattern=theme.pattern("padding") | dict(bgcolor=tints),
@@ -317,4 +328,6 @@ def tile_figure(plan: Plan[Any], tile: Tile, name: str, moving: Sequence[Region]
             shown, [f"{name}{i}{w}" for i, w in zip(shown.labels(), words.flat, strict=True)]
         ),
     ]
-    return cells.cell_figure(shown, layers, name + shown.describe(), room=220, narrow=True)
+    return cells.cell_figure(
+        shown, layers, name + shown.describe(), room=220, width=cells.WIDTH // 5, legend_lines=2
+    )

@@ -1,5 +1,6 @@
 """A window drawn as cells, and the layers that go over it. Cell (r, c) is at x = c, y = r."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -15,6 +16,11 @@ from npu_ops.figures.window import Window
 
 MAX_LABELS = 320
 ROOM = 430  # pixels of height that the cells may take
+WIDTH = 750  # pixels across a page in the narrowest window that we lay out for, of 1024
+HALF = WIDTH // 2 - 8
+DIGIT = 0.52  # its width, as a share of the font's size
+SMALLEST_FONT = 8
+NUMBER_CHARACTERS = 6
 
 
 def fill(window: Window, kinds: Array, colours: Sequence[str]) -> Trace:
@@ -33,8 +39,15 @@ def written(filled: Trace, texts: Array | Sequence[str], size: int) -> Trace:
 
 
 def number_text(value: Any) -> str:
-    """A value short enough for a cell."""
-    return f"{value:.3g}" if isinstance(value, float | complex) else str(int(value))
+    """A value short enough for a cell: 0.08253 is "0.0825", and -0.000836 is "-8e-4"."""
+    if not isinstance(value, float | complex):
+        return str(int(value))
+    forms = (".3g",) if isinstance(value, complex) else (".3g", ".2g", ".0e")
+    for form in forms:
+        text = re.sub(r"e\+?(-?)0*", r"e\1", format(value, form))
+        if len(text) <= NUMBER_CHARACTERS:
+            break
+    return text
 
 
 def labels(
@@ -47,16 +60,13 @@ def labels(
     shown = np.flatnonzero(window.inside.ravel() & np.array([bool(word) for word in words]))
     shown = shown if shown.size <= most else shown[:0]
     rows, columns = np.divmod(shown, window.counts[1])
-    return dict(
-        type="scatter",
-        x=columns,
-        y=rows,
-        text=[words[cell] for cell in shown.tolist()],
-        mode="text",
-        textfont=dict(color=colour, size=12 if max(window.counts) <= 16 else 10),
-        hoverinfo="skip",
-        showlegend=False,
-    )
+    size = 12 if max(window.counts) <= 16 else 10
+    return text_at(columns, rows, [words[cell] for cell in shown.tolist()], colour, size)
+
+
+def text_at(x: Array, y: Array, texts: list[str], colour: str = theme.INK, size: int = 12) -> Trace:
+    look = dict(mode="text", textfont=dict(color=colour, size=size), hoverinfo="skip")
+    return dict(type="scatter", x=x, y=y, text=texts, showlegend=False, **look)
 
 
 def markers(xs: Array | Sequence[int], ys: Array | Sequence[int], hovers: Sequence[str]) -> Trace:
@@ -87,10 +97,10 @@ def edges(keys: Array, colour: str, width: float, name: str = "", dash: str = "s
     """Lines wherever two neighbouring cells have different keys; for a mask, its outline."""
     framed = np.pad(keys, 1, mode="constant" if keys.dtype == bool else "edge")
     xs, ys = [], []
-    for row, start, stop in _runs(framed[1:, 1:-1] != framed[:-1, 1:-1]):
+    for row, start, stop in runs(framed[1:, 1:-1] != framed[:-1, 1:-1]):
         xs += [start - 0.5, stop - 0.5, None]
         ys += [row - 0.5, row - 0.5, None]
-    for column, start, stop in _runs((framed[1:-1, 1:] != framed[1:-1, :-1]).T):
+    for column, start, stop in runs((framed[1:-1, 1:] != framed[1:-1, :-1]).T):
         xs += [column - 0.5, column - 0.5, None]
         ys += [start - 0.5, stop - 0.5, None]
     line = dict(color=colour, width=width, dash=dash)
@@ -99,14 +109,14 @@ def edges(keys: Array, colour: str, width: float, name: str = "", dash: str = "s
 
 
 def selection(window: Window, index: Sequence[int] | None) -> Trace:
-    region = () if index is None else (tuple((i, i + 1) for i in index),)
-    return edges(window.mask(region), theme.SELECTED, 3.5, "selected")
+    mask = window.mask(()) if index is None else window.cell_of(index)
+    return edges(mask, theme.SELECTED, 3.5, "selected")
 
 
 def hatch(mask: Array, look: Look, name: str) -> Trace:
     """The one look that tails, halo, padding or faults have everywhere, over the masked cells."""
     xs, ys = [], []
-    for row, start, stop in _runs(mask):
+    for row, start, stop in runs(mask):
         xs += [start - 0.5, stop - 0.5, stop - 0.5, start - 0.5, start - 0.5, None]
         ys += [row - 0.5, row - 0.5, row + 0.5, row + 0.5, row - 0.5, None]
     return dict(
@@ -124,7 +134,7 @@ def hatch(mask: Array, look: Look, name: str) -> Trace:
     )
 
 
-def _runs(mask: Array) -> list[tuple[int, int, int]]:
+def runs(mask: Array) -> list[tuple[int, int, int]]:
     """(row, start, stop) of every run of true cells."""
     rows, columns = np.nonzero(np.diff(mask, axis=1, prepend=False, append=False))
     return list(zip(rows[::2].tolist(), columns[::2].tolist(), columns[1::2].tolist(), strict=True))
@@ -137,11 +147,13 @@ def cell_figure(
     tiling: Tiling | None = None,
     room: int = ROOM,
     aspect: float = 1.4,
-    narrow: bool = False,
+    width: int = WIDTH,
+    legend_lines: int = 0,
 ) -> go.Figure:
-    """The layers on axes that count in the tensor's own indices; cells are `aspect` times wider.
+    """The layers on axes that count in the tensor's own indices.
 
-    A `narrow` one shares a row with others: it takes the width there is, and keeps its height.
+    All text fits when the figure is `width` pixels wide. Cells are `aspect` times as wide as high
+    where that leaves room for them; otherwise they take the width that there is.
     """
     rows, columns = window.counts
     traces = [layer for layer in layers if layer.get("x") is None or len(layer["x"])]
@@ -149,32 +161,59 @@ def cell_figure(
     starts = [window.origin[axis] if window.origin else 0 for axis in window.axes]
     if window.folded:
         down, across, starts[1] = "first element of the row", "offset in the row", 0
-        down = down if rows > 3 else ""  # it would be taller than the picture
+    high = min(rows * 40, room)
+    down = down if 6 * len(down) < high + 20 else ""  # it would be taller than the picture
     y = ticks(down, [starts[0] + row * window.steps[0] for row in range(rows)], room // 22)
-    x = ticks(
-        across,
-        [starts[1] + column * window.steps[1] for column in range(columns)],
-        5 if narrow else room // 16,
-    )
+    left = 8 * max(map(len, y["ticktext"])) + 30
+    free = max(width - left - 8, 40)
+    wide = min(free, columns * aspect * high / rows)
+    numbers = [starts[1] + column * window.steps[1] for column in range(columns)]
+    x = ticks(across, numbers, max(int(wide) // (7 * len(f"{numbers[-1]:,}") + 8), 2))
     y |= dict(range=[rows - 0.4, -0.6], constraintoward="top")
     x |= dict(range=[-0.6, columns - 0.4], constraintoward="left")
-    if columns <= 24 and not narrow:  # wider pictures stretch to the page instead
+    if wide < free:
         x |= dict(scaleanchor="y", scaleratio=aspect)
-    legend = sum(len(t["name"]) + 8 for t in traces if t.get("showlegend", "name" in t))
-    lines = 2 if narrow else cdiv(legend, 60 if columns <= 24 else 90)
-    margin = theme.margins(
-        left=8 * max(map(len, y["ticktext"])) + 30,
-        top=34 if title or tiling else 8,
-        bottom=46 + 21 * lines + 6 * bool(lines),
-    )
-    height = min(rows * 40, room) + margin["t"] + margin["b"]
+    lines = max(legend_lines, _legend_lines(traces, free))
+    margin = theme.margins(left, 34 if title or tiling else 8, 46 + 21 * lines + 6 * bool(lines))
+    traces = [_fitted(trace, wide / (columns + 0.2), high / (rows + 0.2)) for trace in traces]
     layout = dict(xaxis=x, yaxis=y, margin=margin, hoverdistance=-1)
-    return theme.figure(traces, height, title, tiling, **layout)
+    return theme.figure(traces, high + margin["t"] + margin["b"], title, tiling, **layout)
+
+
+def _legend_lines(traces: Sequence[Trace], pixels: int) -> int:
+    """Entries that do not fit on one line go in columns, each as wide as the widest."""
+    entries = [6 * len(t["name"]) + 45 for t in traces if t.get("showlegend", "name" in t)]
+    if sum(entries) <= pixels:
+        return min(len(entries), 1)
+    return cdiv(len(entries), max(pixels // max(entries), 1))
+
+
+def _fitted(layer: Trace, cell_width: float, cell_height: float) -> Trace:
+    """Its text as large as the cells allow. A label that would overprint another is left out."""
+    largest = int(np.clip(min(cell_width, cell_height) / 2, 11, 15))
+    if "texttemplate" in layer:
+        longest = max(len(words) for row in layer["text"] for words in row)
+        size = np.clip(cell_width / (DIGIT * longest + 0.2), SMALLEST_FONT, largest)
+        return layer | dict(textfont=layer["textfont"] | dict(size=int(size)))
+    if layer.get("mode") != "text":
+        return layer
+    x, y, halves = layer["x"], layer["y"], np.array(list(map(len, layer["text"]))) * DIGIT / 2
+    touch = np.maximum(  # the size at which two labels meet
+        abs(x[:, None] - x) * cell_width / (halves[:, None] + halves + 0.2),
+        abs(y[:, None] - y) * cell_height / 1.05,
+    )
+    np.fill_diagonal(touch, largest)
+    size, kept = int(np.clip(touch.min(), SMALLEST_FONT + 1, largest)), np.ones(len(x), bool)
+    for label in np.flatnonzero((touch < size).any(axis=1)):
+        kept[label] = not (kept[:label] & (touch[label, :label] < size)).any()
+    text = [words for words, keep in zip(layer["text"], kept, strict=True) if keep]
+    font = layer["textfont"] | dict(size=size)
+    return layer | dict(x=x[kept], y=y[kept], text=text, textfont=font)
 
 
 def ticks(title: str, numbers: Sequence[int], most: int = 16) -> dict[str, Any]:
     """An axis whose cell i is labelled numbers[i]; long numbers get fewer labels."""
-    most = min(most, 16) if numbers[-1] < 1000 else min(most, 16) // 2
+    most = min(most, 16 if numbers[-1] < 1000 else 8)
     shown = list(range(0, len(numbers), cdiv(len(numbers), most)))
-    text = [str(numbers[cell]) for cell in shown]
+    text = [f"{numbers[cell]:,}" if numbers[-1] > 9999 else str(numbers[cell]) for cell in shown]
     return theme.axis(title, tickvals=shown, ticktext=text, showgrid=False, constrain="domain")

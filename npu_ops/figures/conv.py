@@ -56,7 +56,7 @@ def border_map(
         cells.pointer(shown, hovers),
     ]
     title = f"y{shown.describe()}" + ": taps in the border" * any(taps)
-    return cells.cell_figure(shown, layers, title, room=CELL_ROOM)
+    return cells.cell_figure(shown, layers, title, room=CELL_ROOM, width=2 * cells.WIDTH // 5)
 
 
 def input_plane(plan: Plan[AnyConv], selected: Sequence[int], channel: int, kd: int) -> Window:
@@ -111,7 +111,8 @@ def receptive_field(
         cells.pointer(plane, hovers),
     ]
     title = f"x[{', '.join(map(str, plane.origin[:-2]))}, :, :] with its border"
-    return cells.cell_figure(plane, layers, title, room=CELL_ROOM, aspect=1.7)
+    width = 3 * cells.WIDTH // 5
+    return cells.cell_figure(plane, layers, title, room=CELL_ROOM, aspect=1.7, width=width)
 
 
 def channel_sums(sums: Array, first_channel: int, chosen: int) -> go.Figure:

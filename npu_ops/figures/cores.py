@@ -1,26 +1,26 @@
-"""How an output is shared out: the map of cores, their loads, and sweeps."""
+"""How an output is shared out: the map of cores, one core's tiles, and their loads."""
 
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import groupby
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 import plotly.graph_objects as go
 
 from npu_ops.core.arrays import Array
+from npu_ops.core.boxes import bounds, box_text, size
 from npu_ops.core.errors import CaseError
 from npu_ops.core.plan import Plan
 from npu_ops.core.tiling import Tiling
-from npu_ops.core.words import count, duration
+from npu_ops.core.words import count
 from npu_ops.figures import cells, theme
+from npu_ops.figures.split import MAX_ELEMENTS, Split, split
 from npu_ops.figures.theme import Trace
 from npu_ops.figures.window import Window, axis_names, spread, window
-from npu_ops.improving.offers import Advice
-from npu_ops.sweeping import Point
 
 PROBES = 64
-TIME_COLOUR = "#30a46c"
+LISTED_TILES = 16
 
 
 def check_kind(plan: Plan[Any], kind: type, words: str) -> None:
@@ -66,18 +66,29 @@ def overview(plan: Plan[Any], focus: Sequence[int] | None = None) -> Window:
     )
 
 
+@lru_cache(maxsize=32)
+def whole_output(plan: Plan[Any]) -> Window:
+    """Element by element where they all fit in one plane of cells, and else in blocks."""
+    plane, elements = overview(plan), prod(plan.output.shape)
+    if plane.inside.sum() == elements or elements >= MAX_ELEMENTS:
+        return plane
+    return split(plan, tiling_of(plan).tiles)
+
+
 def core_map(
     plan: Plan[Any],
     shown: Window | None = None,
     selected: Sequence[int] | None = None,
     room: int = cells.ROOM,
+    width: int = cells.WIDTH,
 ) -> go.Figure:
     """The output coloured and numbered by core, with tile edges, tails and a tiling's faults."""
-    tiling, shown = tiling_of(plan), shown or overview(plan)
+    tiling, shown = tiling_of(plan), shown or whole_output(plan)
     *layers, pointer = _core_layers(plan, shown)
-    title = f"Core of each {plan.output.name}{shown.describe()}"
+    name = plan.output.name
+    title = f"All of {name}, by core" if isinstance(shown, Split) else f"{name}{shown.describe()}"
     layers += [cells.selection(shown, selected), pointer]
-    return cells.cell_figure(shown, layers, title, tiling, room)
+    return cells.cell_figure(shown, layers, title, tiling, room, width=width)
 
 
 class Ownership(NamedTuple):
@@ -124,14 +135,21 @@ def _core_layers(plan: Plan[Any], shown: Window) -> list[Trace]:
     """All that a click leaves as it is."""
     whose, name = ownership(plan, shown), plan.output.name
     pairs = zip(shown.labels(), whose.words, strict=True)
+    if isinstance(shown, Split) and shown.sampled:  # where tiles and tails would be mere noise
+        tiles, width, numbers = [], 1.5, _central_numbers(whose.core)
+    else:
+        tiles = [
+            cells.hatch(whose.tail, "tail", "tail tile"),
+            borders(whose.tile, shown, 1, "tile edge"),
+        ]
+        width, numbers = 3, cells.labels(shown, core_numbers(whose.core))
     return [
         cells.fill(shown, whose.colours, [*theme.CORES, theme.BLANK]),
-        cells.hatch(whose.tail, "tail", "tail tile"),
+        *tiles,
         cells.hatch((whose.core < 0) & shown.inside, "fault", "never written"),
+        borders(whose.core, shown, width, "core edge"),
         cells.edges(_overlaps(plan, shown), theme.FAULT, 4, "written twice"),
-        borders(whose.tile, shown, 1, "tile edge"),
-        borders(whose.core, shown, 3, "core edge"),
-        cells.labels(shown, core_numbers(whose.core)),
+        numbers,
         cells.pointer(shown, [f"{name}{index}<br>{words}" for index, words in pairs]),
     ]
 
@@ -146,6 +164,68 @@ def core_numbers(core: Array) -> list[str]:
     corner = (np.diff(core, axis=0, prepend=-1) != 0) & (np.diff(core, axis=1, prepend=-1) != 0)
     shown = (core >= 0) & (corner | (core.size <= 128))
     return [str(c) if show else "" for c, show in zip(core.flat, shown.flat, strict=True)]
+
+
+def _central_numbers(core: Array) -> Trace:
+    """Each core's number once, in the middle of its widest patch."""
+    numbers, places = np.unique(core[core >= 0]).tolist(), []
+    for number in numbers:
+        runs = cells.runs(core == number)
+        widest = max(stop - start for _, start, stop in runs)
+        runs = [run for run in runs if run[2] - run[1] == widest]
+        down = (0.35, 0.65)[number % 2] if widest <= 3 else 0.5  # narrow neighbours take turns
+        row, start, stop = runs[int(len(runs) * down)]
+        places.append(((start + stop - 1) / 2, row))
+    x, y = np.reshape(places, (-1, 2)).T
+    return cells.text_at(x, y, list(map(str, numbers)))
+
+
+def listed_tiles(tiles: int, iteration: int) -> list[int]:
+    """The iterations around one, with the first and the last, which is where a tail is."""
+    first = max(min(iteration - LISTED_TILES // 2, tiles - LISTED_TILES), 0)
+    return sorted({0, *range(first + 1, min(first + LISTED_TILES, tiles) - 1), tiles - 1})
+
+
+def core_tiles(plan: Plan[Any], core: int = 0, iteration: int = 0) -> go.Figure:
+    """A bar for each tile of one core, as long as what it stores. `customdata` is its iteration."""
+    tiling, name = tiling_of(plan), plan.output.name
+    if not 0 <= core < len(tiling.counts) or not tiling.counts[core]:
+        raise CaseError(f"core {core} has no tiles to draw")
+    listed = listed_tiles(tiling.counts[core], iteration)
+    tiles = [tiling.tiles.tile(core, each) for each in listed]
+    sizes = [size(tile.output) for tile in tiles]
+    longest, colour = max(*sizes, 1), theme.core_colour(core)
+    words = [
+        f"{name}{box_text(bounds(tile.output))}, {count(stored, 'element')}"
+        + " of it" * (stored < size([bounds(tile.output)]))
+        + ", a tail" * tile.tail
+        if stored
+        else "stores nothing"
+        for tile, stored in zip(tiles, sizes, strict=True)
+    ]
+    rows = list(range(len(listed)))
+    bars: Trace = dict(type="bar", orientation="h", y=rows, showlegend=False)
+    tails = theme.pattern("tail", colour) | dict(shape=["/" * tile.tail for tile in tiles])
+    outline = dict(color=theme.SELECTED, width=[3 * (each == iteration) for each in listed])
+    traces = [
+        bars | dict(x=sizes, marker=dict(color=colour, pattern=tails), hoverinfo="skip"),
+        bars
+        | dict(x=[longest * 3] * len(rows), marker=dict(color=theme.CLEAR, line=outline))
+        | dict(customdata=listed, hovertext=words, hoverinfo="text"),
+        dict(type="scatter", mode="text", x=[longest * 1.04] * len(rows), y=rows, text=words)
+        | dict(textposition="middle right", hoverinfo="skip", showlegend=False),
+    ]
+    yaxis = theme.axis("iteration", tickvals=rows, ticktext=[f"{each:,}" for each in listed])
+    return theme.figure(
+        traces,
+        26 * max(len(rows), 3) + 42,
+        f"Core {core}'s {count(tiling.counts[core], 'tile')}",
+        tiling,
+        barmode="overlay",
+        xaxis=dict(visible=False, fixedrange=True, range=[-0.01 * longest, 3.01 * longest]),
+        yaxis=yaxis | dict(range=[max(len(rows), 3) - 0.5, -0.5], showgrid=False),
+        margin=theme.margins(8 * len(yaxis["ticktext"][-1]) + 34, 34, 8),
+    )
 
 
 def core_loads(plan: Plan[Any], selected: int | None = None) -> go.Figure:
@@ -193,82 +273,3 @@ def core_loads(plan: Plan[Any], selected: int | None = None) -> go.Figure:
         yaxis=yaxis,
         margin=theme.margins(64, 34, 72 if idle else 46),
     )
-
-
-def gains_figure(advice: Advice) -> go.Figure:
-    """The estimated time before, and with each offer."""
-    times = [advice.estimate_us or 0, *(offer.estimate_us for offer in advice.offers)]
-    bars: Trace = dict(
-        type="bar",
-        orientation="h",
-        x=times,
-        y=["Before", *(f"Offer {number}" for number in range(1, len(times)))],
-        text=list(map(duration, times)),
-        textposition="outside",
-        hoverinfo="y+text",
-        marker=dict(color=[theme.MUTED, *[TIME_COLOUR] * len(advice.offers)]),
-        showlegend=False,
-    )
-    return theme.figure(
-        [bars],
-        80 + 22 * len(times),
-        "Estimated time: shorter is better",
-        None,
-        xaxis=theme.axis("", range=[0, 1.1 * max(times)], visible=False),
-        yaxis=theme.axis("", autorange="reversed"),
-    )
-
-
-def sweep_figure(points: Sequence[Point], label: str, now: int, tiling: Tiling | None) -> go.Figure:
-    """Estimated time, working cores and the busiest core's load, over bands of templates."""
-    xs = [point.value for point in points]
-    hovers = [
-        f"{label} = {p.value}: {p.route}"
-        + (
-            f"<br>{p.cores} cores; busiest: {p.tiles:,} tiles, {p.elements:,} elements"
-            if p.cores
-            else ""
-        )
-        + (f"<br>an estimated {duration(p.time_us)}" if p.time_us else "")
-        for p in points
-    ]
-    common: Trace = dict(
-        type="scatter", x=xs, mode="lines+markers", hovertext=hovers, hoverinfo="text"
-    )
-    common |= dict(showlegend=False, marker=dict(size=7))
-    traces = [
-        common | dict(y=[p.cores or 0 for p in points], line=dict(shape="hvh", color=theme.ACCENT)),
-        common
-        | dict(y=[p.elements for p in points], yaxis="y2", line=dict(shape="hvh", color="#e8893a")),
-        common | dict(y=[p.time_us for p in points], yaxis="y3", line=dict(color=TIME_COLOUR)),
-    ]
-    half = (xs[-1] - xs[0]) / max(len(xs) - 1, 1) / 2 or 0.5
-    routes = list(dict.fromkeys(point.route for point in points))
-    shapes = [
-        _upright(now, now, line=dict(color=theme.SELECTED, dash="dot", width=2)) | dict(type="line")
-    ]
-    for route, group in groupby(points, lambda point: point.route):
-        values = [point.value for point in group]
-        colour = theme.faded(theme.core_colour(routes.index(route)), 0.22)
-        shapes.append(
-            _upright(values[0] - half, values[-1] + half, fillcolor=colour, line=dict(width=0))
-        )
-    traces += [
-        theme.swatch(route, theme.faded(theme.core_colour(i), 0.6))
-        for i, route in enumerate(routes)
-    ]
-    return theme.figure(
-        traces,
-        520,
-        "The dotted line is this case",
-        tiling,
-        shapes=shapes,
-        xaxis=theme.axis(label, anchor="y2", range=[xs[0] - half, xs[-1] + half]),
-        yaxis=theme.axis("working cores", domain=[0.35, 0.63], rangemode="tozero"),
-        yaxis3=theme.axis("estimated µs", domain=[0.7, 1], rangemode="tozero"),
-        yaxis2=theme.axis("busiest core's<br>elements", domain=[0, 0.28], rangemode="tozero"),
-    )
-
-
-def _upright(x0: float, x1: float, **style: Any) -> dict[str, Any]:
-    return dict(type="rect", x0=x0, x1=x1, y0=0, y1=1, yref="paper", layer="below", **style)

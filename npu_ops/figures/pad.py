@@ -17,6 +17,7 @@ from npu_ops.figures.cores import check_kind
 from npu_ops.figures.theme import Trace
 from npu_ops.figures.window import Window, window
 from npu_ops.ops.pad.case import PadCase
+from npu_ops.ops.pad.constant import constant
 from npu_ops.ops.pad.geometry import MODES, Axis, source_index, within_limits
 
 PANEL_CELLS = 80
@@ -59,6 +60,21 @@ def source_of(axes: Sequence[Axis], mode: str, index: Sequence[int]) -> tuple[in
     return found if len(found) == len(parts) else None
 
 
+def stored_constant(case: PadCase) -> float:
+    """What the border holds, which for an int8 constant of 200 is -56."""
+    if not case.value:
+        return case.value
+    stored = np.real(numbers(constant(case.value, case.x.dtype), case.x.dtype)).item()
+    return case.value if stored == case.value else stored
+
+
+def constant_text(case: PadCase) -> str:
+    stored = stored_constant(case)
+    if repr(stored) == repr(case.value):
+        return f"the constant, {stored}"
+    return f"the constant, {case.value}, which {case.x.dtype} holds as {stored}"
+
+
 def padded_axes(axes: Sequence[Axis]) -> tuple[int, int]:
     """The two axes most worth showing: the last that are padded, else the last."""
     ranked = sorted(range(len(axes)), key=lambda number: (axes[number].padded, number))[-2:]
@@ -88,13 +104,13 @@ def _panel(axes: Sequence[Axis], mode: str, shown: Window) -> Panel:
     return Panel(mode, shown, tuple(sources), shown.inside & (np.min(sources, axis=0) >= 0))
 
 
-def _panels(case: PadCase, shown: Window, selected: Sequence[int]) -> list[Panel]:
+def _panels(case: PadCase, shown: Window, selected: Sequence[int], followed: str) -> list[Panel]:
     axes = case.axes
     panels = [_panel(axes, mode, shown) for mode in MODES]
     if min(case.x.shape, default=1) > 0:
         near = [i - axis.before for i, axis in zip(selected, axes, strict=True)]
-        if case.mode in MODES and panels[MODES.index(case.mode)].valid:
-            near = list(source_of(axes, case.mode, selected) or near)
+        if followed in MODES and panels[MODES.index(followed)].valid:
+            near = list(source_of(axes, followed, selected) or near)
         most = panel_cells(case.x.shape, shown.axes, max(shown.counts[1], 6))
         own = window(case.x.shape, None, near, shown.axes, most)
         panels.insert(0, Panel("x", own, own.indices, own.inside))
@@ -129,7 +145,7 @@ class _Sheet:
         self.kinds = np.full(shape, _NOTHING)
         self.body, self.selected, self.source = (np.zeros(shape, bool) for _ in range(3))
         self.texts, self.rulers = (np.full(shape, "", object) for _ in range(2))
-        self.points: list[tuple[int, int, str, list[int]]] = []
+        self.points: list[tuple[int, int, str, str]] = []
         self.notes: list[Note] = []
         self.arrows: list[Point] = []
 
@@ -148,23 +164,26 @@ def modes_figure(
     selected: Sequence[int] | None = None,
     axes: tuple[int, int] | None = None,
     captions: Mapping[str, str] | None = None,
+    followed: str = "",
 ) -> go.Figure:
     """x, then its pad in each mode. Cells hold values or, without `x`, the index they show.
 
-    A cell's `customdata` is its index in the output, as text. The output must not be empty.
+    A cell's `customdata` is "panel:index in the output". The output must not be empty.
+    x shows the source of the selected element in the `followed` mode, by default the case's.
     """
     case, shape = _drawable(plan), plan.output.shape
     selected = selected or [0] * len(shape)
     axes = axes or padded_axes(case.axes)
     shown = window(shape, None, selected, axes, panel_cells(shape, axes))
-    panels = _panels(case, shown, selected)
+    followed = followed or case.mode
+    panels = _panels(case, shown, selected, followed)
     sheet = _Sheet(panels)
     for number, (panel, kinds) in enumerate(zip(panels, _shades(panels), strict=True)):
         sheet.kinds[sheet.place(number, panel)] = kinds
         _title(sheet, number, panel, case.mode, (captions or {}).get(panel.mode, ""))
         if panel.valid:
             _write(sheet, number, panel, case, x)
-            _point(sheet, number, panel, case, selected)
+            _point(sheet, number, panel, case, selected, followed)
     xs, ys, hovers, targets = zip(*sheet.points, strict=True) if sheet.points else ((),) * 4
     layers = [
         _written(sheet.grid, sheet.kinds, sheet.texts),
@@ -173,7 +192,7 @@ def modes_figure(
         cells.edges(sheet.selected, theme.SELECTED, 3.5, "selected"),
         cells.labels(sheet.grid, list(sheet.rulers.flat), theme.MUTED, sheet.texts.size),
         _arrows(sheet.arrows),
-        cells.markers(xs, ys, hovers) | dict(customdata=[",".join(map(str, t)) for t in targets]),
+        cells.markers(xs, ys, hovers) | dict(customdata=targets),
     ]
     rows, columns = sheet.grid.counts
     return _bare(layers, rows * 27 + 46, (0, columns), (rows - 0.3, -0.5), sheet.notes)
@@ -238,10 +257,11 @@ def _write(sheet: _Sheet, number: int, panel: Panel, case: PadCase, x: Array | N
         values = numbers(x[tuple(np.maximum(s, 0) for s in panel.sources)], case.x.dtype).tolist()
     named = [axis for axis in dict.fromkeys(shown.axes) if case.x.shape[axis] > 1] or shown.axes[1:]
     befores = [axis.before for axis in case.axes]
+    filler = cells.number_text(stored_constant(case)), constant_text(case)
     for row, column in np.argwhere(shown.inside).tolist():
         source, index = sources[row, column].tolist(), indices[row, column].tolist()
         if not panel.copied[row, column]:
-            text, hover = cells.number_text(case.value), f"the constant, {case.value}"
+            text, hover = filler
         elif values is None:
             text = ",".join(_short(source[axis]) for axis in named)
             text = text.replace(",", ",<br>") if len(text) > 5 else text
@@ -256,21 +276,19 @@ def _write(sheet: _Sheet, number: int, panel: Panel, case: PadCase, x: Array | N
         else:
             hover = f"{panel.mode}: y{index} is {hover}"
         sheet.texts[top + row, left + column] = text
-        sheet.points.append((left + column, top + row, hover, index))
+        sheet.points.append((left + column, top + row, hover, f"{panel.mode}:{str(index)[1:-1]}"))
 
 
 def _point(
-    sheet: _Sheet, number: int, panel: Panel, case: PadCase, selected: Sequence[int]
+    sheet: _Sheet, number: int, panel: Panel, case: PadCase, selected: Sequence[int], followed: str
 ) -> None:
     """Mark the selected cell and its source, with an arrow if the panel shows both."""
     place, shown, axes = sheet.place(number, panel), panel.shown, case.axes
-    mode = case.mode if panel.mode == "x" else panel.mode
+    mode = followed if panel.mode == "x" else panel.mode
     known = mode in MODES and all(within_limits(axis, mode) for axis in axes)
     source = source_of(axes, mode, selected) if known else None
 
-    def only(index: Sequence[int]) -> Array:
-        return shown.mask((tuple((i, i + 1) for i in index),))
-
+    only = shown.cell_of
     if panel.mode == "x":
         sheet.source[place] = only(source) if source else False
         return

@@ -1,6 +1,7 @@
 """Which engine a pad reaches: the path of one call, and a grid over dtypes and chips."""
 
 from html import escape
+from itertools import takewhile
 from textwrap import wrap
 
 import numpy as np
@@ -10,6 +11,7 @@ from npu_ops.core.case import Tensor
 from npu_ops.core.chips import CHIPS
 from npu_ops.core.decisions import Decision, figures_text
 from npu_ops.core.plan import Plan
+from npu_ops.core.words import count
 from npu_ops.figures import cells, theme
 from npu_ops.figures.cores import check_kind
 from npu_ops.figures.window import Window
@@ -49,7 +51,10 @@ def verdict(found: Dispatch) -> str:
 
 
 def dispatch_rules(plan: Plan[PadCase]) -> list[Decision]:
-    return [rule for rule in plan.decisions if not rule.id.startswith("model.")]
+    """Those up to the launch. The tiler's come after, and change no engine."""
+    return list(
+        takewhile(lambda rule: not rule.id.startswith(("tiler.", "model.")), plan.decisions)
+    )
 
 
 def _hover(words: str) -> str:
@@ -63,7 +68,7 @@ def path_figure(plan: Plan[PadCase]) -> go.Figure:
     passed = [rule for rule in rules if rule.required and rule.holds]
     entry = "aclnn" if plan.case.entry == "aclnn" else "PadV3"
     checks = "<br>".join(_hover(f"✓ {rule.rule}") for rule in passed) or "no check passed"
-    stops = [(f"<b>{entry}</b><br>checks passed: {len(passed)}", theme.PLAIN, checks)]
+    stops = [(f"<b>{entry}</b><br>{count(len(passed), 'check')} ✓", theme.PLAIN, checks)]
     for rule in rules:
         hover = _hover(f"{rule.rule} ({figures_text(rule.figures)})" if rule.figures else rule.rule)
         if rule.id in QUESTIONS:

@@ -63,7 +63,8 @@ def window_sizes(
         cells.selection(shown, selected),
         cells.pointer(shown, hovers),
     ]
-    return cells.cell_figure(shown, layers, f"y{shown.describe()}: inputs in each window", aspect=1)
+    title = f"y{shown.describe()}: inputs in each window"
+    return cells.cell_figure(shown, layers, title, aspect=1, width=2 * cells.WIDTH // 5)
 
 
 def input_slice(problem: Problem, output: Window, focus: Sequence[int]) -> Window:
@@ -113,7 +114,7 @@ def windows_over_slice(
         cells.edges(won, theme.GOOD, 3, "winner"),
         cells.pointer(shown, hovers),
     ]
-    return cells.cell_figure(shown, layers, f"x{shown.describe()}", aspect=1.25)
+    return cells.cell_figure(shown, layers, f"x{shown.describe()}", width=3 * cells.WIDTH // 5)
 
 
 def around_winner(box: Box, winner: Sequence[int]) -> Box:

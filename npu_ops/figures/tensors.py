@@ -14,7 +14,11 @@ SHADES = ("#7fb2ea", "#a9cbf1", "#d3e3f5", "#eceff3", "#f8dfc4", "#f6c395", "#f2
 
 
 def value_map(
-    window: Window, values: Array, name: str, selected: Sequence[int] | None = None
+    window: Window,
+    values: Array,
+    name: str,
+    selected: Sequence[int] | None = None,
+    width: int = cells.WIDTH,
 ) -> go.Figure:
     """One number a cell, shaded from blue (negative) to orange (positive); NaN is hatched."""
     name = escape(name, quote=False)
@@ -31,4 +35,4 @@ def value_map(
         cells.selection(window, selected),
         cells.pointer(window, [f"{name}{index} = {value}" for index, value in pairs]),
     ]
-    return cells.cell_figure(window, layers, name + window.describe())
+    return cells.cell_figure(window, layers, name + window.describe(), width=width)

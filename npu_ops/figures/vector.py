@@ -26,7 +26,7 @@ from npu_ops.ops.vector.framework.operands import DYNAMIC_EXTENT, TileInfo, tens
 from npu_ops.ops.vector.framework.symbols import Symbol, evaluate
 from npu_ops.ops.vector.grid import span_of
 
-ROOM = 230
+ROOM, THIRD = 230, cells.WIDTH // 3  # pixels for each of a result and its operands
 SHADED = "#a9bfdc"
 WIDEST_ROUND = 8  # of a wider tree, only the last rounds are drawn
 TILES_A_VIEW = 12
@@ -64,7 +64,7 @@ def tile_grid(
         cells.selection(shown, selected) | dict(showlegend=False),
         cells.pointer(shown, hovers),
     ]
-    return _side_by_side(cells.cell_figure(shown, layers, name + shown.describe(), tiling, ROOM))
+    return cells.cell_figure(shown, layers, name + shown.describe(), tiling, ROOM, width=THIRD)
 
 
 def operand_map(plan: Plan[Any], name: str, shown: Window, selected: Sequence[int]) -> go.Figure:
@@ -83,14 +83,7 @@ def operand_map(plan: Plan[Any], name: str, shown: Window, selected: Sequence[in
         cells.edges(sources, theme.SELECTED, 3.5),
         cells.pointer(shown, hovers),
     ]
-    return _side_by_side(cells.cell_figure(shown, layers, name + shown.describe(), room=ROOM))
-
-
-def _side_by_side(figure: go.Figure) -> go.Figure:
-    """Cells take the width that there is, so that the rows of neighbouring figures line up."""
-    if figure.layout.xaxis.range[1] > 4:
-        figure.layout.xaxis.scaleanchor = None
-    return figure
+    return cells.cell_figure(shown, layers, name + shown.describe(), room=ROOM, width=THIRD)
 
 
 def _tile_numbers(plan: Plan[Any], shown: Window) -> Array:

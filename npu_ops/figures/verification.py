@@ -55,7 +55,7 @@ def mismatch_map(
         if passed
         else f"Bad values of {name}{shown.describe()}"
     )
-    return cells.cell_figure(shown, layers, title, tiling, 340)
+    return cells.cell_figure(shown, layers, title, tiling, 340, width=2 * cells.WIDTH // 3)
 
 
 def tile_map(spots: Spots, tiling: Tiling, total: int, passed: bool = False) -> go.Figure:

@@ -89,6 +89,10 @@ class Window:
             mask |= within
         return mask
 
+    def cell_of(self, index: Sequence[int]) -> Array:
+        """A mask of the cell that shows one element, if any does."""
+        return self.mask((tuple((i, i + 1) for i in index),))
+
     def labels(self) -> list[str]:
         """Each cell's index as text, row by row."""
         columns = [index.ravel().tolist() for index in self.indices]
@@ -118,6 +122,7 @@ def window(
     axes: tuple[int, int] | None = None,
     cells: int = CELLS,
     overview: bool = False,
+    widest: int = MAX_COLUMNS,
 ) -> Window:
     """At most `cells` cells of a non-empty tensor, by default over its last two axes.
 
@@ -132,11 +137,11 @@ def window(
         step = cdiv(length, cells) if overview else 1
         start = 0 if overview or not shape else origin[0] // cells * cells
         shown = min(cdiv(length - start, step), cells)
-        columns = min(shown, FOLD if cells > 256 else FOLD // 2)
+        columns = min(shown, widest, FOLD if cells > 256 else FOLD // 2)
         counts = (cdiv(shown, columns), columns)
         return Window(tuple(shape), names, (0, 0), (start,) * rank, counts, (columns * step, step))
     down, across = axes or (rank - 2, rank - 1)
-    columns = min(shape[across], MAX_COLUMNS, max(isqrt(cells), cells // shape[down]))
+    columns = min(shape[across], widest, max(isqrt(cells), cells // shape[down]))
     rows = min(shape[down], cells // columns, FOLD)
     sizes, steps = [], []
     for axis, most in ((down, rows), (across, columns)):

@@ -230,6 +230,7 @@ class Screen:
             horizontal=True,
             vertical_alignment=align,
             wrap=wrap,
+            gap="xsmall" if stretch else "small",
             width="stretch" if stretch else "content",
         )
 

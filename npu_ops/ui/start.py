@@ -1,13 +1,17 @@
 """The Start page: examples, by question."""
 
 import json
+from base64 import b64encode
+from importlib.resources import files
 
 import streamlit as st
 
 from npu_ops.ui import current
 from npu_ops.ui.screen import SCREEN
 from npu_ops.views import surface, text
-from npu_ops.views.gallery import GALLERY
+from npu_ops.views.gallery import GALLERY, Example
+
+COLUMNS = max(map(len, GALLERY.values()))
 
 
 @surface.on(SCREEN)
@@ -22,17 +26,21 @@ def start_page() -> None:
     )
     for heading, examples in GALLERY.items():
         st.subheader(heading, anchor=False)
-        for column, example in zip(st.columns(3, border=True), examples, strict=True):
-            params = (
-                {"case": json.dumps(example.case, separators=(",", ":"))} if example.case else {}
-            )
-            params |= {"view": example.view} if example.view else {}
-            with column:
-                label = f"**:primary[{example.question}]**"
-                st.page_link(f"pages/{example.page}.py", label=label, query_params=params)
-                text.aside(example.look_for)
+        for column, example in zip(st.columns(COLUMNS), examples, strict=False):
+            with column.container(border=True, height="stretch", key=f"card-{example.picture}"):
+                _card(example)
     text.aside(
         "The case that you edit follows you from page to page and lives in the address bar, so "
         "any view is a link. Each picture says whether it shows the vendor's tiling, our model or "
         "yours."
     )
+
+
+def _card(example: Example) -> None:
+    picture = files("npu_ops.ui").joinpath("pictures", f"{example.picture}.png").read_bytes()
+    st.html(f'<img alt="" src="data:image/png;base64,{b64encode(picture).decode()}">')
+    params = {"case": json.dumps(example.case, separators=(",", ":"))} if example.case else {}
+    params |= {"view": example.view} if example.view else {}
+    label = f"**:primary[{example.question}]**"
+    st.page_link(f"pages/{example.page}.py", label=label, query_params=params)
+    text.aside(example.look_for)

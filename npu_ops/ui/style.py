@@ -9,6 +9,7 @@ _FRAME = """<style>
 [data-testid="stMainBlockContainer"] h1 {padding: 0 0 0.9rem}
 [data-testid="stHorizontalBlock"] h1 {padding: 0 0 0.7rem !important}
 .stTabs [role="tabpanel"] {display: none}
+.stTabs [role="tablist"] {flex-wrap: wrap; row-gap: 0}
 [data-testid="stHeader"] {height: 2.6rem; min-height: 2.6rem}
 [data-testid="stMainBlockContainer"] [data-testid="stVerticalBlock"] {row-gap: 0.65rem}
 /* Plotly and Streamlit round a fraction of a pixel apart, which would draw each chart twice. */
@@ -16,7 +17,15 @@ _FRAME = """<style>
 /* Text that plotly leaves in its own grey takes the theme's colour. */
 .stPlotlyChart text[style*="fill: rgb(68, 68, 68)"]:not(.bartext-inside) {
   fill: currentColor !important}
-div:has(> .st-key-script) {display: none}
+div:has(> :is(.st-key-script, .st-key-script-top)) {display: none}
+/* A card is one link, whose words wrap. */
+[class*="st-key-card-"] {position: relative}
+[class*="st-key-card-"]:hover {border-color: #2f7de1}
+[class*="st-key-card-"] * {position: static !important; white-space: normal !important}
+[class*="st-key-card-"] img {display: block; width: 100%; aspect-ratio: 11 / 5}
+[class*="st-key-card-"] a {padding: 0; background: none !important}
+[class*="st-key-card-"] a p {font-size: 1rem; line-height: 1.3; padding: 0.3rem 0}
+[class*="st-key-card-"] a::after {content: ""; position: absolute; inset: 0}
 /* Word of a failed save stays in sight. */
 div:has(> .st-key-news) {position: sticky; top: 2.6rem; z-index: 99; backdrop-filter: blur(40px)}
 </style>"""

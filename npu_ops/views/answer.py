@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from npu_ops.core.boxes import box_text, slices
 from npu_ops.core.case import Case
 from npu_ops.core.decisions import Decision, figures_text
 from npu_ops.core.plan import Plan
-from npu_ops.figures.cells import MAX_LABELS
+from npu_ops.figures.cells import MAX_LABELS, WIDTH
 from npu_ops.figures.tensors import value_map
 from npu_ops.figures.window import window
 from npu_ops.ops import operator
@@ -22,6 +21,8 @@ from npu_ops.views import charts, fields, layout, text
 from npu_ops.views.registry import View, family_of
 from npu_ops.views.scene import Scene, planned
 from npu_ops.views.surface import Button
+
+VALUE_COLUMNS = 20  # numbers that fit across a page
 
 
 def describe(case: Case) -> str:
@@ -115,8 +116,13 @@ def _no_buffers(scene: Scene[Any]) -> None:
         )
         changed = {key: value for key, value in new.items() if old.get(key) != value}
         text.say(f"The nearest case that has some has {figures_text(changed)}.")
-        look = Button("Open that case", primary=True)
-        fields.button(scene, "nearest", look, partial(scene.load, other.case))
+        offer(scene, "nearest", Button("Open that case", primary=True), other.case)
+
+
+def offer(scene: Scene[Any], name: str, look: Button, case: Case) -> None:
+    """A button that opens another case. A lesson's reader gets none: no knob could undo it."""
+    if not scene.memory.get("knobs_only"):
+        fields.button(scene, name, look, partial(scene.load, case))
 
 
 def rule_table(decisions: Iterable[Decision]) -> None:
@@ -180,13 +186,14 @@ def _values(scene: Scene[Any]) -> None:
         return
     if (inputs := scene.inputs()) is None:
         return
-    shown = charts.output_window(scene, MAX_LABELS)
+    outputs = len(scene.plan.outputs)
+    widest = max(VALUE_COLUMNS // outputs, 1)
+    shown = charts.output_window(scene, MAX_LABELS // outputs, widest=widest)
     parts = scene.compute(inputs, shown.box)
     columns = layout.columns(len(parts))
     for column, output, part in zip(columns, scene.plan.outputs, parts, strict=True):
-        figure = value_map(
-            shown, numbers(shown.take(part), output.dtype), output.name, scene.selected
-        )
+        values = numbers(shown.take(part), output.dtype)
+        figure = value_map(shown, values, output.name, scene.selected, WIDTH // outputs)
         with column:
             charts.cell_chart(scene, f"values.{output.name}", figure, shown)
     element(scene)
@@ -202,9 +209,10 @@ def tensor(scene: Scene[Any], array: Array, name: str) -> None:
     if not array.size:
         text.callout("note", f"Shape {list(array.shape)} has no elements.")
         return
-    scene, shown = replace(scene, group=VALUES.group), window(array.shape, cells=MAX_LABELS)
-    if array.size > MAX_LABELS or array.size != prod(array.shape[-2:]):
-        shown = charts.output_window(scene, MAX_LABELS)
+    scene = replace(scene, group=VALUES.group)
+    shown = window(array.shape, cells=MAX_LABELS, widest=VALUE_COLUMNS)
+    if shown.inside.sum() < array.size:
+        shown = charts.output_window(scene, MAX_LABELS, widest=VALUE_COLUMNS)
     values = numbers(shown.take(np.asarray(array[slices(shown.box)])), scene.plan.output.dtype)
     charts.chart(scene, "values", value_map(shown, values, name))
 

@@ -36,12 +36,18 @@ def place_fields(scene: Scene[Any]) -> None:
 
 def _steps(scene: Scene[Any]) -> list[Step]:
     core, iteration = scene.place
-    program = tiling_of(scene.plan).program(core, iteration, 2)
+    program = buffers.tile_program(scene.plan, core, iteration)
     return [step for step in program.steps if step.iteration == iteration]
 
 
 def _step_number(scene: Scene[Any], steps: list[Step]) -> int:
-    return max(min(scene.option("tile_step", 0), len(steps) - 1), 0)
+    """Until the user chooses one, the step at which most is live."""
+    number = scene.option("tile_step", -1)
+    if number < 0 and steps:
+        rows = buffers.step_usages(scene.plan, *scene.place)
+        live = [sum(usage["live"] for usage in row.values()) for row in rows]
+        number = live.index(max(live))
+    return max(min(number, len(steps) - 1), 0)
 
 
 def _advance(scene: Scene[Any], by: int) -> None:
@@ -89,14 +95,13 @@ def _one_step(scene: Scene[Any]) -> None:
         text.callout("note", f"Core {core} has nothing to do here.")
         return
     step = steps[number]
-    rows = occupancy.by_iteration(tiling_of(plan).program(core, iteration, 2))[iteration]
     alike = f", and {count(step.repeats - 1, 'more step')} like it" if step.repeats > 1 else ""
     lead = f"Iteration {iteration}, step {number + 1} of {len(steps)}, on {step.pipe}:"
     text.callout("note", f"{step.label}{alike}.", lead)
-    _fullness(scene, occupancy.memory_peaks([rows[number]]))
+    _fullness(scene, occupancy.memory_peaks([buffers.step_usages(plan, core, iteration)[number]]))
     tile = tiling_of(plan).tiles.tile(core, iteration)
     names = [*_latest_input(scene, tile, steps[: number + 1]), plan.output.name]
-    first, *others = layout.columns([2.1, *[1] * len(names)])
+    first, *others = layout.columns([2.8, *[1] * len(names)])
     with first:
         charts.chart(scene, "memory", buffers.memory_map(plan, core, iteration, number))
     for column, name in zip(others, names, strict=True):

@@ -7,7 +7,7 @@ from typing import Any
 import plotly.graph_objects as go
 
 from npu_ops.core.errors import CaseError
-from npu_ops.figures.window import CELLS, Window, window
+from npu_ops.figures.window import CELLS, MAX_COLUMNS, Window, window
 from npu_ops.files.typed import parse_ints
 from npu_ops.views import fields, layout, surface, text
 from npu_ops.views.scene import Scene
@@ -41,6 +41,7 @@ def output_window(
     cells: int = CELLS,
     axes: tuple[int, int] | None = None,
     overview: bool = False,
+    widest: int = MAX_COLUMNS,
 ) -> Window:
     """One row of controls: the selected element, which slices the output, and the two axes shown.
 
@@ -57,8 +58,8 @@ def output_window(
             focus_field(scene, "focus", shape, names, focus, scene.select)
         if rank > 2:
             _axis_fields(scene, names, axes)
-        shown = window(shape, names, focus, axes, cells)
-        plane = window(shape, names, focus, axes, cells, overview=True)
+        shown = window(shape, names, focus, axes, cells, widest=widest)
+        plane = window(shape, names, focus, axes, cells, overview=True, widest=widest)
         if overview and plane.sampled and not fields.switch(scene, "zoom", "Zoom in"):
             text.aside("Too large to draw whole, so sampled at even steps.")
             shown = plane
@@ -96,5 +97,5 @@ def _axis_fields(scene: Scene[Any], names: Sequence[str], axes: tuple[int, int])
         scene.set(axes=(other, axis) if side else (axis, other))
 
     for side, label in enumerate(("Rows", "Columns")):
-        field = Field("select", label, dict(enumerate(names)), width=105)
+        field = Field("select", label, dict(enumerate(names)), width=110)
         fields.bound(scene, label, field, axes[side], partial(accept, side))

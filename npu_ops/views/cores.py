@@ -1,9 +1,10 @@
 """Views of how a launch is shared among the cores."""
 
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
-from npu_ops.analysis.load import staged
+from npu_ops.analysis.load import SAMPLE_TILES, staged
 from npu_ops.core.chips import CHIPS
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.errors import MAX_CORES, CaseError
@@ -11,11 +12,15 @@ from npu_ops.core.plan import Plan
 from npu_ops.core.tiling import FIDELITY_WORDS
 from npu_ops.core.words import byte_size, count, percent
 from npu_ops.figures import cores
+from npu_ops.figures.cells import HALF
 from npu_ops.figures.cores import tiling_of
+from npu_ops.figures.split import Split
+from npu_ops.figures.sweeps import sweep_figure
 from npu_ops.figures.window import spread
 from npu_ops.files.typed import parse_ints
 from npu_ops.sweeping import sweep, with_value
 from npu_ops.views import answer, charts, fields, layout, text
+from npu_ops.views.buffers import place_fields
 from npu_ops.views.improve import IMPROVE
 from npu_ops.views.own_tiling import OWN_TILING
 from npu_ops.views.registry import View
@@ -23,13 +28,64 @@ from npu_ops.views.scene import Scene, planned
 from npu_ops.views.surface import Field
 
 SWEEP_POINTS = 48
+TRAITS = {
+    "kernel": "{} against {}",
+    "template": "template {} against {}",
+    "cores": "{:,} against {:,} working cores",
+    "tiles": "{:,} against {:,} tiles on the busiest core",
+}
 
 
 def _map(scene: Scene[Any]) -> None:
-    plan = scene.plan
-    shown = charts.output_window(scene, axes=cores.most_varied_axes(plan), overview=True)
-    charts.cell_chart(scene, "cores", cores.core_map(plan, shown, scene.selected), shown)
+    """From the whole output down to one core's tiles, and from a tile down to its elements."""
+    plan, whole = scene.plan, cores.whole_output(scene.plan)
+    levels = {"whole": "Whole output", "tiles": "One core's tiles", "elements": "Elements"}
+    if not isinstance(whole, Split):  # its elements are the whole output
+        levels = {"elements": levels["whole"], "tiles": levels["tiles"]}
+    field = Field("pills", "Level", levels, labelled=False)
+    with layout.row("center", wrap=False):
+        level = fields.option(scene, "level", field, next(iter(levels)))
+        hint = layout.box()
+    if level == "elements":
+        shown = charts.output_window(scene, axes=cores.most_varied_axes(plan))
+        charts.cell_chart(scene, "cores", cores.core_map(plan, shown, scene.selected), shown)
+    elif level == "tiles":
+        with hint:
+            text.aside("Click a tile to see its elements.")
+        _tiles(scene)
+    elif isinstance(whole, Split):
+        with hint:
+            text.aside(f"Click a core to see its tiles. {_blocks(plan, whole)}")
+        figure = cores.core_map(plan, whole, scene.selected, room=340)
+        charts.cell_chart(scene, "whole", figure, whole, partial(_down_from_whole, scene))
     answer.element(scene)
+
+
+def _blocks(plan: Plan[Any], whole: Split) -> str:
+    if not whole.sampled:
+        return ""
+    words = f"A cell is up to {whole.cell_elements:,} elements, coloured as one of them."
+    seen = len({*cores.ownership(plan, whole).core.ravel().tolist()} - {-1})
+    if unseen := tiling_of(plan).working_cores - seen:
+        words += f" No cell fell on {count(unseen, 'working core')}; Load shows them all."
+    return words
+
+
+def _down_from_whole(scene: Scene[Any], index: tuple[int, ...]) -> None:
+    scene.select(index)
+    scene.set(level="tiles" if scene.plan.owner(index) else "elements")
+
+
+def _tiles(scene: Scene[Any]) -> None:
+    def down(point: Any) -> None:
+        scene.go_to(core, int(point["customdata"]))
+        scene.set(level="elements")
+
+    core, iteration = scene.place
+    with layout.row("bottom"):
+        place_fields(scene)
+    if tiling_of(scene.plan).counts[core]:
+        charts.chart(scene, "core_tiles", cores.core_tiles(scene.plan, core, iteration), down)
 
 
 def _load(scene: Scene[Any]) -> None:
@@ -45,18 +101,18 @@ def _load(scene: Scene[Any]) -> None:
     text.say(f"{words}; {idle or 'none'} of the chip's {tiling.chip_cores} cores {are} idle.")
     figure = cores.core_loads(scene.plan, scene.place[0])
     charts.chart(scene, "loads", figure, lambda point: scene.go_to(round(point["x"]), 0))
-    elements, exact = staged(tiling)
-    rows = []
-    for name, number in elements.items():
-        tensor = scene.case.inputs[name]
-        size = number * element_bytes(tensor.dtype)
-        again = max(size - tensor.nbytes, 0)
-        extra = f"{byte_size(again)} ({percent(again, tensor.nbytes)})"
-        rows.append((name, byte_size(tensor.nbytes), byte_size(size), extra))
+    rows, found = [], staged(tiling)
+    for name, (number, margin) in found.items():
+        tensor, about = scene.case.inputs[name], "about " * bool(margin)
+        size, again = (n * element_bytes(tensor.dtype) for n in (number, number - tensor.size))
+        extra = "none that the sample shows" if margin else "none"
+        if number - tensor.size > margin:
+            extra = f"{about}{byte_size(again)} ({percent(again, tensor.nbytes)})"
+        rows.append((name, byte_size(tensor.nbytes), about + byte_size(size), extra))
     if rows:
         text.table(("Input", "Size", "Staged by all tiles", "Beyond its size: halo or reuse"), rows)
-    if not exact:
-        text.aside("Staged bytes are an estimate, scaled up from a random sample of tiles.")
+    if any(each.margin for each in found.values()):
+        text.aside(f"Staged bytes are scaled up from a random sample of {SAMPLE_TILES} tiles.")
 
 
 def _fields(scene: Scene[Any]) -> None:
@@ -79,20 +135,45 @@ def _loops(scene: Scene[Any]) -> None:
 def _two_chips(scene: Scene[Any]) -> None:
     usual = "Ascend910B1" if scene.case.soc.family == "950" else "Ascend950"
     field = Field("select", "Compare with", fields.labelled(sorted(CHIPS)), width=230)
+    headline = layout.box()
     other = fields.option(scene, "other", field, usual)
     plans = (scene.plan, planned(scene.case.replace(soc=other, tiling=None)))
-    drawn = [plan for plan in plans if plan.tiling and min(plan.output.shape, default=1) > 0]
+    with headline:
+        lead = f"{plans[0].case.soc.name} against {other}:"
+        text.callout("answer", _differences(*plans), lead)
     for side, (column, plan) in enumerate(zip(layout.columns(2), plans, strict=True)):
         with column:
             text.callout(answer.tone(plan, "note"), plan.summary, f"{plan.case.soc.name}:")
-            if plan in drawn:
-                _chip_figures(scene, side, plan, drawn[0])
+            if plan.tiling and min(plan.output.shape, default=1) > 0:
+                figure = cores.core_map(plan, room=260, width=HALF)
+                charts.chart(scene, f"chips.map.{side}", figure)
+                charts.chart(scene, f"chips.load.{side}", cores.core_loads(plan))
 
 
-def _chip_figures(scene: Scene[Any], side: int, plan: Plan[Any], first: Plan[Any]) -> None:
-    figure = cores.core_map(plan, cores.overview(first), room=300)
-    charts.chart(scene, f"chips.map.{side}", figure)
-    charts.chart(scene, f"chips.load.{side}", cores.core_loads(plan))
+def _traits(plan: Plan[Any]) -> dict[str, object]:
+    """Those of TRAITS that the plan has."""
+    launches = " then ".join(f"{each.kernel} on {each.engine}" for each in plan.launches)
+    kernel = "a refusal" if plan.error else launches if launches and plan.served else "no kernel"
+    if not (tiling := plan.tiling) or not tiling.counts:
+        return {"kernel": kernel}
+    load = {"cores": tiling.working_cores, "tiles": max(tiling.counts)}
+    return {"kernel": kernel, "template": tiling.template, **load}
+
+
+def _differences(mine: Plan[Any], other: Plan[Any]) -> str:
+    ours, theirs = _traits(mine), _traits(other)
+    parts = [
+        TRAITS[name].format(ours[name], theirs[name])
+        for name in ours
+        if name in theirs and ours[name] != theirs[name]
+    ]
+    if parts:
+        return "; ".join(parts) + "."
+    if ours.keys() != theirs.keys():
+        return "the same kernel, but we have its tiling for one of the two chips only."
+    if "cores" in ours:
+        return "the same kernel and template, with as many cores and tiles."
+    return f"both give {ours['kernel']}."
 
 
 def _sweep(scene: Scene[Any]) -> None:
@@ -130,7 +211,7 @@ def _sweep(scene: Scene[Any]) -> None:
         "Look for cliffs, where one more element or core changes the template or idles cores. "
         "Click a point to open it."
     )
-    charts.chart(scene, "sweep", cores.sweep_figure(points, label, now, tiling), clicked)
+    charts.chart(scene, "sweep", sweep_figure(points, label, now, tiling), clicked)
 
 
 def _rising(ends: tuple[int, ...]) -> bool:

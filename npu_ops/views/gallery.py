@@ -1,10 +1,11 @@
-"""Telling cases, each with the page that shows it best."""
+"""The Start page's cards: each a case, with the page that shows it best."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 
 class Example(NamedTuple):
+    picture: str  # its file in ui/pictures, which docs/start_pictures.py draws
     question: str
     look_for: str
     page: str
@@ -39,12 +40,14 @@ PIPELINE = {
 GALLERY = {
     "Debug a kernel": (
         Example(
+            "verify",
             "Where is my output wrong, and why?",
             "Give it output.bin. It finds the cores and tiles at fault and names the cause.",
             "verify",
             VERIFY,
         ),
         Example(
+            "tail",
             "Does my tiling drop the tail?",
             "Eight cores of 112 elements leave the last 104 of 1,000 unwritten.",
             "cores",
@@ -52,6 +55,7 @@ GALLERY = {
             "own_tiling",
         ),
         Example(
+            "overflow",
             "Will my tiles fit in UB?",
             "Two buffers each for input and output, of 24,000 floats, need twice what there is.",
             "buffers",
@@ -64,6 +68,7 @@ GALLERY = {
     ),
     "Port a model": (
         Example(
+            "engines",
             "Why does my pad run on AI_CPU?",
             "One dtype sends PyTorch's pad off the fast cores. See the smallest change that stays.",
             "pad",
@@ -77,6 +82,7 @@ GALLERY = {
             "pad.dispatch",
         ),
         Example(
+            "idle",
             "Why do only 3 of 48 cores work?",
             "A window is never shared, so three channels pooled to a point keep three cores busy.",
             "cores",
@@ -84,6 +90,15 @@ GALLERY = {
             "load",
         ),
         Example(
+            "pooling-windows",
+            "Which inputs does a pooling window take?",
+            "From 14 down to 9, windows are 2 or 3 wide, and neighbours overlap.",
+            "pooling",
+            POOL,
+            "pool.axes",
+        ),
+        Example(
+            "convolution",
             "What does an int8 convolution compute?",
             "One output followed to the bit: accumulator, bias, truncated scale and rounding.",
             "convolution",
@@ -99,18 +114,34 @@ GALLERY = {
     ),
     "Learn and teach": (
         Example(
+            "cores",
             "How is a tensor shared among cores?",
-            "450 tiles of an adaptive pooling, dealt ten each to 45 cores.",
+            "450 tiles of an adaptive pooling, ten for each of 45 cores.",
             "cores",
             POOL,
         ),
         Example(
+            "pad-modes",
+            "What does each pad mode put in the border?",
+            "Constant, edge, reflect, symmetric and circular, side by side on one small tensor.",
+            "pad",
+            {
+                "op": "pad",
+                "x": _tensor("float16", 1, 3, 4) | {"values": list(range(1, 13))},
+                "paddings": [0, 0, 2, 1, 2, 2],
+                "mode": "reflect",
+            },
+            "pad.modes",
+        ),
+        Example(
+            "pipeline",
             "What does double buffering buy?",
             "The same kernel with one buffer and with two, a lane for each pipe.",
             "pipeline",
             PIPELINE,
         ),
         Example(
+            "lessons",
             "Where do I start with tiling?",
             "Short lessons, each with a tensor small enough to count and a broken case to repair.",
             "lessons",

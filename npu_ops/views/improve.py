@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from npu_ops.core.cache import Cache
-from npu_ops.figures import cores
+from npu_ops.figures import sweeps
 from npu_ops.improving import improve
 from npu_ops.improving.offers import Advice, Offer
 from npu_ops.views import charts, fields, layout, text
@@ -33,7 +33,7 @@ def _improve(scene: Scene[Any]) -> None:
             help = "A note, such as a few idle cores, is a finding but no fault."
             fields.switch(scene, "notes", "Allow notes", help=help)
     if advice.offers:
-        charts.chart(scene, "gains", cores.gains_figure(advice))
+        charts.chart(scene, "gains", sweeps.gains_figure(advice))
         places = zip(layout.columns(max(len(advice.offers), 2)), advice.offers, strict=False)
         for number, (column, offer) in enumerate(places, 1):
             with column:

@@ -16,6 +16,12 @@ def row(align: Align = "top", wrap: bool = True, stretch: bool = True) -> Box:
     return surface.current().row(align, wrap, stretch)
 
 
+def slots(*widths: int) -> list[Box]:
+    """Places for fields, each as many pixels wide as its field needs. They wrap like words."""
+    with row():
+        return [box(width) for width in widths]
+
+
 def columns(
     widths: int | Sequence[float], align: Align = "top", wide_gap: bool = False
 ) -> Sequence[Box]:

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from npu_ops.core.plan import Plan
-from npu_ops.figures import cores
+from npu_ops.figures import cells, cores
 from npu_ops.figures.window import window
 from npu_ops.files.tiling_log import field_names, parse_field, read_tiling
 from npu_ops.ops import operator
@@ -17,14 +17,12 @@ from npu_ops.views.registry import View
 from npu_ops.views.scene import Scene, planned
 from npu_ops.views.surface import Button, Field
 
-COLUMNS = 7
-
 
 def _own_tiling(scene: Scene[Any]) -> None:
     plan, given = scene.plan, scene.case.tiling or {}
     stock = planned(scene.case.replace(tiling=None))
     tiling = plan.tiling or stock.tiling
-    data = dict(tiling.data) if tiling else {}
+    data, rules = (tiling.data, tiling.derivations) if tiling else ({}, {})
     main = operator(scene.case.op).tiling_fields(scene.case)
     names = field_names(plan if plan.tiling else stock)
     if not names:
@@ -34,12 +32,10 @@ def _own_tiling(scene: Scene[Any]) -> None:
     text.say("A field that you type is taken literally; grey ones follow from the rest.")
     every = scene.option("every_field", False) or not main
     shown = names if every else [name for name in names if name in main or name in given]
-    for row in range(0, len(shown), COLUMNS):
-        for column, name in zip(layout.columns(COLUMNS), shown[row : row + COLUMNS], strict=False):
-            with column:
-                tiling_field(
-                    scene, name, data.get(name), tiling.derivations.get(name) if tiling else None
-                )
+    letters = [max(len(name), min(len(str(data.get(name))), 40), 8) for name in shown]
+    for place, name in zip(layout.slots(*(8 * n + 26 for n in letters)), shown, strict=True):
+        with place:
+            tiling_field(scene, name, data.get(name), rules.get(name))
     with layout.row("center"):
         if main and set(names) - set(main):
             fields.switch(scene, "every_field", "Every field")
@@ -86,12 +82,14 @@ def _side_by_side(scene: Scene[Any], stock: Plan[Any]) -> None:
     plans = [plan for plan in (scene.plan, stock) if plan.tiling][: 1 + bool(scene.case.tiling)]
     if not plans:
         return
-    shown = cores.overview(plans[0], _first_fault(scene.plan))
-    if shown.sampled and (fault := _first_fault(scene.plan)):
-        shown = window(shown.shape, shown.names, fault, shown.axes)
-    for side, (column, plan) in enumerate(zip(layout.columns(2), plans, strict=False)):
+    shown = cores.whole_output(plans[0])
+    if (fault := _first_fault(scene.plan)) and shown.sampled:
+        plane = cores.overview(plans[0])
+        shown = window(plane.shape, plane.names, fault, plane.axes)
+    for side, (column, plan) in enumerate(zip(layout.columns(len(plans)), plans, strict=True)):
         with column:
-            charts.chart(scene, f"own.{side}", cores.core_map(plan, shown, room=300))
+            figure = cores.core_map(plan, shown, room=300, width=cells.WIDTH // len(plans))
+            charts.chart(scene, f"own.{side}", figure)
     if len(plans) == 2:
         _differences(*(cores.tiling_of(plan).data for plan in plans))
 

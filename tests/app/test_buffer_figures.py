@@ -4,6 +4,7 @@ import pytest
 import npu_ops
 from npu_ops.figures import all_cores_figure, core_map
 from npu_ops.figures.buffers import tile_window
+from npu_ops.figures.cores import overview
 from npu_ops.views.gallery import PIPELINE, POOL
 from npu_ops.views.registry import FAMILIES
 
@@ -37,7 +38,8 @@ def test_all_cores_shades_by_live_bytes():
 
 def test_a_sample_that_is_coarser_than_the_tiles_has_no_tile_edges():
     def layers(case):
-        return {trace.get("name") for trace in core_map(npu_ops.plan(case)).to_dict()["data"]}
+        plan = npu_ops.plan(case)
+        return {trace.get("name") for trace in core_map(plan, overview(plan)).to_dict()["data"]}
 
     x = {"shape": [16, 256, 61, 63, 64], "dtype": "float16"}
     huge = layers(POOL | {"x": x, "output_size": [27, 29, 30]})

@@ -233,7 +233,7 @@ def test_a_released_link_opens_at_its_element_and_its_tile():
     app = visit("buffers", POOL, view="steps", at="1,3,2,4,5", tile="7,3")
     scene = app.session_state["current"]
     assert (scene.selected, scene.place) == ((1, 3, 2, 4, 5), (7, 3))
-    assert "Iteration 3, step 1 of" in words(app)
+    assert "Iteration 3, step" in words(app)
 
 
 def test_a_case_of_another_operator_opens_on_its_own_page():

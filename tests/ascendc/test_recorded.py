@@ -107,7 +107,7 @@ def test_tiles_owners_and_lines():
     last = tiling.tiles.tile(2, 2)
     assert last.tail and last.output == last.inputs["x"] == (((12, 13), (80, 100)),)
     assert not tiling.tiles.tile(2, 1).tail
-    assert staged(tiling) == ({"x": 1300}, True)
+    assert staged(tiling) == {"x": (1300, 0)}
     assert plan.occupancy(2, 2)["inQueue"] == dict(memory="UB", reserved=512, live=40, useful=40)
     assert [finding.id for finding in coverage.findings(tiling, plan.case.soc)] == ["idle_cores"]
     draw_everything(plan)

@@ -1,3 +1,4 @@
+import re
 from urllib.parse import unquote
 
 import numpy as np
@@ -8,6 +9,7 @@ from npu_ops.views.gallery import POOL
 
 expect = pytest.importorskip("playwright.sync_api").expect
 
+ELEMENTS = {"cores.level": "elements"}
 X = {"shape": [1000], "dtype": "float16"}
 
 
@@ -23,19 +25,23 @@ def test_a_deep_link_on_a_cold_server_then_a_shape_a_cell_and_an_iteration(brows
         expect(app.main).to_contain_text("45 of 48 cores, 5 tiles each")
         assert "[1,64,8,14,14]" in unquote(app.page.url)
 
+        app.click_point(5, 2)  # the whole output, then a tile of that core, then an element
+        expect(app.main).to_contain_text("Core 4's 5 tiles")
+        app.click_point(1, 3)
+        expect(app.main).to_contain_text("y[0, 0, 0, 4, 6] is stored by core 4 in iteration 3")
         app.click_point(4, 2)
         expect(app.main).to_contain_text("y[0, 0, 0, 2, 4] is stored by core 2 in iteration 2")
         app.go("Buffers")
-        expect(app.main).to_contain_text("Iteration 2, step 1 of")
-        app.click("Next step")
-        expect(app.main).to_contain_text("Iteration 2, step 2 of")
+        expect(app.main).to_contain_text("Iteration 2, step")
         app.type("Iteration", "3")
-        expect(app.main).to_contain_text("Iteration 3, step 1 of")
+        step = int(re.search(r"Iteration 3, step (\d+) of", app.main.inner_text())[1])
+        app.click("Back")
+        expect(app.main).to_contain_text(f"Iteration 3, step {step - 1} of")
 
         app.page.reload()
-        expect(app.main).to_contain_text("Iteration 3, step 1 of")
+        expect(app.main).to_contain_text(f"Iteration 3, step {step - 1} of")
         app.click("Play")
-        expect(app.main).to_contain_text("step 4 of")
+        expect(app.main).to_contain_text(f"step {step + 2} of")
         app.page.context.close()
 
 
@@ -50,7 +56,7 @@ def test_presenting_hides_the_form_from_page_to_page(app):
 
 
 def test_a_chart_is_drawn_once_for_a_click(app):
-    app.open("cores")
+    app.open("cores", **ELEMENTS)
     app.page.evaluate(  # plotly makes one image each time that it draws a heatmap
         """() => {
           const canvas = HTMLCanvasElement.prototype, image = canvas.toDataURL;
@@ -83,6 +89,7 @@ def test_a_pasted_log_fills_in_the_fields(app):
 
 def test_bad_text_stays_with_its_reason_and_a_broken_link_says_so(app):
     app.open("cores", {"op": "![x](http://127.0.0.1:9/x.png)"})
+    app.page.get_by_text("Elements", exact=True).click()
     expect(app.main).to_contain_text("This link is broken")
     app.type("Element", "9, 9")
     expect(app.main).to_contain_text("type one index for each axis")

@@ -72,6 +72,22 @@ def test_a_lesson_opens_as_a_copy_and_can_be_solved(store, name):
     assert store.names() == [f"lesson-{name}"]
 
 
+def test_reopening_a_lesson_gives_the_solved_copy_and_a_new_one_hides_none(store):
+    press(opened("lessons", lesson="why-tile"), "Show a solution")
+    assert "Solved:" in words(opened("lessons", lesson="why-tile"))
+    app = opened("lessons", lesson="why-tile", fresh="1")
+    assert "Unsolved:" in words(app) and "Unsolved:" in words(app.run())
+    press(app, "Show a solution")
+    links = str([each.proto for each in opened("lessons").get("page_link")])
+    assert len(store.names()) == 2
+    assert all(f'notebook={name}"' in links for name in store.names())
+
+
+def test_a_reader_is_offered_no_other_case(store):
+    app = opened("lessons", lesson="adaptive-windows")
+    assert "On an Ascend950" in words(app) and "Open it" not in [b.label for b in app.button]
+
+
 def test_the_example_is_drawn_and_nothing_is_saved_for_looking(store):
     app = opened()
     assert len(app.get("plotly_chart")) >= 4 and "Passed:" in words(app)

@@ -16,7 +16,7 @@ def pointed(figure):
 
 
 def ints(text):
-    return tuple(map(int, text.split(",")))
+    return tuple(map(int, text.rpartition(":")[2].split(",")))
 
 
 @settings(max_examples=40)

@@ -1,11 +1,17 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from streamlit.testing.v1 import AppTest
 
 import npu_ops
+from npu_ops.views import render
 from npu_ops.views.pad import UI
+from npu_ops.views.pad.modes import _clicked
+from npu_ops.views.rendering import sheet_of
+from npu_ops.views.scene import Holder, Scene
+from npu_ops.views.state import State
 from tests.pad.pad_reference import case
 
 ODD = {
@@ -42,3 +48,25 @@ def test_presets_are_accepted_and_have_values():
         plan = npu_ops.plan(preset)
         assert plan.ok
         assert not plan.why_no_values
+
+
+def test_modes_follows_the_panel_that_was_clicked():
+    scene = Scene(Holder(State(npu_ops.parse_case(case([5], [2, 2], "reflect")), "pad.modes")))
+    _clicked(replace(scene, group="pad.modes"), {"customdata": "edge:1"})
+    assert "In edge mode, y[1] is x[0]." in str(sheet_of(scene))
+    _clicked(replace(scene, group="pad.modes"), {"customdata": "x:1"})
+    assert "In reflect mode, y[1] is x[1]." in str(sheet_of(scene))
+
+
+def test_modes_draws_the_constant_as_the_dtype_holds_it():
+    call = case([3], [1, 1], "constant", "int8", value=200)
+    shown = render(call, "pad.modes")
+    drawn = str(shown.figures[0].to_dict()["data"][1]["text"])
+    assert npu_ops.run(call)[0][0] == -56 and "-56" in drawn and "200" not in drawn
+    assert "200, which int8 holds as -56" in str(shown)
+
+
+def test_dispatch_shows_no_failure_for_a_call_that_is_served():
+    for soc in ("Ascend910B1", "Ascend950"):
+        (path,) = render(case([4, 4], 1, "reflect", soc=soc), "pad.dispatch").figures
+        assert "fails" not in path.to_json()

@@ -12,8 +12,9 @@ from npu_ops.core.dtypes import BITS, is_float
 from npu_ops.core.operator import Fault
 from npu_ops.core.plan import Plan
 from npu_ops.ops.pad.case import PadCase
+from npu_ops.ops.pad.constant import constant
 from npu_ops.ops.pad.geometry import MODES, Axis, axes_of, paddings_of, within_limits
-from npu_ops.ops.pad.values import constant, padded
+from npu_ops.ops.pad.values import padded
 
 MODE_WORDS = {
     "constant": "fills the border with a constant",

@@ -14,10 +14,11 @@ from npu_ops.core.decisions import Draft
 from npu_ops.core.dtypes import BITS
 from npu_ops.core.errors import MAX_RANK, MAX_TENSOR_BYTES, NO_VALUES, CaseError, Refused
 from npu_ops.ops.pad.case import PadCase
+from npu_ops.ops.pad.constant import constant
 from npu_ops.ops.pad.dispatch import dispatch
 from npu_ops.ops.pad.geometry import MODES, Axis, axes_of, segments, within_limits
 from npu_ops.ops.pad.program import Program, build
-from npu_ops.ops.pad.values import constant, execute, repeated
+from npu_ops.ops.pad.values import execute, repeated
 
 _LISTS = (list, tuple)
 

@@ -1,18 +1,17 @@
 """A pad's values, for the whole output or any box of it."""
 
 from collections.abc import Sequence
-from math import copysign, isfinite, trunc
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from npu_ops.core.arrays import Array, Arrays, Inputs, cast, numpy_dtype
+from npu_ops.core.arrays import Array, Arrays, Inputs
 from npu_ops.core.boxes import Box, extents
-from npu_ops.core.dtypes import BITS, element_bytes, is_integer
 from npu_ops.core.plan import Plan
 from npu_ops.cpu.threads import launch
 from npu_ops.ops.pad.case import PadCase
+from npu_ops.ops.pad.constant import constant
 from npu_ops.ops.pad.geometry import Axis, segments
 from npu_ops.ops.pad.loops import copy_blocks
 from npu_ops.ops.pad.program import BLOCK_BYTES, Program, build
@@ -24,16 +23,6 @@ _BYTE = np.dtype(np.uint8)
 def compute(plan: Plan[PadCase], inputs: Inputs, box: Box) -> Arrays:
     case = plan.case
     return (padded(inputs["x"], case.axes, case.mode, constant(case.value, case.x.dtype), box),)
-
-
-def constant(value: float, dtype: str) -> Array:
-    """The constant in x's dtype. An integer out of range wraps, and NaN or infinity is 0."""
-    if value == 0 and copysign(1, value) > 0:
-        return np.zeros((), numpy_dtype(dtype))  # zero bits, even where they do not mean zero
-    if is_integer(dtype):
-        pattern = (trunc(value) if isfinite(value) else 0) % 2 ** BITS[dtype]
-        return np.array(pattern, f"u{element_bytes(dtype)}").view(numpy_dtype(dtype))
-    return cast(float(value), dtype)
 
 
 def repeated(element: Array) -> Array:

@@ -72,7 +72,7 @@ def draw(book: OpenNotebook, cell: OperatorCell, toolbar: Any) -> None:
             _repair(book, cell)
         return
     scene = scene_of(book, cell.id, _store)
-    view = view_of(scene.state)
+    scene.memory["knobs_only"], view = not toolbar, view_of(scene.state)
     if toolbar:
         with toolbar:
             known = views_for(scene.case.op).values()  # a check is a cell of its own kind

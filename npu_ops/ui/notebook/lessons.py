@@ -13,12 +13,19 @@ from npu_ops.views import surface, text
 PAGE = "pages/lessons.py"
 COLUMNS = 2
 LINKED = "lesson.linked"
+# A link within one page keeps the scroll position. This runs again whenever its text changes.
+TO_THE_TOP = """<script>/* {} */
+document.querySelector('[data-testid="stMain"]').scrollTo(0, 0)
+</script>"""
 
 
 @surface.on(screen.SCREEN)
 def lessons_page() -> None:
     current.leave()
-    if (name := st.query_params.get("lesson")) in LESSONS:
+    name = st.query_params.get("lesson", "")
+    script = TO_THE_TOP.format(name if name in LESSONS else "")
+    st.container(key="script-top").html(script, unsafe_allow_javascript=True)
+    if name in LESSONS:
         _read(name)
         return
     st.container(horizontal=True).title("Lessons")
@@ -31,12 +38,19 @@ def lessons_page() -> None:
     for row in range(0, len(names), COLUMNS):
         for column, name in zip(st.columns(COLUMNS, border=True), names[row:], strict=False):
             with column:
-                with st.container(horizontal=True, horizontal_alignment="distribute"):
-                    _link(name, f"**:primary[{_numbered(name)}]**")
-                    copies = [each for each in saved if each.startswith(f"lesson-{name}")]
-                    if copies:
-                        _link(name, "Continue your copy", notebook=copies[0])
+                _link(name, f"**:primary[{_numbered(name)}]**")
                 text.aside(LESSONS[name])
+                if copies := _copies(name, saved):
+                    with st.container(horizontal=True):
+                        _link(name, "Continue your copy", notebook=copies[0])
+                        for copy in copies[1:]:
+                            _link(name, f"Earlier copy `{copy}`", notebook=copy)
+                        _link(name, "Start a new copy", fresh="1")
+
+
+def _copies(name: str, saved: list[str]) -> list[str]:
+    """The latest first."""
+    return [each for each in saved if each.startswith(f"lesson-{name}")]
 
 
 def _numbered(name: str) -> str:
@@ -48,13 +62,14 @@ def _link(name: str, label: str, **more: str) -> None:
 
 
 def _opened(name: str) -> OpenNotebook:
-    """The copy being read while the link stays as it was; else the link's copy, or a fresh one."""
+    """The copy being read while the link stays as it was; else the link's copy, or the latest."""
     book, link, problem = opened.current(), st.query_params.to_dict(), ""
     if book and st.session_state.get(LINKED) == (book.serial, link):
         return book
-    if "notebook" in link:
+    copies = [] if "fresh" in link else _copies(name, opened.store().names())
+    if copy := link.get("notebook", copies[0] if copies else ""):
         try:
-            return opened.resume(link["notebook"], name)
+            return opened.resume(copy, name)
         except CaseError as error:
             problem = opened.unopened(error)
     book = opened.begin(lesson(name), lesson=name)
@@ -65,7 +80,8 @@ def _opened(name: str) -> OpenNotebook:
 def _read(name: str) -> None:
     book = _opened(name)
     book.follow_file()
-    link = {"lesson": name} | ({"notebook": book.saved.name} if book.saved else {})
+    link = {"lesson": name} | ({"fresh": "1"} if "fresh" in st.query_params else {})
+    link = {"lesson": name, "notebook": book.saved.name} if book.saved else link
     st.query_params.from_dict(link)
     st.session_state[LINKED] = book.serial, link
     with st.container(horizontal=True, vertical_alignment="center"):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from npu_ops.core.operator import lazy
 from npu_ops.core.words import count, percent
 from npu_ops.figures import conv
-from npu_ops.figures.cells import MAX_LABELS
+from npu_ops.figures.cells import MAX_LABELS, WIDTH
 from npu_ops.figures.tensors import value_map
 from npu_ops.figures.window import window
 from npu_ops.ops.conv.case import AnyConv
@@ -124,9 +124,8 @@ def _terms(scene: Scene[AnyConv], worked: Arithmetic, channel: int, kd: int) -> 
     ):
         values = array[shown.indices[1:]]
         with column:
-            figure = value_map(
-                shown, values.astype(int) if weight.dtype == "int8" else values, name
-            )
+            values = values.astype(int) if weight.dtype == "int8" else values
+            figure = value_map(shown, values, name, width=WIDTH // 3)
             charts.chart(
                 scene,
                 f"conv.{name}",
@@ -148,7 +147,7 @@ def _steps(scene: Scene[AnyConv], worked: Arithmetic) -> None:
             step.formula,
             _number(step.value),
             step.dtype,
-            step.bits.replace(" ", "\u2007"),
+            step.bits,
             step.note,
         )
         for step in worked.steps

@@ -1,5 +1,6 @@
 """The fields of a convolution's case. Scale and bias keep one value for each output channel."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -11,17 +12,17 @@ from npu_ops.ops.conv.quant import ROUNDINGS, TYPES_950
 from npu_ops.views import fields, layout
 from npu_ops.views.conv.presets import floating, on_910b, quantized, tensor
 from npu_ops.views.scene import Scene
-from npu_ops.views.surface import Field
+from npu_ops.views.surface import Box, Field
 
 NONE = "none"
+WIDTHS = (134, 160, 150, 76, 120, 76, 64, 124, 116, 104, 112, 112, 116)
 FLOATS = ("float16", "bfloat16", "float32")
 
 
 def form(scene: Scene[AnyConv]) -> None:
     case = scene.case
-    op, x, weight, stride, padding, dilation, groups, chip = layout.columns(
-        [5, 6, 6, 3.4, 4.4, 3, 3, 4.4]
-    )
+    places = layout.slots(*WIDTHS, 120 if isinstance(case, Conv3dCase) else 80, 156, 116)
+    op, x, weight, stride, padding, dilation, groups, chip = places[:8]
     with op:
         field = Field("select", "Operator", fields.labelled(("quant_conv", "conv3d")))
         fields.bound(
@@ -44,12 +45,11 @@ def form(scene: Scene[AnyConv]) -> None:
         fields.integer(scene, "groups", "Groups")
     with chip:
         fields.chip(scene)
-    _second_row(scene)
+    _arithmetic(scene, iter(places[8:]))
 
 
-def _second_row(scene: Scene[AnyConv]) -> None:
+def _arithmetic(scene: Scene[AnyConv], columns: Iterator[Box]) -> None:
     case = scene.case
-    columns = iter(layout.columns([3.8, 3.3, 3.8, 3.8, 4, 3.7, 5.5, 4.4], "bottom"))
     with next(columns):
         dtypes = (*FLOATS, "hifloat8", "int8") if case.op == "conv3d" else tuple(TYPES_950)
         fields.choice(scene, "x.dtype", "Dtype", dtypes, case.x.dtype, partial(_dtype, scene))

@@ -1,6 +1,7 @@
 """Where each output element comes from."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from npu_ops.figures import pad as figures
@@ -8,7 +9,7 @@ from npu_ops.figures.pad_dispatch import verdict
 from npu_ops.files.typed import parse_ints
 from npu_ops.ops.pad.case import PadCase
 from npu_ops.ops.pad.dispatch import what_if
-from npu_ops.ops.pad.geometry import MODES, Axis, source_index
+from npu_ops.ops.pad.geometry import MODES, Axis, source_index, within_limits
 from npu_ops.views import answer, charts, fields, layout, text
 from npu_ops.views.registry import View
 from npu_ops.views.scene import AT_ONCE_BYTES, Scene
@@ -32,10 +33,19 @@ def _modes(scene: Scene[PadCase]) -> None:
     inputs = scene.inputs() if values and not plan.why_no_values else None
     engines = {mode: verdict(what_if(case, mode=mode)) for mode in MODES}
     x = inputs["x"] if inputs else None
-    figure = figures.modes_figure(plan, x, scene.selected, shown.axes, engines)
-    charts.chart(scene, "pad.modes", figure, lambda at: scene.select(parse_ints(at["customdata"])))
-    explain(scene)
+    mode = scene.option("case_panel", "")
+    if mode not in MODES or not all(within_limits(axis, mode) for axis in case.axes):
+        mode = case.mode
+    figure = figures.modes_figure(plan, x, scene.selected, shown.axes, engines, mode)
+    charts.chart(scene, "pad.modes", figure, partial(_clicked, scene))
+    explain(scene, mode)
     answer.element(scene)
+
+
+def _clicked(scene: Scene[PadCase], point: Mapping[str, Any]) -> None:
+    panel, _, index = point["customdata"].partition(":")
+    scene.select(parse_ints(index))
+    scene.set(case_panel=panel if panel in MODES and panel != scene.case.mode else None)
 
 
 def _sources(scene: Scene[PadCase]) -> None:
@@ -52,16 +62,16 @@ def _sources(scene: Scene[PadCase]) -> None:
     explain(scene)
 
 
-def explain(scene: Scene[PadCase]) -> None:
-    """The selected element's source, axis by axis."""
-    case, index = scene.case, scene.selected
+def explain(scene: Scene[PadCase], mode: str = "") -> None:
+    """The selected element's source, axis by axis, by default in the case's own mode."""
+    case, index, mode = scene.case, scene.selected, mode or scene.case.mode
     if scene.plan.why_no_values or not case.axes:
         return
-    source = figures.source_of(case.axes, case.mode, index)
-    what = f"the constant, {case.value}" if source is None else f"x{list(source)}"
-    text.say(f"In {case.mode} mode, y{list(index)} is {what}.")
+    source = figures.source_of(case.axes, mode, index)
+    what = figures.constant_text(case) if source is None else f"x{list(source)}"
+    text.say(f"In {mode} mode, y{list(index)} is {what}.")
     rows = [
-        (number, j, j - axis.before, *_rule(axis, case.mode, j))
+        (number, j, j - axis.before, *_rule(axis, mode, j))
         for number, (axis, j) in enumerate(zip(case.axes, index, strict=True))
         if axis.padded
     ]

@@ -104,13 +104,16 @@ def tiles_text(window: range) -> str:
 
 
 def compared(scene: Scene[Any], setup: Setup) -> list[int]:
-    """A field for the numbers of buffers to draw: at first one, two and the plan's own."""
+    """A field for the numbers of buffers to draw: the plan's own always, and at first 1 and 2."""
     if not any(allocation.queue for allocation in setup.tiling.allocations):
         return [AS_PLANNED]
     labels = {slots: str(slots) for slots in range(1, MAX_SLOTS + 1)} | {1: "1 buffer"}
     labels |= {} if setup.own_slots else {AS_PLANNED: "plan"}
     field = Field("toggles", "Buffers a queue", labels, labelled=False)
-    return list(fields.option(scene, "slots", field, tuple(dict.fromkeys((1, 2, setup.own_slots)))))
+    chosen, own = fields.value(scene, "slots", field, (1, 2)), (setup.own_slots,)
+    shown = tuple(slots for slots in labels if slots in chosen + own)
+    fields.bound(scene, "slots", field, shown, lambda new: scene.set(slots=new or own))
+    return list(shown)
 
 
 def framework_option(scene: Scene[Any]) -> None:

@@ -59,8 +59,8 @@ def draw(scene: Scene[Any]) -> None:
         _break_or_mend(scene, setup, trials)
     _timelines(scene, setup, trials, zoom, fields.value(scene, "lanes", LANES, USUAL_LANES))
     text.aside(
-        "Each number of buffers that you choose gets a timeline. Click a set ● or a wait ◆ to "
-        "switch it off, and see what it was guarding."
+        "The plan's own buffering gets a timeline, and so does each other that you choose. "
+        "Click a set ● or a wait ◆ to switch it off, and see what it was guarding."
     )
     _selected_step(scene, setup, trials)
     verdict.hazard_table(trials)

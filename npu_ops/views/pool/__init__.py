@@ -59,7 +59,7 @@ def _output_size(typed: str) -> fields.Changes:
 
 def _form(scene: Scene[PoolCase]) -> None:
     case = scene.case
-    shape, size, dtype, indices, chip, entry = layout.columns([5, 4, 3, 2.6, 3.4, 4])
+    shape, size, dtype, indices, chip, entry = layout.slots(190, 130, 116, 96, 124, 160)
     with shape:
         fields.shape(scene, "x", "Shape (N, C, D, H, W)")
     with size:

@@ -1,12 +1,11 @@
 """The search for a pooling's template, and what the other chip would choose."""
 
-from functools import partial
-
 from npu_ops.ops.pool.case import PoolCase
 from npu_ops.ops.pool.planner import ADAPTIVE, PLAIN, TEMPLATES
-from npu_ops.views import fields, layout, text
+from npu_ops.views import answer, layout, text
 from npu_ops.views.registry import View
 from npu_ops.views.scene import Scene, planned
+from npu_ops.views.surface import Button
 from npu_ops.views.templates import search_table
 
 PHASES = (
@@ -28,7 +27,7 @@ def _template(scene: Scene[PoolCase]) -> None:
     other = planned(scene.case.replace(soc=soc, tiling=None))
     with layout.row("center", wrap=False):
         text.callout("note", other.summary, f"On an {soc}:")
-        fields.button(scene, "other", "Open it", partial(scene.load, other.case))
+        answer.offer(scene, "other", Button("Open it"), other.case)
 
 
 TEMPLATE = View("pool.template", "Why this template", _template, "plan")

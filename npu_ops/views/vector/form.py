@@ -22,11 +22,9 @@ WAYS = {"ours": "not given", "grid": "tile shape", "flat": "flat"}
 def form(scene: Scene[Any]) -> None:
     case = scene.case
     way = "flat" if case.is_flat else "ours" if case.own_tile_shape is None else "grid"
-    second = [2, 2] if isinstance(case, ReduceCase) else [4] * isinstance(case, BinaryCase)
-    op, shape, *more, dtype, chip, entry = layout.columns(
-        [3, 4 if second else 8, *second, 3, 3, 3.6]
-    )
-    tiling, last, *rest = layout.columns(1 + len(flat.FIELDS) if way == "flat" else 6)
+    second = [80, 90] if isinstance(case, ReduceCase) else [170] * isinstance(case, BinaryCase)
+    op, shape, *more, dtype, chip, entry = layout.slots(124, 170, *second, 140, 124, 156)
+    tiling, last, *rest = layout.slots(124, *[130] * (len(flat.FIELDS) if way == "flat" else 2))
     with op:
         field = Field("select", "Operator", fields.labelled(VECTOR_OPS))
         fields.bound(

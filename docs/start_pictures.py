@@ -1,0 +1,46 @@
+"""Draw the pictures on the Start page's cards: each is its own view's figure, without the text.
+
+Run `python docs/start_pictures.py` after adding a card or changing a figure. It needs Playwright,
+and Chromium on PATH.
+"""
+
+import shutil
+from pathlib import Path
+
+import plotly.graph_objects as go
+from playwright.sync_api import sync_playwright
+
+from npu_ops import notebook, views
+from npu_ops.views.gallery import GALLERY, Example
+from npu_ops.views.registry import PAGES, page_views
+
+FOLDER = Path(__file__).parents[1] / "npu_ops" / "ui" / "pictures"
+SIZE = {"width": 330, "height": 150}
+OTHER_VIEWS = {"engines": "pad.engines", "lessons": "cores"}
+LAST_FIGURE = ("convolution", "pipeline")
+
+
+def figure_of(example: Example) -> go.Figure:
+    case = example.case or notebook.lesson("cores-and-tails")["demo"].case
+    usual = page_views(example.page)[0].id if example.page in PAGES else ""
+    figures = views.render(case, OTHER_VIEWS.get(example.picture, example.view or usual)).figures
+    drawn = figures[-(example.picture in LAST_FIGURE)].to_dict()
+    layout = drawn["layout"] | SIZE | {"showlegend": False, "margin": dict.fromkeys("lrtb", 2)}
+    for name in [name for name in layout if name[1:5] == "axis"]:
+        layout[name] |= {"visible": False, "scaleanchor": False, "automargin": False}
+    return go.Figure(drawn["data"], layout | {"template": "none"})
+
+
+def main() -> None:
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport=SIZE, device_scale_factor=1.5)
+        for example in (example for row in GALLERY.values() for example in row):
+            page.set_content(figure_of(example).to_html(config={"staticPlot": True}))
+            page.add_style_tag(content="body {margin: 0} text {display: none}")
+            page.wait_for_selector(".main-svg")
+            page.screenshot(path=FOLDER / f"{example.picture}.png", omit_background=True)
+
+
+if __name__ == "__main__":
+    main()
