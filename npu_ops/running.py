@@ -33,7 +33,7 @@ def run(case: CaseLike, /, **inputs: ArrayLike) -> Arrays:
     if (outputs := _executed(case, inputs)) is not None:
         return outputs
     found = _remembered_plan(case)
-    return compute(found, gather_inputs(found, inputs))
+    return compute(found, _gathered(found, inputs))
 
 
 def _executed(case: CaseLike, inputs: Mapping[str, ArrayLike]) -> Arrays | None:
@@ -53,11 +53,16 @@ def _remembered_plan(case: CaseLike) -> Plan[Any]:
         return _plan_of_text(text)
     case = parse_case(case)
     inline = any(tensor.has_data for tensor in case.inputs.values())
-    return plan(case) if inline else _plan_of_case(case)
+    return _runnable_plan(case) if inline else _plan_of_case(case)
 
 
-_plan_of_case = lru_cache(maxsize=64)(plan)
-_plan_of_text = lru_cache(maxsize=64)(lambda text: plan(json.loads(text)))
+def _runnable_plan(case: CaseLike) -> Plan[Any]:
+    check_runnable(found := plan(case))
+    return found
+
+
+_plan_of_case = lru_cache(maxsize=64)(_runnable_plan)
+_plan_of_text = lru_cache(maxsize=64)(lambda text: _runnable_plan(json.loads(text)))
 
 
 def replay(case: CaseLike, /, **inputs: ArrayLike) -> Arrays:
@@ -118,6 +123,10 @@ def work_bytes(found: Plan[Any], replayed: bool = False) -> int:
 def gather_inputs(found: Plan[Any], given: Mapping[str, ArrayLike]) -> dict[str, Array]:
     """Every input as a C-contiguous array: the one given, else the case's own, else seeded."""
     check_runnable(found)
+    return _gathered(found, given)
+
+
+def _gathered(found: Plan[Any], given: Mapping[str, ArrayLike]) -> dict[str, Array]:
     tensors = found.case.inputs
     for name in given:
         if name not in tensors:

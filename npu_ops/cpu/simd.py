@@ -34,6 +34,7 @@ _chosen = config.CPU_FEATURES
 _listed = codegen.get_host_cpu_features() if _chosen is None else _chosen
 FEATURES = frozenset(name[1:] for name in _listed.split(",") if name.startswith("+"))
 REGISTER_BYTES = 64 if "avx512bw" in FEATURES else 32 if "avx2" in FEATURES else 16
+LINE = 64  # bytes of a cache line
 _HAS_HALF = bool(FEATURES & {"f16c", "neon"})
 
 
@@ -171,6 +172,11 @@ class Value:
         read, every_level, data = (Value(self.builder, I32(option)) for option in (0, 3, 1))
         self.call("llvm.prefetch.p0", read, every_level, data, returns=ir.VoidType())
 
+    def bytes_to_next(self, boundary: int) -> Value:
+        """From this address to the next multiple of a power of two: 1 to `boundary`."""
+        number = Value(self.builder, self.builder.ptrtoint(self.raw, I64))
+        return number.like(boundary) - (number & boundary - 1)
+
     def as_address(self) -> Value:
         return Value(self.builder, self.builder.inttoptr(self.raw, I8.as_pointer()))
 
@@ -295,6 +301,17 @@ class Code:
 
 
 _LOOP_NUMBERS = itertools.count()
+
+
+def copy_long(code: Code, target: Value, source: Value, size: Value) -> None:
+    """LINE bytes or more. A store across two lines costs double, so only the ends may cross."""
+    line = vector(I64, LINE // 8)
+    target.store(source.load(line))
+    with code.loop(target.bytes_to_next(LINE), size - LINE, LINE) as at:
+        (target + at).store((source + at).load(line))
+    (target + (size - LINE)).store((source + (size - LINE)).load(line))
+
+
 _LOOP_HINTS = ("unroll.disable", "disable_nonforced")
 
 

@@ -22,6 +22,7 @@ from npu_ops.cpu.jit import compiled
 from npu_ops.cpu.simd import I8, I32, I64, Code, Value, Variable, emitted
 
 THREADS: int = numba.config.NUMBA_NUM_THREADS
+PIECE_BYTES = 1 << 18  # less memory than this is not worth handing to another thread
 _FLAGS = 256  # a job has one for each piece
 _MOST_PIECES = min(4 * THREADS, _FLAGS)  # several each, so a late thread holds nobody up
 _WATCH_ROUNDS = 500  # each offers the core to another thread; about 0.2 ms in all

@@ -17,16 +17,16 @@ from npu_ops.cpu.simd import (
     I64,
     Code,
     Value,
+    copy_long,
     emitted,
     size_bytes,
     source_digest,
     vector,
 )
-from npu_ops.cpu.threads import fork_join, launch
+from npu_ops.cpu.threads import PIECE_BYTES, fork_join, launch
 
 _SQUARE = 8  # elements on a side of what is transposed in registers
 _PATCH_BYTES = 16 << 10  # of what one item copies: both its sides stay in the L1 cache
-_THREAD_BYTES = 1 << 18
 _ELEMENTS = {size_bytes(kind): kind for kind in (I8, I16, I32, I64)}
 _ITEM_BYTES = (*_ELEMENTS, 16, 32, 64)
 
@@ -38,7 +38,7 @@ def copy_across(target: NDArray[Any], source: NDArray[Any]) -> None:
         target[...] = source
         return
     axes, item_bytes, count = found
-    grain = cdiv(_THREAD_BYTES * count, source.nbytes)
+    grain = cdiv(PIECE_BYTES * count, source.nbytes)
     launch(_copy_patches, count, grain, axes, item_bytes, target.ctypes.data, source.ctypes.data)
 
 
@@ -61,7 +61,7 @@ def _patches(
             axes.append([size, 1, to, of])
     if axes and axes[0][2] == axes[0][3] == item_bytes:
         item_bytes *= axes.pop(0)[0]  # a run that both sides keep together moves as one item
-    if len(axes) < 2 or item_bytes not in _ITEM_BYTES:
+    if len(axes) < 2 or (item_bytes not in _ITEM_BYTES and item_bytes < _ITEM_BYTES[-1]):
         return None
     axes.insert(1, axes.pop(min(range(1, len(axes)), key=lambda at: axes[at][3])))
     short, long = sorted(axes[:2])
@@ -79,7 +79,12 @@ def _copy_patch(
     target, source = to.as_address(), of.as_address()
     dense = row_to.equals(item_bytes) & column_of.equals(item_bytes)
     squares = dense & (rows >= _SQUARE) & (columns >= _SQUARE)
-    for size in code.cases(item_bytes, _ITEM_BYTES):
+    for size in code.cases(item_bytes, (*_ITEM_BYTES, 0)):
+        if not size:  # any longer item
+            with code.loop(0, columns) as column, code.loop(0, rows) as row:
+                start = source + row * row_of + column * column_of
+                copy_long(code, target + row * row_to + column * column_to, start, item_bytes)
+            continue
         for by_squares in code.either(squares) if size in _ELEMENTS else (False,):
             side = _SQUARE if by_squares else 1
             with code.loop(0, columns, side) as column, code.loop(0, rows, side) as row:

@@ -8,6 +8,7 @@ import numpy as np
 from npu_ops.core.arrays import Array, Arrays, Inputs, cast, fractions, integers, numpy_dtype
 from npu_ops.core.boxes import Box
 from npu_ops.core.plan import Plan
+from npu_ops.cpu.promote import promote
 from npu_ops.ops.conv import engine, scales
 from npu_ops.ops.conv.case import AnyConv
 from npu_ops.ops.conv.engine import Epilogue, Window
@@ -27,7 +28,7 @@ class Call(NamedTuple):
     def outputs(self, box: Box) -> Arrays:
         x, weight, dtype, window, epilogue, fill, widened = self
         y = engine.convolve(x, weight, dtype, window, box, epilogue, fill)
-        return (y.astype(np.float32) if widened else y,)
+        return (promote(y, np.dtype(np.float32)) if widened else y,)
 
     def sums(self, box: Box) -> Array:
         """The accumulators without the bias: int64 for int8, else floats."""

@@ -9,11 +9,22 @@ from numba.core import cgutils, config
 from numba.extending import register_jitable
 
 from npu_ops.cpu.jit import compiled
-from npu_ops.cpu.simd import I8, I16, I32, I64, Code, Value, emitted, source_digest, vector
+from npu_ops.cpu.simd import (
+    I8,
+    I16,
+    I32,
+    I64,
+    LINE,
+    Code,
+    Value,
+    copy_long,
+    emitted,
+    source_digest,
+    vector,
+)
 from npu_ops.cpu.threads import fork_join
 
 CHUNK_BYTES = 24576  # the blocks that are written run by run stay in the first-level cache
-LINE = 64  # bytes of a cache line, and of the widest move
 MEMCPY_FROM_BYTES = 4096  # from here on, the C library's copy repays its set-up
 WIDE = 16  # a border of this many pieces is copied along itself, not down the blocks
 _CHECKED = bool(config.BOUNDSCHECK)
@@ -42,7 +53,7 @@ def _copy(code: Code, copies: Copies) -> None:
                     if by_library:
                         cgutils.raw_memcpy(code.builder, target.raw, source.raw, size.raw, 1)
                     else:
-                        _lines(code, target, source, size)
+                        copy_long(code, target, source, size)
             continue
         log = size.like(63) - size.call("llvm.ctlz.i64", code.constant(0, ir.IntType(1)))
         for power in code.cases(log.at_most(6), (2, 1, 0, 3, 4, 5, 6)):
@@ -65,17 +76,6 @@ def _each(code: Code, copies: Copies) -> Iterator[tuple[Value, Value]]:
 
 def _move(target: Value, source: Value, width: int) -> None:
     target.store(source.load(_WORDS.get(width) or vector(I64, width // 8)))
-
-
-def _lines(code: Code, target: Value, source: Value, size: Value) -> None:
-    """A store across two cache lines costs double, so only the first and the last may cross."""
-    _move(target, source, LINE)
-    first = size.like(LINE) - (
-        Value(code.builder, code.builder.ptrtoint(target.raw, I64)) & LINE - 1
-    )
-    with code.loop(first, size - LINE, LINE) as at:
-        _move(target + at, source + at, LINE)
-    _move(target + (size - LINE), source + (size - LINE), LINE)
 
 
 def _words(code: Code, copies: Copies, width: int) -> None:

@@ -9,14 +9,13 @@ from numpy.lib.stride_tricks import as_strided
 from npu_ops.core.arrays import Array, Arrays, Inputs
 from npu_ops.core.boxes import Box, extents
 from npu_ops.core.plan import Plan
-from npu_ops.cpu.threads import launch
+from npu_ops.cpu.threads import PIECE_BYTES, launch
 from npu_ops.ops.pad.case import PadCase
 from npu_ops.ops.pad.constant import constant
 from npu_ops.ops.pad.geometry import Axis, segments
 from npu_ops.ops.pad.loops import copy_blocks
 from npu_ops.ops.pad.program import BLOCK_BYTES, Program, build
 
-THREAD_BYTES = 1 << 18  # a smaller piece is not worth handing to another thread
 _BYTE = np.dtype(np.uint8)
 
 
@@ -43,7 +42,7 @@ def execute(program: Program, x: Array, fill: Array) -> Array:
     y = np.empty(shape, x.dtype)
     if blocks:
         target, (source, origin) = np.frombuffer(y, _BYTE), _memory(x)
-        grain = THREAD_BYTES // block_bytes
+        grain = PIECE_BYTES // block_bytes
         launch(copy_blocks, blocks, grain, target, source, origin, fill, axes, runs, block_bytes)
     return y
 

@@ -14,6 +14,7 @@ from npu_ops.cpu.simd import (
     F64,
     I16,
     I32,
+    I64,
     REGISTER_BYTES,
     Code,
     Type,
@@ -22,12 +23,21 @@ from npu_ops.cpu.simd import (
     from_half,
     to_half,
 )
-from npu_ops.ops.vector.framework.operations import SIGNATURES
 
 ELEMENTWISE = ("add", "sub", "mul", "div", "maximum", "exp")
-REDUCTIONS = ("sum", "amax")
-# The dtypes that have a loop here: the framework's, and aclnn's float16 sum.
-SERVED = {op: {"float16", *s.dtypes, *s.also_on_950} for op, s in SIGNATURES.items()}
+REDUCTIONS = ("sum", "amax", "long_sum")  # aclnn adds integers up in int64
+_FLOATS = {"float16", "bfloat16", "float32"}
+_INTEGERS = {"int8", "uint8", "int16", "int32", "int64"}
+# The dtypes that have a loop here. numpy does the rest.
+SERVED = {
+    **dict.fromkeys(("add", "sub", "mul"), _FLOATS | _INTEGERS | {"float64"}),
+    "div": _FLOATS | {"float64", "int16", "int32"},
+    "maximum": _FLOATS | _INTEGERS | {"uint16", "uint32"},
+    "exp": _FLOATS,
+    "sum": _FLOATS | {"int16", "int32", "int64"},
+    "amax": _FLOATS | _INTEGERS,
+    "long_sum": _INTEGERS - {"int64"},
+}
 
 _INFINITY = {"float16": 0x7C00, "bfloat16": 0x7F80, "float32": 0x7F800000}
 # Cephes' expf: (exp(r) - 1 - r) / r^2 for |r| <= ln(2) / 2, and ln(2) in two parts.
@@ -60,8 +70,8 @@ class Lanes:
     @property
     def count(self) -> int:
         """As many as fill a register once they are widened for the arithmetic."""
-        widens = self.op == "div" or (is_float(self.dtype) and "max" not in self.op)
-        return REGISTER_BYTES // (4 if widens else BITS[self.dtype] // 8)
+        widens = self.op in ("div", "long_sum") or (is_float(self.dtype) and "max" not in self.op)
+        return REGISTER_BYTES // max(4 * widens, BITS[self.dtype] // 8)
 
     def apply(self, *operands: Value) -> Value:
         """16-bit floats go through float32, which is wide enough to round just once in effect."""
@@ -75,7 +85,7 @@ class Lanes:
     def neutral(self, code: Code) -> Value:
         """The element that changes no reduction."""
         sign = 1 << BITS[self.dtype] - 1
-        if self.op == "sum":
+        if self.op != "amax":
             bits = 0
         else:
             bits = 0 if self.dtype[0] == "u" else sign | _INFINITY.get(self.dtype, 0)
@@ -85,10 +95,12 @@ class Lanes:
         """Elements as a reduction carries them: float64 for a float sum, ranks for a maximum."""
         if self.op == "amax":
             return self._rank(bits)
+        if self.op == "long_sum":
+            return bits.to(I64, signed=self.dtype[0] != "u")
         return self._to_float(bits).to(F64) if is_float(self.dtype) else bits
 
     def fold(self, a: Value, b: Value) -> Value:
-        return a + b if self.op == "sum" else a.call("llvm.smax.{}", b)
+        return a.call("llvm.smax.{}", b) if self.op == "amax" else a + b
 
     def fold_lanes(self, carried: Value) -> Value:
         """The fold of all lanes, in every lane."""
@@ -120,11 +132,13 @@ class Lanes:
     def _to_float(self, bits: Value) -> Value:
         if not is_float(self.dtype):
             return bits.to(F32)
-        return bits.view(F32) if self.dtype == "float32" else from_half(bits, self.dtype[0] == "b")
+        if BITS[self.dtype] == 16:
+            return from_half(bits, self.dtype[0] == "b")
+        return bits.view(F32 if self.dtype == "float32" else F64)
 
     def _from_float(self, values: Value) -> Value:
         if self.dtype not in ("float16", "bfloat16"):
-            return values.view(I32)
+            return values.view(I32 if values.element == F32 else I64)
         result = Variable(self._half(values))
         if self.cast is not None:
             with Code(values.builder).when(self.cast.differs(Cast.NEAREST.value)):

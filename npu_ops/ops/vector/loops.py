@@ -23,12 +23,14 @@ from npu_ops.ops.vector.lanes import ELEMENTWISE, REDUCTIONS, SERVED, Lanes
 STRIP = 2048  # columns whose running results stay in the first-level cache
 AT_ONCE = 4  # registers folded side by side, to hide the latency of each
 SHORT_ROWS = 3  # rows are short when a register holds this many
+LONG_ROW = 16  # registers; from here on, aligned stores repay one more of them
 # A fold does too much with each load for the CPU to run far enough ahead by itself.
 ROW_PREFETCH_BYTES = 8192
 STRIP_PREFETCH_BYTES = 2048  # a strip ends before the row does
 
 # By lanes and their bits: the CPU feature, and its instruction.
 _PERMUTES = {
+    (8, 64): ("avx512f", "avx512.permvar.di.512"),
     (8, 32): ("avx2", "avx2.permd"),
     (16, 32): ("avx512f", "avx512.permvar.si.512"),
     (32, 16): ("avx512bw", "avx512.permvar.hi.512"),
@@ -58,6 +60,19 @@ def _registers(code: Code, count: Value, lanes: int) -> Iterator[tuple[Value, Va
         yield at, None
     with code.when(full < count):
         yield full, code.first_lanes(lanes, count - full)
+
+
+def _aligned(code: Code, lanes: Lanes, z: Value, first: Value, count: Value) -> Iterator[Value]:
+    """Positions of registers that cover z[first:][:count]. In a long row only the two at the ends
+    cross a cache line; they overlap their neighbours."""
+    item = 4 if lanes.op == "div" and not is_float(lanes.dtype) else size_bytes(lanes.element)
+    lead = (z + first * item).bytes_to_next(lanes.count * item) // item
+    start = Variable(code.constant(0))
+    step = Variable(lead.where(count < LONG_ROW * lanes.count, lanes.count))
+    with code.repeat(lambda: start.get() < count):
+        yield start.get().at_most(count - lanes.count)
+        start.set(start.get() + step.get())
+        step.set(code.constant(lanes.count))
 
 
 def _permute(value: Value, order: Value) -> Value:
@@ -113,12 +128,12 @@ class _Reader:
         start, step = first.where(self.walk.stride.equals(0), spread), self.walk.stride * self.item
         return lambda column: (start + column * step).load(self.zeros.raw.type)
 
-    def ends(self, row: Value, rows: Value, column: Value, columns: Value) -> Value:
-        """The end of one row, or several short rows, in one register."""
+    def short_rows(self, row: Value, rows: Value, columns: Value) -> Value:
+        """Several short rows in one register."""
         _, row_stride, stride = self.walk
         reach = (rows - 1) * row_stride + (columns - 1) * stride + 1
         mask = self.code.first_lanes(self.zeros.lanes, reach)
-        held = (self._address(row) + column * stride * self.item).load_lanes(mask, self.zeros)
+        held = self._address(row).load_lanes(mask, self.zeros)
         return _permute(held, self.order)
 
     def _address(self, row: Value) -> Value:
@@ -135,51 +150,56 @@ def _apply(
     for lanes in _cases(code, op, ELEMENTWISE, dtype, cast):
         inputs = [(x, in_x)] if lanes.op == "exp" else [(x, in_x), (y, in_y)]
         readers = [_Reader(code, lanes, array, walk, columns) for array, walk in inputs]
-        full, together = columns & -lanes.count, (code.constant(lanes.count) // columns).at_least(1)
-        with code.loop(0, rows, together) as row:
-            with code.when(full > 0):
-                reads = [reader.along(row) for reader in readers]
-                with code.loop(0, full, lanes.count) as at:
-                    result = lanes.apply(*(read(at) for read in reads))
-                    _store(z, z_at + row * columns + at, result, None)
-            with code.when(full < columns):
-                place = row * columns + full
-                left = rows * columns - place
+        for is_short in code.either(columns < lanes.count):
+            together = code.constant(lanes.count) // columns if is_short else code.constant(1)
+            with code.loop(0, rows, together) as row:
+                place, left = z_at + row * columns, (rows - row) * columns
+                if not is_short:
+                    reads = [reader.along(row) for reader in readers]
+                    for at in _aligned(code, lanes, z, place, columns):
+                        _store(z, place + at, lanes.apply(*(read(at) for read in reads)), None)
+                    continue
                 # A masked store is slow, and the rows to come overwrite a full one's excess.
                 for room in code.either(left >= lanes.count):
                     held = together if room else rows - row
-                    parts = (reader.ends(row, held, full, columns - full) for reader in readers)
+                    parts = (reader.short_rows(row, held, columns) for reader in readers)
                     mask = None if room else code.first_lanes(lanes.count, left)
-                    _store(z, z_at + place, lanes.apply(*parts), mask)
+                    _store(z, place, lanes.apply(*parts), mask)
 
 
 @emitted
 def _fold_rows(
     code: Code, dtype: str, op: Value, x: Value, y: Value, start: Value, stop: Value,
-    length: Value, unrounded: Value,
+    length: Value, runs: Value, kept: Value, unrounded: Value,
 ) -> None:  # fmt: skip
-    """y[row] is the fold of `length` consecutive elements."""
+    """For x as [outer, runs, kept, length] and y as [outer, kept]."""
     for lanes in _cases(code, op, REDUCTIONS, dtype):
-        for short in code.either((length * SHORT_ROWS <= lanes.count) & unrounded.equals(0)):
+        is_plain = unrounded.equals(0) & runs.equals(1)
+        for short in code.either((length * SHORT_ROWS <= lanes.count) & is_plain):
             if short:
                 _fold_short_rows(code, lanes, x, y, start, stop, length)
                 continue
             with code.loop(start, stop) as row:
-                total = _fold_row(code, lanes, x + row * length * element_bytes(dtype), length)
-                for result in _results(code, lanes, total, unrounded):
+                first, row_bytes = Variable(row), length * element_bytes(dtype)
+                with code.when(runs > 1):
+                    first.set(row + row // kept * kept * (runs - 1))
+                total = Variable(lanes.begin(lanes.neutral(code)))
+                with code.loop(0, runs) as run:
+                    _fold_row(
+                        code, lanes, x + (first.get() + run * kept) * row_bytes, length, total
+                    )
+                for result in _results(code, lanes, lanes.fold_lanes(total.get()), unrounded):
                     _store(y, row, result.shuffle([0]), None)
 
 
-def _fold_row(code: Code, lanes: Lanes, first: Value, length: Value) -> Value:
+def _fold_row(code: Code, lanes: Lanes, first: Value, length: Value, total: Variable) -> None:
     item, stride = size_bytes(lanes.element), lanes.count * AT_ONCE
-    total = Variable(lanes.begin(lanes.neutral(code)))
     with code.loop(0, length & -stride, stride) as at:
         starts = [first + (at + k * lanes.count) * item for k in range(AT_ONCE)]
         total.set(lanes.fold(total.get(), _fold_all(code, lanes, starts, None)))
     rest = first + (length & -stride) * item
     for at, mask in _registers(code, length & stride - 1, lanes.count):
         total.set(lanes.fold(total.get(), _fold_all(code, lanes, [rest + at * item], mask)))
-    return lanes.fold_lanes(total.get())
 
 
 def _fold_short_rows(
@@ -219,7 +239,7 @@ def _fold_strip(
     length: Value, pitch: Value, columns: Value, unrounded: Value,
 ) -> None:  # fmt: skip
     """`columns` results, each the fold of `length` elements that lie `pitch` apart."""
-    item, totals = element_bytes(dtype), code.stack(STRIP * (8 if is_float(dtype) else 4))
+    item, totals = element_bytes(dtype), code.stack(STRIP * 8)
     for lanes in _cases(code, op, REDUCTIONS, dtype):
         nothing = lanes.begin(lanes.neutral(code))
         kind, width = nothing.raw.type, size_bytes(nothing.element)
@@ -239,12 +259,6 @@ def _fold_strip(
                 _store(y, y_at + at, result, mask)
 
 
-def _compiled(function: Callable[..., None], dtype: str) -> Callable[..., None]:
-    # A name of its own gives each dtype its own cache index, which two processes cannot mix up.
-    function.__qualname__ = f"{function.__name__}_{dtype}"
-    return compiled(function)
-
-
 @cache
 def elementwise_kernel(dtype: str) -> Callable[..., None]:
     digest = source_digest(Lanes)
@@ -256,7 +270,7 @@ def elementwise_kernel(dtype: str) -> Callable[..., None]:
         digest  # noqa: B018
         if fork_join(pieces):
             return
-        width, height = axes[0, 0], axes[1, 0]
+        width, height, depth = axes[0, 0], axes[1, 0], axes[2, 0]
         while start < stop:
             rest, x_at, y_at = start, 0, 0
             for axis in range(len(axes)):
@@ -266,11 +280,15 @@ def elementwise_kernel(dtype: str) -> Callable[..., None]:
             rows, columns = 1, min(width - start % width, stop - start)
             if columns == width:
                 rows = min(height - start // width % height, (stop - start) // width)
-            in_x, in_y = Walk(x_at, axes[1, 1], axes[0, 1]), Walk(y_at, axes[1, 2], axes[0, 2])
-            _apply(dtype, op, cast, rows, columns, x, in_x, y, in_y, z, start)
-            start += rows * columns
+            planes, size = 1, rows * columns
+            if size == width * height:
+                planes = min(depth - start // size % depth, (stop - start) // size)
+            for _ in range(planes):
+                in_x, in_y = Walk(x_at, axes[1, 1], axes[0, 1]), Walk(y_at, axes[1, 2], axes[0, 2])
+                _apply(dtype, op, cast, rows, columns, x, in_x, y, in_y, z, start)
+                start, x_at, y_at = start + size, x_at + axes[2, 1], y_at + axes[2, 2]
 
-    return _compiled(elementwise, dtype)
+    return compiled(elementwise, dtype)
 
 
 @cache
@@ -278,22 +296,16 @@ def reduce_kernel(dtype: str) -> Callable[..., None]:
     digest = source_digest(Lanes)
 
     def reduce(
-        start: int,
-        stop: int,
-        pieces: int,
-        op: int,
-        x: Any,
-        y: Any,
-        length: int,
-        inner: int,
-        unrounded: bool,
-    ) -> None:
-        """y[start:stop], for x as [outer, length, inner] and y as [outer, inner]."""
+        start: int, stop: int, pieces: int, op: int, x: Any, y: Any,
+        runs: int, length: int, inner: int, unrounded: bool,
+    ) -> None:  # fmt: skip
+        """y[start:stop], for y as [outer, inner]. x is [outer, length, inner] where there is one
+        run, else [outer, runs, inner, length]."""
         digest  # noqa: B018
         if fork_join(pieces):
             return
-        if inner == 1:
-            _fold_rows(dtype, op, x, y, start, stop, length, unrounded)
+        if inner == 1 or runs > 1:
+            _fold_rows(dtype, op, x, y, start, stop, length, runs, inner, unrounded)
             return
         while start < stop:
             column = start % inner
@@ -302,4 +314,4 @@ def reduce_kernel(dtype: str) -> Callable[..., None]:
             _fold_strip(dtype, op, x, x_at, y, start, length, inner, columns, unrounded)
             start += columns
 
-    return _compiled(reduce, dtype)
+    return compiled(reduce, dtype)

@@ -5,23 +5,29 @@ rounded. Integers wrap. A maximum is NaN if any of its operands is.
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache
+from itertools import groupby
 from math import prod
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from npu_ops.core import arrays
 from npu_ops.core.arrays import Array, Arrays, Inputs, numpy_dtype
 from npu_ops.core.boxes import Box, cdiv, extents, slices
 from npu_ops.core.dtypes import is_float
 from npu_ops.core.plan import Plan
-from npu_ops.cpu.threads import launch
+from npu_ops.cpu.jit import flat_bytes
+from npu_ops.cpu.promote import promote
+from npu_ops.cpu.simd import REGISTER_BYTES
+from npu_ops.cpu.threads import PIECE_BYTES, THREADS, launch, spread
+from npu_ops.cpu.transpose import copy_across
 from npu_ops.ops.vector.case import ReduceCase, source_box
 from npu_ops.ops.vector.lanes import ELEMENTWISE, REDUCTIONS, SERVED, Cast
-from npu_ops.ops.vector.loops import elementwise_kernel, reduce_kernel
+from npu_ops.ops.vector.loops import AT_ONCE, elementwise_kernel, reduce_kernel
 
-GRAIN_BYTES = 2**19  # less than this is done before another thread has woken
+PART_BYTES = 2**19  # of a long axis, summed on their own; it decides the order of adding
+NUMPY_BYTES = 2**21  # less than this is done before a Python thread has woken
 SHORT_ROW = 128
 WIDE_COLUMNS = 512  # narrow rows are folded side by side, up to this width
 LEAST_COLUMNS = 64  # of a thread's strip, so that no two threads read the same cache lines
@@ -40,12 +46,14 @@ UFUNCS: dict[str, Any] = {
 def compute(plan: Plan[Any], inputs: Inputs, box: Box, cast: Cast = Cast.NEAREST) -> Arrays:
     """Only the elementwise operators take another `cast`."""
     case, dtype = plan.case, plan.output.dtype
-    parts = [inputs[name][slices(source_box(case, name, box))] for name in case.inputs]
-    result = np.empty(extents(box), numpy_dtype(dtype))
-    if not all(part.size for part in (result, *parts)):
+    shape, parts = extents(box), [inputs[name] for name in case.inputs]
+    if shape != plan.output.shape:
+        parts = [inputs[name][slices(source_box(case, name, box))] for name in case.inputs]
+    result = np.empty(shape, numpy_dtype(dtype))
+    if not (result.size and parts[0].size):
         result[...] = 0  # a sum of no terms
     elif isinstance(case, ReduceCase):
-        _reduce_axes(case, dtype, parts[0], result)
+        _reduce_axes(case.op, case.axes, case.x.dtype, parts[0], result)
     else:
         _combine(case.op, dtype, cast, parts, result)
     return (result,)
@@ -66,68 +74,89 @@ def elementwise(plan: Plan[Any]) -> Callable[[Inputs], Array] | None:
 
 def _combine(op: str, dtype: str, cast: Cast, parts: list[Array], z: Array) -> None:
     """Operands are first cast to the result's dtype, as aclnn does; div's loop does it itself."""
-    if op == "div" and parts[0].dtype == parts[1].dtype in (np.int16, np.int32):
-        dtype = parts[0].dtype.name
+    x, y = parts[0], parts[-1]
+    if op == "div" and x.dtype == y.dtype in (np.int16, np.int32):
+        dtype = x.dtype.name
     else:
-        parts = [part if part.dtype == z.dtype else arrays.cast(part, dtype) for part in parts]
+        x = promote(x, z.dtype)
+        y = promote(y, z.dtype) if len(parts) > 1 else x
     if dtype in SERVED[op]:
-        _elementwise(op, dtype, cast, parts[0], parts[-1], z)
-    elif z.itemsize >= 8:  # numpy's own arithmetic is as good, and needs no copies
+        _elementwise(op, dtype, cast, x, y, z)
+        return
+    ufunc = np.not_equal if (op, dtype) == ("sub", "bool") else UFUNCS[op]
+    operands = [a if a.shape == z.shape else np.broadcast_to(a, z.shape) for a in (x, y)]
+    _by_numpy(lambda at: ufunc(*(a[at] for a in operands[: len(parts)]), out=z[at]), z)
+
+
+def _by_numpy(work: Callable[[Any], object], array: Array, skipped: tuple[int, ...] = ()) -> None:
+    """For what our loops lack: `work(index)` on slabs of the array, which threads share."""
+    axis = next((i for i, n in enumerate(array.shape) if n >= 4 and i not in skipped), None)
+
+    def slab(start: int, stop: int) -> None:
         with np.errstate(all="ignore"):
-            UFUNCS[op](*parts, out=z, casting="unsafe")
-    else:
-        z[...] = _by_numpy(UFUNCS[op], parts, dtype, dtype)
+            work(... if axis is None else (*[slice(None)] * axis, slice(start, stop)))
+
+    # numpy drops an axis of extent 1, and might then add in another order.
+    count = 1 if axis is None else array.shape[axis]
+    spread(slab, count, max(NUMPY_BYTES * count // array.nbytes, 2))
 
 
-def _by_numpy(function: Any, parts: list[Array], source: str, dtype: str) -> Array:
-    """For the dtypes that our loops lack. Floats are worked out in float64, then rounded."""
-    values = [arrays.numbers(part, source) for part in parts]
-    if is_float(dtype) or function is np.exp:
-        values = [each.astype(np.result_type(each, np.float64), copy=False) for each in values]
-    # numpy does not subtract truth values
-    values = [each.view(np.int8) if each.dtype == bool else each for each in values]
-    with np.errstate(all="ignore"):
-        return arrays.cast(function(*values), dtype)
+def _reduce_axes(op: str, axes: tuple[int, ...], dtype: str, x: Array, y: Array) -> None:
+    if dtype == "bool" and op == "sum":
+        x, dtype = x.view(np.int8), "int8"
+    if x.dtype != y.dtype:
+        op = "long_sum"
+    if dtype not in SERVED[op]:
+        kept = y.reshape([1 if axis in axes else n for axis, n in enumerate(x.shape)])
 
+        def fold(at: Any) -> None:
+            kept[at] = UFUNCS[op].reduce(x[at], axes, keepdims=True)
 
-def _reduce_axes(case: ReduceCase, dtype: str, x: Array, y: Array) -> None:
-    axes = case.axes
-    if dtype != case.x.dtype or dtype not in SERVED[case.op]:
-        fold = partial(UFUNCS[case.op].reduce, axis=axes)
-        y[...] = _by_numpy(fold, [x], case.x.dtype, dtype).reshape(y.shape)
+        _by_numpy(fold, x, axes)
         return
     # The reduced axes are brought together where the last one is. For neighbours that is free.
+    order, shape, runs = _gathered(x.shape, axes)
+    _, length, _ = shape
+    if runs and length // runs[1] % (AT_ONCE * REGISTER_BYTES // 4) == 0:
+        _fold(op, dtype, x.reshape(runs), y)  # whole registers add up as they would in one row
+        return
+    if order:
+        view = x.transpose(order)
+        copy_across(x := np.empty(view.shape, x.dtype), view)
+    _reduce(op, dtype, x.reshape(shape), y)
+
+
+@lru_cache(maxsize=64)
+def _gathered(shape: tuple[int, ...], axes: tuple[int, ...]) -> tuple[tuple[int, ...], ...]:
+    """The order of axes that joins the reduced ones, if they are apart; [outer, length, inner]
+    after it; and [outer, runs, kept, length] if x ends in that pattern of reduced and kept axes."""
     stop = max(axes, default=-1) + 1
     outer = [axis for axis in range(stop) if axis not in axes]
-    x = x.transpose(*outer, *axes, *range(stop, x.ndim))
-    _reduce(case, x.reshape(prod(x.shape[: len(outer)]), -1, prod(x.shape[stop:])), y)
-
-
-def _bytes(array: Array, writeable: bool = False) -> Array:
-    """One array type for every dtype, rank and source, so that a kernel compiles once."""
-    flat = array.ravel().view(np.uint8)
-    flat.flags.writeable = writeable
-    return flat
+    sizes = (prod(shape[axis] for axis in part) for part in (outer, axes, range(stop, len(shape))))
+    long = [(axis in axes, extent) for axis, extent in enumerate(shape) if extent > 1]
+    groups = [prod(n for _, n in group) for _, group in groupby(long, itemgetter(0))]
+    is_apart = sum(reduced for reduced, _ in groupby(long, itemgetter(0))) > 1
+    order = (*outer, *axes, *range(stop, len(shape))) if is_apart else ()
+    runs = (1, *groups)[-4:] if is_apart and long[-1][0] and len(groups) <= 4 else ()
+    return order, tuple(sizes), runs
 
 
 def _elementwise(op: str, dtype: str, cast: Cast, x: Array, y: Array, z: Array) -> None:
-    axes = _merged_axes(z.shape, x.shape, y.shape)
-    width, height = axes[:2, 0]
-    if len(axes) == 2 and width < SHORT_ROW < height and axes[0, 1:].all():
-        # One short row serves all rows, as for an RGB scale: repeated, it fills the registers.
-        x, y = (np.tile(a.ravel(), SHORT_ROW) if a.size == width else a for a in (x, y))
-        axes[0, 0], axes[1, 0] = width * SHORT_ROW, cdiv(height, SHORT_ROW)
-        axes[1, 1:] *= SHORT_ROW
-    x_bytes = _bytes(x)
-    tensors = x_bytes, x_bytes if y is x else _bytes(y), _bytes(z, writeable=True)
-    grain = GRAIN_BYTES // z.itemsize
-    launch(
-        elementwise_kernel(dtype), z.size, grain, ELEMENTWISE.index(op), cast.value, *tensors, axes
-    )
+    axes, repeated = _merged_axes(z.shape, x.shape, y.shape)
+    if repeated:
+        x, y = (np.tile(a.ravel(), SHORT_ROW) if a.size == repeated else a for a in (x, y))
+    tensors = flat_bytes(x), flat_bytes(y), flat_bytes(z, writeable=True)
+    kernel, grain = elementwise_kernel(dtype), PIECE_BYTES // z.itemsize
+    launch(kernel, z.size, grain, ELEMENTWISE.index(op), int(cast), *tensors, axes)
 
 
-def _merged_axes(shape: tuple[int, ...], *operands: tuple[int, ...]) -> Array:
-    """(extent, x's stride, y's stride), innermost first. Axes that broadcast alike become one."""
+@lru_cache(maxsize=64)
+def _merged_axes(shape: tuple[int, ...], *operands: tuple[int, ...]) -> tuple[Array, int]:
+    """(extent, x's stride, y's stride), innermost first. Axes that broadcast alike become one.
+
+    Also the length of a short row that serves all rows, as an RGB scale does. The axes expect it
+    repeated, so that it fills the registers.
+    """
     axes: list[list[int]] = []
     pitches = [1, 1]
     for back, extent in enumerate(reversed(shape), start=1):
@@ -139,34 +168,47 @@ def _merged_axes(shape: tuple[int, ...], *operands: tuple[int, ...]) -> Array:
         else:
             axes.append([extent, pitches[0] * moves[0], pitches[1] * moves[1]])
         pitches = [pitch * extent if m else pitch for pitch, m in zip(pitches, moves, strict=True)]
-    return np.array(axes + [[1, 0, 0]] * (2 - len(axes)), np.int64)
+    table = np.array(axes + [[1, 0, 0]] * (3 - len(axes)), np.int64)
+    width, height = table[:2, 0].tolist()
+    if not (len(axes) == 2 and width < SHORT_ROW < height and table[0, 1:].all()):
+        return table, 0
+    table[0, 0], table[1, 0] = width * SHORT_ROW, cdiv(height, SHORT_ROW)
+    table[1, 1:] *= SHORT_ROW
+    return table, width
 
 
-def _reduce(case: ReduceCase, x: Array, y: Array) -> None:
+def _reduce(op: str, dtype: str, x: Array, y: Array) -> None:
     outer, length, inner = x.shape
-    if outer > 1 or inner > WIDE_COLUMNS or x.nbytes < 2 * GRAIN_BYTES:
-        _fold(case, x, y)
+    if outer > 1 or inner > WIDE_COLUMNS or x.nbytes < 2 * PART_BYTES:
+        _fold(op, dtype, x, y)
         return
     # Too few results to share among threads or to fill registers: fold pieces of the axis first.
     # The pieces depend on the shape alone, so a sum is the same with any number of threads.
     side_by_side = WIDE_COLUMNS // inner if inner > 1 else 1
-    rows = GRAIN_BYTES // (side_by_side * inner * x.itemsize)
+    rows = PART_BYTES // (side_by_side * inner * x.itemsize)
     pieces, rest = divmod(length, rows * side_by_side)
-    unrounded = case.op == "sum" and is_float(case.x.dtype)
-    parts = np.empty((pieces * side_by_side + bool(rest), inner), float if unrounded else x.dtype)
-    _fold(case, x[:, : length - rest].reshape(pieces, rows, -1), parts[: pieces * side_by_side])
+    unrounded = op == "sum" and is_float(dtype)
+    parts = np.empty((pieces * side_by_side + bool(rest), inner), float if unrounded else y.dtype)
+    whole = x[:, : length - rest].reshape(pieces, rows, -1)
+    _fold(op, dtype, whole, parts[: pieces * side_by_side])
     if rest:
-        _fold(case, x[:, -rest:], parts[-1])
-    if unrounded:
-        with np.errstate(all="ignore"):
-            y[...] = parts.sum(0).astype(np.float32).reshape(y.shape)
+        _fold(op, dtype, x[:, -rest:], parts[-1])
+    with np.errstate(all="ignore"):
+        if op == "amax":
+            _fold(op, dtype, parts[None], y)
+        else:
+            y[...] = parts.sum(0).astype(np.float32 if unrounded else y.dtype).reshape(y.shape)
+
+
+def _fold(op: str, dtype: str, x: Array, y: Array) -> None:
+    """x is [outer, length, inner] or [outer, runs, inner, length], and y is [outer, inner]."""
+    if x.ndim == 3:
+        runs, (_, length, inner) = 1, x.shape
     else:
-        _fold(case, parts[None], y)
-
-
-def _fold(case: ReduceCase, x: Array, y: Array) -> None:
-    """Over the middle one of x's three axes."""
-    _, length, inner = x.shape
-    grain = max(GRAIN_BYTES // (length * x.itemsize), min(inner, LEAST_COLUMNS))
-    arguments = REDUCTIONS.index(case.op), _bytes(x), _bytes(y, writeable=True), length, inner
-    launch(reduce_kernel(case.x.dtype), y.size, grain, *arguments, y.dtype != x.dtype)
+        _, runs, inner, length = x.shape
+    # Wide strips read memory in order, so columns are cut no finer than the threads need.
+    columns = min(inner, max(inner // THREADS, LEAST_COLUMNS)) if runs == 1 else 1
+    grain = max(PIECE_BYTES // (runs * length * x.itemsize), columns)
+    tensors = flat_bytes(x), flat_bytes(y, writeable=True)
+    sizes = runs, length, inner, y.dtype != x.dtype
+    launch(reduce_kernel(dtype), y.size, grain, REDUCTIONS.index(op), *tensors, *sizes)

@@ -11,6 +11,8 @@ import numpy as np
 from npu_ops.core.arrays import Array, numpy_dtype
 from npu_ops.core.boxes import Box
 from npu_ops.core.errors import CaseError
+from npu_ops.cpu.jit import flat_bytes
+from npu_ops.cpu.promote import promote
 from npu_ops.cpu.threads import launch
 from npu_ops.ops.conv.engine import loops
 from npu_ops.ops.conv.engine.epilogue import Epilogue, Overflow, channel_table, choices, code_values
@@ -28,7 +30,7 @@ _READING = {
     "hifloat8": (Source.CODE, Sums.FLOAT64),
 }
 _OVERFLOWING_TERMS = 2**31 // 128**2
-_BYTES = np.dtype(np.uint8)
+_BYTES, _FLOAT32 = np.dtype(np.uint8), np.dtype(np.float32)
 
 
 def convolve(
@@ -56,11 +58,11 @@ def convolve(
     record, codes = choices(epilogue.out_dtype, *epilogue[-4:], dtype == "int8")
     launch(
         loops.convolver(sums),
-        *(plan.items, plan.grain, corner, plan.job, plan.taps, _bytes(x)),
-        _bytes(_weight_rows(weight[first:stop], terms, source)),
+        *(plan.items, plan.grain, corner, plan.job, plan.taps, flat_bytes(x)),
+        flat_bytes(_weight_rows(weight[first:stop], terms, source)),
         code_values(dtype if source is Source.CODE else "int8"),
         fill + 128 if source is Source.INT8 and HAS_BYTE_DOT else fill,
-        *(record, channel_table(epilogue, first, stop), codes, y.ravel().view(_BYTES)),
+        *(record, channel_table(epilogue, first, stop), codes, flat_bytes(y, writeable=True)),
     )
     return y
 
@@ -89,13 +91,6 @@ def finish(sums: Array, epilogue: Epilogue, first_channel: int = 0, axis: int = 
     return np.ascontiguousarray(np.moveaxis(y, 0, axis))
 
 
-def _bytes(array: Array) -> Array:
-    """A flat, read-only view, so that every array is the same type to the compiler."""
-    flat = array.ravel().view(_BYTES)
-    flat.setflags(write=False)
-    return flat
-
-
 def _weight_rows(weight: Array, terms: int, source: Source) -> Array:
     """The weights as the multiply broadcasts them. For the main formats that is as they are."""
     if source is Source.INT8 and (terms % INTEGER_PACK or not HAS_BYTE_DOT):
@@ -103,7 +98,5 @@ def _weight_rows(weight: Array, terms: int, source: Source) -> Array:
         rows[:, :terms] = weight.reshape(-1, terms)
         return rows
     if source is Source.FLOAT16 or source is Source.BFLOAT16:
-        floats = np.empty(weight.size, np.float32)
-        loops.widen(source.value, _bytes(weight), floats)
-        return floats
+        return promote(weight.view(numpy_dtype(source.name.lower())), _FLOAT32)
     return weight

@@ -16,7 +16,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from npu_ops.cpu.jit import compiled
-from npu_ops.cpu.simd import I16, Code, Value, emitted, from_half, source_digest, vector
+from npu_ops.cpu.simd import Code, Value, emitted, source_digest
 from npu_ops.cpu.threads import fork_join
 from npu_ops.ops.conv.engine import formats
 from npu_ops.ops.conv.engine.finish import finish_block
@@ -26,7 +26,6 @@ from npu_ops.ops.conv.engine.formats import (
     TILE,
     Results,
     Scratch,
-    Source,
     Sums,
     Tensors,
 )
@@ -110,16 +109,6 @@ def _finish_all(code: Code, results: Results, sums: Value) -> None:
     with code.loop(0, results.channels) as channel, code.loop(0, width, TILE) as position:
         row, count = sums + (channel * width + position) * 8, (width - position).at_most(TILE)
         finish_block(code, Sums.FLOAT64, results, row, channel, code.constant(1), position, count)
-
-
-@emitted
-def _widen_all(code: Code, source: Value, bits: Value, count: Value, floats: Value) -> None:
-    whole = count & -16
-    for known in code.cases(source, (Source.FLOAT16, Source.BFLOAT16)):
-        for start, stop, lanes in ((0, whole, 16), (whole, count, 1)):
-            with code.loop(start, stop, lanes) as at:
-                read = (bits + at * 2).load(vector(I16, lanes))
-                (floats + at * 4).store(from_half(read, known == Source.BFLOAT16))
 
 
 @register_jitable
@@ -259,20 +248,15 @@ def convolver(kind: Sums) -> Callable[..., None]:
                 sums, job, tensors, scratch, results, rows, positions, box[4], first, stop
             )
 
-    convolve.__qualname__ = f"convolve_{sums}"  # names its files in the disk cache
-    return compiled(convolve)
+    return compiled(convolve, sums)
 
 
-def _kernels(digest: str) -> tuple[Callable[..., None], ...]:
+def _finisher(digest: str) -> Callable[..., None]:
     def finish(choices: Any, sums: Any, table: Any, codes: Any, y: Any, places: Any) -> None:
         digest  # noqa: B018
         _finish_all(Results(choices[0], table, len(y), codes, y, len(places), places), sums)
 
-    def widen(source: int, bits: Any, floats: Any) -> None:
-        digest  # noqa: B018
-        _widen_all(source, bits, floats.size, floats)
-
-    return compiled(finish), compiled(widen)
+    return compiled(finish)
 
 
-finish, widen = _kernels(_DIGEST)
+finish = _finisher(_DIGEST)
