@@ -99,7 +99,7 @@ def test_default_small_and_sound_tilings_are_planned_without_an_estimate(monkeyp
 
 def test_a_wasteful_add_is_offered_every_core():
     best = checked(WASTEFUL).offers[0]
-    assert best.gain > 4000 and "instead of 1." in best.reason
+    assert best.gain > 4000 and "48 cores share the work instead of 1." in best.reason
     assert "constexpr uint32_t tileLength = " in best.constants
 
 

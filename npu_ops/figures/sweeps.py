@@ -98,5 +98,5 @@ def gains_figure(advice: Advice) -> go.Figure:
         "Estimated time: shorter is better",
         None,
         xaxis=theme.axis("", range=[0, 1.1 * max(times)], visible=False),
-        yaxis=theme.axis("", autorange="reversed"),
+        yaxis=theme.axis("", autorange="reversed") | dict(showgrid=False),
     )

@@ -40,10 +40,9 @@ def improve(case: CaseLike | Plan[Any], most: int = 3, allow_notes: bool = False
     for start in sorted(starts, key=lambda each: each.time_us):
         search.descend(start)
     before = starts[0]
-    slowest = min(each.time_us / (LEAST_GAIN if each is before else 1) for each in starts)
-    faster = [each for each in search.found if each.time_us <= slowest]
+    faster = [each for each in search.found if _beats(each, starts)]
     best = list(_worth_offering(faster, most, allow_notes))
-    offers = tuple(offer(case, before, each) for each in best)
+    offers = tuple(offer(case, before, each, best[0]) for each in best)
 
     time, tried = duration(before.time_us), count(search.tried + 1, "tiling")
     sentences = [
@@ -73,26 +72,33 @@ def improve(case: CaseLike | Plan[Any], most: int = 3, allow_notes: bool = False
     )
 
 
+def _beats(candidate: Candidate, starts: list[Candidate]) -> bool:
+    """It is clearly faster than the first start, and no slower than the defaults after it.
+
+    Leaving cores idle must gain clearly too: no profile shows that a few can fill the memory bus.
+    """
+    cores = candidate.tiling.working_cores
+    return all(
+        candidate.time_us * (LEAST_GAIN if i == 0 or cores < start.tiling.working_cores else 1)
+        <= start.time_us
+        for i, start in enumerate(starts)
+    )
+
+
 def _worth_offering(found: list[Candidate], most: int, allow_notes: bool) -> Iterator[Candidate]:
     """The fastest, then each next fastest that needs far less of something than all before it."""
     taken: list[Candidate] = []
     checks = 0
-    for each in sorted(found, key=lambda each: (each.time_us, _needs(each))):
+    for each in sorted(found, key=lambda each: (each.time_us, each.needs)):
         if len(taken) == most or checks == MOST_CHECKS:
             return
         if not allow_notes and each.plan.findings:
             continue
-        if all(any(map(_far_less, _needs(each), _needs(other))) for other in taken):
+        if all(any(map(_far_less, each.needs, other.needs)) for other in taken):
             checks += 1
             if each.sound and (allow_notes or not each.findings):
                 taken.append(each)
                 yield each
-
-
-def _needs(candidate: Candidate) -> tuple[int, int, int]:
-    """Fields to set, cores, and bytes of buffers."""
-    fields = len(candidate.plan.case.tiling or {})
-    return fields, candidate.tiling.working_cores, sum(candidate.estimate.reserved.values())
 
 
 def _far_less(mine: int, other: int) -> bool:

@@ -8,7 +8,7 @@ from npu_ops.core import report
 from npu_ops.core.case import Case
 from npu_ops.core.decisions import Finding, figures_text
 from npu_ops.core.plan import Plan
-from npu_ops.core.words import count, duration, percent
+from npu_ops.core.words import byte_size, count, duration, percent
 from npu_ops.improving.search import Candidate
 from npu_ops.planning import plan
 
@@ -70,16 +70,17 @@ def gain_text(gain: float) -> str:
     return f"{float(f'{gain:.3g}'):,.10g}x"
 
 
-def offer(case: Case, before: Candidate, after: Candidate) -> Offer:
+def offer(case: Case, before: Candidate, after: Candidate, fastest: Candidate) -> Offer:
     """`case` is the caller's, whose tiling is that of `before` unless it has an error."""
     given, data = after.plan.case.tiling or {}, after.tiling.data
     own = before.tiling.data if before.plan.case == case else {}
+    reasons = list(_reasons(before, after)) or ["Small savings on several pipes add up."]
     return Offer(
         case=after.plan.case,
         fix=case.changes_to(after.plan.case),
         estimate_us=after.time_us,
         gain=before.time_us / after.time_us,
-        reason=" ".join(_reasons(before, after)) or "Small savings on several pipes add up.",
+        reason=" ".join([*reasons, *_savings(fastest, after)]),
         constants="\n".join(
             _constant(name, value)
             for name, value in data.items()
@@ -95,6 +96,17 @@ def _constant(name: str, value: int | list[int]) -> str:
     if isinstance(value, int):
         return f"constexpr {kind} {name} = {value};"
     return f"constexpr {kind} {name}[] = {{{', '.join(map(str, value))}}};"
+
+
+def _savings(fastest: Candidate, other: Candidate) -> Iterator[str]:
+    """Why an offer is worth listing after the fastest."""
+    (fields, cores, size), (more_fields, more_cores, more_size) = other.needs, fastest.needs
+    if size < more_size:
+        yield f"Its buffers take {byte_size(size)} where offer 1's take {byte_size(more_size)}."
+    if cores < more_cores:
+        yield f"It leaves {count(more_cores - cores, 'more core')} free than offer 1."
+    if fields < more_fields:
+        yield "It sets fewer fields than offer 1."
 
 
 def _reasons(before: Candidate, after: Candidate) -> Iterator[str]:
@@ -124,7 +136,7 @@ def _reasons(before: Candidate, after: Candidate) -> Iterator[str]:
             f" {duration(old.busy_us[pipe])}."
         )
     pipe = new.busiest_pipe
-    if new.busy_us[pipe] / new.core_us > NOTABLE * max(old.busy_us.values()) / old.core_us:
+    if new.busy_us[pipe] / new.core_us > 0.1 + max(old.busy_us.values()) / old.core_us:
         yield (
             f"The pipes overlap better: {pipe} is busy {percent(new.busy_us[pipe], new.core_us)} of"
             f" the time instead of {percent(old.busy_us.get(pipe, 0), old.core_us)}."

@@ -33,6 +33,12 @@ class Candidate:
     def time_us(self) -> float:
         return self.estimate.task_us
 
+    @property
+    def needs(self) -> tuple[int, int, int]:
+        """Fields to set, cores, and bytes of buffers."""
+        fields = len(self.plan.case.tiling or {})
+        return fields, self.tiling.working_cores, sum(self.estimate.reserved.values())
+
     @cached_property
     def findings(self) -> tuple[Finding, ...]:
         return checked(self.plan.case).findings

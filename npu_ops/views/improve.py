@@ -34,10 +34,8 @@ def _improve(scene: Scene[Any]) -> None:
             fields.switch(scene, "notes", "Allow notes", help=help)
     if advice.offers:
         charts.chart(scene, "gains", sweeps.gains_figure(advice))
-        places = zip(layout.columns(max(len(advice.offers), 2)), advice.offers, strict=False)
-        for number, (column, offer) in enumerate(places, 1):
-            with column:
-                _offer(scene, number, offer)
+        for number, offer in enumerate(advice.offers, 1):
+            _offer(scene, number, offer)
     if advice.estimate_us:
         text.aside(
             "Times and gains are estimates from a cycle model, which has been compared with "
@@ -46,13 +44,16 @@ def _improve(scene: Scene[Any]) -> None:
 
 
 def _offer(scene: Scene[Any], number: int, offer: Offer) -> None:
-    text.callout("answer" if number == 1 else "note", offer.headline, f"Offer {number}.")
-    use = Button(f"Use offer {number}", primary=number == 1)
-    fields.button(scene, f"use.{number}", use, partial(scene.change, offer.fix))
-    text.say(offer.reason)
-    for note in offer.notes:
-        text.callout("note", note.message, f"Note, {note.id}:")
-    text.code(offer.constants)
+    words, constants = layout.columns(2)
+    with words:
+        text.callout("answer" if number == 1 else "note", offer.headline, f"Offer {number}.")
+        text.say(offer.reason)
+        for note in offer.notes:
+            text.callout("note", note.message, f"Note, {note.id}:")
+        use = Button(f"Use offer {number}", primary=number == 1)
+        fields.button(scene, f"use.{number}", use, partial(scene.change, offer.fix))
+    with constants:
+        text.code(offer.constants)
 
 
 IMPROVE = View("improve", "Improve", _improve, "outputs")
