@@ -23,6 +23,8 @@ def findings(tiling: Tiling, chip: Chip, known: Sequence[Finding] = ()) -> list[
     `known` are the operator's own findings. Idle cores or a full memory that they explain are
     not reported again.
     """
+    if not tiling.has_tiles:
+        return []
     users = tiling.fidelity == "user"
     explained = {each.place.get("memory") for each in known if each.id == "overflow"}
     overflows = _memory_overflows(tiling, chip, "error" if users else "warning")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 from npu_ops.ascendc import wasm
 from npu_ops.ascendc.case import SourceCase
@@ -11,6 +11,7 @@ from npu_ops.ascendc.sandbox import Crash
 from npu_ops.core.case import Tensor, integer
 from npu_ops.core.decisions import Finding
 from npu_ops.core.errors import CaseError
+from npu_ops.core.tiles import UnknownTiles
 from npu_ops.core.tiling import Tiling
 
 MAX_BLOCKS = 65535
@@ -50,29 +51,6 @@ class KernelLaunch:
     def operands(self) -> dict[str, Operand]:
         lists = (each if isinstance(each, list) else [each] for each in self.arguments)
         return {each.name: each for items in lists for each in items if isinstance(each, Operand)}
-
-
-class UnknownTiles:
-    """Which core stores what depends on the data, so only a run can tell."""
-
-    cores = 0
-
-    def count(self, core: int) -> int:
-        return 0
-
-    stored = count
-
-    def tile(self, core: int, iteration: int) -> NoReturn:
-        raise CaseError(
-            "a kernel's tiles are known once it has run; use npu_ops.execute(case).plan"
-        )
-
-    def owner(self, index: Sequence[Any]) -> tuple[Any, Any]:
-        nobody = sum(index) * 0 - 1
-        return nobody, nobody
-
-    def partitions(self) -> tuple[()]:
-        return ()
 
 
 def source_tiling(

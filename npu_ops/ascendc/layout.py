@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import prod
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -143,7 +144,7 @@ def _members(told: Iterator[Told], sample: int, room: int) -> list[Member]:
     name, spelled, shape, strides, announced = "", "", (), (), False
     for topic, text, numbers in told:
         name = name or (text if topic != "type" else "")
-        last = room - sum((extent - 1) * step for extent, step in zip(shape, strides, strict=True))
+        last = room - sum(map(mul, shape, strides)) + sum(strides)
         if topic == "close":
             break
         if topic == "type":

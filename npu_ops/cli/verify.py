@@ -66,6 +66,7 @@ def verify(
     """
     if bool(actual) == bool(lines):
         raise CaseError("give either --actual FILE, or --lines FILE with a judge's printed lines")
+    from npu_ops.running import plan_for
     from npu_ops.verification import examine_readings, locate_lines
     from npu_ops.verification.verifying import check_verifiable
 
@@ -81,6 +82,8 @@ def verify(
         key = common.by_name("--key", keys, paths)
         layout = common.by_name("--layout", layouts, paths)
         given = _inputs_beside(case_file, case, paths) | _read_inputs(case, paths, key, layout)
+        if found.tiling and not found.tiling.has_tiles:
+            found = plan_for(found, {name: each.array for name, each in given.items()})
         sides = [_read_side(side, found, paths, key, layout) for side in ("actual", "golden")]
         report = examine_readings(found, sides[0], given, sides[1], judge, rtol, atol).report
     click.echo(common.json_text(report.to_dict()) if as_json else repr(report))

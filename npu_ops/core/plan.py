@@ -70,7 +70,7 @@ class Plan(Generic[CaseType]):
         return " ".join([f"{launches or 'Nothing is launched'}.", *self.remarks])
 
     def _load(self, tiling: Tiling) -> str:
-        if not tiling.counts:  # a user's kernel that has not run
+        if not tiling.has_tiles:
             return count(tiling.block_dim, "block") if tiling.block_dim else "not run yet"
         busy = [tiles for tiles in tiling.counts if tiles] or [0]
         each = count(max(busy), "tile" if tiling.record else "round")

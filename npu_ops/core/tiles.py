@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import product
 from math import prod
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, NoReturn, Protocol
 
 from npu_ops.core.assignment import RoundRobin, Shares
 from npu_ops.core.boxes import Box, Region, Span, cdiv, flat_region, ravel, unmerge, unravel
 from npu_ops.core.errors import MAX_TILES, CaseError
+
+NOT_RUN = "a kernel's tiles are known once it has run: use npu_ops.execute(case).plan"
 
 
 class Tile(NamedTuple):
@@ -49,6 +51,16 @@ class Tiles(Protocol):
 
     def partitions(self) -> Sequence[Partition]:
         """The output is covered once exactly when every partition covers its line once."""
+
+
+class UnknownTiles:
+    """Those of a user's kernel that has not run: which core stores what depends on the data."""
+
+    def _refuse(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise CaseError(NOT_RUN)
+
+    count = tile = stored = owner = partitions = _refuse
+    cores = 0
 
 
 class Cut(NamedTuple):

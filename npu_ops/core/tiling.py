@@ -8,7 +8,7 @@ from typing import Any, Literal
 from npu_ops.core.errors import CaseError
 from npu_ops.core.recorder import Recorder
 from npu_ops.core.steps import Allocation, Program, Site, lay_out
-from npu_ops.core.tiles import Tiles
+from npu_ops.core.tiles import NOT_RUN, Tiles, UnknownTiles
 
 Fidelity = Literal["vendor", "model", "user"]
 
@@ -44,6 +44,14 @@ class Tiling:
     site_of: Callable[[str, Sequence[Any]], Any] | None = None
     sites: Sequence[Site] = ()
 
+    @property
+    def has_tiles(self) -> bool:
+        return not isinstance(self.tiles, UnknownTiles)
+
+    def check_tiles(self) -> None:
+        if not self.has_tiles:
+            raise CaseError(NOT_RUN)
+
     @cached_property
     def counts(self) -> tuple[int, ...]:
         """Tiles of each launched core."""
@@ -58,6 +66,7 @@ class Tiling:
 
         `slots` gives every queue that many, to compare single with double buffering.
         """
+        self.check_tiles()
         if not 0 <= core < len(self.counts):
             raise CaseError(f"core {core} is not among the {len(self.counts)} launched")
         allocations = self.allocations

@@ -32,6 +32,7 @@ def check_kind(plan: Plan[Any], kind: type, words: str) -> None:
 def tiling_of(plan: Plan[Any]) -> Tiling:
     if plan.tiling is None or not plan.outputs or min(plan.output.shape, default=1) <= 0:
         raise CaseError(f"this plan has no tiles to draw: {plan.summary}")
+    plan.tiling.check_tiles()
     return plan.tiling
 
 

@@ -33,6 +33,8 @@ def test_run_verify_and_figures_take_a_source_case():
         (bad,) = npu_ops.verify(each, wrong, {"x": X}, SOFTSIGN).outputs[0].worst
         assert (bad.index, bad.owner, bad.site) == ((5, 0), (1, 2), "op_kernel/softsign.cpp:57")
     assert figures.core_loads(done.plan).data
+    with pytest.raises(CaseError, match="once it has run"):
+        figures.core_loads(npu_ops.plan(case))
     assert done.findings == done.plan.findings == ()
 
 
