@@ -5,6 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 import npu_ops
+from npu_ops import views
 from npu_ops.analysis import waste
 from npu_ops.analysis.timeline import play
 from npu_ops.cli import main
@@ -214,3 +215,5 @@ def test_a_sweep_has_the_estimate_of_each_point():
     points = npu_ops.sweep(add(8), ("x", 0), [8, 2**24])
     assert [point.time_us for point in points] == [time_of(add(8)), time_of(add(2**24))]
     assert npu_ops.sweep(pad("950", [4, 4], [1, 1, 1, 1]), None, [2])[0].time_us is None
+    (figure,) = views.render(WASTEFUL, "sweep").figures
+    assert any(time_of(WASTEFUL) in trace.y for trace in figure.data if trace.yaxis == "y3")

@@ -207,8 +207,8 @@ def _sweep(scene: Scene[Any]) -> None:
         with layout.box(220):
             fields.bound(scene, "ends", Field("line", "From, to"), f"{low}, {high}", accept)
     values = [low + i for i in spread(high - low + 1, SWEEP_POINTS)]
-    with layout.busy("Planning and timing each point"):
-        points = scene.remembered("swept", (what, values), lambda: sweep(case, what, values))
+    wait = "Planning and timing each point"
+    points = scene.remembered("swept", (what, values), lambda: sweep(case, what, values), wait)
     text.say(
         "Look for cliffs, where one more element or core changes the template or idles cores. "
         "Click a point to open it."
