@@ -34,7 +34,6 @@ _chosen = config.CPU_FEATURES
 _listed = codegen.get_host_cpu_features() if _chosen is None else _chosen
 FEATURES = frozenset(name[1:] for name in _listed.split(",") if name.startswith("+"))
 REGISTER_BYTES = 64 if "avx512bw" in FEATURES else 32 if "avx2" in FEATURES else 16
-LINE = 64  # bytes of a cache line
 _HAS_HALF = bool(FEATURES & {"f16c", "neon"})
 
 
@@ -301,15 +300,6 @@ class Code:
 
 
 _LOOP_NUMBERS = itertools.count()
-
-
-def copy_long(code: Code, target: Value, source: Value, size: Value) -> None:
-    """LINE bytes or more. A store across two lines costs double, so only the ends may cross."""
-    line = vector(I64, LINE // 8)
-    target.store(source.load(line))
-    with code.loop(target.bytes_to_next(LINE), size - LINE, LINE) as at:
-        (target + at).store((source + at).load(line))
-    (target + (size - LINE)).store((source + (size - LINE)).load(line))
 
 
 _LOOP_HINTS = ("unroll.disable", "disable_nonforced")

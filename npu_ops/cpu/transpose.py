@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from npu_ops.core.boxes import cdiv
+from npu_ops.cpu.copies import copy_long
 from npu_ops.cpu.jit import compiled
 from npu_ops.cpu.simd import (
     I8,
@@ -17,7 +18,6 @@ from npu_ops.cpu.simd import (
     I64,
     Code,
     Value,
-    copy_long,
     emitted,
     size_bytes,
     source_digest,
@@ -136,4 +136,4 @@ def _kernel(digest: str) -> Callable[..., None]:
     return compiled(copy_patches)
 
 
-_copy_patches = _kernel(source_digest())
+_copy_patches = _kernel(source_digest(copy_long))

@@ -143,6 +143,15 @@ def check_small_planes(rng):
         check_sums(rng, "int8", x, weight, (*bare, groups))
 
 
+def check_depthwise(rng):
+    """Groups of one channel: any window, rows that share a vector or not, and several planes."""
+    for case in range(60):
+        x, weight, attributes = random_shapes(rng, 1 + case % 3)
+        x = (*x[:-1], x[-1] + int(rng.choice([0, 30, 150])))
+        dtype = ("int8", "int8", "int8", "float16", "hifloat8")[case % 5]
+        check_sums(rng, dtype, x, (attributes[-1], *weight[1:]), attributes)
+
+
 def check_long_sums():
     """Sums past 2^24, up to the last that fits int32, and past it in both directions."""
     window, box = engine.Window((1,), (0,), (1,)), ((0, 1), (0, 3), (0, 2))
@@ -190,6 +199,7 @@ def main(cases=120):
         check_sums(rng, dtype, *random_shapes(rng, int(rng.integers(1, 4))))
     check_large(rng)
     check_small_planes(rng)
+    check_depthwise(rng)
     check_long_sums()
     check_casts(rng)
 

@@ -1,104 +1,43 @@
 """Runs a pad program. It moves bytes, so one compilation serves every dtype, rank and mode."""
 
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils, config
+from numba.core import config
 from numba.extending import register_jitable
 
+from npu_ops.cpu.copies import WORDS, Copies, copy_pieces
 from npu_ops.cpu.jit import compiled
-from npu_ops.cpu.simd import (
-    I8,
-    I16,
-    I32,
-    I64,
-    LINE,
-    Code,
-    Value,
-    copy_long,
-    emitted,
-    source_digest,
-    vector,
-)
+from npu_ops.cpu.simd import Code, emitted, source_digest, vector
 from npu_ops.cpu.threads import fork_join
 
 CHUNK_BYTES = 24576  # the blocks that are written run by run stay in the first-level cache
-MEMCPY_FROM_BYTES = 4096  # from here on, the C library's copy repays its set-up
 WIDE = 16  # a border of this many pieces is copied along itself, not down the blocks
 _CHECKED = bool(config.BOUNDSCHECK)
-_WORDS = {1: I8, 2: I16, 4: I32, 8: I64}
-
-
-class Copies(NamedTuple):
-    """`count` copies of `size` bytes, each a step further in the target and in the source."""
-
-    target: Any
-    source: Any
-    target_step: Any
-    source_step: Any
-    count: Any
-    size: Any
 
 
 @emitted
 def _copy(code: Code, copies: Copies) -> None:
-    """The size is tested once for all the copies."""
-    size = copies.size
-    for is_long in code.either(size > 2 * LINE):
-        if is_long:
-            for by_library in code.either(size >= MEMCPY_FROM_BYTES):
-                for target, source in _each(code, copies):
-                    if by_library:
-                        cgutils.raw_memcpy(code.builder, target.raw, source.raw, size.raw, 1)
-                    else:
-                        copy_long(code, target, source, size)
-            continue
-        log = size.like(63) - size.call("llvm.ctlz.i64", code.constant(0, ir.IntType(1)))
-        for power in code.cases(log.at_most(6), (2, 1, 0, 3, 4, 5, 6)):
-            width = 1 << power
-            for is_word in code.either(size.equals(width)) if width in _WORDS else (False,):
-                if is_word:
-                    _words(code, copies, width)
-                elif width > 1:
-                    # Two moves that overlap cover any size up to twice their width.
-                    for target, source in _each(code, copies):
-                        _move(target, source, width)
-                        _move(target + (size - width), source + (size - width), width)
-
-
-def _each(code: Code, copies: Copies) -> Iterator[tuple[Value, Value]]:
+    """A wide border repeats one word or mirrors a row, which is done a vector at a time."""
     target, source = copies.target.as_address(), copies.source.as_address()
-    with code.loop(0, copies.count) as index:
-        yield target + index * copies.target_step, source + index * copies.source_step
-
-
-def _move(target: Value, source: Value, width: int) -> None:
-    target.store(source.load(_WORDS.get(width) or vector(I64, width // 8)))
-
-
-def _words(code: Code, copies: Copies, width: int) -> None:
-    """A wide border repeats one word or mirrors a row, a vector at a time."""
-    step = copies.source_step
-    is_wide = copies.target_step.equals(width) & (copies.count >= WIDE)
-    for by_vector in code.either(is_wide & (step.equals(0) | step.equals(-width))):
+    _, _, target_step, step, times, size = copies
+    is_word = (size <= 8) & (size & size - 1).equals(0) & target_step.equals(size)
+    is_wide = (times >= WIDE) & is_word & (step.equals(0) | (step + size).equals(0))
+    for by_vector in code.either(is_wide):
         if not by_vector:
-            for target, source in _each(code, copies):
-                _move(target, source, width)
+            copy_pieces(code, copies._replace(target=target, source=source))
             continue
-        target, source = copies.target.as_address(), copies.source.as_address()
-        for repeats in code.either(step.equals(0)):
-            with code.loop(0, copies.count, WIDE) as index:
-                at = index.at_most(copies.count - WIDE) * width
-                if repeats:
-                    words = source.load(_WORDS[width]).splat(WIDE)
-                else:
-                    words = (source + (at + (WIDE - 1) * width) * -1).load(
-                        vector(_WORDS[width], WIDE)
-                    )
-                    words = words.shuffle(reversed(range(WIDE)))
-                (target + at).store(words)
+        for width in code.cases(size, (4, 2, 1, 8)):
+            for repeats in code.either(step.equals(0)):
+                with code.loop(0, times, WIDE) as index:
+                    at = index.at_most(times - WIDE)  # the last vector steps back
+                    if repeats:
+                        words = source.load(WORDS[width]).splat(WIDE)
+                    else:
+                        lowest = source + (at + (WIDE - 1)) * -width
+                        words = lowest.load(vector(WORDS[width], WIDE)).shuffle(range(WIDE)[::-1])
+                    (target + at * width).store(words)
 
 
 @register_jitable
@@ -183,4 +122,4 @@ def _kernel(digest: str) -> Callable[..., None]:
     return compiled(copy_blocks)
 
 
-copy_blocks = _kernel(source_digest())
+copy_blocks = _kernel(source_digest(copy_pieces))

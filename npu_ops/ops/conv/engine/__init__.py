@@ -59,7 +59,7 @@ def convolve(
     launch(
         loops.convolver(sums),
         *(plan.items, plan.grain, corner, plan.job, plan.taps, flat_bytes(x)),
-        flat_bytes(_weight_rows(weight[first:stop], terms, source)),
+        flat_bytes(_weight_rows(weight[first:stop], terms, source, plan.weight_row)),
         code_values(dtype if source is Source.CODE else "int8"),
         fill + 128 if source is Source.INT8 and HAS_BYTE_DOT else fill,
         *(record, channel_table(epilogue, first, stop), codes, flat_bytes(y, writeable=True)),
@@ -91,10 +91,10 @@ def finish(sums: Array, epilogue: Epilogue, first_channel: int = 0, axis: int = 
     return np.ascontiguousarray(np.moveaxis(y, 0, axis))
 
 
-def _weight_rows(weight: Array, terms: int, source: Source) -> Array:
+def _weight_rows(weight: Array, terms: int, source: Source, row_bytes: int) -> Array:
     """The weights as the multiply broadcasts them. For the main formats that is as they are."""
-    if source is Source.INT8 and (terms % INTEGER_PACK or not HAS_BYTE_DOT):
-        rows = np.zeros((len(weight), terms + -terms % INTEGER_PACK), f"i{4 // INTEGER_PACK}")
+    if source is Source.INT8 and row_bytes != terms:
+        rows = np.zeros((len(weight), row_bytes * INTEGER_PACK // 4), f"i{4 // INTEGER_PACK}")
         rows[:, :terms] = weight.reshape(-1, terms)
         return rows
     if source is Source.FLOAT16 or source is Source.BFLOAT16:

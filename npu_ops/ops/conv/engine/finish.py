@@ -3,8 +3,6 @@
 Every operation rounds to float32 on its own, as on the device. Nothing here may be fused.
 """
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from npu_ops.cpu.simd import (
@@ -32,11 +30,11 @@ from npu_ops.ops.conv.engine.formats import (
 )
 
 # Four registers of results, so that each branch is taken a quarter as often.
-_LANES = REGISTER_BYTES
+LANES = REGISTER_BYTES
 _RUN = 16  # lanes that are copied at once where a tile is not one whole run of the output
 _INFINITY = 0x7F800000
 
-Numbers = Callable[[Row], Value]
+Numbers = dict[Row, Value]
 
 
 def finish_block(
@@ -50,25 +48,26 @@ def finish_block(
     count: Value,
 ) -> None:
     """Turn `count` sums of each of `channels` channels, from `first` on, into elements of y."""
-    choices, element, spare = results.choices, SUM_ELEMENTS[kind], code.stack(_LANES * 8)
-    with code.loop(0, count, _LANES) as lane:
+    choices, element, spare = results.choices, SUM_ELEMENTS[kind], code.stack(LANES * 8)
+    with code.loop(0, count, LANES) as lane:
         places = results.places + (position + lane) * 8
-        live = (count - lane).at_most(_LANES)
-        whole, offset = _is_run(places, live, _LANES), places.load(I64) * choices.item_bytes
+        live = (count - lane).at_most(LANES)
+        whole, offset = _is_run(places, live, LANES), places.load(I64) * choices.item_bytes
         with code.loop(0, channels) as channel:
             row = results.y + (first + channel) * results.y_channel * choices.item_bytes
             totals = (sums + (channel * TILE + lane) * size_bytes(element)).load(
-                vector(element, _LANES)
+                vector(element, LANES)
             )
-            numbers = partial(_number, results, first + channel)
-            _finish(code, results, totals, numbers, spare.where(whole, row + offset))
+            numbers = numbers_of(results, first + channel)
+            finish_vector(code, results, totals, numbers, spare.where(whole, row + offset))
             with code.when(whole.equals(0)):
                 _scatter(code, choices.item_bytes, spare, live, row, places)
 
 
-def _number(results: Results, channel: Value, name: Row) -> Value:
-    at: Value = results.table + (results.channels * name.value + channel) * 4
-    return at.load(F32 if name in (Row.BIAS, Row.SCALE, Row.SHIFT) else I32)
+def numbers_of(results: Results, channel: Value) -> Numbers:
+    places = {row: results.table + (results.channels * row.value + channel) * 4 for row in Row}
+    floats = Row.BIAS, Row.SCALE, Row.SHIFT
+    return {row: at.load(F32 if row in floats else I32) for row, at in places.items()}
 
 
 def _is_run(places: Value, live: Value, lanes: int) -> Value:
@@ -89,34 +88,42 @@ def _scatter(
                     (row + (places + at * 8).load(I64) * size).store(piece)
 
 
-def _finish(code: Code, results: Results, totals: Value, numbers: Numbers, address: Value) -> None:
+def finish_vector(
+    code: Code, results: Results, totals: Value, numbers: Numbers, address: Value
+) -> None:
+    """Store what becomes of LANES sums of one channel."""
     choices = results.choices
     for bare in code.either(choices.target.equals(Target.SUM.value)):
         if bare:
             address.store(totals.to(F64))
             continue
-        biased = _biased(code, choices, totals, numbers)
-        result = Variable(biased * numbers(Row.SCALE) + numbers(Row.SHIFT))
+        biased = _biased(code, results, totals, numbers)
+        result = Variable(biased * numbers[Row.SCALE] + numbers[Row.SHIFT])
         with code.when(choices.adjusts.differs(0)):
             _adjust(code, choices, biased, result)
         for target in code.cases(choices.target, [each for each in Target if each != Target.SUM]):
             _store(code, target, result.get(), numbers, results.codes, address)
 
 
-def _biased(code: Code, choices: Any, totals: Value, numbers: Numbers) -> Value:
+def _biased(code: Code, results: Results, totals: Value, numbers: Numbers) -> Value:
     """float32(sum + bias). An integer bias joins the sum inside the int32 accumulator."""
+    choices = results.choices
     if totals.element == F32:
-        return totals + numbers(Row.BIAS)
-    seeded = totals + numbers(Row.INTEGER_BIAS)
+        return totals + numbers[Row.BIAS]
+    seeded = totals + numbers[Row.INTEGER_BIAS]
     if totals.element == I32:
-        saturated = totals.call("llvm.sadd.sat.{}", totals.like(numbers(Row.INTEGER_BIAS)))
-        return saturated.where(choices.wraps.differs(0), seeded).to(F32) + numbers(Row.BIAS)
+        bias, exact = numbers[Row.INTEGER_BIAS], Variable(seeded)
+        is_large = (bias > results.safe_bias.to(I32)) | (bias < (results.safe_bias * -1).to(I32))
+        for saturates in code.either(is_large & choices.wraps.equals(0), likely=False):
+            if saturates:
+                exact.set(totals.call("llvm.sadd.sat.{}", totals.like(bias)))
+        return exact.get().to(F32) + numbers[Row.BIAS]
     held = Variable(seeded)
     with code.when(choices.integers.differs(0)):
         with code.when(choices.wraps.differs(0)):
             held.set(seeded.to(I64).to(I32).to(F64))
         held.set(held.get().at_least(-(2.0**31)).at_most(2.0**31 - 1).to(F32).to(F64))
-    return (held.get() + numbers(Row.BIAS)).to(F32)
+    return (held.get() + numbers[Row.BIAS]).to(F32)
 
 
 def _adjust(code: Code, choices: Any, biased: Value, result: Variable) -> None:
@@ -148,13 +155,13 @@ def _store(
     elif TARGET_BYTES[target] == 2:
         address.store(to_half(result, target == Target.BFLOAT16))
     elif target == Target.INT8:
-        moved = result.call("llvm.rint.{}").to(I32) + numbers(Row.OFFSET)
-        lowest = numbers(Row.LOWEST)
+        moved = result.call("llvm.rint.{}").to(I32) + numbers[Row.OFFSET]
+        lowest = numbers[Row.LOWEST]
         highest = (lowest + 255).where(lowest < -128, 2**31 - 1)
         address.store(moved.at_least(lowest).at_most(highest).to(I8))
     else:
         # The last of the 16 leading bits also says whether any bit after them is set.
-        bits, leading = result.view(I32), code.stack(_LANES * 4)
+        bits, leading = result.view(I32), code.stack(LANES * 4)
         leading.store((bits | (bits & 0xFFFF) + 0xFFFF) >> 16)
-        with code.loop(0, _LANES) as lane:
+        with code.loop(0, LANES) as lane:
             (address + lane).store((codes + (leading + lane * 4).load(I32).to(I64)).load(I8))

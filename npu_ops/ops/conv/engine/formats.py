@@ -74,6 +74,7 @@ class Results(NamedTuple):
     y: Any
     y_channel: Any  # elements from one channel to the next
     places: Any  # each position's offset in y
+    safe_bias: Any  # the largest with which no int32 sum can overflow
 
 
 class Scratch(NamedTuple):
@@ -83,10 +84,10 @@ class Scratch(NamedTuple):
     stage: Any
     pieces: Any  # (source, first lane, stop lane) of what makes up each vector of positions
     piece_edges: Any  # by vector, where its pieces start
-    panel: Any
+    panel: Any  # or the packed weights of depthwise channels
     starts: Any  # by channel, the sum before the first product
     sums: Any
-    spare: Any  # a lone channel's sums in the stage's order, or a few positions' columns of K
+    spare: Any  # depthwise results in the stage's order, or a few positions' columns of K
 
 
 SUM_ELEMENTS = dict(zip(Sums, (I32, F32, F64), strict=True))

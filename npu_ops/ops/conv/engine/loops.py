@@ -15,10 +15,12 @@ from typing import Any
 import numpy as np
 from numba.extending import register_jitable
 
+from npu_ops.cpu.copies import copy_pieces
 from npu_ops.cpu.jit import compiled
 from npu_ops.cpu.simd import Code, Value, emitted, source_digest
 from npu_ops.cpu.threads import fork_join
 from npu_ops.ops.conv.engine import formats
+from npu_ops.ops.conv.engine.depthwise import convolve_channels
 from npu_ops.ops.conv.engine.finish import finish_block
 from npu_ops.ops.conv.engine.formats import (
     BLOCK_CHANNELS,
@@ -32,9 +34,11 @@ from npu_ops.ops.conv.engine.formats import (
 from npu_ops.ops.conv.engine.multiply import Block, Product
 from npu_ops.ops.conv.engine.unfold import stage_groups
 
-_SLACK_BYTES = 2 * STAGE_VECTOR_BYTES  # vectors reach this far before and after the stage
+_SLACK_BYTES = 5 * STAGE_VECTOR_BYTES  # vectors reach this far before and after the stage
 # Each kernel closes over this, so that an edit to the vector code retires its cached form.
-_DIGEST = source_digest(formats, stage_groups, Product, finish_block)
+_DIGEST = source_digest(
+    formats, stage_groups, Product, finish_block, convolve_channels, copy_pieces
+)
 
 
 @emitted
@@ -46,6 +50,7 @@ def _convolve_chunk(
     scratch: Scratch,
     results: Results,
     rows: Value,
+    chunk: Value,
     positions: Value,
     box_channel: Value,
     first: Value,
@@ -59,20 +64,16 @@ def _convolve_chunk(
         low = group * job.group_outputs - box_channel
         low, high = low.at_least(first), (low + groups * job.group_outputs).at_most(stop)
         stage_groups(code, product.kind, job, tensors, scratch, group, groups, rows)
-        is_lone = (high - low).equals(groups)
-        few = product.are_few(positions)
-        with code.when(is_lone | few.equals(0)):
-            product.prepare(low, high)
-        for lone in code.either(is_lone):
-            if lone:
-                product.multiply_lone(low, groups, positions)
+        for is_depthwise in code.either(job.group_outputs.equals(1)):
+            if is_depthwise:
+                convolve_channels(product, results, low, groups, chunk)
+                continue
+            few = product.are_few(positions)
+            with code.when(few.equals(0)):
+                product.prepare(low, high)
             with code.loop(0, positions, TILE) as position:
-                tile = position, (positions - position).at_most(TILE)
-                if lone:
-                    product.gather_lone(groups, *tile)
-                    finish_block(code, product.kind, results, scratch.sums, low, groups, *tile)
-                else:
-                    _convolve_tile(product, results, low, high, *tile, few)
+                count = (positions - position).at_most(TILE)
+                _convolve_tile(product, results, low, high, position, count, few)
 
 
 def _convolve_tile(
@@ -177,22 +178,26 @@ def _aligned(size: int) -> Any:
 
 
 @register_jitable
-def _scratch(job: Any) -> tuple[Scratch, Any, Any]:
+def _scratch(job: Any, item_bytes: int) -> tuple[Scratch, Any, Any]:
     """A thread's memory, the stage with its slack, and room for each position's place."""
     positions = job.chunk[0] * job.chunk[1] * job.chunk[2] * job.chunk[3]
-    kept = max(job.bundle, min(job.span, job.group_outputs) if job.slab < job.depth else 0)
+    kept = min(job.span, job.group_outputs) if job.slab < job.depth else 0
     staged = job.bundle * job.group_inputs * job.stage_channel
-    spare = max(job.bundle * (job.stage_channel + TILE), min(positions, 8) * job.depth + TILE)
+    panel = (job.slab + 4) * TILE * job.sum_bytes
+    spare = (min(positions, 8) * job.depth + TILE) * job.sum_bytes
+    if job.group_outputs == 1:
+        panel = job.bundle * job.depth * 4 + 64
+        spare = job.bundle * (job.stage_channel + TILE) * item_bytes
     padded = _aligned(staged * job.staged_bytes + 2 * _SLACK_BYTES)
     scratch = Scratch(
         np.empty((job.stage_channel // job.length[3], 3), np.int64),
         padded[_SLACK_BYTES:],
         np.empty((positions // job.chunk[3] + positions // 16 + 1, 3), np.int64),
         np.empty(positions // 16 + 2, np.int64),
-        _aligned((job.slab + 4) * TILE * job.sum_bytes),
+        _aligned(panel),
         _aligned(4 * job.channels),
         _aligned((kept + BLOCK_CHANNELS) * TILE * job.sum_bytes),
-        _aligned(spare * job.sum_bytes),
+        _aligned(spare),
     )
     return scratch, padded, np.empty(positions, np.int64)
 
@@ -223,9 +228,11 @@ def convolver(kind: Sums) -> Callable[..., None]:
         if fork_join(pieces):
             return
         job, byte = jobs[0], np.uint8(fill)
-        scratch, padded, places = _scratch(job)
+        scratch, padded, places = _scratch(job, choices[0].item_bytes)
         tensors = Tensors(x, weights, values, fill, taps)
-        results = Results(choices[0], table, job.channels, codes, y, job.y_channel, places)
+        results = Results(
+            choices[0], table, job.channels, codes, y, job.y_channel, places, job.safe_bias
+        )
         corner, origin, shape = np.empty((3, 4), np.int64)
         listed = rows = positions = -1
         for item in range(start, end):
@@ -245,7 +252,7 @@ def convolver(kind: Sums) -> Callable[..., None]:
             first = item // job.chunks * job.span
             stop = min(first + job.span, job.channels)
             _convolve_chunk(
-                sums, job, tensors, scratch, results, rows, positions, box[4], first, stop
+                sums, job, tensors, scratch, results, rows, shape, positions, box[4], first, stop
             )
 
     return compiled(convolve, sums)
@@ -254,7 +261,7 @@ def convolver(kind: Sums) -> Callable[..., None]:
 def _finisher(digest: str) -> Callable[..., None]:
     def finish(choices: Any, sums: Any, table: Any, codes: Any, y: Any, places: Any) -> None:
         digest  # noqa: B018
-        _finish_all(Results(choices[0], table, len(y), codes, y, len(places), places), sums)
+        _finish_all(Results(choices[0], table, len(y), codes, y, len(places), places, 0), sums)
 
     return compiled(finish)
 

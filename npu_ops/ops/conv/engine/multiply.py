@@ -23,7 +23,6 @@ from npu_ops.ops.conv.engine.formats import (
     BLOCK_CHANNELS,
     HAS_BYTE_DOT,
     PIECE_BYTES,
-    STAGE_VECTOR_BYTES,
     SUM_ELEMENTS,
     TILE,
     Scratch,
@@ -36,7 +35,7 @@ _BLOCK_VECTORS = 4 if FEATURES & {"avx512bw", "neon"} else 2  # 24 of 32 registe
 _PAIR_PRODUCTS = {64: "llvm.x86.avx512.pmaddw.d.512", 32: "llvm.x86.avx2.pmadd.wd"}
 
 
-def _multiply_add(total: Value, inputs: Value, weights: Value) -> Value:
+def multiply_add(total: Value, inputs: Value, weights: Value) -> Value:
     if total.is_float:
         return inputs.call("llvm.fmuladd.{}", weights, total)
     if HAS_BYTE_DOT:
@@ -103,55 +102,6 @@ class Product:
                         self._block(rows, width, lane, first_step, steps, corner)
             done = stop
 
-    def multiply_lone(self, first: Value, channels: Value, positions: Value) -> None:
-        """All the sums of channels that are each alone in their group, in the order of the stage.
-
-        With nothing to share a panel, none is stored. The vectors run on across the gaps between
-        rows, because spare sums cost less than blending the rows together for every tap.
-        """
-        code, job, zero = self.code, self.job, self.code.constant(0)
-        group_bytes = job.group_inputs * job.stage_channel * job.staged_bytes
-        reached = Variable(zero)
-        with code.loop(*pieces_of(self.kind, self.scratch, zero, positions), PIECE_BYTES) as entry:
-            source, *lanes = piece_at(self.scratch, entry)
-            start, stop = (source + lane * job.staged_bytes for lane in lanes)
-            with code.loop(start.at_least(reached.get()), stop, STAGE_VECTOR_BYTES) as origin:
-                with code.loop(0, channels) as channel:
-                    totals = self._lone_vector(first + channel, origin + channel * group_bytes)
-                    for j, total in enumerate(totals):
-                        (self._lone_sums(channel, origin) + j * REGISTER_BYTES).store(total)
-                reached.set(origin + STAGE_VECTOR_BYTES)
-
-    def gather_lone(self, channels: Value, position: Value, count: Value) -> None:
-        """Close the gaps between one tile's rows of those sums."""
-        code, scratch, register = self.code, self.scratch, self.zero.raw.type
-        lanes, size = unfolded_lanes(self.kind), self.item_bytes
-        with code.loop(0, channels) as channel, code.loop(0, count, lanes) as lane:
-            row = scratch.sums + (channel * TILE + lane) * size
-            entries = pieces_of(self.kind, scratch, position + lane, 1)
-            with code.loop(*entries, PIECE_BYTES) as entry:
-                source, first, stop = piece_at(scratch, entry)
-                with code.loop(first * size, stop * size, REGISTER_BYTES) as at:
-                    (row + at).store((self._lone_sums(channel, source) + at).load(register))
-
-    def _lone_sums(self, channel: Value, origin: Value) -> Value:
-        growth = self.item_bytes * unfolded_lanes(self.kind) // STAGE_VECTOR_BYTES
-        row = channel * (self.job.stage_channel + TILE) * self.item_bytes
-        address: Value = self.scratch.spare + row + origin * growth
-        return address
-
-    def _lone_vector(self, channel: Value, origin: Value) -> list[Value]:
-        code, depth, zero = self.code, self.job.depth, self.code.constant(0)
-        registers = unfolded_lanes(self.kind) // self.zero.lanes
-        totals = [Variable(self._start(channel)) for _ in range(registers)]
-        for step, line in unfold(code, self.kind, self.tensors, self.scratch, origin, zero, depth):
-            with code.when(step < depth):
-                weight = self._weight(self._row(channel, zero), step)
-                for j, total in enumerate(totals):
-                    part = line.shuffle(range(j * weight.lanes, (j + 1) * weight.lanes))
-                    total.set(_multiply_add(total.get(), part, weight))
-        return [total.get() for total in totals]
-
     def are_few(self, positions: Value) -> Value:
         """Whether lanes are better spent along K. Only integer sums may change their order."""
         lanes, depth = self.zero.lanes, self.job.depth
@@ -167,7 +117,7 @@ class Product:
     def multiply_columns(self, block: Block) -> None:
         """A block's whole sums from the finished columns: each is one dot product along K."""
         with self.code.loop(0, block.channels) as channel:
-            row = self._row(block.first + channel, self.code.constant(0))
+            row = self.row(block.first + channel)
             start = self._dot(row, None) if HAS_BYTE_DOT else 0
             with self.code.loop(0, block.positions) as lane:
                 total = self._dot(row, self.scratch.spare + lane * self.job.depth * 4)
@@ -177,7 +127,7 @@ class Product:
         """The byte dot product sees x + 128, so a channel's sums start at -128 * sum(weights)."""
         if self.kind == Sums.INT32 and HAS_BYTE_DOT:
             with self.code.loop(first, stop) as channel:
-                excess = self._dot(self._row(channel, self.code.constant(0)), None)
+                excess = self._dot(self.row(channel), None)
                 (self.scratch.starts + channel * 4).store(excess * -1)
 
     def _dot(self, row: Value, column: Value | None) -> Value:
@@ -189,9 +139,9 @@ class Product:
 
         whole = steps * 4 & -REGISTER_BYTES
         tail = (row + whole).load_lanes(zero.lane_numbers() < (steps & zero.lanes - 1), zero)
-        total = Variable(_multiply_add(zero, inputs(whole), tail))
+        total = Variable(multiply_add(zero, inputs(whole), tail))
         with self.code.loop(0, whole, REGISTER_BYTES) as at:
-            total.set(total.get() + _multiply_add(zero, inputs(at), (row + at).load(zero.raw.type)))
+            total.set(total.get() + multiply_add(zero, inputs(at), (row + at).load(zero.raw.type)))
         return total.get().call("llvm.vector.reduce.add.{}", returns=I32)
 
     def _block(
@@ -212,29 +162,29 @@ class Product:
         totals = {key: Variable(self.zero) for key in places}
         for resumed in self.code.either(first_step > 0):
             for (i, j), total in totals.items():
-                total.set(places[i, j].load(register) if resumed else self._start(channels[i]))
-        rows = [self._row(channel, first_step) for channel in channels]
+                total.set(places[i, j].load(register) if resumed else self.start(channels[i]))
+        rows = [self.row(channel, first_step) for channel in channels]
         with self.code.loop(0, steps) as step:
             line = self.scratch.panel + (step * TILE + lane) * self.item_bytes
             inputs = [(line + j * REGISTER_BYTES).load(register) for j in range(width)]
             for i, row in enumerate(rows):
-                weight = self._weight(row, step)
+                weight = self.weight(row, step)
                 for j, column in enumerate(inputs):
-                    totals[i, j].set(_multiply_add(totals[i, j].get(), column, weight))
+                    totals[i, j].set(multiply_add(totals[i, j].get(), column, weight))
         for key, total in totals.items():
             places[key].store(total.get())
 
-    def _start(self, channel: Value) -> Value:
+    def start(self, channel: Value) -> Value:
         if self.kind == Sums.INT32 and HAS_BYTE_DOT:
             return self.zero.like((self.scratch.starts + channel * 4).load(I32))
         return self.zero
 
-    def _row(self, channel: Value, first_step: Value) -> Value:
+    def row(self, channel: Value, first_step: Value | int = 0) -> Value:
         at = channel * self.job.weight_row + first_step * (1 if self.kind == Sums.FLOAT64 else 4)
         row: Value = self.tensors.weights + at
         return row
 
-    def _weight(self, row: Value, step: Value) -> Value:
+    def weight(self, row: Value, step: Value) -> Value:
         if self.kind == Sums.FLOAT64:
             return self.zero.like(code_value((row + step).load(I8), self.tensors))
         return self.zero.like((row + step * 4).load(SUM_ELEMENTS[self.kind]))

@@ -20,7 +20,7 @@ from npu_ops.ops.conv.engine.formats import BLOCK_CHANNELS, INTEGER_PACK, TILE, 
 
 STAGE_BYTES = 192 << 10  # with the panel and the weights in use, this stays in a 1 MB L2 cache
 PANEL_BYTES = 128 << 10
-BUNDLE_ELEMENTS = 4096  # their sums stay in L1, yet are not read back while still being stored
+BUNDLE_ELEMENTS = 8192  # their results stay in L1, yet are not read back while still being stored
 LARGEST_STAGE_BYTES = 8 << 20
 CHUNK_POSITIONS = (256, 16384)  # fewer waste lanes and reread weights; more outgrow the tables
 LARGEST_STEP = 2**31  # keeps every index within 64 bits
@@ -69,12 +69,17 @@ class _Job(NamedTuple):
     span: int  # channels in one item
     chunks: int
     items: int  # chunks of positions times spans of channels
-    x_size: int  # this and the next five count elements
+    x_size: int  # this and the next nine count elements
     x_item: int
     x_channel: int
     y_item: int
     y_channel: int
+    y_row: int
     stage_channel: int
+    stage_item: int
+    stage_plane: int
+    stage_row: int
+    safe_bias: int
     step: int  # along the width
     box: _ByAxis
     chunk: _ByAxis
@@ -96,6 +101,7 @@ _RECORD = np.dtype(
 class Schedule:
     job: NDArray[Any]
     taps: NDArray[np.int64]  # for each k, the byte of the stage that the first output reads
+    weight_row: int  # bytes
     items: int
     grain: int  # items
 
@@ -132,11 +138,20 @@ def schedule(
     axes, chunks = axes_for(chunk), prod(map(cdiv, box, chunk))
     runs, length, steps, _ = zip(*axes, strict=True)
     bundle = max(BUNDLE_ELEMENTS // (inputs * staged(chunk) + TILE), 1) if outputs == 1 else 1
+    pitches = [prod(axis.runs * axis.length for axis in axes[first:]) for first in (1, 2, 3)]
+    terms, pack = inputs * prod(kernel), INTEGER_PACK if sums == Sums.INT32 else 1
+    taps = _taps(inputs, kernel, axes) * staged_bytes
+    weight_row = (terms if outputs == 1 else depth * pack) * (
+        1 if sums == Sums.FLOAT64 else 4 // pack
+    )
+    if outputs == 1 and pack > 1:
+        depth, taps = _neighbours(taps[:terms].reshape(-1, kernel[3]), pack)
     job = _Job(
         source=source, sum_bytes=sum_bytes, staged_bytes=staged_bytes,
         group_inputs=inputs, group_outputs=outputs, bundle=bundle,
         depth=depth, slab=round_up(cdiv(depth, cdiv(depth * TILE * sum_bytes, PANEL_BYTES)), 4),
-        weight_row=depth * (1 if sums == Sums.FLOAT64 else 4),
+        weight_row=weight_row, safe_bias=max(2**31 - 1 - terms * 128**2, 0), y_row=box[3],
+        stage_item=pitches[0], stage_plane=pitches[1], stage_row=pitches[2],
         channels=channels, span=span, chunks=chunks, items=spans * chunks,
         x_size=prod(x_shape), x_item=prod(x_shape[1:]), x_channel=prod(size[1:]),
         y_item=prod(box_shape[1:]), y_channel=prod(box[1:]), stage_channel=staged(chunk),
@@ -144,8 +159,9 @@ def schedule(
         before=(*(0,) * (4 - len(window.before)), *window.before),
         runs=runs, length=length, steps=steps,
     )  # fmt: skip
-    taps = _taps(inputs, kernel, axes) * staged_bytes
-    return Schedule(np.array([job], _RECORD), taps, job.items, 1 if threads > 1 else job.items)
+    return Schedule(
+        np.array([job], _RECORD), taps, weight_row, job.items, 1 if threads > 1 else job.items
+    )
 
 
 def _check(
@@ -220,3 +236,17 @@ def _taps(inputs: int, kernel: tuple[int, ...], axes: list[_Axis]) -> NDArray[np
         offsets = np.add.outer(offsets * (axis.runs * axis.length), within).ravel()
     # Rows are unfolded four at a time; those past the end meet zero weights or none.
     return np.concatenate([offsets, np.zeros(8, np.int64)])
+
+
+def _neighbours(taps: NDArray[np.int64], pack: int) -> tuple[int, NDArray[np.int64]]:
+    """Steps that each read `pack` neighbouring bytes: their number, and a table of where each
+    starts, followed by each k's slot among them. `taps` has a row for each row of the kernel."""
+    starts: list[int] = []
+    slots = {}
+    for offset in sorted(row := (taps[0] - taps[0, 0]).tolist()):
+        if not starts or offset >= starts[-1] + pack:
+            starts.append(offset)
+        slots[offset] = (len(starts) - 1) * pack + offset - starts[-1]
+    firsts = np.arange(len(taps)) * len(starts) * pack
+    table = np.add.outer(taps[:, 0], starts), np.add.outer(firsts, [slots[at] for at in row])
+    return table[0].size, np.concatenate(table, axis=None)
