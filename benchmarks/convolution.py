@@ -1,11 +1,12 @@
 """Whole calls of quant_conv and conv3d against PyTorch and onnxruntime, at default threads.
 
+With `--avx2`, our code alone is held to AVX2.
+
 Our time covers everything from NCHW arrays to an NCHW result. The peers get their tensors already
 in their own types, and onnxruntime packs its weights once, outside the timing.
 """
 
 import os
-import subprocess
 import sys
 import tracemalloc
 from collections.abc import Callable, Iterator
@@ -18,9 +19,9 @@ import torch
 from onnx import TensorProto, helper, numpy_helper
 
 import npu_ops
+from benchmarks.pytorch import at_its_best
 from benchmarks.timing import best_seconds, compare
 from npu_ops import from_layout, to_layout
-from npu_ops.cpu.simd import FEATURES
 
 Rivals = dict[str, Callable[[], object]]
 AVX2_ONLY = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma,+f16c"}
@@ -54,6 +55,12 @@ QUANTIZED = (
     Layer("depthwise", (1, 144, 56, 56), (144, 1, 3, 3), 1, 1),
     Layer("depthwise", (4, 576, 14, 14), (576, 1, 3, 3), 1, 1),
     Layer("3x3x3", (1, 64, 8, 28, 28), (64, 64, 3, 3, 3), 1, 1),
+)
+DEPTHWISE = (
+    Layer("3x3", (2, 192, 38, 38), (192, 1, 3, 3), 1, 1),
+    Layer("3x3 stride 2", (1, 96, 112, 112), (96, 1, 3, 3), 2, 1),
+    Layer("5x5", (2, 240, 28, 28), (240, 1, 5, 5), 1, 2),
+    Layer("7x7", (4, 96, 56, 56), (96, 1, 7, 7), 1, 3),
 )
 SMALL = (
     Layer("depthwise", (1, 576, 14, 14), (576, 1, 3, 3), 1, 1),
@@ -92,7 +99,8 @@ def quantized(layer: Layer) -> Callable[[], Any]:
 def pytorch(layer: Layer, dtype: torch.dtype) -> Callable[[], Any]:
     convolve = torch.conv2d if len(layer.x) == 4 else torch.conv3d
     x, weight = (torch.from_numpy(array).to(dtype) for array in operands(layer))
-    return partial(convolve, x, weight, **layer.options)
+    call = partial(convolve, x, weight, **layer.options)
+    return at_its_best(call) if layer not in TINY else call
 
 
 def onnx_node(layer: Layer, op: str) -> Callable[[], Any]:
@@ -127,7 +135,7 @@ def quantized_rows(
         ours, in_float64 = quantized(layer), pytorch(layer, torch.float64)
         assert np.array_equal(ours(), (in_float64().float() / 1024).half().numpy()), layer
         exact = {"torch f64": in_float64, "ConvInteger": onnx_node(layer, "ConvInteger")}
-        seconds = best_seconds(exact, rounds=2)
+        seconds = best_seconds(exact, rounds=1)
         faster = min(exact, key=seconds.__getitem__)
         rivals: Rivals = {"ours": ours, "faster exact peer": exact[faster]}
         if not exact_only:
@@ -156,7 +164,7 @@ def layout_rows() -> Iterator[tuple[str, Rivals]]:
         ):
             rivals: Rivals = {
                 "ours": ours,
-                "torch": theirs.contiguous,
+                "torch": at_its_best(theirs.contiguous),
                 "numpy": theirs.numpy().copy,
             }
             yield f"{dtype} {list(shape)} {way} {name}", rivals | {"plain copy": plain.copy}
@@ -173,21 +181,21 @@ def extra_memory(layer: Layer) -> float:
 
 
 def main() -> None:
-    if "--exact-only" in sys.argv:
+    if "--avx2" in sys.argv:
+        if os.environ | AVX2_ONLY != os.environ:  # numba has read them already, so start again
+            os.execve(sys.executable, sys.orig_argv, os.environ | AVX2_ONLY)
         compare("quant_conv limited to AVX2; the peers are not", quantized_rows(QUANTIZED, True))
         return
     compare("quant_conv, int8 to float16", quantized_rows(QUANTIZED))
     print(f"  extra memory: at most {max(map(extra_memory, QUANTIZED)):.2f}x the tensors")
+    compare("quant_conv, depthwise", quantized_rows(DEPTHWISE))
     compare("quant_conv, small planes", quantized_rows(SMALL))
     compare("conv3d, float32", float_rows(FLOAT, np.float32))
     compare("conv3d, float16", float_rows(FLOAT[:2], np.float16))
+    torch.set_num_threads(1)  # threads only slow a tiny call
     tiny = {"ours": quantized(TINY[0]), "torch f32": pytorch(TINY[0], torch.float32)}
     compare("tiny tensors", [(TINY[0].label, tiny), *float_rows(TINY[1:], np.float32)])
     compare("layout conversions", layout_rows())
-    if "avx2" in FEATURES:
-        command = [sys.executable, "-m", "benchmarks.convolution", "--exact-only"]
-        sys.stdout.flush()  # so that the tables keep their order in a file
-        subprocess.run(command, env=os.environ | AVX2_ONLY, check=True)
 
 
 if __name__ == "__main__":

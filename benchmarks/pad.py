@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 import npu_ops
+from benchmarks.pytorch import as_tensor, at_its_best
 from benchmarks.timing import compare
 from npu_ops.core.arrays import random_array
 
@@ -33,6 +34,16 @@ LARGE = [
     ((6,) * 7, (1,) * 14, "constant", "float32"),
     ((1500, 1500), (8, 8, 8, 8), "symmetric", "float64"),
 ]
+FLOAT32 = [  # of 4 to 11 MB, where both sides come close to a plain copy
+    ((1, 3, 720, 1280), (2, 2, 2, 2), "reflect"),
+    ((1, 3, 720, 1280), (0, 16, 0, 0), "constant"),
+    ((1, 3, 720, 1280), (4, 4, 4, 4), "edge"),
+    ((1, 3, 600, 600), (16, 16, 16, 16), "reflect"),
+    ((4, 32, 100, 100), (1, 1, 1, 1), "edge"),
+    ((2, 64, 128, 128), (3, 3, 3, 3), "circular"),
+    ((16, 80, 1000), (0, 200), "constant"),
+    ((1, 8, 32, 64, 64), (1,) * 6, "reflect"),
+]
 TINY = [
     ((8,), (1, 2), "constant", "float32"),
     ((3, 4), (1, 1, 2, 2), "constant", "int64"),
@@ -46,16 +57,7 @@ TORCH_MODES = {
     "circular": "circular",
 }
 
-THREAD_TURNS = cycle([torch.get_num_threads()] * 3 + [1] * 3)
-
 Row = tuple[str, dict[str, Callable[[], object]]]
-
-
-def with_and_without_threads(call: Callable[[], object]) -> object:
-    """On a busy machine PyTorch's threads can stall for milliseconds; it gets the better time."""
-    if (threads := next(THREAD_TURNS)) != torch.get_num_threads():
-        torch.set_num_threads(threads)
-    return call()
 
 
 def row(shape: tuple[int, ...], last: tuple[int, ...], mode: str, dtype: str) -> Row:
@@ -71,10 +73,9 @@ def row(shape: tuple[int, ...], last: tuple[int, ...], mode: str, dtype: str) ->
     wanted = rivals["npu_ops"]().tobytes()
     assert rivals["numpy.pad"]().tobytes() == wanted
     if mode in TORCH_MODES:
-        tensor = torch.from_numpy(x.view(np.uint8)).view(getattr(torch, dtype))
         listed = [pad for pair in pairs[::-1] for pad in pair][: len(last)]
-        call = partial(torch.nn.functional.pad, tensor, listed, TORCH_MODES[mode])
-        rivals["PyTorch"] = call if x.size < 10_000 else partial(with_and_without_threads, call)
+        call = partial(torch.nn.functional.pad, as_tensor(x), listed, TORCH_MODES[mode])
+        rivals["PyTorch"] = call if x.size < 10_000 else at_its_best(call)
         assert rivals["PyTorch"]().view(torch.uint8).numpy().tobytes() == wanted
     return f"{dtype} {list(shape)} {mode}", rivals
 
@@ -103,6 +104,7 @@ def main() -> None:
         "Pad: times faster than each peer; PyTorch at default threads or one",
         (row(*call) for call in LARGE),
     )
+    compare("Pads of float32, 4 to 11 MB", (row(*call, "float32") for call in FLOAT32))
     torch.set_num_threads(1)  # threads only slow a tiny call
     compare("Tiny calls", (row(*call) for call in TINY))
     compare("Tiny calls, each on a new shape", map(new_shapes, ("constant", "edge", "reflect")))

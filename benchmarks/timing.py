@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Callable, Iterable, Mapping
-from statistics import geometric_mean
+from math import log
+from statistics import geometric_mean, quantiles
 
 SETTLE_SECONDS = 0.05  # a peer's worker threads spin for a while after its last call
 
 
 def best_seconds(
-    rivals: Mapping[str, Callable[[], object]], rounds: int = 3, seconds: float = 0.05
+    rivals: Mapping[str, Callable[[], object]], rounds: int = 3, seconds: float = 0.03
 ) -> dict[str, float]:
     """Each rival's fastest call, after a warm-up. They take turns, so noise hits all alike."""
     best = dict.fromkeys(rivals, float("inf"))
@@ -29,13 +30,26 @@ def compare(
 ) -> dict[str, float]:
     """Print how many times faster each row's first rival is than the others; return the means."""
     print(f"\n{title}")
-    ratios: dict[str, list[float]] = {}
+    ratios: dict[str, list[tuple[float, str]]] = {}
     for label, rivals in rows:
         (_, ours), *peers = best_seconds(rivals).items()
         for name, theirs in peers:
-            ratios.setdefault(name, []).append(theirs / ours)
+            ratios.setdefault(name, []).append((theirs / ours, label))
         cells = "  ".join(f"{name} {theirs / ours:6.2f}x" for name, theirs in peers)
         print(f"  {label:<52}{ours * 1e3:10.3f} ms  {cells}", flush=True)
-    means = {name: geometric_mean(values) for name, values in ratios.items()}
-    print("  geometric mean:", "  ".join(f"{name} {mean:.2f}x" for name, mean in means.items()))
+    means = {}
+    for name, found in ratios.items():
+        kept = without_outliers([ratio for ratio, _ in found])
+        means[name], (worst, label) = geometric_mean(kept), min(found)
+        mean = f"mean {means[name]:.2f}x over {len(kept)} of {len(found)}"
+        print(f"  {name}: {mean}; worst {worst:.2f}x, on {label}")
     return means
+
+
+def without_outliers(ratios: list[float]) -> list[float]:
+    """Drop what lies above Tukey's upper fence, on a log scale. A bad ratio always stays."""
+    if len(ratios) < 2:
+        return ratios
+    lower, _, upper = quantiles(map(log, ratios), method="inclusive")
+    fence = upper + 1.5 * (upper - lower)
+    return [ratio for ratio in ratios if log(ratio) <= fence]

@@ -1,6 +1,6 @@
 """The vector operators against numpy and PyTorch, and the cost of checking a tiling.
 
-Run with `python -m benchmarks.vector`. Our times include planning the case.
+Run with `python -m benchmarks.vector`. Our times are whole calls of `npu_ops.run`.
 """
 
 from collections.abc import Callable, Iterator
@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 import npu_ops
+from benchmarks.pytorch import as_tensor, at_its_best
 from benchmarks.timing import best_seconds, compare
 from npu_ops.core.arrays import bits, random_array
 
@@ -42,6 +43,22 @@ REDUCTIONS = (
     ("amax", "float32", (2048, 4096), 1),
     ("amax", "bfloat16", (2048, 4096), 0),
 )
+# What only aclnn takes: the operator, each input's dtype, the shape, and any reduced axes.
+ACLNN = (
+    ("add", ("float16", "float32"), (2048, 2048)),
+    ("mul", ("float16", "bfloat16"), (2048, 2048)),
+    ("mul", ("int32", "float16"), (2048, 2048)),
+    ("mul", ("bool", "bfloat16"), (2048, 2048)),
+    ("div", ("uint8", "uint8"), (1080, 1920, 3)),
+    ("add", ("int64", "int64"), (1024, 1024)),
+    ("sum", ("float16",), (2048, 4096), (1,)),
+    ("sum", ("int8",), (2048, 4096), (1,)),
+    ("sum", ("float32",), (32, 64, 32, 32), (0, 2, 3)),
+    ("sum", ("float32",), (64, 512, 7, 7), (0, 2, 3)),
+    ("sum", ("float16",), (32, 64, 32, 32), (0, 2)),
+    ("amax", ("float32",), (32, 64, 32, 32), (1, 3)),
+    ("sum", ("float64",), (1024, 1024), (1,)),
+)
 NUMPY_NAMES = {"sub": "subtract", "mul": "multiply", "div": "divide"}
 
 
@@ -52,16 +69,25 @@ def operands(dtype: str, *shapes: tuple[int, ...]) -> dict[str, Any]:
     }
 
 
-def rivals(op: str, arrays: dict[str, Any], *axis: int) -> dict[str, Callable[[], object]]:
-    dtype = arrays["x"].dtype.name
-    case = {name: {"shape": array.shape, "dtype": dtype} for name, array in arrays.items()}
-    case |= {"op": op} | ({"axis": axis[0]} if axis else {})
-    tensors = [torch.from_numpy(bits(a)).view(getattr(torch, dtype)) for a in arrays.values()]
-    return {
+def rivals(
+    op: str, arrays: dict[str, Any], *axis: Any, entry: str | None = None
+) -> dict[str, Callable[[], object]]:
+    case = {name: {"shape": a.shape, "dtype": a.dtype.name} for name, a in arrays.items()}
+    case |= {"op": op} | ({"axis": axis[0]} if axis else {}) | ({"entry": entry} if entry else {})
+    found = {
         "ours": partial(npu_ops.run, case, **arrays),
-        "numpy": partial(getattr(np, NUMPY_NAMES.get(op, op)), *arrays.values(), *axis),
-        "torch": partial(getattr(torch, op), *tensors, *axis),
+        "torch": at_its_best(partial(getattr(torch, op), *map(as_tensor, arrays.values()), *axis)),
     }
+    if entry is None:  # numpy promotes by other rules than aclnn
+        found["numpy"] = partial(getattr(np, NUMPY_NAMES.get(op, op)), *arrays.values(), *axis)
+    return found
+
+
+def aclnn_rows() -> Rows:
+    for op, dtypes, shape, *axes in ACLNN:
+        arrays = {n: operands(dtype, shape)["x"] for n, dtype in zip("xy", dtypes, strict=False)}
+        label = " ".join(map(str, (op, *dtypes, list(shape), *map(list, axes))))
+        yield label, rivals(op, arrays, *axes, entry="aclnn")
 
 
 def elementwise_rows() -> Rows:
@@ -97,6 +123,7 @@ def main() -> None:
     with np.errstate(all="ignore"):
         compare("Elementwise; the copy is on one thread", elementwise_rows())
         compare("Reductions; the scan is an integer maximum on one thread", reduction_rows())
+        compare("Through aclnn", aclnn_rows())
     checking()
 
 
