@@ -3,7 +3,7 @@
 import streamlit as st
 from streamlit import net_util
 
-from npu_ops.ui import server
+from npu_ops.ui import code_editor, server
 from npu_ops.ui.style import SCRIPT, STYLE
 
 # To judge a WebSocket from a foreign Origin, Streamlit would ask outside hosts for this machine's
@@ -11,7 +11,7 @@ from npu_ops.ui.style import SCRIPT, STYLE
 vars(net_util).update(get_external_ip=lambda: None, get_internal_ip=lambda: None)
 
 SECTIONS = {
-    "": [("start", "Start", "home")],
+    "": [("start", "Start", "home"), ("kernel", "Kernel", "code")],
     "Operators": [
         ("pad", "Pad", "padding"),
         ("pooling", "Pooling", "filter_center_focus"),
@@ -47,7 +47,7 @@ def main() -> None:
 
 
 # Without an App, a deep link to a cold server would skip this file for the bare pages/ folder.
-app = st.App(main, lifespan=server.lifespan)
+app = st.App(main, lifespan=server.lifespan, routes=[code_editor.ROUTE])
 
 if __name__ == "__main__":
     main()

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from npu_ops.running import run as run
     from npu_ops.sweeping import sweep as sweep
     from npu_ops.verification import verify as verify
+    from npu_ops.verification.kernels import verify_kernel as verify_kernel
 
 _HOMES = {
     "Case": "core.case",
@@ -42,6 +43,7 @@ _HOMES = {
     "improve": "improving",
     "sweep": "sweeping",
     "verify": "verification",
+    "verify_kernel": "verification.kernels",
     "report": "models.reading",
     "capture": "models.reading",
     "hazards": "analysis.hazards",

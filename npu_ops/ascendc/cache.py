@@ -24,9 +24,13 @@ def digest(*parts: object) -> str:
     return sha256(repr(parts).encode()).hexdigest()[:40]
 
 
+def home() -> Path:
+    return Path(os.environ.get("NPU_OPS_CACHE") or user_cache_path("npu-ops"))
+
+
 def entry(key: str, build: Callable[[], bytes]) -> Path:
     """The file that holds what `build` gives."""
-    own = Path(os.environ.get("NPU_OPS_CACHE") or user_cache_path("npu-ops")) / "ascendc"
+    own = home() / "ascendc"
     if _is_whole(own / key):
         return own / key
     spare = Path(_spare_folder(os.getpid()).name)

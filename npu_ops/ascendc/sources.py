@@ -56,7 +56,14 @@ def read_uploads(uploads: Iterable[tuple[str, bytes]]) -> dict[str, str]:
     uploads = list(uploads)
     if len(uploads) == 1 and uploads[0][0].lower().endswith(".zip"):
         return _from_zip(uploads[0][0], BytesIO(uploads[0][1]))
-    return _texts("the upload", ((name, partial(BytesIO, data)) for name, data in uploads))
+    start = _top_length([name for name, _ in uploads])
+    return _texts("the upload", ((name[start:], partial(BytesIO, data)) for name, data in uploads))
+
+
+def _top_length(names: list[str]) -> int:
+    """Of the folders that all these files lie in, which are no part of their names."""
+    top = posixpath.commonprefix(names).rpartition("/")[0]
+    return len(top) + 1 if top and not top.endswith(("op_host", "op_kernel")) else 0
 
 
 def check_name(name: str) -> None:
@@ -87,8 +94,7 @@ def _from_zip(label: str, file: Path | BytesIO) -> dict[str, str]:
             if any(member.compress_type not in plain for member in members.values()):
                 raise CaseError(f"{label} uses an unusual compression; zip it again with deflate")
             shown = [name for name in members if not name.startswith(("__MACOSX/", "."))]
-            top = posixpath.commonprefix(shown).rpartition("/")[0]
-            start = len(top) + 1 if top and not top.endswith(("op_host", "op_kernel")) else 0
+            start = _top_length(shown)
             return _texts(
                 label, ((name[start:], partial(archive.open, members[name])) for name in shown)
             )

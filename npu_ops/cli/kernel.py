@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import json
 import re
 import sys
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +14,7 @@ from npu_ops.cli import common
 from npu_ops.core.dtypes import dtype_name
 from npu_ops.core.errors import CaseError
 from npu_ops.core.words import count
-from npu_ops.files.typed import naming, parse_ints
+from npu_ops.files.typed import naming, parse_ints, parse_value
 
 if TYPE_CHECKING:
     from npu_ops.ascendc.execution import Execution
@@ -124,21 +122,7 @@ def _pairs(option: str, texts: Iterable[str]) -> list[tuple[str, str]]:
 
 
 def _values(option: str, texts: Iterable[str]) -> dict[str, Any]:
-    return {name: _value(text) for name, text in _pairs(option, texts)}
-
-
-def _value(text: str) -> Any:
-    """JSON, a list without its brackets, a number as Python spells it, or else a string."""
-    spelled = {"True": "true", "False": "false"}.get(text, text)
-    for read in (
-        json.loads,
-        lambda t: json.loads(f"[{t}]" if t else t),
-        lambda t: int(t, 0),
-        float,
-    ):
-        with suppress(ValueError, RecursionError):
-            return read(spelled)
-    return text
+    return {name: parse_value(text) for name, text in _pairs(option, texts)}
 
 
 def _tensors(

@@ -3,8 +3,9 @@
 import json
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from npu_ops.core.errors import CaseError
 from npu_ops.core.words import byte_size
@@ -69,6 +70,20 @@ def parse_sizes(text: str) -> tuple[int | None, ...]:
     """As `parse_ints`, with None for each `None` or `null`."""
     items = _items(text)
     return tuple(None if item.lower() in ("none", "null") else _integer(item) for item in items)
+
+
+def parse_value(text: str) -> Any:
+    """JSON, a list without its brackets, a number as Python spells it, or else a string."""
+    spelled = {"True": "true", "False": "false"}.get(text, text)
+    for read in (
+        json.loads,
+        lambda t: json.loads(f"[{t}]" if t else t),
+        lambda t: int(t, 0),
+        float,
+    ):
+        with suppress(ValueError, RecursionError):
+            return read(spelled)
+    return text
 
 
 def _items(text: str) -> list[str]:

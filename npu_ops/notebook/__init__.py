@@ -5,7 +5,7 @@ from npu_ops.notebook.edits import add, change, delete
 from npu_ops.notebook.evaluation import Evaluation
 from npu_ops.notebook.exports import export
 from npu_ops.notebook.lessons import LESSONS, lesson
-from npu_ops.notebook.outcomes import Outcome, run
+from npu_ops.notebook.outcomes import Outcome, approved, run
 from npu_ops.notebook.stills import pictures
 from npu_ops.notebook.store import save
 from npu_ops.notebook.tensors import convert, tensor
@@ -16,6 +16,7 @@ __all__ = [
     "Notebook",
     "Outcome",
     "add",
+    "approved",
     "change",
     "convert",
     "delete",

@@ -7,11 +7,12 @@ import numpy as np
 
 from npu_ops.core.arrays import Array
 from npu_ops.notebook import edits, starters, stills, tensors
-from npu_ops.notebook.cells import Link
+from npu_ops.notebook.cells import Link, call_keys
 from npu_ops.notebook.document import Notebook
 from npu_ops.verification.verifying import Examination
 from npu_ops.views.registry import view_of
-from npu_ops.views.state import JUDGING, State
+from npu_ops.views.runs import SOURCE
+from npu_ops.views.state import JUDGING, REFERENCE, State
 
 
 def with_tensor(
@@ -30,8 +31,21 @@ def with_state(notebook: Notebook, state: State, given: Mapping[str, Array]) -> 
     for name, array in given.items():
         notebook, inputs[name] = with_tensor(notebook, name, array, case.inputs[name].dtype)
     name = edits.fresh_id(notebook, starters.stem(case.op))
-    cell = {"id": name, "kind": "operator", "case": case.to_dict(), "inputs": inputs}
+    cell = {"id": name, "inputs": inputs} | call_keys(case.to_dict())
+    if case.op == SOURCE:
+        cell["reference"] = str(state.options.get(REFERENCE, ""))
     return edits.add(notebook, cell | {"view": view.id} | stills.looks(state.for_group(view.group)))
+
+
+def with_goldens(notebook: Notebook, examination: Examination) -> Notebook:
+    """A check of the kernel in the last cell, against the golden files of the page."""
+    check: dict[str, Any] = {"kind": "check", "of": notebook.cells[-1].id, "golden": []}
+    notebook = edits.change(notebook, check["of"], reference="none")
+    for each in examination.outputs:
+        dtype = tensors.dtype_of(each.golden, each.plan.output.dtype)
+        notebook, link = with_tensor(notebook, "golden", each.golden, dtype)
+        check["golden"].append(link)
+    return edits.add(notebook, check | {"id": edits.fresh_id(notebook, "check")})
 
 
 def with_check(notebook: Notebook, state: State, examination: Examination) -> Notebook:

@@ -23,6 +23,7 @@ from npu_ops.core.case import DType, Form, Int, Number, Numbers, Shape
 from npu_ops.core.errors import CaseError
 from npu_ops.core.words import unknown
 from npu_ops.files.data_kinds import DATA_KINDS
+from npu_ops.views.runs import SOURCE
 from npu_ops.views.state import option_value
 
 MAX_NOTE_CHARACTERS = 50_000
@@ -60,6 +61,9 @@ Markdown = Annotated[  # stored as a list of lines, so that it diffs by the line
     Field(max_length=MAX_NOTE_CHARACTERS),
     BeforeValidator(_joined),
     PlainSerializer(lambda text: text.split("\n")),
+]
+Source = Annotated[
+    StrictStr, BeforeValidator(_joined), PlainSerializer(lambda text: text.split("\n"))
 ]
 Option = Annotated[Any, PlainValidator(option_value), PlainSerializer(lambda value: value)]
 Options = dict[Line, Option]
@@ -160,10 +164,47 @@ class OperatorCell(_Cell):
     def needs(self) -> tuple[str, ...]:
         return tuple(link.cell for link in self.inputs.values())
 
+    @property
+    def whole_case(self) -> dict[str, Any]:
+        return self.case
+
+    def with_case(self, case: Mapping[str, Any], **changes: Any) -> "Cell":
+        """It becomes the kind of cell that holds such a case."""
+        keys = call_keys(case)
+        own = {k: v for k, v in stored(self).items() if k in KINDS[keys["kind"]].model_fields}
+        return parse_cell(own | keys | changes)
+
     def describe_inputs(self) -> str:
         return " ".join(
             f"{name} comes from {link.describe()}." for name, link in self.inputs.items()
         )
+
+
+class KernelCell(OperatorCell):
+    """A call of a user's own Ascend C. Its `case` has all but the `files`."""
+
+    kind: Literal["kernel"]  # type: ignore[assignment]
+    case: dict[str, Any] = {}
+    files: dict[StrictStr, Source]
+    reference: Line = ""  # what its values are compared with; see docs/notebook-format.md
+
+    @property
+    def whole_case(self) -> dict[str, Any]:
+        return self.case | {"op": SOURCE, "files": self.files}
+
+    @property
+    def source(self) -> tuple[dict[str, str], dict[str, Any]]:
+        """All that is compiled: the files and the macros."""
+        defines = self.case.get("defines")
+        return self.files, defines if isinstance(defines, dict) else {}
+
+
+def call_keys(case: Mapping[str, Any]) -> dict[str, Any]:
+    """The keys that hold a case: those of a kernel cell for source, else an operator cell's."""
+    if case.get("op") != SOURCE or not isinstance(case.get("files"), Mapping):
+        return {"kind": "operator", "case": dict(case)}
+    rest = {key: value for key, value in case.items() if key not in ("op", "files")}
+    return {"kind": "kernel", "case": rest, "files": dict(case["files"])}
 
 
 class CheckCell(_Cell):
@@ -222,6 +263,7 @@ KINDS: dict[str, type[Cell]] = {
     "note": NoteCell,
     "tensor": TensorCell,
     "operator": OperatorCell,
+    "kernel": KernelCell,
     "check": CheckCell,
     "exercise": ExerciseCell,
 }
@@ -233,7 +275,9 @@ def parse_cell(data: Any) -> Cell:
     kind = data.get("kind") if isinstance(data, Mapping) else None
     if not isinstance(kind, str) or kind not in KINDS:
         raise CaseError(unknown("kind of cell", kind, KINDS))
-    return KINDS[kind].parse(data)
+    if kind == "operator" and isinstance(data.get("case"), Mapping):
+        data = {**data, **call_keys(data["case"])}
+    return KINDS[data["kind"]].parse(data)
 
 
 def stored(cell: Cell) -> dict[str, Any]:

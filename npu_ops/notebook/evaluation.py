@@ -7,9 +7,9 @@ cached by key, so an edit recomputes the cells downstream of it and no others, a
 import json
 from collections.abc import Iterable, Mapping
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from hashlib import sha256
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from npu_ops import planning, running
 from npu_ops.core.arrays import Array, Arrays
@@ -25,14 +25,20 @@ from npu_ops.notebook.cells import (
     Cell,
     CheckCell,
     ExerciseCell,
+    KernelCell,
     Link,
     OperatorCell,
     TensorCell,
     stored,
 )
 from npu_ops.notebook.document import Notebook
+from npu_ops.verification.kernels import goldens
 from npu_ops.verification.verifying import Examination, examine
-from npu_ops.views.scene import traced
+from npu_ops.views import approval
+from npu_ops.views.runs import RUN_BYTES, SOURCE, Run, Unbuilt, hosted, run_of
+
+if TYPE_CHECKING:
+    from npu_ops.ascendc.execution import Execution
 
 # Shared by all sessions, which is safe: a key can be known only by knowing the content.
 SHARED_CACHE = Cache(2**28)
@@ -56,6 +62,7 @@ class Evaluation:
         self.notebook, self._cache = notebook, cache
         self.keys: dict[str, str] = {}
         self._outlines: dict[str, Outline] = {}
+        self._runs: dict[str, Run] = {}
         chip = notebook.chip and notebook.chip.to_json()
         self.exercised = {cell.of for cell in notebook.cells if isinstance(cell, ExerciseCell)}
         # Notes and exercises feed nothing, so they may name cells below them: they come last.
@@ -63,7 +70,8 @@ class Evaluation:
             content = {k: v for k, v in stored(cell).items() if k not in _PRESENTATION}
             sources = [self.keys.get(name, name in notebook.places) for name in cell.needs]
             held = isinstance(cell, TensorCell) and cell.upload in notebook.uploads
-            context = [held, cell.kind == "operator" and chip, cell.id in self.exercised]
+            context = [held, isinstance(cell, OperatorCell) and chip, cell.id in self.exercised]
+            context.append(isinstance(cell, KernelCell) and approval.is_approved(*cell.source))
             text = json.dumps([content, sources, context])
             key = sha256(text.encode()).hexdigest()
             if (outline := cache.get(key)) is None:
@@ -83,14 +91,19 @@ class Evaluation:
         outline = self.outline(name)
         if outline.plan is None:
             raise CaseError(outline.error or f"{name} is not an operator")
+        if outline.plan.case.op == SOURCE:  # its tiles are known once it has run
+            cell = self.notebook[name]
+            return self.run(cell.of if isinstance(cell, CheckCell) else name).plan
         return outline.plan
 
-    def traced(self, name: str) -> Plan[Any]:
-        """An operator's plan with its tiles, for which a user's own source has to run."""
-        found: Plan[Any] | None = self._cache.get(key := f"{self.keys[name]}.traced")
-        if found is None:
-            self._cache.put(key, found := traced(self.plan(name), lambda: self.inputs(name)))
-        return found
+    def run(self, name: str) -> Run:
+        """A kernel's, on its inputs."""
+        plan = self.outline(name).plan
+        if plan is None or plan.case.op != SOURCE:
+            raise CaseError(self.outline(name).error or f"{name} is not a kernel")
+        if name not in self._runs:
+            self._runs[name] = Run(plan) if plan.error else run_of(plan.case, self.inputs(name))
+        return self._runs[name]
 
     def upstream(self, names: Iterable[str]) -> list[Cell]:
         """These cells and all that they depend on, in the notebook's order."""
@@ -119,7 +132,9 @@ class Evaluation:
                 else:
                     known[cell.id] = cached
         for cell in missing:
-            if plan := self._outlines[cell.id].plan:
+            if isinstance(plan := self._outlines[cell.id].plan, Unbuilt):
+                raise CaseError(f"{cell.id} has not run")
+            if plan:
                 running.check_runnable(plan)  # before any input is made
         while missing:
             cell = missing.pop()
@@ -164,6 +179,8 @@ class Evaluation:
         if not isinstance(cell, CheckCell):
             raise CaseError(f"{name} is not a check")
         found: Examination | None = self._cache.get(key)
+        if found is None and isinstance(kernel := self.notebook[cell.of], KernelCell):
+            self._cache.put(key, found := self._of_kernel(cell, kernel), RUN_BYTES)
         if found is None:
             if not cell.actual:
                 running.check_replayable(plan)  # before any input is made
@@ -176,11 +193,28 @@ class Evaluation:
             self._cache.put(key, found, 2 * running.tensor_bytes(plan))
         return found
 
+    def _of_kernel(self, cell: CheckCell, kernel: KernelCell) -> Examination:
+        """With no actual, the kernel's own outputs; with no golden, its reference's."""
+        from npu_ops.views.kernel import reference
+
+        done = _finished(self.run(kernel.id))
+        golden: Any = list(map(self.linked, cell.golden))
+        if not golden:
+            against = reference.chosen(kernel.reference, done.host_plan.case)
+            if against in (reference.NONE, reference.GOLDEN):
+                raise CaseError(f"give a golden, or choose what {kernel.id} is compared with")
+            golden = list(goldens(done, reference.parsed(against)).values())
+        actual = list(map(self.linked, cell.actual)) or list(done.outputs.values())[: len(golden)]
+        inputs = {name: done.inputs[name] for name in done.host_plan.case.inputs}
+        return examine(done.plan, actual, inputs, golden, cell.judge, cell.rtol, cell.atol)
+
     def _make(self, cell: Cell, known: Mapping[str, Arrays]) -> Arrays:
         if isinstance(cell, TensorCell):
             return (self._tensor(cell),)
         if not isinstance(cell, OperatorCell):
             raise CaseError(f"{cell.id} has no values")
+        if isinstance(cell, KernelCell):
+            return tuple(_finished(self.run(cell.id)).outputs.values())
         plan = self.plan(cell.id)
         given = {name: self.linked(link, known[link.cell]) for name, link in cell.inputs.items()}
         return running.compute(plan, running.gather_inputs(plan, given))
@@ -209,13 +243,17 @@ class Evaluation:
     def _case(self, cell: OperatorCell) -> Case:
         """The cell's case, with its linked inputs' shapes and dtypes and the notebook's chip."""
         changes: dict[str, Any] = {"soc": self.notebook.chip} if self.notebook.chip else {}
+        # A kernel's tensors have the user's names, so they lie in a key of their own.
+        nested = cell.case.get("inputs", {}) if isinstance(cell, KernelCell) else None
+        own_tensors, linked = nested if isinstance(nested, dict) else cell.case, {}
         for name, link in cell.inputs.items():
             with naming(f"input {name}"):
                 form = tensors.converted_form(self.source(link), link)
-            own = cell.case.get(name)
+            own = own_tensors.get(name)
             kept = own.items() if isinstance(own, dict) else ()
-            changes[name] = {k: v for k, v in kept if k not in ("values", "bits")} | form.to_dict()
-        case = planning.parse_case(cell.case | changes)
+            linked[name] = {k: v for k, v in kept if k not in ("values", "bits")} | form.to_dict()
+        changes |= {"inputs": nested | linked} if linked and isinstance(nested, dict) else linked
+        case = planning.parse_case(cell.whole_case | changes)
         if strays := cell.inputs.keys() - case.inputs.keys():
             raise CaseError(f"{case.op} has no input named {min(strays)}")
         return case
@@ -226,11 +264,22 @@ class Evaluation:
             raise CaseError(f"{cell.of} is not an operator, so there is no call to verify")
         for link in cell.actual + cell.golden:
             tensors.converted_form(self.source(link), link)
-        plan = self.plan(cell.of)
+        plan = self._outlines[cell.of].plan
+        assert plan
         return Outline(plan=plan, work_bytes=running.work_bytes(plan, replayed=not cell.actual))
 
 
+def _finished(run: Run) -> "Execution":
+    if not (run.done and run.done.outputs):
+        errors = [each.message for each in run.plan.findings if each.severity == "error"]
+        raise CaseError(" ".join([run.plan.summary, *errors[:1]]).removesuffix("."))
+    return run.done
+
+
 def _planned(case: Case, exercised: bool) -> Outline:
-    plan = planning.without_fixes(case) if exercised else planning.plan(case)
+    if case.op != SOURCE:
+        plan = planning.without_fixes(case) if exercised else planning.plan(case)
+    elif not (plan := hosted(case)).outputs and not case.inputs:
+        plan = replace(plan, outputs=run_of(case).plan.outputs)  # a main() has to run for them
     outputs = {o.name: Tensor.parse({"shape": o.shape, "dtype": o.dtype}) for o in plan.outputs}
     return Outline(outputs, plan, work_bytes=running.work_bytes(plan))

@@ -3,10 +3,19 @@
 from typing import Literal, NamedTuple
 
 from npu_ops.core.errors import CaseError, Refused
-from npu_ops.notebook.cells import Cell, CheckCell, ExerciseCell, OperatorCell, TensorCell
+from npu_ops.notebook.cells import (
+    Cell,
+    CheckCell,
+    ExerciseCell,
+    KernelCell,
+    OperatorCell,
+    TensorCell,
+)
 from npu_ops.notebook.document import Notebook
 from npu_ops.notebook.evaluation import Evaluation
 from npu_ops.notebook.exercises import marks
+from npu_ops.views import approval
+from npu_ops.views.runs import Run, Unbuilt
 
 Status = Literal["ok", "passed", "failed", "error", "solved", "unsolved"]
 
@@ -19,9 +28,17 @@ class Outcome(NamedTuple):
 
 
 def run(notebook: Notebook) -> list[Outcome]:
-    """Plan every operator, and carry out every check and exercise."""
-    evaluation = Evaluation(notebook)
+    """Plan every operator, and carry out every kernel, check and exercise."""
+    evaluation = Evaluation(approved(notebook))
     return [outcome(evaluation, cell) for cell in notebook.cells if cell.kind != "note"]
+
+
+def approved(notebook: Notebook) -> Notebook:
+    """The same notebook, whose kernels may now be compiled."""
+    for cell in notebook.cells:
+        if isinstance(cell, KernelCell):
+            approval.approve(*cell.source)
+    return notebook
 
 
 def outcome(evaluation: Evaluation, cell: Cell) -> Outcome:
@@ -41,12 +58,26 @@ def is_required(evaluation: Evaluation, cell: Cell) -> bool:
     return not broken or all(each.id not in broken for each in evaluation.upstream([cell.id]))
 
 
+def _of_kernel(ran: Run, cell: KernelCell) -> tuple[Status, str]:
+    from npu_ops.ascendc.execution import finding_line
+    from npu_ops.views.kernel import reference, verdict
+
+    tone, lead, words = verdict.of_run(ran, reference.chosen(cell.reference, ran.plan.case))
+    errors = [finding_line(each) for each in ran.plan.findings if each.severity == "error"]
+    summary = " ".join([lead, words, *errors[:3]]).strip()
+    if isinstance(ran.plan, Unbuilt) or tone == "warning":
+        return "error", summary
+    return "ok" if tone == "good" else "failed", summary
+
+
 def _judged(evaluation: Evaluation, cell: Cell) -> tuple[Status, str]:
     if error := evaluation.outline(cell.id).error:
         raise CaseError(error)
     if isinstance(cell, TensorCell):
         origin = "typed" if cell.values is not None else "uploaded" if cell.upload else cell.data
         return "ok", f"{cell.dtype} {list(cell.shape)}, {origin}."
+    if isinstance(cell, KernelCell):
+        return _of_kernel(evaluation.run(cell.id), cell)
     if isinstance(cell, OperatorCell):
         plan = evaluation.plan(cell.id)
         errors = [each.message for each in plan.findings if each.severity == "error"]

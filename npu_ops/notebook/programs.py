@@ -6,14 +6,17 @@ The user's text reaches code only through `repr`, or as a comment of printable c
 import json
 from base64 import b64encode
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
+from npu_ops.core.errors import CaseError
 from npu_ops.core.words import python_literal
 from npu_ops.notebook import prose
 from npu_ops.notebook.cells import (
     Cell,
     CheckCell,
     ExerciseCell,
+    KernelCell,
     Link,
     NoteCell,
     OperatorCell,
@@ -96,6 +99,8 @@ def _code(evaluation: Evaluation, cell: Cell, jupyter: bool) -> Iterator[str]:
         return
     if isinstance(cell, TensorCell):
         yield from _tensor(evaluation, cell)
+    elif isinstance(cell, KernelCell) and not evaluation.plan(name).error:
+        yield from _kernel(evaluation, cell, show)
     elif isinstance(cell, OperatorCell):
         yield from _operator(evaluation, cell, show)
     elif isinstance(cell, CheckCell):
@@ -105,6 +110,8 @@ def _code(evaluation: Evaluation, cell: Cell, jupyter: bool) -> Iterator[str]:
         yield from _picture(evaluation, cell)
     if isinstance(cell, OperatorCell | CheckCell) and is_required(evaluation, cell):
         good = f"{name}_plan.ok" if isinstance(cell, OperatorCell) else f"{name}_report.passed"
+        if isinstance(cell, KernelCell) and _reference(evaluation, cell):
+            good = f"({good} and {name}_report.passed)"
         yield f"if not {good}:\n    failures.append({name!r})"
 
 
@@ -134,7 +141,7 @@ def _has_values(evaluation: Evaluation, name: str) -> bool:
     if not Scene(CellHolder(evaluation, name)).allows(
         evaluation.work_bytes(name)
     ) and not _feeds_a_picture(evaluation, name):
-        checks = [cell for cell in evaluation.notebook.cells if isinstance(cell, CheckCell)]
+        checks = [cell for cell in evaluation.notebook.cells if cell.kind in ("check", "kernel")]
         running = [cell.id for cell in checks if outcome(evaluation, cell).status != "error"]
         if all(cell.id != name for cell in evaluation.upstream(running)):
             return False
@@ -182,6 +189,38 @@ def _operator(evaluation: Evaluation, cell: OperatorCell, show: str) -> Iterator
         yield f"# No values are made for {name}: it has none, or too many."
 
 
+def _kernel(evaluation: Evaluation, cell: KernelCell, show: str) -> Iterator[str]:
+    """Its source is written a line at a time, so that it can be read and edited."""
+    name, case = cell.id, evaluation.plan(cell.id).case.to_dict()
+    yield f"{name}_files = {{"
+    for file, text in case.pop("files").items():
+        yield f"    {file!r}: ("
+        yield from (f"        {line!r}" for line in text.splitlines(keepends=True) or [""])
+        yield "    ),"
+    yield f"}}\n{name}_case = {{\n    'files': {name}_files,"
+    yield from (f"    {key!r}: {python_literal(value)}," for key, value in case.items())
+    links = [f"{key!r}: {_linked(evaluation, link)}" for key, link in cell.inputs.items()]
+    yield f"}}\n{name}_inputs = {{{', '.join(links)}}}"
+    yield f"{name}_run = npu_ops.execute({name}_case, **{name}_inputs)"
+    yield f"{name}_plan, {name}_outputs = {name}_run.plan, list({name}_run.outputs.values())"
+    yield f"{show}({name}_run)"
+    if against := _reference(evaluation, cell):
+        yield f"{name}_report = npu_ops.verify_kernel({name}_case, {against}, {name}_inputs)"
+        yield f"{show}({name}_report)"
+
+
+def _reference(evaluation: Evaluation, cell: KernelCell) -> str:
+    """As Python; empty if the kernel's values are not compared."""
+    from npu_ops.views.kernel import reference
+
+    run = evaluation.run(cell.id)
+    against = reference.chosen(cell.reference, run.plan.case)
+    with suppress(CaseError):
+        if reference.examined(run, against):
+            return python_literal(reference.parsed(against))
+    return ""
+
+
 def _linked(evaluation: Evaluation, link: Link) -> str:
     array = f"{link.cell}_outputs[{link.output}]"
     how = link.conversion
@@ -197,13 +236,18 @@ def _check(evaluation: Evaluation, cell: CheckCell) -> Iterator[str]:
         for side in (cell.actual, cell.golden)
     )
     inputs = f"{cell.of}_inputs" if _has_values(evaluation, cell.of) else "{}"
+    of, goldens = evaluation.notebook[cell.of], len(cell.golden)
+    if isinstance(of, KernelCell) and not cell.golden:
+        goldens = len(evaluation.examination(cell.id).outputs)
+        golden = f"list(kernels.goldens({of.id}_run, {_reference(evaluation, of)}).values())"
+        yield "from npu_ops.verification import kernels\n"
     if not cell.actual:
-        some = f"[:{len(cell.golden)}]" if cell.golden else ""
+        some = f"[:{goldens}]" if goldens else ""
         actual = f"npu_ops.replay({cell.of}_case, **{inputs}){some}"
     yield f"{cell.id}_actual, {cell.id}_golden = {actual}, {golden}"
     yield f"{cell.id}_report = npu_ops.verify(\n    {cell.of}_case,"
     yield f"    actual={cell.id}_actual,\n    inputs={inputs},"
-    if cell.golden:
+    if goldens:
         yield f"    golden={cell.id}_golden,"
     options = cell.model_dump(exclude_defaults=True, include={"judge", "rtol", "atol"})
     yield from (f"    {key}={python_literal(value)}," for key, value in options.items())

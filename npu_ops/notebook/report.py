@@ -1,5 +1,6 @@
 """A notebook as one HTML file, with its figures and plotly inside. It needs no network."""
 
+import json
 from collections.abc import Iterator
 from contextlib import suppress
 from html import escape
@@ -8,7 +9,15 @@ from plotly.offline import get_plotlyjs
 
 from npu_ops.core.errors import CaseError, Refused
 from npu_ops.notebook import prose, stills
-from npu_ops.notebook.cells import Cell, CheckCell, ExerciseCell, NoteCell, OperatorCell, ShownCell
+from npu_ops.notebook.cells import (
+    Cell,
+    CheckCell,
+    ExerciseCell,
+    KernelCell,
+    NoteCell,
+    OperatorCell,
+    ShownCell,
+)
 from npu_ops.notebook.document import Notebook
 from npu_ops.notebook.evaluation import Evaluation
 from npu_ops.notebook.facts import cite
@@ -58,13 +67,16 @@ def _cell(evaluation: Evaluation, cell: Cell) -> Iterator[str]:
         yield prose.as_html(cite(evaluation, cell.text))
     if isinstance(cell, OperatorCell) and cell.inputs:
         yield f"<p>{escape(cell.describe_inputs())}</p>"
-    if not isinstance(cell, CheckCell) or status == "error":  # else its sheet has the verdict
+    if (
+        not isinstance(cell, CheckCell | KernelCell) or status == "error"
+    ):  # else its sheet has the verdict
         yield f"<p>{escape(summary)}</p>"
-    if isinstance(cell, ShownCell) and status != "error":
+    if isinstance(cell, KernelCell) or (isinstance(cell, ShownCell) and status != "error"):
         with suppress(CaseError, Refused):
             yield stills.sheet(evaluation, cell.id).to_html(cell.id)
     if isinstance(cell, OperatorCell) and status != "error":
         plan = evaluation.plan(cell.id)
-        case = f"<pre>{escape(plan.case.to_json())}</pre>"
+        keys = {key: value for key, value in plan.case.to_dict().items() if key != "files"}
+        case = f"<pre>{escape(json.dumps(keys))}</pre>"
         yield f"<details><summary>Case and plan</summary>{case}{plan._repr_html_()}</details>"
     yield "</section>"

@@ -3,15 +3,17 @@
 from contextlib import suppress
 from typing import Any
 
+from npu_ops.ascendc.examples import example
 from npu_ops.core.case import Tensor
 from npu_ops.core.dtypes import is_integer
 from npu_ops.core.errors import CaseError, Refused
 from npu_ops.notebook import edits, tensors
-from npu_ops.notebook.cells import Cell, ExerciseCell, Link, OperatorCell, parse_cell
+from npu_ops.notebook.cells import Cell, ExerciseCell, Link, OperatorCell, call_keys, parse_cell
 from npu_ops.notebook.evaluation import Evaluation
 from npu_ops.notebook.facts import MAX_WORK_BYTES
 from npu_ops.notebook.settings import settings
 from npu_ops.ops import OPERATORS, operator
+from npu_ops.views.runs import SOURCE
 
 USUAL = Tensor.parse({"shape": [1, 2, 6, 6], "dtype": "float16"})
 
@@ -23,6 +25,8 @@ def operators() -> list[str]:
 
 def stem(what: str) -> str:
     """What cells of this kind or operator are named after."""
+    if what == SOURCE:
+        return "kernel"
     start = operator(what).starter if what in OPERATORS else None
     return start.stem if start and start.stem else what
 
@@ -37,19 +41,35 @@ def sources(evaluation: Evaluation, place: int) -> dict[str, Link]:
 
 
 def starter(evaluation: Evaluation, what: str, place: int) -> Cell:
-    """A note, a tensor, a check, or the operator of that name, to stand at `place`."""
+    """A note, a tensor, a check, a kernel or the operator of that name, to stand at `place`."""
     cell: dict[str, Any] = {"id": edits.fresh_id(evaluation.notebook, stem(what)), "kind": what}
     if what == "tensor":
         cell |= USUAL.to_dict()
     elif what == "check":
-        above = [each.id for each in evaluation.notebook.cells[:place] if each.kind == "operator"]
+        above = [
+            each.id for each in evaluation.notebook.cells[:place] if isinstance(each, OperatorCell)
+        ]
         if not above:
             raise CaseError("a check verifies an operator, and there is none above it")
         cell["of"] = above[-1]
     elif what != "note":
         firsts = [link for link in sources(evaluation, place).values() if not link.output]
-        cell |= {"kind": "operator"} | _operator(evaluation, what, firsts[-1] if firsts else None)
+        link = firsts[-1] if firsts else None
+        if what == "kernel":
+            cell |= _kernel(evaluation, link)
+        else:
+            cell |= {"kind": "operator"} | _operator(evaluation, what, link)
     return parse_cell(cell)
+
+
+def _kernel(evaluation: Evaluation, link: Link | None) -> dict[str, Any]:
+    """Our first example, which takes any shape of float16 or float32."""
+    keys = call_keys(example("softsign"))
+    if link is None:
+        return keys
+    source = evaluation.source(link)
+    dtype = source.dtype if source.dtype == "float16" else "float32"
+    return keys | {"inputs": {"x": converting(evaluation, link, source, dtype)}}
 
 
 def _operator(evaluation: Evaluation, op: str, link: Link | None) -> dict[str, Any]:

@@ -6,14 +6,16 @@ from typing import Any
 import plotly.graph_objects as go
 
 from npu_ops.core.arrays import Array
+from npu_ops.core.case import Case
 from npu_ops.core.errors import CaseError
 from npu_ops.core.plan import Plan
-from npu_ops.notebook.cells import CheckCell, OperatorCell, ShownCell, TensorCell
+from npu_ops.notebook.cells import CheckCell, KernelCell, OperatorCell, ShownCell, TensorCell
 from npu_ops.notebook.evaluation import Evaluation
 from npu_ops.views import answer, flags, layout, registry, render, surface
-from npu_ops.views.scene import Holder, Scene
+from npu_ops.views.runs import SOURCE, Run, waiting
+from npu_ops.views.scene import Holder, Scene, allowed_bytes
 from npu_ops.views.sheet import Sheet
-from npu_ops.views.state import JUDGING, State
+from npu_ops.views.state import JUDGING, REFERENCE, State
 from npu_ops.views.verify import check
 
 
@@ -37,16 +39,36 @@ class CellHolder(Holder):
     def plan(self) -> Plan[Any]:
         if isinstance(cell := self.cell, TensorCell):
             return answer.plan_of_tensor(cell.shape, cell.dtype)
-        return self.evaluation.traced(cell.of if isinstance(cell, CheckCell) else cell.id)
+        return self.run.plan if self._case.op == SOURCE else self.evaluation.plan(self.name)
+
+    @property
+    def _case(self) -> Case:
+        """Unlike the plan, this runs no kernel."""
+        plan = self.evaluation.outline(self.name).plan
+        if isinstance(self.cell, TensorCell):
+            plan = self.plan
+        case: Case = (plan or self.evaluation.plan(self.name)).case
+        return case
+
+    @property
+    def run(self) -> Run:
+        cell, evaluation = self.cell, self.evaluation
+        name = cell.of if isinstance(cell, CheckCell) else cell.id
+        plan, size = evaluation.outline(name).plan, evaluation.work_bytes(name)
+        if plan and not plan.error and size > allowed_bytes(self.state):
+            return waiting(plan, size)
+        return evaluation.run(name)
 
     @property
     def state(self) -> State:
         cell, options = self.cell, self.cell.options
         if not isinstance(cell, OperatorCell):
             view = JUDGING if isinstance(cell, CheckCell) else answer.VALUES.id
-            return State(self.plan.case, view, cell.at, cell.tile, options)
+            return State(self._case, view, cell.at, cell.tile, options)
         dropped = {flags.DROPPED: cell.dropped_flags} if cell.dropped_flags else {}
-        return State(self.plan.case, cell.view, cell.at, cell.tile, options | dropped)
+        if isinstance(cell, KernelCell) and cell.reference:
+            options = options | {REFERENCE: cell.reference}
+        return State(self._case, cell.view, cell.at, cell.tile, options | dropped)
 
     @property
     def work_bytes(self) -> int:  # type: ignore[override]
@@ -61,7 +83,7 @@ class CellHolder(Holder):
 
 def looks(state: State) -> dict[str, Any]:
     """The keys of a cell that hold a state's pointer and options."""
-    options = {name: value for name, value in state.options.items() if name != flags.DROPPED}
+    options = {k: v for k, v in state.options.items() if k not in (flags.DROPPED, REFERENCE)}
     return {"at": state.at, "tile": state.tile, "options": options}
 
 
@@ -70,7 +92,11 @@ def draw(scene: Scene[Any], editing: bool = False) -> None:
     holder = scene.holder
     assert isinstance(holder, CellHolder)
     cell, evaluation = holder.cell, holder.evaluation
-    if isinstance(cell, OperatorCell):
+    if isinstance(cell, KernelCell):
+        from npu_ops.views.kernel import bench
+
+        bench.draw(scene, bench.prepare(scene))
+    elif isinstance(cell, OperatorCell):
         answer.show(scene, registry.view_of(scene.state))
     elif not scene.ask_for(holder.work_bytes):
         return

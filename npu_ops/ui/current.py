@@ -11,7 +11,7 @@ from npu_ops.core.errors import CaseError
 from npu_ops.ui import server
 from npu_ops.views import links, text
 from npu_ops.views.registry import Family, family_of
-from npu_ops.views.scene import PAGE_KEY, Holder, Scene, planned
+from npu_ops.views.scene import PAGE_KEY, Holder, Scene, accepted
 from npu_ops.views.state import State
 
 PRESENT = "present"
@@ -37,7 +37,7 @@ class Session(Holder):
     def turn_to(self, family: Family, with_inputs: bool = False) -> None:
         """Back to what that family last showed, or else its example. Outputs to judge go along."""
         now = self.state
-        last = self.last.pop(family.title, None) or State(planned(family.example).case)
+        last = self.last.pop(family.title, None) or State(accepted(family.example))
         files = {
             r: file for r, file in now.files.items() if with_inputs or r not in now.case.inputs
         }
@@ -60,7 +60,7 @@ def _digest(link: Mapping[str, str]) -> int:
 def scene(page: str, example: Mapping[str, Any], family: Family | None = None) -> Scene[Any]:
     """The link's state, else the current one, else `example`; on an operator's page, its own."""
     if PAGE_KEY not in st.session_state:
-        st.session_state[PAGE_KEY] = Scene(Session(State(planned(example).case)), PAGE_KEY)
+        st.session_state[PAGE_KEY] = Scene(Session(State(accepted(example))), PAGE_KEY)
     found: Scene[Any] = st.session_state[PAGE_KEY]
     session, params = session_of(found), st.query_params.to_dict()
     if is_new := found.memory.get("page") != page:

@@ -11,7 +11,7 @@ from npu_ops.ui import current, editor, screen, style
 from npu_ops.ui.notebook import adding
 from npu_ops.ui.screen import SCREEN
 from npu_ops.views import answer, fields, layout, links, rendering, surface, text
-from npu_ops.views.registry import FAMILIES, Family, View, family_of, page_views
+from npu_ops.views.registry import FAMILIES, Draw, Family, View, family_of, page_views
 from npu_ops.views.scene import Scene
 from npu_ops.views.surface import Field
 
@@ -28,6 +28,28 @@ def case_page(name: str, title: str, lead: str, example: Mapping[str, Any]) -> N
 
 
 @surface.on(SCREEN)
+def kernel_page(lead: str) -> None:
+    """The source and its views are one part, since each points into the other."""
+    from npu_ops.views.kernel import bench, opening
+
+    def tools(scene: Scene[Any]) -> None:
+        opening.tools(scene)
+        opening.download(scene)
+
+    family = FAMILIES["Kernel"]
+    scene, _ = _head(
+        family.page, family.title, lead, family.example, family.ui.views, family, tools
+    )
+    session = current.session_of(scene)
+    with layout.box():
+        verdict = bench.prepare(scene)
+        if not session.presenting:
+            editor.form(scene)
+    bench.draw(scene, verdict)
+    _local_link(session)
+
+
+@surface.on(SCREEN)
 def _page(
     page: str,
     title: str,
@@ -36,6 +58,31 @@ def _page(
     views: Sequence[View],
     family: Family | None,
 ) -> None:
+    tools = partial(editor.tools, family=family)
+    scene, view = _head(page, title, lead, example, views, family, tools)
+    session = current.session_of(scene)
+    if not session.presenting:
+        _form(scene, family)
+    with layout.box():  # always there, so that a finding does not move what follows
+        if not (session.presenting and scene.plan.ok):
+            answer.summary(scene)
+        answer.unused_files(scene)
+    titles = {each.id: each.title for each in views}
+    SCREEN.tabs(scene, titles, view.id, lambda new: session.keep(replace(scene.state, view=new)))
+    with st.container(key=f"view.{view.id}"):
+        screen.fragment(partial(_view, scene, view, _frame(scene)))
+
+
+def _head(
+    page: str,
+    title: str,
+    lead: str,
+    example: Mapping[str, Any],
+    views: Sequence[View],
+    family: Family | None,
+    tools: Draw,
+) -> tuple[Scene[Any], View]:
+    """The title, the toolbar and the lead. It returns the page's scene and its open view."""
     with layout.row("center"):
         st.title(title)
         toolbar = layout.row(stretch=False)
@@ -47,17 +94,8 @@ def _page(
         session.drawn()
         st.html(style.PRESENTING) if session.presenting else text.aside(lead)
     with toolbar:
-        _toolbar(scene, family)
-    if not session.presenting:
-        _form(scene, family)
-    with layout.box():  # always there, so that a finding does not move what follows
-        if not (session.presenting and scene.plan.ok):
-            answer.summary(scene)
-        answer.unused_files(scene)
-    titles = {each.id: each.title for each in views}
-    SCREEN.tabs(scene, titles, view.id, lambda new: session.keep(replace(scene.state, view=new)))
-    with st.container(key=f"view.{view.id}"):
-        screen.fragment(partial(_view, scene, view, _frame(scene)))
+        _toolbar(scene, tools)
+    return scene, view
 
 
 def _frame(scene: Scene[Any]) -> tuple[object, ...]:
@@ -73,6 +111,10 @@ def _view(scene: Scene[Any], view: View, frame: tuple[object, ...]) -> None:
     session = current.session_of(scene)
     session.drawn()
     answer.show(scene, view)
+    _local_link(session)
+
+
+def _local_link(session: current.Session) -> None:
     if links.is_local(session.link):
         text.aside(
             "This page's link is local: your files and any long text stay on this server. "
@@ -80,12 +122,12 @@ def _view(scene: Scene[Any], view: View, frame: tuple[object, ...]) -> None:
         )
 
 
-def _toolbar(scene: Scene[Any], family: Family | None) -> None:
+def _toolbar(scene: Scene[Any], tools: Draw) -> None:
     session = current.session_of(scene)
     if session.presenting:
         st.markdown(f"`{answer.describe(scene.case)}`", width="content")
     else:
-        editor.tools(scene, family)
+        tools(scene)
         editor.popover(scene, "Tensors", "upload_file", partial(editor.own_tensors, scene))
         editor.popover(scene, "Python", "code", lambda: text.code(rendering.script(scene.state)))
         adding.button(scene)

@@ -18,11 +18,12 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from npu_ops.core.errors import CaseError
-from npu_ops.ui import server
+from npu_ops.core.steps import Site
+from npu_ops.ui import code_editor, server
 from npu_ops.views import surface, text
 from npu_ops.views.scene import Scene
 from npu_ops.views.sheet import Sheet
-from npu_ops.views.surface import Align, Box, Button, Click, Field
+from npu_ops.views.surface import Align, Box, Button, Click, Field, Listing
 
 CHART_CONFIG = {"displayModeBar": False}
 
@@ -207,20 +208,53 @@ class Screen:
             key=scene.name(name),
             help=button.help,
             on_click="ignore",
-            type="primary" if button.primary else "secondary",
+            type="primary" if button.primary else "tertiary" if button.quiet else "secondary",
             icon=_icon(button.icon),
         )
 
     def upload(
         self, scene: Scene[Any], name: str, field: Field, accept: Callable[[str, bytes], object]
     ) -> None:
-        key = scene.name(f"upload.{name}")
-        control = scene.memory.setdefault(key, _Control(_Widget(key, None, None), print))
-        control.accept = lambda file: accept(*file)
-        uploaded = partial(_uploaded, control, control.widget, key)
-        st.file_uploader(field.label, key=control.widget.key, help=field.help, on_change=uploaded)
+        _uploader(scene, name, field, lambda files: accept(*files[0]))
+
+    def uploads(
+        self,
+        scene: Scene[Any],
+        name: str,
+        field: Field,
+        in_folder: Sequence[str] | None,
+        accept: Callable[[Sequence[tuple[str, bytes]]], object],
+    ) -> None:
+        several = "directory" if in_folder else True
+        _uploader(scene, name, field, accept, type=in_folder, accept_multiple_files=several)
+
+    def editor(
+        self,
+        scene: Scene[Any],
+        name: str,
+        listing: Listing,
+        edit: Callable[[Mapping[str, str]], object],
+        click: Callable[[Site], object],
+    ) -> None:
+        """Its widget is never replaced, as that would lose the cursor. See editor.js."""
+
+        def accept(sent: Any) -> None:
+            if clicked := sent["clicked"]:
+                click(Site(clicked["file"], clicked["line"]))
+            edit(sent["edits"])
+
+        key = scene.name(f"editor.{name}").replace("__", "_-_")  # Streamlit reserves the former
+        control = scene.memory.setdefault(key, _Control(_Widget(key, None, None), accept))
+        control.accept = accept
+        about = {
+            "name": key,
+            "loads": scene.memory.get("loads", 0),
+            "received": control.widget.value,
+            "refused": bool(control.problem),
+        }
+        code_editor.draw(key, listing, about, partial(_sent, control))
         if control.problem:
-            text.problem(control.problem)
+            text.problem(f"This edit is not kept: {control.problem}.")
 
     def box(self, width: int | None) -> Box:
         return st.container(width=width or "stretch")
@@ -307,9 +341,31 @@ def _clicked(control: _Control, widget: _Widget, key: str) -> None:
         _quietly(control.accept, points[-1])
 
 
+def _sent(control: _Control) -> None:
+    widget = control.widget
+    if (sent := server.session_value(widget.key)["sent"]) and sent["id"] != widget.value:
+        widget.value, control.problem = sent["id"], ""
+        try:
+            _quietly(control.accept, sent)
+        except CaseError as error:
+            control.problem = str(error)
+
+
+def _uploader(
+    scene: Scene[Any], name: str, field: Field, accept: Callable[[Any], object], **how: Any
+) -> None:
+    key = scene.name(f"upload.{name}")
+    control = scene.memory.setdefault(key, _Control(_Widget(key, None, None), accept))
+    control.accept = accept
+    changed = partial(_uploaded, control, control.widget, key)
+    st.file_uploader(field.label, key=control.widget.key, help=field.help, on_change=changed, **how)
+    if control.problem:
+        text.problem(control.problem)
+
+
 def _uploaded(control: _Control, widget: _Widget, key: str) -> None:
     """The bytes move out of Streamlit's keeping, and an empty uploader takes the next file."""
-    if source := server.take_upload(widget.key):
+    if source := server.take_uploads(widget.key):
         _replace(control, key, None)
         try:
             _quietly(control.accept, source)

@@ -32,12 +32,13 @@ def set_session_value(key: str, value: Any) -> None:
     _context().session_state._state[key] = value
 
 
-def take_upload(key: str) -> tuple[str, bytes] | None:
-    """An uploader's file, which Streamlit would otherwise keep until the session ends."""
-    if not isinstance(file := session_value(key), UploadedFile):
-        return None
-    _context().uploaded_file_mgr.remove_file(_context().session_id, file.file_id)
-    return file.name, file.getvalue()
+def take_uploads(key: str) -> list[tuple[str, bytes]]:
+    """An uploader's files, which Streamlit would otherwise keep until the session ends."""
+    held = value if isinstance(value := session_value(key), list) else [value]
+    files = [each for each in held if isinstance(each, UploadedFile)]
+    for file in files:
+        _context().uploaded_file_mgr.remove_file(_context().session_id, file.file_id)
+    return [(file.name, file.getvalue()) for file in files]
 
 
 def went_back() -> bool:

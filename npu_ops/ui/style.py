@@ -18,6 +18,7 @@ _FRAME = """<style>
 .stPlotlyChart text[style*="fill: rgb(68, 68, 68)"]:not(.bartext-inside) {
   fill: currentColor !important}
 div:has(> :is(.st-key-script, .st-key-script-top)) {display: none}
+[class*="st-key-bench-"] {--editor-height: 34rem}
 /* A card is one link, whose words wrap. */
 [class*="st-key-card-"] {position: relative}
 [class*="st-key-card-"]:hover {border-color: #2f7de1}

@@ -17,8 +17,9 @@ from npu_ops.figures.tensors import value_map
 from npu_ops.figures.window import window
 from npu_ops.ops import operator
 from npu_ops.planning import nearest_with_buffers
-from npu_ops.views import charts, fields, layout, text
+from npu_ops.views import charts, fields, layout, source, text
 from npu_ops.views.registry import View, family_of
+from npu_ops.views.runs import SOURCE, Unbuilt
 from npu_ops.views.scene import Scene, planned
 from npu_ops.views.surface import Button
 
@@ -55,7 +56,11 @@ def tone(plan: Plan[Any], usual: text.Tone) -> text.Tone:
 def show(scene: Scene[Any], view: View) -> None:
     """Draw a view or, where the plan lacks what it needs, say why and offer a way on."""
     plan, scene = scene.plan, replace(scene, group=view.group)
-    if view.needs != "plan" and plan.error:
+    if view.needs == "case":
+        view.draw(scene)
+    elif isinstance(plan, Unbuilt) or not (plan.outputs or plan.error or view.needs == "plan"):
+        _not_run(scene)
+    elif view.needs != "plan" and plan.error:
         text.say("A refused call has nothing to draw. These rules were applied, the last first:")
         rule_table(reversed(plan.decisions))
     elif view.needs not in ("plan", "outputs") and min(plan.output.shape, default=1) <= 0:
@@ -65,6 +70,13 @@ def show(scene: Scene[Any], view: View) -> None:
         view.draw(scene)
         if scene.memory["shows_values"]:
             _whose_data(scene)
+
+
+def _not_run(scene: Scene[Any]) -> None:
+    if source.beside_source(scene):
+        text.aside("The pictures come once the kernel has run.")
+    else:
+        fields.link(source.PAGE, Button("Open the source on the Kernel page", icon="code"))
 
 
 def unused_files(scene: Scene[Any]) -> None:
@@ -98,6 +110,9 @@ def _whose_data(scene: Scene[Any]) -> None:
 
 def _has_tiles(scene: Scene[Any], view: View) -> bool:
     tiling = scene.plan.tiling
+    if scene.case.op == SOURCE and not (tiling and tiling.record):
+        _not_run(scene)
+        return False
     if not tiling or (view.needs == "buffers" and not tiling.record):
         _no_buffers(scene)
         return False
@@ -160,6 +175,8 @@ def element(scene: Scene[Any]) -> None:
     where = ", ".join(map(box_text, tile.output[:2])) + (" and more" if tile.output[2:] else "")
     kind = "tail tile" if tile.tail else "tile"
     text.say(f"{name} is stored by core {owner[0]} in iteration {owner[1]}, in the {kind} {where}.")
+    if site := plan.site(index):
+        text.say(f"The store is at {site}.")
     if scene.on_page:
         _links(scene)
 
@@ -167,7 +184,10 @@ def element(scene: Scene[Any]) -> None:
 def _links(scene: Scene[Any]) -> None:
     family = family_of(scene.case.op)
     pages = {
-        "Its inputs": (family and family.page, "function"),
+        "Its line" if scene.case.op == SOURCE else "Its inputs": (
+            family and family.page,
+            "function",
+        ),
         "Its core": ("pages/cores.py", "grid_view"),
         "Its buffers": ("pages/buffers.py", "memory"),
         "Its pipes": ("pages/pipeline.py", "view_timeline"),

@@ -13,7 +13,7 @@ from npu_ops.core.tiles import Tile
 from npu_ops.core.words import byte_size, count, percent
 from npu_ops.figures import buffers, theme
 from npu_ops.figures.cores import tiling_of
-from npu_ops.views import answer, charts, fields, layout, surface, text
+from npu_ops.views import answer, charts, fields, layout, source, surface, text
 from npu_ops.views.registry import View
 from npu_ops.views.scene import Scene
 from npu_ops.views.surface import Button
@@ -97,7 +97,9 @@ def _one_step(scene: Scene[Any]) -> None:
     step = steps[number]
     alike = f", and {count(step.repeats - 1, 'more step')} like it" if step.repeats > 1 else ""
     lead = f"Iteration {iteration}, step {number + 1} of {len(steps)}, on {step.pipe}:"
-    text.callout("note", f"{step.label}{alike}.", lead)
+    with layout.row("center", wrap=False):
+        text.callout("note", f"{step.label}{alike}.", lead)
+        source.step_link(scene, step)
     _fullness(scene, occupancy.memory_peaks([buffers.step_usages(plan, core, iteration)[number]]))
     tile = tiling_of(plan).tiles.tile(core, iteration)
     names = [*_latest_input(scene, tile, steps[: number + 1]), plan.output.name]

@@ -11,7 +11,7 @@ from npu_ops.core.errors import CaseError
 from npu_ops.files.cases import parse_case_text
 from npu_ops.files.typed import parse_ints
 from npu_ops.views import uploads
-from npu_ops.views.scene import planned
+from npu_ops.views.scene import accepted
 from npu_ops.views.state import State, Value, option_value
 
 MAX_CHARACTERS = 6000
@@ -55,7 +55,7 @@ def followed(params: Mapping[str, str], current: State) -> State:
         if (long := _LONG.get(params[KEPT])) is None:
             raise CaseError("part of it was kept on a server, and this one does not have it")
         params = {**params, **long}
-    state = State(planned(parse_case_text(params["case"])).case) if params.get("case") else current
+    state = State(accepted(parse_case_text(params["case"]))) if params.get("case") else current
     if "at" in params or "tile" in params:
         tile = _ints(params.get("tile", ""))
         state = state.pointing(_ints(params.get("at", "")), tile if len(tile) == 2 else ())

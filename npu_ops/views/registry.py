@@ -17,7 +17,7 @@ class View:
     title: str
     draw: Draw
     # What must exist before `draw` is called; each includes those before it.
-    needs: Literal["plan", "outputs", "elements", "tiles", "buffers"] = "elements"
+    needs: Literal["case", "plan", "outputs", "elements", "tiles", "buffers"] = "elements"
     options_of: str = ""  # the id of the view whose options it shares
 
     @property
@@ -55,6 +55,7 @@ VECTOR_OPS = ("add", "sub", "mul", "div", "maximum", "exp", "sum", "amax", "cust
 FAMILIES = {
     family.title: family
     for family in (
+        Family("Kernel", "pages/kernel.py", ("ascendc",), "npu_ops.views.kernel:UI"),
         Family("Pad", "pages/pad.py", ("pad",), "npu_ops.views.pad:UI"),
         Family("Pooling", "pages/pooling.py", ("adaptive_max_pool3d",), "npu_ops.views.pool:UI"),
         Family(

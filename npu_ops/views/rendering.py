@@ -13,7 +13,8 @@ from npu_ops.core.case import integers
 from npu_ops.core.errors import CaseError
 from npu_ops.core.plan import Plan
 from npu_ops.core.words import python_literal
-from npu_ops.views import answer, registry, surface
+from npu_ops.views import answer, approval, registry, surface
+from npu_ops.views.runs import SOURCE
 from npu_ops.views.scene import PAGE_BYTES, Holder, Scene, planned
 from npu_ops.views.sheet import Sheet
 from npu_ops.views.state import State, option_value
@@ -38,6 +39,9 @@ def render(
     `inputs` are the user's own. `actual` and `golden` are for the view "verify". Without
     `with_values`, only what follows from shapes is drawn.
     """
+    parsed: Any = planning.parse_case(case)
+    if parsed.op == SOURCE:  # a program that passes source means it to run
+        approval.approve(parsed.files, parsed.defines)
     plan = case if isinstance(case, Plan) else planned(case)
     if len(tile) not in (0, 2):
         raise CaseError("a tile is a core and an iteration, such as (3, 0)")

@@ -17,8 +17,8 @@ from npu_ops.core.errors import CaseError, Refused
 from npu_ops.core.plan import Plan
 from npu_ops.core.words import byte_size
 from npu_ops.figures.window import axis_names
-from npu_ops.ops import operator
-from npu_ops.views import surface, text
+from npu_ops.views import approval, runs, surface, text
+from npu_ops.views.runs import SOURCE, Run
 from npu_ops.views.state import SHARED, State
 from npu_ops.views.surface import Button
 from npu_ops.views.uploads import Fitted, recast, with_bits
@@ -37,20 +37,24 @@ Held = TypeVar("Held")
 
 
 def planned(case: planning.CaseLike) -> Plan[Any]:
-    found: Plan[Any] | None = _PLANS.get(key := planning.parse_case(case).to_json())
+    if (case := planning.parse_case(case)).op == SOURCE:
+        return runs.run_of(case, most_bytes=AT_ONCE_BYTES).plan
+    found: Plan[Any] | None = _PLANS.get(key := case.to_json())
     if found is None:
         _PLANS.put(key, found := planning.plan(json.loads(key)), 8 * len(key))
     return found
 
 
-def traced(plan: Plan[Any], inputs: Callable[[], Mapping[str, Array]]) -> Plan[Any]:
-    """A user's own source has tiles only once it has run. If it cannot, the plan says why."""
-    if plan.error or not operator(plan.case.op).execute:
-        return plan
-    try:
-        return running.plan_for(plan, inputs())
-    except (CaseError, Refused) as error:
-        return replace(plan, why_no_buffers=str(error))
+def accepted(case: planning.CaseLike) -> Case:
+    """A malformed case raises. Source is taken as it is, since an editor shows its faults."""
+    case = planning.parse_case(case)
+    return case if case.op == SOURCE else planned(case).case
+
+
+def allowed_bytes(state: State) -> int:
+    """How large values may be, to be made without asking again."""
+    allowed = state.options.get(ALLOWED)
+    return max(AT_ONCE_BYTES, min(allowed, PAGE_BYTES) if type(allowed) is int else 0)
 
 
 def _own_inputs(plan: Plan[Any]) -> Inputs:
@@ -65,6 +69,7 @@ class Holder:
     """Keeps a state. A page has one for the session; a cell's keeps its state in the notebook."""
 
     work_bytes = 0  # what it costs to make `given`
+    _run: Run | None = None
 
     def __init__(
         self, state: State, given: Mapping[str, Array] | None = None, plan: Plan[Any] | None = None
@@ -77,8 +82,23 @@ class Holder:
 
     @property
     def plan(self) -> Plan[Any]:
-        self._plan = self._plan or traced(planned(self._state.case), self._inputs)
+        if self._state.case.op == SOURCE:
+            return self.run.plan
+        self._plan = self._plan or planned(self._state.case)
         return self._plan
+
+    @property
+    def run(self) -> Run:
+        """Of a case that is a user's source, on the user's tensors."""
+        if self._run is None or self._run.wanted_bytes:
+            self._run = runs.run_of(self._state.case, self._inputs(), allowed_bytes(self._state))
+        return self._run
+
+    def approve(self) -> None:
+        """The user lets this source be compiled."""
+        case: Any = self.state.case
+        approval.approve(case.files, case.defines)
+        self._run = None
 
     def _inputs(self) -> dict[str, Array]:
         fitted = self._state.uploaded().items()
@@ -87,7 +107,8 @@ class Holder:
     def keep(self, state: State) -> None:
         old = self._state
         same_inputs = all(state.files.get(n) is old.files.get(n) for n in old.case.inputs)
-        self._plan = self._plan if state.case is old.case and same_inputs else None
+        if state.case is not old.case or not same_inputs:
+            self._plan = self._run = None
         self._state = state
 
     def given(self) -> Mapping[str, Array]:
@@ -120,7 +141,8 @@ class Scene(Generic[CaseType]):
 
     @property
     def case(self) -> CaseType:
-        return self.plan.case
+        case = self.state.case  # a user's source would have to run for its plan
+        return cast(CaseType, case) if case.op == SOURCE else self.plan.case
 
     @property
     def on_page(self) -> bool:
@@ -138,12 +160,12 @@ class Scene(Generic[CaseType]):
 
     def load(self, case: planning.CaseLike) -> None:
         """Make this the scene's case. A malformed one raises instead."""
-        self.holder.keep(self.state.with_case(planned(case).case))
+        self.holder.keep(self.state.with_case(accepted(case)))
 
     def start_over(self, case: planning.CaseLike) -> None:
         """Load a whole case, dropping half-typed fields and what was chosen for the old one."""
         self.memory["loads"] = self.memory.get("loads", 0) + 1
-        self.holder.keep(self.state.starting_over(planned(case).case))
+        self.holder.keep(self.state.starting_over(accepted(case)))
 
     def change(self, changes: Mapping[str, Any], same_bits: bool = False) -> None:
         """Replace keys of the case. An input's data follows it to another dtype or shape: by value
@@ -163,7 +185,7 @@ class Scene(Generic[CaseType]):
                 bits = new if viewed and form.nbytes == new.nbytes else upload.bits_as
                 state = state.with_file(name, replace(upload, form=form, bits_as=bits))
         case = case.replace(**case.input_changes(carried)) if carried else case
-        self.holder.keep(state.with_case(planned(case).case))
+        self.holder.keep(state.with_case(accepted(case)))
 
     # The view's options.
 
@@ -272,8 +294,7 @@ class Scene(Generic[CaseType]):
         return size <= GIVEN_TIMES * given or self.ask_for(size)
 
     def allows(self, size: int) -> bool:
-        allowed = self.state.options.get(ALLOWED)
-        return size <= max(AT_ONCE_BYTES, min(allowed, PAGE_BYTES) if type(allowed) is int else 0)
+        return size <= allowed_bytes(self.state)
 
     def ask_for(self, size: int) -> bool:
         """Whether values of this many bytes may be made. If not, this draws the way on."""

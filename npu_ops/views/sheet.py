@@ -12,10 +12,11 @@ import plotly.graph_objects as go
 from plotly.io import templates
 
 from npu_ops.views import text
-from npu_ops.views.surface import Align, Box
+from npu_ops.views.surface import Align, Box, Listing
 
 STYLE = f"""<style>{text.STYLE}
 .npu-columns {{display: flex; gap: 1rem}} .npu-columns > div {{min-width: 0}}
+.npu-listing {{font-size: 11px}} .npu-listing mark {{padding: 0; border: none; font: inherit}}
 .npu-sheet .npu {{margin: 0.5rem 0}}
 </style>"""
 
@@ -92,10 +93,24 @@ class Sheet:
     def chart(self, scene: object, name: str, figure: go.Figure, on_click: object) -> None:
         self._stack[-1].items.append(figure)
 
+    def editor(self, scene: object, name: str, listing: Listing, *_: object) -> None:
+        """Each file with numbered lines. The first, and those with findings, are unfolded."""
+        marks = {mark.site[:2]: mark for mark in reversed(listing.marks)}
+        for file, content in listing.files.items():
+            lines = []
+            for number, line in enumerate(content.removesuffix("\n").split("\n"), 1):
+                lines.append(escape(f"{number:4}  {line}"))
+                if mark := marks.get((file, number)):
+                    look = f'class="npu-call npu-{mark.severity}" title="{escape(mark.message)}"'
+                    lines[-1] = f"<mark {look}>{lines[-1]}  <b>[{escape(mark.label)}]</b></mark>"
+            is_open = file == listing.first.file or any(file == marked for marked, _ in marks)
+            with self.details(file, is_open):
+                self.html('<pre class="npu-listing">{}</pre>'.format("\n".join(lines)))
+
     def _control(self, *_: Any, **__: Any) -> None:
         """A sheet has none."""
 
-    field = button = link = download = upload = close_menu = menu = _control
+    field = button = link = download = upload = uploads = tabs = close_menu = menu = _control
 
     def _part(self, opening: str = "", closing: str = "") -> _Part:
         self._stack[-1].items.append(part := _Part(self._stack, (opening, closing)))

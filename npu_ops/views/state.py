@@ -13,6 +13,7 @@ Value = Scalar | tuple[Scalar, ...]
 
 SHARED = "all"  # the group of the options that every view has
 JUDGING = "verify"  # options about the user's results, which outlast a change of case
+REFERENCE = f"{SHARED}.reference"  # what a user's kernel is compared with
 
 
 def option_value(value: Any) -> Value:

@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 import plotly.graph_objects as go
+
+from npu_ops.core.steps import Site
 
 if TYPE_CHECKING:
     from npu_ops.views.scene import Scene
@@ -43,6 +45,24 @@ class Button:
     icon: str | None = None
     primary: bool = False
     disabled: bool = False
+    quiet: bool = False  # without a border, as in a toolbar
+
+
+class Mark(NamedTuple):
+    site: Site
+    severity: str
+    label: str
+    message: str
+
+
+class Listing(NamedTuple):
+    """A user's source, with all that is shown at its lines."""
+
+    files: Mapping[str, str]
+    marks: Sequence[Mark]
+    runs: Mapping[Site, int]  # the instructions that each line issued
+    pointed: Site | None
+    first: Site  # where to open it, unless a line is pointed at
 
 
 class Surface(Protocol):
@@ -82,6 +102,34 @@ class Surface(Protocol):
 
     def upload(
         self, scene: "Scene[Any]", name: str, field: Field, accept: Callable[[str, bytes], object]
+    ) -> None: ...
+
+    def uploads(
+        self,
+        scene: "Scene[Any]",
+        name: str,
+        field: Field,
+        in_folder: Sequence[str] | None,
+        accept: Callable[[Sequence[tuple[str, bytes]]], object],
+    ) -> None:
+        """Several files at once, or those of a folder that have the suffixes `in_folder`."""
+
+    def editor(
+        self,
+        scene: "Scene[Any]",
+        name: str,
+        listing: Listing,
+        edit: Callable[[Mapping[str, str]], object],
+        click: Callable[[Site], object],
+    ) -> None:
+        """`edit` gets the files that changed, and `click` a line whose number was clicked."""
+
+    def tabs(
+        self,
+        scene: "Scene[Any]",
+        titles: Mapping[str, str],
+        shown: str,
+        accept: Callable[[str], object],
     ) -> None: ...
 
     def box(self, width: int | None) -> Box: ...

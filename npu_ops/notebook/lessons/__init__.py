@@ -6,6 +6,7 @@ from importlib.resources import files
 from npu_ops.core.errors import CaseError
 from npu_ops.core.words import unknown
 from npu_ops.notebook.document import SUFFIX, Notebook, loads
+from npu_ops.notebook.outcomes import approved
 
 LESSONS = {
     "why-tile": "A core computes only on what fits its own small memory.",
@@ -26,4 +27,4 @@ EXAMPLE = "example"
 def lesson(name: str) -> Notebook:
     if name not in (*LESSONS, EXAMPLE):
         raise CaseError(unknown("lesson", name, LESSONS))
-    return loads(files(__name__).joinpath(f"{name}{SUFFIX}").read_bytes())
+    return approved(loads(files(__name__).joinpath(f"{name}{SUFFIX}").read_bytes()))

@@ -8,6 +8,9 @@ import streamlit as st
 from starlette.responses import FileResponse
 from starlette.routing import Route
 
+from npu_ops.core.words import count
+from npu_ops.views.surface import Listing
+
 _BUNDLE = Path(__file__).with_name("bundle.js")
 # A component's own script is sent again at every rerun, so it only loads the bundle.
 _LOADER = """export default ({parentElement, data, setStateValue}) => {
@@ -23,7 +26,15 @@ ROUTE = Route(
 )
 
 
-def draw(key: str, data: Mapping[str, Any], on_sent: Callable[[], None]) -> None:
+def draw(key: str, listing: Listing, about: Mapping[str, Any], on_sent: Callable[[], None]) -> None:
     """The browser puts its edits and clicks in the widget's value, under "sent"."""
+    files, marks, runs, pointed, first = listing
+    data = {
+        "files": dict(files),
+        "marks": [mark._asdict() | mark.site._asdict() for mark in marks],
+        "runs": [[*site[:2], f"It issued {count(n, 'instruction')}."] for site, n in runs.items()],
+        "pointed": pointed and {"file": pointed.file, "line": pointed.line},
+        "first": first._asdict(),
+    }
     mount = st.components.v2.component("code_editor", js=_LOADER, isolate_styles=False)
-    mount(key=key, data=data, on_sent_change=on_sent)
+    mount(key=key, data=data | dict(about), on_sent_change=on_sent)

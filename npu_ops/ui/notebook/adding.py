@@ -8,6 +8,7 @@ import streamlit as st
 
 from npu_ops.core.errors import CaseError, Refused
 from npu_ops.views import surface, text
+from npu_ops.views.runs import SOURCE
 from npu_ops.views.scene import Scene
 from npu_ops.views.sheet import Sheet
 from npu_ops.views.state import JUDGING
@@ -39,8 +40,15 @@ def _add(scene: Scene[Any]) -> str:
         book = opened.latest(Notebook("My notebook"))
     book.follow_file()
     before = book.notebook
-    if scene.state.view != JUDGING:
-        book.keep(capture.with_state(before, scene.state, scene.own_tensors()))
+    own_output = scene.case.op == SOURCE and "actual.0" not in scene.state.files
+    if scene.state.view != JUDGING or own_output:
+        after = capture.with_state(before, scene.state, scene.own_tensors())
+        if own_output and "golden.0" in scene.state.files:
+            from npu_ops.views.kernel import reference
+
+            found = reference.examination(scene)
+            after = capture.with_goldens(after, found) if found else after
+        book.keep(after)
     elif examination := check.examination(replace(scene, group=JUDGING)):
         book.keep(capture.with_check(before, scene.state, examination))
     else:

@@ -16,7 +16,7 @@ from npu_ops.core.errors import CaseError, Refused
 from npu_ops.files.cases import parse_case_text
 from npu_ops.files.typed import parse_ints
 from npu_ops.notebook import edits, prose, starters, stills
-from npu_ops.notebook.cells import Link, OperatorCell
+from npu_ops.notebook.cells import KernelCell, Link, OperatorCell
 from npu_ops.notebook.evaluation import Evaluation
 from npu_ops.notebook.facts import fact, fact_text
 from npu_ops.notebook.settings import settings, with_settings
@@ -40,7 +40,7 @@ def _cell(book: OpenNotebook, name: str) -> OperatorCell:
     return cell
 
 
-def _store(book: OpenNotebook, name: str, case: Case) -> None:
+def store(book: OpenNotebook, name: str, case: Case) -> None:
     """A linked input that is given another dtype is converted; another shape cuts the link."""
     cell, notebook, evaluation = _cell(book, name), book.notebook, book.evaluation
     inputs, cut = {}, ""
@@ -57,11 +57,11 @@ def _store(book: OpenNotebook, name: str, case: Case) -> None:
     kept, before = case.to_dict(), evaluation.outline(name).plan
     if notebook.chip and before and before.case.replace(soc=case.soc) == case:
         # The chip field shows the switch, so it moves it. A preset's chip is only the cell's own.
-        notebook, kept = replace(notebook, chip=case.soc), cell.case
+        notebook, kept = replace(notebook, chip=case.soc), cell.whole_case
     elif notebook.chip == case.soc:  # the cell keeps its own for when the switch is off
         kept.pop("soc", None)
         kept |= {key: value for key, value in cell.case.items() if key == "soc"}
-    book.edit(edits.change(notebook, name, case=kept, inputs=inputs), cut)
+    book.edit(edits.put(notebook, cell.with_case(kept, inputs=inputs)), cut)
 
 
 def draw(book: OpenNotebook, cell: OperatorCell, toolbar: Any) -> None:
@@ -71,7 +71,7 @@ def draw(book: OpenNotebook, cell: OperatorCell, toolbar: Any) -> None:
         if toolbar:
             _repair(book, cell)
         return
-    scene = scene_of(book, cell.id, _store)
+    scene = scene_of(book, cell.id, store)
     scene.memory["knobs_only"], view = not toolbar, view_of(scene.state)
     if toolbar:
         with toolbar:
@@ -121,10 +121,10 @@ def _form(book: OpenNotebook, cell: OperatorCell, scene: Scene[Any]) -> None:
         linking = scene.case.inputs and switches.switch(scene, "linking", "Inputs from other cells")
         editor.tools(scene, family_of(scene.case.op))
     if linking:
-        _links(book, cell, scene, list(scene.case.inputs))
+        link_rows(book, cell, scene, list(scene.case.inputs))
 
 
-def _links(book: OpenNotebook, cell: OperatorCell, scene: Scene[Any], names: list[str]) -> None:
+def link_rows(book: OpenNotebook, cell: OperatorCell, scene: Scene[Any], names: list[str]) -> None:
     for name in names:
         place, keep = book.notebook.places[cell.id], partial(_link, book, cell.id, name)
         label, link = f"`{name}` comes from", cell.inputs.get(name)
@@ -140,20 +140,22 @@ def _link(book: OpenNotebook, name: str, tensor: str, link: Link | None) -> None
         source, own = evaluation.source(link), plan.case.inputs[tensor]
         with suppress(CaseError, Refused):
             other = {"shape": own.shape, "dtype": source.dtype}
-            if planning.plan(plan.case.replace(**{tensor: other})).error:
+            if planning.plan(plan.case.replace(**plan.case.input_changes({tensor: other}))).error:
                 link = starters.converting(evaluation, link, source, own.dtype)
     inputs = {key: each for key, each in (cell.inputs | {tensor: link}).items() if each}
     last = {tensor: plan.case.inputs[tensor].to_dict()} if plan and not link else {}
+    if last and isinstance(cell, KernelCell):
+        last = {"inputs": cell.case.get("inputs", {}) | last}
     book.change(name, inputs=inputs, case=cell.case | last)
 
 
 def _repair(book: OpenNotebook, cell: OperatorCell) -> None:
     """The ways to mend a cell that has no plan, and so no form."""
     scene = book.scene(cell.id)
-    _links(book, cell, scene, list(cell.inputs))
+    link_rows(book, cell, scene, list(cell.inputs))
 
     def accept(typed: str) -> None:
-        book.change(cell.id, case=parse_case_text(typed).to_dict())
+        book.edit(edits.put(book.notebook, cell.with_case(parse_case_text(typed).to_dict())))
 
     fields.bound(scene, "json", Field("text", "The case as JSON"), case_text(cell.case), accept)
 

@@ -15,7 +15,7 @@ from npu_ops.notebook.facts import cite
 from npu_ops.notebook.outcomes import outcome
 from npu_ops.notebook.settings import settings
 from npu_ops.ui import editor, screen, server
-from npu_ops.ui.notebook import call, check, tensor, words
+from npu_ops.ui.notebook import call, check, kernel, tensor, words
 from npu_ops.ui.notebook.opened import OpenNotebook, fragment_key
 from npu_ops.views import fields, text
 from npu_ops.views.scene import AT_ONCE_BYTES
@@ -25,6 +25,7 @@ DRAW: dict[str, Callable[[OpenNotebook, Any, Any], None]] = {
     "note": words.note,
     "tensor": tensor.draw,
     "operator": call.draw,
+    "kernel": kernel.draw,
     "check": check.draw,
     "exercise": words.exercise,
 }
@@ -99,8 +100,8 @@ def _header(book: OpenNotebook, cell: Cell) -> Any:
 def _folded(book: OpenNotebook, cell: Cell) -> None:
     if isinstance(cell, NoteCell):
         text.aside(cite(book.evaluation, cell.text.strip().partition("\n")[0])[:160].lstrip("# "))
-    elif isinstance(cell, CheckCell) and book.evaluation.work_bytes(cell.id) > AT_ONCE_BYTES:
-        text.aside("A large check. Unfold it to run it.")
+    elif cell.kind in ("check", "kernel") and book.evaluation.work_bytes(cell.id) > AT_ONCE_BYTES:
+        text.aside(f"A large {cell.kind}. Unfold it to run it.")
     else:
         found = outcome(book.evaluation, cell)
         text.callout(TONES[found.status], found.summary)
@@ -117,7 +118,7 @@ def add_buttons(book: OpenNotebook, place: int, key: str) -> None:
     def pick() -> None:
         add(server.session_value(f"{key}.add.operator"))
 
-    for what in ("note", "tensor", "operator", "check"):
+    for what in ("note", "tensor", "operator", "kernel", "check"):
         label, name, icon = what.title(), f"{key}.add.{what}", ":material/add:"
         if what == "operator":
             code = "`{}`".format
@@ -167,7 +168,7 @@ def _menu(book: OpenNotebook, cell: Cell) -> None:
         field = Field("check", "A failure here fails `npu-ops notebook run`")
         keep = lambda on: book.change(name, required=on)  # noqa: E731
         fields.bound(scene, "required", field, cell.required, keep)
-    if isinstance(cell, OperatorCell):
+    if cell.kind == "operator":
         _teaching(book, cell)
 
 

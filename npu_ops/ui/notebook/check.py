@@ -8,7 +8,7 @@ import streamlit as st
 from npu_ops.core.arrays import Array
 from npu_ops.core.errors import CaseError
 from npu_ops.notebook import capture, edits, stills
-from npu_ops.notebook.cells import CheckCell, Link
+from npu_ops.notebook.cells import CheckCell, Link, OperatorCell
 from npu_ops.ui.notebook import links, switches, tensor
 from npu_ops.ui.notebook.holder import scene_of
 from npu_ops.ui.notebook.opened import OpenNotebook
@@ -16,7 +16,12 @@ from npu_ops.verification import JUDGES
 from npu_ops.views import fields, text
 from npu_ops.views.surface import Field
 
-WITHOUT = {"actual": "its tiles, replayed", "golden": "our result"}
+
+def _without(book: OpenNotebook, cell: CheckCell) -> dict[str, str]:
+    """What stands for each side that is not given."""
+    if cell.of in book.notebook.places and book.notebook[cell.of].kind == "kernel":
+        return {"actual": "what it computes", "golden": "its reference"}
+    return {"actual": "its tiles, replayed", "golden": "our result"}
 
 
 def draw(book: OpenNotebook, cell: CheckCell, toolbar: Any) -> None:
@@ -24,8 +29,9 @@ def draw(book: OpenNotebook, cell: CheckCell, toolbar: Any) -> None:
         _form(book, cell)
     if error := book.evaluation.outline(cell.id).error:
         raise CaseError(error)
+    without = _without(book, cell)
     actual, golden = (
-        " and ".join(map(Link.describe, getattr(cell, side))) or WITHOUT[side] for side in WITHOUT
+        " and ".join(map(Link.describe, getattr(cell, side))) or without[side] for side in without
     )
     text.aside(f"For the call in {cell.of}, the actual is {actual}; the golden is {golden}.")
     stills.draw(scene_of(book, cell.id), editing=bool(toolbar))
@@ -37,7 +43,7 @@ def _form(book: OpenNotebook, cell: CheckCell) -> None:
     def field(key: str, look: Field, shown: Any, read: Any = str) -> None:
         fields.bound(scene, key, look, shown, lambda new: book.change(cell.id, **{key: read(new)}))
 
-    above = [each.id for each in book.notebook.cells[:place] if each.kind == "operator"]
+    above = [each.id for each in book.notebook.cells[:place] if isinstance(each, OperatorCell)]
     of, judge, *tolerances = st.columns([3, 4, 2, 2])
     with of:
         field("of", Field("select", "Call", fields.labelled([*above, cell.of])), cell.of)
@@ -50,7 +56,7 @@ def _form(book: OpenNotebook, cell: CheckCell) -> None:
             field(key, Field("line", key, placeholder="the judge's"), shown, links.number)
     plan = book.evaluation.outline(cell.id).plan
     outputs = [output.name for output in plan.outputs] if plan else []
-    for side, without in WITHOUT.items():
+    for side, without in _without(book, cell).items():
         chosen = getattr(cell, side)
         for at in range(max(min(len(chosen) + 1, len(outputs)), len(chosen), 1)):
             label = f"{side.title()} {outputs[at] if at < len(outputs) else at + 1}"

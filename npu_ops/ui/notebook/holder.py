@@ -9,7 +9,7 @@ from npu_ops.notebook.stills import CellHolder
 from npu_ops.ui.notebook.opened import OpenNotebook
 from npu_ops.views import flags
 from npu_ops.views.scene import Scene
-from npu_ops.views.state import State
+from npu_ops.views.state import REFERENCE, State
 
 StoreCase = Callable[[OpenNotebook, str, Case], None]
 
@@ -31,6 +31,12 @@ class OpenCell(CellHolder):
             flags.DROPPED, ()
         ):
             self.book.change(self.name, dropped_flags=dropped)
+        elif state.options.get(REFERENCE) != old.options.get(REFERENCE):
+            self.book.change(self.name, reference=state.options.get(REFERENCE, ""))
+
+    def approve(self) -> None:
+        super().approve()
+        self.book.evaluate_again()
 
     def drawn(self) -> None:
         self.book.save_looks()

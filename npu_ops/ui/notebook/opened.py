@@ -9,12 +9,13 @@ import streamlit as st
 
 from npu_ops.core.errors import CaseError
 from npu_ops.notebook import edits, merging, stills
-from npu_ops.notebook.cells import MAX_LINE_CHARACTERS
+from npu_ops.notebook.cells import MAX_LINE_CHARACTERS, KernelCell
 from npu_ops.notebook.document import Notebook
 from npu_ops.notebook.edits import History
 from npu_ops.notebook.evaluation import Evaluation
 from npu_ops.notebook.store import Conflict, Saved, Store, default_folder
 from npu_ops.ui import server
+from npu_ops.views import approval
 from npu_ops.views.scene import Holder, Scene, planned
 from npu_ops.views.state import State
 
@@ -55,7 +56,8 @@ class OpenNotebook:
 
     def look(self, name: str, state: State) -> None:
         """Keep how a cell is looked at. That is no step to undo, and is saved once it is drawn."""
-        notebook = edits.change(self.notebook, name, **stills.looks(state))
+        tab = {"view": state.view} if isinstance(self.notebook[name], KernelCell) else {}
+        notebook = edits.change(self.notebook, name, **stills.looks(state), **tab)
         self.history = replace(self.history, now=notebook)
         self.evaluation = self.evaluation.looked_at(notebook)
 
@@ -89,6 +91,17 @@ class OpenNotebook:
         if len(reached) > 1:
             st.rerun([fragment_key(name) for name in reached])
 
+    def evaluate_again(self) -> None:
+        """From a callback, once a kernel has been approved. It repaints the page."""
+        self.evaluation = Evaluation(self.notebook)
+        self._remember_approvals()
+        st.rerun()
+
+    def _remember_approvals(self) -> None:
+        for cell in self.notebook.cells:
+            if isinstance(cell, KernelCell):
+                approval.remember(*cell.source)
+
     def change(self, name: str, /, **changes: Any) -> None:
         self.edit(edits.change(self.notebook, name, **changes))
 
@@ -117,6 +130,7 @@ class OpenNotebook:
                     self.saved = self.store.retitled(self.saved, title, self.notebook.title)
 
     def save(self) -> None:
+        self._remember_approvals()
         try:
             self.saved = self._written()
             self.stamp, self.unsaved = self.store.stamp(self.saved.name), ""

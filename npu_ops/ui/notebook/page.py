@@ -140,7 +140,11 @@ def _download(book: OpenNotebook, label: str, suffix: str, name: str) -> None:
     """The file is made when the button is pressed, from the notebook as it is then."""
 
     def make() -> bytes:
-        return export(book.notebook, suffix) if suffix in EXPORTS else dumps(book.notebook)
+        return (
+            export(book.notebook, suffix, compiles=False)
+            if suffix in EXPORTS
+            else dumps(book.notebook)
+        )
 
     stem = book.saved.name if book.saved else file_stem(book.notebook.title)
     fields.download(book.scene(BAR), name, Button(label), f"{stem}.{suffix}", make)

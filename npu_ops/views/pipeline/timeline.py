@@ -11,7 +11,7 @@ from npu_ops.analysis.trial import Trial
 from npu_ops.figures.pipeline import Lanes, pipeline_figure
 from npu_ops.figures.pipeline.flags import flags_fit
 from npu_ops.figures.pipeline.sheet import PLOT_PX
-from npu_ops.views import charts, fields, layout, text
+from npu_ops.views import charts, fields, layout, source, text
 from npu_ops.views.pipeline import switches, verdict
 from npu_ops.views.pipeline.examples import EXAMPLES
 from npu_ops.views.pipeline.setup import (
@@ -82,7 +82,7 @@ def _menus(scene: Scene[Any]) -> None:
             help = "The Ascend C compiler orders vector and scalar steps. Off, it does without."
             fields.switch(scene, "in_order", "The compiler adds its syncs", True, help)
             framework_option(scene)
-    if scene.on_page and (panel := layout.menu(scene, "Examples", "school")):
+    if not source.beside_source(scene) and (panel := layout.menu(scene, "Examples", "school")):
         with panel:
             for label, case in EXAMPLES.items():
                 fields.button(scene, f"example.{label}", label, partial(load, case))
@@ -130,6 +130,7 @@ def _timelines(
                 _toggle(scene, setup, slots, syncs(trials[slots].program)[number])
             case ["step", int(number)] | {"0": "step", "1": int(number)}:
                 scene.set(tile_step=None if number == step else number)
+                source.point(scene, trials[slots].program.steps[number].site)
 
     step, crowded = _step(scene), False
     pointed = bool(scene.state.at or scene.state.tile)
@@ -181,6 +182,7 @@ def _selected_step(scene: Scene[Any], setup: Setup, trials: Mapping[int, Trial])
     accesses = "; ".join(access_lines(trial.program, step)) or "touches no buffer"
     with layout.row("center", wrap=False):
         text.callout("note", f"{accesses}.", step_name(trial.program, number))
+        source.step_link(scene, step)
         if scene.on_page:
             within = sum(s.iteration == step.iteration for s in trial.program.steps[:number])
             place = {"tile": f"{setup.core},{step.iteration}", "steps.tile_step": str(within)}

@@ -15,6 +15,7 @@ from npu_ops.verification import JUDGES, Examination, examine, examine_readings
 from npu_ops.verification.injecting import inject, injections
 from npu_ops.verification.judges import own_tolerance
 from npu_ops.views import answer, fields, layout, picking, text
+from npu_ops.views.runs import SOURCE
 from npu_ops.views.scene import Scene
 from npu_ops.views.state import JUDGING
 from npu_ops.views.surface import Button, Field
@@ -36,6 +37,10 @@ def draw(scene: Scene[Any]) -> None:
     controls, results = layout.columns([1, 2.5], wide_gap=True)
     with controls:
         _case_button(scene, "1. Describe your kernel", "describe")
+        if scene.case.op == SOURCE:
+            from npu_ops.views.kernel import reference
+
+            reference.field(scene)
         _files(scene)
         _judging_fields(scene)
     with results:
@@ -84,9 +89,20 @@ def examination(scene: Scene[Any]) -> Examination | None:
     actual, golden = _side(scene, "actual"), _side(scene, "golden")
     if actual:
         return _own(scene, actual, golden)
+    if scene.case.op == SOURCE:
+        return _of_source(scene)
     if golden:
         raise CaseError("there is a golden, but no output to judge by it")
     return _injected(scene)
+
+
+def _of_source(scene: Scene[Any]) -> Examination:
+    """A user's source makes its own output."""
+    from npu_ops.views.kernel import reference
+
+    if (found := reference.examination(scene, *_judging(scene))) is None:
+        raise CaseError("give your golden, or choose what to compare the kernel's values with")
+    return found
 
 
 def _side(scene: Scene[Any], side: str) -> list[Upload]:

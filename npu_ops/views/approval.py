@@ -1,0 +1,47 @@
+"""Which source may be compiled: ours, and what the user has typed, uploaded or said yes to."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from npu_ops.ascendc import cache as built
+from npu_ops.ascendc.examples import EXAMPLES, example
+
+# Shared between sessions, since they are all the one user's.
+_APPROVED: set[str] = set()
+
+
+def _digest(files: Mapping[str, str], defines: Mapping[str, Any]) -> str:
+    """A macro's value is source too."""
+    return built.digest(sorted(files.items()), sorted(defines.items()))
+
+
+@cache
+def _ours() -> set[str]:
+    return {_digest(example(name)["files"], {}) for name in EXAMPLES}
+
+
+def _mark(digest: str) -> Path:
+    return built.home() / "approved" / digest
+
+
+def is_approved(files: Mapping[str, str], defines: Mapping[str, Any]) -> bool:
+    digest = _digest(files, defines)
+    with suppress(OSError):
+        return digest in _APPROVED or digest in _ours() or _mark(digest).exists()
+    return False
+
+
+def approve(files: Mapping[str, str], defines: Mapping[str, Any]) -> None:
+    """For as long as this process lives."""
+    _APPROVED.add(_digest(files, defines))
+
+
+def remember(files: Mapping[str, str], defines: Mapping[str, Any]) -> None:
+    """Make an approval outlast a restart. If it cannot be written, the user is asked again."""
+    if (digest := _digest(files, defines)) in _APPROVED:
+        with suppress(OSError):
+            _mark(digest).parent.mkdir(parents=True, exist_ok=True)
+            _mark(digest).touch()

@@ -1,0 +1,68 @@
+"""The source beside its verdict and one view: the body of the Kernel page and of a kernel cell."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any
+
+from npu_ops.ascendc.project import project_of
+from npu_ops.core.plan import Plan
+from npu_ops.core.steps import Site
+from npu_ops.views import answer, layout, source, surface
+from npu_ops.views.kernel import UI, stepper, verdict
+from npu_ops.views.kernel.editing import change_source
+from npu_ops.views.registry import view_of
+from npu_ops.views.scene import Scene
+from npu_ops.views.surface import Listing, Mark
+
+WAIT = "Compiling and running. The first run on a machine takes about half a minute."
+
+
+def prepare(scene: Scene[Any]) -> verdict.Verdict:
+    """All the slow work, before anything that shows it is drawn."""
+    with layout.busy(WAIT):
+        return verdict.of_scene(scene)
+
+
+def draw(scene: Scene[Any], found: verdict.Verdict) -> None:
+    view, (left, right) = view_of(scene.state), layout.columns(2)
+    with left:
+        edit, click = partial(_edit, scene), partial(stepper.to_line, scene)
+        surface.current().editor(scene, "source", _listing(scene), edit, click)
+    with right:
+        with layout.box():  # always there, so that a finding does not move what follows
+            verdict.draw(scene, found)
+            answer.unused_files(scene)
+        titles = {each.id: each.title for each in (*UI.views, view)}
+        surface.current().tabs(scene, titles, view.id, partial(source.show, scene))
+        with layout.box():
+            answer.show(scene, view)
+
+
+def _edit(scene: Scene[Any], texts: Mapping[str, str]) -> None:
+    files = scene.state.case.files  # type: ignore[attr-defined]
+    if (new := {name: texts.get(name, text) for name, text in files.items()}) != files:
+        change_source(scene, {"files": new})
+
+
+def _listing(scene: Scene[Any]) -> Listing:
+    files, marks = scene.case.files, list(_marks(scene.plan))
+    stepping = scene.state.view == source.STEPPER and source.LINE not in scene.state.options
+    pointed = stepper.site(scene) if stepping else source.pointed(scene)
+    runs = stepper.line_runs(scene.holder.run)
+    busiest = max(runs, key=runs.__getitem__, default=None)
+    entries = project_of(files, {}).having(r"\b__global__\b", files)
+    first = marks[0].site if marks else busiest or Site(next(iter(entries or files), ""), 1)
+    return Listing(
+        files, marks, runs, pointed if pointed and pointed.file in files else None, first
+    )
+
+
+def _marks(plan: Plan[Any]) -> Iterator[Mark]:
+    """Each finding at its line and, if it has two, at the other. Those of errors come first."""
+    for each in plan.findings:
+        if each.file in plan.case.files and each.line:
+            yield Mark(Site(each.file, each.line), each.severity, each.id, each.message)
+    for each in plan.findings:
+        if (file := each.place.get("other_file")) in plan.case.files:
+            site = Site(file, each.place["other_line"])
+            yield Mark(site, "note", f"other end of {each.id}", each.message)

@@ -1,0 +1,88 @@
+"""Source in and out: examples, uploads, pasted text, and the download."""
+
+import posixpath
+import zipfile
+from collections.abc import Mapping, Sequence
+from functools import partial
+from io import BytesIO
+from typing import Any
+
+from npu_ops.ascendc.examples import EXAMPLES, example
+from npu_ops.ascendc.sources import BUILD_FILES, HEADERS, UNITS, read_uploads
+from npu_ops.views import fields, layout, surface, text
+from npu_ops.views.kernel.editing import open_source
+from npu_ops.views.scene import Scene
+from npu_ops.views.surface import Button, Field
+
+EXAMPLES_MENU, OPEN_MENU = "Examples", "Open"
+PASTED = "kernel.cpp"
+
+
+def tools(scene: Scene[Any]) -> None:
+    """Buttons for a horizontal container."""
+    for label, icon, draw in (
+        (EXAMPLES_MENU, "bookmarks", _examples),
+        (OPEN_MENU, "folder_open", _own),
+    ):
+        if panel := layout.menu(scene, label, icon):
+            with panel:
+                draw(scene)
+
+
+def download(scene: Scene[Any]) -> None:
+    """One file as itself, and several as a .zip."""
+
+    def make() -> bytes:
+        latest = scene.state.case.files  # type: ignore[attr-defined]
+        return (
+            zipped(latest) if len(files) > 1 else "".join(latest.values()).encode(errors="replace")
+        )
+
+    files = scene.state.case.files  # type: ignore[attr-defined]
+    name = "source.zip" if len(files) != 1 else posixpath.basename(next(iter(files)))
+    fields.download(
+        scene, "download.source", Button("Download", icon="download", quiet=True), name, make
+    )
+
+
+def zipped(files: Mapping[str, str]) -> bytes:
+    with zipfile.ZipFile(data := BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content.encode(errors="replace"))
+    return data.getvalue()
+
+
+def _examples(scene: Scene[Any]) -> None:
+    def load(name: str) -> None:
+        layout.close_menu(scene, EXAMPLES_MENU)
+        scene.start_over(example(name))
+
+    for heading, broken in (("Right ones, to edit", False), ("With a mistake, to repair", True)):
+        text.aside(heading)
+        for name, each in EXAMPLES.items():
+            if bool(each.mistake) == broken:
+                left, right = layout.columns([1, 2.6], "center")
+                with left:
+                    label = name.replace("_", " ").capitalize()
+                    fields.button(scene, f"example.{name}", label, partial(load, name))
+                with right:
+                    text.say(each.about)
+
+
+def _own(scene: Scene[Any]) -> None:
+    def take(uploads: Sequence[tuple[str, bytes]]) -> None:
+        files = read_uploads(uploads)
+        layout.close_menu(scene, OPEN_MENU)
+        open_source(scene, files)
+
+    def paste(typed: str) -> None:
+        if typed.strip():
+            take([(PASTED, typed.encode(errors="replace"))])
+
+    suffixes = [*UNITS, *HEADERS, *(posixpath.splitext(name)[1] for name in BUILD_FILES)]
+    screen = surface.current()
+    screen.uploads(scene, "files", Field("line", "A .zip, or source files"), None, take)
+    screen.uploads(scene, "folder", Field("line", "Or an operator's folder"), suffixes, take)
+    hint = "A kernel, or a program with its main(). Ctrl+Enter opens it."
+    field = Field("text", "Or paste one file", placeholder=hint, height=100)
+    fields.bound(scene, "paste", field, "", paste)

@@ -1,0 +1,111 @@
+"""The answer for a user's kernel: whether it is right, then each finding with its line."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+from npu_ops.core.decisions import Finding
+from npu_ops.core.errors import CaseError
+from npu_ops.core.steps import Site
+from npu_ops.core.words import count
+from npu_ops.verification import Examination
+from npu_ops.views import fields, layout, source, text
+from npu_ops.views.kernel import reference
+from npu_ops.views.runs import UNAPPROVED, Run
+from npu_ops.views.scene import Scene
+from npu_ops.views.surface import Button
+
+SHOWN = 2  # findings; the rest are folded
+MOST = 30
+
+
+class Verdict(NamedTuple):
+    tone: text.Tone
+    lead: str
+    words: str
+
+
+def judged(run: Run, found: Examination | CaseError | None, against: str) -> Verdict:
+    """`found` is the comparison with the reference `against`, or why there is none."""
+    plan, name = run.plan, reference.words(against)
+    errors = sum(finding.severity == "error" for finding in plan.findings)
+    if plan.error:
+        return Verdict("warning" if plan.error == UNAPPROVED else "error", "", plan.summary)
+    if run.wanted_bytes:
+        return Verdict("warning", "Not run:", plan.why_no_buffers)
+    if isinstance(found, Examination) and found.report.passed is False:
+        differ = f"{count(found.report.mismatches, 'value')} unlike {name}"
+        return Verdict(
+            "error",
+            "Failed:",
+            f"{count(errors, 'error')}, and {differ}."
+            if errors
+            else f"no rule is broken, but there are {differ}.",
+        )
+    if errors:
+        return Verdict("error", "Failed:", f"{count(errors, 'error')}.")
+    if isinstance(found, Examination) and found.report.passed:
+        return Verdict("good", "Passed:", f"no rule is broken, and the values match {name}.")
+    if found is None:
+        return Verdict("good", "No errors:", "no rule is broken. The values were not compared.")
+    why = found if isinstance(found, CaseError) else found.report.detail.removesuffix(".")
+    return Verdict("warning", "No errors, but no verdict on the values:", f"{why}.")
+
+
+def of_run(run: Run, against: str) -> Verdict:
+    try:
+        return judged(run, reference.examined(run, against), against)
+    except CaseError as error:
+        return judged(run, error, against)
+
+
+def of_scene(scene: Scene[Any]) -> Verdict:
+    found: Examination | CaseError | None
+    try:
+        found = reference.examination(scene)
+    except CaseError as error:
+        found = error
+    return judged(scene.holder.run, found, reference.of_state(scene.state))
+
+
+def draw(scene: Scene[Any], verdict: Verdict) -> None:
+    run, plan = scene.holder.run, scene.plan
+    notes = [(f"{f.id}:", f.message) for f in plan.findings if f.severity == "note"]
+    text.callout(verdict.tone, verdict.words, verdict.lead, notes)
+    if plan.error == UNAPPROVED:
+        look = Button(
+            "Compile and run",
+            "It runs in a sandbox, with no files and no network.",
+            "play_arrow",
+            True,
+        )
+        fields.button(scene, "approve", look, scene.holder.approve)
+    serious = [finding for finding in plan.findings if finding.severity != "note"]
+    for number, finding in enumerate(serious[:SHOWN]):
+        _finding(scene, number, finding)
+    if serious[SHOWN:]:
+        with layout.details(count(len(serious) - SHOWN, "more finding")):
+            for number, finding in enumerate(serious[SHOWN:MOST], SHOWN):
+                _finding(scene, number, finding)
+    if run.wanted_bytes:
+        scene.ask_for(run.wanted_bytes)
+    if not plan.error:
+        text.aside(plan.summary)
+
+
+def instruction_of(run: Run, finding: Finding) -> int | None:
+    """Where in the trace a finding first happened."""
+    size = len(run.done.trace.instructions) if run.done and run.done.trace else 0
+    at = finding.instruction
+    return min(at, size - 1) if size and at is not None and at >= 0 else None
+
+
+def _finding(scene: Scene[Any], number: int, finding: Finding) -> None:
+    site = Site(finding.file, finding.line) if finding.file and finding.line else None
+    place = f" at {source.short(site)}" if site else ""
+    with layout.row("center", wrap=False):
+        text.callout(finding.severity, finding.message, f"{finding.severity.title()}{place}:")
+        if (instruction := instruction_of(scene.holder.run, finding)) is not None:
+            act = partial(source.step_to, scene, instruction)
+            fields.button(scene, f"finding.{number}", "Step to it", act)
+        elif site:
+            fields.button(scene, f"finding.{number}", "Show it", partial(source.point, scene, site))

@@ -1,0 +1,59 @@
+"""How a picture points at a line of the user's source, or at an instruction of its run."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from npu_ops.core.steps import Site, Step
+from npu_ops.views import fields
+from npu_ops.views.scene import Scene
+from npu_ops.views.state import SHARED
+from npu_ops.views.surface import Button
+
+PAGE = "pages/kernel.py"
+STEPPER, WHY = "kernel.step", "kernel.why"
+LINE, INSTRUCTION = f"{SHARED}.tile_line", f"{SHARED}.case_instruction"
+OUTPUT = f"{SHARED}.case_output"  # the one that the selected element is of, if not the first
+
+
+def short(site: Site) -> str:
+    """Such as "add.cpp:12"."""
+    return f"{site.file.rpartition('/')[2]}:{site.line}"
+
+
+def point(scene: Scene[Any], site: Site | None) -> None:
+    scene.holder.keep(scene.state.with_option(LINE, site and site[:2]))
+
+
+def pointed(scene: Scene[Any]) -> Site | None:
+    """The line that was last asked for, else the one that stored the selected element."""
+    state, plan = scene.state, scene.plan
+    match state.options.get(LINE):
+        case (str(file), int(line)):
+            return Site(file, line)
+    has_elements = not plan.error and plan.outputs and min(plan.output.shape, default=1) > 0
+    return plan.site(scene.selected) if has_elements and (state.at or state.tile) else None
+
+
+def step_to(scene: Scene[Any], instruction: int) -> None:
+    state = scene.state.with_option(INSTRUCTION, int(instruction)).with_option(LINE, None)
+    scene.holder.keep(replace(state, view=STEPPER))
+
+
+def show(scene: Scene[Any], view: str) -> None:
+    scene.holder.keep(replace(scene.state, view=view))
+
+
+def beside_source(scene: Scene[Any]) -> bool:
+    return not scene.on_page or scene.memory.get("page") == PAGE
+
+
+def step_link(scene: Scene[Any], step: Step) -> None:
+    """From a step of a user's kernel to its line, in the stepper."""
+    if step.site is None or step.instruction is None:
+        return
+    look = Button(f"`{short(step.site).replace('`', '')}`", "Step to this line.", "code")
+    if beside_source(scene):
+        fields.button(scene, "to_step", look, partial(step_to, scene, step.instruction))
+    else:
+        fields.link(PAGE, look, view=STEPPER, **{INSTRUCTION: str(step.instruction)})
