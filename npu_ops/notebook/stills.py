@@ -95,7 +95,7 @@ def draw(scene: Scene[Any], editing: bool = False) -> None:
     if isinstance(cell, KernelCell):
         from npu_ops.views.kernel import bench
 
-        bench.draw(scene, bench.prepare(scene))
+        bench.draw(scene)
     elif isinstance(cell, OperatorCell):
         answer.show(scene, registry.view_of(scene.state))
     elif not scene.ask_for(holder.work_bytes):

@@ -41,11 +41,8 @@ def kernel_page(lead: str) -> None:
         family.page, family.title, lead, family.example, family.ui.views, family, tools
     )
     session = current.session_of(scene)
-    with layout.box():
-        verdict = bench.prepare(scene)
-        if not session.presenting:
-            editor.form(scene)
-    bench.draw(scene, verdict)
+    with st.container(key="bench"):
+        bench.draw(scene, with_form=not session.presenting)
     _local_link(session)
 
 

@@ -18,7 +18,10 @@ _FRAME = """<style>
 .stPlotlyChart text[style*="fill: rgb(68, 68, 68)"]:not(.bartext-inside) {
   fill: currentColor !important}
 div:has(> :is(.st-key-script, .st-key-script-top)) {display: none}
-[class*="st-key-bench-"] {--editor-height: 34rem}
+/* The source stays in sight while its pictures scroll. */
+[data-testid="stColumn"]:has(.npu-editor) {position: sticky; top: 2.8rem; align-self: flex-start}
+[class*="st-key-bench"] .npu {font-size: 0.92rem; line-height: 1.45}
+[class*="st-key-bench-"] {--editor-height: 32rem}
 /* A card is one link, whose words wrap. */
 [class*="st-key-card-"] {position: relative}
 [class*="st-key-card-"]:hover {border-color: #2f7de1}

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from npu_ops.ascendc.execution import Execution
 
 # A function of the inputs in order; the name of a formula or of a built-in operator; or such an
-# operator's case without its tensors, as {"op": "sum", "axes": [1]}.
+# operator's case without its tensors, as {"op": "sum", "axis": [1]}.
 KernelReference = Callable[..., Any] | str | Mapping[str, Any]
 
 
@@ -109,7 +109,7 @@ def _of_operator(
     if (op := keys.get("op")) not in built_in():
         raise CaseError(unknown("reference", op, [*FORMULAS, *built_in()]))
     fields = operator(str(op)).case.model_fields
-    names = [n for n, f in fields.items() if Tensor in (f.annotation, *get_args(f.annotation))]
+    names = [name for name, each in fields.items() if _holds_tensor(each.annotation)]
     if not sum(fields[name].is_required() for name in names) <= len(inputs) <= len(names):
         has = count(len(inputs), "input")
         raise CaseError(f"{op} takes {', '.join(names)}, but the kernel has {has}")
@@ -119,3 +119,8 @@ def _of_operator(
         return running.run(case, **dict(zip(names, inputs.values(), strict=False)))
     except Refused as refusal:
         raise CaseError(f"the built-in {op} refuses these inputs: {refusal.message}") from None
+
+
+def _holds_tensor(annotation: Any) -> bool:
+    is_one = isinstance(annotation, type) and issubclass(annotation, Tensor)
+    return is_one or any(map(_holds_tensor, get_args(annotation)))

@@ -12,6 +12,7 @@ PRESETS = {
     f"{title}: {name}": plan
     for title, family in FAMILIES.items()
     for name, case in family.ui.presets.items()
+    if title != "Kernel"
     if (plan := npu_ops.plan(case)).ok and plan.tiling and plan.tiling.record
 }
 

@@ -27,6 +27,7 @@ CONV = floating([1, 40, 3, 6, 6], [4, 40, 3, 3, 3], padding=1)
 SMALL_POOL = POOL | {"x": {"shape": [1, 4, 3, 5, 6], "dtype": "float32"}, "output_size": [2, 3, 4]}
 ADD = {"op": "add", "x": X, "y": X, "tile_shape": [1, 8, 16]}
 CASES = {
+    "kernel": example("softsign") | {"inputs": {"x": {"shape": [3, 37], "dtype": "float16"}}},
     "pad": {"op": "pad", "x": X | {"shape": [3, 4, 5]}, "paddings": 1, "mode": "edge"},
     "pooling": SMALL_POOL,
     "convolution": CONV,
@@ -40,6 +41,7 @@ CASES = {
     "own_tiling": VERIFY,
 }
 VIEWS = [(Path(f.page).stem, view.id) for f in FAMILIES.values() for view in f.ui.views]
+VIEWS.remove(("kernel", "pipeline"))  # the Pipeline page's own
 VIEWS += [(page, view.id) for page in PAGES for view in page_views(page)]
 
 LINES = "\n".join(f"data index: {at}, expected: 1.5, actual: 0.0" for at in range(208, 224))
@@ -54,7 +56,9 @@ TYPED = {
     "spelling.PyTorch": "F.pad(x, (2, 1))",
     "tiling.blockDim": "4",
     "tiling.tileLength": "48",
-    **dict.fromkeys(("spelling", "tiling", "paste", "file")),
+    **dict.fromkeys(("spelling", "tiling", "paste", "file", "settings", "output", "defines")),
+    "kernel": None,
+    "reference": None,
 }
 PRESSED = ("Next step", "Remove a wait", "Last tile", "Show the largest error")
 FOLDS = {"conv.field.terms": "true", "pool.windows.planes": "true"}  # AppTest cannot open them
@@ -112,7 +116,7 @@ def move(app, kind, name, widget):
         options = list(app.fields[name].options)
         others = [each for each in options if each != widget.value] or options
         several = isinstance(widget.value, list)
-        chosen = "verify_result" if name == "judge" else others[len(others) // 2]
+        chosen = {"judge": "verify_result", "reference": "exp"}.get(name, others[len(others) // 2])
         widget.set_value([*widget.value, options[2]] if several else chosen)
 
 
@@ -167,7 +171,7 @@ def test_every_control_reaches_the_link_the_script_the_cell_and_the_exports(
     assert not moved or (figures, text) != first
 
     link = {name: "".join(value) for name, value in app.query_params.items()}
-    again = visit(page, json.loads(link.pop("case")), **link)
+    again = visit(page, json.loads(link.pop("case", "null")), **link)
     assert (on_screen(again), words(again)) == (figures, text)
 
     next(each for each in app.button if each.label == "Edit").click().run()

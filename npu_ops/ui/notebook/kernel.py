@@ -5,7 +5,6 @@ from typing import Any
 import streamlit as st
 
 from npu_ops.notebook.cells import KernelCell
-from npu_ops.ui import editor
 from npu_ops.ui.notebook import call, switches
 from npu_ops.ui.notebook.holder import scene_of
 from npu_ops.ui.notebook.opened import OpenNotebook
@@ -27,11 +26,9 @@ def draw(book: OpenNotebook, cell: KernelCell, toolbar: Any) -> None:
             opening.tools(scene)
             opening.download(scene)
     with layout.box():
-        verdict = bench.prepare(scene)
-        editor.form(scene)
         if linking:
             call.link_rows(book, cell, scene, list(scene.case.inputs))
         elif cell.inputs:
             text.aside(cell.describe_inputs())
     with st.container(key=f"bench-{cell.id}"):
-        bench.draw(scene, verdict)
+        bench.draw(scene)

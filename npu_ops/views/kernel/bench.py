@@ -8,7 +8,7 @@ from npu_ops.ascendc.project import project_of
 from npu_ops.core.plan import Plan
 from npu_ops.core.steps import Site
 from npu_ops.views import answer, layout, source, surface
-from npu_ops.views.kernel import UI, stepper, verdict
+from npu_ops.views.kernel import UI, form, stepper, verdict
 from npu_ops.views.kernel.editing import change_source
 from npu_ops.views.registry import view_of
 from npu_ops.views.scene import Scene
@@ -17,21 +17,22 @@ from npu_ops.views.surface import Listing, Mark
 WAIT = "Compiling and running. The first run on a machine takes about half a minute."
 
 
-def prepare(scene: Scene[Any]) -> verdict.Verdict:
-    """All the slow work, before anything that shows it is drawn."""
-    with layout.busy(WAIT):
-        return verdict.of_scene(scene)
-
-
-def draw(scene: Scene[Any], found: verdict.Verdict) -> None:
+def draw(scene: Scene[Any], with_form: bool = True) -> None:
     view, (left, right) = view_of(scene.state), layout.columns(2)
+    with right:
+        answers = layout.box()  # always there, so that a finding does not move what follows
+    with answers:
+        with layout.busy(WAIT):
+            found = verdict.of_scene(scene)
+        verdict.draw(scene, found)
+        answer.unused_files(scene)
     with left:
+        with layout.box():
+            if with_form:
+                form.draw(scene)
         edit, click = partial(_edit, scene), partial(stepper.to_line, scene)
         surface.current().editor(scene, "source", _listing(scene), edit, click)
     with right:
-        with layout.box():  # always there, so that a finding does not move what follows
-            verdict.draw(scene, found)
-            answer.unused_files(scene)
         titles = {each.id: each.title for each in (*UI.views, view)}
         surface.current().tabs(scene, titles, view.id, partial(source.show, scene))
         with layout.box():

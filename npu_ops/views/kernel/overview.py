@@ -10,18 +10,19 @@ from npu_ops.views import charts, layout, source, text
 from npu_ops.views.kernel import reference
 from npu_ops.views.scene import Scene
 
-ROOM = 150
+ROOM = 110
 PRINTED_CHARACTERS = 20_000
 
 
 def draw(scene: Scene[Any]) -> None:
     plan, (core, iteration) = scene.plan, scene.place
+    text.aside(plan.summary)
     shown = cores.overview(plan, scene.selected)
     figure = cores.core_map(plan, shown, scene.selected, room=ROOM)
     charts.cell_chart(scene, "cores", figure, shown)
-    reference.element(scene)
     if buffers.memories(plan) and cores.tiling_of(plan).counts[core]:
         _buffers(scene, core, iteration)
+    reference.element(scene)
     if (done := scene.holder.run.done) and done.printed:
         with layout.details("What it printed", True):
             text.code(done.printed[:PRINTED_CHARACTERS])

@@ -31,7 +31,7 @@ def _of_examples() -> dict[frozenset[str], str]:
 def chosen(option: object, case: Any) -> str:
     """The option or, for the files of one of our examples, what that example computes.
 
-    It is a name and then any keys of a built-in operator's case: "sum axes=[1]".
+    It is a name and then any keys of a built-in operator's case: "sum axis=[1]".
     """
     usual = _of_examples().get(frozenset(case.files), NONE)
     return option.strip() if isinstance(option, str) and option.strip() else usual
@@ -109,7 +109,7 @@ def field(scene: Scene[Any]) -> None:
         fields.bound(scene, "reference", look, name if name in options else NONE, choose)
         if name in built_in():
             help = "The other keys of its case. Your kernel's inputs become its tensors, in order."
-            look = Field("line", "Its keys", help=help, placeholder="axes=[1]", width=230)
+            look = Field("line", "Its keys", help=help, placeholder="axis=[1]", width=230)
             fields.bound(scene, "reference.keys", look, keys, set_keys)
 
 

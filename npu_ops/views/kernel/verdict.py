@@ -88,8 +88,6 @@ def draw(scene: Scene[Any], verdict: Verdict) -> None:
                 _finding(scene, number, finding)
     if run.wanted_bytes:
         scene.ask_for(run.wanted_bytes)
-    if not plan.error:
-        text.aside(plan.summary)
 
 
 def instruction_of(run: Run, finding: Finding) -> int | None:
