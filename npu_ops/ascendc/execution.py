@@ -31,6 +31,7 @@ class Execution:
     trace: Any = None
     files: Mapping[str, bytes] = field(default_factory=dict)  # that a main() wrote
     status: int | None = None  # that a main() returned
+    rerun: Callable[[Any], Any] | None = None  # with a `machine.Probe`; it returns the machine
 
     @property
     def findings(self) -> tuple[Finding, ...]:
@@ -90,6 +91,10 @@ def execute(case: Case | Mapping[str, Any] | Plan[Any], /, **inputs: ArrayLike) 
 
     examined = examine(again, project_of(source.files, source.defines).files)
     first = runs[0]
+
+    def rerun(probe: Any) -> Any:
+        return run(probe).machine
+
     if launch is None:
         draft.launches[:] = [Launch(name, "AI_CORE") for name, _ in dict.fromkeys(first.launches)]
         draft.outputs[:] = [
@@ -102,7 +107,7 @@ def execute(case: Case | Mapping[str, Any] | Plan[Any], /, **inputs: ArrayLike) 
     )
     printed = (launch.printed if launch else "") + "".join(first.machine.printed)
     return Execution(
-        plan, values, first.outputs, printed, examined.trace, first.files, first.status
+        plan, values, first.outputs, printed, examined.trace, first.files, first.status, rerun
     )
 
 

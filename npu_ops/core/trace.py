@@ -93,6 +93,16 @@ class Trace:
     operations: Sequence[Operation]
     buffers: Sequence[Buffer]  # cores that set up alike share their rows
     launches: Sequence[int] = (0,)  # each one's first instruction; it starts after the last ended
+    opens_call: NDArray[np.uint8] | None = None  # where one call can make several instructions
+
+    def call_around(self, instruction: int) -> range:
+        """The instructions that the same call made."""
+        first, stop, opens = instruction, instruction + 1, self.opens_call
+        while opens is not None and first > 0 and not opens[first]:
+            first -= 1
+        while opens is not None and stop < len(opens) and not opens[stop]:
+            stop += 1
+        return range(first, stop)
 
     def first_access(self, instruction: int) -> int:
         """The row at which the accesses of this instruction and all later ones start."""

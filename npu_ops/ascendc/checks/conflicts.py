@@ -10,7 +10,8 @@ from npu_ops.ascendc.checks import caches
 from npu_ops.ascendc.checks.following import Contest, Follower
 from npu_ops.ascendc.checks.record import RunRecord
 from npu_ops.ascendc.machine import Machine, Probe
-from npu_ops.ascendc.machine.layout import MTE2, MTE3, S, V
+from npu_ops.ascendc.machine.layout import BLOCK, MTE2, MTE3, S, V
+from npu_ops.core.boxes import round_up
 from npu_ops.core.decisions import Finding, Severity
 from npu_ops.core.errors import CaseError
 from npu_ops.core.steps import PIPES
@@ -52,7 +53,7 @@ def _pair(
     message = text.format(
         earlier=record.call(first),
         later=record.call(second),
-        other="this line" if site == other else record.line(other, site),
+        other=record.line(other, site),
         earlier_core=a["core"],
         later_core=b["core"],
         **figures,
@@ -68,6 +69,25 @@ def _pair(
         other_core=int(a["core"]),
         **place,
     )
+
+
+def _overrun(record: RunRecord, race: races.Race) -> Finding | None:
+    """Bytes that two buffers contest because one access has left its own."""
+    a, b = record.trace.accesses[[race.first, race.second]]
+    for own, stray in ((a, b), (b, a)):
+        buffer, neighbour = (record.trace.buffers[each["buffer"]] for each in (stray, own))
+        if buffer != neighbour and race.start >= round_up(buffer.start + buffer.size, BLOCK):
+            text = (
+                "{later} goes past the end of {name}, which has {size:,} bytes, into bytes that "
+                "{earlier} {other} can be using at the same time. Give {name} more bytes in "
+                "InitBuffer, or shorten the access."
+            )
+            pair = int(own["instruction"]), int(stray["instruction"]), race.count
+            finding = _pair(
+                record, "ub_overrun", "error", text, *pair, name=buffer.name, size=buffer.size
+            )
+            return finding._replace(place={**finding.place, "order": int(a["instruction"])})
+    return None
 
 
 def _race(record: RunRecord, race: races.Race) -> Finding:
@@ -88,11 +108,13 @@ def _race(record: RunRecord, race: races.Race) -> Finding:
         if buffer.memory == "GM"
         else f"byte {race.start - buffer.start:,} of {buffer.name}",
     }
+    if buffer.memory == "UB" and (overrun := _overrun(record, race)):
+        return overrun
     id, severity = "race", "error"
     if race.between_cores:
         id = "core_race"
         text = (
-            "{later} on core {later_core} {does} {size:,} bytes from {bytes} that {earlier} at "
+            "{later} on core {later_core} {does} {size:,} bytes from {bytes} that {earlier} "
             "{other} {did} on core {earlier_core}, and nothing orders the two cores. "
         ) + (
             "Give each core its own range and store no more than that (DataCopyPad stores any "
@@ -103,15 +125,20 @@ def _race(record: RunRecord, race: races.Race) -> Finding:
     elif record.machine.reserved_ub in (a["buffer"], b["buffer"]):
         id = "ub_reserved"
         text = (
-            "{later} and {earlier} at {other} can use the same bytes at once: one takes them as "
+            "{later} and {earlier} {other} can use the same bytes at once: one takes them as "
             "library scratch, and the other as a buffer. Keep the buffers below 184 KiB."
         )
     else:
         text = (
             "{later} {does} {size:,} bytes from {bytes} on {target} without waiting for {earlier} "
-            "at {other}, which {did} them on {source}. "
+            "{other}, which {did} them on {source}. "
         )
-        if source == target:
+        if source == target == MTE3:
+            text += (
+                "Check that each tile is stored at its own offset. If both stores are meant, put "
+                "PipeBarrier<PIPE_MTE3>() between them."
+            )
+        elif source == target:
             text += "A pipe's steps can overlap: put PipeBarrier<PIPE_{source}>() between them."
         elif figures["queue"] and buffer.memory == "UB":
             text += "Put SetFlag and WaitFlag of {source}_{target} between them, as {queue} do."
@@ -157,13 +184,13 @@ def _clash(record: RunRecord, clash: caches.Clash) -> _Conflict:
     if not clash.stale:
         text = (
             "{later} on core {later_core} writes {place}, in the same 64-byte cache line as "
-            "{earlier} at {other} on core {earlier_core}. A scalar store writes the whole line "
+            "{earlier} {other} on core {earlier_core}. A scalar store writes the whole line "
             "back, so one can undo the other. Give each core whole lines, or build the values in "
             "UB and store them with DataCopyPad."
         )
         return _Conflict(_pair(record, "cache_line", "error", text, *pair, place=place), [])
     text = (
-        "{later} on core {later_core} can miss what {earlier} at {other} on core {earlier_core} "
+        "{later} on core {later_core} can miss what {earlier} {other} on core {earlier_core} "
         "wrote to {place}, since scalar reads and writes go through a cache. Call "
         "DataCacheCleanAndInvalid after a scalar write, and before reading a line again."
     )

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from npu_ops.ascendc.checks.record import RunRecord, grade_of, sightings_of
 from npu_ops.ascendc.machine import Machine
 from npu_ops.ascendc.machine.faults import GRADE_SHIFT, ROW_MASK, Fault, Grade
-from npu_ops.ascendc.machine.machine import MOST_INSTRUCTIONS
+from npu_ops.ascendc.machine.machine import NEVER
 from npu_ops.core.trace import Mode
 
 _USES = (Fault.OUTPUT_USE, Fault.SCALAR_USE, Fault.ADDRESS_USE)
@@ -34,22 +34,15 @@ class Contest(NamedTuple):
 class Follower:
     def __init__(self, record: RunRecord, contests: Iterable[Contest]) -> None:
         self._record, self._contests = record, list(contests)
-        openers = np.flatnonzero(record.machine.openers[: len(record.trace.instructions)])
-        self._openers = np.append(openers, len(record.trace.instructions))
         self._due: dict[int, list[tuple[Contest, bool]]] = defaultdict(list)
         for contest in self._contests:
             for instruction, reads in ((contest.reader, True), (contest.writer, False)):
                 if instruction >= 0:
-                    self._due[self._span(instruction)[0]].append((contest, reads))
+                    self._due[record.trace.call_around(instruction).start].append((contest, reads))
         self._stops = sorted(self._due, reverse=True)
         self._afterwards: list[Callable[[], None]] = []
         self._tags: dict[int, int] = {}
         self.changing = {contest.number for contest in self._contests if contest.writer < 0}
-
-    def _span(self, instruction: int) -> tuple[int, int]:
-        """The instructions of the same call."""
-        at = int(np.searchsorted(self._openers, instruction, "right"))
-        return int(self._openers[at - 1]), int(self._openers[at])
 
     def begin(self, machine: Machine) -> None:
         self._machine = machine
@@ -68,7 +61,7 @@ class Follower:
             for contest, reads in sorted(self._due[self._stops.pop()], key=lambda due: due[1]):
                 (self._before_read if reads else self._before_write)(contest)
             return now + 1
-        return self._stops[-1] if self._stops else 2 * MOST_INSTRUCTIONS
+        return self._stops[-1] if self._stops else NEVER
 
     def _before_read(self, contest: Contest) -> None:
         machine, place = self._machine, (contest.in_gm, contest.start)
@@ -79,7 +72,8 @@ class Follower:
 
     def _overwrites(self, contest: Contest) -> bool:
         trace = self._record.trace
-        first, stop = map(trace.first_access, self._span(contest.reader))
+        call = trace.call_around(contest.reader)
+        first, stop = trace.first_access(call.start), trace.first_access(call.stop)
         return not contest.in_gm and any(
             mode != Mode.READ
             and trace.buffers[buffer].memory == "UB"

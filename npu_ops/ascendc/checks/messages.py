@@ -27,7 +27,7 @@ ORIGINS = {
     Fault.JUNK_READ: Message(
         "junk_output",
         "error",
-        "{call} at {here} reads {name} at byte {a:,}, which nothing has written.",
+        "{call} {at} reads {name} at byte {a:,}, which nothing has written.",
         "Fill those bytes first, or keep the count to the lanes that hold data.",
     ),
     Fault.NEVER_STORED: Message(
@@ -39,31 +39,31 @@ ORIGINS = {
     Fault.PAST_TENSOR: Message(
         "junk_output",
         "error",
-        "{call} at {here} reads byte {a:,} of {name}, which has only {size:,} bytes.",
+        "{call} {at} reads byte {a:,} of {name}, which has only {size:,} bytes.",
         "Keep lanes from past the end out of the result.",
     ),
     Fault.JUNK_PAD: Message(
         "junk_output",
         "error",
-        "DataCopyPad at {here} pads with isPad false and no SetPadValue, so its pads are junk.",
+        "DataCopyPad {at} pads with isPad false and no SetPadValue, so its pads are junk.",
         "Set isPad to true.",
     ),
     Fault.SPENT_SCRATCH: Message(
         "junk_output",
         "error",
-        "{call} at {here} uses {a:,} bytes of {name} as scratch, so what they held is lost.",
+        "{call} {at} uses {a:,} bytes of {name} as scratch, so what they held is lost.",
         "Give the call scratch of its own.",
     ),
     Fault.STALE_READ: Message(
         "stale_output",
         "warning",
-        "{call} at {here} reads {name} at byte {a:,}, which is left from before its AllocTensor.",
+        "{call} {at} reads {name} at byte {a:,}, which is left from before its AllocTensor.",
         "Write those bytes after AllocTensor, or keep lasting data in a TBuf.",
     ),
     Fault.FILLER_SUMMED: Message(
         "filler_summed",
         "warning",
-        "{call} adds up filler: DataCopyPad at {other} fills each row of {a:,} bytes to a whole "
+        "{call} adds up filler: DataCopyPad {other} fills each row of {a:,} bytes to a whole "
         "block with copies of its first element.",
         "Sum only the real count, or ask for a right padding of zeros.",
     ),
@@ -71,7 +71,7 @@ ORIGINS = {
         "ub_overrun",
         "error",
         "This call writes past the end of {other_name}, which has {other_size:,} bytes, over "
-        "bytes of {name} that {call} at {here} then reads.",
+        "bytes of {name} that {call} {at} then reads.",
         "Give {other_name} more bytes in InitBuffer, or shorten the access.",
     ),
     Fault.FOREIGN: Message(
@@ -109,7 +109,7 @@ ORIGINS = {
     Fault.ATOMIC_TARGET: Message(
         "atomic_target",
         "error",
-        "This store is atomic (since {other}), and combines with bytes of {name} that nothing "
+        "This store is atomic (set {other}), and combines with bytes of {name} that nothing "
         "has cleared.",
         "Clear {name} first: on the host, by InitValue with SetNeedAtomic, or before a SyncAll.",
     ),
@@ -117,10 +117,14 @@ ORIGINS = {
 
 USES = {
     Fault.OUTPUT_USE: "That reaches {elements} of {tensor}, from {first} on.",
-    Fault.SCALAR_USE: "{user} at {use} takes such a value, and the outcome changes with it.",
-    Fault.ADDRESS_USE: "{user} at {use} takes such values as offsets.",
+    Fault.SCALAR_USE: "{user} {use} takes such a value, and the outcome changes with it.",
+    Fault.ADDRESS_USE: "{user} {use} takes such values as offsets.",
 }
-LEFT_OUT = "{elements} of {tensor} never get a value, from {first} on."
+LEFT_OUT = "That leaves {elements} of {tensor} without a value, from {first} on."
+TAIL_UNWRITTEN = Message("unwritten", "error", "The dropped tail leaves {first} unwritten.")
+TAIL_JUNK = Message(
+    "junk_output", "error", "The tail th{at} drops makes junk of what is used here."
+)
 UNWRITTEN = Message(
     "unwritten",
     "error",
@@ -131,14 +135,14 @@ UNWRITTEN = Message(
 OVERFLOW = Message(
     "overflow",
     "error",
-    "The buffers take {a:,} bytes and UB has {ub:,}, which is {excess:,} too few. {name} is the "
-    "first that does not fit, and {call} at {other} uses it there.",
+    "The buffers end at byte {a:,} and UB has {ub:,}, which is {excess:,} too few. {name} is the "
+    "first that does not fit, and {call} {other} uses it there.",
     "Make the tiles smaller: count every buffer, and both halves of a double one.",
 )
 UNUSED_OVERFLOW = Message(
     "overflow",
     "warning",
-    "The buffers take {a:,} bytes and UB has {ub:,}. {name} is the first that does not fit; this "
+    "The buffers end at byte {a:,} and UB has {ub:,}. {name} is the first that does not fit; this "
     "case happens not to use it there.",
     OVERFLOW.advice,
 )
@@ -231,9 +235,10 @@ FAULTS = {
     ),
     Fault.PART_ELEMENT: Message(
         "param_range",
-        "error",
-        "DataCopyPad is given a blockLen of {a:,} bytes, which splits an element of {b}.",
-        "Its blockLen counts bytes: multiply the count by {b}.",
+        "warning",
+        "DataCopyPad is given a blockLen of {a:,} bytes, which splits an element of {b}. The API "
+        "allows only whole elements.",
+        "Its blockLen counts bytes: check that the count is multiplied by {b}.",
     ),
     Fault.ZERO_STRIDE: Message(
         "param_range",
@@ -267,27 +272,37 @@ FAULTS = {
     Fault.NO_FREE_BUFFER: Message(
         "deadlock",
         "error",
-        "AllocTensor finds none of the {a} buffers of {name} free, and waits for ever.",
+        "AllocTensor finds no free buffer in {name}, which has {a}, and waits for ever.",
         "Give each tensor back with FreeTensor once it has been used.",
     ),
     Fault.CORES_STUCK: Message(
         "deadlock",
         "error",
-        "{a} of the {b} blocks wait here for others that never come. The launch times out.",
-        "Every block must make the same calls, and they must fit on the {c} vector cores at once.",
+        "Core {core} waits here for others that never come: {a} of the {b} blocks got this far. "
+        "The launch times out.",
+        "Have every block make the same calls, also one that has no data.",
+    ),
+    Fault.TOO_MANY_BLOCKS: Message(
+        "deadlock",
+        "error",
+        "The {b} blocks must all meet here, but only {c} run at once, one on each vector core. The "
+        "launch times out.",
+        "Launch at most {c} blocks.",
     ),
     Fault.DOUBLE_SET: Message(
         "double_set",
         "warning",
-        "The flag {pair} {b} is set here while it is still up from {other}, so a wait can pass "
+        "The flag {pair} {b} is set here while it is still up from the set {other}, so a "
+        "wait can pass "
         "early.",
         _LOWER_FLAG,
     ),
     Fault.DOUBLE_SET_BARRIER: Message(
         "double_set",
         "error",
-        "The flag {pair} {b} is set here while it is still up from {other}, and then the barrier "
-        "at {barrier} hangs.",
+        "The flag {pair} {b} is set here while it is still up from the set {other}, and "
+        "then the barrier "
+        "{barrier} hangs.",
         _LOWER_FLAG,
     ),
     Fault.UNPAIRED_SET: Message(
@@ -336,7 +351,7 @@ FAULTS = {
     Fault.DOUBLE_FREE: Message(
         "queue_owner",
         "error",
-        "This tensor of {name} was already freed at {other}. Each second free loses an event id, "
+        "This tensor of {name} was already freed {other}. Each second free loses an event id, "
         "until the core hangs.",
         "Free it once.",
     ),
@@ -359,7 +374,7 @@ FAULTS = {
     Fault.USE_AFTER_FREE: Message(
         "use_after_free",
         "warning",
-        "{call} uses a tensor of {name} that was freed at {other}, so a load can overwrite it.",
+        "{call} uses a tensor of {name} that was freed {other}, so a load can overwrite it.",
         "Free it after its last use.",
     ),
     Fault.COUNTER_LEFT: Message(
@@ -389,7 +404,7 @@ FAULTS = {
     Fault.SECOND_PIPE: Message(
         "pipe_limits",
         "error",
-        "This TPipe is made while the one from {other} is alive, and both hand out the same bytes.",
+        "This TPipe is made while the one made {other} is alive, and both hand out the same bytes.",
         "Call Destroy on the first, or share it.",
     ),
     Fault.BARRIER_ON_S: Message(

@@ -59,6 +59,14 @@ def grade_of(tag: int) -> Grade:
     return Grade(tag >> GRADE_SHIFT)
 
 
+def element_name(region: Region, offset: int) -> str:
+    """Byte 10 of a float16 y of shape [2, 3] is "y[1, 2]"."""
+    if not 0 <= offset < region.size or region.role in ("workspace", "buffer", "tiling"):
+        return f"byte {offset:,} of {region.name}"
+    index = np.unravel_index(offset // element_bytes(region.dtype), region.shape or (1,))
+    return f"{region.name}[{', '.join(map(str, index))}]"
+
+
 def _buffer_name(buffer: Buffer, site: Site, files: Mapping[str, str]) -> str:
     lines = syntax.code(files.get(site.file, "")).split("\n")[site.line - 1 : site.line + 2]
     text = " ".join(lines)
@@ -88,6 +96,7 @@ class RunRecord:
             OPERATIONS,
             [b if b.name else b._replace(name=names[b.site]) for b in machine.buffers],
             tuple(machine.launches) or (0,),
+            machine.openers[: m["instruction_count"]],
         )
 
     @property
@@ -111,18 +120,22 @@ class RunRecord:
         return next(region for region in self.machine.regions if region.address == start)
 
     def element(self, buffer: int, offset: int) -> str:
-        """Byte 10 of a float16 y of shape [2, 3] is "y[1, 2]"."""
-        region = self.region(buffer)
-        flat = offset // element_bytes(region.dtype)
-        if not 0 <= offset < region.size or (region.dtype == "uint8" and region.role != "output"):
-            return f"byte {offset:,} of {region.name}"
-        index = np.unravel_index(flat, region.shape or (1,))
-        return f"{region.name}[{', '.join(map(str, index))}]"
+        return element_name(self.region(buffer), offset)
 
     def line(self, site: int, beside: int) -> str:
         """As a message at `beside` names it."""
         place, here = self.trace.sites[site], self.trace.sites[beside]
-        return f"line {place.line}" if place.file == here.file else str(place)
+        if place.file != here.file:
+            return f"at {place}"
+        return "on this line" if place.line == here.line else f"at line {place.line}"
+
+    def _latest_at(self, site: int, core: int, instruction: int) -> int:
+        """What is seen when a core ends belongs to the last run of its line."""
+        rows = self.trace.instructions[: instruction + 1]
+        if not len(rows) or not site or rows[-1]["site"] == site:
+            return max(len(rows) - 1, 0)
+        earlier = np.flatnonzero((rows["site"] == site) & (rows["core"] == core))
+        return int(earlier[-1]) if len(earlier) else len(rows) - 1
 
     def finding(
         self,
@@ -137,9 +150,11 @@ class RunRecord:
             self.trace.sites[site] if isinstance(site, int) else site,
             self.trace.sites[other],
         )
+        place.setdefault("order", place["instruction"])
+        if isinstance(site, int):
+            place["instruction"] = self._latest_at(site, place["core"], place["instruction"])
         if here.line:
             place |= {"file": here.file, "line": here.line}
         if there.line and there != here:
             place |= {"other_file": there.file, "other_line": there.line}
-        place.setdefault("order", place["instruction"])
         return Finding(id, severity, message, place)

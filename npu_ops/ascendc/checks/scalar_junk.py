@@ -9,7 +9,7 @@ from typing import NamedTuple
 from npu_ops.ascendc.checks.record import RunRecord, Sighting, sightings_of
 from npu_ops.ascendc.machine import Machine, Probe
 from npu_ops.ascendc.machine.faults import Fault
-from npu_ops.ascendc.machine.machine import MOST_INSTRUCTIONS
+from npu_ops.ascendc.machine.machine import NEVER
 from npu_ops.core.errors import CaseError
 
 # Junk starts as NaN or -1. As every type, these are large, large and negative, and 0.
@@ -26,7 +26,7 @@ class _OtherJunk(NamedTuple):
         machine.state["perturbed_place"], machine.state["perturbation"] = self
 
     def visit(self, machine: Machine, leaving: bool) -> int:
-        return 2 * MOST_INSTRUCTIONS
+        return NEVER
 
 
 def _outcome(machine: Machine) -> object:

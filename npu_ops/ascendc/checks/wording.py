@@ -47,7 +47,7 @@ def _figures(record: RunRecord, seen: Sighting, at: int) -> dict[str, Any]:
     figures: dict[str, Any] = {
         **seen._asdict(),
         "call": OPERATIONS[seen.op].name,
-        "here": "this line" if seen.site == at else record.line(seen.site, at),
+        "at": record.line(seen.site, at),
         "other": record.line(seen.other, at),
         "name": "the stack buffer",
         "other_name": "no queue",
@@ -96,74 +96,71 @@ def _say(
     )
 
 
-def _nearest_store(record: RunRecord, buffer: int, offset: int) -> int:
-    """The instruction whose store ends nearest before the gap, or else starts nearest after it."""
+def _nearest_store(record: RunRecord, buffer: int, offset: int) -> tuple[int, int, int]:
+    """The site, core and instruction of the store nearest before a gap, or else after it."""
     accesses = record.trace.accesses
     stores = accesses[(accesses["buffer"] == buffer) & (accesses["mode"] != Mode.READ)]
     if not len(stores):
-        return -1
+        return 0, 0, 0
     starts = stores["start"] - record.trace.buffers[buffer].start
-    return int(
-        stores["instruction"][
-            np.argmin(np.where(starts <= offset, offset - starts, starts + 2**40))
-        ]
-    )
+    distances = np.where(starts <= offset, offset - starts, starts + 2**40)
+    instruction = int(stores["instruction"][np.argmin(distances)])
+    return *record.trace.instructions[instruction][["site", "core"]].item(), instruction
 
 
-def _use(record: RunRecord, use: Sighting) -> Finding | None:
+def _output_figures(record: RunRecord, use: Sighting) -> tuple[int, dict[str, Any]]:
+    region = record.region(use.buffer)
+    elements = -(-use.d // element_bytes(region.dtype))
+    return elements, {
+        "tensor": region.name,
+        "elements": count(elements, "byte" if region.role == "buffer" else "element"),
+        "first": record.element(use.buffer, use.b),
+        "last": record.element(use.buffer, use.c - 1),
+    }
+
+
+def _uses(record: RunRecord, use: Sighting) -> Iterator[Finding]:
     """Junk is reported where it is used, and what one line has spoilt at that line."""
-    tagged, origin = record.sightings[use.a & ROW_MASK], record.origin(use.a)
-    message, more = messages.ORIGINS.get(origin.fault), messages.USES[use.fault]
-    use_site, place = (
-        use.site,
-        {"core": use.core, "instruction": use.instruction, "count": use.count},
-    )
+    origin, more = record.origin(use.a), messages.USES[use.fault]
     figures: dict[str, Any] = {"user": OPERATIONS[use.op].name}
+    place: dict[str, Any] = {"count": use.count}
+    user, site = use, use.site
     if use.fault == Fault.OUTPUT_USE:
-        region = record.region(use.buffer)
-        width = element_bytes(region.dtype)
-        elements = -(-use.d // width)
-        figures |= {
-            "tensor": region.name,
-            "elements": count(elements, "byte" if region.role == "buffer" else "element"),
-            "first": record.element(use.buffer, use.b),
-            "last": record.element(use.buffer, use.c - 1),
-        }
-        use_site = tagged.store
-        place = {
-            "core": tagged.core,
-            "instruction": tagged.instruction,
-            "count": elements,
-            "tensor": region.name,
-        }  # type: ignore[dict-item]
-        place["elements"] = elements
-        if origin.fault == Fault.NEVER_STORED and not use_site:
-            return None if region.role == "partial" else _unwritten(record, use, figures, place)
-        if origin.fault == Fault.STORE_TAIL and not use_site:
-            more = messages.LEFT_OUT
-    if message is None:
-        return None
+        place["count"], figures = _output_figures(record, use)
+        place["tensor"], user = figures["tensor"], record.sightings[use.a & ROW_MASK]
+        site = user.store
+    place |= {"core": user.core, "instruction": user.instruction}
+    stored, last = bool(site), len(record.trace.instructions)
+    if origin.fault == Fault.NEVER_STORED and not stored:
+        if record.region(use.buffer).role != "partial":
+            site, place["core"], place["instruction"] = _nearest_store(record, use.buffer, use.b)
+            yield _say(
+                record, messages.UNWRITTEN, use, site, 0, figures=figures, order=last, **place
+            )
+        return
+    message = messages.ORIGINS.get(origin.fault)
+    if message is None or _has_error(record, origin):
+        return
     if message.id in ("junk_output", "stale_output"):
-        site, other = use_site, origin.site
-    else:
-        site, other = (
-            (origin.other, origin.site)
-            if origin.fault == Fault.DESTROYED
-            else (origin.site, use_site)
+        figures["use"], order = record.line(site, site), origin.instruction if origin.site else last
+        yield _say(
+            record, message, origin, site, origin.site, more, figures=figures, order=order, **place
         )
-        place |= {"core": origin.core, "instruction": origin.instruction, "count": origin.count}
-    figures["use"] = "this line" if use_site == site else record.line(use_site, site)
-    order = origin.instruction if origin.site else place["instruction"]
-    return _say(record, message, origin, site, other, more, figures=figures, order=order, **place)
+        return
+    cause = origin.other if origin.fault == Fault.DESTROYED else origin.site
+    figures["use"], more = record.line(site, cause), more if stored else messages.LEFT_OUT
+    other = origin.site if origin.fault == Fault.DESTROYED else origin.other
+    yield _say(record, message, origin, cause, other, more, figures=figures)
+    if message.id == "tail_dropped":
+        effect = messages.TAIL_JUNK if stored else messages.TAIL_UNWRITTEN
+        yield _say(record, effect, origin, site or cause, 0, figures=figures, order=last, **place)
 
 
-def _unwritten(
-    record: RunRecord, use: Sighting, figures: dict[str, Any], place: dict[str, Any]
-) -> Finding:
-    store, rows = _nearest_store(record, use.buffer, use.b), record.trace.instructions
-    site, core = (int(rows[store][name]) if store >= 0 else 0 for name in ("site", "core"))
-    place = place | {"core": core, "instruction": max(store, 0), "order": len(rows)}
-    return _say(record, messages.UNWRITTEN, use, site, 0, figures=figures, **place)
+def _has_error(record: RunRecord, origin: Sighting) -> bool:
+    """Junk from far past a tensor's end is reported as that read."""
+    return origin.fault == Fault.PAST_TENSOR and any(
+        seen.fault == Fault.GM_READ and seen.site == origin.site for seen in record.sightings
+    )
 
 
 def _overflow(record: RunRecord) -> Iterator[Finding]:
@@ -198,7 +195,5 @@ def findings(record: RunRecord, scalar_uses: list[Sighting]) -> Iterator[Finding
                 "order": seen.instruction + 1,
             }
             yield record.finding("crash", "error", message, site, **place)
-        elif (seen.fault in (Fault.OUTPUT_USE, Fault.ADDRESS_USE) or seen in scalar_uses) and (
-            finding := _use(record, seen)
-        ):
-            yield finding
+        elif seen.fault in (Fault.OUTPUT_USE, Fault.ADDRESS_USE) or seen in scalar_uses:
+            yield from _uses(record, seen)

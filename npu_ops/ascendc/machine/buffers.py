@@ -76,7 +76,7 @@ def _place(
     request: Request, index: int, buffer: Buffer, walls: tuple[int, int], queue: int = 0
 ) -> int:
     row, use = request.machine.buffer_row(buffer), Use.FREE if buffer.queue else Use.PLAIN
-    slot = buffer.start, buffer.size, *walls, 0, row, queue, use, -1, 0, buffer.site
+    slot = buffer.start, buffer.size, *walls, 0, row, queue, use, -1, 0, buffer.site, 0
     request.core["slots"][index] = slot
     return row
 

@@ -66,7 +66,9 @@ def _load(m: State, c: Call, index: int, rows: int, size: int, gaps: tuple[int, 
     value, tag = m.core.pad_value, m.core.pad_tag
     if left + right and tag:
         tag = tag_of(Grade.JUNK, sight(m, Fault.JUNK_PAD, 0, -1, 0, 0, 0))
-    elif span > size and not left + right:
+    elif left + right:
+        tag = tag_of(Grade.FILLER, sight(m, Fault.PADDING, 0, -1, 0, 0, 0))
+    elif span > size:
         buffer = ub.slot_of(m, target.slot).buffer
         tag = tag_of(Grade.FILLER, sight(m, Fault.FILLER, 0, buffer, size, span - size, width))
     if pitch == size and source_pitch == size:

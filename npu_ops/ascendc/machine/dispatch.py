@@ -25,15 +25,16 @@ def _execute(m: State, address: int) -> int:
     if c.file:  # else a raw pointer's access, which keeps the line of the call before it
         m.site = row_for(m.site_index, mix(c.file, 0) + c.place)
         m.site_files[m.site], m.site_places[m.site] = c.file, c.place
+    m.type = c.operands[0].type  # of what the call writes; `scalars` has a shorter record
     m.executed += 1
     m.steps += 1
     if m.steps > m.step_limit:
         halt(m, Fault.ENDLESS, 0, -1, m.steps, m.work, 0)
         return Reply.STOP.value
-    handler = m.table[m.op].handler
+    handler, visited, m.visited = m.table[m.op].handler, m.visited, 0
     if (
         not handler
-        or m.instruction_count >= m.attention
+        or (m.instruction_count >= m.attention and not visited)
         or m.access_count >= m.access_limit
         or m.pool_count >= m.pool_limit
     ):

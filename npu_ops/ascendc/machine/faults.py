@@ -10,7 +10,7 @@ from enum import IntEnum, auto
 class Grade(IntEnum):
     CLEAN = 0
     STALE = 1
-    FILLER = 2
+    FILLER = 2  # or padding
     SUMMED = 3  # filler that entered a sum
     JUNK = 4
     BLAMED = 5  # junk that one line is known to have caused
@@ -29,6 +29,7 @@ class Fault(IntEnum):
     PAST_TENSOR = auto()
     JUNK_PAD = auto()
     SPENT_SCRATCH = auto()
+    PADDING = auto()
     FILLER = auto()
     FILLER_SUMMED = auto()
     SPILLED = auto()
@@ -71,6 +72,7 @@ class Fault(IntEnum):
     NO_SET = auto()
     NO_FREE_BUFFER = auto()
     CORES_STUCK = auto()
+    TOO_MANY_BLOCKS = auto()
     DOUBLE_SET = auto()
     DOUBLE_SET_BARRIER = auto()
     UNPAIRED_SET = auto()

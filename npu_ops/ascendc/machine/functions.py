@@ -19,6 +19,7 @@ class _Function(NamedTuple):
     compute: Callable[..., Array]
     scratch: tuple[int, int] = (0, 0)  # times the input's bytes, for half and float, where known
     reserved: bool = False
+    stated: int = 0  # times the same factor, the least scratch that the vendor states
 
 
 def _each(function: Callable[[float], float], otherwise: float) -> Callable[[Array], Array]:
@@ -65,13 +66,13 @@ def _gelu(x: Array) -> Array:
 
 
 _ONE = {
-    "Tanh": _Function(np.tanh, (4, 1)),
+    "Tanh": _Function(np.tanh, (4, 1), stated=REPEAT),
     "Sin": _Function(np.sin, (8, 3)),
     "Cos": _Function(np.cos, (8, 3)),
     "Erf": _Function(_erf, (8, 3)),
     "Asin": _Function(np.arcsin, (6, 2)),
     "Atan": _Function(np.arctan, (12, 5)),
-    "Sign": _Function(np.sign, (3, 3), reserved=True),
+    "Sign": _Function(np.sign, (3, 3), reserved=True, stated=REPEAT),
     "Lgamma": _Function(_each(math.lgamma, math.inf), reserved=True),
     "Digamma": _Function(_digamma, reserved=True),
     "Erfc": _Function(_erfc),
@@ -125,7 +126,8 @@ def _apply(request: Request) -> None:
     if not count:
         return
     factor = function.scratch[width > 2]
-    request.use_scratch(3, 32 * width * factor, REPEAT * factor, factor * count * width)
+    least = 32 * width * factor  # below it, the piece that the call works on is empty
+    request.use_scratch(3, least, max(least, function.stated * factor), factor * count * width)
     if function.reserved:
         request.use_reserved()
     sources, tags = [], np.zeros(1, np.uint16)

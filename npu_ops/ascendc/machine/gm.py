@@ -3,7 +3,7 @@
 Nearly every 32-byte block has one tag throughout, so only the others keep a tag for each byte.
 """
 
-from npu_ops.ascendc.machine.faults import ROW_MASK, Fault, Grade
+from npu_ops.ascendc.machine.faults import GRADE_SHIFT, ROW_MASK, Fault, Grade
 from npu_ops.ascendc.machine.journal import access, derive, halt, sight, tag_of
 from npu_ops.ascendc.machine.layout import BLOCK, GM_GUARD, JUNK_BYTE, MIXED, Record, State
 from npu_ops.ascendc.machine.native import i64, inner, u8, u16, u32
@@ -167,7 +167,9 @@ def unstage_to(m: State, region: Record, offset: int, size: int) -> None:
     for at in range(1, size + 1):
         if at == size or m.staged[at] != m.staged[first]:
             tag = m.staged[first] + 0
-            if tag:
+            if tag >> GRADE_SHIFT == Grade.FILLER:
+                tag = 0
+            elif tag:
                 tag = derive(m, tag, m.sightings[tag & ROW_MASK].bits, m.site, 0)
             set_gm_tags(m, region, offset + first, at - first, tag)
             first = at

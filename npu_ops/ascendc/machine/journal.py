@@ -1,9 +1,9 @@
 """What the machine writes down: the trace, and its sightings."""
 
 from npu_ops.ascendc.machine.faults import ALL_BITS, GRADE_SHIFT, ROW_MASK, Fault
-from npu_ops.ascendc.machine.layout import TABLE_ROWS, Record, State
+from npu_ops.ascendc.machine.layout import TABLE_ROWS, Record, S, State
 from npu_ops.ascendc.machine.native import access_at, inner, instruction_at, u8
-from npu_ops.core.trace import ACCESS, INSTRUCTION
+from npu_ops.core.trace import ACCESS, INSTRUCTION, Role
 
 _INSTRUCTION_BYTES, _ACCESS_BYTES = INSTRUCTION.itemsize, ACCESS.itemsize
 _SCRAMBLE = 0x5851F42D4C957F2D
@@ -88,6 +88,8 @@ def sighted(m: State, fault: int, other: int, buffer: int, a: int, b: int, c: in
 def halt(m: State, fault: int, other: int, buffer: int, a: int, b: int, c: int) -> None:
     """A fault at which the device stops or hangs."""
     if not m.stopped:
+        if m.opener:
+            emit(m, Role.NOTE, S, 0, 0)
         sight(m, fault, other, buffer, a, b, c)
     m.stopped = 1
 

@@ -80,7 +80,7 @@ CALL = record_of(
 )
 
 # Bytes [low, high) are the slot's own. `filled` is the end of what was written since AllocTensor.
-SLOT = record_of("start size low high filled buffer queue use event pair site")
+SLOT = record_of("start size low high filled buffer queue use event pair site type")
 QUEUE = record_of(
     "first count cursor depth pair head waiting last site", entries=("i8", QUEUE_DEPTH)
 )
@@ -118,7 +118,7 @@ STATE = record_of(
     "work_limit instructions openers instruction_count opener attention accesses access_count "
     "access_limit pool pool_count pool_limit pool_free region_count piece_count repeat_count "
     "lane_count perturbed_place perturbation probe_site probe_address probe_time polled "
-    "scalar_suspects scalar_gm",
+    "scalar_suspects scalar_gm type visited",
     core=CORE,
     table=(ROW, OPERATIONS),
     site_index=_INDEX,

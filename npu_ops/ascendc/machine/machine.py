@@ -55,6 +55,7 @@ from npu_ops.core.errors import CaseError
 from npu_ops.core.trace import ACCESS, INSTRUCTION, Buffer, Role, Site
 
 MOST_INSTRUCTIONS = 2**25
+NEVER = 2**62  # as the time of a probe's next visit
 _FAMILIES = {
     "queues": queues.order,
     "copies": copies.copy,
@@ -124,9 +125,10 @@ class Machine:
         self.crash: tuple[str, Site] | None = None
         self.results: list[bytes] = []  # digests, taken once a scalar read has met a tag
         self.meetings, self.placing, self.workspace = Meetings(0), Placing(), 0
-        self._probe, self._next_visit = suspects, 0 if suspects else MOST_INSTRUCTIONS
+        self._probe, self._next_visit = suspects, 0 if suspects else NEVER
         self._paused: dict[int, _Paused] = {}
         self._running: int | None = None
+        self.record_address = 0  # of the record that is being served
         self._sites: dict[int, Site] = {0: Site("", 0)}
 
         self._whole_state = np.zeros(1, STATE)
@@ -354,21 +356,12 @@ class Machine:
         self.placing = Placing()
         core["mask_low"] = core["mask_high"] = -1
         core["pad_tag"], core["slots_used"], core["scale"] = FRESH, FIRST_SLOT, 0x3C00
-        for slot, buffer in ((WHOLE_UB, self.whole_ub), (RESERVED, self.reserved_ub)):
-            core["slots"][slot] = 0, UB_BYTES, 0, UB_BYTES, 0, buffer, 0, Use.PLAIN, -1, 0, 0
-        core["slots"][REGISTER] = (
-            UB_BYTES,
-            BLOCK,
-            UB_BYTES,
-            UB_SPAN,
-            0,
-            self.whole_ub,
-            0,
-            0,
-            -1,
-            0,
-            0,
-        )
+        for slot, low, high, buffer in (
+            (WHOLE_UB, 0, UB_BYTES, self.whole_ub),
+            (REGISTER, UB_BYTES, UB_SPAN, self.whole_ub),
+            (RESERVED, 0, UB_BYTES, self.reserved_ub),
+        ):
+            core["slots"][slot] = low, high - low, low, high, 0, buffer, 0, Use.PLAIN, -1, 0, 0, 0
         m["steps"] = m["work"] = 0
 
     def leave(self, block: int) -> None:
@@ -399,7 +392,9 @@ class Machine:
         waits, m = self.meetings.waits, self.state
         m["block"] = first = min(waits)
         m["site"], m["stopped"] = waits[first].site, 1
-        self.sight(Fault.CORES_STUCK, len(waits), self.meetings.blocks, self.chip.vector_cores)
+        blocks, cores = self.meetings.blocks, self.chip.vector_cores
+        fault = Fault.TOO_MANY_BLOCKS if blocks > cores == len(waits) else Fault.CORES_STUCK
+        self.sight(fault, len(waits), blocks, cores)
 
     def crashed(self, message: str, file: str, line: int) -> None:
         self.crash = message, Site(file, line)
@@ -424,9 +419,10 @@ class Machine:
     def serve(self, address: int) -> int:
         """Do what compiled code could not do with the record that it has just been given."""
         m = self.state
+        self.record_address = address
+        self._visit(leaving=False)
         if self.stopped:
             return Reply.STOP
-        self._visit(leaving=False)
         self._make_room()
         try:
             return self._serve(address)
@@ -456,6 +452,7 @@ class Machine:
                 m["loops"][row] = arithmetic.loop_address(variant)
                 m["loop_support"][row] = arithmetic.support(variant)
             if m["wanted"] >= 0:
+                m["visited"] = 1
                 return Reply.AGAIN
         if instruction.name not in SERVERS:
             raise BrokenRecord

@@ -71,7 +71,6 @@ def _wait(m: State, pair: int, event: int) -> None:
         m.core.up[flag] -= 1
         _emit_flag(m, Role.WAIT, pair, event)
     else:
-        emit(m, Role.NOTE, S, 0, 0)
         halt(m, Fault.NO_SET, 0, -1, pair, event, 0)
 
 
@@ -153,8 +152,7 @@ def _put(m: State, queue: Record, index: int, pair: int) -> None:
     if slot.use == Use.FREE:
         sight(m, Fault.USE_AFTER_FREE, slot.site, slot.buffer, 0, 0, 0)
     if queue.waiting >= queue.depth:
-        sight(m, Fault.QUEUE_FULL, 0, slot.buffer, queue.depth, queue.count, 0)
-        m.stopped = 1
+        halt(m, Fault.QUEUE_FULL, 0, slot.buffer, queue.depth, queue.count, 0)
         return
     _raise_flag(m, slot, pair)
     if slot.use != Use.PLAIN:

@@ -73,7 +73,7 @@ def _fold(m: State, fold: int, first: int, lanes: int, width: int) -> tuple[np.f
             if lane_tag >> GRADE_SHIFT == Grade.FILLER:
                 origin = m.sightings[m.sightings[lane_tag & ROW_MASK].root]
                 lane_tag = 0
-                if fold == Fold.SUM and m.values[lane] != 0:
+                if fold == Fold.SUM and origin.fault == Fault.FILLER and m.values[lane] != 0:
                     figures = origin.a, origin.b, origin.c
                     seen = sight(m, Fault.FILLER_SUMMED, origin.site, origin.buffer, *figures)
                     lane_tag = tag_of(Grade.SUMMED, seen)

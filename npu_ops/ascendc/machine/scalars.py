@@ -45,9 +45,10 @@ def _use(m: State, c: Call, address: int, size: int) -> bool:
 
 
 def scalar(m: State, c: Call) -> int:
-    """The arguments are the address, the slot or base, the size, and the bits to write."""
-    action, start, owner, size = m.table[m.op].action, c.args[0], c.args[1], c.args[2]
-    size = min(max(size, 1), 16 if action & Scalar.RAW else 8)
+    """The arguments are the address, the slot or base, the type, and the bits to write."""
+    action, start, owner = m.table[m.op].action, c.args[0], c.args[1]
+    size = min(max((c.args[2] & 255) >> 3, 1), 16 if action & Scalar.RAW else 8)
+    m.type = 0 if action & Scalar.RAW else c.args[2]
     writes, in_gm = action & Scalar.WRITE != 0, action & Scalar.GM != 0
     if action & Scalar.RAW:
         in_gm = not 0 <= m.memory + start - m.ub < UB_SPAN

@@ -186,6 +186,9 @@ class Request:
         for tag in np.unique(tags[tags >> GRADE_SHIFT == Grade.FILLER]):
             sightings = self.state["sightings"]
             origin = sightings[sightings[tag & ROW_MASK]["root"]]
+            if origin["fault"] != Fault.FILLER:
+                tags[tags == tag] = 0
+                continue
             figures = (int(origin[name]) for name in "abc")
             place = {"buffer": int(origin["buffer"]), "other": int(origin["site"])}
             row = self.sight(Fault.FILLER_SUMMED, *figures, **place)

@@ -65,6 +65,8 @@ def touch(m: State, index: int, mode: int, start: int, size: int, stride: int, c
     if mode != Mode.READ:
         slot.filled = max(slot.filled, stop)
         m.core.ub_filled = max(m.core.ub_filled, stop)
+        if mode == Mode.WRITE and m.type:
+            slot.type = m.type
         if start < slot.low or stop > slot.high:
             sight(m, Fault.SPILL, 0, slot.buffer, start - slot.start, stop - slot.start, 0)
     access(m, slot.buffer, mode, start, size, stride, count)
@@ -169,6 +171,6 @@ def blame(m: State, start: int, size: int, tag: int) -> None:
     """A call should have written these bytes. Any that are not known good are now its fault."""
     stop = min(start + size, UB_BYTES)
     for at in range(max(start, 0), stop):
-        if m.tags[at]:
+        if m.tags[at] and m.sightings[m.tags[at] & ROW_MASK].fault != Fault.PADDING:
             m.tags[at] = tag
     m.core.ub_filled = max(m.core.ub_filled, stop)

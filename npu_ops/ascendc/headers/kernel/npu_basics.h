@@ -46,6 +46,7 @@ constexpr int32_t B16_DATA_NUM_PER_BLOCK = 16, B32_DATA_NUM_PER_BLOCK = 8, NCHW_
 constexpr int32_t B16_DATA_NUM_PER_REPEAT = 128, B32_DATA_NUM_PER_REPEAT = 64;
 constexpr uint32_t TOTAL_UB_SIZE = npu::layout::UB_BYTES, TOTAL_VEC_LOCAL_SIZE = TOTAL_UB_SIZE - 8192;
 constexpr uint64_t MASK_PLACEHOLDER = 0, MASK_PLACEHOLDER_LIST[2] = {}, FULL_MASK = ~uint64_t(0);
+constexpr int32_t DEFAULT_DATA_COPY_NBURST = 1, DEFAULT_DATA_COPY_STRIDE = 0;
 constexpr int32_t MIX = 0, AIC = 1, AIV = 2;
 
 enum class RoundMode : uint8_t { NPU_ROUNDINGS };

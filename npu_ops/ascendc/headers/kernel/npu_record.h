@@ -64,6 +64,7 @@ template <class T> inline constexpr int64_t type_of =
     (std::is_same_v<T, bfloat16_t> ? kind::BFLOAT
      : std::is_same_v<T, half> || std::is_floating_point_v<T> ? kind::FLOAT
      : std::is_signed_v<T> || width_of<T> == 4 ? kind::SIGNED : kind::UNSIGNED) | width_of<T>;
+template <class T> inline constexpr int64_t type_of<const T> = type_of<T>;
 
 // As a parameter's type, it takes any number and does not help to deduce T.
 template <class T> struct Same { using type = T; };
@@ -94,7 +95,7 @@ inline auto& this_block() {
 
 inline void raw_access(int64_t op, void* pointer, int64_t size) {
     if (uintptr_t(pointer) < this_block().ub) return;
-    Short call{op, 0, 0, 0, {int64_t(pointer), 0, size}};
+    Short call{op, 0, 0, 0, {int64_t(pointer), 0, 8 * size}};
     NPU_SEND(&call);
 }
 }  // namespace npu

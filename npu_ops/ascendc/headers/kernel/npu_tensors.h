@@ -58,10 +58,10 @@ template <class T> struct LocalTensor : npu::Shaped {
         *this = other[offset].template ReinterpretCast<T>();
     }
     T GetValue(uint32_t index, NPU_AT) const {
-        return npu::value_of<T>(npu::send(npu::op::GetValue, at, address + int32_t(index) * sizeof(T), slot, sizeof(T)).args[3]);
+        return npu::value_of<T>(npu::send(npu::op::GetValue, at, address + int32_t(index) * sizeof(T), slot, npu::type_of<T>).args[3]);
     }
     template <class U> void SetValue(uint32_t index, U value, NPU_AT) const {
-        npu::send(npu::op::SetValue, at, address + int32_t(index) * sizeof(T), slot, sizeof(T), npu::bits_of(T(value)));
+        npu::send(npu::op::SetValue, at, address + int32_t(index) * sizeof(T), slot, npu::type_of<T>, npu::bits_of(T(value)));
     }
     T& operator()(const npu::Index& index) const {
         npu::send(npu::op::Element, index.at);
@@ -94,10 +94,10 @@ template <class T> struct GlobalTensor : npu::Shaped {
     }
     template <class U> GlobalTensor<U> ReinterpretCast() const { return {{}, address, base, count * sizeof(T) / sizeof(U)}; }
     T GetValue(uint64_t index, NPU_AT) const {
-        return npu::value_of<T>(npu::send(npu::op::GlobalGetValue, at, address + index * sizeof(T), base, sizeof(T)).args[3]);
+        return npu::value_of<T>(npu::send(npu::op::GlobalGetValue, at, address + index * sizeof(T), base, npu::type_of<T>).args[3]);
     }
     void SetValue(uint64_t index, T value, NPU_AT) const {
-        npu::send(npu::op::GlobalSetValue, at, address + index * sizeof(T), base, sizeof(T), npu::bits_of(value));
+        npu::send(npu::op::GlobalSetValue, at, address + index * sizeof(T), base, npu::type_of<T>, npu::bits_of(value));
     }
     T& operator()(const npu::Index& index) const {
         npu::send(npu::op::Element, index.at);
@@ -108,15 +108,15 @@ template <class T> struct GlobalTensor : npu::Shaped {
     template <CacheRwMode = CacheRwMode::RW> void SetL2CacheHint(CacheMode) {}
 
     npu::Operand operand(int64_t block_stride = npu::layout::PACKED, int64_t repeat_stride = 0) const {
-        return {address, base, npu::type_of<std::remove_const_t<T>>, block_stride, repeat_stride};
+        return {address, base, npu::type_of<T>, block_stride, repeat_stride};
     }
 };
 
 template <class T> T ReadGmByPassDCache(T* pointer, NPU_AT) {
-    return npu::value_of<T>(npu::send(npu::op::ReadGmByPassDCache, at, int64_t(pointer), int64_t(pointer), sizeof(T)).args[3]);
+    return npu::value_of<T>(npu::send(npu::op::ReadGmByPassDCache, at, int64_t(pointer), int64_t(pointer), npu::type_of<T>).args[3]);
 }
 template <class T> void WriteGmByPassDCache(T* pointer, npu::Scalar<T> value, NPU_AT) {
-    npu::send(npu::op::WriteGmByPassDCache, at, int64_t(pointer), int64_t(pointer), sizeof(T), npu::bits_of(value));
+    npu::send(npu::op::WriteGmByPassDCache, at, int64_t(pointer), int64_t(pointer), npu::type_of<T>, npu::bits_of(value));
 }
 template <class T, CacheLine WHICH, DcciDst = DcciDst::CACHELINE_OUT>
 void DataCacheCleanAndInvalid(const GlobalTensor<T>& tensor, NPU_AT) {
