@@ -57,6 +57,15 @@ def test_threads_meet_without_a_seam(shape, mode):
     assert np.array_equal(npu_ops.pad(x, 3, mode), np.pad(x, 3, mode))
 
 
+@pytest.mark.parametrize("mode", ["constant", "edge", "reflect", "symmetric", "circular"])
+@pytest.mark.parametrize("dtype", ["u1", "u4", "S3"])
+def test_a_large_transposed_input(mode, dtype):
+    x = noise((3, 41, 50, 45), "u4").astype(dtype).transpose(0, 3, 1, 2)
+    for paddings in ([0, 0, 0, 0, 1, 1, 1, 1], [2, 0, 44, 1, 0, 40, 7, 49], [0, 0, -1, 2] * 2):
+        wanted = npu_ops.pad(x.copy(), paddings, mode, 7)
+        assert_same_bits([npu_ops.pad(x, paddings, mode, 7)], [wanted])
+
+
 @settings(max_examples=150)
 @given(calls(30_000), WIDTHS, st.data())
 def test_strided_inputs_are_read_in_place(call, dtype, data):

@@ -18,7 +18,7 @@ from npu_ops.ops.pad.constant import constant
 from npu_ops.ops.pad.dispatch import dispatch
 from npu_ops.ops.pad.geometry import MODES, Axis, axes_of, segments, within_limits
 from npu_ops.ops.pad.program import Program, build
-from npu_ops.ops.pad.values import execute, repeated
+from npu_ops.ops.pad.values import execute, is_transposed, padded_across, repeated
 
 _LISTS = (list, tuple)
 
@@ -51,6 +51,8 @@ def pad(
     if program is None:
         axes = _judged(x, pads, mode, paddings_contiguous)
         program = _built(axes, mode, x.strides, x.itemsize)
+    elif not x.flags.c_contiguous and is_transposed(x) and min(pads) >= 0:
+        return padded_across(x, axes_of(x.shape, pads, paddings_contiguous), mode, fill)
     return execute(program, x, fill)
 
 

@@ -10,6 +10,7 @@ from npu_ops.core.arrays import Array, Arrays, Inputs
 from npu_ops.core.boxes import Box, extents
 from npu_ops.core.plan import Plan
 from npu_ops.cpu.threads import PIECE_BYTES, launch
+from npu_ops.cpu.transpose import copy_across
 from npu_ops.ops.pad.case import PadCase
 from npu_ops.ops.pad.constant import constant
 from npu_ops.ops.pad.geometry import Axis, segments
@@ -44,6 +45,28 @@ def execute(program: Program, x: Array, fill: Array) -> Array:
         target, (source, origin) = np.frombuffer(y, _BYTE), _memory(x)
         grain = PIECE_BYTES // block_bytes
         launch(copy_blocks, blocks, grain, target, source, origin, fill, axes, runs, block_bytes)
+    return y
+
+
+def is_transposed(x: Array) -> bool:
+    """Whether x is large, and another axis than its last is the one that lies in order."""
+    long = [stride for extent, stride in zip(x.shape, x.strides, strict=True) if extent > 1]
+    return x.nbytes >= PIECE_BYTES and x.itemsize in long[:-1] and long[-1] > x.itemsize
+
+
+def padded_across(x: Array, axes: Sequence[Axis], mode: str, fill: Array) -> Array:
+    """For a transposed x and no crop: transpose it into place, then copy the borders from there."""
+    y = np.empty([axis.out for axis in axes], x.dtype)
+    body = tuple(slice(before, before + extent) for extent, before, _ in axes)
+    copy_across(y[body], x)
+    for number, axis in reversed(list(enumerate(axes))):
+        lines = np.moveaxis(y[body[:number]], number, 0)
+        for start, stop in ((0, axis.before), (axis.out - axis.after, axis.out)):
+            for length, first, step in segments(axis, mode, start, stop):
+                if first is None:
+                    lines[start:stop] = fill[: x.itemsize].view(x.dtype)
+                else:
+                    lines[start:stop] = lines[axis.before + first :: step or len(lines)][:length]
     return y
 
 

@@ -117,10 +117,12 @@ def _list_rows(job: Any, origin: Any, shape: Any, rows: Any) -> int:
     """List the parts of one channel's stage that lie inside x, as (source, target, length)."""
     count, sequel = 0, (-1, -1)  # where a row would start that only continues the last one
     step, width = job.step, job.length[3] - job.chunk[3] + shape[3]
-    for line in range(job.stage_channel // (job.runs[3] * job.length[3])):
-        source, rest, pitch, inside = 0, line, job.size[3], True
+    for line in range(job.stage_channel // job.length[3]):
+        source, rest, pitch, inside, along = 0, line, job.size[3], True, 0
         for axis in range(2, -1, -1):
             rest, at = rest // job.length[axis], rest % job.length[axis]
+            if axis == 2:
+                rest, along = rest // job.runs[3], rest % job.runs[3]
             rest, run = rest // job.runs[axis], rest % job.runs[axis]
             index = origin[axis] * job.stride[axis] - job.before[axis]
             index += run * job.dilation[axis] + at * job.steps[axis]
@@ -128,19 +130,17 @@ def _list_rows(job: Any, origin: Any, shape: Any, rows: Any) -> int:
             inside &= needed & (index >= 0) & (index < job.size[axis])
             source += index * (pitch if axis else job.x_item)
             pitch *= job.size[axis]
-        for run in range(job.runs[3] if inside else 0):
-            left = origin[3] * job.stride[3] - job.before[3] + run * job.dilation[3]
-            first, stop = max(0, -(left // step)), min(width, -((left - job.size[3]) // step))
-            if first >= stop:
-                continue
-            start = source + left + first * step
-            target = (line * job.runs[3] + run) * job.length[3] + first
-            if (start, target) == sequel:
-                rows[count - 1, 2] += stop - first
-            else:
-                rows[count, 0], rows[count, 1], rows[count, 2] = start, target, stop - first
-                count += 1
-            sequel = (start + (stop - first) * step, target + stop - first)
+        left = origin[3] * job.stride[3] - job.before[3] + along * job.dilation[3]
+        first, stop = max(0, -(left // step)), min(width, -((left - job.size[3]) // step))
+        if not inside or first >= stop:
+            continue
+        start, target = source + left + first * step, line * job.length[3] + first
+        if (start, target) == sequel:
+            rows[count - 1, 2] += stop - first
+        else:
+            rows[count, 0], rows[count, 1], rows[count, 2] = start, target, stop - first
+            count += 1
+        sequel = (start + (stop - first) * step, target + stop - first)
     return count
 
 
@@ -151,8 +151,7 @@ def _list_pieces(job: Any, corner: Any, shape: Any, pieces: Any, edges: Any, pla
     position = count = 0
     for line in range(shape[0] * shape[1] * shape[2]):
         n, d, h = line // (shape[1] * shape[2]), line // shape[2] % shape[1], line % shape[2]
-        source = (n * job.runs[1] * job.length[1] + d) * job.runs[2] * job.length[2] + h
-        source = source * job.runs[3] * job.length[3] - position
+        source = n * job.stage_item + d * job.stage_plane + h * job.stage_row - position
         place = ((corner[1] + d) * job.box[2] + corner[2] + h) * job.box[3] + corner[3]
         place += (corner[0] + n) * job.y_item - position
         stop = position + shape[3]

@@ -138,7 +138,7 @@ def schedule(
     axes, chunks = axes_for(chunk), prod(map(cdiv, box, chunk))
     runs, length, steps, _ = zip(*axes, strict=True)
     bundle = max(BUNDLE_ELEMENTS // (inputs * staged(chunk) + TILE), 1) if outputs == 1 else 1
-    pitches = [prod(axis.runs * axis.length for axis in axes[first:]) for first in (1, 2, 3)]
+    pitches = [prod(axis.runs * axis.length for axis in axes[first:]) for first in (1, 2)]
     terms, pack = inputs * prod(kernel), INTEGER_PACK if sums == Sums.INT32 else 1
     taps = _taps(inputs, kernel, axes) * staged_bytes
     weight_row = (terms if outputs == 1 else depth * pack) * (
@@ -151,7 +151,7 @@ def schedule(
         group_inputs=inputs, group_outputs=outputs, bundle=bundle,
         depth=depth, slab=round_up(cdiv(depth, cdiv(depth * TILE * sum_bytes, PANEL_BYTES)), 4),
         weight_row=weight_row, safe_bias=max(2**31 - 1 - terms * 128**2, 0), y_row=box[3],
-        stage_item=pitches[0], stage_plane=pitches[1], stage_row=pitches[2],
+        stage_item=pitches[0], stage_plane=pitches[1], stage_row=length[3],
         channels=channels, span=span, chunks=chunks, items=spans * chunks,
         x_size=prod(x_shape), x_item=prod(x_shape[1:]), x_channel=prod(size[1:]),
         y_item=prod(box_shape[1:]), y_channel=prod(box[1:]), stage_channel=staged(chunk),
@@ -229,11 +229,19 @@ def _chunk(box: _ByAxis, stage_bytes: Callable[[_ByAxis], int], threads: int) ->
 
 
 def _taps(inputs: int, kernel: tuple[int, ...], axes: list[_Axis]) -> NDArray[np.int64]:
-    offsets = np.arange(inputs)
-    for size, axis in zip(kernel, axes, strict=True):
-        later, run = np.divmod(np.arange(size), axis.runs)
-        within = run * axis.length + later * axis.shift
-        offsets = np.add.outer(offsets * (axis.runs * axis.length), within).ravel()
+    """The stage's axes are each axis's runs and then its elements, but the width's runs come before
+    the height's elements. So a tap's rows lie next to each other."""
+    *outer, height, width = axes
+    plane = height.length * width.length
+    pitches = [(plane * width.runs, width.length), (plane, 1)]
+    size = plane * width.runs * height.runs
+    for axis in reversed(outer):
+        pitches.insert(0, (size * axis.length, size))
+        size *= axis.runs * axis.length
+    offsets = np.arange(inputs) * size
+    for taps, axis, (run_pitch, pitch) in zip(kernel, axes, pitches, strict=True):
+        later, run = np.divmod(np.arange(taps), axis.runs)
+        offsets = np.add.outer(offsets, run * run_pitch + later * axis.shift * pitch).ravel()
     # Rows are unfolded four at a time; those past the end meet zero weights or none.
     return np.concatenate([offsets, np.zeros(8, np.int64)])
 
