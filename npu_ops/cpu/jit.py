@@ -59,5 +59,5 @@ def compiled_in_place(function: Callable[..., Any]) -> Callable[..., Any]:
 def flat_bytes(array: NDArray[Any], writeable: bool = False) -> NDArray[np.uint8]:
     """One array type for every dtype, rank and source, so that a kernel compiles once."""
     flat = array.ravel().view(_BYTE)
-    flat.setflags(writeable)
+    flat.setflags(write=writeable)
     return flat

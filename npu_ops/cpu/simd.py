@@ -379,6 +379,6 @@ def source_digest(*emitters: Any) -> str:
 
     numba's disk cache misses edits to other files, but it does notice a changed closure.
     """
-    files = [__file__, Path(__file__).with_name("threads.py")]
+    files = [__file__, str(Path(__file__).with_name("threads.py"))]
     files += [inspect.getfile(inspect.unwrap(emitter)) for emitter in emitters]
     return hashlib.sha256(b"".join(Path(file).read_bytes() for file in files)).hexdigest()

@@ -6,7 +6,7 @@ from hypothesis.extra.numpy import mutually_broadcastable_shapes
 from vector_cases import case
 
 import npu_ops
-from npu_ops.core.arrays import bits, numpy_dtype, poisoned
+from npu_ops.core.arrays import bits, cast, numbers, numpy_dtype, poisoned
 from npu_ops.core.boxes import whole
 from npu_ops.core.chips import chip
 from npu_ops.ops import operator
@@ -219,3 +219,19 @@ def test_faulty_casts_pick_the_right_neighbour(op, dtype):
         (found,) = fault.compute(whole(shape))
         assert np.array_equal(np.isnan(found), nan)
         assert np.array_equal(bits(found)[~nan], (wanted | np.signbit(single) << 15)[~nan])
+
+
+@pytest.mark.parametrize(
+    ("op", "dtype", "data", "want"),
+    [
+        ("exp", "int16", [[0, 1, 3]], [1, 2, 20]),
+        ("sum", "bool", [[[0, 0], [1, 1]]], [False, True]),
+        ("sum", "float8_e4m3fn", [[[16, 1, 1, 1, 1]]], [20]),
+        ("add", "hifloat8", [[1, 2], [3, 0.5]], [4, 2.5]),
+        ("div", "float4_e1m2", [[1.5, 0.5], [1.5, 1]], [1, 0.5]),
+    ],
+)
+def test_a_flat_tiling_takes_dtypes_that_have_no_loop(op, dtype, data, want):
+    inputs = {name: cast(values, dtype) for name, values in zip("xy", data, strict=False)}
+    (z,) = npu_ops.run(case(op, inputs["x"].shape, dtype, tiling={"blockDim": 1}), **inputs)
+    assert numbers(z, dtype).tolist() == want

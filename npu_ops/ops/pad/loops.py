@@ -82,7 +82,7 @@ def _kernel(digest: str) -> Callable[..., None]:
         for axis in range(last, -1, -1):
             rest, index[axis] = divmod(rest, axes[axis, 2, 0])
         chunk = stop if runs[0, 2] == block else max(CHUNK_BYTES // block, 1)
-        base, outside, axis = origin, False, -1
+        base, outside, axis = of + origin, False, -1
         while start < stop:
             if axis < last:  # an outer index has moved
                 base, outside = of + origin, False

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from npu_ops.core import arrays
 from npu_ops.core.arrays import Array, Arrays, Inputs, numpy_dtype
 from npu_ops.core.boxes import Box, cdiv, extents, slices
 from npu_ops.core.dtypes import is_float
@@ -83,9 +84,25 @@ def _combine(op: str, dtype: str, cast: Cast, parts: list[Array], z: Array) -> N
     if dtype in SERVED[op]:
         _elementwise(op, dtype, cast, x, y, z)
         return
-    ufunc = np.not_equal if (op, dtype) == ("sub", "bool") else UFUNCS[op]
     operands = [a if a.shape == z.shape else np.broadcast_to(a, z.shape) for a in (x, y)]
-    _by_numpy(lambda at: ufunc(*(a[at] for a in operands[: len(parts)]), out=z[at]), z)
+    ufunc: Any = np.not_equal if (op, dtype) == ("sub", "bool") else UFUNCS[op]
+
+    def combine(at: Any) -> None:
+        slabs = [operand[at] for operand in operands[: len(parts)]]
+        if z.itemsize >= 8 or (dtype == "bool" and op != "exp"):  # numpy's own is as good
+            ufunc(*slabs, out=z[at], casting="unsafe")
+        else:
+            z[at] = arrays.cast(ufunc(*(_numbers(op, slab, dtype) for slab in slabs)), dtype)
+
+    _by_numpy(combine, z)
+
+
+def _numbers(op: str, array: Array, dtype: str) -> Array:
+    """Floats that our loops lack are worked out in float64, and then rounded."""
+    values = arrays.numbers(array, dtype)
+    if is_float(dtype) or op == "exp":
+        return values.astype(np.result_type(values, np.float64), copy=False)
+    return values
 
 
 def _by_numpy(work: Callable[[Any], object], array: Array, skipped: tuple[int, ...] = ()) -> None:
@@ -102,15 +119,15 @@ def _by_numpy(work: Callable[[Any], object], array: Array, skipped: tuple[int, .
 
 
 def _reduce_axes(op: str, axes: tuple[int, ...], dtype: str, x: Array, y: Array) -> None:
-    if dtype == "bool" and op == "sum":
-        x, dtype = x.view(np.int8), "int8"
-    if x.dtype != y.dtype:
+    if x.dtype != y.dtype == np.int64:
         op = "long_sum"
+        x, dtype = (x.view(np.int8), "int8") if dtype == "bool" else (x, dtype)
     if dtype not in SERVED[op]:
         kept = y.reshape([1 if axis in axes else n for axis, n in enumerate(x.shape)])
 
         def fold(at: Any) -> None:
-            kept[at] = UFUNCS[op].reduce(x[at], axes, keepdims=True)
+            total = UFUNCS[op].reduce(_numbers(op, x[at], dtype), axes, keepdims=True)
+            kept[at] = arrays.cast(total, dtype)
 
         _by_numpy(fold, x, axes)
         return
