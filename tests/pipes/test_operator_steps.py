@@ -74,11 +74,12 @@ def convolutions(draw, kind):
     return case
 
 
+WITHOUT_STEPS = ("simt", "argmax_simt")  # threads read and write GM, with no pipes to order
 CASES = {
     "pad": pads(),
     "flat": vector_ops(flat=True),
     "tile_shape": vector_ops(flat=False),
-    **{name: pool_cases.cases(name) for name in pool_cases.TEMPLATES if name != "simt"},
+    **{name: pool_cases.cases(name) for name in pool_cases.TEMPLATES if name not in WITHOUT_STEPS},
     **{kind: convolutions(kind) for kind in ("float", "library", "fixpipe", "vector")},
 }
 

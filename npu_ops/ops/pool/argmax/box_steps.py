@@ -168,7 +168,9 @@ def _store_wide_indices(now: Iteration, tiles: Grid, indices: Access, turn: int)
     ((first, stop), *spatial), i = now.tile.box, now.tile.iteration
     outputs = prod(now.outputs[1:])
     padded, step = round_up(outputs, 16), now.recorder.step
-    for channel, repeats in elide(stop - first, keep=4):
+    # Only a slot's second use makes V wait for the values' store, so that round is always shown.
+    slots = now.recorder.buffers["castQue"].slots
+    for channel, repeats in elide(stop - first, keep=slots + 3):
         narrow = Access(
             "read", indices.buffer, 4 * padded, 0, indices.offset + 4 * padded * channel
         )
