@@ -11,7 +11,7 @@ Three of Streamlit's habits would lose edits:
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import plotly.graph_objects as go
 import streamlit as st
@@ -100,6 +100,10 @@ def fragment(draw: Callable[[], None], key: str | None = None, every: float | No
     st.fragment(part, key=key, run_every=every)()
 
 
+def _kind(button: Button) -> Literal["primary", "secondary", "tertiary"]:
+    return "primary" if button.primary else "tertiary" if button.quiet else "secondary"
+
+
 def _icon(name: str | None) -> str | None:
     return name and f":material/{name}:"
 
@@ -185,7 +189,7 @@ class Screen:
             scene.name(name),
             button.help,
             callback(act),
-            type="primary" if button.primary else "secondary",
+            type=_kind(button),
             icon=_icon(button.icon),
             disabled=button.disabled,
         )
@@ -208,7 +212,7 @@ class Screen:
             key=scene.name(name),
             help=button.help,
             on_click="ignore",
-            type="primary" if button.primary else "tertiary" if button.quiet else "secondary",
+            type=_kind(button),
             icon=_icon(button.icon),
         )
 

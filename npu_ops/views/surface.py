@@ -60,7 +60,7 @@ class Listing(NamedTuple):
 
     files: Mapping[str, str]
     marks: Sequence[Mark]
-    runs: Mapping[Site, int]  # the instructions that each line issued
+    runs: Mapping[Site, int]  # the calls that each line made
     pointed: Site | None
     first: Site  # where to open it, unless a line is pointed at
 

@@ -25,6 +25,21 @@ STYLE = """
 .npu-meters {display: flex; gap: 0.3rem 1.2rem; font-size: 0.85rem}
 .npu-meters > div {flex: 1; max-width: 24rem}
 .npu-meter {height: 0.5rem; outline: 1px solid #8a93a166; margin-top: 0.15rem; display: flex}
+.npu-lanes {--b: #4c8fdb} .npu-lanes > div {margin-bottom: 0.35rem} .npu-lanes small {opacity: 0.8}
+.npu-strip {display: flex; height: 0.8rem; outline: 1px solid #8a93a166} .npu-strip i {min-width: 3px}
+.npu-cells {display: grid; grid-template-columns: repeat(8, 1fr); gap: 2px; margin-top: 3px;
+  font-size: 0.75rem; line-height: 1.25; text-align: center; white-space: nowrap}
+.npu-cells small {display: block; font-size: 0.62rem} .npu-cells span {padding: 1px 0 3px}
+.npu-cells .npu-leap {border-left: 2px dotted currentColor}
+.npu-keys {display: flex; flex-wrap: wrap; gap: 0 0.7rem; font-size: 0.8rem}
+.npu-keys i {display: inline-block; width: 1rem; height: 0.7rem; margin-right: 0.25rem}
+.npu-data {background: color-mix(in srgb, var(--b) 35%, transparent)}
+.npu-junk {background: repeating-linear-gradient(45deg, #e5484d40 0 1px, #0000 1px 5px),
+  repeating-linear-gradient(-45deg, #e5484d40 0 1px, #0000 1px 5px)}
+.npu-stale {background: repeating-linear-gradient(45deg, #e0a10066 0 2px, #0000 2px 6px)}
+.npu-padding {background: repeating-linear-gradient(#8a93a177 0 1px, #0000 1px 3px)}
+.npu-masked {background: radial-gradient(#8b77dd 0.8px, #0000 1.2px) 0 0 / 4px 4px}
+.npu-read {box-shadow: inset 0 3px #2f7de1} .npu-written {box-shadow: inset 0 -3px #d6249f}
 .npu-table {overflow-x: auto}
 .npu-table table {border-collapse: collapse; width: 100%; font-size: 0.9rem;
   font-variant-numeric: tabular-nums; overflow-wrap: normal}

@@ -32,7 +32,7 @@ def draw(key: str, listing: Listing, about: Mapping[str, Any], on_sent: Callable
     data = {
         "files": dict(files),
         "marks": [mark._asdict() | mark.site._asdict() for mark in marks],
-        "runs": [[*site[:2], f"It issued {count(n, 'instruction')}."] for site, n in runs.items()],
+        "runs": [[*site[:2], f"It made {count(n, 'call')}."] for site, n in runs.items()],
         "pointed": pointed and {"file": pointed.file, "line": pointed.line},
         "first": first._asdict(),
     }

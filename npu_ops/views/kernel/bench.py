@@ -8,7 +8,7 @@ from npu_ops.ascendc.project import project_of
 from npu_ops.core.plan import Plan
 from npu_ops.core.steps import Site
 from npu_ops.views import answer, layout, source, surface
-from npu_ops.views.kernel import UI, form, stepper, verdict
+from npu_ops.views.kernel import UI, form, stepper, verdict, why
 from npu_ops.views.kernel.editing import change_source
 from npu_ops.views.registry import view_of
 from npu_ops.views.scene import Scene
@@ -47,6 +47,7 @@ def _edit(scene: Scene[Any], texts: Mapping[str, str]) -> None:
 
 def _listing(scene: Scene[Any]) -> Listing:
     files, marks = scene.case.files, list(_marks(scene.plan))
+    marks += why.marks(scene) if scene.state.view == source.WHY else ()
     stepping = scene.state.view == source.STEPPER and source.LINE not in scene.state.options
     pointed = stepper.site(scene) if stepping else source.pointed(scene)
     runs = stepper.line_runs(scene.holder.run)

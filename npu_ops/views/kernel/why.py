@@ -1,0 +1,121 @@
+"""Why is this value here? The chain from an output element back to the inputs, or to junk."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from html import escape
+from typing import Any
+
+from npu_ops.ascendc import provenance
+from npu_ops.ascendc.provenance import Link
+from npu_ops.ascendc.stepping import Mark as Lane
+from npu_ops.core.errors import CaseError
+from npu_ops.views import charts, fields, layout, source, surface, text
+from npu_ops.views.kernel import lanes, reference
+from npu_ops.views.scene import Scene
+from npu_ops.views.surface import Button, Field, Mark
+
+DEEPEST = 10  # levels of indentation
+NAMED = 4  # ends of the chain, in its summary
+
+
+def _focused(scene: Scene[Any]) -> Scene[Any]:
+    """On the chosen output and, until the user points, on its worst element."""
+    names = [each.name for each in scene.plan.outputs if min(each.shape, default=1) > 0]
+    judged = []
+    with suppress(CaseError):
+        found = reference.examination(scene)
+        judged = [each for each in found.report.outputs if each.location] if found else []
+    worst = {each.output.name: each.worst[0].index for each in judged if each.worst}
+    chosen = scene.state.options.get(source.OUTPUT)
+    name = str(chosen) if chosen in names else next(iter(worst), scene.plan.output.name)
+    return replace(scene, focused=scene.plan.focused(name), usual_at=worst.get(name, ()))
+
+
+def _chain(scene: Scene[Any]) -> Link:
+    run, key = scene.holder.run, (scene.plan.output.name, scene.selected)
+    if run.done is None or key[0] not in run.done.outputs:
+        raise CaseError(f"the kernel has not made {key[0]}")
+    if (last := run.memo.get("why")) is None or last[0] != key:
+        with layout.busy("Following it back"):
+            last = run.memo["why"] = key, provenance.why(run.done, key[0], key[1] or 0)
+    return last[1]  # type: ignore[no-any-return]
+
+
+def marks(scene: Scene[Any]) -> Iterator[Mark]:
+    """Each line of the chain, with the value that it made."""
+    if scene.plan.error or not scene.plan.outputs or min(scene.plan.output.shape, default=1) <= 0:
+        return
+    with suppress(CaseError):
+        links = {link.site: link for _, link in reversed(list(_chain(_focused(scene)).walk()))}
+        for site, link in links.items():
+            if site and site.file in scene.case.files and link.value is not None:
+                severity = "warning" if link.mark else "note"
+                yield Mark(site, severity, f"= {lanes.number(link.value)}", link.text)
+
+
+def draw(scene: Scene[Any]) -> None:
+    scene = _focused(scene)
+    output = scene.plan.output
+    with layout.row("bottom"):
+        if scene.plan.outputs[1:]:
+            names = fields.labelled([each.name for each in scene.plan.outputs])
+            choose = lambda name: scene.holder.keep(scene.state.with_option(source.OUTPUT, name))  # noqa: E731
+            fields.bound(
+                scene,
+                "why.output",
+                Field("select", "Output", names, width=160),
+                output.name,
+                choose,
+            )
+        with layout.box(200):
+            axes = scene.axes(output.name)
+            charts.focus_field(scene, "focus", output.shape, axes, scene.selected, scene.select)
+    try:
+        chain = _chain(scene)
+    except CaseError as error:
+        text.callout("note", f"{error}.", "No chain:")
+        return
+    text.callout(*summary(chain))
+    for number, (depth, link) in enumerate(chain.walk()):
+        with layout.row("center", wrap=False):
+            surface.current().html(_row(depth, link))
+            if link.site and link.instruction is not None:
+                look = Button(f"line {link.site.line}", icon="step_into", quiet=True)
+                act = partial(source.step_to, scene, link.instruction)
+                fields.button(scene, f"why.{number}", look, act)
+    scene.memory["shows_values"] = True
+
+
+def summary(chain: Link) -> tuple[text.Tone, str]:
+    links = [link for _, link in chain.walk()]
+    value = "" if chain.value is None else f" = {chain.value!s}"
+
+    def named(*kinds: str) -> str:
+        places = list(dict.fromkeys(link.place for link in links if link.kind in kinds))
+        return ", ".join(places[:NAMED]) + " and more" * (len(places) > NAMED)
+
+    if chain.kind == "junk" and not chain.sources:
+        return "error", f"{chain.place} is junk. {chain.remark}"
+    if junk := named("junk"):
+        return "error", f"{chain.place}{value} is made from junk in {junk}."
+    if stale := next((link.place for link in links if link.mark == Lane.STALE), None):
+        return "warning", f"{chain.place}{value} is made from a stale value in {stale}."
+    if padding := named("padding"):
+        return "warning", f"{chain.place}{value} is made from padding in {padding}."
+    if inputs := named("input"):
+        return "answer", f"{chain.place}{value} goes back to {inputs}."
+    return "answer", f"{chain.place}{value} has this chain, which reaches no input."
+
+
+def _row(depth: int, link: Link) -> str:
+    value = "" if link.value is None else f" = {escape(str(link.value))}"
+    mark = link.mark.name.lower()
+    flag = f' <b class="npu-{mark}">{mark}</b>' if link.mark else ""
+    maker = f"{link.call} on core {link.core}. " if link.call else ""
+    return (
+        f'<div class="npu npu-lanes npu-link" style="margin-left: {min(depth, DEEPEST) * 0.7}rem">'
+        f"{'← ' * bool(depth)}<b>{escape(link.place)}</b>{value}{flag} "
+        f"<small>{escape(maker + link.remark)}</small></div>"
+    )
