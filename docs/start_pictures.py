@@ -5,12 +5,13 @@ and Chromium on PATH.
 """
 
 import shutil
+from html import escape
 from pathlib import Path
 
 import plotly.graph_objects as go
 from playwright.sync_api import sync_playwright
 
-from npu_ops import notebook, views
+from npu_ops import ascendc, execute, notebook, views
 from npu_ops.views.gallery import GALLERY, Example
 from npu_ops.views.registry import PAGES, page_views
 
@@ -31,14 +32,28 @@ def figure_of(example: Example) -> go.Figure:
     return go.Figure(drawn["data"], layout | {"template": "none"})
 
 
+def source_of(example: Example) -> str:
+    """The lines around the example's first finding."""
+    case = ascendc.example(example.source)
+    finding = execute(case).findings[0]
+    lines = case["files"][finding.file].split("\n")[finding.line - 5 : finding.line + 2]
+    rows = [escape(line[4:].replace("AscendC::", "")) for line in lines]
+    rows[4] = f'<mark style="background: #e5484d; color: white">{rows[4]}</mark>'
+    look = "margin: 0; color: #7c8ca3; font: bold 12px/21px monospace; overflow: hidden"
+    return '<pre style="{}">{}</pre>'.format(look, "\n".join(rows))
+
+
 def main() -> None:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport=SIZE, device_scale_factor=1.5)
         for example in (example for row in GALLERY.values() for example in row):
-            page.set_content(figure_of(example).to_html(config={"staticPlot": True}))
+            if example.source:
+                page.set_content(source_of(example))
+            else:
+                page.set_content(figure_of(example).to_html(config={"staticPlot": True}))
+                page.wait_for_selector(".main-svg")
             page.add_style_tag(content="body {margin: 0} text {display: none}")
-            page.wait_for_selector(".main-svg")
             page.screenshot(path=FOLDER / f"{example.picture}.png", omit_background=True)
 
 

@@ -20,9 +20,9 @@ def start_page() -> None:
     st.title("npu_ops")
     text.callout(
         "answer",
-        "Name an operator, a shape and a chip, and see what the Ascend stack does with it: the "
-        "kernel, the tiles on each core, every buffer in every iteration, and the values to the "
-        "bit. It needs no NPU, no CANN toolkit and no build.",
+        "Run your own Ascend C, or name an operator, a shape and a chip. See the tiles on each "
+        "core, every buffer at every step, the values to the bit, and each fault at its line. It "
+        "needs no NPU, no CANN toolkit and no build.",
     )
     for heading, examples in GALLERY.items():
         st.subheader(heading, anchor=False)
@@ -41,6 +41,7 @@ def _card(example: Example) -> None:
     st.html(f'<img alt="" src="data:image/png;base64,{b64encode(picture).decode()}">')
     params = {"case": json.dumps(example.case, separators=(",", ":"))} if example.case else {}
     params |= {"view": example.view} if example.view else {}
+    params |= {"example": example.source} if example.source else {}
     label = f"**:primary[{example.question}]**"
     st.page_link(f"pages/{example.page}.py", label=label, query_params=params)
     text.aside(example.look_for)

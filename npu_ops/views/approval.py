@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from npu_ops.ascendc import cache as built
-from npu_ops.ascendc.examples import EXAMPLES, example
+from npu_ops.ascendc.examples import example_with
 
 # Shared between sessions, since they are all the one user's.
 _APPROVED: set[str] = set()
@@ -18,19 +17,15 @@ def _digest(files: Mapping[str, str], defines: Mapping[str, Any]) -> str:
     return built.digest(sorted(files.items()), sorted(defines.items()))
 
 
-@cache
-def _ours() -> set[str]:
-    return {_digest(example(name)["files"], {}) for name in EXAMPLES}
-
-
 def _mark(digest: str) -> Path:
     return built.home() / "approved" / digest
 
 
 def is_approved(files: Mapping[str, str], defines: Mapping[str, Any]) -> bool:
-    digest = _digest(files, defines)
+    if (digest := _digest(files, defines)) in _APPROVED or (example_with(files) and not defines):
+        return True
     with suppress(OSError):
-        return digest in _APPROVED or digest in _ours() or _mark(digest).exists()
+        return _mark(digest).exists()
     return False
 
 

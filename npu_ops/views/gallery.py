@@ -11,6 +11,7 @@ class Example(NamedTuple):
     page: str
     case: Mapping[str, Any] | None = None  # None opens the page on its own example
     view: str = ""
+    source: str = ""  # an example of Ascend C, in place of the case
 
 
 def _tensor(dtype: str, *shape: int) -> dict[str, Any]:
@@ -39,6 +40,13 @@ PIPELINE = {
 
 GALLERY = {
     "Debug a kernel": (
+        Example(
+            "kernel",
+            "What is wrong with my Ascend C?",
+            "Edit real source beside its cores and buffers. Each fault is marked at its line.",
+            "kernel",
+            source="dropped_tail",
+        ),
         Example(
             "verify",
             "Where is my output wrong, and why?",

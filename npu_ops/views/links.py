@@ -5,17 +5,21 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from hashlib import sha256
+from typing import Any
 
+from npu_ops.ascendc.examples import example, example_with
 from npu_ops.core.cache import Cache
 from npu_ops.core.errors import CaseError
 from npu_ops.files.cases import parse_case_text
 from npu_ops.files.typed import parse_ints
+from npu_ops.planning import CaseLike
 from npu_ops.views import uploads
+from npu_ops.views.runs import SOURCE
 from npu_ops.views.scene import accepted
 from npu_ops.views.state import State, Value, option_value
 
 MAX_CHARACTERS = 6000
-FILE, KEPT = "file:", "kept"
+FILE, KEPT, EXAMPLE = "file:", "kept", "example"
 
 # What is too long for an address, by its digest. Shared between sessions, which is safe: a key
 # can be known only by knowing the content.
@@ -25,7 +29,7 @@ _LONG = Cache(2**26)
 def query(state: State) -> dict[str, str]:
     """Uploads, and the longest parts of a long address, stay on the server under a key."""
     params = {
-        "case": state.case.to_json(),
+        **_case_params(state.case),
         "view": state.view,
         "at": ",".join(map(str, state.at)),
         "tile": ",".join(map(str, state.tile)),
@@ -44,6 +48,26 @@ def query(state: State) -> dict[str, str]:
     return params
 
 
+def _case_params(case: Any) -> dict[str, str]:
+    """An example's source goes by its name, so that its link is short and opens anywhere."""
+    if case.op != SOURCE or not (name := example_with(case.files)):
+        return {"case": case.to_json()}
+    keys = {key: value for key, value in case.to_dict().items() if key != "files"}
+    return {EXAMPLE: name, "case": json.dumps(keys, separators=(",", ":"))}
+
+
+def _case(params: Mapping[str, str]) -> CaseLike:
+    if EXAMPLE not in params:
+        return parse_case_text(params["case"])
+    whole = example(params[EXAMPLE])
+    if not params.get("case"):
+        return whole
+    try:
+        return {**json.loads(params["case"]), "files": whole["files"]}
+    except (ValueError, TypeError, RecursionError):
+        raise CaseError("its case is not a JSON object") from None
+
+
 def is_local(params: Mapping[str, str]) -> bool:
     """Whether only this server can open the link whole."""
     return any(name == KEPT or name.startswith(FILE) for name in params)
@@ -55,7 +79,7 @@ def followed(params: Mapping[str, str], current: State) -> State:
         if (long := _LONG.get(params[KEPT])) is None:
             raise CaseError("part of it was kept on a server, and this one does not have it")
         params = {**params, **long}
-    state = State(accepted(parse_case_text(params["case"]))) if params.get("case") else current
+    state = State(accepted(_case(params))) if params.get("case") or EXAMPLE in params else current
     if "at" in params or "tile" in params:
         tile = _ints(params.get("tile", ""))
         state = state.pointing(_ints(params.get("at", "")), tile if len(tile) == 2 else ())

@@ -26,7 +26,8 @@ STYLE = """
 .npu-meters > div {flex: 1; max-width: 24rem}
 .npu-meter {height: 0.5rem; outline: 1px solid #8a93a166; margin-top: 0.15rem; display: flex}
 .npu-lanes {--b: #4c8fdb} .npu-lanes > div {margin-bottom: 0.35rem} .npu-lanes small {opacity: 0.8}
-.npu-strip {display: flex; height: 0.8rem; outline: 1px solid #8a93a166} .npu-strip i {min-width: 3px}
+.npu-strip {display: flex; height: 0.8rem; outline: 1px solid #8a93a166}
+.npu-strip i {min-width: 3px}
 .npu-cells {display: grid; grid-template-columns: repeat(8, 1fr); gap: 2px; margin-top: 3px;
   font-size: 0.75rem; line-height: 1.25; text-align: center; white-space: nowrap}
 .npu-cells small {display: block; font-size: 0.62rem} .npu-cells span {padding: 1px 0 3px}

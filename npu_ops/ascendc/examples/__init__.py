@@ -1,6 +1,8 @@
 """Small operators to try, right ones and ones with a mistake put in."""
 
+from collections.abc import Mapping
 from copy import deepcopy
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -85,3 +87,14 @@ def example(name: str) -> dict[str, Any]:
         file, old, new = mistake
         files[file] = files[file].replace(old, new)
     return {"op": "ascendc", "files": files, **deepcopy(keys)}
+
+
+@cache
+def sources() -> dict[str, dict[str, str]]:
+    """Every example's files, which are not the caller's to change."""
+    return {name: example(name)["files"] for name in EXAMPLES}
+
+
+def example_with(files: Mapping[str, str]) -> str | None:
+    """The example that has exactly this source."""
+    return next((name for name, own in sources().items() if own == files), None)

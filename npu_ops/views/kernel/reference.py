@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
-from npu_ops.ascendc.examples import EXAMPLES, example
+from npu_ops.ascendc.examples import sources
 from npu_ops.core.errors import CaseError
 from npu_ops.files.tensors import Reading
 from npu_ops.ops import operator
@@ -25,7 +25,7 @@ NONE, GOLDEN = "none", "golden"
 @cache
 def _of_examples() -> dict[frozenset[str], str]:
     named = {"add_alone": "add"} | {name: name for name in FORMULAS}
-    return {frozenset(example(n)["files"]): named[n] for n in EXAMPLES if n in named}
+    return {frozenset(files): named[name] for name, files in sources().items() if name in named}
 
 
 def chosen(option: object, case: Any) -> str:
