@@ -103,7 +103,7 @@ def _judge(case: Case, check: bool = True) -> Plan[Any]:
     except UnknownFields as stray:
         return _without(case, stray, check)
     except Unusable as reason:
-        draft.find("bad_field", "error", f"{reason}, so nothing is written.")
+        draft.find("bad_field", "error", f"{reason}. With this tiling nothing is written.")
         draft.why_no_buffers = f"{reason}."
         draft.nearest_with_buffers = [{"tiling": None}]
     if tiling:

@@ -119,7 +119,7 @@ def _memory_overflows(tiling: Tiling, chip: Chip, severity: Severity) -> Iterato
             message = (
                 f"The buffers take {reserved} of {capacity} bytes of {memory}, which is"
                 f" {reserved - capacity} too many; {crossing} is the first that crosses the end."
-                f" They are {parts}."
+                f" In bytes they are {parts}."
             )
             yield Finding("overflow", severity, message, place)
 

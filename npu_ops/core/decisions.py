@@ -116,7 +116,8 @@ class Draft:
         if fact:
             shown = {name: list(v) if isinstance(v, tuple) else v for name, v in figures.items()}
             raise Refused(status, fact.format(**shown))
-        raise Refused(status, f"{rule}, but {figures_text(figures)}" if figures else rule)
+        call = f"This call has {figures_text(figures)}, which" if figures else "This call"
+        raise Refused(status, f"{call} breaks the rule that {rule}")
 
     def find(self, id: str, severity: Severity, message: str, /, **place: Any) -> None:
         self.findings.append(Finding(id, severity, message, place))

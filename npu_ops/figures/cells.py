@@ -19,7 +19,7 @@ ROOM = 430  # pixels of height that the cells may take
 WIDTH = 750  # pixels across a page in the narrowest window that we lay out for, of 1024
 HALF = WIDTH // 2 - 8
 DIGIT = 0.52  # its width, as a share of the font's size
-SMALLEST_FONT = 8
+SMALLEST_FONT = 9
 NUMBER_CHARACTERS = 6
 
 
@@ -31,7 +31,7 @@ def fill(window: Window, kinds: Array, colours: Sequence[str]) -> Trace:
     return dict(type="heatmap", z=z, xgap=gap, ygap=gap, hoverinfo="skip", **palette)
 
 
-def written(filled: Trace, texts: Array | Sequence[str], size: int) -> Trace:
+def written(filled: Trace, texts: Array | Sequence[str], size: int = 12) -> Trace:
     """A fill with text in most of its cells, which plotly draws sooner than a layer of labels."""
     font = dict(color=theme.INK, size=size)
     text = np.reshape(texts, filled["z"].shape).tolist()
@@ -193,8 +193,9 @@ def _fitted(layer: Trace, cell_width: float, cell_height: float) -> Trace:
     largest = int(np.clip(min(cell_width, cell_height) / 2, 11, 15))
     if "texttemplate" in layer:
         longest = max(len(words) for row in layer["text"] for words in row)
-        size = np.clip(cell_width / (DIGIT * longest + 0.2), SMALLEST_FONT, largest)
-        return layer | dict(textfont=layer["textfont"] | dict(size=int(size)))
+        size = min(int(cell_width / (DIGIT * longest + 0.2)), largest)
+        # Plotly's own choice is smaller than need be, but it grows with the window.
+        return layer | dict(textfont=layer["textfont"] | dict(size=size if size > 11 else "auto"))
     if layer.get("mode") != "text":
         return layer
     x, y, halves = layer["x"], layer["y"], np.array(list(map(len, layer["text"]))) * DIGIT / 2
@@ -203,7 +204,7 @@ def _fitted(layer: Trace, cell_width: float, cell_height: float) -> Trace:
         abs(y[:, None] - y) * cell_height / 1.05,
     )
     np.fill_diagonal(touch, largest)
-    size, kept = int(np.clip(touch.min(), SMALLEST_FONT + 1, largest)), np.ones(len(x), bool)
+    size, kept = int(np.clip(touch.min(), SMALLEST_FONT, largest)), np.ones(len(x), bool)
     for label in np.flatnonzero((touch < size).any(axis=1)):
         kept[label] = not (kept[:label] & (touch[label, :label] < size)).any()
     text = [words for words, keep in zip(layer["text"], kept, strict=True) if keep]

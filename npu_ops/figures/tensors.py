@@ -28,10 +28,11 @@ def value_map(
     half = len(SHADES) // 2
     kinds = np.rint(np.clip(np.nan_to_num(real), -reach, reach) / reach * half) + half
     pairs = zip(window.labels(), values.ravel().tolist(), strict=True)
+    texts = np.reshape(list(map(cells.number_text, values.ravel().tolist())), window.counts)
+    legible = window.inside & (values.size <= cells.MAX_LABELS)
     layers = [
-        cells.fill(window, kinds, SHADES),
+        cells.written(cells.fill(window, kinds, SHADES), np.where(legible, texts, "")),
         cells.hatch(~finite & window.inside, "fault", "NaN or infinite"),
-        cells.labels(window, values),
         cells.selection(window, selected),
         cells.pointer(window, [f"{name}{index} = {value}" for index, value in pairs]),
     ]

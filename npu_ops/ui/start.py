@@ -6,7 +6,7 @@ from importlib.resources import files
 
 import streamlit as st
 
-from npu_ops.ui import current
+from npu_ops.ui import current, style
 from npu_ops.ui.screen import SCREEN
 from npu_ops.views import surface, text
 from npu_ops.views.gallery import GALLERY, Example
@@ -17,6 +17,7 @@ COLUMNS = max(map(len, GALLERY.values()))
 @surface.on(SCREEN)
 def start_page() -> None:
     current.leave()
+    st.html(style.CARDS)
     st.title("npu_ops")
     text.callout(
         "answer",

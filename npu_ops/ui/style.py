@@ -22,14 +22,6 @@ div:has(> :is(.st-key-script, .st-key-script-top)) {display: none}
 [data-testid="stColumn"]:has(.npu-editor) {position: sticky; top: 2.8rem; align-self: flex-start}
 [class*="st-key-bench"] .npu {font-size: 0.92rem; line-height: 1.45}
 [class*="st-key-bench-"] {--editor-height: 32rem}
-/* A card is one link, whose words wrap. */
-[class*="st-key-card-"] {position: relative}
-[class*="st-key-card-"]:hover {border-color: #2f7de1}
-[class*="st-key-card-"] * {position: static !important; white-space: normal !important}
-[class*="st-key-card-"] img {display: block; width: 100%; aspect-ratio: 11 / 5}
-[class*="st-key-card-"] a {padding: 0; background: none !important}
-[class*="st-key-card-"] a p {font-size: 1rem; line-height: 1.3; padding: 0.3rem 0}
-[class*="st-key-card-"] a::after {content: ""; position: absolute; inset: 0}
 /* Word of a failed save stays in sight. */
 div:has(> .st-key-news) {position: sticky; top: 2.6rem; z-index: 99; backdrop-filter: blur(40px)}
 </style>"""
@@ -41,4 +33,14 @@ PRESENTING = """<style>
 [data-testid="stHeader"] {background: none; pointer-events: none}
 [data-testid="stHeader"] * {pointer-events: none}
 [data-testid="stHeader"] button {pointer-events: auto}
+</style>"""
+CARDS = """<style>
+/* A card is one link, whose words wrap. */
+[class*="st-key-card-"] {position: relative}
+[class*="st-key-card-"]:hover {border-color: #2f7de1}
+[class*="st-key-card-"] * {position: static !important; white-space: normal !important}
+[class*="st-key-card-"] img {display: block; width: 100%; aspect-ratio: 11 / 5}
+[class*="st-key-card-"] a {padding: 0; background: none !important}
+[class*="st-key-card-"] a p {font-size: 1rem; line-height: 1.3; padding: 0.3rem 0}
+[class*="st-key-card-"] a::after {content: ""; position: absolute; inset: 0}
 </style>"""

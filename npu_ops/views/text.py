@@ -10,6 +10,7 @@ from npu_ops.views.glossary import PIPE_WORDS, TERM, TERMS
 
 Tone = Literal["answer", "good", "error", "warning", "note"]
 
+LONGEST_WORD = 20
 STYLE = """
 .npu abbr {text-decoration: underline dotted; text-underline-offset: 3px; cursor: help}
 .npu {overflow-wrap: anywhere; margin: 0}
@@ -119,7 +120,13 @@ def table(
     body = []
     for number, row in enumerate(rows):
         tone = tones[number] if number < len(tones) else None
-        cells = "".join(f"<td>{marked(cell)}</td>" for cell in row)
+        cells = "".join(f"<td>{_breakable(cell)}</td>" for cell in row)
         body.append(f'<tr class="npu-{tone}">{cells}</tr>' if tone else f"<tr>{cells}</tr>")
     head = "".join(f"<th>{marked(cell)}</th>" for cell in heads)
     _show(f'<div class="npu npu-table"><table><tr>{head}</tr>{"".join(body)}</table></div>')
+
+
+def _breakable(cell: object) -> str:
+    """Only a very long word, such as a row of bits, may be broken to fit the page."""
+    long = max(map(len, str(cell).split()), default=0) > LONGEST_WORD
+    return f'<span class="npu">{marked(cell)}</span>' if long else marked(cell)

@@ -88,7 +88,7 @@ def draw_everything(plan):
     staged(plan.tiling)
     for core in [core for core, count in enumerate(plan.tiling.counts) if count][:2]:
         tile = plan.tiling.tiles.tile(core, last := plan.tiling.counts[core] - 1)
-        figures.memory_map(plan, core, last)
+        figures.memory_map(plan, core, last), figures.core_tiles(plan, core, last)
         for name in (*tile.inputs, plan.output.name):
             figures.tile_figure(plan, tile, name)
         if plan.tiling.allocations:

@@ -67,7 +67,9 @@ def follow(settled: Iterable[tuple[str, int, str]], fields: Fields, draft: Draft
     """Derive fields that the case and the chosen fields settle. A user's may not differ."""
     for name, value, rule in settled:
         if (given := fields.derive(name, value, rule)) != value:
-            message = f"{name} is {given}, but the other fields make it {value} ({rule}), as drawn."
+            message = (
+                f"{name} is {given}, but it has to be {value} ({rule}). The pictures use that."
+            )
             draft.find("bad_field", "error", message, fields={name: [value]})
 
 

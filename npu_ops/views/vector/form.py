@@ -23,8 +23,10 @@ def form(scene: Scene[Any]) -> None:
     case = scene.case
     way = "flat" if case.is_flat else "ours" if case.own_tile_shape is None else "grid"
     second = [80, 90] if isinstance(case, ReduceCase) else [170] * isinstance(case, BinaryCase)
-    op, shape, *more, dtype, chip, entry = layout.slots(124, 170, *second, 140, 124, 156)
-    tiling, last, *rest = layout.slots(124, *[130] * (len(flat.FIELDS) if way == "flat" else 2))
+    first = (124, 170, *second, 140, 124, 156)
+    places = layout.slots(*first, 124, *[130] * (len(flat.FIELDS) if way == "flat" else 2))
+    op, shape, *more, dtype, chip, entry = places[: len(first)]
+    tiling, last, *rest = places[len(first) :]
     with op:
         field = Field("select", "Operator", fields.labelled(VECTOR_OPS))
         fields.bound(

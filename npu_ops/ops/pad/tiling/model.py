@@ -71,7 +71,7 @@ def tile(call: Call, fields: Fields, draft: Draft) -> Tiling:
         derivations=fields.derivations,
         tiles=tiles,
         chip_cores=chip.vector_cores,
-        why_idle=f"the output makes {count(total, 'tile')}, {each} a core",
+        why_idle=f"the output makes {count(total, 'tile')}, and a core takes {each}",
         loops=tile_loop(cuts, axis, fields, *body),
         allocations=lay_out(buffers + [Allocation("addition", "UB", scratch)] * bool(scratch)),
         record=partial(_record, call, axis, tiles),

@@ -303,7 +303,7 @@ def _finish(call: Call, first: Choice, fields: Fields, draft: Draft) -> Tiling:
         tiles=tiles,
         chip_cores=chip.vector_cores,
         why_idle=f"the {'input' if reflect else 'output'} makes {count(total, 'tile')}, "
-        f"{each} a core",
+        f"and a core takes {each}",
         loops=tile_loop(cuts, axis, fields, *kernel.outline()),
         allocations=allocations,
         record=kernel.record,

@@ -1,0 +1,23 @@
+"""What a page says is about this call, and only for as long as it is true."""
+
+import pytest
+
+from npu_ops.core.decisions import Draft
+from npu_ops.core.errors import Refused
+from npu_ops.views.gallery import POOL
+from tests.sturdy.pages import control, visit, words
+
+
+def test_a_refusal_with_no_fact_of_its_own_does_not_state_its_rule_as_one():
+    with pytest.raises(Refused) as refusal:
+        Draft().require("check.rank", "x is a matrix", False, "FAILED", shape=(3,))
+    expected = "This call has shape = [3], which breaks the rule that x is a matrix"
+    assert refusal.value.message == expected
+
+
+def test_the_report_on_a_paste_goes_with_the_tiling():
+    app = visit("cores", POOL, view="own_tiling")
+    control(app, "text_area", "paste").set_value("ncFactor = 32").run()
+    assert "Read ncFactor" in words(app.run())
+    control(app, "button", "clear").click().run()
+    assert "Read ncFactor" not in words(app.run())
