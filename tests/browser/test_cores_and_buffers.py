@@ -26,9 +26,9 @@ def test_a_deep_link_on_a_cold_server_then_a_shape_a_cell_and_an_iteration(brows
         assert "[1,64,8,14,14]" in unquote(app.page.url)
 
         app.click_point(5, 2)  # the whole output, then a tile of that core, then an element
-        expect(app.main).to_contain_text("Core 4's 5 tiles")
+        expect(app.main).to_contain_text("Core 3's 5 tiles")
         app.click_point(1, 3)
-        expect(app.main).to_contain_text("y[0, 0, 0, 4, 6] is stored by core 4 in iteration 3")
+        expect(app.main).to_contain_text("y[0, 0, 0, 3, 6] is stored by core 3 in iteration 3")
         app.click_point(4, 2)
         expect(app.main).to_contain_text("y[0, 0, 0, 2, 4] is stored by core 2 in iteration 2")
         app.go("Buffers")

@@ -11,7 +11,7 @@ FLAWS = """() => {
   for (const chart of main.querySelectorAll('.js-plotly-plot')) {
     const frame = chart.getBoundingClientRect();
     const texts = [...chart.querySelectorAll('text')]
-      .map(t => [t.textContent, t.getBoundingClientRect()]).filter(([words]) => words.trim());
+      .map(t => [t.textContent, t.getBoundingClientRect()]).filter(([, box]) => box.width);
     texts.forEach(([words, a], i) => {
       if (a.left < frame.left - 1 || a.right > frame.right + 1) flaws.push(`clipped: ${words}`);
       for (const [other, b] of texts.slice(i + 1)) {
