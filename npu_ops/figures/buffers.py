@@ -119,7 +119,7 @@ def memory_map(plan: Plan[Any], core: int = 0, iteration: int = 0, step: int = 0
         tiling,
         margin=theme.margins(7 * max(map(len, labels), default=0) + 14, 34, 76),
         barmode="overlay",
-        xaxis=theme.axis(across, range=[0, reach * 1.02], ticksuffix="%", showgrid=True),
+        xaxis=theme.axis(across, range=[0, reach * 1.05], ticksuffix="%", showgrid=True),
         yaxis=theme.axis(
             "",
             tickvals=list(rows.values()),

@@ -264,7 +264,7 @@ def _write(sheet: _Sheet, number: int, panel: Panel, case: PadCase, x: Array | N
             text, hover = filler
         elif values is None:
             text = ",".join(_short(source[axis]) for axis in named)
-            text = text.replace(",", ",<br>") if len(text) > 5 else text
+            text = text.replace(",", ",<br>") if len(text) > 4 else text
             hover = f"x{source}"
         else:
             text, hover = (
