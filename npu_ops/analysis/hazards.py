@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from npu_ops.analysis.ordering import Link, Order, order, syncs
+from npu_ops.analysis.ordering import FlagLink, StepOrder, order, syncs
 from npu_ops.core.decisions import Severity
 from npu_ops.core.steps import Dependency, Flag, Program
 from npu_ops.core.words import byte_size, span
@@ -73,7 +73,7 @@ def hazards(program: Program, vector_in_order: bool = True) -> list[Hazard]:
     ]
 
 
-def _races(program: Program, ordered: Order, auto_sync: bool) -> Iterator[Hazard]:
+def _races(program: Program, ordered: StepOrder, auto_sync: bool) -> Iterator[Hazard]:
     # These load numba, which only a check should pay for.
     from npu_ops.analysis.races import races
     from npu_ops.core.trace import trace_of
@@ -100,11 +100,11 @@ def _once_a_line(program: Program, found: Iterable[Hazard]) -> Iterator[Hazard]:
     return (group[0]._replace(times=len(group)) for group in alike.values())
 
 
-def _deadlocks(program: Program, ordered: Order) -> Iterator[Hazard]:
+def _deadlocks(program: Program, ordered: StepOrder) -> Iterator[Hazard]:
     """One for each cause: pipes that merely queue behind a stopped one are not listed."""
     causes: dict[frozenset[int], Hazard] = {}
     for step in sorted(ordered.stalled.values()):
-        chain: dict[int, Link | None] = {}
+        chain: dict[int, FlagLink | None] = {}
         while step not in chain:
             chain[step], step = _blocker(program, ordered, step)
         loop = list(chain.values())[list(chain).index(step) :]
@@ -127,7 +127,7 @@ def _deadlocks(program: Program, ordered: Order) -> Iterator[Hazard]:
     yield from causes.values()
 
 
-def _blocker(program: Program, ordered: Order, step: int) -> tuple[Link | None, int]:
+def _blocker(program: Program, ordered: StepOrder, step: int) -> tuple[FlagLink | None, int]:
     """The wait that stops a stalled step, if it is one, and the stalled step behind it."""
     earliest = min(ordered.stalled.values())
     gate = ordered.gates[step - 1] if step else None
@@ -139,7 +139,7 @@ def _blocker(program: Program, ordered: Order, step: int) -> tuple[Link | None, 
     return link, step if link.setter is None else ordered.stalled[program.steps[link.setter].pipe]
 
 
-def _flag_faults(program: Program, ordered: Order) -> Iterator[Hazard]:
+def _flag_faults(program: Program, ordered: StepOrder) -> Iterator[Hazard]:
     raised: dict[Flag, int] = {}
     for kind, again, flag in syncs(program):
         setter = raised.pop(flag, None)

@@ -18,7 +18,7 @@ class Sync(NamedTuple):
     flag: Flag
 
 
-class Link(NamedTuple):
+class FlagLink(NamedTuple):
     """The k-th set of a flag with its k-th wait. None stands for a missing end."""
 
     flag: Flag
@@ -48,32 +48,32 @@ def switch_off(program: Program, off: Iterable[Sync]) -> Program:
     return replace(program, steps=steps)
 
 
-def links(program: Program) -> list[Link]:
+def links(program: Program) -> list[FlagLink]:
     """Sets paired with waits; each flag's links are together and in order."""
     ends: dict[Flag, dict[str, list[int]]] = defaultdict(lambda: {"set": [], "wait": []})
     for sync in syncs(program):
         ends[sync.flag][sync.kind].append(sync.step)
     return [
-        Link(flag, setter, waiter)
+        FlagLink(flag, setter, waiter)
         for flag, steps in ends.items()
         for setter, waiter in zip_longest(steps["set"], steps["wait"])
     ]
 
 
 @dataclass(frozen=True)
-class Order:
-    links: tuple[Link, ...]
-    awaited: Mapping[int, list[Link]]  # by waiting step
+class StepOrder:
+    links: tuple[FlagLink, ...]
+    awaited: Mapping[int, list[FlagLink]]  # by waiting step
     # For each step, the last up to it that holds back every pipe: a barrier on all, or a wait on S.
     gates: tuple[int | None, ...]
     running: Mapping[int, None]  # the steps that run, as near to program order as their waits allow
     stalled: Mapping[Pipe, int]  # in a deadlock, the step that each stopped pipe never starts
 
 
-def order(program: Program) -> Order:
+def order(program: Program) -> StepOrder:
     """Run the program with no times."""
     steps, paired = program.steps, links(program)
-    awaited: dict[int, list[Link]] = {number: [] for number in range(len(steps))}
+    awaited: dict[int, list[FlagLink]] = {number: [] for number in range(len(steps))}
     for link in paired:
         if link.waiter is not None:
             awaited[link.waiter].append(link)
@@ -103,4 +103,4 @@ def order(program: Program) -> Order:
             if not missing[follower]:
                 heappush(ready, follower)
     stalled = {steps[n].pipe: n for n in reversed(range(len(steps))) if n not in running}
-    return Order(tuple(paired), awaited, tuple(gates), running, stalled)
+    return StepOrder(tuple(paired), awaited, tuple(gates), running, stalled)

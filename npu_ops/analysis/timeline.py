@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from npu_ops.analysis.cycles import LEAST_CORE_BYTES, CycleModel, cycle_model, moved_bytes
 from npu_ops.analysis.load import timed_place
-from npu_ops.analysis.ordering import Order, order
+from npu_ops.analysis.ordering import StepOrder, order
 from npu_ops.core.boxes import cdiv
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.errors import CaseError
@@ -31,7 +31,7 @@ class Bar(NamedTuple):
     end: float
 
 
-class Fold(NamedTuple):
+class FoldedRounds(NamedTuple):
     """The rounds of an inner loop that `steps` stand for, beyond the one that they show."""
 
     steps: range
@@ -44,9 +44,9 @@ class Fold(NamedTuple):
 class Timeline:
     program: Program
     model: CycleModel
-    order: Order
+    order: StepOrder
     bars: Mapping[int, Bar]  # by step; a deadlock leaves some out
-    folds: Sequence[Fold]
+    folds: Sequence[FoldedRounds]
     steady: Mapping[int, float]  # a repeated step's cycles in each round that is left out
 
     @cached_property
@@ -85,13 +85,13 @@ def play(program: Program, model: CycleModel) -> Timeline:
 class _Player:
     program: Program
     model: CycleModel
-    order: Order
+    order: StepOrder
     steady: dict[int, float] = field(default_factory=dict)
     periods: dict[range, float] = field(default_factory=dict)
 
     def run(
         self, part: range, repeats: int, streaming: Container[Pipe] = ()
-    ) -> tuple[dict[int, Bar], list[Fold]]:
+    ) -> tuple[dict[int, Bar], list[FoldedRounds]]:
         """Play `part` alone and once, with the loops inside it taking all their rounds."""
         steps, loops = self.program.steps, defaultdict(list)
         for loop, rounds in _elided_loops(steps, part, repeats):
@@ -122,7 +122,7 @@ class _Player:
                 if all(inner in bars for inner in loop):
                     pipes = {steps[inner].pipe for inner in loop}
                     reached, extra = max(free[pipe] for pipe in pipes), rounds * self.period(loop)
-                    folds.append(Fold(loop, ceil(rounds), reached, reached + extra))
+                    folds.append(FoldedRounds(loop, ceil(rounds), reached, reached + extra))
                     free.update({pipe: free[pipe] + extra for pipe in pipes})
                     worked.update({pipe: worked[pipe] + extra for pipe in pipes & worked.keys()})
                     signalled.update({inner: signalled[inner] + extra for inner in loop})

@@ -7,13 +7,13 @@ from typing import Any
 
 from npu_ops.ascendc import entries, syntax, wasm
 from npu_ops.ascendc.case import SourceCase
-from npu_ops.ascendc.entries import Kernel, Variant
+from npu_ops.ascendc.entries import BuildVariant, Kernel
 from npu_ops.ascendc.launch import (
     MAX_BLOCKS,
     SETTINGS,
     Argument,
+    GmTensor,
     KernelLaunch,
-    Operand,
     TilingBytes,
     Workspace,
     given_settings,
@@ -22,7 +22,7 @@ from npu_ops.ascendc.launch import (
 from npu_ops.ascendc.layout import C_TYPES, Layout, layouts
 from npu_ops.ascendc.project import Project
 from npu_ops.ascendc.sandbox import Instance, Sandbox
-from npu_ops.ascendc.syntax import Parameter
+from npu_ops.ascendc.syntax import EntryParameter
 from npu_ops.core.decisions import Draft, Launch, Output
 from npu_ops.core.dtypes import dtype_name
 from npu_ops.core.errors import CaseError
@@ -38,7 +38,7 @@ _NAMED_STRUCT = (
 )
 
 
-def purpose(parameter: Parameter) -> str:
+def purpose(parameter: EntryParameter) -> str:
     """By its type and name: a "tensor", the "workspace", the "tiling" pointer, or a "value"."""
     if not parameter.is_pointer:
         return "value"
@@ -49,7 +49,7 @@ def purpose(parameter: Parameter) -> str:
 def plan_alone(project: Project, case: SourceCase, draft: Draft) -> tuple[Tiling, KernelLaunch]:
     settings = {"key": 0, "workspace": 0} | given_settings(case)
     dtypes = {name: tensor.dtype for name, tensor in {**case.outputs, **case.inputs}.items()}
-    kernel = entries.lone_kernel(project, case.kernel, Variant(tuple(dtypes.items())))
+    kernel = entries.lone_kernel(project, case.kernel, BuildVariant(tuple(dtypes.items())))
     parameters = kernel.entry.parameters
     if not 0 < settings.get("block_dim", 0) <= MAX_BLOCKS:
         raise CaseError(
@@ -59,7 +59,7 @@ def plan_alone(project: Project, case: SourceCase, draft: Draft) -> tuple[Tiling
     operands = _operands(case, parameters)
     dtypes |= {parameters[at].name: each.tensor.dtype for at, each in operands.items()}
     given = {**case.attrs, **(case.tiling or {})}
-    variant = _variant(project, kernel, Variant(tuple(dtypes.items()), settings["key"]), given)
+    variant = _variant(project, kernel, BuildVariant(tuple(dtypes.items()), settings["key"]), given)
     module = entries.kernel_module(project, kernel, variant)
     described = parameter_layouts(project, module)
     unused = set(given) - {*SETTINGS, *(each.name for each in kernel.entry.template)}
@@ -85,7 +85,7 @@ def plan_alone(project: Project, case: SourceCase, draft: Draft) -> tuple[Tiling
     return tiling, KernelLaunch(lambda: module, settings["block_dim"], arguments, struct)
 
 
-def _operands(case: SourceCase, parameters: tuple[Parameter, ...]) -> dict[int, Operand]:
+def _operands(case: SourceCase, parameters: tuple[EntryParameter, ...]) -> dict[int, GmTensor]:
     """By the parameters' names, or else in order: inputs, then outputs."""
     roles = dict.fromkeys(case.inputs, "input")
     roles |= {name: "inout" if name in roles else "output" for name in case.outputs}
@@ -96,11 +96,11 @@ def _operands(case: SourceCase, parameters: tuple[Parameter, ...]) -> dict[int, 
         if len(wanted) != len(roles) or any(name in wanted for name in roles):
             raise CaseError(f"name the kernel's tensors in inputs and outputs: {', '.join(wanted)}")
         positions = dict(zip(roles, wanted.values(), strict=True))
-    return {positions[name]: Operand(name, tensors[name], role) for name, role in roles.items()}
+    return {positions[name]: GmTensor(name, tensors[name], role) for name, role in roles.items()}
 
 
 def _values_for(
-    layout: Layout, parameter: Parameter, given: Mapping[str, Any], unused: set[str]
+    layout: Layout, parameter: EntryParameter, given: Mapping[str, Any], unused: set[str]
 ) -> Any:
     """A parameter's value under its own name, or a struct's fields under theirs."""
     names = [each.name for each in layout.members] or [parameter.name]
@@ -115,7 +115,9 @@ def _values_for(
     return values
 
 
-def _variant(project: Project, kernel: Kernel, plain: Variant, given: Mapping[str, Any]) -> Variant:
+def _variant(
+    project: Project, kernel: Kernel, plain: BuildVariant, given: Mapping[str, Any]
+) -> BuildVariant:
     entry = kernel.entry
     if entry.template and not entries.has_key_fields(project, kernel.file):
         first = C_TYPES.get(plain.dtypes[0][1], "") if plain.dtypes else ""
@@ -147,7 +149,7 @@ def _field(name: str, value: Any) -> str:
     return f"{kind} {name}[{len(items)}];" if items is value else f"{kind} {name};"
 
 
-def _argument(parameter: Parameter, given: Mapping[str, Any], first_type: str) -> str:
+def _argument(parameter: EntryParameter, given: Mapping[str, Any], first_type: str) -> str:
     value = given.get(parameter.name)
     if parameter.type in ("typename", "class"):
         return C_TYPES.get(dtype_name(value), "void") if isinstance(value, str) else first_type
@@ -158,9 +160,9 @@ def _argument(parameter: Parameter, given: Mapping[str, Any], first_type: str) -
 
 def struct_layouts(project: Project, name: str | None) -> list[Layout]:
     """Of the structs that a kernel takes, which are the same for any dtype."""
-    kernel = entries.lone_kernel(project, name, Variant(()))
+    kernel = entries.lone_kernel(project, name, BuildVariant(()))
     macros = syntax.find(r"\bDTYPE_(\w+)", *project.texts([kernel.file]))
-    plain = Variant(tuple((each, "float32") for each in ["", *macros]))
+    plain = BuildVariant(tuple((each, "float32") for each in ["", *macros]))
     module = entries.kernel_module(project, kernel, _variant(project, kernel, plain, {}))
     return [each for each in parameter_layouts(project, module).values() if each.members]
 

@@ -46,7 +46,7 @@ def describe(
         return host.chosen(_host(project), kernel)
     if project.form == "program":
         return Definition("main")
-    entry = entries.lone_kernel(project, kernel, entries.Variant(())).entry
+    entry = entries.lone_kernel(project, kernel, entries.BuildVariant(())).entry
     tensors = tuple(TensorDef(p.name) for p in entry.parameters if alone.purpose(p) == "tensor")
     return Definition(entry.name, tensors[:-1], tensors[-1:])
 

@@ -41,7 +41,7 @@ def _stride(size: int) -> int:
     return round_up(size, ALIGNMENT) + GM_GUARD
 
 
-class Stopped(Exception):
+class LaunchStopped(Exception):
     """The launch ended early. The machine has the finding."""
 
 
@@ -115,8 +115,8 @@ class Device:
             if not machine.stopped:
                 machine.crashed(crash.message, *(crash.site or ("", 0))[:2])
             self._end(paused)
-            raise Stopped from None
-        except Stopped:
+            raise LaunchStopped from None
+        except LaunchStopped:
             self._end(paused)
             raise
         except BaseException:
@@ -142,7 +142,7 @@ class Device:
                 return paused.popleft()
             paused.rotate(-1)
         self.machine.deadlock()
-        raise Stopped
+        raise LaunchStopped
 
     def _work(self, core: Core, pending: deque[int], call: tuple[Any, ...]) -> None:
         machine = self.machine

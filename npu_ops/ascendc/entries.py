@@ -25,7 +25,7 @@ class Kernel(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Variant:
+class BuildVariant:
     """What one build of a kernel is for."""
 
     dtypes: tuple[tuple[str, str], ...]  # by the tensors' names
@@ -40,7 +40,7 @@ def _plain(name: str) -> str:
     return re.sub(r"[^a-z0-9]", "", name.lower())
 
 
-def operator_kernel(project: Project, definition: Definition, variant: Variant) -> Kernel:
+def operator_kernel(project: Project, definition: Definition, variant: BuildVariant) -> Kernel:
     """In the file that the OpDef names, or that is named like it, or else the only one."""
     if not project.kernels:
         raise CaseError("the project has no kernel: no function is marked __global__")
@@ -63,7 +63,7 @@ def operator_kernel(project: Project, definition: Definition, variant: Variant) 
     return Kernel(file, named[0])
 
 
-def lone_kernel(project: Project, name: str | None, variant: Variant) -> Kernel:
+def lone_kernel(project: Project, name: str | None, variant: BuildVariant) -> Kernel:
     found: dict[str, Kernel] = {}
     for file in project.kernels:
         entries = _entries(project, file)
@@ -89,7 +89,7 @@ def _entries(project: Project, file: str) -> list[Entry]:
     ]
 
 
-def _entries_as_built(project: Project, file: str, variant: Variant) -> list[Entry]:
+def _entries_as_built(project: Project, file: str, variant: BuildVariant) -> list[Entry]:
     """After preprocessing, for an entry that stands under #if or comes from a macro."""
     before = "#undef __global__\n" + _macros(variant)
     if (key := ("entries", file, before)) not in project.memo:
@@ -127,7 +127,7 @@ def has_key_fields(project: Project, file: str) -> bool:
     return bool(project.having(_KEY_FIELDS, project.reached([file])))
 
 
-def kernel_module(project: Project, kernel: Kernel, variant: Variant) -> wasm.Module:
+def kernel_module(project: Project, kernel: Kernel, variant: BuildVariant) -> wasm.Module:
     """It exports `npu_block`, which takes the address of an array of the entry's arguments."""
     if (kernel, variant) not in project.memo:
         names, texts = [kernel.file], project.texts([kernel.file])
@@ -154,7 +154,7 @@ def _prelude(project: Project, file: str) -> str:
     return "program" if any(name.startswith("acl/") for name in names) else "kernel"
 
 
-def _macros(variant: Variant, keyed: bool = True) -> str:
+def _macros(variant: BuildVariant, keyed: bool = True) -> str:
     macros = {"TILING_KEY_VAR": f"{variant.key}UL"} if keyed else {}
     macros |= {"NPU_TILING_TYPE": variant.tiling_type} if variant.tiling_type else {}
     for name, dtype in variant.dtypes:
@@ -166,7 +166,7 @@ def _macros(variant: Variant, keyed: bool = True) -> str:
     return "\n".join(f"#define {name} {value}" for name, value in macros.items())
 
 
-def _caller(kernel: Kernel, variant: Variant) -> str:
+def _caller(kernel: Kernel, variant: BuildVariant) -> str:
     entry, built = kernel.entry, "true"
     template = variant.template or ()
     if entry.template and variant.template is None:

@@ -129,7 +129,7 @@ def _given(case: SourceCase, inputs: Mapping[str, ArrayLike | None]) -> dict[str
 
 
 def _runner(case: SourceCase, launch: KernelLaunch | None, inputs: Inputs) -> Callable[[Any], Any]:
-    from npu_ops.ascendc.programs import Program, program_module
+    from npu_ops.ascendc.programs import HostProgram, program_module
     from npu_ops.ascendc.runs import run_kernel
 
     sync = planner.auto_sync(case)
@@ -137,7 +137,7 @@ def _runner(case: SourceCase, launch: KernelLaunch | None, inputs: Inputs) -> Ca
         launch.module()
         return lambda suspects: run_kernel(launch, inputs, case.soc, sync, suspects)
     module = program_module(project_of(case.files, case.defines))
-    return lambda suspects: Program(module, case, inputs, sync, suspects).run()
+    return lambda suspects: HostProgram(module, case, inputs, sync, suspects).run()
 
 
 def completed(case: Case, inputs: Mapping[str, ArrayLike]) -> Execution:

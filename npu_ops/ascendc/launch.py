@@ -18,7 +18,7 @@ MAX_BLOCKS = 65535
 SETTINGS = ("block_dim", "key", "workspace")  # what `tiling` may hold besides the struct's fields
 
 
-class Operand(NamedTuple):
+class GmTensor(NamedTuple):
     """A tensor in global memory."""
 
     name: str
@@ -36,7 +36,7 @@ class TilingBytes(NamedTuple):
 
 
 # Plain bytes are passed by value, a list is a dynamic input or output, and None is absent.
-Argument = Operand | list[Operand] | Workspace | TilingBytes | bytes | None
+Argument = GmTensor | list[GmTensor] | Workspace | TilingBytes | bytes | None
 
 
 @dataclass(frozen=True)
@@ -48,9 +48,9 @@ class KernelLaunch:
     printed: str = ""  # by the host code
 
     @property
-    def operands(self) -> dict[str, Operand]:
+    def operands(self) -> dict[str, GmTensor]:
         lists = (each if isinstance(each, list) else [each] for each in self.arguments)
-        return {each.name: each for items in lists for each in items if isinstance(each, Operand)}
+        return {each.name: each for items in lists for each in items if isinstance(each, GmTensor)}
 
 
 def source_tiling(

@@ -7,14 +7,14 @@ from npu_ops.ascendc import entries, host, syntax, wasm
 from npu_ops.ascendc.case import SourceCase
 from npu_ops.ascendc.definition import Definition
 from npu_ops.ascendc.diagnostics import Diagnostic, SourceError
-from npu_ops.ascendc.entries import Variant
+from npu_ops.ascendc.entries import BuildVariant
 from npu_ops.ascendc.host import Call, Slots, Tiled
 from npu_ops.ascendc.launch import (
     MAX_BLOCKS,
     SETTINGS,
     Argument,
+    GmTensor,
     KernelLaunch,
-    Operand,
     TilingBytes,
     Workspace,
     given_settings,
@@ -208,7 +208,7 @@ def _arguments(call: Call, tiled: Tiled) -> list[Argument]:
             if role == "inout" and read[name].nbytes != written[name].nbytes:
                 raise CaseError(f"{name} is both an input and an output, so both need one size")
             initial = each.initial if tiled.need_atomic else None
-            operands.append(Operand(name, tensor, role, initial))
+            operands.append(GmTensor(name, tensor, role, initial))
         arguments.append(operands if each.dynamic else operands[0] if operands else None)
     own = max(tiled.workspace - call.chip.workspace_bytes, 0)
     return [*arguments, Workspace(own), TilingBytes(tiled.data)]
@@ -228,7 +228,7 @@ def _module(
         name = (
             "" if not saved else entries.bare(saved.type) if saved in code.generated else saved.type
         )
-        variant = Variant(tuple(dtypes.items()), tiled.key, name)
+        variant = BuildVariant(tuple(dtypes.items()), tiled.key, name)
         kernel = entries.operator_kernel(project, call.definition, variant)
         if len(kernel.entry.parameters) > arguments:
             message = (
@@ -239,7 +239,7 @@ def _module(
         texts = project.texts([kernel.file])
         own = syntax.find(r"\b(?:struct|class)\s+(\w+)\s*\{", *texts)
         structs = [each for each in code.generated if entries.bare(each.type) not in own]
-        variant = Variant(
+        variant = BuildVariant(
             variant.dtypes,
             tiled.key,
             entries.registered_type(project, kernel.file) or name,

@@ -9,7 +9,7 @@ from typing import Any
 
 from npu_ops.ascendc import entries, host, syntax, wasm
 from npu_ops.ascendc.case import SourceCase
-from npu_ops.ascendc.device import Device, Stopped
+from npu_ops.ascendc.device import Device, LaunchStopped
 from npu_ops.ascendc.launch import MAX_BLOCKS, crash_finding
 from npu_ops.ascendc.project import Project
 from npu_ops.ascendc.runs import Run
@@ -112,7 +112,7 @@ class Files:
         return 0 if action == "close" else -1
 
 
-class Program:
+class HostProgram:
     def __init__(
         self,
         module: wasm.Module,
@@ -136,7 +136,7 @@ class Program:
         with closing(self._device):
             try:
                 run.status = self._sandbox.run(self._main)
-            except Stopped:
+            except LaunchStopped:
                 pass
             except Crash as crash:
                 if crash.cause == "exit":

@@ -6,11 +6,11 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from npu_ops.ascendc.device import Device, Stopped, room_for
+from npu_ops.ascendc.device import Device, LaunchStopped, room_for
 from npu_ops.ascendc.launch import (
     Argument,
+    GmTensor,
     KernelLaunch,
-    Operand,
     TilingBytes,
     Workspace,
     crash_finding,
@@ -59,7 +59,7 @@ def run_kernel(
         table = sandbox.place(struct.pack(f"<{len(addresses)}q", *addresses))
         try:
             sandbox.run(lambda: device.start().start())
-            with suppress(Stopped):
+            with suppress(LaunchStopped):
                 device.launch(launch.block_dim, workspace, STACK_BYTES, "npu_block", table)
         except Crash as crash:
             run.findings.append(crash_finding(crash))
@@ -71,7 +71,7 @@ def run_kernel(
     return run
 
 
-def _place(device: Device, operand: Operand, inputs: Mapping[str, Array]) -> int:
+def _place(device: Device, operand: GmTensor, inputs: Mapping[str, Array]) -> int:
     name, tensor, role, initial = operand
     address = device.allocate(name, tensor.nbytes, role, tensor.dtype, tensor.shape)
     data = device.sandbox.span(address, tensor.nbytes)
@@ -86,7 +86,7 @@ def _place(device: Device, operand: Operand, inputs: Mapping[str, Array]) -> int
 def _address(device: Device, argument: Argument, placed: Mapping[str, int]) -> int:
     if argument is None:
         return 0
-    if isinstance(argument, Operand):
+    if isinstance(argument, GmTensor):
         return placed[argument.name]
     if isinstance(argument, Workspace):
         return device.allocate("workspace", argument.size, "workspace")
@@ -99,7 +99,7 @@ def _address(device: Device, argument: Argument, placed: Mapping[str, int]) -> i
     return address
 
 
-def _tensor_list(operands: list[Operand], placed: Mapping[str, int]) -> bytes:
+def _tensor_list(operands: list[GmTensor], placed: Mapping[str, int]) -> bytes:
     """As npu_tensor_list.h reads it."""
     shapes = [each.tensor.shape for each in operands]
     words = [word for shape in shapes for word in (len(shape) | len(shapes) << 32, *shape)] or [0]

@@ -19,7 +19,7 @@ _LAUNCH = re.compile(
 )
 
 
-class Parameter(NamedTuple):
+class EntryParameter(NamedTuple):
     name: str
     type: str
 
@@ -33,8 +33,8 @@ class Entry(NamedTuple):
 
     name: str
     line: int
-    parameters: tuple[Parameter, ...]
-    template: tuple[Parameter, ...]
+    parameters: tuple[EntryParameter, ...]
+    template: tuple[EntryParameter, ...]
     conditional: bool  # a preprocessor line runs through its head
 
 
@@ -115,7 +115,7 @@ def entries(text: str) -> tuple[Entry, ...]:
     return tuple(found)
 
 
-def _parameters(text: str) -> tuple[Parameter, ...]:
+def _parameters(text: str) -> tuple[EntryParameter, ...]:
     pieces, depth = [""], 0
     for letter in text:
         depth += (letter in "<(") - (letter in ">)")
@@ -127,9 +127,9 @@ def _parameters(text: str) -> tuple[Parameter, ...]:
     for piece in pieces:
         declaration = " ".join(piece.partition("=")[0].replace("\\", " ").split())
         if named := re.fullmatch(r"(.*[ *&>])(\w+)", declaration):
-            found.append(Parameter(named[2], named[1].strip()))
+            found.append(EntryParameter(named[2], named[1].strip()))
         elif declaration not in ("", "void"):
-            found.append(Parameter("", declaration))
+            found.append(EntryParameter("", declaration))
     return tuple(found)
 
 

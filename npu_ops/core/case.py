@@ -117,7 +117,7 @@ Soc = Annotated[Chip, PlainValidator(_soc), PlainSerializer(Chip.to_json)]
 TilingFields = Annotated[dict[str, Any], *checked(_fields)]
 
 
-class Form(BaseModel):
+class StrictModel(BaseModel):
     """Frozen, with no unknown keys and no coercion between JSON types."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
@@ -154,7 +154,7 @@ class Form(BaseModel):
         return self.parse({key: getattr(self, key) for key in self.model_fields_set} | changes)
 
 
-class Tensor(Form):
+class Tensor(StrictModel):
     """A shape and a dtype, with optional row-major data as numbers or as bit patterns."""
 
     shape: Shape
@@ -196,7 +196,7 @@ class _TensorKeys:
         return {name: value for name, value in vars(case).items() if isinstance(value, Tensor)}
 
 
-class Case(Form):
+class Case(StrictModel):
     """What every operator's case has. Each operator adds its tensors and attributes.
 
     A tensor is a key of its own, or, where users choose the names, an entry of a key `inputs`.

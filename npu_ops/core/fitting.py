@@ -15,7 +15,7 @@ from npu_ops.core.errors import CaseError
 from npu_ops.core.words import count
 
 Shape = tuple[int, ...]
-_PLAIN = list | tuple | int | float | complex  # Python's numbers, which have no dtype
+_PLAIN = (list, tuple, int, float, complex)  # Python's numbers, which have no dtype
 
 
 class Fitted(NamedTuple):

@@ -39,7 +39,7 @@ LAYOUTS = tuple(_LAYOUTS)
 
 
 @dataclass(frozen=True)
-class Place:
+class LaidOutIndex:
     """Where an element lives: its index in the laid-out array, and how far from the start."""
 
     index: tuple[int, ...]
@@ -48,7 +48,7 @@ class Place:
 
 
 @dataclass(frozen=True)
-class _Part:
+class _IndexDigit:
     """One digit of a plain index: `index[axis] // unit % size`."""
 
     axis: int
@@ -89,13 +89,13 @@ def layout_shape(
 
 def locate(
     index: Sequence[int], name: str, shape: Sequence[int], itemsize: int, *, c0: int | None = None
-) -> Place:
+) -> LaidOutIndex:
     """Where the element at a plain `index` lives: (0,17,2,3) of the above is at (0,1,2,3,1)."""
     if len(index) != len(shape) or not all(0 <= i < n for i, n in zip(index, shape, strict=True)):
         raise CaseError(f"the index {list(index)} is outside the shape {list(shape)}")
     laid = layout_shape(shape, name, itemsize, c0=c0)
     offset = offsets(index, name, shape, itemsize, c0=c0)
-    return Place(tuple(unravel(offset, laid)), offset, offset * itemsize)
+    return LaidOutIndex(tuple(unravel(offset, laid)), offset, offset * itemsize)
 
 
 def offsets(
@@ -171,19 +171,21 @@ def _copy(target: NDArray[Any], source: NDArray[Any]) -> None:
 
 
 @lru_cache(maxsize=64)
-def _axes(shape: tuple[int, ...], name: str, itemsize: int, c0: int | None) -> list[list[_Part]]:
+def _axes(
+    shape: tuple[int, ...], name: str, itemsize: int, c0: int | None
+) -> list[list[_IndexDigit]]:
     """For each laid-out axis, the digits of the plain index that it is made of."""
     plain = _LAYOUTS[name][0]
     leading = len(shape) - len(plain)
     blocks = {"N": FRACTAL_ROWS, "C": int(c0 or BLOCK_BYTES // itemsize)}
 
-    def part(label: str) -> _Part:
+    def part(label: str) -> _IndexDigit:
         axis = leading + plain.index(label[0])
         if label.endswith("1"):
-            return _Part(axis, blocks[label[0]], cdiv(shape[axis], blocks[label[0]]))
-        return _Part(axis, 1, blocks[label[0]] if label.endswith("0") else shape[axis])
+            return _IndexDigit(axis, blocks[label[0]], cdiv(shape[axis], blocks[label[0]]))
+        return _IndexDigit(axis, 1, blocks[label[0]] if label.endswith("0") else shape[axis])
 
-    kept = [[_Part(axis, 1, shape[axis])] for axis in range(leading)]
+    kept = [[_IndexDigit(axis, 1, shape[axis])] for axis in range(leading)]
     return kept + [[part(label) for label in axis.split("*")] for axis in layout_axes(name)]
 
 

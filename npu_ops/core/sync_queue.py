@@ -111,7 +111,7 @@ def _pipe_type(name: str) -> PipeType:
     return PipeType[name]
 
 
-class Instruction(NamedTuple):
+class QueuedInstruction(NamedTuple):
     step: int  # the step that it is, or stands beside
     opcode: str  # SYNC_SRC sets, SYNC_DST waits, BAR.* is a barrier; else the step's label
     sync_queue: OpSyncQueue | None = None
@@ -120,7 +120,7 @@ class Instruction(NamedTuple):
         return f"{self.opcode} {self.sync_queue.dump()}" if self.sync_queue else self.opcode
 
 
-def instructions(program: Program) -> list[Instruction]:
+def instructions(program: Program) -> list[QueuedInstruction]:
     """The program as one line of operations, with its syncs in the vendor's form."""
     cube = any(step.pipe in ("MTE1", "M", "FIX") for step in program.steps)
     core = CoreType.AIC if cube else CoreType.AIV
@@ -130,8 +130,8 @@ def instructions(program: Program) -> list[Instruction]:
             PipeType[f"PIPE_{source}"], PipeType[f"PIPE_{target}"], core, core, event
         )
 
-    def syncs(number: int, opcode: str, flags: tuple[Flag, ...]) -> list[Instruction]:
-        return [Instruction(number, opcode, record(*flag)) for flag in flags]
+    def syncs(number: int, opcode: str, flags: tuple[Flag, ...]) -> list[QueuedInstruction]:
+        return [QueuedInstruction(number, opcode, record(*flag)) for flag in flags]
 
     listing = []
     for number, step in enumerate(program.steps):
@@ -139,7 +139,7 @@ def instructions(program: Program) -> list[Instruction]:
         if step.barrier:
             own = ("BAR.M" if cube else "BAR.V", step.pipe)
             opcode, pipe = ("BAR.ALL", "ALL") if step.barrier == "all" else own
-            listing.append(Instruction(number, opcode, record(pipe, pipe, BARRIER_EVENT)))
-        listing.append(Instruction(number, step.label))
+            listing.append(QueuedInstruction(number, opcode, record(pipe, pipe, BARRIER_EVENT)))
+        listing.append(QueuedInstruction(number, step.label))
         listing += syncs(number, "SYNC_SRC", step.sets)
     return listing

@@ -24,7 +24,7 @@ def core_counts(cores: int) -> list[int]:
 def sizes_near(now: int, length: int, unit: int = 1, others: int = 1, cores: int = 1) -> list[int]:
     """Other sizes for the pieces of a length: as even as whole units allow.
 
-    Beside larger and smaller ones come those that deal the cores equal numbers of tiles, where the
+    Beside larger and smaller ones come those that give the cores equal numbers of tiles, where the
     other axes make `others` tiles of each piece.
     """
     pieces = cdiv(length, max(now, 1))

@@ -44,7 +44,7 @@ def compiled(function: Callable[..., Any], variant: str = "", **options: Any) ->
 
 def c_function(function: Callable[..., Any], signature: Any) -> Any:
     """Like `compiled_in_place`, for other machine code to call at its `address`."""
-    native = CFunc(function, (signature.args, signature.return_type), {}, _IN_PLACE_OPTIONS)
+    native: Any = CFunc(function, (signature.args, signature.return_type), {}, _IN_PLACE_OPTIONS)
     with suppress(RuntimeError):
         native._cache = _Cache(function)
     native.compile()

@@ -15,7 +15,7 @@ from npu_ops.core.plan import Plan
 from npu_ops.core.tiling import Tiling
 from npu_ops.core.words import count
 from npu_ops.figures import cells, theme
-from npu_ops.figures.split import MAX_ELEMENTS, Split, split
+from npu_ops.figures.split import MAX_ELEMENTS, MergedWindow, split
 from npu_ops.figures.theme import Trace
 from npu_ops.figures.window import Window, axis_names, spread, window
 
@@ -87,7 +87,7 @@ def core_map(
     tiling, shown = tiling_of(plan), shown or whole_output(plan)
     *layers, pointer = _core_layers(plan, shown)
     name = plan.output.name
-    title = f"{'All of ' * isinstance(shown, Split)}{name}{shown.describe()}, by core"
+    title = f"{'All of ' * isinstance(shown, MergedWindow)}{name}{shown.describe()}, by core"
     layers += [cells.selection(shown, selected), pointer]
     return cells.cell_figure(shown, layers, title, tiling, room, width=width)
 
@@ -136,7 +136,9 @@ def _core_layers(plan: Plan[Any], shown: Window) -> list[Trace]:
     """All that a click leaves as it is."""
     whose, name = ownership(plan, shown), plan.output.name
     pairs = zip(shown.labels(), whose.words, strict=True)
-    if isinstance(shown, Split) and shown.sampled:  # where tiles and tails would be mere noise
+    if (
+        isinstance(shown, MergedWindow) and shown.sampled
+    ):  # where tiles and tails would be mere noise
         tiles, width, numbers = [], 1.5, _central_numbers(whose.core)
     else:
         tiles = [

@@ -22,7 +22,7 @@ GOLDEN = 0.6180339887  # its multiples never fall in step with a tiling's period
 
 
 @dataclass(frozen=True)
-class Split(Window):
+class MergedWindow(Window):
     """A window on the tensor with its axes merged into one or two. A cell is a block of elements.
 
     `indices` are the tensor's own, and name one element of each block.
@@ -59,7 +59,7 @@ class Split(Window):
         return ""
 
 
-def split(plan: Plan[Any], tiles: Tiles) -> Split:
+def split(plan: Plan[Any], tiles: Tiles) -> MergedWindow:
     """Among the layouts that show about the most cores, the one with the largest patches."""
     name, shape, _ = plan.output
     if not 1 <= prod(shape) < MAX_ELEMENTS or not shape:
@@ -89,12 +89,14 @@ def _cut_axes_first(shape: Sequence[int], tiles: Tiles) -> tuple[int, ...]:
     return tuple(sorted(range(len(shape)), key=is_whole))
 
 
-def _layouts(shape: tuple[int, ...], names: Sequence[str], order: Sequence[int]) -> Iterator[Split]:
+def _layouts(
+    shape: tuple[int, ...], names: Sequence[str], order: Sequence[int]
+) -> Iterator[MergedWindow]:
     step = cdiv(size := prod(shape), CELLS)
     cells = cdiv(size, step)
     columns = max(cdiv(cells, LINE_ROWS), min(cells, SIDE))
     counts, steps = (cdiv(cells, columns), columns), (columns * step, step)
-    yield Split((size,), ("",), (0, 0), (0,), counts, steps, shape, tuple(order))
+    yield MergedWindow((size,), ("",), (0, 0), (0,), counts, steps, shape, tuple(order))
     long = [axis for axis in order if shape[axis] > 1]
     for at in range(1, len(long)):
         groups = long[:at], long[at:]
@@ -103,4 +105,6 @@ def _layouts(shape: tuple[int, ...], names: Sequence[str], order: Sequence[int])
         for most in dict.fromkeys((min(height, SIDE), min(height, FOLD))):
             steps = cdiv(height, most), cdiv(width, min(CELLS // most, MAX_COLUMNS))
             counts = cdiv(height, steps[0]), cdiv(width, steps[1])
-            yield Split((height, width), titles, (0, 1), (0, 0), counts, steps, shape, tuple(order))
+            yield MergedWindow(
+                (height, width), titles, (0, 1), (0, 0), counts, steps, shape, tuple(order)
+            )

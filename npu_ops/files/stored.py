@@ -82,7 +82,7 @@ def elements(data: Array, shape: tuple[int, ...], dtype: str | np.dtype[Any]) ->
     return data.view(kind).reshape(shape)
 
 
-class _Reader(io.RawIOBase):
+class _MappedFile(io.RawIOBase):
     """A file object over mapped bytes, which BytesIO would copy."""
 
     def __init__(self, data: Array) -> None:
@@ -114,7 +114,7 @@ class Archive:
     def __init__(self, data: Array) -> None:
         self.data = data
         try:
-            self.zip = zipfile.ZipFile(_Reader(data))
+            self.zip = zipfile.ZipFile(_MappedFile(data))
         except _ZIP_ERRORS:
             raise CaseError("the archive is cut short or damaged") from None
         self.members = {info.filename: info for info in self.zip.infolist()}

@@ -39,7 +39,7 @@ _TUPLE_SIZES = {"EMPTY_TUPLE": 0, "TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3}
 
 
 @dataclass(eq=False, repr=False)
-class _Call:
+class _PickledCall:
     name: str
     arguments: Any = ()
     items: list[Any] = field(default_factory=list)  # a mapping's keys and values, in turn
@@ -84,11 +84,11 @@ def _parse(pickle: bytes) -> Any:
             case "STACK_GLOBAL":
                 stack.append(".".join(part[:200] for part in take(-2)))
             case "REDUCE" | "NEWOBJ":
-                stack.append(_Call(*take(-2)))
+                stack.append(_PickledCall(*take(-2)))
             case "BUILD":
                 stack.pop()
             case "EMPTY_DICT":
-                stack.append(_Call("dict"))
+                stack.append(_PickledCall("dict"))
             case "EMPTY_LIST":
                 stack.append([])
             case "TUPLE" | "EMPTY_TUPLE" | "TUPLE1" | "TUPLE2" | "TUPLE3":
@@ -96,7 +96,9 @@ def _parse(pickle: bytes) -> Any:
                 stack.append(take(start))
             case "APPEND" | "APPENDS" | "SETITEM" | "SETITEMS":
                 items = take(marks.pop() if name[-1] == "S" else -1 if name == "APPEND" else -2)
-                (stack[-1].items if isinstance(stack[-1], _Call) else stack[-1]).extend(items)
+                (stack[-1].items if isinstance(stack[-1], _PickledCall) else stack[-1]).extend(
+                    items
+                )
             case "PROTO" | "FRAME" | "STOP" | "BINPERSID":
                 pass
             case _ if name in _CONSTANTS or any(kind in name for kind in _LITERALS):
@@ -106,11 +108,11 @@ def _parse(pickle: bytes) -> Any:
                 marked = pickletools.markobject in before
                 top = marks.pop() if marked else len(stack)
                 take(top - (before.index(pickletools.markobject) if marked else len(before)))
-                stack += [_Call(name) for _ in opcode.stack_after]
+                stack += [_PickledCall(name) for _ in opcode.stack_after]
     return stack.pop()
 
 
-def _find_calls(root: Any) -> Iterator[tuple[str, _Call]]:
+def _find_calls(root: Any) -> Iterator[tuple[str, _PickledCall]]:
     """Each tensor or other object with its path, such as "state.conv.weight" or "0"."""
     waiting: list[tuple[tuple[str, ...], Any]] = [((), root)]
     budget = 8 * MAX_TENSORS  # a pickle can share or contain its own parts
@@ -119,7 +121,7 @@ def _find_calls(root: Any) -> Iterator[tuple[str, _Call]]:
         children: list[tuple[Any, Any]] = []
         if isinstance(item, list):
             children = list(enumerate(item))
-        elif not isinstance(item, _Call) or item.name in _NO_TENSOR:
+        elif not isinstance(item, _PickledCall) or item.name in _NO_TENSOR:
             continue
         elif item.name in _MAPPINGS:
             children = list(zip(item.items[::2], item.items[1::2], strict=True))
@@ -136,9 +138,13 @@ def _word(item: Any) -> str:
     return str(item)[:100] if isinstance(item, str | int | float) else "?"
 
 
-def _tensor(key: str, archive: Archive, folder: str, call: _Call) -> Stored:
+def _tensor(key: str, archive: Archive, folder: str, call: _PickledCall) -> Stored:
     call = call.arguments[0] if call.name in _PARAMETERS else call
-    call = _Call(call.arguments[0], call.arguments[2]) if call.name == _WITH_ATTRIBUTES else call
+    call = (
+        _PickledCall(call.arguments[0], call.arguments[2])
+        if call.name == _WITH_ATTRIBUTES
+        else call
+    )
     if call.name not in _TENSORS:
         raise CaseError(
             f"it needs {_word(call.name)!r} to load, and only plain tensors are read; "

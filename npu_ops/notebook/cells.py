@@ -19,7 +19,7 @@ from pydantic import (
     model_validator,
 )
 
-from npu_ops.core.case import DType, Form, Int, Number, Numbers, Shape
+from npu_ops.core.case import DType, Int, Number, Numbers, Shape, StrictModel
 from npu_ops.core.errors import CaseError
 from npu_ops.core.words import unknown
 from npu_ops.files.data_kinds import DATA_KINDS
@@ -72,7 +72,7 @@ Tile = Annotated[Shape, AfterValidator(_core_and_iteration)]
 LOOKS: dict[str, Any] = {"at": (), "tile": (), "options": {}}  # keys that change no result
 
 
-class Link(Form):
+class Link(StrictModel):
     """An earlier cell's output. It is reshaped, then cast or, given a scale, quantized."""
 
     cell: Id
@@ -105,7 +105,7 @@ class Link(Form):
         return ", ".join(words)
 
 
-class _Cell(Form):
+class _Cell(StrictModel):
     id: Id
 
     @property
@@ -228,7 +228,7 @@ class CheckCell(_Cell):
         return (self.of, *(link.cell for link in self.actual + self.golden))
 
 
-class Goal(Form):
+class Goal(StrictModel):
     says: Line
     fact: Dotted
     cell: Id | None = None  # by default, the exercise's own operator

@@ -12,7 +12,7 @@ from typing import Any
 
 from pydantic import StrictStr
 
-from npu_ops.core.case import Form, Int, Soc
+from npu_ops.core.case import Int, Soc, StrictModel
 from npu_ops.core.chips import Chip
 from npu_ops.core.errors import CaseError
 from npu_ops.core.words import byte_size
@@ -63,7 +63,7 @@ class Notebook:
         return self.cells[self.places[name]]
 
 
-class _File(Form):
+class _File(StrictModel):
     format: StrictStr
     version: Int
     title: Line = "Untitled"

@@ -12,7 +12,7 @@ from npu_ops.notebook.facts import fact, fact_text
 from npu_ops.notebook.settings import settings, with_settings
 
 
-class Mark(NamedTuple):
+class GoalResult(NamedTuple):
     met: bool
     says: str
     now: str  # where things stand
@@ -25,19 +25,21 @@ def subject(notebook: Notebook, exercise: ExerciseCell) -> OperatorCell:
     return cell
 
 
-def marks(evaluation: Evaluation, exercise: ExerciseCell) -> list[Mark]:
+def marks(evaluation: Evaluation, exercise: ExerciseCell) -> list[GoalResult]:
     """The exercise is solved when all are met."""
     try:
         plan = evaluation.plan(exercise.of)
         cell = subject(evaluation.notebook, exercise)
     except CaseError as error:
-        return [Mark(False, "The case can be planned", str(error))]
+        return [GoalResult(False, "The case can be planned", str(error))]
     errors = dict.fromkeys(each.id for each in plan.findings if each.severity == "error")
-    found = [Mark(plan.ok, "The plan has no error", plan.error or ", ".join(errors) or "none")]
+    found = [
+        GoalResult(plan.ok, "The plan has no error", plan.error or ", ".join(errors) or "none")
+    ]
     found += [_mark(evaluation, goal, exercise.of) for goal in exercise.goals]
     if strayed := _strayed(exercise, cell, plan.case):
         says = f"Only {', '.join(exercise.free)} may change"
-        found.append(Mark(False, says, f"changed or left out: {', '.join(strayed)}"))
+        found.append(GoalResult(False, says, f"changed or left out: {', '.join(strayed)}"))
     return found
 
 
@@ -55,18 +57,18 @@ def _strayed(exercise: ExerciseCell, cell: OperatorCell, case: Case) -> list[str
     ]
 
 
-def _mark(evaluation: Evaluation, goal: Goal, default_cell: str) -> Mark:
+def _mark(evaluation: Evaluation, goal: Goal, default_cell: str) -> GoalResult:
     try:
         value = fact(evaluation, goal.cell or default_cell, goal.fact)
     except (CaseError, Refused) as error:
-        return Mark(False, goal.says, str(error))
+        return GoalResult(False, goal.says, str(error))
     number = value if isinstance(value, int | float) else float("nan")
     met = (
         (goal.equals is None or value == goal.equals)
         and (goal.at_least is None or number >= goal.at_least)
         and (goal.at_most is None or number <= goal.at_most)
     )
-    return Mark(met, goal.says, fact_text(value))
+    return GoalResult(met, goal.says, fact_text(value))
 
 
 def reset(notebook: Notebook, exercise: ExerciseCell) -> Notebook:

@@ -9,7 +9,7 @@ from npu_ops.notebook.document import Notebook
 Part = TypeVar("Part")
 
 
-class Clash(Exception):
+class EditConflict(Exception):
     """Both changed the same cell, the title, the chip or the order of the cells."""
 
 
@@ -47,4 +47,4 @@ def _changed(base: Part, mine: Part, theirs: Part) -> Part:
         return mine
     if repr(mine) == repr(base):
         return theirs
-    raise Clash
+    raise EditConflict

@@ -36,7 +36,7 @@ PREAMBLE = "import npu_ops\nfrom npu_ops import notebook, views\n\nfailures = []
 CLOSING = 'assert not failures, f"these cells failed: {failures}"'
 
 
-class Block(NamedTuple):
+class ScriptBlock(NamedTuple):
     is_code: bool
     text: str
 
@@ -67,25 +67,25 @@ def ipynb(notebook: Notebook) -> str:
     return json.dumps(file, indent=1) + "\n"
 
 
-def _blocks(notebook: Notebook, jupyter: bool) -> Iterator[Block]:
-    def heading(level: int, title: str) -> Block:
-        return Block(False, f"{'#' * level} {prose.literal(title)}" if jupyter else title)
+def _blocks(notebook: Notebook, jupyter: bool) -> Iterator[ScriptBlock]:
+    def heading(level: int, title: str) -> ScriptBlock:
+        return ScriptBlock(False, f"{'#' * level} {prose.literal(title)}" if jupyter else title)
 
     evaluation = Evaluation(notebook)
     yield heading(1, notebook.title)
-    yield Block(True, PREAMBLE)
+    yield ScriptBlock(True, PREAMBLE)
     for cell in notebook.cells:
         if not isinstance(cell, NoteCell) and cell.title:
             yield heading(3, cell.title)
         if isinstance(cell, NoteCell | ExerciseCell):
-            yield Block(False, cite(evaluation, cell.text))
+            yield ScriptBlock(False, cite(evaluation, cell.text))
         if isinstance(cell, ExerciseCell):
             _, status, summary, _ = outcome(evaluation, cell)
             state = f"Exercise, {status} when exported. {summary}"
-            yield Block(False, prose.literal(state) if jupyter else state)
+            yield ScriptBlock(False, prose.literal(state) if jupyter else state)
         elif not isinstance(cell, NoteCell):
-            yield Block(True, "\n".join(_code(evaluation, cell, jupyter)))
-    yield Block(True, CLOSING)
+            yield ScriptBlock(True, "\n".join(_code(evaluation, cell, jupyter)))
+    yield ScriptBlock(True, CLOSING)
 
 
 def _code(evaluation: Evaluation, cell: Cell, jupyter: bool) -> Iterator[str]:

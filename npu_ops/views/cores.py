@@ -14,7 +14,7 @@ from npu_ops.core.words import byte_size, count, percent
 from npu_ops.figures import cores
 from npu_ops.figures.cells import HALF
 from npu_ops.figures.cores import tiling_of
-from npu_ops.figures.split import Split
+from npu_ops.figures.split import MergedWindow
 from npu_ops.figures.sweeps import sweep_figure
 from npu_ops.figures.window import spread
 from npu_ops.files.typed import parse_ints
@@ -40,7 +40,7 @@ def _map(scene: Scene[Any]) -> None:
     """From the whole output down to one core's tiles, and from a tile down to its elements."""
     plan, whole = scene.plan, cores.whole_output(scene.plan)
     levels = {"whole": "Whole output", "tiles": "One core's tiles", "elements": "Elements"}
-    if not isinstance(whole, Split):  # its elements are the whole output
+    if not isinstance(whole, MergedWindow):  # its elements are the whole output
         levels = {"elements": levels["whole"], "tiles": levels["tiles"]}
     field = Field("pills", "Level", levels, labelled=False)
     with layout.row("center", wrap=False):
@@ -53,7 +53,7 @@ def _map(scene: Scene[Any]) -> None:
         with hint:
             text.aside("Click a tile to see its elements.")
         _tiles(scene)
-    elif isinstance(whole, Split):
+    elif isinstance(whole, MergedWindow):
         with hint:
             text.aside(f"Click a core to see its tiles. {_blocks(plan, whole)}")
         figure = cores.core_map(plan, whole, scene.selected, room=340)
@@ -61,7 +61,7 @@ def _map(scene: Scene[Any]) -> None:
     answer.element(scene)
 
 
-def _blocks(plan: Plan[Any], whole: Split) -> str:
+def _blocks(plan: Plan[Any], whole: MergedWindow) -> str:
     if not whole.sampled:
         return ""
     words = f"A cell is up to {whole.cell_elements:,} elements, coloured as one of them."

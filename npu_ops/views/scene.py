@@ -21,7 +21,7 @@ from npu_ops.views import approval, runs, surface, text
 from npu_ops.views.runs import SOURCE, Run
 from npu_ops.views.state import SHARED, State
 from npu_ops.views.surface import Button
-from npu_ops.views.uploads import Fitted, recast, with_bits
+from npu_ops.views.uploads import FittedUpload, recast, with_bits
 
 AT_ONCE_BYTES = 2**24  # values up to this size are made without asking
 PAGE_BYTES = 2**29
@@ -243,7 +243,7 @@ class Scene(Generic[CaseType]):
 
     # Values.
 
-    def uploaded(self) -> dict[str, Fitted]:
+    def uploaded(self) -> dict[str, FittedUpload]:
         return self.state.uploaded()
 
     def own_tensors(self) -> dict[str, Array]:

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from npu_ops.core.case import Case
 from npu_ops.core.errors import CaseError
-from npu_ops.views.uploads import Fitted, Upload
+from npu_ops.views.uploads import FittedUpload, Upload
 
 Scalar = bool | int | float | str
 Value = Scalar | tuple[Scalar, ...]
@@ -40,7 +40,7 @@ class State:
     options: Mapping[str, Value] = field(default_factory=dict)
     files: Mapping[str, Upload] = field(default_factory=dict)  # by input, or as "actual.0"
 
-    def uploaded(self) -> dict[str, Fitted]:
+    def uploaded(self) -> dict[str, FittedUpload]:
         """The files that were given for the case's inputs."""
         inputs = self.case.inputs.items()
         return {n: self.files[n].fitted(tensor) for n, tensor in inputs if n in self.files}

@@ -22,7 +22,7 @@ from npu_ops.files.typed import naming
 _HELD: "WeakValueDictionary[str, Upload]" = WeakValueDictionary()
 
 
-class Fitted(NamedTuple):
+class FittedUpload(NamedTuple):
     """A file as one of a case's inputs."""
 
     array: Array | None
@@ -38,7 +38,7 @@ class Upload:
     form: Tensor | None = None  # once taken as this, its values follow the case's dtype and shape
     bits_as: Tensor | None = None  # the same bytes, taken as another tensor
     key: str = field(init=False, default_factory=lambda: token_hex(8))
-    _fitted: dict[Tensor, Fitted] = field(init=False, default_factory=dict, repr=False)
+    _fitted: dict[Tensor, FittedUpload] = field(init=False, default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
         _HELD[self.key] = self
@@ -78,18 +78,18 @@ class Upload:
         key = self.stored.key
         return read_tensor(self.source, form.shape, form.dtype, key=key, layout=self.layout)
 
-    def fitted(self, tensor: Tensor) -> Fitted:
+    def fitted(self, tensor: Tensor) -> FittedUpload:
         wanted = Tensor(shape=tensor.shape, dtype=tensor.dtype)
         if (found := self._fitted.get(wanted)) is None:
             try:
                 found = self._fit(wanted)
             except CaseError as error:
-                found = Fitted(None, str(error))
+                found = FittedUpload(None, str(error))
             self._fitted.clear()
             self._fitted[wanted] = found
         return found
 
-    def _fit(self, wanted: Tensor) -> Fitted:
+    def _fit(self, wanted: Tensor) -> FittedUpload:
         form = self.form or wanted
         array = self.array(form)
         if self.bits_as:
@@ -103,7 +103,7 @@ class Upload:
             form.dtype != wanted.dtype and f"It is cast from {form.dtype} to {wanted.dtype}.",
             changed and f"The cast changes {count(changed, 'value')}.",
         ]
-        return Fitted(array, " ".join(each for each in remarks if isinstance(each, str)))
+        return FittedUpload(array, " ".join(each for each in remarks if isinstance(each, str)))
 
 
 def held(key: str, name: str) -> Upload:

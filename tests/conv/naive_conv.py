@@ -111,7 +111,7 @@ def check_sums(rng, dtype, x_shape, weight_shape, attributes):
     part = tuple(
         tuple(sorted(rng.choice(n + 1, 2, replace=False).tolist())) for n in expected.shape
     )
-    window = engine.Window(stride, before, dilation, groups)
+    window = engine.SlidingWindow(stride, before, dilation, groups)
     for at_end, box in ((True, tuple((0, n) for n in expected.shape)), (False, part)):
         operands = fenced(x, at_end), fenced(weight, at_end), dtype, window, box
         wanted = expected[tuple(slice(*span) for span in box)]
@@ -154,7 +154,7 @@ def check_depthwise(rng):
 
 def check_long_sums():
     """Sums past 2^24, up to the last that fits int32, and past it in both directions."""
-    window, box = engine.Window((1,), (0,), (1,)), ((0, 1), (0, 3), (0, 2))
+    window, box = engine.SlidingWindow((1,), (0,), (1,)), ((0, 1), (0, 3), (0, 2))
     for terms in (2051, 131071, 131072, 140001):
         x = np.tile(np.int8([-128, 127]), (1, terms, 1))
         weight = np.repeat(np.int8([-128, 127, 101]), terms).reshape(3, terms, 1)
@@ -174,7 +174,7 @@ def check_casts(rng):
     for dtype in ("float16", "bfloat16"):
         every = np.arange(2**16, dtype=np.uint16).view(STORAGE[dtype]).reshape(1, 1, -1)
         box, one = ((0, 1), (0, 1), (0, 2**16)), np.ones((1, 1, 1), STORAGE[dtype])
-        read = engine.accumulate(every, one, dtype, engine.Window((1,), (0,), (1,)), box)
+        read = engine.accumulate(every, one, dtype, engine.SlidingWindow((1,), (0,), (1,)), box)
         assert np.array_equal(read, real(every, dtype), equal_nan=True)
     leading = np.concatenate([np.arange(2**16) << 16, rng.integers(0, 2**20, 2**16) << 12])
     values = (leading + np.array([[-1], [0], [1]])).astype(np.uint32).view(np.float32)

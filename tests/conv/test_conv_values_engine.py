@@ -19,7 +19,7 @@ PATHS = {
     "avx2": {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma,+f16c"},
     "generic": {"NUMBA_CPU_NAME": "generic"},
 }
-SAME = engine.Window((1, 1), (1, 1), (1, 1))
+SAME = engine.SlidingWindow((1, 1), (1, 1), (1, 1))
 
 
 @pytest.mark.parametrize("path", PATHS)

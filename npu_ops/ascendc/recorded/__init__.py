@@ -7,7 +7,7 @@ from typing import Any
 from npu_ops.analysis.races import touched
 from npu_ops.ascendc.recorded.iterations import Iterations
 from npu_ops.ascendc.recorded.tiles import RecordedTiles
-from npu_ops.ascendc.recorded.windows import Windows
+from npu_ops.ascendc.recorded.windows import TraceWindows
 from npu_ops.core.decisions import Finding, Output
 from npu_ops.core.plan import Plan
 from npu_ops.core.tiling import Tiling
@@ -27,7 +27,7 @@ def recorded_plan(
     nothing = RecordedTiles(iterations, Output("", (0,), "uint8"), plan.case.inputs)
     tiles = views[plan.output.name] if views else nothing
     tensors = {**plan.case.inputs, **{output.name: output for output in plan.outputs}}
-    windows = Windows(iterations, tensors, auto_sync, findings)
+    windows = TraceWindows(iterations, tensors, auto_sync, findings)
     launch = plan.tiling or Tiling(
         template="kernel",
         key=None,

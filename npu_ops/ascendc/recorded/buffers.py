@@ -8,7 +8,7 @@ from npu_ops.core.steps import Allocation
 from npu_ops.core.trace import Buffer, Trace
 
 
-class Layout(NamedTuple):
+class BufferLayout(NamedTuple):
     allocations: tuple[Allocation, ...]
     names: dict[int, str]  # by row of the trace's buffers
 
@@ -28,7 +28,7 @@ def layout(
     used: Iterable[int],
     others: Iterable[int],
     tensors: Container[str],
-) -> Layout:
+) -> BufferLayout:
     """The queues and buffers with these rows, and the core's `others` that lie clear of them.
 
     A kernel may lay UB out afresh, so buffers of different times may share their bytes. Of global
@@ -57,7 +57,7 @@ def layout(
             name, first.memory, first.size, len(rows), first.queue, offset=offset
         )
         names |= dict.fromkeys(rows, name)
-    return Layout(tuple(allocations.values()), names)
+    return BufferLayout(tuple(allocations.values()), names)
 
 
 def _is_loose(buffer: Buffer) -> bool:

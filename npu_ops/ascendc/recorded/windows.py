@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from npu_ops.analysis.races import races
-from npu_ops.ascendc.recorded.buffers import Layout, fitted, layout
+from npu_ops.ascendc.recorded.buffers import BufferLayout, fitted, layout
 from npu_ops.ascendc.recorded.flags import Event, rebuffered, steps_of
 from npu_ops.ascendc.recorded.folding import Stretch, shown
 from npu_ops.ascendc.recorded.iterations import Iterations
@@ -25,7 +25,7 @@ ITERATION_STEPS = 120  # about how many an iteration shows before its loops are 
 _MODES: tuple[Literal["read", "write", "scratch"], ...] = ("read", "write", "write", "scratch")
 
 
-class Windows:
+class TraceWindows:
     def __init__(
         self,
         iterations: Iterations,
@@ -157,7 +157,7 @@ class Windows:
         return set(np.flatnonzero(np.bincount(buffers)).tolist())
 
     @staticmethod
-    def _named(event: Event, placed: Layout) -> Event:
+    def _named(event: Event, placed: BufferLayout) -> Event:
         named = [(row, each._replace(buffer=placed.names[row])) for row, each in event.accesses]
         return event._replace(accesses=tuple(named)) if named else event
 

@@ -15,8 +15,8 @@ from npu_ops.core.steps import Pipe
 from npu_ops.core.tiling import Tiling
 from npu_ops.core.words import count, percent
 from npu_ops.figures import theme
+from npu_ops.figures.pipeline.canvas import BAR_PX, LETTER_PX, PIPE_PX, SLOT_PX, Canvas, hover_text
 from npu_ops.figures.pipeline.flags import flag_traces
-from npu_ops.figures.pipeline.sheet import BAR_PX, LETTER_PX, PIPE_PX, SLOT_PX, Sheet, hover_text
 from npu_ops.figures.theme import FAULT, INK, MUTED, PIPE_COLOURS, SELECTED, Trace
 
 Lanes = Literal["shared", "all", "none"]  # of buffers; "shared" ones pass between pipes
@@ -64,22 +64,22 @@ def pipeline_figure(
     top = len(pipes) * PIPE_PX + 6
     rows = {slot: top + (i + 0.5) * SLOT_PX for i, slot in enumerate(_slots(trial, lanes))}
     start, end = cycles or (0, trial.intact.end * 1.02)
-    sheet = Sheet(trial, start, end, pipes, rows)
+    canvas = Canvas(trial, start, end, pipes, rows)
 
     outlines = dict.fromkeys(selected, SELECTED)
-    outlines |= {step: FAULT for race in sheet.races[:1] for step in race.steps}
+    outlines |= {step: FAULT for race in canvas.races[:1] for step in race.steps}
     traces = [
-        _bars(sheet, _holdings(sheet, theme.buffer_colours(tiling)), SLOT_PX - 3),
-        _bars(sheet, _touches(sheet, theme.buffer_colours(tiling), outlines), SLOT_PX - 3),
-        _bars(sheet, _folds(sheet), BAR_PX, pattern=FOLD_PATTERN),
-        _bars(sheet, [*_steps(sheet, outlines), *_stalls(sheet)], BAR_PX),
-        _start_ups(sheet),
-        _bars(sheet, _faults(sheet), SLOT_PX, pattern=theme.pattern("fault")),
-        *flag_traces(sheet),
-        _race_lines(sheet),
+        _bars(canvas, _holdings(canvas, theme.buffer_colours(tiling)), SLOT_PX - 3),
+        _bars(canvas, _touches(canvas, theme.buffer_colours(tiling), outlines), SLOT_PX - 3),
+        _bars(canvas, _folds(canvas), BAR_PX, pattern=FOLD_PATTERN),
+        _bars(canvas, [*_steps(canvas, outlines), *_stalls(canvas)], BAR_PX),
+        _start_ups(canvas),
+        _bars(canvas, _faults(canvas), SLOT_PX, pattern=theme.pattern("fault")),
+        *flag_traces(canvas),
+        _race_lines(canvas),
     ]
     bottom, foot = top + len(rows) * SLOT_PX, 76 if legend else 26
-    shown = [sheet.us(sheet.start - 8 * sheet.pixel), sheet.us(sheet.end)]
+    shown = [canvas.us(canvas.start - 8 * canvas.pixel), canvas.us(canvas.end)]
     return theme.figure(
         [trace for trace in traces if trace["x"]],
         34 + bottom + foot,
@@ -89,8 +89,8 @@ def pipeline_figure(
         showlegend=legend,
         margin=dict(l=132, r=8, t=34, b=foot, autoexpand=False),
         xaxis=theme.axis("estimated time" * legend, range=shown, ticksuffix=" µs", showgrid=True),
-        yaxis=theme.axis("", range=[bottom, 0], showgrid=False, **_lane_names(sheet)),
-        shapes=[_finish_line(sheet)] if not timeline.order.stalled else [],
+        yaxis=theme.axis("", range=[bottom, 0], showgrid=False, **_lane_names(canvas)),
+        shapes=[_finish_line(canvas)] if not timeline.order.stalled else [],
     )
 
 
@@ -105,21 +105,21 @@ def _slots(trial: Trial, lanes: Lanes) -> list[tuple[str, int]]:
     return [slot for name in names for slot in sorted(users) if slot[0] == name]
 
 
-def _lane_names(sheet: Sheet) -> dict[str, Any]:
-    timeline, buffers = sheet.trial.timeline, sheet.trial.program.buffers
+def _lane_names(canvas: Canvas) -> dict[str, Any]:
+    timeline, buffers = canvas.trial.timeline, canvas.trial.program.buffers
     names = [
         f"<b>{pipe}</b> {ROLES[pipe]}<br>busy {percent(busy, timeline.end)}"
         for pipe, busy in timeline.busy().items()
     ]
     names += [
         escape(name) + (f" slot {slot}" if buffers[name].slots > 1 else "")
-        for name, slot in sheet.slots
+        for name, slot in canvas.slots
     ]
-    return dict(tickvals=[*sheet.pipes.values(), *sheet.slots.values()], ticktext=names)
+    return dict(tickvals=[*canvas.pipes.values(), *canvas.slots.values()], ticktext=names)
 
 
-def _finish_line(sheet: Sheet) -> dict[str, Any]:
-    end, line = sheet.us(sheet.trial.timeline.end), dict(color=MUTED, width=1.5, dash="dash")
+def _finish_line(canvas: Canvas) -> dict[str, Any]:
+    end, line = canvas.us(canvas.trial.timeline.end), dict(color=MUTED, width=1.5, dash="dash")
     return dict(type="line", x0=end, x1=end, y0=0, y1=1, yref="paper", line=line, layer="below")
 
 
@@ -128,12 +128,12 @@ def _tint(colour: str, white: float) -> str:
     return "#" + bytes(round(c + (255 - c) * white) for c in bytes.fromhex(colour[1:])).hex()
 
 
-def _bars(sheet: Sheet, pieces: Iterable[Piece], height: int, **marker: Any) -> Trace:
-    shown = [piece for piece in pieces if sheet.shows(piece.start, piece.end)]
-    starts = [max(piece.start, sheet.start) for piece in shown]
-    lengths = [min(p.end, sheet.end) - start for p, start in zip(shown, starts, strict=True)]
+def _bars(canvas: Canvas, pieces: Iterable[Piece], height: int, **marker: Any) -> Trace:
+    shown = [piece for piece in pieces if canvas.shows(piece.start, piece.end)]
+    starts = [max(piece.start, canvas.start) for piece in shown]
+    lengths = [min(p.end, canvas.end) - start for p, start in zip(shown, starts, strict=True)]
     labels = [
-        next((text for text in piece.labels if len(text) * LETTER_PX + 4 < room / sheet.pixel), "")
+        next((text for text in piece.labels if len(text) * LETTER_PX + 4 < room / canvas.pixel), "")
         for piece, room in zip(shown, lengths, strict=True)
     ]
     line = dict(
@@ -143,8 +143,8 @@ def _bars(sheet: Sheet, pieces: Iterable[Piece], height: int, **marker: Any) -> 
     return dict(
         type="bar",
         orientation="h",
-        base=list(map(sheet.us, starts)),
-        x=list(map(sheet.us, lengths)),
+        base=list(map(canvas.us, starts)),
+        x=list(map(canvas.us, lengths)),
         y=[piece.y for piece in shown],
         width=height,
         marker=dict(color=[piece.colour for piece in shown], line=line, **marker),
@@ -163,10 +163,10 @@ def _bars(sheet: Sheet, pieces: Iterable[Piece], height: int, **marker: Any) -> 
     )
 
 
-def _steps(sheet: Sheet, outlines: Mapping[int, str]) -> Iterator[Piece]:
-    program = sheet.trial.timeline.program
-    for number, (ready, start, end) in sheet.trial.timeline.bars.items():
-        if not sheet.shows(start, end):
+def _steps(canvas: Canvas, outlines: Mapping[int, str]) -> Iterator[Piece]:
+    program = canvas.trial.timeline.program
+    for number, (ready, start, end) in canvas.trial.timeline.bars.items():
+        if not canvas.shows(start, end):
             continue
         step = program.steps[number]
         stood = f", after its pipe stood idle for {start - ready:,.0f}" if start > ready else ""
@@ -175,56 +175,57 @@ def _steps(sheet: Sheet, outlines: Mapping[int, str]) -> Iterator[Piece]:
             *([f"behind a barrier ({step.barrier})"] if step.barrier else []),
             *access_lines(program, step),
         )
-        verb, tile = step.label.partition(" ")[0], step.iteration
-        labels = (f"{tile}: {step.label}", f"{tile}: {verb}", str(tile))
+        tile, lengths = step.iteration, range(len(step.label) - 2, 3, -1)
+        clipped = (f"{tile}: {step.label[:length].rstrip()}…" for length in lengths)
+        labels = (f"{tile}: {step.label}", *clipped, str(tile))
         colour = _tint(PIPE_COLOURS[step.pipe], 0.55 if step.iteration % 2 else 0.2)
-        lane = sheet.pipes[step.pipe]
+        lane = canvas.pipes[step.pipe]
         yield Piece(start, end, lane, colour, labels, hover, number, outlines.get(number))
 
 
-def _start_ups(sheet: Sheet) -> Trace:
+def _start_ups(canvas: Canvas) -> Trace:
     """A line along the part of a step that a pipe which had kept streaming would have saved."""
-    trial, x, y = sheet.trial, [], []
+    trial, x, y = canvas.trial, [], []
     for number, (_, start, end) in trial.timeline.bars.items():
         paid = end - trial.model.cycles(trial.program, trial.program.steps[number], idle=False)
-        if paid - start > 2 * sheet.pixel and sheet.shows(start, paid):
-            x += [sheet.us(start), sheet.us(paid), None]
-            y += [sheet.lane(number) - BAR_PX / 2 - 3] * 3
+        if paid - start > 2 * canvas.pixel and canvas.shows(start, paid):
+            x += [canvas.us(start), canvas.us(paid), None]
+            y += [canvas.lane(number) - BAR_PX / 2 - 3] * 3
     line, name = dict(color=MUTED, width=3), "start-up after standing idle"
     return dict(type="scatter", mode="lines", x=x, y=y, line=line, name=name, hoverinfo="skip")
 
 
-def _folds(sheet: Sheet) -> Iterator[Piece]:
-    steps = sheet.trial.program.steps
-    for fold in sheet.trial.timeline.folds:
+def _folds(canvas: Canvas) -> Iterator[Piece]:
+    steps = canvas.trial.program.steps
+    for fold in canvas.trial.timeline.folds:
         more = count(fold.rounds, "more round")
         for pipe, step in {steps[number].pipe: number for number in fold.steps}.items():
             hover = hover_text(f"{more} of the inner loop, each like the one just before")
             colour, labels = _tint(PIPE_COLOURS[pipe], 0.7), (more, f"+{fold.rounds:,}")
-            yield Piece(fold.start, fold.end, sheet.pipes[pipe], colour, labels, hover, step)
+            yield Piece(fold.start, fold.end, canvas.pipes[pipe], colour, labels, hover, step)
 
 
-def _holdings(sheet: Sheet, colours: Mapping[str, str]) -> Iterator[Piece]:
+def _holdings(canvas: Canvas, colours: Mapping[str, str]) -> Iterator[Piece]:
     """A slot holds a tile's data from its write to its last read."""
-    program, bars = sheet.trial.program, sheet.trial.timeline.bars
-    for life in lives(program) if sheet.slots else ():
+    program, bars = canvas.trial.program, canvas.trial.timeline.bars
+    for life in lives(program) if canvas.slots else ():
         slot, first = (life.access.buffer, program.slot(life.access)), max(life.first, 0)
-        if slot in sheet.slots and first in bars and life.last in bars and life.last > first:
+        if slot in canvas.slots and first in bars and life.last in bars and life.last > first:
             whose = f"tile {program.steps[first].iteration}" if life.first >= 0 else "earlier data"
             start = bars[first].start if life.first >= 0 else 0
             hover = hover_text(f"{slot[0]} slot {slot[1]} holds {whose}, to be read")
             end, colour = max(bars[life.last].end, start), _tint(colours[slot[0]], 0.82)
-            yield Piece(start, end, sheet.slots[slot], colour, (), hover, first)
+            yield Piece(start, end, canvas.slots[slot], colour, (), hover, first)
 
 
 def _touches(
-    sheet: Sheet, colours: Mapping[str, str], outlines: Mapping[int, str]
+    canvas: Canvas, colours: Mapping[str, str], outlines: Mapping[int, str]
 ) -> Iterator[Piece]:
-    program = sheet.trial.program
-    for number, (_, start, end) in sheet.trial.timeline.bars.items() if sheet.slots else ():
+    program = canvas.trial.program
+    for number, (_, start, end) in canvas.trial.timeline.bars.items() if canvas.slots else ():
         step = program.steps[number]
         for access, line in zip(step.accesses, access_lines(program, step), strict=True):
-            if (access.buffer, program.slot(access)) not in sheet.slots or not sheet.shows(
+            if (access.buffer, program.slot(access)) not in canvas.slots or not canvas.shows(
                 start, end
             ):
                 continue
@@ -232,7 +233,7 @@ def _touches(
             yield Piece(
                 start,
                 end,
-                sheet.slots[access.buffer, program.slot(access)],
+                canvas.slots[access.buffer, program.slot(access)],
                 _tint(colours[access.buffer], 0.55 if verb == "read" else 0.2),
                 (f"{verb} {tile}", f"{verb[0]}{tile}", verb[0]),
                 hover_text(step_name(program, number), line),
@@ -241,40 +242,40 @@ def _touches(
             )
 
 
-def _faults(sheet: Sheet) -> Iterator[Piece]:
+def _faults(canvas: Canvas) -> Iterator[Piece]:
     """Where a race's two steps meet in their slot."""
-    timeline = sheet.trial.timeline
-    for race in sheet.races:
+    timeline = canvas.trial.timeline
+    for race in canvas.races:
         if (
             race.place
-            and (slot := race.place[:2]) in sheet.slots
-            and sheet.trial.shows_in_timeline(race)
+            and (slot := race.place[:2]) in canvas.slots
+            and canvas.trial.shows_in_timeline(race)
         ):
             earlier, later = (timeline.bars[step] for step in race.steps)
-            hover, y = hover_text(NAMES[race.kind], race.message), sheet.slots[slot]
+            hover, y = hover_text(NAMES[race.kind], race.message), canvas.slots[slot]
             yield Piece(later.start, earlier.end, y, FAULT, (), hover, race.steps[1], FAULT)
 
 
-def _stalls(sheet: Sheet) -> Iterator[Piece]:
-    timeline = sheet.trial.timeline
+def _stalls(canvas: Canvas) -> Iterator[Piece]:
+    timeline = canvas.trial.timeline
     for pipe, step in timeline.order.stalled.items():
-        y, colour = sheet.pipes[pipe], _tint(FAULT, 0.8)
-        start = max((bar.end for n, bar in timeline.bars.items() if sheet.lane(n) == y), default=0)
+        y, colour = canvas.pipes[pipe], _tint(FAULT, 0.8)
+        start = max((bar.end for n, bar in timeline.bars.items() if canvas.lane(n) == y), default=0)
         words = f"deadlock: {step_name(timeline.program, step)} never starts"
         yield Piece(
-            start, sheet.end, y, colour, (words, "deadlock"), hover_text(words), step, FAULT
+            start, canvas.end, y, colour, (words, "deadlock"), hover_text(words), step, FAULT
         )
 
 
-def _race_lines(sheet: Sheet) -> Trace:
+def _race_lines(canvas: Canvas) -> Trace:
     """From the end of a race's earlier step to the start of the later one: the missing order."""
-    bars, rows = sheet.trial.timeline.bars, []
-    for number, race in enumerate(sheet.races):
+    bars, rows = canvas.trial.timeline.bars, []
+    for number, race in enumerate(canvas.races):
         first, second = race.steps
-        if number and sheet.lane(first) == sheet.lane(second):
+        if number and canvas.lane(first) == canvas.lane(second):
             continue
-        a = sheet.us(bars[first].end), sheet.lane(first)
-        b = sheet.us(bars[second].start), sheet.lane(second)
+        a = canvas.us(bars[first].end), canvas.lane(first)
+        b = canvas.us(bars[second].start), canvas.lane(second)
         label = "" if number else f"<b> {race.kind}</b>"
         rows += [
             (*a, ""),

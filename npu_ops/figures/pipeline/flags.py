@@ -7,27 +7,27 @@ from typing import Any
 from npu_ops.analysis.ordering import Sync, syncs
 from npu_ops.analysis.trial import Trial
 from npu_ops.figures import theme
-from npu_ops.figures.pipeline.sheet import BAR_PX, Sheet, hover_text
+from npu_ops.figures.pipeline.canvas import BAR_PX, Canvas, hover_text
 from npu_ops.figures.theme import FAULT, INK, MUTED, Trace
 
 MAX_FLAGS = 160  # drawn at once
 
 
-def _flag_places(sheet: Sheet) -> dict[Sync, tuple[float, float]]:
+def _flag_places(canvas: Canvas) -> dict[Sync, tuple[float, float]]:
     """A wait sits at its step's start and a set at its end, on the edge facing the other pipe."""
-    trial, bars = sheet.trial, sheet.trial.timeline.bars
+    trial, bars = canvas.trial, canvas.trial.timeline.bars
     corners: dict[tuple[int, str, int], list[Sync]] = defaultdict(list)
     for sync in syncs(trial.program):
-        other = sheet.pipes.get(sync.flag.target if sync.kind == "set" else sync.flag.source, 0)
+        other = canvas.pipes.get(sync.flag.target if sync.kind == "set" else sync.flag.source, 0)
         if sync.step in bars:
-            corners[sync.step, sync.kind, 1 if other > sheet.lane(sync.step) else -1].append(sync)
+            corners[sync.step, sync.kind, 1 if other > canvas.lane(sync.step) else -1].append(sync)
     places = {}
     for (step, kind, side), group in corners.items():
         outward, edge = (1, bars[step].end) if kind == "set" else (-1, bars[step].start)
         group.sort(key=lambda sync: outward * (trial.partners.get(sync) or sync).step)
         for rank, sync in enumerate(group):
-            x = edge + outward * (rank * 11 - 4) * sheet.pixel
-            places[sync] = x, sheet.lane(step) + side * BAR_PX / 2
+            x = edge + outward * (rank * 11 - 4) * canvas.pixel
+            places[sync] = x, canvas.lane(step) + side * BAR_PX / 2
     return places
 
 
@@ -40,25 +40,25 @@ def flags_fit(trial: Trial, start: float, end: float) -> bool:
     return len(within) <= MAX_FLAGS
 
 
-def flag_traces(sheet: Sheet) -> list[Trace]:
-    trial, places, bars = sheet.trial, _flag_places(sheet), sheet.trial.timeline.bars
-    if not flags_fit(trial, sheet.start, sheet.end):
+def flag_traces(canvas: Canvas) -> list[Trace]:
+    trial, places, bars = canvas.trial, _flag_places(canvas), canvas.trial.timeline.bars
+    if not flags_fit(trial, canvas.start, canvas.end):
         places = {sync: place for sync, place in places.items() if sync in trial.off}
     arrows: dict[bool, list[Sequence[float | None]]] = {True: [], False: []}
     for flag, setter, waiter in trial.timeline.order.links:
         if setter is not None and waiter is not None:
             ends = [places.get(Sync("set", setter, flag)), places.get(Sync("wait", waiter, flag))]
-            if ends[0] and ends[1] and sheet.shows(ends[0][0], ends[1][0]):
+            if ends[0] and ends[1] and canvas.shows(ends[0][0], ends[1][0]):
                 held = bars[waiter].ready < bars[waiter].start <= bars[setter].end
-                arrows[held] += [(sheet.us(x), y) for x, y in filter(None, ends)] + [(None, None)]
+                arrows[held] += [(canvas.us(x), y) for x, y in filter(None, ends)] + [(None, None)]
     marks: dict[str, list[tuple[int, Sync]]] = {"set": [], "wait": [], "switched off": []}
     for number, sync in enumerate(syncs(trial.program)):
-        if sync in places and sheet.shows(*bars[sync.step][1:]):
+        if sync in places and canvas.shows(*bars[sync.step][1:]):
             marks["switched off" if sync in trial.off else sync.kind].append((number, sync))
     return [
         _arrows(arrows[False], "flag already up", dict(color=MUTED, width=1, dash="dot")),
         _arrows(arrows[True], "flag holds the pipe up", dict(color=theme.ACCENT, width=2)),
-        *(_marks(sheet, name, group, places) for name, group in marks.items()),
+        *(_marks(canvas, name, group, places) for name, group in marks.items()),
     ]
 
 
@@ -77,7 +77,7 @@ def _arrows(points: Sequence[Sequence[float | None]], name: str, line: dict[str,
 
 
 def _marks(
-    sheet: Sheet,
+    canvas: Canvas,
     name: str,
     group: Sequence[tuple[int, Sync]],
     places: Mapping[Sync, tuple[float, float]],
@@ -88,11 +88,11 @@ def _marks(
         "switched off": ("x", FAULT, 14),
     }[name]
     action = f"<i>click to switch it {'on again' if name == 'switched off' else 'off'}</i>"
-    trial, rim = sheet.trial, dict(color=INK if name == "wait" else "white", width=1)
+    trial, rim = canvas.trial, dict(color=INK if name == "wait" else "white", width=1)
     return dict(
         type="scatter",
         mode="markers",
-        x=[sheet.us(places[sync][0]) for _, sync in group],
+        x=[canvas.us(places[sync][0]) for _, sync in group],
         y=[places[sync][1] for _, sync in group],
         marker=dict(symbol=symbol, color=colour, size=size, line=rim),
         unselected=dict(marker=dict(opacity=1)),

@@ -19,7 +19,7 @@ from npu_ops.core.plan import Plan
 from npu_ops.ops.conv import engine, scales
 from npu_ops.ops.conv.case import AnyConv
 from npu_ops.ops.conv.engine.epilogue import FORMATS, Epilogue
-from npu_ops.ops.conv.values import Call, call_of
+from npu_ops.ops.conv.values import ConvCall, call_of
 
 INT32_RANGE = (-(2**31), 2**31 - 1)
 _EXPONENT_BITS = {"float32": 8, "bfloat16": 8, "float16": 5, "float8_e4m3fn": 4, "float64": 11}
@@ -27,7 +27,7 @@ _PIECE_OUTPUTS, _PIECE_PRODUCTS, _PIECE_WINDOW_ELEMENTS = 2**17, 2**28, 2**19
 
 
 @dataclass(frozen=True)
-class Step:
+class ArithmeticStep:
     id: str  # sum, bias, clamp, to_float, multiplier, scale, relu, cast
     title: str
     formula: str  # with the real numbers in it
@@ -46,7 +46,7 @@ class Arithmetic:
     inside: Array  # bool [*kernel]: false in the border
     fill: int
     weights: Array  # float64, as the window
-    steps: tuple[Step, ...]
+    steps: tuple[ArithmeticStep, ...]
     result: float
     exact: float  # the same formula in float64, with no truncation, rounding or clamping
     overflowed: bool
@@ -146,7 +146,7 @@ class _Outcome:
     overflowed: Array
 
 
-def _outcome(case: AnyConv, call: Call, inputs: Inputs, box: Box) -> _Outcome:
+def _outcome(case: AnyConv, call: ConvCall, inputs: Inputs, box: Box) -> _Outcome:
     epilogue, sums = call.epilogue, call.sums(box)
     dtype, first = epilogue.out_dtype, box[1][0]
 
@@ -174,7 +174,7 @@ def _outcome(case: AnyConv, call: Call, inputs: Inputs, box: Box) -> _Outcome:
     return _Outcome(sums, accumulators, uncast, stored, results, exact, overflowed)
 
 
-def _windows(case: AnyConv, call: Call, box: Box) -> tuple[Array, Array, list[Array]]:
+def _windows(case: AnyConv, call: ConvCall, box: Box) -> tuple[Array, Array, list[Array]]:
     """What a box reads as [n, c, *outputs, *kernel], where that is inside x, and the positions."""
     shape, rank = case.geometry, case.spatial_rank
     positions, inside = [], np.array(True)
@@ -190,7 +190,7 @@ def _windows(case: AnyConv, call: Call, box: Box) -> tuple[Array, Array, list[Ar
     return np.where(inside, numbers(read, call.dtype).astype("f8"), call.fill), inside, positions
 
 
-def _float64_sums(case: AnyConv, call: Call, box: Box) -> Array:
+def _float64_sums(case: AnyConv, call: ConvCall, box: Box) -> Array:
     """The engine sums float inputs in float32, as the cube does; this is what to hold that to."""
     shape, rank = case.geometry, case.spatial_rank
     windows, (first, stop) = _windows(case, call, box)[0], box[1]
@@ -210,17 +210,21 @@ def _text(number: float) -> str:
     return str(int(number)) if abs(number) < 2**53 and number % 1 == 0 else repr(float(number))
 
 
-def _step(id: str, title: str, formula: str, value: float, dtype: str, note: str = "") -> Step:
+def _step(
+    id: str, title: str, formula: str, value: float, dtype: str, note: str = ""
+) -> ArithmeticStep:
     fits = dtype != "int32" or INT32_RANGE[0] <= value <= INT32_RANGE[1]
     pattern = bit_fields(np.array([value], numpy_dtype(dtype)), dtype) if fits else ""
-    return Step(id, title, formula, value, dtype, pattern, note)
+    return ArithmeticStep(id, title, formula, value, dtype, pattern, note)
 
 
 def _lost(exact: float, kept: float) -> str:
     return f"rounded by {kept - exact:+.3g}" if abs(kept - exact) > 0 else ""
 
 
-def _steps(case: AnyConv, call: Call, inputs: Inputs, at: int, outcome: _Outcome) -> Iterator[Step]:
+def _steps(
+    case: AnyConv, call: ConvCall, inputs: Inputs, at: int, outcome: _Outcome
+) -> Iterator[ArithmeticStep]:
     epilogue, integers = call.epilogue, call.dtype == "int8"
     kind = "int32" if integers else str(outcome.sums.dtype)
     value = outcome.sums.item()
@@ -256,14 +260,14 @@ def _steps(case: AnyConv, call: Call, inputs: Inputs, at: int, outcome: _Outcome
     yield _cast(epilogue, at, outcome)
 
 
-def _multiplier(word: scales.Word) -> Step:
+def _multiplier(word: scales.Word) -> ArithmeticStep:
     cut = word.multiplier != word.untruncated
     note = f"{word.untruncated:.9g} truncated to 10 mantissa bits" if cut else ""
     formula = f"0x{word.word:X} & 0xFFFFE000"
     return _step("multiplier", "Unpack the scale", formula, word.multiplier, "float32", note)
 
 
-def _cast(epilogue: Epilogue, at: int, outcome: _Outcome) -> Step:
+def _cast(epilogue: Epilogue, at: int, outcome: _Outcome) -> ArithmeticStep:
     dtype, value, result = epilogue.out_dtype, outcome.uncast.item(), outcome.results.item()
     offset = 0 if epilogue.offset is None else int(epilogue.offset[at])
     formula = f"{dtype}({_text(value)})"
@@ -275,7 +279,7 @@ def _cast(epilogue: Epilogue, at: int, outcome: _Outcome) -> Step:
     if outcome.overflowed.item():
         note = f"overflow: {'saturates at' if np.isfinite(result) else 'becomes'} {_text(result)}"
     pattern = bit_fields(outcome.stored, dtype)
-    return Step("cast", f"Store as {dtype}", formula, result, dtype, pattern, note)
+    return ArithmeticStep("cast", f"Store as {dtype}", formula, result, dtype, pattern, note)
 
 
 def _pieces(case: AnyConv, wanted: int | None) -> Iterator[Box]:
@@ -296,7 +300,7 @@ def _pieces(case: AnyConv, wanted: int | None) -> Iterator[Box]:
         yield tuple((at * size, min((at + 1) * size, extent)) for at, size, extent in axes)
 
 
-def _survey_box(case: AnyConv, call: Call, inputs: Inputs, box: Box) -> Survey:
+def _survey_box(case: AnyConv, call: ConvCall, inputs: Inputs, box: Box) -> Survey:
     outcome, integers = _outcome(case, call, inputs, box), call.dtype == "int8"
     sums, results, exact = outcome.accumulators, outcome.results, outcome.exact
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import StrictBool, StrictStr
 
-from npu_ops.core.case import Case, DType, Form, Int, PerAxis, Soc, Tensor
+from npu_ops.core.case import Case, DType, Int, PerAxis, Soc, StrictModel, Tensor
 from npu_ops.core.chips import CHIPS
 from npu_ops.ops.conv.geometry import Geometry, Sizes, mode_pads
 
@@ -127,7 +127,7 @@ class QuantConvCase(ConvCase):
         return self.enable_relu0
 
 
-class SingleCore(Form):
+class SingleCore(StrictModel):
     """One core's share: output channels, output depths, and positions of the Ho x Wo plane."""
 
     co: Int

@@ -15,7 +15,7 @@ from npu_ops.ops.conv import scales
 from npu_ops.ops.conv.case import AnyConv
 from npu_ops.ops.conv.engine import finish
 from npu_ops.ops.conv.engine.epilogue import FORMATS, Epilogue
-from npu_ops.ops.conv.values import Call, call_of
+from npu_ops.ops.conv.values import ConvCall, call_of
 
 _ROUNDINGS = {
     "even": "to nearest with ties to even",
@@ -44,7 +44,7 @@ def terms(plan: Plan[AnyConv], inputs: Inputs) -> Terms:
             squares(call.weight),
             call.epilogue,
         )
-        squared = Call(x, weight, "float32", call.window, Epilogue("float32"), 0)
+        squared = ConvCall(x, weight, "float32", call.window, Epilogue("float32"), 0)
         products = np.sqrt(squared.outputs(whole(plan.output.shape))[0], dtype=np.float64)
         summed = np.hypot(products * x_unit * weight_unit, by_channel(rest.bias, 0))
         return np.asarray(summed * by_channel(rest.scale, 1))
@@ -65,11 +65,11 @@ def faults(plan: Plan[AnyConv], inputs: Inputs) -> Iterator[Fault]:
     yield from _pad_order(case, call)
 
 
-def _finishing(call: Call, **changes: Any) -> Callable[[Box], Any]:
+def _finishing(call: ConvCall, **changes: Any) -> Callable[[Box], Any]:
     return call._replace(epilogue=call.epilogue._replace(**changes)).outputs
 
 
-def _border_fill(case: AnyConv, call: Call) -> Iterator[Fault]:
+def _border_fill(case: AnyConv, call: ConvCall) -> Iterator[Fault]:
     offset = getattr(case, "offset_x", 0)
     if (
         call.dtype != "int8"
@@ -87,7 +87,7 @@ def _border_fill(case: AnyConv, call: Call) -> Iterator[Fault]:
     yield Fault("border_fill", message, advice, call._replace(fill=offset - call.fill).outputs)
 
 
-def _bias_order(call: Call) -> Iterator[Fault]:
+def _bias_order(call: ConvCall) -> Iterator[Fault]:
     before, after = call.epilogue.bias, call.epilogue.shift
     if before is None and after is None:
         return
@@ -103,7 +103,7 @@ def _bias_order(call: Call) -> Iterator[Fault]:
     yield Fault("bias_order", "The bias is never added.", advice, without)
 
 
-def _scale_precision(case: AnyConv, call: Call, inputs: Inputs) -> Iterator[Fault]:
+def _scale_precision(case: AnyConv, call: ConvCall, inputs: Inputs) -> Iterator[Fault]:
     if case.route == "float":
         return
     scale = inputs["scale"]
@@ -125,7 +125,7 @@ def _scale_precision(case: AnyConv, call: Call, inputs: Inputs) -> Iterator[Faul
             )
 
 
-def _rounding(call: Call) -> Iterator[Fault]:
+def _rounding(call: ConvCall) -> Iterator[Fault]:
     dtype = call.epilogue.out_dtype
     right = FORMATS[dtype].rounding
     for rounding, how in _ROUNDINGS.items():
@@ -137,7 +137,7 @@ def _rounding(call: Call) -> Iterator[Fault]:
             )
 
 
-def _overflow_mode(case: AnyConv, call: Call) -> Iterator[Fault]:
+def _overflow_mode(case: AnyConv, call: ConvCall) -> Iterator[Fault]:
     dtype = call.epilogue.out_dtype
     if dtype == "int8":
         message = "Results outside a byte's range wrap around."
@@ -164,7 +164,7 @@ def _overflow_mode(case: AnyConv, call: Call) -> Iterator[Fault]:
         yield Fault("overflow_mode", message, advice, _finishing(call, wraps=True))
 
 
-def _narrow_accumulator(call: Call) -> Iterator[Fault]:
+def _narrow_accumulator(call: ConvCall) -> Iterator[Fault]:
     def finished(narrow: Callable[[Array], Array], box: Box) -> Arrays:
         (first, stop), sums, bias = box[1], call.sums(box), call.epilogue.bias
         if bias is not None:
@@ -180,9 +180,9 @@ def _narrow_accumulator(call: Call) -> Iterator[Fault]:
         yield Fault("overflow_mode", message, "Accumulate in int32.", partial(finished, narrow))
 
 
-def _kernel_flipped(case: AnyConv, call: Call) -> Iterator[Fault]:
+def _kernel_flipped(case: AnyConv, call: ConvCall) -> Iterator[Fault]:
     @cache
-    def flipped() -> Call:
+    def flipped() -> ConvCall:
         spatial = tuple(range(2, call.weight.ndim))
         return call._replace(weight=np.ascontiguousarray(np.flip(call.weight, spatial)))
 
@@ -192,7 +192,7 @@ def _kernel_flipped(case: AnyConv, call: Call) -> Iterator[Fault]:
         yield Fault("kernel_flipped", message, advice, lambda box: flipped().outputs(box))
 
 
-def _pad_order(case: AnyConv, call: Call) -> Iterator[Fault]:
+def _pad_order(case: AnyConv, call: ConvCall) -> Iterator[Fault]:
     """A kernel is either handed the output's shape, or works it out from the misread padding."""
     shape, rank = case.geometry, len(case.geometry.size)
     before, after, pads = shape.before, shape.after, shape.pads

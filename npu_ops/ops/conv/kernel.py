@@ -207,7 +207,7 @@ class Conv3dKernel:
         if not self._staged.size:  # every row is padding
             return np.zeros((spot.m[1] - spot.m[0], len(weight)), "i8" if dtype == "int8" else "f4")
         before = (0, shape.before[1] + cube.rows(spot.block.position)[0], shape.before[2])
-        window = engine.Window((1, *shape.stride[1:]), before, (1, *shape.dilation[1:]))
+        window = engine.SlidingWindow((1, *shape.stride[1:]), before, (1, *shape.dilation[1:]))
         boxes = (
             ((0, 1), (0, len(weight)), (0, 1), *a) for a in flat_region(shape.out[1:], *spot.m)
         )

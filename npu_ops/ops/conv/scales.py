@@ -30,7 +30,7 @@ _FIELDS = (
 
 
 @dataclass(frozen=True)
-class Field:
+class BitField:
     name: str
     high_bit: int
     low_bit: int
@@ -47,7 +47,7 @@ class Word:
     untruncated: float  # all 32 low bits as a float32
     offset: int
     signed: bool
-    fields: tuple[Field, ...]
+    fields: tuple[BitField, ...]
 
 
 def pack(scale: ArrayLike, offset: ArrayLike = 0) -> NDArray[np.uint64]:
@@ -99,7 +99,7 @@ def decode(word: int) -> Word:
         int(offsets(words)[0]),
         not unsigned(words)[0],
         tuple(
-            Field(name, high, low, bits[63 - high : 64 - low], meaning)
+            BitField(name, high, low, bits[63 - high : 64 - low], meaning)
             for high, low, name, meaning in _FIELDS
         ),
     )

@@ -18,7 +18,7 @@ from npu_ops.ops.conv.nest import AXES, CHANNEL, POSITION, ROW, Nest, Share, Spo
 NOUNS = ("batch item", "group pack", "output depth", "output channel", "output row")
 
 
-class Axis(NamedTuple):
+class SplitAxis(NamedTuple):
     """`pieces` shares of `each`, clipped to `extent`: the last ones may be short or empty."""
 
     extent: int
@@ -33,7 +33,7 @@ class Axis(NamedTuple):
         return least(first * self.each, self.extent), least(stop * self.each, self.extent)
 
 
-WHOLE = Axis(1, 1, 1)
+WHOLE = SplitAxis(1, 1, 1)
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class ConvTiles:
     """Core c runs shares [c * run, (c + 1) * run). Only the library's run is above 1."""
 
     nest: Nest
-    axes: tuple[Axis, ...]  # those of a Share
+    axes: tuple[SplitAxis, ...]  # those of a Share
     order: tuple[int, ...]  # the axes as shares are numbered, slowest first
     run: int
     flat: bool  # a 2-D convolution, whose tensors have no depth axis
@@ -256,10 +256,14 @@ class ConvTiles:
 
 
 def conv_tiles(
-    case: AnyConv, nest: Nest, axes: Sequence[Axis], order: tuple[int, ...] = AXES, run: int = 1
+    case: AnyConv,
+    nest: Nest,
+    axes: Sequence[SplitAxis],
+    order: tuple[int, ...] = AXES,
+    run: int = 1,
 ) -> ConvTiles:
     vectors = tuple(name for name in case.inputs if name in ("scale", "bias"))
-    clipped = tuple(Axis(n, max(min(each, n), 1), pieces) for n, each, pieces in axes)
+    clipped = tuple(SplitAxis(n, max(min(each, n), 1), pieces) for n, each, pieces in axes)
     tiles = ConvTiles(nest, clipped, order, run, case.spatial_rank == 2, vectors)
     if tiles.most >= MAX_TILES:
         raise CaseError(f"{tiles.most:.3g} tiles is past the limit of 2^62")

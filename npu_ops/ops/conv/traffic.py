@@ -14,7 +14,7 @@ from npu_ops.ops.conv.buffers import BIAS_MATRIX_BYTES, PACKED_SCALE_BYTES
 from npu_ops.ops.conv.case import AnyConv
 from npu_ops.ops.conv.cube import SUM_BYTES, up16
 from npu_ops.ops.conv.nest import BATCH, CHANNEL, DEPTH, PACK, POSITION, ROW, Nest
-from npu_ops.ops.conv.tiles import Axis, tiles_of
+from npu_ops.ops.conv.tiles import SplitAxis, tiles_of
 
 MOST_TERMS = 509  # longer sums are sampled; a prime, so as not to fall in step with the blocks
 
@@ -63,7 +63,9 @@ def _length(span: Span) -> int:
     return span[1] - span[0]
 
 
-def _along(nest: Nest, index: int, axis: Axis, figure: Callable[[Span], int] = _length) -> _Sums:
+def _along(
+    nest: Nest, index: int, axis: SplitAxis, figure: Callable[[Span], int] = _length
+) -> _Sums:
     real, full = axis.covered, nest.line(index, axis.each)
     blocks = real // axis.each * full.blocks + nest.line(index, real % axis.each).blocks
     sizes = Counter({real: 1})
@@ -86,7 +88,7 @@ def _along(nest: Nest, index: int, axis: Axis, figure: Callable[[Span], int] = _
 class _Pack:
     """The totals of one pack of groups."""
 
-    def __init__(self, nest: Nest, axes: tuple[Axis, ...], pack: int) -> None:
+    def __init__(self, nest: Nest, axes: tuple[SplitAxis, ...], pack: int) -> None:
         self.nest = nest = nest.of_pack(pack)
         self.cube = cube = nest.cube
         channels = axes[CHANNEL]._replace(extent=_length(cube.channels(pack, (0, cube.n))))

@@ -11,16 +11,16 @@ from npu_ops.core.plan import Plan
 from npu_ops.cpu.promote import promote
 from npu_ops.ops.conv import engine, scales
 from npu_ops.ops.conv.case import AnyConv
-from npu_ops.ops.conv.engine import Epilogue, Window
+from npu_ops.ops.conv.engine import Epilogue, SlidingWindow
 
 
-class Call(NamedTuple):
+class ConvCall(NamedTuple):
     """Everything that decides the values. A fault is this with one field replaced."""
 
     x: Array
     weight: Array
     dtype: str
-    window: Window
+    window: SlidingWindow
     epilogue: Epilogue
     fill: int
     widened: bool = False  # a 310P's float16 result, cast back to float32
@@ -39,12 +39,12 @@ def compute(plan: Plan[AnyConv], inputs: Inputs, box: Box) -> Arrays:
     return call_of(plan.case, inputs).outputs(box)
 
 
-def call_of(case: AnyConv, inputs: Inputs) -> Call:
+def call_of(case: AnyConv, inputs: Inputs) -> ConvCall:
     shape = case.geometry
-    window = Window(shape.stride, shape.before, shape.dilation, shape.groups)
+    window = SlidingWindow(shape.stride, shape.before, shape.dilation, shape.groups)
     epilogue, dtype = epilogue_of(case, inputs), case.compute_dtype
     x, weight = _as(case, inputs, "x", dtype), _as(case, inputs, "weight", dtype)
-    return Call(
+    return ConvCall(
         x, weight, dtype, window, epilogue, case.fill, epilogue.out_dtype != case.output_dtype
     )
 

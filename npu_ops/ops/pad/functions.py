@@ -17,7 +17,7 @@ from npu_ops.ops.pad.case import PadCase
 from npu_ops.ops.pad.constant import constant
 from npu_ops.ops.pad.dispatch import dispatch
 from npu_ops.ops.pad.geometry import MODES, Axis, axes_of, segments, within_limits
-from npu_ops.ops.pad.program import Program, build
+from npu_ops.ops.pad.program import CopyProgram, build
 from npu_ops.ops.pad.values import execute, is_transposed, padded_across, repeated
 
 _LISTS = (list, tuple)
@@ -103,7 +103,7 @@ def _program(
     mode: str,
     pairs: bool,
     *pads: int,
-) -> Program | None:
+) -> CopyProgram | None:
     """The program for a call that is plainly in order. Any other is the plan's to judge."""
     if mode not in MODES or not 2 * len(shape) == len(pads) <= 2 * MAX_RANK:
         return None
@@ -113,7 +113,9 @@ def _program(
     return _built(axes, mode, strides, item_bytes)
 
 
-def _built(axes: Sequence[Axis], mode: str, strides: tuple[int, ...], item_bytes: int) -> Program:
+def _built(
+    axes: Sequence[Axis], mode: str, strides: tuple[int, ...], item_bytes: int
+) -> CopyProgram:
     shape = [axis.out for axis in axes]
     if prod(filter(None, shape)) * item_bytes > MAX_TENSOR_BYTES:
         raise CaseError(f"an output of {shape} is past the limit of 4 GiB a tensor")

@@ -30,7 +30,7 @@ class Axis(NamedTuple):
         return bool(self.before or self.after)
 
 
-class Segment(NamedTuple):
+class IndexSegment(NamedTuple):
     """`length` output indices in a row that show input `first`, `first + step` and so on.
 
     `first` is None where they hold the constant.
@@ -55,7 +55,7 @@ def paddings_of(axes: Sequence[Axis], contiguous: bool = True) -> tuple[int, ...
     return (*(axis.before for axis in axes), *(axis.after for axis in axes))
 
 
-def segments(axis: Axis, mode: str, start: int, stop: int) -> list[Segment]:
+def segments(axis: Axis, mode: str, start: int, stop: int) -> list[IndexSegment]:
     """Output indices [start, stop) as up to three segments: border, body, border.
 
     [1, 2, 3, 4] reflected by (2, 2) is 3 2 | 1 2 3 4 | 3 2, which is (2, 2, -1), (4, 0, 1) and
@@ -84,7 +84,7 @@ def segments(axis: Axis, mode: str, start: int, stop: int) -> list[Segment]:
         end = high if high < stop else stop
         if begin < end:
             shown = None if first is None else first + (begin - low) * step
-            found.append(Segment(end - begin, shown, step))
+            found.append(IndexSegment(end - begin, shown, step))
     return found
 
 

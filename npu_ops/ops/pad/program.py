@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from npu_ops.ops.pad.geometry import Segment
+from npu_ops.ops.pad.geometry import IndexSegment
 
 BLOCK_BYTES = 4096
 MAX_RUNS = 128
@@ -22,7 +22,7 @@ ONE_BY_ONE = 2048  # so few elements are copied sooner than a block is planned
 UNROLL_FROM_BYTES = 1 << 16  # below this, unrolling costs more than it saves
 
 
-class Run(NamedTuple):
+class CopyRun(NamedTuple):
     """`pieces` of `size` bytes, packed in the output and `step` apart in the input."""
 
     target: int
@@ -33,7 +33,7 @@ class Run(NamedTuple):
     constant: bool = False
 
 
-class Program(NamedTuple):
+class CopyProgram(NamedTuple):
     shape: tuple[int, ...]
     axes: NDArray[np.int64]  # [axis, segment] = stop, source offset at index 0, step, constant
     runs: NDArray[np.int64]
@@ -41,15 +41,19 @@ class Program(NamedTuple):
     blocks: int
 
 
-def build(axes: Sequence[Sequence[Segment]], strides: Sequence[int], item_bytes: int) -> Program:
+def build(
+    axes: Sequence[Sequence[IndexSegment]], strides: Sequence[int], item_bytes: int
+) -> CopyProgram:
     """The program for one list of segments an axis. Offsets count from input element 0."""
     shape = tuple([sum([segment[0] for segment in axis]) for axis in axes])
     total_bytes = prod(shape) * item_bytes
     if shape and total_bytes <= ONE_BY_ONE * item_bytes:
         table = _table(axes if total_bytes else (), strides)
-        return Program(shape, table, _one_run(item_bytes), item_bytes, total_bytes // item_bytes)
-    outer = _merged(axes, strides) or [[Segment(1, 0, 0)]]
-    runs, block_bytes = [Run(0, 0, item_bytes)], item_bytes
+        return CopyProgram(
+            shape, table, _one_run(item_bytes), item_bytes, total_bytes // item_bytes
+        )
+    outer = _merged(axes, strides) or [[IndexSegment(1, 0, 0)]]
+    runs, block_bytes = [CopyRun(0, 0, item_bytes)], item_bytes
     while len(outer) > 1:
         length = sum(segment.length for segment in outer[-1])
         if block_bytes * length > BLOCK_BYTES:
@@ -63,15 +67,19 @@ def build(axes: Sequence[Sequence[Segment]], strides: Sequence[int], item_bytes:
     table = _table(outer, [1] * len(outer))
     # The widest run goes first: it draws the block into the cache for the others.
     runs.sort(key=lambda run: -run.size)
-    return Program(shape, table, np.array(runs, np.int64), block_bytes, total_bytes // block_bytes)
+    return CopyProgram(
+        shape, table, np.array(runs, np.int64), block_bytes, total_bytes // block_bytes
+    )
 
 
-def _merged(axes: Sequence[Sequence[Segment]], strides: Sequence[int]) -> list[list[Segment]]:
+def _merged(
+    axes: Sequence[Sequence[IndexSegment]], strides: Sequence[int]
+) -> list[list[IndexSegment]]:
     """The axes in bytes, with neighbours joined where they walk the input as one."""
-    merged: list[list[Segment]] = []
+    merged: list[list[IndexSegment]] = []
     for axis, stride in zip(axes, strides, strict=True):
         scaled = [
-            Segment(length, None if first is None else first * stride, step * stride)
+            IndexSegment(length, None if first is None else first * stride, step * stride)
             for length, first, step in axis
         ]
         length, first, step = scaled[0]
@@ -82,42 +90,42 @@ def _merged(axes: Sequence[Sequence[Segment]], strides: Sequence[int]) -> list[l
             and _steps_by(merged[-1], length * step)
         ):
             scaled = [
-                Segment(s.length * length, None if s.first is None else s.first + first, step)
+                IndexSegment(s.length * length, None if s.first is None else s.first + first, step)
                 for s in merged.pop()
             ]
         merged.append(scaled)
     return merged
 
 
-def _steps_by(axis: list[Segment], step: int) -> bool:
+def _steps_by(axis: list[IndexSegment], step: int) -> bool:
     return all(s.first is None or s.length == 1 or s.step == step for s in axis)
 
 
-def _is_plain(runs: list[Run]) -> bool:
+def _is_plain(runs: list[CopyRun]) -> bool:
     return len(runs) == 1 and runs[0].pieces == 1 and not runs[0].constant
 
 
-def _repeated(runs: list[Run], block_bytes: int, axis: list[Segment]) -> list[Run]:
+def _repeated(runs: list[CopyRun], block_bytes: int, axis: list[IndexSegment]) -> list[CopyRun]:
     """The runs of a block that takes in one more axis."""
-    grown: list[Run] = []
+    grown: list[CopyRun] = []
     target = 0
     for length, first, step in axis:
         if first is None:
-            _append(grown, Run(target, 0, length * block_bytes, constant=True))
+            _append(grown, CopyRun(target, 0, length * block_bytes, constant=True))
         elif _is_plain(runs) and step == block_bytes:
-            _append(grown, Run(target, first + runs[0].source, length * block_bytes))
+            _append(grown, CopyRun(target, first + runs[0].source, length * block_bytes))
         elif _is_plain(runs):
-            _append(grown, Run(target, first + runs[0].source, block_bytes, length, step))
+            _append(grown, CopyRun(target, first + runs[0].source, block_bytes, length, step))
         else:
             for index in range(length):
                 for at, source, *rest in runs:
                     moved = (target + index * block_bytes + at, first + index * step + source)
-                    _append(grown, Run._make((*moved, *rest)))
+                    _append(grown, CopyRun._make((*moved, *rest)))
         target += length * block_bytes
     return grown
 
 
-def _append(runs: list[Run], run: Run) -> None:
+def _append(runs: list[CopyRun], run: CopyRun) -> None:
     """Add a run, or lengthen the last one if this one continues it."""
     if runs and runs[-1].pieces == run.pieces == 1 and runs[-1].constant == run.constant:
         last = runs[-1]
@@ -129,10 +137,10 @@ def _append(runs: list[Run], run: Run) -> None:
 
 @cache
 def _one_run(item_bytes: int) -> NDArray[np.int64]:
-    return np.array([Run(0, 0, item_bytes)], np.int64)
+    return np.array([CopyRun(0, 0, item_bytes)], np.int64)
 
 
-def _table(axes: Sequence[Sequence[Segment]], strides: Sequence[int]) -> NDArray[np.int64]:
+def _table(axes: Sequence[Sequence[IndexSegment]], strides: Sequence[int]) -> NDArray[np.int64]:
     numbers: list[int] = []
     for axis, stride in zip(axes, strides, strict=False):
         start = 0

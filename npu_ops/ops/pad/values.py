@@ -15,7 +15,7 @@ from npu_ops.ops.pad.case import PadCase
 from npu_ops.ops.pad.constant import constant
 from npu_ops.ops.pad.geometry import Axis, segments
 from npu_ops.ops.pad.loops import copy_blocks
-from npu_ops.ops.pad.program import BLOCK_BYTES, Program, build
+from npu_ops.ops.pad.program import BLOCK_BYTES, CopyProgram, build
 
 _BYTE = np.dtype(np.uint8)
 
@@ -38,7 +38,7 @@ def padded(x: Array, axes: Sequence[Axis], mode: str, fill: Array, box: Box) -> 
     return execute(build(parts, x.strides, x.itemsize), x, repeated(fill))
 
 
-def execute(program: Program, x: Array, fill: Array) -> Array:
+def execute(program: CopyProgram, x: Array, fill: Array) -> Array:
     shape, axes, runs, block_bytes, blocks = program
     y = np.empty(shape, x.dtype)
     if blocks:

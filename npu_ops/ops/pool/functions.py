@@ -12,7 +12,7 @@ from npu_ops.core.boxes import whole
 from npu_ops.core.decisions import Draft
 from npu_ops.ops.pool import checks
 from npu_ops.ops.pool.case import PoolCase
-from npu_ops.ops.pool.values import Job, prepare
+from npu_ops.ops.pool.values import PoolJob, prepare
 
 _KEY_TYPES = {int, type(None)}  # True would pass for 1 as a key, and an array cannot be one
 
@@ -34,7 +34,7 @@ def adaptive_max_pool3d(
     return (_cached_job if is_key else _job)(array.shape, array.dtype, sizes)(array)
 
 
-def _job(shape: tuple[int, ...], dtype: np.dtype[Any], sizes: Any) -> Job:
+def _job(shape: tuple[int, ...], dtype: np.dtype[Any], sizes: Any) -> PoolJob:
     x = {"shape": shape, "dtype": dtype.name}
     case = PoolCase.parse({"op": "adaptive_max_pool3d", "x": x, "output_size": sizes})
     problem = checks.aclnn(case, Draft())

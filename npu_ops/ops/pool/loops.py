@@ -40,7 +40,7 @@ class Source(NamedTuple):
     infinity: Any  # its bits, at the top of 32
 
 
-class Row(NamedTuple):
+class InputLines(NamedTuple):
     """The lines of x under one row of outputs."""
 
     volume: Any  # where its channel starts in x
@@ -52,7 +52,7 @@ class Row(NamedTuple):
 class _Fold:
     """Each lane's best rank so far, and where the load that held it started."""
 
-    def __init__(self, code: Code, source: Source, row: Row) -> None:
+    def __init__(self, code: Code, source: Source, row: InputLines) -> None:
         self.code, self.source, self.row = code, source, row
         self.best = Variable(code.constant(NO_RANK, I32, LANES))
         self.origins = Variable(code.constant(0, I32, LANES))
@@ -100,7 +100,7 @@ class _Fold:
 
 
 @emitted
-def _fold_window(code: Code, source: Source, row: Row, width: Value, keys: Array) -> None:
+def _fold_window(code: Code, source: Source, row: InputLines, width: Value, keys: Array) -> None:
     """keys[0] becomes the key of a window whose lines have this width."""
     fold, last = _Fold(code, source, row), width - 1 & -LANES
     for start in fold.lines():
@@ -112,7 +112,7 @@ def _fold_window(code: Code, source: Source, row: Row, width: Value, keys: Array
 
 @emitted
 def _fold_columns(
-    code: Code, source: Source, row: Row, columns: Value, keys: Array, first: Value
+    code: Code, source: Source, row: InputLines, columns: Value, keys: Array, first: Value
 ) -> None:
     """Each column's key, from keys[first] on. The last register's excess is junk."""
     with code.loop(0, columns, LANES) as column:
@@ -186,7 +186,7 @@ def _pool_wide(source: Source, rows: Any, spans: Any, target: Any, keys: Any) ->
     for row in range(len(rows)):
         volume = rows[row, 0]
         for o in range(len(spans)):
-            lines = Row(volume, rows[row, 1] + spans[o, 0], rows[row, 2], rows[row, 3])
+            lines = InputLines(volume, rows[row, 1] + spans[o, 0], rows[row, 2], rows[row, 3])
             _fold_window(source, lines, spans[o, 1] - spans[o, 0], keys)
             position = _position(keys[0])
             y[np.uint64(out + o)] = x[np.uint64(volume) + position]
@@ -200,7 +200,7 @@ def _pool_narrow(source: Source, rows: Any, spans: Any, target: Any, keys: Any, 
     x, (y, indices, out, out_pitch) = source.x, target
     left, columns = spans[0, 0], spans[-1, 1] - spans[0, 0]
     for row in range(len(rows)):
-        lines = Row(rows[row, 0], rows[row, 1] + left, rows[row, 2], rows[row, 3])
+        lines = InputLines(rows[row, 0], rows[row, 1] + left, rows[row, 2], rows[row, 3])
         _fold_columns(source, lines, columns, keys, row * columns)
     covered = 1
     while covered < run:

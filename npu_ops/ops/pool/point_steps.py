@@ -17,7 +17,7 @@ RESULT_SLOTS = 1024  # points that big_kernel gathers for one store
 
 
 @dataclass(frozen=True)
-class Chunks:
+class WindowChunks:
     """A window's pieces, in memory order. The last cut's piece is a run, padded to a block."""
 
     cuts: tuple[Cut, ...]
@@ -43,24 +43,24 @@ class Chunks:
         )
 
 
-def row_chunks(window: Sequence[int], room: int, block: int) -> Chunks:
+def row_chunks(window: Sequence[int], room: int, block: int) -> WindowChunks:
     """Whole planes if one fits, else whole rows, else pieces of a row."""
     kd, kh, kw = window
     rows = room // round_up(kw, block)
     factors = (rows // kh or 1, min(rows, kh) or 1, kw if rows else room)
-    return Chunks(tuple(map(cut, "DHW", ([kd], [kh], [kw]), factors)), block)
+    return WindowChunks(tuple(map(cut, "DHW", ([kd], [kh], [kw]), factors)), block)
 
 
-def big_pool_chunks(problem: Problem, window: Sequence[int]) -> Chunks:
+def big_pool_chunks(problem: Problem, window: Sequence[int]) -> WindowChunks:
     """A window that spans whole rows, or whole planes, is contiguous and needs less padding."""
     (kd, kh, kw), (_, height, width) = window, problem.inputs
     if kw != width:
         return row_chunks(window, CHUNK, problem.block)
     if kh == height:
-        return Chunks((cut("DHW", window, CHUNK),), problem.block)
+        return WindowChunks((cut("DHW", window, CHUNK),), problem.block)
     planes = CHUNK // round_up(kh * kw, problem.block)
     cuts = cut("D", [kd], planes or 1), cut("HW", [kh, kw], kh * kw if planes else CHUNK)
-    return Chunks(cuts, problem.block)
+    return WindowChunks(cuts, problem.block)
 
 
 def big_pool_buffers(problem: Problem) -> tuple[Allocation, ...]:
@@ -96,12 +96,14 @@ def window_of(problem: Problem, tile: Tile) -> Box:
     return problem.under(tuple((at, at + 1) for at in index))
 
 
-def _point_loads(problem: Problem, tile: Tile, chunks: Chunks, first_turn: int) -> Iterator[_Load]:
+def _point_loads(
+    problem: Problem, tile: Tile, chunks: WindowChunks, first_turn: int
+) -> Iterator[_Load]:
     return loads(problem, window_of(problem, tile), chunks, first_turn, bool(tile.output))
 
 
 def loads(
-    problem: Problem, window: Box, chunks: Chunks, first_turn: int, inside: bool
+    problem: Problem, window: Box, chunks: WindowChunks, first_turn: int, inside: bool
 ) -> Iterator[_Load]:
     """A window's chunks. One that is not `inside` the tensor is loaded, but names no elements."""
     item = problem.item_bytes

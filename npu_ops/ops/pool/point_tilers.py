@@ -141,7 +141,7 @@ def why_idle(problem: Problem) -> str:
     return f"the output has {count(problem.points, 'point')}, and cores never share a window"
 
 
-def point_loops(tiles: Grid, problem: Problem, chunks: point_steps.Chunks) -> tuple[str, ...]:
+def point_loops(tiles: Grid, problem: Problem, chunks: point_steps.WindowChunks) -> tuple[str, ...]:
     window = " x ".join(map(str, problem.widest))
     return (
         f"for point in range({tiles.count(0)}):",

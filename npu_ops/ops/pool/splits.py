@@ -69,7 +69,7 @@ def assign_tiles(
 def assign_points(
     fields: Fields, problem: Problem, points: int, cores: int, used_name: str
 ) -> Grid:
-    """One output point a tile, dealt evenly."""
+    """One output point a tile, shared evenly."""
     total = fields.derive("totalIdx", points, "output points", least=1)
     each = fields.derive("blockFactor", total // cores, "totalIdx // cores", least=0)
     rule = "totalIdx mod cores, the cores that take one more"

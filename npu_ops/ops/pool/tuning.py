@@ -41,7 +41,7 @@ def tunable(plan: Plan[PoolCase]) -> Tunable:
             "cores": [{"blockFactor": share} for share in shares],
             "tiles": [{"ubFactor": length} for length in lengths],
         }
-    # A window at a time: the points are dealt evenly, and a long window comes in chunks.
+    # A window at a time: the points are shared evenly, and a long window comes in chunks.
     launch = "useCoreNum" if "useCoreNum" in data else "coreNums"
     chunk, sharers = data.get("maxCount", 0), data.get("multiCoreNum", 1)
     return {

@@ -23,7 +23,7 @@ OUTPUT_WORK = 12  # an output costs about as much as reading this many inputs
 
 
 @dataclass(frozen=True, slots=True)
-class Job:
+class PoolJob:
     """All that the kernel needs besides the data, worked out once for a shape."""
 
     shape: tuple[int, ...]
@@ -50,7 +50,7 @@ def prepare(
     windows: Sequence[Windows],
     box: Sequence[Span],
     index_dtype: str = "int32",
-) -> Job:
+) -> PoolJob:
     """The job of pooling `box` of the output from an input of `shape`, of rank 4 or 5."""
     extents = tuple(stop - start for start, stop in box)
     rules = [Windows(1, 0, 1, 1)] * (len(shape) - 3) + list(windows)
@@ -71,7 +71,9 @@ def prepare(
     grain = 1 + THREAD_WORK // _row_work(axes)
     bits = np.dtype(np.uint32 if dtype == "float32" else np.uint16)
     geometry = np.array(axes, np.int64)
-    return Job(extents, geometry, rows, grain, bits, INFINITY_BITS[dtype], np.dtype(index_dtype))
+    return PoolJob(
+        extents, geometry, rows, grain, bits, INFINITY_BITS[dtype], np.dtype(index_dtype)
+    )
 
 
 def _row_work(axes: list[list[int]]) -> int:

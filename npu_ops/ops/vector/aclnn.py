@@ -82,7 +82,7 @@ def launch(case: VectorCase, draft: Draft) -> Operation | None:
     return operation
 
 
-def _show_casts(case: VectorCase, route: routes.Route, output: Output, draft: Draft) -> None:
+def _show_casts(case: VectorCase, route: routes.AclnnRoute, output: Output, draft: Draft) -> None:
     pairs = zip(case.inputs.items(), route.reads, strict=True)
     before = {name: dtype for (name, t), dtype in pairs if t.dtype != dtype}
     after = {output.name: route.result} if route.writes != route.result else {}
@@ -94,7 +94,7 @@ def _show_casts(case: VectorCase, route: routes.Route, output: Output, draft: Dr
     draft.remarks += [f"After it, a Cast turns {name} into {to}." for name, to in after.items()]
 
 
-def _remark(case: VectorCase, route: routes.Route, draft: Draft) -> None:
+def _remark(case: VectorCase, route: routes.AclnnRoute, draft: Draft) -> None:
     family = case.soc.family
     if family == "310P" and route.reads[0] not in routes.FLOATS:
         draft.remarks.append("The engine is the one that a 910B picks; a 310P's is not known.")

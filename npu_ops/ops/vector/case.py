@@ -102,7 +102,7 @@ def operation_of(case: VectorCase, checks: Checks | None = None) -> Operation:
     )
 
 
-def route_of(case: VectorCase) -> routes.Route:
+def route_of(case: VectorCase) -> routes.AclnnRoute:
     """For a call that aclnn accepts."""
     terms = prod(case.x.shape[axis] for axis in case.axes) if isinstance(case, ReduceCase) else 1
     return routes.route(case.op, [t.dtype for t in case.inputs.values()], case.soc.family, terms)

@@ -70,7 +70,7 @@ class FlatTiles:
         return Shares(self.spans)
 
 
-class Layout(NamedTuple):
+class FlatLayout(NamedTuple):
     """A flat tiling with every field worked out."""
 
     fields: Fields
@@ -138,7 +138,7 @@ def largest_tile(case: VectorCase, operation: Operation, buffer_count: int) -> i
     return max(case.soc.ub_bytes, 0) // each // block * block
 
 
-def layout(case: VectorCase, operation: Operation) -> Layout:
+def layout(case: VectorCase, operation: Operation) -> FlatLayout:
     """Take the fields that are given as they are, and derive the rest to suit them."""
     total, fields = prod(operation.result_shape), Fields(case.tiling or {})
     if total > MAX_TILING_VALUE:
@@ -168,7 +168,7 @@ def layout(case: VectorCase, operation: Operation) -> Layout:
     if "dataCopyPad" in given and fields.derive("dataCopyPad", 0, "a plain DataCopy") not in (0, 1):
         raise CaseError("tiling.dataCopyPad: write 1 if the kernel copies with DataCopyPad, or 0")
     fields.data = {name: fields.data[name] for name in FIELDS if name in fields.data}
-    return Layout(fields, spans, length, slots)
+    return FlatLayout(fields, spans, length, slots)
 
 
 def _given_numbers(given: Mapping[str, Any]) -> dict[str, int]:

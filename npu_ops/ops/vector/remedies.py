@@ -63,7 +63,7 @@ def _flat_tilings(case: VectorCase, operation: Operation, fault: str) -> Iterato
 
 
 def _flat_changes(
-    case: VectorCase, operation: Operation, found: flat.Layout, fault: str
+    case: VectorCase, operation: Operation, found: flat.FlatLayout, fault: str
 ) -> list[Fields]:
     data, block = found.fields.data, block_elements(operation)
     total, chip_cores = prod(operation.result_shape), case.soc.vector_cores

@@ -12,7 +12,7 @@ REAL = (*FLOATS, "float64", "int8", "uint8", "int16", "int32", "int64", "bool")
 EXACT_COUNT = 2**24  # float32 holds every whole number below it
 
 
-class Kernel(NamedTuple):
+class AclnnKernel(NamedTuple):
     name: str
     accepts: tuple[str, ...]
     on_ai_core: tuple[str, ...]
@@ -22,19 +22,19 @@ class Kernel(NamedTuple):
 _WHOLE = ("int8", "int32", "int64")
 _ADDED = (*FLOATS, *_WHOLE, "uint8", "bool", "complex64")
 KERNELS = {
-    "add": Kernel("Add", REAL + COMPLEX, _ADDED),
-    "sub": Kernel("Sub", REAL + COMPLEX, _ADDED),
-    "mul": Kernel("Mul", REAL + COMPLEX, _ADDED, ("int16", "float64")),
-    "div": Kernel("RealDiv", REAL + COMPLEX, (*FLOATS, "int32", "bool")),
-    "maximum": Kernel("Maximum", REAL, (*FLOATS, *_WHOLE), ("uint8",)),
-    "exp": Kernel("Exp", (*FLOATS, "float64", *COMPLEX, "int64", "bool"), FLOATS),
-    "sum": Kernel("ReduceSum", REAL + COMPLEX, (*FLOATS, "int32", "int64")),
-    "amax": Kernel("ReduceMax", REAL, (*FLOATS, *_WHOLE, "uint8")),
+    "add": AclnnKernel("Add", REAL + COMPLEX, _ADDED),
+    "sub": AclnnKernel("Sub", REAL + COMPLEX, _ADDED),
+    "mul": AclnnKernel("Mul", REAL + COMPLEX, _ADDED, ("int16", "float64")),
+    "div": AclnnKernel("RealDiv", REAL + COMPLEX, (*FLOATS, "int32", "bool")),
+    "maximum": AclnnKernel("Maximum", REAL, (*FLOATS, *_WHOLE), ("uint8",)),
+    "exp": AclnnKernel("Exp", (*FLOATS, "float64", *COMPLEX, "int64", "bool"), FLOATS),
+    "sum": AclnnKernel("ReduceSum", REAL + COMPLEX, (*FLOATS, "int32", "int64")),
+    "amax": AclnnKernel("ReduceMax", REAL, (*FLOATS, *_WHOLE, "uint8")),
 }
-_LOGICAL_OR = Kernel("LogicalOr", ("bool",), ("bool",))
+_LOGICAL_OR = AclnnKernel("LogicalOr", ("bool",), ("bool",))
 
 
-class Route(NamedTuple):
+class AclnnRoute(NamedTuple):
     kernel: str
     engine: Literal["AI_CORE", "AI_CPU"]
     reads: tuple[str, ...]  # the dtypes that the kernel gets, after any Cast
@@ -67,7 +67,7 @@ def result_dtype(op: str, dtypes: Sequence[str]) -> str:
     return whole_gives.get(op, common) if is_whole(common) else common
 
 
-def route(op: str, dtypes: Sequence[str], family: Family, terms: int = 1) -> Route:
+def route(op: str, dtypes: Sequence[str], family: Family, terms: int = 1) -> AclnnRoute:
     """`terms` is how many elements a reduction folds into each result."""
     result = writes = result_dtype(op, dtypes)
     kernel = _LOGICAL_OR if (op, result) == ("maximum", "bool") else KERNELS[op]
@@ -76,7 +76,7 @@ def route(op: str, dtypes: Sequence[str], family: Family, terms: int = 1) -> Rou
     reads = tuple(dtypes) if _needs_no_cast(op, set(dtypes), family) else (writes,) * len(dtypes)
     served = kernel.on_ai_core + (kernel.also_on_950 if family == "950" else ())
     on_ai_core = all(dtype in served for dtype in reads)
-    return Route(kernel.name, "AI_CORE" if on_ai_core else "AI_CPU", reads, writes, result)
+    return AclnnRoute(kernel.name, "AI_CORE" if on_ai_core else "AI_CPU", reads, writes, result)
 
 
 def _needs_no_cast(op: str, dtypes: set[str], family: Family) -> bool:

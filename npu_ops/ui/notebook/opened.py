@@ -145,7 +145,7 @@ class OpenNotebook:
         try:
             return self.store.save(self.notebook, self.saved._replace(name=name))
         except Conflict as conflict:
-            with suppress(CaseError, merging.Clash):
+            with suppress(CaseError, merging.EditConflict):
                 theirs, saved = self.store.open(name)
                 both = merging.merged(self.on_disk, self.notebook, theirs)
                 saved = self.store.save(both, saved)

@@ -6,7 +6,7 @@ from typing import Any
 
 from npu_ops.analysis.ordering import syncs
 from npu_ops.analysis.trace import access_lines
-from npu_ops.core.sync_queue import Instruction, instructions
+from npu_ops.core.sync_queue import QueuedInstruction, instructions
 from npu_ops.views import fields, layout, text
 from npu_ops.views.pipeline import switches, verdict
 from npu_ops.views.pipeline.setup import (
@@ -62,6 +62,6 @@ def draw(scene: Scene[Any]) -> None:
     text.table(("Tile", "Pipe", "Instruction", "What it does"), rows, tones)
 
 
-def _operation(instruction: Instruction) -> dict[str, Any]:
+def _operation(instruction: QueuedInstruction) -> dict[str, Any]:
     queue = instruction.sync_queue
     return {"opcode": instruction.opcode} | ({"sync_queue": queue.to_json()} if queue else {})

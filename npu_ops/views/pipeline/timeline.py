@@ -9,8 +9,8 @@ from npu_ops.analysis.ordering import Sync, syncs
 from npu_ops.analysis.trace import access_lines, trace_json
 from npu_ops.analysis.trial import Trial
 from npu_ops.figures.pipeline import Lanes, pipeline_figure
+from npu_ops.figures.pipeline.canvas import PLOT_PX
 from npu_ops.figures.pipeline.flags import flags_fit
-from npu_ops.figures.pipeline.sheet import PLOT_PX
 from npu_ops.views import charts, fields, layout, source, text
 from npu_ops.views.pipeline import switches, verdict
 from npu_ops.views.pipeline.examples import EXAMPLES

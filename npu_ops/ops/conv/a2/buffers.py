@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from npu_ops.core.boxes import cdiv
 from npu_ops.core.chips import BLOCK_BYTES
 from npu_ops.core.steps import Allocation, lay_out
-from npu_ops.ops.conv.a2.job import Job
+from npu_ops.ops.conv.a2.job import TilerJob
 from npu_ops.ops.conv.buffers import (
     BIAS,
     INPUT,
@@ -60,7 +60,7 @@ def vector_exit(nest: Nest, share_co: int, bias_bytes: int, ub_bytes: int) -> Ve
     return piece(i, 1 + bisect_left(range(1, columns + 1), True, key=lambda j: fits(i, j)))
 
 
-def _cube_buffers(job: Job, nest: Nest) -> list[Allocation]:
+def _cube_buffers(job: TilerJob, nest: Nest) -> list[Allocation]:
     cube, chip, pointwise = nest.cube, job.chip, job.mode == "pointwise"
 
     def operand(name: str, memory: str, side: int, bit: int) -> Allocation:
@@ -98,7 +98,7 @@ def _cube_buffers(job: Job, nest: Nest) -> list[Allocation]:
     ]
 
 
-def allocations(job: Job, nest: Nest, exit: VectorExit | None) -> tuple[Allocation, ...]:
+def allocations(job: TilerJob, nest: Nest, exit: VectorExit | None) -> tuple[Allocation, ...]:
     """UB is that of one of the cube core's two vector cores."""
     buffers = _cube_buffers(job, nest)
     if exit:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from npu_ops.core.boxes import cdiv
-from npu_ops.ops.conv.a2.job import Job
+from npu_ops.ops.conv.a2.job import TilerJob
 from npu_ops.ops.conv.cube import up16
 
 SPLIT = {
@@ -33,7 +33,7 @@ USUAL = ("mL0", "kL0", "nL0", "mAL1", "kAL1", "kBL1", "nBL1", "pBufferFlag", "it
 _UNUSED = ("fixpParamsFullLoadFlag", "hf32Enable", "hf32TransMode")
 
 
-def following(job: Job, chosen: Mapping[str, int]) -> Iterator[tuple[str, int, str]]:
+def following(job: TilerJob, chosen: Mapping[str, int]) -> Iterator[tuple[str, int, str]]:
     """(name, value, rule) of each field that the case and the chosen fields settle."""
     cube, shape = job.cube, job.cube.shape
     k_a, k_b = chosen["kAL1"], chosen["kBL1"]

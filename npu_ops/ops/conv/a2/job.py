@@ -21,7 +21,7 @@ def window_bytes(cube: Cube, outputs: int) -> int:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job:
+class TilerJob:
     cube: Cube
     chip: Chip
     mode: Mode

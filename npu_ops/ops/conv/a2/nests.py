@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from npu_ops.core.decisions import Draft
-from npu_ops.ops.conv.a2.job import Job
+from npu_ops.ops.conv.a2.job import TilerJob
 from npu_ops.ops.conv.cube import FRACTAL, cube
 from npu_ops.ops.conv.nest import L0A_BIT, L0B_BIT, ONE_BLOCK, WEIGHT_BIT, Nest, Staging
 
 _STAGING: dict[str, Staging] = {"pointwise": "positions", "hw_mode": "window"}
 
 
-def nest(job: Job, data: Mapping[str, int], as_shipped: bool, draft: Draft) -> Nest:
+def nest(job: TilerJob, data: Mapping[str, int], as_shipped: bool, draft: Draft) -> Nest:
     """The library's kernel ships with the bypass on and no L0 ping-pong, whatever was tiled."""
     product, pointwise = job.cube, job.mode == "pointwise"
     if pointwise:  # K moves in blocks of 16, even for float32

@@ -9,7 +9,7 @@ from math import gcd
 from npu_ops.core.boxes import cdiv, round_up
 from npu_ops.core.chips import KIB
 from npu_ops.core.decisions import Draft
-from npu_ops.ops.conv.a2.job import Job
+from npu_ops.ops.conv.a2.job import TilerJob
 from npu_ops.ops.conv.blocks import KEPT, Blocks, pins_of
 from npu_ops.ops.conv.candidates import Ladder, divisors, k_lengths, k_step, steps
 from npu_ops.ops.conv.checks import GRAPH_FAILED, LONGEST_LOAD
@@ -23,13 +23,13 @@ _SIZES = {"kAL1": "k_a", "mAL1": "m_a", "kBL1": "k_b", "nBL1": "n_b"}
 _FLAGS = {"iterateMNOrder": "n_first", "biasFullLoadFlag": "bias_full", "bl1BypassFlag": "bypass"}
 
 
-def search(job: Job, given: Mapping[str, int], draft: Draft) -> dict[str, int]:
+def search(job: TilerJob, given: Mapping[str, int], draft: Draft) -> dict[str, int]:
     """The fields that the tiler chooses. A given field is held, and the rest fit around it."""
     return _Search(job, given, draft).run()
 
 
 class _Search:
-    def __init__(self, job: Job, given: Mapping[str, int], draft: Draft) -> None:
+    def __init__(self, job: TilerJob, given: Mapping[str, int], draft: Draft) -> None:
         self.job, self.given, self.draft = job, given, draft
         self.cube = cube = job.cube
         pins = pins_of(given, _SIZES, _FLAGS)

@@ -16,7 +16,7 @@ from npu_ops.core.tiling import Tiling
 from npu_ops.ops.conv import checks, outline, overrides
 from npu_ops.ops.conv.a2 import buffers, steps
 from npu_ops.ops.conv.a2 import fields as names
-from npu_ops.ops.conv.a2.job import Job, Mode, rows_bytes, window_bytes
+from npu_ops.ops.conv.a2.job import Mode, TilerJob, rows_bytes, window_bytes
 from npu_ops.ops.conv.a2.nests import nest
 from npu_ops.ops.conv.a2.split import FACTORS, split
 from npu_ops.ops.conv.a2.tiler import search
@@ -24,7 +24,7 @@ from npu_ops.ops.conv.case import POINTWISE_POSITIONS, AnyConv, Conv3dCase, Sing
 from npu_ops.ops.conv.checks import GRAPH_FAILED, WORKSPACE_BYTES
 from npu_ops.ops.conv.cube import FRACTAL, SUM_BYTES, Cube, cube, up16
 from npu_ops.ops.conv.nest import DEPTH, INPUT_BIT, L0A_BIT, L0B_BIT, ROW, WEIGHT_BIT, Nest
-from npu_ops.ops.conv.tiles import WHOLE, Axis, ConvTiles, conv_tiles
+from npu_ops.ops.conv.tiles import WHOLE, ConvTiles, SplitAxis, conv_tiles
 
 
 class _Call(NamedTuple):
@@ -90,7 +90,7 @@ def _operator(mode: Mode, call: _Call, fields: Fields, draft: Draft) -> Tiling:
     factors = overrides.choose(chooser, names.SPLIT, fields, draft)
     axes = _shares(product, factors, by_rows, fields)
     co, m, rows = fields.data["singleCoreCo"], axes[-1].each, axes[ROW].each
-    job = Job(
+    job = TilerJob(
         cube=product,
         chip=case.soc,
         mode=mode,
@@ -128,13 +128,15 @@ def _library(call: _Call, share: SingleCore, shipped: bool, fields: Fields, draf
     given = {"singleCoreDo": share.do, "singleCoreCo": share.co, "singleCoreM": share.m}
     sizes = [fields.derive(name, size, "from single_core", least=1) for name, size in given.items()]
     extents = zip((product.shape.out[0], product.n, product.m), sizes, strict=True)
-    depth, channel, position = (Axis(n, each, cdiv(n, each)) for n, each in extents)
+    depth, channel, position = (SplitAxis(n, each, cdiv(n, each)) for n, each in extents)
     batch = max(product.shape.batch, 0)
-    job = Job(cube=product, chip=case.soc, mode="library", depths=sizes[0], co=sizes[1], m=sizes[2])
+    job = TilerJob(
+        cube=product, chip=case.soc, mode="library", depths=sizes[0], co=sizes[1], m=sizes[2]
+    )
     loops, axes = _nest(job, shipped, fields, draft), (depth, channel, WHOLE, position)
     shares = prod(axis.pieces for axis in axes)
     run = cdiv(shares, max(case.soc.cube_cores, 1))
-    tiles = conv_tiles(case, loops, (Axis(batch, batch, 1), WHOLE, *axes), run=run)
+    tiles = conv_tiles(case, loops, (SplitAxis(batch, batch, 1), WHOLE, *axes), run=run)
     if shares > 1:
         remark = f"The library tiles one share; we repeat it {shares:,} times to cover the output."
         draft.remarks.append(remark)
@@ -150,7 +152,7 @@ def _library(call: _Call, share: SingleCore, shipped: bool, fields: Fields, draf
 
 def _tiling(
     case: AnyConv,
-    job: Job,
+    job: TilerJob,
     tiles: ConvTiles,
     exit: buffers.VectorExit | None,
     fields: Fields,
@@ -175,17 +177,17 @@ def _tiling(
     )
 
 
-def _shares(product: Cube, split: dict[str, int], by_rows: bool, fields: Fields) -> list[Axis]:
+def _shares(product: Cube, split: dict[str, int], by_rows: bool, fields: Fields) -> list[SplitAxis]:
     batch, (depths, height, width) = product.shape.batch, product.shape.out
     fb, fg, fd, fn, fm = factors = [split[name] for name in FACTORS]
     launched(prod(factors))
 
-    def share(name: str, extent: int, each: int, pieces: int, rule: str) -> Axis:
-        return Axis(extent, fields.derive(name, each, rule, least=1), pieces)
+    def share(name: str, extent: int, each: int, pieces: int, rule: str) -> SplitAxis:
+        return SplitAxis(extent, fields.derive(name, each, rule, least=1), pieces)
 
     packs, channels = product.packs, product.n if fn == 1 else up16(cdiv(product.n, fn))
     axes = [
-        Axis(batch, cdiv(batch, fb), fb),
+        SplitAxis(batch, cdiv(batch, fb), fb),
         share("singleCoreGroupOpt", packs, cdiv(packs, fg), fg, "ceil(groupOpt / groupDim)"),
         share("singleCoreDo", depths, cdiv(depths, fd), fd, "ceil(Do / doDim)"),
         share("singleCoreCo", product.n, channels, fn, "Co, or its blocks of 16 over nDim"),
@@ -195,13 +197,13 @@ def _shares(product: Cube, split: dict[str, int], by_rows: bool, fields: Fields)
         return [
             *axes,
             share("singleCoreM", height, cdiv(height, fm), fm, rule),
-            Axis(width, width, 1),
+            SplitAxis(width, width, 1),
         ]
     rule = "ceil(Ho * Wo / mDim)"
     return [*axes, WHOLE, share("singleCoreM", product.m, cdiv(product.m, fm), fm, rule)]
 
 
-def _nest(job: Job, shipped: bool, fields: Fields, draft: Draft) -> Nest:
+def _nest(job: TilerJob, shipped: bool, fields: Fields, draft: Draft) -> Nest:
     chosen = overrides.choose(partial(search, job), names.CHOSEN, fields, draft)
     if not chosen["bl1BypassFlag"] and not (chosen["kBL1"] and chosen["nBL1"]):
         sizes = f"kBL1 is {chosen['kBL1']} and nBL1 {chosen['nBL1']}"

@@ -8,7 +8,7 @@ from npu_ops.core.chips import BLOCK_BYTES
 from npu_ops.core.decisions import Draft
 from npu_ops.ops.conv.a950 import m_mode, sizing
 from npu_ops.ops.conv.a950.basic_block import Option, down
-from npu_ops.ops.conv.a950.layer import Job
+from npu_ops.ops.conv.a950.layer import CoreShare
 from npu_ops.ops.conv.candidates import divisors, k_step
 from npu_ops.ops.conv.checks import GRAPH_FAILED, LONGEST_LOAD
 from npu_ops.ops.conv.cube import up16
@@ -26,18 +26,18 @@ class _Loads(NamedTuple):
 
 
 def search(
-    best: Option, pieces: int, job: Job, given: Mapping[str, int], draft: Draft
+    best: Option, pieces: int, job: CoreShare, given: Mapping[str, int], draft: Draft
 ) -> dict[str, int]:
     """`pieces` is hoDim. Around a user's fields, the search of m_mode, whose kernel this is."""
     if given:
         own_tile = given.keys() & {"hoL0", "nL0", "innerBatch"}
         tile = {} if own_tile else {"hoL0": best.m, "nL0": best.n, "innerBatch": best.items}
         return m_mode.search(job, tile | dict(given), draft)
-    return sizing.finished(job, _Search(best, pieces, job, draft).run(), given, draft)
+    return sizing.finished(job, _BlockSearch(best, pieces, job, draft).run(), given, draft)
 
 
-class _Search:
-    def __init__(self, best: Option, pieces: int, job: Job, draft: Draft) -> None:
+class _BlockSearch:
+    def __init__(self, best: Option, pieces: int, job: CoreShare, draft: Draft) -> None:
         self.best, self.job, self.draft, layer = best, job, draft, job.layer
         self.lanes, self.one_m = layer.cube.c1 * layer.cube.c0, best.one_m or best.m >= job.height
         self.room = layer.chip.l1_bytes - layer.channel_bytes * (job.co if best.full else best.n)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from npu_ops.core.chips import BLOCK_BYTES
 from npu_ops.core.steps import Allocation, lay_out
-from npu_ops.ops.conv.a950.layer import INDEX_BYTES, Job, packed_weight_bytes
+from npu_ops.ops.conv.a950.layer import INDEX_BYTES, CoreShare, packed_weight_bytes
 from npu_ops.ops.conv.buffers import (
     BIAS,
     INPUT,
@@ -25,13 +25,15 @@ AS_READ, REARRANGED, INDICES = "weight as read", "weight rearranged", "gather in
 
 
 def allocations(
-    job: Job, nest: Nest, data: Mapping[str, int], all_packs: bool
+    job: CoreShare, nest: Nest, data: Mapping[str, int], all_packs: bool
 ) -> tuple[Allocation, ...]:
     """With `all_packs`, the biases and scales that stay in L1 are those of every pack."""
     return lay_out((*_l1(job, nest, data, all_packs), *_l0(job, nest), *_ub(job, nest, data)))
 
 
-def _l1(job: Job, nest: Nest, data: Mapping[str, int], all_packs: bool) -> Iterator[Allocation]:
+def _l1(
+    job: CoreShare, nest: Nest, data: Mapping[str, int], all_packs: bool
+) -> Iterator[Allocation]:
     cube = nest.cube
     yield Allocation(INPUT, "L1", data["aL1SpaceSize"], nest.slots(INPUT_BIT), True)
     weight_bytes = nest.k_bl1 * nest.n_bl1 * cube.item_bytes
@@ -45,7 +47,7 @@ def _l1(job: Job, nest: Nest, data: Mapping[str, int], all_packs: bool) -> Itera
         )
 
 
-def _l0(job: Job, nest: Nest) -> Iterator[Allocation]:
+def _l0(job: CoreShare, nest: Nest) -> Iterator[Allocation]:
     layer, chip, m = job.layer, job.layer.chip, nest.items * nest.h_l0 * nest.m_l0
     for name, memory, side, bit in ((A, "L0A", m, L0A_BIT), (B, "L0B", nest.n_l0, L0B_BIT)):
         # Both share an event, whose id is the slot. Only a faulty tiling needs a third.
@@ -64,7 +66,7 @@ def _l0(job: Job, nest: Nest) -> Iterator[Allocation]:
         yield Allocation(SCALE_TABLE, "FB", layer.scale_bytes * nest.n_l0)
 
 
-def _ub(job: Job, nest: Nest, data: Mapping[str, int]) -> Iterator[Allocation]:
+def _ub(job: CoreShare, nest: Nest, data: Mapping[str, int]) -> Iterator[Allocation]:
     if each := job.layer.ub_constant_bytes:
         yield Allocation(VECTOR_IN, "UB", SUM_BYTES * data["mUB"] * data["nUB"], 1, True)
         yield Allocation(CONSTANTS, "UB", each * data["nUB"], 1, True)

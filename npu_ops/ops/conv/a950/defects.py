@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from npu_ops.core.decisions import Draft, Severity
 from npu_ops.ops.conv.a950.fields import Key
-from npu_ops.ops.conv.a950.layer import LONGEST_COPY, Job
+from npu_ops.ops.conv.a950.layer import LONGEST_COPY, CoreShare
 from npu_ops.ops.conv.checks import LONGEST_LOAD
 from npu_ops.ops.conv.nest import L0A_BIT, L0B_BIT
 
@@ -17,14 +17,14 @@ READ = "That was read in the kernel's source, not run."
 Defect = tuple[str, Severity, str]
 
 
-def report(job: Job, data: Mapping[str, int], key: Key, fill: int, draft: Draft) -> None:
+def report(job: CoreShare, data: Mapping[str, int], key: Key, fill: int, draft: Draft) -> None:
     own = _flat(job, data, key, fill) if job.layer.flat else _deep(job, data)
     for id, severity, message in (*_shared(job, data, key), *own):
         draft.find(id, severity, message)
         draft.served &= id != "no_kernel_for_key"
 
 
-def _shared(job: Job, data: Mapping[str, int], key: Key) -> Iterator[Defect]:
+def _shared(job: CoreShare, data: Mapping[str, int], key: Key) -> Iterator[Defect]:
     layer, k, step, load = job.layer, job.layer.cube.k, data["kL0"], data["kAL1"]
     if step > load < k:
         message = (
@@ -71,7 +71,7 @@ def _is_compiled(key: Key) -> bool:
     }[key.input, key.weight]
 
 
-def _deep(job: Job, data: Mapping[str, int]) -> Iterator[Defect]:
+def _deep(job: CoreShare, data: Mapping[str, int]) -> Iterator[Defect]:
     layer, load, n = job.layer, data["kAL1"], data["nL0"]
     tap = layer.cube.c1 * layer.cube.plane_k
     if not layer.split and load < layer.cube.k and load % tap and tap % load:
@@ -102,7 +102,7 @@ def _deep(job: Job, data: Mapping[str, int]) -> Iterator[Defect]:
         yield "split_unsure", "note", message
 
 
-def _flat(job: Job, data: Mapping[str, int], key: Key, fill: int) -> Iterator[Defect]:
+def _flat(job: CoreShare, data: Mapping[str, int], key: Key, fill: int) -> Iterator[Defect]:
     layer, shape, k = job.layer, job.layer.cube.shape, job.layer.cube.k
     if key.inner_batch and job.height < layer.cube.m:
         message = (

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from npu_ops.core.chips import BLOCK_BYTES
 from npu_ops.core.decisions import Fields
-from npu_ops.ops.conv.a950.layer import INDEX_BYTES, Job, Layer
+from npu_ops.ops.conv.a950.layer import INDEX_BYTES, CoreShare, Layer
 from npu_ops.ops.conv.candidates import Ladder, divisors
 from npu_ops.ops.conv.cube import FRACTAL
 from npu_ops.ops.conv.nest import WEIGHT_BIT
@@ -66,7 +66,7 @@ def tile_rules(layer: Layer, by_rows: bool) -> dict[str, str]:
     )
 
 
-def following(job: Job, data: Mapping[str, int], fill: int) -> Iterator[tuple[str, int, str]]:
+def following(job: CoreShare, data: Mapping[str, int], fill: int) -> Iterator[tuple[str, int, str]]:
     """(name, value, rule) of each field that the case and the chosen fields settle."""
     layer, cube = job.layer, job.layer.cube
     taps = data.get("khL1", 0) * data.get("kwL1", 0) or layer.taps
@@ -86,7 +86,7 @@ def following(job: Job, data: Mapping[str, int], fill: int) -> Iterator[tuple[st
     yield "offsetx", fill, "what the border holds"
 
 
-def vector_work(job: Job, fields: Fields) -> None:
+def vector_work(job: CoreShare, fields: Fields) -> None:
     """In 2-D, the pieces in which the vector cores unfold the input or rearrange the weight."""
     layer, data, ub = job.layer, fields.data, job.layer.chip.ub_bytes
 
@@ -140,7 +140,7 @@ class Key(NamedTuple):
         return sum(part << place for part, place in zip(self, places, strict=True))
 
 
-def key_of(job: Job, data: Mapping[str, int]) -> Key:
+def key_of(job: CoreShare, data: Mapping[str, int]) -> Key:
     layer, shape, k = job.layer, job.layer.cube.shape, job.layer.cube.k
     grouped, items, order = (
         shape.groups > 1,

@@ -80,7 +80,7 @@ def packed_weight_bytes(cube: Cube) -> int:
     return cube.k * round_up(cube.n, FRACTAL) * cube.item_bytes
 
 
-class Job(NamedTuple):
+class CoreShare(NamedTuple):
     layer: Layer
     batch: int
     depths: int

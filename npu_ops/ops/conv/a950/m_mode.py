@@ -10,7 +10,7 @@ from npu_ops.core.boxes import cdiv, round_up
 from npu_ops.core.chips import BLOCK_BYTES
 from npu_ops.core.decisions import Draft
 from npu_ops.ops.conv.a950 import sizing
-from npu_ops.ops.conv.a950.layer import LONGEST_COPY, LONGEST_SIDE, WEIGHT_COST, Job
+from npu_ops.ops.conv.a950.layer import LONGEST_COPY, LONGEST_SIDE, WEIGHT_COST, CoreShare
 from npu_ops.ops.conv.blocks import KEPT, Blocks, pins_of
 from npu_ops.ops.conv.candidates import Ladder, divisors, k_lengths, k_step
 from npu_ops.ops.conv.checks import GRAPH_FAILED, LONGEST_LOAD
@@ -20,13 +20,13 @@ _SIZES = {"kAL1": "k_a", "hoL1": "m_a", "kBL1": "k_b", "nBL1": "n_b"}
 _FLAGS = {"biasFullLoadFlag": "bias_full", "fixpParamsFullLoadFlag": "scale_full"}
 
 
-def search(job: Job, given: Mapping[str, int], draft: Draft) -> dict[str, int]:
+def search(job: CoreShare, given: Mapping[str, int], draft: Draft) -> dict[str, int]:
     """The fields that the tiler chooses. A given field is held, and the rest fit around it."""
-    return sizing.finished(job, _Search(job, given, draft).run(), given, draft)
+    return sizing.finished(job, _MModeSearch(job, given, draft).run(), given, draft)
 
 
-class _Search:
-    def __init__(self, job: Job, given: Mapping[str, int], draft: Draft) -> None:
+class _MModeSearch:
+    def __init__(self, job: CoreShare, given: Mapping[str, int], draft: Draft) -> None:
         self.job, self.given, self.draft = job, given, draft
         self.layer, self.cube, self.chip = layer, cube, chip = (
             job.layer,

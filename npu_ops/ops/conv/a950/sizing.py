@@ -6,7 +6,7 @@ from typing import Any
 from npu_ops.core.boxes import cdiv, round_up
 from npu_ops.core.chips import BLOCK_BYTES
 from npu_ops.core.decisions import Draft
-from npu_ops.ops.conv.a950.layer import Job, Layer
+from npu_ops.ops.conv.a950.layer import CoreShare, Layer
 from npu_ops.ops.conv.candidates import divisors
 from npu_ops.ops.conv.cube import SUM_BYTES
 from npu_ops.ops.conv.nest import INPUT_BIT, L0A_BIT, L0B_BIT, L0C_BIT, WEIGHT_BIT
@@ -30,7 +30,7 @@ def ub_piece(layer: Layer, m: int, n: int, one_row: bool) -> dict[str, int]:
     return {"mUB": piece, "nUB": n}
 
 
-def input_slot_bytes(job: Job, data: Mapping[str, int], positions: int) -> int:
+def input_slot_bytes(job: CoreShare, data: Mapping[str, int], positions: int) -> int:
     """One slot of the input in L1. M mode's is for that many output positions."""
     layer, cube = job.layer, job.layer.cube
     kh, kw = data.get("khL1", 0), data.get("kwL1", 0)
@@ -43,7 +43,7 @@ def input_slot_bytes(job: Job, data: Mapping[str, int], positions: int) -> int:
 
 
 def finished(
-    job: Job, chosen: dict[str, Any], given: Mapping[str, int], draft: Draft
+    job: CoreShare, chosen: dict[str, Any], given: Mapping[str, int], draft: Draft
 ) -> dict[str, int]:
     """The loop order follows the L0 slots, and packed groups make room for the next pack."""
     layer, cube, data = job.layer, job.layer.cube, chosen | dict(given)

@@ -28,7 +28,7 @@ from npu_ops.ops.conv.tiles import ConvTiles
 
 
 @dataclass(frozen=True)
-class Kernel:
+class ConvKernel:
     layer: Layer
     tiles: ConvTiles
     data: Mapping[str, int]
@@ -51,7 +51,7 @@ class Kernel:
 
 
 class _Steps(steps.TileSteps):
-    def __init__(self, kernel: Kernel, recorder: Recorder, core: int, iteration: int) -> None:
+    def __init__(self, kernel: ConvKernel, recorder: Recorder, core: int, iteration: int) -> None:
         super().__init__(kernel.tiles, kernel.layer.out_bytes, recorder, core, iteration)
         self.kernel, self.layer, self.data = kernel, kernel.layer, kernel.data
         self.prefetched = kernel.prefetched(self.slots[INPUT], self.slots[WEIGHT])

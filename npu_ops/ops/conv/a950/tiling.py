@@ -22,9 +22,9 @@ from npu_ops.ops.conv.a950 import (
     sizing,
 )
 from npu_ops.ops.conv.a950 import fields as names
-from npu_ops.ops.conv.a950.layer import Job, Layer
+from npu_ops.ops.conv.a950.layer import CoreShare, Layer
 from npu_ops.ops.conv.a950.split import split
-from npu_ops.ops.conv.a950.steps import Kernel
+from npu_ops.ops.conv.a950.steps import ConvKernel
 from npu_ops.ops.conv.case import AnyConv
 from npu_ops.ops.conv.checks import WORKSPACE_BYTES
 from npu_ops.ops.conv.cube import FRACTAL, up16
@@ -42,12 +42,12 @@ from npu_ops.ops.conv.nest import (
     WEIGHT_BIT,
     Nest,
 )
-from npu_ops.ops.conv.tiles import WHOLE, Axis, conv_tiles
+from npu_ops.ops.conv.tiles import WHOLE, SplitAxis, conv_tiles
 
 LONGEST_M_ROW, LONGEST_1D_ROW = 1024, 128
 
-Tiled = tuple[Job, list[Axis]]
-Search = Callable[[Job, Mapping[str, int], Draft], dict[str, int]]
+Tiled = tuple[CoreShare, list[SplitAxis]]
+Search = Callable[[CoreShare, Mapping[str, int], Draft], dict[str, int]]
 
 
 def tile(case: AnyConv, draft: Draft) -> Tiling:
@@ -65,7 +65,7 @@ def tile(case: AnyConv, draft: Draft) -> Tiling:
     overrides.follow(names.following(job, data, case.fill), fields, draft)
     key = names.key_of(job, data)
     nest = _nest(job, fields, key)
-    kernel = Kernel(layer, conv_tiles(case, nest, axes, _core_order(layer)), dict(data), key)
+    kernel = ConvKernel(layer, conv_tiles(case, nest, axes, _core_order(layer)), dict(data), key)
     _explain(kernel, draft)
     defects.report(job, data, key, case.fill, draft)
     if fields.given:
@@ -117,7 +117,7 @@ def _basic_block(layer: Layer, fields: Fields, draft: Draft) -> Tiled:
     return job, axes
 
 
-def _choose_tiles(search: Search, job: Job, fields: Fields, draft: Draft) -> None:
+def _choose_tiles(search: Search, job: CoreShare, fields: Fields, draft: Draft) -> None:
     rules = names.tile_rules(job.layer, bool(job.width))
     chosen = overrides.choose(partial(search, job), rules, fields, draft)
     if not (chosen["kBL1"] and chosen["nBL1"]):
@@ -131,11 +131,11 @@ def _shares(layer: Layer, by_rows: bool, fields: Fields) -> Tiled:
 
     def share(
         name: str, extent: int, factor: str, whole: str, padded: int = 0, unit: int = 1
-    ) -> Axis:
+    ) -> SplitAxis:
         pieces = fields.data.get(factor, 1)
         each = unit * cdiv(cdiv(padded or extent, unit), pieces)
         rule = f"{whole}, over {factor}, rounded up" if factor in fields.data else whole
-        return Axis(extent, fields.derive(name, each, rule, least=1) if name else each, pieces)
+        return SplitAxis(extent, fields.derive(name, each, rule, least=1) if name else each, pieces)
 
     axes = [
         share("singleCoreBatch", cube.shape.batch, "batchDim", "N"),
@@ -157,7 +157,7 @@ def _shares(layer: Layer, by_rows: bool, fields: Fields) -> Tiled:
             share("singleCoreHo", cube.m, "hoDim", "Ho * Wo in whole blocks of 16", up16(cube.m)),
         )
         area = axes[POSITION].each, 0
-    return Job(layer, axes[BATCH].each, axes[DEPTH].each, axes[CHANNEL].each, *area), axes
+    return CoreShare(layer, axes[BATCH].each, axes[DEPTH].each, axes[CHANNEL].each, *area), axes
 
 
 def _core_order(layer: Layer) -> tuple[int, ...]:
@@ -166,7 +166,7 @@ def _core_order(layer: Layer) -> tuple[int, ...]:
     return (BATCH, PACK, CHANNEL, DEPTH, ROW, POSITION) if layer.cube.packs > 1 else AXES
 
 
-def _nest(job: Job, fields: Fields, key: names.Key) -> Nest:
+def _nest(job: CoreShare, fields: Fields, key: names.Key) -> Nest:
     layer, cube, data = job.layer, job.layer.cube, fields.data
     step, n_first = data["kL0"], bool(key.order)
     if "kL0" not in fields.given and data["kAL1"] < min(step, cube.k):
@@ -201,7 +201,7 @@ def _nest(job: Job, fields: Fields, key: names.Key) -> Nest:
     return replace(nest, short=replace(nest, cube=short)) if short else nest
 
 
-def _explain(kernel: Kernel, draft: Draft) -> None:
+def _explain(kernel: ConvKernel, draft: Draft) -> None:
     key, nest = kernel.key, kernel.tiles.nest
     rule = "the key names a kernel compiled for this residency, ping-pong, mode, order and route"
     draft.decide("kernel.key", rule, str(key.value), **key._asdict())

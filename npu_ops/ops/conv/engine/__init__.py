@@ -16,25 +16,31 @@ from npu_ops.cpu.promote import promote
 from npu_ops.cpu.threads import launch
 from npu_ops.ops.conv.engine import loops
 from npu_ops.ops.conv.engine.epilogue import Epilogue, Overflow, channel_table, choices, code_values
-from npu_ops.ops.conv.engine.formats import HAS_BYTE_DOT, INTEGER_PACK, TILE, Source, Sums
-from npu_ops.ops.conv.engine.schedule import Window, schedule
+from npu_ops.ops.conv.engine.formats import HAS_BYTE_DOT, INTEGER_PACK, TILE, InputFormat, Sums
+from npu_ops.ops.conv.engine.schedule import SlidingWindow, schedule
 
-__all__ = ["Epilogue", "Overflow", "Window", "accumulate", "convolve", "finish"]
+__all__ = ["Epilogue", "Overflow", "SlidingWindow", "accumulate", "convolve", "finish"]
 
 _READING = {
-    "int8": (Source.INT8, Sums.INT32),
-    "float32": (Source.FLOAT32, Sums.FLOAT32),
-    "float16": (Source.FLOAT16, Sums.FLOAT32),
-    "bfloat16": (Source.BFLOAT16, Sums.FLOAT32),
-    "float8_e4m3fn": (Source.CODE, Sums.FLOAT64),
-    "hifloat8": (Source.CODE, Sums.FLOAT64),
+    "int8": (InputFormat.INT8, Sums.INT32),
+    "float32": (InputFormat.FLOAT32, Sums.FLOAT32),
+    "float16": (InputFormat.FLOAT16, Sums.FLOAT32),
+    "bfloat16": (InputFormat.BFLOAT16, Sums.FLOAT32),
+    "float8_e4m3fn": (InputFormat.CODE, Sums.FLOAT64),
+    "hifloat8": (InputFormat.CODE, Sums.FLOAT64),
 }
 _OVERFLOWING_TERMS = 2**31 // 128**2
 _BYTES, _FLOAT32 = np.dtype(np.uint8), np.dtype(np.float32)
 
 
 def convolve(
-    x: Array, weight: Array, dtype: str, window: Window, box: Box, epilogue: Epilogue, fill: int = 0
+    x: Array,
+    weight: Array,
+    dtype: str,
+    window: SlidingWindow,
+    box: Box,
+    epilogue: Epilogue,
+    fill: int = 0,
 ) -> Array:
     """The outputs in `box`. x and weight hold `dtype`; an int8 border holds `fill`, any other 0."""
     shape = tuple([stop - start for start, stop in box])
@@ -43,8 +49,8 @@ def convolve(
         return y
     source, sums = _READING[dtype]
     terms = prod(weight.shape[1:])
-    if source is Source.INT8 and terms >= _OVERFLOWING_TERMS:
-        source, sums = Source.CODE, Sums.FLOAT64
+    if source is InputFormat.INT8 and terms >= _OVERFLOWING_TERMS:
+        source, sums = InputFormat.CODE, Sums.FLOAT64
     # A schedule holds a table as long as K, so those of very long sums are not kept.
     planner = schedule if terms < _OVERFLOWING_TERMS else schedule.__wrapped__
     plan = planner(x.shape, weight.shape, window, shape, source, sums)
@@ -60,15 +66,15 @@ def convolve(
         loops.convolver(sums),
         *(plan.items, plan.grain, corner, plan.job, plan.taps, flat_bytes(x)),
         flat_bytes(_weight_rows(weight[first:stop], terms, source, plan.weight_row)),
-        code_values(dtype if source is Source.CODE else "int8"),
-        fill + 128 if source is Source.INT8 and HAS_BYTE_DOT else fill,
+        code_values(dtype if source is InputFormat.CODE else "int8"),
+        fill + 128 if source is InputFormat.INT8 and HAS_BYTE_DOT else fill,
         *(record, channel_table(epilogue, first, stop), codes, flat_bytes(y, writeable=True)),
     )
     return y
 
 
 def accumulate(
-    x: Array, weight: Array, dtype: str, window: Window, box: Box, fill: int = 0
+    x: Array, weight: Array, dtype: str, window: SlidingWindow, box: Box, fill: int = 0
 ) -> Array:
     """The bare sums in `box`: unclamped int64 for int8, float64 for 8-bit floats, else float32."""
     sums = convolve(x, weight, dtype, window, box, Epilogue("float64"), fill)
@@ -91,12 +97,12 @@ def finish(sums: Array, epilogue: Epilogue, first_channel: int = 0, axis: int = 
     return np.ascontiguousarray(np.moveaxis(y, 0, axis))
 
 
-def _weight_rows(weight: Array, terms: int, source: Source, row_bytes: int) -> Array:
+def _weight_rows(weight: Array, terms: int, source: InputFormat, row_bytes: int) -> Array:
     """The weights as the multiply broadcasts them. For the main formats that is as they are."""
-    if source is Source.INT8 and row_bytes != terms:
+    if source is InputFormat.INT8 and row_bytes != terms:
         rows = np.zeros((len(weight), row_bytes * INTEGER_PACK // 4), f"i{4 // INTEGER_PACK}")
         rows[:, :terms] = weight.reshape(-1, terms)
         return rows
-    if source is Source.FLOAT16 or source is Source.BFLOAT16:
+    if source is InputFormat.FLOAT16 or source is InputFormat.BFLOAT16:
         return promote(weight.view(numpy_dtype(source.name.lower())), _FLOAT32)
     return weight

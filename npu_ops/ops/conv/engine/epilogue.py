@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from npu_ops.core import hifloat8
 from npu_ops.core.arrays import Array, bits, cast, numbers
-from npu_ops.ops.conv.engine.formats import CHOICES, TARGET_BYTES, Row, Target
+from npu_ops.ops.conv.engine.formats import CHOICES, TARGET_BYTES, EpilogueRow, Target
 
 Rounding = Literal["even", "away", "truncate"]
 Overflow = Literal["infinity", "saturate", "wrap"]
@@ -57,24 +57,27 @@ def channel_table(epilogue: Epilogue, first: int, stop: int) -> NDArray[np.float
     table = _NEUTRAL.repeat(stop - first, axis=1)
     if (bias := epilogue.bias) is not None:
         if bias.dtype.kind == "i":
-            table.view(np.int32)[Row.INTEGER_BIAS.value] = bias[first:stop]
+            table.view(np.int32)[EpilogueRow.INTEGER_BIAS.value] = bias[first:stop]
         else:
-            table[Row.BIAS.value] = bias[first:stop]
+            table[EpilogueRow.BIAS.value] = bias[first:stop]
     if epilogue.scale is not None:
-        table[Row.SCALE.value] = epilogue.scale[first:stop]
+        table[EpilogueRow.SCALE.value] = epilogue.scale[first:stop]
     if epilogue.shift is not None:
-        table[Row.SHIFT.value] = epilogue.shift[first:stop]
+        table[EpilogueRow.SHIFT.value] = epilogue.shift[first:stop]
     if epilogue.out_dtype == "int8":
         words = table.view(np.int32)
-        words[Row.OFFSET] = 0 if epilogue.offset is None else epilogue.offset[first:stop]
-        words[Row.LOWEST] = -(2**31) if epilogue.overflow == "wrap" else -128
+        words[EpilogueRow.OFFSET] = 0 if epilogue.offset is None else epilogue.offset[first:stop]
+        words[EpilogueRow.LOWEST] = -(2**31) if epilogue.overflow == "wrap" else -128
         if epilogue.unsigned is not None and epilogue.overflow != "wrap":
-            words[Row.LOWEST, epilogue.unsigned[first:stop]] = 0
+            words[EpilogueRow.LOWEST, epilogue.unsigned[first:stop]] = 0
     return table
 
 
 # Only a negative zero can be added to every number without changing it.
-_NEUTRAL = np.array([[{Row.SCALE: 1, Row.SHIFT: -0.0}.get(row, 0)] for row in Row], np.float32)
+_NEUTRAL = np.array(
+    [[{EpilogueRow.SCALE: 1, EpilogueRow.SHIFT: -0.0}.get(row, 0)] for row in EpilogueRow],
+    np.float32,
+)
 
 
 @cache

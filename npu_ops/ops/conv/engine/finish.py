@@ -23,8 +23,8 @@ from npu_ops.ops.conv.engine.formats import (
     SUM_ELEMENTS,
     TARGET_BYTES,
     TILE,
+    EpilogueRow,
     Results,
-    Row,
     Sums,
     Target,
 )
@@ -34,7 +34,7 @@ LANES = REGISTER_BYTES
 _RUN = 16  # lanes that are copied at once where a tile is not one whole run of the output
 _INFINITY = 0x7F800000
 
-Numbers = dict[Row, Value]
+Numbers = dict[EpilogueRow, Value]
 
 
 def finish_block(
@@ -65,8 +65,10 @@ def finish_block(
 
 
 def numbers_of(results: Results, channel: Value) -> Numbers:
-    places = {row: results.table + (results.channels * row.value + channel) * 4 for row in Row}
-    floats = Row.BIAS, Row.SCALE, Row.SHIFT
+    places = {
+        row: results.table + (results.channels * row.value + channel) * 4 for row in EpilogueRow
+    }
+    floats = EpilogueRow.BIAS, EpilogueRow.SCALE, EpilogueRow.SHIFT
     return {row: at.load(F32 if row in floats else I32) for row, at in places.items()}
 
 
@@ -98,7 +100,7 @@ def finish_vector(
             address.store(totals.to(F64))
             continue
         biased = _biased(code, results, totals, numbers)
-        result = Variable(biased * numbers[Row.SCALE] + numbers[Row.SHIFT])
+        result = Variable(biased * numbers[EpilogueRow.SCALE] + numbers[EpilogueRow.SHIFT])
         with code.when(choices.adjusts.differs(0)):
             _adjust(code, choices, biased, result)
         for target in code.cases(choices.target, [each for each in Target if each != Target.SUM]):
@@ -109,21 +111,21 @@ def _biased(code: Code, results: Results, totals: Value, numbers: Numbers) -> Va
     """float32(sum + bias). An integer bias joins the sum inside the int32 accumulator."""
     choices = results.choices
     if totals.element == F32:
-        return totals + numbers[Row.BIAS]
-    seeded = totals + numbers[Row.INTEGER_BIAS]
+        return totals + numbers[EpilogueRow.BIAS]
+    seeded = totals + numbers[EpilogueRow.INTEGER_BIAS]
     if totals.element == I32:
-        bias, exact = numbers[Row.INTEGER_BIAS], Variable(seeded)
+        bias, exact = numbers[EpilogueRow.INTEGER_BIAS], Variable(seeded)
         is_large = (bias > results.safe_bias.to(I32)) | (bias < (results.safe_bias * -1).to(I32))
         for saturates in code.either(is_large & choices.wraps.equals(0), likely=False):
             if saturates:
                 exact.set(totals.call("llvm.sadd.sat.{}", totals.like(bias)))
-        return exact.get().to(F32) + numbers[Row.BIAS]
+        return exact.get().to(F32) + numbers[EpilogueRow.BIAS]
     held = Variable(seeded)
     with code.when(choices.integers.differs(0)):
         with code.when(choices.wraps.differs(0)):
             held.set(seeded.to(I64).to(I32).to(F64))
         held.set(held.get().at_least(-(2.0**31)).at_most(2.0**31 - 1).to(F32).to(F64))
-    return (held.get() + numbers[Row.BIAS]).to(F32)
+    return (held.get() + numbers[EpilogueRow.BIAS]).to(F32)
 
 
 def _adjust(code: Code, choices: Any, biased: Value, result: Variable) -> None:
@@ -155,8 +157,8 @@ def _store(
     elif TARGET_BYTES[target] == 2:
         address.store(to_half(result, target == Target.BFLOAT16))
     elif target == Target.INT8:
-        moved = result.call("llvm.rint.{}").to(I32) + numbers[Row.OFFSET]
-        lowest = numbers[Row.LOWEST]
+        moved = result.call("llvm.rint.{}").to(I32) + numbers[EpilogueRow.OFFSET]
+        lowest = numbers[EpilogueRow.LOWEST]
         highest = (lowest + 255).where(lowest < -128, 2**31 - 1)
         address.store(moved.at_least(lowest).at_most(highest).to(I8))
     else:

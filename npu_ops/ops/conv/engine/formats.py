@@ -16,7 +16,7 @@ HAS_BYTE_DOT = bool(FEATURES & {"avx512vnni", "avxvnni"})
 INTEGER_PACK = 4 if HAS_BYTE_DOT else 2  # products that one instruction adds into one sum
 
 
-class Source(IntEnum):
+class InputFormat(IntEnum):
     """How an input element is read."""
 
     INT8 = 0
@@ -45,7 +45,7 @@ class Target(IntEnum):
     SUM = 5  # the bare sum, as float64
 
 
-class Row(IntEnum):
+class EpilogueRow(IntEnum):
     """The rows of the table that holds the epilogue's numbers, one column a channel."""
 
     INTEGER_BIAS = 0

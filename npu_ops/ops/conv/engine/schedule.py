@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from npu_ops.core.boxes import cdiv, round_up
 from npu_ops.core.errors import CaseError
 from npu_ops.cpu.threads import THREADS
-from npu_ops.ops.conv.engine.formats import BLOCK_CHANNELS, INTEGER_PACK, TILE, Source, Sums
+from npu_ops.ops.conv.engine.formats import BLOCK_CHANNELS, INTEGER_PACK, TILE, InputFormat, Sums
 
 STAGE_BYTES = 192 << 10  # with the panel and the weights in use, this stays in a 1 MB L2 cache
 PANEL_BYTES = 128 << 10
@@ -27,7 +27,7 @@ LARGEST_STEP = 2**31  # keeps every index within 64 bits
 THREAD_CYCLES = 20_000  # less is not worth handing to another thread
 
 
-class Window(NamedTuple):
+class SlidingWindow(NamedTuple):
     """How the kernel moves over the input; each list has an entry for each spatial axis."""
 
     stride: tuple[int, ...]
@@ -110,9 +110,9 @@ class Schedule:
 def schedule(
     x_shape: tuple[int, ...],
     weight_shape: tuple[int, ...],
-    window: Window,
+    window: SlidingWindow,
     box_shape: tuple[int, ...],
-    source: Source,
+    source: InputFormat,
     sums: Sums,
 ) -> Schedule:
     """The jobs for any box of this shape."""
@@ -165,7 +165,10 @@ def schedule(
 
 
 def _check(
-    x_shape: tuple[int, ...], weight_shape: tuple[int, ...], window: Window, box: tuple[int, ...]
+    x_shape: tuple[int, ...],
+    weight_shape: tuple[int, ...],
+    window: SlidingWindow,
+    box: tuple[int, ...],
 ) -> None:
     """The vector code checks no address, so nothing inconsistent may reach it."""
     *lists, groups = window

@@ -28,17 +28,17 @@ from npu_ops.ops.conv.engine.formats import (
     PIECE_BYTES,
     STAGE_VECTOR_BYTES,
     SUM_ELEMENTS,
+    InputFormat,
     Scratch,
-    Source,
     Sums,
     Tensors,
 )
 
-_STORED = dict(zip(Source, (I8, F32, I16, I16, I8), strict=True))
+_STORED = dict(zip(InputFormat, (I8, F32, I16, I16, I8), strict=True))
 _SOURCES = {
-    Sums.INT32: (Source.INT8,),
-    Sums.FLOAT32: (Source.FLOAT32, Source.FLOAT16, Source.BFLOAT16),
-    Sums.FLOAT64: (Source.CODE,),
+    Sums.INT32: (InputFormat.INT8,),
+    Sums.FLOAT32: (InputFormat.FLOAT32, InputFormat.FLOAT16, InputFormat.BFLOAT16),
+    Sums.FLOAT64: (InputFormat.CODE,),
 }
 
 
@@ -62,7 +62,7 @@ def stage_groups(
         with code.loop(0, groups * job.group_inputs) as channel:
             first = (group * job.group_inputs + channel) * job.x_channel
             plane = scratch.stage + channel * job.stage_channel * staged_bytes
-            for step in code.cases(job.step, (1, 2, 0) if source != Source.CODE else (0,)):
+            for step in code.cases(job.step, (1, 2, 0) if source != InputFormat.CODE else (0,)):
                 with code.loop(0, rows * 24, 24) as row:
                     start, target, length = (
                         (scratch.rows + row + 8 * i).load(I64) for i in range(3)
@@ -75,7 +75,7 @@ def _stage_row(
     code: Code,
     job: Any,
     tensors: Tensors,
-    source: Source,
+    source: InputFormat,
     step: int,
     start: Value,
     length: Value,
@@ -83,7 +83,7 @@ def _stage_row(
 ) -> None:
     """A `step` of 0 stands for any other."""
     stored = _STORED[source]
-    item_bytes, staged_bytes = size_bytes(stored), 1 if source == Source.INT8 else 4
+    item_bytes, staged_bytes = size_bytes(stored), 1 if source == InputFormat.INT8 else 4
     lanes = STAGE_VECTOR_BYTES // staged_bytes
     within = start + (length + lanes) * step <= job.x_size  # past its row, but never past x
     for by_vector in code.either(within) if step else (False,):
@@ -98,12 +98,16 @@ def _stage_row(
             (target + at * staged_bytes).store(row)
 
 
-def _decoded(stored: Value, source: Source, tensors: Tensors) -> Value:
-    if source == Source.INT8:
+def _decoded(stored: Value, source: InputFormat, tensors: Tensors) -> Value:
+    if source == InputFormat.INT8:
         return stored ^ -128 if HAS_BYTE_DOT else stored  # the instruction takes x + 128
-    if source == Source.CODE:
+    if source == InputFormat.CODE:
         return code_value(stored, tensors).to(F32)
-    return stored if source == Source.FLOAT32 else from_half(stored, source == Source.BFLOAT16)
+    return (
+        stored
+        if source == InputFormat.FLOAT32
+        else from_half(stored, source == InputFormat.BFLOAT16)
+    )
 
 
 def code_value(byte: Value, tensors: Tensors) -> Value:

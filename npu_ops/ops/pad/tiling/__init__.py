@@ -7,9 +7,9 @@ from npu_ops.core.templates import Template, first_capable
 from npu_ops.core.tiling import Tiling
 from npu_ops.ops.pad.case import PadCase
 from npu_ops.ops.pad.tiling import circular, model, simt, slicing, widths
-from npu_ops.ops.pad.tiling.call import Call, NoTiling, call_of
+from npu_ops.ops.pad.tiling.call import NoTiling, PadCall, call_of
 
-Table = tuple[Template[Call, Tiling], ...]  # by priority
+Table = tuple[Template[PadCall, Tiling], ...]  # by priority
 
 PAD_950: Table = (
     Template("slice", "A pure crop, by the Slice operator's tiler", slicing.tile, slicing.capable),
@@ -44,7 +44,7 @@ def tile(case: PadCase, draft: Draft, launches: Sequence[Launch]) -> Tiling | No
         table = PAD_950 if draft.test("tiler.public", rule, public, kernel=kernel) else MODEL
     try:
         if (cores := case.soc.vector_cores) < 1:
-            raise NoTiling("no_cores", f"The chip has {cores} vector cores to deal tiles to.")
+            raise NoTiling("no_cores", f"The chip has {cores} vector cores to give tiles to.")
         call = call_of(case, launches, draft)
         template = first_capable(table, call, case.soc, draft)
         assert template  # each table's last takes whatever is left

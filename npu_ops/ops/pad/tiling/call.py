@@ -43,7 +43,7 @@ class NoTiling(Exception):
 
 
 @dataclass(frozen=True)
-class Call:
+class PadCall:
     """One launch. In `axes`, two 4-bit elements count as one of a byte."""
 
     case: PadCase
@@ -108,8 +108,8 @@ class Call:
             cuts.append(cut(name, extents, prod(extents) if number > axis else piece))
         return tuple(cuts)
 
-    def output_tiles(self, cuts: tuple[Cut, ...], dealt: Shares | RoundRobin) -> Grid | Images:
-        grid = Grid(cuts, dealt, partial(reads, self.given, self.case.mode))
+    def output_tiles(self, cuts: tuple[Cut, ...], assignment: Shares | RoundRobin) -> Grid | Images:
+        grid = Grid(cuts, assignment, partial(reads, self.given, self.case.mode))
         return Images(grid, self.crop) if self.crop else grid
 
     def too_small(self, consequence: str) -> NoTiling:
@@ -117,7 +117,7 @@ class Call:
         return NoTiling("ub_too_small", message)
 
 
-def call_of(case: PadCase, launches: Sequence[Launch], draft: Draft) -> Call:
+def call_of(case: PadCase, launches: Sequence[Launch], draft: Draft) -> PadCall:
     given = case.axes
     crop: tuple[Axis, ...] = ()
     if launches[0].kernel == "PadV3" and launches[1:]:
@@ -135,10 +135,10 @@ def call_of(case: PadCase, launches: Sequence[Launch], draft: Draft) -> Call:
     axes[-1] = Axis(*(figure // packing for figure in axes[-1]))
     if not case.x.size:
         axes, members = [Axis(0, 0, prod(axis.out for axis in axes))], (sum(members, ()),)
-    return Call(case, given, crop, tuple(axes), members, element_bytes(case.x.dtype), packing)
+    return PadCall(case, given, crop, tuple(axes), members, element_bytes(case.x.dtype), packing)
 
 
-def record_merge(call: Call, draft: Draft) -> None:
+def record_merge(call: PadCall, draft: Draft) -> None:
     if not call.case.x.size:
         rule = "an empty input counts as one axis"
     elif call.case.mode == "constant":
@@ -164,7 +164,7 @@ def restate(fields: Fields, draft: Draft, name: str, value: Value, rule: str) ->
         draft.find("bad_field", "error", message, field=name)
 
 
-def describe(call: Call, fields: Fields, draft: Draft) -> None:
+def describe(call: PadCall, fields: Fields, draft: Draft) -> None:
     def strides(shape: list[int]) -> list[int]:
         return [prod(shape[axis + 1 :]) for axis in range(len(shape))]
 
@@ -179,14 +179,14 @@ def describe(call: Call, fields: Fields, draft: Draft) -> None:
         restate(fields, draft, name, value, rule)
 
 
-def derive_axis(call: Call, fields: Fields, name: str, axis: int, rule: str) -> int:
+def derive_axis(call: PadCall, fields: Fields, name: str, axis: int, rule: str) -> int:
     axis = fields.derive(name, axis, rule, least=0)
     if axis > call.last:
         raise Unusable(f"{name} is {axis}, but the last merged axis is {call.last}")
     return axis
 
 
-def deal(cuts: tuple[Cut, ...], axis: int, cores: int, fields: Fields) -> Shares:
+def share_tiles(cuts: tuple[Cut, ...], axis: int, cores: int, fields: Fields) -> Shares:
     """Core c takes ubPerCount tiles from c * ubPerCount."""
     outer, along = prod(each.outer for each in cuts[:axis]), cuts[axis]
     rule = f"{outer} before ubAxis x ceil({along.length} / {along.factor})"
@@ -210,7 +210,7 @@ def tile_loop(cuts: tuple[Cut, ...], axis: int, fields: Fields, *body: str) -> t
     )
 
 
-def past_ub(call: Call, allocations: tuple[Allocation, ...], cause: str, draft: Draft) -> None:
+def past_ub(call: PadCall, allocations: tuple[Allocation, ...], cause: str, draft: Draft) -> None:
     """Warn where the vendor's own sizes overflow a 950's UB."""
     ub_bytes, reserved = call.case.soc.ub_bytes, reserved_bytes(allocations).get("UB", 0)
     if reserved <= ub_bytes:

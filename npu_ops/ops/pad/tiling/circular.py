@@ -12,15 +12,15 @@ from npu_ops.core.tiling import Tiling
 from npu_ops.core.words import count
 from npu_ops.ops.pad.geometry import reads, within_limits
 from npu_ops.ops.pad.limits import pad_fact, read_as_pairs
-from npu_ops.ops.pad.tiling.call import WORKSPACE_BYTES, Call, NoTiling
-from npu_ops.ops.pad.tiling.circular_steps import SLOT_BYTES, Kernel
-from npu_ops.ops.pad.tiling.tiles import Runs
+from npu_ops.ops.pad.tiling.call import WORKSPACE_BYTES, NoTiling, PadCall
+from npu_ops.ops.pad.tiling.circular_steps import SLOT_BYTES, CircularKernel
+from npu_ops.ops.pad.tiling.tiles import SliceTiles
 
 DTYPE_DIGITS = {"int8": 1, "float16": 2, "bfloat16": 3, "float32": 4, "int32": 5}
 HELD_BACK_BYTES = 256  # of UB, by the platform query
 
 
-def small_capable(call: Call, draft: Draft) -> bool:
+def small_capable(call: PadCall, draft: Draft) -> bool:
     *_, rows, columns = read_as_pairs(call.case)
     plane = rows.kept * round_up(columns.out, BLOCK_BYTES // call.item_bytes)
     room = call.case.soc.ub_bytes // 2 // call.item_bytes
@@ -28,13 +28,13 @@ def small_capable(call: Call, draft: Draft) -> bool:
     return draft.test("circular_small.plane", rule, plane < room, elements=plane, room=room)
 
 
-def small(call: Call, fields: Fields, draft: Draft) -> Tiling:
+def small(call: PadCall, fields: Fields, draft: Draft) -> Tiling:
     columns, block = read_as_pairs(call.case)[-1], BLOCK_BYTES // call.item_bytes
     widths = (columns.before, columns.kept, columns.after)
     return _tile(call, True, [round_up(max(width, 0), block) for width in widths], fields, draft)
 
 
-def big(call: Call, fields: Fields, draft: Draft) -> Tiling:
+def big(call: PadCall, fields: Fields, draft: Draft) -> Tiling:
     *_, rows, columns = read_as_pairs(call.case)
     row = columns.out * call.item_bytes
     if row > SLOT_BYTES and max(rows[1:]) > 0:
@@ -49,7 +49,7 @@ def big(call: Call, fields: Fields, draft: Draft) -> Tiling:
     return _tile(call, False, [p if s > columns.extent else s for s, p in pairs], fields, draft)
 
 
-def _tile(call: Call, fits: bool, widths: list[int], fields: Fields, draft: Draft) -> Tiling:
+def _tile(call: PadCall, fits: bool, widths: list[int], fields: Fields, draft: Draft) -> Tiling:
     """`widths` are the parts of a row in the workspace."""
     case, chip, axes = call.case, call.case.soc, read_as_pairs(call.case)
     _check(call)
@@ -76,11 +76,11 @@ def _tile(call: Call, fits: bool, widths: list[int], fields: Fields, draft: Draf
     fields.check_names()
 
     shape = tuple(axis.out for axis in axes)
-    dealt = even_shares(used, *shares) if prod(shape) else even_shares(used, 0, 0)
+    assignment = even_shares(used, *shares) if prod(shape) else even_shares(used, 0, 0)
     staged = partial(reads, case.axes, "circular")
-    tiles = Runs(shape, len(axes) - 2 - deep, dealt, shares[0] + 1, None, staged)
+    tiles = SliceTiles(shape, len(axes) - 2 - deep, assignment, shares[0] + 1, None, staged)
     used_widths = [max(width, 0) for width in widths]
-    kernel = Kernel(axes, call.item_bytes, fits, used_widths, max(length, 0), unit, tiles)
+    kernel = CircularKernel(axes, call.item_bytes, fits, used_widths, max(length, 0), unit, tiles)
     workspace = (planes * length * 4 + WORKSPACE_BYTES) % 2**64
     _short_workspace(kernel, length, workspace, length != rows * sum(widths), draft)
     _past_ub(kernel, chip.ub_bytes, draft)
@@ -105,7 +105,7 @@ def _tile(call: Call, fits: bool, widths: list[int], fields: Fields, draft: Draf
     )
 
 
-def _check(call: Call) -> None:
+def _check(call: PadCall) -> None:
     if 0 in (shape := call.case.x.shape)[:-2]:
         message = (
             f"x has the shape {list(shape)}, and CircularPad's tiler counts an extent of 0 as 1, "
@@ -118,7 +118,9 @@ def _check(call: Call) -> None:
             raise NoTiling("pad_limit", f"{fact}, as CircularPad's tiler reads the pads in pairs.")
 
 
-def _short_workspace(kernel: Kernel, length: int, workspace: int, own: bool, draft: Draft) -> None:
+def _short_workspace(
+    kernel: CircularKernel, length: int, workspace: int, own: bool, draft: Draft
+) -> None:
     needed = kernel.axes[-2].kept * sum(kernel.widths) * kernel.sideways
     if length >= needed:
         return
@@ -131,7 +133,7 @@ def _short_workspace(kernel: Kernel, length: int, workspace: int, own: bool, dra
     draft.find("overlap" if own else "short_workspace", "error" if own else "warning", message)
 
 
-def _past_ub(kernel: Kernel, ub_bytes: int, draft: Draft) -> None:
+def _past_ub(kernel: CircularKernel, ub_bytes: int, draft: Draft) -> None:
     if (excess := 2 * SLOT_BYTES - ub_bytes) > 0:
         message = (
             f"The kernel's queue takes {2 * SLOT_BYTES:,} bytes on any chip, which is {excess:,} "

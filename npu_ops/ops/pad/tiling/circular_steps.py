@@ -12,7 +12,7 @@ from npu_ops.core.chips import BLOCK_BYTES
 from npu_ops.core.recorder import Recorder
 from npu_ops.core.steps import Access, Program, elide
 from npu_ops.ops.pad.geometry import Axis
-from npu_ops.ops.pad.tiling.tiles import Runs
+from npu_ops.ops.pad.tiling.tiles import SliceTiles
 
 SLOT_BYTES = 98304
 SHOWN = 3  # turns of a loop that are recorded one by one
@@ -21,14 +21,14 @@ End = Access | tuple[str, Region]  # of a copy: bytes of the workspace, or part 
 
 
 @dataclass(frozen=True)
-class Kernel:
+class CircularKernel:
     axes: tuple[Axis, ...]
     item_bytes: int
     fits: bool  # a whole plane goes through UB at once
     widths: list[int]  # the parts of a row in the workspace
     plane_length: int  # elements from one plane to the next in the workspace
     unit: int  # planes that stay together
-    tiles: Runs
+    tiles: SliceTiles
 
     @property
     def sideways(self) -> bool:
@@ -99,7 +99,7 @@ def _wraps(axis: Axis) -> Iterator[tuple[int, Span, Span]]:
 
 
 class _Passes:
-    def __init__(self, kernel: Kernel, recorder: Recorder, first: int, stop: int) -> None:
+    def __init__(self, kernel: CircularKernel, recorder: Recorder, first: int, stop: int) -> None:
         self.kernel, self.recorder = kernel, recorder
         self.first, self.volumes = first, max(stop - first, 0)
         *_, self.rows, self.columns = kernel.axes

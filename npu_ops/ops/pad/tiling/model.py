@@ -19,20 +19,20 @@ from npu_ops.ops.pad.tiling.call import (
     LARGEST_BUFFER_BYTES,
     SHORT_ROW_BYTES,
     SMALLEST_TILE_BYTES,
-    Call,
-    deal,
+    PadCall,
     derive_axis,
     describe,
     record_merge,
+    share_tiles,
     tile_loop,
 )
-from npu_ops.ops.pad.tiling.tiles import Runs
+from npu_ops.ops.pad.tiling.tiles import SliceTiles
 
 NAME = "row_tiles"
 RESERVE_BYTES = 512
 
 
-def tile(call: Call, fields: Fields, draft: Draft) -> Tiling:
+def tile(call: PadCall, fields: Fields, draft: Draft) -> Tiling:
     chip, shape = call.case.soc, [axis.out for axis in call.given]
     if 0 in shape:
         return _empty(call, fields, draft)
@@ -49,7 +49,7 @@ def tile(call: Call, fields: Fields, draft: Draft) -> Tiling:
     slab = call.slab_bytes(axis)
     factor = _factor(call, axis, slab, budget, fields, draft)
     cuts = call.cuts(shape, axis, factor)
-    tiles = call.output_tiles(cuts, deal(cuts, axis, chip.vector_cores, fields))
+    tiles = call.output_tiles(cuts, share_tiles(cuts, axis, chip.vector_cores, fields))
     rule = f"ubFactor x {slab} bytes, in whole blocks"
     held = fields.derive("outTileSize", round_up(factor * slab, BLOCK_BYTES), rule, least=1)
     scratch = fields.derive("additionTileSize", 0, "the model needs no scratch bytes", least=0)
@@ -78,14 +78,14 @@ def tile(call: Call, fields: Fields, draft: Draft) -> Tiling:
     )
 
 
-def _buffers(call: Call) -> tuple[str, ...]:
+def _buffers(call: PadCall) -> tuple[str, ...]:
     """Long rows are padded in place, unless their border is a mirror image."""
     if call.case.mode == "reflect":
         return "input", "mirror", "output"
     return ("tile",) if call.row_bytes > SHORT_ROW_BYTES else ("input", "output")
 
 
-def _empty(call: Call, fields: Fields, draft: Draft) -> Tiling:
+def _empty(call: PadCall, fields: Fields, draft: Draft) -> Tiling:
     shape = tuple(axis.out for axis in call.case.axes)
     describe(call, fields, draft)
     used = fields.derive("blockDim", 1, "the output is empty", least=1)
@@ -99,12 +99,12 @@ def _empty(call: Call, fields: Fields, draft: Draft) -> Tiling:
         fidelity="model",
         data=fields.data,
         derivations=fields.derivations,
-        tiles=Runs(shape, len(shape), even_shares(used, 0, 0), 1, None, lambda region: {}),
+        tiles=SliceTiles(shape, len(shape), even_shares(used, 0, 0), 1, None, lambda region: {}),
         chip_cores=call.case.soc.vector_cores,
     )
 
 
-def _cut_axis(call: Call, budget: int, fields: Fields, draft: Draft) -> int:
+def _cut_axis(call: PadCall, budget: int, fields: Fields, draft: Draft) -> int:
     axis = call.last
     rule = "a lone axis, or rows too long for a buffer to hold two, are cut along the row"
     long = axis == 0 or 2 * round_up(call.row_bytes, VECTOR_BYTES) > budget
@@ -114,7 +114,7 @@ def _cut_axis(call: Call, budget: int, fields: Fields, draft: Draft) -> int:
     return derive_axis(call, fields, "ubAxis", call.outermost(budget), rule)
 
 
-def _factor(call: Call, axis: int, slab: int, budget: int, fields: Fields, draft: Draft) -> int:
+def _factor(call: PadCall, axis: int, slab: int, budget: int, fields: Fields, draft: Draft) -> int:
     length, outer, cores = call.outputs[axis], prod(call.outputs[:axis]), call.case.soc.vector_cores
     factor = max(min(length, budget // slab), 1)
     rule = f"min({length}, {budget} bytes / {slab} a slice)"
@@ -128,14 +128,14 @@ def _factor(call: Call, axis: int, slab: int, budget: int, fields: Fields, draft
 
 
 def _record(
-    call: Call, axis: int, tiles: Tiles, recorder: Recorder, core: int, window: range
+    call: PadCall, axis: int, tiles: Tiles, recorder: Recorder, core: int, window: range
 ) -> Program:
     for turn in window:
         _record_tile(call, axis, tiles.tile(core, turn), recorder)
     return recorder.program()
 
 
-def _record_tile(call: Call, axis: int, tile: Tile, recorder: Recorder) -> None:
+def _record_tile(call: PadCall, axis: int, tile: Tile, recorder: Recorder) -> None:
     turn, staged, height = tile.iteration, tile.inputs["x"], extents(tile.box)[axis]
     held = (cdiv(height, call.packing) if axis == call.last else height) * call.slab_bytes(axis)
     loaded, made = (cdiv(size(part), call.packing) for part in (staged, (tile.box,)))

@@ -7,13 +7,13 @@ from npu_ops.core.decisions import Draft, Fields
 from npu_ops.core.tiles import cut
 from npu_ops.core.tiling import Tiling
 from npu_ops.ops.pad.tiling import model
-from npu_ops.ops.pad.tiling.call import MODE_DIGITS, TILE_FIELDS, WORKSPACE_BYTES, Call, describe
+from npu_ops.ops.pad.tiling.call import MODE_DIGITS, TILE_FIELDS, WORKSPACE_BYTES, PadCall, describe
 
 SMALL_ELEMENTS = 4096
 THREADS = 2048
 
 
-def capable(call: Call, draft: Draft) -> bool:
+def capable(call: PadCall, draft: Draft) -> bool:
     mode, rank, elements = call.case.mode, len(call.axes), prod(call.outputs)
     if mode != "constant" and not call.case.x.size:
         return draft.test("simt.empty", "an empty input leaves nothing to copy", True)
@@ -31,13 +31,13 @@ def capable(call: Call, draft: Draft) -> bool:
     return mode == "edge" and draft.test("simt.axes", rule, deep, axes=rank)
 
 
-def _asks_for_tiles(call: Call) -> bool:
+def _asks_for_tiles(call: PadCall) -> bool:
     """Whether the user's tiling has tile fields, other than simt's own six zeros."""
     mine = [(call.case.tiling or {}).get(name) for name in TILE_FIELDS]
     return bool(prod(call.outputs)) and mine not in ([None] * len(mine), [0] * len(mine))
 
 
-def tile(call: Call, fields: Fields, draft: Draft) -> Tiling:
+def tile(call: PadCall, fields: Fields, draft: Draft) -> Tiling:
     if _asks_for_tiles(call):
         rule = "your tiling has tiles, and none of the vendor's tiled kernels takes this call"
         draft.decide("simt.own", rule, "our model's kernel runs them")

@@ -18,13 +18,13 @@ from npu_ops.core.words import count
 from npu_ops.ops.pad.geometry import reads
 from npu_ops.ops.pad.tiling.call import (
     WORKSPACE_BYTES,
-    Call,
+    PadCall,
     derive_axis,
     past_ub,
     record_merge,
     restate,
 )
-from npu_ops.ops.pad.tiling.tiles import Runs
+from npu_ops.ops.pad.tiling.tiles import SliceTiles
 
 BASE_KEY = 10000
 CORE_BYTES = 1024  # worth a core
@@ -33,7 +33,7 @@ LARGEST_COUNT = 65535
 CROP_IN_UB = ("pick", "repack")  # the methods that load whole rows
 
 
-class Split(NamedTuple):
+class SliceSplit(NamedTuple):
     """What a method decides."""
 
     key: int
@@ -46,7 +46,7 @@ class Split(NamedTuple):
     whole_rows: bool = False
 
 
-def capable(call: Call, draft: Draft) -> bool:
+def capable(call: PadCall, draft: Draft) -> bool:
     record_merge(call, draft)
     least, most = min(call.pads), max(call.pads)
     holds = least < 0 >= most and bool(call.case.x.size or call.case.mode == "constant")
@@ -54,11 +54,11 @@ def capable(call: Call, draft: Draft) -> bool:
     return draft.test("slice.crop", rule, holds, least_pad=least, largest_pad=most)
 
 
-def tile(call: Call, fields: Fields, draft: Draft) -> Tiling:
+def tile(call: PadCall, fields: Fields, draft: Draft) -> Tiling:
     cores, shape = call.case.soc.vector_cores, tuple(axis.out for axis in call.given)
     if draft.test("slice.empty", "an empty output leaves nothing to do", 0 in shape):
         used = fields.derive("blockDim", cores, "every core, though none has work", least=1)
-        split = Split(200, even_shares(used, 0, 0), [])
+        split = SliceSplit(200, even_shares(used, 0, 0), [])
         draft.why_no_buffers = "The output is empty, so the kernel does nothing."
     elif (method := _method(call, draft)) == "rows":
         split = _rows(call, fields)
@@ -67,7 +67,7 @@ def tile(call: Call, fields: Fields, draft: Draft) -> Tiling:
     fields.check_names()
     rank = call.members[split.axis][-1] + 1
     staged = partial(_staged, call, split.whole_rows)
-    tiles = Runs(shape, rank, split.shares, split.factor, split.run, staged)
+    tiles = SliceTiles(shape, rank, split.shares, split.factor, split.run, staged)
     outline = (
         f"for tile in the core's share:  # {split.factor} at a time on merged axis {split.axis}",
         "    MTE2: load whole rows of x" if split.whole_rows else "    MTE2: load the kept part",
@@ -92,7 +92,7 @@ def tile(call: Call, fields: Fields, draft: Draft) -> Tiling:
     )
 
 
-def _method(call: Call, draft: Draft) -> str:
+def _method(call: PadCall, draft: Draft) -> str:
     chip, item, rank = call.case.soc, call.item_bytes, len(call.axes)
     planes, rows, width = [0, 0, *call.inputs][-3:]
     kept_rows, kept = [0, *call.outputs][-2:]
@@ -126,7 +126,7 @@ def _method(call: Call, draft: Draft) -> str:
     return "nddma"
 
 
-def _rows(call: Call, fields: Fields) -> Split:
+def _rows(call: PadCall, fields: Fields) -> SliceSplit:
     """One tile a core."""
     chip, (rows, width), kept = call.case.soc, call.inputs, call.row_bytes
     row = width * call.item_bytes
@@ -147,10 +147,10 @@ def _rows(call: Call, fields: Fields) -> Split:
     main = fields.derive("mainCoreNum", rows % used or used, rule, least=0)
     buffers = [Allocation("vecQue", "UB", _whole_blocks(chip.ub_bytes), queue=True)]
     shares = even_shares(used, each - 1, main)
-    return Split(400, shares, buffers, 0, each, None, pitch, length > kept)
+    return SliceSplit(400, shares, buffers, 0, each, None, pitch, length > kept)
 
 
-def _cut_twice(call: Call, method: str, fields: Fields, draft: Draft) -> Split:
+def _cut_twice(call: PadCall, method: str, fields: Fields, draft: Draft) -> SliceSplit:
     shape, rank = call.outputs, len(call.axes)
     depth, total = 4 if method == "burst" else 5, prod(shape) * call.item_bytes
     rule = f"one core takes as one tile an output of at most {CORE_BYTES} bytes and {depth} axes"
@@ -203,13 +203,13 @@ def _cut_twice(call: Call, method: str, fields: Fields, draft: Draft) -> Split:
         "repack": 301,
     }[method]
     run, slab = shape[axis] if axis > block else None, inner[axis] * call.item_bytes
-    return Split(
+    return SliceSplit(
         key, shares, buffers, axis, factor, run, slab, method in CROP_IN_UB and not along_row
     )
 
 
 def _among_cores(
-    call: Call, method: str, tiny: bool, fields: Fields, draft: Draft
+    call: PadCall, method: str, tiny: bool, fields: Fields, draft: Draft
 ) -> tuple[int, int, Shares]:
     """blkIndex, blkFactor, and each core's share of the indices of the axes up to blkIndex."""
     shape, item, least = call.outputs, call.item_bytes, CORE_BYTES
@@ -246,7 +246,9 @@ def _among_cores(
     return axis, each, Shares(tuple(spans))
 
 
-def _buffers(call: Call, method: str, fields: Fields, draft: Draft) -> tuple[list[Allocation], int]:
+def _buffers(
+    call: PadCall, method: str, fields: Fields, draft: Draft
+) -> tuple[list[Allocation], int]:
     """The buffers, and the elements that a tile may load."""
     ub, item = call.case.soc.ub_bytes, call.item_bytes
     if method not in CROP_IN_UB:
@@ -271,7 +273,7 @@ def _buffers(call: Call, method: str, fields: Fields, draft: Draft) -> tuple[lis
     return queues, source // item
 
 
-def _inner(call: Call, method: str) -> list[int]:
+def _inner(call: PadCall, method: str) -> list[int]:
     """The UB elements for one index of each merged axis."""
     shape = call.outputs
     inner = [1, call.inputs[-1] if method in CROP_IN_UB else shape[-1]]
@@ -281,7 +283,7 @@ def _inner(call: Call, method: str) -> list[int]:
     return inner[: len(shape)][::-1]
 
 
-def _too_far(call: Call, axis: int, factor: int, inner: list[int]) -> bool:
+def _too_far(call: PadCall, axis: int, factor: int, inner: list[int]) -> bool:
     """Whether a burst copy's fields cannot hold this tile's strides or count."""
     stride = prod(call.inputs[axis + 1 :]) * call.item_bytes
     slab = inner[axis] * call.item_bytes if axis < call.last - 1 else 0
@@ -292,7 +294,7 @@ def _whole_blocks(held: int) -> int:
     return held // BLOCK_BYTES * BLOCK_BYTES
 
 
-def _staged(call: Call, whole_rows: bool, output: Region) -> dict[str, Region]:
+def _staged(call: PadCall, whole_rows: bool, output: Region) -> dict[str, Region]:
     kept = reads(call.given, call.case.mode, output)
     if not whole_rows:
         return kept
@@ -302,7 +304,12 @@ def _staged(call: Call, whole_rows: bool, output: Region) -> dict[str, Region]:
 
 
 def _record(
-    call: Call, split: Split, tiles: Runs, recorder: Recorder, core: int, window: range
+    call: PadCall,
+    split: SliceSplit,
+    tiles: SliceTiles,
+    recorder: Recorder,
+    core: int,
+    window: range,
 ) -> Program:
     item, names = call.item_bytes, list(recorder.buffers)
     indices = [Access("write", name, 512) for name in names[2:]]

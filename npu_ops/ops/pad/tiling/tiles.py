@@ -1,4 +1,4 @@
-"""Tiles that are not plain boxes of the output, dealt evenly."""
+"""Tiles that are not plain boxes of the output, shared evenly."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -53,7 +53,7 @@ class Images:
 
 
 @dataclass(frozen=True)
-class Runs:
+class SliceTiles:
     """Cores share out the slices of the output, and each cuts its own share into tiles.
 
     A slice is one index of each of the first `rank` axes. Tiles take `factor` slices, and start

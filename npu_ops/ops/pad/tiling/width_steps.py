@@ -12,7 +12,7 @@ from npu_ops.core.recorder import Recorder
 from npu_ops.core.steps import Access, Allocation, Program, Work, lay_out
 from npu_ops.core.tiles import Tile, Tiles
 from npu_ops.ops.pad.geometry import images
-from npu_ops.ops.pad.tiling.call import Call
+from npu_ops.ops.pad.tiling.call import PadCall
 
 HEAD_BYTES = 64  # at the start of outQueBw, where an image's unaligned head is staged
 _VECTOR_WORK = {
@@ -30,8 +30,8 @@ _VECTOR_WORK = {
 
 
 @dataclass(frozen=True)
-class Kernel:
-    call: Call
+class WidthKernel:
+    call: PadCall
     template: str
     axis: int  # the merged axis that is cut
     tile_bytes: int
@@ -90,7 +90,7 @@ class Kernel:
             yield Finding("overflow", "error", message, {"field": name})
 
     def record(self, recorder: Recorder, core: int, window: range) -> Program:
-        steps = _Steps(self, recorder)
+        steps = _WidthSteps(self, recorder)
         steps.prepare(window.start)
         for turn in window:
             steps.run(self.tiles.tile(core, turn))
@@ -104,10 +104,10 @@ class Kernel:
         return round_up(left, BLOCK_BYTES) if whole_pad else BLOCK_BYTES * bool(left)
 
 
-class _Steps:
+class _WidthSteps:
     """Records one window of a kernel. `run` sets the figures of the tile in hand."""
 
-    def __init__(self, kernel: Kernel, recorder: Recorder) -> None:
+    def __init__(self, kernel: WidthKernel, recorder: Recorder) -> None:
         self.kernel, self.call, self.recorder = kernel, kernel.call, recorder
         self.item = kernel.call.item_bytes
         self.lasting: list[Access] = []  # the indices, which every gather reads

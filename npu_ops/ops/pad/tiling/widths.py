@@ -20,12 +20,12 @@ from npu_ops.ops.pad.tiling.call import (
     SHORT_ROW_BYTES,
     SMALLEST_TILE_BYTES,
     WORKSPACE_BYTES,
-    Call,
     NoTiling,
-    deal,
+    PadCall,
     derive_axis,
     describe,
     past_ub,
+    share_tiles,
     tile_loop,
 )
 from npu_ops.ops.pad.tiling.tiles import Images
@@ -46,7 +46,7 @@ class Choice(NamedTuple):
     scratch_bytes: Figure
 
 
-def huge_capable(call: Call, draft: Draft) -> bool:
+def huge_capable(call: PadCall, draft: Draft) -> bool:
     buffer, row = _buffer_bytes(call), round_up(call.row_bytes, VECTOR_BYTES)
     rule = f"{_buffers(call)} buffers share UB, in whole vectors and at most 64 KiB each"
     draft.decide("tiler.buffer", rule, f"{buffer} bytes each", ub=call.case.soc.ub_bytes)
@@ -55,20 +55,20 @@ def huge_capable(call: Call, draft: Draft) -> bool:
     return draft.test("huge_width.row", rule, holds, axes=len(call.axes), row_bytes=row)
 
 
-def normal_capable(call: Call, draft: Draft) -> bool:
+def normal_capable(call: PadCall, draft: Draft) -> bool:
     rule = f"an output row is over {SHORT_ROW_BYTES} bytes, so two do not fit a vector register"
     row = call.row_bytes
     return draft.test("normal_width.row", rule, row > SHORT_ROW_BYTES, row_bytes=row)
 
 
-def scatter_capable(call: Call, draft: Draft) -> bool:
+def scatter_capable(call: PadCall, draft: Draft) -> bool:
     rule = "in constant mode, under half of the one or two last axes in a register is input"
     axes = _register_axes(call)
     figures = {"input": prod(call.inputs[-axes:]), "output": prod(call.outputs[-axes:])}
     return draft.test("scatter.sparse", rule, _scatters(call), axes=axes, **figures)
 
 
-def huge(call: Call, fields: Fields, draft: Draft) -> Tiling:
+def huge(call: PadCall, fields: Fields, draft: Draft) -> Tiling:
     buffer = _buffer_bytes(call)
     factor = Figure(call.outputs[-1], "a whole output row")
     if round_up(call.row_bytes, VECTOR_BYTES) > buffer:
@@ -77,7 +77,7 @@ def huge(call: Call, fields: Fields, draft: Draft) -> Tiling:
     return _finish(call, first, fields, draft)
 
 
-def normal(call: Call, fields: Fields, draft: Draft) -> Tiling:
+def normal(call: PadCall, fields: Fields, draft: Draft) -> Tiling:
     first, ub = _fit(call, "normal_width"), call.case.soc.ub_bytes
     held, scratch = first.tile_bytes.value, first.scratch_bytes.value
     row = round_up(call.row_bytes, VECTOR_BYTES)
@@ -103,40 +103,40 @@ def normal(call: Call, fields: Fields, draft: Draft) -> Tiling:
     return _finish(call, first, fields, draft)
 
 
-def short(call: Call, fields: Fields, draft: Draft) -> Tiling:
+def short(call: PadCall, fields: Fields, draft: Draft) -> Tiling:
     return _finish(call, _fit(call, _template(call, call.last - 1)), fields, draft)
 
 
-def _buffers(call: Call) -> int:
+def _buffers(call: PadCall) -> int:
     return 6 if call.case.mode == "reflect" else 2
 
 
-def _share(call: Call, ub_bytes: int) -> int:
+def _share(call: PadCall, ub_bytes: int) -> int:
     return round_up(ub_bytes // _buffers(call) - VECTOR_BYTES, VECTOR_BYTES)
 
 
-def _buffer_bytes(call: Call) -> int:
+def _buffer_bytes(call: PadCall) -> int:
     return min(LARGEST_BUFFER_BYTES, _share(call, call.case.soc.ub_bytes))
 
 
-def _extents(call: Call) -> list[int]:
+def _extents(call: PadCall) -> list[int]:
     """The merged extents that are cut into tiles."""
     return call.inputs if call.case.mode == "reflect" else call.outputs
 
 
-def _register_axes(call: Call) -> int:
+def _register_axes(call: PadCall) -> int:
     """How many of the last axes are, together, shorter than a vector register."""
     sizes = (prod(call.outputs[axis:]) * call.item_bytes for axis in range(len(call.axes)))
     return sum(size < VECTOR_BYTES for size in sizes)
 
 
-def _scatters(call: Call) -> bool:
+def _scatters(call: PadCall) -> bool:
     axes = _register_axes(call)
     sparse = prod(call.outputs[-axes:]) > 2 * prod(call.inputs[-axes:])
     return call.case.mode == "constant" and axes in (1, 2) and sparse
 
 
-def _template(call: Call, axis: int) -> str:
+def _template(call: PadCall, axis: int) -> str:
     if axis == call.last:
         return "huge_width"
     if call.row_bytes > SHORT_ROW_BYTES:
@@ -144,7 +144,7 @@ def _template(call: Call, axis: int) -> str:
     return "scatter" if _scatters(call) else "gather"
 
 
-def _scratch(call: Call, template: str, tile_bytes: int) -> Figure:
+def _scratch(call: PadCall, template: str, tile_bytes: int) -> Figure:
     reflect = call.case.mode == "reflect"
     if template == "huge_width":
         return Figure(512 if reflect else 256, "fixed for huge_width")
@@ -157,7 +157,7 @@ def _scratch(call: Call, template: str, tile_bytes: int) -> Figure:
     return Figure(call.pitch, "a row of indices" if reflect else "a row, in whole blocks")
 
 
-def _budget(call: Call, template: str) -> int:
+def _budget(call: PadCall, template: str) -> int:
     """The most bytes that a tile may take."""
     ub, reflect = call.case.soc.ub_bytes, call.case.mode == "reflect"
     if template in ("gather", "scatter"):
@@ -167,25 +167,25 @@ def _budget(call: Call, template: str) -> int:
     return _buffer_bytes(call)
 
 
-def _along_row(call: Call, factor: Figure, tile_bytes: Figure) -> Choice:
+def _along_row(call: PadCall, factor: Figure, tile_bytes: Figure) -> Choice:
     axis = Figure(call.last, "the row itself")
     return Choice("huge_width", axis, factor, tile_bytes, _scratch(call, "huge_width", 0))
 
 
-def _fit(call: Call, template: str) -> Choice:
+def _fit(call: PadCall, template: str) -> Choice:
     """As many inner axes as fit the budget. Sizes are the output's in every mode."""
     axis = call.outermost(budget := _budget(call, template))
     rule = f"the outermost of the last four merged axes whose slices are under {budget} bytes"
     return _sized(call, Figure(axis, rule), _filling(call, axis))
 
 
-def _filling(call: Call, axis: int) -> Figure:
+def _filling(call: PadCall, axis: int) -> Figure:
     budget, slab = _budget(call, _template(call, axis)), call.slab_bytes(axis)
     length = _extents(call)[axis]
     return Figure(min(length, budget // slab), f"min({length}, {budget} bytes / {slab} a slice)")
 
 
-def _sized(call: Call, axis: Figure, factor: Figure) -> Choice:
+def _sized(call: PadCall, axis: Figure, factor: Figure) -> Choice:
     """The template and the buffers that just hold this cut."""
     template, slab = _template(call, axis.value), call.slab_bytes(axis.value)
     held = round_up(factor.value * slab, BLOCK_BYTES)
@@ -193,7 +193,7 @@ def _sized(call: Call, axis: Figure, factor: Figure) -> Choice:
     return Choice(template, axis, factor, tile_bytes, _scratch(call, template, held))
 
 
-def _spread(call: Call, first: Choice, draft: Draft) -> Choice:
+def _spread(call: PadCall, first: Choice, draft: Draft) -> Choice:
     """Look for a finer cut that keeps more cores busy. The buffers keep their first size."""
     shape, cores = _extents(call), call.case.soc.vector_cores
 
@@ -246,7 +246,7 @@ def _spread(call: Call, first: Choice, draft: Draft) -> Choice:
     return _along_row(call, finer, row)._replace(axis=inward)
 
 
-def _overridden(call: Call, vendors: Choice, fields: Fields, draft: Draft) -> Choice:
+def _overridden(call: PadCall, vendors: Choice, fields: Fields, draft: Draft) -> Choice:
     """Record the cut. Where the user's differs, the template and the buffers follow from it."""
     axis = derive_axis(call, fields, "ubAxis", *vendors.axis)
     if (spanned := len(call.axes) - axis) > MOST_AXES:
@@ -260,7 +260,7 @@ def _overridden(call: Call, vendors: Choice, fields: Fields, draft: Draft) -> Ch
     return mine
 
 
-def _finish(call: Call, first: Choice, fields: Fields, draft: Draft) -> Tiling:
+def _finish(call: PadCall, first: Choice, fields: Fields, draft: Draft) -> Tiling:
     if min(first.factor.value, first.tile_bytes.value) < 1:
         raise call.too_small("the tiler, which never tests that, makes tiles of no elements")
     chip, mode = call.case.soc, call.case.mode
@@ -270,7 +270,7 @@ def _finish(call: Call, first: Choice, fields: Fields, draft: Draft) -> Tiling:
     axis, reflect = choice.axis.value, mode == "reflect"
     shape = [each.extent if reflect else each.out for each in call.given]
     cuts = call.cuts(shape, axis, choice.factor.value)
-    shares = deal(cuts, axis, chip.vector_cores, fields)
+    shares = share_tiles(cuts, axis, chip.vector_cores, fields)
     total, each = fields.data["ubTotalCount"], fields.data["ubPerCount"]
     held = fields.derive("outTileSize", *choice.tile_bytes, least=1)
     scratch = fields.derive("additionTileSize", *choice.scratch_bytes, least=0)
@@ -286,7 +286,7 @@ def _finish(call: Call, first: Choice, fields: Fields, draft: Draft) -> Tiling:
         tiles = Images(Grid(cuts, shares, lambda region: {"x": region}), call.given)
     else:
         tiles = call.output_tiles(cuts, shares)
-    kernel = width_steps.Kernel(call, choice.template, axis, held, scratch, tiles)
+    kernel = width_steps.WidthKernel(call, choice.template, axis, held, scratch, tiles)
     allocations = kernel.allocations()
     if (held, scratch) == (vendors.tile_bytes.value, vendors.scratch_bytes.value):
         past_ub(call, allocations, "the tiler rounds its budget up", draft)

@@ -21,7 +21,7 @@ LEAST_SHARE = 1024  # elements of a core
 
 
 @dataclass(frozen=True)
-class Runs:
+class SpanTiles:
     """Core c walks spans[c] in loops[c] tiles of `length`. Its last takes whatever is left."""
 
     shape: tuple[int, ...]
@@ -84,7 +84,7 @@ def ksize_one(problem: Problem, fields: Fields, draft: Draft) -> Split:
     last = _walk(fields, length, rest, "tailBlockFactor", "tailCoreLoop", "tailCoreTailUbFactor")
     walks = [last if core == used - 1 else usual for core in launched(used)]
     spans = tuple((core * share, core * share + size) for core, (_, size) in enumerate(walks))
-    tiles = Runs(problem.output_shape, spans, tuple(loops for loops, _ in walks), length)
+    tiles = SpanTiles(problem.output_shape, spans, tuple(loops for loops, _ in walks), length)
     allocations = []
     for name, field, width in (
         ("dataQueue", "inputBufferSize", problem.item_bytes),
@@ -154,7 +154,9 @@ def _walk(
     return loops - (tail < 1), (loops - 1) * length + max(tail, 0)
 
 
-def record(problem: Problem, tiles: Runs, recorder: Recorder, core: int, window: range) -> Program:
+def record(
+    problem: Problem, tiles: SpanTiles, recorder: Recorder, core: int, window: range
+) -> Program:
     """The values pass straight from MTE2 to MTE3; V only makes indices."""
     channel, turn = prod(problem.outputs), window.start
     for i in window:

@@ -12,7 +12,7 @@ from npu_ops.core.recorder import Recorder
 from npu_ops.core.steps import Access, Allocation, Program, Work
 from npu_ops.core.tiles import Grid, Partition, Tile, cut
 from npu_ops.ops.pool.case import Problem
-from npu_ops.ops.pool.point_steps import RESULT_SLOTS, Chunks, loads, window_of
+from npu_ops.ops.pool.point_steps import RESULT_SLOTS, WindowChunks, loads, window_of
 
 RESULTS = ("maxUBOutput", "indexUBOutput")
 MIDDLES = ("resMidBuf", "indexMidBuf")
@@ -76,18 +76,18 @@ def buffers(problem: Problem, room: int) -> tuple[Allocation, ...]:
     )
 
 
-def chunks_of(problem: Problem, width: int, room: int, is_shared: bool) -> Chunks:
+def chunks_of(problem: Problem, width: int, room: int, is_shared: bool) -> WindowChunks:
     """Rows are packed without gaps, and only a plane is padded to a block."""
     (kd, kh, kw), (_, height, whole_row) = problem.widest, problem.inputs
     plane, planes = cut("HW", [kh, width], kh * width), room // round_up(kh * width, problem.block)
     if kd * kh * kw <= room and not is_shared:  # the planes' padding is not reckoned
-        return Chunks((cut("D", [kd], kd), plane), problem.block)
+        return WindowChunks((cut("D", [kd], kd), plane), problem.block)
     if (kh, width) == (height, whole_row):
-        return Chunks((cut("DHW", (kd, kh, width), room),), 1)
+        return WindowChunks((cut("DHW", (kd, kh, width), room),), 1)
     if planes:
-        return Chunks((cut("D", [kd], planes), plane), problem.block)
+        return WindowChunks((cut("D", [kd], planes), plane), problem.block)
     rows = cut("H", [kh], room // width or 1), cut("W", [width], min(width, room))
-    return Chunks((cut("D", [kd], 1), *rows), 1)
+    return WindowChunks((cut("D", [kd], 1), *rows), 1)
 
 
 def _slots(problem: Problem, first: int, count: int) -> list[Access]:
@@ -106,7 +106,7 @@ def _reduce(
     recorder: Recorder,
     tile: Tile,
     piece: Box,
-    chunks: Chunks,
+    chunks: WindowChunks,
     stored: int | None,
 ) -> int:
     """Fold the piece into the iteration's result slot, and return the step that last wrote it."""
@@ -128,7 +128,7 @@ def _reduce(
     return done
 
 
-def _plane(chunks: Chunks) -> int:
+def _plane(chunks: WindowChunks) -> int:
     return round_up(chunks.cuts[-1].length, chunks.block)
 
 

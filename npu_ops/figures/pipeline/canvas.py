@@ -16,7 +16,7 @@ MAX_RACES = 24  # drawn at once
 
 
 @dataclass(frozen=True)
-class Sheet:
+class Canvas:
     trial: Trial
     start: float  # the cycles shown
     end: float
