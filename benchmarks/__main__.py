@@ -5,7 +5,7 @@ import sys
 
 NAMES = (
     "pad", "pooling", "convolution", "vector", "verification", "scaling", "hazards",
-    "kernels", "improve",
+    "kernels", "kernel_page", "improve",
     "planning", "command_line", "cold_start", "browser", "notebook", "sessions", "models",
 )  # fmt: skip
 

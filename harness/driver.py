@@ -115,6 +115,20 @@ class App:
         self.page.get_by_role(role, name=name).nth(nth).click()
         self.settle()
 
+    def edit_source(self, old, new, nth=0):
+        """Replace the first `old` in the editor's open file, as its own search finds it."""
+        keyboard = self.page.keyboard
+        self.page.locator(".cm-content").nth(nth).focus()
+        keyboard.press("Control+Home")
+        keyboard.press("Control+f")
+        self.page.locator(".cm-search input[name=search]").fill("")
+        keyboard.type(old)
+        keyboard.press("Enter")
+        keyboard.press("Escape")
+        keyboard.insert_text(new) if new else keyboard.press("Delete")
+        keyboard.press("Control+Enter")
+        self.settle()
+
     def go(self, title, heading=None):
         self.page.get_by_test_id("stSidebarNav").get_by_role("link", name=title).click()
         self.page.get_by_role("heading", name=heading or title, level=1).wait_for()

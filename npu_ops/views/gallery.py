@@ -42,7 +42,7 @@ GALLERY = {
     "Debug a kernel": (
         Example(
             "kernel",
-            "What is wrong with my Ascend C?",
+            "What is wrong with my Ascend\xa0C?",
             "Edit real source beside its cores and buffers. Each fault is marked at its line.",
             "kernel",
             source="dropped_tail",

@@ -41,7 +41,6 @@ CASES = {
     "own_tiling": VERIFY,
 }
 VIEWS = [(Path(f.page).stem, view.id) for f in FAMILIES.values() for view in f.ui.views]
-VIEWS.remove(("kernel", "pipeline"))  # the Pipeline page's own
 VIEWS += [(page, view.id) for page in PAGES for view in page_views(page)]
 
 LINES = "\n".join(f"data index: {at}, expected: 1.5, actual: 0.0" for at in range(208, 224))

@@ -15,7 +15,15 @@ from npu_ops.core.steps import Pipe
 from npu_ops.core.tiling import Tiling
 from npu_ops.core.words import count, percent
 from npu_ops.figures import theme
-from npu_ops.figures.pipeline.canvas import BAR_PX, LETTER_PX, PIPE_PX, SLOT_PX, Canvas, hover_text
+from npu_ops.figures.pipeline.canvas import (
+    BAR_PX,
+    LETTER_PX,
+    PIPE_PX,
+    PLOT_PX,
+    SLOT_PX,
+    Canvas,
+    hover_text,
+)
 from npu_ops.figures.pipeline.flags import flag_traces
 from npu_ops.figures.theme import FAULT, INK, MUTED, PIPE_COLOURS, SELECTED, Trace
 
@@ -54,6 +62,7 @@ def pipeline_figure(
     lanes: Lanes = "shared",
     selected: Iterable[int] = (),
     legend: bool = True,
+    width: int = PLOT_PX,
 ) -> go.Figure:
     """A lane for each pipe, then one for each buffer slot, between two times.
 
@@ -64,7 +73,7 @@ def pipeline_figure(
     top = len(pipes) * PIPE_PX + 6
     rows = {slot: top + (i + 0.5) * SLOT_PX for i, slot in enumerate(_slots(trial, lanes))}
     start, end = cycles or (0, trial.intact.end * 1.02)
-    canvas = Canvas(trial, start, end, pipes, rows)
+    canvas = Canvas(trial, start, end, pipes, rows, width)
 
     outlines = dict.fromkeys(selected, SELECTED)
     outlines |= {step: FAULT for race in canvas.races[:1] for step in race.steps}

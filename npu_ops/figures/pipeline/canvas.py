@@ -22,10 +22,11 @@ class Canvas:
     end: float
     pipes: Mapping[Pipe, float]  # each lane's middle
     slots: Mapping[tuple[str, int], float]
+    width: int = PLOT_PX
 
     @property
     def pixel(self) -> float:
-        return (self.end - self.start) / PLOT_PX
+        return (self.end - self.start) / self.width
 
     @property
     def races(self) -> list[Hazard]:

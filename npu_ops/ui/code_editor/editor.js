@@ -46,10 +46,14 @@ const marksField = StateField.define({
 function marksOf(doc, file, {marks, runs, pointed}) {
   const line = (number) => doc.line(Math.min(Math.max(number, 1), doc.lines));
   const tint = (number, attributes) => Decoration.line({attributes}).range(line(number).from);
-  const lines = marks.filter((mark) => mark.file === file).flatMap((mark) => [
-    tint(mark.line, {class: `npu-marked npu-${mark.severity}`, "data-line": mark.line}),
-    Decoration.widget({widget: new Label(mark), side: 1}).range(line(mark.line).to),
-  ]);
+  const lines = [], tinted = new Set();
+  for (const mark of marks.filter((mark) => mark.file === file)) {
+    lines.push(Decoration.widget({widget: new Label(mark), side: 1}).range(line(mark.line).to));
+    if (!tinted.has(mark.line)) {  // a line has the colour of its first mark
+      lines.push(tint(mark.line, {class: `npu-marked npu-${mark.severity}`, "data-line": mark.line}));
+    }
+    tinted.add(mark.line);
+  }
   if (pointed?.file === file) {
     lines.push(tint(pointed.line, {class: "npu-pointed", "data-line": pointed.line}));
   }

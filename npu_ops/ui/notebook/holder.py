@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from npu_ops.core.case import Case
+from npu_ops.notebook import edits
 from npu_ops.notebook.evaluation import Evaluation
 from npu_ops.notebook.stills import CellHolder
 from npu_ops.ui.notebook.opened import OpenNotebook
@@ -25,14 +26,17 @@ class OpenCell(CellHolder):
     def keep(self, state: State) -> None:
         old = self.state
         self.book.look(self.name, state)
+        reference = state.options.get(REFERENCE, "")
         if state.case != old.case and self.store_case:
+            if reference != old.options.get(REFERENCE, ""):
+                self.book.keep(edits.change(self.book.notebook, self.name, reference=reference))
             self.store_case(self.book, self.name, state.case)
         elif (dropped := state.options.get(flags.DROPPED, ())) != old.options.get(
             flags.DROPPED, ()
         ):
             self.book.change(self.name, dropped_flags=dropped)
-        elif state.options.get(REFERENCE) != old.options.get(REFERENCE):
-            self.book.change(self.name, reference=state.options.get(REFERENCE, ""))
+        elif reference != old.options.get(REFERENCE, ""):
+            self.book.change(self.name, reference=reference)
 
     def approve(self) -> None:
         super().approve()

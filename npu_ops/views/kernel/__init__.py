@@ -1,11 +1,8 @@
 """A user's own Ascend C: its editor, its verdict, and the views that stand beside them."""
 
-from dataclasses import replace
-
 from npu_ops.ascendc.examples import EXAMPLES, example
 from npu_ops.views import source
-from npu_ops.views.kernel import form, overview, reference, stepper, tiling, why
-from npu_ops.views.pipeline import TIMELINE
+from npu_ops.views.kernel import form, overview, pipes, reference, stepper, tiling, why
 from npu_ops.views.registry import OperatorUi, View
 
 UI = OperatorUi(
@@ -16,7 +13,7 @@ UI = OperatorUi(
         View(source.STEPPER, "Step", stepper.draw, "outputs"),
         View(source.WHY, "Why", why.draw),
         View("kernel.tiling", "Tiling", tiling.draw, "case"),
-        replace(TIMELINE, title="Pipeline"),
+        View("kernel.pipes", "Pipeline", pipes.draw, "buffers"),
         View("kernel.verify", "Verify", reference.draw),
     ),
 )

@@ -23,7 +23,7 @@ def draw(scene: Scene[Any], with_form: bool = True) -> None:
         answers = layout.box()  # always there, so that a finding does not move what follows
     with answers:
         with layout.busy(WAIT):
-            found = verdict.of_scene(scene)
+            found, listing = verdict.of_scene(scene), _listing(scene)
         verdict.draw(scene, found)
         answer.unused_files(scene)
     with left:
@@ -31,7 +31,7 @@ def draw(scene: Scene[Any], with_form: bool = True) -> None:
             if with_form:
                 form.draw(scene)
         edit, click = partial(_edit, scene), partial(stepper.to_line, scene)
-        surface.current().editor(scene, "source", _listing(scene), edit, click)
+        surface.current().editor(scene, "source", listing, edit, click)
     with right:
         titles = {each.id: each.title for each in (*UI.views, view)}
         surface.current().tabs(scene, titles, view.id, partial(source.show, scene))
@@ -61,6 +61,9 @@ def _listing(scene: Scene[Any]) -> Listing:
 
 def _marks(plan: Plan[Any]) -> Iterator[Mark]:
     """Each finding at its line and, if it has two, at the other. Those of errors come first."""
+    refusal = plan.decisions[-1].figures if plan.error and plan.decisions else {}
+    if refusal.get("file") in plan.case.files:
+        yield Mark(Site(refusal["file"], refusal["line"]), "error", "refused", plan.summary)
     for each in plan.findings:
         if each.file in plan.case.files and each.line:
             yield Mark(Site(each.file, each.line), each.severity, each.id, each.message)

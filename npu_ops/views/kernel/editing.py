@@ -7,13 +7,16 @@ from typing import Any
 from npu_ops import ascendc
 from npu_ops.ascendc.case import SourceCase
 from npu_ops.ascendc.definition import Definition, TensorDef
+from npu_ops.ascendc.examples import example_with
 from npu_ops.ascendc.project import project_of
 from npu_ops.core.case import Tensor
 from npu_ops.core.errors import CaseError
 from npu_ops.views import approval
 from npu_ops.views.runs import SOURCE
 from npu_ops.views.scene import Scene
+from npu_ops.views.state import State
 
+SET_ASIDE = "source.set_aside"
 USUAL = Tensor(shape=(8, 2048), dtype="float16")
 BLANKS = {"int": 0, "float": 1.0, "bool": False, "string": ""}  # and a list's is [0]
 
@@ -46,9 +49,19 @@ def open_source(scene: Scene[Any], files: Mapping[str, str]) -> None:
     case = SourceCase.parse({"op": SOURCE, "files": files})
     case = case.replace(soc=old.soc) if "soc" in old.model_fields_set else case
     approval.approve(case.files, case.defines)
-    # An edited copy of the same operator keeps its call.
-    same = files.keys() == old.files.keys() and not old.defines
-    scene.start_over(fitted(old.replace(files=files) if same else case))
+    if files.keys() == old.files.keys() and not old.defines:  # an edited copy keeps its call
+        replace_source(scene, scene.state.with_case(fitted(old.replace(files=files))))
+    else:
+        replace_source(scene, State(fitted(case), scene.state.view))
+
+
+def replace_source(scene: Scene[Any], state: State) -> None:
+    """Source that is not just an example's is set aside, so that no click can lose it."""
+    old: Any = scene.state.case
+    if not example_with(old.files):
+        scene.memory[SET_ASIDE] = scene.state
+    scene.memory["loads"] = scene.memory.get("loads", 0) + 1
+    scene.holder.keep(state)
 
 
 def fitted(case: SourceCase) -> SourceCase:

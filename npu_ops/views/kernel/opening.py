@@ -10,8 +10,9 @@ from typing import Any
 from npu_ops.ascendc.examples import EXAMPLES, example
 from npu_ops.ascendc.sources import BUILD_FILES, HEADERS, UNITS, read_uploads
 from npu_ops.views import fields, layout, surface, text
-from npu_ops.views.kernel.editing import open_source
-from npu_ops.views.scene import Scene
+from npu_ops.views.kernel.editing import SET_ASIDE, open_source, replace_source
+from npu_ops.views.scene import Scene, accepted
+from npu_ops.views.state import State
 from npu_ops.views.surface import Button, Field
 
 EXAMPLES_MENU, OPEN_MENU = "Examples", "Open"
@@ -27,6 +28,15 @@ def tools(scene: Scene[Any]) -> None:
         if panel := layout.menu(scene, label, icon):
             with panel:
                 draw(scene)
+                if SET_ASIDE in scene.memory:
+                    look = Button("Back to the source that you had before", icon="undo")
+                    fields.button(scene, f"restore.{label}", look, partial(_restore, scene, label))
+
+
+def _restore(scene: Scene[Any], menu: str) -> None:
+    layout.close_menu(scene, menu)
+    if state := scene.memory.pop(SET_ASIDE, None):
+        replace_source(scene, state)
 
 
 def download(scene: Scene[Any]) -> None:
@@ -55,7 +65,7 @@ def zipped(files: Mapping[str, str]) -> bytes:
 def _examples(scene: Scene[Any]) -> None:
     def load(name: str) -> None:
         layout.close_menu(scene, EXAMPLES_MENU)
-        scene.start_over(example(name))
+        replace_source(scene, State(accepted(example(name)), scene.state.view))
 
     for heading, broken in (("Right ones, to edit", False), ("With a mistake, to repair", True)):
         text.aside(heading)

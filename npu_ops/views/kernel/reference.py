@@ -1,5 +1,6 @@
 """What a kernel's values are compared with, and the Verify tab."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -83,6 +84,19 @@ def examination(scene: Scene[Any], *judging: Any) -> Examination | None:
     return scene.remembered("kernel.examined", (*given.values(), *judging), make, "Comparing")
 
 
+def on_the_worst(scene: Scene[Any]) -> Scene[Any]:
+    """On the chosen output and, until the user points, on its worst element."""
+    names = [each.name for each in scene.plan.outputs if min(each.shape, default=1) > 0]
+    judged = []
+    with suppress(CaseError):
+        found = examination(scene)
+        judged = [each for each in found.report.outputs if each.location] if found else []
+    worst = {each.output.name: each.worst[0].index for each in judged if each.worst}
+    chosen = scene.state.options.get(source.OUTPUT)
+    name = str(chosen) if chosen in names else next(iter(worst), scene.plan.output.name)
+    return replace(scene, focused=scene.plan.focused(name), usual_at=worst.get(name, ()))
+
+
 def field(scene: Scene[Any]) -> None:
     """The choice of reference. Files are for pages: in a notebook a check cell takes a golden."""
 
@@ -141,7 +155,17 @@ def draw(scene: Scene[Any]) -> None:
             "The checks find broken rules. Only a reference can tell if the values are right."
         )
         return
-    findings.verdict(found.report)
+    report, known = found.report, {finding.id for finding in scene.plan.findings}
+    causes = () if known & {cause.id for cause in report.causes} else report.causes[:1]
+    notes = report.notes if of_state(scene.state) == GOLDEN else ()
+    text.callout(
+        findings.TONES[report.passed],
+        report.detail,
+        f"{report.headline}:",
+        [("", note) for note in notes],
+    )
+    for cause in causes:  # unless the findings above already say it
+        text.callout("note", f"{cause.message} {cause.advice}", f"{report.cause_label}:")
     if shown := findings.picture(scene, found.report, found):
         element(shown[0])
     if scene.on_page:
@@ -155,9 +179,9 @@ def element(scene: Scene[Any]) -> None:
     plan, index = scene.plan, scene.selected
     name, site, owner = f"{plan.output.name}{list(index)}", plan.site(index), plan.owner(index)
 
-    def follow(view: str | None) -> None:
+    def follow() -> None:
         state = scene.state.pointing(at=index).with_option(source.OUTPUT, plan.output.name)
-        scene.holder.keep(replace(state, view=view or state.view))
+        scene.holder.keep(replace(state, view=source.WHY))
 
     with layout.row("center"):
         if site and owner:
@@ -166,4 +190,4 @@ def element(scene: Scene[Any]) -> None:
         else:
             text.say(f"Nothing stores {name}.")
         look = Button("Why is this value here?", icon="account_tree")
-        fields.button(scene, "why", look, partial(follow, source.WHY))
+        fields.button(scene, "why", look, follow)

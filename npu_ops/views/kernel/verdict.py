@@ -14,8 +14,8 @@ from npu_ops.views.runs import UNAPPROVED, Run
 from npu_ops.views.scene import Scene
 from npu_ops.views.surface import Button
 
-SHOWN = 2  # findings; the rest are folded
-MOST = 30
+SHOWN = 2  # lines with findings; the rest are folded
+MOST = 100
 
 
 class Verdict(NamedTuple):
@@ -33,14 +33,9 @@ def judged(run: Run, found: Examination | CaseError | None, against: str) -> Ver
     if run.wanted_bytes:
         return Verdict("warning", "Not run:", plan.why_no_buffers)
     if isinstance(found, Examination) and found.report.passed is False:
-        differ = f"{count(found.report.mismatches, 'value')} unlike {name}"
-        return Verdict(
-            "error",
-            "Failed:",
-            f"{count(errors, 'error')}, and {differ}."
-            if errors
-            else f"no rule is broken, but there are {differ}.",
-        )
+        rules = f"{count(errors, 'error')}, and" if errors else "no rule is broken, but"
+        wrong = count(found.report.mismatches, "wrong value")
+        return Verdict("error", "Failed:", f"{rules} {wrong} against {name}.")
     if errors:
         return Verdict("error", "Failed:", f"{count(errors, 'error')}.")
     if isinstance(found, Examination) and found.report.passed:
@@ -79,13 +74,17 @@ def draw(scene: Scene[Any], verdict: Verdict) -> None:
             True,
         )
         fields.button(scene, "approve", look, scene.holder.approve)
-    serious = [finding for finding in plan.findings if finding.severity != "note"]
-    for number, finding in enumerate(serious[:SHOWN]):
-        _finding(scene, number, finding)
-    if serious[SHOWN:]:
-        with layout.details(count(len(serious) - SHOWN, "more finding")):
-            for number, finding in enumerate(serious[SHOWN:MOST], SHOWN):
-                _finding(scene, number, finding)
+    by_line: dict[object, list[Finding]] = {}
+    for each in plan.findings[:MOST]:
+        if each.severity != "note":
+            by_line.setdefault((each.file, each.line or each.id), []).append(each)
+    groups = list(enumerate(by_line.values()))
+    for number, group in groups[:SHOWN]:
+        _finding(scene, number, *group)
+    if groups[SHOWN:]:
+        with layout.details(f"Findings at {count(len(groups) - SHOWN, 'more line')}"):
+            for number, group in groups[SHOWN:]:
+                _finding(scene, number, *group)
     if run.wanted_bytes:
         scene.ask_for(run.wanted_bytes)
 
@@ -97,11 +96,16 @@ def instruction_of(run: Run, finding: Finding) -> int | None:
     return min(at, size - 1) if size and at is not None and at >= 0 else None
 
 
-def _finding(scene: Scene[Any], number: int, finding: Finding) -> None:
+def _finding(scene: Scene[Any], number: int, finding: Finding, *others: Finding) -> None:
+    """Later findings at the same line are folded into the first."""
     site = Site(finding.file, finding.line) if finding.file and finding.line else None
     place = f" at {source.short(site)}" if site else ""
     with layout.row("center", wrap=False):
-        text.callout(finding.severity, finding.message, f"{finding.severity.title()}{place}:")
+        lead, notes = (
+            f"{finding.severity.title()}{place}:",
+            [(f"{f.id}:", f.message) for f in others],
+        )
+        text.callout(finding.severity, finding.message, lead, notes)
         if (instruction := instruction_of(scene.holder.run, finding)) is not None:
             act = partial(source.step_to, scene, instruction)
             fields.button(scene, f"finding.{number}", "Step to it", act)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from html import escape
 from typing import Any
@@ -20,19 +19,6 @@ DEEPEST = 10  # levels of indentation
 NAMED = 4  # ends of the chain, in its summary
 
 
-def _focused(scene: Scene[Any]) -> Scene[Any]:
-    """On the chosen output and, until the user points, on its worst element."""
-    names = [each.name for each in scene.plan.outputs if min(each.shape, default=1) > 0]
-    judged = []
-    with suppress(CaseError):
-        found = reference.examination(scene)
-        judged = [each for each in found.report.outputs if each.location] if found else []
-    worst = {each.output.name: each.worst[0].index for each in judged if each.worst}
-    chosen = scene.state.options.get(source.OUTPUT)
-    name = str(chosen) if chosen in names else next(iter(worst), scene.plan.output.name)
-    return replace(scene, focused=scene.plan.focused(name), usual_at=worst.get(name, ()))
-
-
 def _chain(scene: Scene[Any]) -> Link:
     run, key = scene.holder.run, (scene.plan.output.name, scene.selected)
     if run.done is None or key[0] not in run.done.outputs:
@@ -48,7 +34,10 @@ def marks(scene: Scene[Any]) -> Iterator[Mark]:
     if scene.plan.error or not scene.plan.outputs or min(scene.plan.output.shape, default=1) <= 0:
         return
     with suppress(CaseError):
-        links = {link.site: link for _, link in reversed(list(_chain(_focused(scene)).walk()))}
+        links = {
+            link.site: link
+            for _, link in reversed(list(_chain(reference.on_the_worst(scene)).walk()))
+        }
         for site, link in links.items():
             if site and site.file in scene.case.files and link.value is not None:
                 severity = "warning" if link.mark else "note"
@@ -56,7 +45,7 @@ def marks(scene: Scene[Any]) -> Iterator[Mark]:
 
 
 def draw(scene: Scene[Any]) -> None:
-    scene = _focused(scene)
+    scene = reference.on_the_worst(scene)
     output = scene.plan.output
     with layout.row("bottom"):
         if scene.plan.outputs[1:]:

@@ -82,7 +82,7 @@ def _menus(scene: Scene[Any]) -> None:
             help = "The Ascend C compiler orders vector and scalar steps. Off, it does without."
             fields.switch(scene, "in_order", "The compiler adds its syncs", True, help)
             framework_option(scene)
-    if not source.beside_source(scene) and (panel := layout.menu(scene, "Examples", "school")):
+    if scene.on_page and (panel := layout.menu(scene, "Examples", "school")):
         with panel:
             for label, case in EXAMPLES.items():
                 fields.button(scene, f"example.{label}", label, partial(load, case))
@@ -130,7 +130,6 @@ def _timelines(
                 _toggle(scene, setup, slots, syncs(trials[slots].program)[number])
             case ["step", int(number)] | {"0": "step", "1": int(number)}:
                 scene.set(tile_step=None if number == step else number)
-                source.point(scene, trials[slots].program.steps[number].site)
 
     step, crowded = _step(scene), False
     pointed = bool(scene.state.at or scene.state.tile)

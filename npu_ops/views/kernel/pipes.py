@@ -1,0 +1,44 @@
+"""One core's pipes as the kernel has them. The Pipeline page tries other numbers of buffers."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from npu_ops.analysis.hazards import step_name
+from npu_ops.analysis.trace import access_lines
+from npu_ops.figures.pipeline import pipeline_figure
+from npu_ops.views import charts, fields, layout, source, text
+from npu_ops.views.pipeline import verdict
+from npu_ops.views.pipeline.setup import choose
+from npu_ops.views.scene import Scene
+from npu_ops.views.surface import Button
+
+PLOT_PX = 350
+
+
+def draw(scene: Scene[Any]) -> None:
+    """The steps of the line that is pointed at are outlined."""
+
+    def clicked(point: Mapping[str, Any]) -> None:
+        match point.get("customdata"):
+            case ["step", int(number)] | {"0": "step", "1": int(number)}:
+                scene.set(tile_step=number)
+                source.point(scene, steps[number].site)
+
+    with layout.row("center"):
+        setup = choose(scene)
+        if scene.on_page:
+            fields.link("pages/pipeline.py", Button("Try other buffering", icon="view_timeline"))
+    trial, line = setup.trial(setup.own_slots), source.pointed(scene)
+    if not (steps := trial.program.steps):
+        text.callout("note", f"Core {setup.core} has nothing to do here.")
+        return
+    ours = [n for n, step in enumerate(steps) if line and step.site and step.site[:2] == line[:2]]
+    title = verdict.title(setup, setup.own_slots, trial)
+    figure = pipeline_figure(trial, setup.tiling, title, selected=ours, legend=False, width=PLOT_PX)
+    charts.chart(scene, "pipes", figure, clicked)
+    if (number := scene.option("tile_step", -1)) in ours:
+        accesses = "; ".join(access_lines(trial.program, steps[number])) or "touches no buffer"
+        with layout.row("center", wrap=False):
+            text.callout("note", f"{accesses}.", step_name(trial.program, number))
+            source.step_link(scene, steps[number])
+    text.aside("Times are estimates. ● sets a flag and ◆ waits for it. Click a step for its line.")
