@@ -64,7 +64,7 @@ def _map(scene: Scene[Any]) -> None:
 def _blocks(plan: Plan[Any], whole: MergedWindow) -> str:
     if not whole.sampled:
         return ""
-    words = f"A cell is up to {whole.cell_elements:,} elements, coloured as one of them."
+    words = f"A cell holds up to {whole.cell_elements:,} elements, so the edges are approximate."
     seen = len({*cores.ownership(plan, whole).core.ravel().tolist()} - {-1})
     if unseen := tiling_of(plan).working_cores - seen:
         words += f" No cell fell on {count(unseen, 'working core')}; Load shows them all."

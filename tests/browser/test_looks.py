@@ -2,6 +2,7 @@
 
 import pytest
 
+from npu_ops.views.conv.presets import floating
 from npu_ops.views.gallery import GALLERY
 
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -39,6 +40,7 @@ FLAWS = """() => {
         ("cores", {"view": "chips"}),
         ("cores", {"view": "own_tiling", "own_tiling.every_field": "true"}),
         ("buffers", {}),
+        ("pipeline", {"case": floating([2, 32, 8, 28, 28], [64, 32, 3, 3, 3], padding=1)}),
     ],
 )
 def test_nothing_is_clipped_or_overprinted_at_1024_pixels(app, page, params):

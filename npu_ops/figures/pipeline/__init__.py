@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from html import escape
+from math import inf
 from typing import Any, Literal, NamedTuple
 
 import plotly.graph_objects as go
@@ -137,14 +138,25 @@ def _tint(colour: str, white: float) -> str:
     return "#" + bytes(round(c + (255 - c) * white) for c in bytes.fromhex(colour[1:])).hex()
 
 
+def _labels(
+    pieces: Sequence[Piece], starts: Sequence[float], lengths: Sequence[float], letter: float
+) -> list[str]:
+    """Each piece's longest label that fits it and meets no other. `letter` is one's width."""
+    labels, taken = [""] * len(pieces), dict[float, float]()  # by lane, how far labels reach
+    middles = [start + length / 2 for start, length in zip(starts, lengths, strict=True)]
+    for at in sorted(range(len(pieces)), key=middles.__getitem__):
+        room = min(lengths[at], 2 * (middles[at] - taken.get(pieces[at].y, -inf)))
+        labels[at] = next((t for t in pieces[at].labels if (len(t) + 0.5) * letter < room), "")
+        if labels[at]:
+            taken[pieces[at].y] = middles[at] + (len(labels[at]) + 0.5) * letter / 2
+    return labels
+
+
 def _bars(canvas: Canvas, pieces: Iterable[Piece], height: int, **marker: Any) -> Trace:
     shown = [piece for piece in pieces if canvas.shows(piece.start, piece.end)]
     starts = [max(piece.start, canvas.start) for piece in shown]
     lengths = [min(p.end, canvas.end) - start for p, start in zip(shown, starts, strict=True)]
-    labels = [
-        next((text for text in piece.labels if len(text) * LETTER_PX + 4 < room / canvas.pixel), "")
-        for piece, room in zip(shown, lengths, strict=True)
-    ]
+    labels = _labels(shown, starts, lengths, canvas.pixel * LETTER_PX)
     line = dict(
         color=[piece.outline or "rgba(27,36,48,0.45)" for piece in shown],
         width=[2.5 if piece.outline else 0.5 for piece in shown],
