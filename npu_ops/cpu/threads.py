@@ -25,8 +25,8 @@ THREADS: int = numba.config.NUMBA_NUM_THREADS
 PIECE_BYTES = 1 << 18  # less memory than this is not worth handing to another thread
 _FLAGS = 256  # a job has one for each piece
 _MOST_PIECES = min(4 * THREADS, _FLAGS)  # several each, so a late thread holds nobody up
-_WATCH_ROUNDS = 500  # each offers the core to another thread; about 0.2 ms in all
-_SPINS = 100_000  # looks at a busy helper before the caller offers it the core
+_SPINS = 50_000  # looks, about 30 us of them, before a waiting thread starts to offer its core
+_WATCH_ROUNDS = _SPINS + 500  # about 0.2 ms in all
 
 # The board's fields. _JOB is the address of the posted job, or one of the two states below.
 _JOB, _INSIDE, _PYTHON_CALLS, _SEATS = range(4)
@@ -57,19 +57,20 @@ def spread(work: Callable[..., None], count: int, grain: int, *arguments: Any) -
     if parts <= 1:
         work(0, count, *arguments)
         return
-    errors, calls = SimpleQueue[Exception | None](), _calls()
+    errors, calls, left = SimpleQueue[Exception | None](), _calls(), iter(range(parts))
 
-    def run(part: int) -> None:
-        try:
-            work(count * part // parts, count * (part + 1) // parts, *arguments)
-            errors.put(None)
-        except Exception as error:
-            errors.put(error)
+    def run() -> None:
+        for part in left:  # the caller takes what no helper has come for
+            try:
+                work(count * part // parts, count * (part + 1) // parts, *arguments)
+                errors.put(None)
+            except Exception as error:
+                errors.put(error)
 
     _board[_PYTHON_CALLS] += 1
-    for part in range(1, parts):
-        calls.put((run, part))
-    run(0)
+    for _ in range(1, parts):
+        calls.put((run,))
+    run()
     for error in filter(None, [errors.get() for _ in range(parts)]):
         raise error
 
@@ -147,7 +148,8 @@ def _help(code: Code, rounds: Value, python_calls: Value) -> None:
                 posted.update("xchg", I64(_CLOSED))
             inside.update("sub", I64(1))
             idle.set(code.constant(0))
-        _offer_core(builder)
+        with code.when(idle.get() > _SPINS):
+            _offer_core(builder)
 
 
 @compiled

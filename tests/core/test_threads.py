@@ -26,6 +26,7 @@ def each_once(seed):
         spread(lambda start, stop: launch(count, stop - start, 1, marks[start:], -1), len(marks), 9)
         assert (marks == 2).all()
 
+spread(lambda *_: spread(lambda *_: None, 9, 1), 9, 1)  # a helper never waits for itself
 with ThreadPoolExecutor(4) as sessions:
     list(sessions.map(each_once, range(4)))
 for bad in (0, 99_999):

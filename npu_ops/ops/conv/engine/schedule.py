@@ -202,7 +202,7 @@ def _span(channels: int, group_outputs: int, positions: int, threads: int) -> in
     """Channels in one item. Threads that share a group's channels each unfold its input."""
     groups = cdiv(channels, group_outputs)
     if threads > 1 and (groups % threads == 0 or groups >= 4 * threads):
-        return cdiv(groups, 4 * threads) * group_outputs
+        return cdiv(groups, 2 * threads) * group_outputs
     if threads == 1 or positions >= min(channels, 2 * TILE * threads):
         return channels
     return round_up(cdiv(channels, threads), BLOCK_CHANNELS)
