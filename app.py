@@ -24,6 +24,7 @@ SECTIONS = {
         ("pipeline", "Pipeline", "view_timeline"),
     ],
     "Your work": [
+        ("model", "Model", "account_tree"),
         ("verify", "Verify", "fact_check"),
         ("notebook", "Notebook", "book_2"),
         ("lessons", "Lessons", "school"),

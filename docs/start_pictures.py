@@ -12,6 +12,7 @@ import plotly.graph_objects as go
 from playwright.sync_api import sync_playwright
 
 from npu_ops import ascendc, execute, notebook, views
+from npu_ops.models import examples
 from npu_ops.views.gallery import GALLERY, Example
 from npu_ops.views.registry import PAGES, page_views
 
@@ -21,11 +22,16 @@ OTHER_VIEWS = {"engines": "pad.engines", "lessons": "cores"}
 LAST_FIGURE = ("convolution", "pipeline")
 
 
-def figure_of(example: Example) -> go.Figure:
+def figures_of(example: Example) -> list[go.Figure]:
+    if example.page == "model":
+        return views.render_report(examples.example(example.options["model.example"])).figures
     case = example.case or notebook.lesson("cores-and-tails")["demo"].case
     usual = page_views(example.page)[0].id if example.page in PAGES else ""
-    figures = views.render(case, OTHER_VIEWS.get(example.picture, example.view or usual)).figures
-    drawn = figures[-(example.picture in LAST_FIGURE)].to_dict()
+    return views.render(case, OTHER_VIEWS.get(example.picture, example.view or usual)).figures
+
+
+def figure_of(example: Example) -> go.Figure:
+    drawn = figures_of(example)[-(example.picture in LAST_FIGURE)].to_dict()
     layout = drawn["layout"] | SIZE | {"showlegend": False, "margin": dict.fromkeys("lrtb", 2)}
     for name in [name for name in layout if name[1:5] == "axis"]:
         layout[name] |= {"visible": False, "scaleanchor": False, "automargin": False}

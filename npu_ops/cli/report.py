@@ -43,7 +43,7 @@ def report(
         with naming(table):
             if Path(table).resolve() == Path(file).resolve():
                 raise CaseError("this is the file being read; choose another")
-            write_all({Path(table): [found.to_csv().encode("utf-8-sig", "replace")]})
+            write_all({Path(table): [found.to_spreadsheet()]})
     click.echo(common.json_text(found.to_dict()) if as_json else repr(found))
     sys.exit(common.FINE if found.ok else common.FAILED)
 

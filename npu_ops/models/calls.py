@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import Field
 
 from npu_ops.core.case import Case, Soc
 from npu_ops.core.chips import CHIPS, Family
@@ -80,7 +82,7 @@ class ModelCall:
     block_dim: int | None = None
     key: int | None = None
     tiling: Mapping[str, Any] | None = None
-    tiling_bytes: str = ""  # in hex
+    tiling_bytes: Annotated[str, Field(pattern="^([0-9a-f]{2})*$")] = ""  # in hex
     faulting_cores: tuple[int, ...] | None = None  # block numbers; None unless the call crashed
     verdict: Literal["passed", "failed"] | None = None  # on its dumped output
 
@@ -137,6 +139,25 @@ class ModelCall:
         """Without what a device of another family did, which says nothing of this chip."""
         engine = self.device_engine if self.device_engine not in ("AI_CORE", "AI_CPU") else None
         return replace(self, device_engine=engine, block_dim=None, tiling=None)
+
+    @property
+    def sources(self) -> list[tuple[Mapping[str, str], Mapping[str, Any]]]:
+        """The files and macros that planning it would compile, on any chip."""
+        variants = (
+            {**(self.keys or {}), **(each or {})} for each in ({}, *self.by_family.values())
+        )
+        parts = ((keys.get("files"), keys.get("defines")) for keys in variants)
+        return [
+            (files, defines if isinstance(defines, Mapping) else {})
+            for files, defines in parts
+            if isinstance(files, Mapping)
+        ]
+
+    @property
+    def tiling_words(self) -> list[int]:
+        """The start of the tiling's bytes, as uint32."""
+        data = bytes.fromhex(self.tiling_bytes)[:256]
+        return [int.from_bytes(data[at : at + 4], "little") for at in range(0, len(data) - 3, 4)]
 
     @property
     def fix(self) -> Finding | None:

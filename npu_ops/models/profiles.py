@@ -86,8 +86,18 @@ def read_profile(name: str, source: Path | bytes, header: Header) -> ModelReport
         recorded_on=soc,
         total_us=round(float(times.sum()), 6),
         kernels=tuple(sorted(kernels, key=lambda each: -each.time_us)),
+        engines=_engines(columns["engine"], kept),
         notes=(*notes, why, *_remarks(rows)),
     )
+
+
+def _engines(column: Column, kept: Array) -> dict[str, int]:
+    rows: Counter[str] = Counter()
+    for engine, number in zip(
+        column.values, np.bincount(column.codes[kept]).tolist(), strict=False
+    ):
+        rows[engine.upper() or "N/A"] += number
+    return dict((+rows).most_common())
 
 
 def _remarks(rows: Sequence[_Row]) -> Iterator[str]:

@@ -31,7 +31,7 @@ Beside = Callable[[str], Content | None]  # a file by its path from the one bein
 
 
 def report(
-    file: str | PathLike[str] | tuple[str, bytes],
+    file: str | PathLike[str] | tuple[str, bytes] | Mapping[str, Any],
     soc: str | Chip | None = None,
     *,
     sizes: Mapping[str, int] | None = None,
@@ -39,13 +39,17 @@ def report(
 ) -> ModelReport:
     """Every call in a profile, an msprobe dump, an ONNX model, an atk or ttk list, or a log.
 
-    `file` is a path, a folder, an upload's name and content, or text of several lines. `sizes`
-    gives an ONNX model's named extents. `source`, from `read_source`, is a crashed kernel's.
+    `file` is a path, a folder, an upload's name and content, text of several lines, or what
+    `to_stored` gave. `sizes` gives an ONNX model's named extents. `source`, from `read_source`, is
+    a crashed kernel's.
     """
     soc = chip(soc) if isinstance(soc, str) else soc
     sizes = {symbol: integer(size) for symbol, size in (sizes or {}).items()}
     if not isinstance(source, Mapping | None):
         raise CaseError("source is text and not a path; pass npu_ops.read_source(path)")
+    if isinstance(file, Mapping):
+        saved = from_stored(file)
+        return saved.on_chip(soc or saved.soc)
     if isinstance(file, str) and ("\n" in file or "overflow, requires" in file):
         file = "pasted text", file.encode(errors="replace")
     name, content = file if isinstance(file, tuple) else (str(file), Path(file))
@@ -53,8 +57,7 @@ def report(
         content, inner, beside = _locate(name, content)
         found = _read(Path(inner).name, content, beside, sizes, source)
         if isinstance(found, Mapping):
-            saved = from_stored(found)
-            return saved.on_chip(soc or saved.soc)
+            return report(found, soc)
         if source and found.kind != "log":
             raise CaseError("only the log of a crash is read with a kernel's source")
         if sizes and found.kind != "onnx":

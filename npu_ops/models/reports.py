@@ -44,6 +44,7 @@ class ModelReport:
     recorded_on: Soc | None = None  # the chip that a profile or a log points to
     total_us: float | None = None  # of all rows, communication included
     kernels: tuple[KernelTime, ...] = ()  # a profile's rows by their type, slowest first
+    engines: Mapping[str, int] = field(default_factory=dict)  # its rows, by its own engine names
     symbols: Mapping[str, int] = field(default_factory=dict)  # a model's named extents, as taken
     notes: tuple[str, ...] = ()
 
@@ -78,6 +79,10 @@ class ModelReport:
     def compute_us(self) -> float:
         """What shares are of. Communication overlaps the other rows, so it is left out."""
         return sum(call.time_us or 0 for call in self.calls if call.engine != COMMUNICATION)
+
+    @property
+    def sources(self) -> list[tuple[Mapping[str, str], Mapping[str, Any]]]:
+        return [source for call in self.calls for source in call.sources]
 
     @property
     def first_wrong(self) -> ModelCall | None:
@@ -155,12 +160,13 @@ class ModelReport:
             "first_wrong": self.first_wrong.name if self.first_wrong else None,
             "symbols": dict(self.symbols),
             "kernels": [each._asdict() for each in self.kernels],
+            "engines": dict(self.engines),
             "calls": [call.to_dict() for call in self.planned],
         }
         return dict(report.json_data(data))
 
     def to_csv(self) -> str:
-        """The ranked calls. Save it as UTF-8 with a byte-order mark for a spreadsheet."""
+        """The ranked calls."""
         writer = csv.writer(text := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC)
         writer.writerow(columns := _COLUMNS.split())
         for call in self.ranked:
@@ -170,6 +176,10 @@ class ModelReport:
                 row["case"].pop("files", None)
             writer.writerow(_cell(row[column]) for column in columns)
         return text.getvalue()
+
+    def to_spreadsheet(self) -> bytes:
+        """The CSV, with the byte-order mark by which a spreadsheet knows UTF-8."""
+        return self.to_csv().encode("utf-8-sig", "replace")
 
     def to_stored(self) -> dict[str, Any]:
         """What the file said, without the file and without plans. `from_stored` reads it."""
@@ -262,6 +272,5 @@ def _line(call: ModelCall) -> str:
 def _tiling(call: ModelCall) -> str:
     if call.tiling:
         return ", ".join(f"{name} = {value}" for name, value in call.tiling.items())
-    data = bytes.fromhex(call.tiling_bytes)[:256]
-    words = [int.from_bytes(data[at : at + 4], "little") for at in range(0, len(data) - 3, 4)]
+    words = call.tiling_words
     return f"As uint32: {', '.join(map(str, words))}" if words else ""

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from npu_ops.core.arrays import Array
+from npu_ops.models.reports import ModelReport
 from npu_ops.notebook import edits, starters, stills, tensors
-from npu_ops.notebook.cells import Link, call_keys
+from npu_ops.notebook.cells import MAX_LINE_CHARACTERS, Link, call_keys
 from npu_ops.notebook.document import Notebook
 from npu_ops.verification.verifying import Examination
 from npu_ops.views.registry import view_of
@@ -35,6 +36,13 @@ def with_state(notebook: Notebook, state: State, given: Mapping[str, Array]) -> 
     if case.op == SOURCE:
         cell["reference"] = str(state.options.get(REFERENCE, ""))
     return edits.add(notebook, cell | {"view": view.id} | stills.looks(state.for_group(view.group)))
+
+
+def with_report(notebook: Notebook, report: ModelReport, state: State, title: str) -> Notebook:
+    """A crash is past mending by any rerun, so it does not fail the notebook."""
+    cell = {"id": edits.fresh_id(notebook, "model"), "kind": "model", "report": report.to_stored()}
+    about = {"title": title[:MAX_LINE_CHARACTERS], "required": report.kind != "log"}
+    return edits.add(notebook, cell | about | stills.looks(state))
 
 
 def with_goldens(notebook: Notebook, examination: Examination) -> Notebook:

@@ -6,6 +6,7 @@ that the notebook around it still opens.
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -19,10 +20,11 @@ from pydantic import (
     model_validator,
 )
 
-from npu_ops.core.case import DType, Int, Number, Numbers, Shape, StrictModel
+from npu_ops.core.case import DType, Int, Number, Numbers, Shape, Soc, StrictModel
 from npu_ops.core.errors import CaseError
 from npu_ops.core.words import unknown
 from npu_ops.files.data_kinds import DATA_KINDS
+from npu_ops.models.reports import from_stored
 from npu_ops.views.runs import SOURCE
 from npu_ops.views.state import option_value
 
@@ -228,6 +230,19 @@ class CheckCell(_Cell):
         return (self.of, *(link.cell for link in self.actual + self.golden))
 
 
+class ModelCell(_Cell):
+    """A whole model's report, as `ModelReport.to_stored` gives it, without the file."""
+
+    kind: Literal["model"]
+    title: Line = ""
+    soc: Soc | None = None  # to plan for, if not the report's own
+    required: StrictBool = True
+    at: Shape = ()
+    tile: Tile = ()
+    options: Options = {}
+    report: dict[str, Any]
+
+
 class Goal(StrictModel):
     says: Line
     fact: Dotted
@@ -256,8 +271,9 @@ class ExerciseCell(_Cell):
         return (self.of, *(goal.cell for goal in self.goals if goal.cell), *cited)
 
 
-Cell = NoteCell | TensorCell | OperatorCell | CheckCell | ExerciseCell
-ShownCell = TensorCell | OperatorCell | CheckCell  # those that have a picture
+Cell = NoteCell | TensorCell | OperatorCell | CheckCell | ModelCell | ExerciseCell
+ShownCell = TensorCell | OperatorCell | CheckCell | ModelCell  # those that have a picture
+RequiredCell = OperatorCell | CheckCell | ModelCell  # those that can fail a notebook
 
 KINDS: dict[str, type[Cell]] = {
     "note": NoteCell,
@@ -265,6 +281,7 @@ KINDS: dict[str, type[Cell]] = {
     "operator": OperatorCell,
     "kernel": KernelCell,
     "check": CheckCell,
+    "model": ModelCell,
     "exercise": ExerciseCell,
 }
 
@@ -278,6 +295,14 @@ def parse_cell(data: Any) -> Cell:
     if kind == "operator" and isinstance(data.get("case"), Mapping):
         data = {**data, **call_keys(data["case"])}
     return KINDS[data["kind"]].parse(data)
+
+
+def sources(cell: Cell) -> list[tuple[Mapping[str, str], Mapping[str, Any]]]:
+    """The files and macros of each kernel that running a cell would compile."""
+    if isinstance(cell, ModelCell):
+        with suppress(CaseError):
+            return from_stored(cell.report).sources
+    return [cell.source] if isinstance(cell, KernelCell) else []
 
 
 def stored(cell: Cell) -> dict[str, Any]:

@@ -157,7 +157,7 @@ def dumps(notebook: Notebook) -> bytes:
 def _least_version(notebook: Notebook) -> int:
     """A notebook that uses no newer key stays open to older releases."""
     newer = (LOOKS.keys() - ({"at"} if c.kind == "operator" else set()) for c in notebook.cells)
-    if any(cell.kind == "kernel" for cell in notebook.cells):
+    if any(cell.kind in ("kernel", "model") for cell in notebook.cells):
         return VERSION
     pairs = zip(notebook.cells, newer, strict=True)
     return VERSION if any(getattr(cell, key, None) for cell, keys in pairs for key in keys) else 1

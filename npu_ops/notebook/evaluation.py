@@ -19,6 +19,7 @@ from npu_ops.core.errors import CaseError
 from npu_ops.core.plan import Plan
 from npu_ops.core.words import count
 from npu_ops.files.typed import naming
+from npu_ops.models.reports import ModelReport, from_stored
 from npu_ops.notebook import tensors
 from npu_ops.notebook.cells import (
     LOOKS,
@@ -27,6 +28,7 @@ from npu_ops.notebook.cells import (
     ExerciseCell,
     KernelCell,
     Link,
+    ModelCell,
     OperatorCell,
     TensorCell,
     stored,
@@ -52,6 +54,7 @@ class Outline:
     outputs: Mapping[str, Tensor] = field(default_factory=dict)
     plan: Plan[Any] | None = None  # an operator's own, or the one that a check verifies
     error: str = ""
+    report: ModelReport | None = None
     work_bytes: int = 0  # what this cell's own values cost; see running.work_bytes
 
 
@@ -70,7 +73,11 @@ class Evaluation:
             content = {k: v for k, v in stored(cell).items() if k not in _PRESENTATION}
             sources = [self.keys.get(name, name in notebook.places) for name in cell.needs]
             held = isinstance(cell, TensorCell) and cell.upload in notebook.uploads
-            context = [held, isinstance(cell, OperatorCell) and chip, cell.id in self.exercised]
+            context = [
+                held,
+                isinstance(cell, OperatorCell | ModelCell) and chip,
+                cell.id in self.exercised,
+            ]
             context.append(isinstance(cell, KernelCell) and approval.is_approved(*cell.source))
             text = json.dumps([content, sources, context])
             key = sha256(text.encode()).hexdigest()
@@ -104,6 +111,12 @@ class Evaluation:
         if name not in self._runs:
             self._runs[name] = Run(plan) if plan.error else run_of(plan.case, self.inputs(name))
         return self._runs[name]
+
+    def report(self, name: str) -> ModelReport:
+        """A model's, on the notebook's chip or else the cell's."""
+        if (found := self.outline(name).report) is None:
+            raise CaseError(self.outline(name).error or f"{name} is not a model")
+        return approval.guarded(found)
 
     def upstream(self, names: Iterable[str]) -> list[Cell]:
         """These cells and all that they depend on, in the notebook's order."""
@@ -236,6 +249,9 @@ class Evaluation:
                 return _planned(self._case(cell), cell.id in self.exercised)
             if isinstance(cell, CheckCell):
                 return self._check(cell)
+            if isinstance(cell, ModelCell):
+                saved = from_stored(cell.report)
+                return Outline(report=saved.on_chip(self.notebook.chip or cell.soc or saved.soc))
         except CaseError as error:
             return Outline(error=str(error))
         return Outline()

@@ -8,8 +8,11 @@ from npu_ops.notebook.cells import (
     CheckCell,
     ExerciseCell,
     KernelCell,
+    ModelCell,
     OperatorCell,
+    RequiredCell,
     TensorCell,
+    sources,
 )
 from npu_ops.notebook.document import Notebook
 from npu_ops.notebook.evaluation import Evaluation
@@ -36,8 +39,8 @@ def run(notebook: Notebook) -> list[Outcome]:
 def approved(notebook: Notebook) -> Notebook:
     """The same notebook, whose kernels may now be compiled."""
     for cell in notebook.cells:
-        if isinstance(cell, KernelCell):
-            approval.approve(*cell.source)
+        for source in sources(cell):
+            approval.approve(*source)
     return notebook
 
 
@@ -52,7 +55,7 @@ def outcome(evaluation: Evaluation, cell: Cell) -> Outcome:
 
 def is_required(evaluation: Evaluation, cell: Cell) -> bool:
     """An exercise's broken case, and all that depends on it, never fails a notebook."""
-    if isinstance(cell, OperatorCell | CheckCell) and not cell.required:
+    if isinstance(cell, RequiredCell) and not cell.required:
         return False
     broken = evaluation.exercised
     return not broken or all(each.id not in broken for each in evaluation.upstream([cell.id]))
@@ -87,6 +90,9 @@ def _judged(evaluation: Evaluation, cell: Cell) -> tuple[Status, str]:
         if report.passed is None:
             return "error", report.summary
         return "passed" if report.passed else "failed", report.summary
+    if isinstance(cell, ModelCell):
+        model = evaluation.report(cell.id)
+        return "ok" if model.ok else "failed", model.summary
     if isinstance(cell, ExerciseCell):
         unmet = [f"{m.says} (now: {m.now})." for m in marks(evaluation, cell) if not m.met]
         return ("unsolved", " ".join(["To do:", *unmet])) if unmet else ("solved", "All goals met.")

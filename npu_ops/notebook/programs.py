@@ -18,6 +18,7 @@ from npu_ops.notebook.cells import (
     ExerciseCell,
     KernelCell,
     Link,
+    ModelCell,
     NoteCell,
     OperatorCell,
     ShownCell,
@@ -96,6 +97,9 @@ def _code(evaluation: Evaluation, cell: Cell, jupyter: bool) -> Iterator[str]:
         yield f"print({f'{name} cannot run: {found.summary}'!r})"
         if found.fails:
             yield f"failures.append({name!r})"
+        return
+    if isinstance(cell, ModelCell):
+        yield from _model(evaluation, cell, jupyter)
         return
     if isinstance(cell, TensorCell):
         yield from _tensor(evaluation, cell)
@@ -219,6 +223,19 @@ def _reference(evaluation: Evaluation, cell: KernelCell) -> str:
         if reference.examined(run, against):
             return python_literal(reference.parsed(against))
     return ""
+
+
+def _model(evaluation: Evaluation, cell: ModelCell, jupyter: bool) -> Iterator[str]:
+    """The report is written a call a line, so it needs no file."""
+    name, saved = cell.id, evaluation.report(cell.id).to_stored()
+    calls = saved.pop("calls", [])
+    yield f"{name}_report = npu_ops.report({{"
+    yield from (f"    {key!r}: {python_literal(value)}," for key, value in saved.items())
+    yield from ("    'calls': [", *(f"        {python_literal(c)}," for c in calls), "    ],\n})")
+    given = [f"{name}_report", *rendering.arguments(CellHolder(evaluation, name).state.pointing())]
+    yield f"display(views.render_report({', '.join(given)}))" if jupyter else f"print({given[0]})"
+    if is_required(evaluation, cell):
+        yield f"if not {name}_report.ok:\n    failures.append({name!r})"
 
 
 def _linked(evaluation: Evaluation, link: Link) -> str:

@@ -14,6 +14,7 @@ from npu_ops.notebook.cells import (
     CheckCell,
     ExerciseCell,
     KernelCell,
+    ModelCell,
     NoteCell,
     OperatorCell,
     ShownCell,
@@ -68,7 +69,7 @@ def _cell(evaluation: Evaluation, cell: Cell) -> Iterator[str]:
     if isinstance(cell, OperatorCell) and cell.inputs:
         yield f"<p>{escape(cell.describe_inputs())}</p>"
     if (
-        not isinstance(cell, CheckCell | KernelCell) or status == "error"
+        not isinstance(cell, CheckCell | KernelCell | ModelCell) or status == "error"
     ):  # else its sheet has the verdict
         yield f"<p>{escape(summary)}</p>"
     if isinstance(cell, KernelCell) or (isinstance(cell, ShownCell) and status != "error"):

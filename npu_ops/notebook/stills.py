@@ -9,11 +9,18 @@ from npu_ops.core.arrays import Array
 from npu_ops.core.case import Case
 from npu_ops.core.errors import CaseError
 from npu_ops.core.plan import Plan
-from npu_ops.notebook.cells import CheckCell, KernelCell, OperatorCell, ShownCell, TensorCell
+from npu_ops.notebook.cells import (
+    CheckCell,
+    KernelCell,
+    ModelCell,
+    OperatorCell,
+    ShownCell,
+    TensorCell,
+)
 from npu_ops.notebook.evaluation import Evaluation
-from npu_ops.views import answer, flags, layout, registry, render, surface
+from npu_ops.views import answer, flags, layout, model, registry, render, surface
 from npu_ops.views.runs import SOURCE, Run, waiting
-from npu_ops.views.scene import Holder, Scene, allowed_bytes
+from npu_ops.views.scene import Holder, Scene, allowed_bytes, planned
 from npu_ops.views.sheet import Sheet
 from npu_ops.views.state import JUDGING, REFERENCE, State
 from npu_ops.views.verify import check
@@ -39,13 +46,15 @@ class CellHolder(Holder):
     def plan(self) -> Plan[Any]:
         if isinstance(cell := self.cell, TensorCell):
             return answer.plan_of_tensor(cell.shape, cell.dtype)
+        if isinstance(cell, ModelCell):
+            return planned(answer.caseless().case)
         return self.run.plan if self._case.op == SOURCE else self.evaluation.plan(self.name)
 
     @property
     def _case(self) -> Case:
         """Unlike the plan, this runs no kernel."""
         plan = self.evaluation.outline(self.name).plan
-        if isinstance(self.cell, TensorCell):
+        if isinstance(self.cell, TensorCell | ModelCell):
             plan = self.plan
         case: Case = (plan or self.evaluation.plan(self.name)).case
         return case
@@ -98,6 +107,8 @@ def draw(scene: Scene[Any], editing: bool = False) -> None:
         bench.draw(scene)
     elif isinstance(cell, OperatorCell):
         answer.show(scene, registry.view_of(scene.state))
+    elif isinstance(cell, ModelCell):
+        model.draw(scene, evaluation.report(cell.id))
     elif not scene.ask_for(holder.work_bytes):
         return
     elif isinstance(cell, TensorCell):

@@ -10,9 +10,10 @@ import streamlit as st
 from npu_ops.core.errors import CaseError
 from npu_ops.ui import server
 from npu_ops.views import links, text
+from npu_ops.views.answer import caseless
 from npu_ops.views.registry import Family, family_of
 from npu_ops.views.scene import PAGE_KEY, Holder, Scene, accepted
-from npu_ops.views.state import State
+from npu_ops.views.state import REPORTING, State
 
 PRESENT = "present"
 
@@ -46,7 +47,9 @@ class Session(Holder):
         self.keep(replace(last, view=now.view, options=options, files=files | inputs))
 
     def drawn(self) -> None:
-        link = links.query(self.state) | ({PRESENT: "1"} if self.presenting else {})
+        self.show(links.query(self.state) | ({PRESENT: "1"} if self.presenting else {}))
+
+    def show(self, link: dict[str, str]) -> None:
         if link != self.link or link != st.query_params.to_dict():
             self.link = link
             self.earlier_links.append(_digest(link))
@@ -59,6 +62,7 @@ def _digest(link: Mapping[str, str]) -> int:
 
 def scene(page: str, example: Mapping[str, Any], family: Family | None = None) -> Scene[Any]:
     """The link's state, else the current one, else `example`; on an operator's page, its own."""
+    leave(staying=PAGE_KEY)
     if PAGE_KEY not in st.session_state:
         st.session_state[PAGE_KEY] = Scene(Session(State(accepted(example))), PAGE_KEY)
     found: Scene[Any] = st.session_state[PAGE_KEY]
@@ -85,12 +89,32 @@ def scene(page: str, example: Mapping[str, Any], family: Family | None = None) -
     return found
 
 
+def model_scene() -> Scene[Any]:
+    """The Model page's. Any link to it is a whole state, and has no case."""
+    leave(staying=REPORTING)
+    if REPORTING not in st.session_state:
+        st.session_state[REPORTING] = Scene(Session(caseless()), REPORTING, group=REPORTING)
+    found: Scene[Any] = st.session_state[REPORTING]
+    session, params = session_of(found), st.query_params.to_dict()
+    params.pop("case", None)
+    is_new, found.memory["page"] = "page" not in found.memory, REPORTING
+    if params and (is_new or server.went_back() or _digest(params) not in session.earlier_links):
+        session.earlier_links.append(_digest(params))
+        try:
+            session.keep(links.followed(params, caseless()))
+        except CaseError as error:
+            text.callout("error", f"{error}.", "This link is broken:")
+    session.show({k: v for k, v in links.query(session.state).items() if k != "case"})
+    return found
+
+
 def session_of(scene: Scene[Any]) -> Session:
     assert isinstance(scene.holder, Session)
     return scene.holder
 
 
-def leave() -> None:
-    """For a page that shows no case, so that the next one that does is seen to be new."""
-    if found := st.session_state.get(PAGE_KEY):
-        found.memory.pop("page", None)
+def leave(staying: str = "") -> None:
+    """For the scenes that this page does not show, so that the next page that does is new."""
+    for key in {PAGE_KEY, REPORTING} - {staying}:
+        if found := st.session_state.get(key):
+            found.memory.pop("page", None)

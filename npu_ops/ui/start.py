@@ -42,6 +42,7 @@ def _card(example: Example) -> None:
     st.html(f'<img alt="" src="data:image/png;base64,{b64encode(picture).decode()}">')
     params = {"case": json.dumps(example.case, separators=(",", ":"))} if example.case else {}
     params |= {"view": example.view} if example.view else {}
+    params |= example.options
     params |= {"example": example.source} if example.source else {}
     label = f"**:primary[{example.question}]**"
     st.page_link(f"pages/{example.page}.py", label=label, query_params=params)

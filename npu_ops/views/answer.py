@@ -21,6 +21,7 @@ from npu_ops.views import charts, fields, layout, source, text
 from npu_ops.views.registry import View, family_of
 from npu_ops.views.runs import SOURCE, Unbuilt
 from npu_ops.views.scene import Scene, planned
+from npu_ops.views.state import State
 from npu_ops.views.surface import Button
 
 VALUE_COLUMNS = 20  # numbers that fit across a page
@@ -125,13 +126,17 @@ def _no_buffers(scene: Scene[Any]) -> None:
     lead = "No buffers:" if scene.plan.tiling else "No tiles or buffers:"
     text.callout("note", scene.plan.why_no_buffers or "this launch stages nothing.", lead)
     if other := nearest_with_buffers(scene.plan):
-        old, new = (
-            case.to_dict() | {name: f"{t.dtype} {list(t.shape)}" for name, t in case.inputs.items()}
-            for case in (scene.case, other.case)
-        )
-        changed = {key: value for key, value in new.items() if old.get(key) != value}
-        text.say(f"The nearest case that has some has {figures_text(changed)}.")
+        text.say(f"The nearest case that has some has {differences(scene.case, other.case)}.")
         offer(scene, "nearest", Button("Open that case", primary=True), other.case)
+
+
+def differences(before: Case, after: Case) -> str:
+    """The keys that the second case sets otherwise, such as "x = float16 [2, 3]"."""
+    old, new = (
+        case.to_dict() | {name: f"{t.dtype} {list(t.shape)}" for name, t in case.inputs.items()}
+        for case in (before, after)
+    )
+    return figures_text({key: value for key, value in new.items() if old.get(key) != value})
 
 
 def offer(scene: Scene[Any], name: str, look: Button, case: Case) -> None:
@@ -222,6 +227,11 @@ def _values(scene: Scene[Any]) -> None:
 def plan_of_tensor(shape: Sequence[int], dtype: str) -> Plan[Any]:
     """As the output of an unknown kernel, a tensor gets the shared fields and window controls."""
     return planned({"op": "custom", "y": {"shape": shape, "dtype": dtype}})
+
+
+def caseless() -> State:
+    """For what shows no one call, such as a model's report. Its case only holds the place."""
+    return State(plan_of_tensor((1,), "float32").case)
 
 
 def tensor(scene: Scene[Any], array: Array, name: str) -> None:

@@ -2,11 +2,15 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from npu_ops.ascendc import cache as built
 from npu_ops.ascendc.examples import example_with
+
+if TYPE_CHECKING:
+    from npu_ops.models.reports import ModelReport
 
 # Shared between sessions, since they are all the one user's.
 _APPROVED: set[str] = set()
@@ -27,6 +31,18 @@ def is_approved(files: Mapping[str, str], defines: Mapping[str, Any]) -> bool:
     with suppress(OSError):
         return _mark(digest).exists()
     return False
+
+
+def guarded(report: "ModelReport") -> "ModelReport":
+    """Without the cases that would compile source which is not approved."""
+    if all(is_approved(*each) for each in report.sources):
+        return report
+    why = "Its source came in someone's notebook, and has not been compiled."
+    calls = [
+        replace(call, keys=None, why_unmodelled=why) if call.sources else call
+        for call in report.calls
+    ]
+    return replace(report, calls=calls)
 
 
 def approve(files: Mapping[str, str], defines: Mapping[str, Any]) -> None:

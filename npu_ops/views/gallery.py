@@ -12,6 +12,7 @@ class Example(NamedTuple):
     case: Mapping[str, Any] | None = None  # None opens the page on its own example
     view: str = ""
     source: str = ""  # an example of Ascend C, in place of the case
+    options: Mapping[str, str] = {}
 
 
 def _tensor(dtype: str, *shape: int) -> dict[str, Any]:
@@ -76,6 +77,20 @@ GALLERY = {
     ),
     "Port a model": (
         Example(
+            "model",
+            "Which calls slow my model down?",
+            "Give it a profile, a dump or an ONNX file. It ranks the calls, each with its fix.",
+            "model",
+            options={"model.example": "profile"},
+        ),
+        Example(
+            "crash",
+            "What does this crash log mean?",
+            "Paste it. It names the kernel and the faulting cores, and decodes the tiling.",
+            "model",
+            options={"model.example": "crash"},
+        ),
+        Example(
             "engines",
             "Why does my pad run on AI_CPU?",
             "One dtype sends PyTorch's pad off the fast cores. See the smallest change that stays.",
@@ -96,6 +111,21 @@ GALLERY = {
             "cores",
             _pool((1, 3, 64, 224, 224), 1, 1, 1),
             "load",
+        ),
+    ),
+    "See what an operator computes": (
+        Example(
+            "pad-modes",
+            "What does each pad mode put in the border?",
+            "Constant, edge, reflect, symmetric and circular, side by side on one small tensor.",
+            "pad",
+            {
+                "op": "pad",
+                "x": _tensor("float16", 1, 3, 4) | {"values": list(range(1, 13))},
+                "paddings": [0, 0, 2, 1, 2, 2],
+                "mode": "reflect",
+            },
+            "pad.modes",
         ),
         Example(
             "pooling-windows",
@@ -127,19 +157,6 @@ GALLERY = {
             "450 tiles of an adaptive pooling, ten for each of 45 cores.",
             "cores",
             POOL,
-        ),
-        Example(
-            "pad-modes",
-            "What does each pad mode put in the border?",
-            "Constant, edge, reflect, symmetric and circular, side by side on one small tensor.",
-            "pad",
-            {
-                "op": "pad",
-                "x": _tensor("float16", 1, 3, 4) | {"values": list(range(1, 13))},
-                "paddings": [0, 0, 2, 1, 2, 2],
-                "mode": "reflect",
-            },
-            "pad.modes",
         ),
         Example(
             "pipeline",

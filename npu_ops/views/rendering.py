@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
@@ -19,6 +19,9 @@ from npu_ops.views.scene import PAGE_BYTES, Holder, Scene, planned
 from npu_ops.views.sheet import Sheet
 from npu_ops.views.state import State, option_value
 from npu_ops.views.uploads import Upload
+
+if TYPE_CHECKING:
+    from npu_ops.models.reports import ModelReport
 
 
 def render(
@@ -74,6 +77,15 @@ def render_tensor(
     plan = answer.plan_of_tensor(array.shape, dtype)
     with surface.on(sheet := Sheet()):
         answer.tensor(Scene(Holder(_state(plan, at, options))), array, name)
+    return sheet
+
+
+def render_report(report: "ModelReport", *, options: Mapping[str, Any] | None = None) -> Sheet:
+    """What the Model page shows for a report, with the options of the page's address."""
+    from npu_ops.views import model
+
+    with surface.on(sheet := Sheet()):
+        model.draw(Scene(Holder(_state(planned(answer.caseless().case), (), options))), report)
     return sheet
 
 

@@ -12,6 +12,7 @@ Scalar = bool | int | float | str
 Value = Scalar | tuple[Scalar, ...]
 
 SHARED = "all"  # the group of the options that every view has
+REPORTING = "model"  # options of a whole model's report
 JUDGING = "verify"  # options about the user's results, which outlast a change of case
 REFERENCE = f"{SHARED}.reference"  # what a user's kernel is compared with
 

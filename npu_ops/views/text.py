@@ -42,6 +42,12 @@ STYLE = """
 .npu-padding {background: repeating-linear-gradient(#8a93a177 0 1px, #0000 1px 3px)}
 .npu-masked {background: radial-gradient(#8b77dd 0.8px, #0000 1.2px) 0 0 / 4px 4px}
 .npu-read {box-shadow: inset 0 3px #2f7de1} .npu-written {box-shadow: inset 0 -3px #d6249f}
+.npu-ranked {width: 100%; table-layout: fixed; border-collapse: collapse; font-size: 0.88rem;
+  line-height: 1.3; border-top: 1px solid rgba(138, 147, 161, 0.3)}
+.npu-ranked td {vertical-align: top; padding: 0.3rem 0.4rem; border: 0; width: 10.5%}
+.npu-ranked td:first-child {width: 4.5%} .npu-ranked td:is(:nth-child(2), :last-child) {width: 20%}
+.npu-ranked td:nth-child(3) {width: 24%} .npu-ranked small {display: block; opacity: 0.75}
+.npu-heads {font-weight: 600; border: 0} .npu-chosen {background: #2f7de11c}
 .npu-table {overflow-x: auto}
 .npu-table table {border-collapse: collapse; width: 100%; font-size: 0.9rem;
   font-variant-numeric: tabular-nums; overflow-wrap: normal}
@@ -72,8 +78,8 @@ def heading(text: str) -> None:
     _show(f'<h3 class="npu">{marked(text)}</h3>')
 
 
-def say(text: str) -> None:
-    _show(f'<p class="npu">{marked(text)}</p>')
+def say(text: str, lead: str = "") -> None:
+    _show(f'<p class="npu">{_led(lead, text)}</p>')
 
 
 def aside(text: str) -> None:

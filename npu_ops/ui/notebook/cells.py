@@ -9,13 +9,19 @@ import streamlit as st
 
 from npu_ops.core.errors import CaseError, Refused
 from npu_ops.notebook import edits, prose, starters
-from npu_ops.notebook.cells import MAX_LINE_CHARACTERS, Cell, CheckCell, NoteCell, OperatorCell
+from npu_ops.notebook.cells import (
+    MAX_LINE_CHARACTERS,
+    Cell,
+    NoteCell,
+    OperatorCell,
+    RequiredCell,
+)
 from npu_ops.notebook.document import Notebook
 from npu_ops.notebook.facts import cite
 from npu_ops.notebook.outcomes import outcome
 from npu_ops.notebook.settings import settings
 from npu_ops.ui import editor, screen, server
-from npu_ops.ui.notebook import call, check, kernel, tensor, words
+from npu_ops.ui.notebook import call, check, kernel, model, tensor, words
 from npu_ops.ui.notebook.opened import OpenNotebook, fragment_key
 from npu_ops.views import fields, text
 from npu_ops.views.scene import AT_ONCE_BYTES
@@ -26,6 +32,7 @@ DRAW: dict[str, Callable[[OpenNotebook, Any, Any], None]] = {
     "tensor": tensor.draw,
     "operator": call.draw,
     "kernel": kernel.draw,
+    "model": model.draw,
     "check": check.draw,
     "exercise": words.exercise,
 }
@@ -164,7 +171,7 @@ def _menu(book: OpenNotebook, cell: Cell) -> None:
     with st.container(horizontal=True):
         add_buttons(book, place + 1, scene.key)
     _names(book, cell)
-    if isinstance(cell, OperatorCell | CheckCell):
+    if isinstance(cell, RequiredCell):
         field = Field("check", "A failure here fails `npu-ops notebook run`")
         keep = lambda on: book.change(name, required=on)  # noqa: E731
         fields.bound(scene, "required", field, cell.required, keep)

@@ -9,20 +9,20 @@ import streamlit as st
 
 from npu_ops.core.errors import CaseError
 from npu_ops.notebook import edits, merging, stills
-from npu_ops.notebook.cells import MAX_LINE_CHARACTERS, KernelCell
+from npu_ops.notebook.cells import MAX_LINE_CHARACTERS, KernelCell, sources
 from npu_ops.notebook.document import Notebook
 from npu_ops.notebook.edits import History
 from npu_ops.notebook.evaluation import Evaluation
 from npu_ops.notebook.store import Conflict, Saved, Store, default_folder
 from npu_ops.ui import server
 from npu_ops.views import approval
-from npu_ops.views.scene import Holder, Scene, planned
+from npu_ops.views.answer import caseless
+from npu_ops.views.scene import Holder, Scene
 from npu_ops.views.state import State
 
 KEY = "notebook.open"
 CELLS = "cell."  # the prefix of every cell's state
 UNFOLDED_CELLS = 12  # the cells after these start folded, so that a long notebook opens quickly
-_NOTHING = {"op": "custom", "y": {"shape": [1], "dtype": "float32"}}
 
 
 @dataclass
@@ -51,7 +51,7 @@ class OpenNotebook:
 
     def scene(self, name: str, holder: Holder | None = None) -> Scene[Any]:
         """A cell's scene. Without a holder it serves only for the cell's fields."""
-        holder = holder or Holder(State(planned(_NOTHING).case))
+        holder = holder or Holder(caseless())
         return Scene(holder, f"{CELLS}{self.serial}.{name}", self.memories.setdefault(name, {}))
 
     def look(self, name: str, state: State) -> None:
@@ -99,8 +99,8 @@ class OpenNotebook:
 
     def _remember_approvals(self) -> None:
         for cell in self.notebook.cells:
-            if isinstance(cell, KernelCell):
-                approval.remember(*cell.source)
+            for source in sources(cell):
+                approval.remember(*source)
 
     def change(self, name: str, /, **changes: Any) -> None:
         self.edit(edits.change(self.notebook, name, **changes))

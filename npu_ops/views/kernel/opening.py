@@ -17,6 +17,7 @@ from npu_ops.views.surface import Button, Field
 
 EXAMPLES_MENU, OPEN_MENU = "Examples", "Open"
 PASTED = "kernel.cpp"
+SUFFIXES = (*UNITS, *HEADERS, *(posixpath.splitext(name)[1] for name in BUILD_FILES))
 
 
 def tools(scene: Scene[Any]) -> None:
@@ -89,10 +90,9 @@ def _own(scene: Scene[Any]) -> None:
         if typed.strip():
             take([(PASTED, typed.encode(errors="replace"))])
 
-    suffixes = [*UNITS, *HEADERS, *(posixpath.splitext(name)[1] for name in BUILD_FILES)]
     screen = surface.current()
     screen.uploads(scene, "files", Field("line", "A .zip, or source files"), None, take)
-    screen.uploads(scene, "folder", Field("line", "Or an operator's folder"), suffixes, take)
+    screen.uploads(scene, "folder", Field("line", "Or an operator's folder"), SUFFIXES, take)
     hint = "A kernel, or a program with its main(). Ctrl+Enter opens it."
     field = Field("text", "Or paste one file", placeholder=hint, height=100)
     fields.bound(scene, "paste", field, "", paste)

@@ -1,0 +1,106 @@
+"""One call of a report in words, and the links that open it on its pages."""
+
+from contextlib import suppress
+from typing import Any
+
+from npu_ops.core.case import Case
+from npu_ops.core.decisions import figures_text
+from npu_ops.core.errors import CaseError
+from npu_ops.core.tiling import FIDELITY_WORDS
+from npu_ops.core.words import count, duration, percent
+from npu_ops.models.calls import ModelCall
+from npu_ops.models.reports import COMMUNICATION, ModelReport
+from npu_ops.views import answer, fields, layout, links, text
+from npu_ops.views.model import crash
+from npu_ops.views.registry import family_of
+from npu_ops.views.scene import Scene
+from npu_ops.views.state import State
+from npu_ops.views.surface import Button
+
+MOST_NAMES = 8
+
+
+def draw(scene: Scene[Any], report: ModelReport, rank: int, call: ModelCall) -> None:
+    place = f"{rank}. " * (len(report.calls) > 1)
+    text.say(call.layer or call.name, lead=f"{place}{call.label}:")
+    text.aside(". ".join(filter(None, [shapes(call, 300), _cost(report, call)])))
+    if cores := _cores(call):
+        text.say(cores)
+    if call.verdict == "passed":
+        text.callout("good", "Its dumped output follows from its dumped inputs.", "Passed:")
+    for finding in call.findings:
+        if finding.message not in report.summary:
+            lead = f"{finding.severity.title()}, {finding.id}:"
+            text.callout(finding.severity, finding.message, lead)
+    if call.case is None:
+        text.callout("note", call.why_no_case, "No case:")
+    elif call.assumed:
+        text.callout("warning", f"The file does not give {_assumed(call, call.case)}.", "Assumed:")
+    if change := fix_text(call):
+        text.callout("good", change, "Smallest fix:")
+    crash.core_links(scene, call)
+    with layout.row():
+        open_links(scene, call)
+    if others := call.names[1:]:
+        more = ", and more" if others[MOST_NAMES:] else ""
+        text.aside(f"Counted with it: {', '.join(others[:MOST_NAMES])}{more}.")
+
+
+def shapes(call: ModelCall, most: int) -> str:
+    """A kernel over a list of tensors may have hundreds."""
+    return call.shapes if len(call.shapes) <= most else f"{call.shapes[:most]}…"
+
+
+def share(report: ModelReport, call: ModelCall) -> str:
+    return "" if call.engine == COMMUNICATION else percent(call.time_us or 0, report.compute_us)
+
+
+def _cost(report: ModelReport, call: ModelCall) -> str:
+    parts = [count(call.count, "call") + (f" on {call.engine}" if call.engine else "")]
+    if call.time_us is not None:
+        parts.append(f"{duration(call.time_us)} in all")
+        parts.append(share(report, call) and f"{share(report, call)} of the time")
+        parts.append(f"of which side kernels take {duration(call.side_us)}" * bool(call.side_us))
+    return ", ".join(filter(None, parts)) + "."
+
+
+def _cores(call: ModelCall) -> str:
+    tiling = call.plan.tiling if call.plan else None
+    parts = [
+        call.block_dim and f"{call.block_dim} on the device",
+        tiling and f"{tiling.block_dim} by {FIDELITY_WORDS[tiling.fidelity]}",
+    ]
+    return f"Block dim: {'; '.join(map(str, filter(None, parts)))}." if any(parts) else ""
+
+
+def _assumed(call: ModelCall, case: Case) -> str:
+    keys = case.model_dump(mode="json")
+    taken = {name: keys[name] for name in call.assumed if not isinstance(keys.get(name, {}), dict)}
+    return ", ".join(call.assumed) + (f". We take {figures_text(taken)}" if taken else "")
+
+
+def fixed(call: ModelCall) -> Case | None:
+    with suppress(CaseError):  # a saved report's findings may hold anything
+        if call.case and call.fix and call.fix.fix:
+            return call.case.replace(**call.fix.fix)
+    return None
+
+
+def fix_text(call: ModelCall) -> str:
+    """What the fix changes, such as "x = float16 [2, 3]"."""
+    if not (call.case and (case := fixed(call))):
+        return ""
+    return answer.differences(call.case, case)
+
+
+def open_links(scene: Scene[Any], call: ModelCall, short: bool = False) -> None:
+    """The labels are ours: Streamlit reads Markdown into them."""
+    if call.case is None:
+        return
+    family, tile = family_of(call.case.op), crash.tile(call, crash.core_of(scene, call))
+    page, title = (family.page, family.title) if family else ("pages/cores.py", "Cores")
+    look = Button("Open" if short else f"Open on {title}", icon="arrow_forward")
+    fields.link(page, look, **links.query(State(call.case, tile=tile)))
+    if case := fixed(call):
+        look = Button("Fixed" if short else "Open it with the fix", icon="build")
+        fields.link(page, look, **links.query(State(case)))
