@@ -52,7 +52,7 @@ def main() -> None:
                 app.page.evaluate(script)
             line = f"  {name:<16}the kernel {edit_ms(app):6.0f} ms"
             if tilers := [n for n, text in example(name)["files"].items() if "SetBlockDim" in text]:
-                app.click(tilers[0])
+                app.page.locator(f'.npu-file[title="{tilers[0]}"]').click()
                 line += f"   the tiler {edit_ms(app):6.0f} ms"
             print(line, flush=True)
         app.open("kernel", example="softsign", view="kernel.step")

@@ -83,6 +83,10 @@ class Plan(Generic[CaseType]):
         reserved = "".join(f"; {names} {share} reserved" for share, names in shares)
         if len(shares) > 1:
             reserved = ". Reserved: " + "; ".join(f"{share} of {names}" for share, names in shares)
+        if tiling.site_of and tiling.working_cores > tiling.chip_cores:  # they take turns
+            return (
+                f"{tiling.working_cores} blocks on {tiling.chip_cores} cores, {each} each{reserved}"
+            )
         return (
             f"{tiling.working_cores} of {count(tiling.chip_cores, 'core')}, {each} each{reserved}"
         )

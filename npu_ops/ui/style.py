@@ -21,7 +21,9 @@ div:has(> :is(.st-key-script, .st-key-script-top)) {display: none}
 /* The source stays in sight while its pictures scroll. */
 [data-testid="stColumn"]:has(.npu-editor) {position: sticky; top: 2.8rem; align-self: flex-start}
 [class*="st-key-bench"] .npu {font-size: 0.92rem; line-height: 1.45}
-[class*="st-key-bench"] [class*="-why-"] button {min-height: 0}
+[class*="st-key-bench"] [data-testid="stBaseButton-tertiary"], [class*="-example-"] button {
+  min-height: 0; color: #2f7de1}
+[class*="st-key-bench"] [class*="-finding-"] {margin: -0.5rem 0 -0.2rem}
 [class*="st-key-bench-"] {--editor-height: 32rem}
 /* Word of a failed save stays in sight. */
 div:has(> .st-key-news) {position: sticky; top: 2.6rem; z-index: 99; backdrop-filter: blur(40px)}

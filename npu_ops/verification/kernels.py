@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from npu_ops.ascendc.execution import Execution
 
 # A function of the inputs in order; the name of a formula or of a built-in operator; or such an
-# operator's case without its tensors, as {"op": "sum", "axis": [1]}.
+# operator's case without its tensors, as {"op": "sum", "axis": 1}.
 KernelReference = Callable[..., Any] | str | Mapping[str, Any]
 
 

@@ -44,6 +44,7 @@ def summary(scene: Scene[Any], plan: Plan[Any] | None = None) -> None:
             with layout.row("center", wrap=False):
                 lead = f"{finding.severity.title()}, {finding.id}:"
                 text.callout(finding.severity, finding.message, lead)
+                source.line_link(finding)
                 if finding.fix:
                     fix = partial(scene.change, finding.fix)
                     fields.button(scene, f"fix.{number}", "Apply fix", fix)

@@ -1,9 +1,11 @@
 """How a picture points at a line of the user's source, or at an instruction of its run."""
 
+import json
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from npu_ops.core.decisions import Finding
 from npu_ops.core.steps import Site, Step
 from npu_ops.views import fields
 from npu_ops.views.scene import Scene
@@ -52,8 +54,19 @@ def step_link(scene: Scene[Any], step: Step) -> None:
     """From a step of a user's kernel to its line, in the stepper."""
     if step.site is None or step.instruction is None:
         return
-    look = Button(f"`{short(step.site).replace('`', '')}`", "Step to this line.", "code")
+    look = _button(step.site, "Step to this line.")
     if beside_source(scene):
         fields.button(scene, "to_step", look, partial(step_to, scene, step.instruction))
     else:
         fields.link(PAGE, look, view=STEPPER, **{INSTRUCTION: str(step.instruction)})
+
+
+def line_link(finding: Finding) -> None:
+    """From another page to the line of a finding."""
+    if finding.file and finding.line:
+        site = Site(finding.file, finding.line)
+        fields.link(PAGE, _button(site, "Show this line."), **{LINE: json.dumps(site[:2])})
+
+
+def _button(site: Site, help: str) -> Button:
+    return Button(f"`{short(site).replace('`', '')}`", help, "code")

@@ -80,6 +80,7 @@ class Editor {
     this.root.append(element("style", "", STYLE), this.tabs);
     parent.append(this.root);
     this.view = new EditorView({parent: this.root});
+    new ResizeObserver(() => this.fit()).observe(parent.closest('[data-testid="stColumn"]') ?? parent);
     this.states = new Map();  // of the files that are not open, with their undo
     this.edits = new Map();  // the files' texts that the server has yet to confirm
   }
@@ -130,6 +131,7 @@ class Editor {
   update(data, tell) {
     const before = this.data, typing = this.edits.size > 0;
     [this.data, this.tell] = [data, tell];
+    this.fit();
     const anew = before?.loads !== data.loads || !Object.hasOwn(data.files, this.file);
     if (anew) {
       clearTimeout(this.pause);
@@ -143,6 +145,13 @@ class Editor {
     const usual = Object.hasOwn(data.files, last) ? last : data.first.file;
     this.open(moved ? data.pointed.file : this.file ?? usual);
     if (moved || (anew && this.file === data.first.file)) this.reveal(data.pointed ?? data.first);
+  }
+
+  // On its own page it reaches to the window's foot. A notebook's style sheet gives it a height.
+  fit() {
+    if (!this.root.closest('[data-testid="stMain"]')?.scrollTop) {
+      this.root.style.setProperty("--top", `${this.root.getBoundingClientRect().top}px`);
+    }
   }
 
   open(file) {
@@ -160,10 +169,13 @@ class Editor {
       view.dispatch({effects: setMarks.of(marksOf(view.state.doc, file, data))});
     }
     this.tabs.replaceChildren(...Object.keys(data.files).map((name) => this.tab(name)));
+    this.tabs.scrollTop = this.tabs.querySelector('[aria-pressed="true"]').offsetTop - 24;
   }
 
   tab(name) {
-    const tab = element("button", "npu-file", name, name);
+    const base = (path) => path.split("/").at(-1);
+    const namesakes = Object.keys(this.data.files).filter((other) => base(other) === base(name));
+    const tab = element("button", "npu-file", namesakes.length > 1 ? name : base(name), name);
     const mark = this.data.marks.find(({file, severity}) => file === name && severity !== "note");
     if (mark) tab.append(element("b", `npu-${mark.severity}`, " ●", mark.message));
     tab.ariaPressed = name === this.file;

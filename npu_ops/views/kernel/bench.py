@@ -18,7 +18,7 @@ WAIT = "Compiling and running. The first run on a machine takes about half a min
 
 
 def draw(scene: Scene[Any], with_form: bool = True) -> None:
-    view, (left, right) = view_of(scene.state), layout.columns(2)
+    view, above, (left, right) = view_of(scene.state), layout.box(), layout.columns(2)
     with right:
         answers = layout.box()  # always there, so that a finding does not move what follows
     with answers:
@@ -27,11 +27,12 @@ def draw(scene: Scene[Any], with_form: bool = True) -> None:
         verdict.draw(scene, found)
         answer.unused_files(scene)
     with left:
-        with layout.box():
-            if with_form:
-                form.draw(scene)
+        beside = layout.box()
         edit, click = partial(_edit, scene), partial(stepper.to_line, scene)
         surface.current().editor(scene, "source", listing, edit, click)
+    if with_form:
+        with beside if form.is_short(scene.case) else above:
+            form.draw(scene)
     with right:
         titles = {each.id: each.title for each in (*UI.views, view)}
         surface.current().tabs(scene, titles, view.id, partial(source.show, scene))

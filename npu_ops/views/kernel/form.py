@@ -8,7 +8,6 @@ from typing import Any
 
 from npu_ops.ascendc.definition import AttributeDef, Definition, TensorDef
 from npu_ops.core.case import Tensor
-from npu_ops.core.chips import CHIPS
 from npu_ops.core.dtypes import BITS
 from npu_ops.core.errors import CaseError
 from npu_ops.files.typed import parse_ints, parse_value
@@ -42,10 +41,11 @@ def draw(scene: Scene[Any]) -> None:
         if alone and case.tiling:
             with layout.box(300):
                 settings(scene, "tiling", "Tiling", "`block_dim` and the tiling struct's fields.")
-        with layout.box(130):
-            names = [name for name, chip in sorted(CHIPS.items()) if chip.family == "A2"]
-            labels = {name: name.removeprefix("Ascend") for name in names}
-            fields.choice(scene, "soc", "Chip", labels, case.soc.name)
+
+
+def is_short(case: Any) -> bool:
+    """Whether it fits over the editor: one shape, a dtype and little else."""
+    return len(case.inputs) + len(case.outputs) + len(case.attrs) + bool(case.tiling) <= 1
 
 
 def _label(name: str) -> str:

@@ -68,16 +68,18 @@ def _examples(scene: Scene[Any]) -> None:
         layout.close_menu(scene, EXAMPLES_MENU)
         replace_source(scene, State(accepted(example(name)), scene.state.view))
 
-    for heading, broken in (("Right ones, to edit", False), ("With a mistake, to repair", True)):
-        text.aside(heading)
+    for heading, broken in (("Right ones, to edit:", False), ("With a mistake, to repair:", True)):
+        text.say(heading)
         for name, each in EXAMPLES.items():
             if bool(each.mistake) == broken:
-                left, right = layout.columns([1, 2.6], "center")
+                left, right = layout.columns([1, 3.8], "center")
                 with left:
                     label = name.replace("_", " ").capitalize()
-                    fields.button(scene, f"example.{name}", label, partial(load, name))
+                    fields.button(
+                        scene, f"example.{name}", Button(label, quiet=True), partial(load, name)
+                    )
                 with right:
-                    text.say(each.about)
+                    text.aside(each.about)
 
 
 def _own(scene: Scene[Any]) -> None:

@@ -32,7 +32,7 @@ def _of_examples() -> dict[frozenset[str], str]:
 def chosen(option: object, case: Any) -> str:
     """The option or, for the files of one of our examples, what that example computes.
 
-    It is a name and then any keys of a built-in operator's case: "sum axis=[1]".
+    It is a name and then any keys of a built-in operator's case: "sum axis=1".
     """
     usual = _of_examples().get(frozenset(case.files), NONE)
     return option.strip() if isinstance(option, str) and option.strip() else usual
@@ -121,9 +121,9 @@ def field(scene: Scene[Any]) -> None:
     with layout.row():
         look = Field("select", "Compare the values with", options, width=230)
         fields.bound(scene, "reference", look, name if name in options else NONE, choose)
-        if name in built_in():
+        if name in built_in() and (keys or "axis" in operator(name).case.model_fields):
             help = "The other keys of its case. Your kernel's inputs become its tensors, in order."
-            look = Field("line", "Its keys", help=help, placeholder="axis=[1]", width=230)
+            look = Field("line", "Its keys", help=help, placeholder="axis=-1", width=230)
             fields.bound(scene, "reference.keys", look, keys, set_keys)
 
 

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 from npu_ops.core.case import Tensor
+from npu_ops.core.chips import CHIPS
 from npu_ops.core.dtypes import BITS
 from npu_ops.core.errors import CaseError
 from npu_ops.core.words import byte_size
@@ -33,11 +34,15 @@ def draw(scene: Scene[Any]) -> None:
     help = "They replace the tiler's: `block_dim`, `key`, `workspace`, or fields of the struct."
     form.settings(scene, "tiling", "Your own values", help, "block_dim=8")
     with layout.row():
-        with layout.box(230):
+        with layout.box(130):
+            names = [name for name, chip in sorted(CHIPS.items()) if chip.family == "A2"]
+            labels = {name: name.removeprefix("Ascend") for name in names}
+            fields.choice(scene, "soc", "Chip", labels, case.soc.name)
+        with layout.box(200):
             shown = next(key for key, value in _AUTO_SYNC.items() if value is case.auto_sync)
             read = lambda chosen: {"auto_sync": _AUTO_SYNC[chosen]}  # noqa: E731
             fields.choice(scene, "auto_sync", "Automatic synchronisation", SYNCS, shown, read)
-        with layout.box(230):
+        with layout.box(140):
             field = Field("line", "Operator or entry", placeholder="the only one")
             name = lambda typed: change_source(scene, {"kernel": typed.strip() or None})  # noqa: E731
             fields.bound(scene, "kernel", field, case.kernel or "", name)

@@ -33,7 +33,7 @@ def judged(run: Run, found: Examination | CaseError | None, against: str) -> Ver
     if run.wanted_bytes:
         return Verdict("warning", "Not run:", plan.why_no_buffers)
     if isinstance(found, Examination) and found.report.passed is False:
-        rules = f"{count(errors, 'error')}, and" if errors else "no rule is broken, but"
+        rules = f"{count(errors, 'error')}, and" if errors else "no rule is broken, but it gives"
         wrong = count(found.report.mismatches, "wrong value")
         return Verdict("error", "Failed:", f"{rules} {wrong} against {name}.")
     if errors:
@@ -100,14 +100,11 @@ def _finding(scene: Scene[Any], number: int, finding: Finding, *others: Finding)
     """Later findings at the same line are folded into the first."""
     site = Site(finding.file, finding.line) if finding.file and finding.line else None
     place = f" at {source.short(site)}" if site else ""
-    with layout.row("center", wrap=False):
-        lead, notes = (
-            f"{finding.severity.title()}{place}:",
-            [(f"{f.id}:", f.message) for f in others],
-        )
-        text.callout(finding.severity, finding.message, lead, notes)
-        if (instruction := instruction_of(scene.holder.run, finding)) is not None:
-            act = partial(source.step_to, scene, instruction)
-            fields.button(scene, f"finding.{number}", "Step to it", act)
-        elif site:
-            fields.button(scene, f"finding.{number}", "Show it", partial(source.point, scene, site))
+    lead, notes = f"{finding.severity.title()}{place}:", [(f"{f.id}:", f.message) for f in others]
+    text.callout(finding.severity, finding.message, lead, notes)
+    if (instruction := instruction_of(scene.holder.run, finding)) is not None:
+        look = Button("Step to it", icon="step_into", quiet=True)
+        fields.button(scene, f"finding.{number}", look, partial(source.step_to, scene, instruction))
+    elif site:
+        look = Button("Show its line", icon="code", quiet=True)
+        fields.button(scene, f"finding.{number}", look, partial(source.point, scene, site))
