@@ -233,6 +233,30 @@ FAULTS = {
         "check, and goes on with another value.",
         "Split the call, or make the tile smaller.",
     ),
+    Fault.NO_MULTIPLE: Message(
+        "param_range",
+        "error",
+        "{call} is given {b:,} as its {parameter}, which must be a multiple of {c:,}.",
+        "Pad the data up to that, and give the padded size.",
+    ),
+    Fault.TOO_LARGE: Message(
+        "param_range",
+        "error",
+        "{call} is given {b:,} as its {parameter}, which can be at most {c:,} here.",
+        "Check the order of the shape's fields, or split the call.",
+    ),
+    Fault.VALID_BIT: Message(
+        "param_range",
+        "error",
+        "{call} is given {a:,} as its validBit.",
+        "Give 3, 7 or 15, for two, three or four lists.",
+    ),
+    Fault.BROADCAST_SHAPE: Message(
+        "param_range",
+        "error",
+        "{call} cannot stretch a source of shape ({a:,}, {b:,}) along axis {c} to the result's.",
+        "The source must have the extent 1 on that axis, and the result's on the other.",
+    ),
     Fault.PART_ELEMENT: Message(
         "param_range",
         "warning",

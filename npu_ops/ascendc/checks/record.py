@@ -21,6 +21,11 @@ _SHOWN = {
     "RawRead": "A raw pointer",
     "RawWrite": "A raw pointer",
     "TaylorExp": "Exp",
+    "LayerNormWithRstd": "LayerNorm",
+    "SetDeqScaleTable": "SetDeqScale",
+    **{f"Reduce{fold}Along": f"Reduce{fold}" for fold in ("Sum", "Max", "Min")},
+    **dict.fromkeys(("TransposeImages", "TransposeHeads"), "Transpose"),
+    **dict.fromkeys(("DataCopyToFractals", "DataCopyFromFractals", "DataCopySlices"), "DataCopy"),
 }
 OPERATIONS = [Operation(_SHOWN.get(row.name, row.name), row.work) for row in INSTRUCTIONS]
 

@@ -63,8 +63,8 @@ def _figures(record: RunRecord, seen: Sighting, at: int) -> dict[str, Any]:
     if seen.other_buffer > 0:
         other = buffers[seen.other_buffer]
         figures |= {"other_name": other.name, "other_size": other.size}
-    if seen.fault == Fault.PARAMETER:
-        figures["parameter"] = Parameter(seen.a).name
+    if seen.fault in (Fault.PARAMETER, Fault.NO_MULTIPLE, Fault.TOO_LARGE):
+        figures["parameter"] = Parameter(seen.a).name.replace("_", " ")
     elif seen.fault == Fault.UNSUPPORTED:
         figures["lack"] = _lack(arithmetic.Variant.of(seen.a))
     elif seen.fault == Fault.DOUBLE_SET_BARRIER:

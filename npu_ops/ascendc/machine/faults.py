@@ -63,6 +63,10 @@ class Fault(IntEnum):
     MISALIGNED = auto()
     GATHER_MISALIGNED = auto()
     PARAMETER = auto()
+    NO_MULTIPLE = auto()
+    TOO_LARGE = auto()
+    VALID_BIT = auto()
+    BROADCAST_SHAPE = auto()
     PART_ELEMENT = auto()
     ZERO_STRIDE = auto()
     UNSUPPORTED = auto()
@@ -113,6 +117,26 @@ class Parameter(IntEnum):
     num = 9
     len = 10
     src1Pattern = 11
+    srcK = auto()
+    oriSrcK = auto()
+    hLength = auto()
+    originalHLength = auto()
+    inner = auto()
+    n = auto()
+    k = auto()
+    elementLengths = auto()
+    rowLength = auto()
+    rowCount = auto()
+    leftPad = auto()
+    rightPad = auto()
+    hSize_times_wSize = auto()
+    srcLastAxis = auto()
+    calCount = auto()
+    sourceSize = auto()
+    ndNum = auto()
+    dValue = auto()
+    dimValue = auto()
+    stride = auto()
 
 
 GRADE_SHIFT = 13

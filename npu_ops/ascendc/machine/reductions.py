@@ -109,6 +109,14 @@ def _put(m: State, c: Call, start: int, order: int, found: tuple[np.float32, int
 
 
 @inner
+def _keep_extreme(m: State, value: np.float32, index: int, width: int) -> None:
+    """For GetReduceMaxMinCount."""
+    f32(address_of(m.result))[0] = value
+    m.core.extreme = half_bits(value) if width == 2 else u32(address_of(m.result))[0] + 0
+    m.core.extreme_index = index
+
+
+@inner
 def _reduce_groups(m: State, c: Call, fold: int, span: int, order: int, width: int) -> None:
     """One result for each pair, block or repeat."""
     target, size = c.operands[0], _result_bytes(order, width)
@@ -125,7 +133,7 @@ def _reduce_groups(m: State, c: Call, fold: int, span: int, order: int, width: i
             m, target.slot, Mode.WRITE, start, (stop - first) * size, step, piece.repeats
         ):
             return
-    total, total_tag = np.float32(0), 0
+    total, total_tag, best, place = np.float32(0), 0, np.float32(0), -1
     for repeat in range(m.repeat_count):
         _load_repeat(m, repeat, width)
         for group in range(groups):
@@ -133,6 +141,10 @@ def _reduce_groups(m: State, c: Call, fold: int, span: int, order: int, width: i
             if found[1] >= 0:
                 _put(m, c, target.address + repeat * step + group * size, order, found)
                 total, total_tag = _rounded(m, total + found[0], width), max(total_tag, found[2])
+                if place < 0 or _beats(fold, found[0], best):
+                    best, place = found[0], repeat * m.lane_count + found[1]
+    if fold != Fold.SUM:
+        _keep_extreme(m, best, place, width)
     m.sums[0], m.core.accumulator_tag = total, total_tag
     m.core.accumulator = half_bits(total) if width == 2 else u32(address_of(m.sums))[0] + 0
 
@@ -191,6 +203,7 @@ def _reduce_all(m: State, c: Call, fold: int, order: int, width: int) -> None:
         best = _sum_of_repeats(m, c, width)
         on_v = c.form != Form.COUNT and m.repeat_count > m.lane_count
     else:
+        _keep_extreme(m, best, place, width)
         on_v = order != Ordering.VALUE and m.repeat_count == 1
     if not on_v:
         pass_flag(m, V, S)

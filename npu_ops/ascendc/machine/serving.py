@@ -126,6 +126,13 @@ class Request:
     def buffer_of(self, tensor: Tensor) -> int:
         return int(self.core["slots"][tensor.slot]["buffer"])
 
+    def check_alignment(self, tensor: Tensor, unit: int) -> None:
+        if (address := tensor.address) % unit:
+            start = int(self.core["slots"][tensor.slot]["start"])
+            raise self.halt(
+                Fault.MISALIGNED, address - start, unit, address, buffer=self.buffer_of(tensor)
+            )
+
     def _access(
         self, tensor: Tensor, mode: Mode, count: int, rows: int, pitch: int, unit: int
     ) -> NDArray[Any]:
@@ -133,11 +140,7 @@ class Request:
         width, address = tensor.dtype.itemsize, tensor.address
         if min(count, rows) <= 0:
             return np.empty((max(rows, 0), 0) if rows < UB_BYTES else (0, 0), tensor.dtype)
-        if address % unit:
-            start = int(self.core["slots"][tensor.slot]["start"])
-            raise self.halt(
-                Fault.MISALIGNED, address - start, unit, address, buffer=self.buffer_of(tensor)
-            )
+        self.check_alignment(tensor, unit)
         if (count * rows * width > UB_BYTES and pitch < count) or not 0 <= pitch < 2**32:
             raise BrokenRecord
         spans = int(mode), address, min(count, 2**32) * width, pitch * width, min(rows, 2**24)
@@ -180,9 +183,10 @@ class Request:
         flat = np.broadcast_to(tags, values.shape).reshape(1, -1)
         self.write_rows(tensor, values.reshape(1, -1), flat, values.size, unit)
 
-    def summed(self, tags: Tags) -> Tags:
+    def summed(self, tags: Tags, values: NDArray[Any]) -> Tags:
         """The tags of lanes as they enter a sum."""
         tags = tags.copy()
+        tags[(tags >> GRADE_SHIFT == Grade.FILLER) & (values == 0)] = 0
         for tag in np.unique(tags[tags >> GRADE_SHIFT == Grade.FILLER]):
             sightings = self.state["sightings"]
             origin = sightings[sightings[tag & ROW_MASK]["root"]]

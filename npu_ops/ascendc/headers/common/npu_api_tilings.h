@@ -3,6 +3,11 @@
 #pragma once
 #include "npu_tiling_data.h"
 
+namespace AscendC {
+enum class ReducePattern : uint32_t { AR, RA, R, ARA };
+enum TopKMode { TOPK_NORMAL, TOPK_NSMALL };
+}  // namespace AscendC
+
 #define U(name) TILING_DATA_FIELD_DEF(uint32_t, name)
 #define I(name) TILING_DATA_FIELD_DEF(int32_t, name)
 #define H(name) TILING_DATA_FIELD_DEF(uint16_t, name)

@@ -47,10 +47,6 @@ template <class Tiling> bool norm_tiling(const ge::Shape& shape, const ge::Shape
 namespace AscendC {
 using TensorShape = ge::Shape;
 using TensorDataType = ge::DataType;
-enum class ReducePattern : uint32_t { AR, RA, R, ARA };
-#ifndef NPU_PROGRAM
-enum class TopKMode { TOPK_NORMAL, TOPK_NSMALL };
-#endif
 
 #define SHAPE const ge::Shape& shape
 #define OUT uint32_t& most, uint32_t& least
@@ -188,6 +184,10 @@ ESTIMATED(Pad, 16, SHAPE, uint32_t, OUT) ESTIMATED(UnPad, 16, PLATFORM, SHAPE, u
 ESTIMATED(Transpose, 16, SHAPE, uint32_t, uint32_t, OUT) ESTIMATED(ConfusionTranspose, 16, SHAPE, uint32_t, uint32_t, OUT)
 ESTIMATED(Select, 1, const ge::Shape&, const ge::Shape&, uint32_t, SHAPE, uint32_t, bool, OUT)
 ESTIMATED(SelectWithBytesMask, 1, const ge::Shape&, const ge::Shape&, uint32_t, SHAPE, uint32_t, bool, OUT)
+#define SELECT(Name, member)                                                                        \
+    inline uint32_t Name(const ge::Shape&, const ge::Shape&, uint32_t, SHAPE, uint32_t, bool) { return npu::float_rows("Select", shape, 1).member; }
+SELECT(GetSelectMinTmpSize, least) SELECT(GetSelectWithBytesMaskMinTmpSize, least)
+SELECT(GetSelectMaxTmpSize, most) SELECT(GetSelectWithBytesMaskMaxTmpSize, most)
 
 inline void GetBroadCastMaxMinTmpSize(PLATFORM, SHAPE, const ge::Shape& target, uint32_t bytes, bool, OUT) {
     const uint32_t lanes = 32 / std::max(bytes, 2u), row = npu::blocks(npu::width(target) * std::max(bytes, 2u));
@@ -201,13 +201,20 @@ inline void PadTilingFunc(SHAPE, const ge::Shape& original, uint32_t, uint32_t, 
 }
 inline void UnPadTilingFunc(SHAPE, uint32_t, uint32_t, UnPadTiling& t) { t.srcHeight = npu::height(shape), t.srcWidth = npu::width(shape); }
 
+// We keep the shape in the first four fields.
+inline void GetTransposeTilingInfo(SHAPE, uint32_t, uint32_t, uint32_t, ConfusionTransposeTiling& t) {
+    t.param0 = shape.GetDim(0), t.param1 = shape.GetDim(1), t.param2 = shape.GetDim(2), t.param3 = shape.GetDim(3);
+}
+#define GetConfusionTransposeTilingInfo GetTransposeTilingInfo
+inline void GetConfusionTransposeOnlyTilingInfo(SHAPE, uint32_t, uint32_t, ConfusionTransposeTiling& t) { GetTransposeTilingInfo(shape, 0, 0, 0, t); }
+
 inline uint32_t GetConcatTmpSize(PLATFORM, uint32_t, uint32_t) { return 0; }
 inline uint32_t GetSortTmpSize(PLATFORM, uint32_t count, uint32_t) { return 8 * count; }
-template <class Mode> bool GetTopKMaxMinTmpSize(PLATFORM, int32_t inner, int32_t outer, bool, bool, Mode mode, bool, uint32_t, OUT) {
-    const uint32_t size = 20 * inner * (int(mode) ? outer : 1);
-    return npu::estimated("TopK", {size, size}).give(most, least);
+inline bool GetTopKMaxMinTmpSize(PLATFORM, int32_t inner, int32_t outer, bool, bool indexed, TopKMode mode, bool largest, uint32_t, OUT) {
+    most = least = mode == TOPK_NSMALL ? inner * outer * (8 + 4 * !largest + 4 * !indexed) + 32 : inner * (16 + 4 * !indexed);
+    return true;
 }
-template <class Mode> bool TopKTilingFunc(PLATFORM, int32_t inner, int32_t outer, int32_t k, uint32_t, bool, Mode, bool, TopkTiling& t) {
+inline bool TopKTilingFunc(PLATFORM, int32_t inner, int32_t outer, int32_t k, uint32_t, bool, TopKMode, bool, TopkTiling& t) {
     t.allDataSize = inner * outer, t.innerDataSize = 2 * inner, t.sortRepeat = inner / 32;
     return t.kAlignFourBytes = (k + 7) / 8 * 8, t.kAlignTwoBytes = (k + 15) / 16 * 16, true;
 }
@@ -218,4 +225,5 @@ template <class Mode> bool TopKTilingFunc(PLATFORM, int32_t inner, int32_t outer
 #undef ELEMENTWISE
 #undef SOFTMAX
 #undef REDUCE
+#undef SELECT
 #undef ESTIMATED

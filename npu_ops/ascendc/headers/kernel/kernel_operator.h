@@ -18,4 +18,11 @@
 #include "npu_reductions.h"
 #include "npu_rearranging.h"
 #include "npu_functions.h"
+#include "npu_library.h"
+#include "npu_softmax.h"
+#include "npu_norms.h"
+#include "npu_folds.h"
+#include "npu_sorting.h"
+#include "npu_shaping.h"
+#include "npu_quantizing.h"
 #pragma clang attribute pop

@@ -42,6 +42,30 @@ NPU_EACH_FUNCTION(NPU_FUNCTION)
     NPU_FUNCTION_FORMS(Name, NPU_LIST(NPU_SOURCE a, NPU_SOURCE b), a.bits | b.bits, NPU_LIST(a.operand, b.operand))
 NPU_EACH_FUNCTION_OF_TWO(NPU_FUNCTION_OF_TWO)
 
+// A config picks one of the vendor's approximations, none of which we follow.
+enum class SinAlgo { POLYNOMIAL_APPROXIMATION, RADIAN_REDUCTION };
+enum class CosAlgo { POLYNOMIAL_APPROXIMATION, RADIAN_REDUCTION };
+enum class TanhAlgo { INTRINSIC, SUBSECTION_COMPENSATION };
+enum class ErfAlgo { PADE_APPROXIMATION, SUBSECTION_POLYNOMIAL_APPROXIMATION };
+enum class AtanAlgo { TAYLOR_EXPANSION, POLYNOMIAL_APPROXIMATION };
+enum class PowerAlgo { INTRINSIC, DOUBLE_FLOAT_TECH };
+enum class FmodAlgo { NORMAL, ITERATION_COMPENSATION };
+constexpr uint32_t FMOD_ITERATION_NUM_MAX = 11;
+#define NPU_CONFIGURED(Name, DEFAULT, SOURCES, NAMES, ...)                                                     \
+    struct Name##Config { Name##Algo algo{}; __VA_ARGS__ };                                                    \
+    inline constexpr Name##Config DEFAULT;                                                                     \
+    template <class T, bool, const Name##Config&> void Name(NPU_L<T>& dst, SOURCES, NPU_L<uint8_t>& tmp, int64_t count, NPU_AT) { \
+        Name(dst, NAMES, tmp, count, at);                                                                      \
+    }                                                                                                          \
+    template <class T, bool, const Name##Config&> void Name(NPU_L<T>& dst, SOURCES, int64_t count, NPU_AT) { Name(dst, NAMES, count, at); } \
+    template <class T, bool, const Name##Config&> void Name(NPU_L<T>& dst, SOURCES, NPU_L<uint8_t>& tmp, NPU_AT) { Name(dst, NAMES, tmp, at); } \
+    template <class T, bool, const Name##Config&> void Name(NPU_L<T>& dst, SOURCES, NPU_AT) { Name(dst, NAMES, at); }
+NPU_CONFIGURED(Sin, defaultSinConfig, NPU_L<T>& src, src) NPU_CONFIGURED(Cos, defaultCosConfig, NPU_L<T>& src, src)
+NPU_CONFIGURED(Erf, defaultErfConfig, NPU_L<T>& src, src) NPU_CONFIGURED(Atan, defaultAtanConfig, NPU_L<T>& src, src)
+NPU_CONFIGURED(Tanh, DEFAULT_TANH_CONFIG, NPU_L<T>& src, src)
+NPU_CONFIGURED(Power, defaultPowerConfig, NPU_LIST(NPU_SOURCE a, NPU_SOURCE b), NPU_LIST(a, b))
+NPU_CONFIGURED(Fmod, DEFAULT_FMOD_CONFIG, NPU_LIST(NPU_SOURCE a, NPU_SOURCE b), NPU_LIST(a, b), uint32_t iterationNum = FMOD_ITERATION_NUM_MAX;)
+
 template <class T, bool = false> void ClampMax(NPU_L<T>& dst, NPU_L<T>& src, NPU_L<uint8_t>& tmp, npu::Scalar<T> most, int64_t count, NPU_AT) {
     ClampMax(dst, src, most, tmp, count, at);
 }

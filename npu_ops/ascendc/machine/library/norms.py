@@ -1,0 +1,278 @@
+"""Normalization, its gradients, and running means and variances.
+
+A row has `length` lanes and padding up to `pitch`. The padding is computed, but enters no sum.
+"""
+
+import numpy as np
+
+from npu_ops.ascendc.machine.faults import Parameter
+from npu_ops.ascendc.machine.library.calls import Call, lanes_of, library
+from npu_ops.ascendc.machine.library.tagged import Tagged
+from npu_ops.ascendc.machine.serving import Tensor
+
+
+def _begin(call: Call, source: Tensor, rows: int, pitch: int, length: int, passes: int) -> bool:
+    if not call.begin(source, rows * pitch if length else 0, passes, waits=True):
+        return False
+    call.needs_floats(source)
+    call.needs_multiple(Parameter.hLength, pitch, lanes_of(source))
+    call.needs_at_most(Parameter.originalHLength, length, pitch)
+    return True
+
+
+def _moments(call: Call, x: Tagged, axis: int = -1) -> tuple[Tagged, Tagged]:
+    """The mean and the variance. Each term is scaled first, so that no sum overflows."""
+    share = np.float32(1 / x.values.shape[axis])
+    mean = call.sum(x * share, axis)
+    return mean, call.sum(np.square(x - mean) * share, axis)
+
+
+def _scaled(call: Call, x: Tagged, gamma: Tensor | None, beta: Tensor | None) -> Tagged:
+    pitch = x.values.shape[1]
+    x = x * call.floats(gamma, 1, pitch) if gamma else x
+    return x + call.floats(beta, 1, pitch) if beta else x
+
+
+@library("LayerNorm", "DeepNorm")
+def _layer_norm(
+    call: Call,
+    target: Tensor,
+    means: Tensor,
+    variances: Tensor,
+    source: Tensor,
+    residual: Tensor | None,
+    gamma: Tensor,
+    beta: Tensor,
+    alpha: float,
+    epsilon: float,
+    rows: int,
+    pitch: int,
+    length: int,
+) -> None:
+    """DeepNorm takes alpha * source + residual. What it calls rstd is the variance too."""
+    if not _begin(call, source, rows, pitch, length, 8):
+        return
+    row = 4 * pitch * (2 if call.may_spoil_source else 3)
+    call.scratch(4 * pitch, row, row * rows)
+    if not residual:
+        call.request.use_reserved()
+    x = call.floats(source, rows, pitch)
+    if residual:
+        x = alpha * x + call.floats(residual, rows, pitch)
+    mean, variance = _moments(call, x[:, :length])
+    result = _scaled(call, (x - mean) / np.sqrt(variance + epsilon), gamma, beta)
+    call.spoil_source(4 * pitch)
+    call.put(target, result)
+    call.put(means, mean)
+    call.put(variances, variance)
+
+
+@library("LayerNormWithRstd", "Normalize")
+def _normalize(
+    call: Call,
+    target: Tensor,
+    means: Tensor,
+    variances: Tensor | None,
+    spreads: Tensor,
+    source: Tensor,
+    gamma: Tensor | None,
+    beta: Tensor | None,
+    epsilon: float,
+    gives_rstd: bool,
+    rows: int,
+    pitch: int,
+    length: int,
+) -> None:
+    """Normalize is given the means and variances. LayerNorm works them out."""
+    if not _begin(call, source, rows, pitch, length, 6):
+        return
+    call.scratch(full=4 * pitch)
+    x = call.floats(source, rows, pitch)
+    if variances:
+        mean, variance = call.floats(means, rows, 1), call.floats(variances, rows, 1)
+    else:
+        mean, variance = _moments(call, x[:, :length])
+        call.put(means, mean)
+    rstd = 1 / np.sqrt(variance + epsilon)
+    result = _scaled(call, ((x - mean) * rstd)[:, :length], gamma, beta)
+    call.put(target, result, pitch)
+    call.put(spreads, rstd if gives_rstd else variance)
+
+
+@library("RmsNorm")
+def _rms_norm(
+    call: Call,
+    target: Tensor,
+    source: Tensor,
+    gamma: Tensor,
+    epsilon: float,
+    rows: int,
+    pitch: int,
+    length: int,
+) -> None:
+    if not _begin(call, source, rows, pitch, length, 4):
+        return
+    row = pitch * (8 if source.dtype == np.float16 else 4)
+    call.scratch(row, row + 32, row * rows)
+    x = call.floats(source, rows, pitch)
+    mean_square = call.sum(np.square(x[:, :length])) / length
+    call.put(target, _scaled(call, x / np.sqrt(mean_square + epsilon), gamma, None))
+
+
+@library("GroupNorm")
+def _group_norm(
+    call: Call,
+    target: Tensor,
+    means: Tensor,
+    variances: Tensor,
+    source: Tensor,
+    gamma: Tensor,
+    beta: Tensor,
+    epsilon: float,
+    images: int,
+    groups: int,
+    members: int,
+    pitch: int,
+    length: int,
+) -> None:
+    """A row is one channel of one image, and a group has `members` channels."""
+    if not _begin(call, source, images * groups * members, pitch, length, 8):
+        return
+    call.scratch(full=4 * members * pitch)
+    x = call.floats(source, images * groups * members, pitch).reshape(-1, members, pitch)
+    mean, variance = _moments(call, x[..., :length].reshape(-1, 1, members * length))
+    scale, shift = (call.floats(each, groups * members, 1) for each in (gamma, beta))
+    result = ((x - mean) / np.sqrt(variance + epsilon)).reshape(images, -1, pitch) * scale + shift
+    call.spoil_source(4 * members * pitch)
+    call.put(target, result)
+    call.put(means, mean)
+    call.put(variances, variance)
+
+
+@library("BatchNorm")
+def _batch_norm(
+    call: Call,
+    target: Tensor,
+    means: Tensor,
+    variances: Tensor,
+    source: Tensor,
+    gamma: Tensor,
+    beta: Tensor,
+    epsilon: float,
+    rows: int,
+    pitch: int,
+) -> None:
+    """Down the columns. Gamma and beta have one element for each row."""
+    if not _begin(call, source, rows, pitch, pitch, 8):
+        return
+    call.scratch(full=32 * rows)
+    x = call.floats(source, rows, pitch)
+    mean, variance = _moments(call, x, 0)
+    scale, shift = (call.floats(each, rows, 1) for each in (gamma, beta))
+    call.put(target, (x - mean) / np.sqrt(variance + epsilon) * scale + shift)
+    call.put(means, mean)
+    call.put(variances, variance)
+
+
+@library("LayerNormGrad")
+def _layer_norm_gradient(
+    call: Call,
+    target: Tensor,
+    normalized: Tensor,
+    gradients: Tensor,
+    source: Tensor,
+    variances: Tensor,
+    means: Tensor,
+    gamma: Tensor,
+    epsilon: float,
+    rows: int,
+    pitch: int,
+    length: int,
+) -> None:
+    if not _begin(call, source, rows, pitch, length, 12):
+        return
+    call.scratch(full=4 * pitch)
+    dy = _scaled(call, call.floats(gradients, rows, pitch), gamma, None)
+    centred = call.floats(source, rows, pitch) - call.floats(means, rows, 1)
+    rstd = 1 / np.sqrt(call.floats(variances, rows, 1) + epsilon)
+    by_variance = call.sum((dy * centred)[:, :length]) * rstd**3 / -2
+    by_mean = -call.sum(dy[:, :length]) * rstd
+    by_mean = by_mean - 2 * by_variance * call.sum(centred[:, :length]) / length
+    call.put(target, dy * rstd + (2 * by_variance * centred + by_mean) / length)
+    call.put(normalized, centred * rstd)
+
+
+@library("LayerNormGradBeta")
+def _weight_gradients(
+    call: Call,
+    by_gamma: Tensor,
+    by_beta: Tensor,
+    normalized: Tensor,
+    gradients: Tensor,
+    rows: int,
+    pitch: int,
+) -> None:
+    if not _begin(call, gradients, rows, pitch, pitch, 3):
+        return
+    call.scratch(full=4 * pitch)
+    dy, x = call.floats(gradients, rows, pitch), call.floats(normalized, rows, pitch)
+    call.put(by_gamma, call.sum(dy * x, 0))
+    call.put(by_beta, call.sum(dy, 0))
+
+
+@library("WelfordUpdate")
+def _welford_update(
+    call: Call,
+    means: Tensor,
+    squares: Tensor,
+    means_before: Tensor,
+    squares_before: Tensor,
+    source: Tensor,
+    count: int,
+    carried: int,
+    share: float,
+) -> None:
+    """One more sample in each of `count` lanes. Lanes up to `carried` are copied."""
+    if not call.begin(source, count, 5):
+        return
+    call.needs_floats(source)
+    call.scratch(full=256)
+    x = call.floats(source, 1, count)
+    before = [call.floats(each, 1, max(count, carried)) for each in (means_before, squares_before)]
+    mean = before[0][:, :count] + (step := x - before[0][:, :count]) * share
+    results = mean, before[1][:, :count] + step * (x - mean)
+    for target, old, new in zip((means, squares), before, results, strict=True):
+        call.put(target, old)
+        call.put(target, new)
+
+
+@library("WelfordFinalize")
+def _welford_finalize(
+    call: Call,
+    mean_target: Tensor,
+    variance_target: Tensor,
+    means: Tensor,
+    squares: Tensor,
+    counts: Tensor | None,
+    lanes: int,
+    rounds: int,
+    head: int,
+    head_lanes: int,
+    tail: int,
+    per_lane: float,
+    per_sample: float,
+    per_degree: float,
+) -> None:
+    """Join the lanes. Each has seen `rounds` samples, unless `counts` or a tail says otherwise."""
+    if not call.begin(means, lanes, 5, waits=True):
+        return
+    call.scratch(full=256)
+    each, spread = call.floats(means, 1, lanes), call.floats(squares, 1, lanes)
+    if counts or tail:
+        weights = Tagged(np.where(np.arange(lanes) < head_lanes, head, tail)).astype(np.float32)
+        weights = call.floats(counts, 1, lanes) if counts else weights
+        mean = call.sum(each * weights) * per_sample
+    else:
+        weights, mean = Tagged(np.float32(rounds)), call.sum(each) * per_lane
+    call.put(mean_target, mean)
+    call.put(variance_target, call.sum(spread + weights * np.square(each - mean)) * per_degree)

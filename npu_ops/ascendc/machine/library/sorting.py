@@ -1,0 +1,163 @@
+"""Sorts and merges. They are stable, put the largest score first, and count a NaN as largest.
+
+A sorted entry has 8 bytes: the score in the lowest, and a uint32 index in the upper four. One junk
+score could land anywhere, so it spoils the whole list that it is sorted into.
+"""
+
+import numpy as np
+
+from npu_ops.ascendc.machine.faults import Fault, Parameter
+from npu_ops.ascendc.machine.layout import S, V
+from npu_ops.ascendc.machine.library.calls import Call, lanes_of, library, rounded_up
+from npu_ops.ascendc.machine.library.tagged import Array, Tagged, without_filler
+from npu_ops.ascendc.machine.serving import Tensor
+
+_GROUP = 32
+_WORDS = 4  # of 16 bits, in an entry
+_LISTS = {3: 2, 7: 3, 15: 4}  # by validBit
+
+
+def _ranks(scores: Array) -> Array:
+    """Ascending ranks are descending scores."""
+    return np.nan_to_num(-scores.astype(np.float64), nan=-np.inf, neginf=-1e300)
+
+
+def _permuted(lanes: Tagged, order: Array, scores: Tagged) -> Tagged:
+    """Each row of `lanes` in its order, which the same row of `scores` has decided."""
+    moved = lanes[np.arange(len(order))[:, None], order]
+    doubt = without_filler(scores.tags).max(1).reshape(-1, *[1] * (moved.tags.ndim - 1))
+    return Tagged(moved.values, np.maximum(moved.tags, doubt))
+
+
+def _scores(entries: Tagged, dtype: np.dtype[np.generic]) -> Tagged:
+    words = entries[..., : dtype.itemsize // 2]
+    return Tagged(words.values.copy().view(dtype)[..., 0], words.tags.max(-1))
+
+
+def _indices(entries: Tagged) -> Tagged:
+    return _scores(entries[..., 2:], np.dtype(np.uint32))
+
+
+@library("Sort32", "Sort", work="reduce")
+def _sort(
+    call: Call, target: Tensor, source: Tensor, indices: Tensor, repeats: int, whole: bool
+) -> None:
+    """Each group of 32 by itself, or all of them as one list."""
+    repeats = call.request.fitted(Parameter.repeatTime, repeats, 8)
+    count = _GROUP * repeats
+    if not call.begin(source, count, 4 * (1 + whole * repeats.bit_length() // 2)):
+        return
+    call.needs_floats(source)
+    if whole and repeats > 1:
+        call.scratch(8 * count)
+    lists, words = 1 if whole else repeats, source.dtype.itemsize // 2
+    scores = call.take(source, lists, count // lists)
+    numbers = call.take(indices.view(np.uint16), count, 2)
+    values, tags = np.zeros((2, count, _WORDS), np.uint16)
+    values[:, :words] = scores.values.view(np.uint16).reshape(count, words)
+    tags[:, :words] = scores.tags.reshape(count, 1)
+    values[:, 2:], tags[:, 2:] = numbers.values, numbers.tags
+    order = np.argsort(_ranks(scores.values), kind="stable")
+    entries = Tagged(values, tags).reshape(lists, -1, _WORDS)
+    call.put(target.view(np.uint16), _permuted(entries, order, scores))
+
+
+@library("MrgSort", work="reduce")
+def _merge(
+    call: Call,
+    target: Tensor,
+    first: Tensor,
+    second: Tensor,
+    third: Tensor,
+    fourth: Tensor,
+    first_length: int,
+    second_length: int,
+    third_length: int,
+    fourth_length: int,
+    valid: int,
+    suspends: bool,
+    repeats: int,
+) -> None:
+    """With `suspends` it stops once a list is used up. Only four equal lists can be repeated."""
+    request = call.request
+    if valid not in _LISTS:
+        raise request.halt(Fault.VALID_BIT, valid)
+    lengths = [first_length, second_length, third_length, fourth_length][: _LISTS[valid]]
+    call.needs_at_most(Parameter.elementLengths, max(lengths), 4095)
+    repeats, total = request.fitted(Parameter.repeatTime, repeats, 8), sum(lengths)
+    if suspends or lengths != [first_length] * 4:
+        repeats = min(repeats, 1)
+    request.core["merged"] = 0
+    if not call.begin(target, total * repeats, 4):
+        return
+    call.needs_floats(target)
+    parts = [
+        request.read_rows(source.view(np.uint16), repeats, _WORDS * length, _WORDS * total, 8)
+        for source, length in zip((first, second, third, fourth), lengths, strict=False)
+    ]
+    entries = Tagged(*(np.hstack(halves) for halves in zip(*parts, strict=True)))
+    entries = entries.reshape(repeats, total, _WORDS)
+    scores, ends = _scores(entries, target.dtype), np.cumsum(lengths)
+    # An entry of a list that is not sorted still cannot pass those before it.
+    lists = np.split(_ranks(scores.values), ends[:-1], 1)
+    ranks = np.hstack([np.maximum.accumulate(each, 1) for each in lists])
+    order = np.argsort(ranks, kind="stable")
+    if suspends:
+        order = order[:, : np.isin(order[0], ends - 1).argmax() + 1]
+    taken = np.bincount(np.searchsorted(ends, order[0], "right"), minlength=4)
+    request.core["merged"] = taken.astype(np.uint16).view(np.int64)[0]
+    call.put(target.view(np.uint16), _permuted(entries, order, scores))
+
+
+@library("GetMrgSortResult")
+def _merged(call: Call) -> int:
+    """How many entries the last merge took from each list, in 16 bits each."""
+    call.request.pass_flag(V, S)
+    return int(call.request.core["merged"])
+
+
+@library("Extract", work="gather")
+def _extract(call: Call, scores: Tensor, indices: Tensor, source: Tensor, repeats: int) -> None:
+    count = _GROUP * call.request.fitted(Parameter.repeatTime, repeats, 8)
+    if call.begin(scores, count, 2):
+        call.needs_floats(scores)
+        entries = call.take(source.view(np.uint16), count, _WORDS)
+        call.put(scores, _scores(entries, scores.dtype))
+        call.put(indices, _indices(entries))
+
+
+@library("TopK", work="reduce")
+def _top(
+    call: Call,
+    target: Tensor,
+    target_indices: Tensor,
+    source: Tensor,
+    indices: Tensor | None,
+    finished: Tensor | None,
+    k: int,
+    rows: int,
+    pitch: int,
+    length: int,
+    small: bool,
+    largest: bool,
+) -> None:
+    """The padding of a row is sorted with it. Rows of results start on blocks, unless `small`."""
+    if not call.begin(source, rows * pitch if k else 0, 12, waits=True):
+        return
+    call.needs_floats(source)
+    call.needs_multiple(Parameter.inner, pitch, _GROUP)
+    call.needs_at_most(Parameter.inner, pitch, _GROUP if small else 4096)
+    call.needs_at_most(Parameter.n, length, pitch)
+    call.needs_at_most(Parameter.k, k, length)
+    entry_bytes = (8 + 4 * (not largest) if small else 16) + 4 * (not indices)
+    call.scratch(8 * pitch, entry_bytes * pitch * (rows if small else 1))
+    scores, numbers = call.take(source, rows, pitch), Tagged(np.arange(pitch)[None])
+    if indices:
+        numbers = call.take(indices, rows if small else 1, pitch)
+    numbers = numbers.moved(lambda lanes: np.broadcast_to(lanes, (rows, pitch)))
+    order = np.argsort(_ranks(scores.values if largest else -scores.values), kind="stable")[:, :k]
+    numbers = _permuted(numbers, order, scores)
+    if finished:
+        numbers = call.take(finished, rows, 1).choose(Tagged(length), numbers)
+    for tensor, result in ((target, _permuted(scores, order, scores)), (target_indices, numbers)):
+        call.put(tensor, result, k if small else rounded_up(k, lanes_of(tensor)))
