@@ -11,11 +11,12 @@ from npu_ops.core.case import Case
 from npu_ops.core.decisions import Draft, Finding, UnknownFields, Unusable, figures_text
 from npu_ops.core.errors import CaseError, Refused
 from npu_ops.core.plan import Plan, by_severity, finished
-from npu_ops.core.words import unknown
+from npu_ops.core.words import count, unknown
 from npu_ops.ops import OPERATORS, operator
 
 CaseLike = Case | Mapping[str, Any] | Plan[Any]
 
+MOST_NAMES = 6  # of fields, in one message
 REPAIRABLE = (
     "gap",
     "overlap",
@@ -119,9 +120,12 @@ def _without(case: Case, stray: UnknownFields, check: bool) -> Plan[Any]:
         raise CaseError(unknown("tiling field", slips[0], stray.fields))
     rest = {name: v for name, v in (case.tiling or {}).items() if name not in stray.names}
     found = _judge(case.replace(tiling=rest or None), check)
+    names, others = " or ".join(stray.names[:MOST_NAMES]), len(stray.names[MOST_NAMES:])
+    names += f", nor {count(others, 'other field')} that you give" if others else ""
     message = (
-        f"This launch's tiling data has no {' or '.join(stray.names)}, so that part of your tiling"
-        " is unused. It was made for another template, or for a model that no longer stands in."
+        f"This launch's tiling data has no {names}, so that part of your tiling"
+        " is unused and can be removed. It was made for another template, or for the model that"
+        " version 0.1.0 showed in place of the vendor's tiling."
     )
     place, fix = {"unused": stray.names}, {"tiling": rest or None}
     findings = (*found.findings, Finding("unused_field", "warning", message, place, fix))
@@ -207,4 +211,5 @@ def _difference(case: Case, changes: Mapping[str, Any]) -> str:
     dropped += [key for key, value in changed.items() if value is None]
     changed = {key: value for key, value in changed.items() if value is not None}
     parts = [f"set {shorten(figures_text(changed), 300)}"] if changed else []
-    return " and ".join(parts + ([f"leave out {', '.join(dropped)}"] if dropped else []))
+    names = "the whole tiling" if not after and len(before) > MOST_NAMES else ", ".join(dropped)
+    return " and ".join(parts + ([f"leave out {names}"] if dropped else []))

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from npu_ops.analysis import shadow
+from npu_ops.analysis.banks import assign_banks, census
 from npu_ops.analysis.shadow import LANES, Clocks, Shadow, Tally
 from npu_ops.core.errors import CaseError
 from npu_ops.core.steps import Dependency
@@ -127,9 +128,9 @@ def _check(
     if not len(edges):
         return True
     launch = instructions[begin:end]
-    cores, events, sets, signals = shadow.census(launch)
+    cores, events, sets, signals = census(launch)
     last, banks, free = np.full((3, cores), -1, np.int64)
-    count = shadow.assign_banks(launch, last, banks, free)
+    count = assign_banks(launch, last, banks, free)
     party, channels = _signalling(launch if signals else launch[:0], cores)
     parties = party.max() + 1
     clocks = Clocks(

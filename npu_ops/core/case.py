@@ -107,7 +107,6 @@ def checked(check: Any) -> tuple[PlainValidator, PlainSerializer]:
 
 
 Int = Annotated[int, *checked(integer)]
-Ints = Annotated[tuple[int, ...], *checked(integers)]
 PerAxis = Annotated[int | tuple[int, ...], *checked(per_axis)]  # a bare integer: every axis
 Number = Annotated[bool | int | float, *checked(number)]
 Numbers = Annotated[tuple[float, ...], *checked(_numbers)]
@@ -140,7 +139,7 @@ class StrictModel(BaseModel):
             return unknown("key", where, cls.model_fields) if top else f"unknown key {where!r}"
         if detail["type"] == "model_type":
             return f"{where or 'the input'}: expected an object with keys"
-        message: str = detail["msg"].removeprefix("Value error, ")
+        message = str(detail["ctx"]["error"] if detail["type"] == "value_error" else detail["msg"])
         return f"{where}: {message}" if where else message
 
     def to_dict(self) -> dict[str, Any]:

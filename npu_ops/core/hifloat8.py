@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-NAN, INFINITY, LARGEST, SIGN = 0x80, 0x6F, 0x6E, 0x80
+NAN, INFINITY, SIGN = 0x80, 0x6F, 0x80
 
 # Prefix -> bits in the exponent field, whose first is the exponent's sign.
 _EXPONENT_BITS = {"11": 4, "10": 3, "01": 2, "001": 1, "0001": 0, "0000": 0}

@@ -66,7 +66,7 @@ class Plan(Generic[CaseType]):
         launches = ", then ".join(f"{each.kernel} on {each.engine}" for each in self.launches)
         if self.tiling:
             how = f"{self.tiling.template} ({FIDELITY_WORDS[self.tiling.fidelity]})"
-            launches = f"{launches}, {how}: {self._load(self.tiling)}".removeprefix(", ")
+            launches = ", ".join(filter(None, [launches, f"{how}: {self._load(self.tiling)}"]))
         return " ".join([f"{launches or 'Nothing is launched'}.", *self.remarks])
 
     def _load(self, tiling: Tiling) -> str:

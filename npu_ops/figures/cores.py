@@ -136,9 +136,7 @@ def _core_layers(plan: Plan[Any], shown: Window) -> list[Trace]:
     """All that a click leaves as it is."""
     whose, name = ownership(plan, shown), plan.output.name
     pairs = zip(shown.labels(), whose.words, strict=True)
-    if (
-        isinstance(shown, MergedWindow) and shown.sampled
-    ):  # where tiles and tails would be mere noise
+    if isinstance(shown, MergedWindow) and shown.sampled:  # tiles and tails would be mere noise
         tiles, width, numbers = [], 1.5, _central_numbers(whose.core)
     else:
         tiles = [

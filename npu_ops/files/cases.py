@@ -10,7 +10,7 @@ from typing import Any
 
 from npu_ops.core.case import Case
 from npu_ops.core.errors import CaseError
-from npu_ops.files.typed import naming, plain, read_text
+from npu_ops.files.typed import naming, plain
 from npu_ops.planning import parse_case
 
 MAX_NESTING = 32
@@ -71,19 +71,6 @@ def parse_case_text(text: str) -> Case:
     if extra := next(found, None):
         raise CaseError(extra.problem or f"{extra.where}: a second case, where one is expected")
     return case
-
-
-def read_case(path: str | Path) -> Case:
-    text = read_text(path)
-    with naming(path):
-        return parse_case_text(text)
-
-
-def read_cases(path: str | Path) -> list[Case]:
-    """Every case of a .json or .jsonl file. To go on past a bad row, use `rows`."""
-    text = read_text(path)
-    with naming(path):
-        return [row.case() for row in rows(text, has_lines(path))]
 
 
 def has_lines(path: str | Path) -> bool:

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from npu_ops.core.case import number
 from npu_ops.core.errors import CaseError
 from npu_ops.core.words import byte_size
 
@@ -70,6 +71,13 @@ def parse_sizes(text: str) -> tuple[int | None, ...]:
     """As `parse_ints`, with None for each `None` or `null`."""
     items = _items(text)
     return tuple(None if item.lower() in ("none", "null") else _integer(item) for item in items)
+
+
+def parse_number(text: str) -> float:
+    try:
+        return number(parse_value(plain(text).strip()))
+    except ValueError:
+        raise CaseError("type one number, such as 0, -1.5 or 1e-3") from None
 
 
 def parse_value(text: str) -> Any:

@@ -16,7 +16,7 @@ PLANS = {
     f"{title}: {name}": plan
     for title, family in FAMILIES.items()
     for name, case in family.ui.presets.items()
-    if (plan := npu_ops.plan(case)).ok and plan.tiling
+    if case["op"] != "ascendc" and (plan := npu_ops.plan(case)).ok and plan.tiling
 }
 
 

@@ -292,6 +292,7 @@ def test_a_defect_of_the_vendors_is_a_warning_with_its_figures(finding, case, wo
     plan = npu_ops.plan(case)
     (found,) = (each for each in plan.findings if each.id == finding)
     assert plan.ok and words in found.message
+    assert not (finding == "no_kernel_for_key" and plan.served)
     if plan.tiling:
         assert_steps_are_sound(plan)
 
@@ -320,6 +321,15 @@ def test_a_stored_910b_tiling_on_a_950_opens_and_names_the_fields_that_are_gone(
     assert plan.ok and plan.tiling.data["nL0"] == 32 and "mL0" in found.message
     zeros = {"tiling": {"mL0": 0, "woL0": 0, "groupOpt": 0}}
     assert "unused_field" not in ids(npu_ops.plan(plan.case.to_dict() | zeros))
+
+
+@pytest.mark.parametrize("soc, kernel", [("Ascend950", 3), ("Ascend910B1", 1)])
+def test_a_stored_bypass_says_what_changed_and_its_fix_keeps_the_rest(soc, kernel):
+    case = conv3d([1, 32, 4, 8, 8], [32, 32, kernel, kernel, kernel], soc=soc)
+    case["tiling"] = {"nL0": 16, "kBL1": 0, "nBL1": 0, "bl1BypassFlag": 1}
+    (found,) = npu_ops.plan(case).findings
+    assert found.id == "bad_field" and "0.1.0" in found.message
+    assert found.fix == {"tiling": {"nL0": 16}} and npu_ops.plan(case | found.fix).ok
 
 
 API = conv3d([1, 16, 4, 8, 8], [32, 16, 3, 3, 3], "bfloat16", entry="aclnn")

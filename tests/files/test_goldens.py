@@ -7,7 +7,7 @@ import pytest
 from npu_ops import CaseError, parse_case, plan
 from npu_ops.core.arrays import numbers
 from npu_ops.core.dtypes import BITS
-from npu_ops.files.cases import read_case
+from npu_ops.files.cases import parse_case_text
 from npu_ops.files.data_kinds import DATA_KINDS
 from npu_ops.files.goldens import as_zip, exported_inputs, golden_files, make_inputs, write_folder
 from npu_ops.files.samples import sample
@@ -28,7 +28,7 @@ def test_the_folder_is_laid_out_as_the_vendors_examples(tmp_path):
     assert names == ["case.json", "input/input_x.bin", "output/golden.bin"]
     x, golden = (np.fromfile(path, np.float16).reshape(5, 61) for path in paths[1:])
     assert x.any() and (golden == x[::-1]).all()
-    assert read_case(paths[0]) == parse_case(flip())
+    assert parse_case_text(paths[0].read_text()) == parse_case(flip())
 
 
 def test_a_zip_of_npy_files_opens_in_numpy():

@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from npu_ops import CaseError, parse_case, plan
-from npu_ops.files.cases import parse_case_text, read_cases, rows
+from npu_ops.files.cases import has_lines, parse_case_text, rows
 from npu_ops.files.judge_log import parse_judge_log
 from npu_ops.files.platform import read_platform
 from npu_ops.files.tiling_log import parse_field, parse_tiling, read_tiling
-from npu_ops.files.typed import parse_ints, parse_sizes
+from npu_ops.files.typed import parse_ints, parse_sizes, read_text
 from npu_ops.ops import operator
 from tests.files.text_samples import CASE, JUDGE_LOG, PLATFORM, POOL_LOG, PREFIX, SOURCE
 
@@ -70,7 +70,7 @@ def test_cases_as_people_type_them(text):
 def test_cases_as_windows_saves_them(tmp_path, encoding):
     path = tmp_path / "cases.jsonl"
     path.write_bytes(f"# 用例\r\n{LINE}\r\n\r\n{LINE},\r\n".encode(encoding))
-    assert read_cases(path) == [CLEAN, CLEAN]
+    assert [row.case() for row in rows(read_text(path), has_lines(path))] == [CLEAN, CLEAN]
 
 
 @pytest.mark.parametrize(

@@ -51,14 +51,14 @@ def flag_traces(canvas: Canvas) -> list[Trace]:
             if ends[0] and ends[1] and canvas.shows(ends[0][0], ends[1][0]):
                 held = bars[waiter].ready < bars[waiter].start <= bars[setter].end
                 arrows[held] += [(canvas.us(x), y) for x, y in filter(None, ends)] + [(None, None)]
-    marks: dict[str, list[tuple[int, Sync]]] = {"set": [], "wait": [], "switched off": []}
+    marks: dict[str, list[tuple[int, Sync]]] = {"set": [], "wait": [], "off": []}
     for number, sync in enumerate(syncs(trial.program)):
         if sync in places and canvas.shows(*bars[sync.step][1:]):
-            marks["switched off" if sync in trial.off else sync.kind].append((number, sync))
+            marks["off" if sync in trial.off else sync.kind].append((number, sync))
     return [
         _arrows(arrows[False], "flag already up", dict(color=MUTED, width=1, dash="dot")),
         _arrows(arrows[True], "flag holds the pipe up", dict(color=theme.ACCENT, width=2)),
-        *(_marks(canvas, name, group, places) for name, group in marks.items()),
+        *(_marks(canvas, kind, group, places) for kind, group in marks.items()),
     ]
 
 
@@ -78,17 +78,17 @@ def _arrows(points: Sequence[Sequence[float | None]], name: str, line: dict[str,
 
 def _marks(
     canvas: Canvas,
-    name: str,
+    kind: str,
     group: Sequence[tuple[int, Sync]],
     places: Mapping[Sync, tuple[float, float]],
 ) -> Trace:
-    symbol, colour, size = {
-        "set": ("circle", INK, 8),
-        "wait": ("diamond", theme.LIT, 9),
-        "switched off": ("x", FAULT, 14),
-    }[name]
-    action = f"<i>click to switch it {'on again' if name == 'switched off' else 'off'}</i>"
-    trial, rim = canvas.trial, dict(color=INK if name == "wait" else "white", width=1)
+    name, symbol, colour, size = {
+        "set": ("set", "circle", INK, 8),
+        "wait": ("wait", "diamond", theme.LIT, 9),
+        "off": ("switched off", "x", FAULT, 14),
+    }[kind]
+    action = f"<i>click to switch it {'on again' if kind == 'off' else 'off'}</i>"
+    trial, rim = canvas.trial, dict(color=INK if kind == "wait" else "white", width=1)
     return dict(
         type="scatter",
         mode="markers",

@@ -5,10 +5,10 @@ Gaps, overflows and idle cores are found for every operator alike. These are the
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from math import lcm
-from typing import Any
+from typing import Any, NoReturn
 
 from npu_ops.core.boxes import cdiv, round_up
-from npu_ops.core.decisions import Draft, Fields, Finding
+from npu_ops.core.decisions import Draft, Fields, Finding, Unusable
 from npu_ops.ops.conv.candidates import divisors
 from npu_ops.ops.conv.case import AnyConv
 from npu_ops.ops.conv.checks import LONGEST_LOAD
@@ -22,15 +22,8 @@ MAY_BE_ZERO = {
     *("pBufferFlag", "iterateMNOrder", "biasFullLoadFlag", "fixpParamsFullLoadFlag"),
     *("bl1BypassFlag", "al1FullLoad", "bl1FullLoad", "kBL1", "nBL1", "mUB"),
 }
-_SHARES = {
-    "batch item": ("singleCoreBatch",),
-    "group pack": ("singleCoreGroupOpt",),
-    "output depth": ("singleCoreDo",),
-    "output channel": ("singleCoreCo",),
-    "Ho x Wo position": ("singleCoreM", "singleCoreHo"),
-    "output row": ("singleCoreM", "singleCoreHo"),
-    "output column": ("singleCoreWo",),
-}
+_SHARES = [f"singleCore{axis}" for axis in ("Batch", "GroupOpt", "Do", "Co", "M", "Ho", "Wo")]
+_WEIGHT_IN_L1 = ("kBL1", "nBL1", "bl1BypassFlag")
 _SIZES = ("kL0", "mL0", "hoL0", "woL0", "nL0", "mAL1", "hoL1", "woL1", "kAL1", "kBL1", "nBL1")
 
 Chooser = Callable[[Mapping[str, int], Draft], dict[str, int]]
@@ -61,6 +54,13 @@ def choose(
     for name, rule in rules.items():
         fields.derive(name, (free if name in given else chosen)[name], rule)
     return chosen
+
+
+def refuse_bypass(kernel: str) -> NoReturn:
+    raise Unusable(
+        f"This tiling has the weight bypass L1, which {kernel} cannot do. Version 0.1.0 allowed "
+        "that, since it drew this call with the 910B's plain kernel; now the vendor's is shown"
+    )
 
 
 def follow(settled: Iterable[tuple[str, int, str]], fields: Fields, draft: Draft) -> None:
@@ -135,6 +135,10 @@ def remedies(case: AnyConv, finding: Finding) -> Iterator[Mapping[str, Any]]:
     if nearest := finding.place.get("fields"):
         for choice in (0, -1):
             yield {"tiling": given | {name: values[choice] for name, values in nearest.items()}}
+    if not finding.place and (given.get("bl1BypassFlag") or 0 in map(given.get, ("kBL1", "nBL1"))):
+        yield {
+            "tiling": {name: v for name, v in given.items() if name not in _WEIGHT_IN_L1} or None
+        }
     if finding.id == "gap":
         yield from ({"tiling": given | change} for change in _covering(given, finding))
     if finding.id == "overflow":
@@ -145,8 +149,8 @@ def remedies(case: AnyConv, finding: Finding) -> Iterator[Mapping[str, Any]]:
 def _covering(given: Mapping[str, int], finding: Finding) -> Iterator[dict[str, int]]:
     """The smallest share that reaches the end. The pieces so far end where the gap starts."""
     covered, extent = finding.place["ranges"][0]
-    for name in (name for name in _SHARES[finding.place["unit"]] if name in given):
-        size = cdiv(extent, max(covered // max(given[name], 1), 1))
+    for name in (name for name in _SHARES if given.get(name) and covered % given[name] == 0):
+        size = cdiv(extent, max(covered // given[name], 1))
         yield {name: round_up(size, FRACTAL) if name == "singleCoreCo" and size < extent else size}
 
 

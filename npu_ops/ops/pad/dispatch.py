@@ -20,8 +20,13 @@ class Dispatch(NamedTuple):
         return engines == {"AI_CORE"} and not self.broken
 
     @property
+    def route(self) -> list[tuple[str, str]]:
+        """Each kernel with its engine, once."""
+        return list(dict.fromkeys((launch.kernel, launch.engine) for launch in self.launches))
+
+    @property
     def words(self) -> str:
-        steps = dict.fromkeys(f"{launch.kernel} on {launch.engine}" for launch in self.launches)
+        steps = (f"{kernel} on {engine}" for kernel, engine in self.route)
         return ", then ".join(steps) or "no kernel"
 
 

@@ -72,7 +72,7 @@ def _why_not_ai_core(case: PadCase, draft: Draft, found: Dispatch) -> Remedy | N
 def _compare_entries(case: PadCase, draft: Draft, found: Dispatch) -> None:
     entry = "aclnn" if case.entry == "operator" else "operator"
     other = what_if(case, entry=entry)
-    if not other.refusal and other.words != found.words:
+    if not other.refusal and other.route != found.route:
         how = "Through aclnn, as from PyTorch," if entry == "aclnn" else "Called as an operator,"
         how = "Through aclnn" if (entry, case.mode) == ("aclnn", "circular") else how
         draft.remarks.append(f"{how} it would reach {other.words}.")

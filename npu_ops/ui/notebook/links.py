@@ -6,12 +6,11 @@ from typing import Any
 import streamlit as st
 
 from npu_ops.core.dtypes import BITS
-from npu_ops.files.typed import parse_ints, plain
+from npu_ops.files.typed import parse_ints, parse_number
 from npu_ops.notebook import starters
 from npu_ops.notebook.cells import Link
 from npu_ops.notebook.evaluation import Evaluation
 from npu_ops.notebook.tensors import converted_form
-from npu_ops.ops.pad.spellings import read_number
 from npu_ops.views import fields
 from npu_ops.views.scene import Scene
 from npu_ops.views.surface import Field
@@ -20,7 +19,7 @@ AS_IT_IS = "as it is"
 
 
 def number(typed: str) -> float | None:
-    return read_number(plain(typed).strip().lower()) if typed.strip() else None
+    return parse_number(typed) if typed.strip() else None
 
 
 def row(

@@ -209,7 +209,7 @@ def _nest(job: TilerJob, shipped: bool, fields: Fields, draft: Draft) -> Nest:
         sizes = f"kBL1 is {chosen['kBL1']} and nBL1 {chosen['nBL1']}"
         raise Unusable(f"{sizes}, but either can be 0 only where bl1BypassFlag is 1")
     if chosen["bl1BypassFlag"] and job.mode == "pointwise":
-        raise Unusable("This tiling has the weight bypass L1, which the pointwise kernel cannot do")
+        overrides.refuse_bypass("the pointwise kernel")
     overrides.follow(names.following(job, chosen), fields, draft)
     return nest(job, fields.data, shipped, draft)
 

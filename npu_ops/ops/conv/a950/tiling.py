@@ -121,8 +121,7 @@ def _choose_tiles(search: Search, job: CoreShare, fields: Fields, draft: Draft) 
     rules = names.tile_rules(job.layer, bool(job.width))
     chosen = overrides.choose(partial(search, job), rules, fields, draft)
     if not (chosen["kBL1"] and chosen["nBL1"]):
-        sizes = f"kBL1 is {chosen['kBL1']} and nBL1 {chosen['nBL1']}"
-        raise Unusable(f"{sizes}, but on a 950 the weight never bypasses L1")
+        overrides.refuse_bypass("the 950's kernel")
 
 
 def _shares(layer: Layer, by_rows: bool, fields: Fields) -> Tiled:
