@@ -18,6 +18,17 @@ def round_up(value: int, multiple: int) -> int:
     return cdiv(value, multiple) * multiple
 
 
+def joined(spans: Iterable[Span]) -> list[Span]:
+    """The same indices as disjoint ascending ranges, none of them empty."""
+    ranges: list[Span] = []
+    for low, high in sorted(span for span in spans if span[0] < span[1]):
+        if ranges and low <= ranges[-1][1]:
+            ranges[-1] = (ranges[-1][0], max(high, ranges[-1][1]))
+        else:
+            ranges.append((low, high))
+    return ranges
+
+
 def whole(shape: Sequence[int]) -> Box:
     return tuple((0, extent) for extent in shape)
 

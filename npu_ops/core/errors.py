@@ -5,6 +5,7 @@ MAX_CORES = 4096
 MAX_TILES = 2**62
 MAX_TILING_VALUE = 2**48
 MAX_TENSOR_BYTES = 2**32
+GRAPH_FAILED, INVALID = "GRAPH_FAILED", "ACLNN_ERR_PARAM_INVALID"  # the usual refusals
 NO_VALUES = "NO_VALUES"  # the status where the vendor accepts a call that no kernel could serve
 
 

@@ -8,7 +8,7 @@ from math import prod
 from typing import Any, NamedTuple, NoReturn, Protocol
 
 from npu_ops.core.assignment import RoundRobin, Shares
-from npu_ops.core.boxes import Box, Region, Span, cdiv, flat_region, ravel, unmerge, unravel
+from npu_ops.core.boxes import Box, Region, Span, cdiv, flat_region, joined, ravel, unmerge, unravel
 from npu_ops.core.errors import MAX_TILES, CaseError
 
 NOT_RUN = "a kernel's tiles are known once it has run: use npu_ops.execute(case).plan"
@@ -173,13 +173,7 @@ class Grid:
 
     def covered(self) -> Region:
         """What all the tiles store between them, in few boxes."""
-        joined: list[Span] = []
-        for start, stop in sorted(span for span in self._spans if span[0] < span[1]):
-            if joined and start <= joined[-1][1]:
-                start, end = joined.pop()
-                stop = max(stop, end)
-            joined.append((start, stop))
-        return tuple(box for span in joined for box in self._tiles_region(*span))
+        return tuple(box for span in joined(self._spans) for box in self._tiles_region(*span))
 
     @property
     def _spans(self) -> Sequence[Span]:

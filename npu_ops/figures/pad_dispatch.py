@@ -1,8 +1,6 @@
 """Which engine a pad reaches: the path of one call, and a grid over dtypes and chips."""
 
-from html import escape
 from itertools import takewhile
-from textwrap import wrap
 
 import numpy as np
 import plotly.graph_objects as go
@@ -57,20 +55,18 @@ def dispatch_rules(plan: Plan[PadCase]) -> list[Decision]:
     )
 
 
-def _hover(words: str) -> str:
-    return "<br>".join(escape(line, quote=False) for line in wrap(words, 60))
-
-
 def path_figure(plan: Plan[PadCase]) -> go.Figure:
     """The call's way from its entry to its launch, a stop for each question asked of it."""
     check_kind(plan, PadCase, "a pad")
     rules, found = dispatch_rules(plan), what_if(plan.case)
     passed = [rule for rule in rules if rule.required and rule.holds]
     entry = "aclnn" if plan.case.entry == "aclnn" else "PadV3"
-    checks = "<br>".join(_hover(f"✓ {rule.rule}") for rule in passed) or "no check passed"
+    checks = "<br>".join(theme.hover_text(f"✓ {rule.rule}") for rule in passed) or "no check passed"
     stops = [(f"<b>{entry}</b><br>{count(len(passed), 'check')} ✓", theme.PLAIN, checks)]
     for rule in rules:
-        hover = _hover(f"{rule.rule} ({figures_text(rule.figures)})" if rule.figures else rule.rule)
+        hover = theme.hover_text(
+            f"{rule.rule} ({figures_text(rule.figures)})" if rule.figures else rule.rule
+        )
         if rule.id in QUESTIONS:
             off = not rule.holds and rule.id in WAYS_OFF
             colour = VERDICTS[verdict(found)][1] if off else theme.PLAIN
@@ -79,7 +75,7 @@ def path_figure(plan: Plan[PadCase]) -> go.Figure:
             stops.append((f"{rule.id}<br><b>fails</b>", VERDICTS["no kernel"][1], hover))
     kernel = found.launches[0].kernel if found.launches else "the call"
     end = f"{kernel}<br><b>{verdict(found)}</b>"
-    stops.append((end, VERDICTS[verdict(found)][1], _hover(found.refusal or found.words)))
+    stops.append((end, VERDICTS[verdict(found)][1], theme.hover_text(found.refusal or found.words)))
 
     texts, colours, hovers = zip(*stops, strict=True)
     rows, columns = np.divmod(np.arange(len(stops)), STOPS_A_ROW)
@@ -110,7 +106,7 @@ def engine_figure(plan: Plan[PadCase]) -> go.Figure:
     verdicts, shape = list(map(verdict, found)), (len(chips), len(dtypes))
     hovers = [
         f"<b>{dtype} on {chip.name}</b><br>"
-        + _hover(each.refusal or (each.broken[0].message if each.broken else each.words))
+        + theme.hover_text(each.refusal or (each.broken[0].message if each.broken else each.words))
         for (chip, dtype), each in zip(pairs, found, strict=True)
     ]
     grid = Window(shape, (), (0, 1), (0, 0), shape, (1, 1))

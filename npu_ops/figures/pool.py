@@ -27,10 +27,6 @@ READABLE = 16  # cells along a side that leave room for their numbers
 PLANE_ROWS, PLANE_COLUMNS = 8, 20  # of the picture of one window
 
 
-def window_of(problem: Problem, index: Sequence[int]) -> Box:
-    return problem.under(tuple((i, i + 1) for i in index))
-
-
 def _around(centre: int, within: Span, most: int) -> Span:
     start = max(min(centre - most // 2, within[1] - most), within[0])
     return start, min(start + most, within[1])
@@ -49,7 +45,7 @@ def window_sizes(
     problem, focus = _drawable(plan, selected)
     shape = problem.output_shape
     shown = shown or window(shape, axis_names(plan, "y", len(shape)), focus, cells=READABLE**2)
-    boxes = [window_of(problem, shown.index(*cell)) for cell in np.ndindex(shown.counts)]
+    boxes = [problem.window(shown.index(*cell)) for cell in np.ndindex(shown.counts)]
     sizes = [extents(box[-3:]) for box in boxes]
     shortest = [windows.of(0)[1] for windows in problem.windows]
     kinds = [sum(map(int.__gt__, size, shortest)) for size in sizes]
@@ -98,7 +94,7 @@ def windows_over_slice(
     boxes = [readers(problem, place) for place in places]
     sharing = [prod(extents(box)[axis] for axis in shown.axes) for box in boxes]
     shades = np.minimum(np.reshape(sharing, shown.counts), len(SHARED_SHADES)) - 1
-    lit = shown.mask((window_of(problem, selected),))
+    lit = shown.mask((problem.window(selected),))
     won = np.reshape([place == winner for place in places], shown.counts)
     numbers = [None] * len(places) if values is None else values.ravel().tolist()
     hovers = [

@@ -2,6 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from html import escape
+from textwrap import wrap
 from typing import Any, Literal
 
 import numpy as np
@@ -135,3 +138,8 @@ def figure(
     made = go.Figure(data=data, layout=defaults | layout | dict(template={}), _validate=False)
     del made._layout["template"]  # set to None, it would break `to_html` and `show`
     return made
+
+
+@lru_cache(maxsize=4096)  # wrapping is a quarter of a figure's cost
+def hover_text(*sentences: str) -> str:
+    return "<br>".join(escape(line, quote=False) for each in sentences for line in wrap(each, 64))

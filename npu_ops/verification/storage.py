@@ -23,6 +23,7 @@ LAYOUT_ADVICE = "Convert between that layout and the case's row-major one, or de
 
 class Storage(NamedTuple):
     id: str  # the cause, when it is taken for the plain form
+    kind: tuple[object, ...]  # the same for outputs that are stored alike
     words: str  # follows "written" or "read"
     advice: str
     size: int  # elements stored, padding included
@@ -75,13 +76,15 @@ def _pitched(shape: Shape, row: int, pitch: int, remedy: str) -> Storage:
         return np.ascontiguousarray(stored.reshape(-1, pitch)[:, :row]).reshape(shape)
 
     words = f"at a 32-byte row pitch (row 1 starts at element {pitch}, not {row})"
-    return Storage("row_pitch", words, remedy, prod(shape) // row * pitch, offsets, store, load)
+    size = prod(shape) // row * pitch
+    return Storage("row_pitch", (row, pitch), words, remedy, size, offsets, store, load)
 
 
 def _laid_out(shape: Shape, dtype: str, name: str, c0: int, words: str) -> Storage:
     width = element_bytes(dtype)
     return Storage(
         "wrong_layout",
+        (name, c0 if "C0" in layouts.layout_axes(name) else 0),
         words,
         LAYOUT_ADVICE,
         prod(layouts.layout_shape(shape, name, width, c0=c0)),
@@ -111,7 +114,7 @@ def _transposed(shape: Shape, order: Shape, words: str) -> Storage:
     def offsets(index: Sequence[Array]) -> Array:
         return np.asarray(ravel([index[axis] for axis in order], turned))
 
-    return Storage("wrong_layout", words, LAYOUT_ADVICE, prod(shape), offsets, store, load)
+    return Storage("wrong_layout", order, words, LAYOUT_ADVICE, prod(shape), offsets, store, load)
 
 
 def taken_for_row_major(shape: Shape) -> Iterator[tuple[Storage, str]]:

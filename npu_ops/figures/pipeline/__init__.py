@@ -23,10 +23,9 @@ from npu_ops.figures.pipeline.canvas import (
     PLOT_PX,
     SLOT_PX,
     Canvas,
-    hover_text,
 )
 from npu_ops.figures.pipeline.flags import flag_traces
-from npu_ops.figures.theme import FAULT, INK, MUTED, PIPE_COLOURS, SELECTED, Trace
+from npu_ops.figures.theme import FAULT, INK, MUTED, PIPE_COLOURS, SELECTED, Trace, hover_text
 
 Lanes = Literal["shared", "all", "none"]  # of buffers; "shared" ones pass between pipes
 

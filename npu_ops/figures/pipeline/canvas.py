@@ -2,9 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
-from html import escape
-from textwrap import wrap
 
 from npu_ops.analysis.hazards import Hazard
 from npu_ops.analysis.trial import Trial
@@ -41,8 +38,3 @@ class Canvas:
 
     def lane(self, step: int) -> float:
         return self.pipes[self.trial.program.steps[step].pipe]
-
-
-@lru_cache(maxsize=4096)  # wrapping is a quarter of a figure's cost
-def hover_text(*sentences: str) -> str:
-    return "<br>".join(escape(line, quote=False) for each in sentences for line in wrap(each, 64))

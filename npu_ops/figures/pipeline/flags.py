@@ -7,8 +7,8 @@ from typing import Any
 from npu_ops.analysis.ordering import Sync, syncs
 from npu_ops.analysis.trial import Trial
 from npu_ops.figures import theme
-from npu_ops.figures.pipeline.canvas import BAR_PX, Canvas, hover_text
-from npu_ops.figures.theme import FAULT, INK, MUTED, Trace
+from npu_ops.figures.pipeline.canvas import BAR_PX, Canvas
+from npu_ops.figures.theme import FAULT, INK, MUTED, Trace, hover_text
 
 MAX_FLAGS = 160  # drawn at once
 

@@ -4,10 +4,10 @@ from math import prod
 
 from npu_ops.core.decisions import Draft, Launch
 from npu_ops.core.dtypes import element_bytes
+from npu_ops.core.errors import GRAPH_FAILED, INVALID
 from npu_ops.core.tiling import Tiling
 from npu_ops.ops.conv import checks
 from npu_ops.ops.conv.case import FLOAT_BIASES, Conv3dCase
-from npu_ops.ops.conv.checks import GRAPH_FAILED, INVALID
 from npu_ops.ops.conv.families import tile
 
 FLOATS = ("float16", "bfloat16", "float32")

@@ -1,10 +1,10 @@
 """Conv3d: what the single-core library and the Conv3DV2 operator accept."""
 
 from npu_ops.core.decisions import Draft, Launch
+from npu_ops.core.errors import GRAPH_FAILED
 from npu_ops.core.tiling import Tiling
 from npu_ops.ops.conv import aclnn, checks
 from npu_ops.ops.conv.case import FLOAT_BIASES, Conv3dCase, SingleCore
-from npu_ops.ops.conv.checks import GRAPH_FAILED
 from npu_ops.ops.conv.families import tile
 
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from npu_ops.core.decisions import Draft, Launch
+from npu_ops.core.errors import GRAPH_FAILED, INVALID
 from npu_ops.core.tiling import Tiling
 from npu_ops.ops.conv import checks
 from npu_ops.ops.conv.case import QuantConvCase
-from npu_ops.ops.conv.checks import GRAPH_FAILED, INVALID
 from npu_ops.ops.conv.families import tile
 
 NULLPTR, INNER = "ACLNN_ERR_PARAM_NULLPTR", "ACLNN_ERR_INNER"

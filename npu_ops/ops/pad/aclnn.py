@@ -4,6 +4,7 @@ from math import prod
 
 from npu_ops.core.chips import Family
 from npu_ops.core.decisions import Draft, Launch
+from npu_ops.core.errors import INVALID
 from npu_ops.ops.pad.case import PadCase
 from npu_ops.ops.pad.geometry import Axis
 from npu_ops.ops.pad.limits import pad_fact
@@ -14,7 +15,6 @@ from npu_ops.ops.pad.routing import (
     FLOATS,
     FP4,
     FP8,
-    INVALID,
     REGBASE,
     SIGNED,
     UNSIGNED,

@@ -1,10 +1,10 @@
 """Which input index each output index shows. Axes are independent, so one axis says it all."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
-from npu_ops.core.boxes import Region, Span, disjoint
+from npu_ops.core.boxes import Region, Span, disjoint, joined
 
 MODES = ("constant", "edge", "reflect", "symmetric", "circular")
 
@@ -101,17 +101,6 @@ def source_ranges(axis: Axis, mode: str, start: int, stop: int) -> list[tuple[in
             last = first + (length - 1) * step
             spans.append((min(first, last), max(first, last) + 1))
     return joined(spans)
-
-
-def joined(spans: Iterable[Span]) -> list[Span]:
-    """The same indices as disjoint ascending ranges, none of them empty."""
-    ranges: list[Span] = []
-    for low, high in sorted(span for span in spans if span[0] < span[1]):
-        if ranges and low <= ranges[-1][1]:
-            ranges[-1] = (ranges[-1][0], max(high, ranges[-1][1]))
-        else:
-            ranges.append((low, high))
-    return ranges
 
 
 def reads(axes: tuple[Axis, ...], mode: str, output: Region) -> dict[str, Region]:

@@ -5,10 +5,10 @@ from itertools import compress
 
 from npu_ops.core.chips import Family
 from npu_ops.core.decisions import Draft, Launch, Output
+from npu_ops.core.errors import INVALID
 from npu_ops.ops.pad.case import PadCase
 from npu_ops.ops.pad.geometry import Axis
 
-INVALID = "ACLNN_ERR_PARAM_INVALID"
 UNKNOWN_EXTENT, UNKNOWN_RANK = -1, (-2,)
 
 FLOATS = ("float16", "float32")

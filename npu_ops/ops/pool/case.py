@@ -1,5 +1,6 @@
 """A pooling call as it is typed, and as the tilers see it once it has passed their checks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
@@ -126,6 +127,10 @@ class Problem:
     def under(self, box: Box) -> Box:
         """The inputs that a box of outputs covers."""
         return (*box[:-3], *map(Windows.under, self.windows, box[-3:]))
+
+    def window(self, index: Sequence[int]) -> Box:
+        """The inputs that one output covers."""
+        return self.under(tuple((at, at + 1) for at in index))
 
     def reads(self, output: Region) -> dict[str, Region]:
         return {"x": tuple(map(self.under, output))}

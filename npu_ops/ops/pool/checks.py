@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from math import prod
 
 from npu_ops.core.decisions import Draft
+from npu_ops.core.errors import GRAPH_FAILED, INVALID
 from npu_ops.ops.pool.case import DTYPES, INT32_MAX, PoolCase, Problem
 
-FAILED = "GRAPH_FAILED"
-INVALID = "ACLNN_ERR_PARAM_INVALID"
 _DTYPE_RULE = "x must be float32, float16 or bfloat16"
 _DTYPE_FACT = "x is {dtype}, and this operator takes only float32, float16 and bfloat16"
 _RANK_FACT = "x has rank {rank}, and this operator takes [N, C, D, H, W] or [C, D, H, W]"
@@ -19,14 +18,16 @@ def platform(case: PoolCase, draft: Draft) -> None:
     rule = "The chip must have a vector core and some UB"
     fact = "The chip has {cores} vector cores and {ub_bytes} bytes of UB; both must be above 0"
     draft.require(
-        "check.platform", rule, cores > 0 and ub > 0, FAILED, fact, cores=cores, ub_bytes=ub
+        "check.platform", rule, cores > 0 and ub > 0, GRAPH_FAILED, fact, cores=cores, ub_bytes=ub
     )
 
 
 def shape_and_attributes(case: PoolCase, draft: Draft) -> Problem:
     """Phase 1 of the first template that runs on this chip."""
     shape, dtype, newer = case.x.shape, case.x.dtype, case.soc.family == "950"
-    draft.require("check.dtype", _DTYPE_RULE, dtype in DTYPES, FAILED, _DTYPE_FACT, dtype=dtype)
+    draft.require(
+        "check.dtype", _DTYPE_RULE, dtype in DTYPES, GRAPH_FAILED, _DTYPE_FACT, dtype=dtype
+    )
     # aclnn gives a rank-4 input its leading 1 before any tiler sees it.
     ranks = (4, 5) if newer or case.entry == "aclnn" else (5,)
     rule = "x must have rank 4 or 5" if 4 in ranks else "x must have rank 5 (aclnn takes 4 too)"
@@ -34,24 +35,24 @@ def shape_and_attributes(case: PoolCase, draft: Draft) -> Problem:
         _RANK_FACT if 4 in ranks else "x has rank {rank}, and this chip's tiler takes only rank 5"
     )
     fact += "; aclnn takes rank 4 too" * (len(shape) == 4)
-    draft.require("check.rank", rule, len(shape) in ranks, FAILED, fact, rank=len(shape))
+    draft.require("check.rank", rule, len(shape) in ranks, GRAPH_FAILED, fact, rank=len(shape))
     rule, fact = "Every dimension of x must be at least 1", _too_short(shape, [1] * len(shape))
     if min(shape) < 0 and not newer:
         fact += " (our check: the vendor's reads a negative one as huge, and may divide by zero)"
-    draft.require("check.dimensions", rule, min(shape) >= 1, FAILED, fact, shape=shape)
+    draft.require("check.dimensions", rule, min(shape) >= 1, GRAPH_FAILED, fact, shape=shape)
     if not newer:
         volume, rule, fact = prod(shape[-3:]), "D*H*W must be at most 2^31-1", _VOLUME_FACT
         if volume % 2**64 <= INT32_MAX < volume:
             fact += " (our check: the vendor's product wraps around, and may divide by zero)"
-        draft.require("check.volume", rule, volume <= INT32_MAX, FAILED, fact, volume=volume)
-    outputs = _output_size(case, draft, "check", FAILED)
+        draft.require("check.volume", rule, volume <= INT32_MAX, GRAPH_FAILED, fact, volume=volume)
+    outputs = _output_size(case, draft, "check", GRAPH_FAILED)
     if newer and max(case.sizes, default=0) > INT32_MAX:
         fact = (
             "output_size is {output_size}, past the 2,147,483,647 of int32 (our check: the vendor's"
             " tiler drops the high bits)"
         )
         rule = "output_size must fit int32"
-        draft.refuse("check.output_bits", rule, FAILED, fact, output_size=outputs)
+        draft.refuse("check.output_bits", rule, GRAPH_FAILED, fact, output_size=outputs)
     if not newer and case.indices_dtype != "int32":
         message = f"This chip's kernels write int32 indices, not {case.indices_dtype}."
         draft.find("indices_int32", "warning", message)
@@ -74,7 +75,7 @@ def window_bits(problem: Problem, draft: Draft) -> None:
     fact = "The window is {kernel}, and the tiler cuts each side to 32 bits, 2,147,483,647 at most"
     if not holds and all(0 < side % 2**32 <= INT32_MAX for side in problem.widest):
         fact += " (our check: the vendor's would go on, and tile a smaller window)"
-    draft.require("check.window_bits", rule, holds, FAILED, fact, kernel=problem.widest)
+    draft.require("check.window_bits", rule, holds, GRAPH_FAILED, fact, kernel=problem.widest)
 
 
 def indices(case: PoolCase, draft: Draft, stage: str, status: str) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from npu_ops.core.boxes import Region, cdiv
 from npu_ops.core.chips import MIB
 from npu_ops.core.decisions import Draft, Fields, Finding, Launch, Output, UnknownFields, Unusable
-from npu_ops.core.errors import Refused
+from npu_ops.core.errors import GRAPH_FAILED, Refused
 from npu_ops.core.plan import Plan
 from npu_ops.core.steps import lay_out
 from npu_ops.core.templates import Template, first_capable
@@ -101,14 +101,14 @@ def _search(
     if case.soc.family == "310P":
         rule = "The chip must be a 910B, a 910_93 or a 950: no other has a kernel"
         fact = "The {chip} has no kernel for this operator; a 910B, a 910_93 and a 950 have one"
-        draft.refuse("check.template", rule, checks.FAILED, fact, chip=case.soc.base)
+        draft.refuse("check.template", rule, GRAPH_FAILED, fact, chip=case.soc.base)
     if problem:
         checks.window_bits(problem, draft)
     problem = problem or checks.shape_and_attributes(case, draft)
     template = first_capable(KERNELS[kernel], problem, case.soc, draft)
     assert template  # each family's last takes whatever is left
     if template.family == "950" and kernel == ADAPTIVE:
-        checks.indices(case, draft, "check", checks.FAILED)
+        checks.indices(case, draft, "check", GRAPH_FAILED)
     _launch(case, problem, kernel, draft)
     return _publish(case, problem, template, kernel, draft)
 

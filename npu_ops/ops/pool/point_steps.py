@@ -92,8 +92,7 @@ class _Load(NamedTuple):
 
 def window_of(problem: Problem, tile: Tile) -> Box:
     """Also for a point past the output's end, which only a user's tiling reaches."""
-    index = unravel(tile.box[0][0], problem.output_shape)
-    return problem.under(tuple((at, at + 1) for at in index))
+    return problem.window(unravel(tile.box[0][0], problem.output_shape))
 
 
 def _point_loads(

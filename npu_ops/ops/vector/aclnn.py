@@ -3,12 +3,12 @@
 from math import prod
 
 from npu_ops.core.decisions import Draft, Launch, Output
+from npu_ops.core.errors import INVALID
 from npu_ops.ops.vector import routes
 from npu_ops.ops.vector.case import BinaryCase, ReduceCase, VectorCase, operation_of, route_of
 from npu_ops.ops.vector.framework.operands import first_clash
 from npu_ops.ops.vector.framework.operations import Operation
 
-INVALID = "ACLNN_ERR_PARAM_INVALID"
 MOST_AXES = 8
 
 

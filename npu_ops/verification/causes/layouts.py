@@ -70,7 +70,7 @@ def suspects(evidence: Evidence) -> Iterator[Suspect]:
             for side in others:
                 alike = [pair for pair in promises[side] if pair[1].id == form.id]
                 if alike:
-                    chosen[side] = max(alike, key=lambda p: (p[0], p[1].words == form.words))[1]
+                    chosen[side] = max(alike, key=lambda p: (p[0], p[1].kind == form.kind))[1]
             subject = first.output.name if writes else "The data"
             message = f"{subject} was {verb} {form.words}, but the case has it packed row-major."
             predict = each_wrong(evidence, partial(_guess, chosen, make))

@@ -51,7 +51,7 @@ def _windows(scene: Scene[PoolCase]) -> None:
         charts.cell_chart(scene, "pool.y", pool.window_sizes(scene.plan, shown, selected), shown)
     with right:
         winner = _winner(scene)
-        corner = [start for start, _ in pool.window_of(problem, selected)]
+        corner = [start for start, _ in problem.window(selected)]
         part = pool.input_slice(problem, shown, winner.place if winner else corner)
         values = numbers(winner.x[part.indices], problem.dtype) if winner else None
         figure = pool.windows_over_slice(
@@ -84,7 +84,7 @@ def explain(scene: Scene[PoolCase]) -> None:
 
 
 def _headline(scene: Scene[PoolCase], problem: Problem, winner: Winner | None) -> None:
-    name, box = f"y{list(scene.selected)}", pool.window_of(problem, scene.selected)
+    name, box = f"y{list(scene.selected)}", problem.window(scene.selected)
     words = f"is the maximum of {count(size([box]), 'input')}, x{box_text(box)}."
     if winner is None:
         text.callout("note", words, name)
@@ -108,7 +108,7 @@ def _detail(
 
 
 def _planes(scene: Scene[PoolCase], problem: Problem, winner: Winner) -> None:
-    box = pool.window_of(problem, scene.selected)
+    box = problem.window(scene.selected)
     part = pool.around_winner(box, winner.place)
     values = numbers(winner.x[slices(part)], problem.dtype)
     charts.chart(scene, "pool.window", pool.window_planes(part, values, winner.place))

@@ -9,10 +9,11 @@ from math import gcd
 from npu_ops.core.boxes import cdiv, round_up
 from npu_ops.core.chips import KIB
 from npu_ops.core.decisions import Draft
+from npu_ops.core.errors import GRAPH_FAILED
 from npu_ops.ops.conv.a2.job import TilerJob
 from npu_ops.ops.conv.blocks import KEPT, Blocks, pins_of
 from npu_ops.ops.conv.candidates import Ladder, divisors, k_lengths, k_step, steps
-from npu_ops.ops.conv.checks import GRAPH_FAILED, LONGEST_LOAD
+from npu_ops.ops.conv.checks import LONGEST_LOAD
 from npu_ops.ops.conv.cube import FRACTAL, SUM_BYTES, up16
 from npu_ops.ops.conv.nest import INPUT_BIT, L0A_BIT, L0B_BIT, L0C_BIT, WEIGHT_BIT
 

@@ -10,10 +10,11 @@ from typing import Literal, NamedTuple
 from npu_ops.core.boxes import cdiv
 from npu_ops.core.chips import BLOCK_BYTES, KIB
 from npu_ops.core.decisions import Draft
+from npu_ops.core.errors import GRAPH_FAILED
 from npu_ops.ops.conv.a950.layer import LONGEST_COPY, Layer
 from npu_ops.ops.conv.a950.pairs import pairs
 from npu_ops.ops.conv.buffers import PACKED_SCALE_BYTES
-from npu_ops.ops.conv.checks import GRAPH_FAILED, LONGEST_LOAD
+from npu_ops.ops.conv.checks import LONGEST_LOAD
 from npu_ops.ops.conv.cube import FRACTAL, SUM_BYTES, up16
 
 ASSUMED_L1 = 512 * KIB  # whatever the chip has

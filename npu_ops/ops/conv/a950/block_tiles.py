@@ -6,11 +6,12 @@ from typing import NamedTuple, NoReturn
 from npu_ops.core.boxes import cdiv
 from npu_ops.core.chips import BLOCK_BYTES
 from npu_ops.core.decisions import Draft
+from npu_ops.core.errors import GRAPH_FAILED
 from npu_ops.ops.conv.a950 import m_mode, sizing
 from npu_ops.ops.conv.a950.basic_block import Option, down
 from npu_ops.ops.conv.a950.layer import CoreShare
 from npu_ops.ops.conv.candidates import divisors, k_step
-from npu_ops.ops.conv.checks import GRAPH_FAILED, LONGEST_LOAD
+from npu_ops.ops.conv.checks import LONGEST_LOAD
 from npu_ops.ops.conv.cube import up16
 
 

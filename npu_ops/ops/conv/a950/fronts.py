@@ -6,11 +6,12 @@ from math import prod
 from npu_ops.core.chips import KIB
 from npu_ops.core.decisions import Draft
 from npu_ops.core.dtypes import element_bytes
+from npu_ops.core.errors import GRAPH_FAILED
 from npu_ops.ops.conv import checks, outline
 from npu_ops.ops.conv.a950.layer import INDEX_BYTES, LONGEST_SIDE, Layer, packed_weight_bytes
 from npu_ops.ops.conv.buffers import PACKED_SCALE_BYTES
 from npu_ops.ops.conv.case import AnyConv
-from npu_ops.ops.conv.checks import GRAPH_FAILED, LARGEST_SIZE
+from npu_ops.ops.conv.checks import LARGEST_SIZE
 from npu_ops.ops.conv.cube import cube
 
 MOST_GROUPS = 65535

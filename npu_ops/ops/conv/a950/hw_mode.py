@@ -10,11 +10,12 @@ from math import gcd
 from npu_ops.core.boxes import cdiv
 from npu_ops.core.chips import BLOCK_BYTES
 from npu_ops.core.decisions import Draft, Unusable
+from npu_ops.core.errors import GRAPH_FAILED
 from npu_ops.ops.conv.a950 import sizing
 from npu_ops.ops.conv.a950.layer import LONGEST_COPY, LONGEST_SIDE, WEIGHT_COST, CoreShare
 from npu_ops.ops.conv.blocks import KEPT, Blocks, pins_of
 from npu_ops.ops.conv.candidates import Ladder, divisors, k_step, steps
-from npu_ops.ops.conv.checks import GRAPH_FAILED, LONGEST_LOAD
+from npu_ops.ops.conv.checks import LONGEST_LOAD
 from npu_ops.ops.conv.cube import FRACTAL, SUM_BYTES, up16
 
 SIZES = ("a", "k_b", "ho", "wo", "n_b")

@@ -9,11 +9,12 @@ from math import gcd
 from npu_ops.core.boxes import cdiv, round_up
 from npu_ops.core.chips import BLOCK_BYTES
 from npu_ops.core.decisions import Draft
+from npu_ops.core.errors import GRAPH_FAILED
 from npu_ops.ops.conv.a950 import sizing
 from npu_ops.ops.conv.a950.layer import LONGEST_COPY, LONGEST_SIDE, WEIGHT_COST, CoreShare
 from npu_ops.ops.conv.blocks import KEPT, Blocks, pins_of
 from npu_ops.ops.conv.candidates import Ladder, divisors, k_lengths, k_step
-from npu_ops.ops.conv.checks import GRAPH_FAILED, LONGEST_LOAD
+from npu_ops.ops.conv.checks import LONGEST_LOAD
 from npu_ops.ops.conv.cube import FRACTAL, SUM_BYTES, up16
 
 _SIZES = {"kAL1": "k_a", "hoL1": "m_a", "kBL1": "k_b", "nBL1": "n_b"}

@@ -8,9 +8,9 @@ from math import prod
 from typing import Any
 
 from npu_ops.core.assignment import Shares
-from npu_ops.core.boxes import Region, cdiv, flat_region, ravel, size, whole
+from npu_ops.core.boxes import Region, cdiv, flat_region, joined, ravel, size, whole
 from npu_ops.core.tiles import Grid, Partition, Tile
-from npu_ops.ops.pad.geometry import Axis, images, joined
+from npu_ops.ops.pad.geometry import Axis, images
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ class Strips:
     def strip(self, core: int) -> Box:
         point, part = divmod(core, self.sharers)
         index = unravel(point, self.problem.output_shape)
-        *rest, (start, stop) = self.problem.under(tuple((at, at + 1) for at in index))
+        *rest, (start, stop) = self.problem.window(index)
         first = min(start + part * self.columns, stop)
         return (*rest, (first, min(first + self.columns, stop)))
 
