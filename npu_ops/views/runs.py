@@ -95,5 +95,6 @@ def _stopped(case: Any, error: CaseError) -> Unbuilt:
         for file, line, _, message, kind in error.diagnostics
         for place in [{"file": file, "line": line} if file else {}]
     )
-    words = "The source does not compile"
+    is_ours = all(each.kind != "error" for each in error.diagnostics)
+    words = "We cannot run this source yet" if is_ours else "The source does not compile"
     return Unbuilt(case=case, error=UNCOMPILED, message=words, findings=findings)

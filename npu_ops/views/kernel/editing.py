@@ -18,7 +18,7 @@ from npu_ops.views.state import State
 
 SET_ASIDE = "source.set_aside"
 USUAL = Tensor(shape=(8, 2048), dtype="float16")
-BLANKS = {"int": 0, "float": 1.0, "bool": False, "string": ""}  # and a list's is [0]
+BLANKS = {"int": 1, "float": 1.0, "bool": False, "string": ""}  # and a list's is [1]
 
 
 def definition_of(case: SourceCase) -> Definition | None:
@@ -77,7 +77,8 @@ def fitted(case: SourceCase) -> SourceCase:
         case = case.replace(tiling={"block_dim": 1} | dict(case.tiling or {}))
     first = next(iter(case.inputs.values()), USUAL)
     dtypes = {name: tensor.dtype for name, tensor in have.items()}
-    choice = (definition.matching(dtypes) or [(0, definition.combinations[0])])[0][1]
+    fitting = [each for _, each in definition.matching(dtypes) if each in definition.combinations]
+    choice = max(fitting or definition.combinations, key=lambda c: first.dtype in c.values())
 
     def side(declared: tuple[TensorDef, ...], needed: bool) -> dict[str, Tensor]:
         found = {}
@@ -94,7 +95,7 @@ def fitted(case: SourceCase) -> SourceCase:
     project = project_of(case.files, case.defines)
     infers = form == "operator" and project.having(r"InferShape\s*\(", project.units)
     attrs = {
-        each.name: case.attrs.get(each.name, BLANKS.get(each.kind, [0]))
+        each.name: case.attrs.get(each.name, BLANKS.get(each.kind, [1]))
         for each in definition.attributes
         if each.name in case.attrs or (each.default is None and not each.optional)
     }

@@ -38,6 +38,10 @@ def judged(run: Run, found: Examination | CaseError | None, against: str) -> Ver
         return Verdict("error", "Failed:", f"{rules} {wrong} against {name}.")
     if errors:
         return Verdict("error", "Failed:", f"{count(errors, 'error')}.")
+    if not (run.done and run.done.trace and len(run.done.trace.instructions)):
+        return Verdict(
+            "warning", "Nothing to check:", " ".join(["the kernel made no call.", *plan.remarks])
+        )
     if isinstance(found, Examination) and found.report.passed:
         return Verdict("good", "Passed:", f"no rule is broken, and the values match {name}.")
     if found is None:
