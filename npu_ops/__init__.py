@@ -62,7 +62,7 @@ __all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("ascendc", "figures", "notebook", "views"):
+    if name in ("ascendc", "figures", "notebook", "tile_framework", "views"):
         return import_module(f"{__name__}.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
