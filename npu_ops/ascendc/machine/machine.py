@@ -96,7 +96,7 @@ class _Paused(NamedTuple):
 
 
 def _address(array: NDArray[Any]) -> int:
-    return int(array.__array_interface__["data"][0])
+    return array.ctypes.data
 
 
 class Machine:
@@ -187,7 +187,7 @@ class Machine:
 
     def _grown(self, name: str, table: NDArray[Any], used: int) -> NDArray[Any]:
         """Pages that are never touched cost nothing, so a table grows in large steps."""
-        grown = np.empty((min(8 * used, used + 2**23) + 2 * _ROOM, *table.shape[1:]), table.dtype)
+        grown = np.empty((min(128 * used, used + 2**23) + 2 * _ROOM, *table.shape[1:]), table.dtype)
         grown[:used].view(np.uint8)[...] = table[:used].view(np.uint8)
         setattr(self, "_pool" if name == "pool" else name, grown)
         return grown

@@ -14,7 +14,11 @@ import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, register_jitable
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Flags, compile_extra
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import intrinsic, lower_builtin
 
 from npu_ops.ascendc.machine.layout import CALL, STATE
 from npu_ops.core import trace
@@ -25,15 +29,50 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 STATE_TYPE, CALL_TYPE = numba.from_dtype(STATE), numba.from_dtype(CALL)
 HANDLER = types.int64(STATE_TYPE, CALL_TYPE)
-_OPTIONS = {"_nrt": False, "error_model": "numpy"}
 _SOURCES = [*sorted(Path(__file__).parent.glob("*.py")), Path(simd.__file__), Path(trace.__file__)]
 _DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:12]
 
 
+class _Unfinished(JITCodeLibrary):  # type: ignore[misc]
+    """numba would optimise a function, and make machine code of it, again for each caller up the
+    chain. Doing both only for the outermost takes a third off the first run."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
 def inner(function: Function) -> Function:
-    """Callable from compiled code, and compiled as part of it."""
-    registered: Function = register_jitable(no_cfunc_wrapper=True, **_OPTIONS)(function)
-    return registered
+    """Callable from compiled code, and compiled as part of it, once: every integer is an int64."""
+
+    @cache
+    def compile_for(kinds: tuple[Any, ...]) -> Any:
+        flags, target = Flags(), cpu_target.target_context
+        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+        flags.nrt, flags.error_model = False, "numpy"
+        library = _Unfinished(target.codegen(), function.__name__)
+        contexts = cpu_target.typing_context, target
+        return compile_extra(*contexts, function, kinds, None, flags, {}, library)
+
+    class Typing(AbstractTemplate):  # type: ignore[misc]
+        key = staticmethod(function)
+
+        def generic(self, kinds: Any, _: Any) -> Any:
+            whole = types.Integer, types.IntEnumMember
+            plain = (types.int64 if isinstance(k, whole) else types.unliteral(k) for k in kinds)
+            return compile_for(tuple(plain)).signature
+
+    infer_global(function, types.Function(Typing))
+
+    @lower_builtin(function, types.VarArg(types.Any))  # type: ignore[untyped-decorator]
+    def call(context: Any, builder: Any, signature: Any, raws: Any) -> Any:
+        compiled = compile_for(signature.args)
+        context.add_linking_libs([compiled.library])
+        return context.call_internal(builder, compiled.fndesc, signature, raws)
+
+    return function
 
 
 def _named_by_source(function: Callable[..., Any]) -> Callable[..., Any]:
