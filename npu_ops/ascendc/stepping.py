@@ -94,14 +94,16 @@ def calls_at(done: "Execution", core: int, file: str, line: int) -> NDArray[np.i
     """Those of `calls_of` that one line made."""
     trace, calls = trace_of(done), calls_of(done, core)
     here = np.array([(site.file, site.line) == (file, line) for site in trace.sites])
-    return calls[here[trace.instructions["site"][calls]]]
+    return np.extract(here[trace.instructions["site"][calls]], calls)
 
 
 def marks_of(machine: Machine, tags: NDArray[np.uint16]) -> NDArray[np.uint8]:
     grades = tags >> GRADE_SHIFT
     by_grade = {Grade.CLEAN: Mark.DATA, Grade.STALE: Mark.STALE, Grade.FILLER: Mark.PADDING}
     by_grade[Grade.SUMMED] = Mark.DATA
-    marks = np.array([by_grade.get(grade, Mark.JUNK) for grade in Grade], np.uint8)[grades]
+    marks: NDArray[np.uint8] = np.array(
+        [by_grade.get(grade, Mark.JUNK) for grade in Grade], np.uint8
+    )[grades]
     sightings = machine.state["sightings"]
     spilled = sightings["fault"][tags & ROW_MASK] == Fault.SPILLED
     marks[spilled & (sightings["inner"][tags & ROW_MASK] == 0)] = Mark.DATA

@@ -18,8 +18,8 @@ from npu_ops.core.trace import Buffer, Operation, Site, Trace
 _SHOWN = {
     "GlobalGetValue": "GetValue",
     "GlobalSetValue": "SetValue",
-    "RawRead": "A raw pointer",
-    "RawWrite": "A raw pointer",
+    "RawRead": "A raw pointer, here or just after,",
+    "RawWrite": "A raw pointer, here or just after,",
     "TaylorExp": "Exp",
     "LayerNormWithRstd": "LayerNorm",
     "SetDeqScaleTable": "SetDeqScale",

@@ -105,7 +105,8 @@ def _nearest_store(record: RunRecord, buffer: int, offset: int) -> tuple[int, in
     starts = stores["start"] - record.trace.buffers[buffer].start
     distances = np.where(starts <= offset, offset - starts, starts + 2**40)
     instruction = int(stores["instruction"][np.argmin(distances)])
-    return *record.trace.instructions[instruction][["site", "core"]].item(), instruction
+    row = record.trace.instructions[instruction]
+    return int(row["site"]), int(row["core"]), instruction
 
 
 def _output_figures(record: RunRecord, use: Sighting) -> tuple[int, dict[str, Any]]:
@@ -172,8 +173,8 @@ def _overflow(record: RunRecord) -> Iterator[Finding]:
         first = late[0]._replace(
             a=max(seen.a for seen in late), other=stop.site, op=stop.op, count=1
         )
-        place = {"core": stop.core, "instruction": stop.instruction}
-        yield _say(record, messages.OVERFLOW, first, first.site, stop.site, **place)
+        first = first._replace(core=stop.core, instruction=stop.instruction)
+        yield _say(record, messages.OVERFLOW, first, first.site, stop.site)
         return
     if late:
         first = late[0]._replace(a=max(seen.a for seen in late))

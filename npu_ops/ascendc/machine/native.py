@@ -66,7 +66,7 @@ def inner(function: Function) -> Function:
 
     infer_global(function, types.Function(Typing))
 
-    @lower_builtin(function, types.VarArg(types.Any))  # type: ignore[untyped-decorator]
+    @lower_builtin(function, types.VarArg(types.Any))
     def call(context: Any, builder: Any, signature: Any, raws: Any) -> Any:
         compiled = compile_for(signature.args)
         context.add_linking_libs([compiled.library])

@@ -80,7 +80,7 @@ def _progression(request: Request) -> None:
     first, step = request.scalar(target.dtype), call["args"][:1].view(target.dtype)[0]
     lanes, unit, counted = REPEAT // width, BLOCK // width, call["form"] == Form.COUNT
     count = int(call["low"]) & 0xFFFFFFFF if counted else _repeats(request) * lanes
-    kind = np.int64 if target.dtype.kind in "iu" else np.float64
+    kind: Any = np.int64 if target.dtype.kind in "iu" else np.float64
     with np.errstate(all="ignore"):
         values = kind(first) + kind(step) * np.arange(min(count, UB_BYTES + 1), dtype=kind)
     if counted:

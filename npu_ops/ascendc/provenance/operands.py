@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from npu_ops.ascendc.machine.instructions import Copy, Fold, Route, Rule, Span
+from npu_ops.ascendc.machine.instructions import Copy, Fold, Route, Rule, Scalar, Span
 from npu_ops.ascendc.machine.lanes import lane_start
 from npu_ops.ascendc.machine.layout import BLOCK, UB_BYTES, Record
 from npu_ops.ascendc.machine.serving import INSTRUCTIONS
@@ -44,7 +44,7 @@ def sources_of(
     row, accesses = INSTRUCTIONS[seen.call["op"]], accesses_of(trace, span)
     reads = accesses[accesses["mode"] == Mode.READ]
     if row.family == "scalars":
-        return Sources(scalar=not trace.operations[seen.call["op"]].name.startswith("A raw"))
+        return Sources(scalar=not row.action & Scalar.RAW)
     if row.family == "copies":
         return _copied(seen.call, reads[0], write, element)
     if row.family in ("vector", "gather"):
@@ -71,7 +71,7 @@ def _lanewise(seen: Watched, reads: NDArray[Any], element: Element) -> Sources:
     row, call, target = INSTRUCTIONS[seen.call["op"]], seen.call, seen.streams[0]
     repeat = lane = 0
     for repeats, lanes in _grid(seen):
-        starts = lane_start(target, repeats, lanes)
+        starts: Any = lane_start(target, repeats, lanes)
         hit = (starts <= element.address) & (element.address < starts + width_of(int(target.bits)))
         if target.bits == 1 and element.type & 255 == 1:
             hit &= lanes % 8 == element.bit
