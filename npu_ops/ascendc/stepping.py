@@ -14,7 +14,7 @@ from npu_ops.ascendc.machine.faults import GRADE_SHIFT, ROW_MASK, Fault, Grade
 from npu_ops.ascendc.machine.instructions import Rule
 from npu_ops.ascendc.machine.lanes import lane_start
 from npu_ops.ascendc.machine.layout import EVENTS, FIRST_SLOT, UB_BYTES, Record, Use
-from npu_ops.ascendc.machine.machine import NEVER
+from npu_ops.ascendc.machine.probing import NEVER
 from npu_ops.ascendc.machine.serving import INSTRUCTIONS
 from npu_ops.ascendc.machine.types import NAMES
 from npu_ops.core.arrays import numpy_dtype

@@ -23,7 +23,7 @@ struct Scenes {{
     __aicore__ void Store(LocalTensor<float> t) {{ PipeBarrier<PIPE_ALL>(); DataCopy(y, t, 1024); }}
 {methods}
 }};
-extern "C" __global__ __aicore__ void scenes(GM_ADDR x, GM_ADDR y, GM_ADDR workspace, Pick tiling) {{
+extern "C" __global__ __aicore__ void scenes(GM_ADDR x, GM_ADDR y, GM_ADDR workspace, Pick pick) {{
     Scenes s;
     s.x.SetGlobalBuffer((__gm__ float*)x), s.y.SetGlobalBuffer((__gm__ float*)y);
     s.space.SetGlobalBuffer((__gm__ float*)workspace);
@@ -32,14 +32,14 @@ extern "C" __global__ __aicore__ void scenes(GM_ADDR x, GM_ADDR y, GM_ADDR works
     s.pipe.InitBuffer(s.bBuf, 4096);
     s.pipe.InitBuffer(s.cBuf, 4096);
     s.a = s.aBuf.Get<float>(), s.b = s.bBuf.Get<float>(), s.c = s.cBuf.Get<float>();
-    switch (tiling.scene) {{ {cases} }}
+    switch (pick.scene) {{ {cases} }}
 }}
 """
 X = np.random.default_rng(0).uniform(1, 2, SIZE).astype(np.float32)
 
 
 class Scenes:
-    """`a`, `b` and `c` are buffers of 1024 floats, like `x`, `y` and `space`. `//!` marks a line."""
+    """`a`, `b`, `c`, `x`, `y` and `space` hold 1024 floats each. `//!` marks a line."""
 
     def __init__(self, bodies):
         self.numbers = {name: number for number, name in enumerate(bodies)}
@@ -56,6 +56,6 @@ class Scenes:
 
     def run(self, name, blocks=1, **keys):
         tensor = {"shape": [SIZE], "dtype": "float32"}
-        tiling = {"block_dim": blocks, "scene": self.numbers[name], "workspace": 4 * SIZE + 2**24}
+        tiling = {"block_dim": blocks, "scene": self.numbers[name], "workspace": 4 * SIZE}
         case = {"op": "ascendc", "files": {"scenes.cpp": self.text}, "tiling": tiling, **keys}
         return npu_ops.execute(case | {"inputs": {"x": tensor}, "outputs": {"y": tensor}}, x=X)

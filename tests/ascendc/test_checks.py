@@ -79,7 +79,7 @@ FAULTY = {
 }
 RIGHT = {
     "masked_lanes_past_the_end": "Load(); Adds(b[1016], a[1016], 1, 8, 1, {}); Store(a);",
-    "two_buffers_as_one": "Load(); Store(a); Adds(b, a[512], 1, 1024);",
+    "foreign_bytes_never_used": "Load(); Store(a); Adds(c, a[512], 1, 1024);",
     "any_work_for_a_counted_sum": "Load(); ReduceSum(b, a, c[1016], 1024); Duplicate(c, b.GetValue(0), 1024); Store(c);",
     "a_last_block_read": "Load(); DataCopy(b, x[1020], 8); Store(a);",
     "an_unaligned_result": "Load(); ReduceMax(a[3], a, b, 64); Store(a);",

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from npu_ops.ascendc.checks.record import RunRecord, grade_of, sightings_of
 from npu_ops.ascendc.machine import Machine
 from npu_ops.ascendc.machine.faults import GRADE_SHIFT, ROW_MASK, Fault, Grade
-from npu_ops.ascendc.machine.machine import NEVER
+from npu_ops.ascendc.machine.probing import NEVER, put_tags, tags_at
 from npu_ops.core.trace import Mode
 
 _USES = (Fault.OUTPUT_USE, Fault.SCALAR_USE, Fault.ADDRESS_USE)
@@ -65,10 +65,10 @@ class Follower:
 
     def _before_read(self, contest: Contest) -> None:
         machine, place = self._machine, (contest.in_gm, contest.start)
-        tags = machine.tags_at(*place, contest.stop - contest.start)
-        machine.put_tags(*place, np.maximum(tags, self._tags[contest.number]))
+        tags = tags_at(machine, *place, contest.stop - contest.start)
+        put_tags(machine, *place, np.maximum(tags, self._tags[contest.number]))
         if not self._overwrites(contest):
-            self._afterwards.append(lambda: machine.put_tags(*place, tags))
+            self._afterwards.append(lambda: put_tags(machine, *place, tags))
 
     def _overwrites(self, contest: Contest) -> bool:
         trace = self._record.trace
@@ -87,7 +87,7 @@ class Follower:
         now: NDArray[np.uint8] = (machine.memory if contest.in_gm else machine.ub)[
             contest.start : contest.stop
         ]
-        before, tags = now.copy(), machine.tags_at(*place, len(now))
+        before, tags = now.copy(), tags_at(machine, *place, len(now))
 
         def compare() -> None:
             changed = now != before
@@ -96,7 +96,7 @@ class Follower:
             if contest.reader < 0:  # an earlier conflict on these bytes stands as well
                 earlier = np.where(tags >> GRADE_SHIFT == Grade.RACED, tags, 0)
                 marks = np.maximum(earlier, changed * np.uint16(self._tags[contest.number]))
-                machine.put_tags(*place, np.maximum(machine.tags_at(*place, len(now)), marks))
+                put_tags(machine, *place, np.maximum(tags_at(machine, *place, len(now)), marks))
 
         self._afterwards.insert(0, compare)
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from npu_ops.ascendc import syntax
-from npu_ops.ascendc.machine import Machine
+from npu_ops.ascendc.machine import Machine, layout
 from npu_ops.ascendc.machine.faults import GRADE_SHIFT, ROW_MASK, Fault, Grade
 from npu_ops.ascendc.machine.machine import Region
 from npu_ops.ascendc.machine.serving import INSTRUCTIONS
@@ -28,6 +28,9 @@ _SHOWN = {
     **dict.fromkeys(("DataCopyToFractals", "DataCopyFromFractals", "DataCopySlices"), "DataCopy"),
 }
 OPERATIONS = [Operation(_SHOWN.get(row.name, row.name), row.work) for row in INSTRUCTIONS]
+OPERATIONS += [Operation("A call", "copy")] * (
+    layout.OPERATIONS - len(OPERATIONS)
+)  # broken records
 
 _FIRST_ARGUMENT = re.compile(r"InitBuffer\s*\(\s*(?:this\s*->\s*|\*)?([^,()]+)")
 _DECLARED = re.compile(r"(\w+(?:\[[^]]*\])?)\s*=[^=]|>\s+(\w+)\s*[({]")

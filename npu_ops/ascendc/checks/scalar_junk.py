@@ -9,7 +9,7 @@ from typing import NamedTuple
 from npu_ops.ascendc.checks.record import RunRecord, Sighting, sightings_of
 from npu_ops.ascendc.machine import Machine, Probe
 from npu_ops.ascendc.machine.faults import Fault
-from npu_ops.ascendc.machine.machine import NEVER
+from npu_ops.ascendc.machine.probing import NEVER
 from npu_ops.core.errors import CaseError
 
 # Junk starts as NaN or -1. As every type, these are large, large and negative, and 0.

@@ -51,6 +51,8 @@ def _figures(record: RunRecord, seen: Sighting, at: int) -> dict[str, Any]:
         "other": record.line(seen.other, at),
         "name": "the stack buffer",
         "other_name": "no queue",
+        "size": UB_BYTES,
+        "other_size": UB_BYTES,
         "ub": UB_BYTES,
         "excess": seen.a - UB_BYTES,
         "beyond": max(seen.b - seen.c, -seen.a),

@@ -3,6 +3,7 @@
 from npu_ops.ascendc.machine import functions, library, printing, rearranging  # noqa: F401
 from npu_ops.ascendc.machine.declarations import generated_headers
 from npu_ops.ascendc.machine.layout import GM_GUARD, UB_SPAN
-from npu_ops.ascendc.machine.machine import Machine, Probe
+from npu_ops.ascendc.machine.machine import Machine
+from npu_ops.ascendc.machine.probing import Probe
 
 __all__ = ["GM_GUARD", "UB_SPAN", "Machine", "Probe", "generated_headers"]

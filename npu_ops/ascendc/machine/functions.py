@@ -13,6 +13,7 @@ from npu_ops.ascendc.machine.layout import REPEAT
 from npu_ops.ascendc.machine.serving import Request, Tensor, served
 
 Array = NDArray[Any]
+_FLOATS = ("float16", "float32")
 
 
 class _Function(NamedTuple):
@@ -20,6 +21,7 @@ class _Function(NamedTuple):
     scratch: tuple[int, int] = (0, 0)  # times the input's bytes, for half and float, where known
     reserved: bool = False
     stated: int = 0  # times the same factor, the least scratch that the vendor states
+    dtypes: tuple[str, ...] = _FLOATS
 
 
 def _each(function: Callable[[float], float], otherwise: float) -> Callable[[Array], Array]:
@@ -98,13 +100,13 @@ _ONE = {
     "FasterGeluV2": _Function(_faster_gelu_v2),
 }
 _TWO = {
-    "Power": _Function(_power, (14, 4), reserved=True),
+    "Power": _Function(_power, (14, 4), reserved=True, dtypes=(*_FLOATS, "int32")),
     "Fmod": _Function(np.fmod),
-    "Xor": _Function(np.bitwise_xor),
+    "Xor": _Function(np.bitwise_xor, dtypes=("int16", "uint16")),
     "ClampMax": _Function(np.minimum),
     "ClampMin": _Function(np.maximum),
     "GeGLU": _Function(lambda x, y: x * _gelu(y)),
-    "ReGlu": _Function(lambda x, y: x * np.maximum(y, 0)),
+    "ReGlu": _Function(lambda x, y: x * np.maximum(y, 0), dtypes=(*_FLOATS, "bfloat16")),
 }
 _OWN = {
     "Swish": _Function(lambda x, beta: x * _sigmoid(beta * x)),
@@ -125,6 +127,9 @@ def _apply(request: Request) -> None:
     request.emit(elements=count, element_bytes=width)
     if not count:
         return
+    if target.dtype.name not in function.dtypes:
+        code = int(request.call["operands"][0]["type"])
+        raise request.halt(Fault.UNSUPPORTED_TYPE, int(request.state["op"]), code)
     factor = function.scratch[width > 2]
     least = 32 * width * factor  # below it, the piece that the call works on is empty
     request.use_scratch(3, least, max(least, function.stated * factor), factor * count * width)
@@ -141,8 +146,6 @@ def _apply(request: Request) -> None:
             values = np.array([request.scalar(target.dtype)])
         sources.append(values if target.dtype.kind in "iu" else values.astype(np.float64))
     with np.errstate(all="ignore"):
-        if request.name == "Xor":
-            sources = [source.astype(np.int64) for source in sources]
         results = function.compute(*sources)
     request.write(target, np.broadcast_to(results, count), tags)
 

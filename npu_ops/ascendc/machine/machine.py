@@ -2,8 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from itertools import pairwise
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from npu_ops.ascendc.machine import (
     arithmetic,
     copies,
+    cores,
     dispatch,
     gather,
     gm,
@@ -21,32 +21,25 @@ from npu_ops.ascendc.machine import (
     vector,
 )
 from npu_ops.ascendc.machine.buffers import Placing
-from npu_ops.ascendc.machine.faults import ALL_BITS, FRESH, GRADE_SHIFT, Fault, Grade
+from npu_ops.ascendc.machine.faults import ALL_BITS, GRADE_SHIFT, Fault, Grade
 from npu_ops.ascendc.machine.layout import (
     BLOCK,
     CALL,
-    CORE,
-    EVENTS,
-    FIRST_SLOT,
     GM_GUARD,
     JUNK_BYTE,
-    MIXED,
     OPERATIONS,
     REGIONS,
-    REGISTER,
-    RESERVED,
     STATE,
     TABLE_ROWS,
     UB_BYTES,
     UB_SPAN,
-    WHOLE_UB,
     Record,
     Reply,
     S,
-    Use,
 )
 from npu_ops.ascendc.machine.meetings import Meetings
 from npu_ops.ascendc.machine.native import c_function, exported
+from npu_ops.ascendc.machine.probing import NEVER, Probe
 from npu_ops.ascendc.machine.serving import INSTRUCTIONS, SERVERS, Request, Stopped
 from npu_ops.ascendc.machine.types import BrokenRecord
 from npu_ops.core.chips import Chip
@@ -55,7 +48,6 @@ from npu_ops.core.errors import CaseError
 from npu_ops.core.trace import ACCESS, INSTRUCTION, Buffer, Role, Site
 
 MOST_INSTRUCTIONS = 2**25
-NEVER = 2**62  # as the time of a probe's next visit
 _FAMILIES = {
     "queues": queues.order,
     "copies": copies.copy,
@@ -68,15 +60,6 @@ _ROOM = 2**15  # more rows than one record can add to any table
 _JUNK_FILLED = 2**28  # bytes of a workspace that really hold junk; the rest is only tagged so
 
 
-class Probe(Protocol):
-    """Looks into a run, or changes it, between records."""
-
-    def begin(self, machine: "Machine") -> None: ...
-
-    def visit(self, machine: "Machine", leaving: bool) -> int:
-        """Returns the length of the trace at which to be called next."""
-
-
 class Region(NamedTuple):
     name: str
     address: int
@@ -85,14 +68,6 @@ class Region(NamedTuple):
     dtype: str
     shape: tuple[int, ...]
     blocks: NDArray[np.uint32]
-
-
-class _Paused(NamedTuple):
-    core: NDArray[np.uint8]
-    ub: NDArray[np.uint8]
-    tags: NDArray[np.uint16]
-    placing: Placing
-    polled_bytes: bytes | None
 
 
 def _address(array: NDArray[Any]) -> int:
@@ -126,7 +101,7 @@ class Machine:
         self.results: list[bytes] = []  # digests, taken once a scalar read has met a tag
         self.meetings, self.placing, self.workspace = Meetings(0), Placing(), 0
         self._probe, self._next_visit = suspects, 0 if suspects else NEVER
-        self._paused: dict[int, _Paused] = {}
+        self._paused: dict[int, cores.Paused] = {}
         self._running: int | None = None
         self.record_address = 0  # of the record that is being served
         self._sites: dict[int, Site] = {0: Site("", 0)}
@@ -135,7 +110,7 @@ class Machine:
         self.state = m = self._whole_state[0]
         self.state_address = _address(self._whole_state)
         self.step_function: int = c_function(dispatch.step, dispatch.SIGNATURE).address
-        self._core_bytes = self._whole_state["core"].view(np.uint8)
+        self.core_bytes = self._whole_state["core"].view(np.uint8)
         m["memory"], m["memory_bytes"], m["ub"] = _address(memory), len(memory), _address(self.ub)
         m["step_limit"], m["work_limit"] = 2**21, 2**31
         m["core"]["ub_filled"] = UB_SPAN
@@ -146,7 +121,7 @@ class Machine:
         rows = [(0, i.action, i.rule, i.block_bits, i.repeat_bits) for i in INSTRUCTIONS]
         m["table"][: len(rows)] = rows
         self.instructions, self.openers = np.empty(0, INSTRUCTION), np.empty(0, np.uint8)
-        self.accesses, self._pool = np.empty(0, ACCESS), np.empty((0, BLOCK), np.uint16)
+        self.accesses, self.pool = np.empty(0, ACCESS), np.empty((0, BLOCK), np.uint16)
         self._make_room()
         self.whole_ub, self.reserved_ub = (
             self.buffer_row(Buffer(name, "UB", 0, UB_BYTES)) for name in ("UB", "library scratch")
@@ -177,19 +152,19 @@ class Machine:
             (self.instructions, "instructions", "instruction_count"),
             (self.openers, "openers", "instruction_count"),
             (self.accesses, "accesses", "access_count"),
-            (self._pool, "pool", "pool_count"),
+            (self.pool, "pool", "pool_count"),
         ):
             if len(table) <= m[used] + _ROOM:
                 table = self._grown(address, table, int(m[used]))
             m[address] = _address(table)
         m["attention"] = min(len(self.instructions) - _ROOM, self._next_visit)
-        m["access_limit"], m["pool_limit"] = len(self.accesses) - _ROOM, len(self._pool) - _ROOM
+        m["access_limit"], m["pool_limit"] = len(self.accesses) - _ROOM, len(self.pool) - _ROOM
 
     def _grown(self, name: str, table: NDArray[Any], used: int) -> NDArray[Any]:
         """Pages that are never touched cost nothing, so a table grows in large steps."""
         grown = np.empty((min(128 * used, used + 2**23) + 2 * _ROOM, *table.shape[1:]), table.dtype)
         grown[:used].view(np.uint8)[...] = table[:used].view(np.uint8)
-        setattr(self, "_pool" if name == "pool" else name, grown)
+        setattr(self, name, grown)
         return grown
 
     def site(self, row: int) -> Site:
@@ -212,7 +187,7 @@ class Machine:
 
     def sight(self, fault: Fault, *figures: int, buffer: int = -1, other: int = 0) -> int:
         """Count a sighting at the current line, and return its row."""
-        a, b, c = (*figures, 0, 0, 0)[:3]
+        a, b, c = (min(max(figure, -(2**62)), 2**62) for figure in (*figures, 0, 0, 0)[:3])
         return int(exported(journal.sighted)(self.state, int(fault), other, buffer, a, b, c))
 
     def overflow(self, buffer: int, total: int) -> None:
@@ -251,8 +226,10 @@ class Machine:
         shape = tuple(shape) if shape is not None else (size // width,)
         self.regions.append(Region(name, address, size, role, dtype or "uint8", shape, blocks))
         m["region_count"] = len(self.regions)
-        m["step_limit"] += 4 * min(size, 2**24)
-        m["work_limit"] += 256 * min(size, 2**26)
+        # A core may go through its tensors a few times before it has anything to store.
+        data = min(size, 2**18 if role == "workspace" else 2**26)
+        m["step_limit"] = min(m["step_limit"] + 4 * data, MOST_INSTRUCTIONS // 2)
+        m["work_limit"] += 256 * data
 
     def region_around(self, address: int) -> int | None:
         spans = enumerate(self.regions)
@@ -263,33 +240,6 @@ class Machine:
             self._make_room()
             offset = address - self.regions[index].address
             exported(gm.set_gm_tags)(self.state, self.state["regions"][index], offset, size, tag)
-
-    def tags_at(self, in_gm: bool, start: int, size: int) -> NDArray[np.uint16]:
-        """Of UB bytes, or of GM bytes; those outside every tensor have none."""
-        if not in_gm:
-            return np.array(self.state["tags"][start : start + size])
-        tags = np.zeros(size, np.uint16)
-        if (index := self.region_around(start)) is not None:
-            region = self.regions[index]
-            offsets = np.arange(
-                start - region.address, min(start - region.address + size, region.size)
-            )
-            entries = region.blocks[offsets // BLOCK]
-            mixed = entries >= MIXED
-            entries[mixed] = self._pool[entries[mixed] - MIXED, offsets[mixed] % BLOCK]
-            tags[: len(entries)] = entries
-        return tags
-
-    def put_tags(self, in_gm: bool, start: int, tags: NDArray[np.uint16]) -> None:
-        if not in_gm:
-            self.state["tags"][start : start + len(tags)] = tags
-            self.state["core"]["ub_filled"] = max(
-                self.state["core"]["ub_filled"], start + len(tags)
-            )
-            return
-        edges = [0, *(np.flatnonzero(np.diff(tags)) + 1).tolist(), len(tags)]
-        for first, stop in pairwise(edges):
-            self.set_gm_tags(start + first, stop - first, int(tags[first]))
 
     def host_wrote(self, address: int, size: int) -> None:
         self.set_gm_tags(address, size, 0)
@@ -314,75 +264,27 @@ class Machine:
 
     def enter(self, block: int) -> None:
         """Before a block starts or resumes."""
-        m, core = self.state, self.state["core"]
+        m = self.state
         if block == self._running:
             return
         if self._running is not None:
             self._visit(leaving=True)
-            filled, address = int(core["ub_filled"]), int(core["poll_address"])
-            polled = None if self._running in self.meetings.waits else self._bytes_at(address)
-            self._paused[self._running] = _Paused(
-                self._core_bytes.copy(),
-                self.ub.copy(),
-                m["tags"][:filled].copy(),
-                self.placing,
-                polled,
-            )
-        self._wipe_ub()
+            self._paused[self._running] = cores.save(self)
+        cores.wipe_ub(self)
         m["block"] = self._running = block
         if paused := self._paused.pop(block, None):
-            self._core_bytes[:], self.ub[:], self.placing = paused.core, paused.ub, paused.placing
-            m["tags"][: len(paused.tags)] = paused.tags
-            if paused.polled_bytes not in (None, self._bytes_at(int(core["poll_address"]))):
-                m["polled"] = 1
+            cores.restore(self, paused)
         else:
-            self._start_core()
+            cores.start(self)
         self._make_room()
         m["op"], m["site"], m["opener"] = 0, 0, 1
         exported(journal.emit)(m, int(Role.NOTE), S, 0, 0)
-
-    def _bytes_at(self, address: int) -> bytes:
-        return self.memory[address : address + BLOCK].tobytes()
-
-    def _wipe_ub(self) -> None:
-        filled = int(self.state["core"]["ub_filled"])
-        self.ub[:filled], self.state["tags"][:filled] = JUNK_BYTE, FRESH
-        self.ub[UB_BYTES:], self.state["tags"][UB_BYTES:] = 0, 0
-
-    def _start_core(self) -> None:
-        m, core = self.state, self.state["core"]
-        self._core_bytes[: CORE.fields["slots"][1]] = 0  # type: ignore[index]
-        core["queues"]["count"][: len(self.placing.owners) + 1] = 0
-        self.placing = Placing()
-        core["mask_low"] = core["mask_high"] = -1
-        core["pad_tag"], core["slots_used"], core["scale"] = FRESH, FIRST_SLOT, 0x3C00
-        for slot, low, high, buffer in (
-            (WHOLE_UB, 0, UB_BYTES, self.whole_ub),
-            (REGISTER, UB_BYTES, UB_SPAN, self.whole_ub),
-            (RESERVED, 0, UB_BYTES, self.reserved_ub),
-        ):
-            core["slots"][slot] = low, high - low, low, high, 0, buffer, 0, Use.PLAIN, -1, 0, 0, 0
-        m["steps"] = m["work"] = 0
 
     def leave(self, block: int) -> None:
         """After a block's entry has returned: what it left behind is a fault."""
         self.enter(block)
         self._visit(leaving=True)
-        m, core = self.state, self.state["core"]
-        if core["up"].any():
-            up, slots = core["up"].copy(), core["slots"][FIRST_SLOT : core["slots_used"]]
-            for slot in slots[(slots["use"] == Use.FREE) & (slots["event"] >= 0)]:
-                up[slot["pair"] * EVENTS + slot["event"]] -= 1  # a TPipe that is never destroyed
-            for flag in np.flatnonzero(up > 0).tolist():
-                m["site"] = core["set_site"][flag]
-                self.sight(Fault.UNPAIRED_SET, *divmod(flag, EVENTS))
-        for fault, mode, site in (
-            (Fault.COUNTER_LEFT, "counter", "mode_site"),
-            (Fault.ATOMIC_LEFT, "atomic_loop", "atomic_site"),
-        ):
-            if core[mode]:
-                m["site"] = core[site]
-                self.sight(fault)
+        cores.sight_leftovers(self)
         self._running = None
 
     def ready(self, block: int) -> bool:
@@ -392,9 +294,9 @@ class Machine:
         waits, m = self.meetings.waits, self.state
         m["block"] = first = min(waits)
         m["site"], m["stopped"] = waits[first].site, 1
-        blocks, cores = self.meetings.blocks, self.chip.vector_cores
-        fault = Fault.TOO_MANY_BLOCKS if blocks > cores == len(waits) else Fault.CORES_STUCK
-        self.sight(fault, len(waits), blocks, cores)
+        blocks, most = self.meetings.blocks, self.chip.vector_cores
+        fault = Fault.TOO_MANY_BLOCKS if blocks > most == len(waits) else Fault.CORES_STUCK
+        self.sight(fault, len(waits), blocks, most)
 
     def crashed(self, message: str, file: str, line: int) -> None:
         self.crash = message, Site(file, line)

@@ -281,6 +281,7 @@ def order(m: State, c: Call) -> int:
     elif action == Order.FETCH_ID:
         c.result = _lowest_free(m, pair)
     elif action == Order.TAKE_ID:
+        emit(m, Role.NOTE, S, 0, 0)
         c.result = _take(m, pair)
     elif action == Order.RETURN_ID:
         core.taken[pair] &= ~(1 << (c.args[1] & EVENTS - 1))

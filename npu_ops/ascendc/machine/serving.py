@@ -23,10 +23,9 @@ from npu_ops.ascendc.machine.layout import (
     Record,
     Reply,
     S,
-    State,
     V,
 )
-from npu_ops.ascendc.machine.native import exported, inner
+from npu_ops.ascendc.machine.native import exported
 from npu_ops.ascendc.machine.types import BrokenRecord, dtype_of
 from npu_ops.core.trace import Mode, Role
 
@@ -69,18 +68,6 @@ class Tensor(NamedTuple):
 
     def view(self, dtype: Any) -> "Tensor":
         return self._replace(dtype=np.dtype(dtype))
-
-
-@inner
-def _transfer(m: State, slot: int, mode: int, start: int, size: int, pitch: int, rows: int) -> int:
-    """Check an access, and move its tags from or to `m.staged`."""
-    if ub.touch(m, slot, mode, start, size, pitch, rows):
-        for row in range(rows):
-            if mode == Mode.READ:
-                ub.stage(m, slot, start + row * pitch, size, row * size)
-            else:
-                ub.unstage(m, slot, start + row * pitch, size, row * size)
-    return m.stopped
 
 
 class Request:
@@ -144,7 +131,7 @@ class Request:
         if (count * rows * width > UB_BYTES and pitch < count) or not 0 <= pitch < 2**32:
             raise BrokenRecord
         spans = int(mode), address, min(count, 2**32) * width, pitch * width, min(rows, 2**24)
-        if exported(_transfer)(self.state, tensor.slot, *spans):
+        if exported(ub.transfer)(self.state, tensor.slot, *spans):
             raise Stopped
         return np.ndarray(
             (rows, count), tensor.dtype, self.machine.ub, address, (pitch * width, width)

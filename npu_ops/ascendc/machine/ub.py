@@ -174,3 +174,15 @@ def blame(m: State, start: int, size: int, tag: int) -> None:
         if m.tags[at] and m.sightings[m.tags[at] & ROW_MASK].fault != Fault.PADDING:
             m.tags[at] = tag
     m.core.ub_filled = max(m.core.ub_filled, stop)
+
+
+@inner
+def transfer(m: State, slot: int, mode: int, start: int, size: int, pitch: int, rows: int) -> int:
+    """Check an access, and move its tags from or to `m.staged`."""
+    if touch(m, slot, mode, start, size, pitch, rows):
+        for row in range(rows):
+            if mode == Mode.READ:
+                stage(m, slot, start + row * pitch, size, row * size)
+            else:
+                unstage(m, slot, start + row * pitch, size, row * size)
+    return m.stopped

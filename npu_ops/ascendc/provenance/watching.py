@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from npu_ops.ascendc.machine import Machine
 from npu_ops.ascendc.machine.layout import CALL, Record
-from npu_ops.ascendc.machine.machine import NEVER, Region
+from npu_ops.ascendc.machine.machine import Region
+from npu_ops.ascendc.machine.probing import NEVER, tags_at
 from npu_ops.ascendc.machine.types import NAMES
 from npu_ops.ascendc.stepping import Mark, marks_of, streams_of
 from npu_ops.core.arrays import numpy_dtype
@@ -92,7 +93,7 @@ class Watcher:
         tags = (
             np.zeros(size, np.uint16)
             if in_gm and access["mode"] == Mode.READ
-            else machine.tags_at(in_gm, start, size)
+            else tags_at(machine, in_gm, start, size)
         )
         return in_gm, start, data, marks_of(machine, tags)
 
