@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from npu_ops.planning import plan as plan
     from npu_ops.running import replay as replay
     from npu_ops.running import run as run
+    from npu_ops.searching import search as search
     from npu_ops.sweeping import sweep as sweep
     from npu_ops.verification import verify as verify
     from npu_ops.verification.kernels import verify_kernel as verify_kernel
@@ -41,6 +42,7 @@ _HOMES = {
     "read_source": "ascendc.sources",
     "execute": "ascendc.execution",
     "improve": "improving",
+    "search": "searching",
     "sweep": "sweeping",
     "verify": "verification",
     "verify_kernel": "verification.kernels",

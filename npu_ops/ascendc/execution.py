@@ -52,6 +52,13 @@ class Execution:
         auto_sync = planner.auto_sync(self.host_plan.case)
         return recorded_plan(self.host_plan, self.trace, self.findings, auto_sync)
 
+    @cached_property
+    def advice(self) -> tuple[Finding, ...]:
+        """What is merely slow. It is worked out when first asked for."""
+        from npu_ops.ascendc.advice import advice
+
+        return advice(self.plan, self.trace) if self.trace else ()
+
     def __repr__(self) -> str:
         lines = [finding_line(each) for each in self.findings]
         return "\n".join([*lines, f"{count(len(lines), 'finding')}; outputs: {list(self.outputs)}"])

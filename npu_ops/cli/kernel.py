@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+import runpy
+import shlex
 import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -13,17 +15,21 @@ import click
 from npu_ops.cli import common
 from npu_ops.core.dtypes import dtype_name
 from npu_ops.core.errors import CaseError
-from npu_ops.core.words import count
+from npu_ops.core.words import count, unknown
 from npu_ops.files.typed import naming, parse_ints, parse_value
 
 if TYPE_CHECKING:
     from npu_ops.ascendc.execution import Execution
     from npu_ops.core.arrays import Array
+    from npu_ops.searching import Search
+    from npu_ops.verification.kernels import KernelReference
     from npu_ops.verification.report import Report
 
 Files = Mapping[str, str]
 _SHAPE = re.compile(r"([\d\s,xX*\[\]()]*)(?::([\w.]+))?")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_GUESS = (8, 2048)  # where a search starts if it is given no shape
+_STATUS = {True: common.FINE, False: common.FAILED, None: common.BAD_INPUT}
 
 
 def _repeated(option: str, name: str, metavar: str, help: str, *short: str) -> Any:
@@ -43,6 +49,10 @@ def _repeated(option: str, name: str, metavar: str, help: str, *short: str) -> A
 @_repeated("--tiling", "tiling", "NAME=VALUE", "block_dim, key, workspace or a tiling field.")
 @_repeated("--define", "defines", "NAME[=VALUE]", "A macro, as the compiler's -D.", "-D")
 @_repeated("--golden", "goldens", "NAME=FILE", "The right values of an output.")
+@click.option("--reference", metavar="OP|FILE.py:NAME", help="What computes the right values.")
+@click.option("--search", is_flag=True, help="Try other shapes and dtypes, and shrink a failure.")
+@_repeated("--vary", "vary", "NAME=EXTENTS", "What --search varies, as x=rows,cols or x=8,16*n.")
+@click.option("--shapes", type=click.IntRange(1), help="How many --search tries. Default: 200.")
 @click.option("--kernel", "name", metavar="NAME", help="Which one, if the source has several.")
 @click.option("--auto-sync/--no-auto-sync", default=None, help="Default: as the build files say.")
 @click.option("--save", metavar="DIR", help="Write input_NAME.bin and output_NAME.bin there.")
@@ -58,6 +68,10 @@ def kernel(
     tiling: tuple[str, ...],
     defines: tuple[str, ...],
     goldens: tuple[str, ...],
+    reference: str | None,
+    search: bool,
+    vary: tuple[str, ...],
+    shapes: int | None,
     name: str | None,
     auto_sync: bool | None,
     save: str | None,
@@ -79,6 +93,12 @@ def kernel(
 
     if example:
         return _write_example(example, Path(path))
+    if (vary or shapes) and not search:
+        raise CaseError("--vary and --shapes go with --search")
+    if search and (goldens or save):
+        raise CaseError("--golden and --save are for one call; --search compares with --reference")
+    if goldens and reference:
+        raise CaseError("give --golden or --reference, not both")
     files = read_source(path)
     macros = dict(_pairs("--define", (each if "=" in each else f"{each}=1" for each in defines)))
     case: dict[str, Any] = dict(op="ascendc", files=files, defines=macros, auto_sync=auto_sync)
@@ -86,7 +106,16 @@ def kernel(
     case |= {"soc": chip} if (chip := common.chosen_chip(soc, platform)) else {}
     try:
         with ascendc.reporting(lambda step: click.echo(step, err=True)):
-            tensors, data = _tensors(case, inputs, outputs)
+            tensors, data = _tensors(case, inputs, outputs, guess=search)
+            if search:
+                from npu_ops import searching
+
+                rules, against = dict(_pairs("--vary", vary)), _reference(reference)
+                found = searching.search(
+                    case | tensors, against, data, vary=rules, shapes=shapes or searching.SHAPES
+                )
+                _show_search(found, path, reference, as_json)
+                sys.exit(_STATUS[found.ok])
             seeded = [each for each in tensors["inputs"] if each not in data]
             if goldens and seeded:
                 raise CaseError(
@@ -96,17 +125,18 @@ def kernel(
     except ascendc.SourceError as error:
         _show_diagnostics(error.diagnostics, files, _Paths(path), as_json)
         sys.exit(common.BAD_INPUT)
-    report = _verified(done, goldens) if goldens and done.outputs else None
+    report = _verified(done, goldens, reference) if (goldens or reference) and done.outputs else None
     if save:
         _save(done, Path(save))
     if as_json:
         answer = {"ok": done.ok, "printed": done.printed, **done.host_plan.to_dict()}
         answer["findings"] = [{**f, **_place(f["place"])} for f in answer["findings"]]
+        answer["advice"] = [{**each._asdict(), **_place(each.place)} for each in done.advice]
         click.echo(common.json_text(answer | {"verify": report and report.to_dict()}))
     else:
         _show(done, files, _Paths(path), report, seeded)
     passed = done.ok and (report.passed if report else True)
-    sys.exit({True: common.FINE, False: common.FAILED, None: common.BAD_INPUT}[passed])
+    sys.exit(_STATUS[passed])
 
 
 def _place(place: Mapping[str, Any]) -> dict[str, Any]:
@@ -126,7 +156,7 @@ def _values(option: str, texts: Iterable[str]) -> dict[str, Any]:
 
 
 def _tensors(
-    case: Mapping[str, Any], inputs: Iterable[str], outputs: Iterable[str]
+    case: Mapping[str, Any], inputs: Iterable[str], outputs: Iterable[str], guess: bool
 ) -> tuple[dict[str, Any], dict[str, Array]]:
     """The case's `inputs` and `outputs`, and the data of the inputs that come from files."""
     from npu_ops import ascendc
@@ -147,6 +177,11 @@ def _tensors(
                 raise CaseError(f"--output {name}: write its shape and dtype, as 3,37:float16")
     program = ascendc.form(case["files"]) == "program" and not case["tiling"]
     tensors = sides["inputs"]
+    if guess and not tensors and not program:
+        declared = ascendc.describe(case["files"], case["kernel"], case["defines"]).inputs
+        tensors |= {t.name: {"shape": _GUESS, "dtype": None} for t in declared if not t.optional}
+        if len(tensors) > 1:
+            click.echo("With no --input, all inputs are taken to have one shape.", err=True)
     for name in (name for name in paths if not tensors[name]):
         raw = paths[name].endswith(".bin")
         if raw and not program:
@@ -176,10 +211,26 @@ def _choose_dtypes(case: Mapping[str, Any], tensors: list[tuple[str, Any]], prog
             raise CaseError(f"give the dtype of {name} too, as {name}=3,37:float16")
 
 
-def _verified(done: Execution, goldens: Iterable[str]) -> Report:
-    from npu_ops.files.tensors import Reading, read_elements
-    from npu_ops.verification import examine_readings
+def _reference(text: str | None) -> KernelReference | None:
+    """A function as "golden.py:softsign", or an operator and its keys as "sum axis=[1]"."""
+    if not text or not text.strip():
+        return None
+    file, _, function = text.rpartition(":")
+    if file.endswith(".py"):
+        names = {name: each for name, each in runpy.run_path(file).items() if callable(each)}
+        if function not in names:
+            raise CaseError(unknown("function", function, names))
+        return names[function]
+    op, *keys = text.split()
+    return {"op": op} | _values("--reference", keys) if keys else op
 
+
+def _verified(done: Execution, goldens: Iterable[str], reference: str | None) -> Report:
+    from npu_ops.files.tensors import Reading, read_elements
+    from npu_ops.verification import examine_readings, kernels
+
+    if against := _reference(reference):
+        return kernels.examine_run(done, kernels.goldens(done, against)).report
     outputs = {each.name: each for each in done.plan.outputs}
     paths = common.by_name("--golden", goldens, outputs)
     golden = {name: read_elements(path, *outputs[name][1:]) for name, path in paths.items()}
@@ -205,15 +256,23 @@ def _write_example(name: str, folder: Path) -> None:
     for file, text in case["files"].items():
         (folder / file).parent.mkdir(parents=True, exist_ok=True)
         (folder / file).write_text(text, "utf-8")
-    options = [
-        f"--{side[:-1]} {tensor}={','.join(map(str, form['shape']))}:{form['dtype']}"
-        for side in ("inputs", "outputs")
-        for tensor, form in case.get(side, {}).items()
-    ]
-    for option, key in (("--attr", "attrs"), ("--tiling", "tiling")):
-        options += [f"{option} {field}={value}" for field, value in case.get(key, {}).items()]
-    click.echo(f"{EXAMPLES[name].about} Run it with:")
-    click.echo(" ".join(["  npu-ops kernel", str(folder), *options]))
+    click.echo(f"{EXAMPLES[name].about} Run it with:\n  {_command(str(folder), case)}")
+
+
+def _command(path: str, case: Mapping[str, Any], *more: str) -> str:
+    """The one that runs this case."""
+    words = ["npu-ops", "kernel", path]
+    for side in ("inputs", "outputs"):
+        for name, form in case.get(side, {}).items():
+            shape = ",".join(map(str, form["shape"]))
+            words += [f"--{side[:-1]}", f"{name}={shape}:{form['dtype']}"]
+    for option, key in (("--attr", "attrs"), ("--tiling", "tiling"), ("-D", "defines")):
+        for name, value in (case.get(key) or {}).items():
+            words += [option, f"{name}={value if isinstance(value, str) else json.dumps(value)}"]
+    for key in ("soc", "kernel"):
+        words += [f"--{key}", case[key]] if isinstance(case.get(key), str) else []
+    words += {True: ["--auto-sync"], False: ["--no-auto-sync"], None: []}[case.get("auto_sync")]
+    return shlex.join([*words, *more])
 
 
 class _Paths:
@@ -260,7 +319,7 @@ def _show(
 
     if done.printed:
         _say(done.printed.removesuffix("\n"))
-    for each in done.findings:
+    for each in (*done.findings, *done.advice):
         _say(finding_line(each, paths) + _quoted(files, each.file, each.line))
     severities = [each.severity for each in done.findings]
     tally = [count(severities.count(kind), kind) for kind in ("error", "warning")]
@@ -268,3 +327,21 @@ def _show(
     _say(f"{done.plan.summary}{data}\n{', '.join(tally)}.")
     if report:
         _say(f"\n{report!r}")
+
+
+def _show_search(found: Search, path: str, reference: str | None, as_json: bool) -> None:
+    from npu_ops.ascendc.execution import finding_line
+
+    if as_json:
+        click.echo(common.json_text(found.to_dict()))
+        return
+    if found.vary:
+        rules = (f"--vary {shlex.quote(f'{name}={rule}')}" for name, rule in found.vary.items())
+        _say(f"Searched with {' '.join(rules)}")
+    case = found.case or {}
+    for each in found.findings:
+        _say(finding_line(each, _Paths(path)) + _quoted(case["files"], each.file, each.line))
+    _say("\n".join([found.summary, *found.remarks]))
+    if case:
+        more = ["--reference", reference] if reference else []
+        _say(f"Run that call with:\n  {_command(path, case, *more)}")

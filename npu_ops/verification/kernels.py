@@ -1,6 +1,7 @@
 """Judging what a user's kernel computed, by a function or by a built-in operator."""
 
 from collections.abc import Callable, Mapping
+from inspect import getfullargspec, isfunction
 from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
 import numpy as np
@@ -20,8 +21,9 @@ from npu_ops.verification.verifying import Examination, by_name, examine
 if TYPE_CHECKING:
     from npu_ops.ascendc.execution import Execution
 
-# A function of the inputs in order; the name of a formula or of a built-in operator; or such an
-# operator's case without its tensors, as {"op": "sum", "axis": 1}.
+# A function of the inputs in order, and of any attributes as keyword-only parameters; the name of a
+# formula or of a built-in operator; or such an operator's case without its tensors, as
+# {"op": "sum", "axis": 1}.
 KernelReference = Callable[..., Any] | str | Mapping[str, Any]
 
 
@@ -87,7 +89,8 @@ def goldens(done: "Execution", reference: KernelReference) -> dict[str, Any]:
     """What the reference makes of the run's inputs, by the names of the kernel's outputs."""
     plan, inputs = done.host_plan, _inputs(done)
     if callable(reference):
-        made = reference(*inputs.values())
+        attrs = plan.launches[0].attrs if plan.launches else {}
+        made = reference(*inputs.values(), **_asked_for(reference, attrs))
     elif isinstance(reference, str) and (formula := FORMULAS.get(reference)):
         if len(inputs) != formula.inputs:
             takes = count(formula.inputs, "input")
@@ -100,6 +103,12 @@ def goldens(done: "Execution", reference: KernelReference) -> dict[str, Any]:
         keys = {"op": reference} if isinstance(reference, str) else dict(reference)
         made = _of_operator(keys, plan.case.inputs, inputs)[: len(plan.outputs)]
     return by_name("the reference", np.asarray(made) if np.isscalar(made) else made, plan)
+
+
+def _asked_for(function: Callable[..., Any], attrs: Mapping[str, Any]) -> dict[str, Any]:
+    """The attributes that the function has keyword-only parameters for."""
+    names = getfullargspec(function).kwonlyargs if isfunction(function) else ()
+    return {name: attrs[name] for name in names if name in attrs}
 
 
 def _of_operator(
