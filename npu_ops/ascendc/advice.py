@@ -88,7 +88,9 @@ class _Timed:
         return self.trace.instructions[self.rows]
 
     def works_on(self, pipe: Pipe) -> Array:
-        return np.asarray((self.mine["role"] == Role.WORK) & (self.mine["pipe"] == PIPES.index(pipe)))
+        return np.asarray(
+            (self.mine["role"] == Role.WORK) & (self.mine["pipe"] == PIPES.index(pipe))
+        )
 
     def calls(self, name: str) -> Array:
         numbers = [n for n, each in enumerate(self.trace.operations) if each.name == name]
@@ -159,7 +161,9 @@ def _uneven_load(run: _Timed) -> Iterator[Finding]:
     words = f"Core {loads.argmax()} moves {byte_size(most)} and the average core {byte_size(mean)}."
     if blocks > chip and blocks % chip:
         site = run.line_of(*_LAUNCH, *_SPLIT)
-        words += f" {blocks:,} blocks on {chip} cores leave the last round part empty; launch {chip}."
+        words += (
+            f" {blocks:,} blocks on {chip} cores leave the last round part empty; launch {chip}."
+        )
     else:
         site = run.line_of(*_SPLIT)
         words += " The launch lasts as long as its busiest core, so even out the shares."
@@ -216,7 +220,9 @@ def _single_buffer(run: _Timed) -> Iterator[Finding]:
     queued = mine[run.calls("EnQue") & (mine["role"] == Role.SET) & (mine["buffer"] >= 0)]
     rows, first, uses = np.unique(queued["buffer"], return_index=True, return_counts=True)
     doubled = {buffers[row].start - buffers[row].size for row in rows if buffers[row].slot == 1}
-    single = (uses >= LOOP) & np.array([buffers[r].slot == 0 and buffers[r].start not in doubled for r in rows], bool)
+    single = (uses >= LOOP) & np.array(
+        [buffers[r].slot == 0 and buffers[r].start not in doubled for r in rows], bool
+    )
     if not single.any():
         return
     queues = [buffers[row] for row in rows[single]]

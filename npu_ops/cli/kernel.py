@@ -125,7 +125,9 @@ def kernel(
     except ascendc.SourceError as error:
         _show_diagnostics(error.diagnostics, files, _Paths(path), as_json)
         sys.exit(common.BAD_INPUT)
-    report = _verified(done, goldens, reference) if (goldens or reference) and done.outputs else None
+    report = (
+        _verified(done, goldens, reference) if (goldens or reference) and done.outputs else None
+    )
     if save:
         _save(done, Path(save))
     if as_json:

@@ -30,6 +30,7 @@ from npu_ops.views.state import option_value
 
 MAX_NOTE_CHARACTERS = 50_000
 MAX_LINE_CHARACTERS = 200
+MAX_CALLS = 20
 
 NAME = r"[a-z][a-z0-9_]{0,39}"
 CITATION = re.compile(rf"\{{\{{({NAME})\.([\w.]{{1,60}})\}}\}}", re.ASCII)  # {{cell.fact}}
@@ -253,7 +254,10 @@ class Goal(StrictModel):
 
 
 class ExerciseCell(_Cell):
-    """Asks for the operator cell `of` to be repaired by changing only the `free` settings."""
+    """Asks for the operator cell `of` to be repaired by changing only the `free` settings.
+
+    Of a kernel, the source is repaired instead, until it is right on each of the `calls`.
+    """
 
     kind: Literal["exercise"]
     title: Line = ""
@@ -264,6 +268,12 @@ class ExerciseCell(_Cell):
     goals: tuple[Goal, ...] = ()
     hint: Markdown = ""
     solution: dict[Dotted, Any] = {}
+    calls: Annotated[
+        tuple[dict[Dotted, Any], ...], Field(max_length=MAX_CALLS)
+    ] = ()  # over `given`
+    reference: Line = ""
+    files: dict[StrictStr, Source] = {}  # the broken source
+    solution_files: dict[StrictStr, Source] = {}  # those that a repair changes
 
     @property
     def needs(self) -> tuple[str, ...]:
@@ -302,6 +312,8 @@ def sources(cell: Cell) -> list[tuple[Mapping[str, str], Mapping[str, Any]]]:
     if isinstance(cell, ModelCell):
         with suppress(CaseError):
             return from_stored(cell.report).sources
+    if isinstance(cell, ExerciseCell) and cell.files:
+        return [(cell.files, {}), (cell.files | cell.solution_files, {})]
     return [cell.source] if isinstance(cell, KernelCell) else []
 
 

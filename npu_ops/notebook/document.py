@@ -154,10 +154,14 @@ def dumps(notebook: Notebook) -> bytes:
     return data
 
 
+_KERNEL_KEYS = {"calls", "reference", "files", "solution_files"}  # of an exercise
+
+
 def _least_version(notebook: Notebook) -> int:
     """A notebook that uses no newer key stays open to older releases."""
     newer = (LOOKS.keys() - ({"at"} if c.kind == "operator" else set()) for c in notebook.cells)
-    if any(cell.kind in ("kernel", "model") for cell in notebook.cells):
+    of_source = (getattr(cell, key, None) for cell in notebook.cells for key in _KERNEL_KEYS)
+    if any(cell.kind in ("kernel", "model") for cell in notebook.cells) or any(of_source):
         return VERSION
     pairs = zip(notebook.cells, newer, strict=True)
     return VERSION if any(getattr(cell, key, None) for cell, keys in pairs for key in keys) else 1

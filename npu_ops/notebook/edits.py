@@ -80,7 +80,7 @@ def rename(notebook: Notebook, old: str, new: str) -> Notebook:
     notebook[old].replace(id=new)
 
     def follow(key: str, value: Any) -> Any:
-        if key in ("case", "files", "report", "values", "options"):
+        if key in ("case", "files", "solution_files", "calls", "report", "values", "options"):
             return value
         if isinstance(value, dict):
             return {name: follow(name, item) for name, item in value.items()}

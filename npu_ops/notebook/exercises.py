@@ -1,11 +1,12 @@
 """Whether an exercise is solved: the problem is still the one given, and each goal is met."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from npu_ops.core.case import Case
 from npu_ops.core.errors import CaseError, Refused
-from npu_ops.notebook import edits
-from npu_ops.notebook.cells import ExerciseCell, Goal, OperatorCell
+from npu_ops.notebook import edits, repairs
+from npu_ops.notebook.cells import ExerciseCell, Goal, KernelCell, OperatorCell
 from npu_ops.notebook.document import Notebook
 from npu_ops.notebook.evaluation import Evaluation
 from npu_ops.notebook.facts import fact, fact_text
@@ -16,6 +17,7 @@ class GoalResult(NamedTuple):
     met: bool
     says: str
     now: str  # where things stand
+    call: Mapping[str, Any] | None = None  # of a kernel, which the learner may want to look at
 
 
 def subject(notebook: Notebook, exercise: ExerciseCell) -> OperatorCell:
@@ -28,8 +30,9 @@ def subject(notebook: Notebook, exercise: ExerciseCell) -> OperatorCell:
 def marks(evaluation: Evaluation, exercise: ExerciseCell) -> list[GoalResult]:
     """The exercise is solved when all are met."""
     try:
+        if isinstance(cell := subject(evaluation.notebook, exercise), KernelCell):
+            return _of_kernel(evaluation.notebook, exercise, cell)
         plan = evaluation.plan(exercise.of)
-        cell = subject(evaluation.notebook, exercise)
     except CaseError as error:
         return [GoalResult(False, "The case can be planned", str(error))]
     errors = dict.fromkeys(each.id for each in plan.findings if each.severity == "error")
@@ -41,6 +44,20 @@ def marks(evaluation: Evaluation, exercise: ExerciseCell) -> list[GoalResult]:
         says = f"Only {', '.join(exercise.free)} may change"
         found.append(GoalResult(False, says, f"changed or left out: {', '.join(strayed)}"))
     return found
+
+
+def _of_kernel(notebook: Notebook, exercise: ExerciseCell, cell: KernelCell) -> list[GoalResult]:
+    """Only the source counts, so the learner is free to try any shape in the form."""
+    found = []
+    for call in exercise.calls or ({},):
+        words, trial = repairs.tried(cell, exercise, call)
+        errors = (f"{f.id} at line {f.line}" if f.line else f.id for f in trial.errors[:1])
+        met = trial.status == "passed" and not trial.reason
+        found.append(
+            GoalResult(met, f"Right for {words}", next(errors, trial.reason or "right"), call)
+        )
+    given = Evaluation(repairs.show(notebook, exercise, {}))
+    return found + [_mark(given, goal, exercise.of) for goal in exercise.goals]
 
 
 def _strayed(exercise: ExerciseCell, cell: OperatorCell, case: Case) -> list[str]:
@@ -73,9 +90,29 @@ def _mark(evaluation: Evaluation, goal: Goal, default_cell: str) -> GoalResult:
 
 def reset(notebook: Notebook, exercise: ExerciseCell) -> Notebook:
     """With the broken case as it was given."""
-    return edits.put(notebook, with_settings(subject(notebook, exercise), exercise.given, True))
+    return _with(notebook, exercise, exercise.given, exercise.files)
 
 
 def solve(notebook: Notebook, exercise: ExerciseCell) -> Notebook:
-    repaired = exercise.given | exercise.solution
-    return edits.put(notebook, with_settings(subject(notebook, exercise), repaired, True))
+    files = exercise.files | exercise.solution_files
+    return _with(notebook, exercise, exercise.given | exercise.solution, files)
+
+
+def _with(
+    notebook: Notebook, exercise: ExerciseCell, chosen: Mapping[str, Any], files: Mapping[str, str]
+) -> Notebook:
+    cell = with_settings(subject(notebook, exercise), chosen, True)
+    has_source = files and isinstance(cell, KernelCell)
+    return edits.put(notebook, cell.replace(files=files) if has_source else cell)
+
+
+def taken(evaluation: Evaluation, exercise: ExerciseCell, as_solution: bool) -> dict[str, Any]:
+    """The keys that make its cell, as it stands, the exercise's broken case or its solution."""
+    cell = subject(evaluation.notebook, exercise)
+    now = settings(cell, evaluation.plan(cell.id).case)
+    files = cell.files if isinstance(cell, KernelCell) else {}
+    if not as_solution:
+        return {"given": now, "files": files}
+    changed = {name: text for name, text in files.items() if text != exercise.files.get(name)}
+    solution = {path: value for path, value in now.items() if path in exercise.free}
+    return {"solution": solution, "solution_files": changed}

@@ -45,6 +45,9 @@ _OF_PLAN: dict[str, Callable[[Plan[Any]], Fact]] = {
     "all_tiles": lambda plan: sum(tiling_of(plan).counts),
     "most_stored": lambda plan: max(_loads(plan), default=0),
     "least_stored": lambda plan: min(filter(None, _loads(plan)), default=0),
+    "queue_buffers": lambda plan: min(
+        (each.slots for each in tiling_of(plan).allocations if each.queue), default=0
+    ),
     "estimate_us": lambda plan: estimate(plan).task_us,
     "double_buffering_gain": lambda plan: estimate(plan, 1).task_us / estimate(plan, 2).task_us,
 }

@@ -8,12 +8,21 @@ from npu_ops.core.case import Tensor
 from npu_ops.core.dtypes import is_integer
 from npu_ops.core.errors import CaseError, Refused
 from npu_ops.notebook import edits, tensors
-from npu_ops.notebook.cells import Cell, ExerciseCell, Link, OperatorCell, call_keys, parse_cell
+from npu_ops.notebook.cells import (
+    Cell,
+    ExerciseCell,
+    KernelCell,
+    Link,
+    OperatorCell,
+    call_keys,
+    parse_cell,
+)
 from npu_ops.notebook.evaluation import Evaluation
 from npu_ops.notebook.facts import MAX_WORK_BYTES
 from npu_ops.notebook.settings import settings
 from npu_ops.ops import OPERATORS, operator
 from npu_ops.views.runs import SOURCE
+from npu_ops.views.kernel import reference
 
 USUAL = Tensor.parse({"shape": [1, 2, 6, 6], "dtype": "float16"})
 
@@ -106,10 +115,12 @@ def exercise(evaluation: Evaluation, cell: OperatorCell) -> ExerciseCell:
     """The cell as it stands is the broken case, and its knobs are what may be changed."""
     given = settings(cell, evaluation.plan(cell.id).case)
     free = list(cell.knobs) or [path for path in given if path.startswith("tiling.")]
-    if not free:
+    own: dict[str, Any] = {"text": "Repair the case below.", "free": free}
+    if isinstance(cell, KernelCell):
+        against = reference.chosen(cell.reference, evaluation.plan(cell.id).case)
+        against = "" if against in (reference.NONE, reference.GOLDEN) else against
+        own = dict(text="Repair the kernel below.", free=(), files=cell.files, reference=against)
+    elif not free:
         raise CaseError("choose the cell's knobs first: they are what a learner may change")
     name = edits.fresh_id(evaluation.notebook, "exercise")
-    task = "Repair the case below."
-    return ExerciseCell.parse(
-        {"id": name, "kind": "exercise", "of": cell.id, "text": task, "given": given, "free": free}
-    )
+    return ExerciseCell.parse({"id": name, "kind": "exercise", "of": cell.id, "given": given} | own)

@@ -18,7 +18,7 @@ from npu_ops.core.errors import CaseError, Refused
 from npu_ops.core.words import count
 from npu_ops.planning import CaseLike, parse_case
 from npu_ops.searching.family import Vary, family_of
-from npu_ops.searching.hunt import Hunt
+from npu_ops.searching.hunt import MOST_INSTRUCTIONS, Hunt
 from npu_ops.searching.trials import Examiner, call_text
 from npu_ops.verification.judges import own_tolerance
 from npu_ops.verification.kernels import KernelReference
@@ -54,7 +54,9 @@ class Search:
         return f"No fault shows on {shapes} of {dtypes}. That is no proof for other shapes."
 
     def to_dict(self) -> dict[str, Any]:
-        findings = [{**each._asdict(), "file": each.file, "line": each.line} for each in self.findings]
+        findings = [
+            {**each._asdict(), "file": each.file, "line": each.line} for each in self.findings
+        ]
         keys = ("ok", "summary", "vary", "dtypes", "passed", "refused", "remarks", "case", "first")
         return {key: getattr(self, key) for key in keys} | {"findings": findings}
 
@@ -124,7 +126,9 @@ def _remarks(hunt: Hunt, refused: int, failing: SourceCase | None) -> tuple[str,
         )
     if refused:
         reason = next(each.reason for each in trials if each.status == "refused")
-        found.append(f"The host code refuses {count(refused, 'shape')}, which is no fault: {reason}.")
+        found.append(
+            f"The host code refuses {count(refused, 'shape')}, which is no fault: {reason}."
+        )
     if skipped := [each.reason for each in trials if each.status == "skipped"]:
         found.append(f"We could not run {count(len(skipped), 'shape')}: {skipped[0]}.")
     if unjudged := [each.reason for each in trials if each.status == "passed" and each.reason]:
@@ -136,7 +140,7 @@ def _remarks(hunt: Hunt, refused: int, failing: SourceCase | None) -> tuple[str,
         found.append("No extent varies, so only the dtypes were tried.")
     if hunt.too_long and not failing:
         shapes = count(len(hunt.too_long), "large shape")
-        found.append(f"We left out {shapes} that could take over a million instructions.")
+        found.append(f"We left out {shapes} that could take {MOST_INSTRUCTIONS:,} instructions.")
     if hunt.out_of_time:
         found.append("Time ran out, so the search ended early.")
     return tuple(found)

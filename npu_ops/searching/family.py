@@ -142,7 +142,9 @@ def _read(vary: Vary, case: SourceCase) -> Rules:
         if key not in tensors and not str(key).startswith(("attrs.", "tiling.")):
             raise CaseError(unknown("tensor to vary", key, [*tensors, "attrs.NAME", "tiling.NAME"]))
         parts = rule if isinstance(rule, list | tuple) else None
-        rules[key] = formulas.split(str(rule) if parts is None else f"[{','.join(map(str, parts))}]")
+        rules[key] = formulas.split(
+            str(rule) if parts is None else f"[{','.join(map(str, parts))}]"
+        )
     return rules
 
 

@@ -14,8 +14,9 @@ from npu_ops.searching.family import Family, Point
 from npu_ops.searching.lengths import MOST_ELEMENTS
 from npu_ops.searching.trials import Examiner, Trial
 
-MOST_INSTRUCTIONS = 10**6  # that we expect of one shape, or it is left out
+MOST_INSTRUCTIONS = 500_000  # that we expect of one shape, or it is left out
 EDGE_SHARE = 0.75  # of the shapes, at most; the rest mix lengths on all axes
+REFUSAL_COST = 0.125  # in shapes, since only the host code runs
 DRAWS = 20  # for each shape that is wanted, after which a family counts as used up
 EVERY_EXTENT = 8  # shrinking tries all those up to this
 
@@ -27,13 +28,14 @@ class Hunt:
         self.too_long: set[Point] = set()
         self.out_of_time = False
         self._deadline = monotonic() + seconds
+        self._spent = 0.0  # of the shapes that are wanted
         self._instructions: dict[Point, int] = {}
         self._tiles: dict[int, list[int]] = {}  # by dtypes, from the largest call that has run
         self._largest: dict[int, int] = {}
         self._most = max(MOST_ELEMENTS, family.size(family.given))
         self._branch = cache(self._find_branch)
 
-    def trial(self, point: Point) -> Trial | None:
+    def trial(self, point: Point, however_long: bool = False) -> Trial | None:
         """None for a shape that is not worth its time."""
         if point in self.trials:
             return self.trials[point]
@@ -42,11 +44,12 @@ class Hunt:
         if self.trials and monotonic() > self._deadline:
             self.out_of_time = True
             return None
-        if size > lengths.MOST_MIXED and self._expected(point) > MOST_INSTRUCTIONS:
+        if not however_long and self._expected(point) > MOST_INSTRUCTIONS:
             self.too_long.add(point)
             return None
         self.too_long.discard(point)
         self.trials[point], done = self.examiner.trial(self.family.call(point))
+        self._spent += REFUSAL_COST if self.trials[point].status == "refused" else 1
         if done and done.trace:
             self._instructions[point] = len(done.trace.instructions)
             if size > self._largest.get(point.dtypes, 0):
@@ -66,9 +69,10 @@ class Hunt:
 
     def first_failure(self, shapes: int) -> Point | None:
         for point in self._points(shapes):
-            if (trial := self.trial(point)) and trial.status == "failed":
+            trial = self.trial(point, however_long=point.extents == self.family.given.extents)
+            if trial and trial.status == "failed":
                 return point
-            if len(self.trials) >= shapes or self.out_of_time:
+            if self._spent >= shapes or self.out_of_time:
                 break
         return None
 
@@ -88,7 +92,7 @@ class Hunt:
             yield from lengths.in_turn([*streams, self._switches(dtypes)])
 
         for point in lengths.in_turn(map(of_dtypes, choices)):
-            if len(self.trials) >= shapes * EDGE_SHARE:
+            if self._spent >= shapes * EDGE_SHARE:
                 break
             yield point
         tiles = lengths.around(self._tiles.get(0, ()), cores)
@@ -134,7 +138,7 @@ class Hunt:
         ids = {each.id for each in self.trials[point].errors}
 
         def fails(other: Point) -> bool:
-            trial = self.trial(other)
+            trial = self.trial(other, however_long=True)
             return bool(trial and ids & {each.id for each in trial.errors})
 
         while (smaller := self._smaller(point, fails)) != point:

@@ -5,10 +5,10 @@ import pytest
 
 from npu_ops import notebook as notebooks
 from npu_ops.notebook import edits, exercises, facts
-from npu_ops.notebook.lessons import EXAMPLE, LESSONS, lesson
+from npu_ops.notebook.lessons import EXAMPLE, LESSONS, ON_TILING, lesson
 from npu_ops.notebook.settings import settings, with_settings
 
-each_lesson = pytest.mark.parametrize("name", LESSONS)
+each_lesson = pytest.mark.parametrize("name", ON_TILING)
 
 
 def turned(notebook, cell, changes):

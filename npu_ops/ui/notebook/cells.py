@@ -175,7 +175,7 @@ def _menu(book: OpenNotebook, cell: Cell) -> None:
         field = Field("check", "A failure here fails `npu-ops notebook run`")
         keep = lambda on: book.change(name, required=on)  # noqa: E731
         fields.bound(scene, "required", field, cell.required, keep)
-    if cell.kind == "operator":
+    if isinstance(cell, OperatorCell):
         _teaching(book, cell)
 
 
@@ -215,6 +215,8 @@ def _teaching(book: OpenNotebook, cell: OperatorCell) -> None:
     field = Field(
         "list", "Knobs", fields.labelled(sorted({*paths, *cell.knobs} - {"op"})), help=help
     )
-    fields.bound(scene, "knobs", field, tuple(cell.knobs), choose)
-    help = "The case as it stands becomes the broken one, to be repaired with these knobs."
+    help = "The source as it stands becomes the broken one, to be repaired in the editor."
+    if cell.kind == "operator":
+        fields.bound(scene, "knobs", field, tuple(cell.knobs), choose)
+        help = "The case as it stands becomes the broken one, to be repaired with these knobs."
     st.button("Make it an exercise", scene.name("exercise"), help, book.attempt, (with_exercise,))

@@ -3,7 +3,7 @@
 import streamlit as st
 
 from npu_ops.core.errors import CaseError
-from npu_ops.notebook.lessons import LESSONS, lesson
+from npu_ops.notebook.lessons import IN_ASCEND_C, IN_PRACTICE, LESSONS, ON_TILING, lesson
 from npu_ops.ui import current, screen
 from npu_ops.ui.notebook import cells, opened
 from npu_ops.ui.notebook.opened import OpenNotebook
@@ -34,7 +34,14 @@ def lessons_page() -> None:
         "Each lesson has one idea, a tensor small enough to count, something to change and watch, "
         "and a broken case to repair. It opens as a copy, which is yours to keep and to rewrite.",
     )
-    saved, names = opened.store().names(), list(LESSONS)
+    text.heading("Tiling, in pictures")
+    _cards(list(ON_TILING))
+    text.heading("Writing Ascend C: a short kernel to repair in each")
+    _cards(list(IN_ASCEND_C))
+
+
+def _cards(names: list[str]) -> None:
+    saved = opened.store().names()
     for row in range(0, len(names), COLUMNS):
         for column, name in zip(st.columns(COLUMNS, border=True), names[row:], strict=False):
             with column:
@@ -90,6 +97,8 @@ def _read(name: str) -> None:
         st.page_link("pages/notebook.py", label="Edit this copy", icon=":material/edit:")
     news(book)
     cells.draw_all(book, reading=True)
+    for other in IN_PRACTICE.get(name, ()):
+        _link(other, f"Do it in real Ascend C: **{_numbered(other)}**")
     following = list(LESSONS)[list(LESSONS).index(name) + 1 :]
     if following:
         _link(following[0], f"**:primary[Next: {_numbered(following[0])}]**")

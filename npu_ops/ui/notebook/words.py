@@ -1,17 +1,17 @@
 """The cells that are mostly words: notes and exercises."""
 
 import json
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import streamlit as st
 
 from npu_ops.core.errors import CaseError
-from npu_ops.notebook import edits, exercises, prose
+from npu_ops.notebook import edits, exercises, prose, repairs
 from npu_ops.notebook.cells import MAX_NOTE_CHARACTERS, ExerciseCell, NoteCell, stored
 from npu_ops.notebook.document import Notebook
 from npu_ops.notebook.facts import cite
-from npu_ops.notebook.settings import settings
 from npu_ops.ui.notebook import switches
 from npu_ops.ui.notebook.opened import OpenNotebook
 from npu_ops.views import fields, text
@@ -64,8 +64,12 @@ def exercise(book: OpenNotebook, cell: ExerciseCell, toolbar: Any) -> None:
     text.table(("Goal", "Now"), rows, ["good" if mark.met else None for mark in marks])
     with st.container(horizontal=True, vertical_alignment="center"):
         hinting = cell.hint and switches.switch(scene, "hinting", "Hint")
-        actions = {"Start again": exercises.reset}
-        actions |= {"Show a solution": exercises.solve} if cell.solution else {}
+        actions: dict[str, Callable[..., Notebook]] = {}
+        if failing := [mark.call for mark in marks if mark.call is not None and not mark.met]:
+            actions = {"Open the first shape that fails": partial(repairs.show, call=failing[0])}
+        actions |= {"Start again": exercises.reset}
+        if cell.solution or cell.solution_files:
+            actions |= {"Show a solution": exercises.solve}
         for label, action in actions.items():
             act = partial(book.attempt, partial(action, exercise=cell))
             st.button(label, scene.name(label), on_click=act, type="tertiary")
@@ -78,24 +82,29 @@ def _exercise_form(book: OpenNotebook, cell: ExerciseCell) -> None:
     _text_field(book, cell, "text", "Task")
     _text_field(book, cell, "hint", "Hint text")
 
+    keys = ("calls" if cell.files else "free", "goals")
+
     def accept(typed: str) -> None:
         try:
             rules = json.loads(typed)
         except (ValueError, RecursionError) as error:
             raise CaseError(f"this is not JSON: {error}") from None
-        if not isinstance(rules, dict) or rules.keys() - {"free", "goals"}:
-            raise CaseError('write an object with the keys "free" and "goals"')
+        if not isinstance(rules, dict) or rules.keys() - {*keys}:
+            raise CaseError(f'write an object with the keys "{keys[0]}" and "goals"')
         book.change(cell.id, **rules)
 
-    shown = case_text({key: stored(cell).get(key, []) for key in ("free", "goals")})
+    shown = case_text({key: stored(cell).get(key, []) for key in keys})
     help = 'A goal is like `{"says": "Four cores work", "fact": "cores", "at_least": 4}`.'
-    field = Field("text", "What may change, and the goals", help=help)
+    label = "What may change, and the goals"
+    if cell.files:
+        label = "The calls that it must get right, and the goals"
+        help += ' A call changes some settings: `{"inputs.x.shape": [100]}`.'
+    field = Field("text", label, help=help)
     fields.bound(scene, "rules", field, shown, accept)
 
     def taken(key: str, notebook: Notebook) -> Notebook:
-        now = settings(exercises.subject(notebook, cell), book.evaluation.plan(cell.of).case)
-        wanted = {path: value for path, value in now.items() if key == "given" or path in cell.free}
-        return edits.change(notebook, cell.id, **{key: wanted})
+        changes = exercises.taken(book.evaluation, cell, key == "solution")
+        return edits.change(notebook, cell.id, **changes)
 
     with st.container(horizontal=True):
         for key, what in (("given", "the broken case"), ("solution", "the solution")):

@@ -2,7 +2,7 @@
 
 from npu_ops.ascendc.examples import EXAMPLES, example
 from npu_ops.views import source
-from npu_ops.views.kernel import form, overview, pipes, reference, stepper, tiling, why
+from npu_ops.views.kernel import form, overview, pipes, reference, search, stepper, tiling, why
 from npu_ops.views.registry import OperatorUi, View
 
 UI = OperatorUi(
@@ -15,5 +15,6 @@ UI = OperatorUi(
         View("kernel.tiling", "Tiling", tiling.draw, "case"),
         View("kernel.pipes", "Pipeline", pipes.draw, "buffers"),
         View("kernel.verify", "Verify", reference.draw),
+        View("kernel.search", "Search", search.draw, "case"),
     ),
 )

@@ -48,6 +48,8 @@ def _edit(scene: Scene[Any], texts: Mapping[str, str]) -> None:
 
 def _listing(scene: Scene[Any]) -> Listing:
     files, marks = scene.case.files, list(_marks(scene.plan))
+    slow = done.advice if (done := scene.holder.run.done) else ()
+    hints = [Mark(Site(f.file, f.line), "note", f.id, f.message) for f in slow if f.file and f.line]
     marks += why.marks(scene) if scene.state.view == source.WHY else ()
     stepping = scene.state.view == source.STEPPER and source.LINE not in scene.state.options
     pointed = stepper.site(scene) if stepping else source.pointed(scene)
@@ -56,7 +58,7 @@ def _listing(scene: Scene[Any]) -> Listing:
     entries = project_of(files, {}).having(r"\b__global__\b", files)
     first = marks[0].site if marks else busiest or Site(next(iter(entries or files), ""), 1)
     return Listing(
-        files, marks, runs, pointed if pointed and pointed.file in files else None, first
+        files, marks + hints, runs, pointed if pointed and pointed.file in files else None, first
     )
 
 

@@ -89,6 +89,10 @@ def draw(scene: Scene[Any], verdict: Verdict) -> None:
         with layout.details(f"Findings at {count(len(groups) - SHOWN, 'more line')}"):
             for number, group in groups[SHOWN:]:
                 _finding(scene, number, *group)
+    if slow := run.done.advice if run.done else ():
+        with layout.details(f"What makes it slow: {count(len(slow), 'hint')}"):
+            for number, finding in enumerate(slow, MOST):
+                _finding(scene, number, finding)
     if run.wanted_bytes:
         scene.ask_for(run.wanted_bytes)
 
