@@ -70,11 +70,25 @@ def edit_seconds(file: str) -> float:
     return median(times)
 
 
-def search_seconds(shapes: int) -> float:
-    case, start = example("softsign"), time.perf_counter()
-    for size in range(1, 97 * shapes, 97):
-        assert npu_ops.execute(case | {"inputs": {"x": {"shape": [size], "dtype": "half"}}}).ok
-    return time.perf_counter() - start
+def search_seconds(name: str) -> float:
+    """200 shapes with their values compared, once the kernel is compiled for each dtype."""
+    npu_ops.search(example(name), name, shapes=8)
+    start = time.perf_counter()
+    found = npu_ops.search(example(name), name, seconds=600)
+    assert found.ok and found.passed > 190, found
+    return (time.perf_counter() - start) * 200 / found.passed
+
+
+def advice_share() -> float:
+    """The time of the advice, as a share of the run's. `execute` itself does not work it out."""
+    case, given = add(2**21, 16), operands(2**21)
+    assert npu_ops.execute(case, **given).advice
+    rivals = {
+        "run": lambda: npu_ops.execute(case, **given),
+        "both": lambda: npu_ops.execute(case, **given).advice,
+    }
+    seconds = best_seconds(rivals)
+    return seconds["both"] / seconds["run"] - 1
 
 
 def command_seconds() -> list[float]:
@@ -111,7 +125,9 @@ def main() -> None:
     row("tiles of 16 elements", figure, "5 million")
     row("an edit of the kernel", f"{edit_seconds('op_kernel/softsign.cpp'):.2f} s", "0.5 s")
     row("an edit of the tiler", f"{edit_seconds('op_host/softsign.cpp'):.2f} s", "0.5 s")
-    row("200 shapes of one operator", f"{search_seconds(200):.2f} s")
+    for name in ("softsign", "residual_scale", "row_softmax", "mean_square"):
+        row(f"a search of 200 shapes, {name}", f"{search_seconds(name):.1f} s", "10 s")
+    row("advice on what is slow, tiles of 16 elements", f"{advice_share():.0%} of the run's time")
     first, later = command_seconds()
     row("npu-ops kernel, first run on a machine", f"{first:.1f} s", "30 s")
     row("npu-ops kernel, later", f"{later:.1f} s")

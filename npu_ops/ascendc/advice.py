@@ -1,8 +1,8 @@
-"""What makes a right kernel slow, at its lines. The trace shows each habit; the estimate prices it."""
+"""What makes a right kernel slow. The trace shows each habit, and the estimate prices it."""
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -147,7 +147,9 @@ def _idle_cores(run: _Timed) -> Iterator[Finding]:
         words = f"The work goes to {working} of the {launched:,} blocks. Give each a share of it."
     else:
         site = run.line_of(*_LAUNCH, *_SPLIT)
-        words = f"The work goes to {working} of the chip's {chip} cores. Share it among {best}."
+        words = (
+            f"The work goes to {working} of the chip's {chip} cores. Share it among about {best}."
+        )
     # What an even load alone would save is the next habit's.
     if run.task_us(even_us / best, best) < (1 - LEAST_SHARE) * run.task_us(even_us / working):
         yield from run.note("idle_cores", site, words, even_us / best, best)
@@ -198,8 +200,8 @@ def _scalar_loop(run: _Timed) -> Iterator[Finding]:
         return
     saved = min(run.estimate.busy_us.get("S", 0), run.estimate.core_us) * run.scale
     words = (
-        f"This line handles one element at a time, {times:,} times on a core. Where a vector call or"
-        " a copy can do the job, it takes hundreds of elements in the time of one."
+        f"This line handles one element at a time, {times:,} times on a core. Where a vector"
+        " call or a copy can do the job, it takes hundreds of elements in the time of one."
     )
     yield from run.note("scalar_loop", run.trace.sites[site], words, run.core_us - saved)
 
@@ -208,10 +210,13 @@ def _barrier(run: _Timed) -> Iterator[Finding]:
     site, times = run.commonest((run.mine["role"] == Role.BARRIER_ALL) & run.calls("PipeBarrier"))
     if times >= LOOP:
         words = (
-            f"This PIPE_ALL barrier stops every pipe {times:,} times on a core, so copies and compute"
-            " take turns. Order only the two pipes that share the data, with a queue or a flag."
+            f"This PIPE_ALL barrier stops every pipe {times:,} times on a core, so copies and"
+            " compute take turns. Order only the pipes that share data, with a queue or a flag."
         )
-        overlapped = max(run.estimate.busy_us.values()) * run.scale
+        # A pipe that never stands idle does not pay to start again.
+        model = run.estimate.model
+        streaming = replace(model, constants=model.constants._replace(load_start=0, store_start=0))
+        overlapped = max(estimate(run.plan, model=streaming).busy_us.values()) * run.scale
         yield from run.note("barrier_in_loop", run.trace.sites[site], words, overlapped)
 
 
@@ -231,8 +236,8 @@ def _single_buffer(run: _Timed) -> Iterator[Finding]:
     if needed <= (capacity := run.plan.case.soc.ub_bytes) and ids.max() <= EVENT_IDS:
         names = ", ".join(dict.fromkeys(each.name for each in queues))
         words = (
-            f"With one buffer in {names}, a copy and the compute wait for each other. Two would fit,"
-            f" in {byte_size(needed)} of UB's {byte_size(capacity)}: pass 2 to InitBuffer."
+            f"With one buffer in {names}, a copy and the compute wait for each other. Two would"
+            f" fit, in {byte_size(needed)} of UB's {byte_size(capacity)}: pass 2 to InitBuffer."
         )
         core_us = estimate(run.plan, 2).core_us * run.scale
         yield from run.note("single_buffer", run.trace.sites[queues[0].site], words, core_us)

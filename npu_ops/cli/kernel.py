@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 import runpy
 import shlex
@@ -219,7 +220,8 @@ def _reference(text: str | None) -> KernelReference | None:
         return None
     file, _, function = text.rpartition(":")
     if file.endswith(".py"):
-        names = {name: each for name, each in runpy.run_path(file).items() if callable(each)}
+        defined = runpy.run_path(file).items()
+        names: dict[str, KernelReference] = {n: each for n, each in defined if callable(each)}
         if function not in names:
             raise CaseError(unknown("function", function, names))
         return names[function]

@@ -21,8 +21,8 @@ from npu_ops.notebook.evaluation import Evaluation
 from npu_ops.notebook.facts import MAX_WORK_BYTES
 from npu_ops.notebook.settings import settings
 from npu_ops.ops import OPERATORS, operator
-from npu_ops.views.runs import SOURCE
 from npu_ops.views.kernel import reference
+from npu_ops.views.runs import SOURCE
 
 USUAL = Tensor.parse({"shape": [1, 2, 6, 6], "dtype": "float16"})
 

@@ -201,14 +201,14 @@ def _product(number: int, known: Known) -> str | None:
 def _following_numbers(case: SourceCase, form: str, known: Known) -> Rules:
     """Attributes that state a size, and the tiling of a kernel that has no code to work it out."""
     numbers = {f"attrs.{name}": value for name, value in case.attrs.items()}
-    rules = {
+    rules: Rules = {
         key: (rule,)
         for key, value in numbers.items()
         if type(value) is int and value >= LEAST_TELLING and (rule := _product(value, known))
     }
     if form != "kernel" or not known:
         return rules
-    blocks, total = (case.tiling or {}).get("block_dim"), prod(known[0][0])
+    blocks, total = (case.tiling or {}).get("block_dim", 0), prod(known[0][0])
     for name, value in (case.tiling or {}).items():
         if name in SETTINGS or type(value) is not int or value < 2:
             continue

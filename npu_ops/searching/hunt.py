@@ -17,6 +17,7 @@ from npu_ops.searching.trials import Examiner, Trial
 MOST_INSTRUCTIONS = 500_000  # that we expect of one shape, or it is left out
 EDGE_SHARE = 0.75  # of the shapes, at most; the rest mix lengths on all axes
 REFUSAL_COST = 0.125  # in shapes, since only the host code runs
+LONG_ROWS = (1001, 4001)
 DRAWS = 20  # for each shape that is wanted, after which a family counts as used up
 EVERY_EXTENT = 8  # shrinking tries all those up to this
 
@@ -107,6 +108,10 @@ class Hunt:
             for axis in dict.fromkeys((0, len(family.names) - 1)):
                 rest = max(family.size(given.at(axis, 1)), 1)
                 yield given.at(axis, min(total, MOST_ELEMENTS - 2 * rest) // rest + 1 | 1)
+        if len(family.names) > 1:  # many rows that are also long
+            ones = Point((1,) * len(family.names), dtypes)
+            for width in LONG_ROWS:
+                yield ones.at(len(family.names) - 1, width).at(0, 4 * one // width | 1)
 
     def _find_branch(self, point: Point) -> object:
         """The tiler's key; None where it refuses the call."""

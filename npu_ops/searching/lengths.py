@@ -36,7 +36,7 @@ def edges(family: Family, dtypes: int) -> list[int]:
 
 
 def around(tiles: Iterable[int], cores: int) -> list[int]:
-    """A tile, a tail, a third tile that uses the first one's buffer again, and all of it by core."""
+    """A tile, a tail, a third tile that takes the first one's buffer again; a tile a core."""
     return _unique(
         length
         for tile in tiles
