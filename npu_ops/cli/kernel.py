@@ -215,7 +215,7 @@ def _choose_dtypes(case: Mapping[str, Any], tensors: list[tuple[str, Any]], prog
 
 
 def _reference(text: str | None) -> KernelReference | None:
-    """A function as "golden.py:softsign", or an operator and its keys as "sum axis=[1]"."""
+    """A function as "golden.py:softsign", or an operator and its keys as "sum axis=1"."""
     if not text or not text.strip():
         return None
     file, _, function = text.rpartition(":")
