@@ -9,7 +9,7 @@ from npu_ops.figures import core_map, core_tiles, sweep_figure
 from npu_ops.figures.cells import number_text
 from npu_ops.figures.cores import ownership, whole_output
 from npu_ops.views import render
-from npu_ops.views.gallery import POOL
+from npu_ops.views.gallery import PIPELINE, POOL
 from npu_ops.views.registry import FAMILIES
 
 PLANS = {
@@ -117,3 +117,7 @@ def test_pipeline_always_draws_the_plans_own_timeline(chosen):
     titles = [figure.layout.title.text for figure in figures]
     assert len(titles) == len(chosen) + 1
     assert sum("Double buffering (as planned)" in title for title in titles) == 1
+
+
+def test_the_example_timeline_names_its_loads():
+    assert "2: load" in str(texts(render(PIPELINE, "pipeline").figures[0]))

@@ -196,7 +196,9 @@ def _steps(canvas: Canvas, outlines: Mapping[int, str]) -> Iterator[Piece]:
             *access_lines(program, step),
         )
         tile, lengths = step.iteration, range(len(step.label) - 2, 3, -1)
-        clipped = (f"{tile}: {step.label[:length].rstrip()}…" for length in lengths)
+        clipped = (  # a cut between words needs no mark
+            f"{tile}: {step.label[:n].rstrip()}{'…' * (step.label[n] != ' ')}" for n in lengths
+        )
         labels = (f"{tile}: {step.label}", *clipped, str(tile))
         colour = _tint(PIPE_COLOURS[step.pipe], 0.55 if step.iteration % 2 else 0.2)
         lane = canvas.pipes[step.pipe]

@@ -9,7 +9,7 @@ from npu_ops.core.steps import Pipe
 
 # The y axis counts pixels, and sizes along x assume a plot this wide.
 PLOT_PX, PIPE_PX, BAR_PX, SLOT_PX = 860, 44, 24, 18
-LETTER_PX = 8.5  # more than it is, so that a label also fits the narrower plot of a small window
+LETTER_PX = 7.7  # more than it is, so that a label also fits the narrower plot of a small window
 MAX_RACES = 24  # drawn at once
 
 
