@@ -1,11 +1,21 @@
 """The high-level calls against numpy, and what they do with junk, scratch and bad arguments."""
 # ruff: noqa: E501
 
+import contextlib
+import inspect
+import random
+
 import numpy as np
 import pytest
 
 import npu_ops
-from tests.ascendc.projects import program
+from npu_ops.ascendc.machine import UB_SPAN, Machine
+from npu_ops.ascendc.machine.layout import CALL, Reply
+from npu_ops.ascendc.machine.library.calls import Address
+from npu_ops.ascendc.machine.serving import INSTRUCTIONS, SERVERS
+from npu_ops.ascendc.machine.types import FLOAT16, FLOAT32, NAMES
+from npu_ops.core.chips import CHIPS
+from tests.ascendc.projects import kernel, program, tensor
 
 RNG = np.random.default_rng(0)
 TYPES = {"float32": "float", "float16": "half", "bool": "bool"}
@@ -362,3 +372,60 @@ def test_the_least_scratch_that_the_host_names_is_enough():
     assert npu_ops.execute(program(body, top, defines={"SHORT": 0})).findings == ()
     short = npu_ops.execute(program(body, top, defines={"SHORT": 1})).findings
     assert sum(finding.id == "scratch_small" for finding in short) >= 3
+
+
+def test_no_arguments_can_break_a_call():
+    """Records as no header packs them: each ends in a reply or a message, and soon."""
+    memory = np.zeros(2**16 + UB_SPAN, np.uint8)
+    machine = Machine(memory, 2**16, CHIPS["Ascend910B1"], True)
+    machine.launch(1)
+    machine.enter(0)
+    rng, record = random.Random(0), memory[: CALL.itemsize].view(CALL)[0]
+    words = memory[1024:8192].view(np.int64)
+    usual, odd = (
+        [0, 1, 1, 2, 3, 7, 15, 16, 32, 32, 64],
+        [-1, 4095, 2**16, 2**31, 2**63 - 1, -(2**63)],
+    )
+    types = [code for code in NAMES if code & 255 >= 8] + [FLOAT16, FLOAT32] * 20 + [0] * 3
+
+    def number():
+        return rng.choice(usual if rng.random() < 0.9 else odd)
+
+    finished = set()
+    for op, row in enumerate(INSTRUCTIONS):
+        known = inspect.getclosurevars(SERVERS[row.name]).nonlocals if row.name in SERVERS else {}
+        if (kinds := known.get("kinds")) is None:
+            continue
+        for _ in range(60):
+            words[128:228] = [number() for _ in range(100)]
+            for place, kind in enumerate(kinds):
+                value = 2048 if kind is Address else number()
+                start = value * 32 if 0 <= value < 2**32 else value
+                words[3 * place : 3 * place + 3] = (
+                    value if kind in (int, bool, Address) else start,
+                    1,
+                    rng.choice(types),
+                )
+            record["args"][:2], record["operands"]["type"] = (1024, len(kinds)), 0
+            machine.state["op"], machine.state["stopped"], machine.state["work"] = op, 0, 0
+            with contextlib.suppress(npu_ops.CaseError):
+                if machine.serve(0) != Reply.STOP:
+                    finished.add(row.name)
+    assert len(finished) > 40
+
+
+def test_a_core_may_poll_the_flags_of_several_others():
+    body = """GlobalTensor<int> flags; flags.SetGlobalBuffer((__gm__ int*)x);
+    if (GetBlockIdx()) return WriteGmByPassDCache(flags.GetPhyAddr(16 * GetBlockIdx()), 1);
+    auto flag = [&](int core) { return ReadGmByPassDCache(flags.GetPhyAddr(16 * core)); };
+    while (flag(1) + flag(2) < 2) {}
+    for (int i = 0; i < 8; i++) ((__gm__ float*)y)[i] = 1;"""
+    flags = {"x": tensor(48, dtype="int32")}
+    case = kernel(body, inputs=flags, tiling={"block_dim": 3})
+    case["outputs"] |= flags
+    assert npu_ops.execute(case, x=np.zeros(48, np.int32)).ok
+
+
+def test_waiting_for_the_previous_block_ends_earlier_loads():
+    body = """DataCopy(y, x_gm, 8); WaitPreBlock({}, {}); DataCopy(y_gm, y, 8);"""
+    check(body, {"x": ROWS["x"][0]}, {"y": ROWS["x"][0, :8]})

@@ -33,8 +33,9 @@ class Paused(NamedTuple):
     polled_bytes: bytes | None
 
 
-def _bytes_at(machine: "Machine", address: int) -> bytes:
-    return machine.memory[address : address + BLOCK].tobytes()
+def _polled_bytes(machine: "Machine") -> bytes:
+    address, reach = (int(machine.state["core"][name]) for name in ("poll_address", "poll_reach"))
+    return machine.memory[max(address - reach, 0) : address + reach + BLOCK].tobytes()
 
 
 def wipe_ub(machine: "Machine") -> None:
@@ -62,7 +63,7 @@ def start(machine: "Machine") -> None:
 def save(machine: "Machine") -> Paused:
     m, core = machine.state, machine.state["core"]
     polling = machine.core not in machine.meetings.waits
-    polled = _bytes_at(machine, int(core["poll_address"])) if polling else None
+    polled = _polled_bytes(machine) if polling else None
     tags = m["tags"][: core["ub_filled"]].copy()
     return Paused(machine.core_bytes.copy(), machine.ub.copy(), tags, machine.placing, polled)
 
@@ -71,7 +72,7 @@ def restore(machine: "Machine", paused: Paused) -> None:
     m = machine.state
     machine.core_bytes[:], machine.ub[:], machine.placing = paused.core, paused.ub, paused.placing
     m["tags"][: len(paused.tags)] = paused.tags
-    if paused.polled_bytes not in (None, _bytes_at(machine, int(m["core"]["poll_address"]))):
+    if paused.polled_bytes not in (None, _polled_bytes(machine)):
         m["polled"] = 1
 
 

@@ -10,6 +10,8 @@ from npu_ops.ascendc.machine.native import i64, inner, u8, u16, u32
 from npu_ops.core.trace import Mode
 
 _POLLS_BEFORE_PAUSE = 256
+_SCANS_BEFORE_PAUSE = 2**14
+_SCAN_BYTES = 4096  # a cache line for each core
 
 
 @inner
@@ -61,12 +63,20 @@ def reach(m: State, index: int, mode: int, start: int, size: int, stride: int, c
 
 @inner
 def is_polling(m: State, index: int, address: int) -> bool:
-    """Whether the core has read just this address for so long that another should have a turn."""
+    """Whether the core has read one address, or a few near ones, for so long that another core
+    should have a turn. `poll_reach` says how far from `poll_address` they may lie."""
     if index < 0 or not m.regions[index].writable:
         return False
-    m.core.polls = m.core.polls + 1 if address == m.core.poll_address else 1
-    m.core.poll_address = address
-    return m.core.polls % _POLLS_BEFORE_PAUSE == 0
+    core = m.core
+    core.polls = core.polls + 1 if address == core.poll_address else 1
+    if abs(address - core.scan_address) > _SCAN_BYTES or core.scans == 0:
+        core.scans, core.scan_address = 0, address
+    core.scans += 1
+    core.poll_address, core.poll_reach = address, 0
+    if core.polls % _POLLS_BEFORE_PAUSE == 0:
+        return True
+    core.poll_reach = _SCAN_BYTES
+    return core.scans % _SCANS_BEFORE_PAUSE == 0
 
 
 @inner

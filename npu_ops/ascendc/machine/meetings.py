@@ -91,6 +91,12 @@ def _wait_cross_flag(request: Request) -> Reply:
     return _receive(request, ("flag", flag, group), group)
 
 
+def _begin_wait(request: Request) -> None:
+    """The calls that poll a workspace first end all of the core's own work."""
+    if request.machine.core not in request.machine.meetings.waits:
+        request.emit(Role.BARRIER_ALL, S)
+
+
 @served("IBSet")
 def _set_for_another(request: Request) -> None:
     block, event = request.args[:2]
@@ -103,6 +109,7 @@ def _set_for_another(request: Request) -> None:
 @served("IBWait")
 def _wait_for_another(request: Request) -> Reply:
     block, event = request.args[:2]
+    _begin_wait(request)
     return _receive(request, ("ib", block, event), range(block, block + 1), shared=True)
 
 
@@ -115,6 +122,7 @@ def _notify_next(request: Request) -> None:
 @served("WaitPreBlock")
 def _wait_for_previous(request: Request) -> Reply:
     block = request.machine.core
+    _begin_wait(request)
     return _receive(request, ("turn", block - 1), range(max(block - 1, 0), block))
 
 

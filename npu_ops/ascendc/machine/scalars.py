@@ -68,6 +68,7 @@ def scalar(m: State, c: Call) -> int:
         region = m.regions[index]
         m.scalar_gm |= region.writable
         if writes:
+            m.core.scans = 0
             gm.set_gm_tags(m, region, start - region.start, size, 0)
         else:
             gm.stage_from(m, region, start - region.start, size)

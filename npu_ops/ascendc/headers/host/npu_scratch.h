@@ -209,6 +209,9 @@ inline void GetTransposeTilingInfo(SHAPE, uint32_t, uint32_t, uint32_t, Confusio
 inline void GetConfusionTransposeOnlyTilingInfo(SHAPE, uint32_t, uint32_t, ConfusionTransposeTiling& t) { GetTransposeTilingInfo(shape, 0, 0, 0, t); }
 
 inline uint32_t GetConcatTmpSize(PLATFORM, uint32_t, uint32_t) { return 0; }
+enum class SortType { RADIX_SORT, MERGE_SORT };
+struct SortConfig { SortType type = SortType::RADIX_SORT; bool isDescend = false; };
+inline void GetSortMaxMinTmpSize(SHAPE, ge::DataType, ge::DataType, bool, const SortConfig&, OUT) { npu::float_rows("Sort", shape, 4).give(most, least); }
 inline uint32_t GetSortTmpSize(PLATFORM, uint32_t count, uint32_t) { return 8 * count; }
 inline bool GetTopKMaxMinTmpSize(PLATFORM, int32_t inner, int32_t outer, bool, bool indexed, TopKMode mode, bool largest, uint32_t, OUT) {
     most = least = mode == TOPK_NSMALL ? inner * outer * (8 + 4 * !largest + 4 * !indexed) + 32 : inner * (16 + 4 * !indexed);

@@ -73,6 +73,9 @@ using std::remove_cv, std::remove_cv_t, std::remove_const, std::remove_const_t, 
 using std::remove_reference_t, std::remove_pointer, std::remove_pointer_t, std::integral_constant;
 using std::bool_constant, std::true_type, std::false_type, std::tuple, std::make_tuple, std::get, std::tie;
 using std::tuple_size, std::tuple_element, std::index_sequence, std::make_index_sequence, std::move, std::forward;
+using std::add_const, std::add_const_t, std::add_volatile, std::add_volatile_t, std::add_cv, std::add_cv_t;
+using std::add_pointer, std::add_pointer_t, std::add_lvalue_reference, std::add_lvalue_reference_t;
+using std::add_rvalue_reference, std::add_rvalue_reference_t, std::remove_volatile, std::remove_volatile_t;
 using ::min, ::max, ::abs, ::sqrt;
 template <size_t N> using Int = std::integral_constant<size_t, N>;
 template <class A, class B> constexpr auto ceil_division(A a, B b) { return b ? (a + b - 1) / b : 0; }
@@ -106,6 +109,9 @@ template <class... Any> void ICachePreLoad(Any...) {}
 template <class... Any> void DataCachePreload(const Any&...) {}
 inline void MetricsProfStart() {}
 inline void MetricsProfStop() {}
+inline void WaitPreTaskEnd() {}
+inline void SetNextTaskStart() {}
+inline void Barrier() {}  // only for the compiler
 
 template <class T> constexpr float ToFloat(const T& value) { return float(value); }
 constexpr bfloat16_t ToBfloat16(float value) { return value; }

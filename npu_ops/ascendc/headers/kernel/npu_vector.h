@@ -54,6 +54,9 @@ inline void SetDeqScale(half scale, NPU_AT) { npu::send(npu::op::SetDeqScale, at
 enum class SaturationMode { FLOAT, CAST };
 template <SaturationMode MODE> void SetSaturationFlag(bool on, NPU_AT) { npu::send(npu::op::SetSaturationFlag, at, int64_t(MODE), on); }
 template <SaturationMode MODE> bool GetSaturationFlag(NPU_AT) { return npu::send(npu::op::SetSaturationFlag, at, int64_t(MODE), -1).result; }
+struct AscendCUtils {
+    static void SetOverflow(uint64_t infinite, NPU_AT) { SetSaturationFlag<SaturationMode::FLOAT>(!infinite, at); }
+};
 
 #define NPU_L const LocalTensor
 #define NPU_REPEATS const npu::Mask& mask, int64_t repeats

@@ -53,7 +53,7 @@ def _layer_norm(
     if not _begin(call, source, rows, pitch, length, 8):
         return
     row = 4 * pitch * (2 if call.may_spoil_source else 3)
-    call.scratch(4 * pitch, row, row * rows)
+    call.scratch(4 * pitch, row)
     if not residual:
         call.request.use_reserved()
     x = call.floats(source, rows, pitch)
@@ -113,7 +113,7 @@ def _rms_norm(
     if not _begin(call, source, rows, pitch, length, 4):
         return
     row = pitch * (8 if source.dtype == np.float16 else 4)
-    call.scratch(row, row + 32, row * rows)
+    call.scratch(row, row + 32)
     x = call.floats(source, rows, pitch)
     mean_square = call.sum(np.square(x[:, :length])) / length
     call.put(target, _scaled(call, x / np.sqrt(mean_square + epsilon), gamma, None))
