@@ -9,6 +9,7 @@ from npu_ops.core.errors import CaseError, check_cores
 from npu_ops.core.words import unknown
 
 KIB, MIB = 1024, 1024**2
+WORKSPACE_BYTES = 16 * MIB  # what every launch reserves for the vendor's library
 BLOCK_BYTES = 32
 VECTOR_BYTES = 256
 

@@ -30,6 +30,11 @@ def operator(name: str) -> Operator:
     return found
 
 
+def ops_in(folder: str) -> tuple[str, ...]:
+    """ops_in("conv") is ("quant_conv", "conv3d")."""
+    return tuple(op for op, home in OPERATORS.items() if home.startswith(f"{__name__}.{folder}:"))
+
+
 def axis_names(plan: Plan[Any], tensor: str, rank: int) -> tuple[str, ...]:
     names = operator(plan.case.op).axes(plan.case, tensor)
     return names if names and len(names) == rank else tuple(f"axis {i}" for i in range(rank))

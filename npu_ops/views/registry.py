@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Any, Literal
 
+from npu_ops.ops import ops_in
 from npu_ops.views.scene import Scene
 from npu_ops.views.state import State
 
@@ -50,17 +51,15 @@ class Family:
         return next(iter(self.ui.presets.values()))
 
 
-VECTOR_OPS = ("add", "sub", "mul", "div", "maximum", "exp", "sum", "amax", "custom")
+VECTOR_OPS = ops_in("vector")
 
 FAMILIES = {
     family.title: family
     for family in (
         Family("Kernel", "pages/kernel.py", ("ascendc",), "npu_ops.views.kernel:UI"),
-        Family("Pad", "pages/pad.py", ("pad",), "npu_ops.views.pad:UI"),
-        Family("Pooling", "pages/pooling.py", ("adaptive_max_pool3d",), "npu_ops.views.pool:UI"),
-        Family(
-            "Convolution", "pages/convolution.py", ("quant_conv", "conv3d"), "npu_ops.views.conv:UI"
-        ),
+        Family("Pad", "pages/pad.py", ops_in("pad"), "npu_ops.views.pad:UI"),
+        Family("Pooling", "pages/pooling.py", ops_in("pool"), "npu_ops.views.pool:UI"),
+        Family("Convolution", "pages/convolution.py", ops_in("conv"), "npu_ops.views.conv:UI"),
         Family("Tile ops", "pages/tile_ops.py", VECTOR_OPS, "npu_ops.views.vector:UI"),
     )
 }

@@ -15,8 +15,8 @@ from npu_ops.core import arrays
 from npu_ops.core.dtypes import BITS
 from npu_ops.verification import JUDGES, locate_lines
 from npu_ops.verification.comparing import Marks
-from tests.verification import broken_kernels as broken
 from tests.verification import right_kernels as right
+from tests.verification.faulty_stores import blocked, rerun
 from tests.verification.right_kernels import custom, tensor
 
 HALVES = {"shape": [896], "dtype": "float16"}
@@ -182,7 +182,7 @@ def test_a_seeded_golden_is_never_passed_off_as_the_users():
 
 def test_a_lone_golden_is_not_explained_with_our_data():
     job = right.pad_job(np.random.default_rng(0), mode="reflect")
-    actual = broken.rerun(job._replace(case=job.case | {"mode": "edge"}))
+    actual = rerun(job._replace(case=job.case | {"mode": "edge"}))
     report = npu_ops.verify(job.case, actual, golden=job.right)
     assert "pad_mode" not in repr(report) and "Give the inputs (x)" in report.notes[0]
     assert npu_ops.verify(job.case, actual, job.inputs, job.right).causes[0].id == "pad_mode"
@@ -230,7 +230,7 @@ def test_a_second_fault_is_found_behind_a_wrong_layout():
     golden = np.random.default_rng(0).uniform(1, 2, (1, 20, 5, 5)).astype("f2")
     actual = golden.copy()
     actual.flat[496:] = 0
-    report = custom(broken.blocked(actual), golden)
+    report = custom(blocked(actual), golden)
     assert [cause.id for cause in report.causes] == ["wrong_layout", "tail_unwritten"]
     assert report.mismatches == 4 and not any(cause.exact for cause in report.causes)
 

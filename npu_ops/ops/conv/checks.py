@@ -6,14 +6,13 @@ from math import prod
 from typing import Any
 
 from npu_ops.core.boxes import round_up
-from npu_ops.core.chips import BLOCK_BYTES, MIB
+from npu_ops.core.chips import BLOCK_BYTES
 from npu_ops.core.decisions import Draft, Output
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.errors import GRAPH_FAILED, CaseError, Refused
 from npu_ops.ops.conv.case import AnyConv
 from npu_ops.ops.conv.geometry import PAD_MODES
 
-WORKSPACE_BYTES = 16 * MIB
 LARGEST_SIZE = 1_000_000
 LONGEST_LOAD = 65535  # columns of K that one unfold instruction can index
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from npu_ops.core.boxes import Region, cdiv
-from npu_ops.core.chips import MIB
+from npu_ops.core.chips import WORKSPACE_BYTES
 from npu_ops.core.decisions import Draft, Fields, Finding, Launch, Output, UnknownFields, Unusable
 from npu_ops.core.errors import GRAPH_FAILED, Refused
 from npu_ops.core.plan import Plan
@@ -22,7 +22,6 @@ from npu_ops.ops.pool.point_tilers import DIM_FIELDS
 from npu_ops.ops.pool.splits import NoRoom, Split
 
 ADAPTIVE, PLAIN = "AdaptiveMaxPool3d", "MaxPool3DWithArgmaxV2"
-WORKSPACE_BYTES = 16 * MIB  # the system's reserve
 INDEX_CODES = {"int32": 3, "int64": 9}  # the vendor's numbers for these dtypes
 _DECIDED = re.compile("Factor|Inner|[cC]ore.*Num|^block|Count|^thread")
 _A2_FIELDS = "N C Di Hi Wi Do Ho Wo coreNums useCoreNum totalIdx blockFactor blockTail"
@@ -148,6 +147,7 @@ def _publish(
     except NoRoom as reason:
         draft.why_no_buffers, draft.nearest_with_buffers = str(reason), [{"soc": case.soc.base}]
         draft.find("no_room", "warning", str(reason))
+        draft.served = False
         return None
     data, workspace = template.data(fields), WORKSPACE_BYTES + split.workspace
     defects.report(name, problem, case.x, split, data, draft)

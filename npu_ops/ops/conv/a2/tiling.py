@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from npu_ops.core.assignment import launched
 from npu_ops.core.boxes import cdiv
-from npu_ops.core.chips import CHIPS
+from npu_ops.core.chips import CHIPS, WORKSPACE_BYTES
 from npu_ops.core.decisions import Draft, Fields, Unusable
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.errors import GRAPH_FAILED
@@ -22,7 +22,6 @@ from npu_ops.ops.conv.a2.nests import nest
 from npu_ops.ops.conv.a2.split import FACTORS, split
 from npu_ops.ops.conv.a2.tiler import search
 from npu_ops.ops.conv.case import POINTWISE_POSITIONS, AnyConv, Conv3dCase, SingleCore
-from npu_ops.ops.conv.checks import WORKSPACE_BYTES
 from npu_ops.ops.conv.cube import FRACTAL, SUM_BYTES, Cube, cube, up16
 from npu_ops.ops.conv.nest import DEPTH, INPUT_BIT, L0A_BIT, L0B_BIT, ROW, WEIGHT_BIT, Nest
 from npu_ops.ops.conv.tiles import WHOLE, ConvTiles, SplitAxis, conv_tiles

@@ -7,6 +7,7 @@ from math import gcd, prod
 
 from npu_ops.core.assignment import launched
 from npu_ops.core.boxes import cdiv
+from npu_ops.core.chips import WORKSPACE_BYTES
 from npu_ops.core.decisions import Draft, Fields, Unusable
 from npu_ops.core.templates import Template, first_capable
 from npu_ops.core.tiling import Tiling
@@ -26,7 +27,6 @@ from npu_ops.ops.conv.a950.layer import CoreShare, Layer
 from npu_ops.ops.conv.a950.split import split
 from npu_ops.ops.conv.a950.steps import ConvKernel
 from npu_ops.ops.conv.case import AnyConv
-from npu_ops.ops.conv.checks import WORKSPACE_BYTES
 from npu_ops.ops.conv.cube import FRACTAL, up16
 from npu_ops.ops.conv.nest import (
     AXES,

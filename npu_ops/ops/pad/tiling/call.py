@@ -19,7 +19,6 @@ from npu_ops.ops.pad.routing import FP4
 from npu_ops.ops.pad.tiling.tiles import Images
 
 MODE_DIGITS = {"constant": 0, "reflect": 1, "edge": 3}
-WORKSPACE_BYTES = 16 * 2**20  # the library's share, which no pad kernel uses
 SMALLEST_TILE_BYTES = 4096
 SHORT_ROW_BYTES = 128
 MOST_AXES = 4  # that one strided copy spans

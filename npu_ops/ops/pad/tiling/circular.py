@@ -5,14 +5,14 @@ from math import prod
 
 from npu_ops.core.assignment import even_shares
 from npu_ops.core.boxes import round_up
-from npu_ops.core.chips import BLOCK_BYTES
+from npu_ops.core.chips import BLOCK_BYTES, WORKSPACE_BYTES
 from npu_ops.core.decisions import Draft, Fields, Unusable
 from npu_ops.core.steps import Allocation, lay_out
 from npu_ops.core.tiling import Tiling
 from npu_ops.core.words import count
 from npu_ops.ops.pad.geometry import reads, within_limits
 from npu_ops.ops.pad.limits import pad_fact, read_as_pairs
-from npu_ops.ops.pad.tiling.call import WORKSPACE_BYTES, NoTiling, PadCall
+from npu_ops.ops.pad.tiling.call import NoTiling, PadCall
 from npu_ops.ops.pad.tiling.circular_steps import SLOT_BYTES, CircularKernel
 from npu_ops.ops.pad.tiling.tiles import SliceTiles
 

@@ -3,11 +3,12 @@
 from math import prod
 
 from npu_ops.core.assignment import RoundRobin, launched
+from npu_ops.core.chips import WORKSPACE_BYTES
 from npu_ops.core.decisions import Draft, Fields
 from npu_ops.core.tiles import cut
 from npu_ops.core.tiling import Tiling
 from npu_ops.ops.pad.tiling import model
-from npu_ops.ops.pad.tiling.call import MODE_DIGITS, TILE_FIELDS, WORKSPACE_BYTES, PadCall, describe
+from npu_ops.ops.pad.tiling.call import MODE_DIGITS, TILE_FIELDS, PadCall, describe
 
 SMALL_ELEMENTS = 4096
 THREADS = 2048

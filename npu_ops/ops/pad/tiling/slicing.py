@@ -9,21 +9,14 @@ from typing import NamedTuple
 
 from npu_ops.core.assignment import Shares, even_shares, launched
 from npu_ops.core.boxes import Region, cdiv, disjoint, round_up, size, whole
-from npu_ops.core.chips import BLOCK_BYTES
+from npu_ops.core.chips import BLOCK_BYTES, WORKSPACE_BYTES
 from npu_ops.core.decisions import Draft, Fields, Unusable
 from npu_ops.core.recorder import Recorder
 from npu_ops.core.steps import Access, Allocation, Program, Work, lay_out
 from npu_ops.core.tiling import Tiling
 from npu_ops.core.words import count
 from npu_ops.ops.pad.geometry import reads
-from npu_ops.ops.pad.tiling.call import (
-    WORKSPACE_BYTES,
-    PadCall,
-    derive_axis,
-    past_ub,
-    record_merge,
-    restate,
-)
+from npu_ops.ops.pad.tiling.call import PadCall, derive_axis, past_ub, record_merge, restate
 from npu_ops.ops.pad.tiling.tiles import SliceTiles
 
 BASE_KEY = 10000

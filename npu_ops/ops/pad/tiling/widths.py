@@ -7,7 +7,7 @@ from math import prod
 from typing import NamedTuple
 
 from npu_ops.core.boxes import cdiv, round_up
-from npu_ops.core.chips import BLOCK_BYTES, VECTOR_BYTES
+from npu_ops.core.chips import BLOCK_BYTES, VECTOR_BYTES, WORKSPACE_BYTES
 from npu_ops.core.decisions import Draft, Fields, Unusable
 from npu_ops.core.tiles import Grid, Tiles
 from npu_ops.core.tiling import Tiling
@@ -19,7 +19,6 @@ from npu_ops.ops.pad.tiling.call import (
     MOST_AXES,
     SHORT_ROW_BYTES,
     SMALLEST_TILE_BYTES,
-    WORKSPACE_BYTES,
     NoTiling,
     PadCall,
     derive_axis,
