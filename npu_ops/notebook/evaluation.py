@@ -287,8 +287,7 @@ class Evaluation:
 
 def _finished(run: Run) -> "Execution":
     if not (run.done and run.done.outputs):
-        errors = [each.message for each in run.plan.findings if each.severity == "error"]
-        raise CaseError(" ".join([run.plan.summary, *errors[:1]]).removesuffix("."))
+        raise CaseError(run.plan.message or "the kernel stopped before it had any output")
     return run.done
 
 

@@ -1,12 +1,14 @@
 """A state as the query of an address, and back."""
 
 import json
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from hashlib import sha256
-from typing import Any
+from typing import Any, NoReturn
 
+from npu_ops.ascendc import cache as built
 from npu_ops.ascendc.examples import example, example_with
 from npu_ops.core.cache import Cache
 from npu_ops.core.errors import CaseError
@@ -45,6 +47,8 @@ def query(state: State) -> dict[str, str]:
         text = json.dumps(long)
         params[KEPT] = sha256(text.encode()).hexdigest()[:32]
         _LONG.put(params[KEPT], long, len(text))
+        if state.case.op == SOURCE:  # it may be the only copy of what the user has typed
+            built.entry(f"{params[KEPT]}-{KEPT}", text.encode)
     return params
 
 
@@ -76,9 +80,7 @@ def is_local(params: Mapping[str, str]) -> bool:
 def followed(params: Mapping[str, str], current: State) -> State:
     """A link with a case is a whole state. One without is a change to the current state."""
     if KEPT in params:
-        if (long := _LONG.get(params[KEPT])) is None:
-            raise CaseError("part of it was kept on a server, and this one does not have it")
-        params = {**params, **long}
+        params = {**params, **_kept(params[KEPT])}
     state = State(accepted(_case(params))) if params.get("case") or EXAMPLE in params else current
     if "at" in params or "tile" in params:
         tile = _ints(params.get("tile", ""))
@@ -91,6 +93,16 @@ def followed(params: Mapping[str, str], current: State) -> State:
         elif "." in name:
             options[name] = _option(text)
     return replace(state, view=params.get("view", ""), options=options, files=files)
+
+
+def _kept(digest: str) -> dict[str, str]:
+    def missing() -> NoReturn:
+        raise CaseError("part of it was kept on a server, and this one does not have it")
+
+    if not re.fullmatch("[0-9a-f]{32}", digest):
+        missing()
+    long = _LONG.get(digest) or json.loads(built.entry(f"{digest}-{KEPT}", missing).read_bytes())
+    return dict(long)
 
 
 def _ints(text: str) -> tuple[int, ...]:

@@ -6,6 +6,7 @@ import pytest
 import npu_ops
 from npu_ops import views
 from npu_ops.ascendc.examples import EXAMPLES, example
+from npu_ops.core.cache import Cache
 from npu_ops.core.steps import Site
 from npu_ops.views import links, surface
 from npu_ops.views.kernel import editing, stepper, verdict
@@ -54,6 +55,14 @@ def test_why_opens_on_a_bad_element_and_follows_a_good_one_to_its_input():
     assert "goes back to x[4, 7]." in str(
         views.render(example("softsign"), "kernel.why", at=[4, 7])
     )
+
+
+def test_edited_source_is_found_by_its_link_after_a_restart(monkeypatch):
+    scene = scene_of("softsign")
+    editing.change_source(scene, {"files": scene.case.files | {"notes.h": "// x\n" * 2000}})
+    link = links.query(scene.state)
+    monkeypatch.setattr(links, "_LONG", Cache(2**20))
+    assert links.followed(link, scene_of("add_alone").state) == scene.state
 
 
 def test_the_form_comes_from_the_definition():

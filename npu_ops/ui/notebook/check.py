@@ -8,7 +8,7 @@ import streamlit as st
 from npu_ops.core.arrays import Array
 from npu_ops.core.errors import CaseError
 from npu_ops.notebook import capture, edits, stills
-from npu_ops.notebook.cells import CheckCell, Link, OperatorCell
+from npu_ops.notebook.cells import CheckCell, KernelCell, Link, OperatorCell
 from npu_ops.ui.notebook import links, switches, tensor
 from npu_ops.ui.notebook.holder import scene_of
 from npu_ops.ui.notebook.opened import OpenNotebook
@@ -19,7 +19,7 @@ from npu_ops.views.surface import Field
 
 def _without(book: OpenNotebook, cell: CheckCell) -> dict[str, str]:
     """What stands for each side that is not given."""
-    if cell.of in book.notebook.places and book.notebook[cell.of].kind == "kernel":
+    if cell.of in book.notebook.places and isinstance(book.notebook[cell.of], KernelCell):
         return {"actual": "what it computes", "golden": "its reference"}
     return {"actual": "its tiles, replayed", "golden": "our result"}
 

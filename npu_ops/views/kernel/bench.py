@@ -68,9 +68,9 @@ def _marks(plan: Plan[Any]) -> Iterator[Mark]:
     if refusal.get("file") in plan.case.files:
         yield Mark(Site(refusal["file"], refusal["line"]), "error", "refused", plan.summary)
     for each in plan.findings:
-        if each.file in plan.case.files and each.line:
+        if each.file and each.file in plan.case.files and each.line:
             yield Mark(Site(each.file, each.line), each.severity, each.id, each.message)
     for each in plan.findings:
-        if (file := each.place.get("other_file")) in plan.case.files:
+        if (file := each.place.get("other_file", "")) in plan.case.files:
             site = Site(file, each.place["other_line"])
             yield Mark(site, "note", f"other end of {each.id}", each.message)

@@ -44,8 +44,8 @@ def draw(scene: Scene[Any]) -> None:
             fields.choice(scene, "auto_sync", "Automatic synchronisation", SYNCS, shown, read)
         with layout.box(140):
             field = Field("line", "Operator or entry", placeholder="the only one")
-            name = lambda typed: change_source(scene, {"kernel": typed.strip() or None})  # noqa: E731
-            fields.bound(scene, "kernel", field, case.kernel or "", name)
+            choose = lambda typed: change_source(scene, {"kernel": typed.strip() or None})  # noqa: E731
+            fields.bound(scene, "kernel", field, case.kernel or "", choose)
     field = Field("line", "Macros", help="As the compiler's `-D`.", placeholder="DEBUG=1")
     define = lambda typed: change_source(scene, {"defines": form.parse_settings(typed)})  # noqa: E731
     fields.bound(scene, "defines", field, form.settings_text(case.defines), define)

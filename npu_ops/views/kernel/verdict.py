@@ -46,8 +46,8 @@ def judged(run: Run, found: Examination | CaseError | None, against: str) -> Ver
         return Verdict("good", "Passed:", f"no rule is broken, and the values match {name}.")
     if found is None:
         return Verdict("good", "No errors:", "no rule is broken. The values were not compared.")
-    why = found if isinstance(found, CaseError) else found.report.detail.removesuffix(".")
-    return Verdict("warning", "No errors, but no verdict on the values:", f"{why}.")
+    why = f"{found}." if isinstance(found, CaseError) else found.report.detail
+    return Verdict("warning", "No errors, but no verdict on the values:", why)
 
 
 def of_run(run: Run, against: str) -> Verdict:

@@ -9,6 +9,7 @@ from typing import Any
 from npu_ops.ascendc import provenance
 from npu_ops.ascendc.provenance import Link
 from npu_ops.ascendc.stepping import Mark as Lane
+from npu_ops.core import arrays
 from npu_ops.core.errors import CaseError
 from npu_ops.views import charts, fields, layout, source, surface, text
 from npu_ops.views.kernel import lanes, reference
@@ -26,7 +27,7 @@ def _chain(scene: Scene[Any]) -> Link:
     if (last := run.memo.get("why")) is None or last[0] != key:
         with layout.busy("Following it back"):
             last = run.memo["why"] = key, provenance.why(run.done, key[0], key[1] or 0)
-    return last[1]  # type: ignore[no-any-return]
+    return last[1]
 
 
 def marks(scene: Scene[Any]) -> Iterator[Mark]:
@@ -67,6 +68,8 @@ def draw(scene: Scene[Any]) -> None:
         text.callout("note", f"{error}.", "No chain:")
         return
     text.callout(*summary(chain))
+    if (golden := _golden(scene)) is not None:
+        text.say(f"The reference gives {golden!s}.")
     for number, (depth, link) in enumerate(chain.walk()):
         with layout.row("center", wrap=False):
             surface.current().html(_row(depth, link))
@@ -75,6 +78,16 @@ def draw(scene: Scene[Any]) -> None:
                 act = partial(source.step_to, scene, link.instruction)
                 fields.button(scene, f"why.{number}", look, act)
     scene.memory["shows_values"] = True
+
+
+def _golden(scene: Scene[Any]) -> Any:
+    """Of the selected element, if its output is compared with anything."""
+    output = scene.plan.output
+    with suppress(CaseError):
+        for each in found.outputs if (found := reference.examination(scene)) else ():
+            if each.judged.output.name == output.name:
+                return arrays.numbers(each.golden[scene.selected], output.dtype)
+    return None
 
 
 def summary(chain: Link) -> tuple[text.Tone, str]:
