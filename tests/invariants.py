@@ -1,9 +1,13 @@
 """What must hold of every operator's plan, checked by brute force on small cases."""
 
+from itertools import product
+
 import numpy as np
 
 import npu_ops
+from npu_ops.analysis.hazards import hazards
 from npu_ops.core.boxes import size, slices
+from npu_ops.core.occupancy import live_ranges
 
 
 def all_tiles(plan):
@@ -45,6 +49,17 @@ def assert_buffers_hold(plan):
             program = plan.tiling.program(core, iteration, 2)
             for access in (access for step in program.steps for access in step.accesses):
                 assert access.offset + access.size <= program.buffers[access.buffer].size, access
+
+
+def assert_steps_are_sound(plan):
+    """No hazard, and no read of a slot that nothing wrote, however many slots there are."""
+    assert_buffers_hold(plan)
+    for first, slots in product((0, plan.tiling.counts[0] // 2), (None, 1, 2)):
+        program = plan.tiling.program(0, first, 3, slots)
+        assert hazards(program) == []
+        written = {(life.access.buffer, life.access.turn) for life in live_ranges(program)}
+        reads = (a for step in program.steps for a in step.accesses if a.mode == "read")
+        assert {(access.buffer, access.turn) for access in reads} <= written
 
 
 def assert_same_bits(got, want):

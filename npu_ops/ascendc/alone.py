@@ -29,7 +29,7 @@ from npu_ops.core.errors import CaseError
 from npu_ops.core.tiling import Tiling
 from npu_ops.core.words import unknown
 
-_POINTED = -1  # the position under which the struct behind the tiling pointer is told
+_POINTED = -1  # the position under which the struct behind the tiling pointer is reported
 _NAMED_STRUCT = (
     r"\bREGISTER_TILING_DEFAULT\s*\(\s*([\w:]+)",
     r"\bGET_TILING_DATA_WITH_STRUCT\s*\(\s*([\w:]+)",
@@ -179,7 +179,7 @@ def parameter_layouts(project: Project, module: wasm.Module) -> dict[int, Layout
         with closing(Sandbox(module)) as sandbox:
             sandbox.link({"step": lambda record: 0})  # its loads are watched, though no core runs
             sandbox.run(describe)
-        found = layouts(sandbox.told)
-        noted = [n for topic, _, n in sandbox.told if topic == "parameter" and len(n) == 2]
+        found = layouts(sandbox.messages)
+        noted = [n for topic, _, n in sandbox.messages if topic == "parameter" and len(n) == 2]
         project.memo[key] = {at: found[layout] for at, layout in noted if layout in found}
     return project.memo[key]  # type: ignore[no-any-return]

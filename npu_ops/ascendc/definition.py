@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from npu_ops.ascendc.sandbox import Told
+from npu_ops.ascendc.sandbox import GuestMessage
 
 DTYPE_NUMBERS = {
     "float32": 0, "float16": 1, "int8": 2, "int32": 3, "uint8": 4, "int16": 6, "uint16": 7,
@@ -127,21 +127,24 @@ def _changes(topic: str, text: str, numbers: tuple[int, ...], current: Any) -> d
     return changes.get(topic, {})  # type: ignore[return-value]
 
 
-def definitions(told: Sequence[Told]) -> list[Definition]:
+def definitions(messages: Sequence[GuestMessage]) -> list[Definition]:
     """From the calls that each OpDef's constructor made."""
-    starts = [i for i, each in enumerate(told) if each.topic == "op"]
-    return [_definition(told[a:b]) for a, b in zip(starts, [*starts[1:], len(told)], strict=False)]
+    starts = [i for i, each in enumerate(messages) if each.topic == "op"]
+    return [
+        _definition(messages[a:b])
+        for a, b in zip(starts, [*starts[1:], len(messages)], strict=False)
+    ]
 
 
-def _definition(told: Sequence[Told]) -> Definition:
-    chips = {each.text: each.numbers for each in told if each.topic == "chip"}
+def _definition(messages: Sequence[GuestMessage]) -> Definition:
+    chips = {each.text: each.numbers for each in messages if each.topic == "chip"}
     # A chip's own configuration may declare a tensor anew.
     ours = next(
         (chips[name] for name in _OUR_CHIPS if name in chips), next(iter(chips.values()), ())
     )
     declared: dict[str, dict[str, Any]] = {"input": {}, "output": {}, "attribute": {}}
     settings, side, name = dict[str, str](), None, ""
-    for topic, text, numbers in told[1:]:
+    for topic, text, numbers in messages[1:]:
         if topic in declared:
             side, name = declared[topic] if numbers in ((0,), ours) else None, text
             if side is not None and name not in side:
@@ -152,4 +155,4 @@ def _definition(told: Sequence[Told]) -> Definition:
             side[name] = replace(side[name], **_changes(topic, text, numbers, side[name]))
     inputs, outputs, attributes = (tuple(each.values()) for each in declared.values())
     file, entry = settings.get("file", ""), settings.get("interface", "")
-    return Definition(told[0].text, inputs, outputs, attributes, tuple(chips), file, entry)
+    return Definition(messages[0].text, inputs, outputs, attributes, tuple(chips), file, entry)

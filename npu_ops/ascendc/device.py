@@ -10,7 +10,7 @@ from numba.core import event
 from npu_ops.ascendc import wasm
 from npu_ops.ascendc.machine import GM_GUARD, UB_SPAN, Machine
 from npu_ops.ascendc.progress import announce
-from npu_ops.ascendc.sandbox import HOST_BYTES, Crash, Instance, Sandbox, Strand
+from npu_ops.ascendc.sandbox import HOST_BYTES, Crash, Fiber, Instance, Sandbox
 from npu_ops.ascendc.toolchain import STACK_BYTES
 from npu_ops.core.boxes import round_up
 from npu_ops.core.chips import Chip
@@ -50,7 +50,7 @@ class Core:
     """A block that has started. All share one stack and one set of statics, so a core that
     pauses takes its own along."""
 
-    strand: Strand
+    fiber: Fiber
     block: int = -1
 
 
@@ -89,7 +89,7 @@ class Device:
         return address
 
     def start(self, patience: float | None = None) -> Instance:
-        """The first instance, on the calling strand. The caller runs its constructors."""
+        """The first instance, on the calling fiber. The caller runs its constructors."""
         instance = Instance(self.sandbox, patience)
         start, stop = (instance.call("npu_statics", end) for end in (0, 1))
         self._statics = self.sandbox.span(start, stop - start)
@@ -109,8 +109,8 @@ class Device:
             while pending or paused:
                 core = self._next_core(pending, paused, call)
                 self._core = core
-                core.strand.resume()
-                paused += [] if core.strand.finished else [core]
+                core.fiber.resume()
+                paused += [] if core.fiber.finished else [core]
         except Crash as crash:
             if not machine.stopped:
                 machine.crashed(crash.message, *(crash.site or ("", 0))[:2])
@@ -121,7 +121,7 @@ class Device:
             raise
         except BaseException:
             for core in paused:
-                core.strand.cancel()
+                core.fiber.cancel()
             raise
         finally:
             self._core = None
@@ -130,12 +130,12 @@ class Device:
 
     def _end(self, paused: deque[Core]) -> None:
         for core in paused:
-            core.strand.cancel()
+            core.fiber.cancel()
         self.machine.finish()
 
     def _next_core(self, pending: deque[int], paused: deque[Core], call: tuple[Any, ...]) -> Core:
         if pending and len(paused) < max(self.chip.vector_cores, 1):
-            core: Core = Core(Strand(self.sandbox, lambda: self._work(core, pending, call)))
+            core: Core = Core(Fiber(self.sandbox, lambda: self._work(core, pending, call)))
             return core
         for _ in paused.copy():
             if self.machine.ready(paused[0].block):
@@ -162,6 +162,6 @@ class Device:
         stack = self.sandbox.memory[max(frame - FRAME_BYTES, 0) : self._top]
         same = np.array_equal(self._statics, self._initial)
         saved, statics = stack.copy(), self._initial if same else self._statics.copy()
-        core.strand.pause()
+        core.fiber.pause()
         stack[:], self._statics[:] = saved, statics
         self.machine.enter(core.block)

@@ -19,7 +19,7 @@ from npu_ops.ascendc.definition import (
 )
 from npu_ops.ascendc.layout import Layout, layouts, number_bytes
 from npu_ops.ascendc.project import Project
-from npu_ops.ascendc.sandbox import Crash, Instance, Sandbox, Told
+from npu_ops.ascendc.sandbox import Crash, GuestMessage, Instance, Sandbox
 from npu_ops.core.arrays import Array
 from npu_ops.core.case import Tensor
 from npu_ops.core.chips import Chip
@@ -50,7 +50,7 @@ class Call(NamedTuple):
     values: Callable[[str], Array]  # of an input, if the host code asks for them
 
 
-class Tiled(NamedTuple):
+class TilerResult(NamedTuple):
     block_dim: int
     key: int
     workspace: int
@@ -65,10 +65,10 @@ class Tiled(NamedTuple):
 class Refusal(Exception):
     """The host code returned a failure. `reasons` are the (file, line, text) that it logged."""
 
-    def __init__(self, told: Sequence[Told]) -> None:
+    def __init__(self, messages: Sequence[GuestMessage]) -> None:
         self.reasons = [
             (place.text, place.numbers[0], error.text.strip().rstrip("."))
-            for place, error in pairwise(told)
+            for place, error in pairwise(messages)
             if (place.topic, error.topic) == ("error_at", "error") and place.numbers
         ]
 
@@ -83,10 +83,12 @@ def host_of(project: Project, inference: bool = False) -> Host:
             instance.start()
             instance.call("npu_layouts")
 
-        told = _run(Sandbox(module), describe)
-        found = layouts(told)
-        defined = [n[0] for topic, _, n in told if topic == "defined" and n and n[0] in found]
-        project.memo[key] = Host(module, definitions(told), found, [found[at] for at in defined])
+        messages = _run(Sandbox(module), describe)
+        found = layouts(messages)
+        defined = [n[0] for topic, _, n in messages if topic == "defined" and n and n[0] in found]
+        project.memo[key] = Host(
+            module, definitions(messages), found, [found[at] for at in defined]
+        )
     return project.memo[key]  # type: ignore[no-any-return]
 
 
@@ -135,27 +137,29 @@ def attribute_values(definition: Definition, case: SourceCase) -> dict[str, Any]
 
 def infer(host: Host, call: Call) -> list[tuple[tuple[int, ...], str | None]] | None:
     """Each output's shape and dtype; None if there is no function for the shapes."""
-    told = _call(host, call, "npu_infer")[0]
-    if any(each.topic == "missing" for each in told):
+    messages = _call(host, call, "npu_infer")[0]
+    if any(each.topic == "missing" for each in messages):
         return None
-    dtypes = [DTYPE_NAMES.get(sum(each.numbers)) for each in told if each.topic == "dtype"]
-    return list(zip((each.numbers for each in told if each.topic == "shape"), dtypes, strict=False))
+    dtypes = [DTYPE_NAMES.get(sum(each.numbers)) for each in messages if each.topic == "dtype"]
+    return list(
+        zip((each.numbers for each in messages if each.topic == "shape"), dtypes, strict=False)
+    )
 
 
-def tile(host: Host, call: Call) -> Tiled | None:
+def tile(host: Host, call: Call) -> TilerResult | None:
     """None if the operator has no tiling function."""
-    told, sandbox = _call(host, call, "npu_tile")
-    result = [each.numbers for each in told if each.topic == "tiled" and len(each.numbers) == 6]
+    messages, sandbox = _call(host, call, "npu_tile")
+    result = [each.numbers for each in messages if each.topic == "tiled" and len(each.numbers) == 6]
     if not result:
         return None
     block_dim, key, workspace, need_atomic, address, size = result[-1]
-    saved = [n[0] for topic, _, n in told if topic == "saved" and n[1:] == (address,)]
+    saved = [n[0] for topic, _, n in messages if topic == "saved" and n[1:] == (address,)]
     layout = host.layouts.get(saved[-1]) if saved else None
     data = sandbox.read(address, min(max(size, layout.size if layout else 0), 2**20))
-    estimated = sorted({each.text for each in told if each.topic == "estimated"})
-    other = next((each.text for each in told if each.topic == "registered_for"), "")
+    estimated = sorted({each.text for each in messages if each.topic == "estimated"})
+    other = next((each.text for each in messages if each.topic == "registered_for"), "")
     printed = "".join(sandbox.printed)
-    return Tiled(
+    return TilerResult(
         block_dim,
         key % 2**64,
         workspace % 2**64,
@@ -175,14 +179,16 @@ def set_platform(instance: Instance, address: int, chip: Chip) -> None:
     instance.sandbox.write(address, figures)
 
 
-def _run(sandbox: Sandbox, body: Callable[[Instance], object], **offered: Any) -> list[Told]:
+def _run(
+    sandbox: Sandbox, body: Callable[[Instance], object], **offered: Any
+) -> list[GuestMessage]:
     with closing(sandbox):
         sandbox.link(offered)
         sandbox.run(lambda: body(Instance(sandbox)))
-    return sandbox.told
+    return sandbox.messages
 
 
-def _call(host: Host, call: Call, function: str) -> tuple[list[Told], Sandbox]:
+def _call(host: Host, call: Call, function: str) -> tuple[list[GuestMessage], Sandbox]:
     sandbox, placed = Sandbox(host.module), dict[int, int]()
     names = [name for _, tensors in call.inputs for name in tensors or [""]]
     words = sandbox.place(b"".join(_encoded(call)))
@@ -199,10 +205,10 @@ def _call(host: Host, call: Call, function: str) -> tuple[list[Told], Sandbox]:
         instance.start()
         instance.call(function, words)
 
-    told = _run(sandbox, body, values=values)
-    if any(each.topic == "refused" for each in told):
-        raise Refusal(told)
-    return told, sandbox
+    messages = _run(sandbox, body, values=values)
+    if any(each.topic == "refused" for each in messages):
+        raise Refusal(messages)
+    return messages, sandbox
 
 
 def _words(*numbers: int) -> bytes:

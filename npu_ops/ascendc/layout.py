@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from npu_ops.ascendc.sandbox import Told
+from npu_ops.ascendc.sandbox import GuestMessage
 from npu_ops.core.arrays import cast, numpy_dtype
 from npu_ops.core.dtypes import BITS, is_float
 from npu_ops.core.errors import CaseError
@@ -116,15 +116,17 @@ def number_bytes(value: Any, dtype: str, label: str) -> bytes:
     return np.array(int(value), dtype).tobytes()
 
 
-def layouts(told: Sequence[Told]) -> dict[int, Layout]:
-    """What `npu_layouts` told, by each layout's address."""
-    starts = [i for i, each in enumerate(told) if each.topic == "layout" and len(each.numbers) == 3]
+def layouts(messages: Sequence[GuestMessage]) -> dict[int, Layout]:
+    """What `npu_layouts` reported, by each layout's address."""
+    starts = [
+        i for i, each in enumerate(messages) if each.topic == "layout" and len(each.numbers) == 3
+    ]
     found = {}
-    for start, stop in zip(starts, [*starts[1:], len(told)], strict=False):
-        address, sample, size = told[start].numbers
-        name = re.search(r"T = (.*)\]", told[start].text)
+    for start, stop in zip(starts, [*starts[1:], len(messages)], strict=False):
+        address, sample, size = messages[start].numbers
+        name = re.search(r"T = (.*)\]", messages[start].text)
         try:
-            root = _members(iter(told[start + 1 : stop]), sample, size)[0]
+            root = _members(iter(messages[start + 1 : stop]), sample, size)[0]
         except (ValueError, IndexError, RecursionError):
             continue
         if size <= 2**20 and _numbers(root) <= 2**20:
@@ -136,13 +138,13 @@ def _numbers(member: Member) -> int:
     return prod(member.shape) * (1 + sum(map(_numbers, member.members)))
 
 
-def _members(told: Iterator[Told], sample: int, room: int) -> list[Member]:
+def _members(messages: Iterator[GuestMessage], sample: int, room: int) -> list[Member]:
     """Up to the closing brace. A bitfield or a pointer lies outside the sample, and is left out."""
     found: list[Member] = []
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     name, spelled, shape, strides, announced = "", "", (), (), False
-    for topic, text, numbers in told:
+    for topic, text, numbers in messages:
         name = name or (text if topic != "type" else "")
         last = room - sum(map(mul, shape, strides)) + sum(strides)
         if topic == "close":
@@ -156,7 +158,7 @@ def _members(told: Iterator[Told], sample: int, room: int) -> list[Member]:
             announced = True
         else:
             if topic == "open":
-                inner = tuple(_members(told, sample, last))
+                inner = tuple(_members(messages, sample, last))
                 own = Member(
                     name, inner[0].offset if inner else 0, None, inner, shape, strides, spelled
                 )

@@ -8,7 +8,7 @@ from npu_ops.ascendc.case import SourceCase
 from npu_ops.ascendc.definition import Definition
 from npu_ops.ascendc.diagnostics import Diagnostic, SourceError
 from npu_ops.ascendc.entries import BuildVariant
-from npu_ops.ascendc.host import Call, Slots, Tiled
+from npu_ops.ascendc.host import Call, Slots, TilerResult
 from npu_ops.ascendc.launch import (
     MAX_BLOCKS,
     SETTINGS,
@@ -184,7 +184,7 @@ def _words(size: int) -> Layout:
     return Layout("the tiling data", size, Member("", members=(words,) if size >= 4 else ()))
 
 
-def _overridden(tiled: Tiled, case: SourceCase) -> Tiled:
+def _overridden(tiled: TilerResult, case: SourceCase) -> TilerResult:
     if not case.tiling:
         return tiled
     layout = tiled.layout or _words(len(tiled.data))
@@ -194,7 +194,7 @@ def _overridden(tiled: Tiled, case: SourceCase) -> Tiled:
     return tiled._replace(data=layout.encode(fields, tiled.data), **settings)  # type: ignore[arg-type]
 
 
-def _arguments(call: Call, tiled: Tiled) -> list[Argument]:
+def _arguments(call: Call, tiled: TilerResult) -> list[Argument]:
     read, written = (
         {name: tensor for _, given in side for name, tensor in given.items()}
         for side in (call.inputs, call.outputs)
@@ -215,7 +215,7 @@ def _arguments(call: Call, tiled: Tiled) -> list[Argument]:
 
 
 def _module(
-    project: Project, code: host.Host, call: Call, tiled: Tiled, arguments: int
+    project: Project, code: host.Host, call: Call, tiled: TilerResult, arguments: int
 ) -> wasm.Module:
     dtypes = call.definition.columns[call.combination] | {
         each.name: tensor.dtype

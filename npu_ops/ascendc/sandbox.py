@@ -32,7 +32,7 @@ HOST_BYTES = 2**28  # stack, statics and heap
 MAX_STATIC_BYTES = 2**26
 PLACED_BYTES = 2**24  # at the end of the host's memory, for what Python passes in
 MAX_PRINTED = 2**20
-MAX_TOLD = 100_000
+MAX_MESSAGES = 100_000
 
 CAUSES = {
     "division": "An integer is divided by zero.",
@@ -85,7 +85,7 @@ class Cancelled(BaseException):
     """Unwinds a thread whose run has ended elsewhere."""
 
 
-class Told(NamedTuple):
+class GuestMessage(NamedTuple):
     topic: str
     text: str
     numbers: tuple[int, ...]
@@ -106,7 +106,7 @@ class Sandbox:
         self.module, self.host_bytes = module, host_bytes
         self.shared = wasm.Memory(host_bytes + device_bytes)
         self.memory = wasm.view(self.shared)
-        self.told: list[Told] = []
+        self.messages: list[GuestMessage] = []
         self.printed: list[str] = []
         self.cancelled = False
         self.seconds = 0.0
@@ -138,7 +138,7 @@ class Sandbox:
 
     def run(self, body: Callable[[], Result]) -> Result:
         results = []
-        Strand(self, lambda: results.append(body())).resume()
+        Fiber(self, lambda: results.append(body())).resume()
         return results[0]
 
     def span(self, address: int, size: int) -> Array:
@@ -179,9 +179,11 @@ class Sandbox:
         return size
 
     def _tell(self, topic: int, text: int, numbers: int, count: int) -> None:
-        if len(self.told) < MAX_TOLD and 0 <= count <= 1024:
+        if len(self.messages) < MAX_MESSAGES and 0 <= count <= 1024:
             values = struct.unpack(f"<{count}q", self.read(numbers, 8 * count))
-            self.told.append(Told(self.text(topic)[:20], self.text(text)[:1024], values))
+            self.messages.append(
+                GuestMessage(self.text(topic)[:20], self.text(text)[:1024], values)
+            )
 
     def _fail(self, cause: int, detail: int) -> None:
         raise Crash(self.text(cause), self.text(detail)[:300].rstrip(". \n"))
@@ -304,7 +306,7 @@ def _dispatch(number: int, caller: int, values: int, count: int) -> int:
 _tick = wasm.tick_callback(lambda: _here.instance.may_go_on())
 
 
-class Strand:
+class Fiber:
     """A thread that runs only while another waits in `resume`."""
 
     def __init__(self, sandbox: Sandbox, body: Callable[[], object]) -> None:

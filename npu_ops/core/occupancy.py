@@ -14,7 +14,7 @@ class Usage(TypedDict):
 
 
 @dataclass
-class Life:
+class LiveRange:
     """Data that one write put in a buffer, live from step `first` to step `last` inclusive."""
 
     access: Access
@@ -31,10 +31,10 @@ class Life:
         return 0 if access.mode == "scratch" else access.nbytes
 
 
-def lives(program: Program) -> list[Life]:
+def live_ranges(program: Program) -> list[LiveRange]:
     """Data that the window neither reads nor overwrites waits for a later tile, so stays live."""
-    every: list[Life] = []
-    present: dict[tuple[str, int], list[Life]] = {}
+    every: list[LiveRange] = []
+    present: dict[tuple[str, int], list[LiveRange]] = {}
     timeline = enumerate((program.held, *(step.accesses for step in program.steps)), start=-1)
     for number, accesses in timeline:
         for access in sorted(accesses, key=lambda access: access.mode != "read"):
@@ -48,7 +48,9 @@ def lives(program: Program) -> list[Life]:
                     slot += (rests := _rests(life, access))
                     every += rests
             if access.mode != "read":
-                slot.append(Life(access, number, number, number, was_read=access.mode == "scratch"))
+                slot.append(
+                    LiveRange(access, number, number, number, was_read=access.mode == "scratch")
+                )
                 every.append(slot[-1])
     for slot in present.values():
         for life in slot:
@@ -57,7 +59,7 @@ def lives(program: Program) -> list[Life]:
     return [life for life in every if life.first <= life.last]
 
 
-def _rests(life: Life, write: Access) -> list[Life]:
+def _rests(life: LiveRange, write: Access) -> list[LiveRange]:
     """What a write leaves of earlier data. It lives on only if it is read."""
     old = life.access
     spans = [(old.offset, write.offset), (write.end, old.end)] if old.runs == 1 else []
@@ -67,7 +69,7 @@ def _rests(life: Life, write: Access) -> list[Life]:
         for start, stop in spans
         if start < stop
     ]
-    return [Life(rest, life.last + 1, life.last, life.writer, was_read=True) for rest in rests]
+    return [LiveRange(rest, life.last + 1, life.last, life.writer, was_read=True) for rest in rests]
 
 
 def _overlap(a: Access, b: Access) -> bool:
@@ -83,7 +85,7 @@ def by_step(program: Program) -> list[dict[str, Usage]]:
         }
         for _ in program.steps
     ]
-    for life in lives(program):
+    for life in live_ranges(program):
         for row in table[max(life.first, 0) : life.last + 1]:
             row[life.access.buffer]["live"] += life.access.nbytes
             row[life.access.buffer]["useful"] += life.useful

@@ -55,7 +55,7 @@ def memory_map(plan: Plan[Any], core: int = 0, iteration: int = 0, step: int = 0
     """
     tiling, capacities = tiling_of(plan), memories(plan)
     program = tile_program(plan, core, iteration)
-    alive = [life for life in occupancy.lives(program) if life.first <= step <= life.last]
+    alive = [life for life in occupancy.live_ranges(program) if life.first <= step <= life.last]
     colours = theme.buffer_colours(tiling)
     buffers = [a for a in program.allocations if a.memory in capacities and a.size]
     rows = {buffer.name: row for row, buffer in enumerate(buffers)}

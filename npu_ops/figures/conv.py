@@ -19,7 +19,7 @@ from npu_ops.figures.cores import check_kind
 from npu_ops.figures.window import Window, axis_names, window
 from npu_ops.ops.conv.case import AnyConv, ConvCase
 from npu_ops.ops.conv.geometry import Geometry
-from npu_ops.ops.conv.scales import Word
+from npu_ops.ops.conv.scales import PackedScale
 
 CELL_ROOM = 300  # pixels
 PLANE_SIDE = 16  # cells
@@ -161,7 +161,7 @@ def channel_blocks(
     return cells.cell_figure(shown, layers, f"Its channels in {layout}"), shown
 
 
-def scale_bits(word: Word) -> go.Figure:
+def scale_bits(word: PackedScale) -> go.Figure:
     """A packed scale's 64 bits, coloured by field."""
     ignored = ("unused", "dropped")
     colours = [

@@ -7,8 +7,6 @@ import numpy as np
 import pytest
 
 import npu_ops
-from npu_ops.analysis.hazards import hazards
-from npu_ops.core import occupancy
 from npu_ops.core.boxes import slices
 from npu_ops.ops.conv.traffic import traffic
 from tests import invariants
@@ -38,16 +36,6 @@ def traits(plan):
         *(f for f in flags if getattr(nest, f)),
     }
     return found | {(plan.case.soc.family, plan.tiling.template), "items" * (nest.items > 1)}
-
-
-def assert_steps_are_sound(plan):
-    invariants.assert_buffers_hold(plan)
-    for first, slots in product((0, plan.tiling.counts[0] // 2), (None, 1, 2)):
-        program = plan.tiling.program(0, first, 3, slots)
-        assert hazards(program) == []
-        written = {(life.access.buffer, life.access.turn) for life in occupancy.lives(program)}
-        reads = (a for step in program.steps for a in step.accesses if a.mode == "read")
-        assert {(access.buffer, access.turn) for access in reads} <= written
 
 
 def assert_traffic_is_the_sum_over_steps(plan):
@@ -97,7 +85,7 @@ def assert_invariants(case):
         return set()
     invariants.assert_tiles_cover_once(plan)
     invariants.assert_replay_equals_run(case, **whole_numbers(case))
-    assert_steps_are_sound(plan)
+    invariants.assert_steps_are_sound(plan)
     assert_traffic_is_the_sum_over_steps(plan)
     assert_loads_bring_what_the_tile_stages(plan)
     return traits(plan)
@@ -149,7 +137,7 @@ def assert_own_tiling_is_judged(seed):
         assert np.array_equal(counts, cores >= 0) and ("gap" in ids(plan)) == (counts.min() == 0)
         assert traffic(plan).multiplies and plan.tiling.program(0, 0, 2).steps
         if plan.ok:
-            assert_steps_are_sound(plan)
+            invariants.assert_steps_are_sound(plan)
             invariants.assert_replay_equals_run(plan.case, **whole_numbers(case))
 
 
@@ -294,7 +282,7 @@ def test_a_defect_of_the_vendors_is_a_warning_with_its_figures(finding, case, wo
     assert plan.ok and words in found.message
     assert not (finding == "no_kernel_for_key" and plan.served)
     if plan.tiling:
-        assert_steps_are_sound(plan)
+        invariants.assert_steps_are_sound(plan)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 import npu_ops
 from npu_ops import running
 from npu_ops.analysis.hazards import hazards
-from npu_ops.core import occupancy
 from npu_ops.core.arrays import poisoned
 from npu_ops.core.boxes import slices
 from npu_ops.core.steps import Flag, reserved_bytes
@@ -47,15 +46,9 @@ def test_tiles_cover_the_output_once_and_replay_equals_run(seed):
 @given(seeds)
 def test_steps_fit_their_buffers_and_have_no_hazard(seed):
     plan = small_plan(seed, 10**6)
-    invariants.assert_buffers_hold(plan)
+    invariants.assert_steps_are_sound(plan)
     for memory, size in reserved_bytes(plan.tiling.allocations).items():
         assert size <= (plan.case.soc.capacity(memory) or size)
-    for first, slots in product((0, plan.tiling.counts[0] // 2), (None, 1, 2)):
-        program = plan.tiling.program(0, first, 3, slots)
-        assert hazards(program) == []
-        written = {(life.access.buffer, life.access.turn) for life in occupancy.lives(program)}
-        reads = (a for step in program.steps for a in step.accesses if a.mode == "read")
-        assert {(access.buffer, access.turn) for access in reads} <= written
 
 
 FAULTY = ({}, {"mDim": 2, "singleCoreM": 5}, {"nDim": 1, "singleCoreCo": 3}, {"kAL1": 40})

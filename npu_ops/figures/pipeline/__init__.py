@@ -11,7 +11,7 @@ import plotly.graph_objects as go
 from npu_ops.analysis.hazards import NAMES, step_name
 from npu_ops.analysis.trace import access_lines
 from npu_ops.analysis.trial import Trial
-from npu_ops.core.occupancy import lives
+from npu_ops.core.occupancy import live_ranges
 from npu_ops.core.steps import Pipe
 from npu_ops.core.tiling import Tiling
 from npu_ops.core.words import count, percent
@@ -230,7 +230,7 @@ def _folds(canvas: Canvas) -> Iterator[Piece]:
 def _holdings(canvas: Canvas, colours: Mapping[str, str]) -> Iterator[Piece]:
     """A slot holds a tile's data from its write to its last read."""
     program, bars = canvas.trial.program, canvas.trial.timeline.bars
-    for life in lives(program) if canvas.slots else ():
+    for life in live_ranges(program) if canvas.slots else ():
         slot, first = (life.access.buffer, program.slot(life.access)), max(life.first, 0)
         if slot in canvas.slots and first in bars and life.last in bars and life.last > first:
             whose = f"tile {program.steps[first].iteration}" if life.first >= 0 else "earlier data"

@@ -260,7 +260,7 @@ def _steps(
     yield _cast(epilogue, at, outcome)
 
 
-def _multiplier(word: scales.Word) -> ArithmeticStep:
+def _multiplier(word: scales.PackedScale) -> ArithmeticStep:
     cut = word.multiplier != word.untruncated
     note = f"{word.untruncated:.9g} truncated to 10 mantissa bits" if cut else ""
     formula = f"0x{word.word:X} & 0xFFFFE000"

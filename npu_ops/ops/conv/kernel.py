@@ -18,7 +18,7 @@ from npu_ops.ops.conv import engine
 from npu_ops.ops.conv.case import AnyConv, ConvCase
 from npu_ops.ops.conv.cube import cube as cube_of
 from npu_ops.ops.conv.cube import up16
-from npu_ops.ops.conv.nest import Share, Spot
+from npu_ops.ops.conv.nest import NestStep, Share
 from npu_ops.ops.conv.tiles import tiles_of
 from npu_ops.ops.conv.values import epilogue_of
 
@@ -45,7 +45,7 @@ class Conv3dKernel:
     """
 
     def __init__(self) -> None:
-        self.tile: Spot | None = None  # the last tile that `iterate` moved to
+        self.tile: NestStep | None = None  # the last tile that `iterate` moved to
         self.sums: Array | None = None  # L0C as [positions, channels], until it is written out
         self._state: State = "new"
         self._views: dict[str, Array] = {}
@@ -174,7 +174,7 @@ class Conv3dKernel:
             raise CaseError(f"set_{name} is for a case that has a {name}")
         self._views[name] = _flat(name, view, self._case.inputs[name].dtype)
 
-    def _load_input(self, spot: Spot) -> Array:
+    def _load_input(self, spot: NestStep) -> Array:
         """An M block's rows as [1, C1 * C0, Kd, rows, W]; depths in the padding hold zeros."""
         cube, x = self._nest.cube, self._views["x"]
         shape, (low, high) = cube.shape, cube.rows(spot.block.position)
@@ -201,7 +201,7 @@ class Conv3dKernel:
         weight = _strided("weight", self._views["weight"], n[0] * cube.c0, sizes, strides)
         return np.ascontiguousarray(weight).reshape(sizes[0], -1, kd, kh, kw)
 
-    def _multiply(self, spot: Spot) -> Array:
+    def _multiply(self, spot: NestStep) -> Array:
         cube, weight = self._nest.cube, self._load_weight(spot.n)
         shape, dtype = cube.shape, self._case.x.dtype
         if not self._staged.size:  # every row is padding

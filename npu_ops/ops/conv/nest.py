@@ -90,7 +90,7 @@ class Line(NamedTuple):
         return (origin + start, origin + stop), (origin + first, origin + last)
 
 
-class Spot(NamedTuple):
+class NestStep(NamedTuple):
     """One turn of the nest: an output tile and the L1 blocks that it reads."""
 
     box: Share
@@ -252,7 +252,7 @@ class Nest:
     def count(self, share: Share) -> int:
         return int(prod(self._start(share)[1]))
 
-    def spot(self, share: Share, turn: int) -> Spot:
+    def spot(self, share: Share, turn: int) -> NestStep:
         lines, left = self._start(share)
         full, loops = [line.blocks for line in lines], self.block_loops
         blocks, numbers, opens = list(share), [0] * len(AXES), [False] * len(AXES)
@@ -286,7 +286,7 @@ class Nest:
 
         weight = BATCH if self.weight_per_item else CHANNEL
         stale = (opens[PACK], opens_line, opens[POSITION], opens[weight])
-        return Spot(Share(*box), Share(*blocks), *stale, entered(POSITION), entered(weight))
+        return NestStep(Share(*box), Share(*blocks), *stale, entered(POSITION), entered(weight))
 
     def turn(self, share: Share, place: Sequence[Any]) -> Any:
         """The inverse of `spot`, from a place on each axis. Arrays will do, in the share too."""

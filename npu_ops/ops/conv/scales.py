@@ -39,7 +39,7 @@ class BitField:
 
 
 @dataclass(frozen=True)
-class Word:
+class PackedScale:
     """One packed scale, taken apart."""
 
     word: int
@@ -86,13 +86,13 @@ def unsigned(words: Array) -> NDArray[np.bool_]:
     return np.asarray(words >> _SIGNED_BIT & 1 == 0)
 
 
-def decode(word: int) -> Word:
+def decode(word: int) -> PackedScale:
     """decode(0x40003DCCC000) has the multiplier 0.0999755859375. A negative word is an int64."""
     if not -(2**63) <= word < 2**64:
         raise CaseError("a packed scale must fit 64 bits")
     words = np.array([int(word) % 2**64], np.uint64)
     bits = f"{words[0]:064b}"
-    return Word(
+    return PackedScale(
         int(words[0]),
         float(multipliers(words)[0]),
         float(untruncated(words)[0]),

@@ -13,7 +13,7 @@ from npu_ops.core.plan import Plan
 from npu_ops.core.tiles import Partition, Tile
 from npu_ops.ops.conv.case import AnyConv
 from npu_ops.ops.conv.geometry import MOST_BOXES, tap_spans
-from npu_ops.ops.conv.nest import AXES, CHANNEL, POSITION, ROW, Nest, Share, Spot, least
+from npu_ops.ops.conv.nest import AXES, CHANNEL, POSITION, ROW, Nest, NestStep, Share, least
 
 NOUNS = ("batch item", "group pack", "output depth", "output channel", "output row")
 
@@ -112,7 +112,7 @@ class ConvTiles:
             pieces.append((piece, piece + 1))
         return self._spans(pieces), turn
 
-    def spot(self, core: int, iteration: int) -> Spot:
+    def spot(self, core: int, iteration: int) -> NestStep:
         return self.nest.spot(*self.share(core, iteration))
 
     def tile(self, core: int, iteration: int) -> Tile:

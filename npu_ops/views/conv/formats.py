@@ -92,7 +92,7 @@ def _in_l0c(scene: Scene[AnyConv]) -> list[Row]:
     return [(f"{layout}, in core {owner[0]}'s L0C", *rest)]  # type: ignore[list-item]
 
 
-def _read_scale(typed: str) -> tuple[scales.Word, float | None]:
+def _read_scale(typed: str) -> tuple[scales.PackedScale, float | None]:
     """A word, and the number that it was packed from. A plain integer past 2^23 is a word."""
     try:
         if typed.strip().lower().startswith("0x") or abs(int(typed, 0)) >= 2**23:

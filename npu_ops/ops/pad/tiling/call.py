@@ -16,7 +16,7 @@ from npu_ops.core.words import count, span
 from npu_ops.ops.pad.case import PadCase
 from npu_ops.ops.pad.geometry import Axis, merge, reads
 from npu_ops.ops.pad.routing import FP4
-from npu_ops.ops.pad.tiling.tiles import Images
+from npu_ops.ops.pad.tiling.tiles import MirroredTiles
 
 MODE_DIGITS = {"constant": 0, "reflect": 1, "edge": 3}
 SMALLEST_TILE_BYTES = 4096
@@ -107,9 +107,11 @@ class PadCall:
             cuts.append(cut(name, extents, prod(extents) if number > axis else piece))
         return tuple(cuts)
 
-    def output_tiles(self, cuts: tuple[Cut, ...], assignment: Shares | RoundRobin) -> Grid | Images:
+    def output_tiles(
+        self, cuts: tuple[Cut, ...], assignment: Shares | RoundRobin
+    ) -> Grid | MirroredTiles:
         grid = Grid(cuts, assignment, partial(reads, self.given, self.case.mode))
-        return Images(grid, self.crop) if self.crop else grid
+        return MirroredTiles(grid, self.crop) if self.crop else grid
 
     def too_small(self, consequence: str) -> NoTiling:
         message = f"The chip has {self.case.soc.ub_bytes:,} bytes of UB, so {consequence}."

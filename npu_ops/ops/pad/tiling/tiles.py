@@ -14,7 +14,7 @@ from npu_ops.ops.pad.geometry import Axis, images
 
 
 @dataclass(frozen=True)
-class Images:
+class MirroredTiles:
     """A grid over a tensor that y mirrors or crops. A tile owns every place that shows it."""
 
     grid: Grid

@@ -27,7 +27,7 @@ from npu_ops.ops.pad.tiling.call import (
     share_tiles,
     tile_loop,
 )
-from npu_ops.ops.pad.tiling.tiles import Images
+from npu_ops.ops.pad.tiling.tiles import MirroredTiles
 
 KEYS = {"huge_width": 30000, "normal_width": 30001, "gather": 30002, "scatter": 30003}
 
@@ -282,7 +282,7 @@ def _finish(call: PadCall, first: Choice, fields: Fields, draft: Draft) -> Tilin
         raise NoTiling("count_overflow", message)
     tiles: Tiles
     if reflect:
-        tiles = Images(Grid(cuts, shares, lambda region: {"x": region}), call.given)
+        tiles = MirroredTiles(Grid(cuts, shares, lambda region: {"x": region}), call.given)
     else:
         tiles = call.output_tiles(cuts, shares)
     kernel = width_steps.WidthKernel(call, choice.template, axis, held, scratch, tiles)

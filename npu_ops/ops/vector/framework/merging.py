@@ -7,7 +7,7 @@ from typing import NamedTuple
 from npu_ops.core.boxes import Region, flat_region
 
 
-class Merging(NamedTuple):
+class MergedAxes(NamedTuple):
     """A sum of [32, 256, 169] over axes 0 and 2 has the groups (1,) and (0, 2): [256, 5408]."""
 
     span: tuple[int, ...]  # what tiles cut: the input of a reduction, else the result
@@ -68,22 +68,22 @@ def neighbours(kinds: Sequence[Hashable | None]) -> list[tuple[int, ...]]:
     return groups
 
 
-def of_broadcast(span: tuple[int, ...], shapes: Sequence[Sequence[int]], merge: bool) -> Merging:
+def of_broadcast(span: tuple[int, ...], shapes: Sequence[Sequence[int]], merge: bool) -> MergedAxes:
     """Neighbouring axes become one where each operand is stretched along all of them or none."""
     padded = [(1,) * (len(span) - len(shape)) + tuple(shape) for shape in shapes]
     kinds = [
         None if extent == 1 else tuple(shape[axis] == 1 for shape in padded)
         for axis, extent in enumerate(span)
     ]
-    return Merging(span, tuple(neighbours(kinds if merge else range(len(span)))))
+    return MergedAxes(span, tuple(neighbours(kinds if merge else range(len(span)))))
 
 
 def of_reduction(
     span: tuple[int, ...], reduced: tuple[int, ...], keepdim: bool, merge: bool
-) -> Merging:
+) -> MergedAxes:
     """All reduced axes become one, which stands where the last of them did."""
     kinds = [axis in reduced or (None if n == 1 else False) for axis, n in enumerate(span)]
     groups = neighbours(kinds if merge else range(len(span)))
     kept = [group for group in groups if set(group).isdisjoint(reduced)]
     folded = tuple(axis for group in groups if group not in kept for axis in group)
-    return Merging(span, tuple(sorted([*kept, folded], key=lambda g: g[-1:])), reduced, keepdim)
+    return MergedAxes(span, tuple(sorted([*kept, folded], key=lambda g: g[-1:])), reduced, keepdim)

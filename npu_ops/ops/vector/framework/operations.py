@@ -9,7 +9,7 @@ from npu_ops.core.dtypes import is_integer
 from npu_ops.core.errors import MAX_RANK, CaseError
 from npu_ops.core.words import unknown
 from npu_ops.ops.vector.framework.checks import TILE, Checks
-from npu_ops.ops.vector.framework.merging import Merging
+from npu_ops.ops.vector.framework.merging import MergedAxes
 from npu_ops.ops.vector.framework.operands import Operand, at_origin, broadcast_shape
 
 Kind = Literal["binary", "unary", "reduce"]
@@ -46,18 +46,18 @@ class Operation(NamedTuple):
     output: Operand
     attrs: Mapping[str, Any] = {}
     pipe: str = "PIPE_V"
-    merging: Merging | None = None  # where the operands' axes are not the caller's
+    merging: MergedAxes | None = None  # where the operands' axes are not the caller's
 
     @property
-    def axes(self) -> Merging:
+    def axes(self) -> MergedAxes:
         """How its axes stand for the caller's. The framework keeps [1] of a rank-1 reduction."""
         if self.merging:
             return self.merging
         each = tuple((axis,) for axis in range(len(self.output.shape)))
         if "axis" not in self.attrs:
-            return Merging(self.output.shape, each)
+            return MergedAxes(self.output.shape, each)
         keepdim = self.attrs.get("keepdim", True) or len(each) == 1
-        return Merging(self.inputs[0].shape, each, (self.attrs["axis"],), keepdim)
+        return MergedAxes(self.inputs[0].shape, each, (self.attrs["axis"],), keepdim)
 
     @property
     def result_shape(self) -> tuple[int, ...]:
