@@ -69,13 +69,13 @@ def test_the_form_comes_from_the_definition():
     scene = scene_of("softsign")
     editing.open_source(scene, example("residual_scale")["files"])
     assert {n: t.dtype for n, t in scene.case.inputs.items()} == dict.fromkeys(
-        ("x", "branch"), "bfloat16"
+        ("x", "branch"), "float16"
     )
     app = visit("kernel", scene.case.to_dict())
     control(app, "text_input", "inputs.x").set_value("3x50").run()
-    control(app, "selectbox", "dtypes").set_value("float16").run()
+    control(app, "selectbox", "dtypes").set_value("bfloat16").run()
     control(app, "text_input", "attr.alpha").set_value("0.25").run()
-    assert state(app).case.inputs["branch"].to_dict() == {"shape": [3, 50], "dtype": "float16"}
+    assert state(app).case.inputs["branch"].to_dict() == {"shape": [3, 50], "dtype": "bfloat16"}
     assert state(app).case.attrs == {"alpha": 0.25} and "Passed:" in words(app)
 
 
