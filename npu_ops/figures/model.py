@@ -14,6 +14,8 @@ from npu_ops.models.calls import ModelCall
 CORES_ACROSS = 16
 MOST_CORES = 256  # that are drawn: a block dim may be 65,535
 
+LEGEND = dict(orientation="h", x=0, y=0, xref="container", yref="container", traceorder="normal")
+
 Ranked = Mapping[int, ModelCall]  # by rank, from 1
 
 
@@ -132,13 +134,13 @@ def _figure(
     ]
     return theme.figure(
         traces,
-        76 + 26 * len(rows),
+        96 + 26 * len(rows),
         title,
         barmode="stack",
-        hovermode="closest",
         showlegend=True,
         annotations=figures,
-        margin=theme.margins(190, 34, 36),
+        legend=LEGEND,
+        margin=theme.margins(175, 34, 56),
         xaxis=theme.axis("", range=[0, 1.42 * (longest or 1)], visible=False),
         yaxis=theme.axis("", range=[len(rows) - 0.5, -0.5], tickvals=rows, ticktext=list(names))
         | dict(showgrid=False, automargin=False),

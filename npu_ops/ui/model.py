@@ -45,8 +45,7 @@ def model_page(lead: str) -> None:
         editor.popover(scene, "Python", "code", lambda: text.code(opening.script(scene)))
         adding.button(scene, _with_report)
     with layout.box():
-        model.draw(scene, report)
-    opening.source_fields(scene, report)
+        model.draw(scene, report, lambda: opening.source_fields(scene, report))
     if links.is_local(current.session_of(scene).link):
         text.aside(
             "This page's link is local: your file stays on this server. Add to notebook keeps "

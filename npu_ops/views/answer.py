@@ -131,12 +131,13 @@ def _no_buffers(scene: Scene[Any]) -> None:
         offer(scene, "nearest", Button("Open that case", primary=True), other.case)
 
 
+def keys_in_words(case: Case) -> dict[str, Any]:
+    return case.to_dict() | {name: f"{t.dtype} {list(t.shape)}" for name, t in case.inputs.items()}
+
+
 def differences(before: Case, after: Case) -> str:
     """The keys that the second case sets otherwise, such as "x = float16 [2, 3]"."""
-    old, new = (
-        case.to_dict() | {name: f"{t.dtype} {list(t.shape)}" for name, t in case.inputs.items()}
-        for case in (before, after)
-    )
+    old, new = keys_in_words(before), keys_in_words(after)
     return figures_text({key: value for key, value in new.items() if old.get(key) != value})
 
 

@@ -43,7 +43,8 @@ STYLE = """
 .npu-masked {background: radial-gradient(#8b77dd 0.8px, #0000 1.2px) 0 0 / 4px 4px}
 .npu-read {box-shadow: inset 0 3px #2f7de1} .npu-written {box-shadow: inset 0 -3px #d6249f}
 .npu-ranked {width: 100%; table-layout: fixed; border-collapse: collapse; font-size: 0.88rem;
-  line-height: 1.3; border-top: 1px solid rgba(138, 147, 161, 0.3)}
+  line-height: 1.3}
+.npu-rank {border-top: 1px solid rgba(138, 147, 161, 0.3)} .npu-rank details {margin-left: 5.2%}
 .npu-ranked td {vertical-align: top; padding: 0.3rem 0.4rem; border: 0; width: 10.5%}
 .npu-ranked td:first-child {width: 4.5%} .npu-ranked td:is(:nth-child(2), :last-child) {width: 20%}
 .npu-ranked td:nth-child(3) {width: 24%} .npu-ranked small {display: block; opacity: 0.75}

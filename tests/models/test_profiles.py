@@ -147,3 +147,8 @@ def test_the_command_line(tmp_path):
     piped = CliRunner().invoke(main, ["report", "-", "--json", "--soc", "910B4"], TEXT)
     assert json.loads(piped.stdout)["soc"] == "Ascend910B4"
     assert CliRunner().invoke(main, ["report", "-"], "hello").exit_code == 2
+
+
+def test_rows_are_tallied_by_the_profiles_own_engines():
+    engines = npu_ops.report(table(PROFILE)).to_dict()["engines"]
+    assert engines == {"AI_VECTOR_CORE": 11, "AI_CORE": 2, "AI_CPU": 1, "HCCL": 1}

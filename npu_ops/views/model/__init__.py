@@ -19,7 +19,8 @@ from npu_ops.views.surface import Button, Field
 BARS = 10
 
 
-def draw(scene: Scene[Any], report: ModelReport) -> None:
+def draw(scene: Scene[Any], report: ModelReport, ask: Callable[[], object] | None = None) -> None:
+    """`ask` draws the controls for what the report lacks."""
     scene, ranked = replace(scene, group=REPORTING), dict(enumerate(report.ranked, 1))
     notes = [("", note) for note in report.all_notes]
     if report.is_rerun:
@@ -37,6 +38,9 @@ def draw(scene: Scene[Any], report: ModelReport) -> None:
             _bars(scene, report, ranked, rank)
     with detail:
         one_call.draw(scene, report, rank, ranked[rank])
+    if ask:
+        ask()
+    crash.tiling_table(ranked[rank])
     if report.kind != "log" or len(ranked) > 1:
         ranking.draw(scene, report, ranked, rank)
     if report.kernels and (place := layout.fold(scene, "kernels", "The profile's rows by type")):

@@ -17,13 +17,14 @@ from npu_ops.views.scene import Scene
 from npu_ops.views.state import State
 from npu_ops.views.surface import Button
 
-MOST_NAMES = 8
+LISTED_NAMES = 8
 
 
 def draw(scene: Scene[Any], report: ModelReport, rank: int, call: ModelCall) -> None:
     place = f"{rank}. " * (len(report.calls) > 1)
     text.say(call.layer or call.name, lead=f"{place}{call.label}:")
-    text.aside(". ".join(filter(None, [shapes(call, 300), _cost(report, call)])))
+    for line in filter(None, [shapes(call, 300), _cost(report, call)]):
+        text.aside(line)
     if cores := _cores(call):
         text.say(cores)
     if call.verdict == "passed":
@@ -35,15 +36,20 @@ def draw(scene: Scene[Any], report: ModelReport, rank: int, call: ModelCall) -> 
     if call.case is None:
         text.callout("note", call.why_no_case, "No case:")
     elif call.assumed:
-        text.callout("warning", f"The file does not give {_assumed(call, call.case)}.", "Assumed:")
+        text.callout("warning", assumed_text(call), "Assumed:")
     if change := fix_text(call):
         text.callout("good", change, "Smallest fix:")
     crash.core_links(scene, call)
     with layout.row():
         open_links(scene, call)
-    if others := call.names[1:]:
-        more = ", and more" if others[MOST_NAMES:] else ""
-        text.aside(f"Counted with it: {', '.join(others[:MOST_NAMES])}{more}.")
+    if others := other_names(call):
+        text.aside(others)
+
+
+def other_names(call: ModelCall) -> str:
+    others = call.names[1:]
+    more = ", and more" if others[LISTED_NAMES:] else ""
+    return f"Counted with it: {', '.join(others[:LISTED_NAMES])}{more}." if others else ""
 
 
 def shapes(call: ModelCall, most: int) -> str:
@@ -73,10 +79,12 @@ def _cores(call: ModelCall) -> str:
     return f"Block dim: {'; '.join(map(str, filter(None, parts)))}." if any(parts) else ""
 
 
-def _assumed(call: ModelCall, case: Case) -> str:
-    keys = case.model_dump(mode="json")
-    taken = {name: keys[name] for name in call.assumed if not isinstance(keys.get(name, {}), dict)}
-    return ", ".join(call.assumed) + (f". We take {figures_text(taken)}" if taken else "")
+def assumed_text(call: ModelCall) -> str:
+    if not (call.case and call.assumed):
+        return ""
+    keys = call.case.model_dump(mode="json") | answer.keys_in_words(call.case)
+    taken = figures_text({name: keys.get(name, "the default") for name in call.assumed})
+    return f"The file leaves this open, and we take {taken}."
 
 
 def fixed(call: ModelCall) -> Case | None:
@@ -102,5 +110,5 @@ def open_links(scene: Scene[Any], call: ModelCall, short: bool = False) -> None:
     look = Button("Open" if short else f"Open on {title}", icon="arrow_forward")
     fields.link(page, look, **links.query(State(call.case, tile=tile)))
     if case := fixed(call):
-        look = Button("Fixed" if short else "Open it with the fix", icon="build")
+        look = Button("With fix" if short else "Open it with the fix", icon="build")
         fields.link(page, look, **links.query(State(case)))

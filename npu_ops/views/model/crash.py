@@ -7,12 +7,11 @@ from npu_ops.figures.model import crash_figure
 from npu_ops.figures.theme import ACCENT, FAULT
 from npu_ops.models.calls import ModelCall
 from npu_ops.views import charts, fields, layout, links, text
-from npu_ops.views.runs import SOURCE
 from npu_ops.views.scene import Scene
 from npu_ops.views.state import State
 from npu_ops.views.surface import Button, Field
 
-FIELDS_ACROSS = 3
+FIELDS_ACROSS = 4
 CORE_PAGES = {
     "buffers": ("pages/buffers.py", "memory"),
     "tiles": ("pages/cores.py", "grid_view"),
@@ -31,8 +30,8 @@ def tile(call: ModelCall, core: int) -> tuple[int, ...]:
     tiling = call.plan.tiling if call.plan else None
     if not (call.faulting_cores and tiling and core < tiling.block_dim):
         return ()
-    is_known = call.tiling is not None or (call.case and call.case.op == SOURCE)
-    return (core, 0) if is_known and call.block_dim in (None, tiling.block_dim) else ()
+    agrees = call.block_dim == tiling.block_dim if call.block_dim else call.tiling
+    return (core, 0) if agrees else ()
 
 
 def picture(scene: Scene[Any], call: ModelCall) -> None:
@@ -42,7 +41,6 @@ def picture(scene: Scene[Any], call: ModelCall) -> None:
     for finding in call.read_findings:
         if finding.id == "overflow":
             _overflow(finding.place)
-    _tiling(call)
 
 
 def _overflow(place: Mapping[str, Any]) -> None:
@@ -53,7 +51,7 @@ def _overflow(place: Mapping[str, Any]) -> None:
         text.meters([(f"{place.get('memory')}:", words, parts)])
 
 
-def _tiling(call: ModelCall) -> None:
+def tiling_table(call: ModelCall) -> None:
     key = "" if call.key is None else f" Its key is {call.key}."
     if call.tiling:
         ours = call.plan.tiling.data if call.plan and call.plan.tiling else {}

@@ -17,7 +17,7 @@ from npu_ops.views.surface import Field
 from npu_ops.views.uploads import Upload
 
 FILE, SOURCE_FILE = "model", "source"  # their roles in the state
-PASTED = "pasted.txt"
+PASTED, KEPT_PASTE_BYTES = "pasted.txt", 2**17
 IN_FOLDER = (".csv", ".json", ".pt", ".npy", ".onnx", ".log")
 READS = (
     "A profiler's kernel_details.csv or op_summary.csv, an msprobe dump, an ONNX model, an atk or "
@@ -100,9 +100,16 @@ def pickers(scene: Scene[Any]) -> None:
     with pasted:
         hint = "Ctrl+Enter reads it"
         field = Field(
-            "text", "Or paste a log, an exception or a table", placeholder=hint, height=96
+            "text", "Or paste a log, an exception or a table", placeholder=hint, height=128
         )
-        fields.bound(scene, "paste", field, "", paste)
+        fields.bound(scene, "paste", field, _pasted(scene), paste)
+
+
+def _pasted(scene: Scene[Any]) -> str:
+    """It stays in its box to be mended, unless it is too long to send at every click."""
+    file = scene.state.files.get(FILE)
+    is_kept = file and file.name == PASTED and len(file.data or b"") <= KEPT_PASTE_BYTES
+    return (file.data or b"").decode(errors="replace") if file and is_kept else ""
 
 
 def origin(scene: Scene[Any]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from npu_ops.core.words import duration
+from npu_ops.core.words import count, duration
 from npu_ops.models.calls import ModelCall
 from npu_ops.models.reports import ModelReport
 from npu_ops.views import fields, layout, surface, text
@@ -13,7 +13,7 @@ from npu_ops.views.scene import Scene
 from npu_ops.views.surface import Button, Field
 
 ROWS = 15
-SIDES = [8.2, 1]  # a row's words, and its links
+SIDES = [7.6, 1]  # a row's words, and its links
 FILTERS: dict[str, tuple[str, Callable[[ModelCall], object]]] = {
     "all": ("All", lambda call: True),
     "findings": ("With findings", lambda call: call.findings),
@@ -36,13 +36,14 @@ def draw(
     with layout.columns(SIDES)[0]:
         _row([[head] for head in heads], "npu-heads")
     for rank in shown:
-        call, (words, actions) = ranked[rank], layout.columns(SIDES, "center")
+        call, (words, actions) = ranked[rank], layout.columns(SIDES)
         with words:
-            _row(_cells(report, rank, call), "npu-chosen" * (rank == selected))
-        with actions, layout.row(stretch=True):
+            _row(_cells(report, rank, call), "npu-chosen" * (rank == selected), _more(call))
+        with actions, layout.row():
             one_call.open_links(scene, call, short=True)
-            look = Button("Details", icon="info", quiet=True)
-            fields.button(scene, f"details.{rank}", look, partial(scene.set, call=rank))
+            if report.kind == "log":  # which has no bars to click
+                look = Button("Show", icon="arrow_upward", quiet=True)
+                fields.button(scene, f"show.{rank}", look, partial(scene.set, call=rank))
     if len(shown) < len(ranked):
         text.aside(f"These are {len(shown)} of {len(ranked):,} different calls. The CSV has all.")
 
@@ -66,14 +67,14 @@ def _searched(call: ModelCall) -> str:
 
 def _cells(report: ModelReport, rank: int, call: ModelCall) -> list[list[str]]:
     """Each is a line, and smaller ones under it."""
-    tiling, times = call.plan.tiling if call.plan else None, f"{call.count:,} ×"
+    tiling, times = call.plan.tiling if call.plan else None, count(call.count, "call")
     cost = [times]
     if call.time_us is not None:
         share = one_call.share(report, call)
         cost = [duration(call.time_us), f"{share}, {times}" if share else times]
-    dims = [f"{call.block_dim} device" if call.block_dim else ""]
+    dims = [f"device: {call.block_dim}" if call.block_dim else ""]
     if tiling:
-        dims.append(f"{tiling.block_dim} ours")
+        dims.append(f"ours: {tiling.block_dim}")
         if tiling.counts:
             dims.append(f"{tiling.working_cores} of {tiling.chip_cores} cores")
     found = [f"{each.severity.title()}: {each.id}" for each in call.findings]
@@ -91,11 +92,21 @@ def _cells(report: ModelReport, rank: int, call: ModelCall) -> list[list[str]]:
     ]
 
 
-def _row(cells: Sequence[Sequence[str]], look: str) -> None:
+def _more(call: ModelCall) -> list[str]:
+    lines = [each.message for each in call.findings]
+    lines += [call.why_no_case, one_call.assumed_text(call), one_call.other_names(call)]
+    return list(filter(None, lines))
+
+
+def _row(cells: Sequence[Sequence[str]], look: str, more: Sequence[str] = ()) -> None:
     markup = "".join(
         f"<td>{text.marked(first)}"
         + "".join(f" <small>{text.marked(line)}</small>" for line in others if line)
         + "</td>"
         for first, *others in cells
     )
-    surface.current().html(f'<table class="npu npu-ranked {look}"><tr>{markup}</tr></table>')
+    markup = f'<table class="npu-ranked"><tr>{markup}</tr></table>'
+    if more:
+        lines = "".join(f"<p>{text.marked(line)}</p>" for line in more)
+        markup += f"<details><summary>More</summary>{lines}</details>"
+    surface.current().html(f'<div class="npu npu-rank {look}">{markup}</div>')
