@@ -75,6 +75,8 @@ def _spoilt(golden: Array) -> Iterator[tuple[str, Array]]:
         actual = golden.reshape(-1).copy()
         actual[where()] = 9
         yield label, actual
+    last_bits = rng.integers(0, 3, ELEMENTS, np.uint8) == 0
+    yield "passing, a third differ", golden.reshape(-1).view(np.uint16) ^ last_bits
 
 
 def judging(folder: Path) -> Iterator[tuple[str, dict[str, Callable[[], object]]]]:

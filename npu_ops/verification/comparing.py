@@ -104,14 +104,13 @@ class Marks:
             edges = np.arange(most + 1) * self.count // most
             ranks = np.random.default_rng(0).integers(edges[:-1], edges[1:])
             ranks[[0, -1]] = 0, self.count - 1
-        used = np.flatnonzero(self.words != 0)
-        ends = np.cumsum(np.bitwise_count(self.words[used]), dtype=np.int64)
+        ends = np.cumsum(np.bitwise_count(self.words), dtype=np.int64)
         which = np.searchsorted(ends, ranks, side="right")
-        words, above = self.words[used[which]], ends[which] - ranks
+        words, above = self.words[which], ends[which] - ranks
         bit = np.zeros(ranks.size, np.uint64)
         for step in np.uint64(32) >> np.arange(6, dtype=np.uint64):
             bit += step * (np.bitwise_count(words >> (bit + step)) >= above)
-        return np.asarray(used[which] * 64 + bit.astype(np.int64))
+        return np.asarray(which * 64 + bit.astype(np.int64))
 
 
 class Cap(NamedTuple):
@@ -205,9 +204,11 @@ class _Errors:
             return np.asarray((np.abs(steps) > tolerance.codes) | (self.errors == np.inf))
         if not any(tolerance):
             return np.asarray(self.errors > 0)
-        excess = self.errors - (tolerance.atol + tolerance.rtol * self.sizes)
-        bad = excess > 0
+        limits = tolerance.rtol * self.sizes
+        limits += tolerance.atol
+        bad = self.errors > limits
         if tolerance.room and self.positions is not None and bad.any():
+            excess = self.errors - limits
             near = np.flatnonzero(bad & (excess <= tolerance.room.most()))
             if near.size:
                 bad[near] = excess[near] > tolerance.room.at(self.positions[near])
@@ -227,6 +228,12 @@ def differs(
         return errors.beyond(tolerance).reshape(actual.shape)
 
 
+def _picked(actual: Array, golden: Array, at: Array) -> tuple[Array, Array]:
+    if at.size == actual.size:
+        return actual, golden
+    return actual.take(at, mode="clip"), golden.take(at, mode="clip")
+
+
 def _store(marks: Marks, part: slice, flags: Array, at: Array, bad: Array) -> None:
     if not bad.all():
         flags = np.zeros_like(flags)
@@ -241,7 +248,7 @@ def mark(actual: Array, golden: Array, dtype: str, tolerance: Tolerance) -> Mark
     def work(part: slice) -> None:
         flags = arrays.bits(actual[part]) != arrays.bits(golden[part])
         if (at := np.flatnonzero(flags)).size:
-            pair = actual[part].take(at), golden[part].take(at)
+            pair = _picked(actual[part], golden[part], at)
             bad = differs(*pair, dtype, tolerance, at + part.start if tolerance.room else None)
             _store(marks, part, flags, at, bad)
 
@@ -273,6 +280,8 @@ def _dot(a: Array, b: Array) -> float:
 
 
 def _squares_outside(golden: Array, dtype: str, at: Array) -> float:
+    if at.size == golden.size:
+        return 0
     values = reals(golden, dtype)
     values[at] = 0
     if np.isfinite(total := _dot(values, values)):
@@ -297,8 +306,10 @@ def compare(
 
     def work(part: slice) -> list[Any]:
         flags = arrays.bits(actual[part]) != arrays.bits(golden[part])
-        at = np.flatnonzero(flags)
-        found = _Errors(actual[part].take(at), golden[part].take(at), dtype, at + part.start)
+        if not (at := np.flatnonzero(flags)).size:
+            same = _squares_outside(golden[part], dtype, at)
+            return [0, 0, 0, same, same, same, *[0] * (1 + len(tolerances) + len(caps))]
+        found = _Errors(*_picked(actual[part], golden[part], at), dtype, at + part.start)
         a, g, errors, sizes, counts = found.actual, found.golden, found.errors, found.sizes, []
         for tolerance in tolerances:
             bad = found.beyond(tolerance)
@@ -313,10 +324,14 @@ def compare(
             worst.extend(zip(errors[top].tolist(), (-at[top] - part.start).tolist(), strict=True))
         if lopsided := np.count_nonzero(errors == np.inf):
             errors[errors == np.inf] = 0
-        counts += [np.count_nonzero(errors > np.maximum(cap, by * sizes)) for by, cap in caps]
+        largest = errors.max(initial=0)
+        counts += [
+            np.count_nonzero(errors > np.maximum(cap, by * sizes)) if largest > cap else 0
+            for by, cap in caps
+        ]
         relative, same = errors / (sizes + 1e-7), _squares_outside(golden[part], dtype, at)
         sums = [float(relative.sum()), same + _dot(a, g), same + _dot(a, a), same + _dot(g, g)]
-        return [errors.max(initial=0), relative.max(initial=0), *sums, lopsided, *counts]
+        return [largest, relative.max(initial=0), *sums, lopsided, *counts]
 
     rows = np.array(in_chunks(work, actual.size or 1), np.float64)
     lopsided, *counts = map(int, rows[:, 6:].sum(axis=0))

@@ -18,6 +18,7 @@ from npu_ops.core.tiles import Tile
 from npu_ops.core.tiling import Tiling
 from npu_ops.core.words import count
 from npu_ops.verification import advice
+from npu_ops.verification.comparing import Marks
 from npu_ops.verification.spots import Spots, cores_text, owned, row_lengths
 
 TRIAL_TILES = 8
@@ -50,6 +51,17 @@ class Hole(NamedTuple):
             axes = zip(index, box, strict=True)
             inside[near] |= np.all([(a <= at[near]) & (at[near] < b) for at, (a, b) in axes], 0)
         return inside
+
+    def marks(self) -> Marks:
+        """Its elements. Only the stretch of the tensor that it lies in is touched."""
+        flags, marks = np.zeros(self.shape, bool), Marks.none(prod(self.shape))
+        for box in self.region:
+            flags[slices(box)] = True
+        if boxes := [box for box in self.region if size([box])]:
+            start = min(ravel([first for first, _ in box], self.shape) for box in boxes) // 8 * 8
+            last = max(ravel([stop - 1 for _, stop in box], self.shape) for box in boxes)
+            marks.put(start, flags.reshape(-1)[start : last + 1])
+        return marks
 
     def left(self, golden: Array, fill: Array | int) -> Array:
         """The golden with this bit pattern in the hole."""

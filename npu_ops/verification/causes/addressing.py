@@ -102,8 +102,10 @@ def _repeats(side: Side, matches: Sequence[Match]) -> Iterator[Addressing]:
     total, block, rows = side.actual.size, side.spots.block, row_lengths(side.output.shape)
     first = int(side.spots.positions[0])
     inners = [1, first - first % block, first, *(at - source for at, source in matches[:1])]
-    for inner in dict.fromkeys(each for each in inners if 0 < each <= first):
-        for outer in dict.fromkeys([total, *rows, block, *_resumptions(side)]):
+    inners = list(dict.fromkeys(each for each in inners if 0 < each <= first))
+    outers = dict.fromkeys([total, *rows, block, *_resumptions(side)]) if inners else {}
+    for inner in inners:
+        for outer in outers:
             # With a tiling, one stretch is better told by its core than as a rule.
             if outer >= (2 * inner if known_tiling(side.plan) else inner + 1):
                 within = "the tensor" if outer == total else f"every {outer:,} elements"

@@ -29,7 +29,7 @@ class Side:
     golden: Array
     tolerance: Tolerance
     bad: Marks  # beyond the tolerance
-    differing: int  # not identical
+    differing: Marks  # not identical
     spots: Spots  # all of `bad`, or a sample
 
     @property
@@ -118,6 +118,8 @@ class Guess(NamedTuple):
     values: Array
     # True where the fault leaves whatever memory held. Asked for only if the values do not fit.
     unknown: Callable[[], Array] | None = None
+    # Where it is known to leave what the output holds, in place of `values`, which are the golden.
+    hole: Marks | None = None
 
 
 class Suspect(NamedTuple):

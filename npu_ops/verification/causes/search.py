@@ -93,9 +93,19 @@ def _closer(side: Side, guess: Guess, known: Marks) -> bool:
         return not np.mean(4 * np.abs(actual - predicted) > np.abs(actual - golden)) > 0.5
 
 
+def _probe_next(side: Side, off: Marks, boxes: list[Box]) -> None:
+    """Where one suspect fails is the first place to try the next."""
+    if off.count:
+        boxes.insert(0, reruns.box_around(int(off.sample(2)[0]), side.output.shape, 1))
+
+
 def _fit(side: Side, guess: Guess, boxes: list[Box]) -> Fit:
+    if guess.hole:
+        off, residue = side.bad - guess.hole, side.differing - guess.hole
+        _probe_next(side, off, boxes)
+        return Fit(side.bad.count - off.count, missed=off.count, residue=residue.count)
     if guess.values is side.golden:
-        return Fit(missed=side.bad.count, residue=side.differing)
+        return Fit(missed=side.bad.count, residue=side.differing.count)
     dtype, values = side.output.dtype, np.asarray(guess.values, order="C")
     residue = off = mark(side.actual, values, dtype, IDENTICAL)
     if residue.count and any(side.tolerance):
@@ -109,8 +119,8 @@ def _fit(side: Side, guess: Guess, boxes: list[Box]) -> Fit:
     explained, missed, refuted = known - off, (known & off).count, 0
     if off.count:
         refuted = (mark(values, side.golden, dtype, side.tolerance) & off).count
-        boxes.insert(0, reruns.box_around(int(off.sample(2)[0]), side.output.shape, 1))
-    loose = (off - side.bad).count > refuted or residue.count > side.differing
+        _probe_next(side, off, boxes)
+    loose = (off - side.bad).count > refuted or residue.count > side.differing.count
     if residue.count and explained.count and not off.count:
         loose = loose or not _closer(side, guess, explained)
     excused = side.bad.count - known.count
@@ -209,7 +219,7 @@ def _side(each: Examined, tolerance: Tolerance) -> Side:
     bad = each.marks.get(tolerance) or mark(each.actual, each.golden, dtype, tolerance)
     known = location and location.spots.marks is bad
     spots = location.spots if location and known else Spots(each.plan, bad.sample(SAMPLE), bad)
-    return Side(each.actual, each.golden, tolerance, bad, each.marks[IDENTICAL].count, spots)
+    return Side(each.actual, each.golden, tolerance, bad, each.marks[IDENTICAL], spots)
 
 
 def _past_last_bit(side: Side) -> bool:
@@ -240,7 +250,7 @@ def _lost_values(context: Context, outputs: Sequence[Examined]) -> Diagnosis | N
         for each in outputs
     ]
     evidence = Evidence(**vars(context), sides=tuple(map(_side, outputs, halved)), subtle=True)
-    if 0 < evidence.mismatches < sum(side.differing for side in evidence.sides):
+    if 0 < evidence.mismatches < sum(side.differing.count for side in evidence.sides):
         suspects = unwritten.suspects(evidence, unwritten.NATURAL + unwritten.LOOSE)
         if found := _fitting(_trials(evidence, [suspects], []), evidence):
             return Diagnosis([_cause(found[0])], halved)

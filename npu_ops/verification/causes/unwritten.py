@@ -195,7 +195,7 @@ def suspects(evidence: Evidence, families: tuple[Family, ...]) -> Iterator[Suspe
 
 
 def _guess(chosen: dict[Side, Hole], side: Side) -> Guess:
-    return Guess(chosen[side].left(side.golden, side.fill) if side in chosen else side.golden)
+    return Guess(side.golden, hole=chosen[side].marks() if side in chosen else None)
 
 
 def _beyond_chance(evidence: Evidence, side: Side, hole: Hole, value: str) -> bool:
