@@ -26,13 +26,13 @@ def best_seconds(
 
 
 def compare(
-    title: str, rows: Iterable[tuple[str, Mapping[str, Callable[[], object]]]]
+    title: str, rows: Iterable[tuple[str, Mapping[str, Callable[[], object]]]], rounds: int = 3
 ) -> dict[str, float]:
     """Print how many times faster each row's first rival is than the others; return the means."""
     print(f"\n{title}")
     ratios: dict[str, list[tuple[float, str]]] = {}
     for label, rivals in rows:
-        (_, ours), *peers = best_seconds(rivals).items()
+        (_, ours), *peers = best_seconds(rivals, rounds).items()
         for name, theirs in peers:
             ratios.setdefault(name, []).append((theirs / ours, label))
         cells = "  ".join(f"{name} {theirs / ours:6.2f}x" for name, theirs in peers)

@@ -1,6 +1,8 @@
 """`verify` against numpy.isclose with nonzero, and its search in runs of the operator."""
 
+import sys
 import tempfile
+import time
 import tracemalloc
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -112,31 +114,34 @@ def _inputs(plan: Plan[Any]) -> Inputs:
     return inputs
 
 
-def _cost(plan: Plan[Any], inputs: Inputs, actual: Sequence[Array]) -> tuple[float, list[str]]:
-    """The runs that the search takes, and the exact causes that it names."""
+def _search(plan: Plan[Any], inputs: Inputs, actual: Sequence[Array]) -> tuple[float, list[str]]:
+    """The seconds that the search takes once warm, and the exact causes that it names."""
     report, outputs, *_ = examine(plan, actual, inputs)
     if not any(each.differing for each in report.outputs):
         return 0, []
-    search = partial(diagnose, Context(plan, inputs, True, True, inputs), outputs)
-    best = best_seconds({"search": search, "run": partial(compute, plan, inputs)}, 2, 0.005)
-    return best["search"] / best["run"], [each.id for each in report.causes if each.exact]
+    start = time.perf_counter()
+    diagnose(Context(plan, inputs, True, True, inputs), outputs)
+    return time.perf_counter() - start, [each.id for each in report.causes if each.exact]
 
 
-def naming() -> None:
+def naming(every_form: bool) -> None:
+    """A cause has several forms, such as each wrong layout. By default the first stands for all."""
     print("\nNaming the cause, beyond judging and locating, in runs of the operator")
     print(f"  {'':<40}{'forms':>5}{'exact':>7}{'median':>8}{'worst':>7}")
     for name, case in OPERATORS.items():
         plan = npu_ops.plan(case)
         inputs = _inputs(plan)
         golden, noisy = compute(plan, inputs), compute(plan, inputs)
+        run = best_seconds({"run": partial(compute, plan, inputs)})["run"]
         noisy[0].reshape(-1)[::3] = np.linspace(5, 9, noisy[0].reshape(-1)[::3].size)
         misread = {each.message for each in misreadings(plan, inputs)}
-        rows = {"no known fault": [(_cost(plan, inputs, noisy)[0], False)]}
+        rows = {"no known fault": [(_search(plan, inputs, noisy)[0] / run, False)]}
         for fault in injections(plan, inputs).values():
-            runs, named = _cost(plan, inputs, fault.make(golden))
             label = fault.id + " of an input" * (fault.message in misread)
-            if runs:
-                rows.setdefault(label, []).append((runs, fault.id in named))
+            if every_form or label not in rows:
+                seconds, named = _search(plan, inputs, fault.make(golden))
+                if seconds:
+                    rows.setdefault(label, []).append((seconds / run, fault.id in named))
         for label, row in rows.items():
             costs, exact = zip(*row, strict=True)
             figures = f"{len(row):5}{sum(exact):7}{np.median(costs):8.1f}{max(costs):7.1f}"
@@ -145,8 +150,8 @@ def naming() -> None:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        compare("Verifying 10^8 float16 elements", judging(Path(folder)))
-    naming()
+        compare("Verifying 10^8 float16 elements", judging(Path(folder)), rounds=1)
+    naming("--every-form" in sys.argv)
 
 
 if __name__ == "__main__":

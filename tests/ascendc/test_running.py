@@ -194,3 +194,10 @@ def test_the_command_places_bad_values_on_the_line_that_stored_them(tmp_path, mo
     result = command(*given)
     assert result.exit_code == 2
     assert "op/op_kernel/softsign.cpp:74:8: error: no member named 'Proces'" in result.stderr
+
+
+def test_verify_calls_nothing_unwritten_that_the_run_stored():
+    done = npu_ops.execute(example("softsign"), x=X)
+    zeroed = done.outputs["y"] * (done.plan.tiling.tiles.owner(np.indices(X.shape))[0] > 0)
+    report = npu_ops.verify(done.plan, [zeroed + 0], {"x": X}, [SOFTSIGN])
+    assert report.cores == [0] and not any(c.id.endswith("unwritten") for c in report.causes)

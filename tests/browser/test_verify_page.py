@@ -2,6 +2,7 @@ import zipfile
 
 import numpy as np
 
+from npu_ops.ascendc import example
 from tests.verification import right_kernels as right
 
 
@@ -65,3 +66,17 @@ def test_the_example_a_click_on_a_tile_and_pasted_lines(app):
     lines = [f"data index: {at:06d}, expected: 1.5, actual: 0.0" for at in range(208, 224)]
     app.type("What verify_result.py printed", "\n".join(lines))
     assert "lie in the last, short tile of core 1 and are zero" in app.main.inner_text()
+
+
+def test_a_users_source_against_an_uploaded_golden(app):
+    case = example("softsign")
+    x = np.random.default_rng(0).uniform(-3, 3, case["inputs"]["x"]["shape"]).astype("f2")
+    golden = x / (1 + abs(x))
+    golden.flat[5] = 7
+    app.open("kernel", example="softsign")
+    app.go("Verify")
+    upload(app, 2, "golden.bin", golden)
+    app.main.get_by_text("No verdict:").wait_for()
+    upload(app, 1, "input.bin", x)
+    app.main.get_by_text(f"1 of {x.size:,} values").first.wait_for()
+    assert "softsign.cpp:" in app.main.inner_text()

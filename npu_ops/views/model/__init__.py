@@ -32,7 +32,7 @@ def draw(scene: Scene[Any], report: ModelReport, ask: Callable[[], object] | Non
     rank = rank if rank in ranked else _usual_rank(report, ranked)
     picture, detail = layout.columns([1.25, 1], wide_gap=True)
     with picture:
-        if report.kind == "log":
+        if report.kind == "log" and not report.ok:
             crash.picture(scene, ranked[rank])
         else:
             _bars(scene, report, ranked, rank)

@@ -39,7 +39,6 @@ def draw(scene: Scene[Any], report: ModelReport, rank: int, call: ModelCall) -> 
         text.callout("warning", assumed_text(call), "Assumed:")
     if change := fix_text(call):
         text.callout("good", change, "Smallest fix:")
-    crash.core_links(scene, call)
     with layout.row():
         open_links(scene, call)
     if others := other_names(call):
@@ -64,7 +63,8 @@ def share(report: ModelReport, call: ModelCall) -> str:
 def _cost(report: ModelReport, call: ModelCall) -> str:
     parts = [count(call.count, "call") + (f" on {call.engine}" if call.engine else "")]
     if call.time_us is not None:
-        parts.append(f"{duration(call.time_us)} in all")
+        where = " on the device that was profiled" * report.is_rerun
+        parts.append(f"{duration(call.time_us)} in all{where}")
         parts.append(share(report, call) and f"{share(report, call)} of the time")
         parts.append(f"of which side kernels take {duration(call.side_us)}" * bool(call.side_us))
     return ", ".join(filter(None, parts)) + "."
@@ -83,8 +83,12 @@ def assumed_text(call: ModelCall) -> str:
     if not (call.case and call.assumed):
         return ""
     keys = call.case.model_dump(mode="json") | answer.keys_in_words(call.case)
-    taken = figures_text({name: keys.get(name, "the default") for name in call.assumed})
-    return f"The file leaves this open, and we take {taken}."
+    taken = {name: keys.get(name, "the default") for name in call.assumed}
+    for side in ("inputs", "outputs"):  # of a user's source, which names its own tensors
+        for name, tensor in (keys[side] if isinstance(taken.get(side), dict) else {}).items():
+            taken[name] = f"{tensor['dtype']} {list(tensor['shape'])}"
+        taken.pop(side, None)
+    return f"The file leaves this open, and we take {figures_text(taken)}."
 
 
 def fixed(call: ModelCall) -> Case | None:

@@ -38,6 +38,7 @@ def picture(scene: Scene[Any], call: ModelCall) -> None:
     if call.faulting_cores:
         figure = crash_figure(call, core_of(scene, call))
         charts.chart(scene, "cores", figure, lambda at: scene.set(core=at["customdata"][0]))
+        _core_links(scene, call)
     for finding in call.read_findings:
         if finding.id == "overflow":
             _overflow(finding.place)
@@ -71,7 +72,7 @@ def tiling_table(call: ModelCall) -> None:
     text.table(("Field", "Value") * across, rows)
 
 
-def core_links(scene: Scene[Any], call: ModelCall) -> None:
+def _core_links(scene: Scene[Any], call: ModelCall) -> None:
     if not (call.case and call.faulting_cores):
         return
     core = core_of(scene, call)

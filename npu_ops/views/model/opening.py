@@ -1,5 +1,6 @@
 """From the files in a page's state to its report, and the controls that give those files."""
 
+import posixpath
 import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -71,10 +72,11 @@ def _sizes(scene: Scene[Any]) -> dict[str, int]:
 def _as_one(files: Files, name: str) -> Upload:
     if len(files) == 1:
         return Upload(files[0][0].rpartition("/")[2], files[0][1])
+    top = posixpath.commonprefix([path for path, _ in files]).rpartition("/")[0]
     with zipfile.ZipFile(data := BytesIO(), "w") as archive:
         for path, content in dict(files).items():
             archive.writestr(path, content)
-    return Upload(name, data.getvalue())
+    return Upload(f"{posixpath.basename(top) or name}.zip", data.getvalue())
 
 
 def _begin(scene: Scene[Any], file: Upload | None, **options: Any) -> None:
@@ -85,7 +87,7 @@ def _begin(scene: Scene[Any], file: Upload | None, **options: Any) -> None:
 
 def pickers(scene: Scene[Any]) -> None:
     def take(files: Files) -> None:
-        _begin(scene, _as_one(files, "files.zip"))
+        _begin(scene, _as_one(files, "files"))
 
     def paste(typed: str) -> None:
         if typed.strip():
@@ -146,7 +148,7 @@ def source_fields(scene: Scene[Any], report: ModelReport) -> None:
         scene.holder.keep(scene.state.with_file(SOURCE_FILE, source))
 
     def take(files: Files) -> None:
-        source = _as_one(files, "source.zip")
+        source = _as_one(files, "source")
         key = scene.state.files[FILE], source, _sizes(scene)
         scene.memory["read"] = key, {"": _read(*key)}
         keep(source)

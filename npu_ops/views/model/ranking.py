@@ -41,7 +41,7 @@ def draw(
             _row(_cells(report, rank, call), "npu-chosen" * (rank == selected), _more(call))
         with actions, layout.row():
             one_call.open_links(scene, call, short=True)
-            if report.kind == "log":  # which has no bars to click
+            if report.kind == "log":  # a crash has no bars to click
                 look = Button("Show", icon="arrow_upward", quiet=True)
                 fields.button(scene, f"show.{rank}", look, partial(scene.set, call=rank))
     if len(shown) < len(ranked):

@@ -117,16 +117,22 @@ def _side(scene: Scene[Any], side: str) -> list[Upload]:
 
 def _files(scene: Scene[Any]) -> None:
     (first, *others), files, inputs = scene.plan.outputs, scene.state.files, scene.case.inputs
-    _file(scene, "actual.0", f"2. Its output {first.name}")
+    is_source = scene.case.op == SOURCE
+    _file(scene, "actual.0", f"2. Its output {first.name}" + ", if from a device" * is_source)
     for at, output in enumerate(others, 1):
         with layout.details(f"Its output {output.name} too", f"actual.{at}" in files):
             _file(scene, f"actual.{at}", f"Your {output.name}")
     if inputs:
         with layout.details("3. The inputs that it ran on", bool(files)):
-            text.aside("With them we compute the golden, and try the operator's own faults.")
+            text.aside(
+                "Your source runs on them, so give those that your golden was made from."
+                if is_source
+                else "With them we compute the golden, and try the operator's own faults."
+            )
             for name in inputs:
                 _file(scene, name, f"Input {name}")
     label = "Or your golden" if inputs else "3. Your golden"
+    label = "Your golden" if is_source else label
     with layout.details(label, not inputs or "golden.0" in files):
         for at, output in enumerate(scene.plan.outputs):
             _file(scene, f"golden.{at}", f"The golden of {output.name}")
