@@ -17,7 +17,7 @@ class _Rows(NamedTuple):
     """The shape of a call. Lanes from `length` to `pitch` are computed, but enter no fold."""
 
     call: Call
-    count: int
+    height: int
     pitch: int
     length: int
     at_once: int  # by the tiling; 0 if that is for another shape, so that the call makes its own
@@ -25,18 +25,18 @@ class _Rows(NamedTuple):
     bare: int  # a row's maximum or sum is one element, and not a block of copies
 
     def take(self, tensor: Tensor) -> Tagged:
-        lanes = self.call.floats(tensor, self.count, self.pitch)
+        lanes = self.call.floats(tensor, self.height, self.pitch)
         if self.fractal:
-            lanes = lanes.reshape(-1, self.count, _FRACTAL).transpose(1, 0, 2)
-        return lanes.reshape(self.count, self.pitch)
+            lanes = lanes.reshape(-1, self.height, _FRACTAL).transpose(1, 0, 2)
+        return lanes.reshape(self.height, self.pitch)
 
     def put(self, tensor: Tensor, lanes: Tagged) -> None:
         if self.fractal:
-            lanes = lanes.reshape(self.count, -1, _FRACTAL).transpose(1, 0, 2)
+            lanes = lanes.reshape(self.height, -1, _FRACTAL).transpose(1, 0, 2)
         self.call.put(tensor, lanes)
 
     def take_column(self, tensor: Tensor) -> Tagged:
-        return self.call.floats(tensor, self.count, 1, 1 if self.bare else lanes_of(tensor))
+        return self.call.floats(tensor, self.height, 1, 1 if self.bare else lanes_of(tensor))
 
     def put_column(self, tensor: Tensor, column: Tagged) -> None:
         copies = 1 if self.bare else lanes_of(tensor)
@@ -59,7 +59,7 @@ class _Rows(NamedTuple):
 
 def _begin(call: Call, source: Tensor, shape: Address, passes: int) -> _Rows | None:
     rows = _Rows(call, *(number & 0xFFFFFFFF for number in call.table(shape, 1, 6)[0]))
-    if not call.begin(source, rows.count * rows.pitch if rows.length else 0, passes):
+    if not call.begin(source, rows.height * rows.pitch if rows.length else 0, passes):
         return None
     call.needs_floats(source)
     call.needs_multiple(Parameter.srcK, rows.pitch, _FRACTAL if rows.fractal else lanes_of(source))
@@ -123,7 +123,7 @@ def _flash(
     peak = own_peak = rows.max(x)
     if updates:
         peak_before = rows.take_column(maxima_before)
-        peak = np.maximum(own_peak, peak_before)
+        peak = own_peak.maximum(peak_before)
     powers = np.exp(x - peak)
     total = rows.sum(powers)
     if updates:

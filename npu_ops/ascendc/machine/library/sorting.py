@@ -153,7 +153,7 @@ def _top(
     call.scratch(8 * pitch, entry_bytes * pitch * (rows if small else 1))
     scores, numbers = call.take(source, rows, pitch), Tagged(np.arange(pitch)[None])
     if indices:
-        numbers = call.take(indices, rows if small else 1, pitch)
+        numbers = call.take(indices.view(np.int32), rows if small else 1, pitch)
     numbers = numbers.moved(lambda lanes: np.broadcast_to(lanes, (rows, pitch)))
     order = np.argsort(_ranks(scores.values if largest else -scores.values), kind="stable")[:, :k]
     numbers = _permuted(numbers, order, scores)

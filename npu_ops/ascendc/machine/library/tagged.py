@@ -48,6 +48,9 @@ class Tagged(NDArrayOperatorsMixin):
     def astype(self, dtype: Any) -> "Tagged":
         return Tagged(self.values.astype(dtype), self.tags)
 
+    def maximum(self, other: "Tagged") -> "Tagged":
+        return self.__array_ufunc__(np.maximum, "__call__", self, other)
+
     def fold(self, ufunc: np.ufunc, axis: int = -1) -> "Tagged":
         """The axis stays, with one lane. For sums, see `Call.sum`."""
         tags = without_filler(self.tags).max(axis, keepdims=True)
