@@ -87,7 +87,7 @@ def blocks(column):
 
 def padded(array, pitch):
     """Lanes that the call need not write."""
-    whole = np.ma.masked_all((len(array), pitch), array.dtype)
+    whole = np.ma.array(np.zeros((len(array), pitch), array.dtype), mask=True)
     whole[:, : array.shape[1]] = array
     return whole
 
@@ -429,3 +429,8 @@ def test_a_core_may_poll_the_flags_of_several_others():
 def test_waiting_for_the_previous_block_ends_earlier_loads():
     body = """DataCopy(y, x_gm, 8); WaitPreBlock({}, {}); DataCopy(y_gm, y, 8);"""
     check(body, {"x": ROWS["x"][0]}, {"y": ROWS["x"][0, :8]})
+
+
+def test_a_loop_that_waits_for_the_clock_ends():
+    body = "for (auto start = GetSystemCycle(); GetSystemCycle() - start < 1000000;) {}"
+    assert npu_ops.execute(kernel(body, outputs={}, inputs={"x": tensor(8), "y": tensor(8)})).ok

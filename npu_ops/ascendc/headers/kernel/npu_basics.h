@@ -95,7 +95,8 @@ inline int64_t GetSubBlockIdx() { return 0; }
 inline int64_t GetSubBlockNum() { return 1; }
 inline int64_t GetTaskRation() { return 1; }
 inline int64_t GetTaskRatio() { return 1; }
-inline int64_t GetSystemCycle() { return 0; }
+// No measure of time. It only advances, so that a loop which waits for it ends.
+inline int64_t GetSystemCycle() { static int64_t cycles; return cycles += 1000; }
 inline int64_t GetProgramCounter() { return 0; }
 inline void GetArchVersion(uint32_t& version) { version = __CCE_AICORE__; }
 constexpr int16_t GetDataBlockSizeInBytes() { return ONE_BLK_SIZE; }

@@ -88,6 +88,9 @@ template <TPosition, uint32_t MOST = 4> struct TBufPool : npu::Pool {
     void Reset(NPU_AT) { npu::send(npu::op::FreeAllEvent, at), npu::send(npu::op::ResetPool, at, identity); }
 };
 
+// We lack this one. As an undeclared name it is reported so.
+#define EXTERN_IMPL_BUFPOOL(...) static_assert(EXTERN_IMPL_BUFPOOL)
+
 template <HardEvent PAIR> void SetFlag(int32_t id, NPU_AT) { npu::send(npu::op::SetFlag, at, int64_t(PAIR), id); }
 template <HardEvent PAIR> void WaitFlag(int32_t id, NPU_AT) { npu::send(npu::op::WaitFlag, at, int64_t(PAIR), id); }
 template <pipe_t PIPE> void PipeBarrier(NPU_AT) { npu::send(npu::op::PipeBarrier, at, PIPE); }
