@@ -118,7 +118,7 @@ def test_a_fault_in_the_users_fields_is_found_and_its_fix_clears_it(given, id):
 
 
 @pytest.mark.parametrize("soc", ["910b", "950"])
-def test_a_tiling_stored_for_the_model_that_stood_in_still_opens(soc):
+def test_a_tiling_stored_by_the_first_release_still_opens(soc):
     stored = npu_ops.plan(case((2, 64, 8, 14, 14), [4, 7, 7], soc=soc)).tiling.data
     plan = npu_ops.plan(even((2, 64, 8, 14, 14), [4, 7, 7], soc=soc, tiling=stored))
-    assert plan.tiling and "woFactor" in findings(plan)["unused_field"].message
+    assert plan.tiling and "woFactor" in findings(plan)["unused_field"].place["unused"]
