@@ -1,6 +1,8 @@
 """The manual's examples run, and its links lead somewhere."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import plotly.io
@@ -24,6 +26,15 @@ def test_examples_run(page, tmp_path, monkeypatch):
     names = {"__name__": "__main__"}
     for block in BLOCK.findall(page.read_text("utf-8")):
         exec(compile(block, page.name, "exec"), names)
+
+
+def test_the_kernel_command_prints_what_the_manual_shows(tmp_path):
+    page = (ROOT / "docs" / "kernels.md").read_text("utf-8")
+    lines = re.search(r"```console\n(.*?)```", page, re.DOTALL)[1].splitlines()
+    for command in (line.split()[2:] for line in lines if line.startswith("$ npu-ops")):
+        program = [sys.executable, "-m", "npu_ops", *command]
+        done = subprocess.run(program, cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout.splitlines() == [line for line in lines if not line.startswith("$")]
 
 
 def anchors(page):
