@@ -183,6 +183,16 @@ def reals(array: Array, dtype: str) -> Array:
         return array.astype(np.complex128 if dtype.startswith("complex") else np.float64)
 
 
+def drawn(size: int, many: int) -> Array:
+    """So many positions below `size`, with repeats, and the same each time."""
+    return np.random.default_rng(0).integers(0, size, many)
+
+
+def sampled(size: int, most: int) -> Array:
+    """All positions below `size`, or a draw if they are too many."""
+    return np.arange(size) if size <= most else drawn(size, most)
+
+
 class _Errors:
     """|actual - golden| of flat arrays. Where a side is not finite, it is 0 or infinity."""
 

@@ -14,6 +14,7 @@ from npu_ops.core.plan import Plan
 from npu_ops.core.words import count, runs, span
 from npu_ops.ops import axis_names
 from npu_ops.verification import tails
+from npu_ops.verification.comparing import drawn
 from npu_ops.verification.spots import TILE_SAMPLE, Spots, cores_text, spatial_axes, value_text
 
 TRIAL = 16  # elements that must lie in a tail before all are tried
@@ -89,8 +90,8 @@ def _best_pattern(spots: Spots) -> Pattern | None:
     weighed = [(p.share, p) for p in tiled] + [(p.share * 8, p) for p in _shape_patterns(spots)]
 
     def by_chance(pattern: Pattern) -> bool:
-        drawn = np.arange(min(seen, TILE_SAMPLE))  # without replacement: 12 of 16 on a rim is rare
-        return bool(np.prod((max(pattern.share * total, seen) - drawn) / (total - drawn)) >= CHANCE)
+        taken = np.arange(min(seen, TILE_SAMPLE))  # without replacement: 12 of 16 on a rim is rare
+        return bool(np.prod((max(pattern.share * total, seen) - taken) / (total - taken)) >= CHANCE)
 
     unlikely = [pair for pair in weighed if pair[1].share < 0.9 and not by_chance(pair[1])]
     return min(unlikely, key=lambda pair: pair[0])[1] if unlikely else None
@@ -124,7 +125,7 @@ def _tiling_patterns(spots: Spots) -> Iterator[Pattern]:
     if pairs <= TILE_SAMPLE:
         share = sum(size(tiling.tiles.tile(*at).output) for at in spots.tiles[0].tolist()) / total
     else:
-        anywhere = Spots(spots.plan, np.random.default_rng(0).integers(0, total, TILE_SAMPLE))
+        anywhere = Spots(spots.plan, drawn(total, TILE_SAMPLE))
         share = held * float(np.isin(anywhere.owners[1], turns).mean())
     if turns.size * len(cores) == pairs:
         where = f"in iteration{'s' * (turns.size > 1)} {runs(turns.tolist())} of {whose}"

@@ -14,7 +14,7 @@ from npu_ops.core.plan import Plan
 from npu_ops.files.goldens import exported_inputs
 from npu_ops.ops import operator
 from npu_ops.running import compute, gather_inputs
-from npu_ops.verification.comparing import IDENTICAL, Tolerance, differs, mark, reals
+from npu_ops.verification.comparing import IDENTICAL, Tolerance, differs, mark, reals, sampled
 from npu_ops.verification.report import Source
 from npu_ops.verification.tolerances import PRECISIONS, rounds
 
@@ -77,16 +77,12 @@ def _exported(plan: Plan[Any], given: Given, wanted: Named) -> Iterator[Referenc
     for kind, inputs in exported_inputs(plan, given):
         goldens = computed(plan, inputs)
         samples = [
-            reals(goldens[name].reshape(-1)[_spread(goldens[name].size)], dtype)
+            reals(goldens[name].reshape(-1)[sampled(goldens[name].size, SAMPLE)], dtype)
             for name, _, dtype in plan.outputs
             if name in wanted
         ]
         if kind == "random" or any(each.any() and not np.isnan(each).all() for each in samples):
             yield Reference(goldens, "seeded", inputs, kind)
-
-
-def _spread(size: int) -> Array:
-    return np.arange(size) if size <= SAMPLE else np.random.default_rng(0).integers(0, size, SAMPLE)
 
 
 def _close(plan: Plan[Any]) -> Tolerance:
@@ -138,7 +134,7 @@ def _beyond_chance(plan: Plan[Any], actual: Array, golden: Array, control: Array
     def alike(one: Array, other: Array) -> Array:
         return ~differs(one, other, plan.output.dtype, _close(plan))
 
-    at, rng = _spread(actual.size), np.random.default_rng(0)
+    at, rng = sampled(actual.size, SAMPLE), np.random.default_rng(0)
     at = at[~alike(control.reshape(-1)[at], golden.reshape(-1)[at])]
     actual, golden, control = (each.reshape(-1)[at] for each in (actual, golden, control))
     turns = rng.integers(1, max(at.size, 2), SHUFFLES)

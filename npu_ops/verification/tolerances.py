@@ -9,7 +9,7 @@ from npu_ops.core import arrays
 from npu_ops.core.arrays import Array, Inputs
 from npu_ops.core.plan import Plan
 from npu_ops.ops import operator
-from npu_ops.verification.comparing import CHUNK, IDENTICAL, Room, Tolerance, mark, reals
+from npu_ops.verification.comparing import CHUNK, IDENTICAL, Room, Tolerance, mark, reals, sampled
 
 SHORT_LINE = 16  # finite, non-zero values that a row or a column needs for a median of its own
 LINE_SAMPLE = 128
@@ -88,12 +88,6 @@ def _medians(sizes: Array) -> tuple[Array, Array]:
     return np.where(counts > 0, middle, 0), counts
 
 
-def _drawn(length: int, most: int) -> Array:
-    if length <= most:
-        return np.arange(length)
-    return np.sort(np.random.default_rng(0).integers(0, length, most))
-
-
 def _by_medians(golden: Array, dtype: str, rtol: float) -> Room:
     """With no inputs, s is the larger of the medians of an element's row and column.
 
@@ -104,7 +98,7 @@ def _by_medians(golden: Array, dtype: str, rtol: float) -> Room:
 
     @cache
     def overall() -> float:
-        sizes = _sizes(flat[_drawn(flat.size, TENSOR_SAMPLE)], dtype)
+        sizes = _sizes(flat[np.sort(sampled(flat.size, TENSOR_SAMPLE))], dtype)
         return float(_medians(sizes[None])[0][0])
 
     @cache
@@ -116,7 +110,7 @@ def _by_medians(golden: Array, dtype: str, rtol: float) -> Room:
         if view.shape[1] < SHORT_LINE:
             return overall()
         new = np.unique(lines[known(axis)[lines] == 0])
-        picks = _drawn(view.shape[1], max(LINE_SAMPLE, 2**20 // len(view)))
+        picks = np.sort(sampled(view.shape[1], max(LINE_SAMPLE, 2**20 // len(view))))
         for start in range(0, new.size, step := max(CHUNK // picks.size, 1)):
             some = new[start : start + step]
             medians, counts = _medians(_sizes(view[some[:, None], picks], dtype))

@@ -106,7 +106,7 @@ def _of_output(evidence: Evidence, side: Side, other: str) -> Iterator[Suspect]:
     message = f"{name} was written as {other}, but the case says {dtype}."
     guess = partial(written_as, other, dtype, side.golden, side)
     yield Suspect("wrong_dtype", message, ADVICE, only(evidence, side, guess), promise)
-    found, meant = (each.reshape(-1)[at] for each in (side.actual, side.golden))
+    found, meant = side.stored(at)
 
     def spoilt(message: str, spoil: Callable[[str, str, Array], Array]) -> Suspect:
         promise = 1 - side.differs(at, spoil(dtype, other, meant)).mean()

@@ -13,7 +13,7 @@ from npu_ops.core import arrays
 from npu_ops.core.arrays import Array, Inputs
 from npu_ops.core.decisions import Output
 from npu_ops.core.plan import Plan
-from npu_ops.verification.comparing import CHUNK, Marks, Tolerance, differs
+from npu_ops.verification.comparing import CHUNK, Marks, Tolerance, differs, reals
 from npu_ops.verification.spots import Spots
 
 SMALL = 2**16  # elements in and out, up to which every fault is simply tried on the whole tensor
@@ -39,6 +39,14 @@ class Side:
     @property
     def output(self) -> Output:
         return self.plan.output
+
+    def stored(self, at: Array) -> tuple[Array, Array]:
+        """The output and the golden at some flat positions."""
+        return self.actual.reshape(-1)[at], self.golden.reshape(-1)[at]
+
+    def reals(self, at: Array) -> tuple[Array, Array]:
+        actual, golden = self.stored(at)
+        return reals(actual, self.output.dtype), reals(golden, self.output.dtype)
 
     def differs(self, at: Array, expected: Array) -> Array:
         """Whether the output at some flat positions is not as expected."""

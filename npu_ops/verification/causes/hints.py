@@ -13,7 +13,7 @@ from npu_ops.core.dtypes import is_float
 from npu_ops.core.plan import Plan
 from npu_ops.verification import advice
 from npu_ops.verification.causes.evidence import PROBE, Side
-from npu_ops.verification.comparing import Tolerance, differs, reals
+from npu_ops.verification.comparing import Tolerance, differs, drawn, reals
 from npu_ops.verification.locating import Location
 from npu_ops.verification.report import Cause
 from npu_ops.verification.spots import Spots, value_text
@@ -60,7 +60,7 @@ def _within(spots: Spots, finding: Finding) -> tuple[Array, str]:
         inside = np.isin(tiling.site_of(name, spots.index), here)
         return inside, f"in what {finding.file}:{finding.line} stores"
     if finding.id == "misaligned":
-        anywhere = np.random.default_rng(0).integers(0, prod(shape), PROBE)
+        anywhere = drawn(prod(shape), PROBE)
         inside, usual = (_by_ragged_edge(spots.plan, at) for at in (spots.some(PROBE), anywhere))
         if usual.mean() ** inside.sum() < CHANCE and 1 - inside.mean() <= (1 - usual.mean()) / 8:
             return inside, "within a block of the end of a misaligned store"
@@ -123,8 +123,8 @@ def of_golden(side: Side) -> list[Cause]:
 
 def _scattered_few(side: Side, value: float) -> bool:
     """The probe favours bad elements, so count the golden's constant in a fair draw too."""
-    drawn = np.random.default_rng(0).integers(0, side.golden.size, 16 * PROBE)
-    same = drawn[reals(side.golden.reshape(-1)[drawn], side.output.dtype) == value]
+    at = drawn(side.golden.size, 16 * PROBE)
+    same = at[side.reals(at)[1] == value]
     return bool(same.size and side.bad.holds(same).mean() < FILLED)
 
 
@@ -133,7 +133,7 @@ def of_spread(side: Side) -> list[Cause]:
     name, _, dtype = side.output
     if not is_float(dtype) or 8 * side.bad.count < max(side.actual.size, 128):
         return []
-    actual, golden = (reals(a.reshape(-1)[side.probe], dtype) for a in (side.actual, side.golden))
+    actual, golden = side.reals(side.probe)
     scale = float(np.median(np.abs(golden)))
     if not scale > 0 or differs(actual, golden, "float64", Tolerance(2**-4, 2**-4 * scale)).any():
         return []

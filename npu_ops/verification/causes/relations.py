@@ -87,9 +87,7 @@ def _guess(side: Side, relation: Relation) -> Guess:
 
 
 def _pair(side: Side, at: Array) -> tuple[Array, Array]:
-    actual, golden = (
-        reals(a.reshape(-1)[at], side.output.dtype) for a in (side.actual, side.golden)
-    )
+    actual, golden = side.reals(at)
     return actual.astype(np.float64), golden.astype(np.float64)
 
 

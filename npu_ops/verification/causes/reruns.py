@@ -33,7 +33,7 @@ from npu_ops.verification.causes import dtypes
 from npu_ops.verification.causes.addressing import STRIDE_ADVICE
 from npu_ops.verification.causes.evidence import Evidence, Guess, Suspect
 from npu_ops.verification.causes.layouts import misread
-from npu_ops.verification.comparing import Tolerance, convert, differs, reals
+from npu_ops.verification.comparing import Tolerance, convert, differs
 from npu_ops.verification.storage import Storage, storages, taken_for_row_major
 
 PROBES = 6
@@ -154,9 +154,7 @@ def of_coarse_operands(evidence: Evidence) -> Iterator[Variation]:
     plan, inputs, side = evidence.plan, evidence.inputs, evidence.wrong[0]
     rank, at = max((each.ndim for each in inputs.values()), default=0), side.spots.some(PICKS)
     names = [name for name, x in inputs.items() if x.dtype == np.float32 and x.ndim == rank]
-    actual, golden = (
-        reals(a.reshape(-1)[at], side.output.dtype) for a in (side.actual, side.golden)
-    )
+    actual, golden = side.reals(at)
     if not names or differs(actual, golden, "float64", Tolerance(1 / 8, 0)).mean() > 0.5:
         return
 

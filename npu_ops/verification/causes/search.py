@@ -228,8 +228,7 @@ def _past_last_bit(side: Side) -> bool:
     if (precision := PRECISIONS.get(dtype)) is None:
         return True
     last_bit = Tolerance(2.0**-precision.mantissa_bits, precision.smallest)
-    actual, golden = (each.reshape(-1)[at] for each in (side.actual, side.golden))
-    return bool(differs(actual, golden, dtype, last_bit).mean() > 0.25)
+    return bool(differs(*side.stored(at), dtype, last_bit).mean() > 0.25)
 
 
 def _zeroed(each: Examined) -> int:
