@@ -27,7 +27,7 @@ CONV = floating([1, 40, 3, 6, 6], [4, 40, 3, 3, 3], padding=1)
 SMALL_POOL = POOL | {"x": {"shape": [1, 4, 3, 5, 6], "dtype": "float32"}, "output_size": [2, 3, 4]}
 ADD = {"op": "add", "x": X, "y": X, "tile_shape": [1, 8, 16]}
 CASES = {
-    "kernel": example("softsign") | {"inputs": {"x": {"shape": [3, 37], "dtype": "float16"}}},
+    "kernel": example("softsign") | {"inputs": {"x": {"shape": [3, 1700], "dtype": "float16"}}},
     "pad": {"op": "pad", "x": X | {"shape": [3, 4, 5]}, "paddings": 1, "mode": "edge"},
     "pooling": SMALL_POOL,
     "convolution": CONV,
