@@ -20,6 +20,7 @@ _FRAME = """<style>
 div:has(> :is(.st-key-script, .st-key-script-top)) {display: none}
 /* The source stays in sight while its pictures scroll. */
 [data-testid="stColumn"]:has(.npu-editor) {position: sticky; top: 2.8rem; align-self: flex-start}
+[data-stale="true"]:has(.npu-editor) {opacity: 1 !important}
 [class*="st-key-bench"] .npu {font-size: 0.92rem; line-height: 1.45}
 [class*="st-key-bench"] [data-testid="stBaseButton-tertiary"], [class*="-example-"] button {
   min-height: 0; color: #2f7de1}

@@ -58,6 +58,7 @@ TYPED = {
     **dict.fromkeys(("spelling", "tiling", "paste", "file", "settings", "output", "defines")),
     "kernel": None,
     "reference": None,
+    "vary": None,
 }
 PRESSED = ("Next step", "Remove a wait", "Last tile", "Show the largest error")
 FOLDS = {"conv.field.terms": "true", "pool.windows.planes": "true"}  # AppTest cannot open them

@@ -11,7 +11,7 @@ import {
 import {classHighlighter} from "@lezer/highlight";
 import STYLE from "./editor.css";
 
-const PAUSE_MS = 250;
+const PAUSE_MS = 200;
 const fromServer = Annotation.define(), setMarks = StateEffect.define();
 
 function element(tag, className, textContent = "", title = "") {
