@@ -13,7 +13,7 @@ from playwright.sync_api import sync_playwright
 
 from npu_ops import ascendc, execute, notebook, views
 from npu_ops.models import examples
-from npu_ops.views.gallery import GALLERY, Example
+from npu_ops.views.gallery import GALLERY, GalleryEntry
 from npu_ops.views.registry import PAGES, page_views
 
 FOLDER = Path(__file__).parents[1] / "npu_ops" / "ui" / "pictures"
@@ -22,7 +22,7 @@ OTHER_VIEWS = {"engines": "pad.engines", "lessons": "cores"}
 LAST_FIGURE = ("convolution", "pipeline")
 
 
-def figures_of(example: Example) -> list[go.Figure]:
+def figures_of(example: GalleryEntry) -> list[go.Figure]:
     if example.page == "model":
         return views.render_report(examples.example(example.options["model.example"])).figures
     case = example.case or notebook.lesson("cores-and-tails")["demo"].case
@@ -30,7 +30,7 @@ def figures_of(example: Example) -> list[go.Figure]:
     return views.render(case, OTHER_VIEWS.get(example.picture, example.view or usual)).figures
 
 
-def figure_of(example: Example) -> go.Figure:
+def figure_of(example: GalleryEntry) -> go.Figure:
     drawn = figures_of(example)[-(example.picture in LAST_FIGURE)].to_dict()
     layout = drawn["layout"] | SIZE | {"showlegend": False, "margin": dict.fromkeys("lrtb", 2)}
     for name in [name for name in layout if name[1:5] == "axis"]:
@@ -38,7 +38,7 @@ def figure_of(example: Example) -> go.Figure:
     return go.Figure(drawn["data"], layout | {"template": "none"})
 
 
-def source_of(example: Example) -> str:
+def source_of(example: GalleryEntry) -> str:
     """The lines around the example's first finding."""
     case = ascendc.example(example.source)
     finding = execute(case).findings[0]

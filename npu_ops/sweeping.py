@@ -12,7 +12,7 @@ from npu_ops.ops import operator
 from npu_ops.planning import CaseLike, parse_case, unchecked, without_fixes
 
 
-class Point(NamedTuple):
+class SweepPoint(NamedTuple):
     value: int
     route: str  # the template, else the engine or the refusal
     cores: int | None = None  # that work
@@ -45,7 +45,7 @@ def with_value(case: Case, what: tuple[str, int] | None, value: int) -> Case:
     return case.replace(**case.input_changes(tensors))
 
 
-def sweep(case: CaseLike, what: tuple[str, int] | None, values: Iterable[int]) -> list[Point]:
+def sweep(case: CaseLike, what: tuple[str, int] | None, values: Iterable[int]) -> list[SweepPoint]:
     """One point for each extent of the (tensor, axis) in `what` or, for None, each core count."""
     case = parse_case(case)
     if what is not None:
@@ -59,15 +59,15 @@ def sweep(case: CaseLike, what: tuple[str, int] | None, values: Iterable[int]) -
     return [_point(case, what, value, is_own) for value in integers(list(values))]
 
 
-def _point(case: Case, what: tuple[str, int] | None, value: int, is_own: bool) -> Point:
+def _point(case: Case, what: tuple[str, int] | None, value: int, is_own: bool) -> SweepPoint:
     try:
         found = (without_fixes if is_own else unchecked)(with_value(case, what, value))
     except CaseError:
-        return Point(value, "past our limits")
+        return SweepPoint(value, "past our limits")
     faults = tuple(dict.fromkeys(each.id for each in found.findings if each.severity == "error"))
     if not (tiling := found.tiling) or not tiling.working_cores:
         engine = found.launches[0].engine if found.launches else "no launch"
-        return Point(value, "refused" if found.error else f"{engine}, no tiles", faults=faults)
+        return SweepPoint(value, "refused" if found.error else f"{engine}, no tiles", faults=faults)
     core = busiest_core(tiling)
     load = tiling.working_cores, tiling.counts[core], tiling.tiles.stored(core)
-    return Point(value, tiling.template, *load, task_us(found), faults)
+    return SweepPoint(value, tiling.template, *load, task_us(found), faults)

@@ -12,7 +12,7 @@ from npu_ops.core.steps import Program
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class FlagTrial:
     program: Program  # with every set and wait
     model: CycleModel
     off: frozenset[Sync] = frozenset()

@@ -81,6 +81,8 @@ Defines = Annotated[dict[str, Any], _by_name("macros", _define), _AS_IT_IS]
 
 
 class SourceCase(Case):
+    has_source = True
+
     op: Literal["ascendc"]
     files: Files
     inputs: Tensors = FrozenDict()

@@ -40,7 +40,7 @@ class Host:
     generated: list[Layout]  # of the older kind, which the vendor's build copies into the kernel
 
 
-class Call(NamedTuple):
+class HostCall(NamedTuple):
     definition: Definition
     chip: Chip
     inputs: Slots
@@ -135,7 +135,7 @@ def attribute_values(definition: Definition, case: SourceCase) -> dict[str, Any]
     return {name: case.attrs.get(name, each.default) for name, each in declared.items()}
 
 
-def infer(host: Host, call: Call) -> list[tuple[tuple[int, ...], str | None]] | None:
+def infer(host: Host, call: HostCall) -> list[tuple[tuple[int, ...], str | None]] | None:
     """Each output's shape and dtype; None if there is no function for the shapes."""
     messages = _call(host, call, "npu_infer")[0]
     if any(each.topic == "missing" for each in messages):
@@ -146,7 +146,7 @@ def infer(host: Host, call: Call) -> list[tuple[tuple[int, ...], str | None]] | 
     )
 
 
-def tile(host: Host, call: Call) -> TilerResult | None:
+def tile(host: Host, call: HostCall) -> TilerResult | None:
     """None if the operator has no tiling function."""
     messages, sandbox = _call(host, call, "npu_tile")
     result = [each.numbers for each in messages if each.topic == "tiled" and len(each.numbers) == 6]
@@ -188,7 +188,7 @@ def _run(
     return sandbox.messages
 
 
-def _call(host: Host, call: Call, function: str) -> tuple[list[GuestMessage], Sandbox]:
+def _call(host: Host, call: HostCall, function: str) -> tuple[list[GuestMessage], Sandbox]:
     sandbox, placed = Sandbox(host.module), dict[int, int]()
     names = [name for _, tensors in call.inputs for name in tensors or [""]]
     words = sandbox.place(b"".join(_encoded(call)))
@@ -220,7 +220,7 @@ def _sized(data: bytes) -> bytes:
     return _words(words) + data.ljust(8 * words, b"\0")
 
 
-def _encoded(call: Call) -> Iterator[bytes]:
+def _encoded(call: HostCall) -> Iterator[bytes]:
     """As `read_call` in runtime/host.cpp reads it. An absent tensor keeps its place."""
     yield _sized(call.definition.name.encode())
     for side in (call.inputs, call.outputs):

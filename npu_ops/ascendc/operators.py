@@ -8,7 +8,7 @@ from npu_ops.ascendc.case import SourceCase
 from npu_ops.ascendc.definition import Definition
 from npu_ops.ascendc.diagnostics import Diagnostic, SourceError
 from npu_ops.ascendc.entries import BuildVariant
-from npu_ops.ascendc.host import Call, Slots, TilerResult
+from npu_ops.ascendc.host import HostCall, Slots, TilerResult
 from npu_ops.ascendc.launch import (
     MAX_BLOCKS,
     SETTINGS,
@@ -95,7 +95,7 @@ def _call(
     case: SourceCase,
     draft: Draft,
     values: Callable[[str], Array],
-) -> Call:
+) -> HostCall:
     inputs = host.slots(definition.inputs, case.inputs, "input")
     outputs = host.slots(definition.outputs, case.outputs, "output")
     if missing := [each.name for each, given in inputs if not given and not each.optional]:
@@ -115,7 +115,7 @@ def _call(
         declared="; ".join(list(dict.fromkeys(declared))[:16]),
     )
     attrs = host.attribute_values(definition, case)
-    call = Call(definition, case.soc, inputs, outputs, attrs, matching[0][0], values)
+    call = HostCall(definition, case.soc, inputs, outputs, attrs, matching[0][0], values)
     if case.outputs and all(given or each.optional for each, given in outputs):
         return call
     try:
@@ -128,7 +128,7 @@ def _call(
     )
 
 
-def _inferred(project: Project, call: Call, dtypes: dict[str, str]) -> Slots:
+def _inferred(project: Project, call: HostCall, dtypes: dict[str, str]) -> Slots:
     """The outputs, with those that the case leaves out."""
     inputs = {name: tensor for _, given in call.inputs for name, tensor in given.items()}
     fallback = next(iter(inputs.values())).dtype if inputs else "float32"
@@ -194,7 +194,7 @@ def _overridden(tiled: TilerResult, case: SourceCase) -> TilerResult:
     return tiled._replace(data=layout.encode(fields, tiled.data), **settings)  # type: ignore[arg-type]
 
 
-def _arguments(call: Call, tiled: TilerResult) -> list[Argument]:
+def _arguments(call: HostCall, tiled: TilerResult) -> list[Argument]:
     read, written = (
         {name: tensor for _, given in side for name, tensor in given.items()}
         for side in (call.inputs, call.outputs)
@@ -215,7 +215,7 @@ def _arguments(call: Call, tiled: TilerResult) -> list[Argument]:
 
 
 def _module(
-    project: Project, code: host.Host, call: Call, tiled: TilerResult, arguments: int
+    project: Project, code: host.Host, call: HostCall, tiled: TilerResult, arguments: int
 ) -> wasm.Module:
     dtypes = call.definition.columns[call.combination] | {
         each.name: tensor.dtype

@@ -12,7 +12,7 @@ from npu_ops.ascendc.case import SourceCase
 from npu_ops.ascendc.device import Device, LaunchStopped
 from npu_ops.ascendc.launch import MAX_BLOCKS, crash_finding
 from npu_ops.ascendc.project import Project
-from npu_ops.ascendc.runs import Run
+from npu_ops.ascendc.runs import FinishedRun
 from npu_ops.ascendc.sandbox import Crash
 from npu_ops.core import arrays
 from npu_ops.core.arrays import Array
@@ -127,11 +127,11 @@ class HostProgram:
             module, DEVICE_BYTES, case.soc, auto_sync, suspects, HOST_BYTES, offered
         )
         self._sandbox, self._case = self._device.sandbox, case
-        self._files, self._run = Files(inputs), Run(self._device.machine)
+        self._files, self._run = Files(inputs), FinishedRun(self._device.machine)
         self._buffers: dict[str, range] = {}
         self._launching = False
 
-    def run(self) -> Run:
+    def run(self) -> FinishedRun:
         run = self._run
         with closing(self._device):
             try:

@@ -27,7 +27,7 @@ COPIED_BYTES = 2**22  # a larger output stays where it is, and keeps the sandbox
 
 
 @dataclass
-class Run:
+class FinishedRun:
     machine: Any
     outputs: dict[str, Array] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)  # those that are not the machine's
@@ -38,7 +38,7 @@ class Run:
 
 def run_kernel(
     launch: KernelLaunch, inputs: Mapping[str, Array], chip: Chip, auto_sync: bool, suspects: Any
-) -> Run:
+) -> FinishedRun:
     operands, sizes = launch.operands, []
     for name, each in operands.items():
         arrays.check_size(name, each.tensor.shape, each.tensor.dtype)
@@ -51,7 +51,7 @@ def run_kernel(
             sizes.append(argument.size)
     sizes += [2**20 for each in launch.arguments if isinstance(each, TilingBytes | list)]
     with closing(Device(launch.module(), room_for(sizes), chip, auto_sync, suspects)) as device:
-        run, sandbox = Run(device.machine), device.sandbox
+        run, sandbox = FinishedRun(device.machine), device.sandbox
         placed = {name: _place(device, each, inputs) for name, each in operands.items()}
         addresses = [_address(device, each, placed) for each in launch.arguments]
         pairs = zip(launch.arguments, addresses, strict=True)

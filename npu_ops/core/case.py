@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from math import prod
 from numbers import Integral, Real
 from pkgutil import resolve_name
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -210,6 +210,7 @@ class Case(StrictModel):
     entry: Literal["operator", "aclnn"] = "operator"
     tiling: TilingFields | None = None
     inputs = _TensorKeys()
+    has_source: ClassVar[bool] = False  # a user's own kernel, whose tiles are known once it has run
 
     def __new__(cls, /, **keys: Any) -> Self:
         """`Case(op="pad", ...)` is a case of that operator's own class."""

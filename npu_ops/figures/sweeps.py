@@ -11,12 +11,14 @@ from npu_ops.core.words import duration
 from npu_ops.figures import theme
 from npu_ops.figures.theme import Trace
 from npu_ops.improving.offers import Advice
-from npu_ops.sweeping import Point
+from npu_ops.sweeping import SweepPoint
 
 TIME_COLOUR = "#30a46c"
 
 
-def sweep_figure(points: Sequence[Point], label: str, now: int, tiling: Tiling | None) -> go.Figure:
+def sweep_figure(
+    points: Sequence[SweepPoint], label: str, now: int, tiling: Tiling | None
+) -> go.Figure:
     """Estimated time, working cores and the busiest core's load, over bands of templates."""
     xs = [point.value for point in points]
     hovers = [

@@ -8,7 +8,7 @@ from npu_ops.core.errors import CaseError, Refused
 from npu_ops.core.plan import Plan
 from npu_ops.core.words import count, duration
 from npu_ops.improving.offers import Advice, gain_text, offer
-from npu_ops.improving.search import Candidate, Search, timed
+from npu_ops.improving.search import Candidate, TilingSearch, timed
 from npu_ops.ops import operator
 from npu_ops.planning import CaseLike, checked, default_plans, parse_case
 
@@ -36,7 +36,7 @@ def improve(case: CaseLike | Plan[Any], most: int = 3, allow_notes: bool = False
     if own.ok and starts[0].plan is not own:
         return Advice(summary=f"This tiling has no steps to time. {own.why_no_buffers}".strip())
 
-    search = Search(found=list(starts))
+    search = TilingSearch(found=list(starts))
     for start in sorted(starts, key=lambda each: each.time_us):
         search.descend(start)
     before = starts[0]

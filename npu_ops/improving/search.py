@@ -58,7 +58,7 @@ def timed(plan: Plan[Any]) -> Candidate | None:
 
 
 @dataclass
-class Search:
+class TilingSearch:
     effort: int = EFFORT  # that is left
     tried: int = 0
     found: list[Candidate] = field(default_factory=list)

@@ -12,7 +12,6 @@ from npu_ops.notebook.cells import MAX_LINE_CHARACTERS, Link, call_keys
 from npu_ops.notebook.document import Notebook
 from npu_ops.verification.verifying import Examination
 from npu_ops.views.registry import view_of
-from npu_ops.views.runs import SOURCE
 from npu_ops.views.state import JUDGING, REFERENCE, State
 
 
@@ -33,7 +32,7 @@ def with_state(notebook: Notebook, state: State, given: Mapping[str, Array]) -> 
         notebook, inputs[name] = with_tensor(notebook, name, array, case.inputs[name].dtype)
     name = edits.fresh_id(notebook, starters.stem(case.op))
     cell = {"id": name, "inputs": inputs} | call_keys(case.to_dict())
-    if case.op == SOURCE:
+    if case.has_source:
         cell["reference"] = str(state.options.get(REFERENCE, ""))
     return edits.add(notebook, cell | {"view": view.id} | stills.looks(state.for_group(view.group)))
 

@@ -37,7 +37,7 @@ from npu_ops.notebook.document import Notebook
 from npu_ops.verification.kernels import goldens
 from npu_ops.verification.verifying import Examination, examine
 from npu_ops.views import approval
-from npu_ops.views.runs import RUN_BYTES, SOURCE, Run, Unbuilt, hosted, run_of
+from npu_ops.views.runs import RUN_BYTES, Run, Unbuilt, hosted, run_of
 
 if TYPE_CHECKING:
     from npu_ops.ascendc.execution import Execution
@@ -98,7 +98,7 @@ class Evaluation:
         outline = self.outline(name)
         if outline.plan is None:
             raise CaseError(outline.error or f"{name} is not an operator")
-        if outline.plan.case.op == SOURCE:  # its tiles are known once it has run
+        if outline.plan.case.has_source:  # its tiles are known once it has run
             cell = self.notebook[name]
             return self.run(cell.of if isinstance(cell, CheckCell) else name).plan
         return outline.plan
@@ -106,7 +106,7 @@ class Evaluation:
     def run(self, name: str) -> Run:
         """A kernel's, on its inputs."""
         plan = self.outline(name).plan
-        if plan is None or plan.case.op != SOURCE:
+        if plan is None or not plan.case.has_source:
             raise CaseError(self.outline(name).error or f"{name} is not a kernel")
         if name not in self._runs:
             self._runs[name] = Run(plan) if plan.error else run_of(plan.case, self.inputs(name))
@@ -292,7 +292,7 @@ def _finished(run: Run) -> "Execution":
 
 
 def _planned(case: Case, exercised: bool) -> Outline:
-    if case.op != SOURCE:
+    if not case.has_source:
         plan = planning.without_fixes(case) if exercised else planning.plan(case)
     elif not (plan := hosted(case)).outputs and not case.inputs:
         plan = replace(plan, outputs=run_of(case).plan.outputs)  # a main() has to run for them

@@ -19,7 +19,7 @@ from npu_ops.notebook.cells import (
 )
 from npu_ops.notebook.evaluation import Evaluation
 from npu_ops.views import answer, flags, layout, model, registry, render, surface
-from npu_ops.views.runs import SOURCE, Run, waiting
+from npu_ops.views.runs import Run, waiting
 from npu_ops.views.scene import Holder, Scene, allowed_bytes, planned
 from npu_ops.views.sheet import Sheet
 from npu_ops.views.state import JUDGING, REFERENCE, State
@@ -48,7 +48,7 @@ class CellHolder(Holder):
             return answer.plan_of_tensor(cell.shape, cell.dtype)
         if isinstance(cell, ModelCell):
             return planned(answer.caseless().case)
-        return self.run.plan if self._case.op == SOURCE else self.evaluation.plan(self.name)
+        return self.run.plan if self._case.has_source else self.evaluation.plan(self.name)
 
     @property
     def _case(self) -> Case:

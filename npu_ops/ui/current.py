@@ -11,7 +11,7 @@ from npu_ops.core.errors import CaseError
 from npu_ops.ui import server
 from npu_ops.views import links, text
 from npu_ops.views.answer import caseless
-from npu_ops.views.registry import Family, family_of
+from npu_ops.views.registry import OperatorFamily, family_of
 from npu_ops.views.scene import PAGE_KEY, Holder, Scene, accepted
 from npu_ops.views.state import REPORTING, State
 
@@ -35,7 +35,7 @@ class Session(Holder):
             self.last[old.title] = self.state
         super().keep(state)
 
-    def turn_to(self, family: Family, with_inputs: bool = False) -> None:
+    def turn_to(self, family: OperatorFamily, with_inputs: bool = False) -> None:
         """Back to what that family last showed, or else its example. Outputs to judge go along."""
         now = self.state
         last = self.last.pop(family.title, None) or State(accepted(family.example))
@@ -60,7 +60,9 @@ def _digest(link: Mapping[str, str]) -> int:
     return hash(frozenset(link.items()))
 
 
-def scene(page: str, example: Mapping[str, Any], family: Family | None = None) -> Scene[Any]:
+def scene(
+    page: str, example: Mapping[str, Any], family: OperatorFamily | None = None
+) -> Scene[Any]:
     """The link's state, else the current one, else `example`; on an operator's page, its own."""
     leave(staying=PAGE_KEY)
     if PAGE_KEY not in st.session_state:

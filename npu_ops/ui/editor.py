@@ -13,7 +13,7 @@ from npu_ops.files.cases import parse_case_text
 from npu_ops.files.platform import read_platform
 from npu_ops.files.typed import decode
 from npu_ops.views import answer, fields, layout, picking, surface, text
-from npu_ops.views.registry import FAMILIES, Family, family_of
+from npu_ops.views.registry import FAMILIES, OperatorFamily, family_of
 from npu_ops.views.rendering import case_text
 from npu_ops.views.scene import Scene
 from npu_ops.views.surface import Button, Field
@@ -34,14 +34,14 @@ def form(scene: Scene[Any]) -> None:
         fields.chip(scene)
 
 
-def tools(scene: Scene[Any], family: Family | None = None) -> None:
+def tools(scene: Scene[Any], family: OperatorFamily | None = None) -> None:
     """Buttons for a horizontal container. Without a family, presets cover every operator."""
     popover(scene, "Presets", "bookmarks", partial(_presets, scene, family))
     popover(scene, "JSON", "data_object", partial(_json, scene))
     popover(scene, "Chip", "developer_board", partial(_chip, scene))
 
 
-def _presets(scene: Scene[Any], only: Family | None) -> None:
+def _presets(scene: Scene[Any], only: OperatorFamily | None) -> None:
     def load(case: Any) -> None:
         layout.close_menu(scene, "Presets")
         scene.start_over(case)

@@ -11,7 +11,7 @@ from npu_ops.ui import current, editor, screen, style
 from npu_ops.ui.notebook import adding
 from npu_ops.ui.screen import SCREEN
 from npu_ops.views import answer, fields, layout, links, rendering, surface, text
-from npu_ops.views.registry import FAMILIES, Draw, Family, View, family_of, page_views
+from npu_ops.views.registry import FAMILIES, Draw, OperatorFamily, View, family_of, page_views
 from npu_ops.views.scene import Scene
 from npu_ops.views.surface import Field
 
@@ -53,7 +53,7 @@ def _page(
     lead: str,
     example: Mapping[str, Any],
     views: Sequence[View],
-    family: Family | None,
+    family: OperatorFamily | None,
 ) -> None:
     tools = partial(editor.tools, family=family)
     scene, view = _head(page, title, lead, example, views, family, tools)
@@ -76,7 +76,7 @@ def _head(
     lead: str,
     example: Mapping[str, Any],
     views: Sequence[View],
-    family: Family | None,
+    family: OperatorFamily | None,
     tools: Draw,
 ) -> tuple[Scene[Any], View]:
     """The title, the toolbar and the lead. It returns the page's scene and its open view."""
@@ -133,7 +133,7 @@ def _toolbar(scene: Scene[Any], tools: Draw) -> None:
     st.button(label, on_click=present, icon=f":material/{icon}:", type="tertiary")
 
 
-def _form(scene: Scene[Any], family: Family | None) -> None:
+def _form(scene: Scene[Any], family: OperatorFamily | None) -> None:
     if family:
         with st.container(border=True):
             editor.form(scene)

@@ -9,7 +9,7 @@ import streamlit as st
 from npu_ops.ui import current, style
 from npu_ops.ui.screen import SCREEN
 from npu_ops.views import surface, text
-from npu_ops.views.gallery import GALLERY, Example
+from npu_ops.views.gallery import GALLERY, GalleryEntry
 
 COLUMNS = max(map(len, GALLERY.values()))
 
@@ -37,7 +37,7 @@ def start_page() -> None:
     )
 
 
-def _card(example: Example) -> None:
+def _card(example: GalleryEntry) -> None:
     picture = files("npu_ops.ui").joinpath("pictures", f"{example.picture}.png").read_bytes()
     st.html(f'<img alt="" src="data:image/png;base64,{b64encode(picture).decode()}">')
     params = {"case": json.dumps(example.case, separators=(",", ":"))} if example.case else {}

@@ -36,7 +36,7 @@ _TTK = {
 CAP_ULPS = 32
 
 
-class Verdict(NamedTuple):
+class JudgeVerdict(NamedTuple):
     judge: str
     passed: bool
     rule: str
@@ -50,9 +50,9 @@ class Judge(NamedTuple):
     decide: Callable[[Figures, int], tuple[bool, str]]  # (figures, elements) -> passed, measured
     cap: Cap | None = None
 
-    def verdict(self, figures: Figures, elements: int) -> Verdict:
+    def verdict(self, figures: Figures, elements: int) -> JudgeVerdict:
         passed, measured = self.decide(figures, max(elements, 1))
-        return Verdict(self.id, bool(passed), self.rule, measured)
+        return JudgeVerdict(self.id, bool(passed), self.rule, measured)
 
 
 def own_tolerance(judge: str, rtol: float | None, atol: float | None) -> Tolerance | None:

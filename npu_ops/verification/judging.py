@@ -13,7 +13,7 @@ from npu_ops.verification.comparing import IDENTICAL, Marks, Tolerance, compare
 from npu_ops.verification.judges import judges
 from npu_ops.verification.locating import locate
 from npu_ops.verification.misfits import Received
-from npu_ops.verification.report import Element, Judged
+from npu_ops.verification.report import BadElement, Judged
 from npu_ops.verification.spots import SAMPLE, Spots, value_text
 
 
@@ -78,13 +78,13 @@ def judge_output(
 
 def elements(
     plan: Plan[Any], positions: Sequence[int], actual: Array | None, golden: Array | None
-) -> tuple[Element, ...]:
+) -> tuple[BadElement, ...]:
     if not positions:
         return ()
     spots, dtype = Spots(plan, np.array(positions, np.int64)), plan.output.dtype
     owners = zip(*(part.tolist() for part in spots.owners), strict=True)
     found = (
-        Element(
+        BadElement(
             index := tuple(int(part[at]) for part in spots.index),
             "?" if actual is None else value_text(actual[at], dtype),
             "?" if golden is None else value_text(golden[at], dtype),
@@ -101,7 +101,7 @@ def elements(
     )
 
 
-def _after_store(element: Element, before: Spots) -> Element:
+def _after_store(element: BadElement, before: Spots) -> BadElement:
     """A copy that rounds its length down leaves less than a block unwritten behind it."""
     for at in np.flatnonzero(before.owners[0] >= 0)[:1]:
         core, iteration = (int(part[at]) for part in before.owners)

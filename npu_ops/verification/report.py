@@ -8,7 +8,7 @@ from npu_ops.core import report
 from npu_ops.core.decisions import Output
 from npu_ops.core.plan import Plan
 from npu_ops.core.words import count
-from npu_ops.verification.judges import Verdict, share_text
+from npu_ops.verification.judges import JudgeVerdict, share_text
 from npu_ops.verification.locating import Location
 
 # Where the golden came from: the user, a run on their inputs, a run on our data, a judge's log.
@@ -26,7 +26,7 @@ class Cause(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Element:
+class BadElement:
     index: tuple[int, ...]
     actual: str
     golden: str
@@ -42,9 +42,9 @@ class Judged(NamedTuple):
     passed: bool
     mismatches: int
     differing: int  # not identical to the golden, within the tolerance or not
-    verdicts: tuple[Verdict, ...]
+    verdicts: tuple[JudgeVerdict, ...]
     location: Location | None
-    worst: tuple[Element, ...]
+    worst: tuple[BadElement, ...]
     form: str = ""  # that it came in, if that is not the case's
     sample: bool = False  # the mismatches are those of a log, and there may be more
 
@@ -222,7 +222,7 @@ def _judge_rows(judged: Judged) -> list[tuple[str, str]]:
     return [row for row in rows if row[1]]
 
 
-def _element_row(element: Element) -> tuple[str, str]:
+def _element_row(element: BadElement) -> tuple[str, str]:
     owner = " (core {}, iteration {})".format(*element.owner) if element.owner else ""
     site = f", stored at {element.site}" if element.site else ""
     site = f", just past the end of the store at {element.site}" if element.left_out else site

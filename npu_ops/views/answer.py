@@ -19,7 +19,7 @@ from npu_ops.ops import operator
 from npu_ops.planning import nearest_with_buffers
 from npu_ops.views import charts, fields, layout, source, text
 from npu_ops.views.registry import View, family_of
-from npu_ops.views.runs import SOURCE, Unbuilt
+from npu_ops.views.runs import Unbuilt
 from npu_ops.views.scene import Scene, planned
 from npu_ops.views.state import State
 from npu_ops.views.surface import Button
@@ -112,7 +112,7 @@ def _whose_data(scene: Scene[Any]) -> None:
 
 def _has_tiles(scene: Scene[Any], view: View) -> bool:
     tiling = scene.plan.tiling
-    if scene.case.op == SOURCE and not (tiling and tiling.record):
+    if scene.case.has_source and not (tiling and tiling.record):
         _not_run(scene)
         return False
     if not tiling or (view.needs == "buffers" and not tiling.record):
@@ -191,7 +191,7 @@ def element(scene: Scene[Any]) -> None:
 def _links(scene: Scene[Any]) -> None:
     family = family_of(scene.case.op)
     pages = {
-        "Its line" if scene.case.op == SOURCE else "Its inputs": (
+        "Its line" if scene.case.has_source else "Its inputs": (
             family and family.page,
             "function",
         ),

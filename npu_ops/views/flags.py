@@ -8,7 +8,7 @@ from typing import Any
 from npu_ops.analysis.hazards import NAMES
 from npu_ops.analysis.ordering import Sync, links
 from npu_ops.analysis.timeline import estimate
-from npu_ops.analysis.trial import Trial
+from npu_ops.analysis.trial import FlagTrial
 from npu_ops.core.plan import Plan
 from npu_ops.core.steps import Program
 from npu_ops.core.words import count
@@ -38,13 +38,13 @@ def pairs(program: Program) -> dict[str, list[Sync]]:
     return found
 
 
-def trial(plan: Plan[Any], dropped: Collection[str] = ()) -> Trial:
+def trial(plan: Plan[Any], dropped: Collection[str] = ()) -> FlagTrial:
     """The busiest core's first tiles, without the pairs named."""
     guess, tiling = estimate(plan), tiling_of(plan)
     most_slots = max((each.slots for each in tiling.allocations), default=1)
     program = tiling.program(guess.core, 0, max(TILES, min(most_slots, 8) + 2))
     off = [sync for name, syncs in pairs(program).items() if name in dropped for sync in syncs]
-    return replace(Trial(program, guess.model), off=frozenset(off))
+    return replace(FlagTrial(program, guess.model), off=frozenset(off))
 
 
 def _flag_pairs(scene: Scene[Any]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 
-class Example(NamedTuple):
+class GalleryEntry(NamedTuple):
     picture: str  # its file in ui/pictures, which docs/start_pictures.py draws
     question: str
     look_for: str
@@ -41,21 +41,21 @@ PIPELINE = {
 
 GALLERY = {
     "Debug a kernel": (
-        Example(
+        GalleryEntry(
             "kernel",
             "What is wrong with my Ascend\xa0C?",
             "Edit real source beside its cores and buffers. Each fault is marked at its line.",
             "kernel",
             source="dropped_tail",
         ),
-        Example(
+        GalleryEntry(
             "verify",
             "Where is my output wrong, and why?",
             "Give it output.bin. It finds the cores and tiles at fault and names the cause.",
             "verify",
             VERIFY,
         ),
-        Example(
+        GalleryEntry(
             "tail",
             "Does my tiling drop the tail?",
             "Eight cores of 112 elements leave the last 104 of 1,000 unwritten.",
@@ -63,7 +63,7 @@ GALLERY = {
             _add(1000, blockDim=8, blockLength=112),
             "own_tiling",
         ),
-        Example(
+        GalleryEntry(
             "overflow",
             "Will my tiles fit in UB?",
             "Two buffers each for input and output, of 24,000 floats, need twice what there is.",
@@ -76,21 +76,21 @@ GALLERY = {
         ),
     ),
     "Port a model": (
-        Example(
+        GalleryEntry(
             "model",
             "Which calls slow my model down?",
             "Give it a profile, a dump or an ONNX file. It ranks the calls, each with its fix.",
             "model",
             options={"model.example": "profile"},
         ),
-        Example(
+        GalleryEntry(
             "crash",
             "What does this crash log mean?",
             "Paste it. It names the kernel and the faulting cores, and decodes the tiling.",
             "model",
             options={"model.example": "crash"},
         ),
-        Example(
+        GalleryEntry(
             "engines",
             "Why does my pad run on AI_CPU?",
             "One dtype sends PyTorch's pad off the fast cores. See the smallest change that stays.",
@@ -104,7 +104,7 @@ GALLERY = {
             },
             "pad.dispatch",
         ),
-        Example(
+        GalleryEntry(
             "idle",
             "Why do only 3 of 48 cores work?",
             "A window is never shared, so three channels pooled to a point keep three cores busy.",
@@ -114,7 +114,7 @@ GALLERY = {
         ),
     ),
     "See what an operator computes": (
-        Example(
+        GalleryEntry(
             "pad-modes",
             "What does each pad mode put in the border?",
             "Constant, edge, reflect, symmetric and circular, side by side on one small tensor.",
@@ -127,7 +127,7 @@ GALLERY = {
             },
             "pad.modes",
         ),
-        Example(
+        GalleryEntry(
             "pooling-windows",
             "Which inputs does a pooling window take?",
             "From 14 down to 9, windows are 2 or 3 wide, and neighbours overlap.",
@@ -135,7 +135,7 @@ GALLERY = {
             POOL,
             "pool.axes",
         ),
-        Example(
+        GalleryEntry(
             "convolution",
             "What does an int8 convolution compute?",
             "One output followed to the bit: accumulator, bias, truncated scale and rounding.",
@@ -151,21 +151,21 @@ GALLERY = {
         ),
     ),
     "Learn and teach": (
-        Example(
+        GalleryEntry(
             "cores",
             "How is a tensor shared among cores?",
             "450 tiles of an adaptive pooling, ten for each of 45 cores.",
             "cores",
             POOL,
         ),
-        Example(
+        GalleryEntry(
             "pipeline",
             "What does double buffering buy?",
             "The same kernel with one buffer and with two, a lane for each pipe.",
             "pipeline",
             PIPELINE,
         ),
-        Example(
+        GalleryEntry(
             "lessons",
             "Where do I start with tiling?",
             "Short lessons, each with a tensor small enough to count and a broken case to repair.",

@@ -16,7 +16,6 @@ from npu_ops.files.cases import parse_case_text
 from npu_ops.files.typed import parse_ints
 from npu_ops.planning import CaseLike
 from npu_ops.views import uploads
-from npu_ops.views.runs import SOURCE
 from npu_ops.views.scene import accepted
 from npu_ops.views.state import State, Value, option_value
 
@@ -47,14 +46,14 @@ def query(state: State) -> dict[str, str]:
         text = json.dumps(long)
         params[KEPT] = sha256(text.encode()).hexdigest()[:32]
         _LONG.put(params[KEPT], long, len(text))
-        if state.case.op == SOURCE:  # it may be the only copy of what the user has typed
+        if state.case.has_source:  # it may be the only copy of what the user has typed
             built.entry(f"{params[KEPT]}-{KEPT}", text.encode)
     return params
 
 
 def _case_params(case: Any) -> dict[str, str]:
     """An example's source goes by its name, so that its link is short and opens anywhere."""
-    if case.op != SOURCE or not (name := example_with(case.files)):
+    if not case.has_source or not (name := example_with(case.files)):
         return {"case": case.to_json()}
     keys = {key: value for key, value in case.to_dict().items() if key != "files"}
     return {EXAMPLE: name, "case": json.dumps(keys, separators=(",", ":"))}

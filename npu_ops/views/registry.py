@@ -35,7 +35,7 @@ class OperatorUi:
 
 
 @dataclass(frozen=True)
-class Family:
+class OperatorFamily:
     title: str
     page: str
     ops: tuple[str, ...]
@@ -56,11 +56,13 @@ VECTOR_OPS = ops_in("vector")
 FAMILIES = {
     family.title: family
     for family in (
-        Family("Kernel", "pages/kernel.py", ("ascendc",), "npu_ops.views.kernel:UI"),
-        Family("Pad", "pages/pad.py", ops_in("pad"), "npu_ops.views.pad:UI"),
-        Family("Pooling", "pages/pooling.py", ops_in("pool"), "npu_ops.views.pool:UI"),
-        Family("Convolution", "pages/convolution.py", ops_in("conv"), "npu_ops.views.conv:UI"),
-        Family("Tile ops", "pages/tile_ops.py", VECTOR_OPS, "npu_ops.views.vector:UI"),
+        OperatorFamily("Kernel", "pages/kernel.py", ("ascendc",), "npu_ops.views.kernel:UI"),
+        OperatorFamily("Pad", "pages/pad.py", ops_in("pad"), "npu_ops.views.pad:UI"),
+        OperatorFamily("Pooling", "pages/pooling.py", ops_in("pool"), "npu_ops.views.pool:UI"),
+        OperatorFamily(
+            "Convolution", "pages/convolution.py", ops_in("conv"), "npu_ops.views.conv:UI"
+        ),
+        OperatorFamily("Tile ops", "pages/tile_ops.py", VECTOR_OPS, "npu_ops.views.vector:UI"),
     )
 }
 
@@ -75,7 +77,7 @@ _PLAIN = "npu_ops.views.answer:VIEWS"
 _CELLS_ONLY = "npu_ops.views.flags:VIEWS"
 
 
-def family_of(op: str) -> Family | None:
+def family_of(op: str) -> OperatorFamily | None:
     return next((family for family in FAMILIES.values() if op in family.ops), None)
 
 

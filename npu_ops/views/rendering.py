@@ -14,7 +14,6 @@ from npu_ops.core.errors import CaseError
 from npu_ops.core.plan import Plan
 from npu_ops.core.words import python_literal
 from npu_ops.views import answer, approval, registry, surface
-from npu_ops.views.runs import SOURCE
 from npu_ops.views.scene import PAGE_BYTES, Holder, Scene, planned
 from npu_ops.views.sheet import Sheet
 from npu_ops.views.state import State, option_value
@@ -43,7 +42,7 @@ def render(
     `with_values`, only what follows from shapes is drawn.
     """
     parsed: Any = planning.parse_case(case)
-    if parsed.op == SOURCE:  # a program that passes source means it to run
+    if parsed.has_source:  # a program that passes source means it to run
         approval.approve(parsed.files, parsed.defines)
     plan = case if isinstance(case, Plan) else planned(case)
     if len(tile) not in (0, 2):

@@ -18,7 +18,7 @@ from npu_ops.core.plan import Plan
 from npu_ops.core.words import byte_size
 from npu_ops.figures.window import axis_names
 from npu_ops.views import approval, runs, surface, text
-from npu_ops.views.runs import SOURCE, Run
+from npu_ops.views.runs import Run
 from npu_ops.views.state import SHARED, State
 from npu_ops.views.surface import Button
 from npu_ops.views.uploads import FittedUpload, recast, with_bits
@@ -37,7 +37,7 @@ Held = TypeVar("Held")
 
 
 def planned(case: planning.CaseLike) -> Plan[Any]:
-    if (case := planning.parse_case(case)).op == SOURCE:
+    if (case := planning.parse_case(case)).has_source:
         return runs.run_of(case, most_bytes=AT_ONCE_BYTES).plan
     found: Plan[Any] | None = _PLANS.get(key := case.to_json())
     if found is None:
@@ -48,7 +48,7 @@ def planned(case: planning.CaseLike) -> Plan[Any]:
 def accepted(case: planning.CaseLike) -> Case:
     """A malformed case raises. Source is taken as it is, since an editor shows its faults."""
     case = planning.parse_case(case)
-    return case if case.op == SOURCE else planned(case).case
+    return case if case.has_source else planned(case).case
 
 
 def allowed_bytes(state: State) -> int:
@@ -82,7 +82,7 @@ class Holder:
 
     @property
     def plan(self) -> Plan[Any]:
-        if self._state.case.op == SOURCE:
+        if self._state.case.has_source:
             return self.run.plan
         self._plan = self._plan or planned(self._state.case)
         return self._plan
@@ -142,7 +142,7 @@ class Scene(Generic[CaseType]):
     @property
     def case(self) -> CaseType:
         case = self.state.case  # a user's source would have to run for its plan
-        return cast(CaseType, case) if case.op == SOURCE else self.plan.case
+        return cast(CaseType, case) if case.has_source else self.plan.case
 
     @property
     def on_page(self) -> bool:

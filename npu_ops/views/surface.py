@@ -48,7 +48,7 @@ class Button:
     quiet: bool = False  # without a border, as in a toolbar
 
 
-class Mark(NamedTuple):
+class LineMark(NamedTuple):
     site: Site
     severity: str
     label: str
@@ -59,7 +59,7 @@ class Listing(NamedTuple):
     """A user's source, with all that is shown at its lines."""
 
     files: Mapping[str, str]
-    marks: Sequence[Mark]
+    marks: Sequence[LineMark]
     runs: Mapping[Site, int]  # the calls that each line made
     pointed: Site | None
     first: Site  # where to open it, unless a line is pointed at

@@ -16,7 +16,7 @@ from npu_ops.analysis.ordering import switch_off, syncs
 from npu_ops.analysis.races import races
 from npu_ops.analysis.timeline import play
 from npu_ops.analysis.trace import trace_json
-from npu_ops.analysis.trial import Trial
+from npu_ops.analysis.trial import FlagTrial
 from npu_ops.ascendc.recorded import recorded_plan, windows
 from npu_ops.ascendc.recorded.regions import region_of
 from npu_ops.core.boxes import slices
@@ -94,7 +94,7 @@ def draw_everything(plan):
         if plan.tiling.allocations:
             figures.occupancy_figure(plan, core, last)
         for slots in (None, 1, 2):
-            trial = Trial(plan.tiling.program(core, 0, 3, slots), npu_ops.estimate(plan).model)
+            trial = FlagTrial(plan.tiling.program(core, 0, 3, slots), npu_ops.estimate(plan).model)
             pipeline_figure(trial, plan.tiling, "")
             assert json.loads(trace_json({"kernel": trial.timeline}))
 

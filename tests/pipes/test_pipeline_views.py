@@ -8,7 +8,7 @@ from streamlit.testing.v1 import AppTest
 
 import npu_ops
 from npu_ops.analysis.timeline import estimate
-from npu_ops.analysis.trial import Trial
+from npu_ops.analysis.trial import FlagTrial
 from npu_ops.core.words import duration
 from npu_ops.figures.pipeline import pipeline_figure
 from npu_ops.views.pipeline.examples import EXAMPLES
@@ -82,7 +82,7 @@ def test_each_example_makes_its_point():
 
 def test_the_figure_draws_every_step_and_flag_where_the_timeline_has_them():
     plan = npu_ops.plan(next(iter(EXAMPLES.values())))
-    trial = Trial(plan.tiling.program(0, 0, 4), estimate(plan).model)
+    trial = FlagTrial(plan.tiling.program(0, 0, 4), estimate(plan).model)
     figure = pipeline_figure(trial, plan.tiling, "").to_dict()
     steps = next(t for t in figure["data"] if "0: EXP" in t.get("text", ()))
     starts = [trial.model.microseconds(bar.start) for bar in trial.timeline.bars.values()]

@@ -10,7 +10,7 @@ from npu_ops.analysis.cycles import cycle_model
 from npu_ops.analysis.ordering import switch_off, syncs
 from npu_ops.analysis.timeline import estimate, play
 from npu_ops.analysis.trace import trace_json
-from npu_ops.analysis.trial import Trial
+from npu_ops.analysis.trial import FlagTrial
 from npu_ops.core.chips import chip
 from npu_ops.core.recorder import Recorder
 from npu_ops.core.steps import Access, Allocation, Program, Step, Work, elide, lay_out
@@ -53,7 +53,7 @@ def test_cycles_of_each_pipe(soc, pipe, access, work, streaming, start_up):
 @given(random_programs())
 def test_the_timeline_keeps_every_order_that_the_flags_promise(program):
     program = insert_syncs(program)
-    trial = Trial(program, A2)
+    trial = FlagTrial(program, A2)
     bars = trial.timeline.bars
     for _, earlier, later in brute_force(switch_off(program, syncs(program)))[0]:
         assert bars[earlier].end <= bars[later].start
@@ -218,8 +218,8 @@ def test_a_core_that_only_fills_a_border_is_not_the_one_that_is_timed():
 
 def test_a_trace_has_a_slice_for_each_step_and_a_flow_for_each_flag():
     program = add(6).tiling.program(0, 0, 6, 2)
-    trial = Trial(program, A2)
-    broken = Trial(program, A2, frozenset([trial.most_needed_wait()]))
+    trial = FlagTrial(program, A2)
+    broken = FlagTrial(program, A2, frozenset([trial.most_needed_wait()]))
     events = json.loads(trace_json({"a": trial.timeline, "b": broken.timeline}))["traceEvents"]
 
     def of(phase, process=1):
@@ -236,11 +236,11 @@ def test_a_trace_has_a_slice_for_each_step_and_a_flow_for_each_flag():
 
 
 def test_a_trial_knows_what_each_sync_is_for():
-    trial = Trial(add(4).tiling.program(0, 0, 4, 1), A2)
+    trial = FlagTrial(add(4).tiling.program(0, 0, 4, 1), A2)
     wait = trial.most_needed_wait()
     assert trial.name(wait) == "wait V_MTE2 #0 before load x, y, tile 1"
     assert "until ADD (V, tile 0) has freed x slot 0 and y slot 0" in trial.purpose(wait)
     assert [sync.kind for sync in sorted(trial.with_partners([wait]))] == ["set", "wait"]
     assert len(trial.in_every_tile(wait)) == 3
-    first = Trial(trial.program, A2, frozenset([wait])).hazards[0]
+    first = FlagTrial(trial.program, A2, frozenset([wait])).hazards[0]
     assert (first.kind, first.steps) == ("WAR", (1, 3))

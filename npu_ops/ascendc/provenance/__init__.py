@@ -38,7 +38,7 @@ Kind = Literal["call", "input", "junk", "padding", "scalar", "cut"]
 
 
 @dataclass
-class Link:
+class Ancestor:
     """One element, and where it came from."""
 
     kind: Kind
@@ -50,7 +50,7 @@ class Link:
     core: int | None = None
     instruction: int | None = None
     remark: str = ""
-    sources: list["Link"] = field(default_factory=list)
+    sources: list["Ancestor"] = field(default_factory=list)
 
     @property
     def text(self) -> str:
@@ -59,7 +59,7 @@ class Link:
         maker = f", by {self.call} at {self.site} on core {self.core}" if self.call else ""
         return f"{self.place}{value}{mark}{maker}{'. ' if self.remark else ''}{self.remark}"
 
-    def walk(self, depth: int = 0) -> Iterator[tuple[int, "Link"]]:
+    def walk(self, depth: int = 0) -> Iterator[tuple[int, "Ancestor"]]:
         yield depth, self
         for source in self.sources:
             yield from source.walk(depth + 1)
@@ -130,7 +130,7 @@ class _Tracer:
         start = self.trace.buffers[element.buffer].start
         return next(region for region in self.regions if region.address == start)
 
-    def link(self, element: Element, before: int, core: int, reader: Watched | None) -> Link:
+    def link(self, element: Element, before: int, core: int, reader: Watched | None) -> Ancestor:
         self.budget -= 1
         access = self.writer(element, before, core)
         if access is None:
@@ -139,7 +139,7 @@ class _Tracer:
         seen, row = self.watch(span.start), self.trace.instructions[span.start]
         value, mark = seen.value(element)
         name, site = self.trace.operations[row["operation"]].name, self.trace.sites[row["site"]]
-        link = Link(
+        link = Ancestor(
             "call", self.place(element), value, mark, name, site, int(row["core"]), span.start
         )
         if reader is not None and not self.in_gm[element.buffer] and not mark:
@@ -150,7 +150,7 @@ class _Tracer:
         sources = sources_of(self.trace, seen, span, access, element)
         link.kind, link.remark = "padding" if sources.padding else "call", sources.remark
         if self.budget <= 0 and (sources.elements or sources.scalar):
-            link.sources.append(Link("cut", "...", remark="The chain goes on."))
+            link.sources.append(Ancestor("cut", "...", remark="The chain goes on."))
             return link
         for source in sources.elements:
             link.sources.append(self.link(source, span.start, int(row["core"]), seen))
@@ -158,28 +158,30 @@ class _Tracer:
             link.sources.append(self._scalar(seen, span, element))
         return link
 
-    def _leaf(self, element: Element, reader: Watched | None) -> Link:
+    def _leaf(self, element: Element, reader: Watched | None) -> Ancestor:
         if not self.regions:
             self._run([])
         place = self.place(element)
         if self.in_gm[element.buffer]:
             region = self.region(element)
             if not 0 <= element.address - region.address < region.size:
-                return Link("junk", place, None, Mark.JUNK, remark="It lies outside the tensor.")
+                return Ancestor(
+                    "junk", place, None, Mark.JUNK, remark="It lies outside the tensor."
+                )
             block = region.blocks[(element.address - region.address) // BLOCK]
             if region.role in ("input", "inout", "tiling") or not block:
                 value = reader.value(element)[0] if reader else None
-                return Link("input", place, value, remark="The host put it there.")
-        return Link("junk", place, None, Mark.JUNK, remark="Nothing has written it.")
+                return Ancestor("input", place, value, remark="The host put it there.")
+        return Ancestor("junk", place, None, Mark.JUNK, remark="Nothing has written it.")
 
-    def _scalar(self, seen: Watched, span: range, element: Element) -> Link:
+    def _scalar(self, seen: Watched, span: range, element: Element) -> Ancestor:
         """The kernel's C++ is not traced, so a read just before the call is only a candidate."""
         rows, call = self.trace.instructions, seen.call
         stored = INSTRUCTIONS[call["op"]].family == "scalars"
         code = element.type if stored else int(call["operands"][1]["type"] or element.type)
         bits = np.array([call["args"][3] if stored else call["scalar"]])
         name = NAMES.get(code, "int64")
-        link = Link(
+        link = Ancestor(
             "scalar", "a scalar", bits.view(numpy_dtype("int8" if code & 255 < 8 else name))[0]
         )
         link.remark = "It comes from the kernel's own code."
@@ -202,7 +204,7 @@ class _Tracer:
         return link
 
 
-def why(done: "Execution", output: str, index: int | Sequence[int]) -> Link:
+def why(done: "Execution", output: str, index: int | Sequence[int]) -> Ancestor:
     """`index` is flat, or has an entry for each axis."""
     if output not in done.outputs:
         raise CaseError(unknown("output", output, done.outputs))

@@ -10,7 +10,7 @@ import plotly.graph_objects as go
 
 from npu_ops.analysis.hazards import NAMES, step_name
 from npu_ops.analysis.trace import access_lines
-from npu_ops.analysis.trial import Trial
+from npu_ops.analysis.trial import FlagTrial
 from npu_ops.core.occupancy import live_ranges
 from npu_ops.core.steps import Pipe
 from npu_ops.core.tiling import Tiling
@@ -55,7 +55,7 @@ class Piece(NamedTuple):
 
 
 def pipeline_figure(
-    trial: Trial,
+    trial: FlagTrial,
     tiling: Tiling,
     title: str,
     cycles: tuple[float, float] | None = None,
@@ -103,7 +103,7 @@ def pipeline_figure(
     )
 
 
-def _slots(trial: Trial, lanes: Lanes) -> list[tuple[str, int]]:
+def _slots(trial: FlagTrial, lanes: Lanes) -> list[tuple[str, int]]:
     program, users = trial.program, defaultdict(set)
     for step in program.steps:
         for access in step.accesses:

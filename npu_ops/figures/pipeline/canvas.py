@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from npu_ops.analysis.hazards import Hazard
-from npu_ops.analysis.trial import Trial
+from npu_ops.analysis.trial import FlagTrial
 from npu_ops.core.steps import Pipe
 
 # The y axis counts pixels, and sizes along x assume a plot this wide.
@@ -15,7 +15,7 @@ MAX_RACES = 24  # drawn at once
 
 @dataclass(frozen=True)
 class Canvas:
-    trial: Trial
+    trial: FlagTrial
     start: float  # the cycles shown
     end: float
     pipes: Mapping[Pipe, float]  # each lane's middle

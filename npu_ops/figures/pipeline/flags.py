@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from npu_ops.analysis.ordering import Sync, syncs
-from npu_ops.analysis.trial import Trial
+from npu_ops.analysis.trial import FlagTrial
 from npu_ops.figures import theme
 from npu_ops.figures.pipeline.canvas import BAR_PX, Canvas
 from npu_ops.figures.theme import FAULT, INK, MUTED, Trace, hover_text
@@ -31,7 +31,7 @@ def _flag_places(canvas: Canvas) -> dict[Sync, tuple[float, float]]:
     return places
 
 
-def flags_fit(trial: Trial, start: float, end: float) -> bool:
+def flags_fit(trial: FlagTrial, start: float, end: float) -> bool:
     """Whether few enough sets and waits fall between two times for them to be drawn."""
     bars = trial.timeline.bars
     within = [

@@ -152,31 +152,31 @@ def within_limits(axis: Axis, mode: str) -> bool:
     return largest is None or max(before, after) <= largest
 
 
-class Group(NamedTuple):
+class AxisGroup(NamedTuple):
     """Neighbouring axes that a tiler treats as one."""
 
     axis: Axis
     members: tuple[int, ...]
 
 
-def merge(axes: Sequence[Axis], mode: str) -> list[Group]:
+def merge(axes: Sequence[Axis], mode: str) -> list[AxisGroup]:
     """Fewer axes that give the same bytes, as the 950's tiler merges them.
 
     A constant border can swallow the unpadded axes inside it: [4, 5, 3] padded by (1, 1) on its
     middle axis is [4, 15] padded by (3, 3). A copied border cannot, since it reverses or repeats
     whole slices.
     """
-    groups: list[Group] = []
+    groups: list[AxisGroup] = []
     dropped: tuple[int, ...] = ()  # axes of one element, which go with the next group or the last
     for number, axis in enumerate(axes):
         last = groups[-1] if groups and not dropped else None
         if last and not axis.padded and (mode == "constant" or not last.axis.padded):
             longer = Axis(*(figure * axis.extent for figure in last.axis))
-            groups[-1] = Group(longer, (*last.members, number))
+            groups[-1] = AxisGroup(longer, (*last.members, number))
         elif mode != "constant" and axis.extent == axis.out == 1:
             dropped += (number,)
         else:
-            groups.append(Group(axis, (*dropped, number)))
+            groups.append(AxisGroup(axis, (*dropped, number)))
             dropped = ()
-    *first, end = groups or [Group(Axis(1, 0, 0), ())]
-    return [*first, Group(end.axis, end.members + dropped)]
+    *first, end = groups or [AxisGroup(Axis(1, 0, 0), ())]
+    return [*first, AxisGroup(end.axis, end.members + dropped)]

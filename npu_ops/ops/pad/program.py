@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from npu_ops.ops.pad.geometry import IndexSegment
 
-BLOCK_BYTES = 4096
+MOST_BLOCK_BYTES = 4096
 MAX_RUNS = 128
 ONE_BY_ONE = 2048  # so few elements are copied sooner than a block is planned
 UNROLL_FROM_BYTES = 1 << 16  # below this, unrolling costs more than it saves
@@ -56,7 +56,7 @@ def build(
     runs, block_bytes = [CopyRun(0, 0, item_bytes)], item_bytes
     while len(outer) > 1:
         length = sum(segment.length for segment in outer[-1])
-        if block_bytes * length > BLOCK_BYTES:
+        if block_bytes * length > MOST_BLOCK_BYTES:
             break
         if not _is_plain(runs) and (
             total_bytes < UNROLL_FROM_BYTES or length * len(runs) > MAX_RUNS

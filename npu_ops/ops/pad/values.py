@@ -15,7 +15,7 @@ from npu_ops.ops.pad.case import PadCase
 from npu_ops.ops.pad.constant import constant
 from npu_ops.ops.pad.geometry import Axis, segments
 from npu_ops.ops.pad.loops import copy_blocks
-from npu_ops.ops.pad.program import BLOCK_BYTES, CopyProgram, build
+from npu_ops.ops.pad.program import MOST_BLOCK_BYTES, CopyProgram, build
 
 _BYTE = np.dtype(np.uint8)
 
@@ -27,7 +27,7 @@ def compute(plan: Plan[PadCase], inputs: Inputs, box: Box) -> Arrays:
 
 def repeated(element: Array) -> Array:
     """The constant, as many times as the kernel may want to copy at once."""
-    return np.frombuffer(element.tobytes() * (BLOCK_BYTES // element.itemsize + 1), _BYTE)
+    return np.frombuffer(element.tobytes() * (MOST_BLOCK_BYTES // element.itemsize + 1), _BYTE)
 
 
 def padded(x: Array, axes: Sequence[Axis], mode: str, fill: Array, box: Box) -> Array:

@@ -9,7 +9,6 @@ import streamlit as st
 
 from npu_ops.core.errors import CaseError, Refused
 from npu_ops.views import surface, text
-from npu_ops.views.runs import SOURCE
 from npu_ops.views.scene import Scene
 from npu_ops.views.sheet import Sheet
 from npu_ops.views.state import JUDGING
@@ -24,7 +23,7 @@ def _with_case(before: "Notebook", scene: Scene[Any]) -> "Notebook":
     from npu_ops.notebook import capture
     from npu_ops.views.verify import check
 
-    own_output = scene.case.op == SOURCE and "actual.0" not in scene.state.files
+    own_output = scene.case.has_source and "actual.0" not in scene.state.files
     if scene.state.view != JUDGING or own_output:
         after = capture.with_state(before, scene.state, scene.own_tensors())
         if own_output and "golden.0" in scene.state.files:

@@ -12,7 +12,7 @@ from npu_ops.views.kernel import UI, form, stepper, verdict, why
 from npu_ops.views.kernel.editing import change_source
 from npu_ops.views.registry import view_of
 from npu_ops.views.scene import Scene
-from npu_ops.views.surface import Listing, Mark
+from npu_ops.views.surface import LineMark, Listing
 
 WAIT = "Compiling and running. The first run on a machine takes about half a minute."
 
@@ -49,7 +49,9 @@ def _edit(scene: Scene[Any], texts: Mapping[str, str]) -> None:
 def _listing(scene: Scene[Any]) -> Listing:
     files, marks = scene.case.files, list(_marks(scene.plan))
     slow = done.advice if (done := scene.holder.run.done) else ()
-    hints = [Mark(Site(f.file, f.line), "note", f.id, f.message) for f in slow if f.file and f.line]
+    hints = [
+        LineMark(Site(f.file, f.line), "note", f.id, f.message) for f in slow if f.file and f.line
+    ]
     marks += why.marks(scene) if scene.state.view == source.WHY else ()
     stepping = scene.state.view == source.STEPPER and source.LINE not in scene.state.options
     pointed = stepper.site(scene) if stepping else source.pointed(scene)
@@ -62,15 +64,15 @@ def _listing(scene: Scene[Any]) -> Listing:
     )
 
 
-def _marks(plan: Plan[Any]) -> Iterator[Mark]:
+def _marks(plan: Plan[Any]) -> Iterator[LineMark]:
     """Each finding at its line and, if it has two, at the other. Those of errors come first."""
     refusal = plan.decisions[-1].figures if plan.error and plan.decisions else {}
     if refusal.get("file") in plan.case.files:
-        yield Mark(Site(refusal["file"], refusal["line"]), "error", "refused", plan.summary)
+        yield LineMark(Site(refusal["file"], refusal["line"]), "error", "refused", plan.summary)
     for each in plan.findings:
         if each.file and each.file in plan.case.files and each.line:
-            yield Mark(Site(each.file, each.line), each.severity, each.id, each.message)
+            yield LineMark(Site(each.file, each.line), each.severity, each.id, each.message)
     for each in plan.findings:
         if (file := each.place.get("other_file", "")) in plan.case.files:
             site = Site(file, each.place["other_line"])
-            yield Mark(site, "note", f"other end of {each.id}", each.message)
+            yield LineMark(site, "note", f"other end of {each.id}", each.message)

@@ -7,20 +7,20 @@ from html import escape
 from typing import Any
 
 from npu_ops.ascendc import provenance
-from npu_ops.ascendc.provenance import Link
+from npu_ops.ascendc.provenance import Ancestor
 from npu_ops.ascendc.stepping import Mark as Lane
 from npu_ops.core import arrays
 from npu_ops.core.errors import CaseError
 from npu_ops.views import charts, fields, layout, source, surface, text
 from npu_ops.views.kernel import lanes, reference
 from npu_ops.views.scene import Scene
-from npu_ops.views.surface import Button, Field, Mark
+from npu_ops.views.surface import Button, Field, LineMark
 
 DEEPEST = 10  # levels of indentation
 NAMED = 4  # ends of the chain, in its summary
 
 
-def _chain(scene: Scene[Any]) -> Link:
+def _chain(scene: Scene[Any]) -> Ancestor:
     run, key = scene.holder.run, (scene.plan.output.name, scene.selected)
     if run.done is None or key[0] not in run.done.outputs:
         raise CaseError(f"the kernel has not made {key[0]}")
@@ -30,7 +30,7 @@ def _chain(scene: Scene[Any]) -> Link:
     return last[1]
 
 
-def marks(scene: Scene[Any]) -> Iterator[Mark]:
+def marks(scene: Scene[Any]) -> Iterator[LineMark]:
     """Each line of the chain, with the value that it made."""
     if scene.plan.error or not scene.plan.outputs or min(scene.plan.output.shape, default=1) <= 0:
         return
@@ -42,7 +42,7 @@ def marks(scene: Scene[Any]) -> Iterator[Mark]:
         for site, link in links.items():
             if site and site.file in scene.case.files and link.value is not None:
                 severity = "warning" if link.mark else "note"
-                yield Mark(site, severity, f"= {lanes.number(link.value)}", link.text)
+                yield LineMark(site, severity, f"= {lanes.number(link.value)}", link.text)
 
 
 def draw(scene: Scene[Any]) -> None:
@@ -90,7 +90,7 @@ def _golden(scene: Scene[Any]) -> Any:
     return None
 
 
-def summary(chain: Link) -> tuple[text.Tone, str]:
+def summary(chain: Ancestor) -> tuple[text.Tone, str]:
     links = [link for _, link in chain.walk()]
     value = "" if chain.value is None else f" = {chain.value!s}"
 
@@ -111,7 +111,7 @@ def summary(chain: Link) -> tuple[text.Tone, str]:
     return "answer", f"{chain.place}{value} has this chain, which reaches no input."
 
 
-def _row(depth: int, link: Link) -> str:
+def _row(depth: int, link: Ancestor) -> str:
     value = "" if link.value is None else f" = {escape(str(link.value))}"
     mark = link.mark.name.lower()
     flag = f' <b class="npu-{mark}">{mark}</b>' if link.mark else ""

@@ -7,7 +7,7 @@ from typing import Any
 
 from npu_ops.analysis.ordering import Sync
 from npu_ops.analysis.timeline import MAX_SLOTS, Estimate, estimate
-from npu_ops.analysis.trial import Trial
+from npu_ops.analysis.trial import FlagTrial
 from npu_ops.core.plan import Plan
 from npu_ops.core.sync import insert_syncs
 from npu_ops.core.tiling import Tiling
@@ -57,17 +57,17 @@ class Setup:
         """Each set and wait of the program with that many buffers, by its name."""
         return switches.names(self.trial(slots), slots)
 
-    def trial(self, slots: int, off: Iterable[str] = (), vector_in_order: bool = True) -> Trial:
+    def trial(self, slots: int, off: Iterable[str] = (), vector_in_order: bool = True) -> FlagTrial:
         mine = frozenset(sync for name in off if (sync := self.syncs(slots).get(name)))
         return _trial(self, slots, mine, vector_in_order)
 
 
 @lru_cache(maxsize=32)
-def _trial(setup: Setup, slots: int, off: frozenset[Sync], vector_in_order: bool) -> Trial:
+def _trial(setup: Setup, slots: int, off: frozenset[Sync], vector_in_order: bool) -> FlagTrial:
     program = setup.tiling.program(setup.core, setup.window.start, len(setup.window), slots or None)
     if setup.framework_syncs:
         program = insert_syncs(program, barriers=setup.barriers)
-    return Trial(program, estimated(setup.plan, slots).model, off, vector_in_order)
+    return FlagTrial(program, estimated(setup.plan, slots).model, off, vector_in_order)
 
 
 @lru_cache(maxsize=64)

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from npu_ops.analysis.ordering import Sync, syncs
-from npu_ops.analysis.trial import Trial
+from npu_ops.analysis.trial import FlagTrial
 from npu_ops.views.scene import Scene
 
 # Buffers a queue, the instruction, then its own and its partner's tile and step within the tile.
@@ -15,7 +15,7 @@ _NAME = re.compile(r"(\d) \w+ \w+ (\d{1,19})\.\d+ (\d{1,19})\.\d+ \d+", re.ASCII
 
 
 @lru_cache(maxsize=32)
-def names(trial: Trial, slots: int) -> dict[str, Sync]:
+def names(trial: FlagTrial, slots: int) -> dict[str, Sync]:
     """Such as "2 wait V_MTE2 2.0 0.1 0", whose last number tells equal ones apart."""
     seen: Counter[object] = Counter()
     places, found = [], {}

@@ -7,7 +7,7 @@ from typing import Any
 from npu_ops.analysis.hazards import step_name
 from npu_ops.analysis.ordering import Sync, syncs
 from npu_ops.analysis.trace import access_lines, trace_json
-from npu_ops.analysis.trial import Trial
+from npu_ops.analysis.trial import FlagTrial
 from npu_ops.figures.pipeline import Lanes, pipeline_figure
 from npu_ops.figures.pipeline.canvas import PLOT_PX
 from npu_ops.figures.pipeline.flags import flags_fit
@@ -97,7 +97,7 @@ def _toggle(scene: Scene[Any], setup: Setup, slots: int, sync: Sync) -> None:
     switches.keep(scene, off - group if names[sync] in off else off | group)
 
 
-def _break_or_mend(scene: Scene[Any], setup: Setup, trials: Mapping[int, Trial]) -> None:
+def _break_or_mend(scene: Scene[Any], setup: Setup, trials: Mapping[int, FlagTrial]) -> None:
     if switches.off(scene):
         look = Button("Restore all", primary=True)
         fields.button(scene, "mend", look, partial(switches.keep, scene, ()))
@@ -118,7 +118,7 @@ def _step(scene: Scene[Any]) -> int | None:
 def _timelines(
     scene: Scene[Any],
     setup: Setup,
-    trials: Mapping[int, Trial],
+    trials: Mapping[int, FlagTrial],
     zoom: int,
     lanes: Lanes,
 ) -> None:
@@ -159,21 +159,21 @@ def _timelines(
         text.aside("Too many sets and waits to draw. Click a step, then zoom in on it.")
 
 
-def _readable_cycles(trials: Iterable[Trial]) -> float:
+def _readable_cycles(trials: Iterable[FlagTrial]) -> float:
     """The longest stretch in which half of the steps are still wide enough to read."""
     lengths = sorted(bar.end - bar.start for trial in trials for bar in trial.intact.bars.values())
     return max(lengths[len(lengths) // 2], 1) * PLOT_PX / READABLE_PX
 
 
 def _pan(
-    scene: Scene[Any], setup: Setup, trials: Mapping[int, Trial], step: int | None, zoom: float
+    scene: Scene[Any], setup: Setup, trials: Mapping[int, FlagTrial], step: int | None, zoom: float
 ) -> None:
     last = max(1, *(len(trial.program.steps) - 1 for trial in trials.values()))
     field = Field("slider", f"Zoomed in {zoom:,.1f}×. Move to step", ends=(0, last))
     fields.bound(scene, "pan", field, min(step or 0, last), scene.setter("tile_step"))
 
 
-def _selected_step(scene: Scene[Any], setup: Setup, trials: Mapping[int, Trial]) -> None:
+def _selected_step(scene: Scene[Any], setup: Setup, trials: Mapping[int, FlagTrial]) -> None:
     number, trial = _step(scene), list(trials.values())[-1]
     if number is None or not 0 <= number < len(trial.program.steps):
         return
@@ -188,7 +188,7 @@ def _selected_step(scene: Scene[Any], setup: Setup, trials: Mapping[int, Trial])
             fields.link("pages/buffers.py", Button("Open in Buffers", icon="memory"), **place)
 
 
-def _switch_list(scene: Scene[Any], setup: Setup, trials: Mapping[int, Trial]) -> None:
+def _switch_list(scene: Scene[Any], setup: Setup, trials: Mapping[int, FlagTrial]) -> None:
     def accept(chosen: Iterable[str]) -> None:
         switches.keep(scene, {*switches.off(scene)} - labels.keys() | {*chosen})
 
@@ -201,7 +201,7 @@ def _switch_list(scene: Scene[Any], setup: Setup, trials: Mapping[int, Trial]) -
     fields.bound(scene, "off", field, fields.value(scene, "off", field, ()), accept)
 
 
-def _download(scene: Scene[Any], trials: Mapping[int, Trial]) -> None:
+def _download(scene: Scene[Any], trials: Mapping[int, FlagTrial]) -> None:
     def trace() -> str:
         timelines = {NAMES[slots]: trial.timeline for slots, trial in trials.items()}
         return trace_json(timelines, {NAMES[slots]: t.hazards for slots, t in trials.items()})

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from npu_ops.analysis.hazards import NAMES as HAZARD_NAMES
 from npu_ops.analysis.timeline import Estimate
-from npu_ops.analysis.trial import Trial
+from npu_ops.analysis.trial import FlagTrial
 from npu_ops.core.words import byte_size, count, duration, percent
 from npu_ops.views import layout, text
 from npu_ops.views.pipeline.setup import AS_PLANNED, NAMES, Setup, estimated, tiles_text
@@ -49,7 +49,7 @@ def gain(setup: Setup, shown: Sequence[int], mended: bool, checked: bool) -> Non
             text.callout("warning", words, f"{NAMES[slots]} does not fit:")
 
 
-def title(setup: Setup, slots: int, trial: Trial) -> str:
+def title(setup: Setup, slots: int, trial: FlagTrial) -> str:
     """It tells the plan's own buffering from one that is only being tried."""
     whose = " (what if)" if slots != setup.own_slots else " (as planned)" if slots else ""
     took = duration(trial.model.microseconds(trial.timeline.end))
@@ -57,7 +57,7 @@ def title(setup: Setup, slots: int, trial: Trial) -> str:
     return f"{NAMES[slots]}{whose}: {tiles_text(setup.window)} {outcome}"
 
 
-def first_hazards(trials: Mapping[int, Trial]) -> None:
+def first_hazards(trials: Mapping[int, FlagTrial]) -> None:
     """One for each timeline that has any."""
     for slots, trial in trials.items():
         if not trial.hazards:
@@ -70,7 +70,7 @@ def first_hazards(trials: Mapping[int, Trial]) -> None:
         text.callout(first.severity, words, f"{HAZARD_NAMES[first.kind]}, {NAMES[slots].lower()}:")
 
 
-def hazard_table(trials: Mapping[int, Trial]) -> None:
+def hazard_table(trials: Mapping[int, FlagTrial]) -> None:
     found = [(slots, hazard) for slots, trial in trials.items() for hazard in trial.hazards]
     if len(found) < 2:
         return

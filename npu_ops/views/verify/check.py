@@ -15,7 +15,6 @@ from npu_ops.verification import JUDGES, Examination, examine, examine_readings
 from npu_ops.verification.injecting import inject, injections
 from npu_ops.verification.judges import own_tolerance
 from npu_ops.views import answer, fields, layout, picking, text
-from npu_ops.views.runs import SOURCE
 from npu_ops.views.scene import Scene
 from npu_ops.views.state import JUDGING
 from npu_ops.views.surface import Button, Field
@@ -37,7 +36,7 @@ def draw(scene: Scene[Any]) -> None:
     controls, results = layout.columns([1, 2.5], wide_gap=True)
     with controls:
         _case_button(scene, "1. Describe your kernel", "describe")
-        if scene.case.op == SOURCE:
+        if scene.case.has_source:
             from npu_ops.views.kernel import reference
 
             reference.field(scene)
@@ -89,7 +88,7 @@ def examination(scene: Scene[Any]) -> Examination | None:
     actual, golden = _side(scene, "actual"), _side(scene, "golden")
     if actual:
         return _own(scene, actual, golden)
-    if scene.case.op == SOURCE:
+    if scene.case.has_source:
         return _of_source(scene)
     if golden:
         raise CaseError("there is a golden, but no output to judge by it")
@@ -117,7 +116,7 @@ def _side(scene: Scene[Any], side: str) -> list[Upload]:
 
 def _files(scene: Scene[Any]) -> None:
     (first, *others), files, inputs = scene.plan.outputs, scene.state.files, scene.case.inputs
-    is_source = scene.case.op == SOURCE
+    is_source = scene.case.has_source
     _file(scene, "actual.0", f"2. Its output {first.name}" + ", if from a device" * is_source)
     for at, output in enumerate(others, 1):
         with layout.details(f"Its output {output.name} too", f"actual.{at}" in files):
