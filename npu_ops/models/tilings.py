@@ -8,6 +8,7 @@ from npu_ops.core.chips import Family
 from npu_ops.models import structs
 from npu_ops.models.calls import Described, Rebuilt, Unmodelled
 from npu_ops.models.launches import CONVOLUTIONS, from_launch
+from npu_ops.ops.pad.tiling.call import MODE_DIGITS
 from npu_ops.ops.pool.case import DTYPES
 
 Tensors = Sequence[Described]
@@ -76,7 +77,7 @@ def from_tiling(
     if kernel in CONVOLUTIONS and "orgCi" in values:
         return _convolution(kernel, function, values, inputs, outputs)
     if "leftPad" in values:
-        return _pad(function, values, inputs)
+        return _pad(function, values, key, inputs)
     if inputs and outputs:
         return from_launch(kernel, function, inputs, outputs)
     if sizes := _first(values, *_POOL_SIZES):
@@ -92,7 +93,7 @@ def _pool(values: Values, sizes: list[int], key: int | None) -> Rebuilt:
     return Rebuilt(keys, () if is_known else ("x",))
 
 
-def _pad(function: str, values: Values, inputs: Tensors) -> Rebuilt:
+def _pad(function: str, values: Values, key: int | None, inputs: Tensors) -> Rebuilt:
     """The tiler merges axes, so the shape is not quite the caller's."""
     dtype = inputs[0].dtype if inputs else "float16"
     x, y = (Described(tuple(values[name]), dtype) for name in ("inShape", "outShape"))
@@ -100,7 +101,11 @@ def _pad(function: str, values: Values, inputs: Tensors) -> Rebuilt:
     paddings = [pad for size, grown, left in axes for pad in (left, grown - size - left)]
     found = from_launch("PadV3", function, [x], [y])
     keys = found.keys | {"paddings": paddings, "entry": "operator"}
-    return Rebuilt(keys, found.assumed[1:] + ("x",) * (not inputs))
+    assumed = found.assumed[1:]
+    if key and 20000 <= key < 40000:  # its thousands give the mode
+        for mode in (mode for mode, digit in MODE_DIGITS.items() if digit == key // 1000 % 10):
+            keys["mode"], assumed = mode, ()
+    return Rebuilt(keys, assumed + ("x",) * (not inputs))
 
 
 def _convolution(

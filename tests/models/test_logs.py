@@ -105,6 +105,18 @@ def test_a_tilers_lines_start_a_call_anew():
     assert second.case.x.shape == (64, 16) and third.case.x.shape == (2, 3, 8, 9, 7)
 
 
+@pytest.mark.parametrize("mode", ["constant", "reflect", "edge"])
+def test_a_pads_key_gives_its_mode(mode):
+    case = {"op": "pad", "soc": "Ascend950", "x": {"shape": [512, 300], "dtype": "float32"}}
+    key = npu_ops.plan(case | {"paddings": [0, 0, 1, 2], "mode": mode}).tiling.key
+    line = (
+        "tilingData is dimNum = 2, inShape: [512,300,], outShape: [512,303,], leftPad: [0,1,], "
+        f"tilingKey: {key}, coreNum is 4 dtype:DT_FLOAT"
+    )
+    (call,) = npu_ops.report(plog([line])).calls
+    assert (call.case.mode, call.assumed, call.plan.tiling.key) == (mode, (), key)
+
+
 def test_the_compilers_overflow_is_in_bits():
     report = npu_ops.report("error: cbuf overflow, requires 8000 bits while 2000 bits available!")
     assert "1,000 bytes of L1" in report.summary and "25%" in report.summary and not report.ok
