@@ -11,9 +11,12 @@ SETTLE_SECONDS = 0.05  # a peer's worker threads spin for a while after its last
 def best_seconds(
     rivals: Mapping[str, Callable[[], object]], rounds: int = 3, seconds: float = 0.03
 ) -> dict[str, float]:
-    """Each rival's fastest call, after a warm-up. They take turns, so noise hits all alike."""
+    """Each rival's fastest call, after a warm-up. They take turns, so noise hits all alike.
+
+    A single round is for calls that take seconds, and has no warm-up.
+    """
     best = dict.fromkeys(rivals, float("inf"))
-    for call in rivals.values():
+    for call in rivals.values() if rounds > 1 else ():
         call()
     for _ in range(rounds):
         for name, call in rivals.items():

@@ -320,7 +320,8 @@ def compare(
             same = _squares_outside(golden[part], dtype, at)
             return [0, 0, 0, same, same, same, *[0] * (1 + len(tolerances) + len(caps))]
         found = _Errors(*_picked(actual[part], golden[part], at), dtype, at + part.start)
-        a, g, errors, sizes, counts = found.actual, found.golden, found.errors, found.sizes, []
+        a, g, errors, sizes = found.actual, found.golden, found.errors, found.sizes
+        counts: list[Any] = []
         for tolerance in tolerances:
             bad = found.beyond(tolerance)
             counts.append(np.count_nonzero(bad))

@@ -72,9 +72,10 @@ def _cost(report: ModelReport, call: ModelCall) -> str:
 
 def _cores(call: ModelCall) -> str:
     tiling = call.plan.tiling if call.plan else None
+    whose = FIDELITY_WORDS[tiling.fidelity] if tiling else ""
     parts = [
         call.block_dim and f"{call.block_dim} on the device",
-        tiling and f"{tiling.block_dim} by {FIDELITY_WORDS[tiling.fidelity]}",
+        tiling and tiling.block_dim and f"{tiling.block_dim} in our plan ({whose})",
     ]
     return f"Block dim: {'; '.join(map(str, filter(None, parts)))}." if any(parts) else ""
 

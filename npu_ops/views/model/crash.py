@@ -28,7 +28,7 @@ def core_of(scene: Scene[Any], call: ModelCall) -> int:
 def tile(call: ModelCall, core: int) -> tuple[int, ...]:
     """The core's first tile, if our plan is the launch that crashed and so has that core."""
     tiling = call.plan.tiling if call.plan else None
-    if not (call.faulting_cores and tiling and core < tiling.block_dim):
+    if not (call.faulting_cores and tiling and core < (tiling.block_dim or 0)):
         return ()
     agrees = call.block_dim == tiling.block_dim if call.block_dim else call.tiling
     return (core, 0) if agrees else ()

@@ -56,7 +56,8 @@ def _read(file: Upload | str, source: Upload | None, sizes: Mapping[str, int]) -
 
     if isinstance(file, str):
         return example(file)
-    found = report(file.source, sizes=sizes, source=source and read_uploads([source.source]))
+    files = read_uploads([source.source]) if source else None
+    found = report(file.source, sizes=sizes, source=files)
     for each in found.sources:  # the user has just given it
         approval.approve(*each)
     return found

@@ -74,7 +74,7 @@ def _cells(report: ModelReport, rank: int, call: ModelCall) -> list[list[str]]:
         cost = [duration(call.time_us), f"{share}, {times}" if share else times]
     dims = [f"device: {call.block_dim}" if call.block_dim else ""]
     if tiling:
-        dims.append(f"ours: {tiling.block_dim}")
+        dims.append(f"ours: {tiling.block_dim}" if tiling.block_dim else "")
         if tiling.counts:
             dims.append(f"{tiling.working_cores} of {tiling.chip_cores} cores")
     found = [f"{each.severity.title()}: {each.id}" for each in call.findings]
