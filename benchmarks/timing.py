@@ -9,14 +9,14 @@ SETTLE_SECONDS = 0.05  # a peer's worker threads spin for a while after its last
 
 
 def best_seconds(
-    rivals: Mapping[str, Callable[[], object]], rounds: int = 3, seconds: float = 0.03
+    rivals: Mapping[str, Callable[[], object]],
+    rounds: int = 3,
+    seconds: float = 0.03,
+    warm_up: bool = True,
 ) -> dict[str, float]:
-    """Each rival's fastest call, after a warm-up. They take turns, so noise hits all alike.
-
-    A single round is for calls that take seconds, and has no warm-up.
-    """
+    """Each rival's fastest call, after a warm-up. They take turns, so noise hits all alike."""
     best = dict.fromkeys(rivals, float("inf"))
-    for call in rivals.values() if rounds > 1 else ():
+    for call in rivals.values() if warm_up else ():
         call()
     for _ in range(rounds):
         for name, call in rivals.items():
@@ -29,13 +29,14 @@ def best_seconds(
 
 
 def compare(
-    title: str, rows: Iterable[tuple[str, Mapping[str, Callable[[], object]]]], rounds: int = 3
+    title: str, rows: Iterable[tuple[str, Mapping[str, Callable[[], object]]]], once: bool = False
 ) -> dict[str, float]:
     """Print how many times faster each row's first rival is than the others; return the means."""
     print(f"\n{title}")
     ratios: dict[str, list[tuple[float, str]]] = {}
     for label, rivals in rows:
-        (_, ours), *peers = best_seconds(rivals, rounds).items()
+        best = best_seconds(rivals, 1, warm_up=False) if once else best_seconds(rivals)
+        (_, ours), *peers = best.items()
         for name, theirs in peers:
             ratios.setdefault(name, []).append((theirs / ours, label))
         cells = "  ".join(f"{name} {theirs / ours:6.2f}x" for name, theirs in peers)

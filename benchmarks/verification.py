@@ -150,7 +150,7 @@ def naming(every_form: bool) -> None:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        compare("Verifying 10^8 float16 elements", judging(Path(folder)), rounds=1)
+        compare("Verifying 10^8 float16 elements", judging(Path(folder)), once=True)
     naming("--every-form" in sys.argv)
 
 

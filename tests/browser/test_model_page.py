@@ -57,3 +57,5 @@ def test_from_a_log_to_the_faulting_cores_buffers(app):
     app.settle()
     assert app.page.locator('input[aria-label^="Core"]').first.input_value() == "17"
     assert "[3, 70, 6, 11, 13]" in app.main.inner_text()
+    app.page.go_back()
+    app.main.get_by_text("Core 17's buffers").wait_for()

@@ -12,7 +12,7 @@ from npu_ops.models.calls import ModelCall
 from npu_ops.models.reports import COMMUNICATION, ModelReport
 from npu_ops.views import answer, fields, layout, links, text
 from npu_ops.views.model import crash
-from npu_ops.views.registry import family_of
+from npu_ops.views.registry import family_of, page_views
 from npu_ops.views.scene import Scene
 from npu_ops.views.state import State
 from npu_ops.views.surface import Button
@@ -112,8 +112,10 @@ def open_links(scene: Scene[Any], call: ModelCall, short: bool = False) -> None:
         return
     family, tile = family_of(call.case.op), crash.tile(call, crash.core_of(scene, call))
     page, title = (family.page, family.title) if family else ("pages/cores.py", "Cores")
+    # With its view named, the page keeps this address, and one press of Back returns.
+    view = (family.ui.views if family else page_views("cores"))[0].id
     look = Button("Open" if short else f"Open on {title}", icon="arrow_forward")
-    fields.link(page, look, **links.query(State(call.case, tile=tile)))
+    fields.link(page, look, **links.query(State(call.case, view, tile=tile)))
     if case := fixed(call):
         look = Button("With fix" if short else "Open it with the fix", icon="build")
-        fields.link(page, look, **links.query(State(case)))
+        fields.link(page, look, **links.query(State(case, view)))

@@ -7,15 +7,16 @@ from npu_ops.figures.model import crash_figure
 from npu_ops.figures.theme import ACCENT, FAULT
 from npu_ops.models.calls import ModelCall
 from npu_ops.views import charts, fields, layout, links, text
+from npu_ops.views.registry import page_views
 from npu_ops.views.scene import Scene
 from npu_ops.views.state import State
 from npu_ops.views.surface import Button, Field
 
 FIELDS_ACROSS = 4
 CORE_PAGES = {
-    "buffers": ("pages/buffers.py", "memory"),
-    "tiles": ("pages/cores.py", "grid_view"),
-    "pipes": ("pages/pipeline.py", "view_timeline"),
+    "buffers": ("buffers", "memory"),
+    "tiles": ("cores", "grid_view"),
+    "pipes": ("pipeline", "view_timeline"),
 }
 
 
@@ -82,7 +83,7 @@ def _core_links(scene: Scene[Any], call: ModelCall) -> None:
     if not (place := tile(call, core)):
         text.aside(f"Our plan is not the launch that crashed, so it cannot show core {core}.")
         return
-    query = links.query(State(call.case, tile=place))
     with layout.row():
         for part, (page, icon) in CORE_PAGES.items():
-            fields.link(page, Button(f"Core {core}'s {part}", icon=icon), **query)
+            query = links.query(State(call.case, page_views(page)[0].id, tile=place))
+            fields.link(f"pages/{page}.py", Button(f"Core {core}'s {part}", icon=icon), **query)
