@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from npu_ops.ascendc.machine import Machine
-from npu_ops.ascendc.machine.faults import GRADE_SHIFT, ROW_MASK, Fault, Grade
+from npu_ops.ascendc.machine.faults import GRADE_SHIFT, ROW_MASK, FaultKind, Grade
 from npu_ops.ascendc.machine.instructions import Rule
 from npu_ops.ascendc.machine.lanes import lane_start
 from npu_ops.ascendc.machine.layout import EVENTS, FIRST_SLOT, UB_BYTES, Record, Use
@@ -105,7 +105,7 @@ def marks_of(machine: Machine, tags: NDArray[np.uint16]) -> NDArray[np.uint8]:
         [by_grade.get(grade, Mark.JUNK) for grade in Grade], np.uint8
     )[grades]
     sightings = machine.state["sightings"]
-    spilled = sightings["fault"][tags & ROW_MASK] == Fault.SPILLED
+    spilled = sightings["fault"][tags & ROW_MASK] == FaultKind.SPILLED
     marks[spilled & (sightings["inner"][tags & ROW_MASK] == 0)] = Mark.DATA
     return marks
 

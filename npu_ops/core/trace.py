@@ -66,7 +66,7 @@ ACCESS = np.dtype(
 )
 
 
-class Operation(NamedTuple):
+class ApiCall(NamedTuple):
     name: str  # the API's: "DataCopyPad"
     work: str  # a `steps.Work.kind`
 
@@ -90,7 +90,7 @@ class Trace:
     instructions: NDArray[Any]
     accesses: NDArray[Any]
     sites: Sequence[Site]
-    operations: Sequence[Operation]
+    operations: Sequence[ApiCall]
     buffers: Sequence[Buffer]  # cores that set up alike share their rows
     launches: Sequence[int] = (0,)  # each one's first instruction; it starts after the last ended
     opens_call: NDArray[np.uint8] | None = None  # where one call can make several instructions
@@ -147,7 +147,7 @@ def trace_of(program: Program, steps: Iterable[int]) -> tuple[Trace, list[tuple[
         add(site, Role.WORK, step.pipe)
         for flag in step.sets:
             add(site, Role.SET, step.pipe, flag)
-    sites, operations = [Site("", line) for line in lines.values()], [Operation("", "")]
+    sites, operations = [Site("", line) for line in lines.values()], [ApiCall("", "")]
     columns = np.array(instructions, INSTRUCTION), np.array(accesses, ACCESS)
     return Trace(*columns, sites, operations, buffers), sources
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 
 from npu_ops.core.steps import PIPES, Site
-from npu_ops.core.trace import ACCESS, INSTRUCTION, Buffer, Mode, Operation, Role, Trace
+from npu_ops.core.trace import ACCESS, INSTRUCTION, ApiCall, Buffer, Mode, Role, Trace
 
 BUFFERS = (
     Buffer("a", "UB", 0, 64),
@@ -25,7 +25,7 @@ class Script:
     def add(self, role, pipe="S", peer="S", event=0, elements=0, line=None, name="", buffer=-1):
         line = len(self.instructions) if line is None else line
         work = "copy" if pipe.startswith("MTE") else "add"
-        operation = self.operations.setdefault(Operation(name, work), len(self.operations))
+        operation = self.operations.setdefault(ApiCall(name, work), len(self.operations))
         pipes = PIPES.index(pipe), PIPES.index(peer)
         self.instructions.append(
             (line, self.core, elements, buffer, operation, role, *pipes, event, 2)

@@ -12,20 +12,20 @@ from npu_ops.core.trace import Trace
 Run = Callable[[Probe | None], Machine]
 
 
-class Examination(NamedTuple):
+class Checked(NamedTuple):
     findings: list[Finding]
     trace: Trace
     machine: Machine
 
 
-def examine(run: Run, files: Mapping[str, str]) -> Examination:
+def examine(run: Run, files: Mapping[str, str]) -> Checked:
     """Run the case, and again where only a further run can tell if something does harm."""
     record = RunRecord(run(None), files)
     found = [
         *wording.findings(record, scalar_junk.confirmed(record, run)),
         *conflicts.findings(record, run),
     ]
-    return Examination(_merged(found), record.trace, record.machine)
+    return Checked(_merged(found), record.trace, record.machine)
 
 
 def _merged(findings: Iterable[Finding]) -> list[Finding]:

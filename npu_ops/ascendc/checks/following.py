@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from npu_ops.ascendc.checks.record import RunRecord, grade_of, sightings_of
 from npu_ops.ascendc.machine import Machine
-from npu_ops.ascendc.machine.faults import GRADE_SHIFT, ROW_MASK, Fault, Grade
+from npu_ops.ascendc.machine.faults import GRADE_SHIFT, ROW_MASK, FaultKind, Grade
 from npu_ops.ascendc.machine.probing import NEVER, put_tags, tags_at
 from npu_ops.core.trace import Mode
 
-_USES = (Fault.OUTPUT_USE, Fault.SCALAR_USE, Fault.ADDRESS_USE)
+_USES = (FaultKind.OUTPUT_USE, FaultKind.SCALAR_USE, FaultKind.ADDRESS_USE)
 
 
 class Contest(NamedTuple):
@@ -48,7 +48,7 @@ class Follower:
         self._machine = machine
         kinds = {contest.number: contest.between_cores for contest in self._contests}
         for number in sorted(kinds, reverse=True):
-            row = machine.sight(Fault.RACE, number, kinds[number], other=number)
+            row = machine.sight(FaultKind.RACE, number, kinds[number], other=number)
             self._tags[number] = Grade.RACED << GRADE_SHIFT | row
 
     def visit(self, machine: Machine, leaving: bool) -> int:

@@ -6,7 +6,7 @@ figures that the machine kept. `wording` supplies the rest.
 
 from typing import NamedTuple
 
-from npu_ops.ascendc.machine.faults import Fault
+from npu_ops.ascendc.machine.faults import FaultKind
 from npu_ops.core.decisions import Severity
 
 
@@ -24,89 +24,89 @@ _LOWER_FLAG = "Give every SetFlag one WaitFlag before the next set."
 
 # What is wrong with tagged bytes. The sentence about their use comes between fact and advice.
 ORIGINS = {
-    Fault.JUNK_READ: Message(
+    FaultKind.JUNK_READ: Message(
         "junk_output",
         "error",
         "{call} {at} reads {name} at byte {a:,}, which nothing has written.",
         "Fill those bytes first, or keep the count to the lanes that hold data.",
     ),
-    Fault.NEVER_STORED: Message(
+    FaultKind.NEVER_STORED: Message(
         "junk_output",
         "error",
         "The kernel reads a part of {name} that nothing has stored.",
         "Store it first, and wait for that store. Outputs and workspace start as junk.",
     ),
-    Fault.PAST_TENSOR: Message(
+    FaultKind.PAST_TENSOR: Message(
         "junk_output",
         "error",
         "{call} {at} reads byte {a:,} of {name}, which has only {size:,} bytes.",
         "Keep lanes from past the end out of the result.",
     ),
-    Fault.JUNK_PAD: Message(
+    FaultKind.JUNK_PAD: Message(
         "junk_output",
         "error",
         "DataCopyPad {at} pads with isPad false and no SetPadValue, so its pads are junk.",
         "Set isPad to true.",
     ),
-    Fault.SPENT_SCRATCH: Message(
+    FaultKind.SPENT_SCRATCH: Message(
         "junk_output",
         "error",
         "{call} {at} uses {a:,} bytes of {name} as scratch, so what they held is lost.",
         "Give the call scratch of its own.",
     ),
-    Fault.STALE_READ: Message(
+    FaultKind.STALE_READ: Message(
         "stale_output",
         "warning",
         "{call} {at} reads {name} at byte {a:,}, which is left from before its AllocTensor.",
         "Write those bytes after AllocTensor, or keep lasting data in a TBuf.",
     ),
-    Fault.FILLER_SUMMED: Message(
+    FaultKind.FILLER_SUMMED: Message(
         "filler_summed",
         "warning",
         "{call} adds up filler: DataCopyPad {other} fills each row of {a:,} bytes to a whole "
         "block with copies of its first element.",
         "Sum only the real count, or ask for a right padding of zeros.",
     ),
-    Fault.DESTROYED: Message(
+    FaultKind.DESTROYED: Message(
         "ub_overrun",
         "error",
         "This call writes past the end of {other_name}, which has {other_size:,} bytes, over "
         "bytes of {name} that {call} {at} then reads.",
         "Give {other_name} more bytes in InitBuffer, or shorten the access.",
     ),
-    Fault.FOREIGN: Message(
+    FaultKind.FOREIGN: Message(
         "ub_overrun",
         "error",
         "{call} reads byte {a:,} of {name}, which has only {size:,} bytes.",
         _LARGER,
     ),
-    Fault.CLOBBERED: Message(
+    FaultKind.CLOBBERED: Message(
         "ub_reserved",
         "error",
         "{call} takes {b:,} bytes of UB at {a:,} as scratch, and a buffer keeps data there.",
         "Keep the buffers below 184 KiB, and set them all up before any call that has no "
         "sharedTmpBuffer.",
     ),
-    Fault.LOAD_TAIL: Message(
+    FaultKind.LOAD_TAIL: Message(
         "tail_dropped",
         "error",
         "DataCopy moves whole 32-byte blocks, so it brings only {b:,} of these {a:,} elements "
         "into {name}.",
         _PAD_TAIL,
     ),
-    Fault.STORE_TAIL: Message(
+    FaultKind.STORE_TAIL: Message(
         "tail_dropped",
         "error",
         "DataCopy moves whole 32-byte blocks, so it stores only {b:,} of these {a:,} elements.",
         _PAD_TAIL,
     ),
-    Fault.COMPARE_TAIL: Message(
+    FaultKind.COMPARE_TAIL: Message(
         "tail_dropped",
         "error",
         "{call} works on whole repeats of {c} lanes, so it sets only {b:,} of these {a:,} bits.",
         "Round the count up to a multiple of {c}, and size the buffers for that.",
     ),
-    Fault.ATOMIC_TARGET: Message(
+    FaultKind.ATOMIC_TARGET: Message(
         "atomic_target",
         "error",
         "This store is atomic (set {other}), and combines with bytes of {name} that nothing "
@@ -116,14 +116,15 @@ ORIGINS = {
 }
 
 USES = {
-    Fault.OUTPUT_USE: "That reaches {elements} of {tensor}, from {first} on.",
-    Fault.SCALAR_USE: "{user} {use} takes such a value, and the outcome changes with it.",
-    Fault.ADDRESS_USE: "{user} {use} takes such values as offsets.",
+    FaultKind.OUTPUT_USE: "That reaches {elements} of {tensor}, from {first} on.",
+    FaultKind.SCALAR_USE: "{user} {use} takes such a value, and the outcome changes with it.",
+    FaultKind.ADDRESS_USE: "{user} {use} takes such values as offsets.",
 }
 LEFT_OUT = "That leaves {elements} of {tensor} without a value, from {first} on."
-TAIL_UNWRITTEN = Message("unwritten", "error", "The dropped tail leaves {first} unwritten.")
+# What follows from a dropped tail, which has the error.
+TAIL_UNWRITTEN = Message("unwritten", "warning", "The dropped tail leaves {first} unwritten.")
 TAIL_JUNK = Message(
-    "junk_output", "error", "The tail th{at} drops makes junk of what is used here."
+    "junk_output", "warning", "The tail th{at} drops makes junk of what is used here."
 )
 UNWRITTEN = Message(
     "unwritten",
@@ -148,172 +149,172 @@ UNUSED_OVERFLOW = Message(
 )
 
 FAULTS = {
-    Fault.UB_RANGE: Message(
+    FaultKind.UB_RANGE: Message(
         "ub_range",
         "error",
         "{call} reaches UB bytes {a:,} to {b:,} through {name}, and UB ends at {ub:,}. The core "
         "stops with an exception.",
         "Check the offset, the count and the strides.",
     ),
-    Fault.NO_BUFFER: Message(
+    FaultKind.NO_BUFFER: Message(
         "ub_range",
         "error",
         "{call} is given a tensor that has no buffer.",
         "Take it from AllocTensor, DeQue or Get, after that buffer's InitBuffer.",
     ),
-    Fault.SPILL: Message(
+    FaultKind.SPILL: Message(
         "ub_overrun",
         "warning",
         "{call} writes bytes {a:,} to {b:,} of {name}, which has {size:,}. The rest lands in "
         "whatever follows it in UB.",
         _LARGER,
     ),
-    Fault.SCRATCH_SMALL: Message(
+    FaultKind.SCRATCH_SMALL: Message(
         "scratch_small",
         "error",
         "{call} needs {b:,} bytes of scratch, and {name} has {a:,}.",
         "Give it at least that.",
     ),
-    Fault.SCRATCH_LOW: Message(
+    FaultKind.SCRATCH_LOW: Message(
         "scratch_small",
         "warning",
         "{call} is documented to need {b:,} bytes of scratch, and {name} has {a:,}.",
         "Give it at least that.",
     ),
-    Fault.GM_WRITE_SLACK: Message(
+    FaultKind.GM_WRITE_SLACK: Message(
         "gm_write_range",
         "warning",
         "{call} writes {beyond:,} bytes past the end of {name}. That is harmless if {name} has an "
         "allocation of its own, but not if it is a view.",
         _PAD_TAIL,
     ),
-    Fault.GM_WRITE: Message(
+    FaultKind.GM_WRITE: Message(
         "gm_write_range",
         "error",
         "{call} writes bytes {a:,} to {b:,} of {name}, which has only {c:,}.",
         _SHORTEN,
     ),
-    Fault.GM_READ_SLACK: Message(
+    FaultKind.GM_READ_SLACK: Message(
         "gm_read_range",
         "warning",
         "{call} reads {beyond:,} bytes past the end of {name}. That is inside the block that "
         "PyTorch allocates, but not inside aclrtMalloc's.",
         _SHORTEN,
     ),
-    Fault.GM_READ: Message(
+    FaultKind.GM_READ: Message(
         "gm_read_range",
         "error",
         "{call} reads bytes {a:,} to {b:,} of {name}, which has only {c:,}.",
         _SHORTEN,
     ),
-    Fault.GM_NOWHERE: Message(
+    FaultKind.GM_NOWHERE: Message(
         "gm_{access}_range",
         "error",
         "{call} is given an address in no tensor ({a:#x}).",
         "Check that SetGlobalBuffer was called, that an optional input is there, and that the "
         "offset has not wrapped.",
     ),
-    Fault.MISALIGNED: Message(
+    FaultKind.MISALIGNED: Message(
         "misaligned",
         "error",
         "{call} is given {name} from byte {a:,} on, at UB address {c:,}, which is not a multiple "
         "of {b}. The core stops with an exception (507035).",
         "Round offsets and row pitches up to {b} bytes.",
     ),
-    Fault.GATHER_MISALIGNED: Message(
+    FaultKind.GATHER_MISALIGNED: Message(
         "misaligned",
         "error",
         "Gather is given the offset {a:,}, which splits an element of {b} bytes.",
         "Its offsets count bytes: multiply each index by {b}.",
     ),
-    Fault.PARAMETER: Message(
+    FaultKind.PARAMETER: Message(
         "param_range",
         "error",
         "{call} is given a {parameter} of {b:,}, and it takes 0 to {c:,}. The device does not "
         "check, and goes on with another value.",
         "Split the call, or make the tile smaller.",
     ),
-    Fault.NO_MULTIPLE: Message(
+    FaultKind.NO_MULTIPLE: Message(
         "param_range",
         "error",
         "{call} is given {b:,} as its {parameter}, which must be a multiple of {c:,}.",
         "Pad the data up to that, and give the padded size.",
     ),
-    Fault.TOO_LARGE: Message(
+    FaultKind.TOO_LARGE: Message(
         "param_range",
         "error",
         "{call} is given {b:,} as its {parameter}, which can be at most {c:,} here.",
         "Check the order of the shape's fields, or split the call.",
     ),
-    Fault.VALID_BIT: Message(
+    FaultKind.VALID_BIT: Message(
         "param_range",
         "error",
         "{call} is given {a:,} as its validBit.",
         "Give 3, 7 or 15, for two, three or four lists.",
     ),
-    Fault.BROADCAST_SHAPE: Message(
+    FaultKind.BROADCAST_SHAPE: Message(
         "param_range",
         "error",
         "{call} cannot stretch a source of shape ({a:,}, {b:,}) along axis {c} to the result's.",
         "The source must have the extent 1 on that axis, and the result's on the other.",
     ),
-    Fault.PART_ELEMENT: Message(
+    FaultKind.PART_ELEMENT: Message(
         "param_range",
         "warning",
         "DataCopyPad is given a blockLen of {a:,} bytes, which splits an element of {b}. The API "
         "allows only whole elements.",
         "Its blockLen counts bytes: check that the count is multiplied by {b}.",
     ),
-    Fault.ZERO_STRIDE: Message(
+    FaultKind.ZERO_STRIDE: Message(
         "param_range",
         "error",
         "{call} is given a block stride of 0 for its result.",
         "Only a source may have that.",
     ),
-    Fault.UNSUPPORTED: Message("unsupported", "error", "{lack}"),
-    Fault.UNSUPPORTED_TYPE: Message(
+    FaultKind.UNSUPPORTED: Message("unsupported", "error", "{lack}"),
+    FaultKind.UNSUPPORTED_TYPE: Message(
         "unsupported", "error", "The A2 has no {call} on {dtype}.", "Cast to a type that it takes."
     ),
-    Fault.OVERLAP: Message(
+    FaultKind.OVERLAP: Message(
         "overlap",
         "error",
         "Repeat {a} of this {call} reads bytes of {name} that an earlier repeat has overwritten.",
         "Put the result in another buffer.",
     ),
-    Fault.PARTIAL_OVERLAP: Message(
+    FaultKind.PARTIAL_OVERLAP: Message(
         "overlap",
         "warning",
         "The result of {call}, at UB address {b:,}, overlaps its source, at {c:,}, in a way that "
         "the API forbids.",
         "Put the result in another buffer.",
     ),
-    Fault.NO_SET: Message(
+    FaultKind.NO_SET: Message(
         "deadlock",
         "error",
         "{call} waits for the flag {pair} {b}, which nothing has set. The core hangs.",
         "Set it first. A loop that waits at its top needs a set before the loop.",
     ),
-    Fault.NO_FREE_BUFFER: Message(
+    FaultKind.NO_FREE_BUFFER: Message(
         "deadlock",
         "error",
         "AllocTensor finds no free buffer in {name}, which has {a}, and waits for ever.",
         "Give each tensor back with FreeTensor once it has been used.",
     ),
-    Fault.CORES_STUCK: Message(
+    FaultKind.CORES_STUCK: Message(
         "deadlock",
         "error",
         "Core {core} waits here for others that never come: {a} of the {b} blocks got this far. "
         "The launch times out.",
         "Have every block make the same calls, also one that has no data.",
     ),
-    Fault.TOO_MANY_BLOCKS: Message(
+    FaultKind.TOO_MANY_BLOCKS: Message(
         "deadlock",
         "error",
         "The {b} blocks must all meet here, but only {c} run at once, one on each vector core. The "
         "launch times out.",
         "Launch at most {c} blocks.",
     ),
-    Fault.DOUBLE_SET: Message(
+    FaultKind.DOUBLE_SET: Message(
         "double_set",
         "warning",
         "The flag {pair} {b} is set here while it is still up from the set {other}, so a "
@@ -321,7 +322,7 @@ FAULTS = {
         "early.",
         _LOWER_FLAG,
     ),
-    Fault.DOUBLE_SET_BARRIER: Message(
+    FaultKind.DOUBLE_SET_BARRIER: Message(
         "double_set",
         "error",
         "The flag {pair} {b} is set here while it is still up from the set {other}, and "
@@ -329,122 +330,122 @@ FAULTS = {
         "{barrier} hangs.",
         _LOWER_FLAG,
     ),
-    Fault.UNPAIRED_SET: Message(
+    FaultKind.UNPAIRED_SET: Message(
         "unpaired_set",
         "error",
         "The flag {pair} {b} that is set here is still up at the end, so a wait of the next kernel "
         "can pass early.",
         "Give every SetFlag a WaitFlag, and every EnQue a DeQue.",
     ),
-    Fault.NINTH_EVENT: Message(
+    FaultKind.NINTH_EVENT: Message(
         "event_ids",
         "error",
         "{call} needs a ninth id of {pair}, and there are eight. The core hangs.",
         "A queued or freed buffer holds one, so use at most eight buffers of one position.",
     ),
-    Fault.EVENT_RANGE: Message(
+    FaultKind.EVENT_RANGE: Message(
         "event_ids",
         "error",
         "{call} is given the event id {b}, and the ids are 0 to 7.",
         "Use 0 to 5, or FetchEventID.",
     ),
-    Fault.EVENT_RESERVED: Message(
+    FaultKind.EVENT_RESERVED: Message(
         "event_ids",
         "warning",
         "The event id {b} is reserved for the compiler.",
         "Use 0 to 5, or FetchEventID.",
     ),
-    Fault.QUEUE_FULL: Message(
+    FaultKind.QUEUE_FULL: Message(
         "queue_full",
         "error",
         "{name} has a depth of {a} and is full, so this EnQue overwrites a tensor that is waiting.",
         "DeQue first, or raise the depth in the TQue's type.",
     ),
-    Fault.QUEUE_EMPTY: Message(
+    FaultKind.QUEUE_EMPTY: Message(
         "queue_empty",
         "error",
         "{name} is empty, so this DeQue waits for nothing and returns a stale tensor.",
         "Give every DeQue an EnQue before it.",
     ),
-    Fault.QUEUE_EMPTY_HELD: Message(
+    FaultKind.QUEUE_EMPTY_HELD: Message(
         "queue_empty",
         "warning",
         "{name} is empty, so this DeQue waits for nothing and returns its last tensor again.",
         "Give every DeQue an EnQue before it.",
     ),
-    Fault.DOUBLE_FREE: Message(
+    FaultKind.DOUBLE_FREE: Message(
         "queue_owner",
         "error",
         "This tensor of {name} was already freed {other}. Each second free loses an event id, "
         "until the core hangs.",
         "Free it once.",
     ),
-    Fault.WRONG_QUEUE: Message(
+    FaultKind.WRONG_QUEUE: Message(
         "queue_owner",
         "error",
         "{call} of {name} is given a tensor of {other_name}.",
         "Call it on the queue that the tensor came from.",
     ),
-    Fault.WRONG_QUEUE_ALIKE: Message(
+    FaultKind.WRONG_QUEUE_ALIKE: Message(
         "queue_owner",
         "warning",
         "{call} of {name} is given a tensor of {other_name}. That works only because both have "
         "the same flags.",
         "Call it on the queue that the tensor came from.",
     ),
-    Fault.NO_INIT: Message(
+    FaultKind.NO_INIT: Message(
         "queue_owner", "error", "This queue has no buffers.", "Call InitBuffer for it first."
     ),
-    Fault.USE_AFTER_FREE: Message(
+    FaultKind.USE_AFTER_FREE: Message(
         "use_after_free",
         "warning",
         "{call} uses a tensor of {name} that was freed {other}, so a load can overwrite it.",
         "Free it after its last use.",
     ),
-    Fault.COUNTER_LEFT: Message(
+    FaultKind.COUNTER_LEFT: Message(
         "state_left",
         "warning",
         "Counter mode is still on at the end, and a next kernel without a TPipe inherits it.",
         "Call SetMaskNorm.",
     ),
-    Fault.ATOMIC_LEFT: Message(
+    FaultKind.ATOMIC_LEFT: Message(
         "state_left",
         "warning",
         "Atomic stores are still on at the end, and a next kernel without a TPipe inherits them.",
         "Call SetAtomicNone.",
     ),
-    Fault.TOO_MANY_BUFFERS: Message(
+    FaultKind.TOO_MANY_BUFFERS: Message(
         "pipe_limits",
         "error",
         "This makes {a} buffers, and the pipe or pool holds {b}.",
         "Cut one larger buffer up by offsets.",
     ),
-    Fault.POOL_FULL: Message(
+    FaultKind.POOL_FULL: Message(
         "pipe_limits",
         "error",
         "This takes the pool to {a:,} bytes, and it has {b:,}.",
         "Give it more in InitBufPool, which is needed again after Reset.",
     ),
-    Fault.SECOND_PIPE: Message(
+    FaultKind.SECOND_PIPE: Message(
         "pipe_limits",
         "error",
         "This TPipe is made while the one made {other} is alive, and both hand out the same bytes.",
         "Call Destroy on the first, or share it.",
     ),
-    Fault.BARRIER_ON_S: Message(
+    FaultKind.BARRIER_ON_S: Message(
         "unsupported",
         "error",
         "PipeBarrier<PIPE_S> is illegal.",
         "Leave it out: the scalar pipe keeps its own order.",
     ),
-    Fault.ENDLESS: Message(
+    FaultKind.ENDLESS: Message(
         "crash",
         "error",
         "The core has made {a:,} calls without storing anything new, so the loop around this line "
         "seems endless.",
         "Check that its counter advances and that its bound has not wrapped.",
     ),
-    Fault.BROKEN_RECORD: Message(
+    FaultKind.BROKEN_RECORD: Message(
         "crash",
         "error",
         "A call has arguments that no tensor of the API can give.",

@@ -8,12 +8,12 @@ import numpy as np
 
 from npu_ops.ascendc import syntax
 from npu_ops.ascendc.machine import Machine, layout
-from npu_ops.ascendc.machine.faults import GRADE_SHIFT, ROW_MASK, Fault, Grade
+from npu_ops.ascendc.machine.faults import GRADE_SHIFT, ROW_MASK, FaultKind, Grade
 from npu_ops.ascendc.machine.machine import Region
 from npu_ops.ascendc.machine.serving import INSTRUCTIONS
 from npu_ops.core.decisions import Finding, Severity
 from npu_ops.core.dtypes import element_bytes
-from npu_ops.core.trace import Buffer, Operation, Site, Trace
+from npu_ops.core.trace import ApiCall, Buffer, Site, Trace
 
 _SHOWN = {
     "GlobalGetValue": "GetValue",
@@ -27,10 +27,8 @@ _SHOWN = {
     **dict.fromkeys(("TransposeImages", "TransposeHeads"), "Transpose"),
     **dict.fromkeys(("DataCopyToFractals", "DataCopyFromFractals", "DataCopySlices"), "DataCopy"),
 }
-OPERATIONS = [Operation(_SHOWN.get(row.name, row.name), row.work) for row in INSTRUCTIONS]
-OPERATIONS += [Operation("A call", "copy")] * (
-    layout.OPERATIONS - len(OPERATIONS)
-)  # broken records
+OPERATIONS = [ApiCall(_SHOWN.get(row.name, row.name), row.work) for row in INSTRUCTIONS]
+OPERATIONS += [ApiCall("A call", "copy")] * (layout.OPERATIONS - len(OPERATIONS))  # broken records
 
 _FIRST_ARGUMENT = re.compile(r"InitBuffer\s*\(\s*(?:this\s*->\s*|\*)?([^,()]+)")
 _DECLARED = re.compile(r"(\w+(?:\[[^]]*\])?)\s*=[^=]|>\s+(\w+)\s*[({]")
@@ -39,7 +37,7 @@ _DECLARED = re.compile(r"(\w+(?:\[[^]]*\])?)\s*=[^=]|>\s+(\w+)\s*[({]")
 class Sighting(NamedTuple):
     """A row of the machine's table. Sites and buffers are rows of the trace's."""
 
-    fault: Fault
+    fault: FaultKind
     op: int
     site: int
     other: int
@@ -60,7 +58,7 @@ class Sighting(NamedTuple):
 
 def sightings_of(machine: Machine) -> list[Sighting]:
     table = machine.state["sightings"][: machine.state["sighting_index"]["count"] + 1]
-    return [Sighting(Fault(fault), *rest) for fault, *rest in table.tolist()]
+    return [Sighting(FaultKind(fault), *rest) for fault, *rest in table.tolist()]
 
 
 def grade_of(tag: int) -> Grade:

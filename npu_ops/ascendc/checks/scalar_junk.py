@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from npu_ops.ascendc.checks.record import RunRecord, Sighting, sightings_of
 from npu_ops.ascendc.machine import Machine, Probe
-from npu_ops.ascendc.machine.faults import Fault
+from npu_ops.ascendc.machine.faults import FaultKind
 from npu_ops.ascendc.machine.probing import NEVER
 from npu_ops.core.errors import CaseError
 
@@ -33,14 +33,14 @@ def _outcome(machine: Machine) -> object:
     faults = {
         (seen.fault, machine.site(seen.site))
         for seen in sightings_of(machine)
-        if seen.fault in (Fault.GM_READ, Fault.GM_WRITE) and seen.count
+        if seen.fault in (FaultKind.GM_READ, FaultKind.GM_WRITE) and seen.count
     }
     return machine.results, machine.stopped, machine.crash, faults
 
 
 def confirmed(record: RunRecord, run: Callable[[Probe | None], Machine]) -> list[Sighting]:
     """The scalar reads of tagged bytes on which the outcome depends."""
-    reads = [seen for seen in record.sightings if seen.fault == Fault.SCALAR_USE]
+    reads = [seen for seen in record.sightings if seen.fault == FaultKind.SCALAR_USE]
     if not reads:
         return []
     outcome = _outcome(record.machine)

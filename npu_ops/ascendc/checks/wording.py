@@ -9,7 +9,7 @@ from npu_ops.ascendc.checks import messages
 from npu_ops.ascendc.checks.messages import Message
 from npu_ops.ascendc.checks.record import OPERATIONS, RunRecord, Sighting
 from npu_ops.ascendc.machine import arithmetic, casts
-from npu_ops.ascendc.machine.faults import ROW_MASK, Fault, Parameter
+from npu_ops.ascendc.machine.faults import ROW_MASK, FaultKind, Parameter
 from npu_ops.ascendc.machine.layout import UB_BYTES
 from npu_ops.ascendc.machine.types import NAMES
 from npu_ops.core.decisions import Finding
@@ -65,11 +65,11 @@ def _figures(record: RunRecord, seen: Sighting, at: int) -> dict[str, Any]:
     if seen.other_buffer > 0:
         other = buffers[seen.other_buffer]
         figures |= {"other_name": other.name, "other_size": other.size}
-    if seen.fault in (Fault.PARAMETER, Fault.NO_MULTIPLE, Fault.TOO_LARGE):
+    if seen.fault in (FaultKind.PARAMETER, FaultKind.NO_MULTIPLE, FaultKind.TOO_LARGE):
         figures["parameter"] = Parameter(seen.a).name.replace("_", " ")
-    elif seen.fault == Fault.UNSUPPORTED:
+    elif seen.fault == FaultKind.UNSUPPORTED:
         figures["lack"] = _lack(arithmetic.Variant.of(seen.a))
-    elif seen.fault == Fault.DOUBLE_SET_BARRIER:
+    elif seen.fault == FaultKind.DOUBLE_SET_BARRIER:
         figures["barrier"] = record.line(seen.c, at)
     return figures
 
@@ -128,13 +128,13 @@ def _uses(record: RunRecord, use: Sighting) -> Iterator[Finding]:
     figures: dict[str, Any] = {"user": OPERATIONS[use.op].name}
     place: dict[str, Any] = {"count": use.count}
     user, site = use, use.site
-    if use.fault == Fault.OUTPUT_USE:
+    if use.fault == FaultKind.OUTPUT_USE:
         place["count"], figures = _output_figures(record, use)
         place["tensor"], user = figures["tensor"], record.sightings[use.a & ROW_MASK]
         site = user.store
     place |= {"core": user.core, "instruction": user.instruction}
     stored, last = bool(site), len(record.trace.instructions)
-    if origin.fault == Fault.NEVER_STORED and not stored:
+    if origin.fault == FaultKind.NEVER_STORED and not stored:
         if record.region(use.buffer).role != "partial":
             site, place["core"], place["instruction"] = _nearest_store(record, use.buffer, use.b)
             yield _say(
@@ -150,9 +150,9 @@ def _uses(record: RunRecord, use: Sighting) -> Iterator[Finding]:
             record, message, origin, site, origin.site, more, figures=figures, order=order, **place
         )
         return
-    cause = origin.other if origin.fault == Fault.DESTROYED else origin.site
+    cause = origin.other if origin.fault == FaultKind.DESTROYED else origin.site
     figures["use"], more = record.line(site, cause), more if stored else messages.LEFT_OUT
-    other = origin.site if origin.fault == Fault.DESTROYED else origin.other
+    other = origin.site if origin.fault == FaultKind.DESTROYED else origin.other
     yield _say(record, message, origin, cause, other, more, figures=figures)
     if message.id == "tail_dropped":
         effect = messages.TAIL_JUNK if stored else messages.TAIL_UNWRITTEN
@@ -161,15 +161,15 @@ def _uses(record: RunRecord, use: Sighting) -> Iterator[Finding]:
 
 def _has_error(record: RunRecord, origin: Sighting) -> bool:
     """Junk from far past a tensor's end is reported as that read."""
-    return origin.fault == Fault.PAST_TENSOR and any(
-        seen.fault == Fault.GM_READ and seen.site == origin.site for seen in record.sightings
+    return origin.fault == FaultKind.PAST_TENSOR and any(
+        seen.fault == FaultKind.GM_READ and seen.site == origin.site for seen in record.sightings
     )
 
 
 def _overflow(record: RunRecord) -> Iterator[Finding]:
     """An error only if the bytes past the end are used."""
-    late = [seen for seen in record.sightings if seen.fault == Fault.OVERFLOW]
-    stop = next((seen for seen in record.sightings if seen.fault == Fault.UB_RANGE), None)
+    late = [seen for seen in record.sightings if seen.fault == FaultKind.OVERFLOW]
+    stop = next((seen for seen in record.sightings if seen.fault == FaultKind.UB_RANGE), None)
     if stop and any(seen.buffer == stop.buffer for seen in late):
         late = [seen for seen in late if seen.core == stop.core] or late
         first = late[0]._replace(
@@ -182,15 +182,20 @@ def _overflow(record: RunRecord) -> Iterator[Finding]:
         first = late[0]._replace(a=max(seen.a for seen in late))
         yield _say(record, messages.UNUSED_OVERFLOW, first, first.site, 0)
     if stop:
-        yield _say(record, messages.FAULTS[Fault.UB_RANGE], stop, stop.site, 0)
+        yield _say(record, messages.FAULTS[FaultKind.UB_RANGE], stop, stop.site, 0)
 
 
 def findings(record: RunRecord, scalar_uses: list[Sighting]) -> Iterator[Finding]:
     yield from _overflow(record)
+    exhausted = set()  # pairs of pipes: once their ids are gone, every later line lacks one too
     for seen in record.sightings:
-        if seen.fault in messages.FAULTS and seen.fault != Fault.UB_RANGE:
+        if seen.fault == FaultKind.NINTH_EVENT:
+            if seen.a in exhausted:
+                continue
+            exhausted.add(seen.a)
+        if seen.fault in messages.FAULTS and seen.fault != FaultKind.UB_RANGE:
             yield _say(record, messages.FAULTS[seen.fault], seen, seen.site, seen.other)
-        elif seen.fault == Fault.TRAP and record.machine.crash:
+        elif seen.fault == FaultKind.TRAP and record.machine.crash:
             message, site = record.machine.crash
             place = {
                 "core": seen.core,
@@ -198,5 +203,5 @@ def findings(record: RunRecord, scalar_uses: list[Sighting]) -> Iterator[Finding
                 "order": seen.instruction + 1,
             }
             yield record.finding("crash", "error", message, site, **place)
-        elif seen.fault in (Fault.OUTPUT_USE, Fault.ADDRESS_USE) or seen in scalar_uses:
+        elif seen.fault in (FaultKind.OUTPUT_USE, FaultKind.ADDRESS_USE) or seen in scalar_uses:
             yield from _uses(record, seen)

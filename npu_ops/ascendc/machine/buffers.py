@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from npu_ops.ascendc.machine.arithmetic import Variant, loop_address
-from npu_ops.ascendc.machine.faults import Fault, Parameter
+from npu_ops.ascendc.machine.faults import FaultKind, Parameter
 from npu_ops.ascendc.machine.instructions import COMPILED
 from npu_ops.ascendc.machine.layout import (
     BLOCK,
@@ -56,11 +56,11 @@ def _take(request: Request, pool_address: int, size: int, count: int) -> int:
     pool.used += size * count
     pool.buffers += count
     if pool.buffers > pool.most:
-        request.sight(Fault.TOO_MANY_BUFFERS, pool.buffers, pool.most)
+        request.sight(FaultKind.TOO_MANY_BUFFERS, pool.buffers, pool.most)
     if pool is placing.pipe:
         request.core["stack_start"] = pool.used
     elif pool.used > pool.size:
-        request.sight(Fault.POOL_FULL, pool.used, pool.size)
+        request.sight(FaultKind.POOL_FULL, pool.used, pool.size)
     return start
 
 
@@ -118,7 +118,7 @@ def _init_pool(request: Request) -> None:
     if shared in pools:
         start = pools[shared].start
         if size > pools[shared].size:
-            request.sight(Fault.POOL_FULL, size, pools[shared].size)
+            request.sight(FaultKind.POOL_FULL, size, pools[shared].size)
     else:
         start = _take(request, parent, size, 1)
     pools[address] = Pool(start, size, most)
@@ -172,7 +172,7 @@ def _make_pipe(request: Request) -> None:
     _reset_pipe(request)
     placing = request.machine.placing
     if placing.pipe_site:
-        request.sight(Fault.SECOND_PIPE, other=placing.pipe_site)
+        request.sight(FaultKind.SECOND_PIPE, other=placing.pipe_site)
     placing.pipe_site = int(request.state["site"])
 
 
@@ -194,7 +194,7 @@ def _set_atomic(request: Request) -> None:
         return
     dtype = dtype_of(code).name
     if dtype not in _ATOMIC_TYPES:
-        request.sight(Fault.UNSUPPORTED_TYPE, int(request.state["op"]), code)
+        request.sight(FaultKind.UNSUPPORTED_TYPE, int(request.state["op"]), code)
     core["atomic"], core["atomic_site"] = names.index(name) << 16 | code, request.state["site"]
     core["atomic_loop"] = loop_address(Variant(_ATOMIC[name], dtype, dtype, dtype))
 

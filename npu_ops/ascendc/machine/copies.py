@@ -1,7 +1,7 @@
 """DataCopy and DataCopyPad: loads, stores and copies within UB."""
 
 from npu_ops.ascendc.machine import gm, ub
-from npu_ops.ascendc.machine.faults import GRADE_SHIFT, ROW_MASK, Fault, Grade, Parameter
+from npu_ops.ascendc.machine.faults import GRADE_SHIFT, ROW_MASK, FaultKind, Grade, Parameter
 from npu_ops.ascendc.machine.instructions import Copy, Route
 from npu_ops.ascendc.machine.journal import emit, fitted, latest, sight, tag_of
 from npu_ops.ascendc.machine.layout import (
@@ -53,7 +53,7 @@ def _load(m: State, c: Call, index: int, rows: int, size: int, gaps: tuple[int, 
     left, right = (c.args[5] & 255) * width, (c.args[6] & 255) * width
     if max(c.args[5], c.args[6]) * width > BLOCK or min(c.args[5], c.args[6]) < 0:
         side = Parameter.rightPadding if 0 <= c.args[5] * width <= BLOCK else Parameter.leftPadding
-        sight(m, Fault.PARAMETER, 0, -1, side, c.args[side + 0], BLOCK // width)
+        sight(m, FaultKind.PARAMETER, 0, -1, side, c.args[side + 0], BLOCK // width)
     span = _whole_blocks(left + size + right)
     pitch, source_pitch = span + gaps[0], size + gaps[1]
     if not (
@@ -65,12 +65,12 @@ def _load(m: State, c: Call, index: int, rows: int, size: int, gaps: tuple[int, 
         m.core.pad_value, m.core.pad_tag = c.args[7], 0
     value, tag = m.core.pad_value, m.core.pad_tag
     if left + right and tag:
-        tag = tag_of(Grade.JUNK, sight(m, Fault.JUNK_PAD, 0, -1, 0, 0, 0))
+        tag = tag_of(Grade.JUNK, sight(m, FaultKind.JUNK_PAD, 0, -1, 0, 0, 0))
     elif left + right:
-        tag = tag_of(Grade.FILLER, sight(m, Fault.PADDING, 0, -1, 0, 0, 0))
+        tag = tag_of(Grade.FILLER, sight(m, FaultKind.PADDING, 0, -1, 0, 0, 0))
     elif span > size:
         buffer = ub.slot_of(m, target.slot).buffer
-        tag = tag_of(Grade.FILLER, sight(m, Fault.FILLER, 0, buffer, size, span - size, width))
+        tag = tag_of(Grade.FILLER, sight(m, FaultKind.FILLER, 0, buffer, size, span - size, width))
     if pitch == size and source_pitch == size:
         rows, size, span = 1, rows * size, rows * size
     for row in range(rows):
@@ -97,8 +97,8 @@ def _combine(m: State, region: Record, target: int, slot: int, start: int, size:
     for at in range(max(-offset, 0), min(size, region.size - offset)):
         tag = gm.tag_at(m, region, offset + at)
         origin = m.sightings[tag & ROW_MASK]
-        if origin.fault == Fault.NEVER_STORED and not origin.store:
-            seen = sight(m, Fault.ATOMIC_TARGET, m.core.atomic_site, region.buffer, 0, 0, 0)
+        if origin.fault == FaultKind.NEVER_STORED and not origin.store:
+            seen = sight(m, FaultKind.ATOMIC_TARGET, m.core.atomic_site, region.buffer, 0, 0, 0)
             tag = tag_of(Grade.BLAMED, seen)
         m.staged[at] = max(m.staged[at] + 0, tag)
     gm.unstage_to(m, region, offset, size)
@@ -152,16 +152,18 @@ def _drop_tail(m: State, c: Call, index: int, size: int, asked: int, width: int)
     target = c.operands[0]
     if c.args[1] != Route.STORE:
         buffer = ub.slot_of(m, target.slot).buffer
-        seen = sight(m, Fault.LOAD_TAIL, 0, buffer, asked // width, size // width, width)
+        seen = sight(m, FaultKind.LOAD_TAIL, 0, buffer, asked // width, size // width, width)
         if 0 <= target.address < m.memory_bytes:
             ub.blame(m, target.address + size, asked - size, tag_of(Grade.BLAMED, seen))
     elif index >= 0:
         region = m.regions[index]
-        seen = sight(m, Fault.STORE_TAIL, 0, region.buffer, asked // width, size // width, width)
+        seen = sight(
+            m, FaultKind.STORE_TAIL, 0, region.buffer, asked // width, size // width, width
+        )
         offset = target.address - region.start
         for at in range(max(offset + size, 0), min(offset + asked, region.size)):
             origin = m.sightings[gm.tag_at(m, region, at) & ROW_MASK]
-            if origin.fault == Fault.NEVER_STORED:
+            if origin.fault == FaultKind.NEVER_STORED:
                 gm.set_gm_tags(m, region, at, 1, tag_of(Grade.BLAMED, seen))
 
 
@@ -188,7 +190,7 @@ def copy(m: State, c: Call) -> int:
         gm_unit = BLOCK if form == Copy.BLOCKS else 1
         size *= gm_unit
         if size % width:
-            sight(m, Fault.PART_ELEMENT, 0, -1, size, width, 0)
+            sight(m, FaultKind.PART_ELEMENT, 0, -1, size, width, 0)
         if rows > 1:
             gap_bits = 32 if form == Copy.PADDED else 16
             gap = fitted(m, Parameter.dstStride, target.repeat_stride, gap_bits)

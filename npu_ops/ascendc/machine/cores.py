@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from npu_ops.ascendc.machine.buffers import Placing
-from npu_ops.ascendc.machine.faults import FRESH, Fault
+from npu_ops.ascendc.machine.faults import FRESH, FaultKind
 from npu_ops.ascendc.machine.layout import (
     BLOCK,
     CORE,
@@ -84,10 +84,10 @@ def sight_leftovers(machine: "Machine") -> None:
             up[slot["pair"] * EVENTS + slot["event"]] -= 1  # a TPipe that is never destroyed
         for flag in np.flatnonzero(up > 0).tolist():
             m["site"] = core["set_site"][flag]
-            machine.sight(Fault.UNPAIRED_SET, *divmod(flag, EVENTS))
+            machine.sight(FaultKind.UNPAIRED_SET, *divmod(flag, EVENTS))
     for fault, mode, site in (
-        (Fault.COUNTER_LEFT, "counter", "mode_site"),
-        (Fault.ATOMIC_LEFT, "atomic_loop", "atomic_site"),
+        (FaultKind.COUNTER_LEFT, "counter", "mode_site"),
+        (FaultKind.ATOMIC_LEFT, "atomic_loop", "atomic_site"),
     ):
         if core[mode]:
             m["site"] = core[site]

@@ -4,7 +4,7 @@ from typing import Any
 
 from numba import types
 
-from npu_ops.ascendc.machine.faults import Fault
+from npu_ops.ascendc.machine.faults import FaultKind
 from npu_ops.ascendc.machine.journal import halt, mix, row_for
 from npu_ops.ascendc.machine.layout import CALL, OPERATIONS, Reply, State
 from npu_ops.ascendc.machine.native import STATE_TYPE, address_of, call_at, inner, invoke
@@ -17,7 +17,7 @@ _CALL_BYTES = CALL.itemsize
 def _execute(m: State, address: int) -> int:
     # A record lies below UB and GM, so no instruction can change it after it was checked.
     if address % 8 or not 0 <= address <= m.ub - m.memory - _CALL_BYTES:
-        halt(m, Fault.BROKEN_RECORD, 0, -1, address, 0, 0)
+        halt(m, FaultKind.BROKEN_RECORD, 0, -1, address, 0, 0)
     if m.stopped:
         return Reply.STOP.value
     c = call_at(m.memory + address)
@@ -29,7 +29,7 @@ def _execute(m: State, address: int) -> int:
     m.executed += 1
     m.steps += 1
     if m.steps > m.step_limit:
-        halt(m, Fault.ENDLESS, 0, -1, m.steps, m.work, 0)
+        halt(m, FaultKind.ENDLESS, 0, -1, m.steps, m.work, 0)
         return Reply.STOP.value
     handler, visited, m.visited = m.table[m.op].handler, m.visited, 0
     if (

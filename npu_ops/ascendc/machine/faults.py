@@ -17,7 +17,7 @@ class Grade(IntEnum):
     RACED = 6
 
 
-class Fault(IntEnum):
+class FaultKind(IntEnum):
     NONE = 0
 
     # Origins of tags. They become findings if their bytes are used.
@@ -144,5 +144,5 @@ ROW_MASK = (1 << GRADE_SHIFT) - 1
 ALL_BITS = 0xFF
 
 # The first rows of the table of sightings are these two, on every machine.
-FRESH = Grade.JUNK << GRADE_SHIFT | Fault.FRESH
-LEFT = Grade.STALE << GRADE_SHIFT | Fault.LEFT
+FRESH = Grade.JUNK << GRADE_SHIFT | FaultKind.FRESH
+LEFT = Grade.STALE << GRADE_SHIFT | FaultKind.LEFT

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from npu_ops.ascendc.machine.faults import Fault
+from npu_ops.ascendc.machine.faults import FaultKind
 from npu_ops.ascendc.machine.layout import REPEAT
-from npu_ops.ascendc.machine.serving import Request, Tensor, served
+from npu_ops.ascendc.machine.serving import Request, UbTensor, served
 
 Array = NDArray[Any]
 _FLOATS = ("float16", "float32")
@@ -114,10 +114,10 @@ _OWN = {
 }
 
 
-def _warn_of_overlap(request: Request, target: Tensor, source: Tensor, count: int) -> None:
+def _warn_of_overlap(request: Request, target: UbTensor, source: UbTensor, count: int) -> None:
     if 0 < abs(target.address - source.address) < count * target.dtype.itemsize:
         figures = 0, target.address, source.address
-        request.sight(Fault.PARTIAL_OVERLAP, *figures, buffer=request.buffer_of(target))
+        request.sight(FaultKind.PARTIAL_OVERLAP, *figures, buffer=request.buffer_of(target))
 
 
 def _apply(request: Request) -> None:
@@ -129,7 +129,7 @@ def _apply(request: Request) -> None:
         return
     if target.dtype.name not in function.dtypes:
         code = int(request.call["operands"][0]["type"])
-        raise request.halt(Fault.UNSUPPORTED_TYPE, int(request.state["op"]), code)
+        raise request.halt(FaultKind.UNSUPPORTED_TYPE, int(request.state["op"]), code)
     factor = function.scratch[width > 2]
     least = 32 * width * factor  # below it, the piece that the call works on is empty
     request.use_scratch(3, least, max(least, function.stated * factor), factor * count * width)

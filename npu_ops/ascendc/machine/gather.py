@@ -1,7 +1,7 @@
 """Gather: each lane comes from the byte offset that another tensor gives."""
 
 from npu_ops.ascendc.machine import ub
-from npu_ops.ascendc.machine.faults import GRADE_SHIFT, ROW_MASK, Fault, Grade, Parameter
+from npu_ops.ascendc.machine.faults import GRADE_SHIFT, ROW_MASK, FaultKind, Grade, Parameter
 from npu_ops.ascendc.machine.journal import emit, fitted, latest, sight
 from npu_ops.ascendc.machine.lanes import cut, lane_start, open_stream, size_up, touch_stream
 from npu_ops.ascendc.machine.layout import BLOCK, UB_BYTES, Call, Reply, State, V
@@ -28,12 +28,16 @@ def _visit(m: State, c: Call, width: int, copying: bool) -> tuple[int, int]:
                     tag = ub.highest(m, 0, 4)
                 if tag >> GRADE_SHIFT >= Grade.JUNK and not copying:
                     root = tag & ~ROW_MASK | m.sightings[tag & ROW_MASK].root
-                    sight(m, Fault.ADDRESS_USE, 0, ub.slot_of(m, offsets.slot).buffer, root, 0, 0)
+                    sight(
+                        m, FaultKind.ADDRESS_USE, 0, ub.slot_of(m, offsets.slot).buffer, root, 0, 0
+                    )
                     m.stopped |= not 0 <= start <= UB_BYTES - width
                 low, high = min(low, start), max(high, start + width)
                 if not copying:
                     if start % width and not tag:
-                        sight(m, Fault.GATHER_MISALIGNED, 0, -1, start - source.address, width, 0)
+                        sight(
+                            m, FaultKind.GATHER_MISALIGNED, 0, -1, start - source.address, width, 0
+                        )
                 elif 0 <= start <= UB_BYTES - width:  # the call may have overwritten its offsets
                     at = lane_start(target, repeat, piece.lane + lane)
                     ub.stage(m, source.slot, start, width, 0)
@@ -48,7 +52,7 @@ def gather(m: State, c: Call) -> int:
     width = 2 if source.type & 255 == 16 else 4
     emit(m, Role.WORK, V, 0, width)
     if source.type & 255 != 8 * width:
-        sight(m, Fault.UNSUPPORTED_TYPE, 0, -1, m.op, source.type, 0)
+        sight(m, FaultKind.UNSUPPORTED_TYPE, 0, -1, m.op, source.type, 0)
         return Reply.STOP.value
     count = size_up(m, c, 8 * width, 8)
     if count > 0:
@@ -69,6 +73,6 @@ def gather(m: State, c: Call) -> int:
         target = m.streams[0]
         if target.low < high and low < target.high:
             buffer = ub.slot_of(m, target.slot).buffer
-            sight(m, Fault.PARTIAL_OVERLAP, 0, buffer, 0, target.start, source.address)
+            sight(m, FaultKind.PARTIAL_OVERLAP, 0, buffer, 0, target.start, source.address)
         _visit(m, c, width, True)
     return Reply.DONE.value

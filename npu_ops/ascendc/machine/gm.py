@@ -3,7 +3,7 @@
 Nearly every 32-byte block has one tag throughout, so only the others keep a tag for each byte.
 """
 
-from npu_ops.ascendc.machine.faults import GRADE_SHIFT, ROW_MASK, Fault, Grade
+from npu_ops.ascendc.machine.faults import GRADE_SHIFT, ROW_MASK, FaultKind, Grade
 from npu_ops.ascendc.machine.journal import access, derive, halt, sight, tag_of
 from npu_ops.ascendc.machine.layout import BLOCK, GM_GUARD, JUNK_BYTE, MIXED, Record, State
 from npu_ops.ascendc.machine.native import i64, inner, u8, u16, u32
@@ -32,7 +32,7 @@ def region_at(m: State, pointer: int) -> int:
 def reach(m: State, index: int, mode: int, start: int, size: int, stride: int, count: int) -> bool:
     """Check and record `count` runs of `size` bytes of a tensor. False if the core stops there."""
     if index < 0:
-        halt(m, Fault.GM_NOWHERE, 0, -1, start, mode, 0)
+        halt(m, FaultKind.GM_NOWHERE, 0, -1, start, mode, 0)
     if m.stopped:
         return False
     region = m.regions[index]
@@ -42,16 +42,18 @@ def reach(m: State, index: int, mode: int, start: int, size: int, stride: int, c
         torch_block = (region.size + BLOCK + 511) // 512 * 512
         if mode != Mode.READ:
             slight = first >= 0 and stop <= region.size + BLOCK
-            fault = Fault.GM_WRITE_SLACK if slight else Fault.GM_WRITE
+            fault = FaultKind.GM_WRITE_SLACK if slight else FaultKind.GM_WRITE
         elif first < 0 or stop > region.size + BLOCK:
-            fault = Fault.GM_READ_SLACK if first >= 0 and stop <= torch_block else Fault.GM_READ
+            fault = (
+                FaultKind.GM_READ_SLACK if first >= 0 and stop <= torch_block else FaultKind.GM_READ
+            )
         else:
-            fault = Fault.NONE
+            fault = FaultKind.NONE
         if not -GM_GUARD <= first < stop <= region.size + GM_GUARD:
-            fault = Fault.GM_READ if mode == Mode.READ else Fault.GM_WRITE
+            fault = FaultKind.GM_READ if mode == Mode.READ else FaultKind.GM_WRITE
             halt(m, fault, 0, region.buffer, first, stop, region.size)
             return False
-        if fault != Fault.NONE:
+        if fault != FaultKind.NONE:
             seen = sight(m, fault, 0, region.buffer, first, stop, region.size)
             if stop > seen.b:
                 seen.a, seen.b = first, stop
@@ -106,7 +108,9 @@ def stage_from(m: State, region: Record, offset: int, size: int) -> None:
             m.staged[at - offset] = tag_at(m, region, at)
             continue
         if not outside:
-            outside = tag_of(Grade.JUNK, sight(m, Fault.PAST_TENSOR, 0, region.buffer, at, 0, 0))
+            outside = tag_of(
+                Grade.JUNK, sight(m, FaultKind.PAST_TENSOR, 0, region.buffer, at, 0, 0)
+            )
         m.staged[at - offset] = outside
 
 
@@ -196,10 +200,12 @@ def judge(m: State, index: int, offset: int, size: int) -> None:
             continue
         tag = tag_at(m, region, at)
         origin = m.sightings[tag & ROW_MASK]
-        unseen_store = origin.fault == Fault.NEVER_STORED and not origin.store  # a struct's copy
+        unseen_store = (
+            origin.fault == FaultKind.NEVER_STORED and not origin.store
+        )  # a struct's copy
         if tag and not (unseen_store and _element_changed(m, region, at)):
             if tag != before:
-                before, seen = tag, sight(m, Fault.OUTPUT_USE, 0, region.buffer, tag, at, 0)
+                before, seen = tag, sight(m, FaultKind.OUTPUT_USE, 0, region.buffer, tag, at, 0)
             seen.c, seen.d = at + 1, seen.d + 1
         at += 1
 

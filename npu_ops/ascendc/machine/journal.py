@@ -1,6 +1,6 @@
 """What the machine writes down: the trace, and its sightings."""
 
-from npu_ops.ascendc.machine.faults import ALL_BITS, GRADE_SHIFT, ROW_MASK, Fault
+from npu_ops.ascendc.machine.faults import ALL_BITS, GRADE_SHIFT, ROW_MASK, FaultKind
 from npu_ops.ascendc.machine.layout import TABLE_ROWS, Record, S, State
 from npu_ops.ascendc.machine.native import access_at, inner, instruction_at, u8
 from npu_ops.core.trace import ACCESS, INSTRUCTION, Role
@@ -66,7 +66,7 @@ def access(
 def sight(m: State, fault: int, other: int, buffer: int, a: int, b: int, c: int) -> Record:
     """Count a sighting at the current line. The figures of the first one are kept."""
     key = mix(mix(mix(mix(0, fault), m.site), other), buffer)
-    if fault == Fault.PARAMETER or Fault.SCALAR_USE <= fault <= Fault.OUTPUT_USE:
+    if fault == FaultKind.PARAMETER or FaultKind.SCALAR_USE <= fault <= FaultKind.OUTPUT_USE:
         key = mix(key, a)
     row = row_for(m.sighting_index, key)
     seen = m.sightings[row]
@@ -119,5 +119,5 @@ def fitted(m: State, parameter: int, value: int, bits: int) -> int:
     """The value as a field of so many bits holds it."""
     kept = value & (1 << bits) - 1
     if kept != value:
-        sight(m, Fault.PARAMETER, 0, -1, parameter, value, (1 << bits) - 1)
+        sight(m, FaultKind.PARAMETER, 0, -1, parameter, value, (1 << bits) - 1)
     return kept

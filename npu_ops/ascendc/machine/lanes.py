@@ -5,7 +5,7 @@ piece, whatever its count.
 """
 
 from npu_ops.ascendc.machine import ub
-from npu_ops.ascendc.machine.faults import Fault, Parameter
+from npu_ops.ascendc.machine.faults import FaultKind, Parameter
 from npu_ops.ascendc.machine.journal import fitted, sight
 from npu_ops.ascendc.machine.layout import BLOCK, PACKED, REPEAT, Call, Form, Record, State
 from npu_ops.ascendc.machine.native import inner
@@ -144,5 +144,5 @@ def touch_stream(m: State, number: int, mode: int) -> bool:
         stream.low = min(stream.low, start)
         stream.high = max(stream.high, start + (piece.repeats - 1) * stream.repeat + size)
     if number == 0 and stream.block == 0 and m.piece_count > 1:
-        sight(m, Fault.ZERO_STRIDE, 0, ub.slot_of(m, stream.slot).buffer, 0, 0, 0)
+        sight(m, FaultKind.ZERO_STRIDE, 0, ub.slot_of(m, stream.slot).buffer, 0, 0, 0)
     return True

@@ -21,7 +21,7 @@ from npu_ops.ascendc.machine import (
     vector,
 )
 from npu_ops.ascendc.machine.buffers import Placing
-from npu_ops.ascendc.machine.faults import ALL_BITS, GRADE_SHIFT, Fault, Grade
+from npu_ops.ascendc.machine.faults import ALL_BITS, GRADE_SHIFT, FaultKind, Grade
 from npu_ops.ascendc.machine.layout import (
     BLOCK,
     CALL,
@@ -114,8 +114,8 @@ class Machine:
         m["memory"], m["memory_bytes"], m["ub"] = _address(memory), len(memory), _address(self.ub)
         m["step_limit"], m["work_limit"] = 2**21, 2**31
         m["core"]["ub_filled"] = UB_SPAN
-        m["sighting_index"]["count"] = Fault.LEFT
-        for row in (Fault.FRESH, Fault.LEFT):
+        m["sighting_index"]["count"] = FaultKind.LEFT
+        for row in (FaultKind.FRESH, FaultKind.LEFT):
             seen = m["sightings"][row]
             seen["fault"], seen["root"], seen["bits"] = row, row, ALL_BITS
         rows = [(0, i.action, i.rule, i.block_bits, i.repeat_bits) for i in INSTRUCTIONS]
@@ -185,13 +185,13 @@ class Machine:
     def latest_instruction(self) -> Record:
         return self.instructions[self.state["instruction_count"] - 1]
 
-    def sight(self, fault: Fault, *figures: int, buffer: int = -1, other: int = 0) -> int:
+    def sight(self, fault: FaultKind, *figures: int, buffer: int = -1, other: int = 0) -> int:
         """Count a sighting at the current line, and return its row."""
         a, b, c = (min(max(figure, -(2**62)), 2**62) for figure in (*figures, 0, 0, 0)[:3])
         return int(exported(journal.sighted)(self.state, int(fault), other, buffer, a, b, c))
 
     def overflow(self, buffer: int, total: int) -> None:
-        row = self.sight(Fault.OVERFLOW, total, buffer=buffer)
+        row = self.sight(FaultKind.OVERFLOW, total, buffer=buffer)
         self.state["sightings"][row]["a"] = max(self.state["sightings"][row]["a"], total)
 
     def map(
@@ -214,7 +214,7 @@ class Machine:
         buffer = self.buffer_row(Buffer(name, "GM", address, size))
         if role not in ("input", "inout", "tiling"):
             m["site"] = 0
-            tag = Grade.JUNK << GRADE_SHIFT | self.sight(Fault.NEVER_STORED, buffer=buffer)
+            tag = Grade.JUNK << GRADE_SHIFT | self.sight(FaultKind.NEVER_STORED, buffer=buffer)
             filled = min(size, _JUNK_FILLED) if role == "workspace" else size
             self.memory[address : address + filled] = JUNK_BYTE
         count = size // BLOCK + 1
@@ -295,13 +295,13 @@ class Machine:
         m["block"] = first = min(waits)
         m["site"], m["stopped"] = waits[first].site, 1
         blocks, most = self.meetings.blocks, self.chip.vector_cores
-        fault = Fault.TOO_MANY_BLOCKS if blocks > most == len(waits) else Fault.CORES_STUCK
+        fault = FaultKind.TOO_MANY_BLOCKS if blocks > most == len(waits) else FaultKind.CORES_STUCK
         self.sight(fault, len(waits), blocks, most)
 
     def crashed(self, message: str, file: str, line: int) -> None:
         self.crash = message, Site(file, line)
         self.state["opener"] = 0
-        self.sight(Fault.TRAP)
+        self.sight(FaultKind.TRAP)
 
     def finish(self) -> None:
         """After each launch."""
@@ -329,7 +329,7 @@ class Machine:
         try:
             return self._serve(address)
         except BrokenRecord:
-            self.sight(Fault.BROKEN_RECORD, address)
+            self.sight(FaultKind.BROKEN_RECORD, address)
         except Stopped:
             pass
         m["stopped"] = 1

@@ -1,6 +1,6 @@
 """Flags, barriers and queues: every call that only orders other calls or sets a mode."""
 
-from npu_ops.ascendc.machine.faults import LEFT, Fault
+from npu_ops.ascendc.machine.faults import LEFT, FaultKind
 from npu_ops.ascendc.machine.instructions import Order, Route
 from npu_ops.ascendc.machine.journal import emit, halt, latest, sight
 from npu_ops.ascendc.machine.lanes import mask_first
@@ -57,7 +57,7 @@ def _set(m: State, pair: int, event: int) -> None:
     core, flag = m.core, pair * EVENTS + event
     _emit_flag(m, Role.SET, pair, event)
     if core.up[flag]:
-        sight(m, Fault.DOUBLE_SET, core.set_site[flag], -1, pair, event, 0)
+        sight(m, FaultKind.DOUBLE_SET, core.set_site[flag], -1, pair, event, 0)
         core.earlier_site[flag] = core.set_site[flag]
         core.doubled = 1
     core.up[flag] += 1
@@ -71,7 +71,7 @@ def _wait(m: State, pair: int, event: int) -> None:
         m.core.up[flag] -= 1
         _emit_flag(m, Role.WAIT, pair, event)
     else:
-        halt(m, Fault.NO_SET, 0, -1, pair, event, 0)
+        halt(m, FaultKind.NO_SET, 0, -1, pair, event, 0)
 
 
 @inner
@@ -80,7 +80,7 @@ def _lowest_free(m: State, pair: int) -> int:
     while event < EVENTS - 1 and (m.core.taken[pair] >> event & 1 or event == LIBRARY_EVENT):
         event += 1
     if event >= EVENT_IDS:
-        sight(m, Fault.NINTH_EVENT, 0, -1, pair, 0, 0)
+        sight(m, FaultKind.NINTH_EVENT, 0, -1, pair, 0, 0)
     if event == EVENTS - 1:
         m.stopped = 1
     return event
@@ -127,7 +127,7 @@ def _allocate(m: State, queue: Record) -> int:
             slot.filled = 0
             return index
     slot = m.core.slots[queue.first]
-    halt(m, Fault.NO_FREE_BUFFER, slot.site, slot.buffer, queue.count, queue.waiting, 0)
+    halt(m, FaultKind.NO_FREE_BUFFER, slot.site, slot.buffer, queue.count, queue.waiting, 0)
     return 0
 
 
@@ -139,7 +139,7 @@ def _belongs(m: State, number: int, index: int) -> bool:
         return True
     own, other = m.core.slots[queue.first].buffer, m.core.queues[slot.queue]
     alike = slot.queue != 0 and other.pair == queue.pair
-    fault = Fault.WRONG_QUEUE_ALIKE if alike else Fault.WRONG_QUEUE
+    fault = FaultKind.WRONG_QUEUE_ALIKE if alike else FaultKind.WRONG_QUEUE
     sight(m, fault, 0, own, 0, 0, 0).other_buffer = slot.buffer if index else -1
     if index < FIRST_SLOT:
         m.stopped = 1
@@ -150,9 +150,9 @@ def _belongs(m: State, number: int, index: int) -> bool:
 def _put(m: State, queue: Record, index: int, pair: int) -> None:
     slot = m.core.slots[index]
     if slot.use == Use.FREE:
-        sight(m, Fault.USE_AFTER_FREE, slot.site, slot.buffer, 0, 0, 0)
+        sight(m, FaultKind.USE_AFTER_FREE, slot.site, slot.buffer, 0, 0, 0)
     if queue.waiting >= queue.depth:
-        halt(m, Fault.QUEUE_FULL, 0, slot.buffer, queue.depth, queue.count, 0)
+        halt(m, FaultKind.QUEUE_FULL, 0, slot.buffer, queue.depth, queue.count, 0)
         return
     _raise_flag(m, slot, pair)
     if slot.use != Use.PLAIN:
@@ -167,9 +167,9 @@ def _get(m: State, queue: Record, pair: int) -> int:
         stale = m.core.slots[queue.last]
         if queue.last and stale.use == Use.HELD:
             emit(m, Role.NOTE, S, 0, 0)
-            sight(m, Fault.QUEUE_EMPTY_HELD, 0, stale.buffer, 0, 0, 0)
+            sight(m, FaultKind.QUEUE_EMPTY_HELD, 0, stale.buffer, 0, 0, 0)
         else:
-            halt(m, Fault.QUEUE_EMPTY, 0, m.core.slots[queue.first].buffer, 0, 0, 0)
+            halt(m, FaultKind.QUEUE_EMPTY, 0, m.core.slots[queue.first].buffer, 0, 0, 0)
         return queue.last
     queue.last = queue.entries[queue.head]
     queue.head, queue.waiting = (queue.head + 1) % QUEUE_DEPTH, queue.waiting - 1
@@ -184,7 +184,7 @@ def _get(m: State, queue: Record, pair: int) -> int:
 def _free(m: State, queue: Record, slot: Record) -> None:
     if slot.use == Use.FREE:
         emit(m, Role.NOTE, S, 0, 0)
-        sight(m, Fault.DOUBLE_FREE, slot.site, slot.buffer, 0, 0, 0)
+        sight(m, FaultKind.DOUBLE_FREE, slot.site, slot.buffer, 0, 0, 0)
     elif slot.use != Use.PLAIN:
         _raise_flag(m, slot, (queue.pair & 7) * 8 + (queue.pair >> 3))
         slot.use, slot.site = Use.FREE, m.site
@@ -202,7 +202,7 @@ def _collect(m: State, first: int, stop: int) -> None:
 def _barrier(m: State, pipe: int) -> None:
     core = m.core
     if pipe == S:
-        sight(m, Fault.BARRIER_ON_S, 0, -1, 0, 0, 0)
+        sight(m, FaultKind.BARRIER_ON_S, 0, -1, 0, 0, 0)
     emit(m, Role.BARRIER_ALL if pipe == ALL_PIPES else Role.BARRIER, min(pipe, ALL_PIPES - 1), 0, 0)
     if pipe != ALL_PIPES:
         return
@@ -214,7 +214,13 @@ def _barrier(m: State, pipe: int) -> None:
                 m.site = core.set_site[flag]
                 pair, event = flag // EVENTS, flag % EVENTS
                 sight(
-                    m, Fault.DOUBLE_SET_BARRIER, core.earlier_site[flag], -1, pair, event, barrier
+                    m,
+                    FaultKind.DOUBLE_SET_BARRIER,
+                    core.earlier_site[flag],
+                    -1,
+                    pair,
+                    event,
+                    barrier,
                 )
 
 
@@ -226,9 +232,9 @@ def _flag_call(m: State, action: int, pair: int, event: int) -> None:
     from_pool = 0 <= event < EVENTS and ((m.core.taken[pair] + 1) | m.core.taken[pair]) >> event & 1
     if not 0 <= event < EVENT_IDS and not from_pool:
         if action == Order.SET or not m.core.up[pair * EVENTS + (event & EVENTS - 1)]:
-            sight(m, Fault.EVENT_RANGE, 0, -1, pair, event, 0)
+            sight(m, FaultKind.EVENT_RANGE, 0, -1, pair, event, 0)
     elif event >= EVENT_IDS - 2 and not from_pool and action == Order.SET:
-        sight(m, Fault.EVENT_RESERVED, 0, -1, pair, event, 0)
+        sight(m, FaultKind.EVENT_RESERVED, 0, -1, pair, event, 0)
     if action == Order.SET:
         _set(m, pair, event & EVENTS - 1)
     else:
@@ -246,7 +252,7 @@ def _queue_call(m: State, c: Call, action: int) -> None:
         else:
             _collect(m, FIRST_SLOT, m.core.slots_used)
     elif queue.count == 0:
-        halt(m, Fault.NO_INIT, 0, -1, 0, 0, 0)
+        halt(m, FaultKind.NO_INIT, 0, -1, 0, 0, 0)
     elif action == Order.ALLOCATE:
         index = _allocate(m, queue)
     elif action == Order.GET:

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from npu_ops.ascendc.machine import gm, ub
-from npu_ops.ascendc.machine.faults import GRADE_SHIFT, ROW_MASK, Fault, Grade, Parameter
+from npu_ops.ascendc.machine.faults import GRADE_SHIFT, ROW_MASK, FaultKind, Grade, Parameter
 from npu_ops.ascendc.machine.layout import BLOCK, MTE3, REPEAT, UB_BYTES, Form, S, V
 from npu_ops.ascendc.machine.native import exported
-from npu_ops.ascendc.machine.serving import Request, Stopped, Tags, Tensor, served
+from npu_ops.ascendc.machine.serving import Request, Stopped, Tags, UbTensor, served
 from npu_ops.ascendc.machine.types import BrokenRecord, dtype_of
 from npu_ops.core.trace import Mode, Role
 
@@ -63,10 +63,10 @@ def _gather_blocks(request: Request) -> None:
     if not repeats:
         return
     if (tag := int(offset_tags.max())) >> GRADE_SHIFT >= Grade.JUNK:
-        request.sight(Fault.ADDRESS_USE, tag, buffer=request.buffer_of(request.tensor(2)))
+        request.sight(FaultKind.ADDRESS_USE, tag, buffer=request.buffer_of(request.tensor(2)))
     if (odd := offsets[offsets % BLOCK > 0]).size:
         figures = int(odd[0]), BLOCK, source.address + int(odd[0])
-        raise request.halt(Fault.MISALIGNED, *figures, buffer=request.buffer_of(source))
+        raise request.halt(FaultKind.MISALIGNED, *figures, buffer=request.buffer_of(source))
     rows = offsets // BLOCK
     values, tags = request.read_rows(source, int(rows.max()) + 1, lanes, lanes)
     _write_blocks(request, values[rows].reshape(-1, 8, lanes), tags[rows].reshape(-1, 8, lanes))
@@ -144,7 +144,7 @@ def _gather_by_mask(request: Request) -> None:
         period, phase = _PATTERNS[pattern]
         chosen = np.broadcast_to(np.arange(count) % period == phase, values.shape)
     else:
-        raise request.halt(Fault.PARAMETER, Parameter.src1Pattern, pattern, 7)
+        raise request.halt(FaultKind.PARAMETER, Parameter.src1Pattern, pattern, 7)
     request.write(target, values[chosen], tags[chosen])
     request.call["result"] = np.count_nonzero(chosen)
 
@@ -157,7 +157,7 @@ def _transpose_blocks(request: Request) -> None:
     if not 0 <= table <= machine.ub_address - 256 or dtype.itemsize > 4:
         raise BrokenRecord
     starts = (machine.memory[table : table + 256].view(np.int64) - machine.ub_address).tolist()
-    places = [Tensor(at, exported(ub.slot_around)(request.state, at), dtype) for at in starts]
+    places = [UbTensor(at, exported(ub.slot_around)(request.state, at), dtype) for at in starts]
     lanes = BLOCK // dtype.itemsize
     request.emit(elements=16 * repeats * min(lanes, 16), element_bytes=dtype.itemsize)
     target_step, source_step = (_strides(request, number)[1] for number in (0, 1))

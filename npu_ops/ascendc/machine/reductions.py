@@ -3,7 +3,7 @@
 import numpy as np
 
 from npu_ops.ascendc.machine import ub
-from npu_ops.ascendc.machine.faults import GRADE_SHIFT, ROW_MASK, Fault, Grade, Parameter
+from npu_ops.ascendc.machine.faults import GRADE_SHIFT, ROW_MASK, FaultKind, Grade, Parameter
 from npu_ops.ascendc.machine.instructions import Fold, Ordering, Span
 from npu_ops.ascendc.machine.journal import emit, fitted, latest, sight, tag_of
 from npu_ops.ascendc.machine.lanes import cut, lane_start, open_stream, size_up, touch_stream
@@ -73,9 +73,9 @@ def _fold(m: State, fold: int, first: int, lanes: int, width: int) -> tuple[np.f
             if lane_tag >> GRADE_SHIFT == Grade.FILLER:
                 origin = m.sightings[m.sightings[lane_tag & ROW_MASK].root]
                 lane_tag = 0
-                if fold == Fold.SUM and origin.fault == Fault.FILLER and m.values[lane] != 0:
+                if fold == Fold.SUM and origin.fault == FaultKind.FILLER and m.values[lane] != 0:
                     figures = origin.a, origin.b, origin.c
-                    seen = sight(m, Fault.FILLER_SUMMED, origin.site, origin.buffer, *figures)
+                    seen = sight(m, FaultKind.FILLER_SUMMED, origin.site, origin.buffer, *figures)
                     lane_tag = tag_of(Grade.SUMMED, seen)
             tag = max(tag, lane_tag)
             if chosen < 0 or (fold != Fold.SUM and _beats(fold, m.values[lane], m.values[chosen])):
@@ -194,8 +194,8 @@ def _reduce_all(m: State, c: Call, fold: int, order: int, width: int) -> None:
     used, slot = _work_bytes(m, c, fold, order != Ordering.VALUE, width), ub.slot_of(m, work.slot)
     if used and ub.aligned(m, work.slot, work.address, BLOCK):
         if work.address + used > slot.high:
-            sight(m, Fault.SCRATCH_SMALL, 0, slot.buffer, slot.high - work.address, used, 0)
-        seen = sight(m, Fault.SPENT_SCRATCH, 0, slot.buffer, used, 0, 0)
+            sight(m, FaultKind.SCRATCH_SMALL, 0, slot.buffer, slot.high - work.address, used, 0)
+        seen = sight(m, FaultKind.SPENT_SCRATCH, 0, slot.buffer, used, 0, 0)
         ub.spoil(m, work.slot, work.address, used, tag_of(Grade.JUNK, seen))
     if m.stopped:
         return
@@ -231,7 +231,7 @@ def reduce(m: State, c: Call) -> int:
     latest(m).elements = min(lanes, 2**31 - 1)
     if lanes and touch_stream(m, 1, Mode.READ):
         if source.type != FLOAT16 and source.type != FLOAT32:
-            sight(m, Fault.UNSUPPORTED_TYPE, 0, -1, m.op, source.type, 0)
+            sight(m, FaultKind.UNSUPPORTED_TYPE, 0, -1, m.op, source.type, 0)
         if span == Span.TENSOR:
             _reduce_all(m, c, fold, order, width)
         else:

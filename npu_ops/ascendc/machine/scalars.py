@@ -1,7 +1,7 @@
 """GetValue, SetValue and raw pointers: the scalar unit's reads and writes of UB and GM."""
 
 from npu_ops.ascendc.machine import gm, ub
-from npu_ops.ascendc.machine.faults import GRADE_SHIFT, ROW_MASK, Fault, Grade
+from npu_ops.ascendc.machine.faults import GRADE_SHIFT, ROW_MASK, FaultKind, Grade
 from npu_ops.ascendc.machine.instructions import Scalar
 from npu_ops.ascendc.machine.journal import emit, sight
 from npu_ops.ascendc.machine.layout import (
@@ -29,7 +29,7 @@ def _use(m: State, c: Call, address: int, size: int) -> bool:
     if tag >> GRADE_SHIFT < Grade.SUMMED:
         return False
     root = m.sightings[tag & ROW_MASK].root
-    seen = sight(m, Fault.SCALAR_USE, 0, -1, tag & ~ROW_MASK | root, c.place, 0)
+    seen = sight(m, FaultKind.SCALAR_USE, 0, -1, tag & ~ROW_MASK | root, c.place, 0)
     if tag >> GRADE_SHIFT == Grade.RACED:
         if seen.count > 1 or not m.sightings[root].b:
             return False

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from npu_ops.ascendc.machine import journal, queues, ub, vector
-from npu_ops.ascendc.machine.faults import GRADE_SHIFT, ROW_MASK, Fault, Grade, Parameter
+from npu_ops.ascendc.machine.faults import GRADE_SHIFT, ROW_MASK, FaultKind, Grade, Parameter
 from npu_ops.ascendc.machine.instructions import COMPILED, Instruction
 from npu_ops.ascendc.machine.layout import (
     BLOCK,
@@ -56,17 +56,17 @@ class Stopped(Exception):
     """The core has stopped, and the machine has its finding."""
 
 
-class Tensor(NamedTuple):
+class UbTensor(NamedTuple):
     """An operand in UB."""
 
     address: int
     slot: int
     dtype: np.dtype[Any]
 
-    def at(self, element: int) -> "Tensor":
+    def at(self, element: int) -> "UbTensor":
         return self._replace(address=self.address + element * self.dtype.itemsize)
 
-    def view(self, dtype: Any) -> "Tensor":
+    def view(self, dtype: Any) -> "UbTensor":
         return self._replace(dtype=np.dtype(dtype))
 
 
@@ -78,9 +78,9 @@ class Request:
         self.state, self.core = machine.state, machine.state["core"]
         self.args: list[int] = call["args"].tolist()
 
-    def tensor(self, number: int) -> Tensor:
+    def tensor(self, number: int) -> UbTensor:
         address, slot, code, _, _ = self.call["operands"][number].item()
-        return Tensor(address, slot % SLOTS, dtype_of(code))
+        return UbTensor(address, slot % SLOTS, dtype_of(code))
 
     def has(self, number: int) -> bool:
         return bool(self.call["operands"][number]["type"])
@@ -100,28 +100,28 @@ class Request:
     def pass_flag(self, source: int, target: int) -> None:
         exported(queues.pass_flag)(self.state, source, target)
 
-    def sight(self, fault: Fault, *figures: int, buffer: int = -1, other: int = 0) -> int:
+    def sight(self, fault: FaultKind, *figures: int, buffer: int = -1, other: int = 0) -> int:
         return self.machine.sight(fault, *figures, buffer=buffer, other=other)
 
-    def halt(self, fault: Fault, *figures: int, buffer: int = -1, other: int = 0) -> Stopped:
+    def halt(self, fault: FaultKind, *figures: int, buffer: int = -1, other: int = 0) -> Stopped:
         self.sight(fault, *figures, buffer=buffer, other=other)
         return Stopped()
 
     def fitted(self, parameter: Parameter, value: int, bits: int) -> int:
         return int(exported(journal.fitted)(self.state, int(parameter), value, bits))
 
-    def buffer_of(self, tensor: Tensor) -> int:
+    def buffer_of(self, tensor: UbTensor) -> int:
         return int(self.core["slots"][tensor.slot]["buffer"])
 
-    def check_alignment(self, tensor: Tensor, unit: int) -> None:
+    def check_alignment(self, tensor: UbTensor, unit: int) -> None:
         if (address := tensor.address) % unit:
             start = int(self.core["slots"][tensor.slot]["start"])
             raise self.halt(
-                Fault.MISALIGNED, address - start, unit, address, buffer=self.buffer_of(tensor)
+                FaultKind.MISALIGNED, address - start, unit, address, buffer=self.buffer_of(tensor)
             )
 
     def _access(
-        self, tensor: Tensor, mode: Mode, count: int, rows: int, pitch: int, unit: int
+        self, tensor: UbTensor, mode: Mode, count: int, rows: int, pitch: int, unit: int
     ) -> NDArray[Any]:
         """The elements themselves, in UB."""
         width, address = tensor.dtype.itemsize, tensor.address
@@ -138,7 +138,7 @@ class Request:
         )
 
     def read_rows(
-        self, tensor: Tensor, rows: int, count: int, pitch: int, unit: int = BLOCK
+        self, tensor: UbTensor, rows: int, count: int, pitch: int, unit: int = BLOCK
     ) -> tuple[NDArray[Any], Tags]:
         """`rows` runs of `count` elements, `pitch` elements apart. `unit` is the alignment."""
         values = self._access(tensor, Mode.READ, count, rows, pitch, unit).copy()
@@ -147,12 +147,12 @@ class Request:
             return values, np.zeros(values.shape, np.uint16)
         return values, staged.reshape(*values.shape, -1).max(axis=-1)
 
-    def read(self, tensor: Tensor, count: int, unit: int = BLOCK) -> tuple[NDArray[Any], Tags]:
+    def read(self, tensor: UbTensor, count: int, unit: int = BLOCK) -> tuple[NDArray[Any], Tags]:
         values, tags = self.read_rows(tensor, 1, count, count if count > 0 else 0, unit)
         return values.ravel(), tags.ravel()
 
     def write_rows(
-        self, tensor: Tensor, values: NDArray[Any], tags: ArrayLike, pitch: int, unit: int = BLOCK
+        self, tensor: UbTensor, values: NDArray[Any], tags: ArrayLike, pitch: int, unit: int = BLOCK
     ) -> None:
         """Values of another type are rounded to the tensor's."""
         rows, count = values.shape
@@ -165,7 +165,7 @@ class Request:
             place[...] = values if place.size else 0
 
     def write(
-        self, tensor: Tensor, values: NDArray[Any], tags: ArrayLike, unit: int = BLOCK
+        self, tensor: UbTensor, values: NDArray[Any], tags: ArrayLike, unit: int = BLOCK
     ) -> None:
         flat = np.broadcast_to(tags, values.shape).reshape(1, -1)
         self.write_rows(tensor, values.reshape(1, -1), flat, values.size, unit)
@@ -177,12 +177,12 @@ class Request:
         for tag in np.unique(tags[tags >> GRADE_SHIFT == Grade.FILLER]):
             sightings = self.state["sightings"]
             origin = sightings[sightings[tag & ROW_MASK]["root"]]
-            if origin["fault"] != Fault.FILLER:
+            if origin["fault"] != FaultKind.FILLER:
                 tags[tags == tag] = 0
                 continue
             figures = (int(origin[name]) for name in "abc")
             place = {"buffer": int(origin["buffer"]), "other": int(origin["site"])}
-            row = self.sight(Fault.FILLER_SUMMED, *figures, **place)
+            row = self.sight(FaultKind.FILLER_SUMMED, *figures, **place)
             tags[tags == tag] = Grade.SUMMED << GRADE_SHIFT | row
         return tags
 
@@ -192,26 +192,28 @@ class Request:
         The call fails below `least` bytes, is documented to need `stated`, and takes up to `full`.
         """
         address, slot, code, size, _ = self.call["operands"][number].item()
-        buffer, origin, grade = -1, Fault.CLOBBERED, Grade.BLAMED
+        buffer, origin, grade = -1, FaultKind.CLOBBERED, Grade.BLAMED
         if code:
             slot %= SLOTS
             buffer, origin, grade = (
                 int(self.core["slots"][slot]["buffer"]),
-                Fault.SPENT_SCRATCH,
+                FaultKind.SPENT_SCRATCH,
                 Grade.JUNK,
             )
         else:
             slot, address = RESERVED, int(self.core["stack_start"])
             size = STACK_END - address
         if slot != NO_SLOT and size < least:
-            raise self.halt(Fault.SCRATCH_SMALL, max(size, 0), max(least, stated), buffer=buffer)
+            raise self.halt(
+                FaultKind.SCRATCH_SMALL, max(size, 0), max(least, stated), buffer=buffer
+            )
         if slot != NO_SLOT and size < stated:
-            self.sight(Fault.SCRATCH_LOW, max(size, 0), stated, buffer=buffer)
+            self.sight(FaultKind.SCRATCH_LOW, max(size, 0), stated, buffer=buffer)
         size = min(size, max(full, stated)) if slot != NO_SLOT else full
         if size <= 0 or (not code and self.core["ub_filled"] <= address):
             return
         if address % BLOCK:
-            raise self.halt(Fault.MISALIGNED, address, BLOCK, address, buffer=buffer)
+            raise self.halt(FaultKind.MISALIGNED, address, BLOCK, address, buffer=buffer)
         figures = (size,) if code else (address, size)
         tag = grade << GRADE_SHIFT | self.sight(origin, *figures, buffer=buffer)
         exported(ub.spoil)(self.state, slot, address, size, tag)

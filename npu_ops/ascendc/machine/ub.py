@@ -1,6 +1,6 @@
 """The Unified Buffer: the checks on every access to it, and the tags on its bytes."""
 
-from npu_ops.ascendc.machine.faults import ALL_BITS, FRESH, LEFT, ROW_MASK, Fault, Grade
+from npu_ops.ascendc.machine.faults import ALL_BITS, FRESH, LEFT, ROW_MASK, FaultKind, Grade
 from npu_ops.ascendc.machine.journal import access, derive, halt, sight, tag_of
 from npu_ops.ascendc.machine.layout import (
     BLOCK,
@@ -38,7 +38,7 @@ def slot_around(m: State, start: int) -> int:
 def aligned(m: State, index: int, start: int, unit: int) -> bool:
     if start % unit:
         slot = slot_of(m, index)
-        halt(m, Fault.MISALIGNED, 0, slot.buffer, start - slot.start, unit, start)
+        halt(m, FaultKind.MISALIGNED, 0, slot.buffer, start - slot.start, unit, start)
     return not m.stopped
 
 
@@ -53,22 +53,22 @@ def touch(m: State, index: int, mode: int, start: int, size: int, stride: int, c
         return True
     m.work += size * count
     if index == NO_SLOT:
-        halt(m, Fault.NO_BUFFER, 0, -1, 0, 0, 0)
+        halt(m, FaultKind.NO_BUFFER, 0, -1, 0, 0, 0)
     elif not 0 <= start < stop <= UB_BYTES:
-        halt(m, Fault.UB_RANGE, slot.site, slot.buffer, start, stop, mode)
+        halt(m, FaultKind.UB_RANGE, slot.site, slot.buffer, start, stop, mode)
     elif m.work > m.work_limit:
-        halt(m, Fault.ENDLESS, 0, -1, m.steps, m.work, 0)
+        halt(m, FaultKind.ENDLESS, 0, -1, m.steps, m.work, 0)
     if m.stopped:
         return False
     if slot.use == Use.FREE:
-        sight(m, Fault.USE_AFTER_FREE, slot.site, slot.buffer, 0, 0, 0)
+        sight(m, FaultKind.USE_AFTER_FREE, slot.site, slot.buffer, 0, 0, 0)
     if mode != Mode.READ:
         slot.filled = max(slot.filled, stop)
         m.core.ub_filled = max(m.core.ub_filled, stop)
         if mode == Mode.WRITE and m.type:
             slot.type = m.type
         if start < slot.low or stop > slot.high:
-            sight(m, Fault.SPILL, 0, slot.buffer, start - slot.start, stop - slot.start, 0)
+            sight(m, FaultKind.SPILL, 0, slot.buffer, start - slot.start, stop - slot.start, 0)
     access(m, slot.buffer, mode, start, size, stride, count)
     return True
 
@@ -93,18 +93,22 @@ def _as_read(m: State, slot: Record, at: int) -> int:
     """A byte's tag for one who reads it through this slot. The first reader's line is kept."""
     tag = m.tags[at] + 0
     origin = m.sightings[tag & ROW_MASK]
-    if origin.fault == Fault.SPILLED:
+    if origin.fault == FaultKind.SPILLED:
         if origin.buffer != slot.buffer:
-            seen = sight(m, Fault.DESTROYED, origin.site, slot.buffer, at - slot.start, 0, 0)
+            seen = sight(m, FaultKind.DESTROYED, origin.site, slot.buffer, at - slot.start, 0, 0)
             seen.other_buffer = origin.buffer
             return tag_of(Grade.BLAMED, seen)
         return origin.inner
     if not slot.low <= at < slot.high:
-        return tag_of(Grade.BLAMED, sight(m, Fault.FOREIGN, 0, slot.buffer, at - slot.start, 0, 0))
+        return tag_of(
+            Grade.BLAMED, sight(m, FaultKind.FOREIGN, 0, slot.buffer, at - slot.start, 0, 0)
+        )
     if tag == FRESH:
-        return tag_of(Grade.JUNK, sight(m, Fault.JUNK_READ, 0, slot.buffer, at - slot.start, 0, 0))
+        return tag_of(
+            Grade.JUNK, sight(m, FaultKind.JUNK_READ, 0, slot.buffer, at - slot.start, 0, 0)
+        )
     if tag == LEFT:
-        seen = sight(m, Fault.STALE_READ, 0, slot.buffer, at - slot.start, 0, 0)
+        seen = sight(m, FaultKind.STALE_READ, 0, slot.buffer, at - slot.start, 0, 0)
         return tag_of(Grade.STALE, seen)
     return tag
 
@@ -134,7 +138,7 @@ def settle(m: State, index: int, start: int, size: int) -> None:
     slot = slot_of(m, index)
     if slot.low <= start and start + size <= slot.high:
         return
-    spilled = tag_of(Grade.BLAMED, sight(m, Fault.SPILLED, 0, slot.buffer, 0, 0, 0))
+    spilled = tag_of(Grade.BLAMED, sight(m, FaultKind.SPILLED, 0, slot.buffer, 0, 0, 0))
     before, tag = -1, 0
     for at in range(start, start + size):
         if not slot.low <= at < slot.high:
@@ -171,7 +175,7 @@ def blame(m: State, start: int, size: int, tag: int) -> None:
     """A call should have written these bytes. Any that are not known good are now its fault."""
     stop = min(start + size, UB_BYTES)
     for at in range(max(start, 0), stop):
-        if m.tags[at] and m.sightings[m.tags[at] & ROW_MASK].fault != Fault.PADDING:
+        if m.tags[at] and m.sightings[m.tags[at] & ROW_MASK].fault != FaultKind.PADDING:
             m.tags[at] = tag
     m.core.ub_filled = max(m.core.ub_filled, stop)
 

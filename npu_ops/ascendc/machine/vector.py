@@ -1,7 +1,7 @@
 """The lane-wise vector calls. What a lane computes is a loop from `arithmetic`."""
 
 from npu_ops.ascendc.machine import ub
-from npu_ops.ascendc.machine.faults import Fault, Grade, Parameter
+from npu_ops.ascendc.machine.faults import FaultKind, Grade, Parameter
 from npu_ops.ascendc.machine.flow import flow
 from npu_ops.ascendc.machine.instructions import Rule, Support
 from npu_ops.ascendc.machine.journal import emit, fitted, latest, row_for, sight, tag_of
@@ -78,12 +78,12 @@ def _check_overlap(m: State, number: int, rule: int) -> None:
                     if stage != 1:
                         m.written[at] |= 1 if stage == 0 else 2
                     elif m.written[at] & 2:
-                        sight(m, Fault.OVERLAP, 0, buffer, repeat, target.start, source.start)
+                        sight(m, FaultKind.OVERLAP, 0, buffer, repeat, target.start, source.start)
                         return
                     else:
                         partly |= m.written[at] != 0 and shifted
     if partly and source.bits == target.bits and source.block:
-        sight(m, Fault.PARTIAL_OVERLAP, 0, buffer, 0, target.start, source.start)
+        sight(m, FaultKind.PARTIAL_OVERLAP, 0, buffer, 0, target.start, source.start)
 
 
 @inner
@@ -138,7 +138,7 @@ def _open(m: State, c: Call, rule: int) -> int:
         count = m.repeat_count * m.lane_count
         if asked > count and 0 <= target.start < RESERVED_START + 8192:
             buffer = ub.slot_of(m, target.slot).buffer
-            seen = sight(m, Fault.COMPARE_TAIL, 0, buffer, asked, count, m.lane_count)
+            seen = sight(m, FaultKind.COMPARE_TAIL, 0, buffer, asked, count, m.lane_count)
             dropped = (asked - count + 7) // 8
             ub.blame(m, target.start + count // 8, dropped, tag_of(Grade.BLAMED, seen))
     return count
@@ -148,7 +148,7 @@ def _open(m: State, c: Call, rule: int) -> int:
 def use_reserved(m: State, size: int) -> None:
     """A call takes bytes at the start of reserved UB. That matters only if a buffer has them."""
     if m.core.stack_start > RESERVED_START or m.core.ub_filled > RESERVED_START:
-        seen = sight(m, Fault.CLOBBERED, 0, -1, RESERVED_START, size, 0)
+        seen = sight(m, FaultKind.CLOBBERED, 0, -1, RESERVED_START, size, 0)
         ub.spoil(m, RESERVED, RESERVED_START, size, tag_of(Grade.BLAMED, seen))
 
 
@@ -179,7 +179,7 @@ def vector(m: State, c: Call) -> int:
     if not lanes:
         return Reply.DONE.value
     if support != Support.FULL:
-        sight(m, Fault.UNSUPPORTED, 0, -1, m.wanted, 0, 0)
+        sight(m, FaultKind.UNSUPPORTED, 0, -1, m.wanted, 0, 0)
     if rule & Rule.RESERVED or (rule & Rule.SELECT and c.args[0] and c.form != Form.KEPT):
         use_reserved(m, BLOCK * 4 if c.args[0] != 1 else BLOCK * target.bits >> 3)
     for number in range(0 if rule & Rule.READS_TARGET else 1, 4):
@@ -200,7 +200,7 @@ def vector(m: State, c: Call) -> int:
             if not piece.first <= repeat < piece.first + piece.repeats:
                 continue
             if support == Support.NOTHING:
-                tag = tag_of(Grade.BLAMED, sight(m, Fault.REPORTED, 0, -1, 0, 0, 0))
+                tag = tag_of(Grade.BLAMED, sight(m, FaultKind.REPORTED, 0, -1, 0, 0, 0))
                 size = lane_bytes(target, piece.lane, piece.lanes)
                 ub.mark(m, target.slot, lane_start(target, repeat, piece.lane), size, tag)
                 continue

@@ -10,10 +10,10 @@ from typing import Any, NewType, TypeVar
 
 import numpy as np
 
-from npu_ops.ascendc.machine.faults import Fault, Parameter
+from npu_ops.ascendc.machine.faults import FaultKind, Parameter
 from npu_ops.ascendc.machine.layout import BLOCK, SLOTS, UB_BYTES, Record, Reply, S, V
 from npu_ops.ascendc.machine.library.tagged import Array, Tagged
-from npu_ops.ascendc.machine.serving import Request, Tensor, served
+from npu_ops.ascendc.machine.serving import Request, UbTensor, served
 from npu_ops.ascendc.machine.types import FLOAT, FLOAT16, FLOAT32, NAMES, BrokenRecord, dtype_of
 from npu_ops.core.trace import Mode
 
@@ -25,7 +25,7 @@ _CODES = {dtype_of(code): code for code in NAMES if code & 255 >= 8}
 _STEPS = 128  # what a call costs of the budget against endless loops
 
 
-def lanes_of(tensor: Tensor) -> int:
+def lanes_of(tensor: UbTensor) -> int:
     """In a block."""
     return BLOCK // tensor.dtype.itemsize
 
@@ -48,7 +48,7 @@ class Call:
         words = machine.memory[address : address + size].view(np.int64)
         return list(words.reshape(rows, columns).tolist())
 
-    def begin(self, tensor: Tensor, elements: int, passes: int = 1, waits: bool = False) -> bool:
+    def begin(self, tensor: UbTensor, elements: int, passes: int = 1, waits: bool = False) -> bool:
         """Start the call's work, and say if it has any. Some calls first make S wait for V."""
         request = self.request
         if waits and elements:
@@ -59,25 +59,25 @@ class Call:
         request.core["mask_low"] = request.core["mask_high"] = -1
         return elements > 0
 
-    def needs_floats(self, *tensors: Tensor) -> None:
+    def needs_floats(self, *tensors: UbTensor) -> None:
         for tensor in tensors:
             if (code := _CODES[tensor.dtype]) not in (FLOAT16, FLOAT32):
-                raise self.request.halt(Fault.UNSUPPORTED_TYPE, 0, code)
+                raise self.request.halt(FaultKind.UNSUPPORTED_TYPE, 0, code)
 
     def needs_multiple(self, parameter: Parameter, value: int, unit: int) -> None:
         if value % unit:
-            raise self.request.halt(Fault.NO_MULTIPLE, parameter, value, unit)
+            raise self.request.halt(FaultKind.NO_MULTIPLE, parameter, value, unit)
 
     def needs_at_most(self, parameter: Parameter, value: int, most: int) -> None:
         if value > most:
-            raise self.request.halt(Fault.TOO_LARGE, parameter, value, most)
+            raise self.request.halt(FaultKind.TOO_LARGE, parameter, value, most)
 
-    def needs_room(self, tensor: Tensor, count: int) -> None:
+    def needs_room(self, tensor: UbTensor, count: int) -> None:
         """Before a result that is larger than its sources is made."""
         if (size := count * tensor.dtype.itemsize) > UB_BYTES:
             start, buffer = tensor.address, self.request.buffer_of(tensor)
             stop = min(start + size, 2**62)
-            raise self.request.halt(Fault.UB_RANGE, start, stop, Mode.WRITE, buffer=buffer)
+            raise self.request.halt(FaultKind.UB_RANGE, start, stop, Mode.WRITE, buffer=buffer)
 
     def scratch(self, least: int = 0, stated: int = 0, full: int = 0) -> None:
         """As `Request.use_scratch`. The length that was given to `Get` limits nothing here."""
@@ -99,7 +99,7 @@ class Call:
             self.request.call["operands"][SOURCE]["block_stride"] = size
             self.request.use_scratch(SOURCE, 0, 0, size)
 
-    def take(self, tensor: Tensor, rows: int, count: int, pitch: int | None = None) -> Tagged:
+    def take(self, tensor: UbTensor, rows: int, count: int, pitch: int | None = None) -> Tagged:
         """`rows` runs of `count` elements, `pitch` elements apart."""
         pitch = count if pitch is None else pitch
         if rows == 1 or pitch == count:
@@ -107,10 +107,10 @@ class Call:
             return Tagged(values, tags).reshape(rows, count)
         return Tagged(*self.request.read_rows(tensor, rows, count, pitch))
 
-    def floats(self, tensor: Tensor, rows: int, count: int, pitch: int | None = None) -> Tagged:
+    def floats(self, tensor: UbTensor, rows: int, count: int, pitch: int | None = None) -> Tagged:
         return self.take(tensor, rows, count, pitch).astype(np.float32)
 
-    def put(self, tensor: Tensor, result: Tagged, pitch: int | None = None) -> None:
+    def put(self, tensor: UbTensor, result: Tagged, pitch: int | None = None) -> None:
         """Densely, or as rows that are `pitch` elements apart."""
         if pitch is None:
             self.request.write(tensor, result.values, result.tags)
@@ -129,12 +129,12 @@ class Call:
 def _argument(kind: Any, value: int, slot: int, code: int) -> Any:
     if kind is Record:
         return value, slot, code
-    if kind is Tensor or kind == Tensor | None:
-        return Tensor(value, slot % SLOTS, dtype_of(code)) if code or kind is Tensor else None
+    if kind is UbTensor or kind == UbTensor | None:
+        return UbTensor(value, slot % SLOTS, dtype_of(code)) if code or kind is UbTensor else None
     if kind is float:
         return np.int64(value).view(np.float64).astype(np.float32)
-    if kind == Tensor | float:
-        return _argument(float if code == FLOAT | 64 and slot < 0 else Tensor, value, slot, code)
+    if kind == UbTensor | float:
+        return _argument(float if code == FLOAT | 64 and slot < 0 else UbTensor, value, slot, code)
     return value if kind is Address else kind(value & 0xFFFFFFFF)
 
 

@@ -6,7 +6,7 @@ from npu_ops.ascendc.machine.faults import Parameter
 from npu_ops.ascendc.machine.layout import BLOCK, REPEAT, S, V
 from npu_ops.ascendc.machine.library.calls import Call, lanes_of, library, rounded_up, saturated
 from npu_ops.ascendc.machine.library.tagged import Tagged
-from npu_ops.ascendc.machine.serving import Tensor
+from npu_ops.ascendc.machine.serving import UbTensor
 
 # Any and All are given only 0 and 1.
 _FOLDS = {
@@ -36,7 +36,7 @@ def _fold_bytes(fold: np.ufunc, rows: int, length: int, width: int, across: bool
 
 @library(*_FOLDS, work="reduce")
 def _reduce(
-    call: Call, target: Tensor, source: Tensor, rows: int, length: int, across: bool
+    call: Call, target: UbTensor, source: UbTensor, rows: int, length: int, across: bool
 ) -> None:
     """Pattern AR folds across each row, and RA down each column. Rows start on blocks."""
     if not call.begin(source, rows * length):
@@ -56,7 +56,7 @@ def _reduce(
 
 @library("Sum", "Mean", work="reduce")
 def _sum_rows(
-    call: Call, target: Tensor, source: Tensor, rows: int, pitch: int, length: int, widens: bool
+    call: Call, target: UbTensor, source: UbTensor, rows: int, pitch: int, length: int, widens: bool
 ) -> None:
     """Neighbours are added, then their sums, and each sum is rounded to the type."""
     if not call.begin(source, rows * length):
@@ -79,9 +79,9 @@ def _sum_rows(
 @library("CumSum")
 def _running_sum(
     call: Call,
-    target: Tensor,
-    last_row: Tensor | None,
-    source: Tensor,
+    target: UbTensor,
+    last_row: UbTensor | None,
+    source: UbTensor,
     rows: int,
     length: int,
     across: bool,
@@ -107,7 +107,9 @@ def _last_extreme(call: Call) -> int:
 
 
 @library("ReduceXorSum", work="reduce")
-def _sum_of_xors(call: Call, target: Tensor, first: Tensor, second: Tensor, count: int) -> None:
+def _sum_of_xors(
+    call: Call, target: UbTensor, first: UbTensor, second: UbTensor, count: int
+) -> None:
     if call.begin(first, count, 4):
         call.scratch(full=2 * count)
         a, b = (call.take(each.view(np.int16), 1, count) for each in (first, second))

@@ -8,10 +8,10 @@ import numpy as np
 from npu_ops.ascendc.machine.faults import Parameter
 from npu_ops.ascendc.machine.library.calls import Call, lanes_of, library
 from npu_ops.ascendc.machine.library.tagged import Tagged
-from npu_ops.ascendc.machine.serving import Tensor
+from npu_ops.ascendc.machine.serving import UbTensor
 
 
-def _begin(call: Call, source: Tensor, rows: int, pitch: int, length: int, passes: int) -> bool:
+def _begin(call: Call, source: UbTensor, rows: int, pitch: int, length: int, passes: int) -> bool:
     if not call.begin(source, rows * pitch if length else 0, passes, waits=True):
         return False
     call.needs_floats(source)
@@ -27,7 +27,7 @@ def _moments(call: Call, x: Tagged, axis: int = -1) -> tuple[Tagged, Tagged]:
     return mean, call.sum(np.square(x - mean) * share, axis)
 
 
-def _scaled(call: Call, x: Tagged, gamma: Tensor | None, beta: Tensor | None) -> Tagged:
+def _scaled(call: Call, x: Tagged, gamma: UbTensor | None, beta: UbTensor | None) -> Tagged:
     pitch = x.values.shape[1]
     x = x * call.floats(gamma, 1, pitch) if gamma else x
     return x + call.floats(beta, 1, pitch) if beta else x
@@ -36,13 +36,13 @@ def _scaled(call: Call, x: Tagged, gamma: Tensor | None, beta: Tensor | None) ->
 @library("LayerNorm", "DeepNorm")
 def _layer_norm(
     call: Call,
-    target: Tensor,
-    means: Tensor,
-    variances: Tensor,
-    source: Tensor,
-    residual: Tensor | None,
-    gamma: Tensor,
-    beta: Tensor,
+    target: UbTensor,
+    means: UbTensor,
+    variances: UbTensor,
+    source: UbTensor,
+    residual: UbTensor | None,
+    gamma: UbTensor,
+    beta: UbTensor,
     alpha: float,
     epsilon: float,
     rows: int,
@@ -70,13 +70,13 @@ def _layer_norm(
 @library("LayerNormWithRstd", "Normalize")
 def _normalize(
     call: Call,
-    target: Tensor,
-    means: Tensor,
-    variances: Tensor | None,
-    spreads: Tensor,
-    source: Tensor,
-    gamma: Tensor | None,
-    beta: Tensor | None,
+    target: UbTensor,
+    means: UbTensor,
+    variances: UbTensor | None,
+    spreads: UbTensor,
+    source: UbTensor,
+    gamma: UbTensor | None,
+    beta: UbTensor | None,
     epsilon: float,
     gives_rstd: bool,
     rows: int,
@@ -102,9 +102,9 @@ def _normalize(
 @library("RmsNorm")
 def _rms_norm(
     call: Call,
-    target: Tensor,
-    source: Tensor,
-    gamma: Tensor,
+    target: UbTensor,
+    source: UbTensor,
+    gamma: UbTensor,
     epsilon: float,
     rows: int,
     pitch: int,
@@ -122,12 +122,12 @@ def _rms_norm(
 @library("GroupNorm")
 def _group_norm(
     call: Call,
-    target: Tensor,
-    means: Tensor,
-    variances: Tensor,
-    source: Tensor,
-    gamma: Tensor,
-    beta: Tensor,
+    target: UbTensor,
+    means: UbTensor,
+    variances: UbTensor,
+    source: UbTensor,
+    gamma: UbTensor,
+    beta: UbTensor,
     epsilon: float,
     images: int,
     groups: int,
@@ -152,12 +152,12 @@ def _group_norm(
 @library("BatchNorm")
 def _batch_norm(
     call: Call,
-    target: Tensor,
-    means: Tensor,
-    variances: Tensor,
-    source: Tensor,
-    gamma: Tensor,
-    beta: Tensor,
+    target: UbTensor,
+    means: UbTensor,
+    variances: UbTensor,
+    source: UbTensor,
+    gamma: UbTensor,
+    beta: UbTensor,
     epsilon: float,
     rows: int,
     pitch: int,
@@ -177,13 +177,13 @@ def _batch_norm(
 @library("LayerNormGrad")
 def _layer_norm_gradient(
     call: Call,
-    target: Tensor,
-    normalized: Tensor,
-    gradients: Tensor,
-    source: Tensor,
-    variances: Tensor,
-    means: Tensor,
-    gamma: Tensor,
+    target: UbTensor,
+    normalized: UbTensor,
+    gradients: UbTensor,
+    source: UbTensor,
+    variances: UbTensor,
+    means: UbTensor,
+    gamma: UbTensor,
     epsilon: float,
     rows: int,
     pitch: int,
@@ -205,10 +205,10 @@ def _layer_norm_gradient(
 @library("LayerNormGradBeta")
 def _weight_gradients(
     call: Call,
-    by_gamma: Tensor,
-    by_beta: Tensor,
-    normalized: Tensor,
-    gradients: Tensor,
+    by_gamma: UbTensor,
+    by_beta: UbTensor,
+    normalized: UbTensor,
+    gradients: UbTensor,
     rows: int,
     pitch: int,
 ) -> None:
@@ -223,11 +223,11 @@ def _weight_gradients(
 @library("WelfordUpdate")
 def _welford_update(
     call: Call,
-    means: Tensor,
-    squares: Tensor,
-    means_before: Tensor,
-    squares_before: Tensor,
-    source: Tensor,
+    means: UbTensor,
+    squares: UbTensor,
+    means_before: UbTensor,
+    squares_before: UbTensor,
+    source: UbTensor,
     count: int,
     carried: int,
     share: float,
@@ -249,11 +249,11 @@ def _welford_update(
 @library("WelfordFinalize")
 def _welford_finalize(
     call: Call,
-    mean_target: Tensor,
-    variance_target: Tensor,
-    means: Tensor,
-    squares: Tensor,
-    counts: Tensor | None,
+    mean_target: UbTensor,
+    variance_target: UbTensor,
+    means: UbTensor,
+    squares: UbTensor,
+    counts: UbTensor | None,
     lanes: int,
     rounds: int,
     head: int,

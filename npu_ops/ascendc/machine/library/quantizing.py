@@ -17,23 +17,23 @@ from npu_ops.ascendc.machine.library.calls import (
 )
 from npu_ops.ascendc.machine.library.tagged import Array, Tagged
 from npu_ops.ascendc.machine.native import exported
-from npu_ops.ascendc.machine.serving import Request, Tensor, served
+from npu_ops.ascendc.machine.serving import Request, UbTensor, served
 from npu_ops.ascendc.machine.types import BrokenRecord
 
 _TABLE = 16  # words of scale, offset and sign: one for each lane of a block of int16
 
 
-def _factors(call: Call, factor: Tensor | float, rows: int, count: int) -> Tagged:
-    return call.take(factor, rows, count) if isinstance(factor, Tensor) else Tagged([[factor]])
+def _factors(call: Call, factor: UbTensor | float, rows: int, count: int) -> Tagged:
+    return call.take(factor, rows, count) if isinstance(factor, UbTensor) else Tagged([[factor]])
 
 
 @library("AscendQuant", work="cast")
 def _quantize(
     call: Call,
-    target: Tensor,
-    source: Tensor,
-    scale: Tensor | float,
-    offset: Tensor | float,
+    target: UbTensor,
+    source: UbTensor,
+    scale: UbTensor | float,
+    offset: UbTensor | float,
     channels: int,
     count: int,
 ) -> None:
@@ -52,9 +52,9 @@ def _quantize(
 @library("AscendDequant", work="cast")
 def _dequantize(
     call: Call,
-    target: Tensor,
-    source: Tensor,
-    scale: Tensor | float,
+    target: UbTensor,
+    source: UbTensor,
+    scale: UbTensor | float,
     rows: int,
     pitch: int,
     length: int,
@@ -79,10 +79,10 @@ def _dequantize(
 @library("AscendAntiQuant", work="cast")
 def _expand(
     call: Call,
-    target: Tensor,
-    source: Tensor,
-    offset: Tensor | float,
-    scale: Tensor | float,
+    target: UbTensor,
+    source: UbTensor,
+    offset: UbTensor | float,
+    scale: UbTensor | float,
     nibbles: bool,
     transposed: bool,
     count: int,
@@ -93,7 +93,7 @@ def _expand(
     groups = max(groups, 1)
     if not call.begin(target, count if k else 0, 3):
         return
-    if not isinstance(scale, Tensor):
+    if not isinstance(scale, UbTensor):
         k = groups = 1
     call.needs_multiple(Parameter.sourceSize, count, k * (1 + nibbles * (k % 2)))
     call.needs_multiple(Parameter.k, k, groups)
@@ -112,7 +112,7 @@ def _expand(
 
 
 @library("SetDeqScaleTable")
-def _set_table(call: Call, target: Tensor, words: Address) -> None:
+def _set_table(call: Call, target: UbTensor, words: Address) -> None:
     request = call.request
     request.emit(pipe=S, elements=_TABLE, element_bytes=8)
     call.put(target.view(np.int64), Tagged(call.table(words, 1, _TABLE)))
@@ -153,7 +153,7 @@ def _cast_scaled(request: Request) -> None:
     if request.args[0]:
         address = (int(request.core["scale"]) & 0x3FFF) * BLOCK
         slot = exported(ub.slot_around)(request.state, address)
-        words = call.take(Tensor(address, slot, np.dtype(np.int64)), 1, _TABLE)[0]
+        words = call.take(UbTensor(address, slot, np.dtype(np.int64)), 1, _TABLE)[0]
     scales = (words.values & 0xFFFFE000).astype(np.uint32).view(np.float32)
     offsets, signed = words.values << 18 >> 55, words.values >> 46 & 1
     strides = request.call["operands"][["block_stride", "repeat_stride"]][:2].tolist()

@@ -4,11 +4,11 @@ from enum import IntEnum
 
 import numpy as np
 
-from npu_ops.ascendc.machine.faults import ROW_MASK, Fault, Parameter
+from npu_ops.ascendc.machine.faults import ROW_MASK, FaultKind, Parameter
 from npu_ops.ascendc.machine.layout import BLOCK
 from npu_ops.ascendc.machine.library.calls import Call, lanes_of, library, rounded_up
 from npu_ops.ascendc.machine.library.tagged import Tagged
-from npu_ops.ascendc.machine.serving import Tensor
+from npu_ops.ascendc.machine.serving import UbTensor
 from npu_ops.core.errors import CaseError
 
 
@@ -41,8 +41,8 @@ _FROM_FRACTALS = {
 @library("Broadcast", work="duplicate")
 def _broadcast(
     call: Call,
-    target: Tensor,
-    source: Tensor,
+    target: UbTensor,
+    source: UbTensor,
     rows: int,
     columns: int,
     source_rows: int,
@@ -57,7 +57,7 @@ def _broadcast(
         source_rows, source_columns = rows, columns
     elif source_rows * source_columns != 1:
         if (source_rows, source_columns) != ((rows, 1) if across else (1, columns)):
-            raise call.request.halt(Fault.BROADCAST_SHAPE, source_rows, source_columns, across)
+            raise call.request.halt(FaultKind.BROADCAST_SHAPE, source_rows, source_columns, across)
         if across:
             call.scratch(full=BLOCK * lanes_of(target))
         else:
@@ -69,8 +69,8 @@ def _broadcast(
 @library("Pad")
 def _pad(
     call: Call,
-    target: Tensor,
-    source: Tensor,
+    target: UbTensor,
+    source: UbTensor,
     rows: int,
     width: int,
     original_width: int,
@@ -96,7 +96,9 @@ def _pad(
 
 
 @library("UnPad")
-def _unpad(call: Call, target: Tensor, source: Tensor, rows: int, width: int, right: int) -> None:
+def _unpad(
+    call: Call, target: UbTensor, source: UbTensor, rows: int, width: int, right: int
+) -> None:
     if call.begin(source, rows * width, 2):
         call.needs_multiple(Parameter.rowLength, width, lanes_of(source))
         call.needs_at_most(Parameter.rightPad, right, lanes_of(source) - 1)
@@ -106,7 +108,7 @@ def _unpad(call: Call, target: Tensor, source: Tensor, rows: int, width: int, ri
 
 @library("TransposeImages", work="transpose")
 def _transpose_images(
-    call: Call, target: Tensor, source: Tensor, kind: int, images: int, channels: int, area: int
+    call: Call, target: UbTensor, source: UbTensor, kind: int, images: int, channels: int, area: int
 ) -> None:
     if kind == _Transpose.ND2ND_B16:
         target, source = target.view(np.uint16), source.view(np.uint16)
@@ -125,7 +127,14 @@ def _transpose_images(
 
 @library("TransposeHeads", work="transpose")
 def _transpose_heads(
-    call: Call, target: Tensor, source: Tensor, kind: int, a: int, b: int, rows: int, columns: int
+    call: Call,
+    target: UbTensor,
+    source: UbTensor,
+    kind: int,
+    a: int,
+    b: int,
+    rows: int,
+    columns: int,
 ) -> None:
     """The shape is that of `a` batches of `b` heads; a plain matrix is `a` by `b`."""
     count = a * b if kind == _Transpose.ND2ND_ONLY else a * b * rows * columns
@@ -149,10 +158,10 @@ def _transpose_heads(
 @library("SelectWithBytesMask")
 def _select(
     call: Call,
-    target: Tensor,
-    if_clear: Tensor | float,
-    if_set: Tensor | float,
-    mask: Tensor,
+    target: UbTensor,
+    if_clear: UbTensor | float,
+    if_set: UbTensor | float,
+    mask: UbTensor,
     rows: int,
     length: int,
     mask_pitch: int,
@@ -165,7 +174,7 @@ def _select(
     call.scratch(full=256)
     call.request.use_reserved()
     choices = (
-        call.floats(each, rows, length) if isinstance(each, Tensor) else Tagged(each)
+        call.floats(each, rows, length) if isinstance(each, UbTensor) else Tagged(each)
         for each in (if_set, if_clear)
     )
     call.put(target, call.take(mask, rows, length, mask_pitch).choose(*choices))
@@ -174,9 +183,9 @@ def _select(
 @library("DropOut")
 def _drop_out(
     call: Call,
-    target: Tensor,
-    source: Tensor,
-    mask: Tensor,
+    target: UbTensor,
+    source: UbTensor,
+    mask: UbTensor,
     keep: float,
     mode: int,
     rows: int,

@@ -8,7 +8,7 @@ from npu_ops.ascendc.machine.faults import Parameter
 from npu_ops.ascendc.machine.layout import REPEAT, S, V
 from npu_ops.ascendc.machine.library.calls import Address, Call, lanes_of, library
 from npu_ops.ascendc.machine.library.tagged import Tagged
-from npu_ops.ascendc.machine.serving import Tensor
+from npu_ops.ascendc.machine.serving import UbTensor
 
 _FRACTAL = 16
 
@@ -24,21 +24,21 @@ class _Rows(NamedTuple):
     fractal: int  # the format is NZ
     bare: int  # a row's maximum or sum is one element, and not a block of copies
 
-    def take(self, tensor: Tensor) -> Tagged:
+    def take(self, tensor: UbTensor) -> Tagged:
         lanes = self.call.floats(tensor, self.height, self.pitch)
         if self.fractal:
             lanes = lanes.reshape(-1, self.height, _FRACTAL).transpose(1, 0, 2)
         return lanes.reshape(self.height, self.pitch)
 
-    def put(self, tensor: Tensor, lanes: Tagged) -> None:
+    def put(self, tensor: UbTensor, lanes: Tagged) -> None:
         if self.fractal:
             lanes = lanes.reshape(self.height, -1, _FRACTAL).transpose(1, 0, 2)
         self.call.put(tensor, lanes)
 
-    def take_column(self, tensor: Tensor) -> Tagged:
+    def take_column(self, tensor: UbTensor) -> Tagged:
         return self.call.floats(tensor, self.height, 1, 1 if self.bare else lanes_of(tensor))
 
-    def put_column(self, tensor: Tensor, column: Tagged) -> None:
+    def put_column(self, tensor: UbTensor, column: Tagged) -> None:
         copies = 1 if self.bare else lanes_of(tensor)
         self.call.put(tensor, column.moved(lambda lanes: lanes.repeat(copies, 1)))
 
@@ -48,7 +48,7 @@ class _Rows(NamedTuple):
     def sum(self, lanes: Tagged) -> Tagged:
         return self.call.sum(lanes[:, : self.length])
 
-    def claim_scratch(self, source: Tensor, stated: bool = True) -> None:
+    def claim_scratch(self, source: UbTensor, stated: bool = True) -> None:
         """A row that is worked on takes its floats, a block and a repeat."""
         row = 4 * (self.pitch + lanes_of(source)) + REPEAT
         if stated:
@@ -57,7 +57,7 @@ class _Rows(NamedTuple):
             self.call.scratch(REPEAT, full=row)
 
 
-def _begin(call: Call, source: Tensor, shape: Address, passes: int) -> _Rows | None:
+def _begin(call: Call, source: UbTensor, shape: Address, passes: int) -> _Rows | None:
     rows = _Rows(call, *(number & 0xFFFFFFFF for number in call.table(shape, 1, 6)[0]))
     if not call.begin(source, rows.height * rows.pitch if rows.length else 0, passes):
         return None
@@ -70,10 +70,10 @@ def _begin(call: Call, source: Tensor, shape: Address, passes: int) -> _Rows | N
 @library("SoftMax", "LogSoftMax", work="exp")
 def _softmax(
     call: Call,
-    target: Tensor,
-    sums: Tensor | None,
-    maxima: Tensor | None,
-    source: Tensor,
+    target: UbTensor,
+    sums: UbTensor | None,
+    maxima: UbTensor | None,
+    source: UbTensor,
     shape: Address,
 ) -> None:
     """LogSoftMax takes the logarithm to base 10, as its page says."""
@@ -92,7 +92,7 @@ def _softmax(
 
 @library("SimpleSoftMax", work="exp")
 def _simple_softmax(
-    call: Call, target: Tensor, sums: Tensor, maxima: Tensor, source: Tensor, shape: Address
+    call: Call, target: UbTensor, sums: UbTensor, maxima: UbTensor, source: UbTensor, shape: Address
 ) -> None:
     if not (rows := _begin(call, source, shape, 3)):
         return
@@ -104,14 +104,14 @@ def _simple_softmax(
 @library("SoftmaxFlash", "SoftmaxFlashV2", work="exp")
 def _flash(
     call: Call,
-    target: Tensor,
-    own_maxima: Tensor | None,
-    sums: Tensor,
-    maxima: Tensor,
-    source: Tensor,
-    factors: Tensor,
-    sums_before: Tensor,
-    maxima_before: Tensor,
+    target: UbTensor,
+    own_maxima: UbTensor | None,
+    sums: UbTensor,
+    maxima: UbTensor,
+    source: UbTensor,
+    factors: UbTensor,
+    sums_before: UbTensor,
+    maxima_before: UbTensor,
     updates: bool,
     shape: Address,
 ) -> None:
@@ -140,7 +140,7 @@ def _flash(
 
 @library("SoftmaxGrad", "SoftmaxGradFront")
 def _gradient(
-    call: Call, target: Tensor, gradients: Tensor, source: Tensor, front: bool, shape: Address
+    call: Call, target: UbTensor, gradients: UbTensor, source: UbTensor, front: bool, shape: Address
 ) -> None:
     """(dy - sum(dy * y)) * y, or with `front` only the sum."""
     if not (rows := _begin(call, source, shape, 4)):
@@ -156,7 +156,7 @@ def _gradient(
 
 @library("AdjustSoftMaxRes", work="duplicate")
 def _adjust(
-    call: Call, target: Tensor, maxima: Tensor, bits: int, value: float, shape: Address
+    call: Call, target: UbTensor, maxima: UbTensor, bits: int, value: float, shape: Address
 ) -> bool:
     """Fill the rows whose maximum has these bits, and say if there were any."""
     if not (rows := _begin(call, target, shape, 1)):
@@ -172,7 +172,7 @@ def _adjust(
 
 @library("SwiGLU", work="exp")
 def _swiglu(
-    call: Call, target: Tensor, source: Tensor, gates: Tensor, beta: float, count: int
+    call: Call, target: UbTensor, source: UbTensor, gates: UbTensor, beta: float, count: int
 ) -> None:
     if call.begin(source, count):
         call.needs_floats(source)

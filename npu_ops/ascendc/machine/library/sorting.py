@@ -6,11 +6,11 @@ score could land anywhere, so it spoils the whole list that it is sorted into.
 
 import numpy as np
 
-from npu_ops.ascendc.machine.faults import Fault, Parameter
+from npu_ops.ascendc.machine.faults import FaultKind, Parameter
 from npu_ops.ascendc.machine.layout import S, V
 from npu_ops.ascendc.machine.library.calls import Call, lanes_of, library, rounded_up
 from npu_ops.ascendc.machine.library.tagged import Array, Tagged, without_filler
-from npu_ops.ascendc.machine.serving import Tensor
+from npu_ops.ascendc.machine.serving import UbTensor
 
 _GROUP = 32
 _WORDS = 4  # of 16 bits, in an entry
@@ -40,7 +40,7 @@ def _indices(entries: Tagged) -> Tagged:
 
 @library("Sort32", "Sort", work="reduce")
 def _sort(
-    call: Call, target: Tensor, source: Tensor, indices: Tensor, repeats: int, whole: bool
+    call: Call, target: UbTensor, source: UbTensor, indices: UbTensor, repeats: int, whole: bool
 ) -> None:
     """Each group of 32 by itself, or all of them as one list."""
     repeats = call.request.fitted(Parameter.repeatTime, repeats, 8)
@@ -65,11 +65,11 @@ def _sort(
 @library("MrgSort", work="reduce")
 def _merge(
     call: Call,
-    target: Tensor,
-    first: Tensor,
-    second: Tensor,
-    third: Tensor,
-    fourth: Tensor,
+    target: UbTensor,
+    first: UbTensor,
+    second: UbTensor,
+    third: UbTensor,
+    fourth: UbTensor,
     first_length: int,
     second_length: int,
     third_length: int,
@@ -81,7 +81,7 @@ def _merge(
     """With `suspends` it stops once a list is used up. Only four equal lists can be repeated."""
     request = call.request
     if valid not in _LISTS:
-        raise request.halt(Fault.VALID_BIT, valid)
+        raise request.halt(FaultKind.VALID_BIT, valid)
     lengths = [first_length, second_length, third_length, fourth_length][: _LISTS[valid]]
     call.needs_at_most(Parameter.elementLengths, max(lengths), 4095)
     repeats, total = request.fitted(Parameter.repeatTime, repeats, 8), sum(lengths)
@@ -117,7 +117,9 @@ def _merged(call: Call) -> int:
 
 
 @library("Extract", work="gather")
-def _extract(call: Call, scores: Tensor, indices: Tensor, source: Tensor, repeats: int) -> None:
+def _extract(
+    call: Call, scores: UbTensor, indices: UbTensor, source: UbTensor, repeats: int
+) -> None:
     count = _GROUP * call.request.fitted(Parameter.repeatTime, repeats, 8)
     if call.begin(scores, count, 2):
         call.needs_floats(scores)
@@ -129,11 +131,11 @@ def _extract(call: Call, scores: Tensor, indices: Tensor, source: Tensor, repeat
 @library("TopK", work="reduce")
 def _top(
     call: Call,
-    target: Tensor,
-    target_indices: Tensor,
-    source: Tensor,
-    indices: Tensor | None,
-    finished: Tensor | None,
+    target: UbTensor,
+    target_indices: UbTensor,
+    source: UbTensor,
+    indices: UbTensor | None,
+    finished: UbTensor | None,
     k: int,
     rows: int,
     pitch: int,
