@@ -34,6 +34,7 @@ FAULTY = {
     "param_range__error": "Load(); Store(a);\nAdds(b, a, 1, 8, 256, {1, 1, 0, 0}); //!",
     "param_range__error__stride": "Load(); Store(a);\nAdds(b, a, 1, 8, 2, {1, 1, 1, 256}); //!",
     "param_range__error__pad": f"Load(); Store(a);\nDataCopyPad(b, x, {{1, 4, 0, 0, 0}}, {PAD}{{true, 9, 0, 0}}); //!",
+    "param_range__warning": "Load(); Store(a);\nDataCopyPad(space, a, {1, 5, 0, 0, 0}); //!",
     "tail_dropped__error": "DataCopy(a, x, 1023); //!\nStore(a);",
     "unsupported__error": "Load();\nCast(b.ReinterpretCast<int32_t>(), a, RoundMode::CAST_NONE, 1024); //!\nStore(b);",
     "unsupported__error__pair": "Load(); Store(a);\nCast(b.ReinterpretCast<int8_t>(), a, RoundMode::CAST_RINT, 64); //!",
