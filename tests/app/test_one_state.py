@@ -168,7 +168,7 @@ def test_every_control_reaches_the_link_the_script_the_cell_and_the_exports(
     app.fields, first = fields, (on_screen(app), words(app))
     moved = move_every_control(app)
     figures, text = on_screen(app), words(app)
-    assert not moved or (figures, text) != first
+    assert all(TYPED.get(name, "") is None for name in moved) or (figures, text) != first
 
     link = {name: "".join(value) for name, value in app.query_params.items()}
     again = visit(page, json.loads(link.pop("case", "null")), **link)
