@@ -16,7 +16,7 @@ from npu_ops.ascendc.project import project_of
 from npu_ops.core.decisions import Finding
 from npu_ops.core.errors import CaseError
 from npu_ops.core.plan import Plan
-from npu_ops.core.steps import PIPES, Pipe, Site
+from npu_ops.core.steps import EVENT_IDS, PIPES, Pipe, Site
 from npu_ops.core.trace import Role, Trace
 from npu_ops.core.words import byte_size, duration, percent
 
@@ -26,7 +26,6 @@ LEAST_US, LEAST_SHARE = 5, 0.2  # a smaller saving is within the estimate's own 
 LOOP = 4  # runs of a line on one core
 TINY_BYTES, AMPLE_BYTES, MANY_COPIES = 2048, 16384, 16
 MANY_SCALARS, SCALARS_A_CALL = 64, 4  # a GetValue for each row of vector work is no scalar loop
-EVENT_IDS = 8  # a queue's buffer holds one of its pair of pipes
 
 
 def advice(plan: Plan[Any], trace: Trace) -> tuple[Finding, ...]:

@@ -22,7 +22,7 @@ from npu_ops.searching import formulas
 Vary = Mapping[str, str | int | Sequence[str | int]]
 Rules = dict[str, tuple[str, ...]]
 
-LEAST_TELLING = 8  # a smaller attribute that equals an extent is as likely an axis or a mode
+LEAST_SIZE_ATTRIBUTE = 8  # a smaller attribute that equals an extent is as likely an axis or a mode
 _USUAL_NAMES = {1: ("n",), 2: ("rows", "cols"), 3: ("batch", "rows", "cols")}
 
 
@@ -204,7 +204,7 @@ def _following_numbers(case: SourceCase, form: str, known: Known) -> Rules:
     rules: Rules = {
         key: (rule,)
         for key, value in numbers.items()
-        if type(value) is int and value >= LEAST_TELLING and (rule := _product(value, known))
+        if type(value) is int and value >= LEAST_SIZE_ATTRIBUTE and (rule := _product(value, known))
     }
     if form != "kernel" or not known:
         return rules

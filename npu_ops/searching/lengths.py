@@ -7,12 +7,11 @@ from random import Random
 
 import numpy as np
 
-from npu_ops.core.chips import VECTOR_BYTES
+from npu_ops.core.chips import BLOCK_BYTES, VECTOR_BYTES
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.trace import Trace
 from npu_ops.searching.family import Family, Point
 
-BLOCK_BYTES = 32
 MOST_REPEATS, MOST_ROWS = 255, 4095  # that one vector call, and one copy, can take
 MOST_ELEMENTS = 3 * 2**20  # enough for every core to fill UB with one tile, and start another
 MOST_MIXED = 2**17
@@ -25,7 +24,7 @@ def element_size(family: Family, dtypes: int) -> int:
 
 
 def edges(family: Family, dtypes: int) -> list[int]:
-    """Those that follow from the chip, the most telling first."""
+    """Those that follow from the chip, the likeliest to fail first."""
     chip, size = family.case.soc, element_size(family, dtypes)
     block, repeat, cores = BLOCK_BYTES // size, VECTOR_BYTES // size, chip.vector_cores
     past = [block, repeat, cores, cores * block, chip.ub_bytes // size, MOST_ROWS]

@@ -65,7 +65,7 @@ def _buffer(buffer: BufferState, colour: str) -> str:
             facts.append(f"the call {verb} {at.size:,} from {at[0]:,}")
     head = f"<b>{escape(label(buffer))}</b> <small>{' · '.join(filter(None, facts))}</small>"
     shows_values = not is_blank or buffer.read.any()
-    values = _cells(buffer, telling_lanes(buffer)) if shows_values else ""
+    values = _cells(buffer, lanes_at_edges(buffer)) if shows_values else ""
     return f'<div style="--b: {colour}">{head}{_strip(buffer)}{values}</div>\n'
 
 
@@ -94,7 +94,7 @@ def _strip(buffer: BufferState) -> str:
     return f'<div class="npu-strip">{"".join(pieces)}</div>'
 
 
-def telling_lanes(buffer: BufferState) -> list[int]:
+def lanes_at_edges(buffer: BufferState) -> list[int]:
     """One row: the first lanes, and those on either side of where the lanes change."""
     size = buffer.values.size
     changes = np.flatnonzero(np.diff(_kinds(buffer))) + 1
