@@ -51,7 +51,7 @@ def _of_kernel(notebook: Notebook, exercise: ExerciseCell, cell: KernelCell) -> 
     found = []
     for call in exercise.calls or ({},):
         words, trial = repairs.tried(cell, exercise, call)
-        errors = (f"{f.id} at line {f.line}" if f.line else f.id for f in trial.errors[:1])
+        errors = (f"{f.id} at {f.file}:{f.line}" if f.line else f.id for f in trial.errors[:1])
         met = trial.status == "passed" and not trial.reason
         found.append(
             GoalResult(met, f"Right for {words}", next(errors, trial.reason or "right"), call)

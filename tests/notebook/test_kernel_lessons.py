@@ -2,6 +2,7 @@
 
 import pytest
 
+import npu_ops
 from npu_ops import notebook as notebooks
 from npu_ops.notebook import edits, exercises, repairs, starters
 from npu_ops.notebook.lessons import IN_ASCEND_C, IN_PRACTICE, ON_TILING, lesson
@@ -85,6 +86,7 @@ def test_it_is_unsolved_as_given_and_solved_by_two_repairs(name):
         ("first-add", False, {"xLocal, yLocal, total": "xLocal, xLocal, total"}, "wrong_values"),
         ("first-add", True, {"PipeBarrier<PIPE_ALL>();": ""}, "race"),
         ("the-tail", True, {"total * sizeof(float);": "21 * sizeof(float);"}, "gm_"),
+        ("the-tail", True, {"Pad(local, xGm, row, noPad)": "(local, xGm, total)"}, "tail_dropped"),
         ("queues", False, {"BUFFERS = 1": "BUFFERS = 2"}, "deadlock"),
         ("queues", True, {"BUFFERS = 2": "BUFFERS = 1"}, "1"),
         ("sum-across-cores", True, {"SyncAll();": "PipeBarrier<PIPE_ALL>();"}, "core_race"),
@@ -96,6 +98,13 @@ def test_half_a_repair_is_none(name, solved, changes, left):
     assert any(
         left in now for now in unmet(edited(solution(name) if solved else lesson(name), changes))
     )
+
+
+def test_the_last_lesson_keeps_its_promises():
+    one_core = edited(solution("host-tiling"), {"chip.GetCoreNumAiv()": "1u"})["broken"]
+    large = one_core.whole_case | {"inputs": {"x": {"shape": [10**6], "dtype": "float32"}}}
+    assert [each.id for each in npu_ops.execute(large).advice] == ["idle_cores"]
+    assert npu_ops.search(solution("host-tiling")["broken"].whole_case, "exp", shapes=40).ok
 
 
 def test_only_the_source_is_marked():

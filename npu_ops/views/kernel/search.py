@@ -83,6 +83,6 @@ def _answer(scene: Scene[Any], typed: str) -> None:
         fields.button(scene, "use", Button("Use this case", primary=True), use)
     for each in found.findings[:2]:
         place = f" at {source.short(Site(each.file, each.line))}" if each.file and each.line else ""
-        text.callout("note", each.message, f"There, error{place}:")
+        text.callout("note", each.message, f"That call's error{place}:")
     for remark in found.remarks:
         text.aside(remark)
