@@ -16,6 +16,7 @@ MOST_REPEATS, MOST_ROWS = 255, 4095  # that one vector call, and one copy, can t
 MOST_ELEMENTS = 3 * 2**20  # enough for every core to fill UB with one tile, and start another
 MOST_MIXED = 2**17
 MOST_TILES = 3
+NEARBY, NEARBY_SHARE = 17, 0.15
 
 
 def element_size(family: Family, dtypes: int) -> int:
@@ -76,6 +77,8 @@ def mixed(family: Family, lengths: list[int]) -> Iterator[Point]:
             edge = draw.choice([each for each in lengths if each <= room])
             extents[axis] = draw.choice((edge, int(exp(draw.uniform(0, log(room))))))
             room //= extents[axis]
+        if draw.random() < NEARBY_SHARE:  # a tiler may refuse nearly all that is smaller
+            extents = [each + draw.randrange(NEARBY) for each in family.given.extents]
         yield Point(tuple(extents), draw.randrange(len(family.dtypes)))
 
 

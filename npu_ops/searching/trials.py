@@ -122,7 +122,7 @@ class Examiner:
                     inputs[name] = arrays.random_array(tensor.shape, tensor.dtype, seed)
             other = np.abs(reals(self._goldens(replace(done, inputs=inputs))[output], dtype))
             sizes = np.maximum(sizes, np.nan_to_num(other, posinf=0))
-        return np.asarray(sizes)
+        return np.asarray(np.maximum(sizes, np.median(sizes)))  # a few are small in every draw
 
 
 def _compile_errors(error: SourceError) -> tuple[Finding, ...]:

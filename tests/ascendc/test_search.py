@@ -76,6 +76,7 @@ def test_a_result_that_cancels_is_no_fault():
     data = {"x": np.float16([0.0123, 1.5, -0.7, 0.9])}
     assert npu_ops.search(case, lambda x: x - right(x), data, shapes=8).ok
     assert not npu_ops.search(case, lambda x: x - right(x), data, shapes=8, rtol=0.003).ok
+    assert npu_ops.search(case, lambda x: x - right(x), vary={"x": "2000000"}, shapes=1).ok
 
 
 def test_a_function_gets_the_attributes_that_it_names():
