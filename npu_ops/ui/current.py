@@ -98,7 +98,8 @@ def model_scene() -> Scene[Any]:
         st.session_state[REPORTING] = Scene(Session(caseless()), REPORTING, group=REPORTING)
     found: Scene[Any] = st.session_state[REPORTING]
     session, params = session_of(found), st.query_params.to_dict()
-    params.pop("case", None)
+    # Streamlit puts a link's query on this page's address before it leaves, and Back returns to it.
+    params = {} if params.keys() & {"case", "view"} else params
     is_new, found.memory["page"] = "page" not in found.memory, REPORTING
     if params and (is_new or server.went_back() or _digest(params) not in session.earlier_links):
         session.earlier_links.append(_digest(params))

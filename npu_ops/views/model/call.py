@@ -112,7 +112,6 @@ def open_links(scene: Scene[Any], call: ModelCall, short: bool = False) -> None:
         return
     family, tile = family_of(call.case.op), crash.tile(call, crash.core_of(scene, call))
     page, title = (family.page, family.title) if family else ("pages/cores.py", "Cores")
-    # With its view named, the page keeps this address, and one press of Back returns.
     view = (family.ui.views if family else page_views("cores"))[0].id
     look = Button("Open" if short else f"Open on {title}", icon="arrow_forward")
     fields.link(page, look, **links.query(State(call.case, view, tile=tile)))
