@@ -220,6 +220,16 @@ def test_compare_packs_bits_and_select_reads_them():
         )
 
 
+@pytest.mark.parametrize(("dtype", "block", "repeat"), [("int16", 1, 8), ("int32", 2, 17)])
+def test_brcb_fills_a_block_from_each_element(dtype, block, repeat):
+    bench = Bench(contents=np.arange(1, 25).astype(dtype))
+    bench.send("Brcb", operand(FAR, dtype, block, repeat), operand(0, dtype), repeats=3)
+    got = bench.ub[FAR:].view(dtype).reshape(-1, 32 // np.dtype(dtype).itemsize)[:60]
+    want = np.full(60, -1)
+    want[np.add.outer(np.arange(3) * repeat, np.arange(8) * block).ravel()] = range(1, 25)
+    assert (got == want[:, None]).all()
+
+
 def test_padded_rows_go_in_and_come_out_exactly():
     rng = np.random.default_rng(5)
     for _ in range(30):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from npu_ops.ascendc.checks import messages
+from npu_ops.ascendc.checks import messages, tag_messages
 from npu_ops.ascendc.checks.messages import Message
 from npu_ops.ascendc.checks.record import OPERATIONS, RunRecord, Sighting
 from npu_ops.ascendc.machine import arithmetic, casts
@@ -124,7 +124,7 @@ def _output_figures(record: RunRecord, use: Sighting) -> tuple[int, dict[str, An
 
 def _uses(record: RunRecord, use: Sighting) -> Iterator[Finding]:
     """Junk is reported where it is used, and what one line has spoilt at that line."""
-    origin, more = record.origin(use.a), messages.USES[use.fault]
+    origin, more = record.origin(use.a), tag_messages.USES[use.fault]
     figures: dict[str, Any] = {"user": OPERATIONS[use.op].name}
     place: dict[str, Any] = {"count": use.count}
     user, site = use, use.site
@@ -138,10 +138,10 @@ def _uses(record: RunRecord, use: Sighting) -> Iterator[Finding]:
         if record.region(use.buffer).role != "partial":
             site, place["core"], place["instruction"] = _nearest_store(record, use.buffer, use.b)
             yield _say(
-                record, messages.UNWRITTEN, use, site, 0, figures=figures, order=last, **place
+                record, tag_messages.UNWRITTEN, use, site, 0, figures=figures, order=last, **place
             )
         return
-    message = messages.ORIGINS.get(origin.fault)
+    message = tag_messages.ORIGINS.get(origin.fault)
     if message is None or _has_error(record, origin):
         return
     if message.id in ("junk_output", "stale_output"):
@@ -151,11 +151,11 @@ def _uses(record: RunRecord, use: Sighting) -> Iterator[Finding]:
         )
         return
     cause = origin.other if origin.fault == FaultKind.DESTROYED else origin.site
-    figures["use"], more = record.line(site, cause), more if stored else messages.LEFT_OUT
+    figures["use"], more = record.line(site, cause), more if stored else tag_messages.LEFT_OUT
     other = origin.site if origin.fault == FaultKind.DESTROYED else origin.other
     yield _say(record, message, origin, cause, other, more, figures=figures)
     if message.id == "tail_dropped":
-        effect = messages.TAIL_JUNK if stored else messages.TAIL_UNWRITTEN
+        effect = tag_messages.TAIL_JUNK if stored else tag_messages.TAIL_UNWRITTEN
         yield _say(record, effect, origin, site or cause, 0, figures=figures, order=last, **place)
 
 

@@ -1,11 +1,11 @@
-"""Gather: each lane comes from the byte offset that another tensor gives."""
+"""Gather and Brcb, whose lanes each come from a place of their own."""
 
 from npu_ops.ascendc.machine import ub
 from npu_ops.ascendc.machine.faults import GRADE_SHIFT, ROW_MASK, FaultKind, Grade, Parameter
 from npu_ops.ascendc.machine.journal import emit, fitted, latest, sight
 from npu_ops.ascendc.machine.lanes import cut, lane_start, open_stream, size_up, touch_stream
-from npu_ops.ascendc.machine.layout import BLOCK, UB_BYTES, Call, Reply, State, V
-from npu_ops.ascendc.machine.native import inner, move, u32
+from npu_ops.ascendc.machine.layout import BLOCK, REPEAT, UB_BYTES, Call, Reply, State, V
+from npu_ops.ascendc.machine.native import inner, move, u16, u32
 from npu_ops.core.trace import Mode, Role
 
 
@@ -75,4 +75,34 @@ def gather(m: State, c: Call) -> int:
             buffer = ub.slot_of(m, target.slot).buffer
             sight(m, FaultKind.PARTIAL_OVERLAP, 0, buffer, 0, target.start, source.address)
         _visit(m, c, width, True)
+    return Reply.DONE.value
+
+
+def broadcast(m: State, c: Call) -> int:
+    """Each of eight elements a repeat fills a block."""
+    target, source = c.operands[0], c.operands[1]
+    width = 2 if target.type & 255 == 16 else 4
+    emit(m, Role.WORK, V, 0, width)
+    if target.type & 255 != 8 * width:
+        sight(m, FaultKind.UNSUPPORTED_TYPE, 0, -1, m.op, target.type, 0)
+        return Reply.STOP.value
+    m.core.mask_low = m.core.mask_high = -1
+    repeats = fitted(m, Parameter.repeatTime, c.repeats, 8)
+    block = BLOCK * fitted(m, Parameter.blkStride, target.block_stride, 16)
+    step = BLOCK * fitted(m, Parameter.repStride, target.repeat_stride, 16)
+    latest(m).elements, runs = repeats * REPEAT // width, 1 if block == BLOCK else 8
+    if repeats and ub.aligned(m, source.slot, source.address, BLOCK):
+        ub.aligned(m, target.slot, target.address, BLOCK)
+    ub.touch(m, source.slot, Mode.READ, source.address, 8 * repeats * width, 0, 1)
+    for run in range(runs):
+        start = target.address + run * block
+        ub.touch(m, target.slot, Mode.WRITE, start, REPEAT // runs, step, repeats)
+    for element in range(0 if m.stopped else 8 * repeats):
+        start = source.address + element * width
+        at = target.address + element // 8 * step + element % 8 * block
+        ub.stage(m, source.slot, start, width, 0)
+        bits = u32(m.ub + start)[0] + 0 if width == 4 else (u16(m.ub + start)[0] + 0) * 0x10001
+        for word in range(BLOCK // 4):
+            u32(m.ub + at)[word] = bits
+        ub.mark(m, target.slot, at, BLOCK, ub.highest(m, 0, width))
     return Reply.DONE.value

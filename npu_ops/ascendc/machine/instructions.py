@@ -142,6 +142,7 @@ COMPILED = [
         for fold in ("Sum", "Max", "Min")
     ),
     *_others("gather", "gather", Gather=0),
+    *_others("broadcast", "duplicate", Brcb=0),
     *_lanewise("unary", "Abs Relu"),
     *_lanewise("unary", "Exp Ln Sqrt Rsqrt Reciprocal", work="exp"),
     *_lanewise("unary", "Not", Rule.BITWISE),

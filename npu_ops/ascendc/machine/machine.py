@@ -55,6 +55,7 @@ _FAMILIES = {
     "vector": vector.vector,
     "reductions": reductions.reduce,
     "gather": gather.gather,
+    "broadcast": gather.broadcast,
 }
 _ROOM = 2**15  # more rows than one record can add to any table
 _JUNK_FILLED = 2**28  # bytes of a workspace that really hold junk; the rest is only tagged so

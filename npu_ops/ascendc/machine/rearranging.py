@@ -42,18 +42,6 @@ def _write_blocks(request: Request, values: NDArray[Any], tags: Tags) -> None:
         request.write_rows(target.at(number * block), values[:, number], tags[:, number], repeat)
 
 
-@served("Brcb", work="duplicate")
-def _broadcast_blocks(request: Request) -> None:
-    """Each of eight elements a repeat fills a block."""
-    target, repeats = request.tensor(0), _repeats(request)
-    width = target.dtype.itemsize
-    request.emit(elements=repeats * REPEAT // width, element_bytes=width)
-    request.core["mask_low"] = request.core["mask_high"] = -1
-    values, tags = request.read(request.tensor(1).view(target.dtype), 8 * repeats)
-    blocks = np.broadcast_to(values.reshape(-1, 8, 1), (repeats, 8, BLOCK // width))
-    _write_blocks(request, blocks, tags.reshape(-1, 8, 1))
-
-
 @served("Gatherb", work="gather")
 def _gather_blocks(request: Request) -> None:
     target, repeats = request.tensor(0), _repeats(request)
