@@ -41,13 +41,14 @@ def play(apps: list[App], round: int) -> None:
         field.press("Enter")
 
     def upload(number: int, app: App) -> None:
-        data = np.full((rows(number, round) + 2, COLUMNS + 2), number, np.float16).tobytes()
+        data = np.random.default_rng(number).random((rows(number, round) + 2, COLUMNS + 2))
+        data = data.astype(np.float16).tobytes()
         file = {"name": f"from_{number}_.bin", "mimeType": "application/octet-stream"}
         app.main.locator("input[type=file]").first.set_input_files(file | {"buffer": data})
 
     def judged(number: int, app: App) -> None:
-        elements = (rows(number, round) + 2) * (COLUMNS + 2)
-        app.main.get_by_text(f"of {elements:,}").first.wait_for()
+        app.main.get_by_text(f"from_{number}_").first.wait_for()
+        app.main.get_by_text("No verdict: No data was given for x").first.wait_for()
 
     together(apps, type_shape)
     together(apps, upload)

@@ -117,6 +117,7 @@ def test_ctrl_c_stops_the_code_too(monkeypatch):
     case = operator("while (n > 1) {}")
     assert npu_ops.plan(case | {"inputs": {"x": tensor(1)}}).ok
     monkeypatch.setattr(sandbox, "IDLE_SECONDS", 60)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts without it
     before, start = set(threading.enumerate()), time.monotonic()
     (timer := threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT))).start()
     with pytest.raises(KeyboardInterrupt):

@@ -51,7 +51,7 @@ def test_a_newcomer_sets_up_another_operator_after_uploading(app):
     app.type("Shape", "2, 10, 12")
     app.choose("Mode", "constant")  # the form stays open from edit to edit
     app.type("Paddings", "0, 0, 1, 2, 0, 3")
-    app.main.get_by_text("Take care:").wait_for()
+    app.main.get_by_text("No verdict: No data was given for x").wait_for()
     upload(app, 1, "x.bin", x)
     app.main.get_by_text("Cause, pad_order:").wait_for()
 
