@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import npu_ops
 from npu_ops import CaseError, running
 from npu_ops import notebook as notebooks
+from npu_ops.models.reports import from_stored
 from npu_ops.notebook import document, exercises, facts
 from tests.notebook.notebook_samples import VERSION_1, form, note, of, pad, tensor
 
@@ -35,6 +36,19 @@ def test_a_version_1_file_still_opens_and_gives_the_same_values():
         "exercise1": "unsolved",
     }
     assert notebooks.run(exercises.solve(opened, opened["exercise1"]))[-1].status == "solved"
+
+
+def test_a_version_2_file_still_opens_whole():
+    """Never regenerate this file either."""
+    opened = notebooks.load(VERSION_1.with_name("version2.npunb"))
+    kernel = opened["broken"]
+    assert (kernel.tile, kernel.reference, opened["grid"].at) == ((1, 0), "exp", (1, 2))
+    assert list(kernel.options) == ["all.tile_line"] and kernel.files == opened["exercise"].files
+    assert npu_ops.plan(kernel.whole_case).tiling.block_dim == 4
+    (call,) = from_stored(opened["model"].report).to_dict()["calls"]
+    assert (call["count"], call["time_us"], call["case"]["x"]["shape"]) == (2, 9, [64, 512])
+    statuses = {each.cell: each.status for each in notebooks.run(opened)}
+    assert statuses == {"exercise": "unsolved", "broken": "ok", "grid": "ok", "model": "ok"}
 
 
 def test_generated_values_come_from_the_raw_stream_alone():
