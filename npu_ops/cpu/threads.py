@@ -5,6 +5,7 @@ through Python takes as long as copying a few megabytes. So a kernel posts its c
 which helper threads watch for a moment after each job, without the GIL.
 """
 
+import atexit
 import os
 from collections.abc import Callable
 from queue import SimpleQueue
@@ -82,18 +83,31 @@ def _calls() -> SimpleQueue[Any]:
         _watch(0, 0)  # compiled here, since a helper could hold the compiler's lock across a fork
         if _queues.setdefault(process, fresh := SimpleQueue[Any]()) is fresh:
             _board[:] = _FREE, 0, 0, THREADS
-            for _ in range(THREADS - 1):
-                Thread(target=_serve, args=(fresh,), daemon=True).start()
+            helpers = [Thread(target=_serve, args=(fresh,), daemon=True) for _ in range(1, THREADS)]
+            for helper in helpers:
+                helper.start()
+            atexit.register(_dismiss, fresh, helpers)
     return _queues[process]
 
 
 def _serve(calls: SimpleQueue[Any]) -> None:
-    while True:
-        _call(*calls.get())
+    while _call(*calls.get()):
+        pass
 
 
-def _call(work: Callable[..., None], *arguments: Any) -> None:
-    work(*arguments)  # in a frame of its own, so that an idle helper keeps no array alive
+def _call(work: Callable[..., None] | None, *arguments: Any) -> bool:
+    if work:
+        work(*arguments)  # in a frame of its own, so that an idle helper keeps no array alive
+    return work is not None
+
+
+def _dismiss(calls: SimpleQueue[Any], helpers: list[Thread]) -> None:
+    """Python's exit frees the board, which a helper that is still watching would go on reading."""
+    _board[_PYTHON_CALLS] += 1
+    for _ in helpers:
+        calls.put((None,))
+    for helper in helpers:
+        helper.join(timeout=5)
 
 
 class _Word:

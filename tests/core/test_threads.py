@@ -45,3 +45,16 @@ assert os.waitpid(child, 0)[1] == 0
 def test_each_item_is_done_once_from_many_sessions_after_an_error_and_in_a_fork():
     three = os.environ | {"NUMBA_NUM_THREADS": "3"}
     subprocess.run([sys.executable, "-c", SCRIPT], env=three, check=True, timeout=100)
+
+
+def test_no_helper_is_left_to_read_the_board_once_python_exits():
+    script = """import atexit, threading
+atexit.register(lambda: print(threading.active_count()))
+import npu_ops
+from npu_ops.cpu import threads
+threads._WATCH_ROUNDS = 2**60
+npu_ops.run({"op": "pad", "x": {"shape": [1024, 1024], "dtype": "float32"}, "paddings": 1})
+print(threading.active_count())"""
+    three = os.environ | {"NUMBA_NUM_THREADS": "3"}
+    printed = subprocess.check_output([sys.executable, "-c", script], env=three, text=True)
+    assert printed.split() == ["3", "1"]
