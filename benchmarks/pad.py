@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 import npu_ops
-from benchmarks.pytorch import as_tensor, at_its_best
+from benchmarks.pytorch import PAD_MODES, as_tensor, at_its_best
 from benchmarks.timing import compare
 from npu_ops.core.arrays import random_array
 
@@ -50,12 +50,6 @@ TINY = [
     ((3, 4), (2, 2), "edge", "float16"),
     ((1, 3, 8, 8), (1, 1, 1, 1), "reflect", "float32"),
 ]
-TORCH_MODES = {
-    "constant": "constant",
-    "edge": "replicate",
-    "reflect": "reflect",
-    "circular": "circular",
-}
 
 Row = tuple[str, dict[str, Callable[[], object]]]
 
@@ -72,9 +66,9 @@ def row(shape: tuple[int, ...], last: tuple[int, ...], mode: str, dtype: str) ->
     }
     wanted = rivals["npu_ops"]().tobytes()
     assert rivals["numpy.pad"]().tobytes() == wanted
-    if mode in TORCH_MODES:
+    if mode in PAD_MODES:
         listed = [pad for pair in pairs[::-1] for pad in pair][: len(last)]
-        call = partial(torch.nn.functional.pad, as_tensor(x), listed, TORCH_MODES[mode])
+        call = partial(torch.nn.functional.pad, as_tensor(x), listed, PAD_MODES[mode])
         rivals["PyTorch"] = call if x.size < 10_000 else at_its_best(call)
         assert rivals["PyTorch"]().view(torch.uint8).numpy().tobytes() == wanted
     return f"{dtype} {list(shape)} {mode}", rivals

@@ -7,12 +7,20 @@ import numpy as np
 import torch
 
 DEFAULT_THREADS = torch.get_num_threads()
+PAD_MODES = {
+    "constant": "constant",
+    "edge": "replicate",
+    "reflect": "reflect",
+    "circular": "circular",
+}
 TURN = 4  # calls in a row with one number of threads
 
 
 def as_tensor(array: np.ndarray) -> torch.Tensor:
     """The same memory, bfloat16 included."""
-    return torch.from_numpy(array.view(np.uint8)).view(getattr(torch, array.dtype.name))
+    if array.dtype.name != "bfloat16":
+        return torch.from_numpy(array)
+    return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
 
 
 def at_its_best(call: Callable[[], object]) -> Callable[[], object]:

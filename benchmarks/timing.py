@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from math import log
 from statistics import geometric_mean, quantiles
 
-SETTLE_SECONDS = 0.05  # a peer's worker threads spin for a while after its last call
+SETTLE_SECONDS = 0.02  # a peer's worker threads spin for a while after its last call
 
 
 def best_seconds(

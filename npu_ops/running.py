@@ -1,12 +1,12 @@
 """Values: the whole tensor at once, or tile by tile as the cores would."""
 
-import json
-from collections.abc import Mapping
-from contextlib import suppress
-from functools import lru_cache
+import pickle
+from collections.abc import Callable, Mapping
+from functools import partial
 from math import prod
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from npu_ops.core import arrays
@@ -16,6 +16,7 @@ from npu_ops.core.case import Case, Tensor
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.errors import NO_VALUES, CaseError, Refused
 from npu_ops.core.fitting import exactly
+from npu_ops.core.layouts import contiguous
 from npu_ops.core.plan import Plan
 from npu_ops.core.tiling import Tiling
 from npu_ops.core.words import byte_size, unknown
@@ -25,15 +26,57 @@ from npu_ops.planning import CaseLike, parse_case, plan
 MAX_REPLAY_TILES = 10**6
 MAX_WORK_BYTES = 2**34
 TILE_WORK_BYTES = 2**10  # replaying a tile takes about as long as this much of a tensor
-SHORT_CASE = 2000  # characters of JSON
+REMEMBERED_CASES = 256
+
+Runner = Callable[[Mapping[str, ArrayLike]], Arrays]
+_runners: dict[object, tuple[Runner, Case]] = {}  # a case that is kept keeps its id
 
 
 def run(case: CaseLike, /, **inputs: ArrayLike) -> Arrays:
     """The outputs. An input that is neither given nor inline gets seeded random data."""
+    key = _key(case)
+    if remembered := _runners.get(key):
+        return remembered[0](inputs)
     if (outputs := _executed(case, inputs)) is not None:
         return outputs
-    found = _remembered_plan(case)
-    return compute(found, _gathered(found, inputs))
+    check_runnable(found := plan(case := parse_case(case)))
+    runner = _runner(found)
+    if key and not any(tensor.has_data for tensor in case.inputs.values()):
+        if len(_runners) >= REMEMBERED_CASES:
+            _runners.clear()
+        _runners[key] = runner, case
+    return runner(inputs)
+
+
+def _key(case: CaseLike) -> object:
+    """What tells a case from all others, or None. Planning it can take longer than running it."""
+    if type(case) is dict:
+        try:
+            return pickle.dumps(case)  # never loaded; unlike ==, it tells 1 from True and 0 from -0
+        except Exception:  # it holds something odd, which the parser will name
+            return None
+    case = case.case if isinstance(case, Plan) else case
+    return id(case) if isinstance(case, Case) else None
+
+
+def _runner(found: Plan[Any]) -> Runner:
+    """Arrays that are just as the case says go straight to the operator."""
+    prepare = operator(found.case.op).prepare
+    prepared = prepare(found) if prepare else partial(_compute_whole, found)
+    wanted = [(name, t.shape, arrays.numpy_dtype(t.dtype)) for name, t in found.case.inputs.items()]
+
+    def runner(given: Mapping[str, Any]) -> Arrays:
+        for name, shape, dtype in wanted:
+            x = given.get(name)
+            if type(x) is not np.ndarray or x.shape != shape or x.dtype != dtype:
+                return prepared(_gathered(found, given))
+        return prepared(given if len(given) == len(wanted) else _gathered(found, given))
+
+    return runner
+
+
+def _compute_whole(found: Plan[Any], inputs: Inputs) -> Arrays:
+    return compute(found, {name: contiguous(array) for name, array in inputs.items()})
 
 
 def _executed(case: CaseLike, inputs: Mapping[str, ArrayLike]) -> Arrays | None:
@@ -42,27 +85,6 @@ def _executed(case: CaseLike, inputs: Mapping[str, ArrayLike]) -> Arrays | None:
     op = case.get("op") if isinstance(case, Mapping) else getattr(case, "op", None)
     execute = operator(op).execute if isinstance(op, str) else None
     return tuple(execute(case, inputs).outputs.values()) if execute else None
-
-
-def _remembered_plan(case: CaseLike) -> Plan[Any]:
-    """Reading and planning a case can take longer than a run of a few megabytes."""
-    text = ""
-    with suppress(TypeError, ValueError, RecursionError):  # it holds more than JSON's types
-        text = json.dumps(case) if isinstance(case, dict) else ""
-    if 0 < len(text) < SHORT_CASE:
-        return _plan_of_text(text)
-    case = parse_case(case)
-    inline = any(tensor.has_data for tensor in case.inputs.values())
-    return _runnable_plan(case) if inline else _plan_of_case(case)
-
-
-def _runnable_plan(case: CaseLike) -> Plan[Any]:
-    check_runnable(found := plan(case))
-    return found
-
-
-_plan_of_case = lru_cache(maxsize=64)(_runnable_plan)
-_plan_of_text = lru_cache(maxsize=64)(lambda text: _runnable_plan(json.loads(text)))
 
 
 def replay(case: CaseLike, /, **inputs: ArrayLike) -> Arrays:

@@ -152,6 +152,11 @@ def packed(view: NDArray[Any]) -> NDArray[Any]:
     return copy
 
 
+def contiguous(array: NDArray[Any]) -> NDArray[Any]:
+    """The array itself if it is row-major, else such a copy."""
+    return array if array.flags.c_contiguous else packed(array)
+
+
 def _contiguous(data: ArrayLike) -> NDArray[Any]:
     from npu_ops.core.arrays import as_array
 

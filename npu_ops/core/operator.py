@@ -77,6 +77,8 @@ class Operator:
     plan: Callable[[Any, Draft], Tiling | None]
     # The outputs within one box, at a cost that follows the box. None if we know no values.
     compute: Callable[[Plan[Any], Inputs, Box], Arrays] | None
+    # For `run`: a function from inputs of any strides to all outputs, with its set-up done once.
+    prepare: Callable[[Plan[Any]], Callable[[Inputs], Arrays]] | None = None
     # Whether results are exact (copies, maxima, integers) or carry float rounding.
     exact: Callable[[Any], bool] = lambda case: True
     # False where `compute` runs a user's kernel, whose results are no golden.

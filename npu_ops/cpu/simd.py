@@ -176,6 +176,13 @@ class Value:
         number = Value(self.builder, self.builder.ptrtoint(self.raw, I64))
         return number.like(boundary) - (number & boundary - 1)
 
+    def array_data(self) -> Value:
+        """Where the elements start of the numpy array whose `id` this is: C's `PyArray_DATA`.
+
+        An array of any dtype, rank or strides so reaches one kernel, at no cost in Python.
+        """
+        return (self.as_address() + object.__basicsize__).load(I8.as_pointer())
+
     def as_address(self) -> Value:
         return Value(self.builder, self.builder.inttoptr(self.raw, I8.as_pointer()))
 

@@ -8,6 +8,7 @@ which helper threads watch for a moment after each job, without the GIL.
 import atexit
 import os
 from collections.abc import Callable
+from functools import cache
 from queue import SimpleQueue
 from threading import Thread
 from typing import Any
@@ -43,12 +44,14 @@ def launch(kernel: Callable[..., None], count: int, grain: int, *arguments: Any)
     The kernel starts with `if fork_join(pieces): return`. A piece holds at least `grain` items,
     so a small job stays on the calling thread.
     """
-    pieces = min(count // (grain or 1), _MOST_PIECES) if THREADS > 1 else 1
-    if pieces > 1:
-        calls, threads = _calls(), min(pieces, THREADS)
-        pieces -= pieces % threads
-        for _ in range(threads - 1 - calls.qsize()):
-            calls.put((_watch, _WATCH_ROUNDS, int(_board[_PYTHON_CALLS])))
+    pieces = count // (grain or 1) if THREADS > 1 else 1
+    if pieces > 1:  # min() and a loop that does nothing would double the cost of this
+        if pieces > THREADS:
+            pieces = _MOST_PIECES if pieces > _MOST_PIECES else pieces - pieces % THREADS
+        calls = _calls()
+        if (missing := (pieces if pieces < THREADS else THREADS) - 1 - calls.qsize()) > 0:
+            for _ in range(missing):
+                calls.put((_watch, _WATCH_ROUNDS, int(_board[_PYTHON_CALLS])))
     kernel(0, count, pieces, *arguments)
 
 
@@ -76,18 +79,21 @@ def spread(work: Callable[..., None], count: int, grain: int, *arguments: Any) -
         raise error
 
 
+@cache
 def _calls() -> SimpleQueue[Any]:
-    """What the helpers take their calls from. A forked child inherits it but not the helpers."""
-    process = os.getpid()
-    if process not in _queues:
-        _watch(0, 0)  # compiled here, since a helper could hold the compiler's lock across a fork
-        if _queues.setdefault(process, fresh := SimpleQueue[Any]()) is fresh:
-            _board[:] = _FREE, 0, 0, THREADS
-            helpers = [Thread(target=_serve, args=(fresh,), daemon=True) for _ in range(1, THREADS)]
-            for helper in helpers:
-                helper.start()
-            atexit.register(_dismiss, fresh, helpers)
-    return _queues[process]
+    """What the helpers take their calls from. The first use starts them."""
+    _watch(0, 0)  # compiled here, since a helper could hold the compiler's lock across a fork
+    if _queues.setdefault(os.getpid(), fresh := SimpleQueue[Any]()) is fresh:
+        _board[:] = _FREE, 0, 0, THREADS
+        helpers = [Thread(target=_serve, args=(fresh,), daemon=True) for _ in range(1, THREADS)]
+        for helper in helpers:
+            helper.start()
+        atexit.register(_dismiss, fresh, helpers)
+    return _queues[os.getpid()]
+
+
+if os.name != "nt":
+    os.register_at_fork(after_in_child=_calls.cache_clear)  # a child inherits no helpers
 
 
 def _serve(calls: SimpleQueue[Any]) -> None:
