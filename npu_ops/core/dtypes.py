@@ -1,5 +1,7 @@
 """Element types by name: their widths, and the ways people spell them."""
 
+from functools import lru_cache
+
 from npu_ops.core.errors import CaseError
 from npu_ops.core.words import unknown
 
@@ -46,6 +48,7 @@ _SPELLINGS = {
 }
 
 
+@lru_cache(256)
 def dtype_name(spelling: str) -> str:
     """The spellings "fp16", "half", "torch.float16" and "DT_FLOAT16" are all "float16"."""
     bare = spelling.strip().lower().rpartition(".")[2].rpartition("::")[2]

@@ -1,6 +1,6 @@
 """Numbers and lists as they appear in sentences."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from itertools import groupby
 
@@ -46,6 +46,11 @@ def runs(numbers: Iterable[int], most: int = 6) -> str:
     ]
     shown = ", ".join(span(group[0], group[-1] + 1) for group in groups[:most])
     return shown + (", ..." if len(groups) > most else "")
+
+
+def numbered(noun: str, numbers: Collection[int]) -> str:
+    """numbered("core", [3]) is "core 3"; numbered("core", [0, 1, 2]) is "cores 0..2"."""
+    return f"{noun}{'s' * (len(numbers) > 1)} {runs(numbers)}"
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:

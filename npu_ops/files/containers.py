@@ -7,7 +7,6 @@ copy what could be mapped.
 import ast
 import json
 import re
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -18,10 +17,11 @@ from npu_ops.core.arrays import Array, numpy_dtype
 from npu_ops.core.dtypes import BITS, dtype_name
 from npu_ops.core.errors import CaseError
 from npu_ops.files.stored import MAX_INDEX_BYTES, Archive, Stored, elements, entry, naturals
+from npu_ops.files.typed import expression
 
 NPY_MAGIC = b"\x93NUMPY"
 _NPY_HEADER_BYTES = 4096
-_PARSE_ERRORS = (SyntaxError, ValueError, TypeError, KeyError, RecursionError, MemoryError)
+_PARSE_ERRORS = (ValueError, TypeError, KeyError, RecursionError, MemoryError)
 # How numpy saves the types of ml_dtypes. "V1" could be any of the other small ones.
 _NPY_DTYPES = {"V2": "bfloat16", "f1": "float8_e5m2", "V1": None}
 _SAFETENSORS_DTYPES = {
@@ -49,8 +49,7 @@ def _npy_tensor(key: str, head: bytes, read: Callable[[], Array]) -> Stored:
     text_start = 10 if head[6:7] == b"\x01" else 12
     start = text_start + int.from_bytes(head[8:text_start], "little")
     try:
-        with warnings.catch_warnings(action="ignore"):
-            header = ast.literal_eval(head[text_start:start].decode())
+        header = ast.literal_eval(expression(head[text_start:start].decode()) or "{}")
         descr, fortran, shape = header["descr"], header["fortran_order"], header["shape"]
     except _PARSE_ERRORS:
         raise CaseError("the .npy header is cut short or damaged") from None
@@ -71,8 +70,11 @@ def _npy_dtype(descr: Any) -> tuple[str | None, np.dtype[Any]]:
         return name, numpy_dtype(name or "uint8")
     if isinstance(descr, str) and re.fullmatch(r"[<>|=](b1|[iu][1248]|f[248]|c8|c16)", descr):
         return np.dtype(descr).name, np.dtype(descr)
-    what = "Python objects, which are never loaded" if descr == "|O" else f"{descr!r:.60}"
-    raise CaseError(f"the array holds {what}; save plain numbers")
+    if descr == "|O":
+        raise CaseError(
+            "the array holds Python objects, which are never loaded; save plain numbers"
+        )
+    raise CaseError(f"the array holds {descr!r:.60}; save plain numbers")
 
 
 def safetensors(data: Array) -> list[Stored]:

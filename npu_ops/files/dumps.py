@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from npu_ops.core.arrays import Array
 from npu_ops.core.dtypes import dtype_name
 from npu_ops.core.errors import CaseError
-from npu_ops.core.words import count, runs
+from npu_ops.core.words import runs
 from npu_ops.files import numerals
 from npu_ops.files.stored import MAX_TENSORS, Stored, entry
 
@@ -79,8 +79,9 @@ def _joined(key: str, group: list[_Dump], is_default: bool) -> Stored:
     cores = {dump.core for dump in group if dump.core is not None}
     if missing := set(range(max(cores, default=0))) - cores:
         raise CaseError(f"the dumps cannot be joined, since none is from core {runs(missing)}")
-    order = f"of cores {runs(cores)}, in core order" if len(cores) > 1 else "in the order printed"
-    remark = f"Joined {count(len(group), 'dump')} {order}."
+    remark = f"Joined {len(group):,} dumps in the order printed."
+    if len(cores) > 1:
+        remark = f"Joined {len(group):,} dumps of cores {runs(cores)}, in core order."
     stored = _stored(key, sorted(group, key=lambda dump: dump.core or 0))
     return replace(stored, remarks=(remark,), is_joined=True, is_default=is_default)
 
@@ -92,7 +93,7 @@ def _stored(key: str, group: Sequence[_Dump]) -> Stored:
     def parsed() -> tuple[list[str], Array]:
         lists = [_bracketed(dump.section) for dump in group]
         numerals.check_count(" ".join(lists))
-        words = [word for text in lists for word in _present(numerals.words_of(text))]
+        words = list(chain.from_iterable(map(_present, map(numerals.words_of, lists))))
         return words, numerals.values_of(words)
 
     def load() -> Array:

@@ -1,7 +1,7 @@
 """Numbers as words of a text: their values, and how many digits printing left them."""
 
 from collections.abc import Sequence
-from itertools import repeat
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +12,10 @@ from npu_ops.core.fitting import cast_checked
 
 MAX_PRINTED_NUMBERS = 2**22
 
-SEPARATORS = str.maketrans(dict.fromkeys("[](){},;|\"'", " "))
+_SEPARATORS = bytes.maketrans(b"[](){},;|\"'", b" " * 11)
 _TRUTH = {"true": 1, "false": 0}
 _PIECE_CHARACTERS = 2**18
+_WORD_CHARACTERS = 48  # a longer number has lost no digit that any dtype holds
 
 
 class Digits(NamedTuple):
@@ -26,16 +27,23 @@ class Digits(NamedTuple):
 
 def check_count(text: str) -> None:
     """Count a piece at a time, since a list of all the words takes 30 times the text's memory."""
+    if len(text) <= 2 * MAX_PRINTED_NUMBERS:
+        return
     total = 0
     for start in range(0, len(text), _PIECE_CHARACTERS):
-        piece = text[max(start - 1, 0) : start + _PIECE_CHARACTERS].translate(SEPARATORS)
+        piece = spaced(text[max(start - 1, 0) : start + _PIECE_CHARACTERS])
         total += len(piece.split()) - (start > 0 and not piece[0].isspace())
         if total > MAX_PRINTED_NUMBERS:
             raise CaseError(f"more than {MAX_PRINTED_NUMBERS:,} numbers; save them as .npy or .bin")
 
 
+def spaced(text: str) -> str:
+    """With a space for each bracket, quote and separator."""
+    return text.encode(errors="replace").translate(_SEPARATORS).decode()
+
+
 def words_of(text: str) -> list[str]:
-    return text.translate(SEPARATORS).split()
+    return spaced(text).split()
 
 
 def values_of(words: Sequence[str]) -> Array:
@@ -67,8 +75,11 @@ def _number(word: str, position: int = 0) -> int | float:
             return int(word)
         return _TRUTH[word.lower()] if word.lower() in _TRUTH else float(word)
     except ValueError:
-        cause = "stands for values left out" if word in ("...", "…") else "is not a number"
-        raise CaseError(f"item {position + 1:,}, {word!r:.40}, {cause}") from None
+        if word in ("...", "…"):
+            raise CaseError(
+                f"item {position + 1:,}, {word!r}, stands for values left out"
+            ) from None
+        raise CaseError(f"item {position + 1:,}, {word!r:.40}, is not a number") from None
 
 
 def is_hex(word: str) -> bool:
@@ -109,16 +120,14 @@ def digits_of(words: Sequence[str], values: Array) -> Digits:
 
 def _notation(words: Sequence[str]) -> tuple[Array, Array, Array]:
     """Each word's decimals, its exponent, and whether it has one."""
-
-    def find(character: str) -> Array:
-        return np.fromiter(map(str.find, words, repeat(character)), np.int32, len(words))
-
-    lengths = np.fromiter(map(len, words), np.int32, len(words))
-    point, mark = find("."), np.maximum(find("e"), find("E"))
-    scientific = (mark > 0) & (mark < lengths - 1) & (np.maximum(find("x"), find("X")) < 0)
+    texts = " ".join(words).encode().lower().split()
+    cells = np.array(texts, f"S{min(max(map(len, texts), default=1), _WORD_CHARACTERS)}")
+    point, mark, hexadecimal = (np.strings.find(cells, sign) for sign in (b".", b"e", b"x"))
+    lengths = np.strings.str_len(cells)
+    scientific = (mark > 0) & (mark < lengths - 1) & (hexadecimal < 0)
+    marked = zip(compress(texts, scientific.tolist()), (mark[scientific] + 1).tolist(), strict=True)
     power = np.zeros(len(words))
-    marked = np.flatnonzero(scientific).tolist()
-    power[marked] = np.fromiter((float(words[at][mark[at] + 1 :]) for at in marked), np.float64)
+    power[scientific] = [float(text[start:]) for text, start in marked]
     decimals = np.where(point >= 0, np.where(scientific, mark, lengths) - point - 1, 0)
     return decimals, np.clip(power, -400, 308), scientific
 
@@ -127,6 +136,6 @@ def as_dtype(values: Array, dtype: str) -> Array:
     """Printed numbers in a dtype's storage. One that the dtype cannot hold is an error."""
     array, lost = cast_checked(values, values.dtype.name, dtype, underflow=False)
     if lost.values:
-        item = f"item {lost.first + 1:,} is {values.flat[lost.first]}"
-        raise CaseError(f"{dtype} cannot hold the numbers: {item}")
+        at, value = lost.first + 1, values.flat[lost.first]
+        raise CaseError(f"{dtype} cannot hold the numbers: item {at:,} is {value}")
     return array

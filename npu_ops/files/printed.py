@@ -15,20 +15,28 @@ from npu_ops.files.typed import plain
 
 MAX_HEADING_LINES = 8
 
-_DECORATION = re.compile(
-    r"#(?![A-Z/]{3,6}[!?0]|N/A).*|```.*|\A\s*+\w+ ?=|^\|[-:| ]*-[-:| ]*$"
-    r"|\b(?:\w{1,9}\.)?(?:tensor|array|(?:b?float|u?int)\d{1,2})\("
-    r"|,\s*+(?:(?:dtype|device|grad_fn|requires_grad)=[^,)\n]*|(?:shape|size)=\([\d, ]*\))",
-    re.M,
-)
-_AMBIGUOUS = {
-    r"(?:^|[,;])[ \t]*+[,;][ \t]*+[^\s,;]": "a number is missing beside a separator",
-    r"(?<![^\s,;\"])\([\d.]++\)": "is that negative? Write it with a minus, or without brackets",
-    r"(?:^|[;\t\"])-?\d++,\d++[;\t]-?\d++,\d"
-    r"|\"-?[\d.]++,[\d.]++\"(?=[,;\t])|[,;\t]\"-?[\d.]++,\d": (
-        "write decimals with a point, not a comma, and no thousands separators"
-    ),
+# A pattern is searched for only in text that has one of its characters, which saves most searches.
+_DECORATIONS = {
+    r"#(?![A-Z/]{3,6}[!?0]|N/A).*": "#",
+    r"```.*": "`",
+    r"\A\s*+\w+ ?=": "=",
+    r"^\|[-:| ]*-[-:| ]*$": "|",
+    r"\b(?=[A-Za-z_])(?:\w{1,9}\.)?(?:tensor|array|(?:b?float|u?int)\d{1,2})\(": "(",
+    r",\s*+(?:(?:dtype|device|grad_fn|requires_grad)=[^,)\n]*|(?:shape|size)=\([\d, ]*\))": "=",
 }
+_MISSING = "a number is missing beside a separator"
+_COMMA = "write decimals with a point, not a comma, and no thousands separators"
+_AMBIGUITIES = (  # a line's start is the line end before it
+    (r"[\n,;][ \t]*+[,;][ \t]*+[^\s,;]", ",;", _MISSING),
+    (
+        r"\((?<![^\s,;\"]\()[\d.]++\)",
+        "(",
+        "is that negative? Write it with a minus, or without brackets",
+    ),
+    (r"[\n;\t\"]-?\d++,\d++[;\t]-?\d++,\d", ";\t", _COMMA),
+    (r"\"-?[\d.]++,[\d.]++\"(?=[,;\t])|[,;\t]\"-?[\d.]++,\d", '"', _COMMA),
+)
+_UNEVEN = "the rows differ in length, or a bracket is missing"
 _LINE = re.compile(r"[\s,;\"]*+(.*)")
 _BRACES = str.maketrans("{}", "[]")
 
@@ -38,16 +46,15 @@ def printed(text: str) -> list[Stored]:
     if dumped := dumps.dumps(text):
         return dumped
     numerals.check_count(text)
-    text, headings = _without_headings(_DECORATION.sub(" ", text))
+    for pattern, sign in _DECORATIONS.items():
+        text = re.sub(pattern, " ", text, flags=re.M) if sign in text else text
+    text, headings = _without_headings(text)
     # A data frame leaves the corner above its row numbers empty.
     text, corner = re.subn(r"\A(\s*+)(?:\"\")?[,;](?=\"?0\b)", r"\1", text)
     words = words_of(text)
     if not words:
         raise CaseError("there are no numbers in the text")
-    for pattern, cause in _AMBIGUOUS.items():
-        if match := re.search(pattern, text, re.M):
-            line = text.count("\n", 0, match.start()) + 1
-            raise CaseError(f"line {line}, {match[0].strip()!r:.40}: {cause}")
+    _check_unambiguous(f"\n{text}")
     values = numerals.values_of(words)
     remarks = tuple(f"The line {heading!r:.60} was read as a heading." for heading in headings)
     text = text.translate(_BRACES)
@@ -55,8 +62,15 @@ def printed(text: str) -> list[Stored]:
         return [_stored(words, values, _nesting(text, len(words)), remarks)]
     found = _table(text, words, values, remarks)
     if corner and not found.remarks:
-        raise CaseError("line 1: a number is missing beside a separator")
+        raise CaseError(f"line 1: {_MISSING}")
     return [found]
+
+
+def _check_unambiguous(text: str) -> None:
+    for pattern, signs, cause in _AMBIGUITIES:
+        if any(sign in text for sign in signs) and (match := re.search(pattern, text)):
+            line = text.count("\n", 0, match.start() + 1)
+            raise CaseError(f"line {line}, {match[0].strip()!r:.40}: {cause}")
 
 
 def _without_headings(text: str) -> tuple[str, list[str]]:
@@ -88,8 +102,7 @@ def _stored(
 
 def _table(text: str, words: list[str], values: Array, remarks: tuple[str, ...]) -> Stored:
     """Lines of equal length are rows. Numbers that only count the rows or columns are not data."""
-    lines = re.finditer(r"\S.*", text.translate(numerals.SEPARATORS))
-    top, *lengths = (len(line[0].split()) for line in lines)
+    top, *lengths = filter(None, map(len, map(str.split, numerals.spaced(text).split("\n"))))
     if len(set(lengths)) != 1 or lengths[0] not in (top, top + 1):
         return _stored(words, values, (len(words),), remarks)
     rows, columns = len(lengths), lengths[0]
@@ -125,7 +138,7 @@ def _without_row_numbers(
 def _nesting(text: str, count: int) -> tuple[int, ...]:
     """The shape that regular brackets give."""
     if text.count("[") > MAX_RANK * count:
-        raise CaseError("the rows differ in length, or a bracket is missing")
+        raise CaseError(_UNEVEN)
     others = bytes(set(range(256)) - set(b"[]"))
     brackets = text.encode(errors="replace").translate(None, others).decode()
     rank = len(brackets) - len(brackets.lstrip("["))
@@ -137,5 +150,5 @@ def _nesting(text: str, count: int) -> tuple[int, ...]:
         shape.insert(0, first.count("[]") // max(prod(shape), 1))
     rows = {len(words_of(row[1])) for row in re.finditer(r"\[([^][]*)\]", text)}
     if len(rows) != 1 or prod(shape) * max(rows) != count:
-        raise CaseError("the rows differ in length, or a bracket is missing")
+        raise CaseError(_UNEVEN)
     return (*shape, *rows)

@@ -1,12 +1,14 @@
 """A tensor as a file holds it, and the bytes behind it: mapped where possible, never trusted."""
 
 import io
+import os
 import struct
 import zipfile
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from math import prod
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,7 @@ from npu_ops.core.errors import MAX_RANK, CaseError
 from npu_ops.core.words import byte_size
 from npu_ops.files.numerals import Digits
 
+ZIP_MAGIC = b"PK\x03\x04"
 MAX_UNPACKED_BYTES = 2**30
 MAX_INDEX_BYTES = 2**22  # a header, a pickle or an archive's table of contents
 MAX_TENSORS = 2**15
@@ -59,15 +62,25 @@ def unreadable(key: str, problem: str) -> Stored:
     return Stored(key, None, None, lambda: np.empty(0), problem=problem)
 
 
-def naturals(items: Any, what: str) -> tuple[int, ...]:
+def naturals(items: Any, field_name: str) -> tuple[int, ...]:
     """A shape or strides out of a file's header."""
     if not isinstance(items, list | tuple) or any(
         type(item) is not int or not 0 <= item < 2**63 for item in items
     ):
-        raise CaseError(f"the file is damaged: it holds an impossible {what}")
+        raise CaseError(f"the file is damaged: its {field_name} is impossible")
     if len(items) > MAX_RANK:
         raise CaseError(f"rank {len(items)} is past the limit of {MAX_RANK}")
     return tuple(items)
+
+
+def mapped(content: Path | str | bytes) -> Array:
+    """A file's bytes, with no copy."""
+    if isinstance(content, bytes):
+        return np.frombuffer(content, np.uint8)
+    if not os.path.isfile(content):  # a pipe or a device could block, or never end
+        raise CaseError("not a regular file" if os.path.exists(content) else "no such file")
+    empty = not os.path.getsize(content)
+    return np.empty(0, np.uint8) if empty else np.asarray(np.memmap(content, np.uint8, "r"))
 
 
 def elements(data: Array, shape: tuple[int, ...], dtype: str | np.dtype[Any]) -> Array:

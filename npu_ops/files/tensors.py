@@ -1,6 +1,5 @@
 """Tensors from the files that users hold: find the format, pick a tensor, fit it to the case."""
 
-import os
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -11,12 +10,12 @@ from npu_ops.core.arrays import Array, check_size
 from npu_ops.core.case import integers
 from npu_ops.core.dtypes import dtype_name
 from npu_ops.core.errors import CaseError
-from npu_ops.core.words import byte_size, count
+from npu_ops.core.words import count
 from npu_ops.files import containers, fitting, torch_file
 from npu_ops.files.fitting import Reading as Reading
 from npu_ops.files.printed import printed
-from npu_ops.files.stored import MAX_TENSORS, Archive, Stored, naturals
-from npu_ops.files.typed import MAX_TEXT_BYTES, decode, naming
+from npu_ops.files.stored import MAX_TENSORS, ZIP_MAGIC, Archive, Stored, mapped, naturals
+from npu_ops.files.typed import check_bytes, decode, naming
 
 Source = Path | str | tuple[str, bytes]  # a path, or an upload's name and content
 
@@ -93,17 +92,10 @@ def _name(source: Source) -> str:
     return source[0] if isinstance(source, tuple) else str(source)
 
 
-def _bytes(source: Source) -> Array:
-    if isinstance(source, tuple):
-        return np.frombuffer(source[1], np.uint8)
-    if not os.path.isfile(source):  # a pipe or a device could block, or never end
-        raise CaseError("not a regular file" if os.path.exists(source) else "no such file")
-    empty = not os.path.getsize(source)
-    return np.empty(0, np.uint8) if empty else np.asarray(np.memmap(source, np.uint8, "r"))
-
-
 def _open(source: Source) -> list[Stored]:
-    found = _by_format(Path(_name(source)).name, _bytes(source))
+    found = _by_format(
+        Path(_name(source)).name, mapped(source[1] if isinstance(source, tuple) else source)
+    )
     if not found:
         raise CaseError("it holds no tensor")
     if all(stored.problem for stored in found):
@@ -117,20 +109,20 @@ def _by_format(name: str, data: Array) -> list[Stored]:
     suffix, head = Path(name).suffix.lower(), data[:8].tobytes()
     if head.startswith(containers.NPY_MAGIC):
         return containers.npy(data)
-    if head.startswith(b"PK\x03\x04") and (
+    if head.startswith(ZIP_MAGIC) and (
         suffix in _ARCHIVE_SUFFIXES or b"PK\x05\x06" in data[-22:].tobytes()
     ):
         archive = Archive(data)
         pickle = next((n for n in archive.members if n.endswith("/data.pkl")), None)
         return torch_file.pt(archive, pickle) if pickle else containers.npz(archive)
     if suffix in (".npy", *_ARCHIVE_SUFFIXES):
-        old = "; save it again with torch.save from PyTorch 1.6 on" if head[:1] == b"\x80" else ""
-        raise CaseError(f"it does not start as a {suffix} file does{old or '; name raw data .bin'}")
+        if head.startswith(b"\x80"):  # a bare pickle
+            raise CaseError("it is in an old format; save it with torch.save from PyTorch 1.6 on")
+        raise CaseError(f"it does not start as a {suffix} file does; name raw data .bin")
     if suffix == ".safetensors":
         return containers.safetensors(data)
     if suffix in TEXT_SUFFIXES:
-        if data.size > MAX_TEXT_BYTES:
-            raise CaseError(f"past the limit of {byte_size(MAX_TEXT_BYTES)} for a text file")
+        check_bytes(data)
         return printed(decode(data.tobytes()))
     if _DEVICE_DUMP.fullmatch(name):
         raise CaseError("this is a device dump; convert it first with `msprobe parse -t npy`")
@@ -155,7 +147,8 @@ def _choose(entries: list[Stored], key: str | None) -> Stored:
         return by_key[key]
     found.sort(key=lambda stored: not stored.is_joined)
     listing = "; ".join(stored.label for stored in found[:8]) + "; ..." * (len(found) > 8)
-    ask = "say which, by key or position" if key is None else f"none is {key!r:.80}"
-    raise CaseError(
-        ". ".join([f"it holds {count(len(found), 'tensor')} ({listing}); {ask}", *odd[:1]])
-    )
+    held = f"{count(len(found), 'tensor')} ({listing})"
+    problem = f"it holds {held}; none is {key!r:.80}"
+    if key is None:
+        problem = f"it holds {held}; say which, by key or position"
+    raise CaseError(f"{problem}. {odd[0]}" if odd else problem)

@@ -3,7 +3,6 @@
 import ast
 import operator
 import re
-import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from math import prod
@@ -14,7 +13,7 @@ from npu_ops.core.chips import BLOCK_BYTES
 from npu_ops.core.errors import MAX_TILING_VALUE, CaseError
 from npu_ops.core.operator import LogFormat
 from npu_ops.core.plan import Plan
-from npu_ops.files.typed import naming, parse_ints, plain
+from npu_ops.files.typed import bare_name, expression, naming, parse_ints, plain
 
 MAX_LOG_CHARACTERS = 2**20
 
@@ -99,7 +98,7 @@ def parse_field(name: str, text: str, derived: Any) -> Any:
 
 
 def _is_unplaced(name: str, pasted: PastedTiling, found: Plan[Any]) -> bool:
-    bare, value, given = _bare(name), pasted.others[name], pasted.fields
+    bare, value, given = bare_name(name), pasted.others[name], pasted.fields
     if _TILES.fullmatch(bare):  # it fixes the loop, so it must agree with the lengths
         tile, block, slots = (given.get(key) for key in ("tileLength", "blockLength", "bufferNum"))
         if not (isinstance(value, int) and isinstance(tile, int)):
@@ -135,7 +134,7 @@ def parse_tiling(
     sources: dict[str, set[str]] = {}
     names = _spellings(known, log)
     for line, name, written in _assignments(text):
-        place = name if name in known else names.get(_bare(name))
+        place = name if name in known else names.get(bare_name(name))
         value = _value(written, seen, place is None or place in scalars)
         sources.setdefault(name, set()).update(re.findall(r"[A-Za-z_]\w*", written))
         if place is None:
@@ -149,27 +148,31 @@ def parse_tiling(
                     f"{place} is {value} here and {fields[place]} above; paste one call's lines"
                 )
         seen[name] = value
-    others = {name: v for name, v in seen.items() if name not in known and _bare(name) not in names}
+    others = {
+        name: v for name, v in seen.items() if name not in known and bare_name(name) not in names
+    }
     ignored = tuple(name for name, value in others.items() if value is not None)
     if not fields:
-        only = f" (only {', '.join(ignored[:5]):.200})" if ignored else ""
-        raise CaseError(
-            f"no field of this tiling is in the text{only}; "
-            f"write name = value with any of {', '.join(known[:30])}"
-        )
+        raise CaseError(_no_field(known, ignored))
     used = seen.keys() - others.keys()
     for name in reversed(sources):
         used |= sources[name] if name in used else set()
     return PastedTiling(fields, ignored, int(key[1]) if key else None, others, frozenset(used))
 
 
-def _bare(name: str) -> str:
-    return name.replace("_", "").lower()
+def _no_field(known: list[str], ignored: tuple[str, ...]) -> str:
+    names = ", ".join(known[:30])
+    if not ignored:
+        return f"no field of this tiling is in the text; write name = value with any of {names}"
+    return (
+        f"no field of this tiling is in the text (only {', '.join(ignored[:5]):.200}); "
+        f"write name = value with any of {names}"
+    )
 
 
 def _spellings(known: list[str], log: LogFormat) -> dict[str, str]:
-    own = {_bare(name): name for name in known}
-    groups = [_bare(group).split() for group in (*_SYNONYMS, *log.synonyms)]
+    own = {bare_name(name): name for name in known}
+    groups = [list(map(bare_name, group.split())) for group in (*_SYNONYMS, *log.synonyms)]
     return {
         other: own[name] for group in groups for name in group if name in own for other in group
     } | own
@@ -225,13 +228,12 @@ def _value(written: str, seen: Mapping[str, Any], is_scalar: bool) -> Any:
         written = written.replace(",", "")
     written = re.sub(r"(?<=\d)[uUlL]{1,3}\b", "", written).translate(str.maketrans("{}\n", "[] "))
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return _evaluate(ast.parse(written, mode="eval").body, seen)
-    except (SyntaxError, ValueError, KeyError, ZeroDivisionError, RecursionError, MemoryError):
+        return _evaluate(expression(written), seen)
+    except (ValueError, KeyError, ZeroDivisionError, RecursionError):
         return None
 
 
-def _evaluate(node: ast.expr, seen: Mapping[str, Any], depth: int = 2) -> Any:
+def _evaluate(node: ast.expr | None, seen: Mapping[str, Any], depth: int = 2) -> Any:
     match node:
         case ast.List(items) | ast.Tuple(items) if depth:
             return [_evaluate(item, seen, depth - 1) for item in items]

@@ -1,8 +1,10 @@
 """Text as people type, paste and save it."""
 
+import ast
 import json
 import re
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterable, Iterator, Sized
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -13,19 +15,26 @@ from npu_ops.core.words import byte_size
 
 MAX_TEXT_BYTES = 2**26
 MAX_LIST_CHARACTERS = 2**16
+MAX_LINE_CHARACTERS = 2**13  # that are read of one line of a log
 
 # What a Chinese input method, a word processor or a web page puts in place of ASCII.
 _LOOKALIKES = {
     **{code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)},
     **str.maketrans("、【】“”„‘’−–×", ',[]"""\'\'--x'),
     **dict.fromkeys(map(ord, "\xa0\u2009\u202f\u3000"), " "),
-    **dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\x1a")),
+    **dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f")),
 }
+_NOT_ASCII = re.compile(r"[^\x00-\x7f][^\x00-\x7f]*")  # `+` would make the search slower
 _COLOURS = re.compile(r"\x1b\[[0-9;]{0,20}m")
 _WRAPPERS = re.compile(
     r"^\s*[a-z_][\w.]*\s*[=:]|,\s*dtype\s*=[\w.\s]+|\b[a-z_]{2}[\w.]{0,30}(?=\()|[][(){}\"'`]", re.I
 )
 _INTEGER = re.compile(r"([+-]?(?:0|[1-9](?:_?[0-9]){0,18}))(?:\.0*|[lL])?(?:[eE]\+?([0-9]{1,2}))?")
+
+
+def check_bytes(content: Path | Sized, limit: int = MAX_TEXT_BYTES) -> None:
+    if (content.stat().st_size if isinstance(content, Path) else len(content)) > limit:
+        raise CaseError(f"it is past the limit of {byte_size(limit)} for such a file")
 
 
 def decode(data: bytes) -> str:
@@ -35,9 +44,38 @@ def decode(data: bytes) -> str:
 
 def plain(text: str) -> str:
     """The text with ASCII punctuation, Unix line ends and no terminal colours."""
-    if len(text) > MAX_TEXT_BYTES:
-        raise CaseError(f"the text is past the limit of {byte_size(MAX_TEXT_BYTES)}")
-    return _COLOURS.sub("", text.replace("\r\n", "\n").replace("\r", "\n").translate(_LOOKALIKES))
+    check_bytes(text)
+    if not text.isascii():
+        text = _NOT_ASCII.sub(lambda run: run[0].translate(_LOOKALIKES), text)
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return (_COLOURS.sub("", text) if "\x1b" in text else text).replace("\x1a", "")
+
+
+def lines_with(text: str, signs: Iterable[str]) -> list[str]:
+    """The lines that hold any of the signs, in order. The others cost only a fast search."""
+    found = {}
+    for sign in signs:
+        stop = 0
+        while (at := text.find(sign, stop)) >= 0:
+            start, stop = text.rfind("\n", 0, at) + 1, text.find("\n", at) % (len(text) + 1)
+            found[start] = text[start : min(stop, start + MAX_LINE_CHARACTERS)]
+    return [found[start] for start in sorted(found)]
+
+
+def bare_name(name: str) -> str:
+    """A name whatever its style: TILE_LENGTH, tileLength and "Tile length" are "tilelength"."""
+    return re.sub(r"[\W_]", "", name).lower()
+
+
+def expression(text: str) -> ast.expr | None:
+    """A Python expression as a tree, which is never run. None if the text is none."""
+    with (
+        suppress(SyntaxError, ValueError, RecursionError, MemoryError),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        return ast.parse(text.strip(), mode="eval").body
+    return None
 
 
 @contextmanager
@@ -53,9 +91,7 @@ def naming(name: object) -> Iterator[None]:
 
 def read_text(path: str | Path) -> str:
     with naming(path), open(path, "rb") as file:
-        data = file.read(MAX_TEXT_BYTES + 1)
-        if len(data) > MAX_TEXT_BYTES:
-            raise CaseError(f"past the limit of {byte_size(MAX_TEXT_BYTES)} for a text file")
+        check_bytes(data := file.read(MAX_TEXT_BYTES + 1))
     return decode(data)
 
 
@@ -107,5 +143,6 @@ def _integer(item: str) -> int:
         return int(match[1]) * int(10 ** int(match[2] or 0))
     if re.fullmatch(r"0\d+", item):
         raise CaseError(f"{item!r:.40} starts with 0; write numbers without thousands separators")
-    what = f"{item!r:.40} is not a 64-bit integer" if item else "a number is missing"
-    raise CaseError(f"{what}; write integers like 2, 64, 8")
+    if not item:
+        raise CaseError("a number is missing; write integers like 2, 64, 8")
+    raise CaseError(f"{item!r:.40} is not a 64-bit integer; write integers like 2, 64, 8")

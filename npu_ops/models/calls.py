@@ -1,8 +1,9 @@
 """One call of a model, as a file tells of it, and our plan for it."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field
@@ -13,10 +14,12 @@ from npu_ops.core.decisions import Finding
 from npu_ops.core.dtypes import dtype_name
 from npu_ops.core.errors import CaseError
 from npu_ops.core.plan import Plan
+from npu_ops.core.tiling import Tiling
 from npu_ops.planning import parse_case, plan
 
 DEFAULT_CHIP = CHIPS["Ascend910B1"]
 MAX_NAMES = 256  # that equal calls keep
+NOT_MODELLED = "We do not model this kernel."
 _BLOCKED = ("NC1HWC0", "NDC1HWC0", "FRACTAL")
 
 
@@ -36,15 +39,22 @@ class Described(NamedTuple):
         return {"shape": list(self.shape), "dtype": dtype_name(self.dtype)}
 
     def __str__(self) -> str:
-        try:
-            dtype = dtype_name(self.dtype)
-        except CaseError:
-            dtype = self.dtype
-        return f"{dtype} {list(self.shape)}{f' {self.format}' * self.is_blocked}"
+        shape = f"{list(self.shape)} {self.format}" if self.is_blocked else list(self.shape)
+        return f"{_our_spelling(self.dtype)} {shape}"
+
+
+@lru_cache(256)
+def _our_spelling(dtype: str) -> str:
+    with suppress(CaseError):
+        return dtype_name(dtype)
+    return dtype
 
 
 class Unmodelled(Exception):
-    """The call has no case. The message says why, in a whole sentence."""
+    """The call has no case, for the reason given."""
+
+    def __init__(self, reason: str = NOT_MODELLED) -> None:
+        super().__init__(reason)
 
 
 class Rebuilt(NamedTuple):
@@ -90,7 +100,7 @@ class ModelCall:
     def _planned(self) -> Plan[Any] | str:
         changes = self.by_family.get(self.soc.family, {})
         if self.keys is None:
-            return self.why_unmodelled or "We do not model this kernel."
+            return self.why_unmodelled or NOT_MODELLED
         if changes is None:
             return f"On the {self.soc.name} it runs a kernel that we do not model."
         try:
@@ -118,6 +128,10 @@ class ModelCall:
     @property
     def engine(self) -> str | None:
         return self.device_engine or self.planned_engine
+
+    @property
+    def planned_tiling(self) -> Tiling | None:
+        return self.plan.tiling if self.plan else None
 
     @property
     def label(self) -> str:
@@ -188,12 +202,12 @@ class ModelCall:
     @property
     def differing_fields(self) -> dict[str, Any]:
         """The logged tiling's fields that the vendor's tiler, as we have it, sets otherwise."""
-        tiling = self.plan.tiling if self.plan else None
+        tiling = self.planned_tiling
         ours = tiling.data if tiling and tiling.fidelity == "vendor" else {}
         return {name: v for name, v in (self.tiling or {}).items() if ours.get(name, v) != v}
 
     def to_dict(self) -> dict[str, Any]:
-        tiling = self.plan.tiling if self.plan else None
+        tiling = self.planned_tiling
         logged = self.faulting_cores is not None or self.tiling is not None
         return {
             "name": self.name,
@@ -239,7 +253,7 @@ def attempt(rebuild: Callable[..., Rebuilt], *arguments: Any) -> Rebuilt | str:
                 dtype_name(value.dtype)
         return found
     except Unmodelled as reason:
-        return str(reason) or "We do not model this kernel."
+        return str(reason)
     except CaseError as error:
         return f"We cannot read it: {error}."
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError):
@@ -257,7 +271,7 @@ def with_case(call: ModelCall, found: Rebuilt | str, keep_kernel: bool = False) 
     }
     return replace(
         call,
-        kernel=call.kernel * keep_kernel,
+        kernel=call.kernel if keep_kernel else "",
         shapes=shapes_text(found.keys.values()),
         keys=keys,
         assumed=found.assumed,
@@ -275,6 +289,13 @@ def counted(calls: Iterable[ModelCall]) -> list[ModelCall]:
         alone = not call.shapes and call.keys is None and call.name
         groups.setdefault((repr((what, how, call.output_shape)), alone), []).append(call)
     return [_together(group) if group[1:] else group[0] for group in groups.values()]
+
+
+def standing_for(call: ModelCall, names: Sequence[str]) -> ModelCall:
+    """One call that was read in place of several that the file tells of in the same words."""
+    if not names[1:]:
+        return call
+    return replace(call, count=len(names), names=tuple(dict.fromkeys(names))[:MAX_NAMES])
 
 
 def _together(group: list[ModelCall]) -> ModelCall:

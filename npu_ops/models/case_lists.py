@@ -1,7 +1,6 @@
 """The vendor's lists of test cases: atk's JSON and ttk's CSV."""
 
 import ast
-import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,13 +8,14 @@ from typing import Any
 from npu_ops.core.chips import CHIPS
 from npu_ops.core.dtypes import dtype_name
 from npu_ops.core.errors import CaseError
+from npu_ops.files.typed import bare_name, expression
 from npu_ops.models import calls
 from npu_ops.models.calls import Described, ModelCall, Rebuilt, Unmodelled
 from npu_ops.models.reports import ModelReport
-from npu_ops.models.tables import Header, read_columns
+from npu_ops.models.tables import Header, read_table
 from npu_ops.models.torch_calls import from_function
 
-TTK_NAME = ("testcasename",)
+TTK_NAME = "testcasename"
 _TTK_COLUMNS = (
     "testcase_name op_name api_name attributes input_shapes input_ori_shapes input_dtypes "
     "output_shapes output_ori_shapes output_dtypes tensor_view_shapes tensor_dtypes "
@@ -56,10 +56,10 @@ def _atk_value(item: Any, depth: int = 2) -> Any:
 
 
 def read_ttk(name: str, source: Path | bytes, header: Header) -> ModelReport:
-    wanted = {key: (key.replace("_", ""),) for key in _TTK_COLUMNS.split()}
-    columns = read_columns(source, header, wanted)
-    found = []
-    for at in range(len(columns["op_name"].codes)):
+    wanted = {key: [bare_name(key)] for key in _TTK_COLUMNS.split()}
+    table = read_table(source, header, wanted)
+    columns, found = {key: table.texts(key) for key in wanted}, []
+    for at in range(table.rows):
         row = {key: column.values[column.codes[at]] for key, column in columns.items()}
         kernel = row["op_name"] or row["api_name"].rpartition(".")[2]
         if not kernel or row["testcase_name"] == "testcase_name":
@@ -92,9 +92,8 @@ class _Floats(ast.NodeTransformer):
 def _literal(cell: str) -> Any:
     """None for a cell that is empty or no literal."""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.literal_eval(_Floats().visit(ast.parse(cell[: 2**16], mode="eval")))
-    except (SyntaxError, ValueError, TypeError, IndexError, RecursionError, MemoryError):
+        return (tree := expression(cell[: 2**16])) and ast.literal_eval(_Floats().visit(tree))
+    except (ValueError, TypeError, IndexError, RecursionError, MemoryError):
         return None
 
 

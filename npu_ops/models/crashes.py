@@ -12,14 +12,23 @@ from typing import NamedTuple
 
 from npu_ops.core.chips import Family
 from npu_ops.core.decisions import Finding
-from npu_ops.core.words import count, runs
+from npu_ops.core.words import count, numbered
+from npu_ops.files.typed import lines_with
 from npu_ops.models import calls, structs, tilings
 from npu_ops.models.calls import Described, ModelCall
 
-_RELEVANT = re.compile(
-    r"^.*?(?:core id is|errorStr|error string|kernel_name|\[AIC_INFO\]|tilingKey = |\[ASSERT\]"
-    r"|\[Dump\]\[Exception\]|core exception|aicore exception).*",
-    re.M,
+# The runtime's own words: those that show a crash, and those of the other lines about one.
+_CRASH_SIGNS = (
+    "core id is",
+    "fault kernel_name",
+    "node_name:",
+    "dev_func:",
+    "errorStr",
+    "core exception",
+)
+_LINE_SIGNS = (
+    *("core id is", "errorStr", "error string", "kernel_name", "core exception", "tilingKey = "),
+    *("[AIC_INFO]", "[ASSERT]", "[Dump][Exception]"),
 )
 _TIME = re.compile(r"\((\d+),[^)]{0,80}\):(\d{4}-\d\d-\d\d-[\d:.]+)")
 _TASK = re.compile(r"\bstream_id[=:] ?(\d+).{0,80}?\btask_id[=:] ?(\d+)")
@@ -68,16 +77,8 @@ class LoggedCrash(NamedTuple):
 
 
 def crashes(text: str) -> list[LoggedCrash]:
-    lines = list(dict.fromkeys(match[0][: 2**13] for match in _RELEVANT.finditer(text)))
-    signs = (
-        "core id is",
-        "fault kernel_name",
-        "node_name:",
-        "dev_func:",
-        "errorStr",
-        "core exception",
-    )
-    if not any(sign in line for line in lines for sign in signs):
+    lines = list(dict.fromkeys(lines_with(text, _LINE_SIGNS)))
+    if not any(sign in line for line in lines for sign in _CRASH_SIGNS):
         return []
     return [_crash("\n".join(group)) for group in _by_task(lines)]
 
@@ -201,10 +202,7 @@ def _printed_bytes(text: str) -> bytes:
     lines = re.findall(r"tiling_data:(.*)", text)
     if lines and lines[0].lstrip().startswith("0x"):
         return bytes.fromhex("".join(re.findall(r"0x([0-9a-fA-F]{2})\b", lines[0])))
-    with (
-        suppress(ValueError),
-        warnings.catch_warnings(action="ignore"),
-    ):  # older ones use C's escapes
+    with suppress(ValueError), warnings.catch_warnings(action="ignore"):  # older logs: C's escapes
         return codecs.decode("".join(lines), "unicode_escape").encode("latin-1")
     return b""
 
@@ -234,20 +232,19 @@ def _finding(text: str, kernel: str, blocks: list[int], block_dim: int | None) -
 
 def _where(kernel: str, blocks: list[int], block_dim: int | None, physical: list[int]) -> str:
     who = "A kernel" if kernel == "unknown" else kernel
+    cores = numbered("core", blocks)
     if not blocks and physical:
-        return (
-            f"{who} crashed on {count(len(physical), 'core')}, whose block numbers the log lacks."
-        )
+        cores = count(len(physical), "core")
+        return f"{who} crashed on {cores}, whose block numbers the log lacks."
     if not blocks:
         return f"{who} crashed."
-    if len(blocks) == block_dim and block_dim > 1:
+    if not block_dim:
+        return f"{who} crashed on {cores}."
+    if len(blocks) == block_dim > 1:
         return f"{who} crashed on all of its {block_dim} cores, which points to a size."
-    cores = f"core{'s' * (len(blocks) > 1)} {runs(blocks)}"
-    if block_dim and block_dim > 1 and blocks == [block_dim - 1]:
+    if blocks == [block_dim - 1] != [0]:
         return f"{who} crashed on {cores}, the last of {block_dim}, which may point to the tail."
-    return (
-        f"{who} crashed on {cores} of {block_dim}." if block_dim else f"{who} crashed on {cores}."
-    )
+    return f"{who} crashed on {cores} of {block_dim}."
 
 
 def _remarks(kernel: str, data: bytes, values: Mapping[str, object] | None) -> Iterator[Finding]:

@@ -1,15 +1,17 @@
 """Logs: crashes, the tilers' own lines, and the compiler's message of an overflow."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from npu_ops.core.chips import CHIPS, Chip, Family
 from npu_ops.core.decisions import Finding
 from npu_ops.core.errors import CaseError
 from npu_ops.core.words import percent
-from npu_ops.files.typed import plain
+from npu_ops.files.typed import lines_with, plain
 from npu_ops.models import calls, tilings
 from npu_ops.models.calls import Described, ModelCall
 from npu_ops.models.crashes import crashes
@@ -26,6 +28,7 @@ _OPENING = re.compile(
     r"|\b(?P<kernel>\w{1,40}) AscendC: (?:(?P<part>ops|api) tilingdata|(?=tiling key))"
     r"|(?P<split>Block dimension computed)"
 )
+_OPENING_SIGNS = ("tilingData is ", "nc:", "nDim:", " AscendC: ", "Block dimension computed")
 _FIELD = re.compile(r"\b(\w{1,40})(?: ?[:=]| is) ?(-?\d{1,20}\b|\[[-\d, ]{0,300}\])")
 _SPLIT = {"batch": "batchDim", "m": "mDim", "n": "nDim", "do": "doDim", "group": "groupDim"}
 
@@ -65,7 +68,8 @@ def _likely_chip(found: Sequence[ModelCall], family: Family) -> Chip:
 
 
 def _overflows(text: str) -> Iterator[ModelCall]:
-    for word, needs, has in dict.fromkeys(_OVERFLOW.findall(text)):
+    lines = "\n".join(lines_with(text, ["overflow, requires"]))
+    for word, needs, has in dict.fromkeys(_OVERFLOW.findall(lines)):
         memory, size, capacity = _MEMORIES.get(word, word.upper()), int(needs) // 8, int(has) // 8
         message = (
             f"The kernel needs {size:,} bytes of {memory}, and a core has {capacity:,}. Shrink its "
@@ -83,26 +87,34 @@ def _overflows(text: str) -> Iterator[ModelCall]:
 
 def _tiler_calls(text: str) -> Iterator[tuple[ModelCall, Family]]:
     """A convolution takes several lines, and a field that comes again starts the next call."""
-    records: list[tuple[str, dict[str, Any], str]] = []
-    for line in text.split("\n"):
+    records: list[list[str]] = []  # a kernel, then what each of its lines says
+    seen: set[str] = set()
+    for line in lines_with(text, _OPENING_SIGNS):
         if not ("tiling" in line or "Dim" in line or "Block dim" in line):
             continue
-        if not (match := _OPENING.search(line := line[: 2**13])):
+        if not (match := _OPENING.search(line)):
             continue
         kernel = match["kernel"] or ("Conv3DV2" if match["split"] else str(match.lastgroup))
-        values = {name: _value(value) for name, value in _FIELD.findall(line[match.end() :])}
-        if match["split"]:
-            values = {_SPLIT.get(name, name): value for name, value in values.items()}
-        known = records[-1][1] if records and records[-1][0] == kernel else None
-        repeats = known is not None and any(
-            name in known and name in values for name in ("batchDim", "orgCi", "key")
-        )
-        if known is None or repeats or not (match["kernel"] or match["split"]):
-            records.append((kernel, values, line))
-        else:
-            known |= values
-    for kernel, values, line in records:
-        yield _tiler_call(kernel, values, line)
+        said = line[match.start() :]
+        marks = _fields(said).keys() & {"batchDim", "orgCi", "key"}
+        goes_on = (match["kernel"] or match["split"]) and records and records[-1][0] == kernel
+        if not goes_on or marks & seen:
+            records.append([kernel])
+            seen = set()
+        records[-1].append(said)
+        seen |= marks
+    for (kernel, *lines), times in Counter(map(tuple, records)).items():
+        values = {name: value for line in lines for name, value in _fields(line).items()}
+        call, family = _tiler_call(kernel, values, lines[0])
+        yield calls.standing_for(call, [kernel] * times), family
+
+
+@lru_cache(2**12)  # each step of a model prints the same lines again
+def _fields(line: str) -> dict[str, Any]:
+    values = {name: _value(value) for name, value in _FIELD.findall(line)}
+    if line.startswith("Block dimension"):
+        return {_SPLIT.get(name, name): value for name, value in values.items()}
+    return values
 
 
 def _value(text: str) -> Any:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,27 +39,59 @@ def read_dump(
         notes.append("A dump of modules has no attributes. For exact cases, dump at level L1.")
     if not found:
         raise CaseError("the dump holds no forward call")
-    read, unjudged = [], 0
+    # Equal entries are read once. One that names a file of tensors is like no other.
+    equal: dict[tuple[str, str], list[str]] = {}
+    arguments = {key: _arguments(entries[key]) for key, _ in found}
     for key, function in found:
-        entry = entries[key]
-        arguments, outputs = _value(entry.get("input_args", [])), _tensors(entry.get("output"))
-        rebuilt = calls.attempt(_module if by_module else _function, function, entry, outputs)
-        around = _MODULE.fullmatch(str(modules.get(key)))
-        call = ModelCall(
-            name=key,
-            kernel=function,
-            layer=(around[1] or around[2]) if around else "",
-            shapes=calls.shapes_text(arguments if isinstance(arguments, list) else ()),
-            output_shape=outputs[0].shape if outputs else None,
-        )
-        call = calls.with_case(call, rebuilt)
-        if isinstance(rebuilt, Rebuilt) and any(each.file for each in outputs):
-            call = _verified(call, rebuilt, outputs, files)
-            unjudged += call.verdict is None
-        read.append(call)
-    if unjudged:
+        equal.setdefault((function, repr(arguments[key])), []).append(key)
+    read = []
+    for (function, _), keys in equal.items():
+        call = _call(keys[0], function, arguments[keys[0]], by_module, files)
+        if around := _MODULE.fullmatch(str(modules.get(keys[0]))):
+            call = replace(call, layer=around[1] or around[2])
+        read.append(calls.standing_for(call, keys))
+    if unjudged := sum(
+        c.count for c in read for each in c.read_findings if each.id == "unverified"
+    ):
         notes.append(f"We could not verify {count(unjudged, 'modelled call')}; each says why.")
     return ModelReport(kind="msprobe", name=name, calls=calls.counted(read), notes=tuple(notes))
+
+
+class _Arguments(NamedTuple):
+    positional: Any
+    keywords: dict[str, Any]
+    parameters: dict[str, Any]  # of a module
+    outputs: list[Described]
+
+
+def _arguments(entry: Mapping[str, Any]) -> _Arguments:
+    def by_name(items: Any) -> dict[str, Any]:
+        return {key: _value(each) for key, each in items.items()} if isinstance(items, dict) else {}
+
+    return _Arguments(
+        _value(entry.get("input_args")),
+        by_name(entry.get("input_kwargs")),
+        by_name(entry.get("parameters")),
+        _tensors(_value(entry.get("output"))),
+    )
+
+
+def _call(name: str, function: str, given: _Arguments, is_module: bool, files: Files) -> ModelCall:
+    positional, keywords, _, outputs = given
+    call = ModelCall(
+        name=name,
+        kernel=function,
+        shapes=calls.shapes_text(positional if isinstance(positional, list) else ()),
+        output_shape=outputs[0].shape if outputs else None,
+    )
+    if is_module:
+        rebuilt = calls.attempt(_module, function, given)
+    else:
+        rebuilt = calls.attempt(from_function, function, positional, keywords, outputs)
+    call = calls.with_case(call, rebuilt)
+    if isinstance(rebuilt, Rebuilt) and any(each.file for each in outputs):
+        return _verified(call, rebuilt, outputs, files)
+    return call
 
 
 def _innermost_modules(entries: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
@@ -76,35 +108,27 @@ def _value(item: Any, depth: int = 4) -> Any:
         return [_value(each, depth - 1) for each in item] if depth else None
     if not isinstance(item, dict):
         return item
-    shape = item.get("shape")
-    if isinstance(shape, list) and all(type(extent) is int for extent in shape):
-        return Described(
-            tuple(shape), str(item.get("dtype")), file=str(item.get("data_name") or "")
-        )
+    if isinstance(shape := item.get("shape"), list) and set(map(type, shape)) <= {int}:
+        file = str(item.get("data_name") or "")
+        return Described(tuple(shape), str(item.get("dtype")), "ND", file)
     return item.get("value")
 
 
-def _tensors(item: Any) -> list[Described]:
-    values = _value(item if isinstance(item, list) else [item])
-    flat = [each for value in values for each in (value if isinstance(value, list) else [value])]
-    return [each for each in flat if isinstance(each, Described)]
+def _tensors(value: Any) -> list[Described]:
+    if isinstance(value, list):
+        return [each for item in value for each in _tensors(item)]
+    return [value] if isinstance(value, Described) else []
 
 
-def _function(function: str, entry: Mapping[str, Any], outputs: list[Described]) -> Rebuilt:
-    keywords = {key: _value(item) for key, item in (entry.get("input_kwargs") or {}).items()}
-    return from_function(function, _value(entry["input_args"]), keywords, outputs)
-
-
-def _module(kind: str, entry: Mapping[str, Any], outputs: list[Described]) -> Rebuilt:
-    inputs = _tensors(entry["input_args"])
+def _module(kind: str, given: _Arguments) -> Rebuilt:
+    inputs, outputs = _tensors(given.positional), given.outputs
     if kind.startswith("AdaptiveMaxPool"):
         return from_function(kind, inputs, {}, outputs)
     if re.fullmatch(r"(Constant|Zero|Replication|Reflection)Pad\dd", kind):
         return from_launch("PadV3", kind, inputs, outputs)
     if kind.endswith("Conv3d"):
-        held = entry["parameters"]
-        inputs = [inputs[0], *_tensors([held["weight"], held.get("bias")])]
-        return from_launch("Conv3DV2", "aclnnConvolution", inputs, outputs)
+        held = _tensors([given.parameters["weight"], given.parameters.get("bias")])
+        return from_launch("Conv3DV2", "aclnnConvolution", [inputs[0], *held], outputs)
     raise Unmodelled
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from onnx import GraphProto, NodeProto, TensorProto, external_data_helper, helpe
 from npu_ops.core.decisions import Finding
 from npu_ops.core.errors import CaseError
 from npu_ops.core.words import unknown
+from npu_ops.files.stored import mapped
 from npu_ops.models import calls
 from npu_ops.models.calls import Described, ModelCall, Rebuilt, Unmodelled
 from npu_ops.models.reports import ModelReport
@@ -54,9 +56,7 @@ class _Graph:
 def read_onnx(name: str, source: Path | bytes, sizes: Mapping[str, int]) -> ModelReport:
     """`sizes` gives the inputs' named extents, which are otherwise 1."""
     try:
-        model = onnx.load_model_from_string(
-            source if isinstance(source, bytes) else source.read_bytes()
-        )
+        model = onnx.ModelProto.FromString(mapped(source).data)
     except DecodeError:
         raise CaseError("the ONNX model is cut short or damaged") from None
     if not model.graph.node:
@@ -113,6 +113,7 @@ def _fix_extents(graph: GraphProto, sizes: Mapping[str, int]) -> tuple[dict[str,
     return symbols, guessed
 
 
+@lru_cache(64)
 def _dtype(code: int) -> str:
     with suppress(KeyError):
         return str(helper.tensor_dtype_to_np_dtype(code).name)
@@ -123,8 +124,8 @@ def _nodes(proto: GraphProto, graph: _Graph) -> Iterator[NodeProto]:
     """Every node that computes, subgraphs included. `graph` learns their tensors on the way."""
     for value in (*proto.input, *proto.value_info, *proto.output):
         kind = value.type.tensor_type
-        if kind.HasField("shape") and all(dim.HasField("dim_value") for dim in kind.shape.dim):
-            shape = tuple(dim.dim_value for dim in kind.shape.dim)
+        shape = tuple(dim.dim_value if dim.HasField("dim_value") else -1 for dim in kind.shape.dim)
+        if kind.HasField("shape") and -1 not in shape:
             graph.tensors[value.name] = Described(shape, _dtype(kind.elem_type))
     for tensor in proto.initializer:
         graph.tensors[tensor.name] = Described(tuple(tensor.dims), _dtype(tensor.data_type))

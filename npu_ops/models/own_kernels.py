@@ -7,6 +7,7 @@ from npu_ops.ascendc.definition import Definition
 from npu_ops.ascendc.describing import decode_tiling, describe, form
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.errors import CaseError
+from npu_ops.files.typed import bare_name
 from npu_ops.models import calls
 from npu_ops.models.calls import Described, ModelCall, Rebuilt, Unmodelled
 from npu_ops.models.crashes import LoggedCrash
@@ -17,13 +18,15 @@ def with_source(crashes: Sequence[LoggedCrash], files: Mapping[str, str]) -> lis
     definition = describe(files) if form(files) == "operator" else None
     text = "\n".join(files.values())
     is_own = [
-        _bare(each.call.kernel) == _bare(definition.name)
+        bare_name(each.call.kernel) == bare_name(definition.name)
         if definition
         else each.call.kernel in text
         for each in crashes
     ]
+    if not crashes:
+        raise CaseError("the log tells of no crash, so it has no use for a kernel's source")
     if not any(is_own):
-        kernels = ", ".join(dict.fromkeys(each.call.kernel for each in crashes)) or "no kernel"
+        kernels = ", ".join(dict.fromkeys(each.call.kernel for each in crashes))
         raise CaseError(
             f"the log tells of a crash of {kernels:.200}, which the source does not hold"
         )
@@ -31,10 +34,6 @@ def with_source(crashes: Sequence[LoggedCrash], files: Mapping[str, str]) -> lis
         _own_call(each, files, definition) if own else each.call
         for each, own in zip(crashes, is_own, strict=True)
     ]
-
-
-def _bare(name: str) -> str:
-    return name.replace("_", "").lower()
 
 
 def _own_call(

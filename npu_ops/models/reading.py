@@ -10,15 +10,12 @@ from os import PathLike
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-import numpy as np
-
 from npu_ops.core.case import integer
 from npu_ops.core.chips import CHIPS, Chip, chip
 from npu_ops.core.errors import CaseError
-from npu_ops.core.words import byte_size
-from npu_ops.files.stored import Archive
+from npu_ops.files.stored import ZIP_MAGIC, Archive, mapped
 from npu_ops.files.tensors import Source
-from npu_ops.files.typed import MAX_TEXT_BYTES, decode, naming
+from npu_ops.files.typed import MAX_TEXT_BYTES, check_bytes, decode, naming
 from npu_ops.models import case_lists, logs, msprobe, profiles, tables
 from npu_ops.models.reports import STORED_FORMAT, ModelReport, from_stored
 
@@ -88,10 +85,8 @@ def _locate(name: str, content: Content) -> tuple[Content, str, Beside]:
     if isinstance(content, Path) and content.is_dir():
         inside = sorted(path for pattern in _WANTED for path in content.rglob(pattern))
         members = {str(path): path.absolute for path in inside if path.is_file()}
-    elif isinstance(content, Path) and not content.is_file():
-        raise CaseError("not a regular file" if content.exists() else "no such file")
-    elif _head(content).startswith(b"PK\x03\x04"):
-        members = _members(content)
+    elif _head(content).startswith(ZIP_MAGIC):
+        members = _members(Archive(mapped(content)))
     else:
         return content, name, _on_disk(content) if isinstance(content, Path) else lambda _: None
     matches = {each: [path for path in members if Path(path).match(each)] for each in _WANTED}
@@ -99,11 +94,11 @@ def _locate(name: str, content: Content) -> tuple[Content, str, Beside]:
     if not paths:
         raise CaseError(f"it holds none of {', '.join(_WANTED)}")
     if pattern == "*.log":  # a fault is told in two files
-        text = b""
+        joined = bytearray()
         for path in paths:
-            text += decode(_whole(members[path](), MAX_TEXT_BYTES)).encode() + b"\n"
-            _whole(text, MAX_TEXT_BYTES)
-        return text, name, lambda _: None
+            joined += _text(members[path]()).encode() + b"\n"
+            check_bytes(joined)
+        return bytes(joined), name, lambda _: None
     if paths[1:]:
         raise CaseError(f"it holds several {pattern}, such as {paths[0]} and {paths[1]}; give one")
     found, folder = members[paths[0]](), PurePosixPath(paths[0]).parent
@@ -121,12 +116,7 @@ def _on_disk(file: Path) -> Beside:
     return beside
 
 
-def _members(content: Content) -> dict[str, Callable[[], Content]]:
-    if isinstance(content, bytes):
-        archive = Archive(np.frombuffer(content, np.uint8))
-    else:
-        archive = Archive(np.asarray(np.memmap(content, np.uint8, "r")))
-
+def _members(archive: Archive) -> dict[str, Callable[[], Content]]:
     def read(name: str) -> bytes:
         return archive.read(name).tobytes()
 
@@ -134,16 +124,12 @@ def _members(content: Content) -> dict[str, Callable[[], Content]]:
 
 
 def _head(content: Content) -> bytes:
-    if isinstance(content, bytes):
-        return content[: tables.HEAD_BYTES]
-    with content.open("rb") as file:
-        return file.read(tables.HEAD_BYTES)
+    return mapped(content)[: tables.HEAD_BYTES].tobytes()
 
 
-def _whole(content: Content, limit: int) -> bytes:
-    if (len(content) if isinstance(content, bytes) else content.stat().st_size) > limit:
-        raise CaseError(f"it is past the limit of {byte_size(limit)} for such a file")
-    return content if isinstance(content, bytes) else content.read_bytes()
+def _text(content: Content, limit: int = MAX_TEXT_BYTES) -> str:
+    check_bytes(content, limit)
+    return decode(content if isinstance(content, bytes) else content.read_bytes())
 
 
 def _read(
@@ -158,17 +144,16 @@ def _read(
     start = "".join(decode(head[:1024]).split())
     if start.startswith(('{"', "[{")) or name.lower().endswith(".json"):
         return _from_json(name, _json(content), beside)
-    if header := tables.find_header(head, case_lists.TTK_NAME):
-        return case_lists.read_ttk(name, content, header)
-    if header := tables.find_header(head, profiles.DURATION):
-        return profiles.read_profile(name, content, header)
+    if header := tables.find_header(head, (case_lists.TTK_NAME, *profiles.DURATION)):
+        is_list = case_lists.TTK_NAME in header.names
+        return (case_lists.read_ttk if is_list else profiles.read_profile)(name, content, header)
     if name.lower().endswith(".csv"):
         raise CaseError("no column is a profile's Duration(us) or a ttk list's testcase_name")
-    return logs.read_log(name, decode(_whole(content, MAX_TEXT_BYTES)), source)
+    return logs.read_log(name, _text(content), source)
 
 
 def _json(content: Content) -> Any:
-    text = decode(_whole(content, MAX_JSON_BYTES))
+    text = _text(content, MAX_JSON_BYTES)
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:

@@ -51,7 +51,8 @@ class ModelReport:
     def on_chip(self, soc: str | Chip) -> "ModelReport":
         """The same calls planned for another chip. Times stay those that were measured."""
         soc = chip(soc) if isinstance(soc, str) else soc
-        return replace(self, soc=soc, calls=[replace(call, soc=soc) for call in self.calls])
+        moved = [call if call.soc == soc else replace(call, soc=soc) for call in self.calls]
+        return replace(self, soc=soc, calls=moved)
 
     @property
     def is_rerun(self) -> bool:
@@ -100,7 +101,8 @@ class ModelReport:
             tiled = ", ".join(dict.fromkeys(call.label for call in self.calls))
             tilings = count(len(self.calls), "different tiling")
             return " ".join(said[:3]) or f"The log shows no crash. It holds {tilings}, of {tiled}."
-        return " ".join(filter(None, [self._verdict(), self._engines(), *self._coverage()]))
+        sentences = self._verdict(), self._engines(), self._refusals(), self._coverage()
+        return " ".join(filter(None, sentences))
 
     def _verdict(self) -> str:
         judged = sum(call.count for call in self.calls if call.verdict)
@@ -119,25 +121,31 @@ class ModelReport:
             if known == total:
                 return "No call falls to AI_CPU."
             return f"No call falls to AI_CPU, among the {known:,} whose engine we know."
-        ending = "s" * (fallen == 1)
-        lead = f"{fallen:,} of {count(total, 'call')} fall{ending} to AI_CPU"
+        calls_text = count(total, "call")
         if self.total_us is None or self.is_rerun:
-            return f"{lead} on the {self.soc.name}."
-        share = percent(sum(call.time_us or 0 for call in slow), self.compute_us)
-        return f"{lead} and take{ending} {share} of the time."
+            if fallen == 1:
+                return f"1 of {calls_text} falls to AI_CPU on the {self.soc.name}."
+            return f"{fallen:,} of {calls_text} fall to AI_CPU on the {self.soc.name}."
+        share = self._share(slow)
+        if fallen == 1:
+            return f"1 of {calls_text} falls to AI_CPU and takes {share} of the time."
+        return f"{fallen:,} of {calls_text} fall to AI_CPU and take {share} of the time."
 
-    def _coverage(self) -> list[str]:
+    def _share(self, calls: list[ModelCall]) -> str:
+        return percent(sum(call.time_us or 0 for call in calls), self.compute_us)
+
+    def _refusals(self) -> str:
+        refused = [call for call in self.planned if any(f.id == "refused" for f in call.findings)]
+        calls = count(sum(call.count for call in refused), "call")
+        return f"The {self.soc.name} refuses {calls}." if refused else ""
+
+    def _coverage(self) -> str:
         ours = [call for call in self.planned if call.plan]
-        refused = sum(c.count for c in ours if any(f.id == "refused" for f in c.findings))
-        total = sum(call.count for call in self.calls if call.engine != COMMUNICATION)
-        calls = f"{sum(call.count for call in ours):,} of {count(total, 'call')}"
-        share = percent(sum(call.time_us or 0 for call in ours), self.compute_us)
-        return [
-            f"The {self.soc.name} refuses {count(refused, 'call')}." if refused else "",
-            f"We model {calls}, with {share} of the time."
-            if ours and self.total_us
-            else f"We model {calls}.",
-        ]
+        modelled = sum(call.count for call in ours)
+        total = count(sum(c.count for c in self.calls if c.engine != COMMUNICATION), "call")
+        if ours and self.total_us:
+            return f"We model {modelled:,} of {total}, with {self._share(ours)} of the time."
+        return f"We model {modelled:,} of {total}."
 
     @property
     def all_notes(self) -> tuple[str, ...]:
@@ -190,7 +198,7 @@ class ModelReport:
     def _sections(self) -> report.Sections:
         ranked, total = self.ranked, self.compute_us
         sections = {
-            "Calls": [(_cost(call, total), _line(call)) for call in ranked[:SHOWN]],
+            "Calls": [(_cost(call, total), _facts(call)) for call in ranked[:SHOWN]],
             "Findings": [
                 (f"{finding.severity} {finding.id}", f"{call.name}: {finding.message}")
                 for call in ranked
@@ -253,20 +261,20 @@ def _cost(call: ModelCall, total_us: float) -> str:
     return f"{call.time_us:>12,.1f} us {share:>4} {call.count:>5,} x"
 
 
-def _line(call: ModelCall) -> str:
-    row = call.to_dict()
-    whose = "the vendor's tiler" if row["fidelity"] == "vendor" else "our model"
-    parts = [
-        f"{call.label} ({shorten(call.layer or call.name, 200)})",
-        call.shapes,
-        call.engine and f"on {call.engine}",
-        call.block_dim and f"block dim {call.block_dim} on the device",
-        row["planned_block_dim"] and f"block dim {row['planned_block_dim']} by {whose}",
-        row["assumed"] and f"assumed: {' '.join(call.assumed)}",
-        call.verdict,
-        not call.plan and "not modelled",
-    ]
-    return ", ".join(str(part) for part in parts if part)
+def _facts(call: ModelCall) -> str:
+    """The cells of a call's row."""
+    facts = [f"{call.label} ({shorten(call.layer or call.name, 200)})", call.shapes]
+    if call.engine:
+        facts.append(f"on {call.engine}")
+    if call.block_dim:
+        facts.append(f"block dim {call.block_dim} on the device")
+    if (tiling := call.planned_tiling) and tiling.fidelity == "vendor":
+        facts.append(f"block dim {tiling.block_dim} by the vendor's tiler")
+    elif tiling:
+        facts.append(f"block dim {tiling.block_dim} by our model")
+    if call.plan and call.assumed:
+        facts.append(f"assumed: {' '.join(call.assumed)}")
+    return ", ".join(filter(None, [*facts, call.verdict, not call.plan and "not modelled"]))
 
 
 def _tiling(call: ModelCall) -> str:
