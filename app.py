@@ -3,7 +3,7 @@
 import streamlit as st
 from streamlit import net_util
 
-from npu_ops.ui import code_editor, server
+from npu_ops.ui import chart, code_editor, server
 from npu_ops.ui.style import SCRIPT, STYLE
 
 # To judge a WebSocket from a foreign Origin, Streamlit would ask outside hosts for this machine's
@@ -48,7 +48,7 @@ def main() -> None:
 
 
 # Without an App, a deep link to a cold server would skip this file for the bare pages/ folder.
-app = st.App(main, lifespan=server.lifespan, routes=[code_editor.ROUTE])
+app = st.App(main, lifespan=server.lifespan, routes=[chart.ROUTE, code_editor.ROUTE])
 
 if __name__ == "__main__":
     main()

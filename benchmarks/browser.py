@@ -31,7 +31,28 @@ def tensor(dtype: str, *shape: int) -> dict[str, Any]:
 
 
 def cell(app: App, number: int) -> None:
-    app.click_point(1 + number % 2, 0)
+    app.click_point(number % 4, number % 3)
+
+
+def padded_cell(app: App, number: int) -> None:
+    """In the last panel: some inside x, and some on the border, which get arrows."""
+    x, y = app.page.locator(".js-plotly-plot").evaluate(
+        "plot => ['x', 'y'].map(axis => plot.data.at(-1)[axis].at(-1))"
+    )
+    app.click_point(x - number % 4, y - number % 3)
+
+
+def bar(app: App, number: int) -> None:
+    x, y = app.page.locator(".js-plotly-plot").evaluate(
+        "(plot, n) => [plot.data[0].x[n] / 2, plot.data[0].y[n]]", number % 2
+    )
+    app.click_point(x, y)
+
+
+def tab(app: App, number: int) -> None:
+    """To the second tab and back, which runs the whole page."""
+    app.page.get_by_role("tab").nth(1 - number % 2).click()
+    app.settle()
 
 
 def button(*names: str) -> Click:
@@ -46,26 +67,33 @@ CONV = {"op": "conv3d", "x": tensor("float16", 16, 64, 64, 125, 125), "padding":
 CONV |= {"weight": tensor("float16", 64, 64, 3, 3, 3)}
 ADD = {"op": "add", "x": tensor("float16", 31623, 31623), "y": tensor("float16", 1, 31623)}
 
-# page, the click, and a case of 10^9 elements; the small case is the page's own example
-PAGES: list[tuple[str, Click, dict[str, Any] | None]] = [
-    ("pad", cell, PAD),
-    ("pooling", cell, POOL),
-    ("convolution", cell, CONV),
-    ("tile_ops", cell, ADD),
-    ("cores", cell, POOL),
-    ("buffers", button("Next step"), POOL),
-    ("pipeline", button("Remove a wait", "Restore all"), POOL),
-    ("verify", cell, None),
+# page, its link, the click, and a case of 10^9 elements; the small case is the page's own example
+PAGES: list[tuple[str, dict[str, str], Click, dict[str, Any] | None]] = [
+    ("kernel", {"view": "kernel.step"}, button("Next step"), None),
+    ("pad", {}, padded_cell, PAD),
+    ("pooling", {}, cell, POOL),
+    ("convolution", {}, cell, CONV),
+    ("tile_ops", {}, cell, ADD),
+    ("cores", {}, cell, POOL),
+    ("buffers", {}, button("Next step"), POOL),
+    ("pipeline", {}, button("Remove a wait", "Restore all"), POOL),
+    ("model", {}, bar, None),
+    ("verify", {}, cell, None),
+    ("notebook", {}, cell, None),
 ]
 
 
-def click_ms(app: App, click: Click) -> float:
-    app.page.evaluate(STOPWATCH)
-    times = []
+def click_ms(*rivals: tuple[App, Click]) -> list[float]:
+    """The median of each, as they take turns."""
+    rounds = []
+    for app, _ in rivals:
+        app.page.evaluate(STOPWATCH)
     for number in range(CLICKS + 1):
-        click(app, number)
-        times.append(app.page.evaluate("watch.stop - watch.start"))
-    return median(times[1:])
+        for app, click in rivals:
+            click(app, number)
+        rounds.append([app.page.evaluate("watch.stop - watch.start") for app, _ in rivals])
+    assert min(map(min, rounds[1:])) > 0, "a click changed nothing"
+    return [median(times) for times in zip(*rounds[1:], strict=True)]
 
 
 def open_ms(app: App, page: str, case: dict[str, Any] | None) -> float:
@@ -89,26 +117,29 @@ def main(only: tuple[str, ...] = ()) -> None:
         driver.serve(folder, [*command, "--server.port"]) as bare_url,
         driver.chromium() as browser,
     ):
-        bare, app = App(browser, bare_url), App(browser, url)
+        bare, app, large = (App(browser, each) for each in (bare_url, url, url))
         bare.open()
-        print("\nClick to paint, medians; 10^9 elements against the page's own example")
-        for page, click, huge in PAGES:
+        print("\nClick to paint, medians, over a bare page's; 10^9 elements over the example's")
+        for page, link, click, huge in PAGES:
             if only and page not in only:
                 continue
-            unit = click_ms(bare, button("Again"))
-            app.open(page)
-            small = click_ms(app, click)
-            line = f"  {page:<14}{small:6.0f} ms  {small / unit:5.2f}x bare ({unit:.0f} ms)"
+            app.open(page, **link)
+            rivals = [(bare, button("Again")), (app, click)]
             if huge:
-                app.open(page, huge)
-                line += f"   10^9 elements {click_ms(app, click) / small:5.2f}x"
-            print(line, flush=True)
+                large.open(page, huge)
+                rivals.append((large, click))
+            unit, small, *vast = click_ms(*rivals)
+            line = f"  {page:<14}{small:6.0f} ms  {small / unit:5.2f}x bare ({unit:.0f} ms)"
+            if app.page.get_by_role("tab").count():
+                unit, turned = click_ms(rivals[0], (app, tab))
+                line += f"   a tab {turned / unit:5.2f}x"
+            print(line + "".join(f"   10^9 elements {ms / small:5.2f}x" for ms in vast), flush=True)
         if only:
             return
         print("\nOpening a page on a pooling case")
         for page in ("cores", "buffers"):
-            small, large = open_ms(app, page, None), open_ms(app, page, POOL)
-            print(f"  {page:<14}{small:6.0f} ms   10^9 elements {large / small:5.2f}x")
+            small, slow = open_ms(app, page, None), open_ms(app, page, POOL)
+            print(f"  {page:<14}{small:6.0f} ms   10^9 elements {slow / small:5.2f}x")
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-from benchmarks.browser import STOPWATCH, button, click_ms
+from benchmarks.browser import STOPWATCH
 from harness import driver
 from harness.driver import App
 from npu_ops.ascendc.examples import EXAMPLES, example
@@ -55,8 +55,6 @@ def main() -> None:
                 app.page.locator(f'.npu-file[title="{tilers[0]}"]').click()
                 line += f"   the tiler {edit_ms(app):6.0f} ms"
             print(line, flush=True)
-        app.open("kernel", example="softsign", view="kernel.step")
-        print(f"  one step        {click_ms(app, button('Next step')):17.0f} ms")
 
 
 if __name__ == "__main__":

@@ -81,8 +81,8 @@ class App:
             """() => {
               const busy = !document.querySelector('[data-test-script-state="notRunning"]')
                 || document.querySelector('[data-testid="stSkeleton"], [data-stale="true"]')
-                || [...document.querySelectorAll('[data-testid="stPlotlyChart"]')]
-                     .some(chart => !chart.querySelector('.main-svg'));
+                || [...document.querySelectorAll('.stBidiComponent, .stPlotlyChart')]
+                     .some(part => !part.querySelector('.main-svg, .cm-editor'));
               window.calm = busy ? 0 : window.calm + 1;
               return window.calm > 5;
             }""",

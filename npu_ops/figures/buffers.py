@@ -285,7 +285,7 @@ def all_cores_figure(
     )
     sampled = len(cores) < len(counts) or len(iterations) < max(counts)
     return theme.figure(
-        [heat, cells.edges(here, theme.SELECTED, 3), pointer],
+        [heat, cells.outline(here, theme.SELECTED, 3), pointer],
         110 + min(26 * len(iterations), 300),
         f"{what}, tile by tile" + ", sampled" * sampled,
         tiling,

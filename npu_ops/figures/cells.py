@@ -71,15 +71,12 @@ def text_at(x: Array, y: Array, texts: list[str], colour: str = theme.INK, size:
 
 def markers(xs: Array | Sequence[int], ys: Array | Sequence[int], hovers: Sequence[str]) -> Trace:
     """Unseen markers that carry hover text and take clicks, which a heatmap's cells cannot."""
-    unseen = dict(marker=dict(opacity=0))
     return dict(
         type="scatter",
         x=xs,
         y=ys,
         mode="markers",
         marker=dict(opacity=0, color=theme.PLAIN, maxdisplayed=1),  # undrawn ones still answer
-        selected=unseen,
-        unselected=unseen,
         hovertext=hovers,
         hoverinfo="text",
         showlegend=False,
@@ -108,9 +105,14 @@ def edges(keys: Array, colour: str, width: float, name: str = "", dash: str = "s
     return dict(type="scatter", x=xs, y=ys, mode="lines", line=line, hoverinfo="skip", **legend)
 
 
+def outline(mask: Array, colour: str, width: float, name: str = "") -> Trace:
+    """Edges that follow the user's clicks. As a shape, they move without a redraw of the rest."""
+    return edges(mask, colour, width, name) | dict(type="outline")
+
+
 def selection(window: Window, index: Sequence[int] | None) -> Trace:
     mask = window.mask(()) if index is None else window.cell_of(index)
-    return edges(mask, theme.SELECTED, 3.5, "selected")
+    return outline(mask, theme.SELECTED, 3.5, "selected")
 
 
 def hatch(mask: Array, look: Look, name: str) -> Trace:

@@ -106,7 +106,7 @@ def receptive_field(
     layers = [
         cells.fill(plane, np.where(lit, 2, real), [BORDER, theme.PLAIN, theme.LIT]),
         cells.edges(real * 1, theme.ACCENT, 2, f"edge of x; the border holds {case.fill}"),
-        cells.edges(lit, theme.SELECTED, 2.5, "receptive field"),
+        cells.outline(lit, theme.SELECTED, 2.5, "receptive field"),
         cells.labels(plane, texts),
         cells.pointer(plane, hovers),
     ]

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from math import hypot
 from typing import NamedTuple
 
 import numpy as np
@@ -147,7 +146,7 @@ class _Sheet:
         self.texts, self.rulers = (np.full(shape, "", object) for _ in range(2))
         self.points: list[tuple[int, int, str, str]] = []
         self.notes: list[Note] = []
-        self.arrows: list[Point] = []
+        self.arrows: list[tuple[complex, complex]] = []
 
     def corner(self, number: int) -> tuple[int, int]:
         row, column = divmod(number, self.across)
@@ -188,8 +187,8 @@ def modes_figure(
     layers = [
         _written(sheet.grid, sheet.kinds, sheet.texts),
         cells.edges(sheet.body, theme.EDGE, 2.5, "where x lies"),
-        cells.edges(sheet.source, theme.ACCENT, 3, "its source"),
-        cells.edges(sheet.selected, theme.SELECTED, 3.5, "selected"),
+        cells.outline(sheet.source, theme.ACCENT, 3, "its source"),
+        cells.outline(sheet.selected, theme.SELECTED, 3.5, "selected"),
         cells.labels(sheet.grid, list(sheet.rulers.flat), theme.MUTED, sheet.texts.size),
         _arrows(sheet.arrows),
         cells.markers(xs, ys, hovers) | dict(customdata=targets),
@@ -219,13 +218,16 @@ def _written(grid: Window, kinds: Array, texts: Array) -> Trace:
     return cells.written(cells.fill(grid, kinds, _COLOURS), texts, size)
 
 
-def _arrows(path: Sequence[Point]) -> Trace:
-    """A trace, which plotly draws much sooner than annotations. Each is a tail, a head, a gap."""
-    head = dict(symbol="arrow", angleref="previous", size=[0, 11, 0] * (len(path) // 3), opacity=1)
+def _arrows(arrows: Sequence[tuple[complex, complex]]) -> Trace:
+    """Each is a tail and a head, as points x + yj."""
+    strokes = [*arrows]
+    for tail, head in arrows:
+        back = (tail - head) / abs(tail - head)
+        strokes += [(head, head + back * barb) for barb in (0.25 + 0.13j, 0.25 - 0.13j)]
+    xs = [x for start, end in strokes for x in (start.real, end.real, None)]
+    ys = [y for start, end in strokes for y in (start.imag, end.imag, None)]
     line = dict(color=theme.SELECTED, width=1.6)
-    xs, ys = [x for x, _ in path], [y for _, y in path]
-    arrows = dict(type="scatter", x=xs, y=ys, mode="lines+markers", line=line, marker=head)
-    return dict(arrows, opacity=0.8, hoverinfo="skip", showlegend=False)
+    return dict(type="outline", x=xs, y=ys, line=line, showlegend=False)
 
 
 def _title(sheet: _Sheet, number: int, panel: Panel, mode: str, caption: str) -> None:
@@ -298,11 +300,11 @@ def _point(
         return
     sheet.source[place] = end = only([i + a.before for i, a in zip(source, axes, strict=True)])
     if start.any() and (end & ~start).any():
-        tail, head = (np.argwhere(mask)[0] + sheet.corner(number) for mask in (start, end))
-        (ay, ax), (y, x) = tail.tolist(), head.tolist()
-        ay, y = (ay + 0.3, y + 0.3) if ay == y else (ay, y)  # under the digits, not through them
-        dx, dy = (0.3 * part / hypot(x - ax, y - ay) for part in (x - ax, y - ay))
-        sheet.arrows += [(ax + dx, ay + dy), (x - dx, y - dy), (None, None)]
+        corners = (np.argwhere(mask)[0] + sheet.corner(number) for mask in (start, end))
+        tail, head = (complex(x, y) for y, x in corners)
+        lowered = 0.3j * (tail.imag == head.imag)  # under the digits, not through them
+        inset = 0.3 * (head - tail) / abs(head - tail)
+        sheet.arrows.append((tail + lowered + inset, head + lowered - inset))
 
 
 def sources_figure(plan: Plan[PadCase], selected: Sequence[int] | None = None) -> go.Figure:
@@ -345,7 +347,7 @@ def sources_figure(plan: Plan[PadCase], selected: Sequence[int] | None = None) -
         _written(grid, kinds, texts),
         cells.hatch(cropped, "padding", "cropped"),
         *(_lines(kind, path) for kind, path in lines.items() if path),
-        cells.edges(chosen, theme.SELECTED, 3.5),
+        cells.outline(chosen, theme.SELECTED, 3.5),
         cells.labels(grid, list(rulers.flat), theme.MUTED),
         cells.markers(xs, ys, hovers) | dict(customdata=targets),
     ]

@@ -115,7 +115,7 @@ def engine_figure(plan: Plan[PadCase]) -> go.Figure:
     layers = [
         cells.fill(grid, kinds, [colour for _, colour in VERDICTS.values()]),
         cells.labels(grid, [VERDICTS[each][0] for each in verdicts]),
-        cells.edges(here, theme.SELECTED, 3.5, "this case"),
+        cells.outline(here, theme.SELECTED, 3.5, "this case"),
         cells.pointer(grid, hovers) | dict(customdata=[f"{c.base},{d}" for c, d in pairs]),
         *(theme.swatch(name, VERDICTS[name][1]) for name in VERDICTS if name in verdicts),
     ]

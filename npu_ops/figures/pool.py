@@ -106,8 +106,8 @@ def windows_over_slice(
     layers = [
         cells.written(cells.fill(shown, np.where(lit, 3 + won, shades), colours), words, 12),
         *(theme.swatch(*key) for kind, key in enumerate(SHARED_SHADES.items()) if kind in shades),
-        cells.edges(lit, theme.SELECTED, 3.5, "window"),
-        cells.edges(won, theme.GOOD, 3, "winner"),
+        cells.outline(lit, theme.SELECTED, 3.5, "window"),
+        cells.outline(won, theme.GOOD, 3, "winner"),
         cells.pointer(shown, hovers),
     ]
     return cells.cell_figure(shown, layers, f"x{shown.describe()}", width=3 * cells.WIDTH // 5)
@@ -222,7 +222,6 @@ def _bars(spans: Sequence[Span], lanes: Sequence[int], **marker: Any) -> Trace:
         y=lanes,
         width=0.82,
         marker=marker,
-        unselected=dict(marker=dict(opacity=1)),
         hoverinfo="skip",
         showlegend=False,
     )

@@ -124,10 +124,7 @@ def figure(
         hovermode="closest",
         hoverlabel=dict(align="left", bgcolor="white", bordercolor=MUTED, font=dict(color=INK)),
         dragmode=False,
-        datarevision=0,
     )
-    # Streamlit hands plotly a second copy of each new chart. Plotly leaves that undrawn only
-    # where a revision is set, the data are plain lists, and there is no template.
     data = [
         {
             key: value.tolist() if isinstance(value, np.ndarray) else value
@@ -135,9 +132,30 @@ def figure(
         }
         for t in traces
     ]
-    made = go.Figure(data=data, layout=defaults | layout | dict(template={}), _validate=False)
-    del made._layout["template"]  # set to None, it would break `to_html` and `show`
+    for trace in data:
+        if trace["type"] == "outline":
+            layout["shapes"] = [*layout.get("shapes", ()), _shape(trace)]
+            trace.update(type="scatter", x=[None], y=[None])  # its entry in the legend
+    # Filled in afterwards, since the constructor would copy each list twice, item by item.
+    kinds = [dict(type=trace["type"]) for trace in data]
+    made = go.Figure(kinds, dict(template={}), _validate=False)
+    for held, trace in zip(made._data, data, strict=True):
+        held.update(trace)
+    made._layout.clear()  # no template, so that text takes the page's colour
+    made._layout.update(defaults | layout)
     return made
+
+
+def _shape(lines: Trace) -> dict[str, Any]:
+    """Segments, each given as two points and a gap, as one path."""
+    x, y = lines["x"], lines["y"]
+    path = "".join(f"M{x[i]},{y[i]}L{x[i + 1]},{y[i + 1]}" for i in range(0, len(x), 3))
+    return dict(type="path", path=path, line=lines["line"], xref="x", yref="y")
+
+
+def as_dict(made: go.Figure) -> dict[str, Any]:
+    """The figure's own dictionaries, which `to_dict` would copy."""
+    return dict(data=made._data, layout=made._layout)
 
 
 @lru_cache(maxsize=4096)  # wrapping is a quarter of a figure's cost

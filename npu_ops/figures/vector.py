@@ -80,7 +80,7 @@ def operand_map(plan: Plan[Any], name: str, shown: Window, selected: Sequence[in
         cells.fill(shown, staged, [theme.PLAIN, theme.LIT]),
         theme.swatch("staged", theme.LIT),
         borders(_tile_numbers(plan, shown), shown, 2),
-        cells.edges(sources, theme.SELECTED, 3.5),
+        cells.outline(sources, theme.SELECTED, 3.5),
         cells.pointer(shown, hovers),
     ]
     return cells.cell_figure(shown, layers, name + shown.describe(), room=ROOM, width=THIRD)

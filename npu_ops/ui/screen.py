@@ -19,13 +19,11 @@ from streamlit.delta_generator import DeltaGenerator
 
 from npu_ops.core.errors import CaseError
 from npu_ops.core.steps import Site
-from npu_ops.ui import code_editor, server
+from npu_ops.ui import chart, code_editor, server
 from npu_ops.views import surface, text
 from npu_ops.views.scene import Scene
 from npu_ops.views.sheet import Sheet
 from npu_ops.views.surface import Align, Box, Button, Click, Field, Listing
-
-CHART_CONFIG = {"displayModeBar": False}
 
 
 @dataclass
@@ -150,16 +148,9 @@ class Screen:
     def chart(
         self, scene: Scene[Any], name: str, figure: go.Figure, on_click: Click | None
     ) -> None:
-        key = scene.name(f"chart.{name}")
-        draw = partial(st.plotly_chart, figure, theme=None, config=CHART_CONFIG)
-        if on_click is None:
-            draw(key=key)
-            return
-        control = scene.memory.setdefault(key, _Control(_Widget(key, None, None), on_click))
-        control.accept = on_click
-        figure.layout.clickmode = "event+select"  # Streamlit would set it later, and draw again
-        clicked = partial(_clicked, control, control.widget, key)
-        draw(key=control.widget.key, on_select=clicked, selection_mode="points")
+        key = _component_key(scene, f"chart.{name}")
+        control = on_click and _lasting(scene, key, on_click)
+        chart.draw(key, figure, control and partial(_sent, control))
 
     def field(
         self,
@@ -247,9 +238,8 @@ class Screen:
                 click(Site(clicked["file"], clicked["line"]))
             edit(sent["edits"])
 
-        key = scene.name(f"editor.{name}").replace("__", "_-_")  # Streamlit reserves the former
-        control = scene.memory.setdefault(key, _Control(_Widget(key, None, None), accept))
-        control.accept = accept
+        key = _component_key(scene, f"editor.{name}")
+        control = _lasting(scene, key, accept)
         about = {
             "name": key,
             "loads": scene.memory.get("loads", 0),
@@ -336,13 +326,15 @@ class Screen:
         fragment(again, every=seconds)
 
 
-def _clicked(control: _Control, widget: _Widget, key: str) -> None:
-    """The browser remembers a figure's last click and ignores its repeat, so no key comes back."""
-    points = server.session_value(widget.key)["selection"]["points"]
-    if points and points != widget.value:
-        widget.value = points
-        _replace(control, key, None)
-        _quietly(control.accept, points[-1])
+def _component_key(scene: Scene[Any], name: str) -> str:
+    return scene.name(name).replace("__", "_-_")  # Streamlit reserves the former
+
+
+def _lasting(scene: Scene[Any], key: str, accept: Callable[[Any], object]) -> _Control:
+    """A control whose widget is given no value."""
+    control: _Control = scene.memory.setdefault(key, _Control(_Widget(key, None, None), accept))
+    control.accept = accept
+    return control
 
 
 def _sent(control: _Control) -> None:
@@ -359,8 +351,7 @@ def _uploader(
     scene: Scene[Any], name: str, field: Field, accept: Callable[[Any], object], **how: Any
 ) -> None:
     key = scene.name(f"upload.{name}")
-    control = scene.memory.setdefault(key, _Control(_Widget(key, None, None), accept))
-    control.accept = accept
+    control = _lasting(scene, key, accept)
     changed = partial(_uploaded, control, control.widget, key)
     st.file_uploader(field.label, key=control.widget.key, help=field.help, on_change=changed, **how)
     if control.problem:

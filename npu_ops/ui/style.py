@@ -12,10 +12,9 @@ _FRAME = """<style>
 .stTabs [role="tablist"] {flex-wrap: wrap; row-gap: 0}
 [data-testid="stHeader"] {height: 2.6rem; min-height: 2.6rem}
 [data-testid="stMainBlockContainer"] [data-testid="stVerticalBlock"] {row-gap: 0.65rem}
-/* Plotly and Streamlit round a fraction of a pixel apart, which would draw each chart twice. */
-[data-testid="stFullScreenFrame"] {width: round(down, 100%, 1px)}
+.npu-chart {height: 100%; overflow: hidden}
 /* Text that plotly leaves in its own grey takes the theme's colour. */
-.stPlotlyChart text[style*="fill: rgb(68, 68, 68)"]:not(.bartext-inside) {
+.npu-chart text[style*="fill: rgb(68, 68, 68)"]:not(.bartext-inside) {
   fill: currentColor !important}
 div:has(> :is(.st-key-script, .st-key-script-top)) {display: none}
 /* The source stays in sight while its pictures scroll. */
@@ -30,7 +29,10 @@ div:has(> :is(.st-key-script, .st-key-script-top)) {display: none}
 div:has(> .st-key-news) {position: sticky; top: 2.6rem; z-index: 99; backdrop-filter: blur(40px)}
 </style>"""
 STYLE = f"{_FRAME}<style>{text.STYLE}</style>"
-SCRIPT = f"<script>{Path(__file__).with_name('unsent_text.js').read_text()}</script>"
+SCRIPT = "".join(
+    f"<script>{Path(__file__).with_name(name).read_text()}</script>"
+    for name in ("unsent_text.js", "one_render.js")
+)
 PRESENTING = """<style>
 [data-testid="stMainBlockContainer"] {padding: 0.5rem 3rem 2rem !important}
 [data-testid="stHorizontalBlock"] h1 {font-size: 1.5rem !important}

@@ -16,7 +16,7 @@ def page():
     drawn = st.session_state.setdefault("drawn", [])
     tensor = np.zeros(8)
     drawn.append(weakref.ref(tensor))
-    figure = go.Figure(go.Bar(y=[len(drawn)]))
+    figure = go.Figure(go.Bar(y=[len(drawn)]), dict(height=100))
     with surface.on(screen.SCREEN):
         charts.chart(
             current.scene("", gallery.POOL), "bars", figure, lambda point, kept=tensor: None

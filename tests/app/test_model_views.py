@@ -18,7 +18,7 @@ from npu_ops.views.answer import caseless
 from npu_ops.views.model import crash, opening
 from tests.app.test_one_state import in_html, in_jupyter, of_figures, on_screen
 from tests.models.model_samples import PROFILE, crash_lines, launch, plog, table
-from tests.sturdy.pages import control, visit, words
+from tests.sturdy.pages import charts, control, visit, words
 
 
 @pytest.fixture(autouse=True)
@@ -68,7 +68,7 @@ def test_every_rendering_of_a_rerun_is_the_screens(store, tmp_path, monkeypatch)
 
 def test_a_file_that_cannot_be_read_shows_no_example_and_stays_in_its_box():
     app = pasted("nothing\nof the kind")
-    assert "No report:" in words(app) and not app.get("plotly_chart")
+    assert "No report:" in words(app) and not charts(app)
     assert control(app, "text_area", "paste").value == "nothing\nof the kind"
 
 

@@ -20,7 +20,7 @@ from npu_ops.views.gallery import PIPELINE, POOL, VERIFY
 from npu_ops.views.registry import FAMILIES, PAGES, page_views, views_for
 from npu_ops.views.state import State
 from npu_ops.views.vector.presets import TREE
-from tests.sturdy.pages import state, visit, words
+from tests.sturdy.pages import charts, state, visit, words
 
 X = {"shape": [2, 40, 70], "dtype": "float32"}
 CONV = floating([1, 40, 3, 6, 6], [4, 40, 3, 3, 3], padding=1)
@@ -61,7 +61,8 @@ TYPED = {
     "vary": None,
 }
 PRESSED = ("Next step", "Remove a wait", "Last tile", "Show the largest error")
-FOLDS = {"conv.field.terms": "true", "pool.windows.planes": "true"}  # AppTest cannot open them
+# AppTest cannot open these.
+FOLDS = dict.fromkeys(("conv.field.terms", "pool.windows.planes", "pipeline.switches"), "true")
 KINDS = ("selectbox", "radio", "button_group", "toggle", "number_input", "slider")
 KINDS += ("text_input", "text_area", "multiselect")
 
@@ -73,12 +74,11 @@ def store(tmp_path, monkeypatch):
 
 
 def plain(data, layout):
-    return data, {k: v for k, v in layout.items() if k not in ("template", "clickmode")}
+    return data, {k: v for k, v in layout.items() if k != "template"}
 
 
 def on_screen(app):
-    specs = [json.loads(chart.proto.spec) for chart in app.get("plotly_chart")]
-    return [plain(spec["data"], spec["layout"]) for spec in specs]
+    return [plain(spec["data"], spec["layout"]) for spec in charts(app)]
 
 
 def of_figures(figures):

@@ -16,7 +16,7 @@ from npu_ops.notebook.lessons import LESSONS
 from npu_ops.notebook.store import Store
 from npu_ops.views.registry import views_for
 from tests.notebook.notebook_samples import VERSION_1, check, of, pad, tensor
-from tests.sturdy.pages import control
+from tests.sturdy.pages import charts, control
 
 APP = str(Path(__file__).parents[2] / "app.py")
 CHAIN = of(tensor("t", data="ramp"), pad("a", "t") | {"view": "values"})
@@ -90,7 +90,7 @@ def test_a_reader_is_offered_no_other_case(store):
 
 def test_the_example_is_drawn_and_nothing_is_saved_for_looking(store):
     app = opened()
-    assert len(app.get("plotly_chart")) >= 4 and "Passed:" in words(app)
+    assert len(charts(app)) >= 4 and "Passed:" in words(app)
     assert store.names() == []
 
 

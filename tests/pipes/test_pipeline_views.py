@@ -12,7 +12,7 @@ from npu_ops.analysis.trial import FlagTrial
 from npu_ops.core.words import duration
 from npu_ops.figures.pipeline import pipeline_figure
 from npu_ops.views.pipeline.examples import EXAMPLES
-from tests.sturdy.pages import control
+from tests.sturdy.pages import charts, control
 
 APP = str(Path(__file__).parents[2] / "app.py")
 
@@ -46,7 +46,7 @@ def press(app, label):
 def test_any_operator_is_compared_broken_and_mended(case):
     app = opened(case)
     assert "an estimated" in words(app) and "No hazards" in words(app)
-    assert len(app.get("plotly_chart")) == 2 + (case is CONV)  # its own buffering is neither
+    assert len(charts(app)) == 2 + (case is CONV)  # its own buffering is neither
     assert "No hazards" not in words(press(app, "Remove a wait"))
     assert "No hazards" in words(press(app, "Restore all"))
     assert "SYNC_DST" in words(opened(case, view="instructions"))

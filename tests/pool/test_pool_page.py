@@ -12,7 +12,7 @@ from npu_ops.ops.pool.case import problem_of
 from npu_ops.views.pool import PRESETS, UI
 from tests.pool.pool_cases import TEMPLATES, case, sizes
 from tests.pool.pool_reference import adaptive_window
-from tests.sturdy.pages import state
+from tests.sturdy.pages import charts, state
 
 APP = Path(__file__).parents[2] / "app.py"
 ODD = {
@@ -38,7 +38,7 @@ def test_every_view_draws(name):
     for view in UI.views[:3]:
         page.query_params["view"] = view.id
         assert not page.run().exception
-        assert page.get("plotly_chart") or view.needs == "plan" or name in ODD
+        assert charts(page) or view.needs == "plan" or name in ODD
 
 
 def test_the_presets_reach_every_template():

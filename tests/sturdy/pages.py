@@ -28,6 +28,12 @@ def words(app):
     return text
 
 
+def charts(app):
+    """Each chart's `data` and `layout`, as the browser gets them."""
+    parts = [each.proto for each in app.get("bidi_component")]
+    return [json.loads(part.bytes) for part in parts if part.component_name == "chart"]
+
+
 def visit(page, case=None, **params):
     app = AppTest.from_file(APP, default_timeout=300).switch_page(f"pages/{page}.py")
     app.query_params.update(params | ({} if case is None else {"case": json.dumps(case)}))

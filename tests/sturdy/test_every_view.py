@@ -12,7 +12,7 @@ from npu_ops.views.gallery import GALLERY
 from npu_ops.views.registry import FAMILIES, views_for
 from tests.conv.conv_cases import conv3d, quant, tensor
 from tests.notebook.notebook_samples import check, of
-from tests.sturdy.pages import stops, visit, words
+from tests.sturdy.pages import charts, stops, visit, words
 
 SEARCHING = os.environ.get("HYPOTHESIS_PROFILE") == "search"
 
@@ -107,7 +107,7 @@ def test_the_example_operator_needs_no_page_of_its_own(page):
     views = [view for home, view in stops("flip") if home == page]
     apps = [visit(page, FLIP, view=view) for view in views]
     assert all("Flip on AI_CORE" in words(app) and "Not drawn" not in words(app) for app in apps)
-    assert apps[0].get("plotly_chart")
+    assert charts(apps[0])
     assert page != "verify" or "Cause, " in words(apps[0])
 
 

@@ -10,7 +10,7 @@ from npu_ops.figures import vector
 from npu_ops.views.registry import VECTOR_OPS
 from npu_ops.views.vector import PRESETS, UI
 from npu_ops.views.vector.form import with_operator
-from tests.sturdy.pages import state
+from tests.sturdy.pages import charts, state
 
 APP = Path(__file__).parents[2] / "app.py"
 ODD = {
@@ -36,7 +36,7 @@ def opened(given, page="tile_ops", **params):
 @pytest.mark.parametrize("name", [*PRESETS, *ODD])
 def test_every_view_draws(name):
     page = opened((PRESETS | ODD)[name])
-    assert page.get("plotly_chart") or name in ("float16 sum, refused", "unusable", "bare custom")
+    assert charts(page) or name in ("float16 sum, refused", "unusable", "bare custom")
     for view in UI.views[1:5]:
         assert not page.exception
         page.query_params["view"] = view.id

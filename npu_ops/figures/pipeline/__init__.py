@@ -177,8 +177,6 @@ def _bars(canvas: Canvas, pieces: Iterable[Piece], height: int, **marker: Any) -
         hovertext=[piece.hover for piece in shown],
         hoverinfo="text",
         customdata=[["step", piece.step] for piece in shown],
-        selected=dict(textfont=dict(color=INK)),  # plotly throws on a click if only one is given
-        unselected=dict(marker=dict(opacity=1), textfont=dict(color=INK)),
         showlegend=False,
     )
 

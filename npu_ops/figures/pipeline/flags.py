@@ -95,7 +95,6 @@ def _marks(
         x=[canvas.us(places[sync][0]) for _, sync in group],
         y=[places[sync][1] for _, sync in group],
         marker=dict(symbol=symbol, color=colour, size=size, line=rim),
-        unselected=dict(marker=dict(opacity=1)),
         hovertext=[
             f"<b>{hover_text(trial.name(sync))}</b><br>{hover_text(trial.purpose(sync))}<br>{action}"
             for _, sync in group

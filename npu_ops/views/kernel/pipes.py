@@ -20,7 +20,7 @@ def draw(scene: Scene[Any]) -> None:
 
     def clicked(point: Mapping[str, Any]) -> None:
         match point.get("customdata"):
-            case ["step", int(number)] | {"0": "step", "1": int(number)}:
+            case ["step", int(number)]:
                 scene.set(tile_step=number)
                 source.point(scene, steps[number].site)
 

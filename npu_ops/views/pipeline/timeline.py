@@ -64,10 +64,12 @@ def draw(scene: Scene[Any]) -> None:
     )
     _selected_step(scene, setup, trials)
     verdict.hazard_table(trials)
-    with layout.row("bottom"):
-        _switch_list(scene, setup, trials)
-        _download(scene, trials)
     verdict.estimate_table(setup, shown)
+    with layout.row(wrap=False):
+        if place := layout.fold(scene, "switches", "Choose sets and waits from a list"):
+            with place:
+                _switch_list(scene, setup, trials)
+        _download(scene, trials)
 
 
 def _menus(scene: Scene[Any]) -> None:
@@ -126,9 +128,9 @@ def _timelines(
 
     def clicked(slots: int, point: Mapping[str, Any]) -> None:
         match point.get("customdata"):
-            case ["sync", int(number)] | {"0": "sync", "1": int(number)}:
+            case ["sync", int(number)]:
                 _toggle(scene, setup, slots, syncs(trials[slots].program)[number])
-            case ["step", int(number)] | {"0": "step", "1": int(number)}:
+            case ["step", int(number)]:
                 scene.set(tile_step=None if number == step else number)
 
     step, crowded = _step(scene), False
