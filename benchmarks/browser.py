@@ -3,6 +3,7 @@
 import sys
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -34,12 +35,11 @@ def cell(app: App, number: int) -> None:
     app.click_point(number % 4, number % 3)
 
 
-def padded_cell(app: App, number: int) -> None:
+def padded_cell(app: App, number: int, chart: int = 0) -> None:
     """In the last panel: some inside x, and some on the border, which get arrows."""
-    x, y = app.page.locator(".js-plotly-plot").evaluate(
-        "plot => ['x', 'y'].map(axis => plot.data.at(-1)[axis].at(-1))"
-    )
-    app.click_point(x - number % 4, y - number % 3)
+    plot = app.page.locator(".js-plotly-plot").nth(chart)
+    x, y = plot.evaluate("plot => ['x', 'y'].map(axis => plot.data.at(-1)[axis].at(-1))")
+    app.click_point(x - number % 4, y - number % 3, chart)
 
 
 def bar(app: App, number: int) -> None:
@@ -79,7 +79,7 @@ PAGES: list[tuple[str, dict[str, str], Click, dict[str, Any] | None]] = [
     ("pipeline", {}, button("Remove a wait", "Restore all"), POOL),
     ("model", {}, bar, None),
     ("verify", {}, cell, None),
-    ("notebook", {}, cell, None),
+    ("notebook", {}, partial(padded_cell, chart=1), None),
 ]
 
 

@@ -49,13 +49,14 @@ def time_figure(calls: Ranked, others: Sequence[ModelCall], selected: int) -> go
     if any(sides):
         hovers = [f"Casts, TransData and the like: {duration(side)}" for side in sides]
         traces.append(_bars(SIDE, range(len(calls)), sides, list(calls), hovers))
-    names = _names(calls, selected)
+    names = _names(calls)
     if others:
         names.append(count(sum(call.count for call in others), "other call"))
         times.append(rest)
         labels.append(f"{duration(rest)}, {percent(rest, total)}")
         look = Group(names[-1], theme.faded(theme.MUTED))
         traces.append(_bars(look, [len(calls)], [rest], [0], labels[-1:]) | dict(showlegend=False))
+    traces.append(_frame(calls, selected, max(times)))
     return _figure("Where the time goes", traces, names, times, labels, max(times))
 
 
@@ -67,21 +68,27 @@ def cores_figure(calls: Ranked, selected: int) -> go.Figure:
         f"{each.working_cores} of {each.chip_cores}" if each else _why_no_cores(call)
         for call, each in zip(calls.values(), tilings, strict=True)
     ]
-    traces, names = _grouped(calls, shares, labels), _names(calls, selected)
+    longest = max([1, *shares])
+    traces = [*_grouped(calls, shares, labels), _frame(calls, selected, longest)]
     title = "Cores at work in our plans (the file has no times)"
-    return _figure(title, traces, names, shares, labels, max([1, *shares]))
+    return _figure(title, traces, _names(calls), shares, labels, longest)
 
 
 def _why_no_cores(call: ModelCall) -> str:
     return "no tiling" if (group := group_of(call)) is MODELLED else group.name
 
 
-def _names(calls: Ranked, selected: int) -> list[str]:
-    return [
-        f"<b>▶ {name}</b>" if rank == selected else name
-        for rank, call in calls.items()
-        for name in [f"{rank}. {_literal(call.label, 24)}"]
-    ]
+def _names(calls: Ranked) -> list[str]:
+    return [f"{rank}. {_literal(call.label, 24)}" for rank, call in calls.items()]
+
+
+def _frame(calls: Ranked, selected: int, longest: float) -> Trace:
+    """Around the selected call's row."""
+    rows = [row for row, rank in enumerate(calls) if rank == selected]
+    x = [x for _ in rows for x in (0, longest, longest, 0, 0)]
+    y = [row + edge for row in rows for edge in (-0.45, -0.45, 0.45, 0.45, -0.45)]
+    line = dict(color=theme.SELECTED, width=2.5)
+    return dict(type="outline", x=x, y=y, line=line, showlegend=False)
 
 
 def _literal(text: str, most: int) -> str:
@@ -128,20 +135,17 @@ def _figure(
     longest: float,
 ) -> go.Figure:
     rows = list(range(len(names)))
-    figures = [
-        dict(x=end, y=row, text=label, xanchor="left", xshift=3, showarrow=False)
-        for row, end, label in zip(rows, ends, labels, strict=True)
-    ]
+    words = dict(mode="text", textposition="middle right", cliponaxis=False, hoverinfo="skip")
+    texts = [f"&nbsp;{label}" for label in labels]
     return theme.figure(
-        traces,
+        [*traces, dict(type="scatter", x=ends, y=rows, text=texts, showlegend=False, **words)],
         96 + 26 * len(rows),
         title,
         barmode="stack",
         showlegend=True,
-        annotations=figures,
         legend=LEGEND,
-        margin=theme.margins(175, 34, 56),
-        xaxis=theme.axis("", range=[0, 1.42 * (longest or 1)], visible=False),
+        margin=theme.margins(175, 34, 56) | dict(r=95),
+        xaxis=theme.axis("", range=[0, 1.01 * (longest or 1)], visible=False),
         yaxis=theme.axis("", range=[len(rows) - 0.5, -0.5], tickvals=rows, ticktext=list(names))
         | dict(showgrid=False, automargin=False),
     )

@@ -147,9 +147,10 @@ def figure(
 
 
 def _shape(lines: Trace) -> dict[str, Any]:
-    """Segments, each given as two points and a gap, as one path."""
-    x, y = lines["x"], lines["y"]
-    path = "".join(f"M{x[i]},{y[i]}L{x[i + 1]},{y[i + 1]}" for i in range(0, len(x), 3))
+    """A trace's lines, which None parts, as one path."""
+    xs, ys = lines["x"], lines["y"]
+    moves = ("M" if before is None else "L" for before in [None, *xs])
+    path = "".join(f"{to}{x},{y}" for to, x, y in zip(moves, xs, ys, strict=False) if x is not None)
     return dict(type="path", path=path, line=lines["line"], xref="x", yref="y")
 
 
