@@ -1,8 +1,11 @@
 """Results by the digest of all that went into them, within a budget of bytes."""
 
 from collections import OrderedDict
+from collections.abc import Callable
 from threading import Lock
-from typing import Any
+from typing import Any, TypeVar
+
+Held = TypeVar("Held")
 
 ENTRY_BYTES = 2**16  # charged for every entry, so that small ones are bounded too
 
@@ -22,6 +25,13 @@ class Cache:
                 return None
             self._entries.move_to_end(key)
             return self._entries[key][0]
+
+    def fetch(self, key: str, make: Callable[[], Held], size: Callable[[Held], int]) -> Held:
+        """What is held under the key, made now if need be. `size` gives its bytes."""
+        value: Held | None = self.get(key)
+        if value is None:
+            self.put(key, value := make(), size(value))
+        return value
 
     def put(self, key: str, value: Any, size_bytes: int = 0) -> None:
         with self._lock:

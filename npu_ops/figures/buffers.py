@@ -24,6 +24,7 @@ from npu_ops.figures.window import Window, around, axis_names, spread
 
 ITERATIONS = 24  # drawn at once
 ZOOM_BELOW_PERCENT = 10  # buffers that take less of their memory could not be told apart
+LIMIT = dict(color=theme.FAULT, dash="dash", width=2)  # the line at a memory's capacity
 HEATMAP_CORES = 72
 HEATMAP_STEPS = 6000  # recorded for one heatmap
 
@@ -69,37 +70,29 @@ def memory_map(plan: Plan[Any], core: int = 0, iteration: int = 0, step: int = 0
     for life in (life for life in alive if life.access.buffer in rows):
         name, (_, start, _) = life.access.buffer, program.address(life.access)
         source = program.steps[life.writer].label if life.writer >= 0 else "an earlier iteration"
-        rest = ", the rest padding or scratch" * (life.useful < life.access.nbytes)
-        words = f"{name}<br>{life.access.nbytes:,} bytes live, {life.useful:,} useful{rest}"
+        words = f"{name}<br>{life.access.nbytes:,} bytes live, {life.useful:,} useful"
+        words += "<br>the rest is padding or scratch" * (life.useful < life.access.nbytes)
         words += f"<br>from {source}"
         useful.append((name, start, life.useful, words))
         junk.append((name, start + life.useful, life.access.nbytes - life.useful, words))
 
     def bars(name: str, pieces: list[tuple[str, int, int, str]], **marker: Any) -> Trace:
         scales = [100 / capacities[program.buffers[piece[0]].memory] for piece in pieces]
-        return dict(
-            type="bar",
-            orientation="h",
+        return theme.row_bars(
             name=name,
             y=[rows[piece[0]] for piece in pieces],
             base=[piece[1] * scale for piece, scale in zip(pieces, scales, strict=True)],
             x=[piece[2] * scale for piece, scale in zip(pieces, scales, strict=True)],
             width=0.75,
             hovertext=[piece[3] for piece in pieces],
-            hoverinfo="text",
             marker=marker,
         )
 
     outline = dict(color=[colours[piece[0]] for piece in slots], width=1.5)
     tints = [theme.faded(colours[piece[0]], 0.4) for piece in junk]
     traces = [
-        bars("reserved", slots, color="rgba(0,0,0,0)", line=outline),
-        bars(
-            "overhead",
-            junk,
-            color=tints,
-            pattern=theme.pattern("padding") | dict(bgcolor=tints),
-        ),
+        bars("reserved", slots, color=theme.CLEAR, line=outline),
+        bars("overhead", junk, color=tints, pattern=theme.pattern("padding") | dict(bgcolor=tints)),
         bars("useful", useful, color=[colours[piece[0]] for piece in useful]),
     ]
     ends = [100 * (b.offset + b.reserved) / capacities[b.memory] for b in buffers]
@@ -111,7 +104,6 @@ def memory_map(plan: Plan[Any], core: int = 0, iteration: int = 0, step: int = 0
         ((memory, capacity),) = capacities.items()
         across = f"address in {memory}, of {byte_size(capacity)}"
     across += "; the rest is free" * (reach < 100 and tiling_of(plan).has_every_buffer)
-    limit = dict(color=theme.FAULT, dash="dash", width=2)
     return theme.figure(
         traces,
         110 + max(22 * len(buffers), 132),
@@ -127,7 +119,7 @@ def memory_map(plan: Plan[Any], core: int = 0, iteration: int = 0, step: int = 0
             range=[len(rows) - 0.5, -0.5],
             showgrid=False,
         ),
-        shapes=[dict(type="line", x0=100, x1=100, y0=0, y1=1, yref="paper", line=limit)],
+        shapes=[dict(type="line", x0=100, x1=100, y0=0, y1=1, yref="paper", line=LIMIT)],
     )
 
 
@@ -163,7 +155,7 @@ def occupancy_figure(
     outline = dict(color=[theme.SELECTED if i == iteration else theme.MUTED for i in usages])
     outline["width"] = [3 if i == iteration else 1 for i in usages]  # type: ignore[misc]
     markers = {
-        "reserved": dict(color="rgba(0,0,0,0)", line=outline),
+        "reserved": dict(color=theme.CLEAR, line=outline),
         "live": dict(color=tint, pattern=theme.pattern("padding", tint)),
         "useful": dict(color=theme.ACCENT),
     }
@@ -172,25 +164,10 @@ def occupancy_figure(
         common | dict(name=kind, y=[u[kind] / 1024 for u in usages.values()], marker=marker)  # type: ignore[literal-required]
         for kind, marker in markers.items()
     ]
-    ends, top = [min(usages) - 0.5, max(usages) + 0.5], [capacities[memory] / 1024] * 2
-    line = dict(color=theme.FAULT, dash="dash", width=2)
-    traces.append(
-        dict(
-            type="scatter",
-            x=ends,
-            y=top,
-            mode="lines",
-            line=line,
-            name="capacity",
-            hoverinfo="skip",
-        )
-    )
-    xaxis = theme.axis(
-        f"iteration (of {tiling.counts[core]:,})",
-        tickformat="d",
-        dtick=1 + len(usages) // 13,
-        showgrid=False,
-    )
+    ends = [(x, capacities[memory] / 1024) for x in (min(usages) - 0.5, max(usages) + 0.5)]
+    traces.append(theme.lines(ends, LIMIT, "capacity"))
+    ticks = dict(tickformat="d", dtick=1 + len(usages) // 13, showgrid=False)
+    xaxis = theme.axis(f"iteration (of {tiling.counts[core]:,})", **ticks)
     title = f"{memory} of core {core}"
     return theme.figure(
         traces,

@@ -11,7 +11,7 @@ from npu_ops.core.arrays import Array
 from npu_ops.core.boxes import cdiv
 from npu_ops.core.tiling import Tiling
 from npu_ops.figures import theme
-from npu_ops.figures.theme import Look, Trace
+from npu_ops.figures.theme import GAP, Look, Point, Trace
 from npu_ops.figures.window import Window
 
 MAX_LABELS = 320
@@ -26,7 +26,7 @@ NUMBER_CHARACTERS = 6
 def fill(window: Window, kinds: Array, colours: Sequence[str]) -> Trace:
     """Each cell in colours[kind]."""
     z = np.where(window.inside, kinds, len(colours)).astype(np.uint8)
-    palette = theme.palette([*colours, "rgba(0,0,0,0)"])
+    palette = theme.palette([*colours, theme.CLEAR])
     gap = 1 if max(window.counts) <= 40 and not window.sampled else 0
     return dict(type="heatmap", z=z, xgap=gap, ygap=gap, hoverinfo="skip", **palette)
 
@@ -90,24 +90,24 @@ def pointer(window: Window, hovers: Sequence[str]) -> Trace:
     return markers(columns, rows, [hovers[cell] for cell in shown.tolist()])
 
 
-def edges(keys: Array, colour: str, width: float, name: str = "", dash: str = "solid") -> Trace:
-    """Lines wherever two neighbouring cells have different keys; for a mask, its outline."""
+def _edge_points(keys: Array) -> list[Point]:
     framed = np.pad(keys, 1, mode="constant" if keys.dtype == bool else "edge")
-    xs, ys = [], []
+    points: list[Point] = []
     for row, start, stop in runs(framed[1:, 1:-1] != framed[:-1, 1:-1]):
-        xs += [start - 0.5, stop - 0.5, None]
-        ys += [row - 0.5, row - 0.5, None]
+        points += [(start - 0.5, row - 0.5), (stop - 0.5, row - 0.5), GAP]
     for column, start, stop in runs((framed[1:-1, 1:] != framed[1:-1, :-1]).T):
-        xs += [column - 0.5, column - 0.5, None]
-        ys += [start - 0.5, stop - 0.5, None]
-    line = dict(color=colour, width=width, dash=dash)
-    legend = dict(name=name, showlegend=bool(name and xs))
-    return dict(type="scatter", x=xs, y=ys, mode="lines", line=line, hoverinfo="skip", **legend)
+        points += [(column - 0.5, start - 0.5), (column - 0.5, stop - 0.5), GAP]
+    return points
+
+
+def edges(keys: Array, colour: str, width: float, name: str = "", dash: str = "solid") -> Trace:
+    """Lines wherever two neighbouring cells have different keys; for a mask, around it."""
+    return theme.lines(_edge_points(keys), dict(color=colour, width=width, dash=dash), name)
 
 
 def outline(mask: Array, colour: str, width: float, name: str = "") -> Trace:
-    """Edges that follow the user's clicks. As a shape, they move without a redraw of the rest."""
-    return edges(mask, colour, width, name) | dict(type="outline")
+    """Around cells that follow the user's clicks."""
+    return theme.outline(_edge_points(mask), dict(color=colour, width=width), name)
 
 
 def selection(window: Window, index: Sequence[int] | None) -> Trace:
@@ -117,23 +117,12 @@ def selection(window: Window, index: Sequence[int] | None) -> Trace:
 
 def hatch(mask: Array, look: Look, name: str) -> Trace:
     """The one look that tails, halo, padding or faults have everywhere, over the masked cells."""
-    xs, ys = [], []
+    points: list[Point] = []
     for row, start, stop in runs(mask):
-        xs += [start - 0.5, stop - 0.5, stop - 0.5, start - 0.5, start - 0.5, None]
-        ys += [row - 0.5, row - 0.5, row + 0.5, row + 0.5, row - 0.5, None]
-    return dict(
-        type="scatter",
-        x=xs,
-        y=ys,
-        mode="lines",
-        line=dict(width=0),
-        fill="toself",
-        fillcolor="rgba(0,0,0,0)",
-        fillpattern=theme.pattern(look),
-        hoverinfo="skip",
-        name=name,
-        showlegend=bool(xs),
-    )
+        left, right, top, bottom = start - 0.5, stop - 0.5, row - 0.5, row + 0.5
+        points += [(left, top), (right, top), (right, bottom), (left, bottom), (left, top), GAP]
+    filled = dict(fill="toself", fillcolor=theme.CLEAR, fillpattern=theme.pattern(look))
+    return theme.lines(points, dict(width=0), name) | filled
 
 
 def runs(mask: Array) -> list[tuple[int, int, int]]:

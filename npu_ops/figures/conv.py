@@ -126,7 +126,7 @@ def channel_sums(sums: Array, first_channel: int, chosen: int) -> go.Figure:
         marker=dict(color=[theme.LIT if channel == chosen else theme.ACCENT for channel in shown]),
         hovertemplate="channel %{x} adds %{y}<extra></extra>",
     )
-    part = f", {len(shown)} of {len(sums):,}" if len(shown) < len(sums) else ""
+    part = f" ({len(shown)} of {len(sums):,})" if len(shown) < len(sums) else ""
     x = theme.axis("input channel", dtick=cdiv(len(shown), 8), tickformat="d")
     return theme.figure([bars], 212, f"Each channel's part{part}", xaxis=x, yaxis=theme.axis(""))
 
@@ -185,9 +185,7 @@ def scale_bits(word: PackedScale) -> go.Figure:
 def accumulator_bits(needed: int) -> go.Figure:
     """The bits that the sums need, against those that float32 and int32 keep."""
     colour = theme.FAULT if needed > 32 else theme.LIT if needed > 25 else theme.GOOD
-    bars = dict(
-        type="bar",
-        orientation="h",
+    bars = theme.row_bars(
         y=["these sums need", "float32 is exact up to", "the int32 accumulator has"],
         x=[needed, 25, 32],
         marker=dict(color=[colour, theme.MUTED, theme.MUTED]),

@@ -87,7 +87,8 @@ def core_map(
     tiling, shown = tiling_of(plan), shown or whole_output(plan)
     *layers, pointer = _core_layers(plan, shown)
     name = plan.output.name
-    title = f"{'All of ' * isinstance(shown, MergedWindow)}{name}{shown.describe()}, by core"
+    part = name + shown.describe()
+    title = f"All of {part}, by core" if isinstance(shown, MergedWindow) else f"{part}, by core"
     layers += [cells.selection(shown, selected), pointer]
     return cells.cell_figure(shown, layers, title, tiling, room, width=width)
 

@@ -84,11 +84,10 @@ def _names(calls: Ranked) -> list[str]:
 
 def _frame(calls: Ranked, selected: int, longest: float) -> Trace:
     """Around the selected call's row."""
+    corners = ((0, -0.45), (longest, -0.45), (longest, 0.45), (0, 0.45), (0, -0.45))
     rows = [row for row, rank in enumerate(calls) if rank == selected]
-    x = [x for _ in rows for x in (0, longest, longest, 0, 0)]
-    y = [row + edge for row in rows for edge in (-0.45, -0.45, 0.45, 0.45, -0.45)]
-    line = dict(color=theme.SELECTED, width=2.5)
-    return dict(type="outline", x=x, y=y, line=line, showlegend=False)
+    points = [(x, row + y) for row in rows for x, y in corners]
+    return theme.outline(points, dict(color=theme.SELECTED, width=2.5))
 
 
 def _literal(text: str, most: int) -> str:
@@ -113,15 +112,12 @@ def _bars(
     hovers: Sequence[str],
 ) -> Trace:
     pattern = dict(shape=group.pattern, fillmode="overlay", fgcolor="white", size=7, solidity=0.2)
-    return dict(
-        type="bar",
-        orientation="h",
+    return theme.row_bars(
         name=group.name,
         y=list(rows),
         x=list(lengths),
         customdata=[[rank] for rank in ranks],
         hovertext=list(hovers),
-        hoverinfo="text",
         marker=dict(color=group.colour, pattern=pattern),
     )
 
@@ -169,9 +165,7 @@ def crash_figure(call: ModelCall, selected: int) -> go.Figure:
             y=[0.9] * len(some),
             width=0.9,
             text=[f"{mark}{core}" for core in some],
-            textposition="inside",
-            insidetextanchor="middle",
-            textangle=0,
+            **theme.CENTRED,
             textfont=dict(color="white" if mark else theme.INK),
             customdata=[[core] for core in some],
             hovertext=[f"Core {core}: {name}" for core in some],

@@ -13,7 +13,7 @@ from npu_ops.core.errors import CaseError
 from npu_ops.core.plan import Plan
 from npu_ops.figures import cells, theme
 from npu_ops.figures.cores import check_kind
-from npu_ops.figures.theme import Trace
+from npu_ops.figures.theme import Point, Trace
 from npu_ops.figures.window import Window, window
 from npu_ops.ops.pad.case import PadCase
 from npu_ops.ops.pad.constant import constant
@@ -31,7 +31,7 @@ _RAMP = [
     for colour in np.einsum("ia,jb,abc->ijc", _BLEND, _BLEND, _CORNERS).astype(int).reshape(-1, 3)
 ]
 _CONSTANT, _NOTHING = len(_RAMP), len(_RAMP) + 1
-_COLOURS = [*_RAMP, "#d9dde3", "rgba(0,0,0,0)"]
+_COLOURS = [*_RAMP, "#d9dde3", theme.CLEAR]
 _LINES = {
     "body": dict(color=theme.MUTED, width=1, dash="dot"),
     "border": dict(color=theme.ACCENT, width=1.8),
@@ -39,7 +39,6 @@ _LINES = {
 }
 
 Note = tuple[str, float, float]  # words, and the x and y where they start
-Point = tuple[float | None, float | None]
 
 
 class Panel(NamedTuple):
@@ -224,10 +223,8 @@ def _arrows(arrows: Sequence[tuple[complex, complex]]) -> Trace:
     for tail, head in arrows:
         back = (tail - head) / abs(tail - head)
         strokes += [(head, head + back * barb) for barb in (0.25 + 0.13j, 0.25 - 0.13j)]
-    xs = [x for start, end in strokes for x in (start.real, end.real, None)]
-    ys = [y for start, end in strokes for y in (start.imag, end.imag, None)]
-    line = dict(color=theme.SELECTED, width=1.6)
-    return dict(type="outline", x=xs, y=ys, line=line, showlegend=False)
+    points = [at for a, b in strokes for at in ((a.real, a.imag), (b.real, b.imag), theme.GAP)]
+    return theme.outline(points, dict(color=theme.SELECTED, width=1.6))
 
 
 def _title(sheet: _Sheet, number: int, panel: Panel, mode: str, caption: str) -> None:
@@ -346,7 +343,7 @@ def sources_figure(plan: Plan[PadCase], selected: Sequence[int] | None = None) -
     layers = [
         _written(grid, kinds, texts),
         cells.hatch(cropped, "padding", "cropped"),
-        *(_lines(kind, path) for kind, path in lines.items() if path),
+        *(theme.lines(path, _LINES[kind], kind) for kind, path in lines.items() if path),
         cells.outline(chosen, theme.SELECTED, 3.5),
         cells.labels(grid, list(rulers.flat), theme.MUTED),
         cells.markers(xs, ys, hovers) | dict(customdata=targets),
@@ -378,8 +375,3 @@ class _Strip:
         return (
             self.inputs.index(source) * (SHADES - 1) // max(len(self.inputs) - 1, 1) * (SHADES + 1)
         )
-
-
-def _lines(kind: str, path: Sequence[Point]) -> Trace:
-    (xs, ys), line = zip(*path, strict=True), _LINES[kind]
-    return dict(type="scatter", x=xs, y=ys, mode="lines", line=line, name=kind, hoverinfo="skip")

@@ -1,6 +1,7 @@
 """Which engine a pad reaches: the path of one call, and a grid over dtypes and chips."""
 
 from itertools import takewhile
+from typing import NamedTuple
 
 import numpy as np
 import plotly.graph_objects as go
@@ -18,13 +19,22 @@ from npu_ops.ops.pad.dispatch import Dispatch, what_if
 from npu_ops.ops.pad.routing import DTYPES
 
 FAMILIES = {"310P": "Ascend310P3", "910B, 910_93": "Ascend910B1", "950": "Ascend950"}
-VERDICTS = {  # the cell's text and colour
-    "AI_CORE": ("core", "#8fd6a4"),
-    "AI_CPU": ("CPU", "#f6d27a"),
-    "no kernel": ("!", "#f2a39b"),
-    "refused": ("✗", "#c3c9d2"),
-    "no launch": ("–", theme.PLAIN),
-}
+
+
+class Landing(NamedTuple):
+    """Where a call ends up."""
+
+    name: str
+    sign: str
+    colour: str
+
+
+ON_CORE = Landing("AI_CORE", "core", "#8fd6a4")
+ON_CPU = Landing("AI_CPU", "CPU", "#f6d27a")
+NO_KERNEL = Landing("no kernel", "!", "#f2a39b")
+REFUSED = Landing("refused", "✗", "#c3c9d2")
+NO_LAUNCH = Landing("no launch", "–", theme.PLAIN)
+LANDINGS = (ON_CORE, ON_CPU, NO_KERNEL, REFUSED, NO_LAUNCH)
 QUESTIONS = {
     "route.circular": "circular?",
     "route.mode": "AI_CORE mode?",
@@ -42,10 +52,10 @@ WAYS_OFF = ("route.mode", "route.rank", "route.dtype", "limit.kernel")  # a "no"
 STOPS_A_ROW = 7
 
 
-def verdict(found: Dispatch) -> str:
+def landing(found: Dispatch) -> Landing:
     if found.refusal or found.broken:
-        return "refused" if found.refusal else "no kernel"
-    return "AI_CORE" if found.on_ai_core else "AI_CPU" if found.launches else "no launch"
+        return REFUSED if found.refusal else NO_KERNEL
+    return ON_CORE if found.on_ai_core else ON_CPU if found.launches else NO_LAUNCH
 
 
 def dispatch_rules(plan: Plan[PadCase]) -> list[Decision]:
@@ -69,13 +79,13 @@ def path_figure(plan: Plan[PadCase]) -> go.Figure:
         )
         if rule.id in QUESTIONS:
             off = not rule.holds and rule.id in WAYS_OFF
-            colour = VERDICTS[verdict(found)][1] if off else theme.PLAIN
+            colour = landing(found).colour if off else theme.PLAIN
             stops.append((f"{QUESTIONS[rule.id]}<br><b>{rule.outcome}</b>", colour, hover))
         elif rule.holds is False:
-            stops.append((f"{rule.id}<br><b>fails</b>", VERDICTS["no kernel"][1], hover))
+            stops.append((f"{rule.id}<br><b>fails</b>", NO_KERNEL.colour, hover))
     kernel = found.launches[0].kernel if found.launches else "the call"
-    end = f"{kernel}<br><b>{verdict(found)}</b>"
-    stops.append((end, VERDICTS[verdict(found)][1], theme.hover_text(found.refusal or found.words)))
+    end = f"{kernel}<br><b>{landing(found).name}</b>"
+    stops.append((end, landing(found).colour, theme.hover_text(found.refusal or found.words)))
 
     texts, colours, hovers = zip(*stops, strict=True)
     rows, columns = np.divmod(np.arange(len(stops)), STOPS_A_ROW)
@@ -94,7 +104,7 @@ def path_figure(plan: Plan[PadCase]) -> go.Figure:
 
 
 def engine_figure(plan: Plan[PadCase]) -> go.Figure:
-    """The same call for each dtype and chip family. A cell's `customdata` is "chip,dtype"."""
+    """The same call for each dtype and chip family. A cell's `customdata` is [chip, dtype]."""
     check_kind(plan, PadCase, "a pad")
     case = plan.case
     dtypes = list(dict.fromkeys((*DTYPES, case.x.dtype)))
@@ -103,21 +113,21 @@ def engine_figure(plan: Plan[PadCase]) -> go.Figure:
     ]
     pairs = [(chip, dtype) for chip in chips for dtype in dtypes]
     found = [what_if(case, soc=c, x=Tensor(shape=case.x.shape, dtype=d)) for c, d in pairs]
-    verdicts, shape = list(map(verdict, found)), (len(chips), len(dtypes))
+    landings, shape = list(map(landing, found)), (len(chips), len(dtypes))
     hovers = [
         f"<b>{dtype} on {chip.name}</b><br>"
         + theme.hover_text(each.refusal or (each.broken[0].message if each.broken else each.words))
         for (chip, dtype), each in zip(pairs, found, strict=True)
     ]
     grid = Window(shape, (), (0, 1), (0, 0), shape, (1, 1))
-    kinds = np.reshape([list(VERDICTS).index(each) for each in verdicts], shape)
+    kinds = np.reshape(list(map(LANDINGS.index, landings)), shape)
     here = np.reshape([pair == (case.soc, case.x.dtype) for pair in pairs], shape)
     layers = [
-        cells.fill(grid, kinds, [colour for _, colour in VERDICTS.values()]),
-        cells.labels(grid, [VERDICTS[each][0] for each in verdicts]),
+        cells.fill(grid, kinds, [each.colour for each in LANDINGS]),
+        cells.labels(grid, [each.sign for each in landings]),
         cells.outline(here, theme.SELECTED, 3.5, "this case"),
-        cells.pointer(grid, hovers) | dict(customdata=[f"{c.base},{d}" for c, d in pairs]),
-        *(theme.swatch(name, VERDICTS[name][1]) for name in VERDICTS if name in verdicts),
+        cells.pointer(grid, hovers) | dict(customdata=[[c.base, d] for c, d in pairs]),
+        *(theme.swatch(each.name, each.colour) for each in LANDINGS if each in landings),
     ]
     x = dict(tickvals=list(range(len(dtypes))), ticktext=dtypes, tickangle=-45)
     y = dict(tickvals=list(range(len(chips))), ticktext=list(FAMILIES))

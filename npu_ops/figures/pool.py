@@ -138,7 +138,7 @@ def window_planes(box: Box, values: Array, winner: Sequence[int]) -> go.Figure:
         kinds[cell] = 3 if place == list(winner) else 1 + tied
         words[cell], hovers[cell] = _short(value), f"x{place} = {value:.7g}"
     layers = [
-        cells.fill(shown, kinds, ("rgba(0,0,0,0)", theme.LIT, theme.LIT, WINNER)),
+        cells.fill(shown, kinds, (theme.CLEAR, theme.LIT, theme.LIT, WINNER)),
         cells.labels(shown, words.ravel().tolist()),
         cells.edges(kinds == 2, theme.GOOD, 2, "equal, but loses the tie", "dot"),
         cells.edges(kinds == 3, theme.GOOD, 3, "winner"),
@@ -196,11 +196,9 @@ def _strip(problem: Problem, axis: int, chosen: int) -> tuple[list[Trace], int, 
     rims = dict(color=theme.SELECTED, width=[3 * (o == chosen) for o in spans])
     bars = _bars(list(spans.values()), [o % lanes for o in spans], color=shades, line=rims) | dict(
         text=list(map(str, spans)),
-        textposition="inside",
-        insidetextanchor="middle",
-        textangle=0,
+        **theme.CENTRED,
         textfont=dict(color=theme.INK),
-        customdata=[f"{axis} {o}" for o in spans],
+        customdata=[[axis, o] for o in spans],
         hovertext=hovers,
         hoverinfo="text",
     )
@@ -214,9 +212,7 @@ def _strip(problem: Problem, axis: int, chosen: int) -> tuple[list[Trace], int, 
 
 
 def _bars(spans: Sequence[Span], lanes: Sequence[int], **marker: Any) -> Trace:
-    return dict(
-        type="bar",
-        orientation="h",
+    return theme.row_bars(
         base=[start - 0.46 for start, _ in spans],
         x=[stop - start - 0.08 for start, stop in spans],
         y=lanes,

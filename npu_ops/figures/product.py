@@ -20,6 +20,7 @@ from npu_ops.ops.conv.traffic import Traffic, traffic
 
 TILES_SHOWN = 14  # along M and along N
 K_LINES = 40
+RIM = 3  # pixels around what L0 holds, since a thin step must still show
 
 
 class _Ruler(NamedTuple):
@@ -55,32 +56,23 @@ def _k_ruler(k: int, step: int, chunk: int, start: float, stop: float) -> _Ruler
     return _Ruler((0, k), start, stop, tiles, [*blocks, k])
 
 
-def _patch(x: _Ruler, across: Span, y: _Ruler, down: Span, colour: str, name: str = "") -> Trace:
+def _patch(
+    x: _Ruler, across: Span, y: _Ruler, down: Span, colour: str, name: str = "", rim: int = 0
+) -> Trace:
     (left, right), (top, bottom) = map(x.at, across), map(y.at, down)
-    return dict(
-        type="scatter",
-        x=[left, right, right, left, left],
-        y=[top, top, bottom, bottom, top],
-        mode="lines",
-        fill="toself",
-        fillcolor=colour,
-        line=dict(color=colour, width=3 if "L0" in name else 0),  # a thin step must still show
-        name=name,
-        showlegend=bool(name),
-        hoverinfo="skip",
-    )
+    corners = [(left, top), (right, top), (right, bottom), (left, bottom), (left, top)]
+    filled = dict(fill="toself", fillcolor=colour)
+    return theme.lines(corners, dict(color=colour, width=rim), name) | filled
 
 
 def _grid(panels: Iterable[tuple[_Ruler, _Ruler]], edges: str, name: str, width: float) -> Trace:
-    xs: list[float | None] = []
-    ys: list[float | None] = []
+    points: list[theme.Point] = []
     for x, y in panels:
         for at in map(x.at, getattr(x, edges)):
-            xs, ys = [*xs, at, at, None], [*ys, y.start, y.stop, None]
+            points += [(at, y.start), (at, y.stop), theme.GAP]
         for at in map(y.at, getattr(y, edges)):
-            xs, ys = [*xs, x.start, x.stop, None], [*ys, at, at, None]
-    line = dict(color=theme.MUTED, width=width)
-    return dict(type="scatter", x=xs, y=ys, mode="lines", line=line, name=name, hoverinfo="skip")
+            points += [(x.start, at), (x.stop, at), theme.GAP]
+    return theme.lines(points, dict(color=theme.MUTED, width=width), name)
 
 
 def matrix_product(
@@ -118,9 +110,9 @@ def matrix_product(
     traces += [
         _grid(panels, "tiles", "L0 tiles", 0.6),
         _grid(panels, "blocks", "L1 blocks", 2.2),
-        _patch(k_a, now, m, spot.m, colours[buffers.A], "in L0A"),
-        _patch(n, spot.n, k_b, now, colours[buffers.B], "in L0B"),
-        _patch(n, spot.n, m, spot.m, theme.faded(colours[buffers.C], 0.7), "in L0C"),
+        _patch(k_a, now, m, spot.m, colours[buffers.A], "in L0A", RIM),
+        _patch(n, spot.n, k_b, now, colours[buffers.B], "in L0B", RIM),
+        _patch(n, spot.n, m, spot.m, theme.faded(colours[buffers.C], 0.7), "in L0C", RIM),
     ]
     along = f"rows {span(*spot.box.row)}, columns" if nest.by_rows else "positions"
     places = [(across, down) for (_, across), (_, down) in product(columns, rows)]
@@ -179,16 +171,13 @@ def _captions(cube: Cube, m: _Ruler, n: _Ruler, along: str) -> list[Trace]:
 def bytes_moved(plan: Plan[AnyConv], totals: Traffic | None = None) -> go.Figure:
     """A bar for each level that an operand passes, over all cores, in its pipe's colour."""
     flows = (totals or traffic(plan)).flows
-    bars = dict(
-        type="bar",
-        orientation="h",
+    bars = theme.row_bars(
         y=[f"{flow.what}: {flow.source} → {flow.target} ({flow.pipe})" for flow in flows],
         x=[float(flow.bytes) for flow in flows],
         marker=dict(color=[theme.PIPE_COLOURS[flow.pipe] for flow in flows]),
         text=[f"{byte_size(f.bytes)}, {f.bytes / f.once:,.1f}× the tensor" for f in flows],
         textposition="outside",
         hovertext=[f"{flow.bytes:,} bytes; the plain tensor has {flow.once:,}" for flow in flows],
-        hoverinfo="text",
     )
     x = theme.axis("", visible=False, range=[0, 1.4 * max(flow.bytes for flow in flows)])
     y = theme.axis("", autorange="reversed")
@@ -202,9 +191,7 @@ def cube_waste(plan: Plan[AnyConv], totals: Traffic | None = None) -> go.Figure:
     for cause, share in totals.useful.items():
         if share < 1:
             parts[cause], left = left * (1 - share), left * share
-    bars = dict(
-        type="bar",
-        orientation="h",
+    bars = theme.row_bars(
         y=list(parts),
         x=list(parts.values()),
         marker=dict(

@@ -83,9 +83,7 @@ def _upright(x0: float, x1: float, **style: Any) -> dict[str, Any]:
 def gains_figure(advice: Advice) -> go.Figure:
     """The estimated time before, and with each offer."""
     times = [advice.estimate_us or 0, *(offer.estimate_us for offer in advice.offers)]
-    bars: Trace = dict(
-        type="bar",
-        orientation="h",
+    bars: Trace = theme.row_bars(
         x=times,
         y=["Before", *(f"Offer {number}" for number in range(1, len(times)))],
         text=list(map(duration, times)),

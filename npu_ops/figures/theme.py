@@ -1,7 +1,7 @@
 """One visual language. The colours are mid-tones, so a figure serves light and dark themes."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from html import escape
 from textwrap import wrap
@@ -14,6 +14,9 @@ from npu_ops.core.tiling import FIDELITY_WORDS, Tiling
 
 Trace = dict[str, Any]
 Look = Literal["tail", "halo", "padding", "fault"]
+Point = tuple[float | None, float | None]
+
+GAP = (None, None)
 
 INK = "#1b2430"  # text on a coloured cell
 MUTED = "#8a93a1"
@@ -45,6 +48,7 @@ PIPE_COLOURS = {
     "S": "#7c8ca3",
     "MTE3": "#e8893a",
 }
+CENTRED = dict(textposition="inside", insidetextanchor="middle", textangle=0)  # a bar's label
 PATTERNS: dict[Look, dict[str, Any]] = {
     "tail": dict(shape="/", fgcolor=EDGE, size=7, solidity=0.16),
     "halo": dict(shape=".", fgcolor=EDGE, size=5, solidity=0.2),
@@ -68,7 +72,7 @@ def faded(colour: str, opacity: float = 0.35) -> str:
     return f"rgba({red},{green},{blue},{opacity})"
 
 
-def pattern(look: Look, background: str = "rgba(0,0,0,0)") -> dict[str, Any]:
+def pattern(look: Look, background: str = CLEAR) -> dict[str, Any]:
     """For a bar's `marker.pattern` or a scatter's `fillpattern`."""
     return PATTERNS[look] | dict(bgcolor=background, fillmode="replace")
 
@@ -78,6 +82,22 @@ def palette(colours: Sequence[str]) -> dict[str, Any]:
     count = len(colours)
     scale = [[(i + edge) / count, colour] for i, colour in enumerate(colours) for edge in (0, 1)]
     return dict(colorscale=scale, zmin=-0.5, zmax=count - 0.5, showscale=False)
+
+
+def row_bars(**settings: Any) -> Trace:
+    return dict(type="bar", orientation="h", hoverinfo="text") | settings
+
+
+def lines(points: Sequence[Point], line: Mapping[str, Any], name: str = "") -> Trace:
+    """Through points, with a break at each GAP. With a name, they are in the legend."""
+    xs, ys = [x for x, _ in points], [y for _, y in points]
+    legend = dict(name=name, showlegend=bool(name and points))
+    return dict(type="scatter", x=xs, y=ys, mode="lines", line=line, hoverinfo="skip", **legend)
+
+
+def outline(points: Sequence[Point], line: Mapping[str, Any], name: str = "") -> Trace:
+    """Lines that follow the user's clicks. As a shape, they move without a redraw of the rest."""
+    return lines(points, line, name) | dict(type="outline")
 
 
 def swatch(name: str, colour: str) -> Trace:
@@ -146,12 +166,11 @@ def figure(
     return made
 
 
-def _shape(lines: Trace) -> dict[str, Any]:
-    """A trace's lines, which None parts, as one path."""
-    xs, ys = lines["x"], lines["y"]
+def _shape(trace: Trace) -> dict[str, Any]:
+    xs, ys = trace["x"], trace["y"]
     moves = ("M" if before is None else "L" for before in [None, *xs])
     path = "".join(f"{to}{x},{y}" for to, x, y in zip(moves, xs, ys, strict=False) if x is not None)
-    return dict(type="path", path=path, line=lines["line"], xref="x", yref="y")
+    return dict(type="path", path=path, line=trace["line"], xref="x", yref="y")
 
 
 def as_dict(made: go.Figure) -> dict[str, Any]:

@@ -168,20 +168,16 @@ def _tree_traces(
         points = dict(zip(("x", "y", "text", "hovertext"), columns, strict=True))
         return dict(type="scatter", mode="markers+text", hoverinfo="text") | points | style
 
-    xs, ys = zip(*lines, strict=True)
-    line = dict(color=theme.MUTED, width=2)
-    traces = [
-        dict(type="scatter", x=xs, y=ys, mode="lines", line=line, hoverinfo="skip", zorder=-1)
-        | dict(showlegend=False)
-    ]
+    traces = [theme.lines(lines, dict(color=theme.MUTED, width=2)) | dict(zorder=-1)]
     for short, name in ((False, "loaded or folded before"), (True, "short chunk")):
         if chosen := [node for node, tail in leaves if tail == short]:
             marker = dict(color=theme.PLAIN, pattern=short and theme.pattern("tail", theme.PLAIN))
             box = dict(type="bar", y=[0.7] * len(chosen), base=-0.35, width=0.86, name=name)
-            words = dict(textposition="inside", insidetextanchor="middle", textangle=0)
             trace = nodes(chosen, marker=marker if short else dict(color=theme.PLAIN), **box)
             del trace["mode"]
-            traces.append(trace | words | dict(textfont=dict(color=theme.INK), showlegend=short))
+            traces.append(
+                trace | theme.CENTRED | dict(textfont=dict(color=theme.INK), showlegend=short)
+            )
     colour = theme.PIPE_COLOURS["V"]
     white = dict(color="white", weight="bold")
     return [
@@ -239,18 +235,15 @@ def _bars(
     """Horizontal bars, each (row, start, length, label, hover)."""
     drawn = [bar for bar in bars if bar[2]]
     columns = ([bar[i] for bar in drawn] for i in range(5))
-    return dict(zip(("y", "base", "x", "text", "hovertext"), columns, strict=True)) | dict(
-        type="bar",
-        orientation="h",
+    return dict(
+        zip(("y", "base", "x", "text", "hovertext"), columns, strict=True)
+    ) | theme.row_bars(
         name=name,
         showlegend=bool(name),
         width=0.8,
-        marker=dict(color="rgba(0,0,0,0)", line=dict(color=theme.EDGE, width=1.5)) | marker,
-        textposition="inside",
-        insidetextanchor="middle",
-        textangle=0,
+        marker=dict(color=theme.CLEAR, line=dict(color=theme.EDGE, width=1.5)) | marker,
+        **theme.CENTRED,
         textfont=dict(color=ink or theme.MUTED, size=14),
-        hoverinfo="text",
     )
 
 

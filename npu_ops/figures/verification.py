@@ -77,7 +77,7 @@ def tile_map(spots: Spots, tiling: Tiling, total: int, passed: bool = False) -> 
         f"{'about ' * (scale > 1)}{round(times * scale):,} bad"
         for row, column, times in zip(rows.tolist(), columns.tolist(), bad.tolist(), strict=True)
     ]
-    colours = theme.palette([*shades, "rgba(0,0,0,0)"])
+    colours = theme.palette([*shades, theme.CLEAR])
     traces = [
         dict(type="heatmap", z=kinds.astype(np.uint8), xgap=2, ygap=2, hoverinfo="skip", **colours),
         cells.markers(columns, rows, hovers)

@@ -12,7 +12,7 @@ from npu_ops.core.chips import FIGURES
 from npu_ops.files.cases import parse_case_text
 from npu_ops.files.platform import read_platform
 from npu_ops.files.typed import decode
-from npu_ops.views import answer, fields, layout, picking, surface, text
+from npu_ops.views import fields, layout, picking, surface, text
 from npu_ops.views.registry import FAMILIES, OperatorFamily, family_of
 from npu_ops.views.rendering import case_text
 from npu_ops.views.scene import Scene
@@ -107,7 +107,7 @@ def own_tensors(scene: Scene[Any]) -> None:
     fields.bound(scene, "input", field, name, lambda chosen: scene.memory.update(input=chosen))
     picking.staged(scene, f"staged.{name}", f"A file for {name}", partial(_use, scene, name))
     if name in files:
-        fields.button(scene, "forget", f"Forget my {name}", partial(answer.forget, scene, name))
+        fields.button(scene, "forget", f"Forget my {name}", partial(scene.keep_file, name, None))
 
 
 def _use(scene: Scene[Any], name: str, upload: Upload) -> None:

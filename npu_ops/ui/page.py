@@ -1,7 +1,6 @@
 """The frame that every case page has: title, editor, answer, then one tab a view."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -65,7 +64,7 @@ def _page(
             answer.summary(scene)
         answer.unused_files(scene)
     titles = {each.id: each.title for each in views}
-    SCREEN.tabs(scene, titles, view.id, lambda new: session.keep(replace(scene.state, view=new)))
+    SCREEN.tabs(scene, titles, view.id, scene.show)
     with st.container(key=f"view.{view.id}"):
         screen.fragment(partial(_view, scene, view, _frame(scene)))
 
@@ -87,7 +86,7 @@ def _head(
         scene = current.scene(page, example, family)
         session = current.session_of(scene)
         view = next((view for view in views if view.id == scene.state.view), views[0])
-        session.keep(replace(scene.state, view=view.id))
+        scene.show(view.id)
         session.drawn()
         st.html(style.PRESENTING) if session.presenting else text.aside(lead)
     with toolbar:

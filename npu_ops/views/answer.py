@@ -20,7 +20,7 @@ from npu_ops.planning import nearest_with_buffers
 from npu_ops.views import charts, fields, layout, source, text
 from npu_ops.views.registry import View, family_of
 from npu_ops.views.runs import Unbuilt
-from npu_ops.views.scene import Scene, planned
+from npu_ops.views.scene import Scene, has_elements, planned
 from npu_ops.views.state import State
 from npu_ops.views.surface import Button
 
@@ -30,24 +30,27 @@ VALUE_COLUMNS = 20  # numbers that fit across a page
 def describe(case: Case) -> str:
     """One line, such as "pad of float16 [2, 3] on Ascend910B1"."""
     tensor = next(iter(case.inputs.values()), None)
-    what = f" of {tensor.dtype} {list(tensor.shape)}" if tensor else ""
-    return f"{case.op}{what} on {case.soc.name}"
+    if tensor is None:
+        return f"{case.op} on {case.soc.name}"
+    return f"{case.op} of {tensor.dtype} {list(tensor.shape)} on {case.soc.name}"
 
 
 def summary(scene: Scene[Any], plan: Plan[Any] | None = None) -> None:
     """The answer, then errors and warnings with their fixes; notes stay folded."""
     plan = plan or scene.plan
-    notes = [(f"{f.id}:", f.message) for f in plan.findings if f.severity == "note"]
-    text.callout(tone(plan, "answer"), plan.summary, notes=notes)
+    text.callout(tone(plan, "answer"), plan.summary, notes=notes(plan))
     for number, finding in enumerate(plan.findings):
         if finding.severity != "note":
             with layout.row("center", wrap=False):
-                lead = f"{finding.severity.title()}, {finding.id}:"
-                text.callout(finding.severity, finding.message, lead)
+                text.finding(finding)
                 source.line_link(finding)
                 if finding.fix:
                     fix = partial(scene.change, finding.fix)
                     fields.button(scene, f"fix.{number}", "Apply fix", fix)
+
+
+def notes(plan: Plan[Any]) -> list[tuple[str, str]]:
+    return text.as_notes(each for each in plan.findings if each.severity == "note")
 
 
 def tone(plan: Plan[Any], usual: text.Tone) -> text.Tone:
@@ -65,7 +68,7 @@ def show(scene: Scene[Any], view: View) -> None:
     elif view.needs != "plan" and plan.error:
         text.say("A refused call has nothing to draw. These rules were applied, the last first:")
         rule_table(reversed(plan.decisions))
-    elif view.needs not in ("plan", "outputs") and min(plan.output.shape, default=1) <= 0:
+    elif view.needs not in ("plan", "outputs") and not has_elements(plan):
         text.callout("note", f"The output has shape {list(plan.output.shape)}: no elements.")
     elif view.needs not in ("tiles", "buffers") or _has_tiles(scene, view):
         scene.memory["shows_values"] = False
@@ -85,15 +88,15 @@ def unused_files(scene: Scene[Any]) -> None:
     """A file that no longer fits its input is never replaced in silence."""
     for name, fitted in scene.uploaded().items():
         if fitted.array is None:
-            data = "the case's own values" if scene.case.inputs[name].has_data else "seeded data"
+            instead = (
+                "The page shows the case's own values instead."
+                if scene.case.inputs[name].has_data
+                else "The page shows seeded data instead."
+            )
             with layout.row("center", wrap=False):
-                words = f"{fitted.remark}. The page shows {data} instead."
-                text.callout("warning", words, f"Your {name} is not used:")
-                fields.button(scene, f"forget.{name}", "Forget it", partial(forget, scene, name))
-
-
-def forget(scene: Scene[Any], role: str) -> None:
-    scene.holder.keep(scene.state.with_file(role, None))
+                text.callout("warning", f"{fitted.remark}. {instead}", f"Your {name} is not used:")
+                forget = partial(scene.keep_file, name, None)
+                fields.button(scene, f"forget.{name}", "Forget it", forget)
 
 
 def _whose_data(scene: Scene[Any]) -> None:
@@ -129,6 +132,11 @@ def _no_buffers(scene: Scene[Any]) -> None:
     if other := nearest_with_buffers(scene.plan):
         text.say(f"The nearest case that has some has {differences(scene.case, other.case)}.")
         offer(scene, "nearest", Button("Open that case", primary=True), other.case)
+
+
+def other_chip(case: Case) -> str:
+    """One of the other generation, to compare with."""
+    return "Ascend910B1" if case.soc.family == "950" else "Ascend950"
 
 
 def keys_in_words(case: Case) -> dict[str, Any]:
@@ -179,9 +187,12 @@ def element(scene: Scene[Any]) -> None:
         text.say(f"No tile stores {name}." if plan.tiling else f"{name} has no core or tile.")
         return
     tile = plan.tiling.tiles.tile(*owner)
-    where = ", ".join(map(box_text, tile.output[:2])) + (" and more" if tile.output[2:] else "")
-    kind = "tail tile" if tile.tail else "tile"
-    text.say(f"{name} is stored by core {owner[0]} in iteration {owner[1]}, in the {kind} {where}.")
+    boxes = ", ".join([*map(box_text, tile.output[:2]), *["…"] * bool(tile.output[2:])])
+    text.say(
+        f"{name} is stored by core {owner[0]} in iteration {owner[1]}, in the tail tile {boxes}."
+        if tile.tail
+        else f"{name} is stored by core {owner[0]} in iteration {owner[1]}, in the tile {boxes}."
+    )
     if site := plan.site(index):
         text.say(f"The store is at {site}.")
     if scene.on_page:
@@ -190,11 +201,9 @@ def element(scene: Scene[Any]) -> None:
 
 def _links(scene: Scene[Any]) -> None:
     family = family_of(scene.case.op)
+    own = "Its line" if scene.case.has_source else "Its inputs"
     pages = {
-        "Its line" if scene.case.has_source else "Its inputs": (
-            family and family.page,
-            "function",
-        ),
+        own: (family and family.page, "function"),
         "Its core": ("pages/cores.py", "grid_view"),
         "Its buffers": ("pages/buffers.py", "memory"),
         "Its pipes": ("pages/pipeline.py", "view_timeline"),

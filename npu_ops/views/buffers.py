@@ -10,7 +10,7 @@ from npu_ops.core import occupancy
 from npu_ops.core.boxes import bounds, box_text
 from npu_ops.core.steps import Step
 from npu_ops.core.tiles import Tile
-from npu_ops.core.words import byte_size, count, percent
+from npu_ops.core.words import byte_size, percent
 from npu_ops.figures import buffers, theme
 from npu_ops.figures.cores import tiling_of
 from npu_ops.views import answer, charts, fields, layout, source, surface, text
@@ -40,13 +40,17 @@ def _steps(scene: Scene[Any]) -> list[Step]:
     return [step for step in program.steps if step.iteration == iteration]
 
 
+def fullest_step(scene: Scene[Any]) -> int:
+    """The step of the selected tile at which most is live."""
+    rows = buffers.step_usages(scene.plan, *scene.place)
+    live = [sum(usage["live"] for usage in row.values()) for row in rows]
+    return live.index(max(live))
+
+
 def _step_number(scene: Scene[Any], steps: list[Step]) -> int:
-    """Until the user chooses one, the step at which most is live."""
     number = scene.option("tile_step", -1)
     if number < 0 and steps:
-        rows = buffers.step_usages(scene.plan, *scene.place)
-        live = [sum(usage["live"] for usage in row.values()) for row in rows]
-        number = live.index(max(live))
+        number = fullest_step(scene)
     return max(min(number, len(steps) - 1), 0)
 
 
@@ -95,10 +99,10 @@ def _one_step(scene: Scene[Any]) -> None:
         text.callout("note", f"Core {core} has nothing to do here.")
         return
     step = steps[number]
-    alike = f", and {count(step.repeats - 1, 'more step')} like it" if step.repeats > 1 else ""
+    alike = f" It stands for {step.repeats:,} steps like it." if step.repeats > 1 else ""
     lead = f"Iteration {iteration}, step {number + 1} of {len(steps)}, on {step.pipe}:"
     with layout.row("center", wrap=False):
-        text.callout("note", f"{step.label}{alike}.", lead)
+        text.callout("note", f"{step.label}.{alike}", lead)
         source.step_link(scene, step)
     _fullness(scene, occupancy.memory_peaks([buffers.step_usages(plan, core, iteration)[number]]))
     tile = tiling_of(plan).tiles.tile(core, iteration)

@@ -24,15 +24,15 @@ from npu_ops.views.buffers import place_fields
 from npu_ops.views.improve import IMPROVE
 from npu_ops.views.own_tiling import OWN_TILING
 from npu_ops.views.registry import View
-from npu_ops.views.scene import Scene, planned
+from npu_ops.views.scene import Scene, has_elements, planned
 from npu_ops.views.surface import Field
 
 SWEEP_POINTS = 48
 TRAITS = {
-    "kernel": "{} against {}",
-    "template": "template {} against {}",
-    "cores": "{:,} against {:,} working cores",
-    "tiles": "{:,} against {:,} tiles on the busiest core",
+    "kernel": "The first gives {}, and the second {}.",
+    "template": "The template is {} against {}.",
+    "cores": "There are {:,} against {:,} working cores.",
+    "tiles": "There are {:,} against {:,} tiles on the busiest core.",
 }
 
 
@@ -93,17 +93,16 @@ def _load(scene: Scene[Any]) -> None:
     stored = [tiling.tiles.stored(core) for core in range(len(tiling.counts))]
     idle = max(tiling.chip_cores - tiling.working_cores, 0)
     used = percent(sum(stored), max(stored) * max(tiling.chip_cores, len(stored)))
-    words = f"The busiest core stores {count(max(stored), 'element')}, so the chip is {used} used"
+    words = f"The busiest core stores {count(max(stored), 'element')}, so the chip is {used} used."
     storing = len(stored) - stored.count(0)
     if scene.plan.ok and 0 < storing < tiling.working_cores:
-        words = f"{tiling.working_cores} cores share the work, and {storing} of them store results"
-    are = "is" if idle <= 1 else "are"
-    text.say(f"{words}; {idle or 'none'} of the chip's {tiling.chip_cores} cores {are} idle.")
+        words = f"{tiling.working_cores} cores share the work, and {storing} of them store results."
+    text.say(f"{words} Idle cores: {idle} of the chip's {tiling.chip_cores}.")
     figure = cores.core_loads(scene.plan, scene.place[0])
     charts.chart(scene, "loads", figure, lambda point: scene.go_to(round(point["x"]), 0))
     rows, found = [], staged(tiling)
     for name, (number, margin) in found.items():
-        tensor, about = scene.case.inputs[name], "about " * bool(margin)
+        tensor, about = scene.case.inputs[name], "≈ " * bool(margin)
         size, again = (n * element_bytes(tensor.dtype) for n in (number, number - tensor.size))
         extra = "none that the sample shows" if margin else "none"
         if number - tensor.size > margin:
@@ -133,7 +132,7 @@ def _loops(scene: Scene[Any]) -> None:
 
 
 def _two_chips(scene: Scene[Any]) -> None:
-    usual = "Ascend910B1" if scene.case.soc.family == "950" else "Ascend950"
+    usual = answer.other_chip(scene.case)
     field = Field("select", "Compare with", fields.labelled(sorted(CHIPS)), width=230)
     headline = layout.box()
     other = fields.option(scene, "other", field, usual)
@@ -144,7 +143,7 @@ def _two_chips(scene: Scene[Any]) -> None:
     for side, (column, plan) in enumerate(zip(layout.columns(2), plans, strict=True)):
         with column:
             text.callout(answer.tone(plan, "note"), plan.summary, f"{plan.case.soc.name}:")
-            if plan.tiling and min(plan.output.shape, default=1) > 0:
+            if plan.tiling and has_elements(plan):
                 figure = cores.core_map(plan, room=260, width=HALF)
                 charts.chart(scene, f"chips.map.{side}", figure)
                 charts.chart(scene, f"chips.load.{side}", cores.core_loads(plan))
@@ -152,7 +151,7 @@ def _two_chips(scene: Scene[Any]) -> None:
 
 def _traits(plan: Plan[Any]) -> dict[str, object]:
     """Those of TRAITS that the plan has."""
-    launches = " then ".join(f"{each.kernel} on {each.engine}" for each in plan.launches)
+    launches = " → ".join(f"{each.kernel} on {each.engine}" for each in plan.launches)
     kernel = "a refusal" if plan.error else launches if launches and plan.served else "no kernel"
     if not (tiling := plan.tiling) or not tiling.counts:
         return {"kernel": kernel}
@@ -168,12 +167,12 @@ def _differences(mine: Plan[Any], other: Plan[Any]) -> str:
         if name in theirs and ours[name] != theirs[name]
     ]
     if parts:
-        return "; ".join(parts) + "."
+        return " ".join(parts)
     if ours.keys() != theirs.keys():
-        return "the same kernel, but we have its tiling for one of the two chips only."
+        return "Both run the same kernel, but we have its tiling for one of the two chips only."
     if "cores" in ours:
-        return "the same kernel and template, with as many cores and tiles."
-    return f"both give {ours['kernel']}."
+        return "Both run the same kernel and template, with as many cores and tiles."
+    return f"Both give {ours['kernel']}."
 
 
 def _sweep(scene: Scene[Any]) -> None:

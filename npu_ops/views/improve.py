@@ -16,12 +16,12 @@ _ADVICE = Cache(2**24)  # shared between sessions: the answer follows from the k
 
 
 def _advice(scene: Scene[Any], allow_notes: bool) -> Advice:
-    advice: Advice | None = _ADVICE.get(key := f"{allow_notes}{scene.case.to_json()}")
-    if advice is None:
+    def search() -> Advice:
         with layout.busy("Trying other tilings"):
-            advice = improve(scene.case, allow_notes=allow_notes)
-        _ADVICE.put(key, advice, 8 * len(key))
-    return advice
+            return improve(scene.case, allow_notes=allow_notes)
+
+    key = f"{allow_notes}{scene.case.to_json()}"
+    return _ADVICE.fetch(key, search, lambda _: 8 * len(key))
 
 
 def _improve(scene: Scene[Any]) -> None:
@@ -49,7 +49,7 @@ def _offer(scene: Scene[Any], number: int, offer: Offer) -> None:
         text.callout("answer" if number == 1 else "note", offer.headline, f"Offer {number}.")
         text.say(offer.reason)
         for note in offer.notes:
-            text.callout("note", note.message, f"Note, {note.id}:")
+            text.finding(note)
         use = Button(f"Use offer {number}", primary=number == 1)
         fields.button(scene, f"use.{number}", use, partial(scene.change, offer.fix))
     with constants:

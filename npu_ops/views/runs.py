@@ -45,14 +45,15 @@ def hosted(case: Any) -> Plan[Any]:
     if not approval.is_approved(case.files, case.defines):
         words = "This source came in a link or in someone's notebook, and has not been compiled"
         return Unbuilt(case=case, error=UNAPPROVED, message=words)
-    plan: Plan[Any] | None = _HOSTED.get(key := case.to_json())
-    if plan is None:
+
+    def run_host() -> Plan[Any]:
         try:
-            plan = planning.unchecked(case)
+            return planning.unchecked(case)
         except CaseError as error:
-            plan = _stopped(case, error)
-        _HOSTED.put(key, plan, 3 * len(key))
-    return plan
+            return _stopped(case, error)
+
+    key = case.to_json()
+    return _HOSTED.fetch(key, run_host, lambda _: 3 * len(key))
 
 
 def run_of(case: Any, inputs: Mapping[str, Array] = {}, most_bytes: int | None = None) -> Run:

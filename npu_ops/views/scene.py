@@ -21,13 +21,14 @@ from npu_ops.views import approval, runs, surface, text
 from npu_ops.views.runs import Run
 from npu_ops.views.state import SHARED, State
 from npu_ops.views.surface import Button
-from npu_ops.views.uploads import FittedUpload, recast, with_bits
+from npu_ops.views.uploads import FittedUpload, Upload, recast, with_bits
 
 AT_ONCE_BYTES = 2**24  # values up to this size are made without asking
 PAGE_BYTES = 2**29
 GIVEN_TIMES = 8  # so are those up to this many times the size of the user's own tensors
 ALLOWED = f"{SHARED}.allowed_bytes"
 PAGE_KEY = "current"
+COMPUTING = "Computing values. A kernel compiles at its first use only."
 
 # Shared between sessions, which is safe: what they hold follows from the key alone.
 _PLANS, _INPUTS = Cache(2**25), Cache(2**27)
@@ -39,10 +40,8 @@ Held = TypeVar("Held")
 def planned(case: planning.CaseLike) -> Plan[Any]:
     if (case := planning.parse_case(case)).has_source:
         return runs.run_of(case, most_bytes=AT_ONCE_BYTES).plan
-    found: Plan[Any] | None = _PLANS.get(key := case.to_json())
-    if found is None:
-        _PLANS.put(key, found := planning.plan(json.loads(key)), 8 * len(key))
-    return found
+    key = case.to_json()
+    return _PLANS.fetch(key, lambda: planning.plan(json.loads(key)), lambda _: 8 * len(key))
 
 
 def accepted(case: planning.CaseLike) -> Case:
@@ -58,11 +57,16 @@ def allowed_bytes(state: State) -> int:
 
 
 def _own_inputs(plan: Plan[Any]) -> Inputs:
-    inputs: Inputs | None = _INPUTS.get(key := plan.case.to_json())
-    if inputs is None:
-        inputs = running.gather_inputs(plan, {})
-        _INPUTS.put(key, inputs, len(key) + sum(array.nbytes for array in inputs.values()))
-    return inputs
+    def size(inputs: Inputs) -> int:
+        return len(key) + sum(array.nbytes for array in inputs.values())
+
+    key = plan.case.to_json()
+    return _INPUTS.fetch(key, lambda: running.gather_inputs(plan, {}), size)
+
+
+def has_elements(plan: Plan[Any]) -> bool:
+    """Whether there is an output to point at."""
+    return bool(plan.outputs) and not plan.error and min(plan.output.shape, default=1) > 0
 
 
 class Holder:
@@ -205,6 +209,12 @@ class Scene(Generic[CaseType]):
             state = state.with_option(f"{self.group}.{name}", value)
         self.holder.keep(state)
 
+    def show(self, view: str) -> None:
+        self.holder.keep(replace(self.state, view=view))
+
+    def keep_file(self, role: str, upload: Upload | None) -> None:
+        self.holder.keep(self.state.with_file(role, upload))
+
     def setter(self, name: str) -> Callable[[Any], None]:
         return lambda value: self.set(**{name: value})
 
@@ -226,7 +236,7 @@ class Scene(Generic[CaseType]):
     def place(self) -> tuple[int, int]:
         """The (core, iteration) being looked at, within the tiling's range."""
         plan = self.plan
-        if not (plan.tiling and plan.tiling.counts) or min(plan.output.shape, default=1) <= 0:
+        if not (plan.tiling and plan.tiling.counts and has_elements(plan)):
             return 0, 0
         counts = plan.tiling.counts
         core, iteration = self.state.tile or plan.owner(self.selected) or (0, 0)
@@ -274,7 +284,7 @@ class Scene(Generic[CaseType]):
 
     def compute(self, inputs: Inputs, box: Box | None = None) -> Arrays:
         """The outputs within a box, with progress shown while a kernel compiles or runs long."""
-        with surface.current().busy("Computing values. A kernel compiles at its first use only."):
+        with surface.current().busy(COMPUTING):
             return running.compute(self.plan, inputs, box)
 
     def remembered(self, name: str, key: object, make: Callable[[], Held], wait: str) -> Held:
@@ -300,13 +310,14 @@ class Scene(Generic[CaseType]):
         """Whether values of this many bytes may be made. If not, this draws the way on."""
         if self.allows(size):
             return True
-        words = f"it is the work of {byte_size(size)} of tensors"
+        work, limit = byte_size(size), byte_size(PAGE_BYTES)
         if size > PAGE_BYTES:
-            limit = f"past a page's limit of {byte_size(PAGE_BYTES)}"
-            text.callout("note", f"{words}, {limit}. All else is drawn from shapes.", "No values:")
+            words = f"They are the work of {work} of tensors, past a page's limit of {limit}."
+            text.callout("note", f"{words} All else is drawn from shapes.", "No values:")
         else:
+            look = Button(f"Compute values (it is the work of {work} of tensors)")
             allow = lambda: self.holder.keep(self.state.with_option(ALLOWED, size))  # noqa: E731
-            surface.current().button(self, "allow", Button(f"Compute values ({words})"), allow)
+            surface.current().button(self, "allow", look, allow)
         return False
 
 

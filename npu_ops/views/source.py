@@ -8,7 +8,7 @@ from typing import Any
 from npu_ops.core.decisions import Finding
 from npu_ops.core.steps import Site, Step
 from npu_ops.views import fields
-from npu_ops.views.scene import Scene
+from npu_ops.views.scene import Scene, has_elements
 from npu_ops.views.state import SHARED
 from npu_ops.views.surface import Button
 
@@ -23,6 +23,10 @@ def short(site: Site) -> str:
     return f"{site.file.rpartition('/')[2]}:{site.line}"
 
 
+def of_finding(finding: Finding) -> Site | None:
+    return Site(finding.file, finding.line) if finding.file and finding.line else None
+
+
 def point(scene: Scene[Any], site: Site | None) -> None:
     scene.holder.keep(scene.state.with_option(LINE, site and site[:2]))
 
@@ -33,17 +37,12 @@ def pointed(scene: Scene[Any]) -> Site | None:
     match state.options.get(LINE):
         case (str(file), int(line)):
             return Site(file, line)
-    has_elements = not plan.error and plan.outputs and min(plan.output.shape, default=1) > 0
-    return plan.site(scene.selected) if has_elements and (state.at or state.tile) else None
+    return plan.site(scene.selected) if has_elements(plan) and (state.at or state.tile) else None
 
 
 def step_to(scene: Scene[Any], instruction: int) -> None:
     state = scene.state.with_option(INSTRUCTION, int(instruction)).with_option(LINE, None)
     scene.holder.keep(replace(state, view=STEPPER))
-
-
-def show(scene: Scene[Any], view: str) -> None:
-    scene.holder.keep(replace(scene.state, view=view))
 
 
 def beside_source(scene: Scene[Any]) -> bool:
@@ -63,8 +62,7 @@ def step_link(scene: Scene[Any], step: Step) -> None:
 
 def line_link(finding: Finding) -> None:
     """From another page to the line of a finding."""
-    if finding.file and finding.line:
-        site = Site(finding.file, finding.line)
+    if site := of_finding(finding):
         fields.link(PAGE, _button(site, "Show this line."), **{LINE: json.dumps(site[:2])})
 
 

@@ -4,12 +4,15 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from typing import Literal
 
+from npu_ops.core.decisions import Finding
 from npu_ops.core.words import count
 from npu_ops.views import surface
 from npu_ops.views.glossary import PIPE_WORDS, TERM, TERMS
 
 Tone = Literal["answer", "good", "error", "warning", "note"]
 
+SEVERITIES = {"error": "Error", "warning": "Warning", "note": "Note"}
+VERDICT_TONES: dict[bool | None, Tone] = {True: "good", False: "error", None: "warning"}
 LONGEST_WORD = 20
 STYLE = """
 .npu abbr {text-decoration: underline dotted; text-underline-offset: 3px; cursor: help}
@@ -102,6 +105,15 @@ def callout(tone: Tone, text: str, lead: str = "", notes: Sequence[tuple[str, st
         lines = "".join(f"<p>{_led(*note)}</p>" for note in notes)
         body += f" <details><summary>{count(len(notes), 'note')}</summary>{lines}</details>"
     _show(f'<div class="npu npu-call npu-{tone}">{body}</div>')
+
+
+def finding(found: Finding) -> None:
+    callout(found.severity, found.message, f"{SEVERITIES[found.severity]}, {found.id}:")
+
+
+def as_notes(findings: Iterable[Finding]) -> list[tuple[str, str]]:
+    """For a callout to fold."""
+    return [(f"{each.id}:", each.message) for each in findings]
 
 
 def _led(lead: str, text: str) -> str:

@@ -1,11 +1,14 @@
 """A user's file: kept on the server under a key, and read against the case as it is now."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from io import BytesIO
 from pathlib import Path
 from secrets import token_hex
 from typing import Any, NamedTuple, Self
 from weakref import WeakValueDictionary
+from zipfile import ZipFile
 
 import numpy as np
 
@@ -109,6 +112,13 @@ class Upload:
 def held(key: str, name: str) -> Upload:
     """The file under that key or, if it is gone, one that says so when it is read."""
     return _HELD.get(key) or Upload(name, None)
+
+
+def zipped(files: Mapping[str, bytes]) -> bytes:
+    with ZipFile(data := BytesIO(), "w") as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return data.getvalue()
 
 
 def with_bits(array: Array, tensor: Tensor) -> Array:

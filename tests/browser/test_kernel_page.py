@@ -6,7 +6,7 @@ import pytest
 from harness import driver
 from npu_ops.ascendc.examples import example
 from npu_ops.notebook.store import Store
-from npu_ops.views.kernel.opening import zipped
+from npu_ops.views.uploads import zipped
 
 expect = pytest.importorskip("playwright.sync_api").expect
 

@@ -160,22 +160,17 @@ def _bars(canvas: Canvas, pieces: Iterable[Piece], height: int, **marker: Any) -
         color=[piece.outline or "rgba(27,36,48,0.45)" for piece in shown],
         width=[2.5 if piece.outline else 0.5 for piece in shown],
     )
-    return dict(
-        type="bar",
-        orientation="h",
+    return theme.row_bars(
         base=list(map(canvas.us, starts)),
         x=list(map(canvas.us, lengths)),
         y=[piece.y for piece in shown],
         width=height,
         marker=dict(color=[piece.colour for piece in shown], line=line, **marker),
         text=[escape(label, quote=False) for label in labels],
-        textposition="inside",
-        insidetextanchor="middle",
-        textangle=0,
+        **theme.CENTRED,
         constraintext="none",
         textfont=dict(color=INK, size=13 if height == BAR_PX else 11),
         hovertext=[piece.hover for piece in shown],
-        hoverinfo="text",
         customdata=[["step", piece.step] for piece in shown],
         showlegend=False,
     )
@@ -187,9 +182,9 @@ def _steps(canvas: Canvas, outlines: Mapping[int, str]) -> Iterator[Piece]:
         if not canvas.shows(start, end):
             continue
         step = program.steps[number]
-        stood = f", after its pipe stood idle for {start - ready:,.0f}" if start > ready else ""
         hover = f"<b>{hover_text(step_name(program, number))}</b><br>" + hover_text(
-            f"an estimated {end - start:,.0f} cycles{stood}",
+            f"an estimated {end - start:,.0f} cycles",
+            *([f"after its pipe stood idle for {start - ready:,.0f}"] if start > ready else []),
             *([f"behind a barrier ({step.barrier})"] if step.barrier else []),
             *access_lines(program, step),
         )
@@ -205,14 +200,13 @@ def _steps(canvas: Canvas, outlines: Mapping[int, str]) -> Iterator[Piece]:
 
 def _start_ups(canvas: Canvas) -> Trace:
     """A line along the part of a step that a pipe which had kept streaming would have saved."""
-    trial, x, y = canvas.trial, [], []
+    trial, points = canvas.trial, list[theme.Point]()
     for number, (_, start, end) in trial.timeline.bars.items():
         paid = end - trial.model.cycles(trial.program, trial.program.steps[number], idle=False)
         if paid - start > 2 * canvas.pixel and canvas.shows(start, paid):
-            x += [canvas.us(start), canvas.us(paid), None]
-            y += [canvas.lane(number) - BAR_PX / 2 - 3] * 3
-    line, name = dict(color=MUTED, width=3), "start-up after standing idle"
-    return dict(type="scatter", mode="lines", x=x, y=y, line=line, name=name, hoverinfo="skip")
+            y = canvas.lane(number) - BAR_PX / 2 - 3
+            points += [(canvas.us(start), y), (canvas.us(paid), y), theme.GAP]
+    return theme.lines(points, dict(color=MUTED, width=3), "start-up after standing idle")
 
 
 def _folds(canvas: Canvas) -> Iterator[Piece]:

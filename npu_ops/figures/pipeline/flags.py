@@ -8,7 +8,7 @@ from npu_ops.analysis.ordering import Sync, syncs
 from npu_ops.analysis.trial import FlagTrial
 from npu_ops.figures import theme
 from npu_ops.figures.pipeline.canvas import BAR_PX, Canvas
-from npu_ops.figures.theme import FAULT, INK, MUTED, Trace, hover_text
+from npu_ops.figures.theme import FAULT, INK, MUTED, Point, Trace, hover_text
 
 MAX_FLAGS = 160  # drawn at once
 
@@ -44,13 +44,13 @@ def flag_traces(canvas: Canvas) -> list[Trace]:
     trial, places, bars = canvas.trial, _flag_places(canvas), canvas.trial.timeline.bars
     if not flags_fit(trial, canvas.start, canvas.end):
         places = {sync: place for sync, place in places.items() if sync in trial.off}
-    arrows: dict[bool, list[Sequence[float | None]]] = {True: [], False: []}
+    arrows: dict[bool, list[Point]] = {True: [], False: []}
     for flag, setter, waiter in trial.timeline.order.links:
         if setter is not None and waiter is not None:
             ends = [places.get(Sync("set", setter, flag)), places.get(Sync("wait", waiter, flag))]
             if ends[0] and ends[1] and canvas.shows(ends[0][0], ends[1][0]):
                 held = bars[waiter].ready < bars[waiter].start <= bars[setter].end
-                arrows[held] += [(canvas.us(x), y) for x, y in filter(None, ends)] + [(None, None)]
+                arrows[held] += [(canvas.us(x), y) for x, y in filter(None, ends)] + [theme.GAP]
     marks: dict[str, list[tuple[int, Sync]]] = {"set": [], "wait": [], "off": []}
     for number, sync in enumerate(syncs(trial.program)):
         if sync in places and canvas.shows(*bars[sync.step][1:]):
@@ -62,18 +62,10 @@ def flag_traces(canvas: Canvas) -> list[Trace]:
     ]
 
 
-def _arrows(points: Sequence[Sequence[float | None]], name: str, line: dict[str, Any]) -> Trace:
+def _arrows(points: Sequence[Point], name: str, line: dict[str, Any]) -> Trace:
     head = dict(symbol="arrow", angleref="previous", standoff=4, color=line["color"])
-    return dict(
-        type="scatter",
-        mode="lines+markers",
-        x=[x for x, _ in points],
-        y=[y for _, y in points],
-        line=line,
-        marker=dict(size=[0, 6 + 2 * line["width"], 0] * (len(points) // 3), opacity=1, **head),
-        name=name,
-        hoverinfo="skip",
-    )
+    heads = dict(size=[0, 6 + 2 * line["width"], 0] * (len(points) // 3), opacity=1, **head)
+    return theme.lines(points, line, name) | dict(mode="lines+markers", marker=heads)
 
 
 def _marks(

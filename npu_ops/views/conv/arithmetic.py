@@ -14,7 +14,7 @@ from npu_ops.figures.window import window
 from npu_ops.ops.conv.case import AnyConv
 from npu_ops.views import answer, charts, fields, layout, text
 from npu_ops.views.registry import View
-from npu_ops.views.scene import Scene
+from npu_ops.views.scene import COMPUTING, Scene
 
 if TYPE_CHECKING:
     from npu_ops.core.arrays import Inputs
@@ -25,7 +25,6 @@ FORMULAS = {
     "vector": "The vector cores compute sum × scale + bias in float32, rounding after each.",
     "float": "The cube sums in float32, starting from the bias, and the result is rounded once.",
 }
-WAIT = "Computing values. A kernel compiles at its first use only."
 SURVEY_PIECES = 4
 
 # These load numba, which a page's first paint must not wait for.
@@ -34,7 +33,7 @@ _survey = lazy("npu_ops.ops.conv.arithmetic:survey")
 
 
 def _worked(scene: Scene[AnyConv], inputs: Inputs) -> Arithmetic:
-    with layout.busy(WAIT):
+    with layout.busy(COMPUTING):
         worked: Arithmetic = _explain(scene.plan, inputs, scene.selected)
     return worked
 
@@ -42,7 +41,7 @@ def _worked(scene: Scene[AnyConv], inputs: Inputs) -> Arithmetic:
 def _surveyed(scene: Scene[AnyConv], inputs: Inputs) -> Survey:
     pieces = None if scene.option("case_examine_all", False) else SURVEY_PIECES
     survey = partial(_survey, scene.plan, inputs, pieces)
-    found: Survey = scene.remembered("survey", pieces, survey, WAIT)
+    found: Survey = scene.remembered("survey", pieces, survey, COMPUTING)
     return found
 
 
@@ -102,15 +101,19 @@ def explain(scene: Scene[AnyConv]) -> None:
 def _headline(scene: Scene[AnyConv], worked: Arithmetic | None) -> None:
     case, shape, name = scene.case, scene.case.geometry, f"y{list(scene.selected)}"
     border = conv.border_taps(shape, scene.selected) * shape.group_inputs
-    where = f"{border:,} of them in the border, which holds {case.fill}" if border else ""
-    words = f"comes from {count(shape.terms, 'product')}, {where or 'none in the border'}."
+    products = count(shape.terms, "product")
+    words = (
+        f"It comes from {products}, {border:,} of them in the border, which holds {case.fill}."
+        if border
+        else f"It comes from {products}, none in the border."
+    )
     if worked is None:
-        text.callout("note", words, name)
-    elif worked.overflowed:
+        text.callout("note", words, f"{name}:")
+        return
+    if worked.overflowed:
         words += f" It overflows {case.output_dtype}: in float64 it is {worked.exact:.9g}."
-        text.callout("warning", words, f"{name} = {worked.result:.6g}")
-    else:
-        text.callout("good", words, f"{name} = {worked.result:.6g}")
+    tone: text.Tone = "warning" if worked.overflowed else "good"
+    text.callout(tone, words, f"{name} = {worked.result:.6g}:")
 
 
 def _terms(scene: Scene[AnyConv], worked: Arithmetic, channel: int, kd: int) -> None:
@@ -126,11 +129,8 @@ def _terms(scene: Scene[AnyConv], worked: Arithmetic, channel: int, kd: int) -> 
         with column:
             values = values.astype(int) if weight.dtype == "int8" else values
             figure = value_map(shown, values, name, width=WIDTH // 3)
-            charts.chart(
-                scene,
-                f"conv.{name}",
-                figure.update_layout(height=max(212, min(figure.layout.height, 340))),
-            )
+            figure.layout.height = max(212, min(figure.layout.height, 340))
+            charts.chart(scene, f"conv.{name}", figure)
     with sums:
         first = worked.first_channel
         figure = conv.channel_sums(products.reshape(len(products), -1).sum(1), first, channel)
@@ -141,28 +141,10 @@ def _terms(scene: Scene[AnyConv], worked: Arithmetic, channel: int, kd: int) -> 
 
 def _steps(scene: Scene[AnyConv], worked: Arithmetic) -> None:
     text.say(FORMULAS[scene.case.route])
-    rows = [
-        (
-            step.title,
-            step.formula,
-            _number(step.value),
-            step.dtype,
-            step.bits,
-            step.note,
-        )
-        for step in worked.steps
-    ]
+    rows = [(s.title, s.formula, _number(s.value), s.dtype, s.bits, s.note) for s in worked.steps]
     error = f"the stored value is off by {worked.error:+.3g}" if worked.error else "no error"
-    rows.append(
-        (
-            "For comparison",
-            "nothing truncated or rounded",
-            _number(worked.exact),
-            "float64",
-            "",
-            error,
-        )
-    )
+    exact = _number(worked.exact)
+    rows.append(("For comparison", "nothing truncated or rounded", exact, "float64", "", error))
     tones: list[text.Tone | None] = [None] * (len(rows) - 2)
     tones.append("warning" if worked.overflowed else "good")
     text.table(("Step", "Working", "Value", "Type", "Bits", "What is lost"), rows, tones)
@@ -176,23 +158,27 @@ def _range(scene: Scene[AnyConv]) -> None:
     if (inputs := scene.inputs()) is None:
         return
     found, dtype = _surveyed(scene, inputs), scene.case.output_dtype
-    overflow = f"{found.overflows:,} ({percent(found.overflows, found.examined)})"
+    outputs, share = count(found.examined, "output"), percent(found.overflows, found.examined)
+    overflow = (
+        f"Of {outputs}, {found.overflows:,} ({share}) overflow {dtype}."
+        if found.overflows
+        else f"Of {outputs}, none overflow {dtype}."
+    )
     text.callout(
         "warning" if found.overflows or found.sums_past_int32 else "good",
         f"Sums run from {_number(found.lowest_sum)} to {_number(found.highest_sum)}. "
-        f"Of {count(found.examined, 'output')}, {overflow if found.overflows else 'none'} "
-        f"overflow {dtype}; the largest error against float64 is {found.max_error:.3g}.",
+        f"{overflow} The largest error against float64 is {found.max_error:.3g}.",
     )
     if found.sum_bits:
         charts.chart(scene, "conv.bits", conv.accumulator_bits(found.sum_bits))
     text.table(("Measure", "Result"), _measures(found, dtype))
     with layout.row():
-        for label, index in (
-            ("largest error", found.worst),
-            ("first overflow", found.first_overflow),
+        for name, label, index in (
+            ("worst", "Show the largest error", found.worst),
+            ("overflow", "Show the first overflow", found.first_overflow),
         ):
             if index:
-                fields.button(scene, label, f"Show the {label}", partial(scene.select, index))
+                fields.button(scene, name, label, partial(scene.select, index))
         if found.examined < found.total:
             examine = partial(scene.set, case_examine_all=True)
             fields.button(scene, "all", f"Examine all {found.total:,} outputs", examine)

@@ -45,13 +45,16 @@ def _traffic(scene: Scene[AnyConv]) -> None:
     totals, cube = traffic(scene.plan), tiles_of(scene.plan).nest.cube
     loaded = sum(flow.bytes for flow in totals.flows if flow.source == "GM")
     lanes = cube.c1 * cube.c0
-    padding = f"{count(cube.pack_inputs, 'input channel')} fill {lanes:,} lanes"
-    if lanes > cube.pack_inputs:
-        padding += f", so {percent(lanes - cube.pack_inputs, lanes)} of K is channel padding"
+    channels, waste = count(cube.pack_inputs, "input channel"), lanes - cube.pack_inputs
+    padding = (
+        f"{channels} fill {lanes:,} lanes, so {percent(waste, lanes)} of K is channel padding."
+        if waste
+        else f"{channels} fill {lanes:,} lanes."
+    )
     text.callout(
         "note",
         f"{percent(totals.useful_share, 1)} of the cube's {totals.multiplies:,} multiply-adds are "
-        f"useful; {padding}. The cores load {byte_size(loaded)} from GM.",
+        f"useful. {padding} The cores load {byte_size(loaded)} from GM.",
     )
     with layout.row():
         answer.switches(scene)
@@ -67,7 +70,7 @@ def _route(scene: Scene[AnyConv]) -> None:
     plan, (launch,) = scene.plan, scene.plan.launches
     around = plan.extra.get("steps_around", {})
     kernel = f"{launch.kernel} on {launch.engine}"
-    chain = ", then ".join([*around.get("before", ()), kernel, *around.get("after", ())])
+    chain = " → ".join([*around.get("before", ()), kernel, *around.get("after", ())])
     text.callout("note", f"{chain}. {FORMULAS[scene.case.route]}")
     attributes, slots = layout.columns(2)
     with attributes:

@@ -42,11 +42,10 @@ def _layouts(scene: Scene[AnyConv]) -> None:
     layouts = (WEIGHT_LAYOUTS if name == "weight" else FEATURE_LAYOUTS)[len(shape)]
     place = locate(index, layouts[0], shape, each)
     words = (
-        f"is at {list(place.index)} of {layouts[0]}, {place.offset_bytes:,} bytes from the start."
+        f"It is at {list(place.index)} of {layouts[0]}, {place.offset_bytes:,} bytes from the "
+        "start. Channels lie in blocks of C0, 32 bytes each."
     )
-    text.callout(
-        "note", f"{words} Channels lie in blocks of C0, 32 bytes each.", f"{name}{list(index)}"
-    )
+    text.callout("note", words, f"{name}{list(index)}:")
     with row():
         fields.option(scene, "tensor", TENSOR, "x")
         with box(260):
@@ -57,13 +56,8 @@ def _layouts(scene: Scene[AnyConv]) -> None:
         move((index[0], min(ravel(cell, shown.shape), shape[1] - 1), *index[2:]))
 
     charts.cell_chart(scene, "conv.blocks", figure, shown, clicked)
-    plain = (
-        "plain",
-        ", ".join(axes),
-        str(list(shape)),
-        str(list(index)),
-        f"{ravel(index, shape) * each:,}",
-    )
+    offset = f"{ravel(index, shape) * each:,}"
+    plain = ("plain", ", ".join(axes), str(list(shape)), str(list(index)), offset)
     rows = [plain, *(_row(layout, index, shape, each) for layout in layouts)]
     if name == "y":
         rows += _in_l0c(scene)
@@ -115,17 +109,12 @@ def _scale(scene: Scene[AnyConv]) -> None:
     except CaseError:  # a link may hold anything
         word, number = _read_scale(typed := USUAL_SCALE)
     wanted = word.untruncated if number is None else number
-    loss = (
-        f", {abs(1 - word.multiplier / wanted):.3%} off {wanted:.9g}"
-        if wanted and wanted != word.multiplier
-        else ""
-    )
-    text.callout(
-        "note",
-        f"multiplies by {word.multiplier:.12g}{loss}. An 8-bit output would be "
-        f"{'int8' if word.signed else 'uint8'}, moved by {word.offset}.",
-        f"0x{word.word:X}",
-    )
+    words = f"It multiplies by {word.multiplier:.12g}."
+    if wanted and wanted != word.multiplier:
+        words += f" That is {abs(1 - word.multiplier / wanted):.3%} off {wanted:.9g}."
+    dtype = "int8" if word.signed else "uint8"
+    words += f" An 8-bit output would be {dtype}, moved by {word.offset}."
+    text.callout("note", words, f"0x{word.word:X}:")
 
     def accept(value: str) -> None:
         _read_scale(value)

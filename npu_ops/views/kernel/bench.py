@@ -35,13 +35,13 @@ def draw(scene: Scene[Any], with_form: bool = True) -> None:
             form.draw(scene)
     with right:
         titles = {each.id: each.title for each in (*UI.views, view)}
-        surface.current().tabs(scene, titles, view.id, partial(source.show, scene))
+        surface.current().tabs(scene, titles, view.id, scene.show)
         with layout.box():
             answer.show(scene, view)
 
 
 def _edit(scene: Scene[Any], texts: Mapping[str, str]) -> None:
-    files = scene.state.case.files  # type: ignore[attr-defined]
+    files = scene.case.files
     if (new := {name: texts.get(name, text) for name, text in files.items()}) != files:
         change_source(scene, {"files": new})
 
@@ -49,9 +49,7 @@ def _edit(scene: Scene[Any], texts: Mapping[str, str]) -> None:
 def _listing(scene: Scene[Any]) -> Listing:
     files, marks = scene.case.files, list(_marks(scene.plan))
     slow = done.advice if (done := scene.holder.run.done) else ()
-    hints = [
-        LineMark(Site(f.file, f.line), "note", f.id, f.message) for f in slow if f.file and f.line
-    ]
+    hints = [LineMark(at, "note", f.id, f.message) for f in slow if (at := source.of_finding(f))]
     marks += why.marks(scene) if scene.state.view == source.WHY else ()
     stepping = scene.state.view == source.STEPPER and source.LINE not in scene.state.options
     pointed = stepper.site(scene) if stepping else source.pointed(scene)
@@ -70,8 +68,8 @@ def _marks(plan: Plan[Any]) -> Iterator[LineMark]:
     if refusal.get("file") in plan.case.files:
         yield LineMark(Site(refusal["file"], refusal["line"]), "error", "refused", plan.summary)
     for each in plan.findings:
-        if each.file and each.file in plan.case.files and each.line:
-            yield LineMark(Site(each.file, each.line), each.severity, each.id, each.message)
+        if (site := source.of_finding(each)) and site.file in plan.case.files:
+            yield LineMark(site, each.severity, each.id, each.message)
     for each in plan.findings:
         if (file := each.place.get("other_file", "")) in plan.case.files:
             site = Site(file, each.place["other_line"])

@@ -37,10 +37,8 @@ def number(value: Any) -> str:
 
 def buffers(scene: Scene[Any], moment: Moment) -> None:
     """Past SHOWN_BUFFERS, only those that the call touched."""
-    tiling = scene.plan.tiling
-    colours = theme.buffer_colours(tiling) if tiling else {}
     parts = [
-        _buffer(each, colours.get(each.name, theme.MUTED))
+        _buffer(each, _colour(scene, each))
         for place, each in enumerate(moment.buffers)
         if each.values.size and (place < SHOWN_BUFFERS or each.read.any() or each.written.any())
     ]
@@ -57,12 +55,18 @@ def buffers(scene: Scene[Any], moment: Moment) -> None:
     surface.current().html(f'<div class="npu npu-lanes">{body}</div>')
 
 
+def _colour(scene: Scene[Any], buffer: BufferState) -> str:
+    tiling = scene.plan.tiling
+    return theme.buffer_colours(tiling)[buffer.name] if tiling else theme.MUTED
+
+
 def _buffer(buffer: BufferState, colour: str) -> str:
     is_blank = bool((buffer.marks == Mark.JUNK).all()) and not buffer.written.any()
     facts = [buffer.use, "" if is_blank else f"{buffer.values.size:,} × {buffer.dtype}"]
-    for verb, touched in (("reads", buffer.read), ("writes", buffer.written)):
-        if (at := np.flatnonzero(touched)).size:
-            facts.append(f"the call {verb} {at.size:,} from {at[0]:,}")
+    if (at := np.flatnonzero(buffer.read)).size:
+        facts.append(f"the call reads {at.size:,} from {at[0]:,}")
+    if (at := np.flatnonzero(buffer.written)).size:
+        facts.append(f"the call writes {at.size:,} from {at[0]:,}")
     head = f"<b>{escape(label(buffer))}</b> <small>{' · '.join(filter(None, facts))}</small>"
     shows_values = not is_blank or buffer.read.any()
     values = _cells(buffer, lanes_at_edges(buffer)) if shows_values else ""
@@ -130,6 +134,5 @@ def inside(scene: Scene[Any], moment: Moment) -> None:
         field = fields.number_field("From lane", buffer.values.size)
         first = fields.option(scene, "lane", field, 0)
     cells = _cells(buffer, range(first, min(first + ROW * ROWS, buffer.values.size)))
-    tiling = scene.plan.tiling
-    colour = theme.buffer_colours(tiling)[buffer.name] if tiling else theme.MUTED
+    colour = _colour(scene, buffer)
     surface.current().html(f'<div class="npu npu-lanes" style="--b: {colour}">{cells}</div>')

@@ -1,10 +1,8 @@
 """Source in and out: examples, uploads, pasted text, and the download."""
 
 import posixpath
-import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
-from io import BytesIO
 from typing import Any
 
 from npu_ops.ascendc.examples import EXAMPLES, example
@@ -14,6 +12,7 @@ from npu_ops.views.kernel.editing import SET_ASIDE, open_source, replace_source
 from npu_ops.views.scene import Scene, accepted
 from npu_ops.views.state import State
 from npu_ops.views.surface import Button, Field
+from npu_ops.views.uploads import zipped
 
 EXAMPLES_MENU, OPEN_MENU = "Examples", "Open"
 PASTED = "kernel.cpp"
@@ -44,23 +43,13 @@ def download(scene: Scene[Any]) -> None:
     """One file as itself, and several as a .zip."""
 
     def make() -> bytes:
-        latest = scene.state.case.files  # type: ignore[attr-defined]
-        return (
-            zipped(latest) if len(files) > 1 else "".join(latest.values()).encode(errors="replace")
-        )
+        latest = {name: text.encode(errors="replace") for name, text in scene.case.files.items()}
+        return zipped(latest) if len(files) > 1 else b"".join(latest.values())
 
-    files = scene.state.case.files  # type: ignore[attr-defined]
+    files = scene.case.files
     name = "source.zip" if len(files) != 1 else posixpath.basename(next(iter(files)))
-    fields.download(
-        scene, "download.source", Button("Download", icon="download", quiet=True), name, make
-    )
-
-
-def zipped(files: Mapping[str, str]) -> bytes:
-    with zipfile.ZipFile(data := BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in files.items():
-            archive.writestr(name, content.encode(errors="replace"))
-    return data.getvalue()
+    look = Button("Download", icon="download", quiet=True)
+    fields.download(scene, "download.source", look, name, make)
 
 
 def _examples(scene: Scene[Any]) -> None:

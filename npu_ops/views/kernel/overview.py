@@ -7,6 +7,7 @@ from npu_ops.core.steps import Site
 from npu_ops.figures import buffers, cores
 from npu_ops.figures.window import window
 from npu_ops.views import charts, layout, source, text
+from npu_ops.views.buffers import fullest_step
 from npu_ops.views.kernel import reference
 from npu_ops.views.scene import Scene
 
@@ -33,10 +34,7 @@ def draw(scene: Scene[Any]) -> None:
 
 
 def _buffers(scene: Scene[Any], core: int, iteration: int) -> None:
-    """At the step of this iteration when they hold the most."""
-    rows = buffers.step_usages(scene.plan, core, iteration)
-    live = [sum(usage["live"] for usage in row.values()) for row in rows]
-    figure = buffers.memory_map(scene.plan, core, iteration, live.index(max(live)))
+    figure = buffers.memory_map(scene.plan, core, iteration, fullest_step(scene))
     names = figure.layout.yaxis.ticktext
     figure.layout.height = 115 + BUFFER_PX * len(names)
 

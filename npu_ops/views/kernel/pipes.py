@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from npu_ops.analysis.hazards import step_name
-from npu_ops.analysis.trace import access_lines
 from npu_ops.figures.pipeline import pipeline_figure
 from npu_ops.views import charts, fields, layout, source, text
 from npu_ops.views.pipeline import verdict
@@ -37,8 +35,6 @@ def draw(scene: Scene[Any]) -> None:
     figure = pipeline_figure(trial, setup.tiling, title, selected=ours, legend=False, width=PLOT_PX)
     charts.chart(scene, "pipes", figure, clicked)
     if (number := scene.option("tile_step", -1)) in ours:
-        accesses = "; ".join(access_lines(trial.program, steps[number])) or "touches no buffer"
         with layout.row("center", wrap=False):
-            text.callout("note", f"{accesses}.", step_name(trial.program, number))
-            source.step_link(scene, steps[number])
+            verdict.step(scene, trial.program, number)
     text.aside("Times are estimates. ● sets a flag and ◆ waits for it. Click a step for its line.")

@@ -159,7 +159,7 @@ def draw(scene: Scene[Any]) -> None:
     causes = () if known & {cause.id for cause in report.causes} else report.causes[:1]
     notes = report.notes if of_state(scene.state) == GOLDEN else ()
     text.callout(
-        findings.TONES[report.passed],
+        text.VERDICT_TONES[report.passed],
         report.detail,
         f"{report.headline}:",
         [("", note) for note in notes],
@@ -185,8 +185,8 @@ def element(scene: Scene[Any]) -> None:
 
     with layout.row("center"):
         if site and owner:
-            where = f"by core {owner[0]} in iteration {owner[1]}, at {source.short(site)}"
-            text.say(f"{name} is stored {where}.")
+            (core, iteration), line = owner, source.short(site)
+            text.say(f"{name} is stored by core {core} in iteration {iteration}, at {line}.")
         else:
             text.say(f"Nothing stores {name}.")
         look = Button("Why is this value here?", icon="account_tree")

@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 from npu_ops.core.errors import CaseError
-from npu_ops.core.steps import Site
 from npu_ops.searching import SHAPES, Search, search
 from npu_ops.searching.family import family_of
 from npu_ops.views import fields, layout, source, text
@@ -77,12 +76,12 @@ def _answer(scene: Scene[Any], typed: str) -> None:
     except CaseError as error:
         text.callout("error", f"{error}.", "The search cannot start:")
         return
-    tones: dict[bool | None, text.Tone] = {True: "good", False: "error", None: "warning"}
-    text.callout(tones[found.ok], found.summary)
+    text.callout(text.VERDICT_TONES[found.ok], found.summary)
     if found.case:
         fields.button(scene, "use", Button("Use this case", primary=True), use)
     for each in found.findings[:2]:
-        place = f" at {source.short(Site(each.file, each.line))}" if each.file and each.line else ""
-        text.callout("note", each.message, f"That call's error{place}:")
+        site = source.of_finding(each)
+        lead = f"That call's error at {source.short(site)}:" if site else "That call's error:"
+        text.callout("note", each.message, lead)
     for remark in found.remarks:
         text.aside(remark)

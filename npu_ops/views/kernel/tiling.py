@@ -29,8 +29,8 @@ def draw(scene: Scene[Any]) -> None:
         rows += [(name, value, tiling.derivations[name]) for name, value in tiling.data.items()]
         text.table(("Field", "Value", "Origin"), rows, tones)
     if plan.outputs:
-        outputs = (f"{name} is {dtype} {list(shape)}" for name, shape, dtype in plan.outputs)
-        text.aside(f"Of the outputs, {', and '.join(outputs)}.")
+        outputs = (f"The output {n} is {dtype} {list(shape)}." for n, shape, dtype in plan.outputs)
+        text.aside(" ".join(outputs))
     help = "They replace the tiler's: `block_dim`, `key`, `workspace`, or fields of the struct."
     form.settings(scene, "tiling", "Your own values", help, "block_dim=8")
     with layout.row():

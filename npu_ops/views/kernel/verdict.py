@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 
 from npu_ops.core.decisions import Finding
 from npu_ops.core.errors import CaseError
-from npu_ops.core.steps import Site
 from npu_ops.core.words import count
 from npu_ops.verification import Examination
-from npu_ops.views import fields, layout, source, text
+from npu_ops.views import answer, fields, layout, source, text
 from npu_ops.views.kernel import reference
 from npu_ops.views.runs import UNAPPROVED, Run
 from npu_ops.views.scene import Scene
@@ -33,9 +32,13 @@ def judged(run: Run, found: Examination | CaseError | None, against: str) -> Ver
     if run.wanted_bytes:
         return Verdict("warning", "Not run:", plan.why_no_buffers)
     if isinstance(found, Examination) and found.report.passed is False:
-        rules = f"{count(errors, 'error')}, and" if errors else "no rule is broken, but it gives"
         wrong = count(found.report.mismatches, "wrong value")
-        return Verdict("error", "Failed:", f"{rules} {wrong} against {name}.")
+        words = (
+            f"{count(errors, 'error')}, and {wrong} against {name}."
+            if errors
+            else f"no rule is broken, but it gives {wrong} against {name}."
+        )
+        return Verdict("error", "Failed:", words)
     if errors:
         return Verdict("error", "Failed:", f"{count(errors, 'error')}.")
     if not (run.done and run.done.trace and len(run.done.trace.instructions)):
@@ -68,15 +71,10 @@ def of_scene(scene: Scene[Any]) -> Verdict:
 
 def draw(scene: Scene[Any], verdict: Verdict) -> None:
     run, plan = scene.holder.run, scene.plan
-    notes = [(f"{f.id}:", f.message) for f in plan.findings if f.severity == "note"]
-    text.callout(verdict.tone, verdict.words, verdict.lead, notes)
+    text.callout(verdict.tone, verdict.words, verdict.lead, answer.notes(plan))
     if plan.error == UNAPPROVED:
-        look = Button(
-            "Compile and run",
-            "It runs in a sandbox, with no files and no network.",
-            "play_arrow",
-            True,
-        )
+        help = "It runs in a sandbox, with no files and no network."
+        look = Button("Compile and run", help, "play_arrow", primary=True)
         fields.button(scene, "approve", look, scene.holder.approve)
     by_line: dict[object, list[Finding]] = {}
     for each in plan.findings[:MOST]:
@@ -106,10 +104,9 @@ def instruction_of(run: Run, finding: Finding) -> int | None:
 
 def _finding(scene: Scene[Any], number: int, finding: Finding, *others: Finding) -> None:
     """Later findings at the same line are folded into the first."""
-    site = Site(finding.file, finding.line) if finding.file and finding.line else None
-    place = f" at {source.short(site)}" if site else ""
-    lead, notes = f"{finding.severity.title()}{place}:", [(f"{f.id}:", f.message) for f in others]
-    text.callout(finding.severity, finding.message, lead, notes)
+    site, severity = source.of_finding(finding), text.SEVERITIES[finding.severity]
+    lead = f"{severity} at {source.short(site)}:" if site else f"{severity}:"
+    text.callout(finding.severity, finding.message, lead, text.as_notes(others))
     if (instruction := instruction_of(scene.holder.run, finding)) is not None:
         look = Button("Step to it", icon="step_into", quiet=True)
         fields.button(scene, f"finding.{number}", look, partial(source.step_to, scene, instruction))

@@ -13,7 +13,7 @@ from npu_ops.core import arrays
 from npu_ops.core.errors import CaseError
 from npu_ops.views import charts, fields, layout, source, surface, text
 from npu_ops.views.kernel import lanes, reference
-from npu_ops.views.scene import Scene
+from npu_ops.views.scene import Scene, has_elements
 from npu_ops.views.surface import Button, Field, LineMark
 
 DEEPEST = 10  # levels of indentation
@@ -32,7 +32,7 @@ def _chain(scene: Scene[Any]) -> Ancestor:
 
 def marks(scene: Scene[Any]) -> Iterator[LineMark]:
     """Each line of the chain, with the value that it made."""
-    if scene.plan.error or not scene.plan.outputs or min(scene.plan.output.shape, default=1) <= 0:
+    if not has_elements(scene.plan):
         return
     with suppress(CaseError):
         links = {
@@ -52,13 +52,8 @@ def draw(scene: Scene[Any]) -> None:
         if scene.plan.outputs[1:]:
             names = fields.labelled([each.name for each in scene.plan.outputs])
             choose = lambda name: scene.holder.keep(scene.state.with_option(source.OUTPUT, name))  # noqa: E731
-            fields.bound(
-                scene,
-                "why.output",
-                Field("select", "Output", names, width=160),
-                output.name,
-                choose,
-            )
+            field = Field("select", "Output", names, width=160)
+            fields.bound(scene, "why.output", field, output.name, choose)
         with layout.box(200):
             axes = scene.axes(output.name)
             charts.focus_field(scene, "focus", output.shape, axes, scene.selected, scene.select)
@@ -96,7 +91,7 @@ def summary(chain: Ancestor) -> tuple[text.Tone, str]:
 
     def named(*kinds: str) -> str:
         places = list(dict.fromkeys(link.place for link in links if link.kind in kinds))
-        return ", ".join(places[:NAMED]) + " and more" * (len(places) > NAMED)
+        return ", ".join(places[:NAMED] + ["…"] * (len(places) > NAMED))
 
     if chain.kind == "junk" and not chain.sources:
         return "error", f"{chain.place} is junk. {chain.remark}"

@@ -31,8 +31,7 @@ def draw(scene: Scene[Any], report: ModelReport, rank: int, call: ModelCall) -> 
         text.callout("good", "Its dumped output follows from its dumped inputs.", "Passed:")
     for finding in call.findings:
         if finding.message not in report.summary:
-            lead = f"{finding.severity.title()}, {finding.id}:"
-            text.callout(finding.severity, finding.message, lead)
+            text.finding(finding)
     if call.case is None:
         text.callout("note", call.why_no_case, "No case:")
     elif call.assumed:
@@ -47,8 +46,8 @@ def draw(scene: Scene[Any], report: ModelReport, rank: int, call: ModelCall) -> 
 
 def other_names(call: ModelCall) -> str:
     others = call.names[1:]
-    more = ", and more" if others[LISTED_NAMES:] else ""
-    return f"Counted with it: {', '.join(others[:LISTED_NAMES])}{more}." if others else ""
+    listed = [*others[:LISTED_NAMES], *["…"] * bool(others[LISTED_NAMES:])]
+    return f"Counted with it: {', '.join(listed)}." if others else ""
 
 
 def shapes(call: ModelCall, most: int) -> str:
@@ -61,23 +60,26 @@ def share(report: ModelReport, call: ModelCall) -> str:
 
 
 def _cost(report: ModelReport, call: ModelCall) -> str:
-    parts = [count(call.count, "call") + (f" on {call.engine}" if call.engine else "")]
+    calls = count(call.count, "call")
+    sentences = [f"{calls} on {call.engine}." if call.engine else f"{calls}."]
     if call.time_us is not None:
-        where = " on the device that was profiled" * report.is_rerun
-        parts.append(f"{duration(call.time_us)} in all{where}")
-        parts.append(share(report, call) and f"{share(report, call)} of the time")
-        parts.append(f"of which side kernels take {duration(call.side_us)}" * bool(call.side_us))
-    return ", ".join(filter(None, parts)) + "."
+        took, part = duration(call.time_us), share(report, call)
+        sentences += [
+            f"It took {took} on the device that was profiled."
+            if report.is_rerun
+            else f"It took {took}.",
+            part and f"That is {part} of the time.",
+            f"Side kernels take {duration(call.side_us)} of it." * bool(call.side_us),
+        ]
+    return " ".join(filter(None, sentences))
 
 
 def _cores(call: ModelCall) -> str:
-    tiling = call.plan.tiling if call.plan else None
-    whose = FIDELITY_WORDS[tiling.fidelity] if tiling else ""
-    parts = [
-        call.block_dim and f"{call.block_dim} on the device",
-        tiling and tiling.block_dim and f"{tiling.block_dim} in our plan ({whose})",
-    ]
-    return f"Block dim: {'; '.join(map(str, filter(None, parts)))}." if any(parts) else ""
+    sentences = [f"Block dim on the device: {call.block_dim}."] * bool(call.block_dim)
+    if (tiling := call.plan and call.plan.tiling) and tiling.block_dim:
+        whose = FIDELITY_WORDS[tiling.fidelity]
+        sentences.append(f"Block dim in our plan ({whose}): {tiling.block_dim}.")
+    return " ".join(sentences)
 
 
 def assumed_text(call: ModelCall) -> str:

@@ -62,10 +62,10 @@ def tiling_table(call: ModelCall) -> None:
             (name, f"{value} (we plan {ours[name]})" if name in differing else value)
             for name, value in call.tiling.items()
         ]
-        text.say(f"as the log gives it.{key}", lead="The tiling,")
+        text.say(f"This is as the log gives it.{key}", lead="The tiling.")
     elif call.tiling_words:
         cells = [(f"byte {4 * at}", word) for at, word in enumerate(call.tiling_words)]
-        text.say(f"not decoded, as uint32.{key}", lead="The tiling's bytes,")
+        text.say(f"They are not decoded, and stand as uint32.{key}", lead="The tiling's bytes.")
     else:
         return
     across = min(FIELDS_ACROSS, len(cells))

@@ -1,10 +1,9 @@
 """From the files in a page's state to its report, and the controls that give those files."""
 
 import posixpath
-import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from io import BytesIO
+from functools import partial
 from typing import Any
 
 from npu_ops.core.chips import CHIPS
@@ -15,7 +14,7 @@ from npu_ops.views import approval, fields, layout, rendering, surface, text
 from npu_ops.views.scene import Scene
 from npu_ops.views.state import REPORTING, State
 from npu_ops.views.surface import Field
-from npu_ops.views.uploads import Upload
+from npu_ops.views.uploads import Upload, zipped
 
 FILE, SOURCE_FILE = "model", "source"  # their roles in the state
 PASTED, KEPT_PASTE_BYTES = "pasted.txt", 2**17
@@ -74,10 +73,7 @@ def _as_one(files: Files, name: str) -> Upload:
     if len(files) == 1:
         return Upload(files[0][0].rpartition("/")[2], files[0][1])
     top = posixpath.commonprefix([path for path, _ in files]).rpartition("/")[0]
-    with zipfile.ZipFile(data := BytesIO(), "w") as archive:
-        for path, content in dict(files).items():
-            archive.writestr(path, content)
-    return Upload(f"{posixpath.basename(top) or name}.zip", data.getvalue())
+    return Upload(f"{posixpath.basename(top) or name}.zip", zipped(dict(files)))
 
 
 def _begin(scene: Scene[Any], file: Upload | None, **options: Any) -> None:
@@ -145,8 +141,7 @@ def source_fields(scene: Scene[Any], report: ModelReport) -> None:
     """For a crash of the user's own kernel. Source that does not fit the log is refused."""
     from npu_ops.views.kernel.opening import SUFFIXES
 
-    def keep(source: Upload | None) -> None:
-        scene.holder.keep(scene.state.with_file(SOURCE_FILE, source))
+    keep = partial(scene.keep_file, SOURCE_FILE)
 
     def take(files: Files) -> None:
         source = _as_one(files, "source")

@@ -77,7 +77,7 @@ def _cells(report: ModelReport, rank: int, call: ModelCall) -> list[list[str]]:
         dims.append(f"ours: {tiling.block_dim}" if tiling.block_dim else "")
         if tiling.counts:
             dims.append(f"{tiling.working_cores} of {tiling.chip_cores} cores")
-    found = [f"{each.severity.title()}: {each.id}" for each in call.findings]
+    found = [f"{text.SEVERITIES[each.severity]}: {each.id}" for each in call.findings]
     found += ["Passed"] * (call.verdict == "passed") + ["Not modelled"] * (not call.plan)
     fix = one_call.fix_text(call)
     assumed = f"Assumed: {', '.join(call.assumed)}" if call.assumed and call.plan else ""

@@ -21,7 +21,7 @@ def _dispatch(scene: Scene[PadCase]) -> None:
 
 def _engines(scene: Scene[PadCase]) -> None:
     def move(point: Mapping[str, Any]) -> None:
-        chip, dtype = point["customdata"].split(",")
+        chip, dtype = point["customdata"]
         changes = {} if dtype == scene.case.x.dtype else fields.retyped(scene, "x", dtype=dtype)
         scene.change({**changes, **({} if chip == scene.case.soc.base else {"soc": chip})})
 

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from npu_ops.figures import pad as figures
-from npu_ops.figures.pad_dispatch import verdict
+from npu_ops.figures.pad_dispatch import landing
 from npu_ops.files.typed import parse_ints
 from npu_ops.ops.pad.case import PadCase
 from npu_ops.ops.pad.dispatch import what_if
@@ -31,7 +31,7 @@ def _modes(scene: Scene[PadCase]) -> None:
             scene, "values", "Values", own and case.x.nbytes < AT_ONCE_BYTES, help
         )
     inputs = scene.inputs() if values and not plan.why_no_values else None
-    engines = {mode: verdict(what_if(case, mode=mode)) for mode in MODES}
+    engines = {mode: landing(what_if(case, mode=mode)).name for mode in MODES}
     x = inputs["x"] if inputs else None
     mode = scene.option("case_panel", "")
     if mode not in MODES or not all(within_limits(axis, mode) for axis in case.axes):

@@ -4,14 +4,13 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
-from npu_ops.analysis.hazards import step_name
 from npu_ops.analysis.ordering import Sync, syncs
-from npu_ops.analysis.trace import access_lines, trace_json
+from npu_ops.analysis.trace import trace_json
 from npu_ops.analysis.trial import FlagTrial
 from npu_ops.figures.pipeline import Lanes, pipeline_figure
 from npu_ops.figures.pipeline.canvas import PLOT_PX
 from npu_ops.figures.pipeline.flags import flags_fit
-from npu_ops.views import charts, fields, layout, source, text
+from npu_ops.views import charts, fields, layout, text
 from npu_ops.views.pipeline import switches, verdict
 from npu_ops.views.pipeline.examples import EXAMPLES
 from npu_ops.views.pipeline.setup import (
@@ -180,10 +179,8 @@ def _selected_step(scene: Scene[Any], setup: Setup, trials: Mapping[int, FlagTri
     if number is None or not 0 <= number < len(trial.program.steps):
         return
     step = trial.program.steps[number]
-    accesses = "; ".join(access_lines(trial.program, step)) or "touches no buffer"
     with layout.row("center", wrap=False):
-        text.callout("note", f"{accesses}.", step_name(trial.program, number))
-        source.step_link(scene, step)
+        verdict.step(scene, trial.program, number)
         if scene.on_page:
             within = sum(s.iteration == step.iteration for s in trial.program.steps[:number])
             place = {"tile": f"{setup.core},{step.iteration}", "steps.tile_step": str(within)}

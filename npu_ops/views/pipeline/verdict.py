@@ -2,22 +2,27 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from npu_ops.analysis.hazards import NAMES as HAZARD_NAMES
+from npu_ops.analysis.hazards import step_name
 from npu_ops.analysis.timeline import Estimate
+from npu_ops.analysis.trace import access_lines
 from npu_ops.analysis.trial import FlagTrial
+from npu_ops.core.steps import Program
 from npu_ops.core.words import byte_size, count, duration, percent
-from npu_ops.views import layout, text
+from npu_ops.views import layout, source, text
 from npu_ops.views.pipeline.setup import AS_PLANNED, NAMES, Setup, estimated, tiles_text
+from npu_ops.views.scene import Scene
 
 LISTED_HAZARDS = 40
 
 
 def _limit(guess: Estimate) -> str:
     if guess.limit == "GM":
-        return f"GM bandwidth, shared by {count(guess.model.cores, 'core')}"
+        return f"Limit: GM bandwidth, shared by {count(guess.model.cores, 'core')}."
     share = percent(guess.busy_us[guess.busiest_pipe], guess.core_us)
-    return f"{guess.busiest_pipe}, busy {share}"
+    return f"Limit: {guess.busiest_pipe}, busy {share}."
 
 
 def gain(setup: Setup, shown: Sequence[int], mended: bool, checked: bool) -> None:
@@ -26,26 +31,34 @@ def gain(setup: Setup, shown: Sequence[int], mended: bool, checked: bool) -> Non
     `checked`: all that is switched off is among the steps shown.
     """
     base, best = estimated(setup.plan, shown[0]), estimated(setup.plan, shown[-1])
-    against, ratio = "", base.task_us / best.task_us
+    sentences, ratio = (
+        [f"an estimated {duration(best.task_us)} in all."],
+        base.task_us / best.task_us,
+    )
     if len(shown) > 1:
-        change = "no real gain" if 1 / 1.03 < ratio < 1.03 else f"{ratio:.1f}× the speed"
-        other = NAMES[shown[0]].lower()
-        against = f", against {duration(base.task_us)} for {other}: {change}"
-    words = f"an estimated {duration(best.task_us)} in all{against}. Limit: {_limit(best)}."
-    if best.tiles == 1 and len(shown) > 1 and base.core_us < 1.03 * best.core_us:
-        words += " A core has one tile only, so there is no next tile to overlap it with."
-    if checked:
-        words += (
-            " No hazards" + ": the remaining flags order these steps on their own" * mended + "."
+        other, took = NAMES[shown[0]], duration(base.task_us)
+        sentences.append(
+            f"{other} takes {took}, so there is no real gain."
+            if 1 / 1.03 < ratio < 1.03
+            else f"{other} takes {took}, so this is {ratio:.1f}× the speed."
         )
-    text.callout("answer", words, f"{NAMES[shown[-1]]}:")
+    sentences.append(_limit(best))
+    if best.tiles == 1 and len(shown) > 1 and base.core_us < 1.03 * best.core_us:
+        sentences.append("A core has one tile only, so there is no next tile to overlap it with.")
+    if checked:
+        sentences.append(
+            "No hazards: the remaining flags order these steps on their own."
+            if mended
+            else "No hazards."
+        )
+    text.callout("answer", " ".join(sentences), f"{NAMES[shown[-1]]}:")
     for slots in shown:
         needs = [
             f"{size:,} of {setup.plan.case.soc.capacity(memory):,} bytes of {memory}"
             for memory, size in estimated(setup.plan, slots).overflows.items()
         ]
         if needs and slots != setup.own_slots:  # the plan reports its own overflow
-            words = f"it needs {' and '.join(needs)}, so tiles would have to shrink."
+            words = f"it needs {', '.join(needs)}, so tiles would have to shrink."
             text.callout("warning", words, f"{NAMES[slots]} does not fit:")
 
 
@@ -55,6 +68,14 @@ def title(setup: Setup, slots: int, trial: FlagTrial) -> str:
     took = duration(trial.model.microseconds(trial.timeline.end))
     outcome = "deadlocked" if trial.timeline.order.stalled else f"in ≈ {took}"
     return f"{NAMES[slots]}{whose}: {tiles_text(setup.window)} {outcome}"
+
+
+def step(scene: Scene[Any], program: Program, number: int) -> None:
+    """What one step reads and writes. For a horizontal container."""
+    accesses = "; ".join(access_lines(program, program.steps[number]))
+    words = f"{accesses}." if accesses else "It touches no buffer."
+    text.callout("note", words, f"{step_name(program, number)}:")
+    source.step_link(scene, program.steps[number])
 
 
 def first_hazards(trials: Mapping[int, FlagTrial]) -> None:
@@ -67,15 +88,15 @@ def first_hazards(trials: Mapping[int, FlagTrial]) -> None:
         if first.place and not trial.shows_in_timeline(first):
             words += " The estimated times happen to keep them apart, but no flag does."
         words += f" {count(more, 'more hazard')} below." if more else ""
-        text.callout(first.severity, words, f"{HAZARD_NAMES[first.kind]}, {NAMES[slots].lower()}:")
+        text.callout(first.severity, words, f"{HAZARD_NAMES[first.kind]} ({NAMES[slots]}):")
 
 
 def hazard_table(trials: Mapping[int, FlagTrial]) -> None:
     found = [(slots, hazard) for slots, trial in trials.items() for hazard in trial.hazards]
     if len(found) < 2:
         return
-    kinds = Counter(hazard.kind.replace("_", " ") for _, hazard in found)
-    tally = ", ".join(f"{number} {kind}" for kind, number in kinds.items())
+    kinds = Counter(HAZARD_NAMES[hazard.kind] for _, hazard in found)
+    tally = ", ".join(f"{kind} × {number}" for kind, number in kinds.items())
     with layout.details(f"All hazards: {tally}"):
         listed = found[:LISTED_HAZARDS]
         rows = [(NAMES[slots], HAZARD_NAMES[h.kind], f"{h.message}.") for slots, h in listed]
@@ -102,12 +123,11 @@ def estimate_table(setup: Setup, shown: Sequence[int]) -> None:
     ]
     heads = ("Whole task", "Estimate", *(f"{p} busy" for p in some.busy_us), "Limit", "Reserved")
     text.table(heads, rows, ["warning" if g.overflows else None for g in guesses.values()])
-    rest = f", the first {some.played} played and the rest extrapolated" * (
-        some.played < some.tiles
-    )
+    rest = f" The first {some.played} are played, and the rest extrapolated."
     text.aside(
         f"Estimates from a cycle model, not measurements: core {some.core}'s "
-        f"{count(some.tiles, 'tile')}{rest}, after {duration(some.launch_us)} to launch. GM and L2 "
-        f"alone need {duration(some.memory_us)}. The model has been compared with devices for "
-        "vector operators only. Hazards do not depend on it."
+        f"{count(some.tiles, 'tile')}, after {duration(some.launch_us)} to launch."
+        f"{rest * (some.played < some.tiles)} GM and L2 alone need {duration(some.memory_us)}. "
+        "The model has been compared with devices for vector operators only. Hazards do not "
+        "depend on it."
     )

@@ -23,7 +23,7 @@ def _template(scene: Scene[PoolCase]) -> None:
         text.callout("note", f"{words} These are that kernel's templates.")
     search_table(plan, templates)
     text.aside(PHASES)
-    soc = "Ascend910B1" if scene.case.soc.family == "950" else "Ascend950"
+    soc = answer.other_chip(scene.case)
     other = planned(scene.case.replace(soc=soc, tiling=None))
     with layout.row("center", wrap=False):
         text.callout("note", other.summary, f"On an {soc}:")

@@ -37,8 +37,8 @@ def _in_words(problem: Problem) -> str:
         for windows, widest in zip(problem.windows, problem.widest, strict=True)
     ]
     uneven = [name for name, rule in zip("DHW", problem.windows, strict=True) if rule.divisor > 1]
-    overlap = f"Neighbours overlap along {', '.join(uneven)}" if uneven else "None overlap"
-    return "Windows are {} deep, {} high and {} wide. {}.".format(*lengths, overlap)
+    overlap = f"Neighbours overlap along {', '.join(uneven)}." if uneven else "None overlap."
+    return "Windows are {} deep, {} high and {} wide. {}".format(*lengths, overlap)
 
 
 def _windows(scene: Scene[PoolCase]) -> None:
@@ -85,15 +85,18 @@ def explain(scene: Scene[PoolCase]) -> None:
 
 def _headline(scene: Scene[PoolCase], problem: Problem, winner: Winner | None) -> None:
     name, box = f"y{list(scene.selected)}", problem.window(scene.selected)
-    words = f"is the maximum of {count(size([box]), 'input')}, x{box_text(box)}."
+    words = f"It is the maximum of {count(size([box]), 'input')}, x{box_text(box)}."
     if winner is None:
-        text.callout("note", words, name)
+        text.callout("note", words, f"{name}:")
         return
     (d, h, w), (_, height, width) = winner.place[-3:], problem.inputs
-    which = "The last NaN wins" if isnan(winner.value) else "The winner"
     index = f"({d}×{height} + {h})×{width} + {w} = {winner.index}"
-    words += f" {which}: x{list(winner.place)}, index {index}."
-    text.callout("good", words, f"{name} = {winner.value:.5g}")
+    which = (
+        f"The last NaN wins: x{list(winner.place)}, index {index}."
+        if isnan(winner.value)
+        else f"The winner: x{list(winner.place)}, index {index}."
+    )
+    text.callout("good", f"{words} {which}", f"{name} = {winner.value:.5g}:")
 
 
 def _detail(
@@ -132,8 +135,7 @@ def _axes(scene: Scene[PoolCase]) -> None:
 
     def clicked(point: Mapping[str, Any]) -> None:
         if "customdata" in point:
-            axis, output = map(int, point["customdata"].split())
-            index = list(selected)
+            (axis, output), index = point["customdata"], list(selected)
             index[axis - 3] = output
             scene.select(index)
 

@@ -87,12 +87,15 @@ def _draw_tree(scene: Scene[Any], operation: Operation, tile_shape: list[int]) -
     length, width = span_of(operation)[axis], tile_shape[axis]
     chunks = cdiv(length, width)
     final = expand(operation, tile_shape)[chunks - 1]
-    scratch = f"scratch {final.attrs['scratch']}" if "scratch" in final.attrs else "no scratch"
-    pairs = f"{count(chunks - 1, 'pair op')} fold them into one, which" if chunks > 1 else "It"
-    text.say(
+    sentences = [
         f"The {length:,} positions of axis {axis} are cut into {count(chunks, 'chunk')} of up to "
-        f"{min(width, length):,}. {pairs} goes through {final.opcode} with {scratch}."
-    )
+        f"{min(width, length):,}.",
+        *[f"{count(chunks - 1, 'pair op')} fold them into one."] * (chunks > 1),
+        f"That chunk goes through {final.opcode} with scratch {final.attrs['scratch']}."
+        if "scratch" in final.attrs
+        else f"That chunk goes through {final.opcode} with no scratch.",
+    ]
+    text.say(" ".join(sentences))
     charts.chart(scene, "tree", vector.reduce_tree(scene.plan))
     if chunks >= 4 * vector.WIDEST_ROUND:
         text.aside("Only the last rounds are drawn: each box marked a holds many folded chunks.")
@@ -117,11 +120,10 @@ def _valid(scene: Scene[Any], operation: Operation, tile_shape: list[int]) -> No
         extent = fields.option(scene, "case_extent", field, view + max(view // 10, 1))
     views, each = cdiv(extent, view), cdiv(view, tile_shape[axis])
     empty = each - cdiv(extent - (views - 1) * view, tile_shape[axis])
-    number = f"{empty:,}" if empty else "none"
     text.callout(
         "answer",
         f"{extent:,} takes {count(views, 'view')} of {view:,}, so {count(views * each, 'tile')} "
-        f"along axis {axis}; {number} of them {'are' if empty > 1 else 'is'} empty.",
+        f"along axis {axis}. Empty tiles: {empty:,}.",
     )
     charts.chart(scene, "valid", vector.valid_shapes(scene.plan, extent, axis))
     last = vector.dynamic_tile(view, (each - 1) * tile_shape[axis], tile_shape[axis])

@@ -21,23 +21,28 @@ SIGNS = {"add": "{} + {}", "sub": "{} − {}", "mul": "{} × {}", "div": "{} / {
 
 def _in_words(scene: Scene[Any]) -> str:
     case, tiling = scene.case, tiling_of(scene.plan)
-    words = f"{count(sum(tiling.counts), 'tile')} of "
+    tiles = count(sum(tiling.counts), "tile")
     if "tileShape" not in tiling.data:
-        return words + f"up to {tiling.data['tileLength']:,} consecutive elements."
+        return f"{tiles} of up to {tiling.data['tileLength']:,} consecutive elements."
     operation, tile_shape = operation_of(case), tiling.data["tileShape"]
     grid = " × ".join(f"{n:,}" for n in map(cdiv, operation.output.shape, tile_shape))
-    words += f"{tile_shape}" + (f", in a grid of {grid}." if len(tile_shape) > 1 else ".")
-    if (span := span_of(operation)) != operation.axes.span:
-        words = f"The kernel sees {list(operation.axes.span)} as {list(span)}: {words}"
+    sentences, span = [], span_of(operation)
+    if span != operation.axes.span:
+        sentences.append(f"The kernel sees {list(operation.axes.span)} as {list(span)}.")
+    sentences.append(
+        f"{tiles} of {tile_shape}, in a grid of {grid}."
+        if len(tile_shape) > 1
+        else f"{tiles} of {tile_shape}."
+    )
     if isinstance(case, ReduceCase):
         axis = operation.attrs["axis"]
-        chunks = cdiv(span_of(operation)[axis], tile_shape[axis])
-        return f"{words} Each takes in all of axis {axis}, as {count(chunks, 'chunk')}."
+        chunks = count(cdiv(span[axis], tile_shape[axis]), "chunk")
+        return " ".join([*sentences, f"Each takes in all of axis {axis}, as {chunks}."])
     for t in operation.inputs:
-        if axes := [str(i) for i, n in enumerate(t.shape) if n != operation.output.shape[i]]:
-            along = f"ax{'e' if axes[1:] else 'i'}s {', '.join(axes)}"
-            words += f" {t.name} is broadcast along {along}, so tiles share its elements."
-    return words
+        if axes := [f"axis {i}" for i, n in enumerate(t.shape) if n != operation.output.shape[i]]:
+            along = ", ".join(axes)
+            sentences.append(f"{t.name} is broadcast along {along}, so tiles share its elements.")
+    return " ".join(sentences)
 
 
 def _tiles(scene: Scene[Any]) -> None:
@@ -119,10 +124,9 @@ def _ub_bytes(scene: Scene[Any]) -> None:
     every = vector.rows_in_ub(plan, tile)
     held = sum(each.rows * each.pitch_bytes for each in every)
     padding = held - sum(each.rows * each.row_bytes for each in every)
-    share = f"{padding:,} ({percent(padding, held)}) are" if padding else "none is"
     text.say(
         f"Every row in UB starts on a 32-byte block. Of the {held:,} bytes of core {tile.core}'s "
-        f"tile {tile.iteration}, {share} padding."
+        f"tile {tile.iteration}, {padding:,} ({percent(padding, held)}) are padding."
     )
     last = [extent - 1 for extent in plan.output.shape]
     with layout.row():

@@ -20,13 +20,12 @@ from npu_ops.views.scene import Scene
 from npu_ops.views.surface import Button, Field
 
 WORST_SHOWN = 8
-TONES: dict[bool | None, text.Tone] = {True: "good", False: "error", None: "warning"}
 
 
 def verdict(report: Report) -> None:
     if report.warning:
         text.callout("warning", report.warning, "Take care:")
-    text.callout(TONES[report.passed], report.detail, f"{report.headline}:")
+    text.callout(text.VERDICT_TONES[report.passed], report.detail, f"{report.headline}:")
     for number, cause in enumerate(report.causes):
         words, kind = f"{cause.message} {cause.advice}", "Or" if number else report.cause_label
         text.callout("note" if number or report.passed else "answer", words, f"{kind}, {cause.id}:")
@@ -132,10 +131,10 @@ def _spread(scene: Scene[Any], judged: Judged, location: Location) -> None:
         )
         way = fields.option(scene, "count_by", field, next(iter(ways)))
         charts.chart(scene, "verify.by", figures.breakdown(*ways[way], way, bool(judged.passed)))
-    counts = [f"{location.border:,} on the border"]
-    counts += [f"{location.tail:,} in short tiles"] * tiled
-    counts += [f"{location.unowned:,} in no tile"] * bool(location.unowned)
-    text.aside(", ".join(counts) + "." + " Counts are scaled up from a sample." * location.sampled)
+    counts = [f"On the border: {location.border:,}."]
+    counts += [f"In short tiles: {location.tail:,}."] * tiled
+    counts += [f"In no tile: {location.unowned:,}."] * bool(location.unowned)
+    text.aside(" ".join(counts + ["Counts are scaled up from a sample."] * location.sampled))
 
 
 def _worst(scene: Scene[Any], judged: Judged) -> None:
