@@ -181,9 +181,11 @@ class Evaluation:
         """Those inputs of an operator that come from other cells."""
         cell = self.notebook[name]
         links = cell.inputs if isinstance(cell, OperatorCell) else {}
-        if (found := self._cache.get(key := f"{self.keys[name]}.inputs")) is None:
-            found = {tensor: self.linked(link) for tensor, link in links.items()}
-            self._cache.put(key, found, sum(array.nbytes for array in found.values()))
+        found = self._cache.fetch(
+            f"{self.keys[name]}.inputs",
+            lambda: {tensor: self.linked(link) for tensor, link in links.items()},
+            lambda made: sum(array.nbytes for array in made.values()),
+        )
         return dict(found)
 
     def examination(self, name: str) -> Examination:
@@ -191,20 +193,23 @@ class Evaluation:
         cell, plan, key = self.notebook[name], self.plan(name), f"{self.keys[name]}.examined"
         if not isinstance(cell, CheckCell):
             raise CaseError(f"{name} is not a check")
-        found: Examination | None = self._cache.get(key)
-        if found is None and isinstance(kernel := self.notebook[cell.of], KernelCell):
-            self._cache.put(key, found := self._of_kernel(cell, kernel), RUN_BYTES)
-        if found is None:
-            if not cell.actual:
-                running.check_replayable(plan)  # before any input is made
-            inputs = self.inputs(cell.of)
-            actual, golden = (list(map(self.linked, side)) for side in (cell.actual, cell.golden))
-            if not actual:
-                inputs = running.gather_inputs(plan, inputs)
-                actual = list(running.replay_plan(plan, inputs))[: len(golden) or None]
-            found = examine(plan, actual, inputs, golden or None, cell.judge, cell.rtol, cell.atol)
-            self._cache.put(key, found, 2 * running.tensor_bytes(plan))
-        return found
+        if isinstance(kernel := self.notebook[cell.of], KernelCell):
+            return self._cache.fetch(
+                key, lambda: self._of_kernel(cell, kernel), lambda _: RUN_BYTES
+            )
+        size = 2 * running.tensor_bytes(plan)
+        return self._cache.fetch(key, lambda: self._of_operator(cell, plan), lambda _: size)
+
+    def _of_operator(self, cell: CheckCell, plan: Plan[Any]) -> Examination:
+        """With no actual, the operator's tiles are replayed."""
+        if not cell.actual:
+            running.check_replayable(plan)  # before any input is made
+        inputs = self.inputs(cell.of)
+        actual, golden = (list(map(self.linked, side)) for side in (cell.actual, cell.golden))
+        if not actual:
+            inputs = running.gather_inputs(plan, inputs)
+            actual = list(running.replay_plan(plan, inputs))[: len(golden) or None]
+        return examine(plan, actual, inputs, golden or None, cell.judge, cell.rtol, cell.atol)
 
     def _of_kernel(self, cell: CheckCell, kernel: KernelCell) -> Examination:
         """With no actual, the kernel's own outputs; with no golden, its reference's."""

@@ -1,6 +1,5 @@
 """Every way to change a scene's case: its form, presets, JSON, chip figures and own tensors."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -20,13 +19,6 @@ from npu_ops.views.surface import Button, Field
 from npu_ops.views.uploads import Upload
 
 
-def popover(scene: Scene[Any], label: str, icon: str, draw: Callable[[], object]) -> None:
-    """A toolbar button whose contents are built only while it is open."""
-    if panel := layout.menu(scene, label, icon):
-        with panel:
-            draw()
-
-
 def form(scene: Scene[Any]) -> None:
     if family := family_of(scene.case.op):
         family.ui.form(scene)
@@ -36,9 +28,9 @@ def form(scene: Scene[Any]) -> None:
 
 def tools(scene: Scene[Any], family: OperatorFamily | None = None) -> None:
     """Buttons for a horizontal container. Without a family, presets cover every operator."""
-    popover(scene, "Presets", "bookmarks", partial(_presets, scene, family))
-    popover(scene, "JSON", "data_object", partial(_json, scene))
-    popover(scene, "Chip", "developer_board", partial(_chip, scene))
+    layout.menu(scene, "Presets", "bookmarks", partial(_presets, scene, family))
+    layout.menu(scene, "JSON", "data_object", partial(_json, scene))
+    layout.menu(scene, "Chip", "developer_board", partial(_chip, scene))
 
 
 def _presets(scene: Scene[Any], only: OperatorFamily | None) -> None:

@@ -7,7 +7,7 @@ import streamlit as st
 from npu_ops.core.errors import CaseError
 from npu_ops.models.examples import EXAMPLES
 from npu_ops.models.reports import ModelReport
-from npu_ops.ui import current, editor
+from npu_ops.ui import current
 from npu_ops.ui.notebook import adding
 from npu_ops.ui.screen import SCREEN
 from npu_ops.views import layout, links, model, surface, text
@@ -42,7 +42,7 @@ def model_page(lead: str) -> None:
         model.chip_field(scene, report, scene.setter("soc"))
     with toolbar:
         model.download(scene, lambda: _latest(scene))
-        editor.popover(scene, "Python", "code", lambda: text.code(opening.script(scene)))
+        layout.menu(scene, "Python", "code", lambda: text.code(opening.script(scene)))
         adding.button(scene, _with_report)
     with layout.box():
         model.draw(scene, report, lambda: opening.source_fields(scene, report))

@@ -124,8 +124,8 @@ def _toolbar(scene: Scene[Any], tools: Draw) -> None:
         st.markdown(f"`{answer.describe(scene.case)}`", width="content")
     else:
         tools(scene)
-        editor.popover(scene, "Tensors", "upload_file", partial(editor.own_tensors, scene))
-        editor.popover(scene, "Python", "code", lambda: text.code(rendering.script(scene.state)))
+        layout.menu(scene, "Tensors", "upload_file", partial(editor.own_tensors, scene))
+        layout.menu(scene, "Python", "code", lambda: text.code(rendering.script(scene.state)))
         adding.button(scene)
     label, icon = ("Edit", "edit") if session.presenting else ("Present", "slideshow")
     present = partial(setattr, session, "presenting", not session.presenting)

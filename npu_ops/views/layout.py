@@ -1,11 +1,13 @@
 """Places to draw in. Each is entered with `with`, at once or after later ones."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from npu_ops.views import surface
 from npu_ops.views.scene import Scene
 from npu_ops.views.surface import Align, Box, Button
+
+Part = Callable[[], object]
 
 
 def box(width: int | None = None) -> Box:
@@ -34,16 +36,19 @@ def details(label: str, is_open: bool = False) -> Box:
     return surface.current().details(label, is_open)
 
 
-def fold(scene: Scene[Any], name: str, label: str, usual: bool = False) -> Box | None:
+def fold(scene: Scene[Any], name: str, label: str, draw: Part, usual: bool = False) -> None:
     """A part that is drawn only while it is open, which is the option `name`."""
     is_open = scene.option(name, usual)
-    place = surface.current().fold(scene, name, label, is_open, scene.setter(name))
-    return place if is_open else None
+    with surface.current().fold(scene, name, label, is_open, scene.setter(name)):
+        if is_open:
+            draw()
 
 
-def menu(scene: Scene[Any], label: str, icon: str) -> Box | None:
-    """A toolbar button and, while it is open, the place for its contents."""
-    return surface.current().menu(scene, label, Button(label, icon=icon), lazy=True)
+def menu(scene: Scene[Any], label: str, icon: str, draw: Part) -> None:
+    """A toolbar button whose contents are drawn only while it is open."""
+    if panel := surface.current().menu(scene, label, Button(label, icon=icon), lazy=True):
+        with panel:
+            draw()
 
 
 def popover(scene: Scene[Any], name: str, label: str, icon: str) -> Box:

@@ -20,10 +20,10 @@ from npu_ops.notebook.document import Notebook
 from npu_ops.notebook.facts import cite
 from npu_ops.notebook.outcomes import outcome
 from npu_ops.notebook.settings import settings
-from npu_ops.ui import editor, screen, server
+from npu_ops.ui import screen, server
 from npu_ops.ui.notebook import call, check, kernel, model, tensor, words
 from npu_ops.ui.notebook.opened import OpenNotebook, fragment_key
-from npu_ops.views import fields, text
+from npu_ops.views import fields, layout, text
 from npu_ops.views.scene import AT_ONCE_BYTES
 from npu_ops.views.surface import Field
 
@@ -100,7 +100,7 @@ def _header(book: OpenNotebook, cell: Cell) -> Any:
         if not is_open:
             return None
         toolbar = st.container(horizontal=True, vertical_alignment="center", width="content")
-        editor.popover(scene, "Cell", "more_vert", partial(_menu, book, cell))
+        layout.menu(scene, "Cell", "more_vert", partial(_menu, book, cell))
     return toolbar
 
 

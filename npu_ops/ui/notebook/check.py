@@ -31,9 +31,9 @@ def draw(book: OpenNotebook, cell: CheckCell, toolbar: Any) -> None:
         raise CaseError(error)
     without = _without(book, cell)
     actual, golden = (
-        " and ".join(map(Link.describe, getattr(cell, side))) or without[side] for side in without
+        "; ".join(map(Link.describe, getattr(cell, side))) or without[side] for side in without
     )
-    text.aside(f"For the call in {cell.of}, the actual is {actual}; the golden is {golden}.")
+    text.aside(f"For the call in {cell.of}, the actual is {actual}. The golden is {golden}.")
     stills.draw(scene_of(book, cell.id), editing=bool(toolbar))
 
 

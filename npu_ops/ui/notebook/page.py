@@ -15,10 +15,10 @@ from npu_ops.notebook.document import SUFFIX, Notebook, dumps, loads
 from npu_ops.notebook.exports import export
 from npu_ops.notebook.lessons import EXAMPLE, lesson
 from npu_ops.notebook.store import file_stem
-from npu_ops.ui import current, editor, screen
+from npu_ops.ui import current, screen
 from npu_ops.ui.notebook import cells, opened
 from npu_ops.ui.notebook.opened import OpenNotebook
-from npu_ops.views import fields, surface, text
+from npu_ops.views import fields, layout, surface, text
 from npu_ops.views.surface import Button, Field
 
 BAR = "_page"  # no cell can have this name
@@ -103,8 +103,8 @@ def _tools(book: OpenNotebook) -> None:
     }
     for label, (icon, act) in buttons.items():
         st.button(label, on_click=act, icon=f":material/{icon}:", type="tertiary")
-    editor.popover(scene, "Open", "folder_open", partial(_files, book))
-    editor.popover(scene, "Download", "download", partial(_downloads, book))
+    layout.menu(scene, "Open", "folder_open", partial(_files, book))
+    layout.menu(scene, "Download", "download", partial(_downloads, book))
 
 
 def _title_and_chip(book: OpenNotebook) -> None:

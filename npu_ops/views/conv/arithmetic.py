@@ -74,9 +74,8 @@ def _field(scene: Scene[AnyConv]) -> None:
         _headline(scene, worked)
     if worked:
         _steps(scene, worked)
-        if panel := layout.fold(scene, "terms", "The weights and products in the sum"):
-            with panel:
-                _terms(scene, worked, channel, kd)
+        terms = partial(_terms, scene, worked, channel, kd)
+        layout.fold(scene, "terms", "The weights and products in the sum", terms)
     answer.element(scene)
 
 

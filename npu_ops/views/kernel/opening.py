@@ -9,6 +9,7 @@ from npu_ops.ascendc.examples import EXAMPLES, example
 from npu_ops.ascendc.sources import BUILD_FILES, HEADERS, UNITS, read_uploads
 from npu_ops.views import fields, layout, surface, text
 from npu_ops.views.kernel.editing import SET_ASIDE, open_source, replace_source
+from npu_ops.views.registry import Draw
 from npu_ops.views.scene import Scene, accepted
 from npu_ops.views.state import State
 from npu_ops.views.surface import Button, Field
@@ -21,16 +22,15 @@ SUFFIXES = (*UNITS, *HEADERS, *(posixpath.splitext(name)[1] for name in BUILD_FI
 
 def tools(scene: Scene[Any]) -> None:
     """Buttons for a horizontal container."""
-    for label, icon, draw in (
-        (EXAMPLES_MENU, "bookmarks", _examples),
-        (OPEN_MENU, "folder_open", _own),
-    ):
-        if panel := layout.menu(scene, label, icon):
-            with panel:
-                draw(scene)
-                if SET_ASIDE in scene.memory:
-                    look = Button("Back to the source that you had before", icon="undo")
-                    fields.button(scene, f"restore.{label}", look, partial(_restore, scene, label))
+
+    def panel(label: str, draw: Draw) -> None:
+        draw(scene)
+        if SET_ASIDE in scene.memory:
+            look = Button("Back to the source that you had before", icon="undo")
+            fields.button(scene, f"restore.{label}", look, partial(_restore, scene, label))
+
+    layout.menu(scene, EXAMPLES_MENU, "bookmarks", partial(panel, EXAMPLES_MENU, _examples))
+    layout.menu(scene, OPEN_MENU, "folder_open", partial(panel, OPEN_MENU, _own))
 
 
 def _restore(scene: Scene[Any], menu: str) -> None:

@@ -43,9 +43,8 @@ def draw(scene: Scene[Any], report: ModelReport, ask: Callable[[], object] | Non
     crash.tiling_table(ranked[rank])
     if report.kind != "log" or len(ranked) > 1:
         ranking.draw(scene, report, ranked, rank)
-    if report.kernels and (place := layout.fold(scene, "kernels", "The profile's rows by type")):
-        with place:
-            _kernels(report)
+    if report.kernels:
+        layout.fold(scene, "kernels", "The profile's rows by type", lambda: _kernels(report))
 
 
 def _usual_rank(report: ModelReport, ranked: dict[int, ModelCall]) -> int:

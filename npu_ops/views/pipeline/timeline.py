@@ -41,7 +41,9 @@ def draw(scene: Scene[Any]) -> None:
         setup = choose(scene)
         shown = compared(scene, setup)
         zoom = fields.option(scene, "zoom", ZOOM, 0)
-        _menus(scene)
+        layout.menu(scene, "Options", "tune", partial(_options, scene))
+        if scene.on_page:
+            layout.menu(scene, "Examples", "school", partial(_examples, scene))
         buttons = layout.row(stretch=False)
     if not setup.trial(shown[0]).program.steps:
         text.callout("note", f"Core {setup.core} has nothing to do here.")
@@ -65,28 +67,26 @@ def draw(scene: Scene[Any]) -> None:
     verdict.hazard_table(trials)
     verdict.estimate_table(setup, shown)
     with layout.row(wrap=False):
-        if place := layout.fold(scene, "switches", "Choose sets and waits from a list"):
-            with place:
-                _switch_list(scene, setup, trials)
+        listed = partial(_switch_list, scene, setup, trials)
+        layout.fold(scene, "switches", "Choose sets and waits from a list", listed)
         _download(scene, trials)
 
 
-def _menus(scene: Scene[Any]) -> None:
+def _options(scene: Scene[Any]) -> None:
+    fields.option(scene, "reach", REACH, 0)
+    fields.option(scene, "lanes", LANES, USUAL_LANES)
+    help = "The Ascend C compiler orders vector and scalar steps. Off, it does without."
+    fields.switch(scene, "in_order", "The compiler adds its syncs", True, help)
+    framework_option(scene)
+
+
+def _examples(scene: Scene[Any]) -> None:
     def load(case: Any) -> None:
         layout.close_menu(scene, "Examples")
         scene.start_over(case)
 
-    if panel := layout.menu(scene, "Options", "tune"):
-        with panel:
-            fields.option(scene, "reach", REACH, 0)
-            fields.option(scene, "lanes", LANES, USUAL_LANES)
-            help = "The Ascend C compiler orders vector and scalar steps. Off, it does without."
-            fields.switch(scene, "in_order", "The compiler adds its syncs", True, help)
-            framework_option(scene)
-    if scene.on_page and (panel := layout.menu(scene, "Examples", "school")):
-        with panel:
-            for label, case in EXAMPLES.items():
-                fields.button(scene, f"example.{label}", label, partial(load, case))
+    for label, case in EXAMPLES.items():
+        fields.button(scene, f"example.{label}", label, partial(load, case))
 
 
 def _toggle(scene: Scene[Any], setup: Setup, slots: int, sync: Sync) -> None:

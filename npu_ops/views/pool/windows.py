@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from math import isnan
 from typing import Any
 
@@ -102,11 +103,9 @@ def _headline(scene: Scene[PoolCase], problem: Problem, winner: Winner | None) -
 def _detail(
     scene: Scene[PoolCase], problem: Problem, winner: Winner | None, unfolded: bool
 ) -> None:
-    if winner and (
-        panel := layout.fold(scene, "planes", "The whole window, plane by plane", unfolded)
-    ):
-        with panel:
-            _planes(scene, problem, winner)
+    if winner:
+        planes = partial(_planes, scene, problem, winner)
+        layout.fold(scene, "planes", "The whole window, plane by plane", planes, unfolded)
     _arithmetic(scene, problem)
 
 
