@@ -36,7 +36,7 @@ def main() -> None:
     # Without an icon of its own, the browser fetches the open page's from an outside host.
     st.set_page_config(page_icon="🧩", layout="wide", initial_sidebar_state=200)
     st.html(STYLE)
-    st.container(key="script").html(SCRIPT, unsafe_allow_javascript=True)
+    st.container(key="script").html(SCRIPT + chart.PRELOAD, unsafe_allow_javascript=True)
     pages = {
         section: [
             st.Page(f"pages/{name}.py", title=title, icon=f":material/{icon}:")

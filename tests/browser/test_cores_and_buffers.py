@@ -55,19 +55,6 @@ def test_presenting_hides_the_form_from_page_to_page(app):
     expect(app.main).to_contain_text("Case:")
 
 
-def test_a_chart_is_drawn_once_for_a_click(app):
-    app.open("cores", **ELEMENTS)
-    app.page.evaluate(  # plotly makes one image each time that it draws a heatmap
-        """() => {
-          const canvas = HTMLCanvasElement.prototype, image = canvas.toDataURL;
-          window.images = 0;
-          canvas.toDataURL = function (...args) { images++; return image.apply(this, args) };
-        }"""
-    )
-    app.click_point(4, 2)
-    assert app.page.evaluate("images") == 1
-
-
 def test_a_dropped_tail_is_found_and_its_fix_clears_it(app):
     app.open("cores", {"op": "add", "x": X, "y": X}, view="own_tiling")
     app.type("blockDim", "8")

@@ -19,6 +19,7 @@ from npu_ops.figures import theme
 _ADDRESS = f"/plotly-{get_plotlyjs_version()}.js"
 _SCRIPT = Path(__file__).with_name("chart.js").read_text().replace("/plotly.js", _ADDRESS)
 
+PRELOAD = f'<script>import("{_ADDRESS}")</script>'  # while the server works out the first page
 ROUTE = Route(
     _ADDRESS,
     lambda _: FileResponse(
