@@ -149,8 +149,8 @@ class Screen:
         self, scene: Scene[Any], name: str, figure: go.Figure, on_click: Click | None
     ) -> None:
         key = _component_key(scene, f"chart.{name}")
-        control = on_click and _lasting(scene, key, on_click)
-        chart.draw(key, figure, control and partial(_sent, control))
+        sent = partial(_sent, _lasting(scene, key, on_click)) if on_click else None
+        chart.draw(key, figure, sent)
 
     def field(
         self,

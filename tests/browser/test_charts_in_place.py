@@ -20,7 +20,10 @@ OUTLINED_CELL = """plot => {
 def test_a_click_moves_only_the_outline_and_another_slice_is_drawn_once(app):
     app.open("cores", **{"cores.level": "elements"})
     app.page.evaluate(COUNT_IMAGES)
-    plot, element = app.page.locator(".js-plotly-plot"), app.page.get_by_label("Element (").first
+    plot, element = (
+        app.page.locator(".js-plotly-plot"),
+        app.page.get_by_role("textbox", name="Element"),
+    )
     for cell in ([4, 2], [1, 3], [4, 2]):
         app.click_point(*cell)
         assert plot.evaluate(OUTLINED_CELL) == cell
@@ -62,5 +65,5 @@ def test_a_short_run_is_never_shown_half_done(app):
         }"""
     )
     app.click_point(4, 2)
-    expect(app.page.get_by_label("Element (").first).to_have_value("0, 0, 0, 2, 4")
+    expect(app.page.get_by_role("textbox", name="Element")).to_have_value("0, 0, 0, 2, 4")
     assert "running" not in app.page.evaluate("states")

@@ -6,6 +6,7 @@
 from collections.abc import Callable
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 import plotly.graph_objects as go
 import streamlit as st
@@ -32,7 +33,7 @@ ROUTE = Route(
 
 def draw(key: str, figure: go.Figure, on_sent: Callable[[], None] | None) -> None:
     """The browser puts the clicked point in the widget's value, under "sent"."""
-    spec = theme.as_dict(figure) | {"clickable": on_sent is not None}
+    spec: dict[str, Any] = theme.as_dict(figure) | {"clickable": on_sent is not None}
     mount = st.components.v2.component("chart", js=_SCRIPT, isolate_styles=False)
     mount(
         key=key,
