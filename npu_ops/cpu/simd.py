@@ -103,6 +103,14 @@ class Value:
         mask = vector(I32, len(picks))(picks)
         return Value(self.builder, self.builder.shuffle_vector(self.raw, (other or self).raw, mask))
 
+    def lane(self, number: int) -> Value:
+        return Value(self.builder, self.builder.extract_element(self.raw, I32(number)))
+
+    def as_mask(self, lanes: int) -> Value:
+        """This integer's lowest bits, one for each lane."""
+        bits = self.builder.trunc(self.raw, ir.IntType(lanes))
+        return Value(self.builder, self.builder.bitcast(bits, vector(ir.IntType(1), lanes)))
+
     def interleave(self, other: Value) -> Value:
         """a0 b0 a1 b1 ..."""
         return self.shuffle((i // 2 + i % 2 * self.lanes for i in range(2 * self.lanes)), other)
@@ -251,6 +259,12 @@ class Code:
     def constant(self, number: float, element: Type = I64, lanes: int = 0) -> Value:
         value = Value(self.builder, element(number))
         return value.splat(lanes) if lanes else value
+
+    def vector_of(self, numbers: Sequence[Value]) -> Value:
+        raw = vector(numbers[0].element, len(numbers))(None)
+        for lane, number in enumerate(numbers):
+            raw = self.builder.insert_element(raw, number.raw, I32(lane))
+        return Value(self.builder, raw)
 
     def first_lanes(self, lanes: int, count: Value) -> Value:
         """A mask of the first `count` lanes."""

@@ -44,6 +44,7 @@ def _weight(x: Tensor) -> dict[str, Any]:
 
 _SHARED: dict[str, Any] = {
     "compute": lazy("npu_ops.ops.conv.values:compute"),
+    "prepare": lazy("npu_ops.ops.conv.values:prepare"),
     "merged_tiles": lambda plan: plan.tiling.tiles.blocks(),
     "faults": lazy("npu_ops.ops.conv.faults:faults"),
     "terms": lazy("npu_ops.ops.conv.faults:terms"),

@@ -1,23 +1,22 @@
 """`npu_ops.quant_conv`, `conv3d` and `pack_scale`: the operators as functions of arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from npu_ops.core.arrays import Array, Inputs, as_array, check_size, inline
-from npu_ops.core.boxes import Box, whole
+from npu_ops.core.arrays import Array, Arrays, Inputs, as_array, check_size, inline
 from npu_ops.core.case import Tensor
 from npu_ops.core.decisions import Draft
 from npu_ops.core.dtypes import dtype_name
 from npu_ops.core.errors import NO_VALUES, CaseError, Refused
 from npu_ops.ops.conv import conv3d as floating
 from npu_ops.ops.conv import quant
-from npu_ops.ops.conv.case import FLOAT_BIASES, AnyConv, Conv3dCase, QuantConvCase
+from npu_ops.ops.conv.case import FLOAT_BIASES, Conv3dCase, QuantConvCase
 from npu_ops.ops.conv.scales import pack as pack_scale
-from npu_ops.ops.conv.values import call_of
+from npu_ops.ops.conv.values import prepare_case
 
 __all__ = ["conv3d", "pack_scale", "quant_conv"]
 
@@ -86,10 +85,10 @@ def _call(op: str, given: dict[str, Any], *attributes: Any) -> Array:
     tensors = tuple([(name, array.shape, array.dtype) for name, array in inputs.items()])
     settings = [tuple(each) if type(each) is list else each for each in attributes]
     try:
-        case, box = _accepted(op, tensors, *settings)
+        outputs = _accepted(op, tensors, *settings)
     except TypeError:  # an argument that cannot be a cache's key
-        case, box = _accepted.__wrapped__(op, tensors, *settings)
-    return call_of(case, inputs).outputs(box)[0]
+        outputs = _accepted.__wrapped__(op, tensors, *settings)
+    return outputs(inputs)[0]
 
 
 def _array(op: str, name: str, data: Any, earlier: Inputs) -> Array:
@@ -118,8 +117,8 @@ def _list_dtype(op: str, name: str, array: Array, earlier: Inputs) -> str:
 
 
 @lru_cache(maxsize=256, typed=True)
-def _accepted(op: str, tensors: tuple[Any, ...], *attributes: Any) -> tuple[AnyConv, Box]:
-    """The case and its output's box, once the checks have found that it has values."""
+def _accepted(op: str, tensors: tuple[Any, ...], *attributes: Any) -> Callable[[Inputs], Arrays]:
+    """The prepared call, once the checks have found that it has values."""
     case: dict[str, Any] = dict(zip(_KEYS, attributes, strict=False), op=op)
     coded = [dtype.name for _, _, dtype in tensors[:2]] == ["uint8", "uint8"]
     for name, shape, dtype in tensors:
@@ -139,4 +138,4 @@ def _accepted(op: str, tensors: tuple[Any, ...], *attributes: Any) -> tuple[AnyC
     for name, tensor in parsed.inputs.items():
         check_size(name, tensor.shape, tensor.dtype)
     check_size(*draft.outputs[0])
-    return parsed, whole(draft.outputs[0].shape)
+    return prepare_case(parsed, draft.outputs[0].shape)

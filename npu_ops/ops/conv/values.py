@@ -1,17 +1,21 @@
 """A convolution's values: what each route asks of the engine."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
 
 from npu_ops.core.arrays import Array, Arrays, Inputs, cast, fractions, integers, numpy_dtype
-from npu_ops.core.boxes import Box
+from npu_ops.core.boxes import Box, whole
 from npu_ops.core.plan import Plan
 from npu_ops.cpu.promote import promote
 from npu_ops.ops.conv import engine, scales
-from npu_ops.ops.conv.case import AnyConv
-from npu_ops.ops.conv.engine import Epilogue, SlidingWindow
+from npu_ops.ops.conv.case import AnyConv, Route
+from npu_ops.ops.conv.engine import Convolver, Epilogue, SlidingWindow, channel_numbers
+
+_FLOAT32 = np.dtype(np.float32)
 
 
 class ConvCall(NamedTuple):
@@ -28,7 +32,7 @@ class ConvCall(NamedTuple):
     def outputs(self, box: Box) -> Arrays:
         x, weight, dtype, window, epilogue, fill, widened = self
         y = engine.convolve(x, weight, dtype, window, box, epilogue, fill)
-        return (promote(y, np.dtype(np.float32)) if widened else y,)
+        return (promote(y, _FLOAT32) if widened else y,)
 
     def sums(self, box: Box) -> Array:
         """The accumulators without the bias: int64 for int8, else floats."""
@@ -39,36 +43,99 @@ def compute(plan: Plan[AnyConv], inputs: Inputs, box: Box) -> Arrays:
     return call_of(plan.case, inputs).outputs(box)
 
 
+def prepare(plan: Plan[AnyConv]) -> Callable[[Inputs], Arrays]:
+    return prepare_case(plan.case, plan.output.shape)
+
+
+def prepare_case(case: AnyConv, out_shape: tuple[int, ...]) -> Callable[[Inputs], Arrays]:
+    """The whole output as a function of the inputs, which has nothing left to work out."""
+    setup, channels = _Setup.of(case), out_shape[1]
+    shapes = case.x.shape, case.weight.shape
+    convolver = Convolver(*shapes, setup.dtype, setup.window, whole(out_shape), setup.options)
+
+    def outputs(inputs: Inputs) -> Arrays:
+        inputs = setup.converted(inputs)
+        numbers = channel_numbers(setup.options, channels, *setup.numbers(inputs))
+        y = convolver(inputs["x"], inputs["weight"], numbers, setup.fill)
+        return (promote(y, _FLOAT32) if setup.widened else y,)
+
+    return outputs
+
+
 def call_of(case: AnyConv, inputs: Inputs) -> ConvCall:
-    shape = case.geometry
-    window = SlidingWindow(shape.stride, shape.before, shape.dilation, shape.groups)
-    epilogue, dtype = epilogue_of(case, inputs), case.compute_dtype
-    x, weight = _as(case, inputs, "x", dtype), _as(case, inputs, "weight", dtype)
-    return ConvCall(
-        x, weight, dtype, window, epilogue, case.fill, epilogue.out_dtype != case.output_dtype
-    )
-
-
-def _as(case: AnyConv, inputs: Inputs, name: str, dtype: str) -> Array:
-    """An input as the kernel gets it, after the API's cast."""
-    return inputs[name] if getattr(case, name).dtype == dtype else cast(inputs[name], dtype)
+    setup = _Setup.of(case)
+    inputs = setup.converted(inputs)
+    x, weight, epilogue = inputs["x"], inputs["weight"], setup.epilogue(inputs)
+    return ConvCall(x, weight, setup.dtype, setup.window, epilogue, setup.fill, setup.widened)
 
 
 def epilogue_of(case: AnyConv, inputs: Inputs) -> Epilogue:
-    """vector: sum * scale + bias. fixpipe: (sum + bias) * truncated scale. float: sum + bias."""
-    dtype, bias, route = case.output_dtype, inputs.get("bias"), case.route
-    overflow: engine.Overflow = "saturate" if case.saturate else "infinity"
-    if route == "float":
-        bias = None if bias is None else _as(case, inputs, "bias", case.bias_dtype)
-        narrower = case.stored_dtype if dtype == "float32" else dtype
-        return Epilogue(narrower, bias, overflow=overflow)
-    scale = inputs["scale"]
-    if route == "vector":
-        return Epilogue(dtype, scale=scale, shift=bias, overflow=overflow)
-    epilogue = Epilogue(dtype, bias, scales.multipliers(scale), relu=case.relu, overflow=overflow)
-    if dtype == "int8":
-        return epilogue._replace(offset=scales.offsets(scale), unsigned=scales.unsigned(scale))
-    return epilogue
+    setup = _Setup.of(case)
+    return setup.epilogue(setup.converted({k: inputs[k] for k in ("scale", "bias") if k in inputs}))
+
+
+@dataclass(frozen=True, slots=True)
+class _Setup:
+    """What a case asks of the engine, apart from the arrays."""
+
+    route: Route
+    dtype: str
+    window: SlidingWindow
+    options: Epilogue
+    fill: int
+    widened: bool
+    casts: dict[str, str]  # the inputs that the API casts before the kernel gets them
+
+    @classmethod
+    def of(cls, case: AnyConv) -> "_Setup":
+        shape, route, dtype, out_dtype = (
+            case.geometry,
+            case.route,
+            case.compute_dtype,
+            case.output_dtype,
+        )
+        wanted = {"x": dtype, "weight": dtype}
+        if route == "float" and case.bias:
+            wanted["bias"] = case.bias_dtype
+        stored = case.stored_dtype if (route, out_dtype) == ("float", "float32") else out_dtype
+        overflow: engine.Overflow = "saturate" if case.saturate else "infinity"
+        return cls(
+            route,
+            dtype,
+            SlidingWindow(shape.stride, shape.before, shape.dilation, shape.groups),
+            Epilogue(stored, relu=route == "fixpipe" and case.relu, overflow=overflow),
+            case.fill,
+            stored != out_dtype,
+            {name: to for name, to in wanted.items() if getattr(case, name).dtype != to},
+        )
+
+    def converted(self, inputs: Inputs) -> Inputs:
+        if not self.casts:
+            return inputs
+        return {
+            name: cast(array, self.casts[name]) if name in self.casts else array
+            for name, array in inputs.items()
+        }
+
+    def numbers(self, inputs: Inputs) -> tuple[Array | None, ...]:
+        """The epilogue's first arrays, in its order.
+
+        vector: sum * scale + bias. fixpipe: (sum + bias) * truncated scale. float: sum + bias.
+        """
+        bias = inputs.get("bias")
+        if self.route == "float":
+            return (bias,)
+        scale = inputs["scale"]
+        if self.route == "vector":
+            return None, scale, bias
+        if self.options.out_dtype != "int8":
+            return bias, scales.multipliers(scale)
+        return bias, scales.multipliers(scale), None, scales.offsets(scale), scales.unsigned(scale)
+
+    def epilogue(self, inputs: Inputs) -> Epilogue:
+        return self.options._replace(
+            **dict(zip(Epilogue._fields[1:], self.numbers(inputs), strict=False))
+        )
 
 
 def sample(case: AnyConv, name: str, rng: np.random.PCG64) -> Array | None:

@@ -5,21 +5,43 @@ axes N, C and the spatial ones. An output's value does not depend on the box tha
 """
 
 from math import prod
+from typing import Any
 
 import numpy as np
 
 from npu_ops.core.arrays import Array, numpy_dtype
 from npu_ops.core.boxes import Box
 from npu_ops.core.errors import CaseError
-from npu_ops.cpu.jit import flat_bytes
-from npu_ops.cpu.promote import promote
+from npu_ops.core.layouts import contiguous
 from npu_ops.cpu.threads import launch
 from npu_ops.ops.conv.engine import loops
-from npu_ops.ops.conv.engine.epilogue import Epilogue, Overflow, channel_table, choices, code_values
-from npu_ops.ops.conv.engine.formats import HAS_BYTE_DOT, INTEGER_PACK, TILE, InputFormat, Sums
-from npu_ops.ops.conv.engine.schedule import SlidingWindow, schedule
+from npu_ops.ops.conv.engine.epilogue import (
+    Epilogue,
+    Overflow,
+    channel_numbers,
+    choices,
+    code_values,
+)
+from npu_ops.ops.conv.engine.formats import (
+    HAS_BFLOAT_DOT,
+    SEGMENT,
+    ChannelNumbers,
+    InputFormat,
+    Sums,
+)
+from npu_ops.ops.conv.engine.layout import SlidingWindow, by_axis
+from npu_ops.ops.conv.engine.schedule import schedule
 
-__all__ = ["Epilogue", "Overflow", "SlidingWindow", "accumulate", "convolve", "finish"]
+__all__ = [
+    "Convolver",
+    "Epilogue",
+    "Overflow",
+    "SlidingWindow",
+    "accumulate",
+    "channel_numbers",
+    "convolve",
+    "finish",
+]
 
 _READING = {
     "int8": (InputFormat.INT8, Sums.INT32),
@@ -30,7 +52,63 @@ _READING = {
     "hifloat8": (InputFormat.CODE, Sums.FLOAT64),
 }
 _OVERFLOWING_TERMS = 2**31 // 128**2
-_BYTES, _FLOAT32 = np.dtype(np.uint8), np.dtype(np.float32)
+
+
+class Convolver:
+    """A convolution with all worked out that depends only on shapes and on the epilogue's options."""
+
+    def __init__(
+        self,
+        x_shape: tuple[int, ...],
+        weight_shape: tuple[int, ...],
+        dtype: str,
+        window: SlidingWindow,
+        box: Box,
+        epilogue: Epilogue,
+    ) -> None:
+        self._shape = tuple([stop - start for start, stop in box])
+        self._out_dtype, self._dtype = numpy_dtype(epilogue.out_dtype), dtype
+        self._operands = x_shape, weight_shape, *[numpy_dtype(dtype).itemsize] * 2
+        if not prod(self._shape):
+            return
+        source, sums = _reading(dtype, weight_shape)
+        plan = schedule(x_shape, weight_shape, window, self._shape, source, sums)
+        (batch, batch_stop), (first, self._channels), *spatial = box
+        if min(batch, first) < 0 or batch_stop > x_shape[0] or self._channels > weight_shape[0]:
+            raise CaseError(f"the box {box} reaches outside the output")
+        starts = by_axis(tuple([start for start, _ in spatial]), batch, 0)
+        corner = np.array([*(starts[axis] for axis in plan.order), first], np.int64)
+        values = code_values(dtype if source is InputFormat.CODE else "int8")
+        options = choices(epilogue.out_dtype, *epilogue[-4:], dtype == "int8")
+        self._tables = (plan.job, plan.axes, plan.taps, corner, values, *options)
+        self._launch: tuple[Any, ...] = (
+            loops.convolver(sums),
+            plan.items,
+            plan.grain,
+            *map(id, self._tables),
+        )
+
+    def __call__(self, x: Array, weight: Array, numbers: tuple[Array, ...], fill: int = 0) -> Array:
+        """The outputs in the box. `numbers` are `channel_numbers` up to the box's last channel."""
+        y = np.empty(self._shape, self._out_dtype)
+        if not y.size:
+            return y
+        if (x.shape, weight.shape, x.itemsize, weight.itemsize) != self._operands:
+            raise CaseError(
+                f"x is {x.dtype} and weight is {weight.dtype}, where {self._dtype} is expected"
+            )
+        x, weight = contiguous(x), contiguous(weight)
+        launch(*self._launch, id(x), id(weight), fill, id(y), *map(id, numbers))
+        return y
+
+
+def _reading(dtype: str, weight_shape: tuple[int, ...]) -> tuple[InputFormat, Sums]:
+    source, sums = _READING[dtype]
+    if source is InputFormat.INT8 and prod(weight_shape[1:]) >= _OVERFLOWING_TERMS:
+        return InputFormat.CODE, Sums.FLOAT64
+    if source is InputFormat.BFLOAT16 and HAS_BFLOAT_DOT and weight_shape[1] > 1:
+        return source, Sums.BFLOAT_PAIRS
+    return source, sums
 
 
 def convolve(
@@ -43,34 +121,8 @@ def convolve(
     fill: int = 0,
 ) -> Array:
     """The outputs in `box`. x and weight hold `dtype`; an int8 border holds `fill`, any other 0."""
-    shape = tuple([stop - start for start, stop in box])
-    y = np.empty(shape, numpy_dtype(epilogue.out_dtype))
-    if y.size == 0:
-        return y
-    source, sums = _READING[dtype]
-    terms = prod(weight.shape[1:])
-    if source is InputFormat.INT8 and terms >= _OVERFLOWING_TERMS:
-        source, sums = InputFormat.CODE, Sums.FLOAT64
-    # A schedule holds a table as long as K, so those of very long sums are not kept.
-    planner = schedule if terms < _OVERFLOWING_TERMS else schedule.__wrapped__
-    plan = planner(x.shape, weight.shape, window, shape, source, sums)
-    (batch, _), (first, stop), *spatial = box
-    if batch < 0 or first < 0 or box[0][1] > len(x) or stop > len(weight):
-        raise CaseError(f"the box {box} reaches outside the output")
-    if not x.itemsize == weight.itemsize == numpy_dtype(dtype).itemsize:
-        raise CaseError(f"x is {x.dtype} and weight is {weight.dtype}, where {dtype} is expected")
-    starts = [start for start, _ in spatial]
-    corner = np.array([batch, *[0] * (3 - len(spatial)), *starts, first])
-    record, codes = choices(epilogue.out_dtype, *epilogue[-4:], dtype == "int8")
-    launch(
-        loops.convolver(sums),
-        *(plan.items, plan.grain, corner, plan.job, plan.taps, flat_bytes(x)),
-        flat_bytes(_weight_rows(weight[first:stop], terms, source, plan.weight_row)),
-        code_values(dtype if source is InputFormat.CODE else "int8"),
-        fill + 128 if source is InputFormat.INT8 and HAS_BYTE_DOT else fill,
-        *(record, channel_table(epilogue, first, stop), codes, flat_bytes(y, writeable=True)),
-    )
-    return y
+    convolver = Convolver(x.shape, weight.shape, dtype, window, box, epilogue)
+    return convolver(x, weight, channel_numbers(epilogue, box[1][1], *epilogue[1:6]), fill)
 
 
 def accumulate(
@@ -88,21 +140,10 @@ def finish(sums: Array, epilogue: Epilogue, first_channel: int = 0, axis: int = 
     by_channel = np.moveaxis(sums, axis, 0)
     y = np.empty(by_channel.shape, numpy_dtype(epilogue.out_dtype))
     if y.size:
-        padded = np.zeros(y.size + TILE)  # the last vector is read whole
+        padded = np.zeros(y.size + SEGMENT)  # the last vector is read whole
         padded[: y.size].reshape(y.shape)[...] = by_channel
         record, codes = choices(epilogue.out_dtype, *epilogue[-4:], sums.dtype.kind == "i")
-        table = channel_table(epilogue, first_channel, first_channel + len(y))
-        rows = y.reshape(len(y), -1)
-        loops.finish(record, padded, table, codes, rows.view(_BYTES), np.arange(rows.shape[1]))
+        numbers = channel_numbers(epilogue, first_channel + len(y), *epilogue[1:6])
+        ids, run = ChannelNumbers(*map(id, numbers)), np.array([0, 0, y[0].size], np.int64)
+        loops.finish(record, id(codes), ids, id(y), first_channel, len(y), run, padded)
     return np.ascontiguousarray(np.moveaxis(y, 0, axis))
-
-
-def _weight_rows(weight: Array, terms: int, source: InputFormat, row_bytes: int) -> Array:
-    """The weights as the multiply broadcasts them. For the main formats that is as they are."""
-    if source is InputFormat.INT8 and row_bytes != terms:
-        rows = np.zeros((len(weight), row_bytes * INTEGER_PACK // 4), f"i{4 // INTEGER_PACK}")
-        rows[:, :terms] = weight.reshape(-1, terms)
-        return rows
-    if source is InputFormat.FLOAT16 or source is InputFormat.BFLOAT16:
-        return promote(weight.view(numpy_dtype(source.name.lower())), _FLOAT32)
-    return weight

@@ -1,6 +1,6 @@
 """What becomes of a sum, as data: the bias, the scale, the rounding and the overflow rule."""
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -8,10 +8,12 @@ from numpy.typing import NDArray
 
 from npu_ops.core import hifloat8
 from npu_ops.core.arrays import Array, bits, cast, numbers
-from npu_ops.ops.conv.engine.formats import CHOICES, TARGET_BYTES, EpilogueRow, Target
+from npu_ops.core.errors import CaseError
+from npu_ops.ops.conv.engine.formats import CHOICES, Target
 
 Rounding = Literal["even", "away", "truncate"]
 Overflow = Literal["infinity", "saturate", "wrap"]
+_INT32, _FLOAT32 = np.dtype(np.int32), np.dtype(np.float32)
 
 
 class Format(NamedTuple):
@@ -52,32 +54,43 @@ class Epilogue(NamedTuple):
     wraps: bool = False  # the accumulator wraps around instead of saturating
 
 
-def channel_table(epilogue: Epilogue, first: int, stop: int) -> NDArray[np.float32]:
-    """The numbers of these channels, as the kernel reads them."""
-    table = _NEUTRAL.repeat(stop - first, axis=1)
-    if (bias := epilogue.bias) is not None:
-        if bias.dtype.kind == "i":
-            table.view(np.int32)[EpilogueRow.INTEGER_BIAS.value] = bias[first:stop]
-        else:
-            table[EpilogueRow.BIAS.value] = bias[first:stop]
-    if epilogue.scale is not None:
-        table[EpilogueRow.SCALE.value] = epilogue.scale[first:stop]
-    if epilogue.shift is not None:
-        table[EpilogueRow.SHIFT.value] = epilogue.shift[first:stop]
+def channel_numbers(
+    epilogue: Epilogue,
+    channels: int,
+    bias: Array | None = None,
+    scale: Array | None = None,
+    shift: Array | None = None,
+    offset: Array | None = None,
+    unsigned: Array | None = None,
+) -> tuple[Array, ...]:
+    """The kernel's `ChannelNumbers` for these arrays and the epilogue's options."""
+    zeros, ones, negative_zeros = _neutral(channels.bit_length())
+    is_integer, lowest = bias is not None and bias.dtype.kind == "i", zeros
     if epilogue.out_dtype == "int8":
-        words = table.view(np.int32)
-        words[EpilogueRow.OFFSET] = 0 if epilogue.offset is None else epilogue.offset[first:stop]
-        words[EpilogueRow.LOWEST] = -(2**31) if epilogue.overflow == "wrap" else -128
-        if epilogue.unsigned is not None and epilogue.overflow != "wrap":
-            words[EpilogueRow.LOWEST, epilogue.unsigned[first:stop]] = 0
-    return table
+        wraps = epilogue.overflow == "wrap"
+        lowest = np.full(channels, -(2**31) if wraps else -128, _INT32)
+        if unsigned is not None and not wraps:
+            lowest[unsigned[:channels]] = 0
+    return (
+        _numbers(bias, _INT32, channels) if is_integer else zeros,
+        zeros if bias is None or is_integer else _numbers(bias, _FLOAT32, channels),
+        ones if scale is None else _numbers(scale, _FLOAT32, channels),
+        negative_zeros if shift is None else _numbers(shift, _FLOAT32, channels),
+        zeros if offset is None else _numbers(offset, _INT32, channels),
+        lowest,
+    )
 
 
-# Only a negative zero can be added to every number without changing it.
-_NEUTRAL = np.array(
-    [[{EpilogueRow.SCALE: 1, EpilogueRow.SHIFT: -0.0}.get(row, 0)] for row in EpilogueRow],
-    np.float32,
-)
+def _numbers(array: Any, dtype: np.dtype[Any], channels: int) -> Array:
+    if array.size < channels:
+        raise CaseError(f"an epilogue has {array.size} numbers for {channels} output channels")
+    return np.ascontiguousarray(array, dtype)
+
+
+@lru_cache(maxsize=8)
+def _neutral(size_bits: int) -> tuple[Array, ...]:
+    """Only a negative zero can be added to every number without changing it."""
+    return tuple(np.full(1 << size_bits, value, _FLOAT32) for value in (0, 1, -0.0))
 
 
 @cache
@@ -107,7 +120,6 @@ def choices(
         **steps,
         "adjusts": any(steps.values()),
         "target": form.target,
-        "item_bytes": TARGET_BYTES[form.target],
         "integers": integers,
         "wraps": wraps,
         "dropped_bits": 23 - form.mantissa_bits,

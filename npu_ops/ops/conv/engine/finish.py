@@ -3,129 +3,152 @@
 Every operation rounds to float32 on its own, as on the device. Nothing here may be fused.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 from npu_ops.cpu.simd import (
     F32,
     F64,
+    FEATURES,
     I8,
     I32,
     I64,
-    REGISTER_BYTES,
     Code,
     Value,
     Variable,
+    emitted,
     size_bytes,
     to_half,
     vector,
 )
 from npu_ops.ops.conv.engine.formats import (
-    SUM_ELEMENTS,
-    TARGET_BYTES,
-    TILE,
-    EpilogueRow,
+    ENTRY_BYTES,
+    HAS_BYTE_DOT,
+    SEGMENT,
+    ChannelNumbers,
     Results,
     Sums,
     Target,
 )
 
-# Four registers of results, so that each branch is taken a quarter as often.
-LANES = REGISTER_BYTES
-_RUN = 16  # lanes that are copied at once where a tile is not one whole run of the output
 _INFINITY = 0x7F800000
+_ELEMENTS = ChannelNumbers(I32, F32, F32, F32, I32, I32)
 
-Numbers = dict[EpilogueRow, Value]
 
-
-def finish_block(
+@emitted
+def finish_channels(
     code: Code,
-    kind: Sums,
+    sums: str,
     results: Results,
-    sums: Value,
-    first: Value,
+    runs: Value,
+    run_count: Value,
+    first_channel: Value,
     channels: Value,
-    position: Value,
-    count: Value,
+    totals: Value,
+    excesses: Value,
+    kept: Value,
+    channel_sums: Value,
 ) -> None:
-    """Turn `count` sums of each of `channels` channels, from `first` on, into elements of y."""
-    choices, element, spare = results.choices, SUM_ELEMENTS[kind], code.stack(LANES * 8)
-    with code.loop(0, count, LANES) as lane:
-        places = results.places + (position + lane) * 8
-        live = (count - lane).at_most(LANES)
-        whole, offset = _is_run(places, live, LANES), places.load(I64) * choices.item_bytes
-        with code.loop(0, channels) as channel:
-            row = results.y + (first + channel) * results.y_channel * choices.item_bytes
-            totals = (sums + (channel * TILE + lane) * size_bytes(element)).load(
-                vector(element, LANES)
-            )
-            numbers = numbers_of(results, first + channel)
-            finish_vector(code, results, totals, numbers, spare.where(whole, row + offset))
-            with code.when(whole.equals(0)):
-                _scatter(code, choices.item_bytes, spare, live, row, places)
+    """Turn the sums from row `kept` on into elements of y."""
+    kind, choices, y = Sums[sums], results.choices, results.y.array_data()
+    arrays = [array.array_data() for array in results.numbers]
+    for target in code.cases(choices.target, Target):
+        with code.loop(0, channels) as row:
+            channel = first_channel + row
+            pairs = zip(arrays, _ELEMENTS, strict=True)
+            numbers = ChannelNumbers(*((at + channel * 4).load(element) for at, element in pairs))
+            has_excess = kind == Sums.INT32 and HAS_BYTE_DOT
+            excess = (excesses + (kept + row) * 4).load(I32) if has_excess else None
+            source = totals + (kept + row) * channel_sums * kind.word_bytes
+            first = (channel - results.first_channel) * results.y_channel
+            is_usual = target in (Target.FLOAT16, Target.BFLOAT16, Target.FLOAT32)
+            for plain in code.either(_is_plain(kind, results, numbers)) if is_usual else (False,):
+                for at, place, live in _vectors(code, runs, run_count, results.y_step, plain):
+                    read = (source + at * kind.word_bytes).load(vector(kind.element, SEGMENT))
+                    read = read - excess if excess else read
+                    done = _finished(code, target, plain, results, read, numbers)
+                    address = y + (first + place) * size_bytes(done.element)
+                    _store(code, address, done, live, None if plain else results.y_step)
 
 
-def numbers_of(results: Results, channel: Value) -> Numbers:
-    places = {
-        row: results.table + (results.channels * row.value + channel) * 4 for row in EpilogueRow
-    }
-    floats = EpilogueRow.BIAS, EpilogueRow.SCALE, EpilogueRow.SHIFT
-    return {row: at.load(F32 if row in floats else I32) for row, at in places.items()}
+def _is_plain(kind: Sums, results: Results, numbers: ChannelNumbers) -> Value:
+    """Whether a channel can take the loop that tests nothing."""
+    plain: Value = results.choices.adjusts.equals(0) & results.y_step.equals(1)
+    if kind != Sums.INT32:
+        return plain
+    bias = numbers.integer_bias.to(I64)
+    is_small = (bias <= results.safe_bias) & (bias >= results.safe_bias * -1)
+    return plain & is_small & numbers.bias.equals(0)
 
 
-def _is_run(places: Value, live: Value, lanes: int) -> Value:
-    """Whether `lanes` places are all in use and adjacent. Places only ever rise."""
-    last = (places + (live.at_most(lanes) - 1) * 8).load(I64)
-    return (last - places.load(I64)).equals(lanes - 1) & (live >= lanes)
+def _vectors(
+    code: Code, runs: Value, count: Value, y_step: Value, plain: bool
+) -> Iterator[tuple[Value, Value, Value | None]]:
+    """Loop over each vector's first sum, its place in y, and its live lanes (None for all)."""
+    with code.loop(0, count * ENTRY_BYTES, ENTRY_BYTES) as entry:
+        first, place, length = ((runs + entry + 8 * i).load(I64) for i in range(3))
+        if not plain:
+            with code.loop(0, length, SEGMENT) as at:
+                yield first + at, place + at * y_step, (length - at).at_most(SEGMENT)
+            return
+        whole = length & -SEGMENT
+        with code.loop(0, whole, SEGMENT) as at:
+            yield first + at, place + at, None
+        with code.when(whole < length):
+            yield first + whole, place + whole, length - whole
 
 
-def _scatter(
-    code: Code, item_bytes: Value, results: Value, live: Value, row: Value, places: Value
-) -> None:
-    for size in code.cases(item_bytes, (2, 4, 1, 8)):
-        with code.loop(0, live, _RUN) as lane:
-            for is_run in code.either(_is_run(places + lane * 8, live - lane, _RUN)):
-                width = _RUN if is_run else 1
-                with code.loop(lane, (lane + _RUN).at_most(live), width) as at:
-                    piece = (results + at * size).load(vector(I8, width * size))
-                    (row + (places + at * 8).load(I64) * size).store(piece)
+def _store(code: Code, address: Value, done: Value, live: Value | None, step: Value | None) -> None:
+    """Store the `live` first lanes, `step` elements apart. None stands for all, and for adjacent."""
+    if live is None:
+        address.store(done)
+        return
+    size, step, has_masks = size_bytes(done.element), step or live.like(1), "avx512bw" in FEATURES
+    for at_once in code.either(step.equals(1) & (live >= (0 if has_masks else SEGMENT))):
+        if at_once and has_masks:
+            address.store_lanes(done, ((live.like(1) << live) - 1).as_mask(SEGMENT))
+        elif at_once:
+            address.store(done)
+        else:
+            (spare := code.stack(SEGMENT * size)).store(done)
+            with code.loop(0, live) as lane:
+                (address + lane * step * size).store((spare + lane * size).load(done.element))
 
 
-def finish_vector(
-    code: Code, results: Results, totals: Value, numbers: Numbers, address: Value
-) -> None:
-    """Store what becomes of LANES sums of one channel."""
+def _finished(
+    code: Code,
+    target: Target,
+    plain: bool,
+    results: Results,
+    totals: Value,
+    numbers: ChannelNumbers,
+) -> Value:
+    if target == Target.SUM:
+        return totals.to(F64)
     choices = results.choices
-    for bare in code.either(choices.target.equals(Target.SUM.value)):
-        if bare:
-            address.store(totals.to(F64))
-            continue
-        biased = _biased(code, results, totals, numbers)
-        result = Variable(biased * numbers[EpilogueRow.SCALE] + numbers[EpilogueRow.SHIFT])
-        with code.when(choices.adjusts.differs(0)):
-            _adjust(code, choices, biased, result)
-        for target in code.cases(choices.target, [each for each in Target if each != Target.SUM]):
-            _store(code, target, result.get(), numbers, results.codes, address)
+    biased = _biased(code, choices, plain, totals, numbers)
+    result = Variable(biased * numbers.scale + numbers.shift)
+    if not plain:
+        _adjust(code, choices, biased, result)
+    return _cast(code, target, result.get(), numbers, results.codes)
 
 
-def _biased(code: Code, results: Results, totals: Value, numbers: Numbers) -> Value:
+def _biased(code: Code, choices: Any, plain: bool, totals: Value, numbers: ChannelNumbers) -> Value:
     """float32(sum + bias). An integer bias joins the sum inside the int32 accumulator."""
-    choices = results.choices
     if totals.element == F32:
-        return totals + numbers[EpilogueRow.BIAS]
-    seeded = totals + numbers[EpilogueRow.INTEGER_BIAS]
+        return totals + numbers.bias
+    seeded = totals + numbers.integer_bias
+    if totals.element == I32 and plain:
+        return seeded.to(F32)
     if totals.element == I32:
-        bias, exact = numbers[EpilogueRow.INTEGER_BIAS], Variable(seeded)
-        is_large = (bias > results.safe_bias.to(I32)) | (bias < (results.safe_bias * -1).to(I32))
-        for saturates in code.either(is_large & choices.wraps.equals(0), likely=False):
-            if saturates:
-                exact.set(totals.call("llvm.sadd.sat.{}", totals.like(bias)))
-        return exact.get().to(F32) + numbers[EpilogueRow.BIAS]
+        saturated = totals.call("llvm.sadd.sat.{}", totals.like(numbers.integer_bias))
+        return seeded.where(choices.wraps.equals(0), saturated).to(F32) + numbers.bias
     held = Variable(seeded)
     with code.when(choices.integers.differs(0)):
         with code.when(choices.wraps.differs(0)):
             held.set(seeded.to(I64).to(I32).to(F64))
         held.set(held.get().at_least(-(2.0**31)).at_most(2.0**31 - 1).to(F32).to(F64))
-    return (held.get() + numbers[EpilogueRow.BIAS]).to(F32)
+    return (held.get() + numbers.bias).to(F32)
 
 
 def _adjust(code: Code, choices: Any, biased: Value, result: Variable) -> None:
@@ -149,21 +172,18 @@ def _adjust(code: Code, choices: Any, biased: Value, result: Variable) -> None:
         result.set(result.get().where(size < _INFINITY, kept))
 
 
-def _store(
-    code: Code, target: Target, result: Value, numbers: Numbers, codes: Value, address: Value
-) -> None:
+def _cast(
+    code: Code, target: Target, result: Value, numbers: ChannelNumbers, codes: Value
+) -> Value:
     if target == Target.FLOAT32:
-        address.store(result)
-    elif TARGET_BYTES[target] == 2:
-        address.store(to_half(result, target == Target.BFLOAT16))
-    elif target == Target.INT8:
-        moved = result.call("llvm.rint.{}").to(I32) + numbers[EpilogueRow.OFFSET]
-        lowest = numbers[EpilogueRow.LOWEST]
-        highest = (lowest + 255).where(lowest < -128, 2**31 - 1)
-        address.store(moved.at_least(lowest).at_most(highest).to(I8))
-    else:
+        return result
+    if target == Target.INT8:
+        moved = result.call("llvm.rint.{}").to(I32) + numbers.offset
+        highest = (numbers.lowest + 255).where(numbers.lowest < -128, 2**31 - 1)
+        return moved.at_least(numbers.lowest).at_most(highest).to(I8)
+    if target == Target.CODE:
         # The last of the 16 leading bits also says whether any bit after them is set.
-        bits, leading = result.view(I32), code.stack(LANES * 4)
-        leading.store((bits | (bits & 0xFFFF) + 0xFFFF) >> 16)
-        with code.loop(0, LANES) as lane:
-            (address + lane).store((codes + (leading + lane * 4).load(I32).to(I64)).load(I8))
+        bits, table = result.view(I32), codes.array_data()
+        leading = (bits | (bits & 0xFFFF) + 0xFFFF) >> 16
+        return code.vector_of([(table + leading.lane(i).to(I64)).load(I8) for i in range(SEGMENT)])
+    return to_half(result, target == Target.BFLOAT16)

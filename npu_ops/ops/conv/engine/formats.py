@@ -1,19 +1,28 @@
-"""What the engine's Python side and its vector code agree on: number formats and records."""
+"""What the engine's Python side and its vector code agree on: number formats and records.
+
+A *word* is what one lane of a multiply-add takes: four int8 values, two 16-bit ones, or one float.
+A *step* multiplies one word of weights, and the *depth* is a sum's number of steps.
+"""
 
 from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from npu_ops.cpu.simd import F32, F64, FEATURES, I32
+from npu_ops.cpu.simd import F32, F64, FEATURES, I32, REGISTER_BYTES, size_bytes
 
-TILE = 64  # output positions that are unfolded, multiplied and finished together
-STAGE_VECTOR_BYTES = 64
-PIECE_BYTES = 24
-BLOCK_CHANNELS = 6  # output channels whose sums stay in registers together
+SEGMENT = 16  # words that are gathered at once, and sums that are finished at once
+ENTRY_BYTES = 24  # of a segment or an output run in its table
 
 HAS_BYTE_DOT = bool(FEATURES & {"avx512vnni", "avxvnni"})
-INTEGER_PACK = 4 if HAS_BYTE_DOT else 2  # products that one instruction adds into one sum
+HAS_BFLOAT_DOT = "avx512bf16" in FEATURES
+
+# Output channels by vectors of positions, whose sums stay in registers: 24 of 32, or 12 of 16.
+BLOCKS = (
+    ((8, 3), (4, 3), (2, 4), (1, 4))
+    if FEATURES & {"avx512bw", "neon"}
+    else ((6, 2), (2, 4), (1, 4))
+)
 
 
 class InputFormat(IntEnum):
@@ -27,11 +36,51 @@ class InputFormat(IntEnum):
 
 
 class Sums(IntEnum):
-    """What the products are added in."""
+    """What the products are added in. Each has a kernel of its own."""
 
     INT32 = 0
     FLOAT32 = 1
     FLOAT64 = 2  # 8-bit floats, and int8 sums that are long enough to leave int32
+    BFLOAT_PAIRS = 3  # float32, two products of bfloat16 a step
+
+    @property
+    def element(self) -> Any:
+        return {Sums.INT32: I32, Sums.FLOAT64: F64}.get(self, F32)
+
+    @property
+    def word_bytes(self) -> int:
+        """A sum takes as many."""
+        return size_bytes(self.element)
+
+    @property
+    def lanes(self) -> int:
+        return REGISTER_BYTES // self.word_bytes
+
+    @property
+    def pack(self) -> int:
+        """The elements in a word."""
+        return {Sums.INT32: 4 if HAS_BYTE_DOT else 2, Sums.BFLOAT_PAIRS: 2}.get(self, 1)
+
+
+class Spacing(NamedTuple):
+    """Elements between neighbouring words in a tensor, and between the parts of one word.
+
+    In the lists below, which say what has code of its own, 0 stands for any number.
+    """
+
+    step: int
+    gap: int
+
+
+def input_spacings(sums: Sums) -> list[Spacing]:
+    adjacent = [Spacing(step, 1) for step in sorted({1, 2, sums.pack})]
+    apart = [Spacing(1, 0), Spacing(2, 0), Spacing(0, 1), Spacing(0, 0)]
+    return adjacent + (apart if sums.pack > 1 else [Spacing(0, 1)])
+
+
+def weight_spacings(sums: Sums) -> list[Spacing]:
+    """Words as they lie, or made of neighbouring channels of a 3x3 kernel or of any other."""
+    return [Spacing(sums.pack, 1), *([Spacing(1, 9), Spacing(1, 0)] if sums.pack > 1 else [])]
 
 
 class Target(IntEnum):
@@ -45,58 +94,122 @@ class Target(IntEnum):
     SUM = 5  # the bare sum, as float64
 
 
-class EpilogueRow(IntEnum):
-    """The rows of the table that holds the epilogue's numbers, one column a channel."""
+class Axis(NamedTuple):
+    """One axis of a tensor, and what is gathered along it: `runs` runs of `length` words.
 
-    INTEGER_BIAS = 0
-    BIAS = 1
-    SCALE = 2
-    SHIFT = 3
-    OFFSET = 4
-    LOWEST = 5
+    For a chunk that starts at output `origin`, part j of word i of run r is the element
+    `origin * stride - before + r * dilation + i * step + j * gap`.
+    """
+
+    size: int = 1
+    pitch: int = 0
+    stride: int = 0
+    before: int = 0
+    dilation: int = 0
+    runs: int = 1
+    length: int = 1
+    step: int = 1
+    gap: int = 0
+    box: int = 1  # outputs
+    chunk: int = 1
+    y_pitch: int = 0
+
+
+class Job(NamedTuple):
+    """What the kernel is told besides the axes. Sizes are in elements or words."""
+
+    source: int
+    x_spacing: int  # an index into `input_spacings`
+    x_step: int
+    x_gap: int
+    x_channel: int
+    x_safe: int  # a segment that starts before this can be loaded whole
+    word_channels: int  # input channels in a word
+    weight_spacing: int
+    weight_gap: int
+    weight_safe: int
+    terms: int
+    safe_bias: int  # the largest with which no int32 sum can overflow
+    group_inputs: int
+    group_outputs: int
+    group_planes: int  # a plane is a chunk's words for `word_channels` channels
+    plane_steps: int
+    slab: int  # planes of a group that are staged at once
+    bundle: int  # groups that are staged at once
+    batch: int  # output channels that are packed, multiplied and finished at once
+    kept: int  # output channels that have room for their sums
+    channels: int  # in the box
+    span: int  # channels in one item
+    spans: int
+    lanes: int  # positions in a vector; 1 where lanes run along the depth
+    vectors: int  # at most, in a chunk
+    rows: int  # of positions, in a chunk
+    x_segments: int  # at most
+    weight_segments: int
+    masks: int
+    run_words: int
+    plane_words: int
+    packed_words: int  # from one output channel's packed weights to the next
+    channel_sums: int
+    y_channel: int
+    y_step: int
 
 
 class Tensors(NamedTuple):
-    """What a call reads and writes. Vector code sees each array as its address."""
+    """What a call reads. Vector code gets the `id` of each array."""
 
     x: Any
-    weights: Any  # the rows of the box's channels
+    weights: Any
     values: Any  # what each CODE stands for
-    fill: Any  # the border's byte in the stage
-    taps: Any
+    taps: Any  # for each step of a slab, the byte of the stage that the first output reads
+    fill: Any  # the border's element
+
+
+class ChannelNumbers(NamedTuple):
+    """The epilogue's numbers, one for each output channel."""
+
+    integer_bias: Any
+    bias: Any
+    scale: Any
+    shift: Any
+    offset: Any
+    lowest: Any  # of an int8 result
 
 
 class Results(NamedTuple):
+    """How sums are finished, and where they go."""
+
     choices: Any  # a CHOICES record
-    table: Any  # by Row and channel
-    channels: Any
     codes: Any  # the CODE for a result's 16 leading bits
+    numbers: ChannelNumbers
     y: Any
     y_channel: Any  # elements from one channel to the next
-    places: Any  # each position's offset in y
-    safe_bias: Any  # the largest with which no int32 sum can overflow
+    y_step: Any  # and from one position of a run to the next
+    first_channel: Any  # y's
+    safe_bias: Any
 
 
 class Scratch(NamedTuple):
     """One thread's working memory."""
 
-    rows: Any  # (source, target, length) of what is copied from x to the stage
+    x_segments: Any  # (source, target, mask) of each vector that is gathered into a plane
+    weight_segments: Any
+    vectors: Any  # where each vector of positions starts in a plane
+    runs: Any  # (first sum, place in y, length) of each run of outputs
     stage: Any
-    pieces: Any  # (source, first lane, stop lane) of what makes up each vector of positions
-    piece_edges: Any  # by vector, where its pieces start
-    panel: Any  # or the packed weights of depthwise channels
-    starts: Any  # by channel, the sum before the first product
+    packed: Any
+    columns: Any  # each position's words in one row, where lanes run along the depth
     sums: Any
-    spare: Any  # depthwise results in the stage's order, or a few positions' columns of K
+    excess: Any  # by channel, what the byte dot product adds to its sums by seeing x + 128
+    least: Any  # the bits of the smallest bfloat16 met in x and in the weights, zeros apart
 
 
-SUM_ELEMENTS = dict(zip(Sums, (I32, F32, F64), strict=True))
-TARGET_BYTES = dict(zip(Target, (2, 2, 4, 1, 1, 8), strict=True))
+AXIS, JOB = (np.dtype([(name, np.int64) for name in kind._fields]) for kind in (Axis, Job))
 
 # The epilogue's choices. They are data, so that a variation of it compiles nothing.
 CHOICES = np.dtype(
     [
-        *((name, np.int64) for name in ("target", "item_bytes", "integers", "wraps", "adjusts")),
+        *((name, np.int64) for name in ("target", "integers", "wraps", "adjusts")),
         *((name, np.int64) for name in ("relu", "ties_away", "truncates", "clamps")),
         *((name, np.int32) for name in ("dropped_bits", "least_exponent")),
         *((name, np.float32) for name in ("lowest", "highest")),

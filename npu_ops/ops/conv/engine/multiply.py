@@ -1,41 +1,43 @@
-"""Vector code for the products of an unfolded tile and weight rows, with the sums in registers.
+"""Vector code for the products of the stage and the packed weights, with the sums in registers.
 
-Lanes run along output positions and each weight is broadcast. So weights are read as they lie,
-unpacked, and sums come out in the order of NCHW. One generator serves every instruction set and
-number format; only the multiply-add and the register width differ.
+Lanes run along output positions and each weight is broadcast, so sums come out in the order of
+NCHW. One generator serves every instruction set and number format; only the multiply-add and the
+register width differ.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
-from npu_ops.cpu.simd import (
-    FEATURES,
-    I8,
-    I16,
-    I32,
-    REGISTER_BYTES,
-    Code,
-    Value,
-    Variable,
-    size_bytes,
-)
-from npu_ops.ops.conv.engine.formats import (
-    BLOCK_CHANNELS,
-    HAS_BYTE_DOT,
-    PIECE_BYTES,
-    SUM_ELEMENTS,
-    TILE,
-    Scratch,
-    Sums,
-    Tensors,
-)
-from npu_ops.ops.conv.engine.unfold import code_value, piece_at, pieces_of, unfold, unfolded_lanes
+from llvmlite import ir
 
-_BLOCK_VECTORS = 4 if FEATURES & {"avx512bw", "neon"} else 2  # 24 of 32 registers, or 12 of 16
+from npu_ops.cpu.simd import F32, I16, I32, I64, REGISTER_BYTES, Code, Value, Variable, emitted
+from npu_ops.ops.conv.engine.formats import BLOCKS, HAS_BYTE_DOT, Scratch, Sums, Tensors
+
 _PAIR_PRODUCTS = {64: "llvm.x86.avx512.pmaddw.d.512", 32: "llvm.x86.avx2.pmadd.wd"}
+# Two bfloat16 whose exponent fields add up to this have a product that is a multiple of 2^-126.
+_NORMAL_EXPONENTS = 2 * (127 + 7) - 126
+
+MultiplyAdd = Callable[[Value, Value, Value], Value]
 
 
-def multiply_add(total: Value, inputs: Value, weights: Value) -> Value:
+class _BFloat(ir.Type):  # type: ignore[misc]
+    """LLVM's bfloat, which llvmlite lacks."""
+
+    def _to_string(self) -> str:
+        return "bfloat"
+
+
+_BFLOAT = _BFloat()
+
+
+def multiply_add(kind: Sums, total: Value, inputs: Value, weights: Value) -> Value:
+    """One step. All three have the type of the sums, whatever their words hold."""
+    if kind == Sums.BFLOAT_PAIRS:
+        pairs = ir.VectorType(_BFLOAT, 2 * total.lanes)
+        halves = (Value(v.builder, v.builder.bitcast(v.raw, pairs)) for v in (inputs, weights))
+        return total.call("llvm.x86.avx512bf16.dpbf16ps.512", *halves)
     if total.is_float:
         return inputs.call("llvm.fmuladd.{}", weights, total)
     if HAS_BYTE_DOT:
@@ -47,144 +49,137 @@ def multiply_add(total: Value, inputs: Value, weights: Value) -> Value:
     return total + (even + odd)
 
 
-class Block(NamedTuple):
-    """Up to BLOCK_CHANNELS channels, by a tile's positions, by one slab of K."""
+def _multiply_add_tiny(total: Value, inputs: Value, weights: Value) -> Value:
+    """The bits of the bfloat16 dot product, except that it would flush subnormal numbers to 0."""
+    words = inputs.view(I32), weights.view(I32)
+    for a, b in ([word & -0x10000 for word in words], [word << 16 for word in words]):
+        total = a.view(F32).call("llvm.fma.{}", b.view(F32), total)
+    return total
 
-    first: Value
-    channels: Value
-    positions: Value
-    first_step: Value
-    steps: Value
-    sums: Value
+
+@emitted
+def multiply_channels(
+    code: Code,
+    sums: str,
+    job: Any,
+    tensors: Tensors,
+    scratch: Scratch,
+    vectors: Value,
+    planes: Value,
+    in_first_group: Value,
+    channels: Value,
+    kept: Value,
+    resumes: Value,
+) -> None:
+    """The sums of one slab for the packed channels, of which the first few read the first group."""
+    kind, taps = Sums[sums], tensors.taps.array_data()
+    product = _Product(code, kind, job, scratch, taps, vectors, planes, kept, resumes)
+    for along_depth in code.either(job.lanes.equals(1)) if kind == Sums.INT32 else (False,):
+        if along_depth:
+            product.along_depth(channels)
+        elif kind != Sums.BFLOAT_PAIRS:
+            product.by_blocks(in_first_group, channels, BLOCKS, partial(multiply_add, kind))
+        else:
+            x, weight = ((scratch.least + at).load(I16) >> 7 for at in (0, 2))
+            for normal in code.either((x > 0) & (weight > 0) & (x + weight >= _NORMAL_EXPONENTS)):
+                step = partial(multiply_add, kind) if normal else _multiply_add_tiny
+                product.by_blocks(in_first_group, channels, BLOCKS if normal else BLOCKS[-2:], step)
+
+
+@emitted
+def fill_columns(
+    code: Code, job: Any, tensors: Tensors, scratch: Scratch, positions: Value, planes: Value
+) -> None:
+    """Put each position's words in one row, with zeros up to a whole vector."""
+    steps, taps = planes * job.plane_steps, tensors.taps.array_data()
+    with code.loop(0, positions) as position:
+        origin = scratch.stage + (scratch.vectors + position * 8).load(I64) * 4
+        column = scratch.columns + position * job.packed_words * 4
+        (column + steps * 4).store(code.constant(0, I32, Sums.INT32.lanes))
+        with code.loop(0, steps) as step:
+            (column + step * 4).store((origin + (taps + step * 8).load(I64)).load(I32))
 
 
 @dataclass(frozen=True)
-class Product:
-    """Emits the multiplications in one kind of sums."""
-
+class _Product:
     code: Code
     kind: Sums
     job: Any
-    tensors: Tensors
     scratch: Scratch
-
-    @property
-    def item_bytes(self) -> int:
-        return size_bytes(SUM_ELEMENTS[self.kind])
+    taps: Value
+    vectors: Value
+    planes: Value
+    kept: Value
+    resumes: Value
 
     @property
     def zero(self) -> Value:
-        return self.code.constant(0, SUM_ELEMENTS[self.kind], REGISTER_BYTES // self.item_bytes)
+        return self.code.constant(0, self.kind.element, self.kind.lanes)
 
-    def fill_panel(self, position: Value, count: Value, first_step: Value, steps: Value) -> None:
-        """Unfold `count` positions into the panel, for every channel of the group to use."""
-        code, kind, scratch = self.code, self.kind, self.scratch
-        with code.loop(0, count, unfolded_lanes(kind)) as lane:
-            first, stop = pieces_of(kind, scratch, position + lane, 1)
-            origin, later = piece_at(scratch, first)[0], (first + PIECE_BYTES, stop)
-            lines = unfold(code, kind, self.tensors, scratch, origin, first_step, steps, later)
-            for step, line in lines:
-                (scratch.panel + (step * TILE + lane) * self.item_bytes).store(line)
+    def weights(self, row: Value) -> Value:
+        address: Value = self.scratch.packed + row * self.job.packed_words * self.kind.word_bytes
+        return address
 
-    def multiply_panel(self, block: Block) -> None:
-        """Add the panel times a block's weights to its sums."""
-        first, channels, count, first_step, steps, sums = block
-        code, lanes = self.code, self.zero.lanes
-        wide_stop = (count + (lanes - 1)) & -(_BLOCK_VECTORS * lanes)
-        done = code.constant(0)
-        for height in (BLOCK_CHANNELS, 2, 1):
-            stop = done + (channels - done) // height * height
-            with code.loop(done, stop, height) as row:
-                rows = [first + row + i for i in range(height)]
-                for width, start, end in ((_BLOCK_VECTORS, 0, wide_stop), (1, wide_stop, count)):
-                    with code.loop(start, end, width * lanes) as lane:
-                        corner = sums + (row * TILE + lane) * self.item_bytes
-                        self._block(rows, width, lane, first_step, steps, corner)
-            done = stop
+    def sums(self, row: Value) -> Value:
+        pitch = self.job.channel_sums * self.kind.word_bytes
+        address: Value = self.scratch.sums + (self.kept + row) * pitch
+        return address
 
-    def are_few(self, positions: Value) -> Value:
-        """Whether lanes are better spent along K. Only integer sums may change their order."""
-        lanes, depth = self.zero.lanes, self.job.depth
-        cheaper: Value = positions * (depth + 8 * lanes) * 2 < depth * lanes
-        return cheaper if self.kind == Sums.INT32 else cheaper.like(0)
-
-    def fill_columns(self, count: Value, first_step: Value, steps: Value) -> None:
-        """Add the panel's few positions to their columns, each one run of all of K."""
-        with self.code.loop(0, count) as lane, self.code.loop(0, steps) as step:
-            operand = (self.scratch.panel + (step * TILE + lane) * 4).load(I32)
-            (self.scratch.spare + (lane * self.job.depth + first_step + step) * 4).store(operand)
-
-    def multiply_columns(self, block: Block) -> None:
-        """A block's whole sums from the finished columns: each is one dot product along K."""
-        with self.code.loop(0, block.channels) as channel:
-            row = self.row(block.first + channel)
-            start = self._dot(row, None) if HAS_BYTE_DOT else 0
-            with self.code.loop(0, block.positions) as lane:
-                total = self._dot(row, self.scratch.spare + lane * self.job.depth * 4)
-                (block.sums + (channel * TILE + lane) * 4).store(total - start)
-
-    def prepare(self, first: Value, stop: Value) -> None:
-        """The byte dot product sees x + 128, so a channel's sums start at -128 * sum(weights)."""
-        if self.kind == Sums.INT32 and HAS_BYTE_DOT:
-            with self.code.loop(first, stop) as channel:
-                excess = self._dot(self.row(channel), None)
-                (self.scratch.starts + channel * 4).store(excess * -1)
-
-    def _dot(self, row: Value, column: Value | None) -> Value:
-        """A row of integer weights times a column, or times 128. Nothing past the row is read."""
-        zero, steps = self.zero, self.job.depth
-
-        def inputs(at: Value) -> Value:
-            return (column + at).load(zero.raw.type) if column else zero.like(0x80808080)
-
-        whole = steps * 4 & -REGISTER_BYTES
-        tail = (row + whole).load_lanes(zero.lane_numbers() < (steps & zero.lanes - 1), zero)
-        total = Variable(multiply_add(zero, inputs(whole), tail))
-        with self.code.loop(0, whole, REGISTER_BYTES) as at:
-            total.set(total.get() + multiply_add(zero, inputs(at), (row + at).load(zero.raw.type)))
-        return total.get().call("llvm.vector.reduce.add.{}", returns=I32)
+    def by_blocks(
+        self,
+        in_first_group: Value,
+        channels: Value,
+        blocks: tuple[tuple[int, int], ...],
+        step: MultiplyAdd,
+    ) -> None:
+        """Each group's channels go in the tallest blocks that they fill."""
+        code, job = self.code, self.job
+        row, stage = Variable(code.constant(0)), Variable(self.scratch.stage)
+        group_bytes = self.planes * job.plane_words * self.kind.word_bytes
+        with code.loop(in_first_group, channels + job.group_outputs, job.group_outputs) as end:
+            for height, width in blocks:
+                with code.repeat(lambda: row.get() + height <= end.at_most(channels)):  # noqa: B023
+                    wide = self.vectors // width * width
+                    for across, start, stop in ((width, 0, wide), (1, wide, self.vectors)):
+                        with code.loop(start, stop, across) as first:
+                            self._block(stage.get(), row.get(), height, first, across, step)
+                    row.set(row.get() + height)
+            stage.set(stage.get() + group_bytes)
 
     def _block(
-        self,
-        channels: list[Value],
-        width: int,
-        lane: Value,
-        first_step: Value,
-        steps: Value,
-        corner: Value,
+        self, stage: Value, row: Value, height: int, first: Value, width: int, step: MultiplyAdd
     ) -> None:
-        register = self.zero.raw.type
+        code, register, size = self.code, self.zero.raw.type, self.kind.word_bytes
         places = {
-            (i, j): corner + (i * TILE * self.item_bytes + j * REGISTER_BYTES)
-            for i in range(len(channels))
+            (i, j): self.sums(row + i) + (first + j) * REGISTER_BYTES
+            for i in range(height)
             for j in range(width)
         }
         totals = {key: Variable(self.zero) for key in places}
-        for resumed in self.code.either(first_step > 0):
-            for (i, j), total in totals.items():
-                total.set(places[i, j].load(register) if resumed else self.start(channels[i]))
-        rows = [self.row(channel, first_step) for channel in channels]
-        with self.code.loop(0, steps) as step:
-            line = self.scratch.panel + (step * TILE + lane) * self.item_bytes
-            inputs = [(line + j * REGISTER_BYTES).load(register) for j in range(width)]
-            for i, row in enumerate(rows):
-                weight = self.weight(row, step)
-                for j, column in enumerate(inputs):
-                    totals[i, j].set(multiply_add(totals[i, j].get(), column, weight))
+        with code.when(self.resumes.differs(0)):
+            for key, total in totals.items():
+                total.set(places[key].load(register))
+        starts = [(self.scratch.vectors + (first + j) * 8).load(I64) for j in range(width)]
+        origins = [stage + start * size for start in starts]
+        rows = [self.weights(row + i) for i in range(height)]
+        with code.loop(0, (self.planes * self.job.plane_steps).at_least(1)) as k:
+            tap = (self.taps + k * 8).load(I64)
+            inputs = [(origin + tap).load(register) for origin in origins]
+            for i, weights in enumerate(rows):
+                weight = self.zero.like((weights + k * size).load(self.kind.element))
+                for j, words in enumerate(inputs):
+                    totals[i, j].set(step(totals[i, j].get(), words, weight))
         for key, total in totals.items():
             places[key].store(total.get())
 
-    def start(self, channel: Value) -> Value:
-        if self.kind == Sums.INT32 and HAS_BYTE_DOT:
-            return self.zero.like((self.scratch.starts + channel * 4).load(I32))
-        return self.zero
-
-    def row(self, channel: Value, first_step: Value | int = 0) -> Value:
-        at = channel * self.job.weight_row + first_step * (1 if self.kind == Sums.FLOAT64 else 4)
-        row: Value = self.tensors.weights + at
-        return row
-
-    def weight(self, row: Value, step: Value) -> Value:
-        if self.kind == Sums.FLOAT64:
-            return self.zero.like(code_value((row + step).load(I8), self.tensors))
-        return self.zero.like((row + step * 4).load(SUM_ELEMENTS[self.kind]))
+    def along_depth(self, channels: Value) -> None:
+        """For a few positions, each sum is one dot product. Only integers may change order so."""
+        code, register = self.code, self.zero.raw.type
+        with code.loop(0, channels) as row, code.loop(0, self.vectors) as position:
+            column = self.scratch.columns + position * self.job.packed_words * 4
+            total, place = Variable(self.zero), self.sums(row) + position * 4
+            with code.loop(0, self.planes * self.job.plane_steps * 4, REGISTER_BYTES) as at:
+                operands = ((start + at).load(register) for start in (column, self.weights(row)))
+                total.set(multiply_add(self.kind, total.get(), *operands))
+            earlier = place.load(I32).where(self.resumes.equals(0), 0)
+            place.store(earlier + total.get().call("llvm.vector.reduce.add.{}", returns=I32))

@@ -1,13 +1,12 @@
 """How a box of outputs is cut into jobs for the CPU's caches and threads.
 
-This is about the host that computes the values. It has nothing to do with the NPU's tiling.
+This is about the host that computes the values. It has nothing to do with the NPU's tiling, and no
+choice here changes a value.
 """
 
-from bisect import bisect_left
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import lru_cache
-from math import gcd, prod
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,94 +15,50 @@ from numpy.typing import NDArray
 from npu_ops.core.boxes import cdiv, round_up
 from npu_ops.core.errors import CaseError
 from npu_ops.cpu.threads import THREADS
-from npu_ops.ops.conv.engine.formats import BLOCK_CHANNELS, INTEGER_PACK, TILE, InputFormat, Sums
-
-STAGE_BYTES = 192 << 10  # with the panel and the weights in use, this stays in a 1 MB L2 cache
-PANEL_BYTES = 128 << 10
-BUNDLE_ELEMENTS = 8192  # their results stay in L1, yet are not read back while still being stored
-LARGEST_STAGE_BYTES = 8 << 20
-CHUNK_POSITIONS = (256, 16384)  # fewer waste lanes and reread weights; more outgrow the tables
-LARGEST_STEP = 2**31  # keeps every index within 64 bits
-THREAD_CYCLES = 20_000  # less is not worth handing to another thread
-
-
-class SlidingWindow(NamedTuple):
-    """How the kernel moves over the input; each list has an entry for each spatial axis."""
-
-    stride: tuple[int, ...]
-    before: tuple[int, ...]  # padding in front; whatever else lies outside the input is border too
-    dilation: tuple[int, ...]
-    groups: int = 1
-
-
-class _Axis(NamedTuple):
-    """One axis of the stage: `runs` runs of `length` elements, each `step` apart in the input.
-
-    Run r starts at tap r. Tap t reads run `t % runs`, `t // runs * shift` elements further on. So
-    stride 2 makes a run of even and a run of odd elements, and taps that share nothing get
-    a run each.
-    """
-
-    runs: int
-    length: int
-    step: int
-    shift: int
-
-
-_ByAxis = tuple[int, ...]  # batch, depth, height, width
-
-
-class _Job(NamedTuple):
-    """What the kernel is told. It gets this as a numpy record, which is quicker to pass."""
-
-    source: int
-    sum_bytes: int
-    staged_bytes: int
-    group_inputs: int
-    group_outputs: int
-    bundle: int  # groups that are staged together; above 1 only where each has one channel
-    depth: int  # steps of K; a step of int8 holds several products
-    slab: int  # steps that the panel holds at once
-    weight_row: int  # bytes
-    channels: int  # in the box
-    span: int  # channels in one item
-    chunks: int
-    items: int  # chunks of positions times spans of channels
-    x_size: int  # this and the next nine count elements
-    x_item: int
-    x_channel: int
-    y_item: int
-    y_channel: int
-    y_row: int
-    stage_channel: int
-    stage_item: int
-    stage_plane: int
-    stage_row: int
-    safe_bias: int
-    step: int  # along the width
-    box: _ByAxis
-    chunk: _ByAxis
-    size: _ByAxis
-    stride: _ByAxis
-    before: _ByAxis
-    dilation: _ByAxis
-    runs: _ByAxis
-    length: _ByAxis
-    steps: _ByAxis
-
-
-_RECORD = np.dtype(
-    [(name, np.int64, () if kind is int else 4) for name, kind in _Job.__annotations__.items()]
+from npu_ops.ops.conv.engine.formats import (
+    AXIS,
+    BLOCKS,
+    JOB,
+    SEGMENT,
+    Axis,
+    InputFormat,
+    Job,
+    Spacing,
+    Sums,
+    input_spacings,
+    weight_spacings,
 )
+from npu_ops.ops.conv.engine.layout import ByAxis, Layer, Plane, SlidingWindow, odd_lines
+
+BUNDLE_BYTES = 16 << 10  # of the stage and of the sums, so that both stay in the L1 cache
+STAGE_BYTES = 256 << 10  # with the sums that are kept, this stays in a 1 MB L2 cache
+KEPT_BYTES = 512 << 10
+SLAB_STEPS = 1024
+CHUNK_POSITIONS = (4096, 2048, 1024, 512, 256)
+LARGEST_STEP = 2**31  # keeps every index within 64 bits
+THREAD_CYCLES = 8_000  # what it costs to share a job
+_HEIGHT = BLOCKS[0][0]
 
 
-@dataclass(frozen=True)
-class Schedule:
+class Schedule(NamedTuple):
     job: NDArray[Any]
-    taps: NDArray[np.int64]  # for each k, the byte of the stage that the first output reads
-    weight_row: int  # bytes
+    axes: NDArray[Any]  # four for x, then four for the weights
+    taps: NDArray[np.int64]
+    order: list[int]  # of x's axes, among batch, depth, height and width
     items: int
-    grain: int  # items
+    grain: int
+
+
+class _Cut(NamedTuple):
+    """One way to cut the box, with its estimated time."""
+
+    cycles: float
+    plane: Plane
+    slab: int
+    span: int
+    lanes: int
+    items: int
+    threads: int
 
 
 @lru_cache(maxsize=128)
@@ -117,50 +72,14 @@ def schedule(
 ) -> Schedule:
     """The jobs for any box of this shape."""
     _check(x_shape, weight_shape, window, box_shape)
-    kernel, stride, dilation = map(_by_axis, (weight_shape[2:], window.stride, window.dilation))
-    box, size = (_by_axis(shape[2:], shape[0]) for shape in (box_shape, x_shape))
-    inputs, outputs, channels = weight_shape[1], weight_shape[0] // window.groups, box_shape[1]
-    staged_bytes, sum_bytes = 1 if sums == Sums.INT32 else 4, 8 if sums == Sums.FLOAT64 else 4
-    depth = cdiv(inputs * prod(kernel), INTEGER_PACK if sums == Sums.INT32 else 1)
-
-    def axes_for(chunk: _ByAxis) -> list[_Axis]:
-        return [_axis(*figures) for figures in zip(chunk, kernel, stride, dilation, strict=True)]
-
-    def staged(chunk: _ByAxis) -> int:
-        return prod(axis.runs * axis.length for axis in axes_for(chunk))
-
-    multiplying = prod(box) * channels * (depth * sum_bytes / 128 + 0.4)
-    unfolding = cdiv(channels, outputs) * inputs * prod(kernel) * (prod(box[:3]) + prod(box) / 16)
-    threads = max(1, min(THREADS, int((multiplying + unfolding) // THREAD_CYCLES)))
-    span = _span(channels, outputs, prod(box), threads)
-    spans = cdiv(channels, span)
-    chunk = _chunk(box, lambda chunk: staged(chunk) * inputs * staged_bytes, cdiv(threads, spans))
-    axes, chunks = axes_for(chunk), prod(map(cdiv, box, chunk))
-    runs, length, steps, _ = zip(*axes, strict=True)
-    bundle = max(BUNDLE_ELEMENTS // (inputs * staged(chunk) + TILE), 1) if outputs == 1 else 1
-    pitches = [prod(axis.runs * axis.length for axis in axes[first:]) for first in (1, 2)]
-    terms, pack = inputs * prod(kernel), INTEGER_PACK if sums == Sums.INT32 else 1
-    taps = _taps(inputs, kernel, axes) * staged_bytes
-    weight_row = (terms if outputs == 1 else depth * pack) * (
-        1 if sums == Sums.FLOAT64 else 4 // pack
-    )
-    if outputs == 1 and pack > 1:
-        depth, taps = _neighbours(taps[:terms].reshape(-1, kernel[3]), pack)
-    job = _Job(
-        source=source, sum_bytes=sum_bytes, staged_bytes=staged_bytes,
-        group_inputs=inputs, group_outputs=outputs, bundle=bundle,
-        depth=depth, slab=round_up(cdiv(depth, cdiv(depth * TILE * sum_bytes, PANEL_BYTES)), 4),
-        weight_row=weight_row, safe_bias=max(2**31 - 1 - terms * 128**2, 0), y_row=box[3],
-        stage_item=pitches[0], stage_plane=pitches[1], stage_row=length[3],
-        channels=channels, span=span, chunks=chunks, items=spans * chunks,
-        x_size=prod(x_shape), x_item=prod(x_shape[1:]), x_channel=prod(size[1:]),
-        y_item=prod(box_shape[1:]), y_channel=prod(box[1:]), stage_channel=staged(chunk),
-        step=steps[3], box=box, chunk=chunk, size=size, stride=stride, dilation=dilation,
-        before=(*(0,) * (4 - len(window.before)), *window.before),
-        runs=runs, length=length, steps=steps,
-    )  # fmt: skip
+    layer = Layer(x_shape, weight_shape, window, box_shape, sums)
+    cut = _best_cut(layer)
+    job = _job(layer, cut, source, prod(x_shape), prod(weight_shape))
+    axes = [*cut.plane.axes(), Axis(), Axis(), *layer.weight_axes(cut.slab)]
+    taps = cut.plane.taps(cut.slab) * sums.word_bytes
+    grain = 1 if cut.threads > 1 else cut.items
     return Schedule(
-        np.array([job], _RECORD), taps, weight_row, job.items, 1 if threads > 1 else job.items
+        np.array([job], JOB), np.array(axes, AXIS), taps, cut.plane.order, cut.items, grain
     )
 
 
@@ -186,78 +105,135 @@ def _check(
         )
 
 
-def _by_axis(spatial: tuple[int, ...], batch: int = 1) -> _ByAxis:
-    return (batch, *(1,) * (3 - len(spatial)), *spatial)
+def _best_cut(layer: Layer) -> _Cut:
+    """Choose what to unfold on a chunk of middling size, and then the chunk."""
+    chunks = list(dict.fromkeys(_chunks(layer)))
+    levels = [0, *(4 - axis for axis in (3, 2, 1) if layer.kernel[axis] > 1)]
+    middling = chunks.pop(len(chunks) // 2)
+    best = min((_cut(Plane(layer, middling, level)) for level in levels), key=_cycles)
+    others = (_cut(Plane(layer, chunk, best.plane.unfolded)) for chunk in chunks)
+    return min(best, *others, best, key=_cycles)
 
 
-def _axis(outputs: int, kernel: int, stride: int, dilation: int) -> _Axis:
-    step = stride if outputs > 1 else dilation
-    common = gcd(step, dilation)
-    shift = dilation // common
-    runs = kernel if shift > outputs else min(kernel, step // common)
-    return _Axis(runs, outputs + (kernel - 1) // runs * shift, step, shift)
+def _cycles(cut: _Cut) -> float:
+    return cut.cycles
 
 
-def _span(channels: int, group_outputs: int, positions: int, threads: int) -> int:
-    """Channels in one item. Threads that share a group's channels each unfold its input."""
-    groups = cdiv(channels, group_outputs)
-    if threads > 1 and (groups % threads == 0 or groups >= 4 * threads):
-        return cdiv(groups, 2 * threads) * group_outputs
-    if threads == 1 or positions >= min(channels, 2 * TILE * threads):
-        return channels
-    return round_up(cdiv(channels, threads), BLOCK_CHANNELS)
+def _chunks(layer: Layer) -> Iterator[ByAxis]:
+    """Chunks of whole inner axes and an even part of the next one, from large to small."""
+    box = layer.box
+    sizes = [*CHUNK_POSITIONS, min(cdiv(prod(box), THREADS), CHUNK_POSITIONS[0])]
+    for most in sorted(sizes, reverse=True):
+        while True:
+            axis = next(axis for axis in range(4) if prod(box[axis + 1 :]) <= most)
+            parts = cdiv(box[axis], most // prod(box[axis + 1 :]))
+            if parts > 1 and prod(box[:axis]) < THREADS:
+                parts = round_up(parts, THREADS)
+            chunk = (*(1,) * axis, cdiv(box[axis], parts), *box[axis + 1 :])
+            if most == 1 or prod(chunk) * layer.steps * 8 <= KEPT_BYTES:
+                break
+            if Plane(layer, chunk, 0).words * layer.sums.word_bytes <= KEPT_BYTES:
+                break
+            most //= 2
+        yield chunk
 
 
-def _chunk(box: _ByAxis, stage_bytes: Callable[[_ByAxis], int], threads: int) -> _ByAxis:
-    """The positions staged at once: whole inner axes, and a part of the next one."""
-    most = min(CHUNK_POSITIONS[1], 1.25 * cdiv(prod(box), threads))
+def _cut(plane: Plane) -> _Cut:
+    """The slab and the span for this plane. The cycles are rough, and only compared."""
+    layer, sums = plane.layer, plane.layer.sums
+    plane_bytes, depth = plane.words * sums.word_bytes, layer.planes * layer.steps
+    most = max(min(STAGE_BYTES // plane_bytes, SLAB_STEPS // layer.steps), 1)
+    slabs = cdiv(layer.planes, most)
+    slab, positions = cdiv(layer.planes, slabs), prod(plane.chunk)
+    lanes, vectors = sums.lanes, plane.vectors(sums.lanes)
+    multiplying = vectors * depth * (0.5 if layer.outputs >= 4 else 0.8)
+    if (
+        sums == Sums.INT32
+        and (by_dots := positions * (2 * depth / lanes + 8 + depth / layer.outputs)) < multiplying
+    ):
+        lanes, multiplying = 1, by_dots
+    spills = slab * plane_bytes > 1.5 * BUNDLE_BYTES
+    gathering = (2.5 + spills if plane.x_step <= 4 else 10) + 10 * (sums == Sums.FLOAT64)
+    staging = layer.planes * plane.segments() * gathering * (1 if plane_bytes <= KEPT_BYTES else 99)
+    rows = positions // plane.chunk[plane.along]
+    has_gaps = plane.lengths[plane.along] > plane.chunk[plane.along]
+    sum_bytes = vectors * sums.lanes * sums.word_bytes
+    finishing = positions / SEGMENT * (2 + (min(layer.outputs, _HEIGHT) * sum_bytes > BUNDLE_BYTES))
+    channel = multiplying + depth / 6 + 40 * slabs + finishing + 3 * rows * has_gaps
+    listing = 1000 + 10 * (plane.row_segments() + rows) + 200 * prod(plane.runs)
+    chunks, cuts = prod(map(cdiv, layer.box, plane.chunk)), []
+    unit = layer.outputs if layer.channels >= THREADS * layer.outputs else _HEIGHT
+    for threads, spans in {
+        (1, 1),
+        (THREADS, 1),
+        (THREADS, cdiv(THREADS, chunks)),
+        (THREADS, THREADS),
+    }:
+        span = min(round_up(cdiv(layer.channels, spans), unit), layer.channels)
+        if slabs > 1 and min(span, layer.outputs) * sum_bytes > KEPT_BYTES:
+            span = round_up(
+                cdiv(layer.channels, spans * cdiv(span * sum_bytes, KEPT_BYTES)), _HEIGHT
+            )
+        items = chunks * cdiv(layer.channels, span)
+        item = listing + cdiv(span, layer.outputs) * staging + span * channel
+        cycles = cdiv(items, threads) * item + THREAD_CYCLES * (threads > 1)
+        cuts.append(_Cut(cycles, plane, slab, span, lanes, items, threads))
+    return min(cuts, key=_cycles)
 
-    def fits(chunk: _ByAxis) -> bool:
-        budget = LARGEST_STAGE_BYTES if prod(chunk) <= CHUNK_POSITIONS[0] else STAGE_BYTES
-        return prod(chunk) <= most and stage_bytes(chunk) <= budget
 
-    def cut(axis: int, size: int) -> _ByAxis:
-        return (*(1,) * axis, size, *box[axis + 1 :])
+def _job(layer: Layer, cut: _Cut, source: InputFormat, x_size: int, weight_size: int) -> Job:
+    sums, plane, slab = layer.sums, cut.plane, cut.slab
+    vectors, x_channel = plane.vectors(cut.lanes), prod(layer.size[1:])
+    channel_sums, packed_words = odd_lines(vectors * cut.lanes), odd_lines(slab * layer.steps)
+    group_words = max(slab * plane.words, layer.outputs * max(channel_sums, packed_words))
+    is_whole = slab == layer.planes
+    bundle = BUNDLE_BYTES // (group_words * sums.word_bytes) if is_whole and cut.lanes > 1 else 1
+    bundle = max(min(bundle, cdiv(cut.span, layer.outputs)), 1)
+    batch = bundle * layer.outputs if bundle > 1 else min(_HEIGHT, layer.outputs)
+    outer, along = layer.weight_axes(slab)
+    x_gap = layer.gaps[3] or 1 if layer.packs_taps else x_channel
+    weight_gap = along.gap or outer.pitch
+    terms = layer.inputs * prod(layer.weight_kernel)
+    return Job(
+        source=source,
+        x_spacing=_spacing(input_spacings(sums), plane.x_step, x_gap),
+        x_step=plane.x_step,
+        x_gap=x_gap,
+        x_channel=x_channel,
+        x_safe=max(x_size - SEGMENT * max(plane.x_step, 4), 0),
+        word_channels=layer.word_channels,
+        weight_spacing=_spacing(weight_spacings(sums), along.step, weight_gap),
+        weight_gap=weight_gap,
+        weight_safe=weight_size - SEGMENT * 4,
+        terms=terms,
+        safe_bias=max(2**31 - 1 - terms * 128**2, 0),
+        group_inputs=layer.inputs,
+        group_outputs=layer.outputs,
+        group_planes=layer.planes,
+        plane_steps=layer.steps,
+        slab=slab,
+        bundle=bundle,
+        batch=batch,
+        kept=batch if is_whole else min(cut.span, layer.outputs),
+        channels=layer.channels,
+        span=cut.span,
+        spans=cdiv(layer.channels, cut.span),
+        lanes=cut.lanes,
+        vectors=vectors,
+        rows=prod(plane.chunk) // plane.chunk[plane.along],
+        x_segments=plane.row_segments(),
+        weight_segments=outer.length * cdiv(along.length, SEGMENT),
+        masks=cdiv(max(plane.lengths[plane.along], along.length), SEGMENT) + 4,
+        run_words=plane.run_words,
+        plane_words=plane.words,
+        packed_words=packed_words,
+        channel_sums=channel_sums,
+        y_channel=prod(layer.box[1:]),
+        y_step=layer.y_pitches[plane.along] if plane.chunk[plane.along] > 1 else 1,
+    )
 
-    axis = next((axis for axis in range(3) if fits(cut(axis, 1))), 3)
-    sizes = range(2, box[axis] + 1)
-    largest = 1 + bisect_left(sizes, True, key=lambda size: not fits(cut(axis, size)))
 
-    def cost(size: int) -> int:
-        rounds = cdiv(prod(box[:axis]) * cdiv(box[axis], size), threads)
-        return rounds * (round_up(prod(cut(axis, size)), 16) + 16)
-
-    fewest = cdiv(box[axis], largest)
-    return cut(axis, min((cdiv(box[axis], count) for count in range(fewest, fewest + 4)), key=cost))
-
-
-def _taps(inputs: int, kernel: tuple[int, ...], axes: list[_Axis]) -> NDArray[np.int64]:
-    """The stage's axes are each axis's runs and then its elements, but the width's runs come before
-    the height's elements. So a tap's rows lie next to each other."""
-    *outer, height, width = axes
-    plane = height.length * width.length
-    pitches = [(plane * width.runs, width.length), (plane, 1)]
-    size = plane * width.runs * height.runs
-    for axis in reversed(outer):
-        pitches.insert(0, (size * axis.length, size))
-        size *= axis.runs * axis.length
-    offsets = np.arange(inputs) * size
-    for taps, axis, (run_pitch, pitch) in zip(kernel, axes, pitches, strict=True):
-        later, run = np.divmod(np.arange(taps), axis.runs)
-        offsets = np.add.outer(offsets, run * run_pitch + later * axis.shift * pitch).ravel()
-    # Rows are unfolded four at a time; those past the end meet zero weights or none.
-    return np.concatenate([offsets, np.zeros(8, np.int64)])
-
-
-def _neighbours(taps: NDArray[np.int64], pack: int) -> tuple[int, NDArray[np.int64]]:
-    """Steps that each read `pack` neighbouring bytes: their number, and a table of where each
-    starts, followed by each k's slot among them. `taps` has a row for each row of the kernel."""
-    starts: list[int] = []
-    slots = {}
-    for offset in sorted(row := (taps[0] - taps[0, 0]).tolist()):
-        if not starts or offset >= starts[-1] + pack:
-            starts.append(offset)
-        slots[offset] = (len(starts) - 1) * pack + offset - starts[-1]
-    firsts = np.arange(len(taps)) * len(starts) * pack
-    table = np.add.outer(taps[:, 0], starts), np.add.outer(firsts, [slots[at] for at in row])
-    return table[0].size, np.concatenate(table, axis=None)
+def _spacing(known: list[Spacing], step: int, gap: int) -> int:
+    return next(
+        i for i, each in enumerate(known) if each.step in (step, 0) and each.gap in (gap, 0)
+    )

@@ -1,0 +1,158 @@
+"""How a layer's elements are put into words, and how a chunk of them lies in the stage."""
+
+from math import gcd, prod
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from npu_ops.core.boxes import cdiv, round_up
+from npu_ops.ops.conv.engine.formats import SEGMENT, Axis, Sums
+
+ByAxis = tuple[int, ...]  # batch, depth, height, width
+
+
+class SlidingWindow(NamedTuple):
+    """How the kernel moves over the input; each list has an entry for each spatial axis."""
+
+    stride: tuple[int, ...]
+    before: tuple[int, ...]  # padding in front; whatever else lies outside the input is border too
+    dilation: tuple[int, ...]
+    groups: int = 1
+
+
+def by_axis(spatial: tuple[int, ...], batch: int = 1, missing: int = 1) -> ByAxis:
+    return (batch, *(missing,) * (3 - len(spatial)), *spatial)
+
+
+def odd_lines(words: int) -> int:
+    """A pitch that spreads rows over all the sets of a cache."""
+    return round_up(words, SEGMENT) | SEGMENT
+
+
+class Layer:
+    """A convolution in words. The order of a sum's steps follows from the weight's shape alone.
+
+    A word holds neighbouring input channels or, if that takes no more steps, neighbouring taps of
+    a row of the kernel. A depthwise 3x3 kernel of int8 so takes three steps.
+    """
+
+    def __init__(
+        self,
+        x_shape: tuple[int, ...],
+        weight_shape: tuple[int, ...],
+        window: SlidingWindow,
+        box_shape: tuple[int, ...],
+        sums: Sums,
+    ) -> None:
+        self.sums, self.inputs, self.channels = sums, weight_shape[1], box_shape[1]
+        self.outputs, self.weight_kernel = (
+            weight_shape[0] // window.groups,
+            by_axis(weight_shape[2:]),
+        )
+        pack, width = sums.pack, weight_shape[-1]
+        # An unused part of a word has a zero weight, which cancels an integer but not a NaN.
+        self.packs_taps = (sums == Sums.INT32 or width % pack == 0) and (
+            self.inputs * cdiv(width, pack) <= cdiv(self.inputs, pack) * width
+        )
+        self.word_channels, word_taps = (1, pack) if self.packs_taps else (pack, 1)
+        self.planes = cdiv(self.inputs, self.word_channels)
+        self.kernel = (*self.weight_kernel[:3], cdiv(width, word_taps))
+        self.steps = prod(self.kernel)
+        self.size, self.box = (by_axis(shape[2:], shape[0]) for shape in (x_shape, box_shape))
+        self.stride, self.before = by_axis(window.stride), by_axis(window.before, 0, 0)
+        self.dilation = by_axis((*window.dilation[:-1], window.dilation[-1] * word_taps))
+        self.gaps = (0, 0, 0, window.dilation[-1] if word_taps > 1 else 0)
+        self.x_pitches, self.y_pitches = (
+            (prod(shape[1:]), sizes[2] * sizes[3], sizes[3], 1)
+            for shape, sizes in ((x_shape, self.size), (box_shape, self.box))
+        )
+
+    def weight_axes(self, slab: int) -> tuple[Axis, Axis]:
+        """The walk over `slab` planes of one channel's weights. Its origin is the first plane."""
+        pack, taps, width = self.sums.pack, prod(self.weight_kernel), self.weight_kernel[3]
+        if (taps == 1 and not self.packs_taps) or (self.packs_taps and width % pack == 0):
+            stride, length = self.steps * pack, slab * self.steps
+            return Axis(), Axis(self.inputs * taps, 1, stride, length=length, step=pack, gap=1)
+        if self.packs_taps:
+            rows = taps // width
+            outer = Axis(self.inputs * rows, width, rows, length=slab * rows)
+            return outer, Axis(width, 1, length=self.kernel[3], step=pack, gap=1)
+        outer = Axis(self.inputs, taps, pack, length=slab, step=pack, gap=1)
+        return outer, Axis(taps, 1, length=taps)
+
+
+class Plane:
+    """One plane of the stage, for a chunk of outputs: a box of words for each run.
+
+    On each axis, tap t reads run `t % runs`, `t // runs * shift` words further on. So stride 2
+    makes a run of even and a run of odd elements. On the last `unfolded` axes each tap has a run of
+    its own, as in im2col, which leaves no gaps between the rows of outputs.
+    """
+
+    def __init__(self, layer: Layer, chunk: ByAxis, unfolded: int) -> None:
+        self.layer, self.chunk, self.unfolded = layer, chunk, unfolded
+        self.runs, self.lengths, self.steps, self.shifts = zip(
+            *map(self._axis, range(4)), strict=True
+        )
+        # An axis of one word goes first, so that lanes run along a longer one.
+        self.order = sorted(range(4), key=lambda axis: self.lengths[axis] > 1)
+        size = prod(self.lengths)
+        self.run_words = size if size < 4 * SEGMENT else round_up(size, SEGMENT)
+        self.words = odd_lines(prod(self.runs) * self.run_words)
+        self.pitches = [prod(self.lengths[axis + 1 :]) for axis in range(4)]
+        self.along = self.order[-1]
+        self.x_step = self.steps[self.along] * layer.x_pitches[self.along] if size > 1 else 1
+
+    def _axis(self, axis: int) -> tuple[int, int, int, int]:
+        layer, outputs = self.layer, self.chunk[axis]
+        kernel, dilation = layer.kernel[axis], layer.dilation[axis]
+        step = layer.stride[axis] if outputs > 1 else dilation
+        common = gcd(step, dilation)
+        shift = dilation // common
+        apart = shift > outputs or axis >= 4 - self.unfolded
+        runs = kernel if apart else min(kernel, step // common)
+        return runs, outputs + (kernel - 1) // runs * shift, step, shift
+
+    def axes(self) -> list[Axis]:
+        layer = self.layer
+        columns = (
+            *(layer.size, layer.x_pitches, layer.stride, layer.before, layer.dilation),
+            *(self.runs, self.lengths, self.steps, layer.gaps, layer.box, self.chunk),
+            layer.y_pitches,
+        )
+        return [Axis(*(column[axis] for column in columns)) for axis in self.order]
+
+    def taps(self, planes: int) -> NDArray[np.int64]:
+        """For each step, the word that the chunk's first output reads."""
+        offsets = np.arange(planes) * self.words
+        for axis, taps in enumerate(self.layer.kernel):
+            if taps > 1:
+                inner = self.order[self.order.index(axis) + 1 :]
+                run_pitch = self.run_words * prod(self.runs[each] for each in inner)
+                later, run = np.divmod(np.arange(taps), self.runs[axis])
+                shift = self.shifts[axis] * self.pitches[axis]
+                offsets = np.add.outer(offsets, run * run_pitch + later * shift).ravel()
+        return offsets
+
+    def vectors(self, lanes: int) -> int:
+        """At most this many cover the chunk's positions."""
+        reach, counts = 1, []
+        for axis in range(3, -1, -1):
+            reach += (self.chunk[axis] - 1) * self.pitches[axis]
+            counts.append(prod(self.chunk[:axis]) * cdiv(reach, lanes))
+        return min(counts)
+
+    def row_segments(self) -> int:
+        """The segments that fill a plane, if no two rows share one."""
+        width = self.lengths[self.along]
+        return prod(self.runs) * prod(self.lengths) // width * cdiv(width, SEGMENT)
+
+    def segments(self) -> int:
+        """About as many as fill a plane."""
+        joined = 1
+        for axis in reversed(self.order):
+            if joined > 1 and self.steps[axis] * self.layer.x_pitches[axis] != joined * self.x_step:
+                break
+            joined *= self.lengths[axis]
+        return prod(self.runs) * prod(self.lengths) // joined * cdiv(joined, SEGMENT)
