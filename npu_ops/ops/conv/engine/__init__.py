@@ -25,12 +25,13 @@ from npu_ops.ops.conv.engine.epilogue import (
 from npu_ops.ops.conv.engine.formats import (
     HAS_BFLOAT_DOT,
     SEGMENT,
+    Batch,
     ChannelNumbers,
     InputFormat,
     Sums,
 )
-from npu_ops.ops.conv.engine.layout import SlidingWindow, by_axis
-from npu_ops.ops.conv.engine.schedule import schedule
+from npu_ops.ops.conv.engine.layout import SlidingWindow, by_axis, has_few_positions
+from npu_ops.ops.conv.engine.schedule import check_fit, schedule
 
 __all__ = [
     "Convolver",
@@ -55,7 +56,7 @@ _OVERFLOWING_TERMS = 2**31 // 128**2
 
 
 class Convolver:
-    """A convolution with all worked out that depends only on shapes and on the epilogue's options."""
+    """A convolution with everything worked out that follows from shapes and options alone."""
 
     def __init__(
         self,
@@ -71,7 +72,10 @@ class Convolver:
         self._operands = x_shape, weight_shape, *[numpy_dtype(dtype).itemsize] * 2
         if not prod(self._shape):
             return
-        source, sums = _reading(dtype, weight_shape)
+        check_fit(x_shape, weight_shape, window, self._shape)
+        source, sums = _reading(
+            dtype, weight_shape, has_few_positions(x_shape, weight_shape, window)
+        )
         plan = schedule(x_shape, weight_shape, window, self._shape, source, sums)
         (batch, batch_stop), (first, self._channels), *spatial = box
         if min(batch, first) < 0 or batch_stop > x_shape[0] or self._channels > weight_shape[0]:
@@ -80,7 +84,7 @@ class Convolver:
         corner = np.array([*(starts[axis] for axis in plan.order), first], np.int64)
         values = code_values(dtype if source is InputFormat.CODE else "int8")
         options = choices(epilogue.out_dtype, *epilogue[-4:], dtype == "int8")
-        self._tables = (plan.job, plan.axes, plan.taps, corner, values, *options)
+        self._tables = (plan.job, plan.readings, plan.axes, plan.taps, corner, values, *options)
         self._launch: tuple[Any, ...] = (
             loops.convolver(sums),
             plan.items,
@@ -102,11 +106,11 @@ class Convolver:
         return y
 
 
-def _reading(dtype: str, weight_shape: tuple[int, ...]) -> tuple[InputFormat, Sums]:
+def _reading(dtype: str, weight_shape: tuple[int, ...], are_few: bool) -> tuple[InputFormat, Sums]:
     source, sums = _READING[dtype]
     if source is InputFormat.INT8 and prod(weight_shape[1:]) >= _OVERFLOWING_TERMS:
         return InputFormat.CODE, Sums.FLOAT64
-    if source is InputFormat.BFLOAT16 and HAS_BFLOAT_DOT and weight_shape[1] > 1:
+    if source is InputFormat.BFLOAT16 and HAS_BFLOAT_DOT and weight_shape[1] > 1 and not are_few:
         return source, Sums.BFLOAT_PAIRS
     return source, sums
 
@@ -145,5 +149,5 @@ def finish(sums: Array, epilogue: Epilogue, first_channel: int = 0, axis: int = 
         record, codes = choices(epilogue.out_dtype, *epilogue[-4:], sums.dtype.kind == "i")
         numbers = channel_numbers(epilogue, first_channel + len(y), *epilogue[1:6])
         ids, run = ChannelNumbers(*map(id, numbers)), np.array([0, 0, y[0].size], np.int64)
-        loops.finish(record, id(codes), ids, id(y), first_channel, len(y), run, padded)
+        loops.finish(record, id(codes), ids, id(y), Batch(first_channel, len(y), 0), run, padded)
     return np.ascontiguousarray(np.moveaxis(y, 0, axis))

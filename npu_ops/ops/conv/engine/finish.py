@@ -16,15 +16,14 @@ from npu_ops.cpu.simd import (
     Code,
     Value,
     Variable,
-    emitted,
     size_bytes,
     to_half,
     vector,
 )
 from npu_ops.ops.conv.engine.formats import (
     ENTRY_BYTES,
-    HAS_BYTE_DOT,
     SEGMENT,
+    Batch,
     ChannelNumbers,
     Results,
     Sums,
@@ -35,31 +34,27 @@ _INFINITY = 0x7F800000
 _ELEMENTS = ChannelNumbers(I32, F32, F32, F32, I32, I32)
 
 
-@emitted
 def finish_channels(
     code: Code,
-    sums: str,
+    kind: Sums,
     results: Results,
     runs: Value,
     run_count: Value,
-    first_channel: Value,
-    channels: Value,
+    batch: Batch,
     totals: Value,
     excesses: Value,
-    kept: Value,
     channel_sums: Value,
 ) -> None:
-    """Turn the sums from row `kept` on into elements of y."""
-    kind, choices, y = Sums[sums], results.choices, results.y.array_data()
+    """Turn a batch's sums into elements of y."""
+    choices, y = results.choices, results.y.array_data()
     arrays = [array.array_data() for array in results.numbers]
     for target in code.cases(choices.target, Target):
-        with code.loop(0, channels) as row:
-            channel = first_channel + row
+        with code.loop(0, batch.channels) as row:
+            channel = batch.first + row
             pairs = zip(arrays, _ELEMENTS, strict=True)
             numbers = ChannelNumbers(*((at + channel * 4).load(element) for at, element in pairs))
-            has_excess = kind == Sums.INT32 and HAS_BYTE_DOT
-            excess = (excesses + (kept + row) * 4).load(I32) if has_excess else None
-            source = totals + (kept + row) * channel_sums * kind.word_bytes
+            excess = (excesses + (batch.kept + row) * 4).load(I32) if kind.has_excess else None
+            source = totals + (batch.kept + row) * channel_sums * kind.word_bytes
             first = (channel - results.first_channel) * results.y_channel
             is_usual = target in (Target.FLOAT16, Target.BFLOAT16, Target.FLOAT32)
             for plain in code.either(_is_plain(kind, results, numbers)) if is_usual else (False,):
@@ -99,7 +94,7 @@ def _vectors(
 
 
 def _store(code: Code, address: Value, done: Value, live: Value | None, step: Value | None) -> None:
-    """Store the `live` first lanes, `step` elements apart. None stands for all, and for adjacent."""
+    """Store the `live` first lanes, `step` elements apart. None means all, and adjacent."""
     if live is None:
         address.store(done)
         return

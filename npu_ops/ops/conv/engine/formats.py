@@ -9,17 +9,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from npu_ops.cpu.simd import F32, F64, FEATURES, I32, REGISTER_BYTES, size_bytes
+from npu_ops.cpu.simd import F32, F64, FEATURES, I8, I16, I32, REGISTER_BYTES, size_bytes
 
 SEGMENT = 16  # words that are gathered at once, and sums that are finished at once
-ENTRY_BYTES = 24  # of a segment or an output run in its table
+ENTRY_BYTES = 24  # of each table in the scratch memory
 
 HAS_BYTE_DOT = bool(FEATURES & {"avx512vnni", "avxvnni"})
 HAS_BFLOAT_DOT = "avx512bf16" in FEATURES
 
 # Output channels by vectors of positions, whose sums stay in registers: 24 of 32, or 12 of 16.
 BLOCKS = (
-    ((8, 3), (4, 3), (2, 4), (1, 4))
+    ((8, 3), (4, 3), (3, 4), (2, 4), (1, 4))
     if FEATURES & {"avx512bw", "neon"}
     else ((6, 2), (2, 4), (1, 4))
 )
@@ -33,6 +33,9 @@ class InputFormat(IntEnum):
     FLOAT16 = 2
     BFLOAT16 = 3
     CODE = 4  # a byte that indexes a table of 256 values
+
+
+STORED = dict(zip(InputFormat, (I8, F32, I16, I16, I8), strict=True))
 
 
 class Sums(IntEnum):
@@ -57,6 +60,11 @@ class Sums(IntEnum):
         return REGISTER_BYTES // self.word_bytes
 
     @property
+    def has_excess(self) -> bool:
+        """The byte dot product takes x + 128, which adds 128 times its weights to each sum."""
+        return self == Sums.INT32 and HAS_BYTE_DOT
+
+    @property
     def pack(self) -> int:
         """The elements in a word."""
         return {Sums.INT32: 4 if HAS_BYTE_DOT else 2, Sums.BFLOAT_PAIRS: 2}.get(self, 1)
@@ -73,7 +81,7 @@ class Spacing(NamedTuple):
 
 
 def input_spacings(sums: Sums) -> list[Spacing]:
-    adjacent = [Spacing(step, 1) for step in sorted({1, 2, sums.pack})]
+    adjacent = [Spacing(step, 1) for step in (1, 2, 4)]
     apart = [Spacing(1, 0), Spacing(2, 0), Spacing(0, 1), Spacing(0, 0)]
     return adjacent + (apart if sums.pack > 1 else [Spacing(0, 1)])
 
@@ -113,27 +121,34 @@ class Axis(NamedTuple):
     box: int = 1  # outputs
     chunk: int = 1
     y_pitch: int = 0
+    taps: int = 1
+    tap_steps: int = 0  # from one tap to the next
+
+
+class Reading(NamedTuple):
+    """How one tensor's elements become words."""
+
+    source: int
+    spacing: int  # an index into `input_spacings` or `weight_spacings`
+    step: int
+    gap: int
+    safe: int  # a segment that starts before this element can be loaded whole
 
 
 class Job(NamedTuple):
-    """What the kernel is told besides the axes. Sizes are in elements or words."""
+    """What the kernel is told besides the axes and readings. Sizes are in elements or words."""
 
-    source: int
-    x_spacing: int  # an index into `input_spacings`
-    x_step: int
-    x_gap: int
+    item_bytes: int
     x_channel: int
-    x_safe: int  # a segment that starts before this can be loaded whole
     word_channels: int  # input channels in a word
-    weight_spacing: int
-    weight_gap: int
-    weight_safe: int
     terms: int
     safe_bias: int  # the largest with which no int32 sum can overflow
     group_inputs: int
     group_outputs: int
     group_planes: int  # a plane is a chunk's words for `word_channels` channels
     plane_steps: int
+    plane_weights: int
+    weights_are_words: int  # whether a channel's weights already lie in the order of the steps
     slab: int  # planes of a group that are staged at once
     bundle: int  # groups that are staged at once
     batch: int  # output channels that are packed, multiplied and finished at once
@@ -142,14 +157,14 @@ class Job(NamedTuple):
     span: int  # channels in one item
     spans: int
     lanes: int  # positions in a vector; 1 where lanes run along the depth
-    vectors: int  # at most, in a chunk
-    rows: int  # of positions, in a chunk
-    x_segments: int  # at most
+    vectors: int  # this and the next four are the most entries that a table needs
+    runs: int
+    x_segments: int
     weight_segments: int
     masks: int
-    run_words: int
+    run_words: int  # this and the next three are pitches in the scratch memory
     plane_words: int
-    packed_words: int  # from one output channel's packed weights to the next
+    packed_words: int
     channel_sums: int
     y_channel: int
     y_step: int
@@ -160,9 +175,30 @@ class Tensors(NamedTuple):
 
     x: Any
     weights: Any
+    x_reading: Any
+    weight_reading: Any
     values: Any  # what each CODE stands for
     taps: Any  # for each step of a slab, the byte of the stage that the first output reads
     fill: Any  # the border's element
+
+
+class Chunk(NamedTuple):
+    """The element of x that a chunk's segments count from, and the lengths of its tables."""
+
+    start: Any
+    segments: Any
+    vectors: Any
+    runs: Any
+    weight_segments: Any
+    last_weight_segments: Any
+
+
+class Batch(NamedTuple):
+    """The output channels that are packed, multiplied and finished at once."""
+
+    first: Any
+    channels: Any
+    kept: Any  # the first one's row of the sums
 
 
 class ChannelNumbers(NamedTuple):
@@ -192,19 +228,20 @@ class Results(NamedTuple):
 class Scratch(NamedTuple):
     """One thread's working memory."""
 
-    x_segments: Any  # (source, target, mask) of each vector that is gathered into a plane
+    x_segments: Any  # (source, target, mask) of each segment of a plane
     weight_segments: Any
-    vectors: Any  # where each vector of positions starts in a plane
+    last_weight_segments: Any  # of the last slab
+    vectors: Any  # (start in a plane, first step, stop step) of each vector of positions
     runs: Any  # (first sum, place in y, length) of each run of outputs
     stage: Any
-    packed: Any
-    columns: Any  # each position's words in one row, where lanes run along the depth
+    packed: Any  # rows of weights; where lanes run along the depth, each position's words
     sums: Any
-    excess: Any  # by channel, what the byte dot product adds to its sums by seeing x + 128
-    least: Any  # the bits of the smallest bfloat16 met in x and in the weights, zeros apart
+    excess: Any  # by channel
 
 
-AXIS, JOB = (np.dtype([(name, np.int64) for name in kind._fields]) for kind in (Axis, Job))
+AXIS, READING, JOB = (
+    np.dtype([(name, np.int64) for name in kind._fields]) for kind in (Axis, Reading, Job)
+)
 
 # The epilogue's choices. They are data, so that a variation of it compiles nothing.
 CHOICES = np.dtype(

@@ -1,4 +1,4 @@
-"""Vector code that gathers x into the stage and the weights into packed rows, both as words.
+"""Vector code that gathers x into the stage, and the weights into packed rows.
 
 The stage is a padded copy of what a chunk of outputs reads, with the stride taken out. So
 neighbouring outputs read neighbouring words, and each tap of the kernel is only an offset.
@@ -6,213 +6,146 @@ neighbouring outputs read neighbouring words, and each tap of the kernel is only
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 
-from npu_ops.cpu.simd import (
-    F32,
-    F64,
-    I8,
-    I16,
-    I32,
-    I64,
-    Code,
-    Value,
-    Variable,
-    emitted,
-    from_half,
-    size_bytes,
-    vector,
-)
+from npu_ops.cpu.simd import I16, I32, Code, Value, Variable
 from npu_ops.ops.conv.engine.formats import (
     ENTRY_BYTES,
-    HAS_BYTE_DOT,
     SEGMENT,
-    InputFormat,
+    Batch,
+    Chunk,
     Scratch,
-    Spacing,
     Sums,
     Tensors,
     input_spacings,
     weight_spacings,
 )
-from npu_ops.ops.conv.engine.multiply import multiply_add
-
-_STORED = dict(zip(InputFormat, (I8, F32, I16, I16, I8), strict=True))
-_SOURCES = {
-    Sums.INT32: (InputFormat.INT8,),
-    Sums.FLOAT32: (InputFormat.FLOAT32, InputFormat.FLOAT16, InputFormat.BFLOAT16),
-    Sums.FLOAT64: (InputFormat.CODE,),
-    Sums.BFLOAT_PAIRS: (InputFormat.BFLOAT16,),
-}
+from npu_ops.ops.conv.engine.products import excess_of, total_of
+from npu_ops.ops.conv.engine.words import Reader, readers
 
 
-@emitted
+@dataclass(frozen=True)
+class Kernel:
+    """What all the vector code for one chunk works with."""
+
+    code: Code
+    kind: Sums
+    job: Any
+    tensors: Tensors
+    scratch: Scratch
+    chunk: Chunk
+
+    def zeros(self) -> Value:
+        return self.code.constant(0, self.kind.element, self.kind.lanes)
+
+    def weight_readers(self) -> Iterator[Reader]:
+        weights, values = self.tensors.weights.array_data(), self.tensors.values.array_data()
+        reading, spacings = self.tensors.weight_reading, weight_spacings(self.kind)
+        return readers(self.code, self.kind, reading, weights, values, spacings)
+
+
+class Slab(NamedTuple):
+    """The planes of a group that are staged at once."""
+
+    planes: Value
+    steps: Value
+    resumes: Value  # whether earlier slabs have left sums
+    first_weight: Value  # of a channel's
+    weight_table: Value
+    weight_segments: Value
+
+    def weights(
+        self, kernel: Kernel, reader: Reader, channel: Value
+    ) -> Iterator[tuple[Value, Value]]:
+        """Loop over each segment's target in bytes, and its words."""
+        first = channel * kernel.job.terms + self.first_weight
+        table, count = self.weight_table, self.weight_segments
+        if reader.spacing == (kernel.kind.pack, 1):
+            whole = (count - 1) * kernel.job.weights_are_words
+            yield from reader.adjacent(whole, first)
+            table, count = table + whole * ENTRY_BYTES, count - whole
+        yield from reader.segments(table, count, first)
+
+
+class Sizes:
+    """The extremes among the floats that were gathered, as the bits of their magnitudes."""
+
+    def __init__(self, code: Code, kind: Sums) -> None:
+        self._kind, self._bits = kind, 8 * kind.word_bytes // kind.pack
+        zeros = code.constant(0, ir.IntType(self._bits), SEGMENT * kind.pack)
+        self._magnitude = 2 ** (self._bits - 1) - 1
+        self._least, self._most = Variable(zeros.like(self._magnitude)), Variable(zeros)
+
+    def note(self, words: Value) -> None:
+        if self._kind != Sums.INT32:
+            bits = words.view(ir.IntType(self._bits))
+            self._least.set(self._least.get().at_most(bits - 1 & self._magnitude))  # 0 never counts
+            self._most.set(self._most.get().at_least(bits & self._magnitude))
+
+    def least_exponent(self) -> Value:
+        """Of bfloat16 numbers other than 0: the exponent's field, or one less."""
+        return self._least.get().call("llvm.vector.reduce.smin.{}", returns=I16) >> 7
+
+    def are_finite(self) -> Value:
+        most = self._most.get()
+        infinity = {16: 0x7F80, 32: 0x7F80 << 16, 64: 0x7FF << 52}[self._bits]
+        return most.call("llvm.vector.reduce.smax.{}", returns=most.element) < infinity
+
+
 def stage_planes(
-    code: Code,
-    sums: str,
-    job: Any,
-    tensors: Tensors,
-    scratch: Scratch,
-    segments: Value,
+    kernel: Kernel,
     first_group: Value,
     groups: Value,
     first_plane: Value,
     planes: Value,
+    sizes: Sizes,
 ) -> None:
     """Fill the stage with `planes` planes of each of `groups` groups."""
-    kind, table = Sums[sums], (scratch.x_segments, segments)
-    x, values, least = tensors.x.array_data(), tensors.values.array_data(), _Least(code, kind)
-    for source, spacing in _cases(code, job.source, kind, job.x_spacing, input_spacings(kind)):
-        reader = _Reader(code, kind, source, x, values, spacing, job.x_step, job.x_gap, job.x_safe)
+    code, kind, job, tensors, scratch = (
+        kernel.code,
+        kernel.kind,
+        kernel.job,
+        kernel.tensors,
+        kernel.scratch,
+    )
+    x, values = tensors.x.array_data(), tensors.values.array_data()
+    table, ahead = (scratch.x_segments, kernel.chunk.segments), job.word_channels * job.x_channel
+    for reader in readers(code, kind, tensors.x_reading, x, values, input_spacings(kind)):
         with code.loop(0, groups) as group, code.loop(0, planes) as plane:
             channel = (first_plane + plane) * job.word_channels
-            left = job.group_inputs - channel
-            parts = left.at_most(kind.pack).where(job.word_channels.equals(1), kind.pack)
-            first = ((first_group + group) * job.group_inputs + channel) * job.x_channel
+            left = (job.group_inputs - channel).at_most(kind.pack)
+            parts = left.where(job.word_channels.equals(1), kind.pack)
+            first = (
+                (first_group + group) * job.group_inputs + channel
+            ) * job.x_channel + kernel.chunk.start
             stage = scratch.stage + (group * planes + plane) * job.plane_words * kind.word_bytes
-            for target, words in reader.segments(*table, first, parts, tensors.fill):
-                least.note(words)
-                unsigned = kind == Sums.INT32 and HAS_BYTE_DOT  # the instruction takes x + 128
-                (stage + target).store(words ^ -128 if unsigned else words)
-    least.save(scratch.least)
+            for target, words in reader.segments(*table, first, parts, tensors.fill, ahead):
+                sizes.note(words)
+                (stage + target).store(words ^ -128 if kind.has_excess else words)
 
 
-@emitted
-def pack_weights(
-    code: Code,
-    sums: str,
-    job: Any,
-    tensors: Tensors,
-    scratch: Scratch,
-    segments: Value,
-    first_channel: Value,
-    channels: Value,
-    kept: Value,
-    resumes: Value,
-) -> None:
-    """Pack one slab of each channel's weights. The first channel has row `kept` of the sums."""
-    kind, table = Sums[sums], (scratch.weight_segments, segments)
-    data, values = tensors.weights.array_data(), tensors.values.array_data()
-    least, zero, every_part = _Least(code, kind), code.constant(0), code.constant(kind.pack)
-    sums_up, nothing = kind == Sums.INT32 and HAS_BYTE_DOT, code.constant(0, I32, kind.lanes)
-    spacings = weight_spacings(kind)
-    for source, spacing in _cases(code, job.source, kind, job.weight_spacing, spacings):
-        reader = _Reader(
-            code, kind, source, data, values, spacing, zero, job.weight_gap, job.weight_safe
-        )
-        with code.loop(0, channels) as row:
+def pack_weights(kernel: Kernel, slab: Slab, batch: Batch, sizes: Sizes) -> None:
+    """Put one slab of each channel's weights into a row of words, and add up the excess."""
+    code, kind, job, scratch = kernel.code, kernel.kind, kernel.job, kernel.scratch
+    for reader in kernel.weight_readers():
+        with code.loop(0, batch.channels) as row:
             packed = scratch.packed + row * job.packed_words * kind.word_bytes
-            first, total = (first_channel + row) * job.terms, Variable(nothing)
-            for target, words in reader.segments(*table, first, every_part, zero):
-                least.note(words)
+            total = Variable(kernel.zeros())
+            for target, words in slab.weights(kernel, reader, batch.first + row):
+                sizes.note(words)
                 (packed + target).store(words)
-                for lane in range(0, SEGMENT, kind.lanes) if sums_up else ():
-                    part = words.view(I32).shuffle(range(lane, lane + kind.lanes))
-                    total.set(multiply_add(kind, total.get(), nothing.like(0x80808080), part))
-            if sums_up:
-                excess = scratch.excess + (kept + row) * 4
-                earlier = excess.load(I32).where(resumes.equals(0), 0)
-                excess.store(earlier + total.get().call("llvm.vector.reduce.add.{}", returns=I32))
-    least.save(scratch.least + 2)
+                for part in registers(kind, words) if kind.has_excess else ():
+                    total.set(total.get() + excess_of(part))
+            if kind.has_excess:
+                excess = scratch.excess + (batch.kept + row) * 4
+                excess.store(
+                    total_of(total.get()) + excess.load(I32).where(slab.resumes.equals(0), 0)
+                )
 
 
-def _cases(
-    code: Code, source: Value, kind: Sums, spacing: Value, spacings: list[Spacing]
-) -> Iterator[tuple[InputFormat, Spacing]]:
-    for known_source in code.cases(source, _SOURCES[kind]):
-        for index in code.cases(spacing, range(len(spacings))):
-            yield known_source, spacings[index]
-
-
-class _Least:
-    """The smallest bfloat16 among pairs, as its size's bits minus 1, which makes zero the largest."""
-
-    def __init__(self, code: Code, kind: Sums) -> None:
-        self.is_needed = kind == Sums.BFLOAT_PAIRS
-        self.bits = Variable(code.constant(0x7FFF, I16, 2 * SEGMENT))
-
-    def note(self, words: Value) -> None:
-        if self.is_needed:
-            self.bits.set(self.bits.get().at_most(words - 1 & 0x7FFF))
-
-    def save(self, address: Value) -> None:
-        if self.is_needed:
-            least = self.bits.get().call("llvm.vector.reduce.smin.{}", returns=I16)
-            address.store(least.at_most(address.load(I16)))
-
-
-@dataclass(frozen=True)
-class _Reader:
-    """Emits the reading of one tensor. `step` and `gap` count where the spacing leaves them open."""
-
-    code: Code
-    kind: Sums
-    source: InputFormat
-    data: Value
-    values: Value
-    spacing: Spacing
-    step: Value
-    gap: Value
-    safe: Value
-
-    def segments(
-        self, table: Value, count: Value, first: Value, parts: Value, fill: Value
-    ) -> Iterator[tuple[Value, Value]]:
-        """Loop over each segment's target in bytes and its words, of which `parts` parts exist."""
-        code, pack, stored = self.code, self.kind.pack, _STORED[self.source]
-        present = ((parts.like(1) << parts) - 1) * sum(1 << pack * i for i in range(SEGMENT))
-        gaps = [(parts - 1).at_most(part) * self.gap for part in range(pack)]
-        limit = (self.safe if self.spacing.gap else self.safe - gaps[-1]).at_least(0)
-        border = code.constant(0, stored, SEGMENT * pack)
-        border = border.like(fill) if stored == I8 else border
-        with code.loop(0, count * ENTRY_BYTES, ENTRY_BYTES) as entry:
-            source, target, mask = ((table + entry + 8 * i).load(I64) for i in range(3))
-            start, read = first + source, Variable(border)
-            mask = mask & present
-            within = (start >= 0) & (start < limit)
-            for whole in code.either(within, likely=True) if any(self.spacing) else (False,):
-                address = self.data + start * size_bytes(stored)
-                read.set(self._whole(address, gaps) if whole else self._singly(address, mask))
-            words = self._decoded(border.where(mask.as_mask(border.lanes), read.get()))
-            yield target * self.kind.word_bytes, words
-
-    def _whole(self, address: Value, gaps: list[Value]) -> Value:
-        (step, gap), pack, stored = self.spacing, self.kind.pack, _STORED[self.source]
-        size = size_bytes(stored)
-        if not step:
-            word = ir.IntType(8 * size * pack)
-            words = [(address + self.step * (lane * size)).load(word) for lane in range(SEGMENT)]
-            return self.code.vector_of(words).view(stored)
-        if gap:
-            order = [lane * step + part * gap for lane in range(SEGMENT) for part in range(pack)]
-            return address.load(vector(stored, 1 << max(order).bit_length())).shuffle(order)
-        lines = [(address + at * size).load(vector(stored, SEGMENT * step)) for at in gaps]
-        while len(lines) > 1:
-            pairs = zip(lines[::2], lines[1::2], strict=True)
-            lines = [a.shuffle(range(2 * a.lanes), b) for a, b in pairs]
-        order = [(part * SEGMENT + lane) * step for lane in range(SEGMENT) for part in range(pack)]
-        return lines[0].shuffle(order)
-
-    def _singly(self, address: Value, mask: Value) -> Value:
-        """Only the mask's elements, for a segment that may reach outside the tensor."""
-        code, pack, stored = self.code, self.kind.pack, _STORED[self.source]
-        size, left = size_bytes(stored), Variable(mask)
-        spare = code.stack(SEGMENT * pack * size)
-        with code.repeat(lambda: left.get().differs(0)):
-            bit = left.get().call("llvm.cttz.i64", code.constant(1, ir.IntType(1)))
-            at = bit // pack * (self.spacing.step or self.step) + (bit & pack - 1) * self.gap
-            (spare + bit * size).store((address + at * size).load(stored))
-            left.set(left.get() & left.get() - 1)
-        return spare.load(vector(stored, SEGMENT * pack))
-
-    def _decoded(self, stored: Value) -> Value:
-        if self.source == InputFormat.CODE:
-            codes = [stored.lane(lane).to(I64, signed=False) for lane in range(SEGMENT)]
-            return self.code.vector_of([(self.values + each * 8).load(F64) for each in codes])
-        if self.source == InputFormat.INT8:
-            return stored if HAS_BYTE_DOT else stored.to(I16)
-        if self.source == InputFormat.FLOAT32 or self.kind == Sums.BFLOAT_PAIRS:
-            return stored
-        return from_half(stored, self.source == InputFormat.BFLOAT16)
+def registers(kind: Sums, words: Value) -> list[Value]:
+    """A segment's words, as operands of `multiply_add`."""
+    words = words.view(kind.element)
+    return [words.shuffle(range(at, at + kind.lanes)) for at in range(0, SEGMENT, kind.lanes)]

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from npu_ops.core.boxes import cdiv, round_up
 from npu_ops.ops.conv.engine.formats import SEGMENT, Axis, Sums
 
+FEW_POSITIONS = 4
+
 ByAxis = tuple[int, ...]  # batch, depth, height, width
 
 
@@ -51,6 +53,7 @@ class Layer:
             by_axis(weight_shape[2:]),
         )
         pack, width = sums.pack, weight_shape[-1]
+        self.lanes = 1 if has_few_positions(x_shape, weight_shape, window) else sums.lanes
         # An unused part of a word has a zero weight, which cancels an integer but not a NaN.
         self.packs_taps = (sums == Sums.INT32 or width % pack == 0) and (
             self.inputs * cdiv(width, pack) <= cdiv(self.inputs, pack) * width
@@ -68,18 +71,36 @@ class Layer:
             for shape, sizes in ((x_shape, self.size), (box_shape, self.box))
         )
 
-    def weight_axes(self, slab: int) -> tuple[Axis, Axis]:
-        """The walk over `slab` planes of one channel's weights. Its origin is the first plane."""
+    def weight_axes(self, first_plane: int, planes: int) -> list[Axis]:
+        """The walk over some planes of one channel's weights, from the first one's start."""
         pack, taps, width = self.sums.pack, prod(self.weight_kernel), self.weight_kernel[3]
-        if (taps == 1 and not self.packs_taps) or (self.packs_taps and width % pack == 0):
-            stride, length = self.steps * pack, slab * self.steps
-            return Axis(), Axis(self.inputs * taps, 1, stride, length=length, step=pack, gap=1)
-        if self.packs_taps:
-            rows = taps // width
-            outer = Axis(self.inputs * rows, width, rows, length=slab * rows)
-            return outer, Axis(width, 1, length=self.kernel[3], step=pack, gap=1)
-        outer = Axis(self.inputs, taps, pack, length=slab, step=pack, gap=1)
-        return outer, Axis(taps, 1, length=taps)
+        inputs, outer = self.inputs - first_plane * self.word_channels, Axis()
+        if width % pack == 0 if self.packs_taps else taps == 1:
+            along = Axis(inputs * taps, 1, length=planes * self.steps, step=pack, gap=1)
+        elif self.packs_taps:
+            outer = Axis(inputs * taps // width, width, length=planes * taps // width)
+            along = Axis(width, 1, length=self.kernel[3], step=pack, gap=1)
+        else:
+            outer, along = (
+                Axis(inputs, taps, length=planes, step=pack, gap=1),
+                Axis(taps, 1, length=taps),
+            )
+        return [Axis(), Axis(), outer, along]
+
+
+def has_few_positions(
+    x_shape: tuple[int, ...], weight_shape: tuple[int, ...], window: SlidingWindow
+) -> bool:
+    """Whether lanes are better spent along the depth, as in a classifier.
+
+    That changes the order of a float sum, so the box has no say in it.
+    """
+    axes = zip(x_shape[2:], weight_shape[2:], *window[:3], strict=True)
+    positions = x_shape[0] * prod(
+        max(size + 2 * before - (taps - 1) * dilation - 1, 0) // stride + 1
+        for size, taps, stride, before, dilation in axes
+    )
+    return positions <= FEW_POSITIONS and prod(weight_shape[1:]) >= 64 * positions
 
 
 class Plane:
@@ -101,6 +122,9 @@ class Plane:
         self.run_words = size if size < 4 * SEGMENT else round_up(size, SEGMENT)
         self.words = odd_lines(prod(self.runs) * self.run_words)
         self.pitches = [prod(self.lengths[axis + 1 :]) for axis in range(4)]
+        self.vectors = self._vectors(layer.lanes)
+        self.bytes = self.words * layer.sums.word_bytes
+        self.sum_bytes = self.vectors * layer.lanes * layer.sums.word_bytes  # of one channel
         self.along = self.order[-1]
         self.x_step = self.steps[self.along] * layer.x_pitches[self.along] if size > 1 else 1
 
@@ -119,7 +143,7 @@ class Plane:
         columns = (
             *(layer.size, layer.x_pitches, layer.stride, layer.before, layer.dilation),
             *(self.runs, self.lengths, self.steps, layer.gaps, layer.box, self.chunk),
-            layer.y_pitches,
+            *(layer.y_pitches, layer.kernel, [prod(layer.kernel[axis + 1 :]) for axis in range(4)]),
         )
         return [Axis(*(column[axis] for column in columns)) for axis in self.order]
 
@@ -135,7 +159,7 @@ class Plane:
                 offsets = np.add.outer(offsets, run * run_pitch + later * shift).ravel()
         return offsets
 
-    def vectors(self, lanes: int) -> int:
+    def _vectors(self, lanes: int) -> int:
         """At most this many cover the chunk's positions."""
         reach, counts = 1, []
         for axis in range(3, -1, -1):

@@ -7,6 +7,7 @@ choice here changes a value.
 from collections.abc import Iterator
 from functools import lru_cache
 from math import prod
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,35 +15,48 @@ from numpy.typing import NDArray
 
 from npu_ops.core.boxes import cdiv, round_up
 from npu_ops.core.errors import CaseError
+from npu_ops.cpu.simd import size_bytes
 from npu_ops.cpu.threads import THREADS
 from npu_ops.ops.conv.engine.formats import (
     AXIS,
     BLOCKS,
     JOB,
+    READING,
     SEGMENT,
+    STORED,
     Axis,
     InputFormat,
     Job,
+    Reading,
     Spacing,
     Sums,
     input_spacings,
     weight_spacings,
 )
-from npu_ops.ops.conv.engine.layout import ByAxis, Layer, Plane, SlidingWindow, odd_lines
+from npu_ops.ops.conv.engine.layout import (
+    FEW_POSITIONS,
+    ByAxis,
+    Layer,
+    Plane,
+    SlidingWindow,
+    odd_lines,
+)
 
 BUNDLE_BYTES = 16 << 10  # of the stage and of the sums, so that both stay in the L1 cache
 STAGE_BYTES = 256 << 10  # with the sums that are kept, this stays in a 1 MB L2 cache
 KEPT_BYTES = 512 << 10
 SLAB_STEPS = 1024
-CHUNK_POSITIONS = (4096, 2048, 1024, 512, 256)
+CHUNK_POSITIONS = (8192, 4096, 2048, 1024, 512, 256)
 LARGEST_STEP = 2**31  # keeps every index within 64 bits
 THREAD_CYCLES = 8_000  # what it costs to share a job
 _HEIGHT = BLOCKS[0][0]
+_cycles = attrgetter("cycles")
 
 
 class Schedule(NamedTuple):
     job: NDArray[Any]
-    axes: NDArray[Any]  # four for x, then four for the weights
+    readings: NDArray[Any]  # of x and of the weights
+    axes: NDArray[Any]  # four each for x, a slab of weights and the last slab
     taps: NDArray[np.int64]
     order: list[int]  # of x's axes, among batch, depth, height and width
     items: int
@@ -56,7 +70,6 @@ class _Cut(NamedTuple):
     plane: Plane
     slab: int
     span: int
-    lanes: int
     items: int
     threads: int
 
@@ -71,19 +84,37 @@ def schedule(
     sums: Sums,
 ) -> Schedule:
     """The jobs for any box of this shape."""
-    _check(x_shape, weight_shape, window, box_shape)
     layer = Layer(x_shape, weight_shape, window, box_shape, sums)
     cut = _best_cut(layer)
-    job = _job(layer, cut, source, prod(x_shape), prod(weight_shape))
-    axes = [*cut.plane.axes(), Axis(), Axis(), *layer.weight_axes(cut.slab)]
+    job = _job(layer, cut, size_bytes(STORED[source]))
+    last = (layer.planes - 1) // cut.slab * cut.slab
+    axes = [
+        cut.plane.axes(),
+        layer.weight_axes(0, cut.slab),
+        layer.weight_axes(last, layer.planes - last),
+    ]
+    x_gap = layer.gaps[3] or 1 if layer.packs_taps else job.x_channel
+    *_, outer, along = axes[1]
+    readings = [
+        _reading(source, input_spacings(sums), cut.plane.x_step, x_gap, prod(x_shape)),
+        _reading(
+            source, weight_spacings(sums), along.step, along.gap or outer.pitch, prod(weight_shape)
+        ),
+    ]
     taps = cut.plane.taps(cut.slab) * sums.word_bytes
     grain = 1 if cut.threads > 1 else cut.items
     return Schedule(
-        np.array([job], JOB), np.array(axes, AXIS), taps, cut.plane.order, cut.items, grain
+        np.array([job], JOB),
+        np.array(readings, READING),
+        np.array(axes, AXIS),
+        taps,
+        cut.plane.order,
+        cut.items,
+        grain,
     )
 
 
-def _check(
+def check_fit(
     x_shape: tuple[int, ...],
     weight_shape: tuple[int, ...],
     window: SlidingWindow,
@@ -111,100 +142,100 @@ def _best_cut(layer: Layer) -> _Cut:
     levels = [0, *(4 - axis for axis in (3, 2, 1) if layer.kernel[axis] > 1)]
     middling = chunks.pop(len(chunks) // 2)
     best = min((_cut(Plane(layer, middling, level)) for level in levels), key=_cycles)
-    others = (_cut(Plane(layer, chunk, best.plane.unfolded)) for chunk in chunks)
-    return min(best, *others, best, key=_cycles)
-
-
-def _cycles(cut: _Cut) -> float:
-    return cut.cycles
+    others = [_cut(Plane(layer, chunk, best.plane.unfolded)) for chunk in chunks]
+    return min([best, *others], key=_cycles)
 
 
 def _chunks(layer: Layer) -> Iterator[ByAxis]:
-    """Chunks of whole inner axes and an even part of the next one, from large to small."""
-    box = layer.box
-    sizes = [*CHUNK_POSITIONS, min(cdiv(prod(box), THREADS), CHUNK_POSITIONS[0])]
-    for most in sorted(sizes, reverse=True):
-        while True:
-            axis = next(axis for axis in range(4) if prod(box[axis + 1 :]) <= most)
-            parts = cdiv(box[axis], most // prod(box[axis + 1 :]))
-            if parts > 1 and prod(box[:axis]) < THREADS:
-                parts = round_up(parts, THREADS)
-            chunk = (*(1,) * axis, cdiv(box[axis], parts), *box[axis + 1 :])
-            if most == 1 or prod(chunk) * layer.steps * 8 <= KEPT_BYTES:
-                break
-            if Plane(layer, chunk, 0).words * layer.sums.word_bytes <= KEPT_BYTES:
-                break
-            most //= 2
+    """Chunks worth trying, from large to small."""
+    share = min(cdiv(prod(layer.box), THREADS), CHUNK_POSITIONS[0])
+    sizes = sorted([*CHUNK_POSITIONS, share], reverse=True) if layer.lanes > 1 else [FEW_POSITIONS]
+    for most in sizes:
+        chunk = _chunk(layer.box, most)
+        # A large kernel needs a small chunk. The first test only saves making the plane.
+        while (
+            prod(chunk) > max(KEPT_BYTES // 8 // layer.steps, 1)
+            and Plane(layer, chunk, 0).bytes > KEPT_BYTES
+        ):
+            chunk = _chunk(layer.box, prod(chunk) // 2)
         yield chunk
 
 
+def _chunk(box: ByAxis, most: int) -> ByAxis:
+    """Whole inner axes and an even part of the next one, with at most so many positions."""
+    axis = next(axis for axis in range(4) if prod(box[axis + 1 :]) <= most)
+    parts = cdiv(box[axis], most // prod(box[axis + 1 :]))
+    if parts > 1 and prod(box[:axis]) < THREADS:
+        parts = round_up(parts, THREADS)
+    return (*(1,) * axis, cdiv(box[axis], parts), *box[axis + 1 :])
+
+
 def _cut(plane: Plane) -> _Cut:
-    """The slab and the span for this plane. The cycles are rough, and only compared."""
-    layer, sums = plane.layer, plane.layer.sums
-    plane_bytes, depth = plane.words * sums.word_bytes, layer.planes * layer.steps
-    most = max(min(STAGE_BYTES // plane_bytes, SLAB_STEPS // layer.steps), 1)
-    slabs = cdiv(layer.planes, most)
-    slab, positions = cdiv(layer.planes, slabs), prod(plane.chunk)
-    lanes, vectors = sums.lanes, plane.vectors(sums.lanes)
-    multiplying = vectors * depth * (0.5 if layer.outputs >= 4 else 0.8)
-    if (
-        sums == Sums.INT32
-        and (by_dots := positions * (2 * depth / lanes + 8 + depth / layer.outputs)) < multiplying
-    ):
-        lanes, multiplying = 1, by_dots
-    spills = slab * plane_bytes > 1.5 * BUNDLE_BYTES
-    gathering = (2.5 + spills if plane.x_step <= 4 else 10) + 10 * (sums == Sums.FLOAT64)
-    staging = layer.planes * plane.segments() * gathering * (1 if plane_bytes <= KEPT_BYTES else 99)
-    rows = positions // plane.chunk[plane.along]
-    has_gaps = plane.lengths[plane.along] > plane.chunk[plane.along]
-    sum_bytes = vectors * sums.lanes * sums.word_bytes
-    finishing = positions / SEGMENT * (2 + (min(layer.outputs, _HEIGHT) * sum_bytes > BUNDLE_BYTES))
-    channel = multiplying + depth / 6 + 40 * slabs + finishing + 3 * rows * has_gaps
-    listing = 1000 + 10 * (plane.row_segments() + rows) + 200 * prod(plane.runs)
-    chunks, cuts = prod(map(cdiv, layer.box, plane.chunk)), []
+    """The slab and the span that suit this plane."""
+    layer = plane.layer
+    # Along the depth, the slabs decide the order of a sum, so they may not follow the chunk.
+    fitting = STAGE_BYTES // plane.bytes if layer.lanes > 1 else layer.planes
+    slabs = cdiv(layer.planes, max(min(fitting, SLAB_STEPS // layer.steps), 1))
+    slab, chunks = cdiv(layer.planes, slabs), prod(map(cdiv, layer.box, plane.chunk))
+    per_item, per_group, per_channel = _costs(plane, slab)
     unit = layer.outputs if layer.channels >= THREADS * layer.outputs else _HEIGHT
-    for threads, spans in {
+    most_kept, cuts = max(KEPT_BYTES // plane.sum_bytes, 1), []
+    for threads, spans in (
         (1, 1),
         (THREADS, 1),
         (THREADS, cdiv(THREADS, chunks)),
         (THREADS, THREADS),
-    }:
+    ):
         span = min(round_up(cdiv(layer.channels, spans), unit), layer.channels)
-        if slabs > 1 and min(span, layer.outputs) * sum_bytes > KEPT_BYTES:
-            span = round_up(
-                cdiv(layer.channels, spans * cdiv(span * sum_bytes, KEPT_BYTES)), _HEIGHT
-            )
+        if slabs > 1 and min(span, layer.outputs) > most_kept:
+            span = round_up(cdiv(span, cdiv(span, most_kept)), _HEIGHT)
         items = chunks * cdiv(layer.channels, span)
-        item = listing + cdiv(span, layer.outputs) * staging + span * channel
+        item = per_item + cdiv(span, layer.outputs) * per_group + span * per_channel
         cycles = cdiv(items, threads) * item + THREAD_CYCLES * (threads > 1)
-        cuts.append(_Cut(cycles, plane, slab, span, lanes, items, threads))
+        cuts.append(_Cut(cycles, plane, slab, span, items, threads))
     return min(cuts, key=_cycles)
 
 
-def _job(layer: Layer, cut: _Cut, source: InputFormat, x_size: int, weight_size: int) -> Job:
+def _costs(plane: Plane, slab: int) -> tuple[float, float, float]:
+    """Roughly a chunk's cycles: for listing its tables, staging a group, and each output channel.
+
+    The figures are fitted to one x86 core, and are only compared with each other.
+    """
+    layer, width = plane.layer, plane.chunk[plane.along]
+    rows, depth = prod(plane.chunk) // width, layer.planes * layer.steps
+    listing = 1000 + 10 * (plane.row_segments() + rows) + 200 * prod(plane.runs)
+
+    gathering = 4 if plane.x_step in (1, 2, 4) and layer.sums != Sums.FLOAT64 else 14
+    gathering += slab * plane.bytes > 2 * BUNDLE_BYTES
+    staging = layer.planes * plane.segments() * gathering * max(plane.bytes / STAGE_BYTES, 1)
+
+    step = 0.2 if layer.lanes == 1 else 0.5 if layer.outputs >= 4 else 1
+    sum_bytes, slabs = min(layer.outputs, _HEIGHT) * plane.sum_bytes, cdiv(layer.planes, slab)
+    vector = depth * step + 2 + (sum_bytes > BUNDLE_BYTES) + 5 * (slabs - 1)
+    runs = rows if plane.lengths[plane.along] > width else 1
+    return listing, staging, plane.vectors * vector + depth / 6 + 60 * slabs + 2 * runs
+
+
+def _job(layer: Layer, cut: _Cut, item_bytes: int) -> Job:
     sums, plane, slab = layer.sums, cut.plane, cut.slab
-    vectors, x_channel = plane.vectors(cut.lanes), prod(layer.size[1:])
-    channel_sums, packed_words = odd_lines(vectors * cut.lanes), odd_lines(slab * layer.steps)
+    vectors = plane.vectors
+    channel_sums, packed_words = (
+        odd_lines(vectors * layer.lanes),
+        odd_lines(slab * layer.steps + SEGMENT),
+    )
     group_words = max(slab * plane.words, layer.outputs * max(channel_sums, packed_words))
     is_whole = slab == layer.planes
-    bundle = BUNDLE_BYTES // (group_words * sums.word_bytes) if is_whole and cut.lanes > 1 else 1
+    bundle = BUNDLE_BYTES // (group_words * sums.word_bytes) if is_whole and layer.lanes > 1 else 1
     bundle = max(min(bundle, cdiv(cut.span, layer.outputs)), 1)
     batch = bundle * layer.outputs if bundle > 1 else min(_HEIGHT, layer.outputs)
-    outer, along = layer.weight_axes(slab)
-    x_gap = layer.gaps[3] or 1 if layer.packs_taps else x_channel
-    weight_gap = along.gap or outer.pitch
+    *_, outer, along = layer.weight_axes(0, slab)
     terms = layer.inputs * prod(layer.weight_kernel)
     return Job(
-        source=source,
-        x_spacing=_spacing(input_spacings(sums), plane.x_step, x_gap),
-        x_step=plane.x_step,
-        x_gap=x_gap,
-        x_channel=x_channel,
-        x_safe=max(x_size - SEGMENT * max(plane.x_step, 4), 0),
+        item_bytes=item_bytes,
+        x_channel=prod(layer.size[1:]),
         word_channels=layer.word_channels,
-        weight_spacing=_spacing(weight_spacings(sums), along.step, weight_gap),
-        weight_gap=weight_gap,
-        weight_safe=weight_size - SEGMENT * 4,
+        plane_weights=layer.word_channels * prod(layer.weight_kernel),
+        weights_are_words=outer == Axis(),
         terms=terms,
         safe_bias=max(2**31 - 1 - terms * 128**2, 0),
         group_inputs=layer.inputs,
@@ -218,9 +249,9 @@ def _job(layer: Layer, cut: _Cut, source: InputFormat, x_size: int, weight_size:
         channels=layer.channels,
         span=cut.span,
         spans=cdiv(layer.channels, cut.span),
-        lanes=cut.lanes,
+        lanes=layer.lanes,
         vectors=vectors,
-        rows=prod(plane.chunk) // plane.chunk[plane.along],
+        runs=prod(plane.chunk) // plane.chunk[plane.along],
         x_segments=plane.row_segments(),
         weight_segments=outer.length * cdiv(along.length, SEGMENT),
         masks=cdiv(max(plane.lengths[plane.along], along.length), SEGMENT) + 4,
@@ -233,7 +264,6 @@ def _job(layer: Layer, cut: _Cut, source: InputFormat, x_size: int, weight_size:
     )
 
 
-def _spacing(known: list[Spacing], step: int, gap: int) -> int:
-    return next(
-        i for i, each in enumerate(known) if each.step in (step, 0) and each.gap in (gap, 0)
-    )
+def _reading(source: InputFormat, known: list[Spacing], step: int, gap: int, size: int) -> Reading:
+    spacing = next(each for each in known if each.step in (step, 0) and each.gap in (gap, 0))
+    return Reading(source, known.index(spacing), step, gap, max(size - SEGMENT * max(step, 4), 0))

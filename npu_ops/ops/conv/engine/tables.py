@@ -13,6 +13,23 @@ from npu_ops.ops.conv.engine.formats import SEGMENT
 
 
 @register_jitable
+def start_of(axes: Any, origin: Any) -> int:
+    """The element that a chunk's sources count from."""
+    start = 0
+    for at in range(4):
+        start += origin[at] * axes[at].stride * axes[at].pitch
+    return start
+
+
+@register_jitable
+def meets_border(axis: Any, origin: int, pack: int) -> bool:
+    """On an axis where two chunks both do not, they have the same segments."""
+    first = origin * axis.stride - axis.before
+    reach = (axis.runs - 1) * axis.dilation + (axis.length - 1) * axis.step + (pack - 1) * axis.gap
+    return bool(first < 0 or first + reach >= axis.size)
+
+
+@register_jitable
 def list_segments(
     axes: Any, origin: Any, pack: int, run_words: int, masks: Any, segments: Any
 ) -> int:
@@ -23,6 +40,7 @@ def list_segments(
     """
     a, b, c, along = axes[0], axes[1], axes[2], axes[3]
     step, count, starts = along.step * along.pitch, 0, masks[-4:]
+    base = start_of(axes, origin)
     for run in range(a.runs * b.runs * c.runs * along.runs):
         rest = run
         for at in range(3, -1, -1):
@@ -36,7 +54,7 @@ def list_segments(
                 outer = _inside(a, i, pack) & _inside(b, j, pack)
                 for k in range(starts[2], starts[2] + c.length * c.step, c.step):
                     row = outer & _inside(c, k, pack)
-                    start = i * a.pitch + j * b.pitch + k * c.pitch + starts[3] * along.pitch
+                    start = i * a.pitch + j * b.pitch + k * c.pitch + starts[3] * along.pitch - base
                     for first in range(0, along.length, SEGMENT):
                         live, source = min(SEGMENT, along.length - first), start + first * step
                         mask, used, shared = masks[first >> 4] & row, target - last_target, 0
@@ -81,28 +99,52 @@ def _list_masks(axis: Any, start: int, pack: int, masks: Any) -> None:
 
 
 @register_jitable
-def list_outputs(axes: Any, corner: Any, lanes: int, vectors: Any, runs: Any) -> tuple[int, int]:
+def list_outputs(
+    axes: Any, corner: Any, origin: Any, lanes: int, vectors: Any, runs: Any
+) -> tuple[int, int]:
     """Cover a chunk's positions with vectors, and list where their sums go. Returns both counts.
 
-    A vector runs on into the next row of the plane if it reaches that far.
+    A vector runs on into the next row of the plane if it reaches that far. Before its first step
+    and from its stop on, all its positions read the border.
     """
     a, b, c, along = axes[0], axes[1], axes[2], axes[3]
     width, vector_count, run_count = min(along.chunk, along.box - corner[3]), 0, 0
     covered, next_sum, next_place, step = 0, -1, -1, along.y_pitch if along.chunk > 1 else 1
     for i in range(min(a.chunk, a.box - corner[0])):
+        a_first, a_last = _steps_inside(a, origin[0] + i)
         for j in range(min(b.chunk, b.box - corner[1])):
+            b_first, b_last = _steps_inside(b, origin[1] + j)
             for k in range(min(c.chunk, c.box - corner[2])):
+                c_first, c_last = _steps_inside(c, origin[2] + k)
+                first = a_first + b_first + c_first
+                stop = a_last + b_last + c_last + (along.taps - 1) * along.tap_steps + 1
                 start = ((i * b.length + j) * c.length + k) * along.length
-                place = (corner[0] + i) * a.y_pitch + (corner[1] + j) * b.y_pitch
-                place += (corner[2] + k) * c.y_pitch + corner[3] * along.y_pitch
+                if covered > start:
+                    shared = vector_count - 1
+                    vectors[shared, 1] = min(vectors[shared, 1], first)
+                    vectors[shared, 2] = max(vectors[shared, 2], stop)
                 covered = max(covered, start)
                 first_sum = vector_count * lanes - (covered - start)
                 while covered < start + width:
-                    vectors[vector_count] = covered
+                    vectors[vector_count, 0] = covered
+                    vectors[vector_count, 1], vectors[vector_count, 2] = first, stop
                     vector_count, covered = vector_count + 1, covered + lanes
+                place = (corner[0] + i) * a.y_pitch + (corner[1] + j) * b.y_pitch
+                place += (corner[2] + k) * c.y_pitch + corner[3] * along.y_pitch
                 if first_sum != next_sum or place != next_place:
                     runs[run_count, 0], runs[run_count, 1], runs[run_count, 2] = first_sum, place, 0
                     run_count += 1
                 runs[run_count - 1, 2] += width
                 next_sum, next_place = first_sum + width, place + width * step
     return vector_count, run_count
+
+
+@register_jitable
+def _steps_inside(axis: Any, output: int) -> tuple[int, int]:
+    """The steps of the first and the last tap that this output may have inside the tensor."""
+    start, first, last = output * axis.stride - axis.before, 0, axis.taps - 1
+    while first < last and not axis.gap and start + first * axis.dilation < 0:
+        first += 1
+    while first < last and start + last * axis.dilation >= axis.size:
+        last -= 1
+    return first * axis.tap_steps, last * axis.tap_steps

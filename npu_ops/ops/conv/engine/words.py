@@ -1,0 +1,140 @@
+"""Vector code that reads a tensor as words, a segment at a time, as a table of `tables.py` says."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from llvmlite import ir
+
+from npu_ops.cpu.simd import (
+    F64,
+    I8,
+    I16,
+    I64,
+    Code,
+    Value,
+    Variable,
+    from_half,
+    size_bytes,
+    vector,
+)
+from npu_ops.ops.conv.engine.formats import (
+    ENTRY_BYTES,
+    HAS_BYTE_DOT,
+    SEGMENT,
+    STORED,
+    InputFormat,
+    Spacing,
+    Sums,
+)
+
+_SOURCES = {
+    Sums.INT32: (InputFormat.INT8,),
+    Sums.FLOAT32: (InputFormat.FLOAT32, InputFormat.FLOAT16, InputFormat.BFLOAT16),
+    Sums.FLOAT64: (InputFormat.CODE,),
+    Sums.BFLOAT_PAIRS: (InputFormat.BFLOAT16,),
+}
+
+
+def readers(
+    code: Code, kind: Sums, reading: Any, data: Value, values: Value, spacings: list[Spacing]
+) -> Iterator["Reader"]:
+    """The loop's body is emitted once for each format and spacing that the tensor may have."""
+    for source in code.cases(reading.source, _SOURCES[kind]):
+        for index in code.cases(reading.spacing, range(len(spacings))):
+            yield Reader(code, kind, source, spacings[index], reading, data, values)
+
+
+@dataclass(frozen=True)
+class Reader:
+    code: Code
+    kind: Sums
+    source: InputFormat
+    spacing: Spacing
+    reading: Any  # a `Reading`
+    data: Value
+    values: Value
+
+    def segments(
+        self,
+        table: Value,
+        count: Value,
+        first: Value,
+        parts: Value | None = None,
+        fill: Value | None = None,
+        ahead: Value | None = None,
+    ) -> Iterator[tuple[Value, Value]]:
+        """Loop over each segment's target in bytes, and its words.
+
+        Sources count from element `first`. Whatever lies outside the tensor, or past a word's first
+        `parts` parts, is `fill` or 0. The elements that lie `ahead` are prefetched.
+        """
+        code, pack, stored, safe = self.code, self.kind.pack, STORED[self.source], self.reading.safe
+        parts, size = parts or code.constant(pack), size_bytes(stored)
+        present = ((parts.like(1) << parts) - 1) * sum(1 << pack * i for i in range(SEGMENT))
+        gaps = [(parts - 1).at_most(part) * self.reading.gap for part in range(pack)]
+        limit = (safe if self.spacing.gap else safe - gaps[-1]).at_least(0)
+        border = code.constant(0, stored, SEGMENT * pack)
+        border = border.like(fill) if fill and stored == I8 else border
+        with code.loop(0, count * ENTRY_BYTES, ENTRY_BYTES) as entry:
+            source, target, mask = ((table + entry + 8 * i).load(I64) for i in range(3))
+            start, mask, read = first + source, mask & present, Variable(border)
+            address, within = self.data + start * size, (start >= 0) & (start < limit)
+            for whole in code.either(within, likely=True) if any(self.spacing) else (False,):
+                read.set(self._whole(address, gaps) if whole else self._singly(address, mask))
+            if ahead:
+                (address + ahead * size).prefetch()
+            words = self._decoded(border.where(mask.as_mask(border.lanes), read.get()))
+            yield target * self.kind.word_bytes, words
+
+    def adjacent(self, count: Value, first: Value) -> Iterator[tuple[Value, Value]]:
+        """The same for `count` whole segments of words that lie as they are, with no table."""
+        stored, pack = STORED[self.source], self.kind.pack
+        with self.code.loop(0, count * SEGMENT, SEGMENT) as word:
+            address = self.data + (first + word * pack) * size_bytes(stored)
+            words = self._decoded(address.load(vector(stored, SEGMENT * pack)))
+            yield word * self.kind.word_bytes, words
+
+    def _whole(self, address: Value, gaps: list[Value]) -> Value:
+        (step, gap), pack, stored = self.spacing, self.kind.pack, STORED[self.source]
+        size = size_bytes(stored)
+        if not step:
+            word = ir.IntType(8 * size * pack)
+            words = [
+                (address + self.reading.step * (lane * size)).load(word) for lane in range(SEGMENT)
+            ]
+            return self.code.vector_of(words).view(stored)
+        if gap:
+            order = [lane * step + part * gap for lane in range(SEGMENT) for part in range(pack)]
+            return address.load(vector(stored, 1 << max(order).bit_length())).shuffle(order)
+        lines = [(address + at * size).load(vector(stored, SEGMENT * step)) for at in gaps]
+        while len(lines) > 1:
+            pairs = zip(lines[::2], lines[1::2], strict=True)
+            lines = [a.shuffle(range(2 * a.lanes), b) for a, b in pairs]
+        order = [(part * SEGMENT + lane) * step for lane in range(SEGMENT) for part in range(pack)]
+        return lines[0].shuffle(order)
+
+    def _singly(self, address: Value, mask: Value) -> Value:
+        """Only the mask's elements, for a segment that may reach outside the tensor."""
+        code, pack, stored = self.code, self.kind.pack, STORED[self.source]
+        size, left = size_bytes(stored), Variable(mask)
+        spare = code.stack(SEGMENT * pack * size)
+        with code.repeat(lambda: left.get().differs(0)):
+            bit = left.get().call("llvm.cttz.i64", code.constant(1, ir.IntType(1)))
+            at = (
+                bit // pack * (self.spacing.step or self.reading.step)
+                + (bit & pack - 1) * self.reading.gap
+            )
+            (spare + bit * size).store((address + at * size).load(stored))
+            left.set(left.get() & left.get() - 1)
+        return spare.load(vector(stored, SEGMENT * pack))
+
+    def _decoded(self, stored: Value) -> Value:
+        if self.source == InputFormat.CODE:
+            codes = [stored.lane(lane).to(I64, signed=False) for lane in range(SEGMENT)]
+            return self.code.vector_of([(self.values + each * 8).load(F64) for each in codes])
+        if self.source == InputFormat.INT8:
+            return stored if HAS_BYTE_DOT else stored.to(I16)
+        if self.source == InputFormat.FLOAT32 or self.kind == Sums.BFLOAT_PAIRS:
+            return stored
+        return from_half(stored, self.source == InputFormat.BFLOAT16)
