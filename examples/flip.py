@@ -23,7 +23,7 @@ def plan(case: FlipCase, draft: Draft) -> Tiling:
     shape, cores = case.x.shape, case.soc.vector_cores
     matrix = len(shape) == 2 and min(shape) > 0
     draft.require("check.shape", "x is a matrix with elements", matrix, "GRAPH_FAILED", shape=shape)
-    draft.require("check.cores", "the chip has a core", cores > 0, "GRAPH_FAILED", cores=cores)
+    draft.require("check.cores", "The chip has a core", cores > 0, "GRAPH_FAILED", cores=cores)
     draft.outputs.append(Output("y", shape, case.x.dtype))
     draft.launches.append(Launch("Flip", "AI_CORE"))
 
@@ -38,7 +38,6 @@ def plan(case: FlipCase, draft: Draft) -> Tiling:
     row_bytes = round_up(shape[1] * element_bytes(case.x.dtype), 32)
     return Tiling(
         template="rows",
-        key=None,
         block_dim=used,
         workspace=0,
         fidelity="model",

@@ -54,8 +54,7 @@ def sweep(case: CaseLike, what: tuple[str, int] | None, values: Iterable[int]) -
             raise CaseError(unknown("input", name, case.inputs))
         if axis not in range(-(rank := len(case.inputs[name].shape)), rank):
             raise CaseError(f"{name} has rank {rank}, so it has no axis {axis}")
-    tiling = unchecked(case).tiling
-    is_own = bool(case.tiling or (tiling and tiling.fidelity == "user"))
+    is_own = unchecked(case).has_own_tiling
     return [_point(case, what, value, is_own) for value in integers(list(values))]
 
 

@@ -11,36 +11,40 @@ from npu_ops.core.decisions import Finding, Severity
 from npu_ops.core.steps import reserved_bytes
 from npu_ops.core.tiles import Grid, Partition
 from npu_ops.core.tiling import BUSY_SHARE, Tiling
-from npu_ops.core.words import count, runs, span
+from npu_ops.core.words import cores_at_work, count, numbered, span
 
 SHOWN = 4  # places that a message spells out
 PLACES = 64  # places that a finding carries
 
 
-def findings(tiling: Tiling, chip: Chip, known: Sequence[Finding] = ()) -> list[Finding]:
+def findings(
+    tiling: Tiling, chip: Chip, known: Sequence[Finding] = (), steps: bool = True
+) -> Iterator[Finding]:
     """Only the user's own tiling can have errors; a built-in one always covers its output.
 
     `known` are the operator's own findings. Idle cores or a full memory that they explain are
-    not reported again.
+    not reported again. The one check that needs `steps` costs most, so it comes last.
     """
     if not tiling.has_tiles:
-        return []
+        return
     users = tiling.fidelity == "user"
     explained = {each.place.get("memory") for each in known if each.id == "overflow"}
     overflows = _memory_overflows(tiling, chip, "error" if users else "warning")
-    found = [each for each in overflows if each.place["memory"] not in explained]
+    yield from (each for each in overflows if each.place["memory"] not in explained)
     if users:
-        found += _slot_overflows(tiling)
         for partition in tiling.tiles.partitions():
-            found += _partition_faults(partition)
-        found += _too_many_cores(tiling)
-        found += _uneven_shares(tiling)
+            yield from _partition_faults(partition)
+        yield from _too_many_cores(tiling)
+        yield from _uneven_shares(tiling)
     if all(finding.id != "idle_cores" for finding in known):
-        found += _idle_cores(tiling)
-    return found
+        yield from _idle_cores(tiling)
+    if users and steps and not tiling.buffers_follow_tiles:
+        yield from _slot_overflows(tiling)
 
 
 def _partition_faults(partition: Partition) -> Iterator[Finding]:
+    if _is_one_chain(partition):
+        return
     inside, outside = [], []
     for piece in segments(partition.spans, partition.length):
         if piece.start >= 0 and piece.stop <= partition.length:
@@ -50,33 +54,44 @@ def _partition_faults(partition: Partition) -> Iterator[Finding]:
     # A tile that holds no element may be skipped or repeated without harm.
     inside = [p for p in inside if len(p.holders) != 1 and size(partition.region(p.start, p.stop))]
     if gaps := [piece for piece in inside if not piece.holders]:
-        yield _finding("gap", partition, gaps, f"Never written: {_places(partition, gaps)}")
+        yield _finding("gap", partition, gaps, f"Never written: {_places(partition, gaps)}.")
     if shared := [piece for piece in inside if len(piece.holders) > 1]:
-        yield _finding(
-            "overlap", partition, shared, f"Written more than once: {_places(partition, shared)}"
-        )
+        message = f"Written more than once: {_places(partition, shared)}."
+        yield _finding("overlap", partition, shared, message)
     if outside:
-        over = [piece.stop - partition.length for piece in outside if piece.start >= 0]
-        under = -min(piece.start for piece in outside)
-        reach = f"{count(max(over), partition.noun)} past the end" if over else ""
-        reach = reach or f"{count(under, partition.noun)} before the start"
-        whole = count(partition.length, partition.noun)
-        message = f"The tiling runs {reach} of {whole}: {_places(partition, outside)}"
+        whole, places = count(partition.length, partition.noun), _places(partition, outside)
+        if outside[-1].start >= 0:
+            reach = count(outside[-1].stop - partition.length, partition.noun)
+            message = f"The tiling runs {reach} past the end of {whole}: {places}."
+        else:
+            reach = count(-outside[0].start, partition.noun)
+            message = f"The tiling runs {reach} before the start of {whole}: {places}."
         yield _finding("out_of_bounds", partition, outside, message)
 
 
-def _places(partition: Partition, pieces: list[Segment]) -> str:
-    def place(piece: Segment) -> str:
-        where = span(piece.start, piece.stop)
-        if not (partition.by_core and piece.holders):
-            return where
-        if len(piece.holders) == 2:
-            return f"{where} (cores {piece.holders[0]} and {piece.holders[1]})"
-        return f"{where} (core{'s' if piece.holders[1:] else ''} {runs(piece.holders)})"
+def _is_one_chain(partition: Partition) -> bool:
+    """Whether each span starts where the last one stopped, from end to end: most tilings' do."""
+    reached = 0
+    for start, stop in partition.spans:
+        if start != reached or stop < start:
+            return False
+        reached = stop
+    return reached == partition.length
 
-    more = f" and {len(pieces) - SHOWN} more ranges" if len(pieces) > SHOWN else ""
+
+def _places(partition: Partition, pieces: list[Segment]) -> str:
+    """Such as "elements 0..15 (cores 0 and 1), 32..47 (core 2)"."""
+
+    def place(piece: Segment) -> str:
+        where, cores = span(piece.start, piece.stop), piece.holders
+        if partition.by_core and len(cores) == 2:
+            return f"{where} (cores {cores[0]} and {cores[1]})"
+        return f"{where} ({numbered('core', cores)})" if partition.by_core and cores else where
+
+    shown = [place(piece) for piece in pieces[:SHOWN]]
+    shown += [f"and {count(len(pieces) - SHOWN, 'more range')}"] if pieces[SHOWN:] else []
     several = len(pieces) > 1 or pieces[0].stop - pieces[0].start > 1
-    return f"{partition.noun}{'s' * several} {', '.join(map(place, pieces[:SHOWN]))}{more}"
+    return f"{partition.noun}{'s' * several} {', '.join(shown)}"
 
 
 def _finding(id: str, partition: Partition, pieces: list[Segment], message: str) -> Finding:
@@ -89,10 +104,13 @@ def _finding(id: str, partition: Partition, pieces: list[Segment], message: str)
     }
     if partition.by_core:
         place["cores"] = sorted({core for piece in pieces for core in piece.holders})
-    if region and partition.noun != "element" and len(pieces) <= PLACES:
-        where = box_text(region[0]) + (" and more" if region[1:] else "")
-        message += f", which is {count(size(region), 'output element')} at {where}"
-    return Finding(id, "error", f"{message}.", place)
+    if region and len(pieces) <= PLACES and not partition.of_elements:
+        elements, first = count(size(region), "output element"), box_text(region[0])
+        if region[1:]:
+            message = f"{message} That is {elements}, the first of them at {first}."
+        else:
+            message = f"{message} That is {elements} at {first}."
+    return Finding(id, "error", message, place)
 
 
 def _memory_overflows(tiling: Tiling, chip: Chip, severity: Severity) -> Iterator[Finding]:
@@ -129,29 +147,28 @@ def _slot_overflows(tiling: Tiling) -> Iterator[Finding]:
     working = [core for core, tiles in enumerate(tiling.counts) if tiles]
     if not working or not tiling.record:
         return
+    sizes = {buffer.name: buffer.size for buffer in tiling.allocations}
     worst: dict[str, tuple[int, int, int]] = {}
-    sizes: dict[str, int] = {}
     samples = {(working[0], 0), (working[-1], max(tiling.counts[working[-1]] - 2, 0))}
     samples.update(tiling.tiles.largest() if isinstance(tiling.tiles, Grid) else ())
     for core, first in sorted(samples | {(working[len(working) // 2], 0)}):
-        program = tiling.program(core, first, 2)
-        for step in program.steps:
+        for step in tiling.program(core, first, 2).steps:
             for access in step.accesses:
-                end = access.end
-                if end > worst.get(access.buffer, (program.buffers[access.buffer].size,))[0]:
-                    worst[access.buffer] = (end, core, step.iteration)
-                    sizes[access.buffer] = program.buffers[access.buffer].size
+                name, end = access.buffer, access.end
+                if end > sizes[name] and end > worst.get(name, (0,))[0]:
+                    worst[name] = (end, core, step.iteration)
     if worst:
-        parts = "; ".join(
-            f"{name} gets {end} of {sizes[name]} bytes, {end - sizes[name]} too many"
-            f" (core {core}, iteration {iteration})"
+        sentences = (
+            f"In iteration {iteration} of core {core}, {name} gets {end} of {sizes[name]} bytes,"
+            f" {end - sizes[name]} too many."
             for name, (end, core, iteration) in worst.items()
         )
+        message = " ".join(["A tile outgrows its buffers.", *sentences])
         place = {
             "buffers": {name: end for name, (end, _, _) in worst.items()},
             "cores": sorted({core for _, core, _ in worst.values()}),
         }
-        yield Finding("overflow", "error", f"A tile outgrows its buffers: {parts}.", place)
+        yield Finding("overflow", "error", message, place)
 
 
 def _too_many_cores(tiling: Tiling) -> Iterator[Finding]:
@@ -177,24 +194,22 @@ def _uneven_shares(tiling: Tiling) -> Iterator[Finding]:
 
 
 def _idle_cores(tiling: Tiling) -> Iterator[Finding]:
-    working = tiling.working_cores
-    cores = count(max(tiling.chip_cores, tiling.tiles.cores), "core")
-    headline = f"{working} of {cores} work{'s' * (working == 1)}"
-    if idle := [core for core, tiles in enumerate(tiling.counts) if not tiles]:
-        launched = f"core{'s' * (len(idle) > 1)} {runs(idle)}"
-        message = f"{headline}: the work runs out before {launched}, launched with nothing to do."
-        severity: Severity = "warning" if tiling.fidelity == "user" else "note"
-        yield Finding("idle_cores", severity, message, {"cores": idle})
-    elif tiling.why_idle and working < BUSY_SHARE * tiling.chip_cores:
-        place = {"cores": list(range(working, tiling.chip_cores))}
-        total, most = sum(tiling.counts), max(tiling.counts)
+    working, counts, chip_cores = tiling.working_cores, tiling.counts, tiling.chip_cores
+    severity: Severity = "note"
+    if working < len(counts):
+        idle = [core for core, tiles in enumerate(counts) if not tiles]
+        reason = f"The work runs out before {numbered('core', idle)}, launched with nothing to do."
+        severity = "warning" if tiling.fidelity == "user" else "note"
+    elif tiling.why_idle and working < BUSY_SHARE * chip_cores:
+        idle, reason = list(range(working, chip_cores)), tiling.why_idle
         # A grid's tiles can go to any core, so with enough of them only their shares are at fault.
-        if isinstance(tiling.tiles, Grid) and total >= tiling.chip_cores:
-            message = (
-                f"{headline}, though the {total:,} tiles are enough for all:"
-                f" core {tiling.counts.index(most)} takes {most:,} of them."
+        if isinstance(tiling.tiles, Grid) and sum(counts) >= chip_cores:
+            reason = (
+                f"The {sum(counts):,} tiles are enough for all, but core"
+                f" {counts.index(max(counts))} takes {max(counts):,} of them."
             )
             severity = "note" if tiling.fidelity == "model" else "warning"
-            yield Finding("idle_cores", severity, message, place)
-        else:
-            yield Finding("idle_cores", "note", f"{headline}: {tiling.why_idle}.", place)
+    else:
+        return
+    message = f"{cores_at_work(working, max(chip_cores, len(counts)))} {reason}"
+    yield Finding("idle_cores", severity, message, {"cores": idle})

@@ -77,7 +77,7 @@ class CycleModel:
         fit, chip, work = self.constants, self.chip, step.work
         if work == NO_WORK:
             return 0
-        moved = moved_bytes(program, step)
+        moved = moved_bytes(program, step) if step.pipe not in ("M", "V", "S") else 0
         match step.pipe:
             case "MTE2":
                 own = idle * fit.load_start + moved / max(chip.l2_read_rate, 1)

@@ -19,9 +19,9 @@ NAMES: dict[Kind, str] = {
     "double_set": "Double set",
 }
 _RACES: dict[Dependency, str] = {
-    "RAW": "{later} may read {place} before {earlier} has written it, and get stale data",
-    "WAR": "{later} may overwrite {place} while {earlier} is still reading it",
-    "WAW": "{earlier} and {later} both write {place}, and either may land last",
+    "RAW": "{later} may read {place} before {earlier} has written it, and get stale data.",
+    "WAR": "{later} may overwrite {place} while {earlier} is still reading it.",
+    "WAW": "{earlier} and {later} both write {place}, and either may land last.",
 }
 _REVERSED: dict[Dependency, Dependency] = {"RAW": "WAR", "WAR": "RAW", "WAW": "WAW"}
 
@@ -109,22 +109,22 @@ def _deadlocks(program: Program, ordered: StepOrder) -> Iterator[Hazard]:
             chain[step], step = _blocker(program, ordered, step)
         loop = list(chain.values())[list(chain).index(step) :]
         waits = {link.waiter: link for link in loop if link and link.waiter is not None}
-        clauses = [
-            f"{step_name(program, waiter)} waits for {link.flag}, which "
-            + (
-                "nothing is left to set"
-                if link.setter is None
-                else f"is next set by {step_name(program, link.setter)}"
-            )
-            for waiter, link in waits.items()
-        ]
+        sentences = [_stuck(program, waiter, link) for waiter, link in waits.items()]
         first = next(iter(waits.values()))
-        end = "" if first.setter is None else ", and none of them can go first"
-        message = f"{'; '.join(clauses)}{end}. The kernel hangs until it times out"
+        if first.setter is not None:
+            sentences.append("So none of them can go first.")
+        message = " ".join([*sentences, "The kernel hangs until it times out."])
         causes.setdefault(
             frozenset(waits), Hazard("deadlock", tuple(waits), message, flag=first.flag)
         )
     yield from causes.values()
+
+
+def _stuck(program: Program, waiter: int, link: FlagLink) -> str:
+    step, flag = step_name(program, waiter), link.flag
+    if link.setter is None:
+        return f"{step} waits for {flag}, which nothing is left to set."
+    return f"{step} waits for {flag}, which is next set by {step_name(program, link.setter)}."
 
 
 def _blocker(program: Program, ordered: StepOrder, step: int) -> tuple[FlagLink | None, int]:
@@ -148,13 +148,13 @@ def _flag_faults(program: Program, ordered: StepOrder) -> Iterator[Hazard]:
         if kind == "set" and setter is not None and again in ordered.running:
             message = (
                 f"{step_name(program, again)} sets {flag} with no wait since the set by "
-                f"{step_name(program, setter)}. A flag is one bit, so a signal can be lost"
+                f"{step_name(program, setter)}. A flag is one bit, so a signal can be lost."
             )
             yield Hazard("double_set", (setter, again), message, flag=flag)
     for flag, setter, waiter in ordered.links:
         if waiter is None and setter is not None and setter in ordered.running:
             message = (
                 f"{flag} is still raised at the end: no wait is left for the set by "
-                f"{step_name(program, setter)}"
+                f"{step_name(program, setter)}."
             )
             yield Hazard("unpaired_set", (setter,), message, flag=flag)

@@ -16,11 +16,13 @@ from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.errors import CaseError
 from npu_ops.core.plan import Plan
 from npu_ops.core.steps import NO_WORK, PIPES, Pipe, Program, Step, reserved_bytes
+from npu_ops.core.tiles import FlatTiles
 from npu_ops.core.tiling import Tiling
 
 MAX_SLOTS = 4
 PLAYED_STEPS = 500  # about how many an estimate plays before it extrapolates
 PLAYED_TILES = 24  # at most
+ALIKE_TILES = 8  # are enough where all tiles are the same
 
 
 class Bar(NamedTuple):
@@ -89,6 +91,11 @@ class _Player:
     steady: dict[int, float] = field(default_factory=dict)
     periods: dict[range, float] = field(default_factory=dict)
 
+    @cached_property
+    def ranks(self) -> dict[int, int]:
+        """Each running step's place in the order in which they start."""
+        return {number: rank for rank, number in enumerate(self.order.running)}
+
     def run(
         self, part: range, repeats: int, streaming: Container[Pipe] = ()
     ) -> tuple[dict[int, Bar], list[FoldedRounds]]:
@@ -101,7 +108,7 @@ class _Player:
         signalled: dict[int | None, float] = {}
         bars: dict[int, Bar] = {}
         folds = []
-        for number in (number for number in self.order.running if number in part):
+        for number in sorted(filter(self.ranks.__contains__, part), key=self.ranks.__getitem__):
             step, gate = steps[number], self.order.gates[number]
             held = [signalled.get(link.setter, 0) for link in self.order.awaited[number]]
             if step.barrier == "all":
@@ -240,8 +247,10 @@ def estimate(
     played = min(max(step.iteration for step in program.steps) + 1 - first, tiles)
 
     moved: Counter[Pipe] = Counter()
+    all_tiles = sum(tiling.counts)
     for step in program.steps:
-        moved[step.pipe] += moved_bytes(program, step) * step.repeats * sum(tiling.counts) // played
+        if step.pipe in ("MTE2", "MTE3", "FIX"):
+            moved[step.pipe] += moved_bytes(program, step) * step.repeats * all_tiles // played
     fetched = min(moved["MTE2"], sum(tensor.nbytes for tensor in plan.case.inputs.values()))
     stored = min(moved["MTE3"] + moved["FIX"], sum(_output_bytes(plan)))
     model = model or cycle_model(plan.case.soc)
@@ -293,7 +302,12 @@ def _window(tiling: Tiling | None, slots: int | None) -> tuple[int, int, Program
     """
     if not tiling or not tiling.working_cores or not tiling.record:
         return 0, 0, Program((), ())
-    (core, first), tiles = timed_place(tiling, PLAYED_TILES), 4
+    core, first = timed_place(tiling, PLAYED_TILES)
+    if isinstance(tiling.tiles, FlatTiles) and tiling.counts[core] > PLAYED_TILES:
+        most = ALIKE_TILES
+    else:
+        most = PLAYED_TILES
+    tiles = 4
     if tiling.counts[core] > tiles:
         tiles = PLAYED_STEPS // max(len(tiling.program(core, first, 1, slots).steps), 1) // 4 * 4
-    return core, first, tiling.program(core, first, min(max(tiles, 4), PLAYED_TILES), slots)
+    return core, first, tiling.program(core, first, min(max(tiles, 4), most), slots)

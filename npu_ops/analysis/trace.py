@@ -10,6 +10,11 @@ from npu_ops.core.steps import PIPES, Program, Step
 from npu_ops.core.words import count, span
 
 FOLD_THREAD = len(PIPES) + 1
+_ACCESSES = {
+    "read": "reads {buffer} slot {slot}: {memory} bytes {span}",
+    "write": "writes {buffer} slot {slot}: {memory} bytes {span}",
+    "scratch": "uses {buffer} slot {slot}: {memory} bytes {span}",
+}
 
 
 def trace_json(
@@ -38,10 +43,12 @@ def access_lines(program: Program, step: Step) -> list[str]:
     lines = []
     for access in step.accesses:
         memory, start, stop = program.address(access)
-        verb = {"read": "reads", "write": "writes", "scratch": "uses"}[access.mode]
-        slot = f"{access.buffer} slot {program.slot(access)}"
-        runs = f", in {access.runs:,} runs of {access.size:,}" if access.runs > 1 else ""
-        lines.append(f"{verb} {slot}: {memory} bytes {span(start, stop)}{runs}")
+        line = _ACCESSES[access.mode].format(
+            buffer=access.buffer, slot=program.slot(access), memory=memory, span=span(start, stop)
+        )
+        lines.append(
+            f"{line} ({access.runs:,} runs of {access.size:,})" if access.runs > 1 else line
+        )
     return lines
 
 

@@ -9,6 +9,7 @@ from npu_ops.analysis.hazards import Hazard, hazards, step_name
 from npu_ops.analysis.ordering import Sync, links, switch_off
 from npu_ops.analysis.timeline import Timeline, play
 from npu_ops.core.steps import Program
+from npu_ops.core.words import listed
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,19 +53,23 @@ class FlagTrial:
     def name(self, sync: Sync) -> str:
         """Such as "wait V_MTE2 #0 before load x, tile 1"."""
         step = self.program.steps[sync.step]
-        side = "after" if sync.kind == "set" else "before"
-        return f"{sync.kind} {sync.flag} {side} {step.label}, tile {step.iteration}"
+        if sync.kind == "set":
+            return f"set {sync.flag} after {step.label}, tile {step.iteration}"
+        return f"wait {sync.flag} before {step.label}, tile {step.iteration}"
 
     def purpose(self, sync: Sync) -> str:
-        """Such as "holds load x (MTE2, tile 1) until add (V, tile 0) has freed x slot 0"."""
+        """Such as "It holds load x (MTE2, tile 1) until add (V, tile 0) has freed x slot 0." """
         if sync not in self.partners:
-            return "pairs with nothing"
+            return "It pairs with nothing."
         setter, waiter = self._ends(sync)
-        done = "ended"
-        if shared := self._shared(setter, waiter):
-            done = f"{'freed' if self.frees(sync) else 'filled'} {' and '.join(shared)}"
         first, second = step_name(self.program, setter), step_name(self.program, waiter)
-        return f"holds {second} until {first} has {done}"
+        if not (
+            slots := listed(f"{name} slot {slot}" for name, slot in self._shared(setter, waiter))
+        ):
+            return f"It holds {second} until {first} has ended."
+        if self.frees(sync):
+            return f"It holds {second} until {first} has freed {slots}."
+        return f"It holds {second} until {first} has filled {slots}."
 
     def frees(self, sync: Sync) -> bool:
         """Whether it hands a buffer back for reuse, rather than data on."""
@@ -103,12 +108,12 @@ class FlagTrial:
         other = self.partners.get(sync, sync).step
         return (sync.step, other) if sync.kind == "set" else (other, sync.step)
 
-    def _shared(self, setter: int, waiter: int) -> dict[str, bool]:
+    def _shared(self, setter: int, waiter: int) -> dict[tuple[str, int], bool]:
         """The slots that both steps touch, and whether the setter wrote each."""
         program, steps = self.program, self.program.steps
         wanted = {(access.buffer, program.slot(access)) for access in steps[waiter].accesses}
         return {
-            f"{access.buffer} slot {program.slot(access)}": access.mode != "read"
+            (access.buffer, program.slot(access)): access.mode != "read"
             for access in sorted(steps[setter].accesses, key=lambda a: a.mode != "read")
             if (access.buffer, program.slot(access)) in wanted
         }

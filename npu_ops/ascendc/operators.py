@@ -103,16 +103,20 @@ def _call(
     dtypes = {each.name: t.dtype for each, given in inputs + outputs for t in given.values()}
     matching = definition.matching(dtypes)
     declared = [", ".join(choice.values()) for choice in definition.combinations]
+    figures = {
+        "op": definition.name,
+        "given": ", ".join(f"{name} {dtype}" for name, dtype in dtypes.items()),
+        "tensors": ", ".join(definition.combinations[0]),
+        "declared": "; ".join(list(dict.fromkeys(declared))[:16]),
+    }
     draft.require(
         "check.dtypes",
         "The dtypes are a combination that the OpDef declares",
         bool(matching),
         "ACLNN_ERR_PARAM_INVALID",
-        "{op} is not declared for {given}; for {tensors} it takes {declared}",
-        op=definition.name,
-        given=", ".join(f"{name} {dtype}" for name, dtype in dtypes.items()),
-        tensors=", ".join(definition.combinations[0]),
-        declared="; ".join(list(dict.fromkeys(declared))[:16]),
+        f"{definition.name} is not declared for {figures['given']}; for {figures['tensors']} it"
+        f" takes {figures['declared']}",
+        **figures,
     )
     attrs = host.attribute_values(definition, case)
     call = HostCall(definition, case.soc, inputs, outputs, attrs, matching[0][0], values)
@@ -165,7 +169,7 @@ def _refuse(draft: Draft, stage: str, refusal: host.Refusal) -> NoReturn:
     figures = {}
     if refusal.reasons:
         file, line, reason = refusal.reasons[0]
-        fact = "{reason} ({file}:{line})" if file else "{reason}"
+        fact = f"{reason} ({file}:{line})" if file else reason
         figures = {"reason": reason, "file": file, "line": line}
     draft.refuse(stage, rule, "GRAPH_FAILED", fact, **figures)
 

@@ -91,5 +91,5 @@ def by_name(option: str, values: Iterable[str], names: Collection[str]) -> dict[
     return found
 
 
-def json_text(data: Any, indent: int | None = 2) -> str:
-    return json.dumps(json_data(data), indent=indent)
+def json_text(data: Any) -> str:
+    return json.dumps(json_data(data), indent=2)

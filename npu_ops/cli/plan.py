@@ -1,5 +1,6 @@
 """`npu-ops plan`: one case explained, or a file of them at one line each."""
 
+import json
 import sys
 from collections import Counter
 from typing import Any
@@ -12,6 +13,7 @@ from npu_ops.cli.common import BAD_INPUT, FAILED, FINE
 from npu_ops.core.chips import Chip
 from npu_ops.core.errors import CaseError
 from npu_ops.core.plan import Plan
+from npu_ops.core.report import json_data
 from npu_ops.core.words import count
 from npu_ops.files.cases import Row, has_lines, rows
 from npu_ops.files.typed import naming
@@ -85,7 +87,7 @@ def _plan_rows(found: list[Row], chip: Chip | None, as_json: bool) -> int:
 
 
 def _plan_row(row: Row, chip: Chip | None, as_json: bool) -> tuple[int, str]:
-    place = {"line": row.line} | ({} if row.id is None else {"id": row.id})
+    place = {"line": row.line} | ({} if row.id is None else {"id": json_data(row.id)})
     label = row.where if row.id is None else " ".join(str(row.id).split())
     try:
         case = row.case()
@@ -93,9 +95,9 @@ def _plan_row(row: Row, chip: Chip | None, as_json: bool) -> tuple[int, str]:
             result = planning.plan(common.on_chip(case, chip))
     except CaseError as error:
         failure = place | {"error": "CaseError", "message": str(error)}
-        return BAD_INPUT, common.json_text(failure, None) if as_json else f"Error: {error}"
+        return BAD_INPUT, json.dumps(failure) if as_json else f"Error: {error}"
     status = FINE if result.ok else FAILED
     if as_json:
-        return status, common.json_text(place | result.to_dict(), None)
+        return status, json.dumps(place | result.to_dict())
     findings = "".join(f" [{each.severity} {each.id}]" for each in result.findings)
     return status, f"{label}: {result.summary}{findings}"

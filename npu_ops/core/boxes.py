@@ -1,6 +1,6 @@
 """Half-open ranges, the boxes they span, and regions made of boxes."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import product
 from math import prod
 from typing import Any
@@ -16,6 +16,24 @@ def cdiv(value: int, divisor: int) -> int:
 
 def round_up(value: int, multiple: int) -> int:
     return cdiv(value, multiple) * multiple
+
+
+def round_down(value: int, multiple: int) -> int:
+    return value // multiple * multiple
+
+
+def least(a: Any, b: Any) -> Any:
+    """min, for integers or integer arrays."""
+    return b + (a < b) * (a - b)
+
+
+def largest(most: int, holds: Callable[[int], bool]) -> int:
+    """The largest of 1..most that holds, or 1. What holds of a number must hold of those below."""
+    low = 1
+    while low < most:
+        probe = cdiv(low + most, 2)
+        low, most = (probe, most) if holds(probe) else (low, probe - 1)
+    return low
 
 
 def joined(spans: Iterable[Span]) -> list[Span]:
@@ -34,7 +52,7 @@ def whole(shape: Sequence[int]) -> Box:
 
 
 def extents(box: Box) -> tuple[int, ...]:
-    return tuple(stop - start for start, stop in box)
+    return tuple([stop - start for start, stop in box])
 
 
 def slices(box: Box) -> tuple[slice, ...]:
@@ -42,7 +60,7 @@ def slices(box: Box) -> tuple[slice, ...]:
 
 
 def size(region: Iterable[Box]) -> int:
-    return sum(prod(extents(box)) for box in region)
+    return sum(map(prod, map(extents, region)))
 
 
 def bounds(region: Region) -> Box:
@@ -93,8 +111,9 @@ def flat_region(shape: Sequence[int], start: int, stop: int) -> Region:
     first, last = cdiv(start, row), stop // row
     if first > last:
         return tuple(within(last))
+    head = within(first - 1) if start % row else []
     middle = [((first, last), *whole(inner))] if first < last else []
-    return (*within(first - 1), *middle, *within(last))
+    return (*head, *middle, *(within(last) if stop % row else []))
 
 
 def unmerge(groups: Sequence[Sequence[int]], box: Box) -> Region:

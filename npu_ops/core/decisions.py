@@ -84,7 +84,7 @@ class Draft:
     findings: list[Finding] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)  # sentences for the summary
     extra: dict[str, Any] = field(default_factory=dict)  # further keys of `Plan.to_dict`
-    templates: "tuple[Template[Any, Any], ...]" = ()  # those that were searched
+    templates: "tuple[Template[Any], ...]" = ()  # those that were searched
     why_no_buffers: str = ""
     nearest_with_buffers: list[Mapping[str, Any]] = field(default_factory=list)  # changes to try
     served: bool = True  # False where the host code accepts a call that no kernel can run
@@ -102,8 +102,7 @@ class Draft:
     ) -> None:
         """Refuse with `status` unless the rule holds.
 
-        The rule says what would be accepted. The fact says what is wrong with this call, as one
-        sentence whose {names} are the figures.
+        The rule says what would be accepted, and the fact what is wrong with this call.
         """
         if not holds:
             self.refuse(id, rule, status, fact, **figures)
@@ -113,18 +112,27 @@ class Draft:
         self, id: str, rule: str, status: str, fact: str = "", /, **figures: Any
     ) -> NoReturn:
         self.decisions.append(Decision(id, rule, figures, status, False, True))
-        if fact:
-            shown = {name: list(v) if isinstance(v, tuple) else v for name, v in figures.items()}
-            raise Refused(status, fact.format(**shown))
-        call = f"This call has {figures_text(figures)}, which" if figures else "This call"
-        raise Refused(status, f"{call} breaks the rule that {rule}")
+        broken = f"The call, with {figures_text(figures)}, breaks this rule: {rule}"
+        raise Refused(status, fact or broken)
 
     def find(self, id: str, severity: Severity, message: str, /, **place: Any) -> None:
         self.findings.append(Finding(id, severity, message, place))
 
+    def no_kernel(self, id: str, message: str) -> None:
+        """Warn that the host code accepts the call, but no kernel can run it."""
+        self.find(id, "warning", message)
+        self.served, self.why_no_buffers = False, message
+
 
 class Unusable(Exception):
     """The user's tiling has a field that no kernel could loop over, such as a tile of 0."""
+
+
+class NoTiling(Exception):
+    """The vendor's tiler crashes on this call, or gives data that its kernel cannot run."""
+
+    def __init__(self, id: str, message: str) -> None:
+        self.id, self.message = id, message
 
 
 class UnknownFields(CaseError):
@@ -145,18 +153,37 @@ class Fields:
 
     def derive(self, name: str, value: Value, rule: str, least: int | None = None) -> Value:
         """Record `value` and the rule behind it; return the value to go on with."""
-        if name in self.given:
-            mine = self.given[name]
-            _check_form(name, mine, value)
-            if least is not None and min(mine if isinstance(mine, list) else [mine]) < least:
-                raise Unusable(f"{name} is {mine}, but a kernel needs at least {least}")
-            value, rule = mine, f"given (otherwise {value}: {rule})"
-        self.data[name], self.derivations[name] = value, rule
-        return value
+        if name not in self.given:
+            self.data[name], self.derivations[name] = value, rule
+            return value
+        mine: Value = self.given[name]
+        _check_form(name, mine, value)
+        if least is not None and min(mine if isinstance(mine, list) else [mine]) < least:
+            raise Unusable(f"{name} is {mine}, but a kernel needs at least {least}.")
+        self._take(name, value, rule)
+        return mine
+
+    def settle(
+        self, name: str, value: Value, rule: str, draft: Draft, id: str = "bad_field"
+    ) -> None:
+        """Record a field that the call leaves no choice in. A user's other value is an error."""
+        mine = self.given.get(name)
+        if isinstance(mine, list) and isinstance(value, list):  # it may be of another length
+            _check_form(name, mine, [0] * len(mine))
+            self._take(name, value, rule)
+        else:
+            mine = self.derive(name, value, rule)
+        if mine != value:
+            message = f"{name} is {mine}, but it has to be {value} ({rule}). The pictures use that."
+            draft.find(id, "error", message, fields={name: [value]})
 
     def check_names(self) -> None:
         if names := [name for name in self.given if name not in self.data]:
             raise UnknownFields(names, self.data)
+
+    def _take(self, name: str, ours: Value, rule: str) -> None:
+        self.data[name] = self.given[name]
+        self.derivations[name] = f"given (otherwise {ours}: {rule})"
 
 
 def _check_form(name: str, mine: Any, ours: int | list[int]) -> None:

@@ -28,3 +28,8 @@ class Refused(ValueError):
 def check_cores(cores: int) -> None:
     if cores > MAX_CORES:
         raise CaseError(f"{cores} cores is past the limit of {MAX_CORES}")
+
+
+def check_tiles(tiles: int) -> None:
+    if tiles >= MAX_TILES:
+        raise CaseError(f"{tiles:.3g} tiles is past the limit of 2^62")

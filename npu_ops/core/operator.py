@@ -111,6 +111,8 @@ class Operator:
     # Every tiling field of any template, past or present, with spaces between. One that the
     # launch lacks is left out with a warning, so a stored tiling opens on whatever route it takes.
     known_fields: str = ""
+    # Sentences for a tiling that has an error now, if an earlier release may have passed it.
+    release_note: Callable[[Any], str] = lambda case: ""
     log: LogFormat = LogFormat()
     starter: Starter | None = None
     # Keys of the case that change the steps but not the result, with their values and labels.

@@ -6,6 +6,7 @@ from typing import Any, Generic, Self, TypeVar
 
 from npu_ops.core import occupancy, report
 from npu_ops.core.case import Case, integer, integers
+from npu_ops.core.chips import Chip
 from npu_ops.core.decisions import Decision, Draft, Finding, Launch, Output
 from npu_ops.core.errors import CaseError
 from npu_ops.core.steps import Site, reserved_bytes
@@ -24,7 +25,7 @@ class Plan(Generic[CaseType]):
     outputs: tuple[Output, ...] = ()
     launches: tuple[Launch, ...] = ()
     tiling: Tiling | None = None
-    templates: tuple[Template[Any, Any], ...] = ()  # those that were searched, by priority
+    templates: tuple[Template[Any], ...] = ()  # those that were searched, by priority
     decisions: tuple[Decision, ...] = ()
     findings: tuple[Finding, ...] = ()
     error: str | None = None  # the vendor's status, on a refusal
@@ -59,37 +60,21 @@ class Plan(Generic[CaseType]):
         return not self.error and all(finding.severity != "error" for finding in self.findings)
 
     @property
+    def has_own_tiling(self) -> bool:
+        """Whether the user gave the tiling, or some of it, even if that turned out unusable."""
+        return bool(self.case.tiling or (self.tiling and self.tiling.fidelity == "user"))
+
+    @property
     def summary(self) -> str:
         """The answer in a sentence or two."""
         if self.error:
             return f"Refused with {self.error}: {self.message}."
         launches = ", then ".join(f"{each.kernel} on {each.engine}" for each in self.launches)
-        if self.tiling:
-            how = f"{self.tiling.template} ({FIDELITY_WORDS[self.tiling.fidelity]})"
-            launches = ", ".join(filter(None, [launches, f"{how}: {self._load(self.tiling)}"]))
-        return " ".join([f"{launches or 'Nothing is launched'}.", *self.remarks])
-
-    def _load(self, tiling: Tiling) -> str:
-        if not tiling.has_tiles:
-            return count(tiling.block_dim, "block") if tiling.block_dim else "not run yet"
-        busy = [tiles for tiles in tiling.counts if tiles] or [0]
-        each = count(max(busy), "tile" if tiling.record else "round")
-        each = each if min(busy) == max(busy) else f"up to {each}"
-        alike: dict[str, list[str]] = {}
-        for memory, size in reserved_bytes(tiling.allocations).items():
-            if size and tiling.has_every_buffer and (capacity := self.case.soc.capacity(memory)):
-                alike.setdefault(percent(size, capacity), []).append(memory)
-        shares = [(share, ", ".join(names)) for share, names in alike.items()]
-        reserved = "".join(f"; {names} {share} reserved" for share, names in shares)
-        if len(shares) > 1:
-            reserved = ". Reserved: " + "; ".join(f"{share} of {names}" for share, names in shares)
-        if tiling.site_of and tiling.working_cores > tiling.chip_cores:  # they take turns
-            return (
-                f"{tiling.working_cores} blocks on {tiling.chip_cores} cores, {each} each{reserved}"
-            )
-        return (
-            f"{tiling.working_cores} of {count(tiling.chip_cores, 'core')}, {each} each{reserved}"
-        )
+        if not (tiling := self.tiling):
+            return " ".join([f"{launches}." if launches else "Nothing is launched.", *self.remarks])
+        template = f"{tiling.template} ({FIDELITY_WORDS[tiling.fidelity]})"
+        headline = f"{', '.join(filter(None, [launches, template]))}: {_load(tiling)}."
+        return " ".join([headline, *_reserved(tiling, self.case.soc), *self.remarks])
 
     def owner(self, index: Sequence[int], output: str | None = None) -> tuple[int, int] | None:
         """The (core, iteration) that stores an output element; None if no tile does."""
@@ -155,6 +140,27 @@ class Plan(Generic[CaseType]):
 
     def _repr_html_(self) -> str:
         return report.html(self.to_dict())
+
+
+def _load(tiling: Tiling) -> str:
+    if not tiling.has_tiles:
+        return count(tiling.block_dim, "block") if tiling.block_dim else "not run yet"
+    working, busy = tiling.working_cores, set(tiling.counts) - {0} or {0}
+    cores = f"{working} of {count(tiling.chip_cores, 'core')}"
+    if tiling.site_of and working > tiling.chip_cores:  # they take turns
+        cores = f"{working} blocks on {tiling.chip_cores} cores"
+    tiles = count(max(busy), "tile" if tiling.record else "round")
+    return f"{cores}, up to {tiles} each" if len(busy) > 1 else f"{cores}, {tiles} each"
+
+
+def _reserved(tiling: Tiling, chip: Chip) -> list[str]:
+    """A sentence on the share of each memory that the buffers take, if any is known."""
+    memories: dict[str, list[str]] = {}
+    for memory, size in reserved_bytes(tiling.allocations).items():
+        if size and tiling.has_every_buffer and (capacity := chip.capacity(memory)):
+            memories.setdefault(percent(size, capacity), []).append(memory)
+    shares = "; ".join(f"{share} of {', '.join(names)}" for share, names in memories.items())
+    return [f"Reserved: {shares}."] if shares else []
 
 
 def finished(case: Case, draft: Draft, tiling: Tiling | None) -> Plan[Any]:

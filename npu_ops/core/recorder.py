@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Literal
+from typing import Any, Literal
 
 from npu_ops.core.steps import EVENT_IDS, Access, Allocation, Flag, Pipe, Program, Step, Work
 
@@ -16,10 +16,12 @@ class Recorder:
 
     def __init__(self, allocations: tuple[Allocation, ...]) -> None:
         self.buffers = {allocation.name: allocation for allocation in allocations}
-        self._steps: list[Step] = []
+        self._steps: list[tuple[Any, ...]] = []  # all of each Step but its sets, which grow
+        self._sets: list[tuple[Flag, ...]] = []
         self._held: list[Access] = []
         self._last_use: dict[tuple[str, int], int] = {}
         self._last_setter: dict[Flag, int] = {}
+        self._flags: dict[tuple[Pipe, Pipe, str, int], Flag] = {}
         self._first_id: dict[tuple[Pipe, Pipe, str], int] = {}
         self._ids_taken: Counter[tuple[Pipe, Pipe]] = Counter()
 
@@ -40,9 +42,8 @@ class Recorder:
         repeats: int = 1,
     ) -> int:
         """Add a step and return its number. It waits for the steps `after`; None is skipped."""
-        number = len(self._steps)
-        accesses = tuple(access for access in accesses if access.size > 0)
-        setters: dict[Flag, int] = {}
+        number, steps = len(self._steps), self._steps
+        accesses = tuple([access for access in accesses if access.size > 0])
         edges = [(earlier, "", 0) for earlier in after]
         for access in accesses:
             buffer = self.buffers[access.buffer]
@@ -50,23 +51,26 @@ class Recorder:
                 place = (buffer.name, access.turn % buffer.slots)
                 edges.append((self._last_use.get(place), *place))
                 self._last_use[place] = number
+        setters: dict[Flag, int] = {}
         for earlier, name, slot in edges:
-            if earlier is not None and earlier < number and self._steps[earlier].pipe != pipe:
-                flag = self._flag(self._steps[earlier].pipe, pipe, name, slot)
+            if earlier is not None and earlier < number and (source := steps[earlier][0]) != pipe:
+                key = (source, pipe, name, slot)
+                flag = self._flags.get(key) or self._flags.setdefault(key, self._flag(*key))
                 # An older setter has been waited for already, and its set would pair out of turn.
                 if earlier > self._last_setter.get(flag, -1):
                     setters[flag] = self._last_setter[flag] = earlier
         for flag, earlier in setters.items():
-            setter = self._steps[earlier]
-            self._steps[earlier] = setter._replace(sets=(*setter.sets, flag))
-        waits = tuple(setters)
-        self._steps.append(
-            Step(pipe, iteration, label, accesses, work, waits, (), barrier, repeats)
-        )
+            self._sets[earlier] += (flag,)
+        steps.append((pipe, (iteration, label, accesses, work, tuple(setters)), barrier, repeats))
+        self._sets.append(())
         return number
 
     def program(self) -> Program:
-        return Program(tuple(self.buffers.values()), tuple(self._steps), tuple(self._held))
+        steps = [
+            Step(pipe, *fields, sets, barrier, repeats)
+            for (pipe, fields, barrier, repeats), sets in zip(self._steps, self._sets, strict=True)
+        ]
+        return Program(tuple(self.buffers.values()), tuple(steps), tuple(self._held))
 
     def _flag(self, source: Pipe, target: Pipe, name: str, slot: int) -> Flag:
         buffer = self.buffers.get(name)

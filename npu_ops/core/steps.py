@@ -44,11 +44,10 @@ def lay_out(allocations: Iterable[Allocation]) -> tuple[Allocation, ...]:
     """Place buffers one after another in each memory, every slot a whole number of blocks."""
     ends: dict[str, int] = {}
     placed = []
-    for allocation in allocations:
-        offset = ends.get(allocation.memory, 0)
-        size = round_up(allocation.size, BLOCK_BYTES)
-        placed.append(allocation._replace(offset=offset, size=size))
-        ends[allocation.memory] = offset + size * allocation.slots
+    for name, memory, size, slots, queue, events, _ in allocations:
+        offset, size = ends.get(memory, 0), round_up(size, BLOCK_BYTES)
+        placed.append(Allocation(name, memory, size, slots, queue, events, offset))
+        ends[memory] = offset + size * slots
     return tuple(placed)
 
 
@@ -87,7 +86,8 @@ class Access(NamedTuple):
 
     def read(self, tensor: str | None = None, region: Region = ()) -> "Access":
         """A read of the bytes that this access wrote; a store names where they go."""
-        return self._replace(mode="read", tensor=tensor, region=region)
+        _, buffer, size, turn, offset, useful, _, _, runs, stride = self  # `_replace` is slow
+        return Access("read", buffer, size, turn, offset, useful, tensor, region, runs, stride)
 
 
 class Flag(NamedTuple):

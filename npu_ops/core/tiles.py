@@ -8,8 +8,19 @@ from math import prod
 from typing import Any, NamedTuple, NoReturn, Protocol
 
 from npu_ops.core.assignment import RoundRobin, Shares
-from npu_ops.core.boxes import Box, Region, Span, cdiv, flat_region, joined, ravel, unmerge, unravel
-from npu_ops.core.errors import MAX_TILES, CaseError
+from npu_ops.core.boxes import (
+    Box,
+    Region,
+    Span,
+    cdiv,
+    flat_region,
+    joined,
+    least,
+    ravel,
+    unmerge,
+    unravel,
+)
+from npu_ops.core.errors import CaseError, check_tiles
 
 NOT_RUN = "a kernel's tiles are known once it has run: use npu_ops.execute(case).plan"
 
@@ -31,6 +42,7 @@ class Partition(NamedTuple):
     spans: Sequence[Span]
     by_core: bool  # span i is core i's
     region: Callable[[int, int], Region]  # the output elements behind items [start, stop)
+    of_elements: bool = False  # the items are those elements themselves
 
 
 class Tiles(Protocol):
@@ -63,6 +75,58 @@ class UnknownTiles:
     cores = 0
 
 
+@dataclass(frozen=True)
+class FlatTiles:
+    """Core c walks the row-major positions spans[c] in counts[c] tiles of `length`.
+
+    Its last tile takes whatever is left.
+    """
+
+    shape: tuple[int, ...]
+    spans: tuple[Span, ...]
+    counts: tuple[int, ...]
+    length: int
+    reads: Callable[[Region], Mapping[str, Region]]
+
+    @property
+    def cores(self) -> int:
+        return len(self.spans)
+
+    def count(self, core: int) -> int:
+        return self.counts[core]
+
+    def tile(self, core: int, iteration: int) -> Tile:
+        first, end = self.spans[core]
+        start = first + iteration * self.length
+        stop = end if iteration == self.counts[core] - 1 else start + self.length
+        output = flat_region(self.shape, start, stop)
+        short = stop - start < self._full_length
+        return Tile(core, iteration, ((start, stop),), output, self.reads(output), short)
+
+    def stored(self, core: int) -> int:
+        start, stop = self.spans[core]
+        return max(min(stop, prod(self.shape)) - max(start, 0), 0)
+
+    def owner(self, index: Sequence[Any]) -> tuple[Any, Any]:
+        shares, last_iterations = self._lookup
+        core, position = shares.owner(ravel(index, self.shape))
+        return core, least(position // self.length, last_iterations[core])
+
+    def partitions(self) -> list[Partition]:
+        region = partial(flat_region, self.shape)
+        return [Partition("element", prod(self.shape), self.spans, True, region, True)]
+
+    @cached_property
+    def _full_length(self) -> int:
+        return min(self.length, max(stop - start for start, stop in self.spans))
+
+    @cached_property
+    def _lookup(self) -> tuple[Shares, Any]:
+        import numpy as np  # planning itself stays clear of numpy's import time
+
+        return Shares(self.spans), np.array(self.counts) - 1
+
+
 class Cut(NamedTuple):
     """Consecutive output axes, merged, in `outer` pieces of `factor`; the last one is `tail`."""
 
@@ -80,6 +144,11 @@ class Cut(NamedTuple):
     @property
     def end(self) -> int:
         return self.edge(self.outer)
+
+    @property
+    def longest(self) -> int:
+        """Of the pieces; a user's tail may be longer than the factor."""
+        return max(self.tail, self.factor if self.outer > 1 else 0)
 
     def edge(self, piece: int) -> int:
         """Where a piece starts; pieces past the last, which a bad assignment asks for, are full."""
@@ -110,8 +179,7 @@ class Grid:
     reads: Callable[[Region], Mapping[str, Region]]
 
     def __post_init__(self) -> None:
-        if self.total >= MAX_TILES:
-            raise CaseError(f"{self.total:.3g} tiles is past the limit of 2^62")
+        check_tiles(self.total)
 
     @cached_property
     def outers(self) -> tuple[int, ...]:
@@ -152,7 +220,7 @@ class Grid:
             axis += len(cut.extents)
             piece = position // cut.factor
             if cut.tail > cut.factor or cut.end < cut.length:
-                piece = piece - (piece >= cut.outer) * (piece - cut.outer + 1)
+                piece = least(piece, cut.outer - 1)
                 covered = covered & (position < cut.end)
             pieces.append(piece)
         core, iteration = self.assignment.owner(ravel(pieces, self.outers))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
+from npu_ops.core.chips import WORKSPACE_BYTES
 from npu_ops.core.errors import CaseError
 from npu_ops.core.recorder import Recorder
 from npu_ops.core.steps import Allocation, Program, Site, lay_out
@@ -23,20 +24,23 @@ FIDELITY_WORDS: dict[Fidelity, str] = {
 
 @dataclass(frozen=True, kw_only=True)
 class Tiling:
-    template: str
-    key: int | None
-    block_dim: int | None
-    workspace: int | None
-    fidelity: Fidelity
-    data: Mapping[str, Any]  # by the vendor's names
-    derivations: Mapping[str, str]  # how each field of `data` came about
+    """A template's tiler gives the tiles and the key, and `Template.tiling` adds the rest."""
+
     tiles: Tiles
-    chip_cores: int  # cores of the kind that this kernel runs on
-    why_idle: str = ""  # why the chip's other cores get nothing; empty where that is no fault
+    key: int | None = None
+    workspace: int | None = WORKSPACE_BYTES
+    fidelity: Fidelity = "vendor"
+    template: str = ""
+    block_dim: int | None = None
+    data: Mapping[str, Any] = field(default_factory=dict)  # by the vendor's names
+    derivations: Mapping[str, str] = field(default_factory=dict)  # how each field came about
+    chip_cores: int = 0  # cores of the kind that this kernel runs on
+    why_idle: str = ""  # a sentence on the cores that get nothing; empty where that is no fault
     unused_switches: tuple[str, ...] = ()  # the operator's switches that change no step here
     loops: tuple[str, ...] = ()  # one core's loop nest as indented lines
-    allocations: tuple[Allocation, ...] = ()  # already laid out
+    allocations: Sequence[Allocation] = ()  # laid out
     has_every_buffer: bool = True  # else no share of a memory can be stated
+    buffers_follow_tiles: bool = False  # they are sized from the tiles, so none can be outgrown
     record: Callable[[Recorder, int, range], Program] | None = None  # (recorder, core, iterations)
     # Where outputs differ in who stores them: each one's view of the same iterations.
     tiles_by_output: Mapping[str, Tiles] = field(default_factory=dict)
@@ -69,7 +73,7 @@ class Tiling:
         self.check_tiles()
         if not 0 <= core < len(self.counts):
             raise CaseError(f"core {core} is not among the {len(self.counts)} launched")
-        allocations = self.allocations
+        allocations = tuple(self.allocations)
         if slots is not None:
             allocations = lay_out(
                 a._replace(slots=slots, events=()) if a.queue else a for a in allocations

@@ -53,12 +53,26 @@ def numbered(noun: str, numbers: Collection[int]) -> str:
     return f"{noun}{'s' * (len(numbers) > 1)} {runs(numbers)}"
 
 
+def cores_at_work(working: int, cores: int) -> str:
+    total = count(cores, "core")
+    return f"1 of {total} works." if working == 1 else f"{working} of {total} work."
+
+
+def listed(names: Iterable[str], conjunction: str = "and", most: int | None = None) -> str:
+    """listed("xyz", "or") is "x, y or z"; listed("wxyz", most=2) is "w, x and 2 others"."""
+    shown = list(names)
+    if most is not None and len(shown) > most:
+        shown[most:] = [count(len(shown) - most, "other")]
+    return f"{', '.join(shown[:-1])} {conjunction} {shown[-1]}" if shown[1:] else "".join(shown)
+
+
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:
     """The message for a name that is not among `known`: the nearest one, or all of them."""
     names = list(known)
     near = get_close_matches(str(name)[:80], names, n=1, cutoff=0.7)
-    hint = f"did you mean {near[0]!r}?" if near else f"choose from {', '.join(names)}"
-    return f"unknown {kind} {name!r:.80}; {hint}"
+    if near:
+        return f"unknown {kind} {name!r:.80}; did you mean {near[0]!r}?"
+    return f"unknown {kind} {name!r:.80}; choose from {', '.join(names)}"
 
 
 def python_literal(value: object) -> str:

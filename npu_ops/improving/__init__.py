@@ -1,13 +1,13 @@
 """Improve: the few valid tilings of a case that our estimate rates best."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from npu_ops.core.case import integer
 from npu_ops.core.errors import CaseError, Refused
 from npu_ops.core.plan import Plan
-from npu_ops.core.words import count, duration
-from npu_ops.improving.offers import Advice, gain_text, offer
+from npu_ops.core.words import count, duration, listed
+from npu_ops.improving.offers import Advice, Offer, gain_text, offer
 from npu_ops.improving.search import Candidate, TilingSearch, timed
 from npu_ops.ops import operator
 from npu_ops.planning import CaseLike, checked, default_plans, parse_case
@@ -44,32 +44,38 @@ def improve(case: CaseLike | Plan[Any], most: int = 3, allow_notes: bool = False
     best = list(_worth_offering(faster, most, allow_notes))
     offers = tuple(offer(case, before, each, best[0]) for each in best)
 
-    time, tried = duration(before.time_us), count(search.tried + 1, "tiling")
-    sentences = [
-        f"This tiling takes an estimated {time}."
-        if own.ok
-        else f"Your tiling has an error, so gains are over the default tiling's estimated {time}.",
-        f"The best of {tried} tried has an estimated {gain_text(offers[0].gain)} the speed."
-        if offers
-        else f"Of {tried} tried, none is both faster and free of findings.",
-    ]
     bar = min([before.time_us, *(each.time_us for each in best)]) / LEAST_GAIN
     noted = next(_worth_offering([each for each in faster if each.time_us < bar], 1, True), None)
-    if noted:
-        ids = " and ".join(dict.fromkeys(each.id for each in noted.findings))
-        sentences.append(
-            f"One with an estimated {gain_text(before.time_us / noted.time_us)} the speed has the"
-            f" note {ids}, so it is offered only if you allow notes."
-        )
-    elif not offers and before.estimate.limit == "GM":
-        sentences.append("Memory bandwidth sets its pace, which no tiling changes.")
     return Advice(
-        summary=" ".join(sentences),
+        summary=" ".join(_summary(own.ok, before, search.tried + 1, offers, noted)),
         estimate_us=before.time_us,
         offers=offers,
         tried=search.tried + 1,
         withheld=bool(noted),
     )
+
+
+def _summary(
+    own_is_ok: bool, before: Candidate, tried: int, offers: Sequence[Offer], noted: Candidate | None
+) -> Iterator[str]:
+    """`noted` is a faster tiling that is withheld for its notes."""
+    time, tilings = duration(before.time_us), count(tried, "tiling")
+    if own_is_ok:
+        yield f"This tiling takes an estimated {time}."
+    else:
+        yield f"Your tiling has an error, so gains are over the default tiling's estimated {time}."
+    if offers:
+        yield f"The best of {tilings} tried has an estimated {gain_text(offers[0].gain)} the speed."
+    else:
+        yield f"Of {tilings} tried, none is both faster and free of findings."
+    if noted:
+        ids = listed(dict.fromkeys(each.id for each in noted.findings))
+        yield (
+            f"One with an estimated {gain_text(before.time_us / noted.time_us)} the speed has the"
+            f" note {ids}, so it is offered only if you allow notes."
+        )
+    elif not offers and before.estimate.limit == "GM":
+        yield "Memory bandwidth sets its pace, which no tiling changes."
 
 
 def _beats(candidate: Candidate, starts: list[Candidate]) -> bool:

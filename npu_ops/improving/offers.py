@@ -35,9 +35,10 @@ class Offer:
 
     @property
     def headline(self) -> str:
-        fields = figures_text(self.tiling) or "the default tiling"
         gain, time = gain_text(self.gain), duration(self.estimate_us)
-        return f"An estimated {gain} the speed ({time}) with {fields}."
+        if not self.tiling:
+            return f"An estimated {gain} the speed ({time}) with the default tiling."
+        return f"An estimated {gain} the speed ({time}) with {figures_text(self.tiling)}."
 
     def to_dict(self) -> dict[str, Any]:
         keys = ("tiling", "fix", "estimate_us", "gain", "reason", "constants")

@@ -57,14 +57,14 @@ def _flag_pairs(scene: Scene[Any]) -> None:
     tried = trial(scene.plan, dropped())
     with layout.row():
         for name, (first, *_) in pairs(tried.program).items():
-            field = Field("check", name, help=f"Its first wait {tried.purpose(first)}.")
+            field = Field("check", name, help=f"Take its first wait. {tried.purpose(first)}")
             fields.bound(
                 scene, f"pair.{name}", field, name not in dropped(), partial(switched, name)
             )
     if tried.hazards:
         worst, more = tried.hazards[0], len(tried.hazards) - 1
         rest = f" And {count(more, 'more hazard')}." if more else ""
-        text.callout(worst.severity, f"{worst.message}.{rest}", f"{NAMES[worst.kind]}:")
+        text.callout(worst.severity, f"{worst.message}{rest}", f"{NAMES[worst.kind]}:")
     else:
         text.callout("good", "the ticked pairs order every use of every buffer.", "No hazards:")
     cycles = 0, 1.02 * max(tried.intact.end, tried.timeline.end)

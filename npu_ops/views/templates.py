@@ -9,7 +9,7 @@ from npu_ops.core.templates import CHIP_NAMES, Template
 from npu_ops.views import text
 
 
-def verdict(plan: Plan[Any], template: Template[Any, Any]) -> tuple[str, str, text.Tone | None]:
+def verdict(plan: Plan[Any], template: Template[Any]) -> tuple[str, str, text.Tone | None]:
     """What became of one template, and why."""
     tests = [
         d for d in plan.decisions if d.id.startswith(f"{template.name}.") and d.holds is not None
@@ -34,7 +34,7 @@ def verdict(plan: Plan[Any], template: Template[Any, Any]) -> tuple[str, str, te
     return "✓ Chosen", " ".join(reasons), "good"
 
 
-def search_table(plan: Plan[Any], templates: Sequence[Template[Any, Any]]) -> None:
+def search_table(plan: Plan[Any], templates: Sequence[Template[Any]]) -> None:
     text.say(
         "Templates are asked in order of priority, and the first that is capable gets the case."
     )

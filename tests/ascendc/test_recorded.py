@@ -172,7 +172,7 @@ def test_stores_of_two_outputs_end_one_iteration_and_have_their_own_owners():
     assert plan.tiling.tiles.tile(1, 0).output == (((0, 2), (8, 12)),)
     assert [plan.owner([0, 0], name) for name in "zw"] == [(0, 0), (1, 1)]
     assert plan.site([1, 0], "w").line == 4 and plan.owner([0, 4], "w") is None
-    found = coverage.findings(plan.focused("w").tiling, plan.case.soc)
+    found = list(coverage.findings(plan.focused("w").tiling, plan.case.soc))
     assert [(f.id, f.place["ranges"]) for f in found] == [("gap", [[4, 16], [20, 32]])]
     draw_everything(plan)
 
@@ -206,7 +206,7 @@ def test_buffers_are_those_laid_out_at_the_time():
     for iteration, name in enumerate(("early", "late")):
         reserved = {a.name: a.reserved for a in plan.tiling.program(0, iteration, 1).allocations}
         assert reserved == {name: 150000, "library scratch": 128}
-    assert "UB 76% reserved" in plan.summary
+    assert "Reserved: 76% of UB" in plan.summary
     draw_everything(plan)
 
 

@@ -6,6 +6,7 @@ from npu_ops.core.decisions import Draft, Launch
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.errors import GRAPH_FAILED, INVALID
 from npu_ops.core.tiling import Tiling
+from npu_ops.core.words import listed
 from npu_ops.ops.conv import checks
 from npu_ops.ops.conv.case import FLOAT_BIASES, Conv3dCase
 from npu_ops.ops.conv.families import tile
@@ -35,38 +36,39 @@ def plan(case: Conv3dCase, draft: Draft) -> Tiling | None:
 
 def _check_dtypes(case: Conv3dCase, draft: Draft) -> None:
     allowed = ("float16", "float32") if case.soc.family == "310P" else FLOAT_BIASES[case.soc.family]
-    wanted, x, weight = checks.one_of(allowed), case.x.dtype, case.weight.dtype
-    rule = f"on this chip x and weight must each be {wanted}"
-    fact = f"x is {{x}} and the weight {{weight}}, but on this chip each must be {wanted}"
-    fact += ". For int8, use quant_conv" * (x == "int8")
+    wanted, x, weight = listed(allowed, "or"), case.x.dtype, case.weight.dtype
+    rule = f"On this chip x and weight must each be {wanted}"
+    fact = f"x is {x} and the weight {weight}, but on this chip each must be {wanted}"
+    if x == "int8":
+        fact += ". For int8, use quant_conv"
     holds = x in allowed and weight in allowed
     draft.require("check.dtype", rule, holds, INVALID, fact, x=x, weight=weight)
-    when = "for aclnnConvolution"
-    checks.require_dtype(case, draft, INVALID, "bias", (*FLOATS, "absent"), when)
-    checks.require_dtype(case, draft, INVALID, "scale", ["absent"], when)
+    rule = "For aclnnConvolution the {name} must be {wanted}"
+    checks.require_dtype(case, draft, INVALID, "bias", (*FLOATS, "absent"), rule)
+    checks.require_dtype(case, draft, INVALID, "scale", ["absent"], rule)
     if "out_dtype" in case.model_fields_set:
-        checks.require_dtype(case, draft, INVALID, "output", [x], f"with a {x} x")
+        checks.require_dtype(case, draft, INVALID, "output", [x], checks.FOR_INPUTS)
 
 
 def _check_shapes(case: Conv3dCase, draft: Draft) -> None:
     checks.require_rank(case, draft, INVALID)
-    rule = "aclnnConvolution has no pad modes"
-    fact = f'pad_mode is {{mode!r}}, but {rule}. Give padding, or use "entry": "operator"'
+    mode, rule = case.pad_mode[:40], "aclnnConvolution has no pad modes"
+    fact = f'pad_mode is {mode!r}. {rule}. Give padding, or use "entry": "operator"'
     plain = case.pad_mode == "SPECIFIC"
-    draft.require("check.no_pad_mode", rule, plain, INVALID, fact, mode=case.pad_mode[:40])
+    draft.require("check.no_pad_mode", rule, plain, INVALID, fact, mode=mode)
     checks.require_lists(case, draft, INVALID)
     checks.require_even_pads(case, draft, INVALID)
     checks.require_per_channel(case, draft, INVALID)
     checks.require_steps(case, draft, INVALID)
-    x, weight = case.x.shape, case.weight.shape
-    rule = "no size may be negative, and the kernel's must be at least 1"
-    fact = f"x has shape {{x}} and the weight {{weight}}, but {rule}"
+    x, weight = list(case.x.shape), list(case.weight.shape)
+    rule = "No size may be negative, and the kernel's must be at least 1"
+    fact = f"x has shape {x} and the weight {weight}. {rule}"
     holds = min(*x, *weight) >= 0 and min(weight[2:]) >= 1
     draft.require("check.sizes", rule, holds, INVALID, fact, x=x, weight=weight)
     checks.require_groups(case, draft, INVALID)
     checks.require_window(case, draft, INVALID)
-    y, rule = case.geometry.out_shape, "an empty x or weight needs an empty output"
-    fact = "x {x} or the weight {weight} is empty, but the output {y} would not be"
+    y, rule = list(case.geometry.out_shape), "An empty x or weight needs an empty output"
+    fact = f"x {x} or the weight {weight} is empty, but the output {y} would not be"
     holds = 0 in y or 0 not in (*x, *weight)
     draft.require("check.empty", rule, holds, INVALID, fact, x=x, weight=weight, y=y)
 
@@ -74,12 +76,12 @@ def _check_shapes(case: Conv3dCase, draft: Draft) -> None:
 def _launch(case: Conv3dCase, draft: Draft) -> None:
     x, weight, kernel = case.x.dtype, case.weight.dtype, case.kernel
     rule = "hifloat8 cannot be promoted with another dtype"
-    fact = f"x is {{x}} and the weight {{weight}}. That passes the checks, but {rule}"
+    fact = f"x is {x} and the weight {weight}, which passes the checks. {rule}"
     holds = x == weight or "hifloat8" not in (x, weight)
     draft.require("cast.promote", rule, holds, "ACLNN_ERR_INNER_NULLPTR", fact, x=x, weight=weight)
-    rule = "compute in the dtype of x and weight, or in float32 if they differ; on a 310P, float16"
+    rule = "Compute in the dtype of x and weight, or in float32 if they differ; on a 310P, float16"
     draft.decide("cast.compute", rule, case.compute_dtype, x=x, weight=weight)
-    rule = "a kernel as large as x is a matrix product; else a 310P has its own kernels"
+    rule = "A kernel as large as x is a matrix product; else a 310P has its own kernels"
     draft.decide("route.kernel", rule, kernel, x=case.x.shape[2:], kernel=case.weight.shape[2:])
     attrs = checks.launch_attributes(case) | {"pad_mode": "SPECIFIC", "enable_hf32": False}
     draft.launches.append(Launch(kernel, "AI_CORE", attrs if kernel == "Conv3DV2" else {}))

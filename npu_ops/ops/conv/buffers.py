@@ -1,5 +1,6 @@
 """The buffers that every convolution kernel has."""
 
+from npu_ops.core.boxes import round_down
 from npu_ops.core.chips import BLOCK_BYTES, Chip
 from npu_ops.core.steps import Allocation
 
@@ -15,5 +16,5 @@ def claimed_whole(
     name: str, memory: str, chip: Chip, used: int, slots: int, events: tuple[int, ...] = ()
 ) -> Allocation:
     """A buffer that takes all of an L0 memory, with its second slot at the half."""
-    claimed = (chip.capacity(memory) or 0) // slots // BLOCK_BYTES * BLOCK_BYTES
+    claimed = round_down((chip.capacity(memory) or 0) // slots, BLOCK_BYTES)
     return Allocation(name, memory, max(claimed, used), slots, True, events)

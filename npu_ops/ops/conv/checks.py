@@ -10,16 +10,15 @@ from npu_ops.core.chips import BLOCK_BYTES
 from npu_ops.core.decisions import Draft, Output
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.errors import GRAPH_FAILED, CaseError, Refused
-from npu_ops.ops.conv.case import AnyConv
+from npu_ops.core.words import listed
+from npu_ops.ops.conv.case import AnyConv, Conv3dCase
 from npu_ops.ops.conv.geometry import PAD_MODES
 
 LARGEST_SIZE = 1_000_000
 LONGEST_LOAD = 65535  # columns of K that one unfold instruction can index
 
 
-def one_of(names: Iterable[str]) -> str:
-    *most, last = names
-    return f"{', '.join(most)} or {last}" if most else last
+FOR_INPUTS = "With {x} inputs the {name} must be {wanted}"  # the usual rule of `require_dtype`
 
 
 def dtype_of(case: AnyConv, name: str) -> str:
@@ -28,31 +27,31 @@ def dtype_of(case: AnyConv, name: str) -> str:
 
 
 def require_dtype(
-    case: AnyConv, draft: Draft, status: str, name: str, allowed: Iterable[str], when: str
+    case: AnyConv, draft: Draft, status: str, name: str, allowed: Iterable[str], rule: str
 ) -> None:
-    """`name` is an input or "output". An optional input has "absent" among its dtypes."""
+    """`name` is an input or "output". An optional input has "absent" among its dtypes.
+
+    The rule is a template for {name}, the dtypes that are {wanted}, and the dtype of {x}.
+    """
     dtype = case.out_dtype if name == "output" else dtype_of(case, name)
-    wanted = one_of(allowed)
-    rule = f"{when}, the {name} must be {wanted}"
-    fact = f"The {name} is {{dtype}}, but {when} it must be {wanted}"
+    rule = rule.format(name=name, wanted=listed(allowed, "or"), x=case.x.dtype)
+    fact = f"The {name} is {dtype}. {rule}"
     draft.require(f"check.{name}_dtype", rule, dtype in allowed, status, fact, dtype=dtype)
 
 
-def require_operands(
-    case: AnyConv, draft: Draft, status: str, allowed: Iterable[str], who: str
-) -> None:
-    x, weight, wanted = case.x.dtype, case.weight.dtype, one_of(allowed)
-    rule = f"for {who}, x and weight must both be {wanted}"
-    fact = f"x is {{x}} and the weight {{weight}}, but for {who} both must be {wanted}"
-    draft.require(
-        "check.dtype", rule, x == weight and x in allowed, status, fact, x=x, weight=weight
-    )
+def require_operands(case: AnyConv, draft: Draft, status: str, allowed: Iterable[str]) -> None:
+    x, weight, wanted = case.x.dtype, case.weight.dtype, listed(allowed, "or")
+    rule = f"On this chip x and weight must both be {wanted}"
+    if isinstance(case, Conv3dCase) and case.single_core:
+        rule = f"For the library, x and weight must both be {wanted}"
+    holds, fact = x == weight and x in allowed, f"x is {x} and the weight {weight}. {rule}"
+    draft.require("check.dtype", rule, holds, status, fact, x=x, weight=weight)
 
 
 def require_rank(case: AnyConv, draft: Draft, status: str, flat: bool = False) -> None:
     x, weight = len(case.x.shape), len(case.weight.shape)
-    wanted = "4 (NCHW) or 5 (NCDHW)" if flat else "5 (NCDHW)"
-    fact = f"x has rank {{x}} and the weight rank {{weight}}, but both must have rank {wanted}"
+    wanted = listed(["4 (NCHW)", "5 (NCDHW)"][not flat :], "or")
+    fact = f"x has rank {x} and the weight rank {weight}, but both must have rank {wanted}"
     if x == weight == 4:
         fact += ". Only quant_conv on the Ascend950 takes a 2-D convolution"
     holds = x == weight and x in (5, 5 - flat)
@@ -65,24 +64,27 @@ def require_lists(case: AnyConv, draft: Draft, status: str, two_sided: bool = Tr
     for name, value in (("stride", case.stride), ("dilation", case.dilation)):
         entries = len(case.per_axis(value))
         rule = f"{name} must have {n} entries, one for each spatial axis"
-        fact = f"x has {n} spatial axes, so {name} needs {n} entries; you gave {{entries}}"
+        fact = f"x has {n} spatial axes, so {name} needs {n} entries; you gave {entries}"
         draft.require(f"check.{name}_length", rule, entries == n, status, fact, entries=entries)
-    modes, known = one_of(PAD_MODES), case.pad_mode in PAD_MODES
-    rule, fact = f"pad_mode must be {modes}", f"pad_mode is {{mode!r}}, which is not {modes}"
-    draft.require("check.pad_mode", rule, known, status, fact, mode=case.pad_mode[:40])
-    if case.pad_mode == "SPECIFIC":
-        entries = len(case.per_axis(case.padding))
-        wanted = f"{n} or {2 * n} entries" if two_sided else f"{n} entries, used on both sides"
-        fact = f"x has {n} spatial axes, so here padding needs {wanted}; you gave {{entries}}"
-        holds = entries == n or (two_sided and entries == 2 * n)
-        rule = f"padding must have {wanted}"
-        draft.require("check.padding_length", rule, holds, status, fact, entries=entries)
+    modes, mode = listed(PAD_MODES, "or"), case.pad_mode[:40]
+    rule, fact = f"pad_mode must be {modes}", f"pad_mode is {mode!r}, which is not {modes}"
+    draft.require("check.pad_mode", rule, mode in PAD_MODES, status, fact, mode=mode)
+    if mode == "SPECIFIC":
+        entries, lengths = len(case.per_axis(case.padding)), [n, 2 * n] if two_sided else [n]
+        wanted = listed(map(str, lengths), "or")
+        rule = f"padding must have {wanted} entries"
+        fact = f"x has {n} spatial axes, so here padding needs {wanted} entries; you gave {entries}"
+        if not two_sided:
+            fact += ". Each is used on both sides"
+        draft.require(
+            "check.padding_length", rule, entries in lengths, status, fact, entries=entries
+        )
 
 
 def require_sizes(case: AnyConv, draft: Draft, status: str, any_batch: bool = False) -> None:
-    x, weight = case.x.shape, case.weight.shape
-    rule = "every size of x and weight must be at least 1"
-    fact = "x has shape {x} and the weight {weight}, but every size must be at least 1"
+    x, weight = list(case.x.shape), list(case.weight.shape)
+    rule = "Every size of x and weight must be at least 1"
+    fact = f"x has shape {x} and the weight {weight}, but every size must be at least 1"
     holds = min(*x[any_batch:], *weight) >= 1
     draft.require("check.sizes", rule, holds, status, fact, x=x, weight=weight)
 
@@ -90,24 +92,25 @@ def require_sizes(case: AnyConv, draft: Draft, status: str, any_batch: bool = Fa
 def require_steps(case: AnyConv, draft: Draft, status: str) -> None:
     for name in ("stride", "dilation"):
         values = case.per_axis(getattr(case, name))
-        rule = f"every {name} must be at least 1"
-        fact = f"The {name} is {{values}}, but every entry must be at least 1"
+        rule = f"Every {name} must be at least 1"
+        fact = f"The {name} is {list(values)}, but every entry must be at least 1"
         draft.require(f"check.{name}", rule, min(values) >= 1, status, fact, values=values)
 
 
 def require_pads(case: AnyConv, draft: Draft, status: str) -> None:
-    pads, fact = case.geometry.pads, "The pads are {pads}, but none may be negative"
-    draft.require("check.pads", "no pad may be negative", min(pads) >= 0, status, fact, pads=pads)
+    pads = list(case.geometry.pads)
+    fact = f"The pads are {pads}, but none may be negative"
+    draft.require("check.pads", "No pad may be negative", min(pads) >= 0, status, fact, pads=pads)
     if case.pad_mode != "SPECIFIC":
-        rule = "a pad mode replaces padding; the SAME modes keep ceil(size / stride) outputs"
-        draft.decide("shape.pad_mode", rule, f"pads {list(pads)}", pad_mode=case.pad_mode)
+        rule = "A pad mode replaces padding; the SAME modes keep ceil(size / stride) outputs"
+        draft.decide("shape.pad_mode", rule, f"pads {pads}", pad_mode=case.pad_mode)
 
 
 def require_even_pads(case: AnyConv, draft: Draft, status: str) -> None:
-    shape, rule = case.geometry, "the API pads both sides of an axis alike"
+    shape, rule = case.geometry, "The API pads both sides of an axis alike"
     fact = (
-        "The pads are {pads}, but this API takes one number for both sides of an axis. "
-        'Pad x first, or use "entry": "operator"'
+        f"The pads are {list(shape.pads)}, but this API takes one number for both sides of an"
+        ' axis. Pad x first, or use "entry": "operator"'
     )
     even = shape.before == shape.after
     draft.require("check.even_pads", rule, even, status, fact, pads=shape.pads)
@@ -118,25 +121,24 @@ def require_per_channel(case: AnyConv, draft: Draft, status: str) -> None:
     for name, tensor in (("scale", case.scale), ("bias", case.bias)):
         if tensor:
             rule = f"{name} must have shape {wanted}, one value for each output channel"
-            fact = f"The {name} has shape {{shape}}, but one value a filter makes it {wanted}"
-            holds = list(tensor.shape) == wanted
-            draft.require(f"check.{name}_shape", rule, holds, status, fact, shape=tensor.shape)
+            shape = list(tensor.shape)
+            fact = f"The {name} has shape {shape}, but one value a filter makes it {wanted}"
+            draft.require(f"check.{name}_shape", rule, shape == wanted, status, fact, shape=shape)
 
 
-def require_one_group(case: AnyConv, draft: Draft, status: str, who: str, way_on: str) -> None:
-    rule = f"{who} needs groups to be 1"
-    fact = f"groups is {{groups}}, but {who} takes only 1. {way_on}"
+def require_one_group(case: AnyConv, draft: Draft, status: str, rule: str, advice: str) -> None:
+    fact = f"groups is {case.groups}. {rule}. {advice}"
     draft.require("check.one_group", rule, case.groups == 1, status, fact, groups=case.groups)
 
 
 def require_groups(case: AnyConv, draft: Draft, status: str) -> None:
     groups, (filters, each), channels = case.groups, case.weight.shape[:2], case.x.shape[1]
     rule = "groups must be at least 1 and divide the output channels"
-    fact = "groups is {groups}, but it must be at least 1 and divide the {filters} output channels"
+    fact = f"groups is {groups}, but it must be at least 1 and divide the {filters} output channels"
     holds = groups >= 1 and filters % groups == 0
     draft.require("check.groups", rule, holds, status, fact, groups=groups, filters=filters)
-    rule = "the weight's second size times groups must equal the channels of x"
-    fact = "The weight's channels times groups make {each} x {groups}, but x has {channels}"
+    rule = "The weight's second size times groups must equal the channels of x"
+    fact = f"The weight's channels times groups make {each} x {groups}, but x has {channels}"
     figures = {"each": each, "groups": groups, "channels": channels}
     draft.require("check.channels", rule, each * groups == channels, status, fact, **figures)
 
@@ -144,9 +146,10 @@ def require_groups(case: AnyConv, draft: Draft, status: str) -> None:
 def require_window(case: AnyConv, draft: Draft, status: str) -> None:
     shape = case.geometry
     axis = shape.slack.index(min(shape.slack))
-    rule = "on each axis the dilated kernel must be no larger than the padded input"
-    fact = "On {axis} the dilated kernel spans {reach}, but the padded input has only {padded}"
-    figures = {"axis": shape.axes[axis], "reach": shape.reach[axis], "padded": shape.padded[axis]}
+    rule = "On each axis the dilated kernel must be no larger than the padded input"
+    name, reach, padded = shape.axes[axis], shape.reach[axis], shape.padded[axis]
+    fact = f"On {name} the dilated kernel spans {reach}, but the padded input has only {padded}"
+    figures = {"axis": name, "reach": reach, "padded": padded}
     draft.require("check.window", rule, shape.slack[axis] >= 0, status, fact, **figures)
 
 
@@ -168,10 +171,10 @@ def require_limits(draft: Draft, limits: Iterable[tuple[str, int, int]]) -> None
     for what, value, most in limits:
         figures[what] = value
         if value > most:
-            fact = f"The {what} is {{value:,}}, but the tiler takes at most {most:,}"
-            rule = f"the {what} must be at most {most:,}"
+            fact = f"The {what} is {value:,}, but the tiler takes at most {most:,}"
+            rule = f"The {what} must be at most {most:,}"
             draft.refuse("tiler.limits", rule, GRAPH_FAILED, fact, value=value)
-    rule = "sizes and attributes must be within what the kernel's instructions can encode"
+    rule = "Sizes and attributes must be within what the kernel's instructions can encode"
     draft.require("tiler.limits", rule, True, GRAPH_FAILED, **figures)
 
 
@@ -192,8 +195,8 @@ def byte_limits(case: AnyConv) -> list[tuple[str, int, int]]:
 
 
 def require_cores(case: AnyConv, draft: Draft) -> None:
-    cores, fact = case.soc.cube_cores, "The chip has {cores} cube cores, but a launch needs one"
-    rule = "the chip must have a cube core"
+    cores, rule = case.soc.cube_cores, "The chip must have a cube core"
+    fact = f"The chip has {cores} cube cores, but a launch needs one"
     draft.require("tiler.cores", rule, cores >= 1, GRAPH_FAILED, fact, cores=cores)
 
 
@@ -207,8 +210,7 @@ def status_unread(case: AnyConv, draft: Draft) -> Iterator[None]:
             f"The checks pass, but the tiler of {case.kernel} will refuse the launch. "
             f"{refusal.message}."
         )
-        draft.find("tiler_refuses", "warning", message)
-        draft.why_no_buffers, draft.served = message, False
+        draft.no_kernel("tiler_refuses", message)
         draft.remarks.append("The kernel's own tiler refuses it.")
 
 

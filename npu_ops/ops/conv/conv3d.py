@@ -1,5 +1,7 @@
 """Conv3d: what the single-core library and the Conv3DV2 operator accept."""
 
+from functools import partial
+
 from npu_ops.core.decisions import Draft, Launch
 from npu_ops.core.errors import GRAPH_FAILED
 from npu_ops.core.tiling import Tiling
@@ -18,10 +20,9 @@ def plan(case: Conv3dCase, draft: Draft) -> Tiling | None:
         f"The {case.soc.base} has no Conv3DV2, so no kernel serves this call. "
         'With "entry": "aclnn" it runs Conv3D or Conv2D in float16.'
     )
-    draft.find("no_kernel", "warning", message)
-    draft.served = False
+    draft.no_kernel("no_kernel", message)
     aclnn.find_bfloat16(case, draft)
-    draft.why_no_buffers, draft.nearest_with_buffers = message, [{"soc": "Ascend910B1"}]
+    draft.nearest_with_buffers = [{"soc": "Ascend910B1"}]
     return None
 
 
@@ -48,42 +49,37 @@ def accept(case: Conv3dCase, draft: Draft) -> None:
 def _check_dtypes(case: Conv3dCase, draft: Draft) -> None:
     x, on_950 = case.x.dtype, case.soc.family == "950" and not case.single_core
     floats = FLOAT_BIASES["950" if on_950 else "A2"]
-    if case.single_core:
-        checks.require_operands(case, draft, GRAPH_FAILED, ("float16", "bfloat16"), "the library")
-    else:
-        checks.require_operands(
-            case, draft, GRAPH_FAILED, (*floats, "int8"), "this chip's Conv3DV2"
-        )
-    when = f"with {x} inputs"
+    operands = ("float16", "bfloat16") if case.single_core else (*floats, "int8")
+    checks.require_operands(case, draft, GRAPH_FAILED, operands)
+    require = partial(checks.require_dtype, case, draft, GRAPH_FAILED)
     if x == "int8":
         out = case.out_dtype
-        checks.require_dtype(case, draft, GRAPH_FAILED, "scale", ["float32"], when)
-        checks.require_dtype(case, draft, GRAPH_FAILED, "output", ["float16", "bfloat16"], when)
+        require("scale", ["float32"], checks.FOR_INPUTS)
+        require("output", ["float16", "bfloat16"], checks.FOR_INPUTS)
         # The 910B takes a missing bias for a float16 one.
         biases = ["float32", out, *["absent"] * (out == "float16" and not on_950)]
-        when = f"from int8 to {out} on this chip"
-    else:
-        checks.require_dtype(case, draft, GRAPH_FAILED, "scale", ["absent"], when)
-        if "out_dtype" in case.model_fields_set:
-            checks.require_dtype(case, draft, GRAPH_FAILED, "output", [x], when)
-        biases, when = [floats[x], "absent"], f"{when} to this chip's kernel"
-    checks.require_dtype(case, draft, GRAPH_FAILED, "bias", biases, when)
-    if x == "int8" and on_950:
-        way_on = "A quant_conv with a packed scale takes more"
-        checks.require_one_group(case, draft, GRAPH_FAILED, "the 950's int8 Conv3DV2", way_on)
+        require("bias", biases, f"From int8 to {out} on this chip the bias must be {{wanted}}")
+        if on_950:
+            rule = "The 950's int8 Conv3DV2 takes only 1 group"
+            advice = "A quant_conv with a packed scale takes more"
+            checks.require_one_group(case, draft, GRAPH_FAILED, rule, advice)
+        return
+    require("scale", ["absent"], checks.FOR_INPUTS)
+    if "out_dtype" in case.model_fields_set:
+        require("output", [x], checks.FOR_INPUTS)
+    require("bias", [floats[x], "absent"], "With {x} inputs on this chip the bias must be {wanted}")
 
 
 def _check_library(case: Conv3dCase, share: SingleCore, draft: Draft) -> None:
-    way_on = "Leave out single_core for the operator"
-    rule = "the library needs a 910B or a 910_93"
-    fact = f"The chip is an {{soc}}, but {rule}. {way_on}"
+    advice = "Leave out single_core for the operator"
+    rule = "The library needs a 910B or a 910_93"
+    fact = f"The chip is an {case.soc.base}. {rule}. {advice}"
     draft.require("check.soc", rule, case.soc.family == "A2", GRAPH_FAILED, fact, soc=case.soc.base)
-    checks.require_one_group(case, draft, GRAPH_FAILED, "the library", way_on)
+    checks.require_one_group(case, draft, GRAPH_FAILED, "The library takes only 1 group", advice)
     _, filters, depths, *_ = case.geometry.out_shape
-    wanted = f"co in 1..{filters}, do in 1..{depths} and m of at least 1"
-    fact = f"The share has co {{co}}, do {{do}} and m {{m}}, but this output needs {wanted}"
+    rule = f"The share must have co in 1..{filters}, do in 1..{depths} and m of at least 1"
+    fact = f"single_core has co {share.co}, do {share.do} and m {share.m}. {rule}"
     holds = 1 <= share.co <= filters and 1 <= share.do <= depths and share.m >= 1
-    rule = f"the share must have {wanted}"
     draft.require("check.share", rule, holds, GRAPH_FAILED, fact, **share.to_dict())
     if case.x.shape[0] < 1:
         message = f"N is {case.x.shape[0]}. The library never looks at it, but values need an item."

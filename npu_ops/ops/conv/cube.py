@@ -74,6 +74,8 @@ class Cube:
 
     def real_columns(self, start: int, stop: int) -> int:
         """How many of K's columns in [start, stop) are channels and not padding lanes."""
+        if self.inputs == self.c1 * self.c0:
+            return stop - start
 
         def before(column: int) -> int:
             plane, within = divmod(column, self.plane_k)

@@ -23,7 +23,7 @@ woL0 woL1
 """
 
 
-def tile(case: AnyConv, draft: Draft) -> Tiling:
+def tile(case: AnyConv, draft: Draft) -> Tiling | None:
     return (a950.tile if case.soc.family == "950" else a2.tile)(case, draft)
 
 

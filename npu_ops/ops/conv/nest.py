@@ -6,10 +6,11 @@ six axes, and inside those, loops over a block's tiles. Any turn is reached by a
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import gcd, prod
 from typing import Any, Literal, NamedTuple
 
-from npu_ops.core.boxes import Box, Span, cdiv, ravel
+from npu_ops.core.boxes import Box, Span, cdiv, least, ravel
 from npu_ops.ops.conv.cube import FRACTAL, Cube, up16
 
 ONE_BLOCK = 2**62
@@ -20,11 +21,6 @@ L0A_BIT, L0B_BIT, L0C_BIT, INPUT_BIT, WEIGHT_BIT = 1, 2, 4, 8, 16
 # What L1 holds of the input: the whole rows under a block, only the window under it, its bare
 # positions (pointwise), or its windows already unfolded.
 Staging = Literal["rows", "window", "positions", "unfolded"]
-
-
-def least(a: Any, b: Any) -> Any:
-    """min, for integers or integer arrays."""
-    return b + (a < b) * (a - b)
 
 
 class Share(NamedTuple):
@@ -163,11 +159,11 @@ class Nest:
     def by_rows(self) -> bool:
         return self.staging in ("window", "unfolded")
 
-    @property
+    @cached_property
     def k_steps(self) -> int:
         return cdiv(self.cube.k, self.k_l0)
 
-    @property
+    @cached_property
     def piece_k(self) -> int:
         """The columns of K that L1 holds for one plane."""
         return prod(self.piece) * self.cube.c0 if self.piece else self.cube.plane_k
@@ -176,11 +172,11 @@ class Nest:
     def chunk_planes(self) -> int:
         return max(self.k_al1 // self.piece_k, 1)
 
-    @property
+    @cached_property
     def input_chunks(self) -> Chunks:
         return self._chunks(self.k_al1, self.piece_k)
 
-    @property
+    @cached_property
     def weight_chunks(self) -> Chunks:
         return self._chunks(self.k_l0 if self.bypass else self.k_bl1, 1)
 

@@ -8,11 +8,11 @@ from npu_ops.ops.conv.cube import FRACTAL, Cube
 from npu_ops.ops.conv.nest import CHANNEL, DEPTH, L0A_BIT, L0B_BIT, PACK, POSITION, ROW, Line, Nest
 from npu_ops.ops.conv.tiles import ConvTiles
 
-_IN_L1 = {
-    "rows": "as whole rows not yet unfolded",
-    "window": "as the window under those outputs, not yet unfolded",
-    "positions": "which needs no unfolding",
-    "unfolded": "already unfolded by the vector cores",
+_INPUT_IN_L1 = {
+    "rows": "L1 holds {m} × {k} of A, as whole rows not yet unfolded.",
+    "window": "L1 holds {m} × {k} of A, as the window under those outputs, not yet unfolded.",
+    "positions": "L1 holds {m} × {k} of A, which needs no unfolding.",
+    "unfolded": "L1 holds {m} × {k} of A, already unfolded by the vector cores.",
 }
 _TO_L0 = {
     "positions": ("transpose input to L0B", "weight to L0A"),
@@ -41,20 +41,22 @@ def product_words(nest: Nest) -> str:
             (nest.items * nest.h_al1, nest.m_al1),
         )
     )
-    weight = "the weight bypasses L1" if nest.bypass else f"{nest.k_bl1} × {nest.n_bl1} of B"
+    input = _INPUT_IN_L1[nest.staging].format(m=block, k=nest.k_al1)
+    weight = f"It also holds {nest.k_bl1} × {nest.n_bl1} of B."
+    if nest.bypass:
+        weight = "The weight bypasses L1."
     return (
         f"Each output depth is one product A × B. A multiply takes {m} × {nest.k_l0} of A from {a} "
         f"and {nest.k_l0} × {nest.n_l0} of B from {b}, and a tile in L0C takes "
-        f"{count(nest.k_steps, 'step')} along K. L1 holds {block} × {nest.k_al1} of A, "
-        f"{_IN_L1[nest.staging]}, and {weight}."
+        f"{count(nest.k_steps, 'step')} along K. {input} {weight}"
     )
 
 
 def why_idle(cube: Cube, factors: Mapping[str, int]) -> str:
     return (
-        f"the split is {split_words(factors) or 'one piece'}, of "
+        f"The split is {split_words(factors) or 'one piece'}, of "
         f"{count(cube.shape.batch, 'batch item')}, {count(cube.shape.out[0], 'output depth')} and "
-        f"a product of {cdiv(cube.m, FRACTAL):,} x {cdiv(cube.n, FRACTAL):,} blocks of 16 x 16"
+        f"a product of {cdiv(cube.m, FRACTAL):,} x {cdiv(cube.n, FRACTAL):,} blocks of 16 x 16."
     )
 
 

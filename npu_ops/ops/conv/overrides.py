@@ -56,21 +56,24 @@ def choose(
     return chosen
 
 
-def refuse_bypass(kernel: str) -> NoReturn:
+def refuse_bypass() -> NoReturn:
     raise Unusable(
-        f"This tiling has the weight bypass L1, which {kernel} cannot do. Version 0.1.0 allowed "
-        "that, since it drew this call with the 910B's plain kernel; now the vendor's is shown"
+        "This tiling has the weight bypass L1, which this call's kernel cannot do. Version 0.1.0"
+        " allowed that, since it drew the call with the 910B's plain kernel; now the vendor's is"
+        " shown."
     )
 
 
-def follow(settled: Iterable[tuple[str, int, str]], fields: Fields, draft: Draft) -> None:
-    """Derive fields that the case and the chosen fields settle. A user's may not differ."""
+def follow(settled: Iterable[tuple[str, int, str]], fields: Fields, draft: Draft) -> dict[str, int]:
+    """Derive the fields that the case and the chosen fields settle, and return all the data.
+
+    In that, each of them has its right value, whatever the user gave.
+    """
+    data = dict(fields.data)
     for name, value, rule in settled:
-        if (given := fields.derive(name, value, rule)) != value:
-            message = (
-                f"{name} is {given}, but it has to be {value} ({rule}). The pictures use that."
-            )
-            draft.find("bad_field", "error", message, fields={name: [value]})
+        fields.settle(name, value, rule, draft)
+        data[name] = value
+    return data
 
 
 def report_misfits(
@@ -87,7 +90,7 @@ def report_misfits(
             below = value // unit * unit
             nearest[name] = sorted({below or unit, below + unit}, key=lambda n: abs(n - value))
             options = " or ".join(map(str, sorted(nearest[name])))
-            sentences.append(f"{name} is {value}, but {reason}: {options} would do.")
+            sentences.append(f"{name} is {value}, but {options} would do. {reason}")
     if sentences:
         draft.find("bad_field", "error", " ".join(sentences), fields=nearest)
     _report_stray_step(draft, tiles, fields)
@@ -101,17 +104,17 @@ def report_misfits(
 def _units(tiles: ConvTiles, m_tile: str, m_block: str) -> Iterator[tuple[str, int, str]]:
     nest, cube, channels = tiles.nest, tiles.nest.cube, tiles.axes[CHANNEL]
     for name in (m_tile, "nL0"):
-        yield name, FRACTAL, f"the cube multiplies in blocks of {FRACTAL}"
-    yield "kL0", cube.c0, f"the cube takes K in blocks of {cube.c0}"
+        yield name, FRACTAL, f"The cube multiplies in blocks of {FRACTAL}."
+    yield "kL0", cube.c0, f"The cube takes K in blocks of {cube.c0}."
     if channels.each < cube.n and channels.pieces > 1:
-        yield "singleCoreCo", FRACTAL, f"cores cannot share a block of {FRACTAL} channels"
+        yield "singleCoreCo", FRACTAL, f"Cores cannot share a block of {FRACTAL} channels."
     if nest.m_al1 < tiles.axes[POSITION].each:
-        yield m_block, nest.m_l0, f"a block is made of whole tiles of {m_tile} = {nest.m_l0}"
+        yield m_block, nest.m_l0, f"A block is made of whole tiles of {m_tile} = {nest.m_l0}."
     if not nest.bypass and nest.n_bl1 < channels.each:
-        yield "nBL1", nest.n_l0, f"a block is made of whole tiles of nL0 = {nest.n_l0}"
-    stale = f"a load must end where a step of kL0 = {nest.k_l0} does, or later steps read old data"
+        yield "nBL1", nest.n_l0, f"A block is made of whole tiles of nL0 = {nest.n_l0}."
+    stale = f"A load must end where a step of kL0 = {nest.k_l0} does, or later steps read old data."
     if not nest.input_chunks.sound:
-        planes = f"the input comes in whole planes of {nest.piece_k}, and"
+        planes = f"The input comes in whole planes of {nest.piece_k}."
         yield "kAL1", lcm(nest.piece_k, nest.k_l0), f"{planes} {stale}"
     if not nest.weight_chunks.sound:
         yield "kBL1", nest.k_l0, stale

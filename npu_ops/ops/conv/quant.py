@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from npu_ops.core.decisions import Draft, Launch
 from npu_ops.core.errors import GRAPH_FAILED, INVALID
 from npu_ops.core.tiling import Tiling
+from npu_ops.core.words import listed
 from npu_ops.ops.conv import checks
 from npu_ops.ops.conv.case import QuantConvCase
 from npu_ops.ops.conv.families import tile
@@ -33,7 +35,7 @@ INPUT_SLOTS = {
     "QuantConv3D": ("x", "filter", "scale", "bias", "offset"),
     "Conv3DV2": ("x", "filter", "bias", "scale", "offset", "offset_w"),
 }
-DIRECT_ONLY = 'only ExtendConv2D has one: a 2-D case on the Ascend950 with "entry": "operator"'
+DIRECT_ONLY = 'Only ExtendConv2D has one: a 2-D case on the Ascend950 with "entry": "operator"'
 
 
 def plan(case: QuantConvCase, draft: Draft) -> Tiling | None:
@@ -71,10 +73,11 @@ def _check(case: QuantConvCase, draft: Draft) -> None:
     missing, invalid, inner = (NULLPTR, INVALID, INNER) if api else (GRAPH_FAILED,) * 3
     needed = ["scale", "stride", "padding", *["bias"] * (not on_950)]
     absent = [name for name in needed if getattr(case, name) is None]
-    rule = f"on this chip {', '.join(needed)} must all be given"
-    fact = f"The call has no {{missing}}, but {rule}"
-    fact += "; only the Ascend950 needs no bias" * ("bias" in absent)
-    draft.require("check.presence", rule, not absent, missing, fact, missing=" or ".join(absent))
+    rule, lacks = f"On this chip {listed(needed)} must all be given", listed(absent, "or")
+    fact = f"The call has no {lacks}. {rule}"
+    if "bias" in absent:
+        fact += ". Only the Ascend950 needs no bias"
+    draft.require("check.presence", rule, not absent, missing, fact, missing=lacks)
     _check_dtypes(case, draft, invalid)
     checks.require_rank(case, draft, invalid, flat=on_950)
     checks.require_lists(case, draft, invalid, two_sided=on_950 or not api)
@@ -85,23 +88,26 @@ def _check(case: QuantConvCase, draft: Draft) -> None:
     if case.pad_mode != "SPECIFIC" and api and not on_950:
         checks.require_even_pads(case, draft, invalid)
     if not on_950:
-        checks.require_one_group(case, draft, invalid, "this chip", "The Ascend950 takes more")
+        rule = "This chip takes only 1 group"
+        checks.require_one_group(case, draft, invalid, rule, "The Ascend950 takes more")
     checks.require_groups(case, draft, invalid)
     if on_950:
         _check_attributes(case, draft, invalid)
     if case.enable_relu0:
-        rule = "a fused ReLU needs a kernel with one"
-        fact = f"enable_relu0 asks for a fused ReLU, but {DIRECT_ONLY}"
+        rule = "A fused ReLU needs a kernel with one"
+        fact = f"enable_relu0 asks for a fused ReLU. {DIRECT_ONLY}"
         draft.require("check.relu", rule, _is_direct(case), invalid, fact, entry=case.entry)
     if min(case.geometry.out) < 1:  # sizes round toward zero, so a near miss gets past here
         checks.require_window(case, draft, invalid)
-    rule = "the chip must be a 910B, a 910_93 or a 950"
-    fact = "The {soc} has no aclnnQuantConvolution, which needs a 910B, a 910_93 or a 950"
+    rule = "The chip must be a 910B, a 910_93 or a 950"
+    fact = (
+        f"The {case.soc.base} has no aclnnQuantConvolution, which needs a 910B, a 910_93 or a 950"
+    )
     draft.require("check.soc", rule, case.soc.family != "310P", invalid, fact, soc=case.soc.base)
     checks.require_window(case, draft, inner)
     if case.spatial_rank == 2:
-        when = "in 2-D, where npu_ops.pack_scale makes one,"
-        checks.require_dtype(case, draft, inner, "scale", PACKED, when)
+        rule = "In 2-D the scale must be {wanted}, as npu_ops.pack_scale makes it"
+        checks.require_dtype(case, draft, inner, "scale", PACKED, rule)
 
 
 def _check_dtypes(case: QuantConvCase, draft: Draft, status: str) -> None:
@@ -110,32 +116,33 @@ def _check_dtypes(case: QuantConvCase, draft: Draft, status: str) -> None:
         types = types | {"int8": types["int8"] | {"int8": ("int32",)}}
     x, out = case.x.dtype, case.out_dtype
     scales = ("float32", *PACKED * _on_950(case))
-    checks.require_dtype(case, draft, status, "scale", scales, "on this chip")
-    checks.require_operands(case, draft, status, types, "this chip")
+    require = partial(checks.require_dtype, case, draft, status)
+    require("scale", scales, "On this chip the scale must be {wanted}")
+    checks.require_operands(case, draft, status, types)
     if out == x == "int8":
-        rule = "an int8 output needs a kernel with one"
-        fact = f"The output is int8, but {DIRECT_ONLY}"
+        rule = "An int8 output needs a kernel with one"
+        fact = f"The output is int8. {DIRECT_ONLY}"
         draft.require("check.int8_output", rule, _is_direct(case), status, fact, entry=case.entry)
-    checks.require_dtype(case, draft, status, "output", types[x], f"with {x} inputs")
+    require("output", types[x], checks.FOR_INPUTS)
     if case.bias:
-        checks.require_dtype(case, draft, status, "bias", types[x][out], f"from {x} to {out}")
+        require("bias", types[x][out], f"From {x} to {out} the bias must be {{wanted}}")
 
 
 def _check_attributes(case: QuantConvCase, draft: Draft, status: str) -> None:
-    mode = case.rounding_name
+    mode, x, offset = case.rounding_name, case.x.dtype, case.offset_x
     if wanted := ROUNDINGS.get(case.out_dtype):
-        rule, holds = f"a {case.out_dtype} output needs {wanted!r}", mode == wanted
+        rule, holds = f"A {case.out_dtype} output needs the round_mode {wanted!r}", mode == wanted
     else:
-        rule = "even unused, it must be null or up to 1024 letters, digits and underscores"
+        rule = "Even unused, round_mode must be null or up to 1024 letters, digits and underscores"
         holds = bool(re.fullmatch("[0-9A-Za-z_]{0,1024}", mode or ""))
-    fact, shown = f"round_mode is {{mode}}, but {rule}", "null" if mode is None else repr(mode[:40])
-    draft.require("check.round_mode", f"round_mode: {rule}", holds, status, fact, mode=shown)
-    low, high = (-128, 127) if case.x.dtype == "int8" else (0, 0)
-    wanted = f"lie in {low}..{high}" if high else "be 0"
-    rule = f"with {case.x.dtype} inputs offset_x must {wanted}"
-    fact = f"offset_x is {{offset_x}}, but with {case.x.dtype} inputs it must {wanted}"
-    holds = low <= case.offset_x <= high
-    draft.require("check.offset_x", rule, holds, status, fact, offset_x=case.offset_x)
+    shown = "null" if mode is None else repr(mode[:40])
+    fact = f"round_mode is {shown}. {rule}"
+    draft.require("check.round_mode", rule, holds, status, fact, mode=shown)
+    rule, holds = f"With {x} inputs offset_x must be 0", offset == 0
+    if x == "int8":
+        rule, holds = "With int8 inputs offset_x must lie in -128..127", -128 <= offset <= 127
+    fact = f"offset_x is {offset}. {rule}"
+    draft.require("check.offset_x", rule, holds, status, fact, offset_x=offset)
 
 
 def _route(case: QuantConvCase, draft: Draft) -> None:
@@ -172,10 +179,12 @@ def _route(case: QuantConvCase, draft: Draft) -> None:
 def _find_surprises(case: QuantConvCase, draft: Draft) -> None:
     shape = case.geometry
     if case.route == "vector" and case.offset_x:
-        effect = "so the border holds 0" if any(shape.pads) else "which is harmless without padding"
+        effect = (
+            "So the border holds 0." if any(shape.pads) else "Without padding that is harmless."
+        )
         message = (
             f"offset_x = {case.offset_x} is dropped without a word: Conv3DV2 is always launched "
-            f"with 0, {effect}. On the Ascend950 a packed scale takes a route that keeps it."
+            f"with 0. {effect} On the Ascend950 a packed scale takes a route that keeps it."
         )
         draft.find("offset_x_dropped", "warning", message)
     pads = zip(shape.before, shape.after, shape.reach, strict=True)
@@ -191,17 +200,20 @@ def _find_surprises(case: QuantConvCase, draft: Draft) -> None:
 
 def _check_kernel(case: QuantConvCase, draft: Draft) -> None:
     """What a kernel must have been built for. Without one there are no values either."""
-    when = f"for {case.kernel} with {case.x.dtype} inputs"
+    rule = f"For {case.kernel} with {{x}} inputs the {{name}} must be {{wanted}}"
+    require = partial(checks.require_dtype, case, draft, GRAPH_FAILED, rule=rule)
     if case.route == "fixpipe" and case.x.dtype == "int8":
-        outputs = ["float16", *["int8"] * _is_direct(case)]
-        checks.require_dtype(case, draft, GRAPH_FAILED, "output", outputs, when)
-        checks.require_dtype(case, draft, GRAPH_FAILED, "bias", ("int32", "absent"), when)
+        require("output", ["float16", *["int8"] * _is_direct(case)])
+        require("bias", ("int32", "absent"))
     if case.kernel == "QuantConv3D":
-        checks.require_dtype(case, draft, GRAPH_FAILED, "scale", PACKED, when)
+        require("scale", PACKED)
     if case.route == "vector" and _on_950(case):
-        checks.require_dtype(case, draft, GRAPH_FAILED, "bias", ("float32", case.out_dtype), when)
-        way_on = "A packed scale takes a route with groups"
-        checks.require_one_group(case, draft, GRAPH_FAILED, "a float32 scale", way_on)
+        require("bias", ("float32", case.out_dtype))
+        rule, advice = (
+            "A float32 scale takes only 1 group",
+            "A packed scale takes a route with groups",
+        )
+        checks.require_one_group(case, draft, GRAPH_FAILED, rule, advice)
 
 
 def _servable(case: QuantConvCase) -> Iterator[dict[str, Any]]:

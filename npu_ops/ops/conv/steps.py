@@ -4,6 +4,7 @@ These are the steps that all the kernels share. Each chip family's `steps` adds 
 """
 
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from itertools import pairwise
 from math import prod
 from typing import Literal
@@ -14,7 +15,6 @@ from npu_ops.core.steps import Access, Pipe, Program, Work
 from npu_ops.core.words import count, span
 from npu_ops.ops.conv.buffers import BIAS, INPUT, TABLE, WEIGHT, A, B, C
 from npu_ops.ops.conv.cube import SUM_BYTES, up16
-from npu_ops.ops.conv.nest import Nest
 from npu_ops.ops.conv.tiles import ConvTiles
 
 SHOWN_K_STEPS = 8
@@ -35,13 +35,13 @@ def record(
     return recorder.program()
 
 
-def k_runs(nest: Nest) -> list[range]:
+@lru_cache(maxsize=64)
+def k_runs(steps: int, *periods: int) -> list[range]:
     """The K loop in runs, each recorded as its last step, so that steps stay few at any size.
 
     Both ends of the loop and the start of each operand's first chunks are single steps. Runs are
     of odd length, so that ping-pong slots keep alternating.
     """
-    steps, periods = nest.k_steps, (nest.input_chunks.period, nest.weight_chunks.period)
     single = {*range(4 if steps > SHOWN_K_STEPS else steps), steps - 2, steps - 1}
     single |= {period * chunk for period in periods for chunk in (1, 2)}
     edges = {edge for step in single if 0 <= step < steps for edge in (step, step + 1)}
@@ -60,7 +60,10 @@ class TileSteps:
         self.share, turn = tiles.share(core, iteration)
         self.spot = spot = tiles.nest.spot(self.share, turn)
         self.nest = nest = tiles.nest.of_pack(spot.pack)
-        self.cube, self.runs = nest.cube, k_runs(nest)
+        self.cube, self.runs = (
+            nest.cube,
+            k_runs(nest.k_steps, nest.input_chunks.period, nest.weight_chunks.period),
+        )
         self.items, _, _, self.n, self.rows, self.positions = extents(spot.box)
         self.m = self.items * self.rows * self.positions
         self.m16 = nest.multiplied(self.items, self.rows, self.positions)
@@ -90,9 +93,11 @@ class TileSteps:
         self.open()
         for name in self.prefetched:
             self.fill(name, 0, 1)
+        loads = sorted(self._loads_due())
         for run in self.runs:
-            for times, name, ordinal in sorted(self._loads_due(run)):
-                self.fill(name, ordinal, times)
+            for times, name, ordinal, due in loads:
+                if due in run:
+                    self.fill(name, ordinal, times)
             multiply = self._k_step(run[-1], run.stop - run.start)
         self.write_out()
         return multiply if self.nest.bypass else None
@@ -151,15 +156,14 @@ class TileSteps:
         """Where the first multiply finds the bias."""
         return self._bias_in_table().read()
 
-    def _loads_due(self, steps: range) -> Iterator[tuple[int, str, int]]:
-        """(times, operand, ordinal). A chunk that no recorded step reads counts with the next."""
+    def _loads_due(self) -> Iterator[tuple[int, str, int, int]]:
+        """(times, operand, ordinal, K step). A chunk that no recorded step reads joins the next."""
         for name, chunks in self.chunks.items():
             if chunks.loads > 1 or self.stale[name]:
                 read = sorted({run[-1] // chunks.period for run in self.runs})
                 ahead = name in self.prefetched
                 for previous, ordinal in pairwise([-1, *read]):
-                    if (ordinal - ahead) * chunks.period in steps:
-                        yield ordinal - previous, name, ordinal
+                    yield ordinal - previous, name, ordinal, (ordinal - ahead) * chunks.period
 
     def load(self, name: str, ordinal: int) -> list[Access]:
         """The writes to L1 of one chunk."""
@@ -216,20 +220,31 @@ class TileSteps:
         region = self.tiles.input_region(block, (start, end), taps)
         channels = cube.real_columns(start * cube.plane_k, end * cube.plane_k)
         useful = channels // prod(cube.shape.kernel[1:]) * area * cube.item_bytes
-        fill = Access("write", INPUT, 0, turn, useful=0)
-        read = fill._replace(useful=useful, tensor="x", region=region)
-        return [
-            access._replace(size=(b - a) * plane, offset=(a - first) * plane)
-            for a, b, access in ((first, start, fill), (start, end, read), (end, stop, fill))
-            if a < b
-        ]
+        read = Access(
+            "write",
+            INPUT,
+            (end - start) * plane,
+            turn,
+            (start - first) * plane,
+            useful,
+            "x",
+            region,
+        )
+        before = Access("write", INPUT, (start - first) * plane, turn, useful=0)
+        after = Access("write", INPUT, (stop - end) * plane, turn, (end - first) * plane, 0)
+        return [access for access in (before, read, after) if access.size]
 
-    def weights(self, buffer: str, k: Span, n: Span, width: int, turn: int) -> Access:
+    def weights(
+        self, buffer: str, k: Span, n: Span, width: int, turn: int, load: bool = True
+    ) -> Access:
+        """Some of the weight in a buffer. A `load` brings it from global memory."""
         cube = self.cube
         groups = cube.inputs // cube.shape.group_inputs
         useful = cube.real_columns(*k) * (n[1] - n[0]) // groups * cube.item_bytes
-        region = self.tiles.weight_region(self.spot.pack, n, *self._contents(k))
         held = (k[1] - k[0]) * width * cube.item_bytes
+        if not load:
+            return Access("write", buffer, held, turn, 0, useful)
+        region = self.tiles.weight_region(self.spot.pack, n, *self._contents(k))
         return Access("write", buffer, held, turn, 0, useful, "weight", region)
 
     def _weight_chunk(self, columns: Span, turn: int) -> list[Access]:
@@ -248,13 +263,13 @@ class TileSteps:
 
     def _a_tile(self, step: int) -> Access:
         k, each = self._k_span(step), self.cube.item_bytes
-        real = any(access.useful for access in self._in_l1(INPUT, step))
+        real = any(access.useful for access in self.load(INPUT, step // self.chunks[INPUT].period))
         useful = self.m * self.cube.real_columns(*k) * each * real
         return Access("write", A, self.m16 * (k[1] - k[0]) * each, step, useful=useful)
 
     def _b_tile(self, step: int) -> Access:
-        b = self.weights(B, self._k_span(step), self.spot.n, up16(self.n), step)
-        return b if self.nest.bypass else b._replace(tensor=None, region=())
+        k = self._k_span(step)
+        return self.weights(B, k, self.spot.n, up16(self.n), step, load=self.nest.bypass)
 
     def _k_step(self, step: int, repeats: int) -> int:
         nest, n16, k = self.nest, up16(self.n), self._k_span(step)

@@ -7,13 +7,24 @@ from itertools import pairwise, product
 from math import prod
 from typing import Any, NamedTuple
 
-from npu_ops.core.boxes import Box, Region, Span, cdiv, extents, flat_region, ravel, unravel, whole
-from npu_ops.core.errors import MAX_TILES, CaseError
+from npu_ops.core.boxes import (
+    Box,
+    Region,
+    Span,
+    cdiv,
+    extents,
+    flat_region,
+    least,
+    ravel,
+    unravel,
+    whole,
+)
+from npu_ops.core.errors import CaseError, check_tiles
 from npu_ops.core.plan import Plan
 from npu_ops.core.tiles import Partition, Tile
 from npu_ops.ops.conv.case import AnyConv
 from npu_ops.ops.conv.geometry import MOST_BOXES, tap_spans
-from npu_ops.ops.conv.nest import AXES, CHANNEL, POSITION, ROW, Nest, NestStep, Share, least
+from npu_ops.ops.conv.nest import AXES, CHANNEL, POSITION, ROW, Nest, NestStep, Share
 
 NOUNS = ("batch item", "group pack", "output depth", "output channel", "output row")
 
@@ -265,8 +276,7 @@ def conv_tiles(
     vectors = tuple(name for name in case.inputs if name in ("scale", "bias"))
     clipped = tuple(SplitAxis(n, max(min(each, n), 1), pieces) for n, each, pieces in axes)
     tiles = ConvTiles(nest, clipped, order, run, case.spatial_rank == 2, vectors)
-    if tiles.most >= MAX_TILES:
-        raise CaseError(f"{tiles.most:.3g} tiles is past the limit of 2^62")
+    check_tiles(tiles.most)
     return tiles
 
 

@@ -60,14 +60,15 @@ def listed_axes(axes: tuple[Axis, ...], mode: str) -> int:
 def launches(case: PadCase, draft: Draft) -> list[Launch]:
     mode, dtype, family = case.mode, case.x.dtype, case.soc.family
     rule = "aclnn has entry points for the modes constant, edge, reflect and circular"
-    fact = "aclnn has no mode {mode!r:.40}; its modes are constant, edge, reflect and circular"
+    fact = f"aclnn has no mode {mode!r:.40}; its modes are constant, edge, reflect and circular"
     draft.require("aclnn.mode", rule, mode in ENTRY_POINTS, INVALID, fact, mode=mode)
     known = min(case.x.shape, default=0) >= 0
-    fact = "x has the shape {shape}, and aclnn takes no unknown or negative extent"
-    draft.require("aclnn.shape", "every extent is known", known, INVALID, fact, shape=case.x.shape)
+    fact = f"x has the shape {list(case.x.shape)}, and aclnn takes no unknown or negative extent"
+    draft.require("aclnn.shape", "Every extent is known", known, INVALID, fact, shape=case.x.shape)
     accepted = _ACCEPTED[mode][family]
-    rule = f"on {family} chips {ENTRY_POINTS[mode]} takes {dtypes_text(accepted)}"
-    fact = f"x is {{dtype}}, but {rule}"
+    entry, dtypes = ENTRY_POINTS[mode], dtypes_text(accepted)
+    rule = f"On {family} chips {entry} takes {dtypes}"
+    fact = f"x is {dtype}, but on {family} chips {entry} takes {dtypes}"
     draft.require("aclnn.dtype", rule, dtype in accepted, INVALID, fact, dtype=dtype)
     return _constant(case, draft) if mode == "constant" else _copying(case, draft)
 
@@ -77,15 +78,19 @@ def _constant(case: PadCase, draft: Draft) -> list[Launch]:
     rank, shape = len(axes), [axis.out for axis in axes]
     grows, crops = max(pads, default=0) > 0, min(pads, default=0) < 0
     tiny_float = dtype in FP8 + FP4
-    fact = "x has {rank} axes, and aclnnConstantPadNd takes at most 8"
-    draft.require("aclnn.rank", "the rank is at most 8", rank <= 8, INVALID, fact, rank=rank)
-    fact = "Axis {axis} has extent {extent}, so a pad can crop at most {extent}; "
-    fact += "you gave ({before}, {after})"
+    fact = f"x has {rank} axes, and aclnnConstantPadNd takes at most 8"
+    draft.require("aclnn.rank", "The rank is at most 8", rank <= 8, INVALID, fact, rank=rank)
+    fact = (
+        "Axis {axis} has extent {extent}, so a pad can crop at most {extent}; "
+        "you gave ({before}, {after})"
+    )
     wrong = [min(axis.before, axis.after) < -axis.extent for axis in axes]
-    require_axes(draft, "aclnn.crop", "no pad crops more than its axis", fact, axes, wrong)
-    rule = "if a pad is positive, no axis in PyTorch's list ends up empty"
-    fact = "Axis {axis} has extent {extent} and the pads ({before}, {after}), so it ends up empty, "
-    fact += "which aclnn allows only if no pad is positive"
+    require_axes(draft, "aclnn.crop", "No pad crops more than its axis", fact, axes, wrong)
+    rule = "If a pad is positive, no axis in PyTorch's list ends up empty"
+    fact = (
+        "Axis {axis} has extent {extent} and the pads ({before}, {after}), so it ends up empty, "
+        "which aclnn allows only if no pad is positive"
+    )
     first = rank - listed_axes(axes, "constant")
     wrong = [grows and number >= first and not out for number, out in enumerate(shape)]
     require_axes(draft, "aclnn.empty_axis", rule, fact, axes, wrong)
@@ -95,40 +100,40 @@ def _constant(case: PadCase, draft: Draft) -> list[Launch]:
         wrong = [min(axis.before, axis.after) < 0 for axis in axes]
         require_axes(draft, "aclnn.negative", rule, fact, axes, wrong)
 
-    if draft.test("aclnn.empty", "an empty output needs no launch", not prod(shape), output=shape):
+    if draft.test("aclnn.empty", "An empty output needs no launch", not prod(shape), output=shape):
         return []
-    if draft.test("aclnn.copy", "pads that are all zero are a copy", not grows and not crops):
+    if draft.test("aclnn.copy", "Pads that are all zero are a copy", not grows and not crops):
         return [_helper(draft, "Copy")]
     empty = not case.x.size and not tiny_float
-    if draft.test("aclnn.fill", "an empty input is a Fill", empty, elements=case.x.size):
+    if draft.test("aclnn.fill", "An empty input is a Fill", empty, elements=case.x.size):
         return [_helper(draft, "Fill")]
     found = []
     if draft.test("aclnn.grow", "PadV3 applies the positive pads, if there are any", grows):
         if dtype == "bool":
             draft.decide("aclnn.bool", "bool travels as int8", dtype := "int8")
         found.append(route(draft, case.soc.family, "constant", rank, dtype, True))
-    if draft.test("aclnn.slice", "a negative pad adds a StridedSlice for each padded axis", crops):
+    if draft.test("aclnn.slice", "A negative pad adds a StridedSlice for each padded axis", crops):
         found += [_helper(draft, "StridedSlice")] * sum(axis.padded for axis in axes)
     return found
 
 
 def _helper(draft: Draft, kernel: str) -> Launch:
-    rule = f"we do not model how {kernel} picks its engine"
+    rule = f"We do not model how {kernel} picks its engine"
     draft.decide("aclnn.helper", rule, "taken to be AI_CORE")
     return Launch(kernel, "AI_CORE", {})
 
 
 def _check_copying(case: PadCase, draft: Draft, listed: int) -> None:
     axes, entry = case.axes, ENTRY_POINTS[case.mode]
-    least, choices = (2, "2 or 3") if case.mode == "circular" else (1, "1, 2 or 3")
-    rule = f"{entry} pads the last {choices} axes and leaves 1 or 2 in front of them"
+    least = 2 if case.mode == "circular" else 1
+    rule = f"{entry} pads the last {least} to 3 axes and leaves 1 or 2 in front of them"
     holds = least <= listed <= min(len(axes) - 1, 3)
     padded = [number for number, axis in enumerate(axes) if axis.padded]
-    fact = f"x has rank {{rank}} and pads on the axes {{padded}}, but {rule}"
+    fact = f"x has rank {len(axes)} and pads on the axes {padded}. {rule}"
     draft.require("aclnn.rank", rule, holds, INVALID, fact, rank=len(axes), padded=padded)
-    draft.decide("aclnn.entry", "the padded axes pick the entry", f"{entry}{listed}d")
+    draft.decide("aclnn.entry", "The padded axes pick the entry", f"{entry}{listed}d")
     if case.mode == "reflect":
-        rule = "each pad is less than its extent"
+        rule = "Each pad is less than its extent"
         for number, axis in list(enumerate(axes))[-listed:]:
             if max(axis.before, axis.after) >= axis.extent:
                 fact = pad_fact(number, axis, "reflect")
@@ -141,17 +146,19 @@ def _copying(case: PadCase, draft: Draft) -> list[Launch]:
     rank, listed = len(axes), listed_axes(axes, mode)
     _check_copying(case, draft, listed)
     empty = not (case.x.size and prod(axis.out for axis in axes))
-    if draft.test("aclnn.empty", "an empty input or output needs no launch", empty):
+    if draft.test("aclnn.empty", "An empty input or output needs no launch", empty):
         holds = rank == listed + 2 and all(case.x.shape[1:])
-        rule = "an empty call has a batch axis, and no other input extent of zero"
-        fact = "x has the shape {shape} and the call is empty, which aclnn allows only at rank "
-        fact += "{rank} and with no input extent of 0 after the first"
+        rule = "An empty call has a batch axis, and no other input extent of zero"
+        fact = (
+            f"x has the shape {list(case.x.shape)} and the call is empty, which aclnn allows only"
+            f" at rank {listed + 2} and with no input extent of 0 after the first"
+        )
         figures = {"shape": case.x.shape, "rank": listed + 2}
         draft.require("aclnn.batch", rule, holds, INVALID, fact, **figures)
         return []
-    rule = "reflect mode goes to MirrorPad, unless the dtype is complex"
+    rule = "Reflect mode goes to MirrorPad, unless the dtype is complex"
     if mode == "reflect" and draft.test("aclnn.mirror", rule, dtype not in COMPLEX, dtype=dtype):
-        rule = f"on {family} chips MirrorPad uses AI_CORE for {dtypes_text(_MIRROR_DTYPES[family])}"
+        rule = f"On {family} chips MirrorPad uses AI_CORE for {dtypes_text(_MIRROR_DTYPES[family])}"
         on_core = draft.test("route.dtype", rule, dtype in _MIRROR_DTYPES[family], dtype=dtype)
         return [Launch("MirrorPad", "AI_CORE" if on_core else "AI_CPU", {"mode": "REFLECT"})]
     stays = mode == "circular" or (
@@ -159,5 +166,5 @@ def _copying(case: PadCase, draft: Draft) -> list[Launch]:
     )
     if rank == listed + 1 and not stays:
         rank += 1
-        draft.decide("aclnn.batch", "an input without a batch axis gets one of 1", f"rank {rank}")
+        draft.decide("aclnn.batch", "An input without a batch axis gets one of 1", f"rank {rank}")
     return [route(draft, family, mode, rank, dtype, True)]

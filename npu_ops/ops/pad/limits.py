@@ -34,10 +34,10 @@ def without_values(case: PadCase, launched: bool) -> Iterator[Finding]:
         yield Finding("unknown_shape", "warning", message)
     elif case.mode not in MODES:
         meant = meant_mode(case.mode)
-        hint = f"PadV3 spells it {meant!r}" if meant else f"The modes are {', '.join(MODES)}"
+        hint = f"PadV3 spells it {meant!r}." if meant else f"The modes are {', '.join(MODES)}."
         message = (
             f"The mode {case.mode!r:.40} is unknown. Modes are case-sensitive and never checked, "
-            f"so the call goes to AI_CPU with no error. {hint}."
+            f"so the call goes to AI_CPU with no error. {hint}"
         )
         yield Finding("unknown_mode", "warning", message, {}, {"mode": meant} if meant else None)
     elif launched:
@@ -49,15 +49,24 @@ def without_values(case: PadCase, launched: bool) -> Iterator[Finding]:
 
 def pad_fact(number: int, axis: Axis, mode: str) -> str:
     """What is wrong with an axis that is outside the mode's limits."""
-    has = f"Axis {number} has {count(axis.extent, 'element')}"
-    crop, pad = sorted(axis[1:])
+    elements, (crop, pad) = count(axis.extent, "element"), sorted(axis[1:])
     if crop < -axis.extent:
-        return f"{has}, so a pad can crop at most {axis.extent}; you gave {crop}"
-    if mode == "circular" and axis.kept < axis.extent:
-        has = f"{has} and keeps {max(axis.kept, 0)} after the crop"
+        return (
+            f"Axis {number} has {elements}, so a pad can crop at most {axis.extent};"
+            f" you gave {crop}"
+        )
     if not axis.extent or (mode == "circular" and axis.kept < 1):
-        return f"{has}, so {mode} mode has nothing to copy from; you gave the pads {axis[1:]}"
-    return f"{has}, so a {mode} pad can be at most {largest_pad(axis, mode)}; you gave {pad}"
+        return (
+            f"Axis {number} has {elements} and the pads {axis[1:]}, so {mode} mode has nothing to"
+            " copy from"
+        )
+    most = largest_pad(axis, mode)
+    if mode == "circular" and axis.kept < axis.extent:
+        return (
+            f"Axis {number} has {elements} and keeps {axis.kept} after the crop, so a circular pad"
+            f" can be at most {most}; you gave {pad}"
+        )
+    return f"Axis {number} has {elements}, so a {mode} pad can be at most {most}; you gave {pad}"
 
 
 def _who_refuses(case: PadCase, number: int) -> str:
@@ -70,8 +79,9 @@ def _who_refuses(case: PadCase, number: int) -> str:
         or (mode == "constant" and within_limits(group, mode))
     ):
         return "The 950's tiler has that limit, but merges this axis away before it looks."
-    tiler = "CircularPad's tiler" if mode == "circular" else "the 950's tiler"
-    return f"PadV3 does not check that; {tiler} refuses it."
+    if mode == "circular":
+        return "PadV3 does not check that; CircularPad's tiler refuses it."
+    return "PadV3 does not check that; the 950's tiler refuses it."
 
 
 def without_kernel(case: PadCase, launch: Launch) -> Iterator[Finding]:

@@ -4,6 +4,7 @@ from math import prod
 from typing import Any
 
 from npu_ops.core.decisions import Draft, Finding
+from npu_ops.core.templates import NO_KERNEL
 from npu_ops.core.tiling import Tiling
 from npu_ops.ops.pad.case import PadCase
 from npu_ops.ops.pad.dispatch import Dispatch, dispatch, what_if
@@ -21,6 +22,11 @@ TILED = {
     "mode": "constant",
     "tiling": None,
 }
+_WHY_AI_CPU = {  # by the decision that failed
+    "route.mode": "The mode is {mode}, so this runs on AI_CPU.",
+    "route.rank": "The rank is {rank}, so this runs on AI_CPU.",
+    "route.dtype": "The dtype is {dtype}, so this runs on AI_CPU.",
+}
 
 
 def plan(case: PadCase, draft: Draft) -> Tiling | None:
@@ -33,7 +39,7 @@ def plan(case: PadCase, draft: Draft) -> Tiling | None:
     if not found.has_values:
         draft.why_no_values = found.broken[0].message
     if found.launches:
-        rule = "the call is within the limits of the kernel, which PadV3 itself does not check"
+        rule = "The call is within the limits of the kernel, which PadV3 itself does not check"
         broken = {"broken": [finding.id for finding in found.broken]} if found.broken else {}
         draft.test("limit.kernel", rule, not found.broken, **broken)
     remedy = _why_not_ai_core(case, draft, found) if known and not found.on_ai_core else None
@@ -51,20 +57,19 @@ def _why_not_ai_core(case: PadCase, draft: Draft, found: Dispatch) -> Remedy | N
         draft.why_no_buffers = "An empty tensor launches nothing."
         return None
     remedy = next(to_ai_core(case), None)
-    advice = f" To run on AI_CORE, {remedy.words}." if remedy else ""
+    advice = [f"It can run on AI_CORE with a change. {remedy.words}"] if remedy else []
     fix = remedy.changes if remedy else None
     if found.broken:
         draft.served = False
-        draft.remarks.append("No kernel can serve this call as it stands.")
+        draft.remarks.append(NO_KERNEL)
         draft.why_no_buffers = f"No kernel can serve this call. {found.broken[0].message}"
-        if remedy:
-            draft.findings.append(Finding("nearest_call", "note", advice.strip(), {}, fix))
+        draft.findings += [Finding("nearest_call", "note", each, {}, fix) for each in advice]
     else:
         draft.why_no_buffers = "AI_CPU runs on the chip's Arm cores, with no tiles and no UB."
-        failed = next(d for d in draft.decisions[::-1] if d.id.startswith("route."))
-        ((name, value),) = failed.figures.items()
-        message = f"The {name} is {value}, so this runs on AI_CPU: {failed.rule}.{advice}"
-        draft.remarks.append(f"The reason is the {name}, {value}.{advice}")
+        failed = next(d for d in draft.decisions[::-1] if d.id in _WHY_AI_CPU)
+        reason = _WHY_AI_CPU[failed.id].format(**failed.figures)
+        draft.remarks += [reason, *advice]
+        message = " ".join([reason, f"{failed.rule}.", *advice])
         draft.findings.append(Finding("ai_cpu", "note", message, {}, fix))
     return remedy
 
@@ -72,10 +77,14 @@ def _why_not_ai_core(case: PadCase, draft: Draft, found: Dispatch) -> Remedy | N
 def _compare_entries(case: PadCase, draft: Draft, found: Dispatch) -> None:
     entry = "aclnn" if case.entry == "operator" else "operator"
     other = what_if(case, entry=entry)
-    if not other.refusal and other.route != found.route:
-        how = "Through aclnn, as from PyTorch," if entry == "aclnn" else "Called as an operator,"
-        how = "Through aclnn" if (entry, case.mode) == ("aclnn", "circular") else how
-        draft.remarks.append(f"{how} it would reach {other.words}.")
+    if other.refusal or other.route == found.route:
+        return
+    if entry == "operator":
+        draft.remarks.append(f"Called as an operator, it would reach {other.words}.")
+    elif case.mode == "circular":  # PyTorch never calls that entry
+        draft.remarks.append(f"Through aclnn it would reach {other.words}.")
+    else:
+        draft.remarks.append(f"Through aclnn, as from PyTorch, it would reach {other.words}.")
 
 
 def _neighbours(case: PadCase, remedy: Remedy | None) -> list[dict[str, Any]]:

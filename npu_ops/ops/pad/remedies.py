@@ -12,7 +12,7 @@ from npu_ops.ops.pad.limits import meant_mode, read_as_pairs
 from npu_ops.ops.pad.routing import LARGEST_RANK
 from npu_ops.ops.pad.traps import in_range
 
-_ENTER = {"aclnn": "call it through aclnn, as PyTorch does", "operator": "call PadV3 directly"}
+_ENTER = {"aclnn": "Call it through aclnn, as PyTorch does.", "operator": "Call PadV3 directly."}
 _SAME_WIDTH = {8: ("int8",), 16: ("float16",), 32: ("float32",)}
 _HOLDS_EXACTLY = {
     "float16": ("bool", "int8", "uint8", "float8_e4m3fn", "float8_e5m2", "float4_e2m1fn", "int4"),
@@ -21,13 +21,13 @@ _HOLDS_EXACTLY = {
 
 
 class Remedy(NamedTuple):
-    steps: tuple[str, ...] = ()
+    steps: tuple[str, ...] = ()  # a sentence each
     changes: dict[str, Any] = {}  # keys of the case to replace
     exact: bool = True  # the result keeps its values
 
     @property
     def words(self) -> str:
-        return ", and ".join(self.steps)
+        return " ".join(self.steps)
 
     def then(self, step: str, exact: bool = True, **changes: Any) -> "Remedy":
         return Remedy((*self.steps, step), self.changes | changes, self.exact and exact)
@@ -64,20 +64,20 @@ def _respelt(case: PadCase) -> Remedy:
     remedy, mode, axes = Remedy(), meant_mode(case.mode) or case.mode, case.axes
     if mode == "symmetric":
         mode = "reflect"
-        step = "use reflect mode, which does not repeat the edge element"
+        step = "Use reflect mode, which does not repeat the edge element."
         remedy = remedy.then(step, exact=False, mode=mode)
     elif mode != case.mode:
-        remedy = remedy.then(f"spell the mode {mode!r}", mode=mode)
+        remedy = remedy.then(f"Spell the mode {mode!r}.", mode=mode)
     if mode not in MODES:
         return remedy
     if mode == "circular" and read_as_pairs(case) != axes:
-        remedy = remedy.then("give the pads as pairs", **_reshaped(list(axes), case.x.dtype))
+        remedy = remedy.then("Give the pads as pairs.", **_reshaped(list(axes), case.x.dtype))
     merged = [group.axis for group in merge(axes, mode)]
     least = 1 if mode != "circular" and case.entry == "operator" else 2
     if len(axes) > LARGEST_RANK.get(mode, 5) or len(axes) < least:
         front = [Axis(1, 0, 0)] * (merged[0].padded and least == 2)
         changes = _reshaped(front + merged, case.x.dtype)
-        remedy = remedy.then(f"reshape x to {changes['x']['shape']}", **changes)
+        remedy = remedy.then(f"Reshape x to {changes['x']['shape']}.", **changes)
     return remedy
 
 
@@ -100,17 +100,17 @@ def _candidates(case: PadCase, base: Remedy) -> Iterator[Remedy]:
     same_byte = dtype == "uint8" and 0 <= case.value < 128
     if case.mode != "constant" or same_byte or repr(case.value) in ("0", "0.0", "False"):
         for alias in _SAME_WIDTH.get(BITS[dtype], ()):
-            yield base.then(f"view x as {alias}", x={"shape": shape, "dtype": alias})
+            yield base.then(f"View x as {alias}.", x={"shape": shape, "dtype": alias})
         if BITS[dtype] > 32 and len(shape) < 8:
             words = Axis(BITS[dtype] // 32, 0, 0)
-            step = f"view each element as {words.extent} {word} along a new last axis"
+            step = f"View each element as {words.extent} {word} along a new last axis."
             yield base.then(step, **_reshaped([*case.axes, words], word))
     wider = next((name for name, held in _HOLDS_EXACTLY.items() if dtype in held), None)
     if wider:
         exact = case.mode != "constant" or _held_exactly(case.value, dtype)
-        yield base.then(f"cast x to {wider}", exact, x={"shape": shape, "dtype": wider})
+        yield base.then(f"Cast x to {wider}.", exact, x={"shape": shape, "dtype": wider})
     chip = "Ascend910B1" if case.mode == "circular" else "Ascend950"
-    yield base.then(f"run on {chip}", soc=chip)
+    yield base.then(f"Run on {chip}.", soc=chip)
     if not wider and not dtype.startswith("complex"):
-        step = f"cast x to {word}, if its values fit"
+        step = f"Cast x to {word}, if its values fit."
         yield base.then(step, exact=False, x={"shape": shape, "dtype": word})

@@ -1,6 +1,7 @@
 """The PadV3 function: it infers the shape, then launches one kernel without judging the call."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import compress
 
 from npu_ops.core.chips import Family
@@ -40,33 +41,35 @@ def infer_shape(case: PadCase, draft: Draft) -> None:
     if shape != UNKNOWN_RANK:
         if case.entry == "operator":
             fact = "x is a scalar, and PadV3 needs at least one axis"
-            rule = "x has at least one axis"
-            draft.require("shape.rank", rule, rank > 0, INVALID, fact, rank=rank)
-        rule = "paddings holds two integers for each axis"
-        fact = "x has rank {rank}, so paddings needs {needed} integers; you gave {length}"
-        figures = {"rank": rank, "needed": 2 * rank, "length": len(case.pads)}
+            draft.require(
+                "shape.rank", "x has at least one axis", rank > 0, INVALID, fact, rank=rank
+            )
+        rule, given = "paddings holds two integers for each axis", len(case.pads)
+        fact = f"x has rank {rank}, so paddings needs {2 * rank} integers; you gave {given}"
+        figures = {"rank": rank, "needed": 2 * rank, "length": given}
         draft.require("shape.length", rule, case.has_axes, INVALID, fact, **figures)
-        shape = tuple(a.extent if a.extent == UNKNOWN_EXTENT else a.out for a in case.axes)
-        rule = "no output extent (extent + before + after) is negative"
+        axes = case.axes
+        shape = tuple(a.extent if a.extent == UNKNOWN_EXTENT else a.out for a in axes)
+        rule = "No output extent (extent + before + after) is negative"
         fact = "Axis {axis} has extent {extent}, so the pads ({before}, {after}) leave it {output}"
-        wrong = (a.out < 0 and a.extent != UNKNOWN_EXTENT for a in case.axes)
-        require_axes(draft, "shape.extents", rule, fact, case.axes, wrong)
+        wrong = (a.out < 0 and a.extent != UNKNOWN_EXTENT for a in axes)
+        require_axes(draft, "shape.extents", rule, fact, axes, wrong)
     draft.outputs.append(Output("y", shape, case.x.dtype))
 
 
 def require_axes(
     draft: Draft, id: str, rule: str, fact: str, axes: Sequence[Axis], wrong: Iterable[bool]
 ) -> None:
-    """Refuse the first axis that is `wrong`. The fact may name any of its figures."""
+    """Refuse the first axis that is `wrong`. The fact is a template for its figures."""
     for number, axis in compress(enumerate(axes), wrong):
         figures = {"axis": number, **axis._asdict(), "output": axis.out}
-        draft.refuse(id, rule, INVALID, fact, **figures)
+        draft.refuse(id, rule, INVALID, fact.format(**figures), **figures)
     draft.require(id, rule, True, INVALID)
 
 
 def route(draft: Draft, family: Family, mode: str, rank: int, dtype: str, pairs: bool) -> Launch:
     """The one launch that PadV3 asks for. `pairs` is paddings_contiguous."""
-    rule = "circular mode goes to CircularPad, whatever the chip, dtype and rank"
+    rule = "Circular mode goes to CircularPad, whatever the chip, dtype and rank"
     if draft.test("route.circular", rule, mode == "circular", mode=mode):
         return Launch("CircularPad", "AI_CORE", {})
     attrs = {"mode": mode, "paddings_contiguous": pairs}
@@ -77,14 +80,19 @@ def route(draft: Draft, family: Family, mode: str, rank: int, dtype: str, pairs:
     if not draft.test("route.rank", rule, rank <= LARGEST_RANK[mode], rank=rank):
         return Launch("PadV3", "AI_CPU", attrs)
     dtypes = (_CONSTANT_DTYPES if mode == "constant" else _COPYING_DTYPES)[family]
-    rule = f"on {family} chips AI_CORE takes {mode} mode for {dtypes_text(dtypes)}"
+    rule = f"On {family} chips AI_CORE takes {mode} mode for {dtypes_text(dtypes)}"
     on_core = draft.test("route.dtype", rule, dtype in dtypes, dtype=dtype)
     return Launch("PadV3", "AI_CORE" if on_core else "AI_CPU", attrs)
 
 
+@cache
 def dtypes_text(dtypes: tuple[str, ...]) -> str:
     """A long list reads better as what it leaves out."""
     others = [dtype for dtype in DTYPES if dtype not in dtypes]
     if len(others) > 4:
         return ", ".join(dtypes)
-    return "every dtype of the vendor's" + (f" but {', '.join(others)}" if others else "")
+    return (
+        f"every dtype of the vendor's but {', '.join(others)}"
+        if others
+        else "every dtype of the vendor's"
+    )

@@ -311,8 +311,9 @@ def _apply_crop(changes: Changes, when: str, index: ast.expr, rank: int) -> None
             and mode not in ("constant", "edge")
             and (mode == "circular") != (when == "before")
         ):
-            order = "before" if mode == "circular" else "after"
-            raise CaseError(f"PadV3 crops {order} it pads in this mode; move the slice")
+            if mode == "circular":
+                raise CaseError("PadV3 crops before it pads in this mode; move the slice")
+            raise CaseError("PadV3 crops after it pads in this mode; move the slice")
         pads[2 * axis] -= low
         pads[2 * axis + 1] += high
 

@@ -6,22 +6,24 @@ from math import prod
 
 from npu_ops.core.boxes import cdiv, round_up
 from npu_ops.core.decisions import Draft, Fields
-from npu_ops.core.tiles import Cut, Grid
-from npu_ops.core.tiling import BUSY_SHARE
+from npu_ops.core.tiles import Grid
+from npu_ops.core.tiling import BUSY_SHARE, Tiling
 from npu_ops.core.words import count
 from npu_ops.ops.pool import box_steps
 from npu_ops.ops.pool.case import DTYPES, INT32_MAX, Problem
 from npu_ops.ops.pool.splits import (
-    Split,
-    assign_tiles,
-    ceil_split,
+    BoxNames,
+    box_grid,
+    check_lanes,
     copy_shape,
+    few_tiles,
     full_shapes,
     report_idle,
+    tile_loop,
 )
 
-PREFIXES = ("nc", "do", "ho", "wo")
-GRID_FIELDS = " ".join(axis + part for part in ("Factor", "Outer", "Tail") for axis in PREFIXES)
+PARA, SMALL = BoxNames(), BoxNames(total="totalIdx")
+GRID_FIELDS = " ".join(axis + part for part in ("Factor", "Outer", "Tail") for axis in PARA.axes)
 
 
 def small_pool_capable(problem: Problem, draft: Draft) -> bool:
@@ -33,13 +35,13 @@ def small_pool_capable(problem: Problem, draft: Draft) -> bool:
     )
 
 
-def small_pool(problem: Problem, fields: Fields, draft: Draft) -> Split:
+def small_pool(problem: Problem, fields: Fields, draft: Draft) -> Tiling:
     """No search: W, H and D each take what is left of 128 inputs and 32 outputs a channel."""
     n, c, *_, do, ho, wo = copy_shape(fields, draft, "N C Di Hi Wi Do Ho Wo", full_shapes(problem))
     cores = fields.derive("coreNums", problem.chip.vector_cores, "the chip's vector cores", least=1)
     kd, kh, kw = problem.kernel
     lanes = box_steps.SMALL_LANES
-    fn = fields.derive("ncFactor", lanes, "one channel a float32 lane", least=1)
+    fields.derive("ncFactor", lanes, "one channel a float32 lane", least=1)
     rule = "min(Wo, 16 // kW, 128 // (kD*kH) // 8 * 8 // kW)"
     fw = fields.derive("woFactor", min(wo, 16 // kw, 128 // (kd * kh) // 8 * 8 // kw), rule, 1)
     row = round_up(kw * fw, 8)
@@ -47,14 +49,13 @@ def small_pool(problem: Problem, fields: Fields, draft: Draft) -> Split:
     rule = "min(Ho, 32 // A, 128 // (kD*kH*A)), where A is kW*woFactor rounded up to 8"
     fh = fields.derive("hoFactor", max(min(ho, room), 1), rule, least=1)
     rule = "min(Do, 32 // (A*hoFactor), 128 // (kD*kH*A*hoFactor))"
-    fd = fields.derive("doFactor", max(min(do, room // fh), 1), rule, least=1)
-    cuts = grid_cuts(problem, fields, (n * c, do, ho, wo), (fn, fd, fh, fw))
-    total = fields.derive("totalIdx", prod(cut.outer for cut in cuts), "the Outers' product", 1)
-    tiles = Grid(cuts, assign_tiles(fields, total, cores), problem.reads)
-    check_lanes(cuts[0], lanes, "ncFactor", draft)
-    return Split(
+    fields.derive("doFactor", max(min(do, room // fh), 1), rule, least=1)
+    tiles = box_grid(problem, fields, SMALL, (n * c, do, ho, wo), cores)
+    check_lanes(tiles, lanes, SMALL, draft)
+    return Tiling(
         key=320000 + 1000 * DTYPES.index(problem.dtype),
         tiles=tiles,
+        why_idle=few_tiles(tiles),
         loops=_loops(tiles),
         allocations=box_steps.SMALL_BUFFERS,
         record=partial(box_steps.small_pool, problem, tiles),
@@ -86,7 +87,7 @@ def para_pool_capable(problem: Problem, draft: Draft) -> bool:
     )
 
 
-def para_pool(problem: Problem, fields: Fields, draft: Draft) -> Split:
+def para_pool(problem: Problem, fields: Fields, draft: Draft) -> Tiling:
     *_, do, ho, wo = copy_shape(
         fields, draft, "dIn hIn wIn dOut hOut wOut", full_shapes(problem)[2:]
     )
@@ -97,15 +98,15 @@ def para_pool(problem: Problem, fields: Fields, draft: Draft) -> Split:
     spread = _spread(problem, fitted)
     rule = "Shrink further while that brings in more cores and no core gets more tiles"
     draft.decide("para_pool.spread", rule, f"factors {spread}", cores=cores)
-    factors = [fields.derive("ncFactor", lanes, "one channel a lane of 256 bytes", least=1)]
-    for prefix, fit, factor in zip(PREFIXES[1:], fitted, spread, strict=True):
-        rule = f"{fit} after fitting UB, {factor} after spreading over the cores"
-        factors.append(fields.derive(f"{prefix}Factor", factor, rule, least=1))
-    cuts = grid_cuts(problem, fields, (problem.nc, do, ho, wo), factors)
-    tiles = Grid(cuts, assign_tiles(fields, prod(cut.outer for cut in cuts), cores), problem.reads)
+    fields.derive("ncFactor", lanes, "one channel a lane of 256 bytes", least=1)
+    factors = [
+        fields.derive(name, n, f"{fit} after fitting UB, {n} after spreading over the cores", 1)
+        for name, fit, n in zip(PARA.factors[1:], fitted, spread, strict=True)
+    ]
+    tiles = box_grid(problem, fields, PARA, (problem.nc, do, ho, wo), cores)
     rule = "lanes * (doFactor*kD * hoFactor*kH * (woFactor*kW up to a block), up to 16)"
-    elements = fields.derive("maxInputSize", para_elements(problem, factors[1:]), rule, least=1)
-    check_lanes(cuts[0], lanes, "ncFactor", draft)
+    elements = fields.derive("maxInputSize", para_elements(problem, factors), rule, least=1)
+    check_lanes(tiles, lanes, PARA, draft)
     finest = min(cdiv(problem.nc, lanes) * prod(problem.outputs), cores)
     if tiles.total < min(finest, BUSY_SHARE * cores) and not fields.given:
         reason = (
@@ -114,9 +115,10 @@ def para_pool(problem: Problem, fields: Fields, draft: Draft) -> Split:
             " so it never cuts the first axis it tries."
         )
         report_idle(tiles, cores, reason, draft)
-    return Split(
+    return Tiling(
         key=0,
         tiles=tiles,
+        why_idle=few_tiles(tiles),
         loops=_loops(tiles),
         allocations=box_steps.para_buffers(problem, elements),
         record=partial(box_steps.para_pool, problem, tiles),
@@ -141,7 +143,7 @@ def _fit_ub(problem: Problem, draft: Draft) -> list[int]:
             else:
                 high = probe - 1
         if best == 1 and fits(axis, 2):
-            name = f"{PREFIXES[axis + 1]}Factor"
+            name = PARA.factors[axis + 1]
             message = f"{name} 2 would fit UB, but the vendor's bisection never tries it here."
             draft.find("missed_factor", "note", message, field=name)
         factors[axis] = best
@@ -157,8 +159,9 @@ def _spread(problem: Problem, fitted: Sequence[int]) -> list[int]:
             break
         while factors[axis] > 1:
             factors[axis] -= 1
-            before = each
-            each, used = ceil_split(groups * prod(map(cdiv, problem.outputs, factors)), cores)
+            before, tiles = each, groups * prod(map(cdiv, problem.outputs, factors))
+            each = cdiv(tiles, cores)
+            used = cdiv(tiles, each)
             if each > before:
                 factors[axis] += 1
             if each > before or used >= cores:
@@ -166,43 +169,6 @@ def _spread(problem: Problem, fitted: Sequence[int]) -> list[int]:
             # Factors that give the same number of tiles change nothing, so skip over them.
             factors[axis] = cdiv(length, cdiv(length, factors[axis]))
     return factors
-
-
-def grid_cuts(
-    problem: Problem,
-    fields: Fields,
-    lengths: Sequence[int],
-    factors: Sequence[int],
-    prefixes: Sequence[str] = PREFIXES,
-    suffix: str = "Factor",
-) -> tuple[Cut, ...]:
-    axes = (problem.channels, *((extent,) for extent in problem.outputs))
-    cuts = []
-    for name, prefix, extents, length, factor in zip(
-        ("NC", "Do", "Ho", "Wo"), prefixes, axes, lengths, factors, strict=True
-    ):
-        rule = f"ceil({name} / {prefix}{suffix})"
-        outer = fields.derive(f"{prefix}Outer", cdiv(length, factor), rule, least=1)
-        rule = f"{name} - ({prefix}Outer - 1) * {prefix}{suffix}"
-        tail = fields.derive(f"{prefix}Tail", length - (outer - 1) * factor, rule)
-        cuts.append(Cut(name, extents, factor, outer, tail))
-    if fields.given:  # only then can a tile outgrow its buffers
-        for axis, windows in enumerate(problem.windows, start=1):
-            cut = cuts[axis]
-            cuts[axis] = cut._replace(widest=windows.fullest(cut.factor, cut.outer - 1))
-    return tuple(cuts)
-
-
-def check_lanes(channels: Cut, lanes: int, field: str, draft: Draft) -> None:
-    most = max(channels.tail, channels.factor if channels.outer > 1 else 0)
-    if most > lanes:
-        message = f"A tile has {most} channels, {most - lanes} more than its {lanes} vector lanes."
-        draft.find("overflow", "error", message, field=field)
-
-
-def tile_loop(tiles: Grid) -> str:
-    grid = ", ".join(f"{cut.name} {cut.outer} x {cut.factor}" for cut in tiles.cuts)
-    return f"for tile in range({tiles.count(0)}):  # grid: {grid}"
 
 
 def _loops(tiles: Grid) -> tuple[str, ...]:

@@ -4,10 +4,8 @@ Values are always computed by the operator's definition. The kernels' defects we
 source or on a software model of the vector unit, never on an NPU.
 """
 
-from collections.abc import Mapping
 from functools import partial
 from math import copysign, prod
-from typing import Any
 
 from npu_ops.core.assignment import Shares
 from npu_ops.core.boxes import round_up
@@ -16,12 +14,12 @@ from npu_ops.core.chips import BLOCK_BYTES
 from npu_ops.core.decisions import Draft, Severity
 from npu_ops.core.steps import reserved_bytes
 from npu_ops.core.tiles import Grid
+from npu_ops.core.tiling import Tiling
 from npu_ops.core.words import percent
 from npu_ops.ops.pool import box_steps, box_tilers, point_steps, point_tilers
 from npu_ops.ops.pool.argmax import wide_steps
 from npu_ops.ops.pool.argmax.box_tilers import A2_ROOM
 from npu_ops.ops.pool.case import INT32_MAX, Problem
-from npu_ops.ops.pool.splits import Split
 
 MERGED_ROWS = 32  # small_pool merges its NaN mask for this many rows only
 SPOILT_ROW = 124  # the row of fold H's indices that lies at 184 KiB
@@ -37,26 +35,26 @@ def report_estimate(problem: Problem, draft: Draft) -> None:
         )
 
 
-def report(
-    name: str, problem: Problem, x: Tensor, split: Split, data: Mapping[str, Any], draft: Draft
-) -> None:
-    if reserved_bytes(split.allocations).get("UB", 0) > problem.chip.ub_bytes:
-        _why_overflow(name, problem, split, draft)
-    match name, split.tiles:
+def report(problem: Problem, x: Tensor, tiling: Tiling, draft: Draft) -> None:
+    name, data = tiling.template, tiling.data
+    if reserved_bytes(tiling.allocations).get("UB", 0) > problem.chip.ub_bytes:
+        _why_overflow(problem, tiling, draft)
+    match name, tiling.tiles:
         case "small_pool", Grid() as tiles:
             _small_pool(problem, x, tiles, draft)
         case "big_pool" | "argmax_big_kernel", _:
             _big_pool(problem, draft)
-        case "big_kernel", _ if split.record:
-            _big_kernel(problem, split, draft)
+        case "big_kernel", _ if tiling.record:
+            _big_kernel(problem, tiling, draft)
         case "simt", _:
-            _simt(problem, split.key, draft)
+            _simt(problem, tiling.key, draft)
         case "big_kernel_regbase", Grid():
-            _slot_overrun(problem, data["maxCount"], split.allocations[0].size, draft)
-        case "argmax_simt", _ if split.key != 600011 and prod(problem.inputs) > INT32_MAX:
+            _slot_overrun(problem, data["maxCount"], tiling.allocations[0].size, draft)
+        case "argmax_simt", _ if tiling.key != 600011 and prod(problem.inputs) > INT32_MAX:
             message = (
-                f"A channel has {prod(problem.inputs):,} inputs, but key {split.key}'s kernel keeps"
-                " positions in int32, so indices wrap. The tiler looks only at the outputs' count."
+                f"A channel has {prod(problem.inputs):,} inputs, but key {tiling.key}'s kernel"
+                " keeps positions in int32, so indices wrap. The tiler looks only at the outputs'"
+                " count."
             )
             _unconfirmed(draft, "index_overflow", message, "warning")
         case "nc_transpose", Grid() as tiles if problem.index_bytes == 8:
@@ -73,8 +71,9 @@ def _unconfirmed(draft: Draft, id: str, message: str, severity: Severity = "note
     draft.find(id, severity, f"{message} Not confirmed on an NPU.")
 
 
-def _why_overflow(name: str, problem: Problem, split: Split, draft: Draft) -> None:
-    ub, reserved = problem.chip.ub_bytes, reserved_bytes(split.allocations)["UB"]
+def _why_overflow(problem: Problem, tiling: Tiling, draft: Draft) -> None:
+    name = tiling.template
+    ub, reserved = problem.chip.ub_bytes, reserved_bytes(tiling.allocations)["UB"]
     if name in ("small_pool", "big_pool", "argmax_big_kernel"):
         message = (
             f"{name}'s buffers have fixed sizes, and its tiler never looks at UB's {ub} bytes."
@@ -94,8 +93,10 @@ def _why_overflow(name: str, problem: Problem, split: Split, draft: Draft) -> No
 
 def _small_pool(problem: Problem, x: Tensor, tiles: Grid, draft: Draft) -> None:
     if problem.nc < box_steps.SMALL_LANES:
-        used = f"{problem.nc} of 64 lanes ({percent(problem.nc, 64)})"
-        message = f"Channels fill {used}; the rest are computed and thrown away."
+        message = (
+            f"Channels fill {problem.nc} of 64 lanes ({percent(problem.nc, 64)}); the rest are"
+            " computed and thrown away."
+        )
         draft.find("idle_lanes", "note", message)
     od, oh, ow = (min(cut.factor, cut.length) for cut in tiles.cuts[1:])
     along_d = problem.windows[0]
@@ -133,11 +134,11 @@ def _big_pool(problem: Problem, draft: Draft) -> None:
         )
 
 
-def _big_kernel(problem: Problem, split: Split, draft: Draft) -> None:
-    room = split.allocations[0].size // problem.item_bytes
+def _big_kernel(problem: Problem, tiling: Tiling, draft: Draft) -> None:
+    room = tiling.allocations[0].size // problem.item_bytes
     reset = point_steps.RESULT_SLOTS * problem.item_bytes // problem.index_bytes
     several = point_steps.row_chunks(problem.widest, room, problem.block).count > 1
-    if several and reset < min(split.tiles.count(0), point_steps.RESULT_SLOTS):
+    if several and reset < min(tiling.tiles.count(0), point_steps.RESULT_SLOTS):
         _unconfirmed(
             draft,
             "stale_index",
@@ -173,7 +174,7 @@ def _store_race(tiles: Grid, draft: Draft) -> None:
             return
 
 
-def _simt(problem: Problem, key: int, draft: Draft) -> None:
+def _simt(problem: Problem, key: int | None, draft: Draft) -> None:
     if key == 14 and problem.points > INT32_MAX:
         message = f"Key 14's kernel counts outputs in int32, and {problem.points:,} overflow it."
         draft.find("count_overflow", "warning", message)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from npu_ops.core.boxes import Region, cdiv
@@ -9,17 +10,14 @@ from npu_ops.core.chips import WORKSPACE_BYTES
 from npu_ops.core.decisions import Draft, Fields, Finding, Launch, Output, UnknownFields, Unusable
 from npu_ops.core.errors import GRAPH_FAILED, Refused
 from npu_ops.core.plan import Plan
-from npu_ops.core.steps import lay_out
 from npu_ops.core.templates import Template, first_capable
 from npu_ops.core.tiles import Grid
 from npu_ops.core.tiling import Tiling
-from npu_ops.core.words import count
 from npu_ops.ops.pool import argmax, box_tilers, checks, defects, point_tilers
 from npu_ops.ops.pool.argmax.fields import repeat_call
 from npu_ops.ops.pool.box_tilers import GRID_FIELDS
 from npu_ops.ops.pool.case import PoolCase, Problem
 from npu_ops.ops.pool.point_tilers import DIM_FIELDS
-from npu_ops.ops.pool.splits import NoRoom, Split
 
 ADAPTIVE, PLAIN = "AdaptiveMaxPool3d", "MaxPool3DWithArgmaxV2"
 INDEX_CODES = {"int32": 3, "int64": 9}  # the vendor's numbers for these dtypes
@@ -27,7 +25,7 @@ _DECIDED = re.compile("Factor|Inner|[cC]ore.*Num|^block|Count|^thread")
 _A2_FIELDS = "N C Di Hi Wi Do Ho Wo coreNums useCoreNum totalIdx blockFactor blockTail"
 
 
-TEMPLATES: tuple[Template[Problem, Split], ...] = (  # by priority
+TEMPLATES: tuple[Template[Problem], ...] = (  # by priority
     Template(
         "para_pool",
         "Boxes of outputs with a channel in each lane, sized to fill UB",
@@ -97,15 +95,10 @@ def _search(
     aclnn's `problem` goes to MaxPool3DWithArgmaxV2 as it is; AdaptiveMaxPool3d checks anew.
     """
     checks.platform(case, draft)
-    if case.soc.family == "310P":
-        rule = "The chip must be a 910B, a 910_93 or a 950: no other has a kernel"
-        fact = "The {chip} has no kernel for this operator; a 910B, a 910_93 and a 950 have one"
-        draft.refuse("check.template", rule, GRAPH_FAILED, fact, chip=case.soc.base)
     if problem:
         checks.window_bits(problem, draft)
     problem = problem or checks.shape_and_attributes(case, draft)
     template = first_capable(KERNELS[kernel], problem, case.soc, draft)
-    assert template  # each family's last takes whatever is left
     if template.family == "950" and kernel == ADAPTIVE:
         checks.indices(case, draft, "check", GRAPH_FAILED)
     _launch(case, problem, kernel, draft)
@@ -134,45 +127,26 @@ def _launch(case: PoolCase, problem: Problem, kernel: str, draft: Draft) -> None
 
 
 def _publish(
-    case: PoolCase, problem: Problem, template: Template[Problem, Split], kernel: str, draft: Draft
+    case: PoolCase, problem: Problem, template: Template[Problem], kernel: str, draft: Draft
 ) -> Tiling | None:
-    """Phases 4 to 8."""
     fields, name = Fields(case.tiling or {}), template.name
     if kernel == PLAIN:
         repeat_call(name, problem, fields, draft)
     else:
         defects.report_estimate(problem, draft)
-    try:
-        split = template.tile(problem, fields, draft)
-    except NoRoom as reason:
-        draft.why_no_buffers, draft.nearest_with_buffers = str(reason), [{"soc": case.soc.base}]
-        draft.find("no_room", "warning", str(reason))
-        draft.served = False
+    tiling = template.tiling(problem, fields, case.soc.vector_cores, draft)
+    if not tiling:
+        draft.nearest_with_buffers = [{"soc": case.soc.base}]
         return None
-    data, workspace = template.data(fields), WORKSPACE_BYTES + split.workspace
-    defects.report(name, problem, case.x, split, data, draft)
+    defects.report(problem, case.x, tiling, draft)
     rule = "Workspace is the system's fixed reserve"
-    rule += ", and a value and an index for each core" * bool(split.workspace)
-    draft.decide(f"{name}.workspace", rule, f"{workspace} bytes")
-    outcome = f"key {split.key}, block dim {split.tiles.cores}"
+    if tiling.workspace != WORKSPACE_BYTES:
+        rule = "Workspace is the system's fixed reserve, and a value and an index for each core"
+    draft.decide(f"{name}.workspace", rule, f"{tiling.workspace} bytes")
+    outcome = f"key {tiling.key}, block dim {tiling.block_dim}"
     draft.decide(f"{name}.key", "Publish the tiling data and set the key", outcome)
-    tiles = count(sum(map(split.tiles.count, range(split.tiles.cores))), "tile")
-    return Tiling(
-        template=name,
-        key=split.key,
-        block_dim=split.tiles.cores,
-        workspace=workspace,
-        fidelity="vendor",
-        data=data,
-        derivations=fields.derivations,
-        tiles=split.tiles,
-        chip_cores=case.soc.vector_cores,
-        why_idle=split.why_idle or f"the output makes only {tiles}",
-        unused_switches=() if name in ("big_pool", "argmax_big_kernel") else ("nan_path",),
-        loops=split.loops,
-        allocations=lay_out(split.allocations),
-        record=split.record,
-    )
+    has_nan_path = name in ("big_pool", "argmax_big_kernel")
+    return tiling if has_nan_path else replace(tiling, unused_switches=("nan_path",))
 
 
 def decided_fields(case: PoolCase) -> tuple[str, ...]:

@@ -14,6 +14,7 @@ from npu_ops.ops.pool.case import Problem
 CHUNK = 10240  # elements of big_pool's input buffer
 MASK_BYTES = 2560
 RESULT_SLOTS = 1024  # points that big_kernel gathers for one store
+RESULTS = ("outputUB", "indicesUB")
 
 
 @dataclass(frozen=True)
@@ -75,12 +76,37 @@ def big_pool_buffers(problem: Problem) -> tuple[Allocation, ...]:
     )
 
 
+@dataclass(frozen=True)
+class ResultBatch:
+    """The two buffers in which a kernel gathers values and indices, to store them together."""
+
+    problem: Problem
+    names: tuple[str, str]
+
+    @property
+    def buffers(self) -> list[Allocation]:
+        return [Allocation(each.buffer, "UB", each.size) for each in self.slots(0, RESULT_SLOTS)]
+
+    def slots(self, first: int, count: int) -> list[Access]:
+        widths = zip(self.names, self.problem.result_bytes, strict=True)
+        return [Access("write", name, count * size, 0, first * size) for name, size in widths]
+
+    def hold(self, recorder: Recorder, first: int) -> None:
+        """Declare the results of the iterations before `first` that still wait for their store."""
+        recorder.hold(*(write for write in self.slots(0, first % RESULT_SLOTS) if write.size))
+
+    def store(self, recorder: Recorder, tile: Tile, reduced: int) -> int:
+        """Store the batch that this tile ends, and return the last step."""
+        i, stop = tile.iteration, tile.box[0][1]
+        region = flat_region(self.problem.output_shape, stop - i % RESULT_SLOTS - 1, stop)
+        values, indices = self.slots(0, i % RESULT_SLOTS + 1)
+        recorder.step("MTE3", i, "store values", [values.read("y", region)], after=[reduced])
+        return recorder.step("MTE3", i, "store indices", [indices.read("indices", region)])
+
+
 def big_kernel_buffers(problem: Problem, room: int) -> tuple[Allocation, ...]:
-    return (
-        Allocation("inputQue", "UB", room * problem.item_bytes, slots=2, queue=True),
-        Allocation("outputUB", "UB", RESULT_SLOTS * problem.item_bytes),
-        Allocation("indicesUB", "UB", RESULT_SLOTS * problem.index_bytes),
-    )
+    queue = Allocation("inputQue", "UB", room * problem.item_bytes, slots=2, queue=True)
+    return queue, *ResultBatch(problem, RESULTS).buffers
 
 
 class _Load(NamedTuple):
@@ -123,10 +149,7 @@ def big_pool(
     core: int,
     window: range,
 ) -> Program:
-    """The ramp of positions is long enough for a window of the size `bound`.
-
-    The scalar unit issues each load, so a load waits for the scalar step before it.
-    """
+    """The scalar unit issues each load, so a load waits for the scalar step before it."""
     d, h, w = bound
     length = min(CHUNK, d * h * round_up(w, problem.block))
     ramp = Access("write", "indicesInitUB", 4 * length, useful=0)
@@ -203,37 +226,27 @@ def _store_point(problem: Problem, recorder: Recorder, tile: Tile, ready: int) -
 def big_kernel(
     problem: Problem, tiles: Grid, room: int, recorder: Recorder, core: int, window: range
 ) -> Program:
-    lanes = 128 if problem.dtype == "float16" else 64
-    widths = {"outputUB": problem.item_bytes, "indicesUB": problem.index_bytes}
-
-    def slots(first: int, count: int) -> list[Access]:
-        return [
-            Access("write", name, count * size, 0, first * size) for name, size in widths.items()
-        ]
-
-    recorder.hold(*(write for write in slots(0, window.start % RESULT_SLOTS) if write.size))
-    turn = stored = reduced = None
+    lanes, batch = 128 if problem.dtype == "float16" else 64, ResultBatch(problem, RESULTS)
+    batch.hold(recorder, window.start)
+    turn, stored, reduced = None, None, 0
     for i in window:
         tile, slot = tiles.tile(core, i), i % RESULT_SLOTS
         chunks = row_chunks(extents(window_of(problem, tile))[-3:], room, problem.block)
         # Exact where earlier windows had as many chunks; else only the slot's number may differ.
         turn = i * chunks.count if turn is None else turn
         if slot == 0:  # the vendor resets as many bytes of indices as of values
-            reset = [Access("scratch", name, RESULT_SLOTS * problem.item_bytes) for name in widths]
+            reset = [Access("scratch", name, RESULT_SLOTS * problem.item_bytes) for name in RESULTS]
             work = Work("duplicate", 2 * RESULT_SLOTS, problem.item_bytes)
             recorder.step("V", i, "reset the results", reset, work, after=[stored])
+        results = batch.slots(slot, 1)
         for label, write, work, repeats in _point_loads(problem, tile, chunks, turn):
             recorder.step("MTE2", i, label, [write], work, repeats=repeats)
             elements = round_up(write.size // problem.item_bytes, lanes)
-            accesses = [write.read()._replace(size=elements * problem.item_bytes), *slots(slot, 1)]
-            accesses += [result.read() for result in slots(slot, 1) if write.turn > turn]
+            accesses = [write.read()._replace(size=elements * problem.item_bytes), *results]
+            accesses += [result.read() for result in results if write.turn > turn]
             work = Work("add", 3 * elements, 256 // lanes)
             reduced = recorder.step("V", i, "reduce", accesses, work, repeats=repeats)
         turn += chunks.count
         if slot == RESULT_SLOTS - 1 or i == tiles.count(core) - 1:
-            stop = tile.box[0][1]
-            region = flat_region(problem.output_shape, stop - slot - 1, stop)
-            values, indices = slots(0, slot + 1)
-            recorder.step("MTE3", i, "store values", [values.read("y", region)], after=[reduced])
-            stored = recorder.step("MTE3", i, "store indices", [indices.read("indices", region)])
+            stored = batch.store(recorder, tile, reduced)
     return recorder.program()

@@ -1,34 +1,31 @@
-"""What the tilers share: the shape fields, and the two ways to assign work to cores."""
+"""What the tilers share: the shape fields, the grid of boxes, and shares among cores."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from math import prod
+from typing import NamedTuple
 
-from npu_ops.core.assignment import Shares, ceil_shares, even_shares
+from npu_ops.core.assignment import ceil_shares, even_shares
 from npu_ops.core.boxes import cdiv
 from npu_ops.core.decisions import Draft, Fields
-from npu_ops.core.recorder import Recorder
-from npu_ops.core.steps import Allocation, Program
-from npu_ops.core.tiles import Cut, Grid, Tiles
-from npu_ops.core.words import count
+from npu_ops.core.tiles import Cut, Grid
+from npu_ops.core.words import cores_at_work, count
 from npu_ops.ops.pool.case import Problem
 
-
-@dataclass(frozen=True, kw_only=True)
-class Split:
-    """What a template's tiling phase yields. The registry publishes it."""
-
-    key: int
-    tiles: Tiles
-    loops: tuple[str, ...]
-    why_idle: str = ""  # where there is more to say than that the tiles are few
-    allocations: Sequence[Allocation] = ()
-    record: Callable[[Recorder, int, range], Program] | None = None
-    workspace: int = 0  # bytes beyond the system's reserve
+BOX_AXES = ("NC", "Do", "Ho", "Wo")
 
 
-class NoRoom(Exception):
-    """UB is so small that the vendor's tiler gives no tiling that means anything."""
+class BoxNames(NamedTuple):
+    """What a box template calls its grid and its split among cores."""
+
+    axes: tuple[str, ...] = ("nc", "do", "ho", "wo")
+    factor: str = "Factor"
+    # A core's tiles, the last core's, and the cores used.
+    shares: tuple[str, str, str] = ("blockFactor", "blockTail", "useCoreNum")
+    total: str = ""  # the count of tiles, if the data has it
+
+    @property
+    def factors(self) -> list[str]:
+        return [axis + self.factor for axis in self.axes]
 
 
 def copy_shape(fields: Fields, draft: Draft, names: str, sizes: Sequence[int]) -> list[int]:
@@ -47,23 +44,46 @@ def full_shapes(problem: Problem) -> tuple[int, ...]:
     return (1, *problem.shape, *problem.outputs)[-8:]
 
 
-def ceil_split(tiles: int, cores: int) -> tuple[int, int]:
-    """Tiles a core, and cores used: 49 tiles on 48 cores are (2, 25)."""
-    each = cdiv(tiles, cores)
-    return each, cdiv(tiles, each)
-
-
-def assign_tiles(
-    fields: Fields,
-    tiles: int,
-    cores: int,
-    names: Sequence[str] = ("blockFactor", "blockTail", "useCoreNum"),
-) -> Shares:
-    share, last, launch = names
+def box_grid(
+    problem: Problem, fields: Fields, names: BoxNames, lengths: Sequence[int], cores: int
+) -> Grid:
+    """The tiles that the factors in `fields` cut from NC, Do, Ho and Wo, on their cores."""
+    extents = (problem.channels, *((extent,) for extent in problem.outputs))
+    cuts = []
+    for name, axis, merged, length in zip(BOX_AXES, names.axes, extents, lengths, strict=True):
+        field = axis + names.factor
+        factor, rule = fields.data[field], f"ceil({name} / {field})"
+        outer = fields.derive(f"{axis}Outer", cdiv(length, factor), rule, least=1)
+        rule = f"{name} - ({axis}Outer - 1) * {field}"
+        tail = fields.derive(f"{axis}Tail", length - (outer - 1) * factor, rule)
+        cuts.append(Cut(name, merged, factor, outer, tail))
+    if fields.given:  # only then can a tile outgrow its buffers
+        for at, (cut, windows) in enumerate(zip(cuts[1:], problem.windows, strict=True), start=1):
+            cuts[at] = cut._replace(widest=windows.fullest(cut.factor, cut.outer - 1))
+    tiles, (share, last, launch) = prod(cut.outer for cut in cuts), names.shares
+    if names.total:
+        tiles = fields.derive(names.total, tiles, "the Outers' product", least=1)
     each = fields.derive(share, cdiv(tiles, cores), "ceil(tiles / cores)", least=1)
     used = fields.derive(launch, cdiv(tiles, each), f"ceil(tiles / {share})", least=1)
     rule = f"tiles - ({launch} - 1) * {share}, the last core's tiles"
-    return ceil_shares(used, each, fields.derive(last, tiles - (used - 1) * each, rule))
+    shares = ceil_shares(used, each, fields.derive(last, tiles - (used - 1) * each, rule))
+    return Grid(tuple(cuts), shares, problem.reads)
+
+
+def check_lanes(tiles: Grid, lanes: int, names: BoxNames, draft: Draft) -> None:
+    if (most := tiles.cuts[0].longest) > lanes:
+        message = f"A tile has {most} channels, {most - lanes} more than its {lanes} vector lanes."
+        draft.find("overflow", "error", message, field=names.factors[0])
+
+
+def tile_loop(tiles: Grid) -> str:
+    grid = ", ".join(f"{cut.name} {cut.outer} x {cut.factor}" for cut in tiles.cuts)
+    return f"for tile in range({tiles.count(0)}):  # grid: {grid}"
+
+
+def few_tiles(tiles: Grid) -> str:
+    """Why cores idle, where there is no more to say."""
+    return f"The output makes only {count(sum(map(tiles.count, range(tiles.cores))), 'tile')}."
 
 
 def assign_points(
@@ -81,6 +101,5 @@ def assign_points(
 
 def report_idle(tiles: Grid, cores: int, reason: str, draft: Draft) -> None:
     """Cores that the vendor's tiler leaves idle, though the work could occupy them."""
-    working = tiles.cores
-    message = f"{working} of {count(cores, 'core')} work{'s' * (working == 1)}. {reason}"
-    draft.find("idle_cores", "warning", message, cores=list(range(working, cores)))
+    message = f"{cores_at_work(tiles.cores, cores)} {reason}"
+    draft.find("idle_cores", "warning", message, cores=list(range(tiles.cores, cores)))

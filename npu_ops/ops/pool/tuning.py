@@ -6,14 +6,13 @@ from npu_ops.core.boxes import cdiv, round_up
 from npu_ops.core.plan import Plan
 from npu_ops.core.tiles import Grid
 from npu_ops.core.tuning import Tunable, boxes_near, core_counts, sizes_near
-from npu_ops.ops.pool.argmax.fields import GATHER, NO_EXPAND, TRANSPOSE, BoxNames
-from npu_ops.ops.pool.box_tilers import PREFIXES
+from npu_ops.ops.pool.argmax.fields import GATHER, NO_EXPAND, TRANSPOSE
+from npu_ops.ops.pool.box_tilers import PARA, SMALL
 from npu_ops.ops.pool.case import PoolCase, problem_of
 
-_ADAPTIVE = BoxNames(PREFIXES, "Factor", ("blockFactor", "blockTail", "useCoreNum"))
 _BOXES = {
-    "small_pool": _ADAPTIVE,
-    "para_pool": _ADAPTIVE,
+    "small_pool": SMALL,
+    "para_pool": PARA,
     "no_expand_indices": NO_EXPAND,
     "nc_transpose": TRANSPOSE,
     "gather": GATHER,
@@ -25,7 +24,7 @@ def tunable(plan: Plan[PoolCase]) -> Tunable:
     tiling, problem = plan.tiling, problem_of(plan)
     data, cores = tiling.data, tiling.chip_cores
     if (names := _BOXES.get(tiling.template)) and isinstance(grid := tiling.tiles, Grid):
-        fields, share = [axis + names.factor for axis in names.axes], names.shares[0]
+        fields, share = names.factors, names.shares[0]
         now, lengths = [data[name] for name in fields], [cut.length for cut in grid.cuts]
         boxes = boxes_near(now, lengths, [1] * len(now), cores)
         return {

@@ -33,15 +33,12 @@ def _plan(case: VectorCase, draft: Draft) -> Tiling | None:
     if operation is None:
         return None
     cores, result, checks = case.soc.vector_cores, operation.output, Checks(draft)
-    rule, fact = (
-        "the chip has a vector core",
-        "The chip has {cores} vector cores to run on",
-    )
+    rule, fact = "The chip has a vector core", f"The chip has {cores} vector cores to run on"
     checks.require("cores", rule, cores > 0, INVALID, fact, cores=cores)
     if isinstance(case, CustomCase) and not _has_tiles(case, checks):
         return None
     if operation.merging and len(span := grid.span_of(operation)) != len(operation.merging.span):
-        rule = "neighbouring axes that behave alike are merged, and all reduced axes (our model)"
+        rule = "Neighbouring axes that behave alike are merged, and all reduced axes (our model)"
         draft.decide("merge", rule, str(list(span)), shape=operation.merging.span)
     plain = all(t.shape == result.shape for t in operation.inputs) and not operation.attrs
     if case.is_flat or (plain and case.own_tile_shape is None):
@@ -70,7 +67,7 @@ def _launch(case: VectorCase, draft: Draft) -> Operation:
     draft.launches.append(Launch(operation.opcode, "AI_CORE", operation.attrs))
     dtype = next((t.dtype for t in operation.inputs), None)
     if dtype not in (None, result.dtype):
-        draft.decide("cast", "integers are cast before they are divided", result.dtype, dtype=dtype)
+        draft.decide("cast", "Integers are cast before they are divided", result.dtype, dtype=dtype)
         draft.remarks.append("Integers are divided as float32, and the result is float32.")
     if dtype == "bfloat16" and case.soc.family == "310P":
         message = (
@@ -93,7 +90,8 @@ def _aclnn_accepts(case: VectorCase) -> bool:
 
 def _has_tiles(case: CustomCase, checks: Checks) -> bool:
     shape, draft = case.y.shape, checks.draft
-    rule, fact = "no extent is negative", "y has the shape {y}, and no tensor has a negative extent"
+    rule = "No extent is negative"
+    fact = f"y has the shape {list(shape)}, and no tensor has a negative extent"
     checks.require("static", rule, min(shape, default=0) >= 0, DYNAMIC, fact, y=shape)
     if not case.y.size:
         draft.why_no_buffers = "The output is empty, so there is nothing to tile."
@@ -108,7 +106,7 @@ def _explain_broadcast(case: VectorCase, draft: Draft) -> None:
         return
     x, y, z = case.x, case.y, draft.outputs[0]
     if axes := list(broadcast_axes(x.shape, y.shape)):
-        rule = "the lower rank is padded with 1s on the left, and an extent of 1 is stretched"
+        rule = "The lower rank is padded with 1s on the left, and an extent of 1 is stretched"
         draft.decide("broadcast", rule, f"{list(z.shape)} over axes {axes}", x=x.shape, y=y.shape)
     draft.extra["broadcast"] = {"shape": list(z.shape), "axes": axes}
 

@@ -16,19 +16,19 @@ def check(case: VectorCase, draft: Draft) -> None:
     allowed = routes.accepted(case.op, case.soc.family)
     for name, t in case.inputs.items():
         rule, rank = f"{name} has at most {MOST_AXES} axes", len(t.shape)
-        fact = f"{name} has {{rank}} axes, and aclnn takes at most {MOST_AXES}"
+        fact = f"{name} has {rank} axes, and aclnn takes at most {MOST_AXES}"
         draft.require("aclnn.rank", rule, rank <= MOST_AXES, INVALID, fact, rank=rank)
-        fact = f"{name} has the shape {{shape}}, and no tensor has a negative extent"
-        rule, holds = f"no extent of {name} is negative", min(t.shape, default=0) >= 0
+        fact = f"{name} has the shape {list(t.shape)}, and no tensor has a negative extent"
+        rule, holds = f"No extent of {name} is negative", min(t.shape, default=0) >= 0
         draft.require("aclnn.extents", rule, holds, INVALID, fact, shape=t.shape)
-        fact = f"{name} is {{dtype}}, and aclnn's {case.op} takes only {', '.join(allowed)}"
+        fact = f"{name} is {t.dtype}, and aclnn's {case.op} takes only {', '.join(allowed)}"
         if t.dtype == "bfloat16":
             fact = f"{name} is bfloat16, and the {case.soc.base} has no bfloat16 arithmetic"
         rule = f"{name} is one of {', '.join(allowed)}"
         draft.require("aclnn.dtype", rule, t.dtype in allowed, INVALID, fact, dtype=t.dtype)
     if isinstance(case, BinaryCase):
         x, y = case.x.shape, case.y.shape
-        rule, clash = "the shapes broadcast as in numpy", first_clash(("x", x), ("y", y))
+        rule, clash = "The shapes broadcast as in numpy", first_clash(("x", x), ("y", y))
         draft.require("aclnn.broadcast", rule, not clash, INVALID, clash, x=x, y=y)
     if isinstance(case, ReduceCase):
         _check_axes(case, draft)
@@ -38,16 +38,16 @@ def _check_axes(case: ReduceCase, draft: Draft) -> None:
     shape = case.x.shape
     rank, seen = max(len(shape), 1), set()
     for axis in case.listed_axes:
-        rule = f"the axis is in {-rank}..{rank - 1}"
-        fact = f"x has rank {len(shape)}, so an axis is in {-rank}..{rank - 1}; you gave {{axis}}"
+        rule = f"The axis is in {-rank}..{rank - 1}"
+        fact = f"x has rank {len(shape)}, so an axis is in {-rank}..{rank - 1}; you gave {axis}"
         draft.require("aclnn.axis", rule, -rank <= axis < rank, INVALID, fact, axis=axis)
         if axis % rank in seen:
-            fact = f"The list {{axis}} names axis {axis % rank} twice"
-            draft.refuse("aclnn.axis_once", "no axis is repeated", INVALID, fact, axis=case.axis)
+            fact = f"The list {list(case.listed_axes)} names axis {axis % rank} twice"
+            draft.refuse("aclnn.axis_once", "No axis is repeated", INVALID, fact, axis=case.axis)
         seen.add(axis % rank)
     if case.op == "amax" and (empty := [axis for axis in case.axes if not shape[axis]]):
-        fact = "Axis {axis} of x is empty, so it has no maximum"
-        draft.refuse("aclnn.empty_axis", "no reduced axis is empty", INVALID, fact, axis=empty[0])
+        fact = f"Axis {empty[0]} of x is empty, so it has no maximum"
+        draft.refuse("aclnn.empty_axis", "No reduced axis is empty", INVALID, fact, axis=empty[0])
 
 
 def launch(case: VectorCase, draft: Draft) -> Operation | None:
@@ -62,9 +62,9 @@ def launch(case: VectorCase, draft: Draft) -> Operation | None:
             draft.remarks.append("A sum of no terms is filled with zeros.")
         return None
     dtypes = {name: t.dtype for name, t in case.inputs.items()}
-    rule = "the result's dtype is PyTorch's for tensors"
+    rule = "The result's dtype is PyTorch's for tensors"
     draft.decide("aclnn.promote", rule, route.result, **dtypes)
-    rule = "the kernel runs on AI_CORE if it has code for these dtypes, else on AI_CPU"
+    rule = "The kernel runs on AI_CORE if it has code for these dtypes, else on AI_CPU"
     draft.decide("aclnn.engine", rule, f"{route.kernel} on {route.engine}", dtypes=route.reads)
     attrs = {}
     if isinstance(case, ReduceCase):

@@ -10,7 +10,7 @@ from npu_ops.core.decisions import Fields
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.errors import CaseError
 from npu_ops.core.steps import Work
-from npu_ops.core.words import count
+from npu_ops.core.words import count, listed
 from npu_ops.ops.vector.framework.operands import Operand
 from npu_ops.ops.vector.framework.operations import Operation
 
@@ -52,8 +52,9 @@ def misalignment_text(length: int, dtype: str) -> str:
     _, size, sides = misalignment_place(length, dtype).values()
     blocks, over = divmod(size, BLOCK_BYTES)
     return (
-        f"{length} {dtype}: {size} bytes is {count(blocks, 'block')} and {count(over, 'byte')}; "
-        f"{' or '.join(map(str, sides))} would be whole {BLOCK_BYTES}-byte blocks"
+        f"{length} {dtype} take {size} bytes, which is {count(blocks, 'block')} and"
+        f" {count(over, 'byte')}; {listed(map(str, sides), 'or')} would be whole"
+        f" {BLOCK_BYTES}-byte blocks."
     )
 
 

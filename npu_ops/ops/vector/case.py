@@ -87,8 +87,8 @@ def operation_of(case: VectorCase, checks: Checks | None = None) -> Operation:
         return _kernel_operation(case)
     checks, axes = checks or Checks(), case.listed_axes if isinstance(case, ReduceCase) else (-1,)
     if len(axes) != 1:
-        fact = "axis is the list {axis}, and the framework reduces exactly one axis"
-        checks.require("one_axis", "one axis is reduced", False, INVALID, fact, axis=axes)
+        fact = f"axis is the list {list(axes)}, and the framework reduces exactly one axis"
+        checks.require("one_axis", "One axis is reduced", False, INVALID, fact, axis=axes)
     given = {name: t for name, t in vars(case).items() if isinstance(t, Input)}
     return operation(
         case.op,
@@ -134,11 +134,13 @@ def source_box(case: VectorCase, name: str, box: Box) -> Box:
         kept = iter(span for i, span in enumerate(box) if len(box) < len(shape) or i not in axes)
         return tuple((0, n) if axis in axes else next(kept) for axis, n in enumerate(shape))
     spans = box[len(box) - len(shape) :]
+    if 1 not in shape:
+        return spans
     return tuple((0, 1) if extent == 1 else span for extent, span in zip(shape, spans, strict=True))
 
 
 def reads(case: VectorCase, output: Region) -> dict[str, Region]:
-    regions = {name: tuple(source_box(case, name, box) for box in output) for name in case.inputs}
+    regions = {name: tuple([source_box(case, name, box) for box in output]) for name in case.inputs}
     if len(output) > 1 and isinstance(case, BinaryCase) and case.x.shape != case.y.shape:
         return {name: disjoint(region) for name, region in regions.items()}
     return regions

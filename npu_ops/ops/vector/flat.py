@@ -1,21 +1,20 @@
 """The flat tiling of a hand-written Ascend C kernel: runs of elements, taken literally."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
+from collections.abc import Mapping
+from functools import partial
 from math import prod
 from typing import Any, NamedTuple
 
-from npu_ops.core.assignment import Shares, launched
-from npu_ops.core.boxes import Region, Span, cdiv, flat_region, ravel, round_up
+from npu_ops.core.assignment import launched
+from npu_ops.core.boxes import Span, cdiv, round_down, round_up
 from npu_ops.core.chips import BLOCK_BYTES
 from npu_ops.core.decisions import Draft, Fields, Unusable
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.errors import MAX_CORES, MAX_TILING_VALUE, CaseError
 from npu_ops.core.steps import EVENT_IDS, Allocation, lay_out
-from npu_ops.core.tiles import Partition, Tile
+from npu_ops.core.tiles import FlatTiles
 from npu_ops.core.tiling import Tiling
-from npu_ops.core.words import count, runs, unknown
+from npu_ops.core.words import count, numbered, unknown
 from npu_ops.ops.vector import buffers
 from npu_ops.ops.vector.case import VectorCase, reads
 from npu_ops.ops.vector.flat_steps import loop_nest, record
@@ -29,47 +28,6 @@ LEAST = {"blockDim": 1, "blockLength": 0, "tileLength": 1, "loopCount": 0, "buff
 LEAST_BLOCKS_A_CORE = 16  # the vendor advises copies of 512 bytes or more
 
 
-@dataclass(frozen=True)
-class FlatTiles:
-    """Core c walks the row-major positions spans[c] in tiles of `length`, the last one short."""
-
-    shape: tuple[int, ...]
-    spans: tuple[Span, ...]
-    length: int
-    reads: Callable[[Region], Mapping[str, Region]]
-
-    @property
-    def cores(self) -> int:
-        return len(self.spans)
-
-    def count(self, core: int) -> int:
-        start, stop = self.spans[core]
-        return max(cdiv(stop - start, self.length), 0)
-
-    def tile(self, core: int, iteration: int) -> Tile:
-        start = self.spans[core][0] + iteration * self.length
-        stop = min(start + self.length, self.spans[core][1])
-        output = flat_region(self.shape, start, stop)
-        short = stop - start < self.length
-        return Tile(core, iteration, ((start, stop),), output, self.reads(output), short)
-
-    def stored(self, core: int) -> int:
-        start, stop = self.spans[core]
-        return max(min(stop, prod(self.shape)) - max(start, 0), 0)
-
-    def owner(self, index: Sequence[Any]) -> tuple[Any, Any]:
-        core, position = self._shares.owner(ravel(index, self.shape))
-        return core, position // self.length
-
-    def partitions(self) -> list[Partition]:
-        region = partial(flat_region, self.shape)
-        return [Partition("element", prod(self.shape), self.spans, True, region)]
-
-    @cached_property
-    def _shares(self) -> Shares:
-        return Shares(self.spans)
-
-
 class FlatLayout(NamedTuple):
     """A flat tiling with every field worked out."""
 
@@ -81,7 +39,8 @@ class FlatLayout(NamedTuple):
 
 def flat_tiling(case: VectorCase, operation: Operation, draft: Draft) -> Tiling:
     fields, spans, length, slots = layout(case, operation)
-    tiles = FlatTiles(operation.result_shape, spans, length, partial(reads, case))
+    counts = tuple(max(cdiv(stop - start, length), 0) for start, stop in spans)
+    tiles = FlatTiles(operation.result_shape, spans, counts, length, partial(reads, case))
     if fields.data.get("dataCopyPad") and not has_padded_copy(case):
         message = f"The {case.soc.name} has no DataCopyPad, so its copies must be whole blocks."
         draft.find("no_padded_copy", "error", message)
@@ -98,7 +57,6 @@ def flat_tiling(case: VectorCase, operation: Operation, draft: Draft) -> Tiling:
         sizes["x"] = max(sizes["x"], chunk_bytes)
     return Tiling(
         template="flat",
-        key=None,
         block_dim=len(spans),
         workspace=0,
         fidelity="model",
@@ -110,6 +68,7 @@ def flat_tiling(case: VectorCase, operation: Operation, draft: Draft) -> Tiling:
         allocations=lay_out(
             Allocation(name, "UB", size, slots, queue=True) for name, size in sizes.items()
         ),
+        buffers_follow_tiles=True,
         record=partial(record, operation, tiles, depth),
     )
 
@@ -121,7 +80,7 @@ def _chunk(case: VectorCase, operation: Operation, length: int, slots: int) -> t
     """
     (x,), y = operation.inputs, operation.output
     room = case.soc.ub_bytes // slots - buffers.padded_bytes([length], y.dtype)
-    room = min(room // BLOCK_BYTES * BLOCK_BYTES, buffers.MAX_SUM_TILE_BYTES)
+    room = min(round_down(room, BLOCK_BYTES), buffers.MAX_SUM_TILE_BYTES)
     each = max(min(length, prod(y.shape)), 1) * element_bytes(x.dtype)
     depth = max(min(room // each, x.shape[operation.attrs["axis"]]), 1)
     return depth, depth * each
@@ -135,7 +94,7 @@ def largest_tile(case: VectorCase, operation: Operation, buffer_count: int) -> i
     """The longest tile of whole blocks whose buffers fit UB; 0 if none does."""
     each = buffer_count * sum(element_bytes(t.dtype) for t in buffers.tensors(operation))
     block = buffers.block_elements(operation)
-    return max(case.soc.ub_bytes, 0) // each // block * block
+    return round_down(max(case.soc.ub_bytes, 0) // each, block)
 
 
 def layout(case: VectorCase, operation: Operation) -> FlatLayout:
@@ -185,7 +144,7 @@ def _core_ranges(fields: Fields) -> tuple[Span, ...]:
     if not isinstance(ranges, list) or any(not isinstance(r, list) or len(r) != 2 for r in ranges):
         raise CaseError("tiling.coreRanges: expected one [start, end] for each core")
     if not launched(len(ranges)):
-        raise Unusable("coreRanges is empty, but a kernel needs at least one core")
+        raise Unusable("coreRanges is empty, but a kernel needs at least one core.")
     fields.data["coreRanges"], fields.derivations["coreRanges"] = ranges, "given"
     return tuple((start, stop) for start, stop in ranges)
 
@@ -218,7 +177,9 @@ def _find_misaligned(
     dtype, block = buffers.narrowest_dtype(operation), buffers.block_elements(operation)
     total, sentences, place = prod(tiles.shape), [], {}
     if tiles.length % block:
-        sentences.append(f"Tiles of {buffers.misalignment_text(tiles.length, dtype)}.")
+        sentences.append(
+            f"A tile is not whole blocks. {buffers.misalignment_text(tiles.length, dtype)}"
+        )
         place = buffers.misalignment_place(tiles.length, dtype)
     cores = [
         core
@@ -228,8 +189,8 @@ def _find_misaligned(
     if cores and "loopCount" not in given and given.keys() & {"blockLength", "coreRanges"}:
         start, stop = tiles.spans[cores[0]]
         sentences.append(
-            f"The last copy of core{'s' * (len(cores) > 1)} {runs(cores)} ends inside a block. "
-            f"Core {cores[0]} takes {buffers.misalignment_text(stop - start, dtype)}."
+            f"The last copy of {numbered('core', cores)} ends inside a block. "
+            f"{buffers.misalignment_text(stop - start, dtype)}"
         )
         place = (place or buffers.misalignment_place(stop - start, dtype)) | {"cores": cores}
     if sentences:

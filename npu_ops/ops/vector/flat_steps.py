@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from npu_ops.core.boxes import cdiv, size
+from npu_ops.core.boxes import cdiv, round_up, size
+from npu_ops.core.chips import BLOCK_BYTES
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.recorder import Recorder
 from npu_ops.core.steps import EVENT_IDS, Access, Program, Work, elide
@@ -18,9 +19,10 @@ def loop_nest(operation: Operation, data: Mapping[str, Any], depth: int) -> tupl
     length, names = data["tileLength"], ", ".join(t.name for t in operation.inputs)
     if "coreRanges" in data:
         head = "start, end = coreRanges[core]"
-    else:
+    elif "loopCount" in data:
         head = f"start = core * {data['blockLength']}"
-        head += "" if "loopCount" in data else f"; end = min(start + {data['blockLength']}, total)"
+    else:
+        head = "start = core * {0}; end = min(start + {0}, total)".format(data["blockLength"])
     if "loopCount" in data:
         loop = f"for i in range({data['loopCount']}):  # full tiles of {length}, never clipped"
     else:
@@ -47,19 +49,17 @@ def record(
             for queue in recorder.buffers.values()
         )
     )
+    names = ", ".join(t.name for t in operation.inputs)
     for i in window:
         tile, y = tiles.tile(core, i), operation.output
-        result = _write(y, tile, i)
+        ((start, stop),), elements = tile.box, size(tile.output)
+        result = _write(y, stop - start, elements, i)
         if "axis" in operation.attrs:
             _fold_chunks(recorder, operation, tile, depth, result)
         else:
-            loads = [
-                _write(t, tile, i)._replace(tensor=t.name, region=tile.inputs[t.name])
-                for t in operation.inputs
-            ]
+            loads = [_write(t, stop - start, elements, i, tile) for t in operation.inputs]
             if loads:
-                label = f"load {', '.join(load.buffer for load in loads)}"
-                recorder.step("MTE2", i, label, loads, Work(copies=len(loads)))
+                recorder.step("MTE2", i, f"load {names}", loads, Work(copies=len(loads)))
             sources = [Access("read", load.buffer, load.size, i) for load in loads]
             work = vector_work(operation.opcode, result.size, y.dtype)
             recorder.step("V", i, operation.opcode, [*sources, result], work)
@@ -68,11 +68,15 @@ def record(
     return recorder.program()
 
 
-def _write(operand: Operand, tile: Tile, turn: int) -> Access:
-    ((start, stop),) = tile.box
-    useful = size(tile.output) * element_bytes(operand.dtype)
-    held = padded_bytes([stop - start], operand.dtype)
-    return Access("write", operand.name, held, turn, useful=useful)
+def _write(
+    operand: Operand, length: int, elements: int, turn: int, of: Tile | None = None
+) -> Access:
+    """A buffer of `length` with that many real elements: the load `of` a tile, or else a result."""
+    name, each = operand.name, element_bytes(operand.dtype)
+    source = (name, of.inputs[name]) if of else (None, ())
+    return Access(
+        "write", name, round_up(length * each, BLOCK_BYTES), turn, 0, elements * each, *source
+    )
 
 
 def _fold_chunks(

@@ -23,7 +23,7 @@ from npu_ops.ops.vector.grid_steps import loop_nest, record
 
 FIELDS = ("tileShape", "blockDim", "bufferNum")
 LEAST_TILE_BYTES = 2 * KIB  # of our own choice: smaller tiles are not worth another core
-WHY_IDLE = "one core folds the whole reduced axis, and the other axes give too few tiles"
+WHY_IDLE = "One core folds the whole reduced axis, and the other axes give too few tiles."
 
 
 def grid_tiling(case: VectorCase, operation: Operation, draft: Draft) -> Tiling:
@@ -51,7 +51,7 @@ def grid_tiling(case: VectorCase, operation: Operation, draft: Draft) -> Tiling:
     tiles = Grid(cuts, even_shares(used, *divmod(total, used)), partial(reads, case))
     draft.decide(
         "grid.assign",
-        "consecutive tiles go to each core in even shares (our model: the framework schedules "
+        "Consecutive tiles go to each core in even shares (our model: the framework schedules "
         "them at run time)",
         f"up to {cdiv(total, used):,} a core",
         tiles=total,
@@ -59,7 +59,6 @@ def grid_tiling(case: VectorCase, operation: Operation, draft: Draft) -> Tiling:
     )
     return Tiling(
         template="tile grid",
-        key=None,
         block_dim=used,
         workspace=0,
         fidelity="model" if own is None else "user",
@@ -141,7 +140,7 @@ def _find_unadvised(operation: Operation, tile_shape: Sequence[int], draft: Draf
     """The vendor documents both rules, but these operators do not enforce them."""
     dtype, block = buffers.narrowest_dtype(operation), buffers.block_elements(operation)
     if tile_shape and (row := tile_shape[-1]) % block:
-        message = f"Tile rows of {buffers.misalignment_text(row, dtype)}."
+        message = f"A tile's rows are not whole blocks. {buffers.misalignment_text(row, dtype)}"
         draft.find("misaligned", "warning", message, **buffers.misalignment_place(row, dtype))
     if "SUM" in operation.opcode and _tile_bytes(operation, tile_shape) > MAX_SUM_TILE_BYTES:
         size = _tile_bytes(operation, tile_shape)

@@ -5,6 +5,7 @@ from typing import Any
 
 from npu_ops.core.boxes import cdiv, round_up
 from npu_ops.core.plan import Plan
+from npu_ops.core.tiles import FlatTiles
 from npu_ops.core.tuning import Setting, Tunable, boxes_near, core_counts, sizes_near
 from npu_ops.ops.vector import buffers, flat, grid
 from npu_ops.ops.vector.case import VectorCase, operation_of
@@ -18,7 +19,7 @@ def defaults(case: VectorCase) -> list[dict[str, Any]]:
 
 def tunable(plan: Plan[VectorCase]) -> Tunable:
     assert plan.tiling
-    return _flat(plan) if isinstance(plan.tiling.tiles, flat.FlatTiles) else _grid(plan)
+    return _flat(plan) if isinstance(plan.tiling.tiles, FlatTiles) else _grid(plan)
 
 
 def _flat(plan: Plan[VectorCase]) -> Tunable:

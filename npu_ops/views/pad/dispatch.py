@@ -49,7 +49,7 @@ def _remedies(scene: Scene[PadCase]) -> None:
     for number, remedy in enumerate(remedies):
         with layout.row("center", wrap=False):
             result = "The values stay the same." if remedy.exact else "The values may change."
-            words = f"You can {remedy.words}. {result}"
+            words = f"{remedy.words} {result}"
             text.callout("good" if remedy.exact else "warning", words)
             apply = partial(scene.change, remedy.changes, same_bits=remedy.exact)
             fields.button(scene, f"remedy.{number}", "Apply", apply)

@@ -84,7 +84,7 @@ def first_hazards(trials: Mapping[int, FlagTrial]) -> None:
         if not trial.hazards:
             continue
         first, more = trial.hazards[0], len(trial.hazards) - 1
-        words = f"{first.message}." + f" It happens {first.times:,} times." * (first.times > 1)
+        words = first.message + f" It happens {first.times:,} times." * (first.times > 1)
         if first.place and not trial.shows_in_timeline(first):
             words += " The estimated times happen to keep them apart, but no flag does."
         words += f" {count(more, 'more hazard')} below." if more else ""
@@ -99,7 +99,7 @@ def hazard_table(trials: Mapping[int, FlagTrial]) -> None:
     tally = ", ".join(f"{kind} × {number}" for kind, number in kinds.items())
     with layout.details(f"All hazards: {tally}"):
         listed = found[:LISTED_HAZARDS]
-        rows = [(NAMES[slots], HAZARD_NAMES[h.kind], f"{h.message}.") for slots, h in listed]
+        rows = [(NAMES[slots], HAZARD_NAMES[h.kind], h.message) for slots, h in listed]
         text.table(("Timeline", "Hazard", "Steps and bytes"), rows, [h.severity for _, h in listed])
         if rest := len(found) - len(listed):
             text.aside(f"And {rest:,} more, which the trace marks too.")

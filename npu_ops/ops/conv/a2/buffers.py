@@ -3,9 +3,9 @@
 from bisect import bisect_left
 from dataclasses import dataclass
 
-from npu_ops.core.boxes import cdiv
+from npu_ops.core.boxes import cdiv, round_down
 from npu_ops.core.chips import BLOCK_BYTES
-from npu_ops.core.steps import Allocation, lay_out
+from npu_ops.core.steps import Allocation
 from npu_ops.ops.conv.a2.job import TilerJob
 from npu_ops.ops.conv.buffers import (
     BIAS,
@@ -85,7 +85,7 @@ def _cube_buffers(job: TilerJob, nest: Nest) -> list[Allocation]:
     if not bias_bytes:
         # Both are reserved even so. The tiler does not count them, so they are no overflow.
         spare = chip.l1_bytes - sum(buffer.reserved for buffer in l1)
-        bias_bytes = max(min(2 * nest.n_l0, spare // BLOCK_BYTES * BLOCK_BYTES), 0)
+        bias_bytes = max(min(2 * nest.n_l0, round_down(spare, BLOCK_BYTES)), 0)
         table_bytes = max(min(table_bytes, chip.bt_bytes), 0)
     for_input, for_weight = ("L0B", "L0A") if pointwise else ("L0A", "L0B")
     return [
@@ -108,4 +108,4 @@ def allocations(job: TilerJob, nest: Nest, exit: VectorExit | None) -> tuple[All
             Allocation(VECTOR_OUT, "UB", 2 * exit.m * exit.n, 1, True),
             Allocation(SCALES, "UB", exit.constant_bytes),
         ]
-    return lay_out(buffers)
+    return tuple(buffers)

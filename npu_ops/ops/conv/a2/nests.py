@@ -54,7 +54,7 @@ def _last_pack(full: Nest, draft: Draft) -> Nest | None:
     step = short.c0 if any(k % full.k_l0 for k in anew) else full.k_l0
     draft.decide(
         "kernel.last_pack",
-        "a short last pack keeps the same depths in a load, or a length that divides one depth",
+        "A short last pack keeps the same depths in a load, or a length that divides one depth",
         f"kAL1 {k_a}, kBL1 {k_b}, kL0 {step}",
         inputs=short.inputs,
         K=short.k,

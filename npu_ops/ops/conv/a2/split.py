@@ -42,7 +42,7 @@ def split(
     best, depths = min(options), cube.shape.out[0]
     draft.decide(
         "split.cost",
-        "of all splits that fit the cores, take the least estimate of load, store and cube cycles",
+        "Of all splits that fit the cores, take the least estimate of load, store and cube cycles",
         _words(best),
         **candidates,
         splits=len(options),
@@ -52,7 +52,7 @@ def split(
         second = min(option for option in options if -option.minus_depth in busy)
         if draft.test(
             "split.idle_depth",
-            f"a depth split of up to {SMALL_DEPTH_SPLIT} that leaves cores idle gives way to one "
+            f"A depth split of up to {SMALL_DEPTH_SPLIT} that leaves cores idle gives way to one "
             "that leaves none and costs no more",
             -best.minus_depth <= SMALL_DEPTH_SPLIT and second.cost <= best.cost,
             other=_words(second),

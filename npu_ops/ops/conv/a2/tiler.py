@@ -11,7 +11,7 @@ from npu_ops.core.chips import KIB
 from npu_ops.core.decisions import Draft
 from npu_ops.core.errors import GRAPH_FAILED
 from npu_ops.ops.conv.a2.job import TilerJob
-from npu_ops.ops.conv.blocks import KEPT, Blocks, pins_of
+from npu_ops.ops.conv.blocks import FLAGS, Blocks, Footprint, L1Search, pins_of
 from npu_ops.ops.conv.candidates import Ladder, divisors, k_lengths, k_step, steps
 from npu_ops.ops.conv.checks import LONGEST_LOAD
 from npu_ops.ops.conv.cube import FRACTAL, SUM_BYTES, up16
@@ -36,7 +36,6 @@ class _Search:
         pins = pins_of(given, _SIZES, _FLAGS)
         if weight_tile := [given[name] for name in ("kBL1", "nBL1") if name in given]:
             pins.setdefault("bypass", not all(weight_tile))
-        self.keeps_input = self.keeps_weight = False
         self.m16, self.n16, l1_bytes = up16(job.m), up16(job.co), job.chip.l1_bytes
         self.pointwise, self.by_rows = job.mode == "pointwise", job.mode == "hw_mode"
         self.width = cube.shape.out[2] if self.by_rows else self.m16  # that L1 blocks are cut from
@@ -53,22 +52,35 @@ class _Search:
             "k_b": depth,
             "n_b": Ladder(self.n_l0, divisors(cdiv(self.n16, self.n_l0))),
         }
-        state = {"slots_a": slots_a, "slots_b": slots_b} | dict.fromkeys(_FLAGS.values(), 0)
+        state = FLAGS | {"slots_a": slots_a, "slots_b": slots_b}
         self.l1 = Blocks(state, pins, ladders, self._size, l1_bytes)
-        self.l1.take(0, *ladders)
-        # Reference sizes in bytes: the whole share, the smallest tile, all of K for one L0 tile.
-        self.room = l1_bytes - self.n_l0 * job.bias_bytes
-        self.input_whole = job.input_bytes
-        self.input_least = slots_a * job.plane_bytes(self.m_l0)
-        self.input_all_k = cube.k * self.input_least // job.plane_k
-        self.weight_whole = cube.k * self.n16 * cube.item_bytes
-        slots = 2 if self.pointwise else slots_b
-        self.weight_least = slots * job.plane_k * self.n_l0 * cube.item_bytes
-        self.weight_all_k = slots_b * cube.k * self.n_l0 * cube.item_bytes
+        self.search = self._l1_search(slots_a, slots_b)
+
+    def _l1_search(self, slots_a: int, slots_b: int) -> L1Search:
+        job, k, each = self.job, self.cube.k, self.cube.item_bytes
+        a, b, least = job.input_bytes, k * self.n16 * each, slots_a * job.plane_bytes(self.m_l0)
+        column = self.n_l0 * each
+        all_k = slots_b * k * column
+        # The library weighs the input's elements against the bytes of one tile of the weight.
+        reloads = (a // each, all_k) if job.library else (a, b)
+        return L1Search(
+            l1=self.l1,
+            room=job.chip.l1_bytes - self.n_l0 * job.bias_bytes,
+            input=Footprint(a, least, k * least // job.plane_k, reloads[0]),
+            weight=Footprint(
+                b, (2 if self.pointwise else slots_b) * job.plane_k * column, all_k, reloads[1]
+            ),
+            depths=job.depths,
+            positions=job.m,
+            channels=job.co,
+            rows=job.rows * self.by_rows,
+            may_bypass=not self.pointwise,
+            retries_weight_slots=job.library,
+        )
 
     def run(self) -> dict[str, int]:
         self._choose_residents()
-        self._size_l1_tiles()
+        self.search.size_blocks(self.draft)
         self._try_full_bias()
         k_l0, l0_bits = self._k_step()
         if not self.pointwise:  # its weight is laid out anew on the way, so never bypasses L1
@@ -76,19 +88,19 @@ class _Search:
         l1 = self.l1
         two_sums = 2 * SUM_BYTES * self.m_l0 * self.n_l0 <= self.job.chip.l0c_bytes
         slot_bits = INPUT_BIT * (l1["slots_a"] - 1) + WEIGHT_BIT * (l1["slots_b"] - 1)
-        n_b = self.n16 if self.keeps_weight else l1["n_b"]
+        n_b = self.n16 if l1["keeps_b"] else l1["n_b"]
         return {
             "mL0": self.m_l0,
             "kL0": k_l0,
             "nL0": self.n_l0,
             "kAL1": l1["k_a"],
-            "mAL1": self.width if self.keeps_input else l1["m_a"],
+            "mAL1": self.width if l1["keeps_a"] else l1["m_a"],
             "kBL1": 0 if l1["bypass"] else l1["k_b"],
             "kBL1Tail": self.job.tail(l1["k_b"]),
             "nBL1": 0 if l1["bypass"] else n_b,
             "pBufferFlag": l0_bits + L0C_BIT * two_sums + slot_bits,
-            "al1FullLoad": int(self.keeps_input),
-            "bl1FullLoad": int(self.keeps_weight),
+            "al1FullLoad": int(l1["keeps_a"]),
+            "bl1FullLoad": int(l1["keeps_b"]),
             "bl1BypassFlag": int(l1["bypass"]),
             "iterateMNOrder": int(l1["n_first"]),
             "biasFullLoadFlag": int(l1["bias_full"]),
@@ -125,7 +137,7 @@ class _Search:
             n = max((n for n in ns[: j + 1] if valid(m, n)), default=FRACTAL)
         elif "nL0" in self.given and "mL0" not in self.given:
             m = max((m for m in ms[: i + 1] if valid(m, n)), default=FRACTAL)
-        rule = "from 16 x 16, step the smaller side until a step is off its list or does not fit"
+        rule = "From 16 x 16, step the smaller side until a step is off its list or does not fit"
         self.draft.decide("l0.tile", rule, f"mL0 {m}, nL0 {n}", m_sizes=ms, n_sizes=ns)
         return m, n
 
@@ -141,125 +153,36 @@ class _Search:
     def _size(self, k_a: int, m_a: int, k_b: int, n_b: int, **state: int) -> int:
         job = self.job
         size = job.bias_bytes * (self.n16 if state["bias_full"] else self.n_l0)
-        if self.keeps_input:
-            size += self.input_whole
+        if state["keeps_a"]:
+            size += self.search.input.whole
         else:
             size += state["slots_a"] * (k_a // job.plane_k) * job.plane_bytes(m_a)
         if state["bypass"]:
             return size
         block = state["slots_b"] * k_b * n_b * self.cube.item_bytes
-        return size + (self.weight_whole if self.keeps_weight else block)
-
-    def _retry_weight_slots(self) -> None:
-        if self.job.library:
-            self.l1.set(slots_b=2 if self.l1.fits(slots_b=2) else 1)
+        return size + (self.search.weight.whole if state["keeps_b"] else block)
 
     def _try_full_bias(self) -> None:
         if self.cube.bias_bytes and self.l1.fits(bias_full=True):
             self.l1.set(bias_full=True)
 
     def _choose_residents(self) -> None:
-        a, b, room = self.input_whole, self.weight_whole, self.room
-        weight_fits = b + self.input_least <= room
-        input_fits = a + self.weight_least * self.pointwise <= room
+        input, weight, room = self.search.input, self.search.weight, self.search.room
+        a, b = input.whole, weight.whole
+        weight_fits = b + input.least <= room
+        input_fits = a + weight.least * self.pointwise <= room
         if self.by_rows and self.width % FRACTAL:
-            rule = "rows that are no multiple of 16 long cannot stay; the weight does if it fits"
+            rule = "Rows that are no multiple of 16 long cannot stay; the weight does if it fits"
             keep_a, keep_b = False, weight_fits
         elif a + b <= room:
-            rule, keep_a, keep_b = "both stay in L1 if they fit together", True, True
+            rule, keep_a, keep_b = "Both stay in L1 if they fit together", True, True
         elif not self.job.library and a <= b:
-            rule = "the larger, the weight, stays if an input tile fits beside it; else the reverse"
-            keep_a, keep_b = not weight_fits and a + self.weight_least <= room, weight_fits
+            rule = "The larger, the weight, stays if an input tile fits beside it; else the reverse"
+            keep_a, keep_b = not weight_fits and a + weight.least <= room, weight_fits
         else:
-            rule = "the input stays if it fits; else the weight, if an input tile fits beside it"
+            rule = "The input stays if it fits; else the weight, if an input tile fits beside it"
             keep_a, keep_b = input_fits, not input_fits and weight_fits
-        self.keeps_input, self.keeps_weight = keep_a, keep_b
-        if keep_a:
-            self.l1.set(slots_a=1)
-            self.l1.take(-1, "k_a", "m_a")
-        if keep_b:
-            self.l1.set(slots_b=1)
-            self.l1.take(-1, "k_b", "n_b")
-        kept = KEPT[keep_a + 2 * keep_b]
-        self.draft.decide("l1.resident", rule, kept, input_bytes=a, weight_bytes=b, room_bytes=room)
-
-    def _size_l1_tiles(self) -> None:
-        if self.keeps_input and self.keeps_weight:
-            return
-        if self.keeps_input:
-            rule = (
-                "beside a resident input, grow the weight's tile in K, then N; bypass if none fits"
-            )
-            self.l1.set(n_first=True)
-            if self.input_whole + self.weight_least > self.room and not self.pointwise:
-                self.l1.set(bypass=True)
-            elif self.l1.grow("k_b"):
-                self.l1.grow("n_b")
-        elif self.keeps_weight:
-            rule = "beside a resident weight, grow the input's tile in K, then M"
-            if self.l1.grow("k_a"):
-                self.l1.grow("m_a")
-        else:
-            rule = self._stream_both()
-        l1 = self.l1
-        weight = "bypasses L1" if l1["bypass"] else f"{l1['k_b']} x {l1['n_b']}"
-        order = "N first" if l1["n_first"] else "M first"
-        self.draft.decide(
-            "l1.tiles",
-            rule,
-            f"input {l1['m_a']} x {l1['k_a']}, weight {weight}, {order}",
-            least_input_bytes=self.input_least,
-            least_weight_bytes=self.weight_least,
-            room_bytes=self.room,
-        )
-
-    def _n_first_is_cheaper(self, m_blocks: int, n: int) -> bool:
-        job, a, b = self.job, self.input_whole, self.weight_whole
-        if job.library:  # it weighs the input's elements against the weight's bytes
-            a, b = a // self.cube.item_bytes, self.weight_all_k
-        n_first, m_first = (
-            job.depths * (a + b * m_blocks),
-            job.depths * a * cdiv(job.co, n) + b,
-        )
-        rule = "N first, which reloads the weight, moves less than M first, which reloads the input"
-        return self.draft.test(
-            "l1.order", rule, n_first < m_first, n_first=n_first, m_first=m_first
-        )
-
-    def _stream_both(self) -> str:
-        """Size both tiles where neither operand is resident; return the rule that applied."""
-        if self.input_all_k + self.weight_all_k <= self.room:
-            self.l1.take(-1, "k_a", "k_b")
-            m, n = self.l1.grown("m_a"), self.l1.grown("n_b")
-            blocks = self.job.rows * cdiv(self.job.m // self.job.rows, m)
-            if n_first := self._n_first_is_cheaper(blocks, n):
-                self.l1.set(n_first=True, m_a=m)
-            else:
-                self.l1.set(n_b=n)
-            if self.by_rows:
-                self.l1.grow("n_b" if n_first else "m_a")
-            return "all of K fits for both, so grow the one whose loop is outermost"
-        input_can = self.input_all_k + self.weight_least <= self.room
-        weight_can = self.input_least + self.weight_all_k <= self.room
-        tiles = cdiv(self.job.m, self.m_l0)
-        if input_can and (not weight_can or self._n_first_is_cheaper(tiles, self.n_l0)):
-            self.l1.set(n_first=True)
-            self.l1.take(-1, "k_a")
-            self._retry_weight_slots()
-            self.l1.grow("k_b")
-            self.l1.grow("m_a")
-            return "hold all of K for the input, then grow the weight in K and the input in M"
-        if weight_can:
-            self.l1.take(-1, "k_b")
-            self.l1.grow("k_a")
-            self.l1.grow("n_b")
-            return "hold all of K for the weight, then grow the input in K and the weight in N"
-        if self.input_least + self.weight_least > self.room and not self.pointwise:
-            self.l1.set(bypass=True)
-            return "the two smallest tiles do not fit together, so the weight bypasses L1"
-        self._retry_weight_slots()
-        self.l1.grow_in_step()
-        return "all of K fits for neither, so grow both in K together"
+        self.search.keep(keep_a, keep_b, rule, self.draft)
 
     def _k_step(self) -> tuple[int, int]:
         """kL0, and the bits of the L0 operands that get two slots."""
@@ -282,7 +205,7 @@ class _Search:
             most = min(room_a // 2, room_b // 2, shared if self.pointwise else limit)
             k = k_step(shared, FRACTAL if self.pointwise else cube.c0, most)
         else:
-            rule = "all of K fits L0, and an operand that has only one tile needs only one slot"
+            rule = "All of K fits L0, and an operand that has only one tile needs only one slot"
             k = cube.k
         k = self.given.get("kL0", k)
         figures = {"shared_k": shared, "l0a_columns": room_a, "l0b_columns": room_b}
@@ -293,33 +216,34 @@ class _Search:
         l1, k_a = self.l1, self.l1["k_a"]
         if not l1["bypass"] and self.draft.test(
             "l1.bypass",
-            "a weight tile in L1 that is no larger than its L0 tile goes straight to L0B",
+            "A weight tile in L1 that is no larger than its L0 tile goes straight to L0B",
             l1["k_b"] == k_l0 and l1["n_b"] == self.n_l0,
             l1_tile=(l1["k_b"], l1["n_b"]),
             l0_tile=(k_l0, self.n_l0),
         ):
-            self.l1.set(bypass=True)
-        if not self.l1["bypass"]:
-            if not self.keeps_weight:
-                self._retry_weight_slots()
+            l1.set(bypass=True)
+        if not l1["bypass"]:
+            if not l1["keeps_b"]:
+                self.search.retry_weight_slots()
             return
-        self.l1.set(slots_b=1)
-        ladder = self.l1.ladders["k_a"]
+        l1.set(slots_b=1)
+        ladder = l1.ladders["k_a"]
         count = ladder.leading(lambda k: l1.fits(k_a=k))
         fitting = (ladder[i] for i in reversed(range(count)))
         longer = next((k for k in fitting if k >= k_a and k % k_l0 == 0), None)
         if self.job.library and not self.given:  # the vendor's tiler crashes here
-            rule = "with the weight bypassing L1, at least the smallest input tile must fit it"
-            figures = {"least_input_bytes": self.input_least, "room_bytes": self.room}
+            rule = "With the weight bypassing L1, at least the smallest input tile must fit it"
+            least, room = self.search.input.least, self.search.room
+            figures = {"least_input_bytes": least, "room_bytes": room}
             fact = (
-                "The smallest input tile takes {least_input_bytes:,} bytes, but L1 has room for "
-                "{room_bytes:,}, and the vendor's tiler crashes on that"
+                f"The smallest input tile takes {least:,} bytes, but L1 has room for {room:,}, and"
+                " the vendor's tiler crashes on that"
             )
             fits = longer is not None
             self.draft.require("l1.input_fits", rule, fits, GRAPH_FAILED, fact, **figures)
-        self.l1.set(k_a=longer or k_a)
-        if self.l1["k_a"] >= ladder[-1]:
-            self.l1.grow("m_a")
+        l1.set(k_a=longer or k_a)
+        if l1["k_a"] >= ladder[-1]:
+            l1.grow("m_a")
         self._try_full_bias()
-        rule = "the input takes the L1 that a bypassing weight leaves: first in K, then in M"
+        rule = "The input takes the L1 that a bypassing weight leaves: first in K, then in M"
         self.draft.decide("l1.regrow", rule, f"input {l1['m_a']} x {l1['k_a']}")

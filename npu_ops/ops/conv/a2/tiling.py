@@ -33,18 +33,18 @@ class _Call(NamedTuple):
     bias_bytes: int  # of an element, whether or not the bias passes through the cube
 
 
-def tile(case: AnyConv, draft: Draft) -> Tiling:
+def tile(case: AnyConv, draft: Draft) -> Tiling | None:
     checks.require_limits(draft, checks.unfold_limits(case) + checks.byte_limits(case))
     bias_bytes = element_bytes(case.bias_dtype) if case.bias else 0
     seeding = bias_bytes * (case.route != "vector")
     call = _Call(case, cube(case.geometry, element_bytes(case.compute_dtype), seeding), bias_bytes)
-    fields = Fields(case.tiling or {})
+    fields, cores = Fields(case.tiling or {}), case.soc.cube_cores
     if isinstance(case, Conv3dCase) and case.single_core:
-        return _library(call, case.single_core, case.build == "as_shipped", fields, draft)
+        library = Template("library", "One core's share", partial(_library, case, case.single_core))
+        tiling = library.tiling(call, fields, cores, draft)
+        return tiling and replace(tiling, block_dim=None)  # its caller launches the cores
     checks.require_cores(case, draft)
-    template = first_capable(TEMPLATES, call, case.soc, draft)
-    assert template
-    return template.tile(call, fields, draft)
+    return first_capable(TEMPLATES, call, case.soc, draft).tiling(call, fields, cores, draft)
 
 
 def _is_wide(call: _Call, draft: Draft) -> bool:
@@ -53,15 +53,15 @@ def _is_wide(call: _Call, draft: Draft) -> bool:
     rule = "The whole input rows under 16 outputs, with 16 biases, overflow L1"
     if not draft.test("hw_mode.wide", rule, rows > l1, bytes=rows, l1_bytes=l1):
         return False
-    fact = "The input rows under 16 outputs take {bytes:,} bytes of an L1 of {l1_bytes:,}, and "
+    fact = f"The input rows under 16 outputs take {rows:,} bytes of an L1 of {l1:,}"
     if case.pointwise:
-        fact += "the pointwise kernel is held to that needlessly, as it loads no rows"
+        fact += ". The pointwise kernel is held to that needlessly, as it loads no rows"
     else:
-        fact += "the grouped kernel has no HW mode to cut them"
-    rule, plain = "only the plain kernel has a HW mode", case.groups == 1 and not case.pointwise
+        fact += ". The grouped kernel has no HW mode to cut them"
+    rule, plain = "Only the plain kernel has a HW mode", case.groups == 1 and not case.pointwise
     draft.require("tiler.plain", rule, plain, GRAPH_FAILED, fact, bytes=rows, l1_bytes=l1)
-    rule = "the window under 16 outputs of one row, with 16 biases, must fit L1"
-    fact = "The window under 16 outputs of a row takes {bytes:,} bytes, but L1 has {l1_bytes:,}"
+    rule = "The window under 16 outputs of one row, with 16 biases, must fit L1"
+    fact = f"The window under 16 outputs of a row takes {window:,} bytes, but L1 has {l1:,}"
     figures = {"bytes": window, "l1_bytes": l1}
     draft.require("tiler.window", rule, window <= l1, GRAPH_FAILED, fact, **figures)
     return True
@@ -109,20 +109,21 @@ def _operator(mode: Mode, call: _Call, fields: Fields, draft: Draft) -> Tiling:
     return replace(
         _tiling(case, job, tiles, exit, fields, draft),
         key=(loops.double & 3) + 4 * loops.bypass + 8 * (mode == "groups") + 16 * by_rows,
-        block_dim=tiles.cores,
         workspace=WORKSPACE_BYTES + tiles.cores * ring_bytes,
         why_idle=outline.why_idle(product, factors),
         unused_switches=("build",),
     )
 
 
-def _library(call: _Call, share: SingleCore, shipped: bool, fields: Fields, draft: Draft) -> Tiling:
+def _library(
+    case: Conv3dCase, share: SingleCore, call: _Call, fields: Fields, draft: Draft
+) -> Tiling:
     """The library tiles one share. Repeating it over the whole output is our own doing."""
-    case, product, _ = call
+    product, shipped = call.cube, case.build == "as_shipped"
     least = rows_bytes(product, FRACTAL) + FRACTAL * product.bias_bytes
     l1 = CHIPS["Ascend910B1"].l1_bytes  # whatever chip the library is given
-    rule = f"the input rows under 16 outputs, with 16 biases, must fit {l1} bytes of L1"
-    fact = f"The input rows under 16 outputs take {{bytes:,}} bytes, but the library allows {l1:,}"
+    rule = f"The input rows under 16 outputs, with 16 biases, must fit {l1} bytes of L1"
+    fact = f"The input rows under 16 outputs take {least:,} bytes, but the library allows {l1:,}"
     draft.require("check.rows_fit", rule, least <= l1, GRAPH_FAILED, fact, bytes=least)
     fields.derive("singleCoreGroupOpt", -1, "the library leaves it unset")
     given = {"singleCoreDo": share.do, "singleCoreCo": share.co, "singleCoreM": share.m}
@@ -158,19 +159,11 @@ def _tiling(
     fields: Fields,
     draft: Draft,
 ) -> Tiling:
-    fields.check_names()
     if fields.given:
         overrides.report_misfits(draft, tiles, fields, "mL0", "mAL1")
     return Tiling(
-        template=job.mode,
-        key=None,
-        block_dim=None,
         workspace=None,
-        fidelity="vendor",
-        data=fields.data,
-        derivations=fields.derivations,
         tiles=tiles,
-        chip_cores=case.soc.cube_cores,
         loops=outline.loop_lines(tiles),
         allocations=buffers.allocations(job, tiles.nest, exit),
         record=partial(steps.record, tiles, element_bytes(case.stored_dtype), job.library, exit),
@@ -206,12 +199,14 @@ def _shares(product: Cube, split: dict[str, int], by_rows: bool, fields: Fields)
 def _nest(job: TilerJob, shipped: bool, fields: Fields, draft: Draft) -> Nest:
     chosen = overrides.choose(partial(search, job), names.CHOSEN, fields, draft)
     if not chosen["bl1BypassFlag"] and not (chosen["kBL1"] and chosen["nBL1"]):
-        sizes = f"kBL1 is {chosen['kBL1']} and nBL1 {chosen['nBL1']}"
-        raise Unusable(f"{sizes}, but either can be 0 only where bl1BypassFlag is 1")
+        raise Unusable(
+            f"kBL1 is {chosen['kBL1']} and nBL1 {chosen['nBL1']}, but either can be 0 only where"
+            " bl1BypassFlag is 1."
+        )
     if chosen["bl1BypassFlag"] and job.mode == "pointwise":
-        overrides.refuse_bypass("the pointwise kernel")
-    overrides.follow(names.following(job, chosen), fields, draft)
-    return nest(job, fields.data, shipped, draft)
+        overrides.refuse_bypass()
+    data = overrides.follow(names.following(job, chosen), fields, draft)
+    return nest(job, data, shipped, draft)
 
 
 def _vector_exit(call: _Call, loops: Nest, fields: Fields, draft: Draft) -> buffers.VectorExit:
@@ -231,7 +226,7 @@ def _vector_exit(call: _Call, loops: Nest, fields: Fields, draft: Draft) -> buff
 def _explain_groups(case: AnyConv, product: Cube, draft: Draft) -> None:
     draft.decide(
         "groups.pack",
-        "pack the fewest groups that fill whole blocks of channels, as one block-diagonal weight",
+        "Pack the fewest groups that fill whole blocks of channels, as one block-diagonal weight",
         outline.pack_words(product),
         inputs=product.shape.group_inputs,
         outputs=product.shape.group_outputs,
@@ -248,7 +243,7 @@ def _explain_prefetch(loops: Nest, draft: Draft) -> None:
     input_slots, weight_slots = loops.slots(INPUT_BIT), loops.slots(WEIGHT_BIT) * (not loops.bypass)
     draft.decide(
         "kernel.prefetch",
-        "a second L1 slot takes the next chunk early if kAL1 divides K, the depth is not padded "
+        "A second L1 slot takes the next chunk early if kAL1 divides K, the depth is not padded "
         "and the H pads are below Kh; two weight slots need K in chunks as well",
         " and ".join(steps.prefetched(loops, input_slots, weight_slots)) or "none",
         input_slots=input_slots,
@@ -259,7 +254,7 @@ def _explain_prefetch(loops: Nest, draft: Draft) -> None:
 
 def _template(
     mode: Mode, idea: str, capable: Callable[[_Call, Draft], bool] | None = None
-) -> Template[_Call, Tiling]:
+) -> Template[_Call]:
     return Template(mode, idea, partial(_operator, mode), capable)
 
 

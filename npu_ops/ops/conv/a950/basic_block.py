@@ -7,7 +7,7 @@ and the outputs into batch and positions. Inputs have one byte an element.
 from math import isqrt
 from typing import Literal, NamedTuple
 
-from npu_ops.core.boxes import cdiv
+from npu_ops.core.boxes import cdiv, round_down
 from npu_ops.core.chips import BLOCK_BYTES, KIB
 from npu_ops.core.decisions import Draft
 from npu_ops.core.errors import GRAPH_FAILED
@@ -50,10 +50,6 @@ class Option(NamedTuple):
         return abs(self.on_outputs - self.on_channels)
 
 
-def down(value: int, multiple: int) -> int:
-    return value // multiple * multiple
-
-
 def block(layer: Layer) -> tuple[int, int]:
     """As square as the layer allows."""
     filters, positions = layer.cube.shape.out_channels, layer.cube.m
@@ -75,7 +71,9 @@ def _first_tile(layer: Layer) -> tuple[int, int]:
     rows = (half // shape.size[2] - shape.reach[1]) // shape.stride[1] - 1
     m = min(m, rows * shape.out[2])
     n = min(shape.out_channels, n, half // layer.taps) // shape.groups * cube.pack_groups
-    return up16(cube.m) if up16(cube.m) <= m else down(min(cube.m, m), FRACTAL), down(n, FRACTAL)
+    return up16(cube.m) if up16(cube.m) <= m else round_down(min(cube.m, m), FRACTAL), round_down(
+        n, FRACTAL
+    )
 
 
 def capable(layer: Layer, draft: Draft) -> bool:
@@ -103,7 +101,7 @@ def split(layer: Layer, draft: Draft) -> tuple[dict[str, int], Option]:
         cores, blocks, passes, (isqrt(cores * passes // blocks), isqrt(cores * blocks // passes))
     )
     fm, fb = min(ways, key=lambda way: cdiv(blocks, way[0]) * cdiv(passes, way[1]) + (way[1] == 1))
-    rule = "put those cores on positions and batch so that each has the fewest blocks"
+    rule = "Put those cores on positions and batch so that each has the fewest blocks"
     draft.decide(
         "split.outputs",
         rule,
@@ -126,13 +124,13 @@ def _output_blocks(layer: Layer, m: int, items: int) -> int:
 def _inner_batch(layer: Layer, m: int, n: int, draft: Draft) -> int:
     cube, shape, cores = layer.cube, layer.cube.shape, layer.chip.cube_cores
     in_l1 = _room(layer) // (4 * BLOCK_BYTES) // (shape.size[1] * shape.size[2])
-    in_l0 = min(TALLEST_BLOCK, down(BLOCK_OUTPUTS // n, FRACTAL)) // up16(cube.m)
+    in_l0 = min(TALLEST_BLOCK, round_down(BLOCK_OUTPUTS // n, FRACTAL)) // up16(cube.m)
     items = min(shape.batch, in_l1, in_l0)
     if shape.groups > 1 or items < 2:
         return 1
     if _output_blocks(layer, m, items) * cdiv(cube.n, n) <= cores and shape.batch <= cores:
         items = 1
-    rule = "stack small planes to fill the block, unless that would starve the cores"
+    rule = "Stack small planes to fill the block, unless that would starve the cores"
     draft.decide("l0.inner_batch", rule, f"innerBatch {items}", l1=in_l1, l0=in_l0)
     return items
 
@@ -142,12 +140,12 @@ def _require_room(layer: Layer, n: int, items: int, draft: Draft) -> None:
     least = BLOCK_BYTES * items * layer.band(FRACTAL)
     least += FRACTAL * (BLOCK_BYTES * layer.taps + bias + BLOCK_BYTES)
     three_rows = (bias + BLOCK_BYTES) * n + 3 * 2 * BLOCK_BYTES * items * cube.shape.size[2]
-    rule = "the smallest blocks, and two slots of three input rows, must each fit L1"
-    fact = (
-        "The basic block needs {bytes:,} bytes of an L1 of {l1_bytes:,}. Nothing falls back to "
-        "m_mode, and the vendor's tiler crashes here"
-    )
+    rule = "The smallest blocks, and two slots of three input rows, must each fit L1"
     needed = max(least, three_rows)
+    fact = (
+        f"The basic block needs {needed:,} bytes of an L1 of {l1:,}. Nothing falls back to m_mode,"
+        " and the vendor's tiler crashes here"
+    )
     draft.require("l1.least", rule, needed <= l1, GRAPH_FAILED, fact, bytes=needed, l1_bytes=l1)
 
 
@@ -161,7 +159,7 @@ def _groups(layer: Layer, m: int, n: int, draft: Draft) -> tuple[int, int]:
         cores, blocks, packs, (isqrt(cores * packs // blocks), isqrt(cores * blocks // packs))
     )
     best = min(ways, key=lambda way: (cdiv(blocks, way[0]) * cdiv(packs, way[1]), way[0]))
-    rule = "put the cores on blocks and on groups so that each has the fewest turns"
+    rule = "Put the cores on blocks and on groups so that each has the fewest turns"
     draft.decide("split.groups", rule, f"groupDim {best[1]}", ways=ways, blocks=blocks, packs=packs)
     return best
 
@@ -202,7 +200,7 @@ def _option(
         m, blocks, inputs = even, evened, shape.size[2] * cube.span(1, even // shape.out[2] + 2)
     scales = max(chip.fb_bytes // PACKED_SCALE_BYTES, FRACTAL)
     most = min(scales, max(chip.bt_bytes // SUM_BYTES, FRACTAL)) if cube.bias_bytes else scales
-    even = min(up16(cdiv(cube.n, fn * cdiv(n_blocks, fn))), down(scales, FRACTAL), most)
+    even = min(up16(cdiv(cube.n, fn * cdiv(n_blocks, fn))), round_down(scales, FRACTAL), most)
     before, n_blocks = _busy(n_blocks, fn), cdiv(cube.n, even)
     n = even if _busy(n_blocks, fn) >= before else min(n, most)
     used = _busy(blocks, ff) * max(before, _busy(n_blocks, fn))
@@ -245,13 +243,17 @@ def _winner(layer: Layer, options: list[Option], m: int, n: int, draft: Draft) -
     loaded += taps * shape.out_channels * cdiv(cube.m, m)
     by_input = 2 * shape.batch * cube.m * shape.out_channels * taps // loaded
     by_output = 2 * shape.in_channels * taps // layer.out_bytes
-    rule = f"the layer does more than {CUBE_BOUND} operations for each byte in, and each byte out"
+    rule = f"The layer does more than {CUBE_BOUND} operations for each byte in, and each byte out"
     bound = min(by_input, by_output) > CUBE_BOUND
     if draft.test("split.cube_bound", rule, bound, by_input=by_input, by_output=by_output):
-        rule = "take the fewest turns, then the most cores at work, then the squarest"
+        rule = (
+            "Take the split with the fewest turns, then the most cores at work, then the squarest"
+        )
         best = min(options, key=lambda each: (each.turns, -each.used, each.skew))
     else:
-        rule = "take the most cores at work, then the best use of L1, then the squarest"
+        rule = (
+            "Take the split with the most cores at work, then the best use of L1, then the squarest"
+        )
         best = options[0]
         for each in options[1:]:
             level = abs(each.score - best.score) < 1e-6
@@ -260,8 +262,8 @@ def _winner(layer: Layer, options: list[Option], m: int, n: int, draft: Draft) -
                 best = each
     draft.decide(
         "split.blocks",
-        f"of the ways to put cores on outputs and channels, {rule}; a tie goes to the first in the "
-        "vendor's hash set, whose order may differ with the host's C++ library",
+        f"{rule}. A tie goes to the first in the vendor's hash set, whose order may differ with the"
+        " host's C++ library",
         f"{best.on_outputs} x {best.on_channels} cores, with tiles of {best.m} x {best.n}",
         ways=[(each.on_outputs, each.on_channels) for each in options],
     )

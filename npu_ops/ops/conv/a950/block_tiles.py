@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import NamedTuple, NoReturn
 
-from npu_ops.core.boxes import cdiv
+from npu_ops.core.boxes import cdiv, round_down
 from npu_ops.core.chips import BLOCK_BYTES
 from npu_ops.core.decisions import Draft
 from npu_ops.core.errors import GRAPH_FAILED
 from npu_ops.ops.conv.a950 import m_mode, sizing
-from npu_ops.ops.conv.a950.basic_block import Option, down
+from npu_ops.ops.conv.a950.basic_block import Option
 from npu_ops.ops.conv.a950.layer import CoreShare
 from npu_ops.ops.conv.candidates import divisors, k_step
 from npu_ops.ops.conv.checks import LONGEST_LOAD
@@ -68,10 +68,8 @@ class _BlockSearch:
             "l1.tiles", loads.rule, outcome, all_of_k=best.keeps, room_bytes=self.room
         )
         most = layer.longest_step(best.items * best.m, best.n)
-        rule = "two steps of 32 columns of K must fit L0A and L0B"
-        fact = (
-            "Two slots of L0A and L0B hold {columns} columns of K for this tile, but a step has 32"
-        )
+        rule = "Two steps of 32 columns of K must fit L0A and L0B"
+        fact = f"Two slots of L0A and L0B hold {most} columns of K for this tile, but a step has 32"
         self.draft.require("l0.room", rule, most >= BLOCK_BYTES, GRAPH_FAILED, fact, columns=most)
         k_l0 = k_step(min(k_a, k_b), BLOCK_BYTES, most)
         rule = "kL0 is the largest divisor of the shorter load of which two fit L0A and L0B"
@@ -93,8 +91,8 @@ class _BlockSearch:
         }
 
     def _refuse(self, needed: int) -> NoReturn:
-        rule = "one slot of each operand must fit L1"
-        fact = "One slot of each operand takes {bytes:,} bytes, but L1 has room for {room_bytes:,}"
+        rule = "One slot of each operand must fit L1"
+        fact = f"One slot of each operand takes {needed:,} bytes, but L1 has room for {self.room:,}"
         self.draft.refuse("l1.tiles", rule, GRAPH_FAILED, fact, bytes=needed, room_bytes=self.room)
 
     def _n_first(self, otherwise: bool) -> bool:
@@ -112,21 +110,21 @@ class _BlockSearch:
             (
                 m * a + 2 * b,
                 _Loads(
-                    "the input stays, beside two blocks of the weight", True, lanes, lanes, m, 1
+                    "The input stays, beside two blocks of the weight", True, lanes, lanes, m, 1
                 ),
             ),
             (
                 2 * a + weight,
                 _Loads(
-                    "the weight stays, beside two blocks of the input", False, lanes, lanes, 1, n
+                    "The weight stays, beside two blocks of the input", False, lanes, lanes, 1, n
                 ),
             ),
         ]
         for needed, loads in (
-            (m * a + weight, _Loads("the whole share of both stays", False, lanes, lanes, m, n)),
+            (m * a + weight, _Loads("The whole share of both stays", False, lanes, lanes, m, n)),
             *(either if n_first else either[::-1]),
-            (2 * a + 2 * b, _Loads("two blocks of each fit", n_first, lanes, lanes)),
-            (a + b, _Loads("only one block of each fits", n_first, lanes, lanes, 1, 1, 1, 1)),
+            (2 * a + 2 * b, _Loads("Two blocks of each fit", n_first, lanes, lanes)),
+            (a + b, _Loads("Only one block of each fits", n_first, lanes, lanes, 1, 1, 1, 1)),
         ):
             if needed <= self.room:
                 return loads
@@ -143,12 +141,12 @@ class _BlockSearch:
         else:
             taken, unit = 2 * self.a * lanes, self.b
         for slots in (2, 1):
-            channels = down(min((self.room - taken) // (slots * unit), lanes), BLOCK_BYTES)
+            channels = round_down(min((self.room - taken) // (slots * unit), lanes), BLOCK_BYTES)
             if channels > 0 and best.keeps == "weight":
-                rule = "the weight has all of K, and the input as many channels as then fit"
+                rule = "The weight has all of K, and the input as many channels as then fit"
                 return _Loads(rule, False, channels, lanes, slots_a=slots)
             if channels > 0:
-                rule = "the input has all of K, and the weight as many channels as then fit"
+                rule = "The input has all of K, and the weight as many channels as then fit"
                 return _Loads(
                     rule, True, lanes, channels, self.m_blocks if self.one_m else 1, slots_b=slots
                 )
@@ -157,7 +155,7 @@ class _BlockSearch:
     def _neither(self) -> _Loads:
         best, room, lanes = self.best, self.room, self.lanes
         for slots_a, slots_b in ((2, 2), (1, 2) if self._n_first(best.n_first) else (2, 1), (1, 1)):
-            if (c := down(room // (slots_a * self.a + slots_b * self.b), BLOCK_BYTES)) > 0:
+            if (c := round_down(room // (slots_a * self.a + slots_b * self.b), BLOCK_BYTES)) > 0:
                 break
         else:
             self._refuse(BLOCK_BYTES * (self.a + self.b))
@@ -167,8 +165,8 @@ class _BlockSearch:
         if not best.one_n and (self.one_m or best.n <= best.m):
             # The cap was meant for the channels, not for this multiple of them.
             times = min(min(room - b, self.a * lanes) // a, LONGEST_LOAD // self.job.layer.taps)
-            rule = "both take the same channels, and the input a multiple from the spare room"
+            rule = "Both take the same channels, and the input a multiple from the spare room"
             return _Loads(rule, True, c * max(times, 1), c, 1, 1, slots_a, slots_b)
-        rule = "both take the same channels, and the weight a multiple from the spare room"
+        rule = "Both take the same channels, and the weight a multiple from the spare room"
         times = min(room - a, self.b * lanes) // b
         return _Loads(rule, False, c, c * max(times, 1), 1, 1, slots_a, slots_b)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from npu_ops.core.chips import BLOCK_BYTES
-from npu_ops.core.steps import Allocation, lay_out
+from npu_ops.core.steps import Allocation
 from npu_ops.ops.conv.a950.layer import INDEX_BYTES, CoreShare, packed_weight_bytes
 from npu_ops.ops.conv.buffers import (
     BIAS,
@@ -28,7 +28,7 @@ def allocations(
     job: CoreShare, nest: Nest, data: Mapping[str, int], all_packs: bool
 ) -> tuple[Allocation, ...]:
     """With `all_packs`, the biases and scales that stay in L1 are those of every pack."""
-    return lay_out((*_l1(job, nest, data, all_packs), *_l0(job, nest), *_ub(job, nest, data)))
+    return *_l1(job, nest, data, all_packs), *_l0(job, nest), *_ub(job, nest, data)
 
 
 def _l1(

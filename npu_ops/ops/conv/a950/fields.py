@@ -71,7 +71,7 @@ def following(job: CoreShare, data: Mapping[str, int], fill: int) -> Iterator[tu
     layer, cube = job.layer, job.layer.cube
     taps = data.get("khL1", 0) * data.get("kwL1", 0) or layer.taps
     for side in "AB":
-        rule = f"k{side}L1 over the taps in L1: channels in a load"
+        rule = f"K{side}L1 over the taps in L1: channels in a load"
         yield f"cin{side}InCore", data[f"k{side}L1"] // taps, rule
     if layer.flat and job.width:
         yield "innerBatch", 1, "HW mode takes one batch item at a time"
@@ -96,20 +96,20 @@ def vector_work(job: CoreShare, fields: Fields) -> None:
 
     if layer.dma:
         taps = ub // (BLOCK_BYTES * data["hoL1"] * data["woL1"])
-        rule = "the largest divisor of {} whose unfolded block of 32 channels fits UB"
-        across = largest("kwUb", 1, data["kwL1"], taps, rule.format("kwL1"))
-        largest("khUb", 1, data["khL1"], taps // across, rule.format("khL1"))
+        rule = "the largest divisor of kwL1 whose unfolded block of 32 channels fits UB"
+        across = largest("kwUb", 1, data["kwL1"], taps, rule)
+        rule = "the largest divisor of khL1 whose unfolded block of 32 channels fits UB"
+        largest("khUb", 1, data["khL1"], taps // across, rule)
         return
     plane, sharing = layer.cube.plane_k, layer.chip.vector_cores // layer.chip.cube_cores
     room = (ub - INDEX_BYTES) // sharing if sharing > 0 else data["kBL1"] * data["nBL1"]
     streamed = data["kBL1"] != layer.cube.k and data["pBufferFlag"] & WEIGHT_BIT
     gathers_well = layer.taps > 1 and layer.taps % 8
     if layer.cube.shape.groups == 1 and streamed and gathers_well and FRACTAL * plane <= room:
-        rule = (
-            "the vector cores rearrange a streamed weight: the largest divisor of {} that fits UB"
-        )
-        n = largest("bUbNStep", FRACTAL, data["nBL1"], room // plane, rule.format("nBL1"))
-        largest("bUbKStep", plane, data["kBL1"], room // n, rule.format("kBL1"))
+        rule = "the largest divisor of nBL1 that fits UB, where a streamed weight is rearranged"
+        n = largest("bUbNStep", FRACTAL, data["nBL1"], room // plane, rule)
+        rule = "the largest divisor of kBL1 that fits UB, where a streamed weight is rearranged"
+        largest("bUbKStep", plane, data["kBL1"], room // n, rule)
 
 
 def accept_zeros(fields: Fields) -> None:

@@ -23,6 +23,7 @@ def layer_of(case: AnyConv, draft: Draft) -> Layer:
     flat, bias = case.spatial_rank == 2, element_bytes(case.bias_dtype) if case.bias else 0
     vector, scalar = case.route == "vector", flat and case.geometry.out_channels == 1
     layer = Layer(
+        case=case,
         cube=cube(case.geometry, element_bytes(case.compute_dtype), bias * (not vector), False),
         chip=case.soc,
         flat=flat,
@@ -30,7 +31,7 @@ def layer_of(case: AnyConv, draft: Draft) -> Layer:
         out_bytes=element_bytes(case.stored_dtype),
         ub_constant_bytes=vector * (8 if bias == 4 else 10),  # a 16-bit bias is held twice
     )
-    layer = _flat_switches(case, layer, draft) if flat else _deep_switches(layer, draft)
+    layer = _flat_switches(layer, draft) if flat else _deep_switches(layer, draft)
     return _with_groups(layer, draft) if case.groups > 1 else layer
 
 
@@ -38,21 +39,20 @@ def _check(case: AnyConv, draft: Draft) -> None:
     shape, chip = case.geometry, case.soc
     checks.require_cores(case, draft)
     smallest = min(chip.l0a_bytes, chip.l0b_bytes, chip.l0c_bytes)
-    rule = f"each L0 buffer must have {KIB} bytes, and UB {INDEX_BYTES}"
-    fact = f"The smallest L0 buffer has {{l0}} bytes and UB {{ub}}, but {rule}"
+    rule = f"Each L0 buffer must have {KIB} bytes, and UB {INDEX_BYTES}"
+    fact = f"The smallest L0 buffer has {smallest} bytes and UB {chip.ub_bytes}. {rule}"
     holds = smallest >= KIB and chip.ub_bytes >= INDEX_BYTES
     draft.require("tiler.buffers", rule, holds, GRAPH_FAILED, fact, l0=smallest, ub=chip.ub_bytes)
-    sizes = {
-        "size of x": max(case.x.shape),
-        "size of the weight": max(case.weight.shape),
-        "size of the output": max(shape.out),
-        "stride": max(shape.stride),
-        "dilation": max(shape.dilation),
-        "pad": max(shape.pads),
-    }
-    limits = [(f"largest {what}", value, LARGEST_SIZE) for what, value in sizes.items()]
-    limits.append(("number of groups", case.groups, MOST_GROUPS))
-    limits.append(("number of outputs in a channel", prod(shape.out), 2**32 - 1))
+    limits = [
+        ("largest size of x", max(case.x.shape), LARGEST_SIZE),
+        ("largest size of the weight", max(case.weight.shape), LARGEST_SIZE),
+        ("largest size of the output", max(shape.out), LARGEST_SIZE),
+        ("largest stride", max(shape.stride), LARGEST_SIZE),
+        ("largest dilation", max(shape.dilation), LARGEST_SIZE),
+        ("largest pad", max(shape.pads), LARGEST_SIZE),
+        ("number of groups", case.groups, MOST_GROUPS),
+        ("number of outputs in a channel", prod(shape.out), 2**32 - 1),
+    ]
     if case.spatial_rank == 3:
         plane = prod(shape.size) * element_bytes(case.compute_dtype)
         limits = [
@@ -75,22 +75,23 @@ def _deep_switches(layer: Layer, draft: Draft) -> Layer:
     least, l1 = layer.least_bytes(True), layer.chip.l1_bytes
     if least <= l1 or rows_fit(layer, Draft()):
         return layer
-    rule = "where not even the window under 16 outputs fits L1, it is loaded a piece at a time"
+    rule = "Where not even the window under 16 outputs fits L1, it is loaded a piece at a time"
     draft.decide("front.split", rule, "split", bytes=least, l1_bytes=l1)
-    rule, least = "one tap under 16 outputs must fit L1", layer.least_bytes(True, 1)
-    fact = "One tap under 16 outputs of 16 channels takes {bytes:,} bytes, but L1 has {l1_bytes:,}"
+    rule, least = "One tap under 16 outputs must fit L1", layer.least_bytes(True, 1)
+    fact = f"One tap under 16 outputs of 16 channels takes {least:,} bytes, but L1 has {l1:,}"
     draft.require("front.tap_fits", rule, least <= l1, GRAPH_FAILED, fact, bytes=least, l1_bytes=l1)
     return replace(layer, split=True)
 
 
-def _flat_switches(case: AnyConv, layer: Layer, draft: Draft) -> Layer:
+def _flat_switches(layer: Layer, draft: Draft) -> Layer:
+    case = layer.case
     shape, least = case.geometry, layer.least_bytes(True)
     limits = [
         *checks.unfold_limits(case),
         ("smallest tile's byte size", least, layer.chip.l1_bytes),
     ]
     past = [(what, value, most) for what, value, most in limits if value > most]
-    rule = "the unfold instruction cannot encode the call, or its smallest tile overflows L1"
+    rule = "The unfold instruction cannot encode the call, or its smallest tile overflows L1"
     if draft.test("front.dma", rule, bool(past), **{what: value for what, value, _ in limits}):
         what, value, most = past[0]
         message = (
@@ -113,7 +114,7 @@ def _with_groups(layer: Layer, draft: Draft) -> Layer:
     packed = not (layer.split or layer.slow) and needed <= room
     draft.decide(
         "front.groups",
-        "pack the fewest groups that fill whole blocks of channels, if UB holds their "
+        "Pack the fewest groups that fill whole blocks of channels, if UB holds their "
         "block-diagonal weight twice and the whole window is unfolded at once",
         outline.pack_words(pack) if packed else "one group at a time",
         weight_bytes=needed,

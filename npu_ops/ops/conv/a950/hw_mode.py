@@ -13,7 +13,7 @@ from npu_ops.core.decisions import Draft, Unusable
 from npu_ops.core.errors import GRAPH_FAILED
 from npu_ops.ops.conv.a950 import sizing
 from npu_ops.ops.conv.a950.layer import LONGEST_COPY, LONGEST_SIDE, WEIGHT_COST, CoreShare
-from npu_ops.ops.conv.blocks import KEPT, Blocks, pins_of
+from npu_ops.ops.conv.blocks import KEPT, ORDERS, Blocks, pins_of
 from npu_ops.ops.conv.candidates import Ladder, divisors, k_step, steps
 from npu_ops.ops.conv.checks import LONGEST_LOAD
 from npu_ops.ops.conv.cube import FRACTAL, SUM_BYTES, up16
@@ -30,11 +30,8 @@ def search(job: CoreShare, given: Mapping[str, int], draft: Draft) -> dict[str, 
 class _HwModeSearch:
     def __init__(self, job: CoreShare, given: Mapping[str, int], draft: Draft) -> None:
         self.job, self.given, self.draft = job, given, draft
-        self.layer, self.cube, self.chip = layer, cube, chip = (
-            job.layer,
-            job.layer.cube,
-            job.layer.chip,
-        )
+        layer, cube, chip = job.layer, job.layer.cube, job.layer.chip
+        self.layer, self.cube, self.chip = layer, cube, chip
         self.w16, self.n16, self.n_first = up16(job.width), up16(job.co), False
         self.kh, self.kw = (1, 1) if layer.split else cube.shape.kernel[1:]
         pins = pins_of(given, {"kBL1": "k_b", "hoL1": "ho", "woL1": "wo", "nBL1": "n_b"})
@@ -56,7 +53,6 @@ class _HwModeSearch:
         self.input_whole = whole * (layer.taps if layer.dma else 1)
         self.weight_whole = self.all_b * self.n16 * cube.item_bytes
         self.l1 = Blocks(state, pins, self._ladders(), self._size, chip.l1_bytes)
-        self.l1.take(0, *SIZES)
 
     def run(self) -> dict[str, int]:
         layer, l1 = self.layer, self.l1
@@ -133,7 +129,7 @@ class _HwModeSearch:
         )
         self.draft.decide(
             "l0.tile",
-            "from 1 x 16 x 16, step the channels while they are fewer than the positions, else the "
+            "From 1 x 16 x 16, step the channels while they are fewer than the positions, else the "
             "columns, then the rows, until a step does not fit",
             "{} x {} positions x {} channels".format(*tile),
             **dict(zip(("ho_sizes", "wo_sizes", "n_sizes"), self.sides, strict=True)),
@@ -150,10 +146,10 @@ class _HwModeSearch:
 
         for name, whole in (("khL1", height), ("kwL1", width)):
             if whole % self.given.get(name, 1):
-                raise Unusable(f"{name} is {self.given[name]}, which does not divide {whole} taps")
+                raise Unusable(f"{name} is {self.given[name]}, which does not divide {whole} taps.")
         if (least := size(1, 1)) > l1 and not self.given:
-            rule = "one tap under the L0 tile must fit L1"
-            fact = "One tap under the L0 tile takes {bytes:,} bytes, but L1 has {l1_bytes:,}"
+            rule = "One tap under the L0 tile must fit L1"
+            fact = f"One tap under the L0 tile takes {least:,} bytes, but L1 has {l1:,}"
             if slots["slots_a"] > 1:
                 fact += ". The tiler sized that tile for one slot, and then asks for two"
             self.draft.refuse("l1.piece", rule, GRAPH_FAILED, fact, bytes=least, l1_bytes=l1)
@@ -212,7 +208,7 @@ class _HwModeSearch:
         keep_a = both or (input_fits and not keep_b)
         self.draft.decide(
             "l1.resident",
-            "both stay in L1 if they fit together; else the heavier of those that fit, where the "
+            "Both stay in L1 if they fit together; else the heavier of those that fit, where the "
             f"weight counts {WEIGHT_COST} times",
             KEPT[keep_a + 2 * keep_b],
             input_bytes=a,
@@ -233,21 +229,21 @@ class _HwModeSearch:
         if keep_a and keep_b:
             return True
         if keep_b:
-            rule = "beside a resident weight, grow the input in K, then its columns and rows"
+            rule = "Beside a resident weight, grow the input in K, then its columns and rows"
             self._grow("a")
             self._grow_area()
         elif keep_a:
-            rule, self.n_first = "beside a resident input, grow the weight in K, then N", True
+            rule, self.n_first = "Beside a resident input, grow the weight in K, then N", True
             self._grow("k_b")
             self._grow("n_b")
         else:
             rule = self._stream_both()
         if not all(l1[name] for name in SIZES):
             self._give_up()
-        blocks = "input {ho} x {wo} x {k_a}, weight {k_b} x {n_b}, ".format(
-            k_a=l1["a"] * self.unfolding, **l1.state
+        blocks = (
+            f"input {l1['ho']} x {l1['wo']} x {l1['a'] * self.unfolding}, weight {l1['k_b']} x"
+            f" {l1['n_b']}, {ORDERS[self.n_first]}"
         )
-        blocks += "N first" if self.n_first else "M first"
         self.draft.decide("l1.tiles", rule, blocks, bytes=self._size(**l1.state))
         return keep_b
 
@@ -255,10 +251,10 @@ class _HwModeSearch:
         l1 = self.l1
         l1.take(0, *(name for name in SIZES if not l1[name]))
         if not self.given:  # a user's sizes are drawn, with their overflow
-            rule = "the smallest blocks under the L0 tile must fit L1"
-            fact = "The smallest blocks under the L0 tile take {bytes:,} bytes; L1 has {l1_bytes:,}"
-            figures = {"bytes": self._size(**l1.state), "l1_bytes": l1.l1_bytes}
-            self.draft.refuse("l1.least", rule, GRAPH_FAILED, fact, **figures)
+            rule = "The smallest blocks under the L0 tile must fit L1"
+            size, room = self._size(**l1.state), l1.l1_bytes
+            fact = f"The smallest blocks under the L0 tile take {size:,} bytes; L1 has {room:,}"
+            self.draft.refuse("l1.least", rule, GRAPH_FAILED, fact, bytes=size, l1_bytes=room)
 
     def _grow(self, name: str) -> None:
         """A load of a whole depth tap goes on to take several."""
@@ -299,26 +295,26 @@ class _HwModeSearch:
 
         input_can, weight_can = holds(self.all_a, l1["k_b"]), holds(l1["a"], self.all_b)
         if holds(self.all_a, self.all_b):
-            rule = "all of K fits for both, so grow the weight in N, then the input's area"
+            rule = "All of K fits for both, so grow the weight in N, then the input's area"
             l1.set(a=self.all_a, k_b=self.all_b)
             self._grow("n_b")
             self._grow_area()
         elif weight_can and (heavier or not input_can):
-            rule = "hold all of K for the weight, then grow the input in K and the weight in N"
+            rule = "Hold all of K for the weight, then grow the input in K and the weight in N"
             l1.set(k_b=self.all_b)
             self._grow("a")
             self._grow("n_b")
         elif input_can:
-            rule = "hold all channels of the input, then grow the weight in K and the input's area"
+            rule = "Hold all channels of the input, then grow the weight in K and the input's area"
             self.n_first = True
             l1.set(a=self.all_a)
             self._grow("k_b")
             self._grow_area()
         else:
-            rule, self.n_first = "all of K fits for neither, so grow them in K by turns", heavier
+            rule, self.n_first = "All of K fits for neither, so grow them in K by turns", heavier
             self._zigzag()
         if not all(l1[name] for name in SIZES) or not l1.fits():
-            rule, self.n_first = "two slots do not fit, so grow one of each in K by turns", False
+            rule, self.n_first = "Two slots do not fit, so grow one of each in K by turns", False
             l1.set(slots_a=1, slots_b=1)
             self._zigzag()
         all_input = self._covers_input() and l1["a"] >= self.all_a
@@ -339,7 +335,7 @@ class _HwModeSearch:
         rule = "kL0 is the largest divisor of the L1 blocks' K of which two fit L0A and L0B"
         k = k_step(shared, self.cube.c0, most)
         if all(self._whole_tile()) and one_load and fits:
-            rule, k = "the share is one tile, and all of its K fits L0A and L0B once", self.all_b
+            rule, k = "The share is one tile, and all of its K fits L0A and L0B once", self.all_b
         k = self.given.get("kL0", k)
         self.draft.decide("l0.step", rule, f"kL0 {k}", shared_k=shared, l0_columns=most)
         return k
@@ -347,9 +343,9 @@ class _HwModeSearch:
     def _l0_slots(self, k_l0: int) -> tuple[int, int]:
         """One step covers K, so an operand that stays needs only one slot."""
         one_a, one_b = self._whole_tile()
-        rule = "one step covers K, so an operand that never changes has one slot"
+        rule = "One step covers K, so an operand that never changes has one slot"
         if not (one_a or one_b):
-            rule = "one step covers K, so the outer operand is sized anew, with one slot if larger"
+            rule = "One step covers K, so the outer operand is sized anew, with one slot if larger"
             sums = self.layer.sum_slots(self.tile[0] * self.tile[1], self.tile[2])
             if self.given.get("iterateMNOrder", self.n_first):
                 one_a = any([self._regrow(1, "wo", k_l0, sums), self._regrow(0, "ho", k_l0, sums)])

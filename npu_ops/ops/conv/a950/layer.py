@@ -6,6 +6,7 @@ from typing import NamedTuple
 from npu_ops.core.boxes import cdiv, round_up
 from npu_ops.core.chips import BLOCK_BYTES, KIB, Chip
 from npu_ops.ops.conv.candidates import steps
+from npu_ops.ops.conv.case import AnyConv
 from npu_ops.ops.conv.cube import FRACTAL, SUM_BYTES, Cube
 
 LONGEST_COPY = 65535  # bytes
@@ -14,8 +15,9 @@ WEIGHT_COST = 4  # a weight is rearranged on its way into L1, so the estimates c
 INDEX_BYTES = 256  # of UB, for the indices with which a vector core rearranges a weight
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Layer:
+    case: AnyConv
     cube: Cube
     chip: Chip
     flat: bool  # 2-D

@@ -7,6 +7,7 @@ from npu_ops.core.boxes import cdiv, round_up
 from npu_ops.core.chips import BLOCK_BYTES
 from npu_ops.core.decisions import Draft
 from npu_ops.ops.conv.a950.layer import CoreShare, Layer
+from npu_ops.ops.conv.blocks import ORDERS
 from npu_ops.ops.conv.candidates import divisors
 from npu_ops.ops.conv.cube import SUM_BYTES
 from npu_ops.ops.conv.nest import INPUT_BIT, L0A_BIT, L0B_BIT, L0C_BIT, WEIGHT_BIT
@@ -50,8 +51,8 @@ def finished(
     operands = data["pBufferFlag"] & (L0A_BIT | L0B_BIT)
     if operands in (L0A_BIT, L0B_BIT) and "iterateMNOrder" not in given:
         data["iterateMNOrder"] = int(operands == L0B_BIT)
-        rule = "the operand with one slot in L0 stays there, so its loop is the outer one"
-        draft.decide("l0.order", rule, "N first" if operands == L0B_BIT else "M first")
+        rule = "The operand with one slot in L0 stays there, so its loop is the outer one"
+        draft.decide("l0.order", rule, ORDERS[operands == L0B_BIT])
     one_tile = (
         layer.packed
         and not data["iterateMNOrder"]

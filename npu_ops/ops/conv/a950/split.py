@@ -36,7 +36,7 @@ def split(layer: Layer, by_rows: bool, given: Mapping[str, int], draft: Draft) -
     factors = dict(zip(FACTORS, (-batches, groups, -depths, channels, rows, columns), strict=True))
     draft.decide(
         "split.cost",
-        "of all splits that fit the cores, take the one whose busiest core moves and multiplies "
+        "Of all splits that fit the cores, take the one whose busiest core moves and multiplies "
         "least; a tie goes to a full chip, even if some cores then idle",
         f"{split_words(factors) or 'one core'}, cost {cost:,}",
         **{name: pieces for name, pieces in searched.items() if pieces != (1,)},
@@ -45,7 +45,7 @@ def split(layer: Layer, by_rows: bool, given: Mapping[str, int], draft: Draft) -
     if small_plane:
         spare = max(cores // prod(factors.values()), 1)
         factors["hoDim"] = max(pieces for pieces in candidates["hoDim"] if pieces <= spare)
-        rule = f"a plane shorter than a {BURST_BYTES}-byte burst is cut only by the cores left over"
+        rule = f"A plane shorter than a {BURST_BYTES}-byte burst is cut only by the cores left over"
         draft.decide("split.small_plane", rule, f"hoDim {factors['hoDim']}", spare=spare)
     return factors
 

@@ -7,7 +7,6 @@ from math import gcd, prod
 
 from npu_ops.core.assignment import launched
 from npu_ops.core.boxes import cdiv
-from npu_ops.core.chips import WORKSPACE_BYTES
 from npu_ops.core.decisions import Draft, Fields, Unusable
 from npu_ops.core.templates import Template, first_capable
 from npu_ops.core.tiling import Tiling
@@ -47,14 +46,19 @@ from npu_ops.ops.conv.tiles import WHOLE, SplitAxis, conv_tiles
 LONGEST_M_ROW, LONGEST_1D_ROW = 1024, 128
 
 Tiled = tuple[CoreShare, list[SplitAxis]]
+Tiler = Callable[[Layer, Fields, Draft], Tiled]
 Search = Callable[[CoreShare, Mapping[str, int], Draft], dict[str, int]]
 
 
-def tile(case: AnyConv, draft: Draft) -> Tiling:
-    layer, fields = fronts.layer_of(case, draft), Fields(case.tiling or {})
+def tile(case: AnyConv, draft: Draft) -> Tiling | None:
+    layer = fronts.layer_of(case, draft)
     template = first_capable(FLAT if layer.flat else DEEP, layer, case.soc, draft)
-    assert template
-    (job, axes), data = template.tile(layer, fields, draft), fields.data
+    return template.tiling(layer, Fields(case.tiling or {}), case.soc.cube_cores, draft)
+
+
+def _tiling(tiler: Tiler, layer: Layer, fields: Fields, draft: Draft) -> Tiling:
+    """What every template does once `tiler` has chosen the split and the tiles."""
+    (job, axes), case, data = tiler(layer, fields, draft), layer.case, fields.data
     if layer.flat:
         names.vector_work(job, fields)
     rule = "one slot of the input in L1: its channels times the rows and columns under a block"
@@ -62,10 +66,10 @@ def tile(case: AnyConv, draft: Draft) -> Tiling:
     if (size := fields.derive("aL1SpaceSize", slot, rule, least=1)) < slot:
         message = f"aL1SpaceSize is {size:,}, but one load of the input takes {slot:,} bytes."
         draft.find("bad_field", "error", message, fields={"aL1SpaceSize": [slot]})
-    overrides.follow(names.following(job, data, case.fill), fields, draft)
+    data = overrides.follow(names.following(job, data, case.fill), fields, draft)
     key = names.key_of(job, data)
-    nest = _nest(job, fields, key)
-    kernel = ConvKernel(layer, conv_tiles(case, nest, axes, _core_order(layer)), dict(data), key)
+    nest = _nest(job, data, fields.given, key)
+    kernel = ConvKernel(layer, conv_tiles(case, nest, axes, _core_order(layer)), data, key)
     _explain(kernel, draft)
     defects.report(job, data, key, case.fill, draft)
     if fields.given:
@@ -73,18 +77,10 @@ def tile(case: AnyConv, draft: Draft) -> Tiling:
         overrides.report_misfits(draft, kernel.tiles, fields, *along)
     allocations = buffers.allocations(job, nest, data, layer.packed and key.weight == 0)
     names.accept_zeros(fields)
-    fields.check_names()
     factors = {name: data[name] for name in names.split_rules(layer, bool(job.width))}
     return Tiling(
-        template=template.name,
         key=key.value,
-        block_dim=kernel.tiles.cores,
-        workspace=WORKSPACE_BYTES,
-        fidelity="vendor",
-        data=data,
-        derivations=fields.derivations,
         tiles=kernel.tiles,
-        chip_cores=case.soc.cube_cores,
         why_idle=outline.why_idle(layer.cube, factors),
         unused_switches=("build",),
         loops=outline.loop_lines(kernel.tiles),
@@ -121,7 +117,7 @@ def _choose_tiles(search: Search, job: CoreShare, fields: Fields, draft: Draft) 
     rules = names.tile_rules(job.layer, bool(job.width))
     chosen = overrides.choose(partial(search, job), rules, fields, draft)
     if not (chosen["kBL1"] and chosen["nBL1"]):
-        overrides.refuse_bypass("the 950's kernel")
+        overrides.refuse_bypass()
 
 
 def _shares(layer: Layer, by_rows: bool, fields: Fields) -> Tiled:
@@ -150,7 +146,7 @@ def _shares(layer: Layer, by_rows: bool, fields: Fields) -> Tiled:
         area = axes[ROW].each, axes[POSITION].each
     else:
         if fields.data.get("woDim", 1) > 1:
-            raise Unusable(f"woDim is {fields.data['woDim']}, but only hw_mode can split Wo")
+            raise Unusable(f"woDim is {fields.data['woDim']}, but only hw_mode can split Wo.")
         axes += (
             WHOLE,
             share("singleCoreHo", cube.m, "hoDim", "Ho * Wo in whole blocks of 16", up16(cube.m)),
@@ -165,10 +161,12 @@ def _core_order(layer: Layer) -> tuple[int, ...]:
     return (BATCH, PACK, CHANNEL, DEPTH, ROW, POSITION) if layer.cube.packs > 1 else AXES
 
 
-def _nest(job: CoreShare, fields: Fields, key: names.Key) -> Nest:
-    layer, cube, data = job.layer, job.layer.cube, fields.data
+def _nest(
+    job: CoreShare, data: Mapping[str, int], given: Mapping[str, int], key: names.Key
+) -> Nest:
+    layer, cube = job.layer, job.layer.cube
     step, n_first = data["kL0"], bool(key.order)
-    if "kL0" not in fields.given and data["kAL1"] < min(step, cube.k):
+    if "kL0" not in given and data["kAL1"] < min(step, cube.k):
         step = gcd(step, data["kAL1"])  # the vendor's own kernel could not run it
     along = "wo" if job.width else "ho"
     nest = Nest(
@@ -202,11 +200,11 @@ def _nest(job: CoreShare, fields: Fields, key: names.Key) -> Nest:
 
 def _explain(kernel: ConvKernel, draft: Draft) -> None:
     key, nest = kernel.key, kernel.tiles.nest
-    rule = "the key names a kernel compiled for this residency, ping-pong, mode, order and route"
+    rule = "The key names a kernel compiled for this residency, ping-pong, mode, order and route"
     draft.decide("kernel.key", rule, str(key.value), **key._asdict())
     if kernel.layer.flat and not key.groups:
         ahead = kernel.prefetched(nest.slots(INPUT_BIT), nest.slots(WEIGHT_BIT))
-        rule = "chunks are loaded one ahead, if the other operand has two slots too or is resident"
+        rule = "Chunks are loaded one ahead, if the other operand has two slots too or is resident"
         draft.decide("kernel.prefetch", rule, " and ".join(ahead) or "none")
 
 
@@ -228,10 +226,14 @@ def _needs_hw_mode(layer: Layer, draft: Draft) -> bool:
 
 
 _M_MODE = Template(
-    "m_mode", "H and W are one axis, and L1 holds whole input rows", partial(_engine, False)
+    "m_mode",
+    "H and W are one axis, and L1 holds whole input rows",
+    partial(_tiling, partial(_engine, False)),
 )
 _HW_MODE = Template(
-    "hw_mode", "L1 holds only the window under a block of rows and columns", partial(_engine, True)
+    "hw_mode",
+    "L1 holds only the window under a block of rows and columns",
+    partial(_tiling, partial(_engine, True)),
 )
 DEEP = (replace(_M_MODE, capable=fronts.rows_fit), _HW_MODE)
 FLAT = (
@@ -239,7 +241,7 @@ FLAT = (
     Template(
         "basic_block",
         "A tile that fills L0C comes first, and the split is fitted to it",
-        _basic_block,
+        partial(_tiling, _basic_block),
         basic_block.capable,
     ),
     _M_MODE,

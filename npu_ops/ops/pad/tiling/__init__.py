@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from npu_ops.core.decisions import Draft, Fields, Launch
-from npu_ops.core.templates import Template, first_capable
+from npu_ops.core.templates import NO_KERNEL, Template, first_capable
 from npu_ops.core.tiling import Tiling
 from npu_ops.ops.pad.case import PadCase
 from npu_ops.ops.pad.tiling import circular, model, simt, slicing, widths
-from npu_ops.ops.pad.tiling.call import NoTiling, PadCall, call_of
+from npu_ops.ops.pad.tiling.call import PadCall, call_of
 
-Table = tuple[Template[PadCall, Tiling], ...]  # by priority
+Table = tuple[Template[PadCall], ...]  # by priority
 
 PAD_950: Table = (
     Template("slice", "A pure crop, by the Slice operator's tiler", slicing.tile, slicing.capable),
@@ -25,11 +25,13 @@ CIRCULAR: Table = (
 )
 MODEL: Table = (Template(model.NAME, "Rows are loaded, padded in UB and stored", model.tile),)
 
-KNOWN_FIELDS = (
+_FIRST_FIELDS = (
     "dimNum inShape outShape inStride outStride leftPad threadNum blockDim ubAxis ubFactor"
-    " ubTotalCount ubPerCount outTileSize additionTileSize blkIndex blkFactor blkTailFactor"
-    " ubIndex ubTailFactor ubTailTailFactor ubSize ubSizeInput mainCoreNum blockLen"
-    " perCoreTaskNum tailTaskNum workspaceLen"
+    " ubTotalCount ubPerCount outTileSize additionTileSize"
+)
+KNOWN_FIELDS = (
+    f"{_FIRST_FIELDS} blkIndex blkFactor blkTailFactor ubIndex ubTailFactor ubTailTailFactor ubSize"
+    " ubSizeInput mainCoreNum blockLen perCoreTaskNum tailTaskNum workspaceLen"
 )
 
 
@@ -39,19 +41,23 @@ def tile(case: PadCase, draft: Draft, launches: Sequence[Launch]) -> Tiling | No
     if kernel == "CircularPad":
         table = CIRCULAR
     else:
-        rule = "the vendor has published the tiler: that of PadV3 and MirrorPad on the 950"
+        rule = "The vendor has published the tiler: that of PadV3 and MirrorPad on the 950"
         public = case.soc.family == "950" and kernel in ("PadV3", "MirrorPad")
         table = PAD_950 if draft.test("tiler.public", rule, public, kernel=kernel) else MODEL
-    try:
-        if (cores := case.soc.vector_cores) < 1:
-            raise NoTiling("no_cores", f"The chip has {cores} vector cores to give tiles to.")
-        call = call_of(case, launches, draft)
-        template = first_capable(table, call, case.soc, draft)
-        assert template  # each table's last takes whatever is left
-        return template.tile(call, Fields(case.tiling or {}), draft)
-    except NoTiling as reason:
-        draft.find(reason.id, "warning", reason.message)
-        draft.served = False
-        draft.remarks.append("No kernel can serve this call as it stands.")
-        draft.why_no_buffers = reason.message
+    if (cores := case.soc.vector_cores) < 1:
+        draft.no_kernel("no_cores", f"The chip has {cores} vector cores to give tiles to.")
+        draft.remarks.append(NO_KERNEL)
         return None
+    call = call_of(case, launches, draft)
+    template = first_capable(table, call, case.soc, draft)
+    return template.tiling(call, Fields(case.tiling or {}), cores, draft)
+
+
+def release_note(case: PadCase) -> str:
+    """For a tiling that has only fields which version 0.1.0 had too."""
+    if not set(case.tiling or ()) <= set(_FIRST_FIELDS.split()):
+        return ""
+    return (
+        "Version 0.1.0 may have allowed this tiling, since it drew every pad with one simple model."
+        " Now each kernel has its own merged axes, shares and buffers."
+    )

@@ -8,7 +8,7 @@ from math import prod
 from npu_ops.core.assignment import RoundRobin, Shares, launched
 from npu_ops.core.boxes import cdiv, round_up
 from npu_ops.core.chips import BLOCK_BYTES
-from npu_ops.core.decisions import Draft, Fields, Launch, Unusable, Value
+from npu_ops.core.decisions import Draft, Fields, Launch, NoTiling, Unusable
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.steps import Allocation, reserved_bytes
 from npu_ops.core.tiles import Cut, Grid, cut
@@ -24,6 +24,7 @@ SHORT_ROW_BYTES = 128
 MOST_AXES = 4  # that one strided copy spans
 LARGEST_BUFFER_BYTES = 65536
 PHYSICAL_UB_BYTES = 262144  # of a 950, whose tilers are told 8 KiB less
+EMPTY_OUTPUT = "The output is empty, so the kernel does nothing."
 TILE_FIELDS = (
     "ubAxis",
     "ubFactor",
@@ -32,13 +33,6 @@ TILE_FIELDS = (
     "outTileSize",
     "additionTileSize",
 )
-
-
-class NoTiling(Exception):
-    """The tiler crashes on this call, or gives data that its kernel cannot run."""
-
-    def __init__(self, id: str, message: str) -> None:
-        self.id, self.message = id, message
 
 
 @dataclass(frozen=True)
@@ -101,9 +95,8 @@ class PadCall:
         for number, members in enumerate(self.members):
             extents = [shape[member] for member in members]
             piece = 1 if number < axis else factor * (self.packing if number == self.last else 1)
-            name = f"axis {sum(members)}"
-            if members[1:]:
-                name = f"axes {span(members[0], members[-1] + 1)}"
+            numbers = span(members[0], members[-1] + 1) if members else 0
+            name = f"axes {numbers}" if members[1:] else f"axis {numbers}"
             cuts.append(cut(name, extents, prod(extents) if number > axis else piece))
         return tuple(cuts)
 
@@ -114,7 +107,8 @@ class PadCall:
         return MirroredTiles(grid, self.crop) if self.crop else grid
 
     def too_small(self, consequence: str) -> NoTiling:
-        message = f"The chip has {self.case.soc.ub_bytes:,} bytes of UB, so {consequence}."
+        """`consequence` is a sentence on what the tiler then does."""
+        message = f"The chip has only {self.case.soc.ub_bytes:,} bytes of UB. {consequence}"
         return NoTiling("ub_too_small", message)
 
 
@@ -141,35 +135,22 @@ def call_of(case: PadCase, launches: Sequence[Launch], draft: Draft) -> PadCall:
 
 def record_merge(call: PadCall, draft: Draft) -> None:
     if not call.case.x.size:
-        rule = "an empty input counts as one axis"
+        rule = "An empty input counts as one axis"
     elif call.case.mode == "constant":
-        rule = "an unpadded axis joins the one before it"
+        rule = "An unpadded axis joins the one before it"
     else:
-        rule = "an unpadded axis joins the one before it, if that is unpadded too"
+        rule = "An unpadded axis joins the one before it, if that is unpadded too"
     outcome = f"{call.inputs} to {call.outputs}"
     draft.decide("tiler.merge", rule, outcome, shape=list(call.case.x.shape))
     if call.packing > 1:
         draft.decide("tiler.pack", "4-bit floats are counted in pairs", "the last axis is halved")
 
 
-def restate(fields: Fields, draft: Draft, name: str, value: Value, rule: str) -> None:
-    """A field that leaves no choice: a kernel given another value would compute another pad."""
-    mine = fields.given.get(name)
-    if isinstance(mine, list) and isinstance(value, list):  # it may be of another length
-        fields.derive(name, value if mine == value else [0] * len(mine), rule)
-        fields.derivations[name] = f"given (otherwise {value}: {rule})"
-    else:
-        mine = fields.derive(name, value, rule)
-    if mine != value:
-        message = f"{name} is {mine}, but this launch needs {value}, which the tiles shown follow."
-        draft.find("bad_field", "error", message, field=name)
-
-
 def describe(call: PadCall, fields: Fields, draft: Draft) -> None:
     def strides(shape: list[int]) -> list[int]:
         return [prod(shape[axis + 1 :]) for axis in range(len(shape))]
 
-    restate(fields, draft, "dimNum", len(call.axes), "axes left after merging")
+    fields.settle("dimNum", len(call.axes), "axes left after merging", draft)
     for name, value, rule in (
         ("inShape", call.inputs, "the merged input extents"),
         ("outShape", call.outputs, "the merged output extents"),
@@ -177,13 +158,13 @@ def describe(call: PadCall, fields: Fields, draft: Draft) -> None:
         ("outStride", strides(call.outputs), "elements between neighbours in outShape"),
         ("leftPad", [axis.before for axis in call.axes], "the pad before each merged axis"),
     ):
-        restate(fields, draft, name, value, rule)
+        fields.settle(name, value, rule, draft)
 
 
 def derive_axis(call: PadCall, fields: Fields, name: str, axis: int, rule: str) -> int:
     axis = fields.derive(name, axis, rule, least=0)
     if axis > call.last:
-        raise Unusable(f"{name} is {axis}, but the last merged axis is {call.last}")
+        raise Unusable(f"{name} is {axis}, but the last merged axis is {call.last}.")
     return axis
 
 
@@ -219,7 +200,7 @@ def past_ub(call: PadCall, allocations: tuple[Allocation, ...], cause: str, draf
     crossing = next(a.name for a in allocations if a.offset + a.reserved > ub_bytes)
     message = (
         f"The buffers take {reserved:,} of {ub_bytes:,} bytes of UB, so {crossing} runs past its "
-        f"end and {reserved - ub_bytes:,} bytes lie outside: {cause}."
+        f"end and {reserved - ub_bytes:,} bytes lie outside. {cause}"
     )
     if ub_bytes == PHYSICAL_UB_BYTES - 8192:
         message += f" A 950's UB is physically {PHYSICAL_UB_BYTES:,} bytes, so it may do no harm."

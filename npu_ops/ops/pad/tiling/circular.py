@@ -6,13 +6,13 @@ from math import prod
 from npu_ops.core.assignment import even_shares
 from npu_ops.core.boxes import round_up
 from npu_ops.core.chips import BLOCK_BYTES, WORKSPACE_BYTES
-from npu_ops.core.decisions import Draft, Fields, Unusable
-from npu_ops.core.steps import Allocation, lay_out
+from npu_ops.core.decisions import Draft, Fields, NoTiling, Unusable
+from npu_ops.core.steps import Allocation
 from npu_ops.core.tiling import Tiling
 from npu_ops.core.words import count
 from npu_ops.ops.pad.geometry import reads, within_limits
 from npu_ops.ops.pad.limits import pad_fact, read_as_pairs
-from npu_ops.ops.pad.tiling.call import NoTiling, PadCall
+from npu_ops.ops.pad.tiling.call import PadCall
 from npu_ops.ops.pad.tiling.circular_steps import SLOT_BYTES, CircularKernel
 from npu_ops.ops.pad.tiling.tiles import SliceTiles
 
@@ -24,7 +24,7 @@ def small_capable(call: PadCall, draft: Draft) -> bool:
     *_, rows, columns = read_as_pairs(call.case)
     plane = rows.kept * round_up(columns.out, BLOCK_BYTES // call.item_bytes)
     room = call.case.soc.ub_bytes // 2 // call.item_bytes
-    rule = "the kept rows of a plane, padded and in whole blocks, are less than half of UB"
+    rule = "The kept rows of a plane, padded and in whole blocks, are less than half of UB"
     return draft.test("circular_small.plane", rule, plane < room, elements=plane, room=room)
 
 
@@ -54,26 +54,14 @@ def _tile(call: PadCall, fits: bool, widths: list[int], fields: Fields, draft: D
     case, chip, axes = call.case, call.case.soc, read_as_pairs(call.case)
     _check(call)
     planes, rows = prod(case.x.shape[:-2]), axes[-2].kept
-    rule = "a core takes whole volumes if the third-last axis is padded, so that it can wrap it"
+    rule = "A core takes whole volumes if the third-last axis is padded, so that it can wrap it"
     deep = draft.test("circular.volumes", rule, len(axes) > 2 and axes[-3].padded, planes=planes)
     unit = axes[-3].extent if deep else 1
-    jobs, noun = planes // unit, "volume" if deep else "plane"
-    rule = f"min({count(jobs, noun)}, {count(chip.vector_cores, 'core')})"
-    used = fields.derive("blockDim", min(jobs, chip.vector_cores), rule, least=1)
-    cores = used if "blockDim" in fields.given and used != jobs else chip.vector_cores
-    shares = []
-    for name, share, sign in (
-        ("perCoreTaskNum", jobs // cores, "//"),
-        ("tailTaskNum", jobs % cores, "mod"),
-    ):
-        rule = f"{count(jobs, noun)} {sign} {count(cores, 'core')}, x {count(unit, 'plane')}"
-        if (mine := fields.derive(name, share * unit, rule, least=0)) % unit:
-            raise Unusable(f"{name} is {mine}, which splits a volume of {unit} planes")
-        shares.append(mine // unit)
+    noun = "volume" if deep else "plane"
+    used, shares = _shares(planes // unit, noun, unit, chip.vector_cores, fields)
     parts = "left margin + row + right margin" if fits else "left strip + right strip"
     rule = f"{rows} kept rows x ({' + '.join(map(str, widths))}): {parts}"
     length = fields.derive("workspaceLen", rows * sum(widths), rule)
-    fields.check_names()
 
     shape = tuple(axis.out for axis in axes)
     assignment = even_shares(used, *shares) if prod(shape) else even_shares(used, 0, 0)
@@ -89,20 +77,31 @@ def _tile(call: PadCall, fits: bool, widths: list[int], fields: Fields, draft: D
         least = rows * sum(used_widths) * call.item_bytes
         buffers.append(Allocation("workspace", "GM", max(planes * length * 4, least)))
     return Tiling(
-        template="circular_small" if fits else "circular_big",
         key=(300 if deep else 200) + 10 * DTYPE_DIGITS[case.x.dtype] + (1 if fits else 2),
-        block_dim=used,
         workspace=workspace,
-        fidelity="vendor",
-        data=fields.data,
-        derivations=fields.derivations,
         tiles=tiles,
-        chip_cores=chip.vector_cores,
-        why_idle=f"x has {count(jobs, noun)}, and cores never share one, however large it is",
+        why_idle=f"x has {count(planes // unit, noun)}, and cores never share one, however large.",
         loops=kernel.outline(),
-        allocations=lay_out(buffers),
+        allocations=buffers,
         record=kernel.record,
     )
+
+
+def _shares(jobs: int, noun: str, unit: int, cores: int, fields: Fields) -> tuple[int, list[int]]:
+    """The cores used; the jobs of `unit` planes that each takes, and how many take one more."""
+    rule = f"min({count(jobs, noun)}, {count(cores, 'core')})"
+    used = fields.derive("blockDim", min(jobs, cores), rule, least=1)
+    cores = used if "blockDim" in fields.given and used != jobs else cores
+    shares = []
+    for name, share, sign in (
+        ("perCoreTaskNum", jobs // cores, "//"),
+        ("tailTaskNum", jobs % cores, "mod"),
+    ):
+        rule = f"{count(jobs, noun)} {sign} {count(cores, 'core')}, x {count(unit, 'plane')}"
+        if (mine := fields.derive(name, share * unit, rule, least=0)) % unit:
+            raise Unusable(f"{name} is {mine}, which splits a volume of {unit} planes.")
+        shares.append(mine // unit)
+    return used, shares
 
 
 def _check(call: PadCall) -> None:
@@ -115,7 +114,7 @@ def _check(call: PadCall) -> None:
     for number, axis in enumerate(read_as_pairs(call.case)):
         if not within_limits(axis, "circular"):
             fact = pad_fact(number, axis, "circular")
-            raise NoTiling("pad_limit", f"{fact}, as CircularPad's tiler reads the pads in pairs.")
+            raise NoTiling("pad_limit", f"CircularPad's tiler reads the pads in pairs. {fact}.")
 
 
 def _short_workspace(
@@ -124,8 +123,9 @@ def _short_workspace(
     needed = kernel.axes[-2].kept * sum(kernel.widths) * kernel.sideways
     if length >= needed:
         return
-    message = f"workspaceLen is {length:,}, and the kernel uses {needed:,} elements a plane"
-    message += ", so planes overwrite each other's columns." if needed else "."
+    message = f"workspaceLen is {length:,}, and the kernel uses {needed:,} elements a plane."
+    if needed:
+        message += " So planes overwrite each other's columns."
     if not own:
         message += " The tiler counts a negative pad as a strip of negative width."
     if length < 0:
@@ -140,7 +140,8 @@ def _past_ub(kernel: CircularKernel, ub_bytes: int, draft: Draft) -> None:
             f"more than the {ub_bytes:,} bytes of UB that the tiler is told."
         )
         harmless = excess <= HELD_BACK_BYTES
-        message += " The platform holds those back, but they exist." * harmless
+        if harmless:
+            message += " The platform holds those back, but they exist."
         place = {"memory": "UB", "bytes": 2 * SLOT_BYTES, "capacity": ub_bytes}
         draft.find("overflow", "note" if harmless else "warning", message, **place)
     if (needed := kernel.least_slot_bytes) > SLOT_BYTES:

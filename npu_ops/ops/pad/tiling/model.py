@@ -11,11 +11,12 @@ from npu_ops.core.boxes import cdiv, extents, round_up, size
 from npu_ops.core.chips import BLOCK_BYTES, VECTOR_BYTES
 from npu_ops.core.decisions import Draft, Fields
 from npu_ops.core.recorder import Recorder
-from npu_ops.core.steps import Access, Allocation, Program, Work, lay_out
+from npu_ops.core.steps import Access, Allocation, Program, Work
 from npu_ops.core.tiles import Tile, Tiles
 from npu_ops.core.tiling import Tiling
 from npu_ops.core.words import count
 from npu_ops.ops.pad.tiling.call import (
+    EMPTY_OUTPUT,
     LARGEST_BUFFER_BYTES,
     SHORT_ROW_BYTES,
     SMALLEST_TILE_BYTES,
@@ -39,7 +40,9 @@ def tile(call: PadCall, fields: Fields, draft: Draft) -> Tiling:
     slots = 2 * len(_buffers(call))
     share = (chip.ub_bytes - RESERVE_BYTES) // slots // VECTOR_BYTES * VECTOR_BYTES
     if share < VECTOR_BYTES and not fields.given:
-        raise call.too_small(f"{slots} buffers of {VECTOR_BYTES} bytes do not fit beside a reserve")
+        raise call.too_small(
+            f"{slots} buffers of {VECTOR_BYTES} bytes do not fit beside a reserve."
+        )
     record_merge(call, draft)
     describe(call, fields, draft)
     budget = min(LARGEST_BUFFER_BYTES, max(share, VECTOR_BYTES))
@@ -53,7 +56,6 @@ def tile(call: PadCall, fields: Fields, draft: Draft) -> Tiling:
     rule = f"ubFactor x {slab} bytes, in whole blocks"
     held = fields.derive("outTileSize", round_up(factor * slab, BLOCK_BYTES), rule, least=1)
     scratch = fields.derive("additionTileSize", 0, "the model needs no scratch bytes", least=0)
-    fields.check_names()
     buffers = [Allocation(name, "UB", held, 2, queue=True) for name in _buffers(call)]
     total, each = fields.data["ubTotalCount"], fields.data["ubPerCount"]
     body = (
@@ -63,17 +65,12 @@ def tile(call: PadCall, fields: Fields, draft: Draft) -> Tiling:
     )
     return Tiling(
         template=NAME,
-        key=None,
-        block_dim=tiles.cores,
         workspace=None,
         fidelity="model",
-        data=fields.data,
-        derivations=fields.derivations,
         tiles=tiles,
-        chip_cores=chip.vector_cores,
-        why_idle=f"the output makes {count(total, 'tile')}, and a core takes {each}",
+        why_idle=f"The output makes {count(total, 'tile')}, and a core takes {each}.",
         loops=tile_loop(cuts, axis, fields, *body),
-        allocations=lay_out(buffers + [Allocation("addition", "UB", scratch)] * bool(scratch)),
+        allocations=buffers + [Allocation("addition", "UB", scratch)] * bool(scratch),
         record=partial(_record, call, axis, tiles),
     )
 
@@ -89,24 +86,18 @@ def _empty(call: PadCall, fields: Fields, draft: Draft) -> Tiling:
     shape = tuple(axis.out for axis in call.case.axes)
     describe(call, fields, draft)
     used = fields.derive("blockDim", 1, "the output is empty", least=1)
-    fields.check_names()
-    draft.why_no_buffers = "The output is empty, so the kernel does nothing."
+    draft.why_no_buffers = EMPTY_OUTPUT
     return Tiling(
         template=NAME,
-        key=None,
-        block_dim=used,
         workspace=None,
         fidelity="model",
-        data=fields.data,
-        derivations=fields.derivations,
         tiles=SliceTiles(shape, len(shape), even_shares(used, 0, 0), 1, None, lambda region: {}),
-        chip_cores=call.case.soc.vector_cores,
     )
 
 
 def _cut_axis(call: PadCall, budget: int, fields: Fields, draft: Draft) -> int:
     axis = call.last
-    rule = "a lone axis, or rows too long for a buffer to hold two, are cut along the row"
+    rule = "A lone axis, or rows too long for a buffer to hold two, are cut along the row"
     long = axis == 0 or 2 * round_up(call.row_bytes, VECTOR_BYTES) > budget
     if draft.test("model.long_rows", rule, long, axes=axis + 1, row_bytes=call.row_bytes):
         return derive_axis(call, fields, "ubAxis", axis, "the row itself")
@@ -119,7 +110,7 @@ def _factor(call: PadCall, axis: int, slab: int, budget: int, fields: Fields, dr
     factor = max(min(length, budget // slab), 1)
     rule = f"min({length}, {budget} bytes / {slab} a slice)"
     wanted, tiles = cdiv(4 * cores, 5), outer * cdiv(length, factor)
-    test = "tiles shrink, to no less than 4096 bytes, if under 80% of the cores would get one"
+    test = "Tiles shrink, to no less than 4096 bytes, if under 80% of the cores would get one"
     if draft.test("model.spread", test, tiles < wanted, tiles=tiles, cores=cores):
         smaller = max(cdiv(length, cdiv(wanted, outer)), cdiv(SMALLEST_TILE_BYTES, slab))
         if smaller < factor:

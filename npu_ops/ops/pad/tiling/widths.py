@@ -7,8 +7,8 @@ from math import prod
 from typing import NamedTuple
 
 from npu_ops.core.boxes import cdiv, round_up
-from npu_ops.core.chips import BLOCK_BYTES, VECTOR_BYTES, WORKSPACE_BYTES
-from npu_ops.core.decisions import Draft, Fields, Unusable
+from npu_ops.core.chips import BLOCK_BYTES, VECTOR_BYTES
+from npu_ops.core.decisions import Draft, Fields, NoTiling, Unusable
 from npu_ops.core.tiles import Grid, Tiles
 from npu_ops.core.tiling import Tiling
 from npu_ops.core.words import count
@@ -19,7 +19,6 @@ from npu_ops.ops.pad.tiling.call import (
     MOST_AXES,
     SHORT_ROW_BYTES,
     SMALLEST_TILE_BYTES,
-    NoTiling,
     PadCall,
     derive_axis,
     describe,
@@ -49,19 +48,19 @@ def huge_capable(call: PadCall, draft: Draft) -> bool:
     buffer, row = _buffer_bytes(call), round_up(call.row_bytes, VECTOR_BYTES)
     rule = f"{_buffers(call)} buffers share UB, in whole vectors and at most 64 KiB each"
     draft.decide("tiler.buffer", rule, f"{buffer} bytes each", ub=call.case.soc.ub_bytes)
-    rule = "there is one merged axis, or a buffer cannot hold two rows in whole vectors"
+    rule = "There is one merged axis, or a buffer cannot hold two rows in whole vectors"
     holds = call.last == 0 or 2 * row > buffer
     return draft.test("huge_width.row", rule, holds, axes=len(call.axes), row_bytes=row)
 
 
 def normal_capable(call: PadCall, draft: Draft) -> bool:
-    rule = f"an output row is over {SHORT_ROW_BYTES} bytes, so two do not fit a vector register"
+    rule = f"An output row is over {SHORT_ROW_BYTES} bytes, so two do not fit a vector register"
     row = call.row_bytes
     return draft.test("normal_width.row", rule, row > SHORT_ROW_BYTES, row_bytes=row)
 
 
 def scatter_capable(call: PadCall, draft: Draft) -> bool:
-    rule = "in constant mode, under half of the one or two last axes in a register is input"
+    rule = "In constant mode, under half of the one or two last axes in a register is input"
     axes = _register_axes(call)
     figures = {"input": prod(call.inputs[-axes:]), "output": prod(call.outputs[-axes:])}
     return draft.test("scatter.sparse", rule, _scatters(call), axes=axes, **figures)
@@ -81,13 +80,13 @@ def normal(call: PadCall, fields: Fields, draft: Draft) -> Tiling:
     held, scratch = first.tile_bytes.value, first.scratch_bytes.value
     row = round_up(call.row_bytes, VECTOR_BYTES)
     if call.case.mode == "reflect":
-        rule = "a tile of under two rows in whole vectors falls back to huge_width"
+        rule = "A tile of under two rows in whole vectors falls back to huge_width"
         if draft.test("normal_width.fallback", rule, 2 * row > held, row_bytes=row, tile=held):
             factor = Figure(call.outputs[-1], "a whole output row")
             along = _along_row(call, factor, Figure(_share(call, ub), "a sixth of UB"))
             first = along._replace(scratch_bytes=first.scratch_bytes)
         return _finish(call, first, fields, draft)
-    rule = "if two tiles with their scratch exceed UB, it falls back to huge_width"
+    rule = "If two tiles with their scratch exceed UB, it falls back to huge_width"
     needed = 2 * (held + scratch)
     if draft.test("normal_width.fallback", rule, needed > ub, bytes=needed, ub=ub):
         length, width = call.outputs[-1], call.item_bytes
@@ -204,7 +203,7 @@ def _spread(call: PadCall, first: Choice, draft: Draft) -> Choice:
 
     axis, factor = best = start = first.axis.value, first.factor.value
     most, used, read = load(axis, factor)
-    rule = "a first cut stays if it uses 80% of the cores, or a tile reads at most 4096 bytes"
+    rule = "A first cut stays if it uses 80% of the cores, or a tile reads at most 4096 bytes"
     stays = 5 * used >= 4 * cores or read <= SMALLEST_TILE_BYTES
     figures = {"ubAxis": axis, "ubFactor": factor, "cores_used": used, "tile_reads": read}
     if draft.test("tiler.first_cut", rule, stays, **figures):
@@ -213,34 +212,31 @@ def _spread(call: PadCall, first: Choice, draft: Draft) -> Choice:
         factor = cdiv(shape[axis], cdiv(shape[axis], factor))
         each, used, read = load(axis, factor)
         if each != most:
-            end = "a finer cut would give a core more tiles"
-        elif read < SMALLEST_TILE_BYTES:
-            end = "a finer tile would read under 4096 bytes"
-        else:
-            best = axis, factor
-            if 5 * used >= 4 * cores:
-                end = "80% of the cores are busy"
-            elif (axis, factor) == (call.last, 1):
-                end = "a tile is one element"
-            else:
-                axis, factor = (axis, factor - 1) if factor > 1 else (axis + 1, shape[axis + 1])
-                continue
-        break
+            rule = "Tiles shrink, in even pieces, until a finer cut would give a core more tiles"
+            break
+        if read < SMALLEST_TILE_BYTES:
+            rule = "Tiles shrink, in even pieces, until a finer tile would read under 4096 bytes"
+            break
+        best = axis, factor
+        if 5 * used >= 4 * cores or best == (call.last, 1):
+            rule = "Tiles shrink, in even pieces, until 80% of the cores are busy, if they can"
+            break
+        axis, factor = (axis, factor - 1) if factor > 1 else (axis + 1, shape[axis + 1])
     axis, factor = best
     if start[0] < axis < call.last and factor == shape[axis]:
         axis, factor = axis - 1, 1
     outcome = f"{factor} of merged axis {axis}"
-    draft.decide("tiler.search", f"tiles shrink, in even pieces, until {end}", outcome)
+    draft.decide("tiler.search", rule, outcome)
     if (axis, factor) == start:
         return first
-    finer = Figure(factor, f"lowered until {end}; the first cut was {start[1]}")
+    finer = Figure(factor, f"lowered from the first cut of {start[1]}, to use more cores")
     if axis == start[0]:
         return first._replace(factor=finer)
     inward = Figure(axis, f"moved inward from {start[0]}, to use more cores")
-    finer = Figure(factor, f"lowered from {shape[axis]} until {end}")
+    finer = Figure(factor, f"lowered from {shape[axis]}, to use more cores")
     if axis < call.last:
         return first._replace(axis=inward, factor=finer)
-    draft.decide("tiler.last_axis", "a cut of the last axis changes the template", "huge_width")
+    draft.decide("tiler.last_axis", "A cut of the last axis changes the template", "huge_width")
     row = Figure(round_up(call.row_bytes, VECTOR_BYTES), "an output row, in whole vectors")
     return _along_row(call, finer, row)._replace(axis=inward)
 
@@ -249,19 +245,19 @@ def _overridden(call: PadCall, vendors: Choice, fields: Fields, draft: Draft) ->
     """Record the cut. Where the user's differs, the template and the buffers follow from it."""
     axis = derive_axis(call, fields, "ubAxis", *vendors.axis)
     if (spanned := len(call.axes) - axis) > MOST_AXES:
-        raise Unusable(f"ubAxis is {axis}, so a tile spans {spanned} axes where a copy spans four")
+        raise Unusable(f"ubAxis is {axis}, so a tile spans {spanned} axes where a copy spans four.")
     factor, rule = vendors.factor if axis == vendors.axis.value else _filling(call, axis)
     factor = fields.derive("ubFactor", max(factor, 1), rule, least=1)
     if (axis, factor) == (vendors.axis.value, vendors.factor.value):
         return vendors
     mine = _sized(call, Figure(axis, ""), Figure(factor, ""))
-    draft.decide("tiler.own", "your cut picks the template and sizes the buffers", mine.template)
+    draft.decide("tiler.own", "Your cut picks the template and sizes the buffers", mine.template)
     return mine
 
 
 def _finish(call: PadCall, first: Choice, fields: Fields, draft: Draft) -> Tiling:
     if min(first.factor.value, first.tile_bytes.value) < 1:
-        raise call.too_small("the tiler, which never tests that, makes tiles of no elements")
+        raise call.too_small("The tiler never tests that, and makes tiles of no elements.")
     chip, mode = call.case.soc, call.case.mode
     describe(call, fields, draft)
     vendors = _spread(call, first, draft)
@@ -273,7 +269,6 @@ def _finish(call: PadCall, first: Choice, fields: Fields, draft: Draft) -> Tilin
     total, each = fields.data["ubTotalCount"], fields.data["ubPerCount"]
     held = fields.derive("outTileSize", *choice.tile_bytes, least=1)
     scratch = fields.derive("additionTileSize", *choice.scratch_bytes, least=0)
-    fields.check_names()
     if total >= 2**32:
         message = (
             f"There are {total:,} tiles, and the tiler keeps that count in 32 bits, as "
@@ -288,21 +283,14 @@ def _finish(call: PadCall, first: Choice, fields: Fields, draft: Draft) -> Tilin
     kernel = width_steps.WidthKernel(call, choice.template, axis, held, scratch, tiles)
     allocations = kernel.allocations()
     if (held, scratch) == (vendors.tile_bytes.value, vendors.scratch_bytes.value):
-        past_ub(call, allocations, "the tiler rounds its budget up", draft)
+        past_ub(call, allocations, "The tiler rounds its budget up.", draft)
     if fields.given:
         draft.findings += kernel.crowded(min(choice.factor.value, _extents(call)[axis]))
     return Tiling(
         template=choice.template,
         key=KEYS[choice.template] + 1000 * MODE_DIGITS[mode] + 10 * (len(cuts) - axis),
-        block_dim=shares.cores,
-        workspace=WORKSPACE_BYTES,
-        fidelity="vendor",
-        data=fields.data,
-        derivations=fields.derivations,
         tiles=tiles,
-        chip_cores=chip.vector_cores,
-        why_idle=f"the {'input' if reflect else 'output'} makes {count(total, 'tile')}, "
-        f"and a core takes {each}",
+        why_idle=f"The tensor makes {count(total, 'tile')}, and a core takes {each}.",
         loops=tile_loop(cuts, axis, fields, *kernel.outline()),
         allocations=allocations,
         record=kernel.record,

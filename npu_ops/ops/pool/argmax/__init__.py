@@ -7,9 +7,8 @@ from npu_ops.core.templates import Template
 from npu_ops.ops.pool.argmax import box_tilers, copying, point_tilers
 from npu_ops.ops.pool.argmax.fields import ORDER
 from npu_ops.ops.pool.case import Problem
-from npu_ops.ops.pool.splits import Split
 
-TEMPLATES: tuple[Template[Problem, Split], ...] = (  # by priority
+TEMPLATES: tuple[Template[Problem], ...] = (  # by priority
     Template(
         "ksize_one",
         "Windows of one element: a copy, and a ramp of indices",

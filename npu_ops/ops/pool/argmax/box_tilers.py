@@ -4,26 +4,32 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from math import prod
 
-from npu_ops.core.boxes import cdiv, round_up
+from npu_ops.core.boxes import cdiv, largest, round_up
 from npu_ops.core.chips import KIB, VECTOR_BYTES
 from npu_ops.core.decisions import Draft, Fields, Severity
 from npu_ops.core.steps import Allocation
 from npu_ops.core.tiles import Grid
-from npu_ops.core.tiling import BUSY_SHARE
+from npu_ops.core.tiling import BUSY_SHARE, Tiling
 from npu_ops.core.words import count
 from npu_ops.ops.pool.argmax import box_steps
-from npu_ops.ops.pool.argmax.fields import GATHER, NO_EXPAND, TRANSPOSE, BoxNames
-from npu_ops.ops.pool.box_tilers import check_lanes, grid_cuts, tile_loop
+from npu_ops.ops.pool.argmax.fields import GATHER, NO_EXPAND, TRANSPOSE
 from npu_ops.ops.pool.case import INT16_MAX, INT32_MAX, Problem
-from npu_ops.ops.pool.splits import Split, assign_tiles, report_idle
+from npu_ops.ops.pool.splits import (
+    BOX_AXES,
+    BoxNames,
+    box_grid,
+    check_lanes,
+    few_tiles,
+    report_idle,
+    tile_loop,
+)
 
 A2_ROOM = 192 * KIB - 8 * KIB - 256  # less the select instruction's scratch, and padding's share
 GOOD_ENOUGH = A2_ROOM - 2 * KIB
 GATHER_RESERVE = KIB  # reckoned for each half of the double buffers, and never allocated
-AXES = ("NC", "Do", "Ho", "Wo")
 
 Factors = Sequence[int]  # channels, then outputs along D, H and W
-_X = "X, a channel's inputs in a tile, is {1}*kD * {2}*kH * ({3}*kW up to a 32-byte block)"
+_INPUTS = "{1}*kD * {2}*kH * ({3}*kW up to a 32-byte block)"  # of one channel of a tile
 
 
 def _lengths(problem: Problem) -> tuple[int, ...]:
@@ -39,15 +45,6 @@ def _channel_inputs(problem: Problem, factors: Factors) -> int:
     return fd * kd * fh * kh * round_up(fw * kw, problem.block)
 
 
-def _largest(top: int, holds: Callable[[int], bool]) -> int:
-    """The largest of 1..top that holds, or 1; whatever holds of a number holds of those below."""
-    low = 1
-    while low < top:
-        probe = cdiv(low + top, 2)
-        low, top = (probe, top) if holds(probe) else (low, probe - 1)
-    return low
-
-
 def _cut_at(whole: Factors, first: int, axis: int, factor: int) -> Factors:
     """Factors of 1 from axis `first` up to `axis`, which has `factor`. The others stay whole."""
     return (*whole[:first], *[1] * (axis - first), factor, *whole[axis + 1 :])
@@ -56,44 +53,27 @@ def _cut_at(whole: Factors, first: int, axis: int, factor: int) -> Factors:
 def _grid(
     problem: Problem, fields: Fields, names: BoxNames, chosen: Factors, rules: Sequence[str]
 ) -> Grid:
-    factors = [
-        fields.derive(axis + names.factor, factor, rule, least=1)
-        for axis, factor, rule in zip(names.axes, chosen, rules, strict=True)
-    ]
-    cuts = grid_cuts(problem, fields, _lengths(problem), factors, names.axes, names.factor)
-    total = prod(cut.outer for cut in cuts)
-    if names is NO_EXPAND:
-        total = fields.derive("totalIdx", total, "the Outers' product", least=1)
-    shares = assign_tiles(fields, total, problem.chip.vector_cores, names.shares)
-    return Grid(cuts, shares, problem.reads)
+    for name, factor, rule in zip(names.factors, chosen, rules, strict=True):
+        fields.derive(name, factor, rule, least=1)
+    return box_grid(problem, fields, names, _lengths(problem), problem.chip.vector_cores)
 
 
-def _rules(first: int, axis: int, test: str, rule: str) -> list[str]:
+def _rules(first: int, axis: int, rule: str) -> list[str]:
     """Why each factor from `first` on is what `_cut_at` made it."""
-    return [
-        f"1: with all of the later axes, even 1 along {AXES[at]} is not {test}"
-        if at < axis
-        else rule
-        if at == axis
-        else f"all of {AXES[at]}, since an earlier axis is the one that is cut"
-        for at in range(first, 4)
-    ]
+    outer = ["1, since the later axes cannot all be whole even then"] * (axis - first)
+    inner = (f"all of {name}, since an earlier axis is cut" for name in BOX_AXES[axis + 1 :])
+    return [*outer, rule, *inner]
 
 
 def _derive_sizes(
-    fields: Fields, names: BoxNames, sizes: Mapping[str, int], rules: Sequence[str]
+    fields: Fields, names: BoxNames, sizes: Callable[[Factors], Mapping[str, int]], *rules: str
 ) -> list[int]:
-    """In a rule, {0} to {3} are the factors' names, and the first rule also says what X is."""
-    factors = [axis + names.factor for axis in names.axes]
-    rules = [f"{rules[0]}; {_X}", *rules[1:]]
+    """The buffers' sizes. In a rule, {0} to {3} are the factors' names."""
+    found = sizes([fields.data[name] for name in names.factors])
     return [
-        fields.derive(name, size, rule.format(*factors), least=0)
-        for (name, size), rule in zip(sizes.items(), rules, strict=True)
+        fields.derive(name, size, rule.format(*names.factors), least=0)
+        for (name, size), rule in zip(found.items(), rules, strict=True)
     ]
-
-
-def _factors(tiles: Grid) -> list[int]:
-    return [cut.factor for cut in tiles.cuts]
 
 
 def _leaves_idle(problem: Problem, tiles: Grid, fields: Fields) -> bool:
@@ -103,17 +83,19 @@ def _leaves_idle(problem: Problem, tiles: Grid, fields: Fields) -> bool:
 
 def _check_contiguous(tiles: Grid, names: BoxNames, first: int, draft: Draft) -> None:
     """These kernels store a run of outputs, so only axes of factor 1 may precede a cut one."""
+    cuts = list(zip(names.factors, tiles.cuts, strict=True))[first:]
     thick = None
-    for name, cut in zip(names.axes[first:], tiles.cuts[first:], strict=True):
+    for name, cut in cuts:
         if thick and cut.factor < cut.length:
             message = (
-                f"{name}{names.factor} takes {cut.factor} of {cut.length} positions while {thick}."
-                " Such a tile has gaps in the output, but the kernel stores it as one run."
+                f"{name} takes {cut.factor} of {cut.length} positions while {thick[0]} is"
+                f" {thick[1]}. Such a tile has gaps in the output, but the kernel stores it as one"
+                " run."
             )
-            draft.find("not_contiguous", "error", message, field=name + names.factor)
+            draft.find("not_contiguous", "error", message, field=name)
             return
         if min(cut.factor, cut.length) > 1:
-            thick = f"{name}{names.factor} is {cut.factor}"
+            thick = name, cut.factor
 
 
 def _no_expand_sizes(problem: Problem, factors: Factors) -> dict[str, int]:
@@ -139,12 +121,10 @@ def no_expand_indices_capable(problem: Problem, draft: Draft) -> bool:
     return draft.test("no_expand_indices.ub", rule, need <= A2_ROOM, bytes=need)
 
 
-def no_expand_indices(problem: Problem, fields: Fields, draft: Draft) -> Split:
+def _no_expand_factors(problem: Problem, draft: Draft) -> tuple[list[int], list[str]]:
     """The tile grows along W, then H, then D, so that its rows are as long as they can be."""
     (do, ho, wo), need = problem.outputs, partial(_no_expand_need, problem)
-    item = box_steps.computed_bytes(problem)
-    lanes, fits = VECTOR_BYTES // item, f"whose buffers fit {A2_ROOM} bytes"
-    fw, high, along_w = 1, wo, f"the most outputs of a row {fits}"
+    fw, high, along_w = 1, wo, f"the most outputs of a row whose buffers fit {A2_ROOM} bytes"
     while fw < high:
         probe = cdiv(fw + high, 2)
         size = need(1, 1, probe)
@@ -152,36 +132,45 @@ def no_expand_indices(problem: Problem, fields: Fields, draft: Draft) -> Split:
         if GOOD_ENOUGH < size <= A2_ROOM:
             along_w = f"the first probe of a bisection that comes within 2 KiB of {A2_ROOM} bytes"
             break
-    fh = _largest(ho, lambda f: need(1, f, wo) <= A2_ROOM) if fw == wo else 1
-    planes = (fh, fw) == (ho, wo)
-    fd = _largest(do, lambda f: need(f, ho, wo) <= A2_ROOM) if planes else 1
+    fh, along_h = 1, "1, since a whole row does not fit"
+    if fw == wo:
+        fh = largest(ho, lambda f: need(1, f, wo) <= A2_ROOM)
+        along_h = f"the most whole rows whose buffers fit {A2_ROOM} bytes"
+    fd, along_d = 1, "1, since a whole plane does not fit"
+    if (fh, fw) == (ho, wo):
+        fd = largest(do, lambda f: need(f, ho, wo) <= A2_ROOM)
+        along_d = f"the most whole planes whose buffers fit {A2_ROOM} bytes"
     rule = "Grow the tile along W, then H, then D while it fits; the cores have no say"
     draft.decide("no_expand_indices.fit", rule, f"factors {[fd, fh, fw]}", bytes=need(fd, fh, fw))
-    rules = (
-        f"min(NC, {lanes}): one channel a lane",
-        f"the most whole planes {fits}" if planes else "1, since a whole plane does not fit",
-        f"the most whole rows {fits}" if fw == wo else "1, since a whole row does not fit",
-        along_w,
-    )
-    tiles = _grid(problem, fields, NO_EXPAND, (min(problem.nc, lanes), fd, fh, fw), rules)
-    formulas = (
-        f"({{0}} up to 16) * X * {item} bytes",
+    return [fd, fh, fw], [along_d, along_h, along_w]
+
+
+def no_expand_indices(problem: Problem, fields: Fields, draft: Draft) -> Tiling:
+    item = box_steps.computed_bytes(problem)
+    lanes, (factors, rules) = VECTOR_BYTES // item, _no_expand_factors(problem, draft)
+    rules = [f"min(NC, {lanes}): one channel a lane", *rules]
+    tiles = _grid(problem, fields, NO_EXPAND, (min(problem.nc, lanes), *factors), rules)
+    sizes = _derive_sizes(
+        fields,
+        NO_EXPAND,
+        partial(_no_expand_sizes, problem),
+        f"({{0}} up to 16) * {_INPUTS} * {item} bytes",
         f"({{0}} up to 16) * {{1}} * {{2}} * ({{3}} up to 16) * {item} bytes",
         f"{lanes} lanes * {{1}} * {{2}} * ({{3}} up to 16) * 4 bytes",
         f"{lanes} lanes * ({{3}} up to 16) * 4 bytes: the indices of one row",
         "32 * ({3} up to 16): room for a bit a lane, for one row",
     )
-    sizes = _derive_sizes(fields, NO_EXPAND, _no_expand_sizes(problem, _factors(tiles)), formulas)
-    check_lanes(tiles.cuts[0], lanes, "ncFactor", draft)
+    check_lanes(tiles, lanes, NO_EXPAND, draft)
     if _leaves_idle(problem, tiles, fields) and tiles.total < problem.chip.vector_cores:
         reason = (
             f"The {problem.points:,} outputs make only {count(tiles.total, 'tile')}, since the"
             " vendor's tiler makes tiles as large as UB allows and never counts the cores."
         )
         report_idle(tiles, problem.chip.vector_cores, reason, draft)
-    return Split(
+    return Tiling(
         key=300001,
         tiles=tiles,
+        why_idle=few_tiles(tiles),
         loops=(
             "fill the index template; load the core's first tile",
             tile_loop(tiles),
@@ -229,7 +218,7 @@ def nc_transpose_capable(problem: Problem, draft: Draft) -> bool:
     )
 
 
-def nc_transpose(problem: Problem, fields: Fields, draft: Draft) -> Split:
+def nc_transpose(problem: Problem, fields: Fields, draft: Draft) -> Tiling:
     cores, whole = problem.chip.vector_cores, (problem.lanes, *problem.outputs)
     at = partial(_cut_at, whole, 1)
 
@@ -245,22 +234,24 @@ def nc_transpose(problem: Problem, fields: Fields, draft: Draft) -> Split:
         rules = ["the whole axis, since whole channels fit UB"] * 3
     else:
         axis = next(axis for axis in (1, 2, 3) if fits(at(axis, 1)))
-        chosen = at(axis, _largest(whole[axis], serves))
-        rule = "the most that fit UB" + " and leave a tile for every core, or 1" * (axis == 1)
-        rules = _rules(1, axis, "within UB", rule)
+        chosen = at(axis, largest(whole[axis], serves))
+        for_all = "the most that fit UB and leave a tile for every core, or 1"
+        rules = _rules(1, axis, for_all if axis == 1 else "the most that fit UB")
     rule = "Cut the outermost axis along which a single slice fits UB"
     draft.decide("nc_transpose.fit", rule, f"factors {list(chosen)}", cores=cores)
     tiles = _grid(problem, fields, TRANSPOSE, chosen, ["one channel a lane of 256 bytes", *rules])
-    formulas = (
-        "256 * X",
+    sizes = _derive_sizes(
+        fields,
+        TRANSPOSE,
+        partial(_transpose_sizes, problem),
+        f"256 * {_INPUTS}",
         "the transposed input, or later the transposed values and indices if they are larger",
         "256 * P, where P is {1} * {2} * {3} up to 16",
         f"{problem.lanes} lanes * P * {problem.index_bytes} bytes",
         "256 * kD*kH*kW: a register for each element of a window",
         "8 * P for int64 indices, else 0",
     )
-    sizes = _derive_sizes(fields, TRANSPOSE, _transpose_sizes(problem, _factors(tiles)), formulas)
-    check_lanes(tiles.cuts[0], problem.lanes, "ncInner", draft)
+    check_lanes(tiles, problem.lanes, TRANSPOSE, draft)
     _check_contiguous(tiles, TRANSPOSE, 1, draft)
     if _leaves_idle(problem, tiles, fields) and chosen == whole and tiles.total < cores:
         reason = (
@@ -268,9 +259,10 @@ def nc_transpose(problem: Problem, fields: Fields, draft: Draft) -> Split:
             " and the vendor's tiler never cuts channels that fit UB whole."
         )
         report_idle(tiles, cores, reason, draft)
-    return Split(
+    return Tiling(
         key=500001,
         tiles=tiles,
+        why_idle=few_tiles(tiles),
         loops=(
             tile_loop(tiles),
             "    load it and transpose: channels become lanes",
@@ -314,41 +306,51 @@ def gather_capable(problem: Problem, draft: Draft) -> bool:
     )
 
 
-def gather(problem: Problem, fields: Fields, draft: Draft) -> Split:
+def _gather_fits(problem: Problem, factors: Factors) -> bool:
+    staged = factors[0] * _channel_inputs(problem, factors)
+    addressed = problem.item_bytes == 4 or staged <= INT16_MAX
+    return addressed and _gather_need(problem, factors) <= problem.chip.ub_bytes
+
+
+def _gather_factors(problem: Problem, even: Factors, draft: Draft) -> tuple[Factors, list[str]]:
     cores, whole = problem.chip.vector_cores, _lengths(problem)
     at = partial(_cut_at, whole, 0)
 
-    def fits(factors: Factors) -> bool:
-        staged = factors[0] * _channel_inputs(problem, factors)
-        addressed = problem.item_bytes == 4 or staged <= INT16_MAX
-        return addressed and _gather_need(problem, factors) <= problem.chip.ub_bytes
-
     def good(factors: Factors) -> bool:
-        return fits(factors) and _tile_count(problem, factors) >= cores
+        return _gather_fits(problem, factors) and _tile_count(problem, factors) >= cores
 
-    test = "good (it fits UB and leaves a tile for every core)"
-    chosen = even = at(0, cdiv(problem.nc, cores))
     if good(even):
-        rules = _rules(0, 0, test, "ceil(NC / cores): one tile for each core")
+        chosen, rules = even, _rules(0, 0, "ceil(NC / cores): one tile for each core")
     elif axes := [axis for axis in range(4) if good(at(axis, 1))]:
-        chosen = at(axes[0], _largest(whole[axes[0]], lambda f: good(at(axes[0], f))))
-        rules = _rules(0, axes[0], test, f"the most for which the tile is {test}")
+        chosen = at(axes[0], largest(whole[axes[0]], lambda f: good(at(axes[0], f))))
+        rules = _rules(0, axes[0], "the most that fit UB and leave a tile for every core")
     else:
-        chosen, rules = (1, 1, 1, 1), [f"1, since no tile is {test}"] * 4
+        chosen, rules = [1] * 4, ["1, since no tile fits UB and leaves one for every core"] * 4
     rule = (
         "Cut the outermost axis along which a single slice fits UB, leaves a tile for every core"
         " and, for 16-bit types, has at most 32767 inputs"
     )
     draft.decide("gather.fit", rule, f"factors {list(chosen)}", cores=cores)
+    return chosen, rules
+
+
+def gather(problem: Problem, fields: Fields, draft: Draft) -> Tiling:
+    cores = problem.chip.vector_cores
+    even = (cdiv(problem.nc, cores), *problem.outputs)
+    chosen, rules = _gather_factors(problem, even, draft)
     tiles = _grid(problem, fields, GATHER, chosen, rules)
-    points = "{0} * {1} * {2} * ({3} up to a block)"
-    widths = (problem.item_bytes, problem.item_bytes, problem.index_bytes)
-    formulas = [
-        f"{n} * {b} bytes" for n, b in zip(("{0} * X", points, points), widths, strict=True)
-    ]
-    sizes = _derive_sizes(fields, GATHER, _gather_sizes(problem, _factors(tiles)), formulas)
+    sizes = _derive_sizes(
+        fields,
+        GATHER,
+        partial(_gather_sizes, problem),
+        f"{{0}} * {_INPUTS} * {problem.item_bytes} bytes",
+        *(
+            f"{{0}} * {{1}} * {{2}} * ({{3}} up to a block) * {n} bytes"
+            for n in problem.result_bytes
+        ),
+    )
     _check_gather(problem, tiles, "error" if fields.given else "warning", draft)
-    if _leaves_idle(problem, tiles, fields) and chosen[0] < even[0] and fits(even):
+    if _leaves_idle(problem, tiles, fields) and chosen[0] < even[0] and _gather_fits(problem, even):
         reason = (
             f"The vendor's tiler rejects {even[0]} channels a core for making only"
             f" {cdiv(problem.nc, even[0])} tiles. Its {tiles.total} smaller ones put"
@@ -356,9 +358,10 @@ def gather(problem: Problem, fields: Fields, draft: Draft) -> Split:
         )
         report_idle(tiles, cores, reason, draft)
     queues = zip(("inputQue", "maxValueQue", "argmaxQue"), sizes, strict=True)
-    return Split(
+    return Tiling(
         key=_gather_key(problem, draft),
         tiles=tiles,
+        why_idle=few_tiles(tiles),
         loops=(
             tile_loop(tiles),
             "    load it",
@@ -373,8 +376,8 @@ def gather(problem: Problem, fields: Fields, draft: Draft) -> Split:
 
 def _check_gather(problem: Problem, tiles: Grid, severity: Severity, draft: Draft) -> None:
     _check_contiguous(tiles, GATHER, 0, draft)
-    largest = [max(cut.tail, cut.factor if cut.outer > 1 else 0) for cut in tiles.cuts]
-    staged = largest[0] * _channel_inputs(problem, largest)
+    longest = [cut.longest for cut in tiles.cuts]
+    staged = longest[0] * _channel_inputs(problem, longest)
     if problem.item_bytes == 2 and staged > INT16_MAX:
         message = (
             f"A tile has {staged} inputs, which is {staged - INT16_MAX} more than the 16-bit lanes"

@@ -1,70 +1,20 @@
 """ksize_one: where a window is one element, the values are a copy and the indices a ramp."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from math import prod
-from typing import Any
 
-from npu_ops.core.assignment import Shares, launched
-from npu_ops.core.boxes import Span, cdiv, flat_region, ravel, round_up
+from npu_ops.core.assignment import launched
+from npu_ops.core.boxes import cdiv, flat_region, round_down, round_up
 from npu_ops.core.chips import BLOCK_BYTES, KIB
-from npu_ops.core.decisions import Draft, Fields
+from npu_ops.core.decisions import Draft, Fields, NoTiling
 from npu_ops.core.errors import MAX_TILES, CaseError
 from npu_ops.core.recorder import Recorder
 from npu_ops.core.steps import Access, Allocation, Program, Work
-from npu_ops.core.tiles import Partition, Tile
+from npu_ops.core.tiles import FlatTiles
+from npu_ops.core.tiling import Tiling
 from npu_ops.ops.pool.case import Problem
-from npu_ops.ops.pool.splits import NoRoom, Split
 
 LEAST_SHARE = 1024  # elements of a core
-
-
-@dataclass(frozen=True)
-class SpanTiles:
-    """Core c walks spans[c] in loops[c] tiles of `length`. Its last takes whatever is left."""
-
-    shape: tuple[int, ...]
-    spans: tuple[Span, ...]
-    loops: tuple[int, ...]
-    length: int
-
-    @property
-    def cores(self) -> int:
-        return len(self.spans)
-
-    def count(self, core: int) -> int:
-        return self.loops[core]
-
-    def tile(self, core: int, iteration: int) -> Tile:
-        start = self.spans[core][0] + iteration * self.length
-        stop = self.spans[core][1] if iteration == self.loops[core] - 1 else start + self.length
-        region, full = flat_region(self.shape, start, stop), min(self.length, self.spans[0][1])
-        short = stop - start < full
-        return Tile(core, iteration, ((start, stop),), region, {"x": region}, short)
-
-    def stored(self, core: int) -> int:
-        start, stop = self.spans[core]
-        return max(min(stop, prod(self.shape)) - start, 0)
-
-    def owner(self, index: Sequence[Any]) -> tuple[Any, Any]:
-        core, position = self._shares.owner(ravel(index, self.shape))
-        piece, last = position // self.length, self._last_iterations[core]
-        return core, piece - (piece > last) * (piece - last)
-
-    def partitions(self) -> list[Partition]:
-        region = partial(flat_region, self.shape)
-        return [Partition("element", prod(self.shape), self.spans, True, region)]
-
-    @cached_property
-    def _shares(self) -> Shares:
-        return Shares(self.spans)
-
-    @cached_property
-    def _last_iterations(self) -> Any:
-        import numpy as np  # planning itself stays clear of numpy's import time
-
-        return np.array(self.loops) - 1
 
 
 def ksize_one_capable(problem: Problem, draft: Draft) -> bool:
@@ -72,7 +22,7 @@ def ksize_one_capable(problem: Problem, draft: Draft) -> bool:
     return draft.test("ksize_one.window", "A window is one element", window == 1, K=window)
 
 
-def ksize_one(problem: Problem, fields: Fields, draft: Draft) -> Split:
+def ksize_one(problem: Problem, fields: Fields, draft: Draft) -> Tiling:
     if problem.points >= MAX_TILES:
         raise CaseError(f"{problem.points:.3g} outputs is past the limit of 2^62")
     length, share = _factors(problem, fields, draft)
@@ -84,7 +34,8 @@ def ksize_one(problem: Problem, fields: Fields, draft: Draft) -> Split:
     last = _walk(fields, length, rest, "tailBlockFactor", "tailCoreLoop", "tailCoreTailUbFactor")
     walks = [last if core == used - 1 else usual for core in launched(used)]
     spans = tuple((core * share, core * share + size) for core, (_, size) in enumerate(walks))
-    tiles = SpanTiles(problem.output_shape, spans, tuple(loops for loops, _ in walks), length)
+    counts = tuple(loops for loops, _ in walks)
+    tiles = FlatTiles(problem.output_shape, spans, counts, length, problem.reads)
     allocations = []
     for name, field, width in (
         ("dataQueue", "inputBufferSize", problem.item_bytes),
@@ -93,7 +44,7 @@ def ksize_one(problem: Problem, fields: Fields, draft: Draft) -> Split:
         rule = f"ubFactor * {width} bytes, up to a block"
         size = fields.derive(field, round_up(length * width, BLOCK_BYTES), rule, least=0)
         allocations.append(Allocation(name, "UB", size, slots=2, queue=True))
-    return Split(
+    return Tiling(
         key=700001,
         tiles=tiles,
         loops=(
@@ -101,7 +52,7 @@ def ksize_one(problem: Problem, fields: Fields, draft: Draft) -> Split:
             "    load the values, and store them untouched",
             "    write a ramp of indices, and store it for each channel in the tile",
         ),
-        why_idle=f"a core takes {share:,} elements, and there are {problem.points:,}",
+        why_idle=f"A core takes {share:,} elements, and there are {problem.points:,}.",
         allocations=allocations,
         record=partial(record, problem, tiles),
     )
@@ -111,15 +62,16 @@ def _factors(problem: Problem, fields: Fields, draft: Draft) -> tuple[int, int]:
     """Elements in a tile, and elements for a core."""
     channel, ub = prod(problem.outputs), problem.chip.ub_bytes
     each = 2 * (problem.item_bytes + problem.index_bytes)
-    length = (ub - KIB) // each // problem.block * problem.block
+    length = round_down((ub - KIB) // each, problem.block)
     if length < 1 and "ubFactor" not in fields.given:
-        raise NoRoom(
+        raise NoTiling(
+            "no_room",
             f"UB has {ub} bytes, and ksize_one's smallest tile needs {KIB + each * problem.block}."
-            f" The vendor's tiler would go on to divide by a ubFactor of {length}."
+            f" The vendor's tiler would go on to divide by a ubFactor of {length}.",
         )
     rule = f"(UB - 1024) // {each} bytes for two values and two indices, down to a block"
     if channel <= length:
-        length, rule = length // channel * channel, f"{rule}, then down to whole channels"
+        length, rule = round_down(length, channel), f"{rule}, then down to whole channels"
     length = fields.derive("ubFactor", length, rule, least=1)
     even = cdiv(problem.points, problem.chip.vector_cores)
     share = max(round_up(even, 512 // problem.item_bytes), LEAST_SHARE)
@@ -155,7 +107,7 @@ def _walk(
 
 
 def record(
-    problem: Problem, tiles: SpanTiles, recorder: Recorder, core: int, window: range
+    problem: Problem, tiles: FlatTiles, recorder: Recorder, core: int, window: range
 ) -> Program:
     """The values pass straight from MTE2 to MTE3; V only makes indices."""
     channel, turn = prod(problem.outputs), window.start

@@ -1,33 +1,26 @@
 """The vendor's names and order for each template's tiling data, and the fields that repeat it."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from npu_ops.core.decisions import Draft, Fields
 from npu_ops.ops.pool.case import Problem
-from npu_ops.ops.pool.splits import full_shapes
-
-
-class BoxNames(NamedTuple):
-    """What a box template calls its grid and its split among cores."""
-
-    axes: tuple[str, str, str, str]
-    factor: str
-    shares: tuple[str, str, str]  # a core's tiles, the last core's, the cores used
-
-    @property
-    def grid(self) -> str:
-        return " ".join(a + part for a in self.axes for part in (self.factor, "Tail", "Outer"))
-
+from npu_ops.ops.pool.splits import BoxNames, full_shapes
 
 _SHARES = ("normalCoreProcessNum", "tailCoreProcessNum", "usedCoreNum")
-NO_EXPAND = BoxNames(("nc", "dy", "hy", "wy"), "Factor", ("blockFactor", "blockTail", "coreNums"))
+NO_EXPAND = BoxNames(
+    ("nc", "dy", "hy", "wy"), "Factor", ("blockFactor", "blockTail", "coreNums"), "totalIdx"
+)
 TRANSPOSE = BoxNames(("nc", "dOutput", "hOutput", "wOutput"), "Inner", _SHARES)
 GATHER = BoxNames(("highAxis", *TRANSPOSE.axes[1:]), "Inner", _SHARES)
 
 
 def _each(*patterns: str, axes: str = "dhw") -> str:
     return " ".join(pattern.format(axis) for pattern in patterns for axis in axes)
+
+
+def _grid(names: BoxNames) -> str:
+    return " ".join(a + part for a in names.axes for part in (names.factor, "Tail", "Outer"))
 
 
 _SHAPES, _DIMS = _each("{}Input", "{}Output"), _each("{}InDim", "{}OutDim")
@@ -39,11 +32,11 @@ ORDER = {
         " tailCoreLoop ubFactor tailUbFactor tailCoreTailUbFactor inputBufferSize argmaxBufferSize"
     ),
     "nc_transpose": (
-        f"{_WINDOWED} {TRANSPOSE.grid} {' '.join(_SHARES)} inputBufferSize transBufferSize"
+        f"{_WINDOWED} {_grid(TRANSPOSE)} {' '.join(_SHARES)} inputBufferSize transBufferSize"
         " maxValueBufferSize argmaxBufferSize isPad deltaIndexBufferSize castBufferSize"
     ),
     "gather": (
-        f"{_WINDOWED} {GATHER.grid} {' '.join(_SHARES)} inputBufferSize maxValueBufferSize"
+        f"{_WINDOWED} {_grid(GATHER)} {' '.join(_SHARES)} inputBufferSize maxValueBufferSize"
         f" argmaxBufferSize isPad {_each('{}Dilation')}"
     ),
     "big_kernel_regbase": (
@@ -54,7 +47,7 @@ ORDER = {
         f" {_each('kSize{}', 'strides{}', 'pad{}', 'dilation{}', axes='DHW')} ceilMode"
     ),
     "no_expand_indices": (
-        f"nc {_each('{}x', 'k{}', 's{}')} pf pb pl pr pt pd {_each('{}y')} {NO_EXPAND.grid}"
+        f"nc {_each('{}x', 'k{}', 's{}')} pf pb pl pr pt pd {_each('{}y')} {_grid(NO_EXPAND)}"
         f" {_POINTS} inputBufferSize outputMaxBufferSize outputIndiceBufferSize"
         " indiceTempBufferSize maskBufferSize"
     ),
@@ -93,9 +86,6 @@ def repeat_call(template: str, problem: Problem, fields: Fields, draft: Draft) -
         **by_axis(_STRIDES, problem.widest, "the kernel's size, so that windows touch"),
     }
     for name in ORDER[template].split():
-        if name in known and (mine := fields.derive(name, *known[name])) != known[name][0]:
-            message = (
-                f"{name} is {mine}, but this call has {known[name][0]}, so the kernel would pool"
-                " other windows. The tiles shown are those of the call."
-            )
-            draft.find("wrong_shape", "error", message, field=name)
+        if name in known:
+            value, rule = known[name]
+            fields.settle(name, value, rule, draft, "wrong_shape")

@@ -5,38 +5,35 @@ from functools import partial
 from math import prod
 
 from npu_ops.core.assignment import RoundRobin, launched
-from npu_ops.core.boxes import cdiv, round_up
-from npu_ops.core.chips import BLOCK_BYTES, VECTOR_BYTES
+from npu_ops.core.boxes import cdiv, round_down, round_up
+from npu_ops.core.chips import BLOCK_BYTES, VECTOR_BYTES, WORKSPACE_BYTES
 from npu_ops.core.decisions import Draft, Fields
 from npu_ops.core.steps import Allocation
 from npu_ops.core.tiles import Grid, cut
-from npu_ops.core.tiling import BUSY_SHARE
+from npu_ops.core.tiling import BUSY_SHARE, Tiling
 from npu_ops.core.words import count
 from npu_ops.ops.pool import point_steps
 from npu_ops.ops.pool.argmax import wide_steps
 from npu_ops.ops.pool.case import DTYPES, INT16_MAX, INT32_MAX, Problem
-from npu_ops.ops.pool.point_tilers import explain_threads, point_loops, why_idle
-from npu_ops.ops.pool.splits import Split, assign_points, report_idle
+from npu_ops.ops.pool.point_tilers import (
+    batch_loops,
+    big_pool_tiling,
+    check_positions,
+    explain_threads,
+)
+from npu_ops.ops.pool.splits import assign_points, report_idle
 
 RESULT_BYTES = point_steps.RESULT_SLOTS * (4 + 8)  # set aside for the widest value and index
 
 
-def argmax_big_kernel(problem: Problem, fields: Fields, draft: Draft) -> Split:
+def argmax_big_kernel(problem: Problem, fields: Fields, draft: Draft) -> Tiling:
     """big_pool's kernel, with a ramp that is as long as the one window."""
     tiles = assign_points(fields, problem, problem.points, problem.chip.vector_cores, "coreNums")
-    chunks = point_steps.big_pool_chunks(problem, problem.widest)
-    return Split(
-        key=311110 + DTYPES.index(problem.dtype),
-        tiles=tiles,
-        loops=(*point_loops(tiles, problem, chunks), "    store the value, then the index"),
-        why_idle=why_idle(problem),
-        allocations=point_steps.big_pool_buffers(problem),
-        record=partial(point_steps.big_pool, problem, tiles, problem.widest),
-    )
+    return big_pool_tiling(problem, 311110 + DTYPES.index(problem.dtype), tiles, problem.widest)
 
 
 def _max_count(problem: Problem) -> int:
-    half = (problem.chip.ub_bytes - RESULT_BYTES) // 2 // VECTOR_BYTES * VECTOR_BYTES
+    half = round_down((problem.chip.ub_bytes - RESULT_BYTES) // 2, VECTOR_BYTES)
     room = half // problem.item_bytes
     return min(room, INT16_MAX) if problem.dtype == "float16" else room
 
@@ -49,11 +46,12 @@ def big_kernel_regbase_capable(problem: Problem, draft: Draft) -> bool:
     )
 
 
-def big_kernel_regbase(problem: Problem, fields: Fields, draft: Draft) -> Split:
+def big_kernel_regbase(problem: Problem, fields: Fields, draft: Draft) -> Tiling:
     cores, width = problem.chip.vector_cores, problem.widest[2]
     tiles = assign_points(fields, problem, problem.points, cores, "coreNums")
     rule = "half of (UB - 12288 bytes of results), in whole registers"
-    rule += "; 32767 at most, as positions are int16" * (problem.dtype == "float16")
+    if problem.dtype == "float16":
+        rule = "half of (UB - 12288 bytes of results), in whole registers, or 32767 if that is less"
     room = fields.derive("maxCount", _max_count(problem), rule, least=1)
     fields.derive("isSigOut", int(prod(problem.outputs) == 1), "1 if a channel has one output")
     sharers, rule = 1, "1, since the outputs occupy over half of the cores"
@@ -62,17 +60,13 @@ def big_kernel_regbase(problem: Problem, fields: Fields, draft: Draft) -> Split:
         rule = "ceil(kW / ceil(kW / (cores // outputs))): the strips of a window, one a core"
     sharers = fields.derive("multiCoreNum", sharers, rule, least=1)
     chunks = wide_steps.chunks_of(problem, cdiv(width, sharers), room, sharers > 1)
-    if problem.dtype == "float16" and room > INT16_MAX and chunks.padded(0) > INT16_MAX + 1:
-        message = f"A chunk has {chunks.padded(0)} elements, but int16 positions reach only 32768."
-        draft.find("overflow", "error", message, field="maxCount")
-    alone = Split(
+    if problem.dtype == "float16" and room > INT16_MAX:
+        check_positions(chunks, draft)
+    alone = Tiling(
         key=611110,
         tiles=tiles,
-        loops=(
-            *point_loops(tiles, problem, chunks),
-            "    after 1024 points or the last: store them",
-        ),
-        why_idle=f"the output has {count(problem.points, 'point')}, too many to share windows",
+        loops=batch_loops(tiles, problem, chunks),
+        why_idle=f"The output has {count(problem.points, 'point')}, too many to share windows.",
         allocations=wide_steps.buffers(problem, room),
         record=partial(wide_steps.alone, problem, tiles, room),
     )
@@ -95,14 +89,14 @@ def big_kernel_regbase(problem: Problem, fields: Fields, draft: Draft) -> Split:
             "store the pair in the workspace, and wait for all cores",
             "if strip == 0: fold the other strips' pairs, store the value and the index",
         ),
-        why_idle=f"each of {count(problem.points, 'window')} is cut into {sharers} equal strips",
+        why_idle=f"Each of {count(problem.points, 'window')} is cut into {sharers} equal strips.",
         allocations=(*alone.allocations, Allocation("workspace", "GM", workspace)),
         record=partial(wide_steps.shared, strips, room),
-        workspace=workspace,
+        workspace=WORKSPACE_BYTES + workspace,
     )
 
 
-def argmax_simt(problem: Problem, fields: Fields, draft: Draft) -> Split:
+def argmax_simt(problem: Problem, fields: Fields, draft: Draft) -> Tiling:
     """A "tile" is one round of a core's threads. The key, not threadNums, says how many start."""
     points, cores, window = problem.points, problem.chip.vector_cores, prod(problem.widest)
     many = points > 512 * cores and (window >= 64 or problem.dtype == "float32")

@@ -12,7 +12,7 @@ from npu_ops.core.recorder import Recorder
 from npu_ops.core.steps import Access, Allocation, Program, Work
 from npu_ops.core.tiles import Grid, Partition, Tile, cut
 from npu_ops.ops.pool.case import Problem
-from npu_ops.ops.pool.point_steps import RESULT_SLOTS, WindowChunks, loads, window_of
+from npu_ops.ops.pool.point_steps import RESULT_SLOTS, ResultBatch, WindowChunks, loads, window_of
 
 RESULTS = ("maxUBOutput", "indexUBOutput")
 MIDDLES = ("resMidBuf", "indexMidBuf")
@@ -63,15 +63,14 @@ class Strips:
         places = (divmod(core, self.sharers) for core in range(self.cores))
         spans = [(point, point + (part == 0)) for point, part in places]
         region = partial(flat_region, self.problem.output_shape)
-        return [Partition("element", self.problem.points, spans, True, region)]
+        return [Partition("element", self.problem.points, spans, True, region, True)]
 
 
 def buffers(problem: Problem, room: int) -> tuple[Allocation, ...]:
     size = round_up(room * problem.item_bytes, BLOCK_BYTES)
-    results = zip(RESULTS, problem.result_bytes, strict=True)
     return (
         Allocation("inputQue", "UB", size, slots=2, queue=True),
-        *(Allocation(name, "UB", RESULT_SLOTS * width) for name, width in results),
+        *ResultBatch(problem, RESULTS).buffers,
         *(Allocation(name, "UB", BLOCK_BYTES) for name in MIDDLES),
     )
 
@@ -90,13 +89,11 @@ def chunks_of(problem: Problem, width: int, room: int, is_shared: bool) -> Windo
     return WindowChunks((cut("D", [kd], 1), *rows), 1)
 
 
-def _slots(problem: Problem, first: int, count: int) -> list[Access]:
-    widths = zip(RESULTS, problem.result_bytes, strict=True)
-    return [Access("write", name, count * size, 0, first * size) for name, size in widths]
-
-
 def _reset(problem: Problem, recorder: Recorder, i: int, stored: int | None) -> int:
-    spent = [write._replace(mode="scratch") for write in _slots(problem, 0, RESULT_SLOTS)]
+    spent = [
+        write._replace(mode="scratch")
+        for write in ResultBatch(problem, RESULTS).slots(0, RESULT_SLOTS)
+    ]
     work = Work("duplicate", 2 * RESULT_SLOTS, problem.item_bytes)
     return recorder.step("V", i, "reset the results", spent, work, after=[stored])
 
@@ -111,7 +108,7 @@ def _reduce(
 ) -> int:
     """Fold the piece into the iteration's result slot, and return the step that last wrote it."""
     i, item, lanes = tile.iteration, problem.item_bytes, 128 if problem.dtype == "float16" else 64
-    slot, turn, done = _slots(problem, i % RESULT_SLOTS, 1), i * chunks.count, 0
+    slot, turn, done = ResultBatch(problem, RESULTS).slots(i % RESULT_SLOTS, 1), i * chunks.count, 0
     widths = zip(MIDDLES, problem.result_bytes, strict=True)
     pair = [Access("write", name, size) for name, size in widths]
     for label, write, work, repeats in loads(problem, piece, chunks, turn, bool(tile.inputs["x"])):
@@ -136,18 +133,15 @@ def alone(
     problem: Problem, tiles: Grid, room: int, recorder: Recorder, core: int, window: range
 ) -> Program:
     chunks, stored = chunks_of(problem, problem.widest[2], room, is_shared=False), None
-    recorder.hold(*(w for w in _slots(problem, 0, window.start % RESULT_SLOTS) if w.size))
+    batch = ResultBatch(problem, RESULTS)
+    batch.hold(recorder, window.start)
     for i in window:
         tile, slot = tiles.tile(core, i), i % RESULT_SLOTS
         if slot == 0 and prod(problem.widest) > room:
             _reset(problem, recorder, i, stored)
         done = _reduce(problem, recorder, tile, window_of(problem, tile), chunks, stored)
         if slot == RESULT_SLOTS - 1 or i == tiles.count(core) - 1:
-            stop = tile.box[0][1]
-            region = flat_region(problem.output_shape, stop - slot - 1, stop)
-            values, indices = _slots(problem, 0, slot + 1)
-            recorder.step("MTE3", i, "store values", [values.read("y", region)], after=[done])
-            stored = recorder.step("MTE3", i, "store indices", [indices.read("indices", region)])
+            stored = batch.store(recorder, tile, done)
     return recorder.program()
 
 
@@ -162,7 +156,7 @@ def shared(strips: Strips, room: int, recorder: Recorder, core: int, window: ran
             for start, size in zip(starts, problem.result_bytes, strict=True)
         ]
 
-    done, slot = _reset(problem, recorder, 0, None), _slots(problem, 0, 1)
+    done, slot = _reset(problem, recorder, 0, None), ResultBatch(problem, RESULTS).slots(0, 1)
     if width := strip[-1][1] - strip[-1][0]:
         chunks = chunks_of(problem, width, room, is_shared=True)
         done = _reduce(problem, recorder, tile, strip, chunks, None)

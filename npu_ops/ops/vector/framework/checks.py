@@ -7,7 +7,6 @@ from typing import Any
 
 from npu_ops.core.chips import Chip
 from npu_ops.core.decisions import Draft
-from npu_ops.core.errors import Refused
 from npu_ops.ops.vector.framework.operands import Operand, first_clash
 
 INVALID = "ERR_PARAM_INVALID"
@@ -41,12 +40,10 @@ class Checks:
     draft: Draft = field(default_factory=Draft)
 
     def require(
-        self, id: str, rule: str, holds: bool, status: str, fact: str = "", /, **figures: Any
+        self, id: str, rule: str, holds: bool, status: str, fact: str, /, **figures: Any
     ) -> None:
-        try:
-            self.draft.require(f"check.{id}", rule, holds, status, fact, **figures)
-        except Refused as refusal:
-            raise Refused(status, f"{refusal.message} (code {ERROR_CODES[status]})") from None
+        coded = "" if holds else f"{fact} (code {ERROR_CODES[status]})"
+        self.draft.require(f"check.{id}", rule, holds, status, coded, **figures)
 
     def static_shapes(
         self,
@@ -59,19 +56,19 @@ class Checks:
             return
         computed = [t for i, t in enumerate(self._present(operands)) if i not in in_global_memory]
         faults = [(t.name, i, n) for t in computed for i, n in enumerate(t.shape) if n <= 0]
+        name, axis, extent = faults[0] if faults else ("", 0, 0)
         fact = (
-            "{0} has the extent {2} on axis {1}, and the framework computes only on extents above"
-            " 0; it reads a dynamic tensor through views of fixed shape"
+            f"{name} has the extent {extent} on axis {axis}, and the framework computes only on"
+            " extents above 0; it reads a dynamic tensor through views of fixed shape"
         )
-        fact = fact.format(*faults[0]) if faults else ""
-        rule = "every extent is above 0 (a dynamic tensor is read through views of fixed shape)"
+        rule = "Every extent is above 0 (a dynamic tensor is read through views of fixed shape)"
         self.require("static", rule, not faults, DYNAMIC, fact, **_each(computed, "shape"))
 
     def axis_range(self, operand: Operand, axis: int) -> int:
         """CheckAxisRange. Returns the axis counted from the front."""
-        rank = len(operand.shape)
-        rule = f"the axis is in {-rank}..{rank - 1}"
-        fact = f"{operand.name} has rank {rank}, so {rule}; you gave {{axis}}"
+        name, rank = operand.name, len(operand.shape)
+        rule = f"The axis is in {-rank}..{rank - 1}"
+        fact = f"{name} has rank {rank}, so the axis is in {-rank}..{rank - 1}; you gave {axis}"
         self.require("axis", rule, -rank <= axis < rank, INVALID, fact, axis=axis)
         return axis % rank
 
@@ -79,7 +76,7 @@ class Checks:
         """CheckTensorDimRange, or for a shape CheckDstShapeDimRange."""
         name, shape = self._named_shape(operand)
         rule = f"{name} has {least} to {most} axes"
-        fact = f"{name} has {{rank}} axes, and the framework takes {least} to {most}"
+        fact = f"{name} has {len(shape)} axes, and the framework takes {least} to {most}"
         self.require("rank", rule, least <= len(shape) <= most, RANK, fact, rank=len(shape))
 
     def same_rank(self, operands: Sequence[Given]) -> None:
@@ -88,7 +85,7 @@ class Checks:
         holds = len({len(t.shape) for t in present}) <= 1
         fact = f"The ranks are {', '.join(str(len(t.shape)) for t in present)}, and must be equal"
         figures = _each(present, "shape")
-        self.require("same_rank", "the ranks are equal", holds, RANK, fact, **figures)
+        self.require("same_rank", "The ranks are equal", holds, RANK, fact, **figures)
 
     def shape_size(self, operand: Given | Sequence[int]) -> None:
         """CheckTensorShapeSize, or for a shape CheckDstShapeSize."""
@@ -109,20 +106,20 @@ class Checks:
             for other in named[1:]
         )
         fact = next(filter(None, clashes), "")
-        rule = "on each axis the extents are equal or one is 1"
+        rule = "On each axis the extents are equal or one is 1"
         self.require("broadcast", rule, not fact, INVALID, fact, **_each(present, "shape"))
 
     def dtype_in(self, operand: Given | str, allowed: Sequence[str]) -> None:
         """CheckTensorDataType, of a tensor or of a dtype."""
         dtype = self._dtype(operand)
-        rule = f"the dtype is one of {', '.join(allowed)}"
-        fact = f"The dtype is {{dtype}}, and here the framework takes only {', '.join(allowed)}"
+        rule = f"The dtype is one of {', '.join(allowed)}"
+        fact = f"The dtype is {dtype}, and here the framework takes only {', '.join(allowed)}"
         self.require("dtype", rule, dtype in allowed, DTYPE, fact, dtype=dtype)
 
     def same_dtype(self, operands: Sequence[Given | str]) -> None:
         """CheckTensorsDataTypeConsistency. A scalar is given as its dtype."""
         dtypes = [self._dtype(operand) for operand in operands]
-        rule = "the dtypes are equal (there is no promotion)"
+        rule = "The dtypes are equal (there is no promotion)"
         fact = f"The operands are {' and '.join(dtypes)}, and the framework promotes no dtype"
         self.require(
             "same_dtype", rule, len(set(dtypes)) <= 1, DTYPE, fact, dtypes=", ".join(dtypes)
@@ -134,20 +131,20 @@ class Checks:
         holds = len({t.format for t in present}) <= 1
         figures = _each(present, "format")
         fact = f"The formats are {' and '.join(t.format for t in present)}, and must be equal"
-        self.require("same_format", "the formats are equal", holds, INVALID, fact, **figures)
+        self.require("same_format", "The formats are equal", holds, INVALID, fact, **figures)
 
     def format_not_in(self, operand: Given, banned: Sequence[str]) -> None:
         """CheckTensorFormat."""
         (t,) = self._present([operand])
         rule = f"{t.name} is not in format {' or '.join(banned)}"
-        fact = f"{t.name} is in format {{format}}, which this operator does not take"
+        fact = f"{t.name} is in format {t.format}, which this operator does not take"
         self.require("format", rule, t.format not in banned, INVALID, fact, format=t.format)
 
     def architecture(self, chip: Chip, supported: Sequence[int]) -> None:
         """CheckSupportedNPUArch. An empty list allows every chip."""
         mine = ARCHITECTURES[chip.family]
-        rule = f"the architecture is {' or '.join(map(str, supported)) or 'any'}"
-        fact = f"The {chip.base} has architecture {{arch}}, and only {list(supported)} can run this"
+        rule = f"The architecture is {' or '.join(map(str, supported)) or 'any'}"
+        fact = f"The {chip.base} has architecture {mine}, and only {list(supported)} can run this"
         self.require(
             "architecture", rule, not supported or mine in supported, INVALID, fact, arch=mine
         )
@@ -164,8 +161,8 @@ class Checks:
     def _present(self, operands: Sequence[Given]) -> list[Operand]:
         present = [operand for operand in operands if operand is not None]
         if len(present) < len(operands):
-            rule = "every operand is a tensor"
-            fact = "Operand {missing} is None, where a tensor is needed"
+            rule = "Every operand is a tensor"
+            fact = f"Operand {operands.index(None)} is None, where a tensor is needed"
             self.require("null", rule, False, NULL, fact, missing=operands.index(None))
         return present
 

@@ -107,7 +107,7 @@ def operation(
     """
     kind, opcode, *_ = _signature(op)
     if len(inputs) != 1 + (kind == "binary"):
-        raise CaseError(f"{op} takes {'x and y' if kind == 'binary' else 'one tensor'}")
+        raise CaseError(f"{op} takes x and y" if kind == "binary" else f"{op} takes one tensor")
     checks = checks or Checks()
     for operand in inputs:
         checks.format_not_in(operand, ["NZ"])
@@ -135,8 +135,10 @@ def operation(
 
 def check_tile_shape(checks: Checks, tile_shape: Sequence[int], rank: int) -> tuple[int, ...]:
     """The entries that count: they match axes from the left, and extras are ignored."""
-    rule = f"the tile shape has an entry for each of the {rank} axes"
-    fact = f"The tile shape {{tile_shape}} is too short for {rank} axes, which need an entry each"
+    rule = f"The tile shape has an entry for each of the {rank} axes"
+    fact = (
+        f"The tile shape {list(tile_shape)} is too short for {rank} axes, which need an entry each"
+    )
     holds = len(tile_shape) >= rank
     checks.require("tile_rank", rule, holds, TILE, fact, tile_shape=tuple(tile_shape))
     if rank:
@@ -145,9 +147,9 @@ def check_tile_shape(checks: Checks, tile_shape: Sequence[int], rank: int) -> tu
 
 
 def _require_positive(checks: Checks, tile_shape: Sequence[int]) -> None:
-    rule = "the tile shape is set, and its entries are above 0"
+    rule = "The tile shape is set, and its entries are above 0"
     holds = min(tile_shape, default=0) > 0
-    fact = "The tile shape is {tile_shape}, and a tile needs at least 1 element on every axis"
+    fact = f"The tile shape is {list(tile_shape)}, but a tile needs an element on every axis"
     checks.require("tile_shape", rule, holds, TILE, fact, tile_shape=tuple(tile_shape))
 
 
