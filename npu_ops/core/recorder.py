@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Literal
 
 from npu_ops.core.steps import EVENT_IDS, Access, Allocation, Flag, Pipe, Program, Step, Work
 
@@ -16,8 +16,8 @@ class Recorder:
 
     def __init__(self, allocations: tuple[Allocation, ...]) -> None:
         self.buffers = {allocation.name: allocation for allocation in allocations}
-        self._steps: list[tuple[Any, ...]] = []  # all of each Step but its sets, which grow
-        self._sets: list[tuple[Flag, ...]] = []
+        self._steps: list[Step] = []
+        self._sets: dict[int, tuple[Flag, ...]] = {}  # by step; they come with later steps
         self._held: list[Access] = []
         self._last_use: dict[tuple[str, int], int] = {}
         self._last_setter: dict[Flag, int] = {}
@@ -53,23 +53,25 @@ class Recorder:
                 self._last_use[place] = number
         setters: dict[Flag, int] = {}
         for earlier, name, slot in edges:
-            if earlier is not None and earlier < number and (source := steps[earlier][0]) != pipe:
+            if earlier is not None and earlier < number and (source := steps[earlier].pipe) != pipe:
                 key = (source, pipe, name, slot)
                 flag = self._flags.get(key) or self._flags.setdefault(key, self._flag(*key))
                 # An older setter has been waited for already, and its set would pair out of turn.
                 if earlier > self._last_setter.get(flag, -1):
                     setters[flag] = self._last_setter[flag] = earlier
         for flag, earlier in setters.items():
-            self._sets[earlier] += (flag,)
-        steps.append((pipe, (iteration, label, accesses, work, tuple(setters)), barrier, repeats))
-        self._sets.append(())
+            self._sets[earlier] = (*self._sets.get(earlier, ()), flag)
+        waits = tuple(setters)
+        steps.append(Step(pipe, iteration, label, accesses, work, waits, (), barrier, repeats))
         return number
 
     def program(self) -> Program:
-        steps = [
-            Step(pipe, *fields, sets, barrier, repeats)
-            for (pipe, fields, barrier, repeats), sets in zip(self._steps, self._sets, strict=True)
-        ]
+        steps = list(self._steps)
+        for number, sets in self._sets.items():  # `_replace` would slow a window by a tenth
+            pipe, iteration, label, accesses, work, waits, _, barrier, repeats, *_ = steps[number]
+            steps[number] = Step(
+                pipe, iteration, label, accesses, work, waits, sets, barrier, repeats
+            )
         return Program(tuple(self.buffers.values()), tuple(steps), tuple(self._held))
 
     def _flag(self, source: Pipe, target: Pipe, name: str, slot: int) -> Flag:
