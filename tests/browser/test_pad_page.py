@@ -30,13 +30,13 @@ def test_a_pytorch_call_is_pasted_as_the_paddings(app):
     app.choose("Dtype", "uint8")
     app.type("Paddings", "F.pad(x, (1, 2), mode='replicate')")
     expect(field(app, "Paddings")).to_have_value("0, 0, 0, 0, 1, 2")
-    expect(app.main).to_contain_text("PadV3 on AI_CPU. The reason is the dtype, uint8.")
+    expect(app.main).to_contain_text("PadV3 on AI_CPU. The dtype is uint8, so")
 
 
 def test_a_pad_on_ai_cpu_is_brought_back(app):
     x = {"shape": [2, 8, 8], "dtype": "float16"}
     app.open("pad", {"op": "pad", "x": x, "paddings": 1, "mode": "edge"}, view="pad.engines")
     app.click_point(7, 1)  # int32 on the 910B
-    expect(app.main).to_contain_text("PadV3 on AI_CPU. The reason is the dtype, int32.")
+    expect(app.main).to_contain_text("PadV3 on AI_CPU. The dtype is int32, so")
     app.click("Apply")
     expect(app.main).to_contain_text("This call is on AI_CORE")

@@ -366,3 +366,21 @@ def test_a_310p_refuses_bfloat16_through_aclnn_and_has_no_conv3dv2():
     assert (direct.tiling, ids(direct), api.launches[0].kernel) == (None, ["no_kernel"], "Conv3D")
     x, one = np.full((1, 1, 2, 2, 2), 2049, "f4"), np.ones((1,) * 5, "f4")
     assert (npu_ops.run(api.case, x=x, weight=one)[0] == 2048).all()
+
+
+@pytest.mark.parametrize("items", [-1, 0, 2])
+def test_a_wrong_inner_batch_in_hw_mode_is_a_finding_and_changes_no_tile(items):
+    case = {
+        "op": "quant_conv",
+        "x": {"shape": [4, 32, 4, 2000], "dtype": "int8"},
+        "weight": {"shape": [32, 32, 3, 3], "dtype": "int8"},
+        "scale": {"shape": [32], "dtype": "uint64"},
+    }
+    right, wrong = npu_ops.plan(case), npu_ops.plan(case | {"tiling": {"innerBatch": items}})
+    assert wrong.tiling.template == "hw_mode"
+    assert (wrong.findings[0].id, wrong.findings[0].fix) == (
+        "bad_field",
+        {"tiling": {"innerBatch": 1}},
+    )
+    assert wrong.tiling.counts == right.tiling.counts
+    assert wrong.tiling.program(0, 0, 2) == right.tiling.program(0, 0, 2)

@@ -27,7 +27,7 @@ def ids(plan):
         (
             ON_910B | {"bias": None, "groups": 0},
             "PARAM_NULLPTR",
-            "only the Ascend950 needs no bias",
+            "Only the Ascend950 needs no bias",
         ),
         (FLAT | {"stride": None}, "PARAM_NULLPTR", "stride"),
         (FLAT | {"stride": [2]}, "PARAM_INVALID", "2 entries"),

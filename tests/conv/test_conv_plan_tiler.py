@@ -19,4 +19,4 @@ def test_every_branch_of_the_tiler_equals_the_naive_one():
         else:
             assert {name: plan.tiling.data[name] for name in expected} == expected, case
             rules |= {(p.lib, each.rule) for each in plan.decisions if each.id == "l1.tiles"}
-    assert refusals and len(rules) == 2 * 7  # both variants, by each way to size the L1 tiles
+    assert refusals and len(rules) == 2 * 8  # both variants, by each way to size the L1 tiles

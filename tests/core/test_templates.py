@@ -33,7 +33,7 @@ def test_a_name_that_no_template_has_is_an_error():
 
 def test_idle_cores_name_the_core_that_takes_too_much():
     message = findings(npu_ops.plan(POOL | {"tiling": {"useCoreNum": 8}}))["idle_cores"].message
-    assert "the 450 tiles are enough for all: core 7 takes 380 of them" in message
+    assert "The 450 tiles are enough for all, but core 7 takes 380 of them" in message
 
 
 def test_uneven_shares_are_evened_out_over_the_users_cores():

@@ -169,7 +169,7 @@ def test_aclnn_refuses_what_the_operator_lets_through(call, rule):
         ),
         (case([4, 4], [1, 1]), "x has rank 2, so paddings needs 4 integers; you gave 2"),
         (case([4, 4], [0, 0, -3, -2]), "Axis 1 has extent 4, so the pads (-3, -2) leave it -1"),
-        (case([4, 4], 1, "edge"), "x has rank 2 and pads on the axes [0, 1], but"),
+        (case([4, 4], 1, "edge"), "x has rank 2 and pads on the axes [0, 1]. "),
         (case([4], 1, "{x}"), "aclnn has no mode '{x}'"),
     ],
 )
@@ -181,7 +181,7 @@ def test_a_refusal_states_the_fact(call, fact):
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "bool", "bfloat16", "float8_e8m0fnu"])
 def test_a_cast_is_called_exact_only_if_the_constant_survives(dtype, value):
     call = case([4], [1, 1], dtype=dtype, soc=LEGACY, value=value)
-    (cast,) = [r for r in to_ai_core(npu_ops.parse_case(call)) if r.words.startswith("cast")]
+    (cast,) = [r for r in to_ai_core(npu_ops.parse_case(call)) if r.words.startswith("Cast")]
     same = float(npu_ops.run(call)[0][0]) == float(npu_ops.run(call | cast.changes)[0][0])
     assert same or not cast.exact
     assert cast.exact or value != 1
@@ -197,13 +197,13 @@ def test_the_summary_says_when_the_entries_differ():
 @pytest.mark.parametrize(
     ("call", "words"),
     [
-        (case(NCHW, HW, "edge", "int32", A2), "view x as float32"),
-        (case(NCHW, HW, "constant", "uint8", A2, value=114), "view x as int8"),
-        (case(NCHW, HW, "constant", "uint8", A2, value=255), "cast x to float16"),
-        (case(NCHW, HW, "constant", "int64", A2, value=-100), "run on Ascend950"),
-        (case(NCHW, HW, "replicate"), "spell the mode 'edge'"),
-        (case([2, 3, 4, 5, 8, 8], [0] * 4 + HW, "edge"), "reshape x to [120, 8, 8]"),
-        (case([8], [1, 1], "circular", soc=A2), "reshape x to [1, 8]"),
+        (case(NCHW, HW, "edge", "int32", A2), "View x as float32."),
+        (case(NCHW, HW, "constant", "uint8", A2, value=114), "View x as int8."),
+        (case(NCHW, HW, "constant", "uint8", A2, value=255), "Cast x to float16."),
+        (case(NCHW, HW, "constant", "int64", A2, value=-100), "Run on Ascend950."),
+        (case(NCHW, HW, "replicate"), "Spell the mode 'edge'."),
+        (case([2, 3, 4, 5, 8, 8], [0] * 4 + HW, "edge"), "Reshape x to [120, 8, 8]."),
+        (case([8], [1, 1], "circular", soc=A2), "Reshape x to [1, 8]."),
     ],
 )
 def test_the_smallest_change_that_reaches_ai_core(call, words):

@@ -284,3 +284,23 @@ def test_a_trillion_elements_are_reached_by_arithmetic():
     core, iteration = plan.owner([-2, -2, -2])
     assert (core, iteration) == (63, plan.tiling.counts[63] - 1)
     assert plan.occupancy(core, iteration)["inQueue"]["useful"] > 0
+
+
+def test_an_error_in_a_tiling_of_the_first_release_says_what_changed():
+    x = {"shape": [8, 64, 56, 112], "dtype": "float16"}
+    call = {"op": "pad", "soc": "950", "x": x, "paddings": [0, 0, 0, 0, 1, 1, 1, 1]}
+    first = {"ubAxis": 1, "ubFactor": 58, "outTileSize": 14848, "additionTileSize": 0}
+    (found,) = npu_ops.plan(call | {"tiling": first}).findings
+    assert found.severity == "error" and "Version 0.1.0" in found.message
+    assert npu_ops.plan(call | found.fix).findings == ()
+
+    crop = call | {"paddings": [0, 0, 0, 0, -1, -1, -1, -1], "tiling": {"blkTailFactor": 1}}
+    plan = npu_ops.plan(crop)
+    assert not plan.ok and not any("0.1.0" in each.message for each in plan.findings)
+
+
+def test_a_buffer_that_overflows_ub_is_cut_to_the_largest_that_fits():
+    x = {"shape": [1, 124436, 20], "dtype": "float16"}
+    call = {"op": "pad", "x": x, "paddings": [0, 0, 0, 0, 1034, 41], "mode": "edge"}
+    (found,) = npu_ops.plan(call | {"tiling": {"outTileSize": 128064}}).findings
+    assert found.fix == {"tiling": {"outTileSize": 196352 // 2}}

@@ -76,7 +76,7 @@ def test_one_buffer_overlaps_the_store_and_two_overlap_everything():
 def test_single_buffering_costs_load_plus_add_for_each_tile():
     guess = estimate(add(10**6))
     assert guess.core_us == pytest.approx(10**6 * (550 + 16384 / 110 + 54) / 1850, rel=1e-4)
-    assert (guess.limit, guess.tiles, guess.played) == ("MTE2", 10**6, 24)
+    assert (guess.limit, guess.tiles, guess.played) == ("MTE2", 10**6, 8)
 
 
 @pytest.mark.parametrize("slots", [1, 2, 3, 4])

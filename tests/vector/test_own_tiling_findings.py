@@ -44,7 +44,7 @@ def test_out_of_bounds():
 def test_misaligned():
     tiling = {"blockDim": 1, "tileLength": 100}
     message = only_finding(case("add", 1000, tiling=tiling), "misaligned").message
-    assert "200 bytes is 6 blocks and 8 bytes; 96 or 112" in message
+    assert "200 bytes, which is 6 blocks and 8 bytes; 96 or 112" in message
 
 
 def test_overflow():
@@ -57,7 +57,7 @@ def test_overflow():
 def test_idle_cores():
     x = tensor([1, 3, 64, 224, 224])
     found = findings({"op": "adaptive_max_pool3d", "x": x, "output_size": [1, 1, 1]})
-    assert found["idle_cores"].message.startswith("3 of 48 cores work: ")
+    assert found["idle_cores"].message.startswith("3 of 48 cores work. ")
     idle = only_finding(case("add", 1000, tiling={"blockDim": 9, "blockLength": 128}), "idle_cores")
     assert (idle.place["cores"], idle.fix["tiling"]["blockDim"]) == ([8], 8)
 

@@ -4,7 +4,6 @@ These are the steps that all the kernels share. Each chip family's `steps` adds 
 """
 
 from collections.abc import Callable, Iterator
-from functools import lru_cache
 from itertools import pairwise
 from math import prod
 from typing import Literal
@@ -15,6 +14,7 @@ from npu_ops.core.steps import Access, Pipe, Program, Work
 from npu_ops.core.words import count, span
 from npu_ops.ops.conv.buffers import BIAS, INPUT, TABLE, WEIGHT, A, B, C
 from npu_ops.ops.conv.cube import SUM_BYTES, up16
+from npu_ops.ops.conv.nest import Nest
 from npu_ops.ops.conv.tiles import ConvTiles
 
 SHOWN_K_STEPS = 8
@@ -35,13 +35,13 @@ def record(
     return recorder.program()
 
 
-@lru_cache(maxsize=64)
-def k_runs(steps: int, *periods: int) -> list[range]:
+def k_runs(nest: Nest) -> list[range]:
     """The K loop in runs, each recorded as its last step, so that steps stay few at any size.
 
     Both ends of the loop and the start of each operand's first chunks are single steps. Runs are
     of odd length, so that ping-pong slots keep alternating.
     """
+    steps, periods = nest.k_steps, (nest.input_chunks.period, nest.weight_chunks.period)
     single = {*range(4 if steps > SHOWN_K_STEPS else steps), steps - 2, steps - 1}
     single |= {period * chunk for period in periods for chunk in (1, 2)}
     edges = {edge for step in single if 0 <= step < steps for edge in (step, step + 1)}
@@ -60,10 +60,7 @@ class TileSteps:
         self.share, turn = tiles.share(core, iteration)
         self.spot = spot = tiles.nest.spot(self.share, turn)
         self.nest = nest = tiles.nest.of_pack(spot.pack)
-        self.cube, self.runs = (
-            nest.cube,
-            k_runs(nest.k_steps, nest.input_chunks.period, nest.weight_chunks.period),
-        )
+        self.cube, self.runs = nest.cube, k_runs(nest)
         self.items, _, _, self.n, self.rows, self.positions = extents(spot.box)
         self.m = self.items * self.rows * self.positions
         self.m16 = nest.multiplied(self.items, self.rows, self.positions)
