@@ -96,7 +96,7 @@ def test_a_sweep_marks_where_an_own_tiling_is_faulty():
 
 
 def test_two_chips_says_what_differs():
-    assert "small_pool against para_pool; 45 against 60 working cores" in str(render(POOL, "chips"))
+    assert "small_pool against para_pool. There are 45 against 60" in str(render(POOL, "chips"))
     same = render(POOL, "chips", options={"chips.other": "Ascend910B1"})
     assert "the same kernel and template" in str(same)
 

@@ -84,7 +84,7 @@ def test_the_bars_add_up_to_all_but_communication():
     rows = [launch(f"aclnnOp{at}_K_Op{at}", at + 1, "4 FLOAT ND", "4 FLOAT ND") for at in range(30)]
     (figure,) = views.render_report(npu_ops.report(table(PROFILE + rows))).figures
     spent = sum(row[4] for row in PROFILE + rows if row[3] != "HCCL")
-    assert sum(sum(trace.x) for trace in figure.data) == pytest.approx(spent)
+    assert sum(sum(trace.x) for trace in figure.data if trace.type == "bar") == pytest.approx(spent)
 
 
 def test_names_stay_text():

@@ -40,7 +40,7 @@ def test_every_cell_names_its_true_source(call, data):
 def test_the_grid_agrees_with_the_plans():
     call = PRESETS["CycleGAN block"]
     for target, hover in pointed(engine_figure(npu_ops.plan(call))):
-        soc, dtype = target.split(",")
+        soc, dtype = target
         plan = npu_ops.plan(call | {"soc": soc, "x": call["x"] | {"dtype": dtype}})
         assert ("takes" if plan.error else plan.launches[0].engine) in hover
 
