@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -31,7 +31,8 @@ def lazy(name: str) -> Callable[..., Any]:
 class Fault:
     """One way to get an operator wrong, and the output that it would give."""
 
-    id: str  # the cause; its variants share it
+    id: str  # the cause
+    form: str  # which way of making that mistake. Links name a fault by these two, so they stay
     message: str  # what the kernel did
     advice: str  # what to change
     compute: Callable[[Box], Arrays]
@@ -40,6 +41,11 @@ class Fault:
     # For a fault that gives the one output another shape: that shape, which `compute` indexes.
     shape: tuple[int, ...] | None = None
     rounding: bool = False  # it only rounds otherwise, so within tolerance it fails nothing
+
+    def resized(self, shape: tuple[int, ...]) -> Fault:
+        """The same mistake in a kernel that also works out the output's shape by it."""
+        message = f"{self.message} That gives the shape {list(shape)}."
+        return replace(self, form=f"{self.form}_resized", message=message, shape=shape)
 
 
 class Terms(NamedTuple):

@@ -274,7 +274,7 @@ def _facts(call: ModelCall) -> str:
         facts.append(f"block dim {tiling.block_dim} by our model")
     if call.plan and call.assumed:
         facts.append(f"assumed: {' '.join(call.assumed)}")
-    return ", ".join(filter(None, [*facts, call.verdict, not call.plan and "not modelled"]))
+    return ", ".join(filter(None, [*facts, call.verdict, "" if call.plan else "not modelled"]))
 
 
 def _tiling(call: ModelCall) -> str:

@@ -133,8 +133,8 @@ def _makers(kinds: Kinds, launches: Array) -> Array:
     writes = np.array([numbers.get(each, -1) if each else -1 for each in made])
     reads = np.full((_MOST_BLOCKED, len(kinds)), -1)
     for at, kind in enumerate(kinds):
-        read = [numbers[each] for each in kind.inputs if each in numbers and not made[at]]
-        reads[: len(read), at] = read[:_MOST_BLOCKED]
+        blocked = [numbers[each] for each in kind.inputs if each in numbers and not made[at]]
+        reads[: len(blocked), at] = blocked[:_MOST_BLOCKED]
     reads, size = reads[(reads >= 0).any(axis=1)], len(launches)
 
     def events(tensors: Array) -> Array:

@@ -1,116 +1,55 @@
 """One pass over two tensors: which elements differ, and by how much.
 
-The pass goes chunk by chunk, so a mapped file is never copied, and does arithmetic only on the
-elements whose bits differ.
+The pass goes chunk by chunk, so a mapped file is never copied. Where few elements' bits differ, it
+does arithmetic on those alone.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cache, cached_property
-from typing import Any, NamedTuple, TypeVar
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from heapq import nlargest
+from typing import NamedTuple
 
 import numpy as np
 
 from npu_ops.core import arrays
 from npu_ops.core.arrays import Array
-from npu_ops.core.boxes import cdiv
 from npu_ops.core.dtypes import element_bytes, is_integer
+from npu_ops.verification.marks import Marks, in_chunks
 
-CHUNK = 2**18  # elements: small enough for the cache, large enough to hide Python's overhead
-THREAD_CHUNKS = 16
 WORST = 10
+RELATIVE_FLOOR = 1e-7  # the vendor adds it to |golden| before dividing
 
-Result = TypeVar("Result")
 
-
-class Room(NamedTuple):
+class Allowance(NamedTuple):
     """An error that is allowed on top of a tolerance, and differs from element to element."""
 
     at: Callable[[Array], Array]  # by flat position
-    most: Callable[[], float]  # an error past this needs no look at its own room
+    most: Callable[[], float]  # an error past this needs no look at its own allowance
 
 
 class Tolerance(NamedTuple):
-    """An element is bad when |actual - golden| > atol + rtol * |golden| + its room."""
+    """An element is bad when |actual - golden| > atol + rtol * |golden| + its allowance."""
 
     rtol: float
     atol: float
-    room: Room | None = None
+    allowance: Allowance | None = None
     codes: int = 0  # in place of all that: by how much the bit patterns may differ
 
     def widened(self, more: Array) -> "Tolerance":
-        """With more room, given for each element."""
+        """With a further allowance, given for each element."""
         flat, most = more.reshape(-1), float(more.max(initial=0))
-        if (room := self.room) is None:
-            return self._replace(room=Room(lambda at: flat[at], lambda: most))
-        both = Room(lambda at: room.at(at) + flat[at], lambda: room.most() + most)
-        return self._replace(room=both)
+        if (own := self.allowance) is None:
+            return self._replace(allowance=Allowance(lambda at: flat[at], lambda: most))
+        both = Allowance(lambda at: own.at(at) + flat[at], lambda: own.most() + most)
+        return self._replace(allowance=both)
+
+    def allowed_at(self, positions: Array) -> Array | float:
+        return self.allowance.at(positions) if self.allowance else 0.0
 
 
 IDENTICAL = Tolerance(0.0, 0.0)  # NaN equals NaN, and the two zeros are equal
-
-
-@dataclass(frozen=True, eq=False)
-class Marks:
-    """A set of flat positions, one bit each."""
-
-    words: Array
-
-    @staticmethod
-    def none(size: int) -> "Marks":
-        return Marks(np.zeros(cdiv(size, 64), "<u8"))
-
-    @staticmethod
-    def of(flags: Array) -> "Marks":
-        marks = Marks.none(flags.size)
-        marks.put(0, flags)
-        return marks
-
-    def put(self, start: int, flags: Array) -> None:
-        """Only while it is being built, and from a multiple of 8."""
-        packed = np.packbits(flags.reshape(-1), bitorder="little")
-        self.words.view(np.uint8)[start // 8 :][: packed.size] = packed
-
-    @cached_property
-    def count(self) -> int:
-        return int(np.bitwise_count(self.words).sum(dtype=np.int64))
-
-    def __and__(self, other: "Marks") -> "Marks":
-        return Marks(self.words & other.words)
-
-    def __sub__(self, other: "Marks") -> "Marks":
-        return Marks(self.words & ~other.words)
-
-    def flags(self, start: int, stop: int) -> Array:
-        """One boolean for each position in [start, stop)."""
-        packed = self.words.view(np.uint8)[start // 8 : cdiv(stop, 8)]
-        return np.unpackbits(packed, bitorder="little").view(bool)[start % 8 :][: stop - start]
-
-    def holds(self, positions: Array) -> Array:
-        return np.asarray(self.words.view(np.uint8)[positions // 8] >> positions % 8 & 1, bool)
-
-    def chunks(self) -> Iterator[Array]:
-        """Every position, ascending, a bounded number at a time."""
-        for start in range(0, self.words.size * 64, CHUNK):
-            if self.words[start // 64 : (start + CHUNK) // 64].any():
-                yield np.flatnonzero(self.flags(start, start + CHUNK)) + start
-
-    def sample(self, most: int) -> Array:
-        """Every position if there are at most `most`; else the first, the last and a fair draw."""
-        if self.count <= most:
-            ranks = np.arange(self.count)
-        else:
-            # One draw from each stretch: a fixed stride could fall in step with the tiles.
-            edges = np.arange(most + 1) * self.count // most
-            ranks = np.random.default_rng(0).integers(edges[:-1], edges[1:])
-            ranks[[0, -1]] = 0, self.count - 1
-        ends = np.cumsum(np.bitwise_count(self.words), dtype=np.int64)
-        which = np.searchsorted(ends, ranks, side="right")
-        words, above = self.words[which], ends[which] - ranks
-        bit = np.zeros(ranks.size, np.uint64)
-        for step in np.uint64(32) >> np.arange(6, dtype=np.uint64):
-            bit += step * (np.bitwise_count(words >> (bit + step)) >= above)
-        return np.asarray(which * 64 + bit.astype(np.int64))
 
 
 class Cap(NamedTuple):
@@ -120,18 +59,32 @@ class Cap(NamedTuple):
     absolute: float
 
 
-class Figures(NamedTuple):
+@dataclass
+class Figures:
     """What the judges ask about. The sums leave out infinities and NaNs."""
 
-    beyond: dict[Tolerance, int]
-    lopsided: int  # an infinity or a NaN on one side only
-    over_cap: dict[Cap, int]
-    max_error: float
-    max_relative: float
-    sum_relative: float
-    products: float
-    actual_squares: float
-    golden_squares: float
+    beyond: Counter[Tolerance] = field(default_factory=Counter)
+    over_cap: Counter[Cap] = field(default_factory=Counter)
+    one_sided: int = 0  # an infinity or a NaN on one side only
+    max_relative: float = 0
+    sum_relative: float = 0
+    products: float = 0
+    actual_squares: float = 0
+    golden_squares: float = 0
+
+    @staticmethod
+    def total(parts: Iterable["Figures"]) -> "Figures":
+        total = Figures()
+        for part in parts:
+            total.beyond.update(part.beyond)
+            total.over_cap.update(part.over_cap)
+            total.one_sided += part.one_sided
+            total.max_relative = max(total.max_relative, part.max_relative)
+            total.sum_relative += part.sum_relative
+            total.products += part.products
+            total.actual_squares += part.actual_squares
+            total.golden_squares += part.golden_squares
+        return total
 
     @property
     def cosine(self) -> float:
@@ -146,25 +99,6 @@ class Comparison(NamedTuple):
     worst: tuple[int, ...]  # positions, the largest error first
 
 
-def in_chunks(work: Callable[[slice], Result], size: int) -> list[Result]:
-    """`work` on each chunk of range(size), in order; on several threads when there are many."""
-    results: dict[int, Result] = {}
-
-    def run(first: int, stop: int) -> None:
-        with np.errstate(all="ignore"):
-            for chunk in range(first, stop):
-                results[chunk] = work(slice(chunk * CHUNK, (chunk + 1) * CHUNK))
-
-    chunks = cdiv(size, CHUNK)
-    if chunks < 2 * THREAD_CHUNKS:
-        run(0, chunks)
-    else:
-        from npu_ops.cpu.threads import spread  # imports numba, which a small tensor can spare
-
-        spread(run, chunks, THREAD_CHUNKS)
-    return [results[chunk] for chunk in range(chunks)]
-
-
 @cache
 def _decoded(dtype: str) -> Array:
     """The value of every bit pattern of a narrow dtype. A look-up beats numpy's own casts."""
@@ -175,22 +109,31 @@ def _decoded(dtype: str) -> Array:
         return arrays.numbers(patterns, dtype).astype(np.float64 if roomy else np.float32)
 
 
+@cache
+def _recoded(source: str, target: str) -> Array:
+    return arrays.cast(_decoded(source), target)
+
+
 def reals(array: Array, dtype: str) -> Array:
-    """A new array of the values, in a type with room for their differences and squares."""
+    """A new array of the values, in a type wide enough for their differences and squares."""
     if element_bytes(dtype) <= 2:
         return np.asarray(_decoded(dtype).take(arrays.bits(array), mode="wrap"))
     with np.errstate(invalid="ignore"):
         return array.astype(np.complex128 if dtype.startswith("complex") else np.float64)
 
 
-def drawn(size: int, many: int) -> Array:
-    """So many positions below `size`, with repeats, and the same each time."""
-    return np.random.default_rng(0).integers(0, size, many)
+def convert(array: Array, source: str, target: str) -> Array:
+    """The same numbers in another dtype, in a new array."""
+    flat, result = array.reshape(-1), np.empty(array.size, arrays.numpy_dtype(target))
 
+    def work(part: slice) -> None:
+        if element_bytes(source) <= 2:
+            _recoded(source, target).take(arrays.bits(flat[part]), mode="wrap", out=result[part])
+        else:
+            result[part] = arrays.cast(flat[part], target)
 
-def sampled(size: int, most: int) -> Array:
-    """All positions below `size`, or a draw if they are too many."""
-    return np.arange(size) if size <= most else drawn(size, most)
+    in_chunks(work, array.size)
+    return result.reshape(array.shape)
 
 
 class _Errors:
@@ -202,9 +145,10 @@ class _Errors:
         if is_integer(dtype) and element_bytes(dtype) == 8:  # past 2^53, neighbours round together
             errors = np.maximum(errors, actual != golden)
         elif not np.isfinite(errors.max(initial=0)):
-            odd = np.flatnonzero(~np.isfinite(errors))
-            alike = (a[odd] == g[odd]) | (np.isnan(a[odd]) & np.isnan(g[odd]))
-            errors[odd], a[odd], g[odd] = np.where(alike, 0, np.inf), 0, 0
+            odd = ~np.isfinite(errors)
+            errors[odd] = np.inf
+            errors[(a == g) | (np.isnan(a) & np.isnan(g))] = 0
+            a[odd] = g[odd] = 0
         self.actual, self.golden, self.errors, self.sizes = a, g, errors, np.abs(g)
         self.stored, self.positions = (actual, golden), positions
 
@@ -212,17 +156,65 @@ class _Errors:
         if tolerance.codes:
             steps = np.subtract(*map(arrays.bits, self.stored), dtype=np.int64)
             return np.asarray((np.abs(steps) > tolerance.codes) | (self.errors == np.inf))
-        if not any(tolerance):
+        if tolerance == IDENTICAL:
             return np.asarray(self.errors > 0)
         limits = tolerance.rtol * self.sizes
         limits += tolerance.atol
         bad = self.errors > limits
-        if tolerance.room and self.positions is not None and bad.any():
+        if tolerance.allowance and self.positions is not None and bad.any():
             excess = self.errors - limits
-            near = np.flatnonzero(bad & (excess <= tolerance.room.most()))
+            near = np.flatnonzero(bad & (excess <= tolerance.allowance.most()))
             if near.size:
-                bad[near] = excess[near] > tolerance.room.at(self.positions[near])
+                bad[near] = excess[near] > tolerance.allowance.at(self.positions[near])
         return np.asarray(bad)
+
+    def put(self, bad: Array, marks: Marks, part: slice) -> None:
+        """Mark some of these elements, which all lie in one chunk."""
+        assert self.positions is not None
+        flags = bad
+        if bad.size < part.stop - part.start:
+            flags = np.zeros(part.stop - part.start, bool)
+            flags[self.positions - part.start] = bad
+        marks.put(part.start, flags)
+
+    def worst(self, floor: float) -> list[tuple[float, int]]:
+        """The largest errors above a floor, each with its negated position."""
+        assert self.positions is not None
+        errors = self.errors
+        if (top := np.flatnonzero(errors > floor)).size > WORST:
+            top = top[errors[top] >= np.partition(errors[top], -WORST)[-WORST]]
+        top = top[np.argsort(-errors[top], kind="stable")[:WORST]]
+        return list(zip(errors[top].tolist(), (-self.positions[top]).tolist(), strict=True))
+
+    def figures(self, beyond: Mapping[Tolerance, int], caps: Sequence[Cap]) -> Figures:
+        a, g, errors, one_sided = self.actual, self.golden, self.errors, 0
+        if (largest := errors.max()) == np.inf:
+            one_sided = int(np.count_nonzero(infinite := errors == np.inf))
+            largest = (errors := np.where(infinite, 0, errors)).max()
+        over_cap = {
+            cap: int(
+                np.count_nonzero((errors > cap.absolute) & (errors > cap.relative * self.sizes))
+            )
+            for cap in caps
+            if largest > cap.absolute
+        }
+        relative = errors / (self.sizes + RELATIVE_FLOOR)
+        sums = float(relative.max()), float(relative.sum()), _dot(a, g), _dot(a, a), _dot(g, g)
+        return Figures(Counter(beyond), Counter(over_cap), one_sided, *sums)
+
+
+def _errors_within(actual: Array, golden: Array, dtype: str, part: slice) -> _Errors | None:
+    """Of the elements of one chunk whose bits differ; of all its elements, if that is quicker."""
+    actual, golden = actual[part], golden[part]
+    flags = arrays.bits(actual) != arrays.bits(golden)
+    if not (differing := np.count_nonzero(flags)):
+        return None
+    if 2 * differing > flags.size:
+        return _Errors(actual, golden, dtype, np.arange(part.start, part.stop))
+    at = np.flatnonzero(flags)
+    return _Errors(
+        actual.take(at, mode="clip"), golden.take(at, mode="clip"), dtype, at + part.start
+    )
 
 
 def differs(
@@ -230,7 +222,7 @@ def differs(
 ) -> Array:
     """One boolean an element, for arrays of one shape that are small enough to copy.
 
-    `at` are their flat positions in the output, without which no element gets its room.
+    `at` are their flat positions in the output, without which no element gets its allowance.
     """
     positions = None if at is None else np.broadcast_to(at, actual.shape).ravel()
     with np.errstate(all="ignore"):
@@ -238,66 +230,33 @@ def differs(
         return errors.beyond(tolerance).reshape(actual.shape)
 
 
-def _picked(actual: Array, golden: Array, at: Array) -> tuple[Array, Array]:
-    if at.size == actual.size:
-        return actual, golden
-    return actual.take(at, mode="clip"), golden.take(at, mode="clip")
-
-
-def _store(marks: Marks, part: slice, flags: Array, at: Array, bad: Array) -> None:
-    if not bad.all():
-        flags = np.zeros_like(flags)
-        flags[at] = bad
-    marks.put(part.start, flags)
-
-
-def mark(actual: Array, golden: Array, dtype: str, tolerance: Tolerance) -> Marks:
-    """The elements of two contiguous arrays that differ by more than the tolerance."""
+def mark(
+    actual: Array, golden: Array, dtype: str, tolerance: Tolerance, among: Marks | None = None
+) -> Marks:
+    """The elements of two contiguous arrays, or those `among` them, that are beyond a tolerance."""
     actual, golden, marks = actual.reshape(-1), golden.reshape(-1), Marks.none(actual.size)
 
     def work(part: slice) -> None:
-        flags = arrays.bits(actual[part]) != arrays.bits(golden[part])
-        if (at := np.flatnonzero(flags)).size:
-            pair = _picked(actual[part], golden[part], at)
-            bad = differs(*pair, dtype, tolerance, at + part.start if tolerance.room else None)
-            _store(marks, part, flags, at, bad)
+        wanted = among is None or among.any_within(part.start, part.stop)
+        if wanted and (found := _errors_within(actual, golden, dtype, part)):
+            found.put(found.beyond(tolerance), marks, part)
 
     in_chunks(work, actual.size)
-    return marks
-
-
-def convert(array: Array, source: str, target: str) -> Array:
-    """The same numbers in another dtype, in a new array."""
-    flat, result = array.reshape(-1), np.empty(array.size, arrays.numpy_dtype(target))
-
-    def work(part: slice) -> None:
-        if element_bytes(source) <= 2:
-            _table(source, target).take(arrays.bits(flat[part]), mode="wrap", out=result[part])
-        else:
-            result[part] = arrays.cast(flat[part], target)
-
-    in_chunks(work, array.size)
-    return result.reshape(array.shape)
-
-
-@cache
-def _table(source: str, target: str) -> Array:
-    return arrays.cast(_decoded(source), target)
+    return marks if among is None else marks & among
 
 
 def _dot(a: Array, b: Array) -> float:
     return float(np.einsum("i,i", a.conj(), b).real)  # BLAS would start threads of its own
 
 
-def _squares_outside(golden: Array, dtype: str, at: Array) -> float:
-    if at.size == golden.size:
-        return 0
+def _equal_figures(golden: Array, dtype: str, skipped: Array | slice) -> Figures:
+    """Of the elements that are the same on both sides, which count only in the cosine."""
     values = reals(golden, dtype)
-    values[at] = 0
-    if np.isfinite(total := _dot(values, values)):
-        return total
-    values = values[np.isfinite(values)]
-    return _dot(values, values)
+    values[skipped] = 0
+    if not np.isfinite(squares := _dot(values, values)):
+        values = values[np.isfinite(values)]
+        squares = _dot(values, values)
+    return Figures(products=squares, actual_squares=squares, golden_squares=squares)
 
 
 def compare(
@@ -314,40 +273,20 @@ def compare(
     tolerances = list(dict.fromkeys([*marked, *counted]))
     worst: list[tuple[float, int]] = []
 
-    def work(part: slice) -> list[Any]:
-        flags = arrays.bits(actual[part]) != arrays.bits(golden[part])
-        if not (at := np.flatnonzero(flags)).size:
-            same = _squares_outside(golden[part], dtype, at)
-            return [0, 0, 0, same, same, same, *[0] * (1 + len(tolerances) + len(caps))]
-        found = _Errors(*_picked(actual[part], golden[part], at), dtype, at + part.start)
-        a, g, errors, sizes = found.actual, found.golden, found.errors, found.sizes
-        counts: list[Any] = []
+    def work(part: slice) -> list[Figures]:
+        if not (found := _errors_within(actual, golden, dtype, part)):
+            return [_equal_figures(golden[part], dtype, slice(0))]
+        beyond = {}
         for tolerance in tolerances:
-            bad = found.beyond(tolerance)
-            counts.append(np.count_nonzero(bad))
-            if counts[-1] and tolerance in marks:
-                _store(marks[tolerance], part, flags, at, bad)
-        floor = sorted(worst[-4 * WORST :])[-WORST][0] if len(worst) >= WORST else 0
-        if (top := np.flatnonzero(errors > floor)).size:
-            if top.size > WORST:
-                top = top[errors[top] >= np.partition(errors[top], -WORST)[-WORST]]
-            top = top[np.argsort(-errors[top], kind="stable")[:WORST]]
-            worst.extend(zip(errors[top].tolist(), (-at[top] - part.start).tolist(), strict=True))
-        if lopsided := np.count_nonzero(errors == np.inf):
-            errors[errors == np.inf] = 0
-        largest = errors.max(initial=0)
-        counts += [
-            np.count_nonzero(errors > np.maximum(cap, by * sizes)) if largest > cap else 0
-            for by, cap in caps
-        ]
-        relative, same = errors / (sizes + 1e-7), _squares_outside(golden[part], dtype, at)
-        sums = [float(relative.sum()), same + _dot(a, g), same + _dot(a, a), same + _dot(g, g)]
-        return [largest, relative.max(initial=0), *sums, lopsided, *counts]
+            beyond[tolerance] = int(np.count_nonzero(bad := found.beyond(tolerance)))
+            if beyond[tolerance] and tolerance in marks:
+                found.put(bad, marks[tolerance], part)
+        recent = nlargest(WORST, worst[-4 * WORST :])
+        worst.extend(found.worst(recent[-1][0] if len(recent) == WORST else 0))
+        figures = [found.figures(beyond, caps)]
+        if found.positions is not None and found.positions.size < part.stop - part.start:
+            figures.append(_equal_figures(golden[part], dtype, found.positions - part.start))
+        return figures
 
-    rows = np.array(in_chunks(work, actual.size or 1), np.float64)
-    lopsided, *counts = map(int, rows[:, 6:].sum(axis=0))
-    beyond = dict(zip(tolerances, counts, strict=False))
-    over = dict(zip(caps, counts[len(tolerances) :], strict=True))
-    peaks, sums = rows[:, :2].max(axis=0).tolist(), rows[:, 2:6].sum(axis=0).tolist()
-    positions = tuple(-position for _, position in sorted(worst, reverse=True)[:WORST])
-    return Comparison(marks, Figures(beyond, lopsided, over, *peaks, *sums), positions)
+    figures = Figures.total(each for parts in in_chunks(work, actual.size) for each in parts)
+    return Comparison(marks, figures, tuple(-position for _, position in nlargest(WORST, worst)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,20 +16,19 @@ from npu_ops.core.tiling import Tiling
 from npu_ops.files.goldens import make_inputs
 from npu_ops.ops import operator
 from npu_ops.running import compute
-from npu_ops.verification import advice, tails
+from npu_ops.verification import tails
 from npu_ops.verification.causes import dtypes, layouts, reruns
-from npu_ops.verification.causes.evidence import Guess
+from npu_ops.verification.causes.evidence import Prediction
 from npu_ops.verification.comparing import IDENTICAL, mark
 from npu_ops.verification.spots import Spots, owned
 from npu_ops.verification.storage import storages
 
 KINDS = ("random", "ties", "negative", "special", "extremes")
 
-Spoil = Callable[[Output, Array], Array]
-
 
 class Injection(NamedTuple):
-    id: str
+    id: str  # the cause
+    form: str
     message: str
     make: Callable[[Arrays], Sequence[Array]]  # from the right outputs
 
@@ -41,23 +41,28 @@ class Injected(NamedTuple):
 
 
 def injections(plan: Plan[Any], inputs: Inputs) -> dict[str, Injection]:
-    """The faults that suit this case, by message."""
-
-    def each_output(id: str, message: str, spoil: Spoil) -> Injection:
-        return Injection(id, message, lambda right: list(map(spoil, plan.outputs, right)))
+    """The faults that suit this case, by keys such as "tie_order.last_wins"."""
 
     def rerun(variation: reruns.Variation) -> Injection:
         box = whole(plan.output.shape)
-        return Injection(*variation[:2], lambda _: [each.values for each in variation.within(box)])
+        return Injection(*variation[:3], lambda _: [each.values for each in variation.within(box)])
 
-    found = [each_output(*each) for each in _of_tiles(plan)]
-    found += [rerun(reruns.own(f, plan)) for f in operator(plan.case.op).faults(plan, inputs)]
-    found += [Injection(id, words, partial(_first, f)) for id, words, f in _of_storage(plan)]
-    found += map(rerun, reruns.misreadings(plan, inputs))
-    return {each.message: each for each in found}
+    found = [
+        *_of_tiles(plan),
+        *(rerun(reruns.own(each, plan)) for each in operator(plan.case.op).faults(plan, inputs)),
+        *_of_storage(plan),
+        *map(rerun, reruns.misreadings(plan, inputs)),
+    ]
+    return {f"{each.id}.{each.form}": each for each in found}
 
 
-def inject(plan: Plan[Any], given: Mapping[str, Array], message: str) -> Injected:
+def current_key(key: str, faults: Mapping[str, Injection]) -> str:
+    """Older links name a fault by its cause and its place in the list, as "tie_order.7"."""
+    by_place = {f"{each.id}.{at}": new for at, (new, each) in enumerate(faults.items())}
+    return key if key in faults else by_place.get(key, key)
+
+
+def inject(plan: Plan[Any], given: Mapping[str, Array], key: str) -> Injected:
     """One of `injections`, on the first kind of data where it changes anything."""
     tried: list[Injected] = []
     for data in KINDS if set(plan.case.inputs) - set(given) else ["random"]:
@@ -65,7 +70,7 @@ def inject(plan: Plan[Any], given: Mapping[str, Array], message: str) -> Injecte
             inputs = make_inputs(plan, given, data)
         except CaseError:  # not every dtype has every kind of data
             continue
-        if (injection := injections(plan, inputs).get(message)) is None:
+        if (injection := injections(plan, inputs).get(key)) is None:
             continue
         golden = compute(plan, inputs) if inputs else _made_up(plan.output)
         actual = injection.make(golden)
@@ -74,7 +79,7 @@ def inject(plan: Plan[Any], given: Mapping[str, Array], message: str) -> Injecte
                 return Injected(actual, golden, inputs, data)
         tried = tried or [Injected(actual, golden, inputs, "")]
     if not tried:
-        raise CaseError(f"this case has no fault {message!r:.80}")
+        raise CaseError(f"this case has no fault {key!r:.80}")
     return tried[0]
 
 
@@ -82,31 +87,28 @@ def _made_up(output: Output) -> Arrays:
     return (random_array(output.shape, output.dtype, seeded(0)),)
 
 
-def _first(spoil: Callable[[Array], Guess], right: Arrays) -> Arrays:
-    return (spoil(right[0]).values, *right[1:])
+def _unwritten(hole: tails.Hole) -> Injection:
+    message = f"The kernel never writes {hole.name}."
+    return Injection(hole.id, hole.form, message, lambda right: [hole.left(a, 0) for a in right])
 
 
-def _unwritten(hole: tails.Hole) -> tuple[str, str, Spoil]:
-    message = f"The kernel never writes {hole.words}."
-    return hole.id, message, lambda output, right: hole.left(right, 0)
-
-
-def _of_tiles(plan: Plan[Any]) -> Iterator[tuple[str, str, Spoil]]:
+def _of_tiles(plan: Plan[Any]) -> Iterator[Injection]:
     shape, tiling = plan.output.shape, plan.tiling
-    if not (total := size([whole(shape)])):
+    if not (total := prod(shape)):
         return
+    end = Spots(plan, np.array([total - 1]))
     if tiling and (cores := [core for core, tiles in enumerate(tiling.counts) if tiles]):
         last = [tiling.tiles.tile(core, tiling.counts[core] - 1) for core in cores]
         boxes = [tile.output[-1] for tile in [t for t in last if t.tail] or last if tile.output]
         ends = np.array(sorted(ravel([stop - 1 for _, stop in box], shape) for box in boxes), int)
         yield from map(_unwritten, tails.core_ends(Spots(plan, ends), bool))
-        shares = owned(tiling, [cores[len(cores) // 2]]).items()
-        hole = tails.on_cores(tiling, "the share", advice.CORE, shape, shares)
-        yield from [_unwritten(hole._replace(id="core_unwritten"))] if shares else ()
+        if shares := owned(tiling, [cores[len(cores) // 2]]):
+            yield _unwritten(tails.core_shares(end, shares.items()))
         if pairs := _racing(tiling, cores):
             message = "A tile is overwritten by the one after next before it is stored."
-            yield "stale_tile", message, lambda output, right: _restaged(right, pairs)
-    yield from map(_unwritten, tails.blocks(Spots(plan, np.array([total - 1])), bool))
+            restaged = partial(_restaged, pairs)
+            yield Injection("stale_tile", "after_next", message, lambda a: list(map(restaged, a)))
+    yield from map(_unwritten, tails.blocks(end, bool))
 
 
 def _racing(tiling: Tiling, cores: list[int]) -> list[tuple[Region, Region]]:
@@ -116,7 +118,7 @@ def _racing(tiling: Tiling, cores: list[int]) -> list[tuple[Region, Region]]:
     return [(own, other) for own, other in pairs if size(other) >= size(own) > 0]
 
 
-def _restaged(golden: Array, pairs: list[tuple[Region, Region]]) -> Array:
+def _restaged(pairs: list[tuple[Region, Region]], golden: Array) -> Array:
     values = golden.copy()
     for own, other in pairs:
         held = np.concatenate([golden[slices(box)].ravel() for box in other])
@@ -125,10 +127,14 @@ def _restaged(golden: Array, pairs: list[tuple[Region, Region]]) -> Array:
     return values
 
 
-def _of_storage(plan: Plan[Any]) -> Iterator[tuple[str, str, Callable[[Array], Guess]]]:
+def _of_storage(plan: Plan[Any]) -> Iterator[Injection]:
+    def first(spoil: Callable[[Array], Prediction]) -> Callable[[Arrays], Arrays]:
+        return lambda right: (spoil(right[0]).values, *right[1:])
+
     name, shape, dtype = plan.output
-    for form in storages(plan, shape, dtype):
-        yield form.id, f"{name} is written {form.words}.", partial(layouts.written, form)
+    for each in storages(plan, shape, dtype):
+        message = f"{name} is written in {each.name}."
+        yield Injection(each.id, each.form, message, first(partial(layouts.written, each)))
     for other in dtypes.CONFUSED.get(dtype, ()):
         spoil = partial(dtypes.written_as, other, dtype)
-        yield "wrong_dtype", f"{name} is written as {other}.", spoil
+        yield Injection("wrong_dtype", other, f"{name} is written as {other}.", first(spoil))

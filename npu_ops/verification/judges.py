@@ -1,6 +1,6 @@
 """Who decides whether an output passes: our verdict, the user's tolerances, the vendor's rules."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from math import isfinite, log2
 from numbers import Real
 from typing import NamedTuple
@@ -47,12 +47,12 @@ class Judge(NamedTuple):
     id: str
     rule: str
     tolerance: Tolerance | None  # None for a judge that calls no single element bad
-    decide: Callable[[Figures, int], tuple[bool, str]]  # (figures, elements) -> passed, measured
+    decide: Callable[[Figures, int], tuple[bool, list[str]]]  # passed, and what was measured
     cap: Cap | None = None
 
     def verdict(self, figures: Figures, elements: int) -> JudgeVerdict:
         passed, measured = self.decide(figures, max(elements, 1))
-        return JudgeVerdict(self.id, bool(passed), self.rule, measured)
+        return JudgeVerdict(self.id, bool(passed), self.rule, ", ".join(measured))
 
 
 def own_tolerance(judge: str, rtol: float | None, atol: float | None) -> Tolerance | None:
@@ -102,13 +102,22 @@ def _ttk(dtype: str) -> Judge:
     return _by_share("ttk", tolerance, 0.01, Cap(0, cap))
 
 
-def _within(tolerance: Tolerance) -> str:
-    if not any(tolerance):
-        return "identical"
-    if tolerance.codes:
-        return "within one code"
-    within = f"within {_number(tolerance.atol)} + {_number(tolerance.rtol)} |golden|"
-    return f"{within}, plus what its own scale allows" if tolerance.room else within
+def _conditions(tolerance: Tolerance, share: float, cap: Cap | None) -> Iterator[str]:
+    """What a judge needs, each as an entry of a list."""
+    good = f"{100 - 100 * share:g}%"
+    bound = f"{_number(tolerance.atol)} + {_number(tolerance.rtol)} |golden|"
+    if tolerance == IDENTICAL:
+        yield f"{good} of elements identical"
+    elif tolerance.codes:
+        yield f"{good} of elements within one code"
+    elif tolerance.allowance:
+        yield f"{good} of elements within {bound}, plus what their own scale allows"
+    else:
+        yield f"{good} of elements within {bound}"
+    if cap and cap.relative:
+        yield f"no error over both {cap.absolute:g} and {CAP_ULPS} ULP"
+    elif cap:
+        yield f"no error over {cap.absolute:g}"
 
 
 def _number(value: float) -> str:
@@ -123,40 +132,34 @@ def share_text(part: int, whole: int) -> str:
 
 
 def _by_share(id: str, tolerance: Tolerance, share: float, cap: Cap | None = None) -> Judge:
-    who = f"{100 - 100 * share:g}% of elements" if share else "every element"
-    rule = f"{who} {_within(tolerance)}"
-    if cap and cap.relative:
-        rule += f"; no error over both {cap.absolute:g} and {CAP_ULPS} ULP"
-    elif cap:
-        rule += f"; no error over {cap.absolute:g}"
-
-    def decide(figures: Figures, elements: int) -> tuple[bool, str]:
+    def decide(figures: Figures, elements: int) -> tuple[bool, list[str]]:
         bad = figures.beyond[tolerance]
-        wild = figures.over_cap[cap] + figures.lopsided if cap else 0
-        measured = f"{bad:,} bad ({share_text(bad, elements)})" if bad else "none bad"
-        measured += f", {wild:,} over the cap" if wild else ""
+        wild = figures.over_cap[cap] + figures.one_sided if cap else 0
+        measured = [f"{bad:,} bad ({share_text(bad, elements)})" if bad else "none bad"]
+        if wild:
+            measured.append(f"{wild:,} over the cap")
         return bad / elements <= share and not wild, measured
 
-    return Judge(id, rule, tolerance, decide, cap)
+    return Judge(id, "; ".join(_conditions(tolerance, share, cap)), tolerance, decide, cap)
 
 
 def _by_relative_error(threshold: float) -> Judge:
-    def decide(figures: Figures, elements: int) -> tuple[bool, str]:
+    def decide(figures: Figures, elements: int) -> tuple[bool, list[str]]:
         mean, largest = figures.sum_relative / elements, figures.max_relative
-        passed = mean < threshold and largest < 10 * threshold and not figures.lopsided
-        return passed, f"MERE {mean:.3g}, MARE {largest:.3g}{_lopsided(figures)}"
+        passed = mean < threshold and largest < 10 * threshold and not figures.one_sided
+        return passed, [f"MERE {mean:.3g}", f"MARE {largest:.3g}", *_one_sided(figures)]
 
     rule = f"mean relative error under {_number(threshold)}, the largest under 10 times that"
     return Judge("mere_mare", rule, None, decide)
 
 
-def _by_cosine(figures: Figures, elements: int) -> tuple[bool, str]:
-    passed = figures.cosine > 0.99 and not figures.lopsided
-    return passed, f"cosine {figures.cosine:.6f}{_lopsided(figures)}"
+def _by_cosine(figures: Figures, elements: int) -> tuple[bool, list[str]]:
+    passed = figures.cosine > 0.99 and not figures.one_sided
+    return passed, [f"cosine {figures.cosine:.6f}", *_one_sided(figures)]
 
 
-def _lopsided(figures: Figures) -> str:
-    return f"; {figures.lopsided:,} NaN or infinite on one side" if figures.lopsided else ""
+def _one_sided(figures: Figures) -> list[str]:
+    return [f"{figures.one_sided:,} NaN or infinite on one side"] if figures.one_sided else []
 
 
 _COSINE = Judge("cosine", "cosine similarity above 0.99", None, _by_cosine)

@@ -9,9 +9,10 @@ import numpy as np
 from npu_ops.core.arrays import Array
 from npu_ops.core.dtypes import is_integer
 from npu_ops.core.plan import Plan
-from npu_ops.verification.comparing import IDENTICAL, Marks, Tolerance, compare
+from npu_ops.verification.comparing import IDENTICAL, Tolerance, compare
 from npu_ops.verification.judges import judges
 from npu_ops.verification.locating import locate
+from npu_ops.verification.marks import Marks
 from npu_ops.verification.misfits import Received
 from npu_ops.verification.report import BadElement, Judged
 from npu_ops.verification.spots import SAMPLE, Spots, value_text
@@ -65,13 +66,13 @@ def judge_output(
     at = np.array(worst, np.int64)
     judged = Judged(
         output=output,
-        passed=decider.verdict(figures, golden.size).passed and not received.form,
+        passed=decider.verdict(figures, golden.size).passed and not received.misfit,
         mismatches=marks[chosen].count,
-        differing=0 if received.form and not location else marks[IDENTICAL].count,
+        differing=0 if received.misfit and not location else marks[IDENTICAL].count,
         verdicts=tuple(each.verdict(figures, golden.size) for each in panel.values()),
         location=location,
         worst=elements(plan, at.tolist(), actual.reshape(-1)[at], golden.reshape(-1)[at]),
-        form=received.form,
+        misfit=received.misfit,
     )
     return Examined(plan, judged, received, golden, marks, chosen, default)
 

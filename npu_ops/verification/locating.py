@@ -11,18 +11,25 @@ from npu_ops.core.arrays import Array
 from npu_ops.core.boxes import size
 from npu_ops.core.decisions import Output
 from npu_ops.core.plan import Plan
-from npu_ops.core.words import count, runs, span
+from npu_ops.core.words import count, numbered, runs, span
 from npu_ops.ops import axis_names
 from npu_ops.verification import tails
-from npu_ops.verification.comparing import drawn
-from npu_ops.verification.spots import TILE_SAMPLE, Spots, cores_text, spatial_axes, value_text
+from npu_ops.verification.marks import different, drawn
+from npu_ops.verification.spots import (
+    TILE_SAMPLE,
+    Spots,
+    cores_text,
+    spatial_axes,
+    value_text,
+    within,
+)
 
 TRIAL = 16  # elements that must lie in a tail before all are tried
 CHANCE = 0.01  # a pattern is named only if scattered errors would show it more seldom than this
 
 
 class Pattern(NamedTuple):
-    words: str  # follows "lie"
+    place: str  # such as "on the border"
     share: float  # of the tensor's elements that lie so
     tail: tails.Hole | None = None
     whole_cores: bool = False
@@ -43,6 +50,17 @@ class Location(NamedTuple):
     border: int
     by_channel: dict[int, int]
     by_block_offset: tuple[int, ...]  # by element within the 32-byte block
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            **{key: value for key, value in self._asdict().items() if key != "spots"},
+            "pattern": self.pattern and self.pattern.place,
+            "cores": list(self.cores),
+            "by_core": [list(pair) for pair in self.by_core.items()],
+            "by_tile": [[*tile, bad] for tile, bad in self.by_tile.items()],
+            "by_channel": [list(pair) for pair in self.by_channel.items()],
+            "by_block_offset": list(self.by_block_offset),
+        }
 
 
 def channel_axis(plan: Plan[Any], output: Output) -> int | None:
@@ -67,9 +85,10 @@ def locate(spots: Spots, values: Array | None) -> Location:
     channel, block = channel_axis(spots.plan, spots.output), spots.block
     offsets = tally(spots.positions % block)
     pattern = _best_pattern(spots)
+    sentences = _where(spots, pattern), _held(spots, values), _whole_rows(spots), _stored_at(spots)
     return Location(
         spots=spots,
-        sentence=_sentence(spots, values, pattern) + _whole_rows(spots) + _stored_at(spots),
+        sentence=" ".join(filter(None, sentences)),
         pattern=pattern,
         sampled=scale > 1,
         cores=cores,
@@ -99,13 +118,17 @@ def _best_pattern(spots: Spots) -> Pattern | None:
 
 def _tail_patterns(spots: Spots) -> Iterator[Pattern]:
     def holding(family: tails.Family, these: Spots) -> list[tails.Hole]:
-        return [hole for hole in family(these, bool) if hole.holds(these.positions).all()]
+        return [
+            hole
+            for hole in family(these, bool)
+            if within(hole.region, hole.shape, these.positions).all()
+        ]
 
     few = Spots(spots.plan, spots.some(TRIAL))
     for family in tails.FAMILIES:
         for hole in holding(family, spots) if holding(family, few) else ():
             share = size(hole.region) / (hole.among or prod(hole.shape))
-            yield Pattern(f"in {hole.words}", share, hole)
+            yield Pattern(f"in {hole.name}", share, hole)
 
 
 def _tiling_patterns(spots: Spots) -> Iterator[Pattern]:
@@ -128,7 +151,7 @@ def _tiling_patterns(spots: Spots) -> Iterator[Pattern]:
         anywhere = Spots(spots.plan, drawn(total, TILE_SAMPLE))
         share = held * float(np.isin(anywhere.owners[1], turns).mean())
     if turns.size * len(cores) == pairs:
-        where = f"in iteration{'s' * (turns.size > 1)} {runs(turns.tolist())} of {whose}"
+        where = f"in {numbered('iteration', turns.tolist())} of {whose}"
         yield Pattern(where, share if spots.positions.size >= 2 * pairs else 1)
     elif pairs <= TILE_SAMPLE:
         where = f"in {pairs} of the {sum(tiling.counts):,} tiles, on {whose}"
@@ -136,7 +159,7 @@ def _tiling_patterns(spots: Spots) -> Iterator[Pattern]:
 
 
 def _lane_patterns(spots: Spots) -> Iterator[Pattern]:
-    offsets = np.unique(spots.positions % spots.block).tolist()
+    offsets = different(spots.positions % spots.block)
     if spots.positions.size >= 4 * len(offsets) and np.ptp(spots.positions) > 2 * spots.block:
         yield Pattern(f"at element {runs(offsets)} of a 32-byte block", len(offsets) / spots.block)
 
@@ -153,7 +176,7 @@ def _shape_patterns(spots: Spots) -> Iterator[Pattern]:
         where = "on the border" if reach == 1 else f"within {reach} elements of the border"
         yield Pattern(where, 1 - inner)
     for axis, extent in enumerate(shape if len(shape) > 1 else ()):
-        used = np.unique(spots.index[axis]).tolist()
+        used = different(spots.index[axis])
         if spots.positions.size >= 4 * len(used):
             yield Pattern(f"at {names[axis]} = {runs(used)}", len(used) / extent)
 
@@ -168,8 +191,12 @@ def _whole_rows(spots: Spots) -> str:
     if stop - start == rows or spots.total < max(0.85 * (stop - start) * shape[-1], 3):
         return ""
     if stop == rows and stop - start > 1:
-        return f" They fill the last {stop - start:,} rows, {span(start, stop)}."
-    return f" They fill row{'s' * (stop - start > 1)} {span(start, stop)} of {rows:,}."
+        return f"They fill the last {stop - start:,} rows, {span(start, stop)}."
+    return (
+        f"They fill row {start} of {rows:,}."
+        if stop == start + 1
+        else f"They fill rows {span(start, stop)} of {rows:,}."
+    )
 
 
 def _stored_at(spots: Spots) -> str:
@@ -178,23 +205,33 @@ def _stored_at(spots: Spots) -> str:
         return ""
     numbers = np.unique(tiling.site_of(spots.output.name, spots.index)).tolist()
     sites = list(dict.fromkeys(str(tiling.sites[number]) for number in numbers if number >= 0))
-    return f" The kernel stores there at {', '.join(sites[:4])}." if sites else ""
+    return f"The kernel stores there at {', '.join(sites[:4])}." if sites else ""
 
 
-def _sentence(spots: Spots, values: Array | None, pattern: Pattern | None) -> str:
-    seen, total, output, cores = spots.positions.size, spots.total, spots.output, spots.cores
-    alike = values is not None and bool((arrays.bits(values) == arrays.bits(values)[0]).all())
-    value = value_text(values[0], output.dtype) if values is not None and alike else ""
+def _where(spots: Spots, pattern: Pattern | None) -> str:
+    seen, total, output = spots.positions.size, spots.total, spots.output
     if total == 1:
-        core, iteration = (int(part[0]) for part in spots.owners)
-        owner = f" (core {core}, iteration {iteration})" if core >= 0 else ""
-        holds = f" and is {value}" if value else ""
-        return f"It is at {[int(part[0]) for part in spots.index]}{owner}{holds}."
-    are = f" and are {'zero' if value == '0' else value}" if value else ""
-    who = "Both" if total == 2 else f"All {total:,}" if seen == total else f"All {seen:,} sampled"
+        index, (core, iteration) = (
+            [int(a[0]) for a in each] for each in (spots.index, spots.owners)
+        )
+        if core < 0:
+            return f"It is at {index}."
+        return f"It is at {index} (core {core}, iteration {iteration})."
+    if pattern and seen < total:
+        return f"All {seen:,} sampled lie {pattern.place}."
     if pattern:
-        return f"{who} lie {pattern.words}{are}."
+        return f"Both lie {pattern.place}." if total == 2 else f"All {total:,} lie {pattern.place}."
     if total >= 0.9 * prod(output.shape):
-        return f"They lie all over {output.name}{are}."
-    over = f", on {count(len(cores), 'core')}," if cores else ""
-    return f"They lie{over} in no pattern of tile, border, channel or block{are}."
+        return f"They lie all over {output.name}."
+    if spots.cores:
+        cores = count(len(spots.cores), "core")
+        return f"They lie on {cores}, in no pattern of tile, border, channel or block."
+    return "They lie in no pattern of tile, border, channel or block."
+
+
+def _held(spots: Spots, values: Array | None) -> str:
+    """The one value that they all hold, if they do."""
+    if values is None or (arrays.bits(values) != arrays.bits(values)[0]).any():
+        return ""
+    value = value_text(values[0], spots.output.dtype)
+    return f"It holds {value}." if spots.total == 1 else f"Each holds {value}."

@@ -27,7 +27,7 @@ PROBE = 512
 
 class Received(NamedTuple):
     array: Array  # in the case's shape and dtype
-    form: str = ""  # the wrong form that it came in, which fails it
+    misfit: str = ""  # says in which wrong form it came, which fails it
     cause: Cause | None = None  # exact if it leaves nothing to explain, whatever the mismatches
     slack: Tolerance | None = None  # the rounding that the wrong dtype brought
 
@@ -35,7 +35,7 @@ class Received(NamedTuple):
 class _Decoding(NamedTuple):
     at: Callable[[Array], Array]  # the values at some flat positions
     whole: Callable[[], Array]
-    form: str
+    misfit: str
     cause: Cause
     slack: Tolerance | None = None
 
@@ -58,21 +58,24 @@ def receive(
     best = max(_decodings(fitted, plan, noise), key=agreement, default=None)
     if best is None or (not same_axes(array.shape, shape) and agreement(best) < 0.5):
         raise CaseError(fitted.misfit)
-    return Received(best.whole().reshape(shape), best.form, best.cause, best.slack)
+    return Received(best.whole().reshape(shape), best.misfit, best.cause, best.slack)
 
 
 def _resized(
     array: Array, output: Output, noise: Tolerance, faults: Iterable[Fault]
 ) -> Received | None:
     """The output of one of the operator's faults that change its shape, if this is one."""
-    size, noise = prod(output.shape), noise._replace(room=None)
+    size, noise = prod(output.shape), noise._replace(allowance=None)
     for fault in faults:
         if not fault.shape or prod(fault.shape) != array.size:
             continue
         if not mark(array, fault.compute(whole(fault.shape))[0], output.dtype, noise).count:
-            form = f"with {count(array.size, 'element')}, where the case has {list(output.shape)}"
+            misfit = (
+                f"{output.name} came with {count(array.size, 'element')}, where the case has "
+                f"{list(output.shape)}. It is judged as cut or filled to that size."
+            )
             values = dtypes.reinterpret(array, output.dtype, size).reshape(output.shape)
-            return Received(values, form, Cause(fault.id, True, fault.message, fault.advice))
+            return Received(values, misfit, Cause(fault.id, True, fault.message, fault.advice))
     return None
 
 
@@ -82,25 +85,29 @@ def _converted(flat: Array, source: str, target: str, at: Array | slice = slice(
 
 def _decodings(fitted: Fitted, plan: Plan[Any], noise: Tolerance) -> Iterator[_Decoding]:
     flat, dtype, (name, shape, wanted) = fitted.array.reshape(-1), fitted.dtype, plan.output
-    size, says = prod(shape), f"the case says row-major {wanted} {list(shape)}"
+    size, expected = prod(shape), f"row-major {wanted} {list(shape)}"
 
-    def as_dtype(other: str, form: str, message: str) -> _Decoding:
+    def as_dtype(other: str, misfit: str, message: str) -> _Decoding:
         values = flat.view(np.uint8)[: size * element_bytes(other)].view(arrays.numpy_dtype(other))
         read = partial(_converted, values, other, wanted)
         cause = Cause("wrong_dtype", False, message, dtypes.ADVICE)
-        return _Decoding(read, read, form, cause, dtypes.slack(wanted, other, noise))
+        return _Decoding(read, read, misfit, cause, dtypes.slack(wanted, other, noise))
 
     # An array of another shape is never read as flat: 3x2 is not 2x3.
     flat_enough = flat.size != size or same_axes(fitted.array.shape, shape)
     for other in dict.fromkeys([dtype, *dtypes.CONFUSED.get(wanted, ())]) if flat_enough else ():
         if flat.nbytes == size * element_bytes(other):
-            yield as_dtype(other, f"as {other}", f"{name} was written as {other}, but {says}.")
+            misfit = f"{name} came as {other}, and is judged as read that way."
+            message = f"{name} was written as {other}, but the case says {expected}."
+            yield as_dtype(other, misfit, message)
     if dtype != wanted and flat_enough and flat.nbytes >= size * element_bytes(wanted):
         message = f"{name} was written as {wanted}, as the case says, but was read as {dtype}."
-        yield as_dtype(wanted, f"as {wanted} bits labelled {dtype}", message)
+        misfit = f"{name} came as {wanted} bits labelled {dtype}, and is judged as {wanted}."
+        yield as_dtype(wanted, misfit, message)
     for each in storages(plan, shape, wanted) if dtype == wanted and size else ():
         if flat.size == each.size:
-            message = f"{name} was written {each.words}, but {says}."
+            message = f"{name} was written in {each.name}, but the case says {expected}."
+            misfit = f"{name} came in {each.name}, and is judged as read that way."
             cause = Cause(each.id, False, message, each.advice)
             read = partial(each.read, shape, flat)
-            yield _Decoding(read, partial(each.load, flat), each.words, cause)
+            yield _Decoding(read, partial(each.load, flat), misfit, cause)

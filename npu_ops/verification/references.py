@@ -14,7 +14,8 @@ from npu_ops.core.plan import Plan
 from npu_ops.files.goldens import exported_inputs
 from npu_ops.ops import operator
 from npu_ops.running import compute, gather_inputs
-from npu_ops.verification.comparing import IDENTICAL, Tolerance, differs, mark, reals, sampled
+from npu_ops.verification.comparing import IDENTICAL, Tolerance, differs, mark, reals
+from npu_ops.verification.marks import sampled
 from npu_ops.verification.report import Source
 from npu_ops.verification.tolerances import PRECISIONS, rounds
 

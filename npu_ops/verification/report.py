@@ -45,45 +45,37 @@ class Judged(NamedTuple):
     verdicts: tuple[JudgeVerdict, ...]
     location: Location | None
     worst: tuple[BadElement, ...]
-    form: str = ""  # that it came in, if that is not the case's
+    misfit: str = ""  # says in which form it came, if that is not the case's
     sample: bool = False  # the mismatches are those of a log, and there may be more
 
     @property
     def summary(self) -> str:
+        where = self.location.sentence if self.location else ""
+        return " ".join(filter(None, [self.misfit, self._tally(), where]))
+
+    def _tally(self) -> str:
         name, size = self.output.name, prod(self.output.shape)
+        values, share = count(size, "value"), share_text(self.mismatches, size)
         if self.sample:
-            words = f"At least {self.mismatches:,} of {count(size, 'value')} of {name} went wrong."
-        elif self.mismatches:
-            share, verb = share_text(self.mismatches, size), "is" if self.mismatches == 1 else "are"
-            words = f"{self.mismatches:,} of {count(size, 'value')} of {name} ({share}) {verb} bad."
-        elif self.differing:
-            words = (
+            return f"At least {self.mismatches:,} of {values} of {name} went wrong."
+        if self.mismatches == 1:
+            return f"1 of {values} of {name} ({share}) is bad."
+        if self.mismatches:
+            return f"{self.mismatches:,} of {values} of {name} ({share}) are bad."
+        if self.differing:
+            return (
                 f"{name} is within tolerance, with {count(self.differing, 'value')} not identical."
             )
-        else:
-            words = f"{name} is identical to the golden."
-        if self.form:
-            words = f"{name} came {self.form}. Read that way, {words}"
-        return f"{words} {self.location.sentence}" if self.location else words
+        return f"{name} is identical to the golden."
 
     def to_dict(self) -> dict[str, Any]:
-        location = self.location and self.location._asdict() | {
-            "pattern": self.location.pattern and self.location.pattern.words,
-            "cores": list(self.location.cores),
-            "by_core": [list(pair) for pair in self.location.by_core.items()],
-            "by_tile": [[*tile, bad] for tile, bad in self.location.by_tile.items()],
-            "by_channel": [list(pair) for pair in self.location.by_channel.items()],
-            "by_block_offset": list(self.location.by_block_offset),
-        }
-        if location:
-            del location["spots"]
         return {
             "name": self.output.name,
             "passed": self.passed,
             "mismatches": self.mismatches,
             "differing": self.differing,
             "judges": [verdict._asdict() for verdict in self.verdicts],
-            "location": location,
+            "location": self.location and self.location.to_dict(),
             "worst": [
                 vars(each) | {"index": list(each.index), "owner": each.owner and [*each.owner]}
                 for each in self.worst
@@ -125,8 +117,11 @@ class Report:
 
     @property
     def headline(self) -> str:
-        by = "" if self.judge == "default" or self.source == "pasted" else f" by {self.judge}"
-        return "No verdict" if self.undecided else f"{'Passed' if self.passed else 'Failed'}{by}"
+        if self.undecided:
+            return "No verdict"
+        if self.judge == "default" or self.source == "pasted":
+            return "Passed" if self.passed else "Failed"
+        return f"Passed by {self.judge}" if self.passed else f"Failed by {self.judge}"
 
     @property
     def detail(self) -> str:
@@ -223,16 +218,20 @@ def _judge_rows(judged: Judged) -> list[tuple[str, str]]:
 
 
 def _element_row(element: BadElement) -> tuple[str, str]:
-    owner = " (core {}, iteration {})".format(*element.owner) if element.owner else ""
-    site = f", stored at {element.site}" if element.site else ""
-    site = f", just past the end of the store at {element.site}" if element.left_out else site
-    return str(list(element.index)), f"{element.actual}, should be {element.golden}{owner}{site}"
+    facts = [element.actual, f"should be {element.golden}"]
+    if element.owner:
+        facts.append("core {}, iteration {}".format(*element.owner))
+    if element.left_out:
+        facts.append(f"just past the end of the store at {element.site}")
+    elif element.site:
+        facts.append(f"stored at {element.site}")
+    return str(list(element.index)), ", ".join(facts)
 
 
 def _counts(counts: dict[Any, int]) -> str:
     most = sorted(filter(counts.get, counts), key=lambda label: -counts[label])
-    more = f" and {len(most) - LISTED:,} more" if len(most) > LISTED else ""
-    return ", ".join(f"{label}: {counts[label]:,}" for label in sorted(most[:LISTED])) + more
+    listed = ", ".join(f"{label}: {counts[label]:,}" for label in sorted(most[:LISTED]))
+    return f"{listed} and {len(most) - LISTED:,} more" if most[LISTED:] else listed
 
 
 def _where_rows(location: Location) -> list[tuple[str, str]]:

@@ -18,8 +18,8 @@ from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.plan import Plan
 from npu_ops.core.tiles import Tile
 from npu_ops.core.tiling import Tiling
-from npu_ops.core.words import runs
-from npu_ops.verification.comparing import Marks
+from npu_ops.core.words import numbered
+from npu_ops.verification.marks import Marks, different
 
 SAMPLE = 2**16  # bad elements that are located one by one
 TILE_SAMPLE = 256  # tiles that are looked up one by one, to count
@@ -108,7 +108,7 @@ class Spots:
     @cached_property
     def cores(self) -> tuple[int, ...]:
         """A sample can miss a core with few of the marks, so the others are searched."""
-        found, tiling, marks = set(np.unique(self.owners[0]).tolist()), self.plan.tiling, self.marks
+        found, tiling, marks = set(different(self.owners[0])), self.plan.tiling, self.marks
         if tiling and marks and marks.count > self.positions.size:
             unseen = {core for core, tiles in enumerate(tiling.counts) if tiles} - found
             if unseen and (regions := core_regions(tiling)):
@@ -141,6 +141,17 @@ class Spots:
             yield from (tiling.tiles.tile(*pair) for pair in rest if pair not in seen)
 
 
+def within(region: Region, shape: tuple[int, ...], positions: Array) -> Array:
+    """Whether each of some ascending flat positions lies in a region."""
+    inside, index = np.zeros(positions.size, bool), unravel(positions, shape)
+    for box in region:
+        ends = [ravel([span[end] - end for span in box], shape) + end for end in (0, 1)]
+        near = slice(*positions.searchsorted(ends))
+        axes = zip(index, box, strict=True)
+        inside[near] |= np.all([(a <= at[near]) & (at[near] < b) for at, (a, b) in axes], 0)
+    return inside
+
+
 def block_elements(dtype: str) -> int:
     return BLOCK_BYTES // element_bytes(dtype)
 
@@ -161,7 +172,7 @@ def cores_text(cores: Iterable[int], tiling: Tiling) -> str:
     found = sorted(set(cores))
     if len(found) == tiling.working_cores > 1:
         return "each core"
-    return f"core{'s' * (len(found) > 1)} {runs(found)}"
+    return numbered("core", found)
 
 
 def value_text(value: Array, dtype: str) -> str:
@@ -198,7 +209,7 @@ def _any_within(marks: Marks, shape: tuple[int, ...], box: Box) -> bool:
     axis = next((axis for axis, extent in enumerate(extents(box)) if extent > 1), len(box) - 1)
     start = ravel([first * (at <= axis) for at, (first, _) in enumerate(box)], shape)
     slab = (extents(box)[axis], *shape[axis + 1 :])
-    if not marks.words[start // 64 : (start + prod(slab)) // 64 + 1].any():
+    if not marks.any_within(start, start + prod(slab)):
         return False
     flags = marks.flags(start, start + prod(slab)).reshape(slab)
     return bool(flags[(slice(None), *slices(box[axis + 1 :]))].any())

@@ -23,8 +23,8 @@ LAYOUT_ADVICE = "Convert between that layout and the case's row-major one, or de
 
 class Storage(NamedTuple):
     id: str  # the cause, when it is taken for the plain form
-    kind: tuple[object, ...]  # the same for outputs that are stored alike
-    words: str  # follows "written" or "read"
+    form: str  # the same for outputs that are stored alike; links name an injected fault by it
+    name: str  # such as "NHWC" or "column-major order"
     advice: str
     size: int  # elements stored, padding included
     offsets: Callable[[Sequence[Array]], Array]  # where plain indices are stored
@@ -49,16 +49,15 @@ def _storages(plan: Plan[Any], shape: Shape, dtype: str) -> Iterator[Storage]:
     for name in layouts.layouts_for(rank):
         blocked = "C0" in layouts.layout_axes(name)
         for c0 in dict.fromkeys((block, layouts.FRACTAL_ROWS) if blocked else (block,)):
-            words = f"as {name}" + (f" with blocks of {c0} channels" if blocked else "")
-            yield _laid_out(shape, dtype, name, c0, words)
+            yield _laid_out(shape, dtype, name, c0, blocked)
     axes = tuple(range(rank))
     orders = {
-        axes[::-1]: "in column-major order",
-        (*axes[1:], 0): "with the first axis last",
-        (*axes[:-2], *axes[:-3:-1]): "with the last two axes swapped",
+        axes[::-1]: ("reversed", "column-major order"),
+        (*axes[1:], 0): ("first_last", "an order with the first axis last"),
+        (*axes[:-2], *axes[:-3:-1]): ("transposed", "an order with the last two axes swapped"),
     }
-    for order, words in orders.items() if rank > 1 else ():
-        yield _transposed(shape, order, words)
+    for order, (form, name) in orders.items() if rank > 1 else ():
+        yield _transposed(shape, order, form, name)
 
 
 def _pitched(shape: Shape, row: int, pitch: int, remedy: str) -> Storage:
@@ -75,17 +74,17 @@ def _pitched(shape: Shape, row: int, pitch: int, remedy: str) -> Storage:
     def load(stored: Array) -> Array:
         return np.ascontiguousarray(stored.reshape(-1, pitch)[:, :row]).reshape(shape)
 
-    words = f"at a 32-byte row pitch (row 1 starts at element {pitch}, not {row})"
+    name = f"rows at a 32-byte pitch (row 1 starts at element {pitch}, not {row})"
     size = prod(shape) // row * pitch
-    return Storage("row_pitch", (row, pitch), words, remedy, size, offsets, store, load)
+    return Storage("row_pitch", f"row_{row}", name, remedy, size, offsets, store, load)
 
 
-def _laid_out(shape: Shape, dtype: str, name: str, c0: int, words: str) -> Storage:
+def _laid_out(shape: Shape, dtype: str, name: str, c0: int, blocked: bool) -> Storage:
     width = element_bytes(dtype)
     return Storage(
         "wrong_layout",
-        (name, c0 if "C0" in layouts.layout_axes(name) else 0),
-        words,
+        f"{name}_{c0}" if blocked else name,
+        f"{name} with blocks of {c0} channels" if blocked else name,
         LAYOUT_ADVICE,
         prod(layouts.layout_shape(shape, name, width, c0=c0)),
         partial(layouts.offsets, name=name, shape=shape, itemsize=width, c0=c0),
@@ -94,7 +93,7 @@ def _laid_out(shape: Shape, dtype: str, name: str, c0: int, words: str) -> Stora
     )
 
 
-def _transposed(shape: Shape, order: Shape, words: str) -> Storage:
+def _transposed(shape: Shape, order: Shape, form: str, name: str) -> Storage:
     turned, turns = [shape[axis] for axis in order], [order]
     if order[-1] == 0 and order[0] > 1:
         # Reversing all axes at once would miss the cache at each element, so the first goes apart.
@@ -114,20 +113,24 @@ def _transposed(shape: Shape, order: Shape, words: str) -> Storage:
     def offsets(index: Sequence[Array]) -> Array:
         return np.asarray(ravel([index[axis] for axis in order], turned))
 
-    return Storage("wrong_layout", order, words, LAYOUT_ADVICE, prod(shape), offsets, store, load)
+    return Storage("wrong_layout", form, name, LAYOUT_ADVICE, prod(shape), offsets, store, load)
 
 
-def taken_for_row_major(shape: Shape) -> Iterator[tuple[Storage, str]]:
+def taken_for_row_major(shape: Shape) -> Iterator[Storage]:
     """The reverse mistake: the data has its axes in another order, and is read as row-major."""
     axes = tuple(range(len(shape)))
     if len(shape) > 2:
-        yield _taken_for_row_major(shape, (0, *axes[2:], 1)), "channels-last"
+        yield _taken_for_row_major(
+            shape, (0, *axes[2:], 1), "from_channels_last", "channels-last order"
+        )
     if len(shape) in (2, 4, 5):
-        yield _taken_for_row_major(shape, (*axes[:-2], *axes[:-3:-1])), "transposed"
+        yield _taken_for_row_major(
+            shape, (*axes[:-2], *axes[:-3:-1]), "from_transposed", "transposed order"
+        )
 
 
-def _taken_for_row_major(shape: Shape, order: Shape) -> Storage:
-    last = _transposed(shape, order, "row-major")
+def _taken_for_row_major(shape: Shape, order: Shape, form: str, name: str) -> Storage:
+    last = _transposed(shape, order, form, name)
 
     def offsets(index: Sequence[Array]) -> Array:
         stored = unravel(ravel(index, shape), [shape[axis] for axis in order])

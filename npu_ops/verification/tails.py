@@ -13,17 +13,21 @@ import numpy as np
 
 from npu_ops.core import arrays
 from npu_ops.core.arrays import Array
-from npu_ops.core.boxes import Region, extents, flat_region, ravel, round_up, size, slices, unravel
+from npu_ops.core.boxes import Region, extents, flat_region, ravel, round_up, size, slices
 from npu_ops.core.tiles import Tile
 from npu_ops.core.tiling import Tiling
 from npu_ops.core.words import count
 from npu_ops.verification import advice
-from npu_ops.verification.comparing import Marks
+from npu_ops.verification.marks import Marks
 from npu_ops.verification.spots import Spots, cores_text, owned, row_lengths
 
 TRIAL_TILES = 8
 ONE_SLICE = "The copy moves only the first slice of a tile: loop over the rest, or set blockCount."
 PACKED_COUNT = "Compute rows * pitch lanes: in UB each row is padded to whole 32-byte blocks."
+_AFTER_FIRST = {  # by the axes of a slice
+    1: "what follows the first row of each tile",
+    2: "what follows the first plane of each tile",
+}
 
 Keep = Callable[[Region], bool]  # whether one core's or one tile's end belongs to the hole
 
@@ -31,26 +35,17 @@ Keep = Callable[[Region], bool]  # whether one core's or one tile's end belongs 
 class Hole(NamedTuple):
     """A part of one output that a kernel may leave unwritten."""
 
-    words: str  # follows "never writes", or "lie in"
+    name: str  # such as "the last tile of core 3"
     advice: str
     shape: tuple[int, ...]  # the view of the output that the region indexes
     region: Region
     id: str = "tail_unwritten"
+    form: str = ""  # of one that can be injected: what links call it
     natural: bool = True  # its edges are those of blocks, tiles or cores, not fitted to the data
     firm: bool = True
     choices: int = 1  # other holes of its kind and size that would have served as well
     planned: bool = False  # the plan itself says that nothing is written there
     among: int = 0  # the elements of the tiles that it was sought in; 0 for the whole tensor
-
-    def holds(self, positions: Array) -> Array:
-        """Whether each of some ascending flat positions lies in it."""
-        inside, index = np.zeros(positions.size, bool), unravel(positions, self.shape)
-        for box in self.region:
-            ends = [ravel([span[end] - end for span in box], self.shape) + end for end in (0, 1)]
-            near = slice(*positions.searchsorted(ends))
-            axes = zip(index, box, strict=True)
-            inside[near] |= np.all([(a <= at[near]) & (at[near] < b) for at, (a, b) in axes], 0)
-        return inside
 
     def marks(self) -> Marks:
         """Its elements. Only the stretch of the tensor that it lies in is touched."""
@@ -85,26 +80,38 @@ def last_of(region: Region, elements: int) -> Region:
 
 
 def on_cores(
-    tiling: Tiling,
-    words: str,
-    advice: str,
-    shape: tuple[int, ...],
-    parts: Iterable[tuple[int, Region]],
+    spots: Spots, name: str, advice: str, parts: Iterable[tuple[int, Region]], form: str = ""
 ) -> Hole:
-    """The last cores are what too small a launch leaves out; any others are a free choice."""
+    """A part of some cores' work. `name` has a slot for the {cores}.
+
+    The last cores are what too small a launch leaves out; any others are a free choice.
+    """
+    tiling = spots.plan.tiling
+    assert tiling
     listed, working = list(parts), tiling.working_cores
     cores, region = {core for core, _ in listed}, tuple(b for _, part in listed for b in part)
     choices = 1 if cores == set(range(working - len(cores), working)) else comb(working, len(cores))
-    return Hole(f"{words} of {cores_text(cores, tiling)}", advice, shape, region, choices=choices)
+    name = name.format(cores=cores_text(cores, tiling))
+    return Hole(name, advice, spots.output.shape, region, form=form, choices=choices)
+
+
+def core_shares(spots: Spots, shares: Iterable[tuple[int, Region]]) -> Hole:
+    hole = on_cores(spots, "the share of {cores}", advice.CORE, shares, "share")
+    return hole._replace(id="core_unwritten")
 
 
 def row_ends(spots: Spots, row: int, last: int) -> Hole:
     """The last elements of every row; the whole tensor counts as one row."""
     rows, natural = prod(spots.output.shape) // row, last == row % spots.block
-    what = "the last, partial 32-byte block" if natural else f"the last {count(last, 'element')}"
-    words = f"{what} of {f'each row of {row:,}' if rows > 1 else 'the tensor'}"
-    remedy = advice.partial_block(spots.plan) if natural else advice.TILE
-    return Hole(words, remedy, (rows, row), (((0, rows), (row - last, row)),), natural=natural)
+    whole = f"each row of {row:,}" if rows > 1 else "the tensor"
+    name, remedy = f"the last {count(last, 'element')} of {whole}", advice.TILE
+    if natural:
+        name, remedy = (
+            f"the last, partial 32-byte block of {whole}",
+            advice.partial_block(spots.plan),
+        )
+    region = (((0, rows), (row - last, row)),)
+    return Hole(name, remedy, (rows, row), region, form=f"row_{row}", natural=natural)
 
 
 def blocks(spots: Spots, keep: Keep) -> Iterator[Hole]:
@@ -115,11 +122,14 @@ def blocks(spots: Spots, keep: Keep) -> Iterator[Hole]:
 
 def _whole_tiles(spots: Spots, tiling: Tiling, tiles: list[Tile]) -> Iterator[Hole]:
     if any(tiling.counts[tile.core] > 1 for tile in tiles):  # else these are whole cores
-        last = all(tile.iteration == tiling.counts[tile.core] - 1 for tile in tiles)
-        words = "the last, short tile" if all(tile.tail for tile in tiles) else "the last tile"
+        if any(tile.iteration < tiling.counts[tile.core] - 1 for tile in tiles):
+            name = "the short tiles of {cores}"
+        elif all(tile.tail for tile in tiles):
+            name = "the last, short tile of {cores}"
+        else:
+            name = "the last tile of {cores}"
         parts = ((tile.core, tile.output) for tile in tiles)
-        shape = spots.output.shape
-        yield on_cores(tiling, words if last else "the short tiles", advice.TILE, shape, parts)
+        yield on_cores(spots, name, advice.TILE, parts, "last_tile")
 
 
 def short_tiles(spots: Spots, keep: Keep) -> Iterator[Hole]:
@@ -143,8 +153,8 @@ def core_ends(spots: Spots, keep: Keep) -> Iterator[Hole]:
     shares = unfinished(spots, tiling, keep).items()
     ends = ((core, last_of(share, size(share) % spots.block)) for core, share in shares)
     if parts := [(core, end) for core, end in ends if end and keep(end)]:
-        words, remedy = "the last, partial 32-byte block", advice.partial_block(spots.plan)
-        yield on_cores(tiling, words, remedy, spots.output.shape, parts)
+        name = "the last, partial 32-byte block of {cores}"
+        yield on_cores(spots, name, advice.partial_block(spots.plan), parts, "last_block")
 
 
 def _tile_block(block: int, region: Region) -> Region:
@@ -168,36 +178,32 @@ def _past_packed_count(block: int, region: Region) -> Region:
     return last_of(region, size(region) - rows * row - min(rest, row))
 
 
+def _tile_parts(spots: Spots, tiling: Tiling) -> Iterator[tuple[Callable[[Region], Region], Hole]]:
+    """Each way to leave out part of a tile, with its hole still empty."""
+    shape, block, remedy = spots.output.shape, spots.block, advice.partial_block(spots.plan)
+    name = "the last, partial 32-byte block of each tile"
+    yield partial(_tile_block, block), Hole(name, remedy, shape, ())
+    name = "the last, partial 32-byte block of each row of each tile"
+    yield partial(_tile_rows, block), Hole(name, remedy, shape, ())
+    for axes in range(1, len(shape)) if sum(tiling.counts) > 1 else ():
+        name = _AFTER_FIRST.get(axes, "what follows the first slice of each tile")
+        yield partial(_after_first, axes), Hole(name, ONE_SLICE, shape, ())
+    name = "the lanes that a 32-byte row pitch pushes past the element count of each tile"
+    yield partial(_past_packed_count, block), Hole(name, PACKED_COUNT, shape, (), "row_pitch")
+
+
 def tile_ends(spots: Spots, keep: Keep) -> Iterator[Hole]:
     if not (tiling := spots.plan.tiling):
         return
-    shape, block = spots.output.shape, spots.block
-    remainder = Hole("", advice.partial_block(spots.plan), shape, ())
-    first = Hole("", ONE_SLICE, shape, ())
-    nouns = {axes: {1: "row", 2: "plane"}.get(axes, "slice") for axes in range(1, len(shape))}
-    nouns = nouns if sum(tiling.counts) > 1 else {}
-    kinds: list[tuple[Callable[[Region], Region], str, Hole]] = [
-        (partial(_tile_block, block), "the last, partial 32-byte block of", remainder),
-        (partial(_tile_rows, block), "the last, partial 32-byte block of each row of", remainder),
-        *(
-            (partial(_after_first, axes), f"what follows the first {noun} of", first)
-            for axes, noun in nouns.items()
-        ),
-        (
-            partial(_past_packed_count, block),
-            "the lanes that a 32-byte row pitch pushes past the element count of",
-            Hole("", PACKED_COUNT, shape, (), "row_pitch"),
-        ),
-    ]
     # "Each" must hold for tiles with no bad element too, or any scattered zeros would fit.
     firsts = [tiling.tiles.tile(core, 0) for core, tiles in enumerate(tiling.counts[:32]) if tiles]
     trial = _regions([*spots.listed_tiles(TRIAL_TILES), *firsts])
-    for part, words, hole in kinds:
+    for part, hole in _tile_parts(spots, tiling):
         if (ends := list(filter(None, map(part, trial)))) and all(map(keep, ends)):
             tiles = _regions(list(spots.listed_tiles()))
             region = tuple(box for end in map(part, tiles) if end and keep(end) for box in end)
             among = sum(map(size, tiles))
-            yield hole._replace(words=f"{words} each tile", region=region, among=among)
+            yield hole._replace(region=region, among=among)
 
 
 def _regions(tiles: Sequence[Tile]) -> list[Region]:

@@ -9,7 +9,8 @@ from npu_ops.core import arrays
 from npu_ops.core.arrays import Array, Inputs
 from npu_ops.core.plan import Plan
 from npu_ops.ops import operator
-from npu_ops.verification.comparing import CHUNK, IDENTICAL, Room, Tolerance, mark, reals, sampled
+from npu_ops.verification.comparing import IDENTICAL, Allowance, Tolerance, mark, reals
+from npu_ops.verification.marks import CHUNK, different, sampled
 
 SHORT_LINE = 16  # finite, non-zero values that a row or a column needs for a median of its own
 LINE_SAMPLE = 128
@@ -61,17 +62,17 @@ def default_tolerance(
     dtype, terms = plan.output.dtype, operator(plan.case.op).terms
     plain = relative(dtype)
     if inputs is None or terms is None:
-        return plain._replace(room=_by_medians(golden, dtype, plain.rtol))
+        return plain._replace(allowance=_by_medians(golden, dtype, plain.rtol))
     if (summed := terms(plan, inputs)) is None:
         return plain
     plain = relative(dtype, summed.through)
     fits = (actual.shape, actual.dtype) == (golden.shape, golden.dtype)
     if fits and not mark(actual, golden, dtype, plain).count:
         return plain  # which spares working out the norms
-    room = np.nan_to_num(summed.norms().reshape(-1), nan=0, posinf=0)
-    room[~np.isfinite(reals(golden.reshape(-1), dtype))] = 0
-    room *= plain.rtol + ACCUMULATOR_ERROR * summed.length**0.5
-    return plain.widened(room)
+    allowed = np.nan_to_num(summed.norms().reshape(-1), nan=0, posinf=0)
+    allowed[~np.isfinite(reals(golden.reshape(-1), dtype))] = 0
+    allowed *= plain.rtol + ACCUMULATOR_ERROR * summed.length**0.5
+    return plain.widened(allowed)
 
 
 def _sizes(values: Array, dtype: str) -> Array:
@@ -88,7 +89,7 @@ def _medians(sizes: Array) -> tuple[Array, Array]:
     return np.where(counts > 0, middle, 0), counts
 
 
-def _by_medians(golden: Array, dtype: str, rtol: float) -> Room:
+def _by_medians(golden: Array, dtype: str, rtol: float) -> Allowance:
     """With no inputs, s is the larger of the medians of an element's row and column.
 
     A line's median is worked out when an error first depends on it.
@@ -105,23 +106,29 @@ def _by_medians(golden: Array, dtype: str, rtol: float) -> Room:
     def known(axis: int) -> Array:
         return np.zeros(table.shape[axis])
 
+    @cache
+    def picks(axis: int) -> Array:
+        return np.sort(sampled(table.shape[1 - axis], max(LINE_SAMPLE, 2**20 // table.shape[axis])))
+
     def of_lines(axis: int, lines: Array) -> Array | float:
         view = table.T if axis else table
         if view.shape[1] < SHORT_LINE:
             return overall()
-        new = np.unique(lines[known(axis)[lines] == 0])
-        picks = np.sort(sampled(view.shape[1], max(LINE_SAMPLE, 2**20 // len(view))))
-        for start in range(0, new.size, step := max(CHUNK // picks.size, 1)):
+        if (found := known(axis).take(lines)).all():
+            return np.asarray(found)
+        new = np.array(different(lines[found == 0]))
+        for start in range(0, new.size, step := max(CHUNK // picks(axis).size, 1)):
             some = new[start : start + step]
-            medians, counts = _medians(_sizes(view[some[:, None], picks], dtype))
+            medians, counts = _medians(_sizes(view[some[:, None], picks(axis)], dtype))
             known(axis)[some] = np.where(counts >= SHORT_LINE, medians, overall())
         return np.asarray(known(axis)[lines])
 
     def at(positions: Array) -> Array:
-        rows, columns = np.divmod(positions, table.shape[1])
+        rows = positions // table.shape[1]  # by one number, numpy divides faster than in divmod
+        columns = positions - rows * table.shape[1]
         return np.asarray(rtol * np.maximum(of_lines(0, rows), of_lines(1, columns)))
 
-    return Room(at, cache(partial(_largest, flat, dtype, rtol)))
+    return Allowance(at, cache(partial(_largest, flat, dtype, rtol)))
 
 
 def _largest(flat: Array, dtype: str, factor: float) -> float:

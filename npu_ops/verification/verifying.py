@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from npu_ops.core import arrays
@@ -165,8 +164,8 @@ def _conclude(request: _Request, goldens: Mapping[str, Array]) -> Conclusion:
 
 
 def _agrees(each: Examined) -> bool:
-    """Within tolerance, and not only because huge terms cancel and leave room for anything."""
-    coarse = each.default._replace(room=None)
+    """Within tolerance, and not only because huge terms cancel and allow anything."""
+    coarse = each.default._replace(allowance=None)
     apart = mark(each.actual, each.golden, each.plan.output.dtype, coarse).count
     return not each.marks[each.default].count and 2 * apart <= each.golden.size
 
@@ -185,7 +184,7 @@ def _judged(request: _Request, reference: Reference) -> Iterator[Examined]:
         yield judge_output(plan, received, golden, default, request.judge, request.own)
 
 
-class _Check(NamedTuple):
+class _GoldenCheck(NamedTuple):
     """What our own result says about the user's golden."""
 
     inputs: Inputs | None  # None unless they are what the kernel was given
@@ -195,16 +194,16 @@ class _Check(NamedTuple):
     ours: bool = False  # the output is our result, bit for bit
 
 
-def _check_golden(request: _Request, reference: Reference, outputs: list[Examined]) -> _Check:
+def _check_golden(request: _Request, reference: Reference, outputs: list[Examined]) -> _GoldenCheck:
     plan, inputs = request.plan, reference.inputs
     if reference.source != "given" or not any(each.judged.differing for each in outputs):
-        return _Check(inputs)
+        return _GoldenCheck(inputs)
     if not operator(plan.case.op).has_reference:
-        return _Check(None)
+        return _GoldenCheck(None)
     if not (inputs := inputs or behind_golden(plan, request.given, reference.goldens)):
         names = ", ".join(missing_inputs(plan, request.given))
         note = f"Give the inputs ({names}) too, and the operator's own faults are tried."
-        return _Check(None, note if any(each.bad.count for each in outputs) else "")
+        return _GoldenCheck(None, note if any(each.bad.count for each in outputs) else "")
     ours = computed(plan, inputs)
 
     def apart(each: Examined, theirs: Array, within: Tolerance | None = None) -> int:
@@ -215,15 +214,22 @@ def _check_golden(request: _Request, reference: Reference, outputs: list[Examine
         return mark(theirs, ours[name], dtype, within).count
 
     if not (disputed := sum(apart(each, each.golden) for each in outputs)):
-        return _Check(inputs, ours=not any(apart(each, each.actual, IDENTICAL) for each in outputs))
-    words = f"differs from our result for these inputs in {count(disputed, 'value')}"
+        return _GoldenCheck(
+            inputs, ours=not any(apart(each, each.actual, IDENTICAL) for each in outputs)
+        )
+    values = count(disputed, "value")
     if any(apart(each, each.actual) for each in outputs):
-        return _Check(inputs, f"Your golden {words}; check the case.", disputed=True)
-    return _Check(inputs, doubt=f"Suspect the golden: it {words}, and your output does not.")
+        note = f"Your golden differs from our result for these inputs in {values}; check the case."
+        return _GoldenCheck(inputs, note, disputed=True)
+    doubt = (
+        f"Suspect the golden: it differs from our result for these inputs in {values}, and your "
+        "output does not."
+    )
+    return _GoldenCheck(inputs, doubt=doubt)
 
 
 def _diagnosis(
-    request: _Request, reference: Reference, check: _Check, outputs: list[Examined]
+    request: _Request, reference: Reference, check: _GoldenCheck, outputs: list[Examined]
 ) -> Diagnosis:
     """The form that an output came in goes first, and is exact if nothing else is wrong."""
     plan, forms = request.plan, [each.received.cause for each in outputs if each.received.cause]
@@ -284,12 +290,12 @@ def _other_judges(report: Report, outputs: list[Examined]) -> tuple[str, str]:
         return "", ""
     if report.passed:
         beyond = count(wrong, "value")
-        return (
-            f"These tolerances pass an output with {beyond} further off than rounding explains.",
-            "",
+        warning = (
+            f"These tolerances pass an output with {beyond} further off than rounding explains."
         )
+        return warning, ""
     panels = zip(*(each.judged.verdicts for each in outputs), strict=True)
-    lenient = [panel[0].judge for panel in panels if np.all([each.passed for each in panel])]
-    if not lenient or any(each.judged.form for each in outputs):
+    lenient = [panel[0].judge for panel in panels if all(each.passed for each in panel)]
+    if not lenient or any(each.judged.misfit for each in outputs):
         return "", ""
     return "", f"These judges would pass this wrong output: {', '.join(lenient)}."

@@ -58,14 +58,14 @@ def test_a_newcomer_sets_up_another_operator_after_uploading(app):
 
 def test_the_example_a_click_on_a_tile_and_pasted_lines(app):
     app.open("verify")
-    assert "All 128 lie in the last, short tile of each core and are zero." in app.main.inner_text()
+    assert "All 128 lie in the last, short tile of each core. Each holds 0." in app.main.inner_text()
     app.click_point(2, 3, chart=1)
     assert app.page.locator('input[aria-label^="Element"]').input_value() == "5, 40"
 
     app.click("Locate a judge's lines", "tab")
     lines = [f"data index: {at:06d}, expected: 1.5, actual: 0.0" for at in range(208, 224)]
     app.type("What verify_result.py printed", "\n".join(lines))
-    assert "lie in the last, short tile of core 1 and are zero" in app.main.inner_text()
+    assert "lie in the last, short tile of core 1. Each holds 0" in app.main.inner_text()
 
 
 def test_a_users_source_against_an_uploaded_golden(app):

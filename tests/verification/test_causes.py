@@ -183,11 +183,11 @@ def test_the_small_cases(name):
 @pytest.mark.parametrize("make", right.JOBS[:-1])
 def test_an_injected_fault_is_found_again(make):
     plan = npu_ops.plan(make(np.random.default_rng(3)).case)
-    faults = {each.id: each for each in injections(plan, gather_inputs(plan, {})).values()}
+    faults = {each.id: key for key, each in injections(plan, gather_inputs(plan, {})).items()}
     assert ("core_unwritten" in faults) == bool(plan.tiling)
     assert ("wrong_layout" in faults) == (len(plan.output.shape) > 1)
     for id, fault in faults.items():
-        made = inject(plan, {}, fault.message)
+        made = inject(plan, {}, fault)
         report = npu_ops.verify(plan.case, made.actual, made.inputs, made.golden)
         assert (id in [cause.id for cause in report.causes]) == bool(made.data), (fault, report)
 

@@ -14,7 +14,7 @@ from npu_ops import CaseError
 from npu_ops.core import arrays
 from npu_ops.core.dtypes import BITS
 from npu_ops.verification import JUDGES, locate_lines
-from npu_ops.verification.comparing import Marks
+from npu_ops.verification.marks import Marks
 from tests.verification import right_kernels as right
 from tests.verification.faulty_stores import blocked, rerun
 from tests.verification.right_kernels import custom, tensor
@@ -161,7 +161,7 @@ def test_the_report_reads_as_text_and_html():
     (actual,) = npu_ops.run(ADD)
     actual.reshape(8, -1)[:, 96:] = 0
     report = npu_ops.verify(ADD, [actual])
-    sentence = "All 128 lie in the last, short tile of each core and are zero."
+    sentence = "All 128 lie in the last, short tile of each core. Each holds 0."
     assert sentence in " ".join(repr(report).split()) and sentence in report._repr_html_()
     assert report.to_dict()["cores"] == list(range(8))
     text = " ".join(repr(report).split())
@@ -268,7 +268,7 @@ def test_pasted_lines_are_located():
     tails = [112 * core + at for core in range(8) for at in range(96, 112)]
     report = locate_lines(ADD, lines(tails, "error ratio: 0.1429, tolerance: 0.0010"))
     assert (report.passed, report.mismatches, report.cores) == (False, 128, list(range(8)))
-    assert "last, short tile of each core and are zero" in report.summary and not report.warning
+    assert "last, short tile of each core. Each holds 0" in report.summary and not report.warning
     assert report.causes[0][:2] == ("tail_unwritten", False)
     assert report.outputs[0].worst[0].index == (895,)
 

@@ -1,5 +1,6 @@
 """Ways to get a convolution wrong. Each is the right call with one thing changed."""
 
+import json
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, partial
@@ -22,6 +23,17 @@ _ROUNDINGS = {
     "away": "to nearest with ties away from zero",
     "truncate": "toward zero (truncated)",
 }
+_SCALES = {
+    "cut": "The scale is cut to 10 mantissa bits.",
+    "whole": "The scale is used with all its float32 bits.",
+    "rounded": "The scale is rounded to 10 mantissa bits.",
+}
+_PAD_READINGS = {
+    "swapped": "The padding {pads} is read with before and after swapped.",
+    "torch": "The padding {pads} is read with the axes reversed, as PyTorch's pad lists them.",
+    "onnx": "The padding {pads} is read as all the befores, then all the afters, as in ONNX.",
+    "backwards": "The padding {pads} is read backwards.",
+}
 
 
 def terms(plan: Plan[AnyConv], inputs: Inputs) -> Terms:
@@ -39,11 +51,8 @@ def terms(plan: Plan[AnyConv], inputs: Inputs) -> Terms:
         return np.abs(given).reshape(-1, *[1] * (rank - 2))
 
     def norms() -> Array:
-        (x, x_unit), (weight, weight_unit), rest = (
-            squares(call.x),
-            squares(call.weight),
-            call.epilogue,
-        )
+        (x, x_unit), (weight, weight_unit) = squares(call.x), squares(call.weight)
+        rest = call.epilogue
         squared = ConvCall(x, weight, "float32", call.window, Epilogue("float32"), 0)
         products = np.sqrt(squared.outputs(whole(plan.output.shape))[0], dtype=np.float64)
         summed = np.hypot(products * x_unit * weight_unit, by_channel(rest.bias, 0))
@@ -71,12 +80,7 @@ def _finishing(call: ConvCall, **changes: Any) -> Callable[[Box], Any]:
 
 def _border_fill(case: AnyConv, call: ConvCall) -> Iterator[Fault]:
     offset = getattr(case, "offset_x", 0)
-    if (
-        call.dtype != "int8"
-        or not -128 <= offset <= 127
-        or not offset
-        or not any(case.geometry.pads)
-    ):
+    if not (call.dtype == "int8" and offset and -128 <= offset <= 127 and any(case.geometry.pads)):
         return
     if call.fill:
         message = f"The border holds 0 where offset_x = {offset} belongs."
@@ -84,7 +88,9 @@ def _border_fill(case: AnyConv, call: ConvCall) -> Iterator[Fault]:
     else:
         message = f"The border holds offset_x = {offset} where 0 belongs."
         advice = "With a float32 scale the vendor drops offset_x, so fill the padding with 0."
-    yield Fault("border_fill", message, advice, call._replace(fill=offset - call.fill).outputs)
+    yield Fault(
+        "border_fill", "swapped", message, advice, call._replace(fill=offset - call.fill).outputs
+    )
 
 
 def _bias_order(call: ConvCall) -> Iterator[Fault]:
@@ -94,13 +100,15 @@ def _bias_order(call: ConvCall) -> Iterator[Fault]:
     if call.epilogue.scale is None:
         advice = "Start each sum from its channel's bias."
     else:
-        right, wrong = ("before", "after") if after is None else ("after", "before")
-        formula = "(sum + bias) * scale" if after is None else "sum * scale + bias"
-        advice = f"On this route the result is {formula}."
-        message = f"The bias is added {wrong} the scale, where it belongs {right} it."
-        yield Fault("bias_order", message, advice, _finishing(call, bias=after, shift=before))
+        message = "The bias is added after the scale, where it belongs before it."
+        advice = "On this route the result is (sum + bias) * scale."
+        if after is not None:
+            message = "The bias is added before the scale, where it belongs after it."
+            advice = "On this route the result is sum * scale + bias."
+        swapped = _finishing(call, bias=after, shift=before)
+        yield Fault("bias_order", "swapped", message, advice, swapped)
     without = _finishing(call, bias=None, shift=None)
-    yield Fault("bias_order", "The bias is never added.", advice, without)
+    yield Fault("bias_order", "missing", "The bias is never added.", advice, without)
 
 
 def _scale_precision(case: AnyConv, call: ConvCall, inputs: Inputs) -> Iterator[Fault]:
@@ -108,32 +116,32 @@ def _scale_precision(case: AnyConv, call: ConvCall, inputs: Inputs) -> Iterator[
         return
     scale = inputs["scale"]
     if case.route == "vector":
-        variants = {"is cut to 10 mantissa bits": scales.multipliers(scale.view(np.uint32))}
+        variants = {"cut": scales.multipliers(scale.view(np.uint32))}
         advice = "A float32 scale counts with all its bits; only a packed one is truncated."
     else:
         low = scale.astype(np.uint32)
         variants = {
-            "is used with all its float32 bits": scales.untruncated(scale),
-            "is rounded to 10 mantissa bits": scales.multipliers(low + 0xFFF + (low >> 13 & 1)),
+            "whole": scales.untruncated(scale),
+            "rounded": scales.multipliers(low + 0xFFF + (low >> 13 & 1)),
         }
         advice = "The hardware truncates a packed scale: use its low word & 0xFFFFE000."
-    for how, used in variants.items():
+    for form, used in variants.items():
         if not np.array_equal(used, np.asarray(call.epilogue.scale)):
-            message = f"The scale {how}."
-            yield Fault(
-                "scale_precision", message, advice, _finishing(call, scale=used), rounding=True
-            )
+            run = _finishing(call, scale=used)
+            yield Fault("scale_precision", form, _SCALES[form], advice, run, rounding=True)
 
 
 def _rounding(call: ConvCall) -> Iterator[Fault]:
     dtype = call.epilogue.out_dtype
     right = FORMATS[dtype].rounding
-    for rounding, how in _ROUNDINGS.items():
-        if rounding != right and dtype != "float32":
-            advice = f"The cast to {dtype} must round {_ROUNDINGS[right]}."
-            message = f"Results are rounded {how}."
+    for form, rule in _ROUNDINGS.items():
+        if form != right and dtype != "float32":
+            message, advice = (
+                f"Results are rounded {rule}.",
+                f"The cast to {dtype} must round {_ROUNDINGS[right]}.",
+            )
             yield Fault(
-                "rounding", message, advice, _finishing(call, rounding=rounding), rounding=True
+                "rounding", form, message, advice, _finishing(call, rounding=form), rounding=True
             )
 
 
@@ -142,26 +150,26 @@ def _overflow_mode(case: AnyConv, call: ConvCall) -> Iterator[Fault]:
     if dtype == "int8":
         message = "Results outside a byte's range wrap around."
         advice = "Clamp to [-256, 255] before rounding, and to the byte's range after the offset."
-        yield Fault("overflow_mode", message, advice, _finishing(call, overflow="wrap"))
+        yield Fault("overflow_mode", "wrap", message, advice, _finishing(call, overflow="wrap"))
         return
     if dtype != "float32":
         unbounded = "NaN" if dtype == "float8_e4m3fn" else "infinity"
-        modes = [f"gives {unbounded}", f"saturates at {FORMATS[dtype].largest:g}"]
-        message = (
-            f"Overflow {modes[not case.saturate]}, where in this case it {modes[case.saturate]}."
-        )
+        top = FORMATS[dtype].largest
+        message = f"Overflow saturates at {top:g}, where in this case it gives {unbounded}."
+        if case.saturate:
+            message = f"Overflow gives {unbounded}, where in this case it saturates at {top:g}."
         advice = (
             "Bit 48 of the CTRL register picks the mode. If the kernel's is the one you want, set "
-            f'"saturate" to {str(not case.saturate).lower()} in the case.'
+            f'"saturate" to {json.dumps(not case.saturate)} in the case.'
         )
         other = "infinity" if case.saturate else "saturate"
-        yield Fault("overflow_mode", message, advice, _finishing(call, overflow=other))
+        yield Fault("overflow_mode", other, message, advice, _finishing(call, overflow=other))
     bias = call.epilogue.bias
     largest_bias = 0 if bias is None else np.abs(bias.astype(np.float64)).max()
     if call.dtype == "int8" and case.geometry.terms * 128**2 + largest_bias >= 2**31:
         message = "The int32 accumulator wraps around."
         advice = "The cube's accumulator saturates: sum in 64 bits, then clamp to int32."
-        yield Fault("overflow_mode", message, advice, _finishing(call, wraps=True))
+        yield Fault("overflow_mode", "wrap_int32", message, advice, _finishing(call, wraps=True))
 
 
 def _narrow_accumulator(call: ConvCall) -> Iterator[Fault]:
@@ -171,13 +179,14 @@ def _narrow_accumulator(call: ConvCall) -> Iterator[Fault]:
             sums = sums + bias[first:stop].reshape(-1, *[1] * (sums.ndim - 2))
         return (finish(narrow(sums), call.epilogue._replace(bias=None), first),)
 
-    ways: dict[str, Callable[[Array], Array]] = {
-        "saturate at 32767 and -32768": lambda sums: np.clip(sums, -(2**15), 2**15 - 1),
-        "wrap around": lambda sums: sums.astype(np.int16).astype(np.int64),
-    }
-    for how, narrow in ways.items() if call.dtype == "int8" else ():
-        message = f"The sums {how}, as in a 16-bit accumulator."
-        yield Fault("overflow_mode", message, "Accumulate in int32.", partial(finished, narrow))
+    if call.dtype == "int8":
+        advice = "Accumulate in int32."
+        message = "The sums saturate at 32767 and -32768, as in a 16-bit accumulator."
+        run = partial(finished, lambda sums: np.clip(sums, -(2**15), 2**15 - 1))
+        yield Fault("overflow_mode", "saturate_int16", message, advice, run)
+        message = "The sums wrap around, as in a 16-bit accumulator."
+        run = partial(finished, lambda sums: sums.astype(np.int16).astype(np.int64))
+        yield Fault("overflow_mode", "wrap_int16", message, advice, run)
 
 
 def _kernel_flipped(case: AnyConv, call: ConvCall) -> Iterator[Fault]:
@@ -189,7 +198,9 @@ def _kernel_flipped(case: AnyConv, call: ConvCall) -> Iterator[Fault]:
     if max(case.geometry.kernel) > 1:
         message = "The kernel is flipped: this is a true convolution, not a correlation."
         advice = "Multiply x[o * stride + k * dilation] by weight[k], not by weight[K - 1 - k]."
-        yield Fault("kernel_flipped", message, advice, lambda box: flipped().outputs(box))
+        yield Fault(
+            "kernel_flipped", "all_axes", message, advice, lambda box: flipped().outputs(box)
+        )
 
 
 def _pad_order(case: AnyConv, call: ConvCall) -> Iterator[Fault]:
@@ -197,21 +208,23 @@ def _pad_order(case: AnyConv, call: ConvCall) -> Iterator[Fault]:
     shape, rank = case.geometry, len(case.geometry.size)
     before, after, pads = shape.before, shape.after, shape.pads
     readings = {
-        "with before and after swapped": (after, before),
-        "with the axes reversed, as PyTorch's pad lists them": (before[::-1], after[::-1]),
-        "as all the befores, then all the afters, as ONNX lists them": (pads[:rank], pads[rank:]),
+        "swapped": (after, before),
+        "torch": (before[::-1], after[::-1]),
+        "onnx": (pads[:rank], pads[rank:]),
         "backwards": (after[::-1], before[::-1]),
     }
     order = ", ".join(["head", "tail", "top", "bottom", "left", "right"][-len(pads) :])
     seen: set[object] = {(before, None)}
-    for how, (front, back) in readings.items():
+    for form, (front, back) in readings.items():
         misread = replace(shape, before=front, after=back)
         resized = misread.out != shape.out and min(misread.slack) >= 0
         moved = call._replace(window=call.window._replace(before=front))
         for made in (None, misread.out_shape) if resized else (None,):
             if (front, made) not in seen:
                 seen.add((front, made))
-                message = f"The padding {list(pads)} is read {how}"
-                message += f", which gives the shape {list(made)}." if made else "."
-                advice = f"Its order is {order}."
-                yield Fault("pad_order", message, advice, moved.outputs, shape=made)
+                message, advice = (
+                    _PAD_READINGS[form].format(pads=list(pads)),
+                    f"Its order is {order}.",
+                )
+                fault = Fault("pad_order", form, message, advice, moved.outputs)
+                yield fault.resized(made) if made else fault

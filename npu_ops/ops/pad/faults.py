@@ -16,12 +16,12 @@ from npu_ops.ops.pad.constant import constant
 from npu_ops.ops.pad.geometry import MODES, Axis, axes_of, paddings_of, within_limits
 from npu_ops.ops.pad.values import padded
 
-MODE_WORDS = {
-    "constant": "fills the border with a constant",
-    "edge": "repeats the edge element",
-    "reflect": "mirrors without the edge element",
-    "symmetric": "mirrors with the edge element",
-    "circular": "wraps around",
+MODE_MEANINGS = {
+    "constant": "That mode fills the border with a constant.",
+    "edge": "That mode repeats the edge element.",
+    "reflect": "That mode mirrors without the edge element.",
+    "symmetric": "That mode mirrors with the edge element.",
+    "circular": "That mode wraps around.",
 }
 
 
@@ -38,35 +38,42 @@ def _run(x: Array, axes: Sequence[Axis], mode: str, fill: Array, box: Box) -> Ar
     return (padded(x, axes, mode, fill, box),)
 
 
-def _misreadings(case: PadCase) -> Iterator[tuple[str, Sequence[Axis]]]:
+def _misreadings(case: PadCase) -> Iterator[tuple[str, str, Sequence[Axis]]]:
+    """Each form of the mistake, with what the kernel did and the pads that come of it."""
     axes, shape = case.axes, case.x.shape
     pairs = [axis[1:] for axis in axes]
 
     def given(order: Sequence[Sequence[int]]) -> list[Axis]:
         return [Axis(extent, *pair) for extent, pair in zip(shape, order, strict=True)]
 
-    yield "swapped before and after", given([pair[::-1] for pair in pairs])
-    layout = "all befores, then all afters" if case.paddings_contiguous else "pairs"
-    yield f"read paddings as {layout}", axes_of(shape, case.pads, not case.paddings_contiguous)
+    yield "swapped", "The kernel swapped before and after.", given([pair[::-1] for pair in pairs])
+    other = axes_of(shape, case.pads, not case.paddings_contiguous)
     if case.paddings_contiguous:
-        yield (
-            "read as pairs a list of all befores, then all afters",
-            axes_of(shape, paddings_of(axes, False), True),
-        )
-    yield "took the axes last first, as PyTorch lists them", given(pairs[::-1])
-    yield "read paddings backwards", given([pair[::-1] for pair in pairs[::-1]])
+        yield "as_halves", "The kernel read paddings as all befores, then all afters.", other
+        message = "The kernel read as pairs a list of all befores, then all afters."
+        yield "as_pairs", message, axes_of(shape, paddings_of(axes, False), True)
+    else:
+        yield "as_pairs", "The kernel read paddings as pairs.", other
+    message = "The kernel took the axes last first, as PyTorch lists them."
+    yield "torch", message, given(pairs[::-1])
+    yield "backwards", "The kernel read paddings backwards.", given([p[::-1] for p in pairs[::-1]])
     first = next((number for number, axis in enumerate(axes) if axis.padded), 0)
-    yield "took the padded axes last first", given(pairs[:first] + pairs[first:][::-1])
+    message = "The kernel took the padded axes last first."
+    yield "padded_reversed", message, given(pairs[:first] + pairs[first:][::-1])
     for number, pair in enumerate(pairs):
-        swapped = [*pairs[:number], pair[::-1], *pairs[number + 1 :]]
-        yield f"swapped before and after on axis {number}", given(swapped)
+        message = f"The kernel swapped before and after on axis {number}."
+        yield (
+            f"swapped_{number}",
+            message,
+            given([*pairs[:number], pair[::-1], *pairs[number + 1 :]]),
+        )
 
 
 def _orders(case: PadCase, x: Array, fill: Array) -> Iterator[Fault]:
     right = case.axes
     shape, seen = [axis.out for axis in right], {right}
     advice = f"Start at axis 0; (before, after) is {', '.join(str(a[1:]) for a in right)}."
-    for what, axes in _misreadings(case):
+    for form, mistake, axes in _misreadings(case):
         # A kernel that is handed the right output shape needs only the pads before.
         fitted = tuple(
             Axis(n, before, out - n - before)
@@ -76,30 +83,25 @@ def _orders(case: PadCase, x: Array, fill: Array) -> Iterator[Fault]:
             if wrong in seen or not all(within_limits(axis, case.mode) for axis in wrong):
                 continue
             seen.add(wrong)
-            made = None if wrong == fitted else tuple(axis.out for axis in wrong)
-            message = f"The kernel {what}, and padded by {list(paddings_of(wrong))}"
-            message += f" to the shape {list(made)}." if made else "."
-            run = partial(_run, x, wrong, case.mode, fill)
-            yield Fault("pad_order", message, advice, run, shape=made)
+            message = f"{mistake} It padded by {list(paddings_of(wrong))}."
+            fault = Fault(
+                "pad_order", form, message, advice, partial(_run, x, wrong, case.mode, fill)
+            )
+            yield fault if wrong == fitted else fault.resized(tuple(axis.out for axis in wrong))
 
 
 def _modes(case: PadCase, x: Array, fill: Array) -> Iterator[Fault]:
     axes, right = case.axes, case.mode
     if not any(max(axis[1:]) > 0 for axis in axes):
         return
-    advice = f"Use {right} mode, which {MODE_WORDS[right]}."
+    advice = f"Use {right} mode. {MODE_MEANINGS[right]}"
     for mode in MODES:
         if mode != right and all(within_limits(axis, mode) for axis in axes):
-            message = f"The kernel padded in {mode} mode, which {MODE_WORDS[mode]}."
-            yield Fault("pad_mode", message, advice, partial(_run, x, axes, mode, fill))
+            message = f"The kernel padded in {mode} mode. {MODE_MEANINGS[mode]}"
+            yield Fault("pad_mode", mode, message, advice, partial(_run, x, axes, mode, fill))
     if right != "constant" and case.value:
-        zero = constant(0, case.x.dtype)
-        yield Fault(
-            "pad_mode",
-            "The kernel padded with zeros.",
-            advice,
-            partial(_run, x, axes, "constant", zero),
-        )
+        run = partial(_run, x, axes, "constant", constant(0, case.x.dtype))
+        yield Fault("pad_mode", "zeros", "The kernel padded with zeros.", advice, run)
     if right in ("constant", "edge") or not any(a.before * a.after < 0 for a in axes):
         return
     if right == "circular":
@@ -107,14 +109,15 @@ def _modes(case: PadCase, x: Array, fill: Array) -> Iterator[Fault]:
         skipped = [max(-axis.before, 0) for axis in axes]
         message = "The kernel wrapped the whole axis and cropped afterwards."
         run = partial(_shifted, x, uncropped, fill, skipped)
-        yield Fault("pad_mode", message, "Circular mode crops first, then wraps what is left.", run)
+        advice = "Circular mode crops first, then wraps what is left."
+        yield Fault("pad_mode", "crop_last", message, advice, run)
         return
     cropped = [Axis(axis.kept, max(axis.before, 0), max(axis.after, 0)) for axis in axes]
     if all(within_limits(axis, right) for axis in cropped):
         kept = x[tuple(slice(max(-b, 0), n + min(a, 0)) for n, b, a in axes)]
         message = "The kernel cropped first and mirrored what was left."
         run = partial(_run, kept, cropped, right, fill)
-        yield Fault("pad_mode", message, "Pad first, then crop.", run)
+        yield Fault("pad_mode", "crop_first", message, "Pad first, then crop.", run)
 
 
 def _shifted(x: Array, axes: Sequence[Axis], fill: Array, by: Sequence[int], box: Box) -> Arrays:
@@ -134,10 +137,13 @@ def _constants(case: PadCase, x: Array, fill: Array) -> Iterator[Fault]:
 
 def _other_constant(case: PadCase, x: Array, fill: Array, other: Array) -> Fault:
     dtype = case.x.dtype
-    message = f"The kernel filled the border with {numbers(other, dtype).item():g}."
+    value = f"{numbers(other, dtype).item():g}"
+    message = f"The kernel filled the border with {value}."
     advice = f"Fill it with {numbers(fill, dtype).item():g}, converted once to {dtype}."
     run = partial(_run, x, case.axes, "constant", other)
-    return Fault("pad_value", message, advice, run, partial(_other_constant, case, x, fill))
+    return Fault(
+        "pad_value", f"with_{value}", message, advice, run, partial(_other_constant, case, x, fill)
+    )
 
 
 def _other_constants(case: PadCase, fill: Array) -> Iterator[Array]:

@@ -19,17 +19,40 @@ from npu_ops.ops.pool.case import PoolCase, Problem, problem_of
 from npu_ops.ops.pool.values import INFINITY_BITS, prepare
 from npu_ops.ops.pool.windows import Windows
 
-WINDOW_RULES: dict[str, Callable[[int, int], Windows]] = {
-    "end at floor((o+1)*I/O), not at its ceiling": lambda i, o: Windows(i, 0, i, o),
-    "have the fixed stride I//O and the kernel I-(O-1)*stride": (
-        lambda i, o: Windows(i // o, 0, i - (o - 1) * (i // o), 1)
+# By form: what the kernel does, and its windows for an input and an output extent.
+WINDOW_RULES: dict[str, tuple[str, Callable[[int, int], Windows]]] = {
+    "floor_end": (
+        "The windows end at floor((o+1)*I/O), not at its ceiling.",
+        lambda i, o: Windows(i, 0, i, o),
     ),
-    "have I//O as both stride and kernel": lambda i, o: Windows(i // o, 0, i // o, 1),
-    "have the fixed stride I//O and the kernel ceil(I/O)": (
-        lambda i, o: Windows(i // o, 0, cdiv(i, o), 1)
+    "stride_long": (
+        "The windows have the fixed stride I//O and the kernel I-(O-1)*stride.",
+        lambda i, o: Windows(i // o, 0, i - (o - 1) * (i // o), 1),
     ),
-    "all have the length ceil(I/O)": lambda i, o: Windows(i, 0, cdiv(i, o) * o, o),
-    "all have the length I//O": lambda i, o: Windows(i, 0, i // o * o, o),
+    "stride_floor": (
+        "The windows have I//O as both stride and kernel.",
+        lambda i, o: Windows(i // o, 0, i // o, 1),
+    ),
+    "stride_ceil": (
+        "The windows have the fixed stride I//O and the kernel ceil(I/O).",
+        lambda i, o: Windows(i // o, 0, cdiv(i, o), 1),
+    ),
+    "length_ceil": (
+        "The windows all have the length ceil(I/O).",
+        lambda i, o: Windows(i, 0, cdiv(i, o) * o, o),
+    ),
+    "length_floor": (
+        "The windows all have the length I//O.",
+        lambda i, o: Windows(i, 0, i // o * o, o),
+    ),
+}
+INDEX_BASES = {
+    "tensor": "Indices count from the start of the tensor.",
+    "sample": "Indices count from the start of the sample.",
+    "window": "Indices count within the window.",
+    "corner": "Indices count from the window's first element.",
+    "plane": "Indices count within one H x W plane.",
+    "tile": "Indices count from the tile's first element.",
 }
 KEPT_BOXES = 8
 SLAB = 2**18  # input elements that are copied at a time, so that the copy stays in the cache
@@ -145,10 +168,10 @@ def _window_rules(pooling: _Pooling) -> Iterator[Fault]:
     problem = pooling.problem
     advice = "Run each window from floor(o*I/O) up to, but not including, ceil((o+1)*I/O)."
     if not problem.divisible:
-        for words, rule in WINDOW_RULES.items():
+        for form, (message, rule) in WINDOW_RULES.items():
             windows = list(map(rule, problem.inputs, problem.outputs))
             compute = partial(pooling.pool, windows=windows)
-            yield Fault("window_rule", f"The windows {words}.", advice, compute)
+            yield Fault("window_rule", form, message, advice, compute)
 
 
 def _tie_orders(pooling: _Pooling, right: Pool) -> Iterator[Fault]:
@@ -161,14 +184,14 @@ def _tie_orders(pooling: _Pooling, right: Pool) -> Iterator[Fault]:
         return _either(turned, backwards(box), right(box)) if turned.any() else right(box)
 
     backwards, w_first = reordered((0, 1, 2), True), reordered((2, 1, 0), False)
-    variants: dict[str, Pool] = {
-        "Of equal maxima the last wins, as with >= in place of >.": partial(mixed, True),
-        "Of several NaNs the first wins.": partial(mixed, False),
-        "The fold runs backwards: the last of equal maxima wins, and the first NaN.": backwards,
-        "Ties go to the lowest w, then h, then d: the axes are folded in the wrong order.": w_first,
-    }
-    for message, compute in variants.items():
-        yield Fault("tie_order", message, FOLD_ADVICE, compute)
+    fault = partial(Fault, "tie_order", advice=FOLD_ADVICE)
+    message = "Of equal maxima the last wins, as with >= in place of >."
+    yield fault("last_wins", message, compute=partial(mixed, True))
+    yield fault("first_nan", "Of several NaNs the first wins.", compute=partial(mixed, False))
+    message = "The fold runs backwards: the last of equal maxima wins, and the first NaN."
+    yield fault("backwards", message, compute=backwards)
+    message = "Ties go to the lowest w, then h, then d: the axes are folded in the wrong order."
+    yield fault("w_first", message, compute=w_first)
 
 
 def _nans_ignored(pooling: _Pooling) -> Iterator[Fault]:
@@ -179,9 +202,9 @@ def _nans_ignored(pooling: _Pooling) -> Iterator[Fault]:
         return _either(pooling.is_nan(first[0]), first, skipping(box))
 
     message = "The fold has no NaN test and starts at -inf, so it skips every NaN."
-    yield Fault("nan_ignored", message, FOLD_ADVICE, skipping)
+    yield Fault("nan_ignored", "from_infinity", message, FOLD_ADVICE, skipping)
     message = "The fold has no NaN test, so a NaN counts only as a window's first element."
-    yield Fault("nan_ignored", message, FOLD_ADVICE, from_first)
+    yield Fault("nan_ignored", "from_first", message, FOLD_ADVICE, from_first)
 
 
 def _starting_values(pooling: _Pooling, right: Pool) -> Iterator[Fault]:
@@ -196,19 +219,22 @@ def _starting_values(pooling: _Pooling, right: Pool) -> Iterator[Fault]:
     zero, infinity = (np.array([value], pooling.x.dtype) for value in (0, -np.inf))
     lowest = (bits(infinity) - 1).view(infinity.dtype)
     starts = [
-        ("zero_in_max", "0", zero),
-        ("max_start", "the lowest finite value, not at -inf", lowest),
-        ("max_start", "-inf with no index", infinity),
+        ("zero_in_max", "zero", "The fold starts at 0.", zero),
+        ("max_start", "lowest", "The fold starts at the lowest finite value, not at -inf.", lowest),
+        ("max_start", "infinity", "The fold starts at -inf with no index.", infinity),
     ]
+    indices = {
+        None: "A window with nothing greater gives that value, at the window's first index.",
+        0: "A window with nothing greater gives that value, at index 0.",
+        -1: "A window with nothing greater gives that value, at index -1.",
+    }
     advice = "Start the fold with the window's first element and its index."
-    for id, words, start in starts:
-        for index in (None, 0, -1) if start is not infinity else (0, -1):
-            left = "the window's first" if index is None else index
-            message = (
-                f"The fold starts at {words}: a window with nothing greater gives that value, "
-                f"at index {left}."
-            )
-            yield Fault(id, message, advice, partial(starting, start[0], index))
+    for id, name, mistake, start in starts:
+        for index, result in indices.items():
+            if index is not None or start is not infinity:
+                form = name if index is None else f"{name}_at_{index}"
+                run = partial(starting, start[0], index)
+                yield Fault(id, form, f"{mistake} {result}", advice, run)
 
 
 def _zero_lanes(pooling: _Pooling, right: Pool) -> Iterator[Fault]:
@@ -220,15 +246,15 @@ def _zero_lanes(pooling: _Pooling, right: Pool) -> Iterator[Fault]:
             return np.where((y < 0) & reached(starts[2], lengths[2]), np.zeros_like(y), y), indices
 
     width, block = problem.inputs[2], problem.block
-    places: dict[str, Callable[[Array, Array], Array]] = {
-        "every window": lambda start, length: length > 0,
-        "windows that end inside a 32-byte block": lambda start, length: length % block > 0,
-        "the last window of each row": lambda start, length: start + length == width,
+    places: dict[str, tuple[str, Callable[[Array, Array], Array]]] = {
+        "every_window": ("every window", lambda start, length: length > 0),
+        "short_block": ("windows that end inside a 32-byte block", lambda _, n: n % block > 0),
+        "row_end": ("the last window of each row", lambda start, length: start + length == width),
     }
     advice = "Fill spare lanes and row padding with -inf, or mask them out."
-    for words, reached in places.items():
-        message = f"Zero-filled lanes take part in {words}, so negative maxima become 0."
-        yield Fault("zero_in_max", message, advice, partial(padded, reached))
+    for form, (windows, reached) in places.items():
+        message = f"Zero-filled lanes take part in {windows}, so negative maxima become 0."
+        yield Fault("zero_in_max", form, message, advice, partial(padded, reached))
 
 
 def _index_bases(pooling: _Pooling, right: Pool, plan: Plan[PoolCase]) -> Iterator[Fault]:
@@ -251,19 +277,19 @@ def _index_bases(pooling: _Pooling, right: Pool, plan: Plan[PoolCase]) -> Iterat
         return np.asarray(indices - ravel(origin, problem.inputs))
 
     bases: dict[str, Callable[[Box, Array], Array]] = {
-        "from the start of the tensor": lambda box, at: at + volume * channel(box, 2),
-        "from the start of the sample": lambda box, at: at + volume * channel(box, 1),
-        "within the window": in_window,
-        "from the window's first element": lambda box, at: at - pooling.corners(box)[1],
-        "within one H x W plane": lambda box, at: at % prod(problem.inputs[1:]),
+        "tensor": lambda box, at: at + volume * channel(box, 2),
+        "sample": lambda box, at: at + volume * channel(box, 1),
+        "window": in_window,
+        "corner": lambda box, at: at - pooling.corners(box)[1],
+        "plane": lambda box, at: at % prod(problem.inputs[1:]),
     }
     if factors:
-        bases["from the tile's first element"] = from_tile
+        bases["tile"] = from_tile
 
     def rebased(base: Callable[[Box, Array], Array], box: Box) -> Arrays:
         y, indices = right(box)
         return y, base(box, indices).astype(indices.dtype)
 
     advice = "An index is d*H*W + h*W + w within the element's own channel."
-    for words, base in bases.items():
-        yield Fault("index_base", f"Indices count {words}.", advice, partial(rebased, base))
+    for form, base in bases.items():
+        yield Fault("index_base", form, INDEX_BASES[form], advice, partial(rebased, base))

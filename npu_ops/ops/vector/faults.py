@@ -17,7 +17,7 @@ from npu_ops.ops.vector.case import ReduceCase, source_box
 from npu_ops.ops.vector.lanes import Cast
 from npu_ops.ops.vector.routes import COMPLEX
 
-_WORDS = {
+_FORMULAS = {
     "add": "{} plus {}",
     "sub": "{} minus {}",
     "mul": "{} multiplied by {}",
@@ -26,6 +26,8 @@ _WORDS = {
     "minimum": "the minimum of {} and {}",
 }
 _FOLDS: dict[str, Any] = {"sum": np.add, "maximum": np.maximum, "minimum": np.minimum}
+
+Compute = Callable[[Box], Arrays]
 
 
 def terms(plan: Plan[Any], inputs: Inputs) -> Terms | None:
@@ -47,52 +49,60 @@ def faults(plan: Plan[Any], inputs: Inputs) -> Iterator[Fault]:
     dtype = plan.output.dtype
     if dtype in ("bool", "int64", "float64", *COMPLEX) or not all(a.size for a in inputs.values()):
         return  # the variants are worked out in float32 or float64, which cannot hold these
-
-    def variant(finish: Callable[[Array], Array]) -> Callable[[Box], Arrays]:
-        def compute(box: Box) -> Arrays:
-            with np.errstate(all="ignore"):
-                unrounded = _applied(values.UFUNCS[plan.case.op], plan, inputs, box)
-                return (cast(finish(unrounded), dtype),)
-
-        return compute
-
     if "max" in plan.case.op:
-        floor = variant(lambda exact: np.maximum(exact, 0))
-        message = "The maximum starts at 0, or zero-filled lanes take part in it."
-        yield Fault("zero_in_max", message, "Start from the dtype's lowest value.", floor)
-        if not is_integer(dtype):
-            yield from _nans_ignored(plan, inputs)
-            lowest = numbers(_truncated(dtype, np.array([np.finfo("f4").min])), dtype)[0]
-            message = "The maximum starts at the lowest finite value, not at -inf."
-            floor = variant(lambda exact: np.maximum(exact, lowest))
-            yield Fault("max_start", message, "Start from -inf, or from the first element.", floor)
+        yield from _maxima(plan, inputs)
     elif is_integer(dtype):
         limits = np.iinfo(dtype)
-        clipped = variant(lambda exact: np.clip(exact, limits.min, limits.max))
+        run = _finished(plan, inputs, lambda exact: np.clip(exact, limits.min, limits.max))
         message = "Integers saturate where the golden wraps around."
-        yield Fault("overflow_mode", message, "Let the result wrap, or widen the dtype.", clipped)
+        advice = "Let the result wrap, or widen the dtype."
+        yield Fault("overflow_mode", "saturate", message, advice, run)
     elif dtype != "float32":
-
-        def miscast(how: Cast, of_reduction: Callable[[Array], Array]) -> Callable[[Box], Arrays]:
-            if isinstance(plan.case, ReduceCase):
-                return variant(of_reduction)
-            return partial(values.compute, plan, inputs, cast=how)
-
-        if dtype == "float16":  # first, since truncation saturates too
-            top = float(np.finfo(dtype).max)
-            message = f"Results saturate at {top:.0f} where the golden overflows to infinity."
-            clipped = miscast(Cast.SATURATING, lambda exact: np.clip(exact, -top, top))
-            yield Fault("overflow_mode", message, "Switch saturation off.", clipped)
-        casts = {
-            "truncates": miscast(Cast.TRUNCATING, partial(_truncated, dtype)),
-            "rounds ties away from zero": miscast(Cast.TIES_AWAY, _away),
-        }
-        for how, rounded in casts.items():
-            message = f"The cast to {dtype} {how} where the golden rounds to nearest even."
-            yield Fault(
-                "rounding", message, "Cast with RoundMode::CAST_RINT.", rounded, rounding=True
-            )
+        yield from _casts(plan, inputs)
     yield from _other_operators(plan, inputs)
+
+
+def _finished(plan: Plan[Any], inputs: Inputs, finish: Callable[[Array], Array]) -> Compute:
+    """The operator, with one more step before its result is cast."""
+
+    def compute(box: Box) -> Arrays:
+        with np.errstate(all="ignore"):
+            unrounded = _applied(values.UFUNCS[plan.case.op], plan, inputs, box)
+            return (cast(finish(unrounded), plan.output.dtype),)
+
+    return compute
+
+
+def _maxima(plan: Plan[Any], inputs: Inputs) -> Iterator[Fault]:
+    dtype, run = plan.output.dtype, _finished(plan, inputs, lambda exact: np.maximum(exact, 0))
+    message = "The maximum starts at 0, or zero-filled lanes take part in it."
+    yield Fault("zero_in_max", "zero", message, "Start from the dtype's lowest value.", run)
+    if not is_integer(dtype):
+        yield from _nans_ignored(plan, inputs)
+        lowest = numbers(_truncated(dtype, np.array([np.finfo("f4").min])), dtype)[0]
+        message = "The maximum starts at the lowest finite value, not at -inf."
+        advice = "Start from -inf, or from the first element."
+        run = _finished(plan, inputs, lambda exact: np.maximum(exact, lowest))
+        yield Fault("max_start", "lowest", message, advice, run)
+
+
+def _casts(plan: Plan[Any], inputs: Inputs) -> Iterator[Fault]:
+    def miscast(how: Cast, of_reduction: Callable[[Array], Array]) -> Compute:
+        if isinstance(plan.case, ReduceCase):
+            return _finished(plan, inputs, of_reduction)
+        return partial(values.compute, plan, inputs, cast=how)
+
+    if (dtype := plan.output.dtype) == "float16":  # first, since truncation saturates too
+        top = float(np.finfo(dtype).max)
+        message = f"Results saturate at {top:.0f} where the golden overflows to infinity."
+        run = miscast(Cast.SATURATING, lambda exact: np.clip(exact, -top, top))
+        yield Fault("overflow_mode", "saturate", message, "Switch saturation off.", run)
+    advice = "Cast with RoundMode::CAST_RINT."
+    message = f"The cast to {dtype} truncates where the golden rounds to nearest even."
+    run = miscast(Cast.TRUNCATING, partial(_truncated, dtype))
+    yield Fault("rounding", "truncate", message, advice, run, rounding=True)
+    message = f"The cast to {dtype} rounds ties away from zero where the golden rounds to even."
+    yield Fault("rounding", "away", message, advice, miscast(Cast.TIES_AWAY, _away), rounding=True)
 
 
 def _other_operators(plan: Plan[Any], inputs: Inputs) -> Iterator[Fault]:
@@ -108,14 +118,15 @@ def _other_operators(plan: Plan[Any], inputs: Inputs) -> Iterator[Fault]:
         for noun, fold in _FOLDS.items():
             if fold is not values.UFUNCS[case.op]:
                 message = f"The kernel takes the {noun} of the elements."
-                yield Fault("wrong_operator", message, advice, partial(applied, fold, "x"))
-    elif case.op in _WORDS:
-        others = [(op, "xy") for op in _WORDS if op != case.op]
+                yield Fault("wrong_operator", noun, message, advice, partial(applied, fold, "x"))
+    elif case.op in _FORMULAS:
+        others = [(op, "xy") for op in _FORMULAS if op != case.op]
         orders = ["xx", "yy", *["yx"] * (case.op in ("sub", "div"))]
         for op, names in [*others, *((case.op, names) for names in orders)]:
-            wrong, right = _WORDS[op].format(*names), _WORDS[case.op].format(*"xy")
+            wrong, right = _FORMULAS[op].format(*names), _FORMULAS[case.op].format(*"xy")
             run = partial(applied, values.UFUNCS.get(op, np.minimum), names)
-            yield Fault("wrong_operator", f"The kernel computes {wrong}, not {right}.", advice, run)
+            message = f"The kernel computes {wrong}, not {right}."
+            yield Fault("wrong_operator", f"{op}_{names}", message, advice, run)
 
 
 def _operand(plan: Plan[Any], inputs: Inputs, name: str, box: Box) -> Array:
@@ -148,10 +159,12 @@ def _nans_ignored(plan: Plan[Any], inputs: Inputs) -> Iterator[Fault]:
         return (cast(_applied(np.fmax, plan, inputs, box), plan.output.dtype),)
 
     advice = "Test for NaN as well as for a greater value."
-    yield Fault("nan_ignored", "The maximum skips NaN.", advice, skipping)
+    yield Fault("nan_ignored", "skipped", "The maximum skips NaN.", advice, skipping)
     for start in (None, *case.inputs):
         message = f"The maximum has no NaN test, and starts from {start or '-inf'}."
-        yield Fault("nan_ignored", message, advice, partial(folded, start))
+        yield Fault(
+            "nan_ignored", f"from_{start or 'infinity'}", message, advice, partial(folded, start)
+        )
 
 
 def _truncated(dtype: str, single: Array) -> Array:

@@ -13,11 +13,10 @@ from npu_ops.core.plan import Plan
 from npu_ops.core.tiles import Tile
 from npu_ops.core.tiling import Tiling
 from npu_ops.verification import advice
-from npu_ops.verification.causes.evidence import Side, true_runs
+from npu_ops.verification.causes.evidence import Side
 from npu_ops.verification.spots import row_lengths
 
 UNKNOWN = -1  # memory that belongs to no element
-SCANNED = 2**22  # elements in which we look for the place where the output comes right again
 
 CORE_ADVICE = "Add the core's offset, such as GetBlockIdx() * blockLength, to that address."
 TILE_ADVICE = "Add the tile's offset, such as i * tileLength, to that address."
@@ -90,35 +89,30 @@ def _missing_offsets(side: Side) -> Iterator[Addressing]:
         yield tile(lambda at: start(at) + (at - start(at)) % step)
 
 
-def _resumptions(side: Side) -> list[int]:
-    """Where the output comes right again: after the first bad run, and the first longer stretch."""
-    right = true_runs(~side.bad.flags(0, min(side.actual.size, SCANNED)))
-    right = right[right[:, 0] > 0]
-    longer = right[np.diff(right).ravel() >= min(side.spots.positions[0], side.spots.block)]
-    return [*right[:1, 0].tolist(), *longer[:1, 0].tolist()]
-
-
 def _repeats(side: Side, matches: Sequence[Match]) -> Iterator[Addressing]:
     total, block, rows = side.actual.size, side.spots.block, row_lengths(side.output.shape)
     first = int(side.spots.positions[0])
     inners = [1, first - first % block, first, *(at - source for at, source in matches[:1])]
     inners = list(dict.fromkeys(each for each in inners if 0 < each <= first))
-    outers = dict.fromkeys([total, *rows, block, *_resumptions(side)]) if inners else {}
+    outers = dict.fromkeys([total, *rows, block, *side.resumptions]) if inners else {}
     for inner in inners:
         for outer in outers:
             # With a tiling, one stretch is better told by its core than as a rule.
             if outer >= (2 * inner if known_tiling(side.plan) else inner + 1):
-                within = "the tensor" if outer == total else f"every {outer:,} elements"
-                source = partial(_restarted, inner, outer)
-                if inner == 1:
-                    message = f"One lane is repeated: the first of {within}."
-                    yield Addressing("repeated_lane", message, LANE_ADVICE, source)
-                else:
-                    message = f"An offset is missing: within {within}, the first {inner:,} repeat."
-                    yield Addressing("wrong_offset", message, OFFSET_ADVICE, source)
+                yield _repeat(inner, outer, outer == total)
     for times in dict.fromkeys(each for each in (2, block, *rows) if each > 1):
         message = f"Each lane is repeated {times:,} times."
         yield Addressing("repeated_lane", message, LANE_ADVICE, partial(_stretched, times))
+
+
+def _repeat(inner: int, outer: int, is_whole: bool) -> Addressing:
+    source = partial(_restarted, inner, outer)
+    within = "the tensor" if is_whole else f"every {outer:,} elements"
+    if inner == 1:
+        message = f"One lane is repeated: the first of {within}."
+        return Addressing("repeated_lane", message, LANE_ADVICE, source)
+    message = f"An offset is missing: within {within}, the first {inner:,} repeat."
+    return Addressing("wrong_offset", message, OFFSET_ADVICE, source)
 
 
 def _stretched(times: int, at: Array) -> Array:
@@ -144,13 +138,15 @@ def _strides(side: Side, matches: Sequence[Match]) -> Iterator[Addressing]:
                     found[row, row + (spread - packed) // (packed // row)] = None
     for row, pitch in ignored:
         if pitch > row:
-            what = f"Rows of {row:,}" if row > 1 else "Elements"
-            message = f"{what} lie at a stride of {pitch:,}, and are taken for contiguous."
+            message = f"Rows of {row:,} lie at a stride of {pitch:,}, and are taken for contiguous."
+            if row == 1:
+                message = f"Elements lie at a stride of {pitch:,}, and are taken for contiguous."
             yield Addressing("row_pitch", message, STRIDE_ADVICE, partial(_ignoring, row, pitch))
     for row, pitch in stepped:
         if 0 < pitch != row:
-            what = f"rows of {row:,}" if row > 1 else "elements"
-            message = f"Contiguous {what} are taken at a stride of {pitch:,}."
+            message = f"Contiguous rows of {row:,} are taken at a stride of {pitch:,}."
+            if row == 1:
+                message = f"Contiguous elements are taken at a stride of {pitch:,}."
             yield Addressing("row_pitch", message, STRIDE_ADVICE, partial(_stepping, row, pitch))
 
 
@@ -188,9 +184,12 @@ def _pitch_in_tiles(side: Side) -> Iterator[Addressing]:
         if len(first) == 1:
             ways.append(partial(_in_boxes, shape, extents(first[0]), block))
     for row in rows:
-        lengths = {round_up(at - row // 2, row) for at in _resumptions(side)}
+        lengths = {round_up(at - row // 2, row) for at in side.resumptions}
         ways += [partial(_in_runs, np.zeros(1, int), n, row, block) for n in lengths if n > row]
+    mistakes = {
+        _ignoring: "Rows are written at a 32-byte pitch that restarts in each tile.",
+        _stepping: "Rows are read at a 32-byte pitch that restarts in each tile.",
+    }
     for way in ways:
-        for verb, local in (("written", _ignoring), ("read", _stepping)):
-            message = f"Rows are {verb} at a 32-byte pitch that restarts in each tile."
+        for local, message in mistakes.items():
             yield Addressing("row_pitch", message, advice.row_pitch(side.plan), partial(way, local))

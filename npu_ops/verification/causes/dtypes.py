@@ -9,8 +9,8 @@ from npu_ops.core import arrays
 from npu_ops.core.arrays import Array
 from npu_ops.core.boxes import cdiv
 from npu_ops.core.dtypes import element_bytes, is_integer
-from npu_ops.verification.causes.evidence import PROBE, Evidence, Guess, Side, Suspect, only
-from npu_ops.verification.comparing import IDENTICAL, Room, Tolerance, convert, differs, reals
+from npu_ops.verification.causes.evidence import PROBE, Evidence, Hypothesis, Prediction, Side
+from npu_ops.verification.comparing import IDENTICAL, Allowance, Tolerance, convert, differs, reals
 from npu_ops.verification.tolerances import PRECISIONS, relative
 
 CONFUSED = {
@@ -37,12 +37,14 @@ def slack(dtype: str, other: str, noise: Tolerance) -> Tolerance:
     """How far right values may lie apart once they have been through the other dtype too."""
     if dtype == other or is_integer(dtype):
         return noise
-    both, room = relative(dtype, other), noise.room
+    both, own = relative(dtype, other), noise.allowance
     both = both._replace(rtol=max(both.rtol, noise.rtol))
-    if room is None or not noise.rtol:
+    if own is None or not noise.rtol:
         return both
     coarser = both.rtol / noise.rtol
-    return both._replace(room=Room(lambda at: coarser * room.at(at), lambda: coarser * room.most()))
+    return both._replace(
+        allowance=Allowance(lambda at: coarser * own.at(at), lambda: coarser * own.most())
+    )
 
 
 def _past(end: int, shape: tuple[int, ...]) -> Array:
@@ -51,7 +53,7 @@ def _past(end: int, shape: tuple[int, ...]) -> Array:
     return flags
 
 
-def written_as(other: str, dtype: str, golden: Array, side: Side | None = None) -> Guess:
+def written_as(other: str, dtype: str, golden: Array, side: Side | None = None) -> Prediction:
     """What the case's reader sees. Where the output is right to `other`'s precision, that too."""
     fitting = min(golden.size, golden.nbytes // element_bytes(other))
     meant = golden.reshape(-1)[: cdiv(golden.nbytes, element_bytes(other))]
@@ -63,10 +65,10 @@ def written_as(other: str, dtype: str, golden: Array, side: Side | None = None) 
         near = ~differs(reals(found[at], other), reals(meant[at], dtype), "float64", loose, at)
         stored[at[near]] = found[at[near]]
     values = reinterpret(stored, dtype, golden.size).reshape(golden.shape)
-    return Guess(values, partial(_past, stored.nbytes // golden.itemsize, golden.shape))
+    return Prediction(values, partial(_past, stored.nbytes // golden.itemsize, golden.shape))
 
 
-def _written_promise(other: str, side: Side) -> float:
+def _written_score(other: str, side: Side) -> float:
     dtype = side.output.dtype
     fitting = min(side.actual.size, side.actual.nbytes // element_bytes(other))
     at = np.append(side.probe, np.linspace(0, fitting, PROBE, endpoint=False, dtype=int))
@@ -94,31 +96,31 @@ def _rounded(dtype: str, other: str, values: Array) -> Array:
     return convert(convert(values, dtype, other), other, dtype)
 
 
-def suspects(evidence: Evidence) -> Iterator[Suspect]:
+def hypotheses(evidence: Evidence) -> Iterator[Hypothesis]:
     for side in evidence.wrong:
         for other in CONFUSED.get(side.output.dtype, ()):
             yield from _of_output(evidence, side, other)
 
 
-def _of_output(evidence: Evidence, side: Side, other: str) -> Iterator[Suspect]:
+def _of_output(evidence: Evidence, side: Side, other: str) -> Iterator[Hypothesis]:
     (name, _, dtype), at = side.output, side.spots.some(PROBE)
-    promise = _written_promise(other, side) * side.bad.count / evidence.mismatches
+    score = _written_score(other, side) * side.bad.count / evidence.mismatches
     message = f"{name} was written as {other}, but the case says {dtype}."
-    guess = partial(written_as, other, dtype, side.golden, side)
-    yield Suspect("wrong_dtype", message, ADVICE, only(evidence, side, guess), promise)
+    prediction = partial(written_as, other, dtype, side.golden, side)
+    yield Hypothesis("wrong_dtype", message, ADVICE, evidence.predicting({side: prediction}), score)
     found, meant = side.stored(at)
 
-    def spoilt(message: str, spoil: Callable[[str, str, Array], Array]) -> Suspect:
-        promise = 1 - side.differs(at, spoil(dtype, other, meant)).mean()
-        predict = only(evidence, side, lambda: Guess(spoil(dtype, other, side.golden)))
-        return Suspect("wrong_dtype", message, ADVICE, predict, promise, side.bad.count > 3)
+    def spoilt(message: str, spoil: Callable[[str, str, Array], Array]) -> Hypothesis:
+        score = 1 - side.differs(at, spoil(dtype, other, meant)).mean()
+        predict = evidence.predicting({side: lambda: Prediction(spoil(dtype, other, side.golden))})
+        return Hypothesis("wrong_dtype", message, ADVICE, predict, score, side.bad.count > 3)
 
     if element_bytes(other) == element_bytes(dtype) and reals(found, dtype).any():
         yield spoilt(f"{name} is {dtype}, but its bits were taken for {other}.", _reinterpreted)
-    if other in PRECISIONS and _survives(reals(found, dtype), reals(meant, dtype)):
+    is_narrow = other in PRECISIONS and other != "float32"
+    if is_narrow and _survives(reals(found, dtype), reals(meant, dtype)):
         bits = PRECISIONS[other].mantissa_bits
         message = (
             f"{name} was rounded to {other}, with {bits} mantissa bits, on the way to {dtype}."
         )
-        if other != "float32":
-            yield spoilt(message, _rounded)._replace(rounding=True)
+        yield spoilt(message, _rounded)._replace(rounding=True)

@@ -13,11 +13,13 @@ from npu_ops.core import arrays
 from npu_ops.core.arrays import Array, Inputs
 from npu_ops.core.decisions import Output
 from npu_ops.core.plan import Plan
-from npu_ops.verification.comparing import CHUNK, Marks, Tolerance, differs, reals
+from npu_ops.verification.comparing import Tolerance, differs, reals
+from npu_ops.verification.marks import Marks, in_chunks, true_runs
 from npu_ops.verification.spots import Spots
 
 SMALL = 2**16  # elements in and out, up to which every fault is simply tried on the whole tensor
 PROBE = 256
+SCANNED = 2**22  # elements in which we look for the place where the output comes right again
 FIRM_VALUES = 4  # distinct values that must agree, since a few can by chance
 
 
@@ -60,7 +62,7 @@ class Side:
         anywhere = np.random.default_rng(0).choice(size, min(size, PROBE), replace=False)
         return np.union1d(self.spots.some(PROBE), anywhere)
 
-    def promise(self, predicted: Array, known: Array | bool = True) -> float:
+    def score(self, predicted: Array, known: Array | bool = True) -> float:
         """Of the probe's bad values and the changes predicted there, the share that agree."""
         off, bad = self.differs(self.probe, predicted), self.bad.holds(self.probe)
         return int(np.sum(bad & ~off & known)) / max(int(np.sum((bad | off) & known)), 1)
@@ -68,22 +70,38 @@ class Side:
     def predicted(self, values_at: Callable[[Array], Array]) -> Array:
         """A whole output, from a function of flat positions."""
         values = np.empty_like(self.golden).reshape(-1)
-        for start in range(0, values.size, CHUNK):
-            part = values[start : start + CHUNK]
-            part[:] = values_at(np.arange(start, start + part.size))
+
+        def work(part: slice) -> None:
+            values[part] = values_at(np.arange(part.start, part.stop))
+
+        in_chunks(work, values.size)
         return values.reshape(self.golden.shape)
 
     @cached_property
+    def _commonest(self) -> tuple[Array, float]:
+        held = arrays.bits(self.actual).reshape(-1)[self.spots.some(4 * PROBE)]
+        values, times = np.unique(held, return_counts=True)
+        return np.asarray(values[times.argmax()]), float(times.max() / held.size)
+
+    @property
     def fill(self) -> Array:
         """The bit pattern that most bad elements hold."""
-        held = arrays.bits(self.actual).reshape(-1)[self.spots.some(1024)]
-        values, times = np.unique(held, return_counts=True)
-        return np.asarray(values[times.argmax()])
+        return self._commonest[0]
+
+    @property
+    def fill_share(self) -> float:
+        return self._commonest[1]
 
     @cached_property
-    def fill_share(self) -> float:
-        held = arrays.bits(self.actual).reshape(-1)[self.spots.some(1024)]
-        return float(np.mean(held == self.fill))
+    def resumptions(self) -> list[int]:
+        """Where the output comes right again: after the first bad run, and for a longer stretch."""
+        first = int(self.spots.positions[0])
+        for reach in (SCANNED // 64, SCANNED):
+            right = first + true_runs(~self.bad.flags(first, min(self.actual.size, first + reach)))
+            longer = right[np.diff(right).ravel() >= min(first, self.spots.block)]
+            if longer.size:
+                break
+        return [*right[:1, 0].tolist(), *longer[:1, 0].tolist()]
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,12 +133,16 @@ class Evidence(Context):
         read = sum(array.size for array in self.inputs.values())
         return self.is_small(read + prod(self.plan.output.shape))
 
+    def predicting(self, changes: "Changes") -> Callable[[], list["Prediction"]]:
+        """A prediction that leaves the other outputs as their goldens."""
+        return lambda: [changes[s]() if s in changes else Prediction(s.golden) for s in self.sides]
+
     @staticmethod
     def is_small(elements: int) -> bool:
         return elements <= SMALL
 
 
-class Guess(NamedTuple):
+class Prediction(NamedTuple):
     """One output as a fault would leave it."""
 
     values: Array
@@ -130,14 +152,17 @@ class Guess(NamedTuple):
     hole: Marks | None = None
 
 
-class Suspect(NamedTuple):
+Changes = Mapping[Side, Callable[[], Prediction]]
+
+
+class Hypothesis(NamedTuple):
     """A fault that fits a sample, to be confirmed on the whole tensor."""
 
     id: str
     message: str
     advice: str
-    predict: Callable[[], Sequence[Guess]]
-    promise: float = 1.0  # how much of the sample it explains; under 1, it cannot be exact
+    predict: Callable[[], Sequence[Prediction]]
+    score: float = 1.0  # how much of the sample it explains; under 1, it cannot be exact
     firm: bool = True  # false when chance, or some other fault, could fit as well
     reruns: bool = False  # `predict` runs the operator
     rounding: bool = False  # within tolerance, it is only a remark
@@ -146,18 +171,3 @@ class Suspect(NamedTuple):
 
 def varied(values: Array) -> bool:
     return bool(np.unique(arrays.bits(values)).size >= FIRM_VALUES)
-
-
-def each_wrong(evidence: Evidence, guess: Callable[[Side], Guess]) -> Callable[[], list[Guess]]:
-    """A prediction that leaves alone the outputs that are right."""
-    return lambda: [guess(s) if s.bad.count else Guess(s.golden) for s in evidence.sides]
-
-
-def only(evidence: Evidence, side: Side, guess: Callable[[], Guess]) -> Callable[[], list[Guess]]:
-    """A prediction about one output."""
-    return lambda: [guess() if each is side else Guess(each.golden) for each in evidence.sides]
-
-
-def true_runs(flags: Array) -> Array:
-    """[start, stop) of each run of true, one run a row."""
-    return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)

@@ -13,11 +13,11 @@ from npu_ops.core.dtypes import is_float
 from npu_ops.core.plan import Plan
 from npu_ops.verification import advice
 from npu_ops.verification.causes.evidence import PROBE, Side
-from npu_ops.verification.comparing import Tolerance, differs, drawn, reals
+from npu_ops.verification.comparing import Tolerance, differs, reals
 from npu_ops.verification.locating import Location
+from npu_ops.verification.marks import drawn
 from npu_ops.verification.report import Cause
-from npu_ops.verification.spots import Spots, value_text
-from npu_ops.verification.tails import Hole
+from npu_ops.verification.spots import Spots, value_text, within
 
 FILLED = 0.9  # of a place must be bad, for the place to suggest a cause
 CHANCE = 0.05
@@ -40,19 +40,23 @@ def of_findings(spots: Spots) -> list[Cause]:
     causes = []
     for finding in spots.plan.findings:
         if finding.severity != "note" and finding.id != "gap":
-            inside, where = _within(spots, finding)
+            inside, where = _in_finding(spots, finding)
             if inside.mean() >= 0.5:
-                which = "The bad values lie" if inside.all() else "Most bad values lie"
+                lead = (
+                    f"The bad values lie {where}."
+                    if inside.all()
+                    else f"Most bad values lie {where}."
+                )
                 remedy = advice.partial_block(spots.plan) if finding.id == "misaligned" else ""
-                message = f"{which} {where}. {finding.message}"
+                message = f"{lead} {finding.message}"
                 causes.append(Cause(finding.id, False, message, remedy or MEND_FINDING))
     return causes
 
 
-def _within(spots: Spots, finding: Finding) -> tuple[Array, str]:
+def _in_finding(spots: Spots, finding: Finding) -> tuple[Array, str]:
     tiling, (name, shape, _) = spots.plan.tiling, spots.output
     if finding.id == "overlap" and (region := spots.region_of(finding)):
-        return Hole("", "", shape, region).holds(spots.positions), "where cores overlap"
+        return within(region, shape, spots.positions), "where cores overlap"
     if tiling and tiling.site_of and finding.line is not None:
         here = [
             at for at, site in enumerate(tiling.sites) if site[:2] == (finding.file, finding.line)
@@ -88,14 +92,16 @@ def of_place(location: Location, values: Array | None, sample: bool = False) -> 
     pattern, spots = location.pattern, location.spots
     if pattern is None or spots.seen_stored:
         return []
-    lie = f"The bad values lie {pattern.words}"
+    lie = f"The bad values lie {pattern.place}."
     constant = values is not None and np.unique(arrays.bits(values)).size == 1
     if (tail := pattern.tail) and (sample or spots.total >= FILLED * size(tail.region)):
-        what = "is not written" if constant else "is not written, or is computed from stale data"
-        return [Cause(tail.id, False, f"{lie}, which suggests that this part {what}.", tail.advice)]
+        guess = "That suggests that this part is not written, or is computed from stale data."
+        if constant:
+            guess = "That suggests that this part is not written."
+        return [Cause(tail.id, False, f"{lie} {guess}", tail.advice)]
     filled = spots.total >= FILLED * pattern.share * prod(spots.output.shape)
     if pattern.whole_cores and filled and not sample:
-        message = f"{lie}, which suggests that nothing is written there, or from the wrong place."
+        message = f"{lie} That suggests that nothing is written there, or from the wrong place."
         return [Cause("core_unwritten", False, message, advice.CORE)]
     return []
 
@@ -110,13 +116,13 @@ def of_golden(side: Side) -> list[Cause]:
     if side.bad.holds(side.probe[same]).mean() < FILLED or _scattered_few(side, meant[0]):
         return []
     held, value = reals(side.actual.reshape(-1)[at], dtype).real, value_text(golden[at[0]], dtype)
-    where = f"The bad values lie just where the golden is {value}"
+    where = f"The bad values lie just where the golden is {value}."
     below = around.min() == meant[0] and (held < meant[0]).all()
     above = around.max() == meant[0] and (held > meant[0]).all()
     if (below or above) and np.unique(held).size > 1:
-        message = f"{where}, and go past it: the golden is clamped there, and the output is not."
+        message = f"{where} They go past it: the golden is clamped there, and the output is not."
         return [Cause("clamp", False, message, "Add the missing ReLU, clamp or saturation.")]
-    message = f"{where}, which suggests that those masked or padding lanes are never filled."
+    message = f"{where} That suggests that those masked or padding lanes are never filled."
     remedy = f"Fill the buffer with {value} by Duplicate before the masked work."
     return [Cause("unfilled_lanes", False, message, remedy)]
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from npu_ops.core import arrays
 from npu_ops.core.arrays import Array
-from npu_ops.core.boxes import ravel, slices, unravel
+from npu_ops.core.boxes import Region, ravel, slices, unravel
 from npu_ops.core.tiles import Tile
 from npu_ops.core.tiling import Tiling
 from npu_ops.ops import operator
@@ -18,14 +18,13 @@ from npu_ops.verification.causes.evidence import (
     FIRM_VALUES,
     PROBE,
     Evidence,
-    Guess,
+    Hypothesis,
+    Prediction,
     Side,
-    Suspect,
-    each_wrong,
     varied,
 )
-from npu_ops.verification.comparing import reals
-from npu_ops.verification.spots import Spots
+from npu_ops.verification.comparing import IDENTICAL, reals
+from npu_ops.verification.spots import Spots, within
 
 FLAG_ADVICE = (
     "A buffer is reused before the last transfer is done with it: pass it through EnQue and DeQue, "
@@ -50,10 +49,11 @@ CONVINCING = 0.5
 class Origin(NamedTuple):
     """What the values may have come from."""
 
-    words: str  # follows "core 3"; {source} and {at} are flat positions
+    example: str  # with slots for {who}, an input's {name}, and two positions, {source} and {at}
     size: int
-    read: Callable[[Side, Array, Array], Array]  # the values at `at`, if taken from `source`
-    unchanged: str = ""  # the input that they are copies of
+    read: Callable[[Side, Array, Array | slice], Array]  # the values at `at`, if from `source`
+    name: str = ""  # of an input
+    unchanged: bool = False  # they are copies of that input
 
 
 Matched = list[tuple[Origin, list[Match]]]
@@ -67,7 +67,7 @@ def matched(evidence: Evidence) -> Matched:
     return [(origin, _matches(evidence, side, origin)) for origin in _origins(evidence, side)]
 
 
-def misaddressed(evidence: Evidence, found: Matched) -> Iterator[Suspect]:
+def misaddressed(evidence: Evidence, found: Matched) -> Iterator[Hypothesis]:
     """One wrong rule for every address."""
     side = evidence.wrong[0]
     for origin, matches in found:
@@ -75,7 +75,7 @@ def misaddressed(evidence: Evidence, found: Matched) -> Iterator[Suspect]:
             yield from _addressed(evidence, side, origin, each)
 
 
-def shifted(evidence: Evidence, found: Matched) -> Iterator[Suspect]:
+def shifted(evidence: Evidence, found: Matched) -> Iterator[Hypothesis]:
     """Stretches that each lie some distance from where they belong."""
     for origin, matches in found:
         yield from _shifted(evidence, evidence.wrong[0], origin, matches)
@@ -89,35 +89,35 @@ def _flat(side: Side) -> bool:
 
 def _origins(evidence: Evidence, side: Side) -> Iterator[Origin]:
     inputs, shape, total = evidence.inputs, side.output.shape, side.actual.size
-    words = "holds the results that belong at {source}, not {at}"
-    yield Origin(words, total, lambda side, at, source: side.golden.reshape(-1)[source])
+    example = "{who} holds the results that belong at {source}, not {at}."
+    yield Origin(example, total, lambda side, at, source: side.golden.reshape(-1)[source])
     arithmetic = evidence.runnable and operator(side.plan.case.op).elementwise(side.plan)
 
-    def operand(name: str, at: Array) -> Array:
+    def operand(name: str, at: Array | slice) -> Array:
         if inputs[name].size == total:
             return np.asarray(inputs[name].reshape(-1)[at])
+        at = np.arange(at.start, at.stop) if isinstance(at, slice) else at
         return np.asarray(np.broadcast_to(inputs[name], shape)[unravel(at, shape)])
 
-    def recomputed(moved: str, side: Side, at: Array, source: Array) -> Array:
+    def recomputed(moved: str, side: Side, at: Array, source: Array | slice) -> Array:
         assert arithmetic
-        at = np.broadcast_to(at, source.shape)
-        operands = {
-            name: operand(name, (source if name == moved else at).ravel()) for name in inputs
-        }
-        return arithmetic(operands).reshape(source.shape)
+        operands = {name: operand(name, source if name == moved else at) for name in inputs}
+        made = operands[moved].shape
+        flat = {name: np.broadcast_to(each, made).ravel() for name, each in operands.items()}
+        return arithmetic(flat).reshape(made)
 
     for name, array in inputs.items():
         if arithmetic and len(inputs) > 1 and array.size > 1:
-            words = f"read {name} from {{source}}, not {{at}}"
+            example = "{who} read {name} from {source}, not {at}."
             if array.size < total:
-                words = f"read {name} for element {{source}}, not {{at}}"
-            yield Origin(words, total, partial(recomputed, name))
+                example = "{who} read {name} for element {source}, not {at}."
+            yield Origin(example, total, partial(recomputed, name), name)
         if array.dtype == side.actual.dtype and array.size > 1:
-            words = f"holds at {{at}} what {name} holds at {{source}}"
-            yield Origin(words, array.size, partial(_copied, array.reshape(-1)), name)
+            example = "{who} holds at {at} what {name} holds at {source}."
+            yield Origin(example, array.size, partial(_copied, array.reshape(-1)), name, True)
 
 
-def _copied(flat: Array, side: Side, at: Array, source: Array) -> Array:
+def _copied(flat: Array, side: Side, at: Array, source: Array | slice) -> Array:
     return np.asarray(flat[source])
 
 
@@ -141,50 +141,48 @@ def _matches(evidence: Evidence, side: Side, origin: Origin) -> list[Match]:
         at = np.arange(NEEDLE) + min(start, flat.size - NEEDLE)
         if at[0] < 0 or side.bad.holds(at).sum() < 3 or np.unique(arrays.bits(flat[at])).size < 3:
             continue
-        head = np.arange(min(origin.size, REACH // 16))
-        near = np.arange(max(at[0] - REACH, head.size), min(at[0] + REACH, origin.size))
-        places = np.concatenate([head, near])
-        values = origin.read(side, at[:1], places)
-        if small and any(side.tolerance):
-            wanted, held = (reals(each, side.output.dtype) for each in (flat[at[:1]], values))
-            room = side.tolerance.room.at(at[:1]) if side.tolerance.room else 0
-            places = places[
-                np.abs(held - wanted) <= 2 * side.tolerance.rtol * np.abs(wanted) + room
-            ]
-        else:
-            places = places[arrays.bits(values) == arrays.bits(flat[at[:1]])]
+        head = slice(0, min(origin.size, REACH // 16))
+        near = slice(max(at[0] - REACH, head.stop), min(at[0] + REACH, origin.size))
+        parts = (part for part in (head, near) if part.start < part.stop)
+        places = np.concatenate([_places_of(side, origin, at[:1], part, small) for part in parts])
+        places = places[max(places.searchsorted(at[0]) - CANDIDATES, 0) :][: 2 * CANDIDATES]
         places = places[np.argsort(np.abs(places - at[0]), kind="stable")[:CANDIDATES]]
         alike = _holds(side, origin, at, places[:, None] + np.arange(NEEDLE)).all(axis=1)
         found += [(int(at[0]), source) for source in places[alike][:2].tolist()]
     return found
 
 
+def _places_of(side: Side, origin: Origin, at: Array, part: slice, roughly: bool) -> Array:
+    """Where in a stretch of the origin one bad value is found."""
+    wanted, held = side.actual.reshape(-1)[at], origin.read(side, at, part)
+    if roughly and side.tolerance != IDENTICAL:
+        wanted, held = (reals(each, side.output.dtype) for each in (wanted, held))
+        slack = 2 * side.tolerance.rtol * np.abs(wanted) + side.tolerance.allowed_at(at)
+        return np.asarray(part.start + np.flatnonzero(np.abs(held - wanted) <= slack))
+    return np.asarray(part.start + np.flatnonzero(arrays.bits(held) == arrays.bits(wanted)))
+
+
 def _example(side: Side, origin: Origin, at: int, source: int) -> str:
     core = int(Spots(side.plan, np.array([at])).owners[0][0]) if known_tiling(side.plan) else -1
-    who = (
-        f"Core {core}" if core >= 0 else "The kernel's output" if origin.unchanged else "The kernel"
-    )
-    return f"{who} {origin.words.format(at=at, source=source)}."
+    who = f"Core {core}" if core >= 0 else "The kernel"
+    return origin.example.format(who=who, name=origin.name, at=at, source=source)
 
 
 def _alike(
-    evidence: Evidence, lead: Side, origin: Origin, guess: Callable[[Side], Guess]
-) -> Callable[[], list[Guess]]:
+    evidence: Evidence, lead: Side, origin: Origin, predict: Callable[[Side], Prediction]
+) -> Callable[[], list[Prediction]]:
     """Results that are misplaced are so in every output of their shape."""
-
-    def of(side: Side) -> Guess:
-        moved = side is lead or (side.golden.shape == lead.golden.shape and not origin.unchanged)
-        return guess(side) if moved else Guess(side.golden)
-
-    return each_wrong(evidence, of)
+    alike = [side for side in evidence.wrong if side.golden.shape == lead.golden.shape]
+    moved = [lead] if origin.unchanged else alike
+    return evidence.predicting({side: partial(predict, side) for side in moved})
 
 
 def _addressed(
     evidence: Evidence, lead: Side, origin: Origin, way: Addressing
-) -> Iterator[Suspect]:
+) -> Iterator[Hypothesis]:
     at = lead.probe
     values, inside = _taken(lead, origin, at, source := way.source(at))
-    if (promise := lead.promise(values, inside)) < CONVINCING:
+    if (score := lead.score(values, inside)) < CONVINCING:
         return
     explained = inside & lead.bad.holds(at) & ~lead.differs(at, values)
     held = values[explained]
@@ -192,17 +190,17 @@ def _addressed(
     if not firm and not inside.all():
         return
 
-    def guess(side: Side) -> Guess:
+    def prediction(side: Side) -> Prediction:
         def unknown() -> Array:
             sources = way.source(np.arange(side.actual.size)).reshape(side.actual.shape)
             return np.asarray((sources < 0) | (sources >= origin.size))
 
         values = side.predicted(lambda at: _taken(side, origin, at, way.source(at))[0])
-        return Guess(values, None if inside.all() and way.id != "row_pitch" else unknown)
+        return Prediction(values, None if inside.all() and way.id != "row_pitch" else unknown)
 
     example = _example(lead, origin, int(at[explained][0]), int(source[explained][0]))
-    predict = _alike(evidence, lead, origin, guess)
-    yield Suspect(way.id, f"{way.message} {example}", way.advice, predict, promise, bool(firm))
+    predict = _alike(evidence, lead, origin, prediction)
+    yield Hypothesis(way.id, f"{way.message} {example}", way.advice, predict, score, bool(firm))
 
 
 def _stepped(tiling: Tiling, tile: Tile, step: int) -> Tile | None:
@@ -241,7 +239,7 @@ def _tile_shifts(side: Side, origin: Origin) -> Iterator[int]:
 
 def _shifted(
     evidence: Evidence, lead: Side, origin: Origin, matches: list[Match]
-) -> Iterator[Suspect]:
+) -> Iterator[Hypothesis]:
     flat, last = arrays.bits(lead.actual).reshape(-1), lead.actual.size - 1
     at = lead.spots.some(PROBE)
     if vacated := lead.fill_share >= FILLED:  # results may have left their own places unwritten
@@ -264,59 +262,75 @@ def _shifted(
     if not shifts:
         return
     explained = lead.actual.reshape(-1)[at[~left]]
-    for box in _never_filled(lead):
-        index = zip(unravel(at, lead.output.shape), box, strict=True)
-        left &= ~np.all([(part.start <= i) & (i < part.stop) for i, part in index], axis=0)
-    if (promise := 1 - left.mean()) >= CONVINCING and np.unique(arrays.bits(explained)).size > 1:
+    left &= ~within(_never_filled(lead), lead.output.shape, at)
+    if (score := 1 - left.mean()) >= CONVINCING and np.unique(arrays.bits(explained)).size > 1:
         firm = varied(explained) and explained.size >= 2 * FIRM_VALUES * len(shifts)
         shift, first = next(iter(shifts.items()))
-        story = _story(lead, origin, shifts, bool(tiled))
+        reason = _reason(lead, origin, shifts, bool(tiled))
         if vacated := vacated and not origin.unchanged and flat[first + shift] == lead.fill:
             message = (
                 f"A store's offset is wrong: the results that belong at {first + shift} are stored "
                 f"at {first}, and their own place is left unwritten."
             )
-            story = "wrong_offset", message, addressing.OFFSET_ADVICE
-        guess = partial(_by_shifts, origin, list(shifts), vacated)
-        yield Suspect(*story, _alike(evidence, lead, origin, guess), promise, firm)
+            reason = "wrong_offset", message, addressing.OFFSET_ADVICE
+        prediction = partial(_by_shifts, origin, list(shifts), vacated)
+        yield Hypothesis(*reason, _alike(evidence, lead, origin, prediction), score, firm)
 
 
-def _never_filled(side: Side) -> Iterator[tuple[slice, ...]]:
+def _never_filled(side: Side) -> Region:
     """A core's first tiles have no earlier result to inherit: they hold what the buffer did."""
-    tiling, held = side.plan.tiling, arrays.bits(side.actual)
-    for core in side.spots.cores if tiling else ():
-        for turn in range(2 if tiling and tiling.counts[core] > 2 else 0):
-            boxes = [slices(box) for box in tiling.tiles.tile(core, turn).output] if tiling else []
-            parts = [held[box] for box in boxes]
-            if parts and parts[0].size > 1 and (parts[0].flat[:NEEDLE] == parts[0].flat[0]).all():
-                yield from boxes if all((part == parts[0].flat[0]).all() for part in parts) else ()
+    if not (tiling := side.plan.tiling):
+        return ()
+
+    def is_constant(region: Region) -> bool:
+        parts = [arrays.bits(side.actual)[slices(box)] for box in region]
+        if not parts or parts[0].size < 2 or (parts[0].flat[:NEEDLE] != parts[0].flat[0]).any():
+            return False
+        return all((part == parts[0].flat[0]).all() for part in parts)
+
+    cores = (core for core in side.spots.cores if tiling.counts[core] > 2)
+    regions = (tiling.tiles.tile(core, turn).output for core in cores for turn in (0, 1))
+    return tuple(box for region in filter(is_constant, regions) for box in region)
 
 
-def _by_shifts(origin: Origin, shifts: list[int], vacated: bool, side: Side) -> Guess:
+def _by_shifts(origin: Origin, shifts: list[int], vacated: bool, side: Side) -> Prediction:
     """The golden, but for bad elements that come from one of these distances."""
     actual, values = side.actual.reshape(-1), side.golden.copy()
     for at in side.bad.chunks():
         for shift in shifts:
             moved, inside = _taken(side, origin, at, at + shift)
             alike = arrays.bits(moved) == arrays.bits(actual[at])
-            if any(side.tolerance) and not alike.all():
+            if side.tolerance != IDENTICAL and not alike.all():
                 alike[~alike] = ~side.differs(at[~alike], moved[~alike])
-            values.reshape(-1)[at[alike & inside]], at = (
-                moved[alike & inside],
-                at[~(alike & inside)],
-            )
+            alike &= inside
+            values.reshape(-1)[at[alike]] = moved[alike]
+            at = at[~alike]
         if vacated:
             at = at[arrays.bits(actual[at]) == side.fill]
             values.reshape(-1)[at] = actual[at]
-    for box in _never_filled(side):
+    for box in map(slices, _never_filled(side)):
         values[box] = side.actual[box]
-    return Guess(values)
+    return Prediction(values)
 
 
-def _story(side: Side, origin: Origin, shifts: dict[int, int], tiled: bool) -> tuple[str, str, str]:
+def _stale_tile(side: Side, tiling: Tiling, at: int, shift: int) -> str:
+    """Which tile holds which, if the shift leads to the same place in another of its core's."""
+    (core, other), (turn, source) = Spots(side.plan, np.array([at, at + shift])).owners
+    if core != other or core < 0 or turn == source:
+        return ""
+    tiles = (tiling.tiles.tile(int(core), int(each)) for each in (turn, source))
+    own, taken = (first_of(tile, side.output.shape) for tile in tiles)
+    if taken - own != shift:
+        return ""
+    return f"Iteration {turn} of core {core} holds the data of iteration {source}."
+
+
+def _reason(
+    side: Side, origin: Origin, shifts: dict[int, int], tiled: bool
+) -> tuple[str, str, str]:
     """Only tiles of one core share buffers, so only between them can a flag be missing."""
     if origin.unchanged and list(shifts) == [0]:
-        message = f"Where it is bad, {side.output.name} holds {origin.unchanged} unchanged."
+        message = f"Where it is bad, {side.output.name} holds {origin.name} unchanged."
         return "input_unchanged", message, UNCHANGED_ADVICE
     shift, at = next(iter(shifts.items()))
     example = _example(side, origin, at, at + shift)
@@ -325,19 +339,10 @@ def _story(side: Side, origin: Origin, shifts: dict[int, int], tiled: bool) -> t
         return misplaced
     tiling = side.plan.tiling
     if tiling and known_tiling(side.plan):
-        for shift, at in shifts.items():
-            (core, other), (turn, source) = Spots(side.plan, np.array([at, at + shift])).owners
-            if core == other >= 0 and turn != source:
-                tiles = [tiling.tiles.tile(int(core), int(each)) for each in (turn, source)]
-                if (
-                    first_of(tiles[1], side.output.shape) - first_of(tiles[0], side.output.shape)
-                    == shift
-                ):
-                    message = (
-                        f"Iteration {turn} of core {core} holds the data of iteration {source}."
-                    )
-                    example = _example(side, origin, at, at + shift)
-                    return "stale_tile", f"{message} {example}", FLAG_ADVICE
+        for distance, start in shifts.items():
+            if stale := _stale_tile(side, tiling, start, distance):
+                example = _example(side, origin, start, start + distance)
+                return "stale_tile", f"{stale} {example}", FLAG_ADVICE
         if tiling.fidelity == "user" or tiled:
             return misplaced
     if abs(shift) < side.spots.block and not tiled:

@@ -13,13 +13,13 @@ from npu_ops.verification.causes.evidence import (
     FIRM_VALUES,
     PROBE,
     Evidence,
-    Guess,
+    Hypothesis,
+    Prediction,
     Side,
-    Suspect,
-    only,
     varied,
 )
-from npu_ops.verification.comparing import CHUNK, reals
+from npu_ops.verification.comparing import reals
+from npu_ops.verification.marks import CHUNK
 from npu_ops.verification.spots import row_lengths, value_text
 from npu_ops.verification.tolerances import PRECISIONS, relative
 
@@ -49,27 +49,39 @@ class Law(NamedTuple):
     id: str
     apply: np.ufunc
     solve: np.ufunc
-    words: str  # follows "the golden"
-    noun: str
+    # With slots for the output's {name}, a {number}, and the {line}, {least} and {most} of several.
+    overall: str
+    in_part: str
+    by_line: str
     advice: str  # for one number
     line_advice: str  # for one a row or a column
 
 
 FACTOR = Law(
     "wrong_factor",
-    *(np.multiply, np.true_divide, "times", "factor"),
+    np.multiply,
+    np.true_divide,
+    "{name} is the golden times {number:.4g}.",
+    "The bad values of {name} are the golden times {number:.4g}.",
+    "Each {line} in {name} is the golden times one factor of its own, from about {least:.4g} to "
+    "{most:.4g}.",
     "Look for a scale, a sign or a count that is missing, or is applied twice.",
     "Check what each is scaled or divided by: spare lanes or a missed tile change a sum.",
 )
 OFFSET = Law(
     "added_constant",
-    *(np.add, np.subtract, "plus", "offset"),
+    np.add,
+    np.subtract,
+    "{name} is the golden plus {number:.4g}.",
+    "The bad values of {name} are the golden plus {number:.4g}.",
+    "Each {line} in {name} is the golden plus one offset of its own, from about {least:.4g} to "
+    "{most:.4g}.",
     "Look for a bias or a zero point that is missing, or an accumulator that does not start at 0.",
     "Check the bias, the mean or the maximum that each gets, and where its sum starts.",
 )
 
 
-def suspects(evidence: Evidence) -> Iterator[Suspect]:
+def hypotheses(evidence: Evidence) -> Iterator[Hypothesis]:
     side = evidence.wrong[0]
     if "complex" in side.output.dtype or side.output.dtype == "bool":
         return
@@ -77,28 +89,27 @@ def suspects(evidence: Evidence) -> Iterator[Suspect]:
         [_fewer_bits(side)] if evidence.subtle else [_clamp(side), _fewer_bits(side), _laws(side)]
     )
     for each in (relation for relations in found for relation in relations):
-        if (promise := side.promise(each.values_at(side.probe))) >= CONVINCING:
-            predict = only(evidence, side, partial(_guess, side, each))
-            yield Suspect(*each[:3], predict, promise, each.firm, rounding=each.rounding)
+        if (score := side.score(each.values_at(side.probe))) >= CONVINCING:
+            predict = evidence.predicting({side: partial(_prediction, side, each)})
+            yield Hypothesis(*each[:3], predict, score, each.firm, rounding=each.rounding)
 
 
-def _guess(side: Side, relation: Relation) -> Guess:
-    return Guess(side.predicted(relation.values_at))
+def _prediction(side: Side, relation: Relation) -> Prediction:
+    return Prediction(side.predicted(relation.values_at))
 
 
 def _pair(side: Side, at: Array) -> tuple[Array, Array]:
     actual, golden = side.reals(at)
-    return actual.astype(np.float64), golden.astype(np.float64)
+    return actual.astype(np.float64, copy=False), golden.astype(np.float64, copy=False)
 
 
 def _clamp(side: Side) -> Iterator[Relation]:
     (name, _, dtype), at = side.output, side.spots.some(PROBE)
     actual, golden = _pair(side, at)
-    ends = {}
-    for words, beyond in (("below", actual > golden), ("above", actual < golden)):
-        if beyond.any():
-            ends[words] = float(np.sort(actual[beyond])[beyond.sum() // 2])
-    low, high = ends.get("below", -np.inf), ends.get("above", np.inf)
+    raised, lowered = np.sort(actual[actual > golden]), np.sort(actual[actual < golden])
+    low = float(raised[raised.size // 2]) if raised.size else -np.inf
+    high = float(lowered[lowered.size // 2]) if lowered.size else np.inf
+    ends = {end for end, values in ((low, raised), (high, lowered)) if values.size}
     if not ends or not low < high:
         return
 
@@ -107,13 +118,18 @@ def _clamp(side: Side) -> Iterator[Relation]:
         clipped = np.clip(values := reals(right, dtype), low, high)
         return np.where(clipped == values, right, arrays.cast(clipped, dtype))
 
-    stops = " or ".join(
-        f"{w} {value_text(arrays.cast(end, dtype), dtype)}" for w, end in ends.items()
-    )
+    least, most = (value_text(arrays.cast(end, dtype), dtype) for end in (low, high))
+    stops = f"{name} never goes below {least} or above {most}."
+    if len(ends) == 1:
+        stops = (
+            f"{name} never goes below {least}."
+            if raised.size
+            else f"{name} never goes above {most}."
+        )
     # As the output holds a limit: 32767 is 32768 in float16.
     for kind, limits in LIMITS.items():
-        if set(ends.values()) <= set(reals(arrays.cast(limits, dtype), dtype).tolist()):
-            message = f"{name} never goes {stops}: it saturates at the finite limit of {kind}."
+        if ends <= set(reals(arrays.cast(limits, dtype), dtype).tolist()):
+            message = f"{stops} It saturates at the finite limit of {kind}."
             advice = f"Keep sums and intermediates wider than {kind}."
             if not is_integer(kind):
                 advice = (
@@ -126,7 +142,7 @@ def _clamp(side: Side) -> Iterator[Relation]:
         return
     firm = varied(golden) and side.bad.count + FIRM_VALUES <= side.actual.size
     advice = "Look for a ReLU, a clamp of an input or of the result, or a maximum's first value."
-    yield Relation("clamp", f"{name} is clamped: it never goes {stops}.", advice, values_at, firm)
+    yield Relation("clamp", f"{name} is clamped. {stops}", advice, values_at, firm)
 
 
 def _fewer_bits(side: Side) -> Iterator[Relation]:
@@ -168,13 +184,14 @@ def _laws(side: Side) -> Iterator[Relation]:
             everywhere = partial(
                 _applied, side, law, partial(np.full_like, fill_value=number, dtype=float)
             )
-            words = f"the golden {law.words} {number:.4g}"
-            yield Relation(law.id, f"{name} is {words}.", law.advice, everywhere, firm)
+            message = law.overall.format(name=name, number=number)
+            yield Relation(law.id, message, law.advice, everywhere, firm)
             if at.size >= 2 * FIRM_VALUES:
-                message = f"The bad values of {name} are {words}."
-                yield Relation(
-                    law.id, message, law.advice, partial(_if_bad, side, everywhere), firm
+                message, in_part = (
+                    law.in_part.format(name=name, number=number),
+                    partial(_if_bad, side, everywhere),
                 )
+                yield Relation(law.id, message, law.advice, in_part, firm)
     rows = [(row, False) for row in row_lengths(shape)]
     for law in (FACTOR, OFFSET):
         for row, by_column in [*rows, *((row, True) for row, _ in rows[:1])]:
@@ -218,10 +235,9 @@ def _by_line(side: Side, law: Law, row: int, by_column: bool, firm: bool) -> Ite
     missed = side.differs(at, _applied(side, law, number_at, at)).mean()
     if missed > 1 - CONVINCING or not _clear(side, at, number_at(at), law):
         return
-    seen, noun = number_at(side.spots.some(PROBE)), "column" if by_column else f"row of {row:,}"
-    message = (
-        f"Each {noun} in {side.output.name} is the golden {law.words} one {law.noun} of its own, "
-        f"from about {seen.min():.4g} to {seen.max():.4g}."
+    seen, line = number_at(side.spots.some(PROBE)), "column" if by_column else f"row of {row:,}"
+    message = law.by_line.format(
+        name=side.output.name, line=line, least=seen.min(), most=seen.max()
     )
     values_at = partial(_applied, side, law, number_at)
     yield Relation(law.id, message, law.line_advice, values_at, firm and side.bad.count >= 8)
@@ -250,12 +266,19 @@ def _slack(
         return np.where(np.mod(number, 1) == 0, 0, 1 + scale) + np.zeros(at.shape)
     rtol, atol, *_ = relative(side.output.dtype)
     sizes = np.maximum(np.abs(actual), scale * np.abs(golden))
-    room = side.tolerance.room.at(at) / 3 if side.tolerance.room else 0
-    return np.asarray(rtol * 2 / 3 * sizes + atol + (atol + room) * scale)
+    allowed = side.tolerance.allowed_at(at) / 3
+    return np.asarray(rtol * 2 / 3 * sizes + atol + (atol + allowed) * scale)
 
 
 def _applied(side: Side, law: Law, number_at: Callable[[Array], Array], at: Array) -> Array:
-    (actual, golden), number = _pair(side, at), number_at(at)
+    """The prediction, but the output's own value wherever rounding could make it that."""
+    (held, right), dtype, number = side.stored(at), side.output.dtype, number_at(at)
+    golden = reals(right, dtype).astype(np.float64, copy=False)
     predicted = law.apply(golden, number)
-    near = np.abs(actual - predicted) <= _slack(side, at, actual, golden, number, law)
-    return np.where(near, side.actual.reshape(-1)[at], arrays.cast(predicted, side.output.dtype))
+    values = arrays.cast(predicted, dtype)
+    off = np.flatnonzero(arrays.bits(values) != arrays.bits(held))
+    actual = reals(held[off], dtype).astype(np.float64, copy=False)
+    slack = _slack(side, at[off], actual, golden[off], number[off], law)
+    near = off[np.abs(actual - predicted[off]) <= slack]
+    values[near] = held[near]
+    return values

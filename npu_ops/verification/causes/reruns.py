@@ -31,7 +31,7 @@ from npu_ops.planning import plan as make_plan
 from npu_ops.running import compute
 from npu_ops.verification.causes import dtypes
 from npu_ops.verification.causes.addressing import STRIDE_ADVICE
-from npu_ops.verification.causes.evidence import Evidence, Guess, Suspect
+from npu_ops.verification.causes.evidence import Evidence, Hypothesis, Prediction
 from npu_ops.verification.causes.layouts import misread
 from npu_ops.verification.comparing import Tolerance, convert, differs
 from npu_ops.verification.storage import Storage, storages, taken_for_row_major
@@ -44,28 +44,31 @@ PATIENCE = 2  # probes that a fault may leave wholly unexplained before it is dr
 PLAIN_MISS = 16  # or elements
 WIDESPREAD = 0.2  # a misread input spoils at least this share of a large output
 SLACK_ELEMENTS = 2**16  # that may be computed or read beyond what a probe needs
-COARSE = {10: "as in HF32", 11: "as in HF32", 7: "as in bfloat16"}  # by mantissa bits
+COARSE = {10: "HF32", 11: "HF32", 7: "bfloat16"}  # by mantissa bits
 
 
 class Variation(NamedTuple):
     id: str
+    form: str
     message: str
     advice: str
-    within: Callable[[Box], Sequence[Guess]]
-    form: Storage | None = None  # that an input is read in
+    within: Callable[[Box], Sequence[Prediction]]
+    storage: Storage | None = None  # that an input is read in
     sampled: bool = False  # it fits a sample already, and needs no probe
     rounding: bool = False
 
 
 def own(fault: Fault, plan: Plan[Any]) -> Variation:
-    def within(box: Box) -> list[Guess]:
+    def within(box: Box) -> list[Prediction]:
         if fault.shape is None:
-            return [Guess(values) for values in fault.compute(box)]
+            return [Prediction(values) for values in fault.compute(box)]
         shape, end = plan.output.shape, prod(fault.shape)
         values = _reshaped(fault, fault.shape, plan.output, box)
-        return [Guess(values, lambda: ravel(np.ogrid[slices(box)], shape) >= end)]
+        return [Prediction(values, lambda: ravel(np.ogrid[slices(box)], shape) >= end)]
 
-    return Variation(fault.id, fault.message, fault.advice, within, rounding=fault.rounding)
+    return Variation(
+        fault.id, fault.form, fault.message, fault.advice, within, rounding=fault.rounding
+    )
 
 
 def _reshaped(fault: Fault, made: tuple[int, ...], output: Output, box: Box) -> Array:
@@ -75,9 +78,7 @@ def _reshaped(fault: Fault, made: tuple[int, ...], output: Output, box: Box) -> 
         return np.zeros(lengths, arrays.numpy_dtype(output.dtype))
     start = ravel([low for low, _ in box], shape)
     stop = ravel([high - 1 for _, high in box], shape) + 1
-    if (
-        stop - start > 8 * prod(lengths) + SLACK_ELEMENTS
-    ):  # halve it, so that the cost follows the box
+    if stop - start > 8 * prod(lengths) + SLACK_ELEMENTS:  # so that the cost follows the box
         axis, halves = halved(box)
         return np.concatenate([_reshaped(fault, made, output, half) for half in halves], axis)
     flat, filled = np.zeros(stop - start, arrays.numpy_dtype(output.dtype)), 0
@@ -109,33 +110,39 @@ def probes(evidence: Evidence) -> list[Box]:
     return list(boxes)[: max(prod(shape) // 16, 1)]
 
 
-def _of_sides(variation: Variation, evidence: Evidence, box: Box) -> list[Guess]:
-    guesses = variation.within(box)
-    return [guesses[side.plan.focus] for side in evidence.sides]
+def _of_sides(variation: Variation, evidence: Evidence, box: Box) -> list[Prediction]:
+    predictions = variation.within(box)
+    return [predictions[side.plan.focus] for side in evidence.sides]
 
 
-def _promise(variation: Variation, evidence: Evidence, boxes: list[Box]) -> float:
+def _score(variation: Variation, evidence: Evidence, boxes: list[Box]) -> float:
     explained = missed = 0
     for tried, box in enumerate(boxes, 1):
-        for side, guess in zip(evidence.sides, _of_sides(variation, evidence, box), strict=True):
+        for side, prediction in zip(
+            evidence.sides, _of_sides(variation, evidence, box), strict=True
+        ):
             at = np.broadcast_to(ravel(np.ogrid[slices(box)], side.output.shape), extents(box))
-            off = side.differs(at, np.asarray(guess.values))
+            off = side.differs(at, np.asarray(prediction.values))
             explained += int(np.sum(side.bad.holds(at) & ~off))
-            missed += int(np.sum(off & ~guess.unknown() if guess.unknown and off.any() else off))
+            missed += int(
+                np.sum(off & ~prediction.unknown() if prediction.unknown and off.any() else off)
+            )
         if missed > 4 * explained and (tried >= PATIENCE or missed >= PLAIN_MISS):
             break
     return explained / (explained + missed) if explained else 0.0
 
 
-def suspects(
+def hypotheses(
     variations: Iterator[Variation], evidence: Evidence, boxes: list[Box]
-) -> Iterator[Suspect]:
-    """`boxes` may grow between suspects: a failed confirmation leaves its counterexample there."""
+) -> Iterator[Hypothesis]:
+    """`boxes` may grow meanwhile: a failed confirmation leaves its counterexample there."""
     everything = whole(evidence.plan.output.shape)
     for each in variations:
-        promise = 1.0 if evidence.small or each.sampled else _promise(each, evidence, boxes)
+        score = 1.0 if evidence.small or each.sampled else _score(each, evidence, boxes)
         predict = partial(_of_sides, each, evidence, everything)
-        yield Suspect(*each[:3], predict, promise, reruns=True, rounding=each.rounding)
+        yield Hypothesis(
+            each.id, each.message, each.advice, predict, score, reruns=True, rounding=each.rounding
+        )
 
 
 def of_operator(evidence: Evidence) -> Iterator[Variation]:
@@ -158,22 +165,26 @@ def of_coarse_operands(evidence: Evidence) -> Iterator[Variation]:
     if not names or differs(actual, golden, "float64", Tolerance(1 / 8, 0)).mean() > 0.5:
         return
 
-    def within(kept: int, half: int, box: Box) -> list[Guess]:
+    def within(kept: int, half: int, box: Box) -> list[Prediction]:
         def cut(name: str, part: Box) -> Array:
             words = np.asarray(arrays.bits(inputs[name])[slices(part)] + np.uint32(half))
             return np.asarray(words >> 23 - kept << 23 - kept).view(np.float32)
 
         changed = {n: _changed_within(plan, inputs, n, box, partial(cut, n)) for n in names}
-        return [Guess(values) for values in compute(plan, {**inputs, **changed}, box)]
+        return [Prediction(values) for values in compute(plan, {**inputs, **changed}, box)]
 
     advice = "Switch HF32 off and keep the operands in float32, or allow for it with rtol and atol."
+    listed = " and ".join(names)
     for kept, like in COARSE.items():
-        for how, half in (("cut", 0), ("rounded", 1 << 22 - kept)):
-            message = (
-                f"The values of {' and '.join(names)} are {how} to {kept} mantissa bits, {like}."
-            )
+        messages = {
+            0: f"The values of {listed} are cut to {kept} mantissa bits, as in {like}.",
+            1
+            << 22
+            - kept: f"The values of {listed} are rounded to {kept} mantissa bits, as in {like}.",
+        }
+        for half, message in messages.items():
             run = partial(within, kept, half)
-            yield Variation("reduced_precision", message, advice, run, rounding=True)
+            yield Variation("reduced_precision", "operands", message, advice, run, rounding=True)
 
 
 def of_views(evidence: Evidence) -> Iterator[Variation]:
@@ -188,13 +199,13 @@ def of_views(evidence: Evidence) -> Iterator[Variation]:
                     arrays.bits(view), view.shape, strides
                 ).view(view.dtype)
 
-    def within(names: tuple[str, ...], box: Box) -> list[Guess]:
+    def within(names: tuple[str, ...], box: Box) -> list[Prediction]:
         inputs = {**evidence.inputs, **{name: memory[name] for name in names}}
-        return [Guess(values) for values in compute(evidence.plan, inputs, box)]
+        return [Prediction(values) for values in compute(evidence.plan, inputs, box)]
 
     for names in dict.fromkeys([tuple(memory), *zip(memory)]) if memory else ():
         message = f"The strides of {' and '.join(names)} are ignored: a view is read as contiguous."
-        yield Variation("row_pitch", message, STRIDE_ADVICE, partial(within, names))
+        yield Variation("row_pitch", "view", message, STRIDE_ADVICE, partial(within, names))
 
 
 def of_inputs(evidence: Evidence, probe: Box) -> Iterator[Variation]:
@@ -216,8 +227,8 @@ def _holding_their_picks(evidence: Evidence, inputs: Inputs) -> Iterator[Variati
         held = arrays.bits(evidence.sides[0].actual).reshape(-1)[positions]
         (stored,) = (arrays.bits(each).reshape(-1) for each in inputs.values())
         for each in misreadings(plan, inputs):
-            if each.form:
-                inside = (offsets := each.form.offsets(index)) < stored.size
+            if each.storage:
+                inside = (offsets := each.storage.offsets(index)) < stored.size
                 if inside.any() and np.array_equal(stored[offsets[inside]], held[inside]):
                     yield each._replace(sampled=True)
 
@@ -245,14 +256,20 @@ def misreadings(plan: Plan[Any], inputs: Inputs) -> Iterator[Variation]:
     kinds = {name: (tensor.shape, tensor.dtype) for name, tensor in tensors.items()}
     groups = [tuple(n for n in kinds if kinds[n] == kind) for kind in kinds.values()]
     for names in dict.fromkeys([*groups, *((name,) for name in tensors)]):
-        (shape, dtype), subject = kinds[names[0]], " and ".join(names)
-        was = "were" if len(names) > 1 else "was"
-        stories = [(form, "packed row-major") for form in storages(plan, shape, dtype)]
-        stories += taken_for_row_major(shape)
-        for form, stored in stories:
-            message = f"{subject} {was} read {form.words}, but {was} {stored}."
-            within = partial(_run_misread, plan, inputs, names, form)
-            yield Variation(form.id, message, form.advice, within, form)
+        (shape, dtype), listed = kinds[names[0]], " and ".join(names)
+        mistakes = [
+            (each, f"The kernel read {listed} in {each.name}, but the data is packed row-major.")
+            for each in storages(plan, shape, dtype)
+        ] + [
+            (each, f"The kernel read {listed} as row-major, but the data is in {each.name}.")
+            for each in taken_for_row_major(shape)
+        ]
+        for each, message in mistakes:
+            within, form = (
+                partial(_run_misread, plan, inputs, names, each),
+                "_".join([*names, each.form]),
+            )
+            yield Variation(each.id, f"input_{form}", message, each.advice, within, each)
     for dtype in dict.fromkeys(tensor.dtype for tensor in tensors.values()):
         for other in dtypes.CONFUSED.get(dtype, ()):
             if element_bytes(other) == element_bytes(dtype):
@@ -277,22 +294,22 @@ def _changed_within(
     return array
 
 
-def _misread_within(form: Storage, plain: Array, beyond: Array | None, box: Box) -> Array:
+def _misread_within(storage: Storage, plain: Array, beyond: Array | None, box: Box) -> Array:
     if prod(extents(box)) * 8 > plain.size:
-        return misread(form, plain, beyond)[slices(box)]
-    offsets = form.offsets(np.ogrid[slices(box)])
+        return misread(storage, plain, beyond)[slices(box)]
+    offsets = storage.offsets(np.ogrid[slices(box)])
     values = arrays.bits(plain).take(offsets, mode="clip")
     values[offsets >= plain.size] = 0 if beyond is None else arrays.bits(beyond)
     return values.view(plain.dtype)
 
 
 def _run_misread(
-    plan: Plan[Any], inputs: Inputs, names: tuple[str, ...], form: Storage, box: Box
-) -> list[Guess]:
+    plan: Plan[Any], inputs: Inputs, names: tuple[str, ...], storage: Storage, box: Box
+) -> list[Prediction]:
     """A result is unknown where it depends on what lies past the end of the input."""
 
     def run(beyond: Array | None) -> Arrays:
-        parts = {name: partial(_misread_within, form, inputs[name], beyond) for name in names}
+        parts = {name: partial(_misread_within, storage, inputs[name], beyond) for name in names}
         changed = {n: _changed_within(plan, inputs, n, box, part) for n, part in parts.items()}
         return compute(plan, {**inputs, **changed}, box)
 
@@ -301,8 +318,8 @@ def _run_misread(
         others = run(arrays.poisoned((), plan.case.inputs[names[0]].dtype))
         return np.asarray(arrays.bits(outputs[0]) != arrays.bits(others[0]))
 
-    outputs, overruns = run(None), form.size > inputs[names[0]].size
-    return [Guess(values, unknown if overruns else None) for values in outputs]
+    outputs, overruns = run(None), storage.size > inputs[names[0]].size
+    return [Prediction(values, unknown if overruns else None) for values in outputs]
 
 
 def _mistyped(plan: Plan[Any], inputs: Inputs, dtype: str, other: str) -> Iterator[Variation]:
@@ -319,20 +336,24 @@ def _mistyped(plan: Plan[Any], inputs: Inputs, dtype: str, other: str) -> Iterat
         sizes = [[(o.shape, element_bytes(o.dtype)) for o in p.outputs] for p in (plan, found)]
         return found if sizes[0] == sizes[1] and not found.why_no_values else plan
 
-    def other_kernel(box: Box) -> list[Guess]:
+    def other_kernel(box: Box) -> list[Prediction]:
         viewed = {name: inputs[name].view(kind) for name in names if retyped() is not plan}
         pairs = zip(compute(retyped(), {**inputs, **viewed}, box), plan.outputs, strict=True)
-        return [Guess(values.view(arrays.numpy_dtype(output.dtype))) for values, output in pairs]
+        return [
+            Prediction(values.view(arrays.numpy_dtype(output.dtype))) for values, output in pairs
+        ]
 
     def saved(name: str, box: Box) -> Array:
         part = np.asarray(inputs[name][slices(box)])
         return convert(part, dtype, other).view(part.dtype)
 
-    def other_file(box: Box) -> list[Guess]:
+    def other_file(box: Box) -> list[Prediction]:
         changed = {n: _changed_within(plan, inputs, n, box, partial(saved, n)) for n in names}
-        return [Guess(values) for values in compute(plan, {**inputs, **changed}, box)]
+        return [Prediction(values) for values in compute(plan, {**inputs, **changed}, box)]
 
     message = f"The kernel was given {subject} as {other}, and took the bits for {dtype}."
-    yield Variation("wrong_dtype", message, dtypes.ADVICE, other_file)
+    yield Variation("wrong_dtype", f"file_{dtype}_as_{other}", message, dtypes.ADVICE, other_file)
     message = f"The kernel works in {other}, on the {dtype} bits of {subject}."
-    yield Variation("wrong_dtype", message, dtypes.ADVICE, other_kernel)
+    yield Variation(
+        "wrong_dtype", f"kernel_{dtype}_as_{other}", message, dtypes.ADVICE, other_kernel
+    )

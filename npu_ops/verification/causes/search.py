@@ -17,17 +17,17 @@ from npu_ops.verification.causes import (
     reruns,
     unwritten,
 )
-from npu_ops.verification.causes.evidence import PROBE, Context, Evidence, Guess, Side, Suspect
-from npu_ops.verification.comparing import (
-    IDENTICAL,
-    Marks,
-    Tolerance,
-    differs,
-    in_chunks,
-    mark,
-    reals,
+from npu_ops.verification.causes.evidence import (
+    PROBE,
+    Context,
+    Evidence,
+    Hypothesis,
+    Prediction,
+    Side,
 )
+from npu_ops.verification.comparing import IDENTICAL, Tolerance, differs, mark, reals
 from npu_ops.verification.judging import Examined
+from npu_ops.verification.marks import Marks, in_chunks
 from npu_ops.verification.report import Cause
 from npu_ops.verification.spots import SAMPLE, Spots
 from npu_ops.verification.tolerances import PRECISIONS, relative, rounds
@@ -61,85 +61,88 @@ class Fit(NamedTuple):
         return not (self.missed or self.refuted or self.loose)
 
 
-def _rounds(evidence: Evidence, boxes: list[Box]) -> Iterator[Iterable[Suspect]]:
-    """The more particular faults go first, and an exact one ends the search with its round."""
+def _stages(evidence: Evidence, boxes: list[Box]) -> Iterator[Iterable[Hypothesis]]:
+    """The more particular faults go first, and an exact one ends the search with its stage."""
 
-    def rerun(variations: Iterator[reruns.Variation]) -> Iterable[Suspect]:
-        return reruns.suspects(variations, evidence, boxes) if evidence.runnable else ()
+    def rerun(variations: Iterator[reruns.Variation]) -> Iterable[Hypothesis]:
+        return reruns.hypotheses(variations, evidence, boxes) if evidence.runnable else ()
 
     yield chain(
         rerun(reruns.of_operator(evidence)),
-        dtypes.suspects(evidence),
-        unwritten.suspects(evidence, unwritten.NATURAL),
+        dtypes.hypotheses(evidence),
+        unwritten.hypotheses(evidence, unwritten.NATURAL),
         rerun(reruns.of_views(evidence)),
-        layouts.suspects(evidence),
+        layouts.hypotheses(evidence),
         rerun(reruns.of_inputs(evidence, boxes[0])),
     )
-    yield unwritten.suspects(evidence, unwritten.LOOSE)
+    yield unwritten.hypotheses(evidence, unwritten.LOOSE)
     yield rerun(reruns.of_coarse_operands(evidence))
     matched = origins.matched(evidence)
     yield origins.misaddressed(evidence, matched)
-    yield relations.suspects(evidence) if evidence.fitting else ()
+    yield relations.hypotheses(evidence) if evidence.fitting else ()
     yield origins.shifted(evidence, matched)
 
 
-def _closer(side: Side, guess: Guess, known: Marks) -> bool:
+def _closer(side: Side, prediction: Prediction, known: Marks) -> bool:
     """Whether the prediction removes most of the error, and did not just land within tolerance."""
     at, dtype = known.sample(256), side.output.dtype
     actual, golden, predicted = (
-        reals(array.reshape(-1)[at], dtype) for array in (side.actual, side.golden, guess.values)
+        reals(array.reshape(-1)[at], dtype)
+        for array in (side.actual, side.golden, prediction.values)
     )
     with np.errstate(all="ignore"):
         return not np.mean(4 * np.abs(actual - predicted) > np.abs(actual - golden)) > 0.5
 
 
 def _probe_next(side: Side, off: Marks, boxes: list[Box]) -> None:
-    """Where one suspect fails is the first place to try the next."""
+    """Where one hypothesis fails is the first place to try the next."""
     if off.count:
         boxes.insert(0, reruns.box_around(int(off.sample(2)[0]), side.output.shape, 1))
 
 
-def _fit(side: Side, guess: Guess, boxes: list[Box]) -> Fit:
-    if guess.hole:
-        off, residue = side.bad - guess.hole, side.differing - guess.hole
+def _fit(side: Side, prediction: Prediction, boxes: list[Box]) -> Fit:
+    if prediction.hole:
+        off, residue = side.bad - prediction.hole, side.differing - prediction.hole
         _probe_next(side, off, boxes)
         return Fit(side.bad.count - off.count, missed=off.count, residue=residue.count)
-    if guess.values is side.golden:
+    if prediction.values is side.golden:
         return Fit(missed=side.bad.count, residue=side.differing.count)
-    dtype, values = side.output.dtype, np.asarray(guess.values, order="C")
+    dtype, values = side.output.dtype, np.asarray(prediction.values, order="C")
     residue = off = mark(side.actual, values, dtype, IDENTICAL)
-    if residue.count and any(side.tolerance):
-        off = mark(side.actual, values, dtype, side.tolerance)
+    if residue.count and side.tolerance != IDENTICAL:
+        off = mark(side.actual, values, dtype, side.tolerance, among=residue)
     known, spared = side.bad, 0
-    if off.count and guess.unknown is not None:
-        unknown = Marks.of(guess.unknown())
+    if off.count and prediction.unknown is not None:
+        unknown = Marks.of(prediction.unknown())
         spared = ((off & unknown) - side.bad).count
         if 2 * spared < (unknown & side.bad).count:  # junk is seldom right
             known, off, residue = known - unknown, off - unknown, residue - unknown
     explained, missed, refuted = known - off, (known & off).count, 0
     if off.count:
-        refuted = (mark(values, side.golden, dtype, side.tolerance) & off).count
+        refuted = mark(values, side.golden, dtype, side.tolerance, among=off).count
         _probe_next(side, off, boxes)
     loose = (off - side.bad).count > refuted or residue.count > side.differing.count
     if residue.count and explained.count and not off.count:
-        loose = loose or not _closer(side, guess, explained)
+        loose = loose or not _closer(side, prediction, explained)
     excused = side.bad.count - known.count
     return Fit(explained.count, excused, spared, missed, refuted, residue.count, loose)
 
 
-def _confirm(suspect: Suspect, evidence: Evidence, boxes: list[Box]) -> Fit:
-    pairs = zip(evidence.sides, suspect.predict(), strict=False)
-    return Fit(*map(sum, zip(*(_fit(side, guess, boxes) for side, guess in pairs), strict=True)))
+def _confirm(hypothesis: Hypothesis, evidence: Evidence, boxes: list[Box]) -> Fit:
+    pairs = zip(evidence.sides, hypothesis.predict(), strict=False)
+    return Fit(
+        *map(sum, zip(*(_fit(side, prediction, boxes) for side, prediction in pairs), strict=True))
+    )
 
 
-def _fits(suspect: Suspect, fit: Fit, evidence: Evidence) -> bool:
+def _fits(hypothesis: Hypothesis, fit: Fit, evidence: Evidence) -> bool:
     """Whether it accounts for every mismatch and predicts no other, beyond chance."""
     if fit.excused:  # anything fits where the fault leaves junk, so the rest must decide
         uniform = all(side.fill_share == 1 for side in evidence.wrong)
         decisive = not fit.spared if uniform else fit.explained > 1
-        return fit.complete and suspect.firm and decisive and evidence.mismatches > 1
-    needed = 2 if suspect.id.endswith("unwritten") else LEAST_EXPLAINED
-    return fit.complete and suspect.firm and fit.explained >= (needed if evidence.subtle else 1)
+        return fit.complete and hypothesis.firm and decisive and evidence.mismatches > 1
+    needed = 2 if hypothesis.id in ("tail_unwritten", "core_unwritten") else LEAST_EXPLAINED
+    return fit.complete and hypothesis.firm and fit.explained >= (needed if evidence.subtle else 1)
 
 
 def _strength(fit: Fit, evidence: Evidence) -> float:
@@ -156,52 +159,56 @@ def _strength(fit: Fit, evidence: Evidence) -> float:
     return recall * precision if precision >= least else 0
 
 
-def _partial(suspect: Suspect, fit: Fit, evidence: Evidence) -> Cause:
+def _partial(hypothesis: Hypothesis, fit: Fit, evidence: Evidence) -> Cause:
+    covered, total = fit.explained + fit.excused, evidence.mismatches
     if fit.complete:
         doubt = "This fits, but the data cannot rule out chance or another fault."
+    elif fit.refuted:
+        doubt = (
+            f"This explains {covered:,} of the {total:,} mismatches, but predicts {fit.refuted:,} "
+            "that did not happen."
+        )
     else:
-        others = f", but predicts {fit.refuted:,} that did not happen" if fit.refuted else ""
-        covered = fit.explained + fit.excused
-        doubt = f"This explains {covered:,} of the {evidence.mismatches:,} mismatches{others}."
-    return Cause(suspect.id, False, f"{suspect.message} {doubt}", suspect.advice)
+        doubt = f"This explains {covered:,} of the {total:,} mismatches."
+    return Cause(hypothesis.id, False, f"{hypothesis.message} {doubt}", hypothesis.advice)
 
 
-Trial = tuple[Suspect, Fit]
+Trial = tuple[Hypothesis, Fit]
 
 
 def _trials(
-    evidence: Evidence, rounds: Iterable[Iterable[Suspect]], boxes: list[Box]
+    evidence: Evidence, stages: Iterable[Iterable[Hypothesis]], boxes: list[Box]
 ) -> list[Trial]:
-    """A small tensor gets every suspect confirmed; a large one the best few, until one fits."""
-    trials, doubtful, left, fitting = [], [], CONFIRMATIONS, list[Suspect]()
+    """A small tensor gets every hypothesis confirmed; a large one the best few, until one fits."""
+    trials, doubtful, left, fitting = [], [], CONFIRMATIONS, list[Hypothesis]()
     small_output = evidence.is_small(max(side.actual.size for side in evidence.sides))
-    for suspects in rounds:
-        for suspect in suspects:
-            if suspect.promise < PROMISING or (suspect.caveat and fitting):
+    for hypotheses in stages:
+        for hypothesis in hypotheses:
+            if hypothesis.score < PROMISING or (hypothesis.caveat and fitting):
                 continue
-            cheap = evidence.small or (small_output and not suspect.reruns)
+            cheap = evidence.small or (small_output and not hypothesis.reruns)
             exact = any(not each.caveat for each in fitting)
-            if not cheap and (exact or not (suspect.promise > 0.999 and suspect.firm and left)):
-                doubtful.append(suspect)
+            if not cheap and (exact or not (hypothesis.score > 0.999 and hypothesis.firm and left)):
+                doubtful.append(hypothesis)
                 continue
-            trials.append((suspect, fit := _confirm(suspect, evidence, boxes)))
+            trials.append((hypothesis, fit := _confirm(hypothesis, evidence, boxes)))
             left -= not cheap
-            if _fits(suspect, fit, evidence):
-                fitting.append(suspect)
-                if not (cheap or suspect.caveat):
+            if _fits(hypothesis, fit, evidence):
+                fitting.append(hypothesis)
+                if not (cheap or hypothesis.caveat):
                     return trials
         if any(not each.caveat for each in fitting):
             return trials
-    best = {each.id: each for each in sorted(doubtful, key=lambda each: -each.promise)[::-1]}
-    last = sorted(best.values(), key=lambda each: -each.promise)[: 0 if fitting else min(left, 2)]
-    for suspect in last:
-        trials.append((suspect, fit := _confirm(suspect, evidence, boxes)))
+    best = {each.id: each for each in sorted(doubtful, key=lambda each: -each.score)[::-1]}
+    last = sorted(best.values(), key=lambda each: -each.score)[: 0 if fitting else min(left, 2)]
+    for hypothesis in last:
+        trials.append((hypothesis, fit := _confirm(hypothesis, evidence, boxes)))
         if fit.complete:
             break
     return trials
 
 
-def _fitting(trials: list[Trial], evidence: Evidence) -> list[Suspect]:
+def _fitting(trials: list[Trial], evidence: Evidence) -> list[Hypothesis]:
     """A fault that fits bit for bit rules out those that nearly do, or that have a caveat."""
     found = [(each, fit) for each, fit in trials if _fits(each, fit, evidence)]
     if any(not fit.residue and not fit.excused for _, fit in found):
@@ -209,9 +216,9 @@ def _fitting(trials: list[Trial], evidence: Evidence) -> list[Suspect]:
     return [each for each, _ in found if not each.caveat] or [each for each, _ in found]
 
 
-def _cause(suspect: Suspect) -> Cause:
-    message = f"{suspect.message} {suspect.caveat}".strip()
-    return Cause(suspect.id, not suspect.caveat, message, suspect.advice)
+def _cause(hypothesis: Hypothesis) -> Cause:
+    message = f"{hypothesis.message} {hypothesis.caveat}".strip()
+    return Cause(hypothesis.id, not hypothesis.caveat, message, hypothesis.advice)
 
 
 def _side(each: Examined, tolerance: Tolerance) -> Side:
@@ -250,8 +257,8 @@ def _lost_values(context: Context, outputs: Sequence[Examined]) -> Diagnosis | N
     ]
     evidence = Evidence(**vars(context), sides=tuple(map(_side, outputs, halved)), subtle=True)
     if 0 < evidence.mismatches < sum(side.differing.count for side in evidence.sides):
-        suspects = unwritten.suspects(evidence, unwritten.NATURAL + unwritten.LOOSE)
-        if found := _fitting(_trials(evidence, [suspects], []), evidence):
+        hypotheses = unwritten.hypotheses(evidence, unwritten.NATURAL + unwritten.LOOSE)
+        if found := _fitting(_trials(evidence, [hypotheses], []), evidence):
             return Diagnosis([_cause(found[0])], halved)
     return None
 
@@ -268,7 +275,7 @@ def diagnose(context: Context, outputs: Sequence[Examined]) -> Diagnosis:
     noises = [IDENTICAL] * len(outputs) if subtle else noises
     evidence = Evidence(**vars(context), sides=tuple(map(_side, outputs, noises)), subtle=subtle)
     boxes: list[Box] = reruns.probes(evidence) if context.runnable else [()]
-    trials = _trials(evidence, _rounds(evidence, boxes), boxes)
+    trials = _trials(evidence, _stages(evidence, boxes), boxes)
     found = _fitting(trials, evidence)
     faulty = found and not any(each.rounding for each in found)
     if subtle and faulty and any(map(_past_last_bit, evidence.wrong)):

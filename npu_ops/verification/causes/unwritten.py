@@ -11,21 +11,16 @@ from npu_ops.core.arrays import Array
 from npu_ops.core.boxes import Region, flat_region, size, slices, whole
 from npu_ops.core.words import count, span
 from npu_ops.verification import advice, tails
-from npu_ops.verification.causes.evidence import (
-    Evidence,
-    Guess,
-    Side,
-    Suspect,
-    each_wrong,
-    true_runs,
-)
-from npu_ops.verification.comparing import in_chunks
+from npu_ops.verification.causes.evidence import Evidence, Hypothesis, Prediction, Side
+from npu_ops.verification.comparing import reals
+from npu_ops.verification.marks import in_chunks, true_runs
 from npu_ops.verification.spots import MAX_TILES, owned, row_lengths, value_text
 from npu_ops.verification.tails import Hole, last_of
 
 MOST_CORES = 64  # of a kernel whose tiling we do not have
 ODDS = 16  # against scattered errors filling a hole, for it to count as more than chance
 LONE_JUNK_ODDS = 1000  # one junk value is taken for a tail only among so many elements a core
+GIVE_TILING = "With your tiling in the case, they can be named."
 NOT_ZERO = "A constant other than zero may also have been written there."
 
 Family = Callable[[Side], Iterator[Hole]]
@@ -38,6 +33,12 @@ def _filled(side: Side, region: Region, shape: tuple[int, ...] | None = None) ->
     return bool(region) and all(corners) and all(throughout)
 
 
+def _holds_zero(side: Side) -> bool:
+    """Positive zero, as in memory that was cleared."""
+    value = reals(side.fill.reshape(1).view(side.actual.dtype), side.output.dtype)[0]
+    return bool(value == 0 and not np.signbit(value.real))
+
+
 def _tails(family: tails.Family, side: Side) -> Iterator[Hole]:
     return family(side.spots, partial(_filled, side))
 
@@ -46,8 +47,8 @@ def _gaps(side: Side) -> Iterator[Hole]:
     for finding in side.plan.findings:
         if finding.id == "gap" and side.spots.owners[0].min() < 0:
             region = side.spots.region_of(finding)
-            words = f"the {count(size(region), 'element')} that your tiling gives to no core"
-            yield Hole(words, advice.GAP, side.output.shape, region, planned=True)
+            name = f"the {count(size(region), 'element')} that your tiling gives to no core"
+            yield Hole(name, advice.GAP, side.output.shape, region, planned=True)
 
 
 def _cores(side: Side) -> Iterator[Hole]:
@@ -57,8 +58,7 @@ def _cores(side: Side) -> Iterator[Hole]:
     if tiling := side.plan.tiling:
         begun = [c for c in side.spots.cores if _filled(side, tiling.tiles.tile(c, 0).output)]
         shares = [pair for pair in owned(tiling, begun).items() if _filled(side, pair[1])]
-        hole = tails.on_cores(tiling, "the share", advice.CORE, shape, shares)
-        yield hole._replace(id="core_unwritten")
+        yield tails.core_shares(side.spots, shares)
 
 
 def _bad_end(side: Side, region: Region) -> int:
@@ -83,15 +83,17 @@ def _fitted_core_ends(side: Side) -> Iterator[Hole]:
     shares = tails.unfinished(side.spots, tiling, partial(_filled, side))
     ends = {core: _bad_end(side, share) for core, share in shares.items()}
     if ends := {core: last for core, last in ends.items() if 0 < last < size(shares[core])}:
-        words = f"the last {span(min(ends.values()), max(ends.values()) + 1)} elements"
+        lengths = span(min(ends.values()), max(ends.values()) + 1)
         parts = ((core, last_of(shares[core], last)) for core, last in ends.items())
-        hole = tails.on_cores(tiling, words, advice.TILE, side.output.shape, parts)
+        hole = tails.on_cores(
+            side.spots, f"the last {lengths} elements of {{cores}}", advice.TILE, parts
+        )
         yield hole._replace(natural=False, firm=len(ends) > 1)
 
 
 def _fitted_ends(side: Side) -> Iterator[Hole]:
     """The same number of last elements of every row, or of the tensor, whatever that number."""
-    shape, total, tiling = side.output.shape, side.actual.size, side.plan.tiling
+    shape, total = side.output.shape, side.actual.size
     for row in (*row_lengths(shape), total):
         last = row - int((side.spots.positions % row).min())
         if row == total:  # other mismatches may come before the tail
@@ -99,8 +101,12 @@ def _fitted_ends(side: Side) -> Iterator[Hole]:
             last = _bad_end(side, region) if _filled(side, last_of(region, 1)) else 0
         if 0 < last < row:
             # The user's own tiles were tried already, and any long run may reach the end.
-            own = tiling and tiling.fidelity == "user"
-            stray = own and row == total and (row - last) % side.spots.block and last * ODDS > total
+            stray = (
+                _has_own_tiling(side)
+                and row == total
+                and (row - last) % side.spots.block
+                and last * ODDS > total
+            )
             yield tails.row_ends(side.spots, row, last)._replace(firm=not stray)
 
 
@@ -123,35 +129,43 @@ def _filled_runs(side: Side) -> Array:
 
 def _stretches(side: Side) -> Iterator[Hole]:
     """Stretches of the fill, for a kernel whose tiling is not the one in the case."""
-    plan, total, block = side.plan, side.actual.size, side.spots.block
-    found = _filled_runs(side)
-    if not 0 < len(found) <= MAX_TILES:
-        return
-    region = tuple(((start, stop),) for start, stop in found.tolist())
-    starts, stops, own = (
-        found[:, 0],
-        found[:, 1],
-        bool(plan.tiling and plan.tiling.fidelity == "user"),
-    )
+    if 0 < len(found := _filled_runs(side)) <= MAX_TILES:
+        yield from _periodic_ends(side, found)
+        yield from _skipped_shares(side, found)
+
+
+def _has_own_tiling(side: Side) -> bool:
+    return bool(side.plan.tiling and side.plan.tiling.fidelity == "user")
+
+
+def _periodic_ends(side: Side, found: Array) -> Iterator[Hole]:
+    total, bad, (starts, stops) = side.actual.size, side.spots.positions, found.T
     inner = found[:-1] if len(found) > 1 else found  # the last core's share is another length
     period = int(np.median(np.diff(inner[:, 1], prepend=0)))
     longest = int(np.median(np.diff(inner)))
     if len(found) >= max(total // period, 2) and 2 * longest != period > longest:
-        last = period - int((side.spots.positions % period)[side.spots.positions < stops[-2]].min())
+        last = period - int((bad % period)[bad < stops[-2]].min())
         ends = [(stop - last, stop) for stop in range(period, total + 1, period)]
-        ends += [(int(starts[-1]), total)] * int(total % period > 0 and stops[-1] == total)
-        words = f"the last {last:,} of every {period:,} elements, the end of each core or tile"
-        remedy = advice.partial_block(plan) if last == period % block else advice.TILE
-        ended = tuple((end,) for end in ends)
-        yield Hole(words, remedy, (total,), ended, firm=not own, choices=total)
+        if total % period and stops[-1] == total:
+            ends.append((int(starts[-1]), total))
+        name = f"the last {last:,} of every {period:,} elements, the end of each core or tile"
+        is_block = last == period % side.spots.block
+        remedy = advice.partial_block(side.plan) if is_block else advice.TILE
+        firm = not _has_own_tiling(side)
+        yield Hole(name, remedy, (total,), tuple(zip(ends)), firm=firm, choices=total)
+
+
+def _skipped_shares(side: Side, found: Array) -> Iterator[Hole]:
+    total, block, (starts, stops) = side.actual.size, side.spots.block, found.T
     share = gcd(*found[found < total].tolist()) or total
     aligned = share >= max(block, total // MOST_CORES) and total - starts[-1] > share / 2
     if (stops - starts).min() >= min(block, 16) and (aligned or stops[0] < total):
         places = ", ".join(span(*each) for each in found[:4].tolist()) + ", ..." * (len(found) > 4)
-        words = f"elements {places}, as when whole cores or tiles are skipped"
-        remedy = advice.CORE + " With your tiling in the case, they can be named." * (not own)
-        firm = aligned and not plan.tiling
-        yield Hole(words, remedy, (total,), region, "core_unwritten", firm=firm)
+        name = f"elements {places}, as when whole cores or tiles are skipped"
+        remedy = advice.CORE if _has_own_tiling(side) else f"{advice.CORE} {GIVE_TILING}"
+        region = tuple(((start, stop),) for start, stop in found.tolist())
+        firm = aligned and not side.plan.tiling
+        yield Hole(name, remedy, (total,), region, "core_unwritten", firm=firm)
 
 
 # Where several fit, the earlier is the likelier story.
@@ -170,7 +184,7 @@ LOOSE: tuple[Family, ...] = (
 )
 
 
-def suspects(evidence: Evidence, families: tuple[Family, ...]) -> Iterator[Suspect]:
+def hypotheses(evidence: Evidence, families: tuple[Family, ...]) -> Iterator[Hypothesis]:
     sides = [
         side for side in evidence.wrong if side.fill_share >= 0.1 and not side.spots.seen_stored
     ]
@@ -183,22 +197,22 @@ def suspects(evidence: Evidence, families: tuple[Family, ...]) -> Iterator[Suspe
             value = value_text(first.fill.view(first.actual.dtype), first.output.dtype)
             # Right results may fade to zero, so within tolerance the edge must be a natural one.
             firm = hole.firm and (hole.natural or not evidence.subtle)
-            yield Suspect(
+            yield Hypothesis(
                 hole.id,
-                f"The kernel never writes {hole.words}: {first.output.name} holds {value} there.",
+                f"The kernel never writes {hole.name}: {first.output.name} holds {value} there.",
                 hole.advice,
-                each_wrong(evidence, partial(_guess, chosen)),
+                evidence.predicting({s: partial(_leaving, s, h) for s, h in chosen.items()}),
                 reach / evidence.mismatches,
-                firm and _beyond_chance(evidence, first, hole, value),
-                caveat="" if value == "0" or hole.planned else NOT_ZERO,
+                firm and _beyond_chance(evidence, first, hole),
+                caveat="" if _holds_zero(first) or hole.planned else NOT_ZERO,
             )
 
 
-def _guess(chosen: dict[Side, Hole], side: Side) -> Guess:
-    return Guess(side.golden, hole=chosen[side].marks() if side in chosen else None)
+def _leaving(side: Side, hole: Hole) -> Prediction:
+    return Prediction(side.golden, hole=hole.marks())
 
 
-def _beyond_chance(evidence: Evidence, side: Side, hole: Hole, value: str) -> bool:
+def _beyond_chance(evidence: Evidence, side: Side, hole: Hole) -> bool:
     """Stray values "fill" any hole that they happen to fall in, as on cores of one element each."""
     total = side.actual.size
     if side.bad.count < total:
@@ -210,5 +224,5 @@ def _beyond_chance(evidence: Evidence, side: Side, hole: Hole, value: str) -> bo
     cores = evidence.plan.tiling.working_cores if evidence.plan.tiling else 1
     ends = 1 if side.spots.positions[0] == total - 1 else cores
     return hole.natural and (
-        value == "0" or size(hole.region) > 1 or total >= LONE_JUNK_ODDS * ends
+        _holds_zero(side) or size(hole.region) > 1 or total >= LONE_JUNK_ODDS * ends
     )

@@ -12,7 +12,7 @@ from npu_ops.core.errors import CaseError, Refused
 from npu_ops.files.data_kinds import DATA_KINDS
 from npu_ops.files.tensors import Reading
 from npu_ops.verification import JUDGES, Examination, examine, examine_readings
-from npu_ops.verification.injecting import inject, injections
+from npu_ops.verification.injecting import current_key, inject, injections
 from npu_ops.verification.judges import own_tolerance
 from npu_ops.views import answer, fields, layout, picking, text
 from npu_ops.views.scene import Scene
@@ -206,22 +206,19 @@ def _injected(scene: Scene[Any]) -> Examination | None:
         return None
     plan, mine, judging = scene.plan, scene.own_tensors(), _judging(scene)
 
-    def listed() -> dict[str, tuple[str, str]]:
-        found = enumerate(injections(plan, inputs).items())
-        return {f"{fault.id}.{number}": (fault.id, message) for number, (message, fault) in found}
-
     def choose(key: str) -> None:
         scene.holder.keep(scene.state.with_option(f"{JUDGING}.fault", key).pointing())
 
-    faults = scene.remembered("faults", None, listed, WAIT)
+    faults = scene.remembered("faults", None, partial(injections, plan, inputs), WAIT)
     if not faults:
         text.callout("note", "No fault that we can inject suits this case.")
         return None
     label = "No output given yet, so here is one with a fault injected. Try another:"
-    field = Field("select", label, {key: ": ".join(fault) for key, fault in faults.items()})
-    key = fields.value(scene, "fault", field, next(iter(faults)))
+    field = Field("select", label, {key: f"{f.id}: {f.message}" for key, f in faults.items()})
+    key = current_key(scene.option("fault", ""), faults)
+    key = key if key in faults else next(iter(faults))
     fields.bound(scene, "fault", field, key, choose)
-    made = scene.remembered("injected", key, partial(inject, plan, mine, faults[key][1]), WAIT)
+    made = scene.remembered("injected", key, partial(inject, plan, mine, key), WAIT)
     golden = None if made.inputs else made.golden
     judge = partial(examine, plan, made.actual, made.inputs, golden, *judging)
     found = scene.remembered("examined", (key, judging), judge, WAIT)
