@@ -58,7 +58,9 @@ def test_a_newcomer_sets_up_another_operator_after_uploading(app):
 
 def test_the_example_a_click_on_a_tile_and_pasted_lines(app):
     app.open("verify")
-    assert "All 128 lie in the last, short tile of each core. Each holds 0." in app.main.inner_text()
+    assert (
+        "All 128 lie in the last, short tile of each core. Each holds 0." in app.main.inner_text()
+    )
     app.click_point(2, 3, chart=1)
     assert app.page.locator('input[aria-label^="Element"]').input_value() == "5, 40"
 
