@@ -113,7 +113,7 @@ class Device:
                 paused += [] if core.fiber.finished else [core]
         except Crash as crash:
             if not machine.stopped:
-                machine.crashed(crash.message, *(crash.site or ("", 0))[:2])
+                machine.crashed(crash.message, crash.site)
             self._end(paused)
             raise LaunchStopped from None
         except LaunchStopped:

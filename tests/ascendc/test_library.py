@@ -11,7 +11,7 @@ import pytest
 import npu_ops
 from npu_ops.ascendc.machine import UB_SPAN, Machine
 from npu_ops.ascendc.machine.layout import CALL, Reply
-from npu_ops.ascendc.machine.library.calls import Address
+from npu_ops.ascendc.machine.library.calls import Address, PaddedRows
 from npu_ops.ascendc.machine.serving import INSTRUCTIONS, SERVERS
 from npu_ops.ascendc.machine.types import FLOAT16, FLOAT32, NAMES
 from npu_ops.core.chips import CHIPS
@@ -334,6 +334,7 @@ def test_no_arguments_can_break_a_call():
         known = inspect.getclosurevars(SERVERS[row.name]).nonlocals if row.name in SERVERS else {}
         if (kinds := known.get("kinds")) is None:
             continue
+        kinds = [each for kind in kinds for each in ([int] * 3 if kind is PaddedRows else [kind])]
         for _ in range(60):
             words[128:228] = [number() for _ in range(100)]
             for place, kind in enumerate(kinds):

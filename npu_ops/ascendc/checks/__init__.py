@@ -1,15 +1,14 @@
 """Findings, from what the machine saw and from its trace."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from npu_ops.ascendc.checks import conflicts, scalar_junk, wording
 from npu_ops.ascendc.checks.record import RunRecord
-from npu_ops.ascendc.machine import Machine, Probe
+from npu_ops.ascendc.machine import Machine
+from npu_ops.ascendc.machine.probing import Run
 from npu_ops.core.decisions import Finding
 from npu_ops.core.trace import Trace
-
-Run = Callable[[Probe | None], Machine]
 
 
 class Checked(NamedTuple):

@@ -7,19 +7,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from npu_ops.ascendc import syntax
+from npu_ops.ascendc.checks.messages import worded
 from npu_ops.ascendc.machine import Machine, layout
 from npu_ops.ascendc.machine.faults import GRADE_SHIFT, ROW_MASK, FaultKind, Grade
 from npu_ops.ascendc.machine.machine import Region
 from npu_ops.ascendc.machine.serving import INSTRUCTIONS
-from npu_ops.core.decisions import Finding, Severity
+from npu_ops.core.decisions import Finding
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.trace import ApiCall, Buffer, Site, Trace
 
+RAW_POINTER = "*pointer"  # as the name of a call
 _SHOWN = {
     "GlobalGetValue": "GetValue",
     "GlobalSetValue": "SetValue",
-    "RawRead": "A raw pointer, here or just after,",
-    "RawWrite": "A raw pointer, here or just after,",
+    **dict.fromkeys(("RawRead", "RawWrite"), RAW_POINTER),
     "TaylorExp": "Exp",
     "LayerNormWithRstd": "LayerNorm",
     "SetDeqScaleTable": "SetDeqScale",
@@ -28,7 +29,7 @@ _SHOWN = {
     **dict.fromkeys(("DataCopyToFractals", "DataCopyFromFractals", "DataCopySlices"), "DataCopy"),
 }
 OPERATIONS = [ApiCall(_SHOWN.get(row.name, row.name), row.work) for row in INSTRUCTIONS]
-OPERATIONS += [ApiCall("A call", "copy")] * (layout.OPERATIONS - len(OPERATIONS))  # broken records
+OPERATIONS += [ApiCall("?", "copy")] * (layout.OPERATIONS - len(OPERATIONS))  # broken records
 
 _FIRST_ARGUMENT = re.compile(r"InitBuffer\s*\(\s*(?:this\s*->\s*|\*)?([^,()]+)")
 _DECLARED = re.compile(r"(\w+(?:\[[^]]*\])?)\s*=[^=]|>\s+(\w+)\s*[({]")
@@ -65,10 +66,14 @@ def grade_of(tag: int) -> Grade:
     return Grade(tag >> GRADE_SHIFT)
 
 
+def _byte_name(name: str, offset: int) -> str:
+    return f"byte {offset:,} of {name}"
+
+
 def element_name(region: Region, offset: int) -> str:
     """Byte 10 of a float16 y of shape [2, 3] is "y[1, 2]"."""
     if not 0 <= offset < region.size or region.role in ("workspace", "buffer", "tiling"):
-        return f"byte {offset:,} of {region.name}"
+        return _byte_name(region.name, offset)
     index = np.unravel_index(offset // element_bytes(region.dtype), region.shape or (1,))
     return f"{region.name}[{', '.join(map(str, index))}]"
 
@@ -76,14 +81,11 @@ def element_name(region: Region, offset: int) -> str:
 def _buffer_name(buffer: Buffer, site: Site, files: Mapping[str, str]) -> str:
     lines = syntax.code(files.get(site.file, "")).split("\n")[site.line - 1 : site.line + 2]
     text = " ".join(lines)
-    if (
-        match := _FIRST_ARGUMENT.search(text, max(site.column - 1, 0))
-        if lines and "InitBuffer" in lines[0]
-        else None
-    ):
-        return match[1].strip()
+    argument = _FIRST_ARGUMENT.search(text, max(site.column - 1, 0))
+    if argument and "InitBuffer" in lines[0]:
+        return argument[1].strip()
     declared = [m for m in _DECLARED.finditer(text) if m.start() < site.column]
-    return declared[-1][1] or declared[-1][2] if declared else f"the buffer at {buffer.start}"
+    return declared[-1][1] or declared[-1][2] if declared else f"UB[{buffer.start}]"
 
 
 class RunRecord:
@@ -112,55 +114,39 @@ class RunRecord:
     def origin(self, tag: int) -> Sighting:
         return self.sightings[self.sightings[tag & ROW_MASK].root]
 
-    def call(self, instruction: int) -> str:
-        """The API that an instruction came from."""
-        rows = self.trace.instructions
-        return (
-            OPERATIONS[rows[instruction]["operation"]].name
-            if 0 <= instruction < len(rows)
-            else "A call"
-        )
-
     def region(self, buffer: int) -> Region:
         start = self.trace.buffers[buffer].start
         return next(region for region in self.machine.regions if region.address == start)
 
     def element(self, buffer: int, offset: int) -> str:
+        if self.trace.buffers[buffer].memory == "UB":
+            return _byte_name(self.trace.buffers[buffer].name, offset)
         return element_name(self.region(buffer), offset)
 
     def line(self, site: int, beside: int) -> str:
-        """As a message at `beside` names it."""
-        place, here = self.trace.sites[site], self.trace.sites[beside]
-        if place.file != here.file:
-            return f"at {place}"
-        return "on this line" if place.line == here.line else f"at line {place.line}"
+        """A place, as a message at `beside` names it."""
+        place = self.trace.sites[site]
+        return f"line {place.line}" if place.file == self.trace.sites[beside].file else str(place)
 
     def _latest_at(self, site: int, core: int, instruction: int) -> int:
         """What is seen when a core ends belongs to the last run of its line."""
         rows = self.trace.instructions[: instruction + 1]
-        if not len(rows) or not site or rows[-1]["site"] == site:
+        if not len(rows) or not site or rows["site"][-1] == site:
             return max(len(rows) - 1, 0)
         earlier = np.flatnonzero((rows["site"] == site) & (rows["core"] == core))
         return int(earlier[-1]) if len(earlier) else len(rows) - 1
 
     def finding(
-        self,
-        id: str,
-        severity: Severity,
-        message: str,
-        site: int | Site,
-        other: int = 0,
-        **place: Any,
+        self, keys: list[str], values: Mapping[str, Any], site: int, other: int = 0, **place: Any
     ) -> Finding:
-        here, there = (
-            self.trace.sites[site] if isinstance(site, int) else site,
-            self.trace.sites[other],
-        )
+        """In the words of these messages. `order` in the place ranks it among the others."""
+        here, there = self.trace.sites[site], self.trace.sites[other]
         place.setdefault("order", place["instruction"])
-        if isinstance(site, int):
-            place["instruction"] = self._latest_at(site, place["core"], place["instruction"])
+        place["instruction"] = self._latest_at(site, place["core"], place["instruction"])
         if here.line:
             place |= {"file": here.file, "line": here.line}
         if there.line and there != here:
             place |= {"other_file": there.file, "other_line": there.line}
-        return Finding(id, severity, message, place)
+        if RAW_POINTER in (values.get(role) for role in ("call", "user", "earlier", "later")):
+            keys = [*keys, "raw_pointer"]
+        return worded(keys, values, place)

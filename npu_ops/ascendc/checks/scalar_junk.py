@@ -3,13 +3,12 @@
 Reading junk is normal. So the case is run again with other junk at those reads.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 from npu_ops.ascendc.checks.record import RunRecord, Sighting, sightings_of
-from npu_ops.ascendc.machine import Machine, Probe
+from npu_ops.ascendc.machine import Machine
 from npu_ops.ascendc.machine.faults import FaultKind
-from npu_ops.ascendc.machine.probing import NEVER
+from npu_ops.ascendc.machine.probing import NEVER, Run
 from npu_ops.core.errors import CaseError
 
 # Junk starts as NaN or -1. As every type, these are large, large and negative, and 0.
@@ -38,7 +37,7 @@ def _outcome(machine: Machine) -> object:
     return machine.results, machine.stopped, machine.crash, faults
 
 
-def confirmed(record: RunRecord, run: Callable[[Probe | None], Machine]) -> list[Sighting]:
+def confirmed(record: RunRecord, run: Run) -> list[Sighting]:
     """The scalar reads of tagged bytes on which the outcome depends."""
     reads = [seen for seen in record.sightings if seen.fault == FaultKind.SCALAR_USE]
     if not reads:

@@ -1,101 +1,91 @@
 """From the machine's sightings to findings."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from npu_ops.ascendc.checks import messages, tag_messages
-from npu_ops.ascendc.checks.messages import Message
+from npu_ops.ascendc.checks.messages import catalogue, worded
 from npu_ops.ascendc.checks.record import OPERATIONS, RunRecord, Sighting
 from npu_ops.ascendc.machine import arithmetic, casts
 from npu_ops.ascendc.machine.faults import ROW_MASK, FaultKind, Parameter
 from npu_ops.ascendc.machine.layout import UB_BYTES
+from npu_ops.ascendc.machine.queues import pipes_of
 from npu_ops.ascendc.machine.types import NAMES
 from npu_ops.core.decisions import Finding
 from npu_ops.core.dtypes import element_bytes
-from npu_ops.core.steps import PIPES
-from npu_ops.core.trace import Mode
+from npu_ops.core.trace import Mode, Site
 from npu_ops.core.words import count
 
 
-def _lack(variant: arithmetic.Variant) -> str:
-    name, source, target = variant.instruction.name, variant.dtype, variant.target
-    if name == "Cast":
-        if modes := casts.LEGAL.get((source, target)):
-            return (
-                f"Cast from {source} to {target} has no {casts.Rounding(variant.mode % 7).name}, "
-                f"so the call does nothing. Use {' or '.join(mode.name for mode in modes[:2])}."
-            )
-        steps = [
-            via for first, via in casts.LEGAL if first == source and (via, target) in casts.LEGAL
-        ]
-        advice = (
-            f"Cast to {steps[-1]} first." if steps else "Cast in steps, through float16 or float32."
-        )
-        return f"The A2 has no Cast from {source} to {target}. {advice}"
-    if variant.instruction.formula == "Compare" and source == "int32":
-        mode = arithmetic.COMPARISONS[variant.mode % 6]
-        return f"On int32, {name} has only EQ, which it computes for {mode}. Cast to float32 first."
-    takes = arithmetic.FORMULAS[variant.instruction.formula].dtypes.replace(" ", ", ")
-    return f"The A2 has no {name} on {source}. Cast to one of {takes} first."
+def _key(seen: Sighting) -> str:
+    return seen.fault.name.lower()
 
 
-def _figures(record: RunRecord, seen: Sighting, at: int) -> dict[str, Any]:
-    """`at` is the site at which the message will stand."""
-    buffers = record.trace.buffers
-    figures: dict[str, Any] = {
-        **seen._asdict(),
+def _lack(variant: arithmetic.Variant) -> tuple[str, dict[str, str]]:
+    """The message for a call that the A2 does not have, and its values."""
+    formula, source, target = variant.instruction.formula, variant.dtype, variant.target
+    values = {"source": source, "target": target}
+    if formula == "Compare" and source == "int32":
+        return "no_comparison", {"mode": arithmetic.COMPARISONS[variant.mode % 6]}
+    if formula != "Cast":
+        dtypes = arithmetic.FORMULAS[formula].dtypes.split()
+        return "no_dtype", values | {"dtypes": ", ".join(dtypes)}
+    if modes := casts.LEGAL.get((source, target)):
+        mode, legal = casts.Rounding(variant.mode % 7), ", ".join(each.name for each in modes)
+        return "no_cast_mode", values | {"mode": mode.name, "modes": legal}
+    steps = [via for first, via in casts.LEGAL if first == source and (via, target) in casts.LEGAL]
+    return ("no_direct_cast", values | {"step": steps[-1]}) if steps else ("no_cast", values)
+
+
+def _values(record: RunRecord, key: str, seen: Sighting, at: int) -> dict[str, Any]:
+    """For a message that will stand at the site `at`."""
+    values: dict[str, Any] = {
         "call": OPERATIONS[seen.op].name,
-        "at": record.line(seen.site, at),
+        "core": seen.core,
+        "origin": record.line(seen.site, at),
         "other": record.line(seen.other, at),
-        "name": "the stack buffer",
-        "other_name": "no queue",
+        "buffer": "the stack buffer",
         "size": UB_BYTES,
-        "other_size": UB_BYTES,
-        "ub": UB_BYTES,
-        "excess": seen.a - UB_BYTES,
-        "beyond": max(seen.b - seen.c, -seen.a),
-        "access": "read" if seen.b == Mode.READ else "write",
-        "pair": f"{PIPES[(seen.a >> 3) % len(PIPES)]}_{PIPES[(seen.a & 7) % len(PIPES)]}",
-        "dtype": NAMES.get(seen.b, "that type"),
+        "ub_bytes": UB_BYTES,
     }
     if seen.buffer >= 0:
-        figures |= {"name": buffers[seen.buffer].name, "size": buffers[seen.buffer].size}
-    if seen.other_buffer > 0:
-        other = buffers[seen.other_buffer]
-        figures |= {"other_name": other.name, "other_size": other.size}
-    if seen.fault in (FaultKind.PARAMETER, FaultKind.NO_MULTIPLE, FaultKind.TOO_LARGE):
-        figures["parameter"] = Parameter(seen.a).name.replace("_", " ")
-    elif seen.fault == FaultKind.UNSUPPORTED:
-        figures["lack"] = _lack(arithmetic.Variant.of(seen.a))
-    elif seen.fault == FaultKind.DOUBLE_SET_BARRIER:
-        figures["barrier"] = record.line(seen.c, at)
-    return figures
+        buffer, other = (record.trace.buffers[max(n, 0)] for n in (seen.buffer, seen.other_buffer))
+        values |= {"buffer": buffer.name, "size": buffer.size}
+        values |= {"other_buffer": other.name, "other_size": other.size}
+    names = catalogue()[key].get("figures", "").split()
+    for name, figure in zip(names, (seen.a, seen.b, seen.c), strict=False):
+        match name:
+            case "pair":
+                values[name] = "_".join(pipes_of(figure))
+            case "parameter":
+                values[name] = Parameter(figure).name
+            case "dtype":
+                values[name] = NAMES.get(figure, f"type {figure}")
+            case "barrier":
+                values[name] = record.line(figure, at)
+            case "end":
+                values |= {name: figure, "excess": figure - UB_BYTES}
+            case "stop":
+                values |= {name: figure, "beyond": figure - values["size"]}
+            case _:
+                values[name] = figure
+    return values
 
 
 def _say(
     record: RunRecord,
-    message: Message,
+    keys: list[str],
     seen: Sighting,
-    site: int,
-    other: int,
-    more: str = "",
+    sites: tuple[int, int],
+    more: Mapping[str, Any] = {},
     **place: Any,
 ) -> Finding:
-    figures = _figures(record, seen, site) | place.pop("figures", {})
-    text = " ".join(part.format(**figures) for part in (message.fact, more, message.advice) if part)
-    place = {
-        "count": seen.count,
-        "core": seen.core,
-        "instruction": max(seen.instruction, 0),
-        **place,
-    }
-    if seen.buffer >= 0:
-        place["buffers"] = [figures["name"]]
-    return record.finding(
-        message.id.format(**figures), message.severity, text, site, other, **place
-    )
+    """At the first of the `sites`, with `more` values than the sighting has."""
+    values = {**_values(record, keys[0], seen, sites[0]), **more}
+    own = {"count": seen.count, "core": seen.core, "instruction": max(seen.instruction, 0)}
+    buffers = {"buffers": [values["buffer"]]} if seen.buffer >= 0 else {}
+    return record.finding(keys, values, *sites, **own | place | buffers)
 
 
 def _nearest_store(record: RunRecord, buffer: int, offset: int) -> tuple[int, int, int]:
@@ -111,7 +101,7 @@ def _nearest_store(record: RunRecord, buffer: int, offset: int) -> tuple[int, in
     return int(row["site"]), int(row["core"]), instruction
 
 
-def _output_figures(record: RunRecord, use: Sighting) -> tuple[int, dict[str, Any]]:
+def _output_values(record: RunRecord, use: Sighting) -> tuple[int, dict[str, Any]]:
     region = record.region(use.buffer)
     elements = -(-use.d // element_bytes(region.dtype))
     return elements, {
@@ -124,39 +114,38 @@ def _output_figures(record: RunRecord, use: Sighting) -> tuple[int, dict[str, An
 
 def _uses(record: RunRecord, use: Sighting) -> Iterator[Finding]:
     """Junk is reported where it is used, and what one line has spoilt at that line."""
-    origin, more = record.origin(use.a), tag_messages.USES[use.fault]
-    figures: dict[str, Any] = {"user": OPERATIONS[use.op].name}
+    origin, user, site = record.origin(use.a), use, use.site
+    values: dict[str, Any] = {"user": OPERATIONS[use.op].name}
     place: dict[str, Any] = {"count": use.count}
-    user, site = use, use.site
     if use.fault == FaultKind.OUTPUT_USE:
-        place["count"], figures = _output_figures(record, use)
-        place["tensor"], user = figures["tensor"], record.sightings[use.a & ROW_MASK]
+        place["count"], values = _output_values(record, use)
+        place["tensor"], user = values["tensor"], record.sightings[use.a & ROW_MASK]
         site = user.store
     place |= {"core": user.core, "instruction": user.instruction}
-    stored, last = bool(site), len(record.trace.instructions)
-    if origin.fault == FaultKind.NEVER_STORED and not stored:
+    last = len(record.trace.instructions)
+    if origin.fault == FaultKind.NEVER_STORED and not site:
         if record.region(use.buffer).role != "partial":
             site, place["core"], place["instruction"] = _nearest_store(record, use.buffer, use.b)
-            yield _say(
-                record, tag_messages.UNWRITTEN, use, site, 0, figures=figures, order=last, **place
-            )
+            yield _say(record, ["unwritten"], use, (site, 0), values, order=last, **place)
         return
-    message = tag_messages.ORIGINS.get(origin.fault)
-    if message is None or _has_error(record, origin):
+    if _key(origin) not in catalogue() or _has_error(record, origin):
         return
-    if message.id in ("junk_output", "stale_output"):
-        figures["use"], order = record.line(site, site), origin.instruction if origin.site else last
-        yield _say(
-            record, message, origin, site, origin.site, more, figures=figures, order=order, **place
-        )
+    id = catalogue()[_key(origin)]["id"]
+    if id in ("junk_output", "stale_output"):
+        values["use"], order = record.line(site, site), origin.instruction if origin.site else last
+        keys = [_key(origin), _key(use)]
+        yield _say(record, keys, origin, (site, origin.site), values, order=order, **place)
         return
-    cause = origin.other if origin.fault == FaultKind.DESTROYED else origin.site
-    figures["use"], more = record.line(site, cause), more if stored else tag_messages.LEFT_OUT
-    other = origin.site if origin.fault == FaultKind.DESTROYED else origin.other
-    yield _say(record, message, origin, cause, other, more, figures=figures)
-    if message.id == "tail_dropped":
-        effect = tag_messages.TAIL_JUNK if stored else tag_messages.TAIL_UNWRITTEN
-        yield _say(record, effect, origin, site or cause, 0, figures=figures, order=last, **place)
+    sites = origin.site, origin.other
+    cause, other = sites[::-1] if origin.fault == FaultKind.DESTROYED else sites
+    values["use"], keys = (
+        record.line(site, cause),
+        [_key(origin), _key(use) if site else "left_out"],
+    )
+    yield _say(record, keys, origin, (cause, other), values)
+    if id == "tail_dropped":
+        keys = ["tail_junk" if site else "tail_unwritten"]
+        yield _say(record, keys, origin, (site or cause, 0), values, order=last, **place)
 
 
 def _has_error(record: RunRecord, origin: Sighting) -> bool:
@@ -172,36 +161,40 @@ def _overflow(record: RunRecord) -> Iterator[Finding]:
     stop = next((seen for seen in record.sightings if seen.fault == FaultKind.UB_RANGE), None)
     if stop and any(seen.buffer == stop.buffer for seen in late):
         late = [seen for seen in late if seen.core == stop.core] or late
-        first = late[0]._replace(
-            a=max(seen.a for seen in late), other=stop.site, op=stop.op, count=1
-        )
-        first = first._replace(core=stop.core, instruction=stop.instruction)
-        yield _say(record, messages.OVERFLOW, first, first.site, stop.site)
+        first = late[0]._replace(a=max(seen.a for seen in late), other=stop.site, op=stop.op)
+        place = {"count": 1, "core": stop.core, "instruction": max(stop.instruction, 0)}
+        yield _say(record, ["overflow"], first, (first.site, stop.site), {}, **place)
         return
     if late:
         first = late[0]._replace(a=max(seen.a for seen in late))
-        yield _say(record, messages.UNUSED_OVERFLOW, first, first.site, 0)
+        yield _say(record, ["unused_overflow"], first, (first.site, 0))
     if stop:
-        yield _say(record, messages.FAULTS[FaultKind.UB_RANGE], stop, stop.site, 0)
+        yield _say(record, ["ub_range"], stop, (stop.site, 0))
+
+
+def _crash(seen: Sighting, message: str, site: Site) -> Finding:
+    place = {"core": seen.core, "instruction": max(seen.instruction, 0)}
+    line = {"file": site.file, "line": site.line} if site.line else {}
+    return worded(["trap"], {"crash": message}, place | line | {"order": seen.instruction + 1})
 
 
 def findings(record: RunRecord, scalar_uses: list[Sighting]) -> Iterator[Finding]:
     yield from _overflow(record)
     exhausted = set()  # pairs of pipes: once their ids are gone, every later line lacks one too
     for seen in record.sightings:
-        if seen.fault == FaultKind.NINTH_EVENT:
-            if seen.a in exhausted:
-                continue
-            exhausted.add(seen.a)
-        if seen.fault in messages.FAULTS and seen.fault != FaultKind.UB_RANGE:
-            yield _say(record, messages.FAULTS[seen.fault], seen, seen.site, seen.other)
-        elif seen.fault == FaultKind.TRAP and record.machine.crash:
-            message, site = record.machine.crash
-            place = {
-                "core": seen.core,
-                "instruction": max(seen.instruction, 0),
-                "order": seen.instruction + 1,
-            }
-            yield record.finding("crash", "error", message, site, **place)
-        elif seen.fault in (FaultKind.OUTPUT_USE, FaultKind.ADDRESS_USE) or seen in scalar_uses:
-            yield from _uses(record, seen)
+        sites = seen.site, seen.other
+        match seen.fault:
+            case FaultKind.OUTPUT_USE | FaultKind.ADDRESS_USE | FaultKind.SCALAR_USE:
+                if seen.fault != FaultKind.SCALAR_USE or seen in scalar_uses:
+                    yield from _uses(record, seen)
+            case FaultKind.TRAP if record.machine.crash:
+                yield _crash(seen, *record.machine.crash)
+            case FaultKind.UNSUPPORTED:
+                key, values = _lack(arithmetic.Variant.of(seen.a))
+                yield _say(record, [key], seen, sites, values)
+            case FaultKind.NINTH_EVENT:
+                if seen.a not in exhausted:
+                    exhausted.add(seen.a)
+                    yield _say(record, [_key(seen)], seen, sites)
+            case fault if fault > FaultKind.UB_RANGE and fault != FaultKind.OVERFLOW:
+                yield _say(record, [_key(seen)], seen, sites)

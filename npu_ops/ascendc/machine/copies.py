@@ -9,7 +9,6 @@ from npu_ops.ascendc.machine.layout import (
     JUNK_BYTE,
     MTE2,
     MTE3,
-    Call,
     Record,
     Reply,
     State,
@@ -47,7 +46,7 @@ def _load_row(m: State, region: Record, source: int, slot: int, start: int, size
 
 
 @inner
-def _load(m: State, c: Call, index: int, rows: int, size: int, gaps: tuple[int, int]) -> None:
+def _load(m: State, c: Record, index: int, rows: int, size: int, gaps: tuple[int, int]) -> None:
     target, source = c.operands[0], c.operands[1]
     width = max((target.type & 255) >> 3, 1)
     left, right = (c.args[5] & 255) * width, (c.args[6] & 255) * width
@@ -70,7 +69,7 @@ def _load(m: State, c: Call, index: int, rows: int, size: int, gaps: tuple[int, 
         tag = tag_of(Grade.FILLER, sight(m, FaultKind.PADDING, 0, -1, 0, 0, 0))
     elif span > size:
         buffer = ub.slot_of(m, target.slot).buffer
-        tag = tag_of(Grade.FILLER, sight(m, FaultKind.FILLER, 0, buffer, size, span - size, width))
+        tag = tag_of(Grade.FILLER, sight(m, FaultKind.FILLER, 0, buffer, size, 0, 0))
     if pitch == size and source_pitch == size:
         rows, size, span = 1, rows * size, rows * size
     for row in range(rows):
@@ -105,7 +104,7 @@ def _combine(m: State, region: Record, target: int, slot: int, start: int, size:
 
 
 @inner
-def _store(m: State, c: Call, index: int, rows: int, size: int, gaps: tuple[int, int]) -> None:
+def _store(m: State, c: Record, index: int, rows: int, size: int, gaps: tuple[int, int]) -> None:
     target, source = c.operands[0], c.operands[1]
     pitch, source_pitch = size + gaps[0], _whole_blocks(size) + gaps[1]
     mode = Mode.ATOMIC if m.core.atomic_loop else Mode.WRITE
@@ -131,7 +130,7 @@ def _store(m: State, c: Call, index: int, rows: int, size: int, gaps: tuple[int,
 
 
 @inner
-def _copy_within(m: State, c: Call, rows: int, size: int, gaps: tuple[int, int]) -> None:
+def _copy_within(m: State, c: Record, rows: int, size: int, gaps: tuple[int, int]) -> None:
     target, source = c.operands[0], c.operands[1]
     pitch, source_pitch = size + gaps[0], size + gaps[1]
     if not (
@@ -147,19 +146,17 @@ def _copy_within(m: State, c: Call, rows: int, size: int, gaps: tuple[int, int])
 
 
 @inner
-def _drop_tail(m: State, c: Call, index: int, size: int, asked: int, width: int) -> None:
+def _drop_tail(m: State, c: Record, index: int, size: int, asked: int, width: int) -> None:
     """Blame the call for the bytes that it left out, where nothing good is there already."""
     target = c.operands[0]
     if c.args[1] != Route.STORE:
         buffer = ub.slot_of(m, target.slot).buffer
-        seen = sight(m, FaultKind.LOAD_TAIL, 0, buffer, asked // width, size // width, width)
+        seen = sight(m, FaultKind.LOAD_TAIL, 0, buffer, asked // width, size // width, 0)
         if 0 <= target.address < m.memory_bytes:
             ub.blame(m, target.address + size, asked - size, tag_of(Grade.BLAMED, seen))
     elif index >= 0:
         region = m.regions[index]
-        seen = sight(
-            m, FaultKind.STORE_TAIL, 0, region.buffer, asked // width, size // width, width
-        )
+        seen = sight(m, FaultKind.STORE_TAIL, 0, region.buffer, asked // width, size // width, 0)
         offset = target.address - region.start
         for at in range(max(offset + size, 0), min(offset + asked, region.size)):
             origin = m.sightings[gm.tag_at(m, region, at) & ROW_MASK]
@@ -167,7 +164,7 @@ def _drop_tail(m: State, c: Call, index: int, size: int, asked: int, width: int)
                 gm.set_gm_tags(m, region, at, 1, tag_of(Grade.BLAMED, seen))
 
 
-def copy(m: State, c: Call) -> int:
+def copy(m: State, c: Record) -> int:
     """The arguments are the form, the route, blockCount, blockLen, then the four pad fields.
 
     An operand's `repeat_stride` is its gap.

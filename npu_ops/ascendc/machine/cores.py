@@ -34,18 +34,18 @@ class Paused(NamedTuple):
 
 
 def _polled_bytes(machine: "Machine") -> bytes:
-    address, reach = (int(machine.state["core"][name]) for name in ("poll_address", "poll_reach"))
+    address, reach = (int(machine.core_state[name]) for name in ("poll_address", "poll_reach"))
     return machine.memory[max(address - reach, 0) : address + reach + BLOCK].tobytes()
 
 
 def wipe_ub(machine: "Machine") -> None:
-    filled = int(machine.state["core"]["ub_filled"])
+    filled = int(machine.core_state["ub_filled"])
     machine.ub[:filled], machine.state["tags"][:filled] = JUNK_BYTE, FRESH
     machine.ub[UB_BYTES:], machine.state["tags"][UB_BYTES:] = 0, 0
 
 
 def start(machine: "Machine") -> None:
-    m, core = machine.state, machine.state["core"]
+    m, core = machine.state, machine.core_state
     machine.core_bytes[: CORE.fields["slots"][1]] = 0  # type: ignore[index]
     core["queues"]["count"][: len(machine.placing.owners) + 1] = 0
     machine.placing = Placing()
@@ -61,7 +61,7 @@ def start(machine: "Machine") -> None:
 
 
 def save(machine: "Machine") -> Paused:
-    m, core = machine.state, machine.state["core"]
+    m, core = machine.state, machine.core_state
     polling = machine.core not in machine.meetings.waits
     polled = _polled_bytes(machine) if polling else None
     tags = m["tags"][: core["ub_filled"]].copy()
@@ -77,7 +77,7 @@ def restore(machine: "Machine", paused: Paused) -> None:
 
 
 def sight_leftovers(machine: "Machine") -> None:
-    m, core = machine.state, machine.state["core"]
+    m, core = machine.state, machine.core_state
     if core["up"].any():
         up, slots = core["up"].copy(), core["slots"][FIRST_SLOT : core["slots_used"]]
         for slot in slots[(slots["use"] == Use.FREE) & (slots["event"] >= 0)]:

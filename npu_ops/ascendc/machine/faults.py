@@ -48,7 +48,7 @@ class FaultKind(IntEnum):
     ADDRESS_USE = auto()
     OUTPUT_USE = auto()
 
-    # Faults in themselves.
+    # Faults in themselves, from here to the end.
     UB_RANGE = auto()
     NO_BUFFER = auto()
     OVERFLOW = auto()
@@ -59,11 +59,13 @@ class FaultKind(IntEnum):
     GM_WRITE = auto()
     GM_READ_SLACK = auto()
     GM_READ = auto()
-    GM_NOWHERE = auto()
+    GM_WRITE_NOWHERE = auto()
+    GM_READ_NOWHERE = auto()
     MISALIGNED = auto()
     GATHER_MISALIGNED = auto()
     PARAMETER = auto()
     NO_MULTIPLE = auto()
+    PLANE_SIZE = auto()
     TOO_LARGE = auto()
     VALID_BIT = auto()
     BROADCAST_SHAPE = auto()
@@ -89,6 +91,7 @@ class FaultKind(IntEnum):
     DOUBLE_FREE = auto()
     WRONG_QUEUE = auto()
     WRONG_QUEUE_ALIKE = auto()
+    NO_QUEUE = auto()
     NO_INIT = auto()
     USE_AFTER_FREE = auto()
     COUNTER_LEFT = auto()
@@ -106,17 +109,17 @@ class Parameter(IntEnum):
     """Named as the API names them."""
 
     repeatTime = 0
-    blockCount = 1
-    blockLen = 2
-    srcStride = 3
-    dstStride = 4
-    leftPadding = 5
+    blockCount = auto()
+    blockLen = auto()
+    srcStride = auto()
+    dstStride = auto()
+    leftPadding = 5  # its place among the arguments of a copy
     rightPadding = 6
-    blkStride = 7
-    repStride = 8
-    num = 9
-    len = 10
-    src1Pattern = 11
+    blkStride = auto()
+    repStride = auto()
+    num = auto()
+    len = auto()
+    src1Pattern = auto()
     srcK = auto()
     oriSrcK = auto()
     hLength = auto()
@@ -129,7 +132,6 @@ class Parameter(IntEnum):
     rowCount = auto()
     leftPad = auto()
     rightPad = auto()
-    hSize_times_wSize = auto()
     srcLastAxis = auto()
     calCount = auto()
     sourceSize = auto()

@@ -3,16 +3,23 @@ vendor's polynomials are not: a device's last bits will differ."""
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from npu_ops.ascendc.machine.faults import FaultKind
-from npu_ops.ascendc.machine.layout import REPEAT
-from npu_ops.ascendc.machine.serving import Request, UbTensor, served
+from npu_ops.ascendc.machine.layout import REPEAT, UB_BYTES
+from npu_ops.ascendc.machine.serving import (
+    SCRATCH,
+    Call,
+    UbTensor,
+    served,
+)
+from npu_ops.ascendc.machine.tagged import Array, Tagged, highest_tags
+from npu_ops.ascendc.machine.types import name_of
+from npu_ops.cpu.jit import compiled
 
-Array = NDArray[Any]
 _FLOATS = ("float16", "float32")
 
 
@@ -24,17 +31,16 @@ class _Function(NamedTuple):
     dtypes: tuple[str, ...] = _FLOATS
 
 
-def _each(function: Callable[[float], float], otherwise: float) -> Callable[[Array], Array]:
-    def total(value: float) -> float:
-        try:
-            return function(value)
-        except (ValueError, OverflowError):
-            return otherwise
+@compiled
+def _special(x: Array, which: int) -> Array:
+    """erf, erfc or lgamma, which numpy lacks."""
+    y = np.empty(len(x))
+    for at, value in enumerate(x):
+        y[at] = math.lgamma(value) if which == 2 else math.erfc(value) if which else math.erf(value)
+    return y
 
-    return lambda x: np.fromiter(map(total, x.tolist()), float, x.size)
 
-
-_erf, _erfc = _each(math.erf, math.nan), _each(math.erfc, math.nan)
+_erf, _erfc, _lgamma = (partial(_special, which=which) for which in range(3))
 
 
 def _sigmoid(x: Array) -> Array:
@@ -75,7 +81,7 @@ _ONE = {
     "Asin": _Function(np.arcsin, (6, 2)),
     "Atan": _Function(np.arctan, (12, 5)),
     "Sign": _Function(np.sign, (3, 3), reserved=True, stated=REPEAT),
-    "Lgamma": _Function(_each(math.lgamma, math.inf), reserved=True),
+    "Lgamma": _Function(_lgamma, reserved=True),
     "Digamma": _Function(_digamma, reserved=True),
     "Erfc": _Function(_erfc),
     "Acos": _Function(np.arccos),
@@ -112,42 +118,41 @@ _OWN = {
     "Swish": _Function(lambda x, beta: x * _sigmoid(beta * x)),
     "TaylorExp": _Function(np.exp),
 }
+_FUNCTIONS = _ONE | _TWO | _OWN
 
 
-def _warn_of_overlap(request: Request, target: UbTensor, source: UbTensor, count: int) -> None:
+def _warn_of_overlap(call: Call, target: UbTensor, source: UbTensor, count: int) -> None:
     if 0 < abs(target.address - source.address) < count * target.dtype.itemsize:
         figures = 0, target.address, source.address
-        request.sight(FaultKind.PARTIAL_OVERLAP, *figures, buffer=request.buffer_of(target))
+        call.sight(FaultKind.PARTIAL_OVERLAP, *figures, buffer=call.buffer_of(target))
 
 
-def _apply(request: Request) -> None:
+def _apply(call: Call) -> None:
     """The operands are the result, the sources and the scratch. An absent source is the scalar."""
-    function, target = (_ONE | _TWO | _OWN)[request.name], request.tensor(0)
-    count, width = request.args[0] & 0xFFFFFFFF, target.dtype.itemsize
-    request.emit(elements=count, element_bytes=width)
+    function, target = _FUNCTIONS[call.name], call.tensor(0)
+    count, width = call.args[0] & 0xFFFFFFFF, target.dtype.itemsize
+    call.emit(elements=count, element_bytes=width)
     if not count:
         return
-    if target.dtype.name not in function.dtypes:
-        code = int(request.call["operands"][0]["type"])
-        raise request.halt(FaultKind.UNSUPPORTED_TYPE, int(request.state["op"]), code)
-    factor = function.scratch[width > 2]
+    if name_of(code := call.operand(0).type) not in function.dtypes:
+        raise call.halt(FaultKind.UNSUPPORTED_TYPE, code)
+    factor, scratch = function.scratch[width > 2], call.operand(SCRATCH)
     least = 32 * width * factor  # below it, the piece that the call works on is empty
-    request.use_scratch(3, least, max(least, function.stated * factor), factor * count * width)
+    stated, full = max(least, function.stated * factor), factor * count * width
+    call.sized_scratch(scratch, scratch.block_stride, least, stated, full)
     if function.reserved:
-        request.use_reserved()
-    sources, tags = [], np.zeros(1, np.uint16)
-    for number in (1,) if request.name in (*_ONE, "TaylorExp") else (1, 2):
-        if request.has(number):
-            source = request.tensor(number).view(target.dtype)
-            values, own_tags = request.read(source, count)
-            tags = np.maximum(tags, own_tags)
-            _warn_of_overlap(request, target, source, count)
+        call.use_reserved()
+    sources = []
+    for number in (1, 2) if call.name in _TWO or call.name == "Swish" else (1,):
+        if call.has(number):
+            source = call.tensor(number).view(target.dtype)
+            sources.append(call.take(source, 1, count)[0])
+            _warn_of_overlap(call, target, source, count)
         else:
-            values = np.array([request.scalar(target.dtype)])
-        sources.append(values if target.dtype.kind in "iu" else values.astype(np.float64))
-    with np.errstate(all="ignore"):
-        results = function.compute(*sources)
-    request.write(target, np.broadcast_to(results, count), tags)
+            sources.append(Tagged(np.full(min(count, UB_BYTES + 1), call.scalar(target.dtype))))
+    dtype = target.dtype if target.dtype.kind in "iu" else np.float64
+    results = function.compute(*(each.values.astype(dtype) for each in sources))
+    call.put(target, Tagged(results, highest_tags(sources)))
 
 
 served(*_ONE, work="exp", shape="function")(_apply)

@@ -32,7 +32,8 @@ def region_at(m: State, pointer: int) -> int:
 def reach(m: State, index: int, mode: int, start: int, size: int, stride: int, count: int) -> bool:
     """Check and record `count` runs of `size` bytes of a tensor. False if the core stops there."""
     if index < 0:
-        halt(m, FaultKind.GM_NOWHERE, 0, -1, start, mode, 0)
+        fault = FaultKind.GM_READ_NOWHERE if mode == Mode.READ else FaultKind.GM_WRITE_NOWHERE
+        halt(m, fault, 0, -1, start, 0, 0)
     if m.stopped:
         return False
     region = m.regions[index]
@@ -175,6 +176,12 @@ def set_gm_tags(m: State, region: Record, offset: int, size: int, tag: int) -> N
 
 
 @inner
+def set_tags_in(m: State, index: int, offset: int, size: int, tag: int) -> None:
+    """`set_gm_tags`, for Python."""
+    set_gm_tags(m, m.regions[index], offset, size, tag)
+
+
+@inner
 def unstage_to(m: State, region: Record, offset: int, size: int) -> None:
     """These bytes were stored with the staged tags, which now also name the line of the store."""
     first = 0
@@ -193,27 +200,29 @@ def unstage_to(m: State, region: Record, offset: int, size: int) -> None:
 def judge(m: State, index: int, offset: int, size: int) -> None:
     """These bytes are a result: sight each tag on them, with its first and last byte."""
     region, at, stop = m.regions[index], offset, offset + size
-    blocks, before, seen = u32(region.blocks), 0, m.sightings[0]
+    before, seen = 0, m.sightings[0]
     while at < stop:
-        if blocks[at // BLOCK] == 0:
-            at = (at // BLOCK + 1) * BLOCK
-            continue
         tag = tag_at(m, region, at)
+        alike = u32(region.blocks)[at // BLOCK] < MIXED
+        run = min(BLOCK - at % BLOCK, stop - at) if alike else 1
         origin = m.sightings[tag & ROW_MASK]
-        unseen_store = (
-            origin.fault == FaultKind.NEVER_STORED and not origin.store
-        )  # a struct's copy
-        if tag and not (unseen_store and _element_changed(m, region, at)):
+        # We do not see the store of a struct's copy, but we do see the bytes that it has changed.
+        if origin.fault == FaultKind.NEVER_STORED and not origin.store:
+            first = at - at % region.element_bytes
+            if _any_changed(m, region, first, max(at + run, first + region.element_bytes)):
+                run = 1
+                tag *= not _any_changed(m, region, first, first + region.element_bytes)
+        if tag:
             if tag != before:
                 before, seen = tag, sight(m, FaultKind.OUTPUT_USE, 0, region.buffer, tag, at, 0)
-            seen.c, seen.d = at + 1, seen.d + 1
-        at += 1
+            seen.c, seen.d = at + run, seen.d + run
+        at += run
 
 
 @inner
-def _element_changed(m: State, region: Record, offset: int) -> bool:
-    start = offset - offset % region.element_bytes
-    for at in range(start, start + region.element_bytes):
+def _any_changed(m: State, region: Record, first: int, stop: int) -> bool:
+    """Whether a byte that still has a tag holds anything but junk."""
+    for at in range(first, stop):
         if u8(m.memory + region.start)[at] != JUNK_BYTE and tag_at(m, region, at):
             return True
     return False

@@ -7,8 +7,8 @@ piece, whatever its count.
 from npu_ops.ascendc.machine import ub
 from npu_ops.ascendc.machine.faults import FaultKind, Parameter
 from npu_ops.ascendc.machine.journal import fitted, sight
-from npu_ops.ascendc.machine.layout import BLOCK, PACKED, REPEAT, Call, Form, Record, State
-from npu_ops.ascendc.machine.native import inner
+from npu_ops.ascendc.machine.layout import BLOCK, PACKED, REPEAT, Form, Record, State
+from npu_ops.ascendc.machine.native import call_at, inner
 
 
 @inner
@@ -19,7 +19,7 @@ def mask_first(m: State, lanes: int) -> None:
 
 
 @inner
-def set_mask(m: State, c: Call, repeat_bits: int) -> int:
+def set_mask(m: State, c: Record, repeat_bits: int) -> int:
     """Take the call's mask into the core. Returns the count if it has one, else -1."""
     core = m.core
     if c.form == Form.COUNT:
@@ -33,6 +33,12 @@ def set_mask(m: State, c: Call, repeat_bits: int) -> int:
         return core.mask_low & 0xFFFFFFFF
     m.repeat_count = fitted(m, Parameter.repeatTime, c.repeats, repeat_bits)
     return -1
+
+
+@inner
+def set_mask_from(m: State, address: int) -> int:
+    """`set_mask`, for the record that Python serves."""
+    return set_mask(m, call_at(m.memory + address), 8)
 
 
 @inner
@@ -119,7 +125,7 @@ def cut_each(m: State, count: int) -> int:
 
 
 @inner
-def size_up(m: State, c: Call, widest_bits: int, repeat_bits: int) -> int:
+def size_up(m: State, c: Record, widest_bits: int, repeat_bits: int) -> int:
     """Set the mask, the lanes of a repeat and the repeats. Returns what `set_mask` does."""
     m.lane_count = min(8 * REPEAT // widest_bits, 128)
     count = set_mask(m, c, repeat_bits)

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 State = Any  # a record of STATE, named `m` throughout
-Call = Any  # a record of CALL, named `c`
-Record = Any
+Record = Any  # of any other kind; one of CALL is named `c`
 
 BLOCK = 32
 REPEAT = 256

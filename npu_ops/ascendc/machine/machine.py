@@ -2,7 +2,8 @@
 
 import hashlib
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +30,7 @@ from npu_ops.ascendc.machine.layout import (
     JUNK_BYTE,
     OPERATIONS,
     REGIONS,
+    ROW,
     STATE,
     TABLE_ROWS,
     UB_BYTES,
@@ -40,7 +42,7 @@ from npu_ops.ascendc.machine.layout import (
 from npu_ops.ascendc.machine.meetings import Meetings
 from npu_ops.ascendc.machine.native import c_function, exported
 from npu_ops.ascendc.machine.probing import NEVER, Probe
-from npu_ops.ascendc.machine.serving import INSTRUCTIONS, SERVERS, Request, Stopped
+from npu_ops.ascendc.machine.serving import INSTRUCTIONS, SERVERS, Call, NoWork, Stopped
 from npu_ops.ascendc.machine.types import BrokenRecord
 from npu_ops.core.chips import Chip
 from npu_ops.core.dtypes import element_bytes
@@ -60,12 +62,15 @@ _FAMILIES = {
 _ROOM = 2**15  # more rows than one record can add to any table
 _JUNK_FILLED = 2**28  # bytes of a workspace that really hold junk; the rest is only tagged so
 
+# A "partial" output may be left partly unwritten, and a "buffer" is a program's own allocation.
+RegionRole = Literal["input", "output", "inout", "partial", "workspace", "tiling", "buffer"]
+
 
 class Region(NamedTuple):
     name: str
     address: int
     size: int
-    role: str
+    role: RegionRole
     dtype: str
     shape: tuple[int, ...]
     blocks: NDArray[np.uint32]
@@ -73,6 +78,12 @@ class Region(NamedTuple):
 
 def _address(array: NDArray[Any]) -> int:
     return array.ctypes.data
+
+
+@cache
+def _table() -> NDArray[Any]:
+    """Of the instructions, as yet without their handlers."""
+    return np.array([(0, i.action, i.rule, i.block_bits, i.repeat_bits) for i in INSTRUCTIONS], ROW)
 
 
 class Machine:
@@ -84,16 +95,11 @@ class Machine:
         ub_address: int,
         chip: Chip,
         auto_sync: bool,
-        suspects: Probe | None = None,
+        probe: Probe | None = None,
     ) -> None:
-        self.memory, self.ub_address, self.chip, self.auto_sync = (
-            memory,
-            ub_address,
-            chip,
-            auto_sync,
-        )
+        self.memory, self.ub_address = memory, ub_address
+        self.chip, self.auto_sync = chip, auto_sync
         self.ub = memory[ub_address : ub_address + UB_SPAN]
-        self.file_name: Callable[[str], str] = str
         self.printed: list[str] = []
         self.regions: list[Region] = []
         self.buffers: dict[Buffer, int] = {}
@@ -101,7 +107,7 @@ class Machine:
         self.crash: tuple[str, Site] | None = None
         self.results: list[bytes] = []  # digests, taken once a scalar read has met a tag
         self.meetings, self.placing, self.workspace = Meetings(0), Placing(), 0
-        self._probe, self._next_visit = suspects, 0 if suspects else NEVER
+        self._probe, self._next_visit = probe, 0 if probe else NEVER
         self._paused: dict[int, cores.Paused] = {}
         self._running: int | None = None
         self.record_address = 0  # of the record that is being served
@@ -111,6 +117,7 @@ class Machine:
         self.state = m = self._whole_state[0]
         self.state_address = _address(self._whole_state)
         self.step_function: int = c_function(dispatch.step, dispatch.SIGNATURE).address
+        self.core_state = m["core"]
         self.core_bytes = self._whole_state["core"].view(np.uint8)
         m["memory"], m["memory_bytes"], m["ub"] = _address(memory), len(memory), _address(self.ub)
         m["step_limit"], m["work_limit"] = 2**21, 2**31
@@ -119,16 +126,15 @@ class Machine:
         for row in (FaultKind.FRESH, FaultKind.LEFT):
             seen = m["sightings"][row]
             seen["fault"], seen["root"], seen["bits"] = row, row, ALL_BITS
-        rows = [(0, i.action, i.rule, i.block_bits, i.repeat_bits) for i in INSTRUCTIONS]
-        m["table"][: len(rows)] = rows
+        m["table"][: len(INSTRUCTIONS)] = _table()
         self.instructions, self.openers = np.empty(0, INSTRUCTION), np.empty(0, np.uint8)
         self.accesses, self.pool = np.empty(0, ACCESS), np.empty((0, BLOCK), np.uint16)
         self._make_room()
         self.whole_ub, self.reserved_ub = (
             self.buffer_row(Buffer(name, "UB", 0, UB_BYTES)) for name in ("UB", "library scratch")
         )
-        if suspects:
-            suspects.begin(self)
+        if probe:
+            probe.begin(self)
 
     @property
     def core(self) -> int:
@@ -142,37 +148,47 @@ class Machine:
     def stopped(self) -> bool:
         return bool(self.state["stopped"])
 
+    def native(self, function: Callable[..., Any], *numbers: int) -> int:
+        """Call an inner function with the state."""
+        result: int = exported(function)(self.state_address, *numbers)
+        return result
+
     def _make_room(self) -> None:
+        """For the next record in each table, and so that compiled code stops for the probe."""
         m = self.state
-        if max(m["instruction_count"], m["access_count"] // 2) > MOST_INSTRUCTIONS:
+        instructions, accesses = int(m["instruction_count"]), int(m["access_count"])
+        if max(instructions, accesses // 2) > MOST_INSTRUCTIONS:
             raise CaseError(
                 f"the kernel runs more than {MOST_INSTRUCTIONS:,} instructions, which is our "
                 "limit: give it smaller tensors"
             )
-        for table, address, used in (
-            (self.instructions, "instructions", "instruction_count"),
-            (self.openers, "openers", "instruction_count"),
-            (self.accesses, "accesses", "access_count"),
-            (self.pool, "pool", "pool_count"),
-        ):
-            if len(table) <= m[used] + _ROOM:
-                table = self._grown(address, table, int(m[used]))
-            m[address] = _address(table)
-        m["attention"] = min(len(self.instructions) - _ROOM, self._next_visit)
-        m["access_limit"], m["pool_limit"] = len(self.accesses) - _ROOM, len(self.pool) - _ROOM
+        if instructions + _ROOM >= len(self.instructions):
+            self.instructions = self._grown("instructions", self.instructions, instructions)
+            self.openers = self._grown("openers", self.openers, instructions)
+        if accesses >= m["access_limit"]:
+            self.accesses = self._grown("accesses", self.accesses, accesses)
+            m["access_limit"] = len(self.accesses) - _ROOM
+        if m["pool_count"] >= m["pool_limit"]:
+            self.pool = self._grown("pool", self.pool, int(m["pool_count"]))
+            m["pool_limit"] = len(self.pool) - _ROOM
+        m["attention"] = min(
+            len(self.instructions) - _ROOM, MOST_INSTRUCTIONS + 1, self._next_visit
+        )
 
     def _grown(self, name: str, table: NDArray[Any], used: int) -> NDArray[Any]:
         """Pages that are never touched cost nothing, so a table grows in large steps."""
-        grown = np.empty((min(128 * used, used + 2**23) + 2 * _ROOM, *table.shape[1:]), table.dtype)
+        grown = np.empty(
+            (min(128 * used, 3 * used + 2**22) + 2 * _ROOM, *table.shape[1:]), table.dtype
+        )
         grown[:used].view(np.uint8)[...] = table[:used].view(np.uint8)
-        setattr(self, name, grown)
+        self.state[name] = _address(grown)
         return grown
 
     def site(self, row: int) -> Site:
         if row not in self._sites:
             start, place = (int(self.state[name][row]) for name in ("site_files", "site_places"))
             text = self.memory[start : start + 1024].tobytes().partition(b"\0")[0]
-            file = self.file_name(text.decode(errors="replace"))
+            file = text.decode(errors="replace")
             self._sites[row] = Site(file, place >> 32, place & 0xFFFFFFFF)
         return self._sites[row]
 
@@ -188,8 +204,8 @@ class Machine:
 
     def sight(self, fault: FaultKind, *figures: int, buffer: int = -1, other: int = 0) -> int:
         """Count a sighting at the current line, and return its row."""
-        a, b, c = (min(max(figure, -(2**62)), 2**62) for figure in (*figures, 0, 0, 0)[:3])
-        return int(exported(journal.sighted)(self.state, int(fault), other, buffer, a, b, c))
+        a, b, c, *_ = *(min(max(figure, -(2**62)), 2**62) for figure in figures), 0, 0, 0
+        return self.native(journal.sighted, fault, other, buffer, a, b, c)
 
     def overflow(self, buffer: int, total: int) -> None:
         row = self.sight(FaultKind.OVERFLOW, total, buffer=buffer)
@@ -200,7 +216,7 @@ class Machine:
         name: str,
         address: int,
         size: int,
-        role: str,
+        role: RegionRole,
         dtype: str | None = None,
         shape: tuple[int, ...] | None = None,
     ) -> None:
@@ -240,7 +256,7 @@ class Machine:
         if (index := self.region_around(address)) is not None:
             self._make_room()
             offset = address - self.regions[index].address
-            exported(gm.set_gm_tags)(self.state, self.state["regions"][index], offset, size, tag)
+            self.native(gm.set_tags_in, index, offset, size, tag)
 
     def host_wrote(self, address: int, size: int) -> None:
         self.set_gm_tags(address, size, 0)
@@ -253,7 +269,7 @@ class Machine:
         size = min(size, region.address + region.size - address)
         self.state["site"] = 0
         if region.blocks[: -(-region.size // BLOCK)].any():
-            exported(gm.judge)(self.state, index, address - region.address, size)
+            self.native(gm.judge, index, address - region.address, size)
         if self.state["scalar_suspects"]:
             self.results.append(hashlib.sha1(self.memory[address : address + size].data).digest())
 
@@ -279,7 +295,7 @@ class Machine:
             cores.start(self)
         self._make_room()
         m["op"], m["site"], m["opener"] = 0, 0, 1
-        exported(journal.emit)(m, int(Role.NOTE), S, 0, 0)
+        self.native(journal.emit, Role.NOTE, S, 0, 0)
 
     def leave(self, block: int) -> None:
         """After a block's entry has returned: what it left behind is a fault."""
@@ -299,8 +315,8 @@ class Machine:
         fault = FaultKind.TOO_MANY_BLOCKS if blocks > most == len(waits) else FaultKind.CORES_STUCK
         self.sight(fault, len(waits), blocks, most)
 
-    def crashed(self, message: str, file: str, line: int) -> None:
-        self.crash = message, Site(file, line)
+    def crashed(self, message: str, site: Site | None) -> None:
+        self.crash = message, site or Site("", 0)
         self.state["opener"] = 0
         self.sight(FaultKind.TRAP)
 
@@ -329,6 +345,8 @@ class Machine:
         self._make_room()
         try:
             return self._serve(address)
+        except NoWork:
+            return Reply.DONE
         except BrokenRecord:
             self.sight(FaultKind.BROKEN_RECORD, address)
         except Stopped:
@@ -360,5 +378,10 @@ class Machine:
         if instruction.name not in SERVERS:
             raise BrokenRecord
         m["steps"] += 16  # so that an endless loop of slow calls ends as soon
-        call = self.memory[address : address + CALL.itemsize].view(CALL)[0]
-        return SERVERS[instruction.name](Request(self, call, instruction.name)) or Reply.DONE
+        call = Call(self, self.record(), instruction.name)
+        with np.errstate(all="ignore"):
+            return SERVERS[instruction.name](call) or Reply.DONE
+
+    def record(self) -> Record:
+        """The one that is being served."""
+        return np.ndarray(1, CALL, self.memory, self.record_address)[0]

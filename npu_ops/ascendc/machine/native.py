@@ -4,6 +4,7 @@ Each family of instructions is one C function, compiled when a kernel first need
 checks every address before it comes here.
 """
 
+import ctypes
 import hashlib
 from collections.abc import Callable
 from functools import cache
@@ -86,14 +87,21 @@ def _named_by_source(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @cache
-def exported(function: Callable[..., Any]) -> Callable[..., Any]:
-    """An inner function, for Python to call."""
-    return jit.compiled_in_place(_named_by_source(function))
+def c_function(function: Callable[..., Any], signature: Any = HANDLER) -> Any:
+    return jit.c_function(_named_by_source(function), signature)
 
 
 @cache
-def c_function(function: Callable[..., Any], signature: Any = HANDLER) -> Any:
-    return jit.c_function(_named_by_source(function), signature)
+def exported(function: Callable[..., Any]) -> Callable[..., Any]:
+    """An inner function of the state and integers, for Python to call with the state's address.
+
+    numba's own wrapper would spend 10 µs a call on recognising the state's type.
+    """
+    _, *numbers, result = function.__annotations__.values()
+    signature = (types.int64 if result else types.void)(STATE_TYPE, *[types.int64] * len(numbers))
+    words = [ctypes.c_int64] * (1 + len(numbers))
+    prototype = ctypes.PYFUNCTYPE(ctypes.c_int64 if result else None, *words)
+    return prototype(c_function(function, signature).address)
 
 
 def _typed_address(kind: Any) -> Callable[[int], Any]:

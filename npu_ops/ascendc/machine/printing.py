@@ -1,9 +1,12 @@
 """DumpTensor, in the form that the vendor's prints."""
 
-import numpy as np
+from math import prod
 
 from npu_ops.ascendc.machine.layout import UB_BYTES
-from npu_ops.ascendc.machine.serving import Request, served
+from npu_ops.ascendc.machine.serving import (
+    Call,
+    served,
+)
 from npu_ops.ascendc.machine.types import dtype_of
 
 _MOST_BYTES = 30 * 1024  # the device prints nothing for a larger call
@@ -11,26 +14,22 @@ _MOST_DUMPS = 4096
 
 
 @served("DumpTensor")
-def _dump(request: Request) -> None:
+def _dump(call: Call) -> None:
     """`args` are desc, the count, whether it is GM, the rank, and up to four extents."""
-    address, _, code, _, _ = request.call["operands"][0].item()
-    tag, count, in_gm, rank, *extents = request.args
-    dtype, machine = dtype_of(code), request.machine
-    request.note()
+    address, _, code, _, _ = call.operand(0)
+    tag, count, in_gm, rank, *extents = call.args
+    dtype, machine = dtype_of(code), call.machine
+    call.note()
     space = machine.memory if in_gm else machine.ub[:UB_BYTES]
     size = count * dtype.itemsize
     if not (0 <= size <= _MOST_BYTES and 0 <= address <= len(space) - size):
         return
     if len(machine.printed) >= _MOST_DUMPS:
         return
-    form = "{}" if dtype.kind in "iu" else "{:.6f}"
-    with np.errstate(invalid="ignore"):
-        numbers = (
-            space[address : address + size].view(dtype).astype(object if form == "{}" else float)
-        )
-    words, shape = [form.format(number) for number in numbers], extents[:rank]
-    if 1 < rank <= len(extents) and min(shape) > 0 and np.prod(shape, dtype=float) <= _MOST_BYTES:
-        words = (words + ["-"] * int(np.prod(shape)))[: np.prod(shape)]
+    numbers, shape = space[address : address + size].view(dtype).tolist(), extents[:rank]
+    words = [str(number) if dtype.kind in "iu" else f"{number:.6f}" for number in numbers]
+    if 1 < rank <= len(extents) and min(shape) > 0 and prod(shape) <= _MOST_BYTES:
+        words = (words + ["-"] * prod(shape))[: prod(shape)]
         for extent in shape[:0:-1]:
             words = [
                 f"[{', '.join(words[at : at + extent])}]" for at in range(0, len(words), extent)

@@ -1,15 +1,13 @@
 """Looking into a run between its records, and changing its tags."""
 
+from collections.abc import Callable
 from itertools import pairwise
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from npu_ops.ascendc.machine.layout import (
-    BLOCK,
-    MIXED,
-)
+from npu_ops.ascendc.machine.layout import BLOCK, MIXED
 
 if TYPE_CHECKING:
     from npu_ops.ascendc.machine.machine import Machine
@@ -24,6 +22,9 @@ class Probe(Protocol):
 
     def visit(self, machine: "Machine", leaving: bool) -> int:
         """Returns the length of the trace at which to be called next."""
+
+
+Run = Callable[[Probe | None], "Machine"]  # runs a case from its start, on a new machine
 
 
 def tags_at(machine: "Machine", in_gm: bool, start: int, size: int) -> NDArray[np.uint16]:
@@ -44,9 +45,7 @@ def tags_at(machine: "Machine", in_gm: bool, start: int, size: int) -> NDArray[n
 def put_tags(machine: "Machine", in_gm: bool, start: int, tags: NDArray[np.uint16]) -> None:
     if not in_gm:
         machine.state["tags"][start : start + len(tags)] = tags
-        machine.state["core"]["ub_filled"] = max(
-            machine.state["core"]["ub_filled"], start + len(tags)
-        )
+        machine.core_state["ub_filled"] = max(machine.core_state["ub_filled"], start + len(tags))
         return
     edges = [0, *(np.flatnonzero(np.diff(tags)) + 1).tolist(), len(tags)]
     for first, stop in pairwise(edges):

@@ -15,7 +15,6 @@ from npu_ops.ascendc.machine.layout import (
     QUEUES,
     SLOTS,
     UB_BYTES,
-    Call,
     Record,
     Reply,
     S,
@@ -24,11 +23,16 @@ from npu_ops.ascendc.machine.layout import (
     V,
 )
 from npu_ops.ascendc.machine.native import address_of, inner, u16
-from npu_ops.core.steps import EVENT_IDS
+from npu_ops.core.steps import EVENT_IDS, PIPES, Pipe
 from npu_ops.core.trace import Role
 
 # A pair of pipes is `source * 8 + target`.
 _V_V = V * 8 + V
+
+
+def pipes_of(pair: int) -> tuple[Pipe, Pipe]:
+    """Its source and its target."""
+    return PIPES[(pair >> 3) % len(PIPES)], PIPES[(pair & 7) % len(PIPES)]
 
 
 @inner
@@ -140,7 +144,9 @@ def _belongs(m: State, number: int, index: int) -> bool:
     own, other = m.core.slots[queue.first].buffer, m.core.queues[slot.queue]
     alike = slot.queue != 0 and other.pair == queue.pair
     fault = FaultKind.WRONG_QUEUE_ALIKE if alike else FaultKind.WRONG_QUEUE
-    sight(m, fault, 0, own, 0, 0, 0).other_buffer = slot.buffer if index else -1
+    sight(
+        m, fault if slot.queue else FaultKind.NO_QUEUE, 0, own, 0, 0, 0
+    ).other_buffer = slot.buffer
     if index < FIRST_SLOT:
         m.stopped = 1
     return not m.stopped
@@ -212,16 +218,8 @@ def _barrier(m: State, pipe: int) -> None:
         for flag in range(64 * EVENTS):
             if core.up[flag] > 1:
                 m.site = core.set_site[flag]
-                pair, event = flag // EVENTS, flag % EVENTS
-                sight(
-                    m,
-                    FaultKind.DOUBLE_SET_BARRIER,
-                    core.earlier_site[flag],
-                    -1,
-                    pair,
-                    event,
-                    barrier,
-                )
+                figures, earlier = (flag // EVENTS, flag % EVENTS, barrier), core.earlier_site[flag]
+                sight(m, FaultKind.DOUBLE_SET_BARRIER, earlier, -1, *figures)
 
 
 @inner
@@ -242,7 +240,7 @@ def _flag_call(m: State, action: int, pair: int, event: int) -> None:
 
 
 @inner
-def _queue_call(m: State, c: Call, action: int) -> None:
+def _queue_call(m: State, c: Record, action: int) -> None:
     """The arguments are the queue's number, the tensor's slot, and the call's route."""
     number, index, pair = c.args[0] & QUEUES - 1, c.args[1] & SLOTS - 1, pair_of(c.args[2])
     queue = m.core.queues[number]
@@ -276,7 +274,7 @@ def _queue_call(m: State, c: Call, action: int) -> None:
     c.args[0], c.args[1], c.args[2] = slot.start, index, slot.size
 
 
-def order(m: State, c: Call) -> int:
+def order(m: State, c: Record) -> int:
     action, core, pair = m.table[m.op].action, m.core, c.args[0] & 63
     if action <= Order.QUERY:
         _queue_call(m, c, action)
@@ -311,7 +309,7 @@ def order(m: State, c: Call) -> int:
 
 
 @inner
-def _locate(m: State, c: Call) -> int:
+def _locate(m: State, c: Record) -> int:
     """The slot of a tensor that is placed by its address. Python makes it the first time."""
     for index in range(m.core.slots_used - 1, FIRST_SLOT - 1, -1):
         slot = m.core.slots[index]

@@ -7,7 +7,7 @@ from npu_ops.ascendc.machine.faults import GRADE_SHIFT, ROW_MASK, FaultKind, Gra
 from npu_ops.ascendc.machine.instructions import Fold, Ordering, Span
 from npu_ops.ascendc.machine.journal import emit, fitted, latest, sight, tag_of
 from npu_ops.ascendc.machine.lanes import cut, lane_start, open_stream, size_up, touch_stream
-from npu_ops.ascendc.machine.layout import BLOCK, MTE3, REPEAT, Call, Form, Reply, S, State, V
+from npu_ops.ascendc.machine.layout import BLOCK, MTE3, REPEAT, Form, Record, Reply, S, State, V
 from npu_ops.ascendc.machine.native import address_of, f32, half_bits, half_value, inner, u16, u32
 from npu_ops.ascendc.machine.queues import pass_flag
 from npu_ops.ascendc.machine.types import FLOAT16, FLOAT32
@@ -74,7 +74,7 @@ def _fold(m: State, fold: int, first: int, lanes: int, width: int) -> tuple[np.f
                 origin = m.sightings[m.sightings[lane_tag & ROW_MASK].root]
                 lane_tag = 0
                 if fold == Fold.SUM and origin.fault == FaultKind.FILLER and m.values[lane] != 0:
-                    figures = origin.a, origin.b, origin.c
+                    figures = origin.a, 0, 0
                     seen = sight(m, FaultKind.FILLER_SUMMED, origin.site, origin.buffer, *figures)
                     lane_tag = tag_of(Grade.SUMMED, seen)
             tag = max(tag, lane_tag)
@@ -90,7 +90,7 @@ def _result_bytes(order: int, width: int) -> int:
 
 
 @inner
-def _put(m: State, c: Call, start: int, order: int, found: tuple[np.float32, int, int]) -> None:
+def _put(m: State, c: Record, start: int, order: int, found: tuple[np.float32, int, int]) -> None:
     value, index, tag = found
     width, at = m.streams[1].bits >> 3, m.ub + start
     if order != Ordering.INDEX:
@@ -117,7 +117,7 @@ def _keep_extreme(m: State, value: np.float32, index: int, width: int) -> None:
 
 
 @inner
-def _reduce_groups(m: State, c: Call, fold: int, span: int, order: int, width: int) -> None:
+def _reduce_groups(m: State, c: Record, fold: int, span: int, order: int, width: int) -> None:
     """One result for each pair, block or repeat."""
     target, size = c.operands[0], _result_bytes(order, width)
     lanes = 2 if span == Span.PAIR else BLOCK // width if span == Span.BLOCK else m.lane_count
@@ -150,7 +150,7 @@ def _reduce_groups(m: State, c: Call, fold: int, span: int, order: int, width: i
 
 
 @inner
-def _work_bytes(m: State, c: Call, fold: int, indexed: bool, width: int) -> int:
+def _work_bytes(m: State, c: Record, fold: int, indexed: bool, width: int) -> int:
     """How much of the work buffer a whole-tensor reduction writes."""
     if fold == Fold.SUM:
         return 0 if c.form == Form.COUNT else m.repeat_count * width
@@ -165,7 +165,7 @@ def _work_bytes(m: State, c: Call, fold: int, indexed: bool, width: int) -> int:
 
 
 @inner
-def _sum_of_repeats(m: State, c: Call, width: int) -> np.float32:
+def _sum_of_repeats(m: State, c: Record, width: int) -> np.float32:
     """Of `m.sums`: in order for the count form, and by trees again for the repeat form."""
     count, total = m.repeat_count, np.float32(0)
     if c.form == Form.COUNT:
@@ -182,7 +182,7 @@ def _sum_of_repeats(m: State, c: Call, width: int) -> np.float32:
 
 
 @inner
-def _reduce_all(m: State, c: Call, fold: int, order: int, width: int) -> None:
+def _reduce_all(m: State, c: Record, fold: int, order: int, width: int) -> None:
     target, work = c.operands[0], c.operands[2]
     best, place, tag = np.float32(0), -1, 0
     for repeat in range(m.repeat_count):
@@ -218,7 +218,7 @@ def _reduce_all(m: State, c: Call, fold: int, order: int, width: int) -> None:
         pass_flag(m, S, MTE3)
 
 
-def reduce(m: State, c: Call) -> int:
+def reduce(m: State, c: Record) -> int:
     """The operands are the result, the source and the work buffer; the arguments fold and order."""
     span, fold, source = m.table[m.op].action, c.args[0], c.operands[1]
     order = Ordering.VALUE.value if fold == Fold.SUM or span < Span.REPEAT else c.args[1] & 3
@@ -231,7 +231,7 @@ def reduce(m: State, c: Call) -> int:
     latest(m).elements = min(lanes, 2**31 - 1)
     if lanes and touch_stream(m, 1, Mode.READ):
         if source.type != FLOAT16 and source.type != FLOAT32:
-            sight(m, FaultKind.UNSUPPORTED_TYPE, 0, -1, m.op, source.type, 0)
+            sight(m, FaultKind.UNSUPPORTED_TYPE, 0, -1, source.type, 0, 0)
         if span == Span.TENSOR:
             _reduce_all(m, c, fold, order, width)
         else:

@@ -6,7 +6,7 @@ from npu_ops.ascendc.machine.instructions import Scalar
 from npu_ops.ascendc.machine.journal import emit, sight
 from npu_ops.ascendc.machine.layout import (
     UB_SPAN,
-    Call,
+    Record,
     Reply,
     S,
     State,
@@ -18,7 +18,7 @@ _PROBE_INSTRUCTIONS = 8
 
 
 @inner
-def _use(m: State, c: Call, address: int, size: int) -> bool:
+def _use(m: State, c: Record, address: int, size: int) -> bool:
     """Sight a read of the staged tags. True if the reader is to get 0.
 
     No tag can follow a value through the kernel's own C++. So a further run changes the tagged
@@ -44,7 +44,7 @@ def _use(m: State, c: Call, address: int, size: int) -> bool:
     return False
 
 
-def scalar(m: State, c: Call) -> int:
+def scalar(m: State, c: Record) -> int:
     """The arguments are the address, the slot or base, the type, and the bits to write."""
     action, start, owner = m.table[m.op].action, c.args[0], c.args[1]
     size = min(max((c.args[2] & 255) >> 3, 1), 16 if action & Scalar.RAW else 8)

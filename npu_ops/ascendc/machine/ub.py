@@ -55,7 +55,7 @@ def touch(m: State, index: int, mode: int, start: int, size: int, stride: int, c
     if index == NO_SLOT:
         halt(m, FaultKind.NO_BUFFER, 0, -1, 0, 0, 0)
     elif not 0 <= start < stop <= UB_BYTES:
-        halt(m, FaultKind.UB_RANGE, slot.site, slot.buffer, start, stop, mode)
+        halt(m, FaultKind.UB_RANGE, slot.site, slot.buffer, start, stop, 0)
     elif m.work > m.work_limit:
         halt(m, FaultKind.ENDLESS, 0, -1, m.steps, m.work, 0)
     if m.stopped:
@@ -100,22 +100,22 @@ def _as_read(m: State, slot: Record, at: int) -> int:
             return tag_of(Grade.BLAMED, seen)
         return origin.inner
     if not slot.low <= at < slot.high:
-        return tag_of(
-            Grade.BLAMED, sight(m, FaultKind.FOREIGN, 0, slot.buffer, at - slot.start, 0, 0)
-        )
-    if tag == FRESH:
-        return tag_of(
-            Grade.JUNK, sight(m, FaultKind.JUNK_READ, 0, slot.buffer, at - slot.start, 0, 0)
-        )
-    if tag == LEFT:
-        seen = sight(m, FaultKind.STALE_READ, 0, slot.buffer, at - slot.start, 0, 0)
-        return tag_of(Grade.STALE, seen)
-    return tag
+        grade, fault = Grade.BLAMED, FaultKind.FOREIGN
+    elif tag == FRESH:
+        grade, fault = Grade.JUNK, FaultKind.JUNK_READ
+    elif tag == LEFT:
+        grade, fault = Grade.STALE, FaultKind.STALE_READ
+    else:
+        return tag
+    return tag_of(grade, sight(m, fault, 0, slot.buffer, at - slot.start, 0, 0))
 
 
 @inner
 def stage(m: State, index: int, start: int, size: int, offset: int) -> None:
     """Put the tags that a read of these bytes gives into `m.staged`, from `offset` on."""
+    if size >= BLOCK and is_clean(m, index, start, size):
+        fill_bytes(address_of(m.staged) + 2 * offset, 0, 2 * size)
+        return
     slot, before, tag = slot_of(m, index), -1, 0
     for at in range(start, start + size):
         if m.tags[at] != before or at == slot.low or at == slot.high:
@@ -181,12 +181,15 @@ def blame(m: State, start: int, size: int, tag: int) -> None:
 
 
 @inner
-def transfer(m: State, slot: int, mode: int, start: int, size: int, pitch: int, rows: int) -> int:
-    """Check an access, and move its tags from or to `m.staged`."""
-    if touch(m, slot, mode, start, size, pitch, rows):
-        for row in range(rows):
-            if mode == Mode.READ:
-                stage(m, slot, start + row * pitch, size, row * size)
-            else:
-                unstage(m, slot, start + row * pitch, size, row * size)
-    return m.stopped
+def transfer(m: State, slot: int, mode: int, start: int, size: int, pitch: int, rows: int) -> bool:
+    """Check an access, and move its tags from or to `m.staged`. True if a read may have met any."""
+    if not touch(m, slot, mode, start, size, pitch, rows):
+        return False
+    if mode == Mode.READ and is_clean(m, slot, start, (rows - 1) * pitch + size):
+        return False
+    for row in range(rows):
+        if mode == Mode.READ:
+            stage(m, slot, start + row * pitch, size, row * size)
+        else:
+            unstage(m, slot, start + row * pitch, size, row * size)
+    return True

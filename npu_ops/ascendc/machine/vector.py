@@ -20,7 +20,6 @@ from npu_ops.ascendc.machine.layout import (
     REPEAT,
     RESERVED,
     RESERVED_START,
-    Call,
     Form,
     Record,
     Reply,
@@ -36,7 +35,7 @@ _TYPE_MASK = (1 << TYPE_BITS) - 1
 
 
 @inner
-def _loop_key(m: State, c: Call) -> int:
+def _loop_key(m: State, c: Record) -> int:
     """All that decides the loop. `arithmetic.Variant` takes it apart again."""
     key = (m.op << 4 | c.args[0] & 15) << 2 | m.core.saturation
     for number in range(3):
@@ -87,7 +86,7 @@ def _check_overlap(m: State, number: int, rule: int) -> None:
 
 
 @inner
-def _compute(m: State, c: Call, loop: int, repeat: int, piece: Record, direct: bool) -> None:
+def _compute(m: State, c: Record, loop: int, repeat: int, piece: Record, direct: bool) -> None:
     target, lane = m.streams[0], piece.lane
     start, size = m.ub + lane_start(target, repeat, lane), lane_bytes(target, lane, piece.lanes)
     a = b = address_of(c) + _SCALAR_AT
@@ -105,7 +104,7 @@ def _compute(m: State, c: Call, loop: int, repeat: int, piece: Record, direct: b
 
 
 @inner
-def _rule_for(m: State, c: Call) -> int:
+def _rule_for(m: State, c: Record) -> int:
     """The table's rule, narrowed to these operands."""
     rule = m.table[m.op].rule
     if c.operands[0].type & _TYPE_MASK >= FLOATS_FROM:
@@ -116,7 +115,7 @@ def _rule_for(m: State, c: Call) -> int:
 
 
 @inner
-def _open(m: State, c: Call, rule: int) -> int:
+def _open(m: State, c: Record, rule: int) -> int:
     """Set up the streams. Returns the count, if the call has one."""
     widest = 8
     for number in range(3):
@@ -152,7 +151,7 @@ def use_reserved(m: State, size: int) -> None:
         ub.spoil(m, RESERVED, RESERVED_START, size, tag_of(Grade.BLAMED, seen))
 
 
-def vector(m: State, c: Call) -> int:
+def vector(m: State, c: Record) -> int:
     """The operands are the result, two sources, and Select's bits. `args[0]` is the mode."""
     m.wanted = _loop_key(m, c)
     m.wanted_row = row_for(m.loop_index, m.wanted)

@@ -9,9 +9,11 @@ from typing import NamedTuple
 
 from npu_ops.ascendc.machine.faults import Parameter
 from npu_ops.ascendc.machine.instructions import COMPILED, Copy, Route
-from npu_ops.ascendc.machine.layout import BLOCK, Record, Reply
-from npu_ops.ascendc.machine.library.calls import Address, Call, library, rounded_up
+from npu_ops.ascendc.machine.layout import BLOCK, Reply
+from npu_ops.ascendc.machine.library.calls import Address, library
+from npu_ops.ascendc.machine.serving import Call, PackedOperand
 from npu_ops.ascendc.machine.types import dtype_of
+from npu_ops.core.boxes import cdiv, round_up
 
 _DATA_COPY = [row.name for row in COMPILED].index("DataCopy")
 _MOST_ROWS = 4095
@@ -20,24 +22,20 @@ _MOST_ROWS = 4095
 class _Side(NamedTuple):
     """In bytes from the operand's address."""
 
-    operand: Record
+    operand: PackedOperand
     start: int
     pitch: int
-
-
-def _width(operand: Record) -> int:
-    return dtype_of(operand[2]).itemsize
 
 
 def _become_copy(
     call: Call, route: Route, target: _Side, source: _Side, rows: int, size: int, more: bool
 ) -> Reply:
     """A load fills the rest of each row's last block with zeros."""
-    record, span = call.request.call, rounded_up(size, BLOCK)
-    pad = (span - size) // _width(target.operand)
+    record, span = call.record, round_up(size, BLOCK)
+    pad = (span - size) // dtype_of(target.operand.type).itemsize
     record["op"], record["result"] = _DATA_COPY, more
     record["args"] = Copy.PADDED, route, rows, size, pad > 0, 0, pad, 0
-    for number, ((address, slot, code), start, pitch) in enumerate((target, source)):
+    for number, ((address, slot, code, _, _), start, pitch) in enumerate((target, source)):
         in_ub = number == (route == Route.STORE)
         gap = (pitch - span) // BLOCK if in_ub else pitch - size
         record["operands"][number] = (address + start) % 2**62, slot, code, 0, gap % 2**62
@@ -48,8 +46,8 @@ def _become_copy(
 def _to_fractals(
     call: Call,
     piece: int,
-    target: Record,
-    source: Record,
+    target: PackedOperand,
+    source: PackedOperand,
     matrices: int,
     rows: int,
     columns: int,
@@ -60,13 +58,13 @@ def _to_fractals(
     target_matrix: int,
 ) -> Reply | None:
     """ND to NZ. A piece is one block's width of columns of one matrix."""
-    width = _width(source)
-    strips = rounded_up(columns * width, BLOCK) // BLOCK
+    width = dtype_of(source.type).itemsize
+    strips = cdiv(columns * width, BLOCK)
     if not matrices * rows * strips:
         return None
     call.needs_at_most(Parameter.ndNum, matrices, _MOST_ROWS)
     call.needs_at_most(Parameter.dValue, columns, 65535)
-    parts = rounded_up(rows, _MOST_ROWS) // _MOST_ROWS
+    parts = cdiv(rows, _MOST_ROWS)
     (matrix, strip), first = divmod(piece // parts, strips), piece % parts * _MOST_ROWS
     to = matrix * target_matrix * width + (strip * target_column + first * target_row) * BLOCK
     origin = (matrix * source_matrix + first * source_row) * width + strip * BLOCK
@@ -79,8 +77,8 @@ def _to_fractals(
 def _from_fractals(
     call: Call,
     piece: int,
-    target: Record,
-    source: Record,
+    target: PackedOperand,
+    source: PackedOperand,
     matrices: int,
     rows: int,
     columns: int,
@@ -90,7 +88,7 @@ def _from_fractals(
     target_matrix: int,
 ) -> Reply | None:
     """NZ to ND. A piece is 16 columns of one matrix, whatever the type."""
-    width, strips = _width(source), columns // 16
+    width, strips = dtype_of(source.type).itemsize, columns // 16
     call.needs_multiple(Parameter.dValue, columns, 16)
     if not matrices * rows * strips:
         return None
@@ -124,8 +122,8 @@ def _slices(call: Call, address: Address, rank: int, width: int) -> list[_Slice]
     return [s._replace(burst=1 if i else s.burst * BLOCK // width) for i, s in enumerate(rows)]
 
 
-def _line(operand: Record, slices: list[_Slice], number: int) -> _Side:
-    (inner, *outer), width = slices, _width(operand)
+def _line(operand: PackedOperand, slices: list[_Slice], number: int) -> _Side:
+    (inner, *outer), width = slices, dtype_of(operand.type).itemsize
     start, step = inner.first, inner.extent
     for axis in outer:
         number, index = divmod(number, max(axis.bursts, 1))
@@ -137,8 +135,8 @@ def _line(operand: Record, slices: list[_Slice], number: int) -> _Side:
 def _copy_slices(
     call: Call,
     piece: int,
-    target: Record,
-    source: Record,
+    target: PackedOperand,
+    source: PackedOperand,
     target_slices: Address,
     source_slices: Address,
     rank: int,
@@ -146,7 +144,7 @@ def _copy_slices(
 ) -> Reply | None:
     """A piece is one line along the innermost axis."""
     call.needs_at_most(Parameter.dimValue, rank, 8)
-    width = _width(source)
+    width = dtype_of(source.type).itemsize
     to, origin = (_slices(call, each, rank, width) for each in (target_slices, source_slices))
     lines = prod(axis.bursts for axis in origin[1:])
     if not rank or not lines * origin[0].bursts * origin[0].burst:

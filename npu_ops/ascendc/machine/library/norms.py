@@ -1,23 +1,21 @@
 """Normalization, its gradients, and running means and variances.
 
-A row has `length` lanes and padding up to `pitch`. The padding is computed, but enters no sum.
+A row's padding is computed, but enters no sum.
 """
 
 import numpy as np
 
 from npu_ops.ascendc.machine.faults import Parameter
-from npu_ops.ascendc.machine.library.calls import Call, lanes_of, library
-from npu_ops.ascendc.machine.library.tagged import Tagged
-from npu_ops.ascendc.machine.serving import UbTensor
+from npu_ops.ascendc.machine.library.calls import PaddedRows, library
+from npu_ops.ascendc.machine.serving import SOURCE, Call, UbTensor
+from npu_ops.ascendc.machine.tagged import Tagged
 
 
-def _begin(call: Call, source: UbTensor, rows: int, pitch: int, length: int, passes: int) -> bool:
-    if not call.begin(source, rows * pitch if length else 0, passes, waits=True):
-        return False
+def _begin(call: Call, source: UbTensor, rows: PaddedRows, passes: int) -> None:
+    call.begin(source, rows.height * rows.pitch if rows.length else 0, passes, waits=True)
     call.needs_floats(source)
-    call.needs_multiple(Parameter.hLength, pitch, lanes_of(source))
-    call.needs_at_most(Parameter.originalHLength, length, pitch)
-    return True
+    call.needs_multiple(Parameter.hLength, rows.pitch, source.block_lanes)
+    call.needs_at_most(Parameter.originalHLength, rows.length, rows.pitch)
 
 
 def _moments(call: Call, x: Tagged, axis: int = -1) -> tuple[Tagged, Tagged]:
@@ -45,23 +43,20 @@ def _layer_norm(
     beta: UbTensor,
     alpha: float,
     epsilon: float,
-    rows: int,
-    pitch: int,
-    length: int,
+    rows: PaddedRows,
 ) -> None:
     """DeepNorm takes alpha * source + residual. What it calls rstd is the variance too."""
-    if not _begin(call, source, rows, pitch, length, 8):
-        return
-    row = 4 * pitch * (2 if call.may_spoil_source else 3)
-    call.scratch(4 * pitch, row)
+    _begin(call, source, rows, 8)
+    row = 4 * rows.pitch * (2 if call.has(SOURCE) else 3)
+    call.scratch(4 * rows.pitch, row)
     if not residual:
-        call.request.use_reserved()
-    x = call.floats(source, rows, pitch)
+        call.use_reserved()
+    x = rows.floats(call, source)
     if residual:
-        x = alpha * x + call.floats(residual, rows, pitch)
-    mean, variance = _moments(call, x[:, :length])
+        x = alpha * x + rows.floats(call, residual)
+    mean, variance = _moments(call, rows.data(x))
     result = _scaled(call, (x - mean) / np.sqrt(variance + epsilon), gamma, beta)
-    call.spoil_source(4 * pitch)
+    call.spoil_source(4 * rows.pitch)
     call.put(target, result)
     call.put(means, mean)
     call.put(variances, variance)
@@ -79,23 +74,20 @@ def _normalize(
     beta: UbTensor | None,
     epsilon: float,
     gives_rstd: bool,
-    rows: int,
-    pitch: int,
-    length: int,
+    rows: PaddedRows,
 ) -> None:
     """Normalize is given the means and variances. LayerNorm works them out."""
-    if not _begin(call, source, rows, pitch, length, 6):
-        return
-    call.scratch(full=4 * pitch)
-    x = call.floats(source, rows, pitch)
+    _begin(call, source, rows, 6)
+    call.scratch(full=4 * rows.pitch)
+    x = rows.floats(call, source)
     if variances:
-        mean, variance = call.floats(means, rows, 1), call.floats(variances, rows, 1)
+        mean, variance = call.floats(means, rows.height, 1), call.floats(variances, rows.height, 1)
     else:
-        mean, variance = _moments(call, x[:, :length])
+        mean, variance = _moments(call, rows.data(x))
         call.put(means, mean)
     rstd = 1 / np.sqrt(variance + epsilon)
-    result = _scaled(call, ((x - mean) * rstd)[:, :length], gamma, beta)
-    call.put(target, result, pitch)
+    result = _scaled(call, rows.data((x - mean) * rstd), gamma, beta)
+    call.put(target, result, rows.pitch)
     call.put(spreads, rstd if gives_rstd else variance)
 
 
@@ -106,16 +98,13 @@ def _rms_norm(
     source: UbTensor,
     gamma: UbTensor,
     epsilon: float,
-    rows: int,
-    pitch: int,
-    length: int,
+    rows: PaddedRows,
 ) -> None:
-    if not _begin(call, source, rows, pitch, length, 4):
-        return
-    row = pitch * (8 if source.dtype == np.float16 else 4)
+    _begin(call, source, rows, 4)
+    row = rows.pitch * (8 if source.dtype == np.float16 else 4)
     call.scratch(row, row + 32)
-    x = call.floats(source, rows, pitch)
-    mean_square = call.sum(np.square(x[:, :length])) / length
+    x = rows.floats(call, source)
+    mean_square = call.sum(np.square(rows.data(x))) / rows.length
     call.put(target, _scaled(call, x / np.sqrt(mean_square + epsilon), gamma, None))
 
 
@@ -136,8 +125,7 @@ def _group_norm(
     length: int,
 ) -> None:
     """A row is one channel of one image, and a group has `members` channels."""
-    if not _begin(call, source, images * groups * members, pitch, length, 8):
-        return
+    _begin(call, source, PaddedRows(images * groups * members, pitch, length), 8)
     call.scratch(full=4 * members * pitch)
     x = call.floats(source, images * groups * members, pitch).reshape(-1, members, pitch)
     mean, variance = _moments(call, x[..., :length].reshape(-1, 1, members * length))
@@ -163,8 +151,7 @@ def _batch_norm(
     pitch: int,
 ) -> None:
     """Down the columns. Gamma and beta have one element for each row."""
-    if not _begin(call, source, rows, pitch, pitch, 8):
-        return
+    _begin(call, source, PaddedRows(rows, pitch, pitch), 8)
     call.scratch(full=32 * rows)
     x = call.floats(source, rows, pitch)
     mean, variance = _moments(call, x, 0)
@@ -185,20 +172,17 @@ def _layer_norm_gradient(
     means: UbTensor,
     gamma: UbTensor,
     epsilon: float,
-    rows: int,
-    pitch: int,
-    length: int,
+    rows: PaddedRows,
 ) -> None:
-    if not _begin(call, source, rows, pitch, length, 12):
-        return
-    call.scratch(full=4 * pitch)
-    dy = _scaled(call, call.floats(gradients, rows, pitch), gamma, None)
-    centred = call.floats(source, rows, pitch) - call.floats(means, rows, 1)
-    rstd = 1 / np.sqrt(call.floats(variances, rows, 1) + epsilon)
-    by_variance = call.sum((dy * centred)[:, :length]) * rstd**3 / -2
-    by_mean = -call.sum(dy[:, :length]) * rstd
-    by_mean = by_mean - 2 * by_variance * call.sum(centred[:, :length]) / length
-    call.put(target, dy * rstd + (2 * by_variance * centred + by_mean) / length)
+    _begin(call, source, rows, 12)
+    call.scratch(full=4 * rows.pitch)
+    dy = _scaled(call, rows.floats(call, gradients), gamma, None)
+    centred = rows.floats(call, source) - call.floats(means, rows.height, 1)
+    rstd = 1 / np.sqrt(call.floats(variances, rows.height, 1) + epsilon)
+    by_variance = call.sum(rows.data(dy * centred)) * rstd**3 / -2
+    by_mean = -call.sum(rows.data(dy)) * rstd
+    by_mean = by_mean - 2 * by_variance * call.sum(rows.data(centred)) / rows.length
+    call.put(target, dy * rstd + (2 * by_variance * centred + by_mean) / rows.length)
     call.put(normalized, centred * rstd)
 
 
@@ -212,8 +196,7 @@ def _weight_gradients(
     rows: int,
     pitch: int,
 ) -> None:
-    if not _begin(call, gradients, rows, pitch, pitch, 3):
-        return
+    _begin(call, gradients, PaddedRows(rows, pitch, pitch), 3)
     call.scratch(full=4 * pitch)
     dy, x = call.floats(gradients, rows, pitch), call.floats(normalized, rows, pitch)
     call.put(by_gamma, call.sum(dy * x, 0))
@@ -233,8 +216,7 @@ def _welford_update(
     share: float,
 ) -> None:
     """One more sample in each of `count` lanes. Lanes up to `carried` are copied."""
-    if not call.begin(source, count, 5):
-        return
+    call.begin(source, count, 5)
     call.needs_floats(source)
     call.scratch(full=256)
     x = call.floats(source, 1, count)
@@ -264,8 +246,7 @@ def _welford_finalize(
     per_degree: float,
 ) -> None:
     """Join the lanes. Each has seen `rounds` samples, unless `counts` or a tail says otherwise."""
-    if not call.begin(means, lanes, 5, waits=True):
-        return
+    call.begin(means, lanes, 5, waits=True)
     call.scratch(full=256)
     each, spread = call.floats(means, 1, lanes), call.floats(squares, 1, lanes)
     if counts or tail:

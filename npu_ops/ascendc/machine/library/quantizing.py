@@ -4,26 +4,22 @@ from itertools import pairwise
 
 import numpy as np
 
-from npu_ops.ascendc.machine import ub
 from npu_ops.ascendc.machine.faults import Parameter
-from npu_ops.ascendc.machine.layout import BLOCK, UB_BYTES, Form, S, V
-from npu_ops.ascendc.machine.library.calls import (
-    Address,
+from npu_ops.ascendc.machine.layout import BLOCK, S, V
+from npu_ops.ascendc.machine.library.calls import Address, Factor, PaddedRows, library, saturated
+from npu_ops.ascendc.machine.serving import (
     Call,
-    lanes_of,
-    library,
-    rounded_up,
-    saturated,
+    UbTensor,
+    served,
 )
-from npu_ops.ascendc.machine.library.tagged import Array, Tagged
-from npu_ops.ascendc.machine.native import exported
-from npu_ops.ascendc.machine.serving import Request, UbTensor, served
+from npu_ops.ascendc.machine.tagged import Tagged
 from npu_ops.ascendc.machine.types import BrokenRecord
+from npu_ops.core.boxes import round_up
 
 _TABLE = 16  # words of scale, offset and sign: one for each lane of a block of int16
 
 
-def _factors(call: Call, factor: UbTensor | float, rows: int, count: int) -> Tagged:
+def _factors(call: Call, factor: Factor, rows: int, count: int) -> Tagged:
     return call.take(factor, rows, count) if isinstance(factor, UbTensor) else Tagged([[factor]])
 
 
@@ -32,48 +28,40 @@ def _quantize(
     call: Call,
     target: UbTensor,
     source: UbTensor,
-    scale: UbTensor | float,
-    offset: UbTensor | float,
+    scale: Factor,
+    offset: Factor,
     channels: int,
     count: int,
 ) -> None:
     """source * scale + offset, in half whatever the source's type."""
-    if not call.begin(source, count if channels else 0, 3):
-        return
+    call.begin(source, count if channels else 0, 3)
     call.needs_floats(source)
     call.needs_multiple(Parameter.calCount, count, channels)
     call.scratch(full=256)
     x = call.take(source, count // channels, channels).astype(np.float16)
     times, plus = (_factors(call, each, 1, channels).astype(np.float16) for each in (scale, offset))
     result = x * times + plus
-    call.put(target, Tagged(saturated(result.values, np.int8), result.tags))
+    call.put(target, result.with_values(saturated(result.values, np.int8)))
 
 
 @library("AscendDequant", work="cast")
 def _dequantize(
-    call: Call,
-    target: UbTensor,
-    source: UbTensor,
-    scale: UbTensor | float,
-    rows: int,
-    pitch: int,
-    length: int,
-    splits: bool,
+    call: Call, target: UbTensor, source: UbTensor, scale: Factor, shape: PaddedRows, splits: bool
 ) -> None:
     """With `splits`, a single row is cut into rows of `length`, if those are whole blocks."""
-    if not call.begin(source, rows * length, 3):
-        return
+    rows, pitch, length = shape
+    call.begin(source, rows * length, 3)
     call.needs_at_most(Parameter.calCount, length, pitch)
-    if splits and rows == 1 and not length % lanes_of(target) and not pitch % length:
+    if splits and rows == 1 and not length % target.block_lanes and not pitch % length:
         rows, pitch = pitch // length, length
     if rows > 1:
-        call.needs_multiple(Parameter.n, pitch, lanes_of(source))
+        call.needs_multiple(Parameter.n, pitch, source.block_lanes)
     call.scratch(full=4 * length)
     factors = _factors(call, scale, 1, length)
     if factors.values.dtype == np.uint64:
-        factors = Tagged(factors.values.astype(np.uint32).view(np.float32), factors.tags)
+        factors = factors.with_values(factors.values.astype(np.uint32).view(np.float32))
     result = call.floats(source, rows, length, pitch) * factors.astype(np.float32)
-    call.put(target, result, rounded_up(pitch, lanes_of(target)))
+    call.put(target, result, round_up(pitch, target.block_lanes))
 
 
 @library("AscendAntiQuant", work="cast")
@@ -81,8 +69,8 @@ def _expand(
     call: Call,
     target: UbTensor,
     source: UbTensor,
-    offset: UbTensor | float,
-    scale: UbTensor | float,
+    offset: Factor,
+    scale: Factor,
     nibbles: bool,
     transposed: bool,
     count: int,
@@ -91,8 +79,7 @@ def _expand(
 ) -> None:
     """(source + offset) * scale. The source is K by N, and each group of its K has its factors."""
     groups = max(groups, 1)
-    if not call.begin(target, count if k else 0, 3):
-        return
+    call.begin(target, count if k else 0, 3)
     if not isinstance(scale, UbTensor):
         k = groups = 1
     call.needs_multiple(Parameter.sourceSize, count, k * (1 + nibbles * (k % 2)))
@@ -113,69 +100,46 @@ def _expand(
 
 @library("SetDeqScaleTable")
 def _set_table(call: Call, target: UbTensor, words: Address) -> None:
-    request = call.request
-    request.emit(pipe=S, elements=_TABLE, element_bytes=8)
+    call.emit(pipe=S, elements=_TABLE, element_bytes=8)
     call.put(target.view(np.int64), Tagged(call.table(words, 1, _TABLE)))
-    request.pass_flag(S, V)
-    request.core["scale"] = target.address // BLOCK
-
-
-def _live_lanes(request: Request) -> Array:
-    """Of 16 bits, by repeat, block and lane. The call's mask stays in the core."""
-    record, core = request.call, request.core
-    form, low = int(record["form"]), int(record["low"])
-    if form == Form.COUNT:
-        core["counter"], core["mask_low"], core["mask_high"] = 0, -1, -1
-    elif form != Form.KEPT:
-        first = np.packbits(np.arange(128) < low % 2**64, bitorder="little").view(np.int64)
-        core["mask_low"], core["mask_high"] = (low, record["high"]) if form == Form.BITS else first
-    if form == Form.COUNT or core["counter"]:
-        count = min((low if form == Form.COUNT else int(core["mask_low"])) % 2**32, UB_BYTES)
-        return (np.arange(rounded_up(count, 128)) < count).reshape(-1, 8, 16)
-    words = np.array([core["mask_low"], core["mask_high"]])
-    on = np.unpackbits(words.view(np.uint8), bitorder="little").reshape(8, 16) > 0
-    repeats = request.fitted(Parameter.repeatTime, int(record["repeats"]), 8)
-    return np.broadcast_to(on, (repeats, 8, 16))
+    call.pass_flag(S, V)
+    call.core["scale"] = target.address // BLOCK
 
 
 @served("CastDequant", work="cast")
-def _cast_scaled(request: Request) -> None:
+def _cast_scaled(call: Call) -> None:
     """From int16 to 8 bits. Each block of the source fills one half of a block of the result.
 
     `args` say whether each lane has its own word of scale, offset and sign, and which half.
     """
-    call, live = Call(request), _live_lanes(request)
-    request.emit(elements=int(live.sum()), element_bytes=2)
+    live = call.live_lanes(128)
+    call.emit(elements=int(live.sum()), element_bytes=2)
     if not live.any():
         return
-    target, source = request.tensor(0).view(np.uint8), request.tensor(1).view(np.int16)
-    words = Tagged(np.full(_TABLE, request.core["scale"]))
-    if request.args[0]:
-        address = (int(request.core["scale"]) & 0x3FFF) * BLOCK
-        slot = exported(ub.slot_around)(request.state, address)
-        words = call.take(UbTensor(address, slot, np.dtype(np.int64)), 1, _TABLE)[0]
+    target, source = call.tensor(0).view(np.uint8), call.tensor(1).view(np.int16)
+    words = Tagged(np.full(_TABLE, call.core["scale"]))
+    if call.args[0]:
+        address = (int(call.core["scale"]) & 0x3FFF) * BLOCK
+        words = call.take(call.tensor_at(address, np.int64), 1, _TABLE)[0]
     scales = (words.values & 0xFFFFE000).astype(np.uint32).view(np.float32)
     offsets, signed = words.values << 18 >> 55, words.values >> 46 & 1
-    strides = request.call["operands"][["block_stride", "repeat_stride"]][:2].tolist()
+    strides = call.record["operands"][["block_stride", "repeat_stride"]][:2].tolist()
     if not all(0 <= stride < 2**16 for pair in strides for stride in pair):
         raise BrokenRecord
     (target_block, target_repeat), (source_block, source_repeat) = strides
     # Each run of lanes that the same repeats hold is one access. All reads come first.
-    results, repeats = [], live.sum(0).ravel()
+    results, repeats = [], live.sum(0)
     edges = np.union1d(np.flatnonzero(np.diff(repeats)) + 1, np.arange(0, 129, 16)).tolist()
     for first, stop in pairwise(edges):
         (block, lane), lanes = divmod(first, 16), np.s_[first % 16 : (stop - 1) % 16 + 1]
         if not repeats[first]:
             continue
         place, unit = source.at(16 * block * source_block + lane), 1 if lane else BLOCK
-        x, tags = request.read_rows(
-            place, int(repeats[first]), stop - first, 16 * source_repeat, unit
-        )
-        with np.errstate(all="ignore"):
-            y = x * scales[lanes].astype(np.float64) + offsets[lanes]
+        x = call.take(place, int(repeats[first]), stop - first, 16 * source_repeat, unit)
+        y = x.values * scales[lanes].astype(np.float64) + offsets[lanes]
         y = np.where(signed[lanes], saturated(y, np.int8).view(np.uint8), saturated(y, np.uint8))
-        start = BLOCK * block * target_block + 16 * bool(request.args[1]) + lane
-        results.append((target.at(start), y, np.maximum(tags, words.tags[lanes])))
-    request.check_alignment(target, BLOCK)
-    for place, y, tags in results:
-        request.write_rows(place, y, tags, BLOCK * target_repeat, 1)
+        start = BLOCK * block * target_block + 16 * bool(call.args[1]) + lane
+        results.append((target.at(start), Tagged(y, np.maximum(x.tags, words.tags[lanes]))))
+    call.needs_alignment(target, BLOCK)
+    for place, result in results:
+        call.put(place, result, BLOCK * target_repeat, 1)

@@ -4,11 +4,12 @@ from enum import IntEnum
 
 import numpy as np
 
-from npu_ops.ascendc.machine.faults import ROW_MASK, FaultKind, Parameter
+from npu_ops.ascendc.machine.faults import FaultKind, Parameter
 from npu_ops.ascendc.machine.layout import BLOCK
-from npu_ops.ascendc.machine.library.calls import Call, lanes_of, library, rounded_up
-from npu_ops.ascendc.machine.library.tagged import Tagged
-from npu_ops.ascendc.machine.serving import UbTensor
+from npu_ops.ascendc.machine.library.calls import Factor, library
+from npu_ops.ascendc.machine.serving import Call, UbTensor
+from npu_ops.ascendc.machine.tagged import Tagged
+from npu_ops.core.boxes import round_up
 from npu_ops.core.errors import CaseError
 
 
@@ -50,18 +51,17 @@ def _broadcast(
     across: bool,
 ) -> None:
     """Both matrices are dense. `across` repeats a column, and otherwise a row is repeated."""
-    if not call.begin(target, rows * columns):
-        return
+    call.begin(target, rows * columns)
     call.needs_room(target, rows * columns)
     if source_rows * source_columns == rows * columns:
         source_rows, source_columns = rows, columns
     elif source_rows * source_columns != 1:
         if (source_rows, source_columns) != ((rows, 1) if across else (1, columns)):
-            raise call.request.halt(FaultKind.BROADCAST_SHAPE, source_rows, source_columns, across)
+            raise call.halt(FaultKind.BROADCAST_SHAPE, source_rows, source_columns, across)
         if across:
-            call.scratch(full=BLOCK * lanes_of(target))
+            call.scratch(full=BLOCK * target.block_lanes)
         else:
-            call.needs_multiple(Parameter.rowLength, columns, lanes_of(target))
+            call.needs_multiple(Parameter.rowLength, columns, target.block_lanes)
     lanes = call.take(source, source_rows, source_columns)
     call.put(target, lanes.moved(lambda each: np.broadcast_to(each, (rows, columns))))
 
@@ -79,9 +79,8 @@ def _pad(
     value: int,
 ) -> None:
     """Dense rows are spread to start on blocks. Rows that do so already get only the right pad."""
-    if not call.begin(source, rows * width, 2):
-        return
-    pitch = rounded_up(width, lanes_of(source))
+    call.begin(source, rows * width, 2)
+    pitch = round_up(width, source.block_lanes)
     left, kept = (0, min(original_width, width)) if pitch == width else (left, width)
     call.needs_at_most(Parameter.leftPad, left, pitch - kept)
     call.needs_at_most(Parameter.rightPad, right, pitch - kept - left)
@@ -99,11 +98,11 @@ def _pad(
 def _unpad(
     call: Call, target: UbTensor, source: UbTensor, rows: int, width: int, right: int
 ) -> None:
-    if call.begin(source, rows * width, 2):
-        call.needs_multiple(Parameter.rowLength, width, lanes_of(source))
-        call.needs_at_most(Parameter.rightPad, right, lanes_of(source) - 1)
-        call.scratch(full=16 * BLOCK)
-        call.put(target, call.take(source, rows, width - right, width))
+    call.begin(source, rows * width, 2)
+    call.needs_multiple(Parameter.rowLength, width, source.block_lanes)
+    call.needs_at_most(Parameter.rightPad, right, source.block_lanes - 1)
+    call.scratch(full=16 * BLOCK)
+    call.put(target, call.take(source, rows, width - right, width))
 
 
 @library("TransposeImages", work="transpose")
@@ -114,12 +113,12 @@ def _transpose_images(
         target, source = target.view(np.uint16), source.view(np.uint16)
         images, channels, area = 1, 16, 16
     known = kind in (_Transpose.ND2ND_B16, _Transpose.NCHW2NHWC, _Transpose.NHWC2NCHW)
-    if not call.begin(source, images * channels * area * known):
-        return
-    call.needs_multiple(Parameter.hSize_times_wSize, area, lanes_of(source))
+    call.begin(source, images * channels * area * known)
+    if area % source.block_lanes:
+        raise call.halt(FaultKind.PLANE_SIZE, area, source.block_lanes)
     if kind != _Transpose.ND2ND_B16:
         squares = channels + 2 if kind == _Transpose.NCHW2NHWC else 2 * channels + 1
-        call.scratch(BLOCK, squares * max(lanes_of(source), 16) * BLOCK)
+        call.scratch(BLOCK, squares * max(source.block_lanes, 16) * BLOCK)
     inner = channels if kind == _Transpose.NHWC2NCHW else area
     lanes = call.take(source, 1, images * channels * area).reshape(images, -1, inner)
     call.put(target, lanes.transpose(0, 2, 1))
@@ -138,8 +137,7 @@ def _transpose_heads(
 ) -> None:
     """The shape is that of `a` batches of `b` heads; a plain matrix is `a` by `b`."""
     count = a * b if kind == _Transpose.ND2ND_ONLY else a * b * rows * columns
-    if not call.begin(source, count if 0 < kind <= _Transpose.ND2ND_ONLY else 0, 2):
-        return
+    call.begin(source, count if 0 < kind <= _Transpose.ND2ND_ONLY else 0, 2)
     if kind == _Transpose.ND2ND_ONLY:
         call.needs_multiple(Parameter.rowLength, b, 16)
         call.needs_multiple(Parameter.rowCount, a, 16)
@@ -159,20 +157,19 @@ def _transpose_heads(
 def _select(
     call: Call,
     target: UbTensor,
-    if_clear: UbTensor | float,
-    if_set: UbTensor | float,
+    if_clear: Factor,
+    if_set: Factor,
     mask: UbTensor,
     rows: int,
     length: int,
     mask_pitch: int,
 ) -> None:
-    if not call.begin(target, rows * length, 3):
-        return
+    call.begin(target, rows * length, 3)
     call.needs_floats(target)
-    call.needs_multiple(Parameter.srcLastAxis, length, lanes_of(target))
+    call.needs_multiple(Parameter.srcLastAxis, length, target.block_lanes)
     call.needs_at_most(Parameter.srcLastAxis, length, mask_pitch)
     call.scratch(full=256)
-    call.request.use_reserved()
+    call.use_reserved()
     choices = (
         call.floats(each, rows, length) if isinstance(each, UbTensor) else Tagged(each)
         for each in (if_set, if_clear)
@@ -193,19 +190,14 @@ def _drop_out(
     mask_pitch: int,
 ) -> None:
     """Modes 1 and 2 have a byte for each lane and the others a bit. Mode 0 goes by the shapes."""
-    if not call.begin(source, rows * length, 2):
-        return
+    call.begin(source, rows * length, 2)
     call.needs_floats(source)
     in_bytes = mode in (1, 2) or (mode == 0 and mask_pitch >= length)
     call.needs_at_most(Parameter.srcLastAxis, length, mask_pitch * (1 if in_bytes else 8))
     call.scratch(full=256 * in_bytes)
-    call.request.use_reserved()
+    call.use_reserved()
     x = call.floats(source, rows, length) / keep
     if in_bytes:
         call.put(target, x * call.floats(mask, rows, length, mask_pitch))
         return
-    packed = call.take(mask.view(np.uint8), rows, rounded_up(length, 8) // 8, mask_pitch)
-    junk = call.request.state["sightings"]["bits"][packed.tags & ROW_MASK].astype(np.uint8)
-    on, unknown = (np.unpackbits(each, 1, length, "little") for each in (packed.values, junk))
-    bits = Tagged(on, packed.tags.repeat(8, 1)[:, :length] * unknown)
-    call.put(target, bits.choose(x, Tagged(np.float32(0))))
+    call.put(target, call.bits(mask, rows, length, mask_pitch).choose(x, Tagged(np.float32(0))))

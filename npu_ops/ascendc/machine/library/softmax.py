@@ -6,9 +6,9 @@ import numpy as np
 
 from npu_ops.ascendc.machine.faults import Parameter
 from npu_ops.ascendc.machine.layout import REPEAT, S, V
-from npu_ops.ascendc.machine.library.calls import Address, Call, lanes_of, library
-from npu_ops.ascendc.machine.library.tagged import Tagged
-from npu_ops.ascendc.machine.serving import UbTensor
+from npu_ops.ascendc.machine.library.calls import Address, library
+from npu_ops.ascendc.machine.serving import Call, UbTensor
+from npu_ops.ascendc.machine.tagged import Tagged
 
 _FRACTAL = 16
 
@@ -26,9 +26,9 @@ class _Rows(NamedTuple):
 
     def take(self, tensor: UbTensor) -> Tagged:
         lanes = self.call.floats(tensor, self.height, self.pitch)
-        if self.fractal:
-            lanes = lanes.reshape(-1, self.height, _FRACTAL).transpose(1, 0, 2)
-        return lanes.reshape(self.height, self.pitch)
+        if not self.fractal:
+            return lanes
+        return lanes.reshape(-1, self.height, _FRACTAL).transpose(1, 0, 2).reshape(self.height, -1)
 
     def put(self, tensor: UbTensor, lanes: Tagged) -> None:
         if self.fractal:
@@ -36,10 +36,10 @@ class _Rows(NamedTuple):
         self.call.put(tensor, lanes)
 
     def take_column(self, tensor: UbTensor) -> Tagged:
-        return self.call.floats(tensor, self.height, 1, 1 if self.bare else lanes_of(tensor))
+        return self.call.floats(tensor, self.height, 1, 1 if self.bare else tensor.block_lanes)
 
     def put_column(self, tensor: UbTensor, column: Tagged) -> None:
-        copies = 1 if self.bare else lanes_of(tensor)
+        copies = 1 if self.bare else tensor.block_lanes
         self.call.put(tensor, column.moved(lambda lanes: lanes.repeat(copies, 1)))
 
     def max(self, lanes: Tagged) -> Tagged:
@@ -48,21 +48,22 @@ class _Rows(NamedTuple):
     def sum(self, lanes: Tagged) -> Tagged:
         return self.call.sum(lanes[:, : self.length])
 
-    def claim_scratch(self, source: UbTensor, stated: bool = True) -> None:
+    def use_scratch(self, source: UbTensor, stated: bool = True) -> None:
         """A row that is worked on takes its floats, a block and a repeat."""
-        row = 4 * (self.pitch + lanes_of(source)) + REPEAT
+        row = 4 * (self.pitch + source.block_lanes) + REPEAT
         if stated:
             self.call.scratch(REPEAT, row * max(self.at_once, 1), 0 if self.at_once else row)
         else:
             self.call.scratch(REPEAT, full=row)
 
 
-def _begin(call: Call, source: UbTensor, shape: Address, passes: int) -> _Rows | None:
+def _begin(call: Call, source: UbTensor, shape: Address, passes: int) -> _Rows:
     rows = _Rows(call, *(number & 0xFFFFFFFF for number in call.table(shape, 1, 6)[0]))
-    if not call.begin(source, rows.height * rows.pitch if rows.length else 0, passes):
-        return None
+    call.begin(source, rows.height * rows.pitch if rows.length else 0, passes)
     call.needs_floats(source)
-    call.needs_multiple(Parameter.srcK, rows.pitch, _FRACTAL if rows.fractal else lanes_of(source))
+    call.needs_multiple(
+        Parameter.srcK, rows.pitch, _FRACTAL if rows.fractal else source.block_lanes
+    )
     call.needs_at_most(Parameter.oriSrcK, rows.length, rows.pitch)
     return rows
 
@@ -77,9 +78,8 @@ def _softmax(
     shape: Address,
 ) -> None:
     """LogSoftMax takes the logarithm to base 10, as its page says."""
-    if not (rows := _begin(call, source, shape, 5)):
-        return
-    rows.claim_scratch(source)
+    rows = _begin(call, source, shape, 5)
+    rows.use_scratch(source)
     x = rows.take(source)
     peak = rows.max(x)
     powers = np.exp(x - peak)
@@ -94,10 +94,9 @@ def _softmax(
 def _simple_softmax(
     call: Call, target: UbTensor, sums: UbTensor, maxima: UbTensor, source: UbTensor, shape: Address
 ) -> None:
-    if not (rows := _begin(call, source, shape, 3)):
-        return
+    rows = _begin(call, source, shape, 3)
     if source.dtype == np.float16:
-        rows.claim_scratch(source, stated=False)
+        rows.use_scratch(source, stated=False)
     rows.put(target, np.exp(rows.take(source) - rows.take_column(maxima)) / rows.take_column(sums))
 
 
@@ -116,9 +115,8 @@ def _flash(
     shape: Address,
 ) -> None:
     """One tile of longer rows. `factors` rescale the earlier tiles. V2 leaves out the division."""
-    if not (rows := _begin(call, source, shape, 5)):
-        return
-    rows.claim_scratch(source, stated=False)
+    rows = _begin(call, source, shape, 5)
+    rows.use_scratch(source, stated=False)
     x, divides = rows.take(source), call.name == "SoftmaxFlash"
     peak = own_peak = rows.max(x)
     if updates:
@@ -143,9 +141,8 @@ def _gradient(
     call: Call, target: UbTensor, gradients: UbTensor, source: UbTensor, front: bool, shape: Address
 ) -> None:
     """(dy - sum(dy * y)) * y, or with `front` only the sum."""
-    if not (rows := _begin(call, source, shape, 4)):
-        return
-    rows.claim_scratch(source, stated=False)
+    rows = _begin(call, source, shape, 4)
+    rows.use_scratch(source, stated=False)
     dy, y = rows.take(gradients), rows.take(source)
     total = rows.sum(dy * y)
     if front:
@@ -159,14 +156,13 @@ def _adjust(
     call: Call, target: UbTensor, maxima: UbTensor, bits: int, value: float, shape: Address
 ) -> bool:
     """Fill the rows whose maximum has these bits, and say if there were any."""
-    if not (rows := _begin(call, target, shape, 1)):
-        return False
+    rows = _begin(call, target, shape, 1)
     call.needs_floats(maxima)
     peaks = rows.take_column(maxima).astype(maxima.dtype)
-    hit = Tagged(peaks.values.view(f"u{maxima.dtype.itemsize}") == np.uint32(bits), peaks.tags)
+    hit = peaks.with_values(peaks.values.view(f"u{maxima.dtype.itemsize}") == np.uint32(bits))
     if hit.values.any() or hit.tags.any():
         rows.put(target, hit.choose(Tagged(value), rows.take(target)))
-    call.request.pass_flag(V, S)
+    call.pass_flag(V, S)
     return bool(hit.values.any())
 
 
@@ -174,8 +170,8 @@ def _adjust(
 def _swiglu(
     call: Call, target: UbTensor, source: UbTensor, gates: UbTensor, beta: float, count: int
 ) -> None:
-    if call.begin(source, count):
-        call.needs_floats(source)
-        call.scratch(full=12 * count * (source.dtype == np.float16))
-        x, gate = call.floats(source, 1, count), call.floats(gates, 1, count)
-        call.put(target, x * gate / (1 + np.exp(-beta * gate)))
+    call.begin(source, count)
+    call.needs_floats(source)
+    call.scratch(full=12 * count * (source.dtype == np.float16))
+    x, gate = call.floats(source, 1, count), call.floats(gates, 1, count)
+    call.put(target, x * gate / (1 + np.exp(-beta * gate)))

@@ -8,9 +8,13 @@ import numpy as np
 
 from npu_ops.ascendc.machine.faults import FaultKind, Parameter
 from npu_ops.ascendc.machine.layout import S, V
-from npu_ops.ascendc.machine.library.calls import Call, lanes_of, library, rounded_up
-from npu_ops.ascendc.machine.library.tagged import Array, Tagged, without_filler
-from npu_ops.ascendc.machine.serving import UbTensor
+from npu_ops.ascendc.machine.library.calls import PaddedRows, library
+from npu_ops.ascendc.machine.serving import (
+    Call,
+    UbTensor,
+)
+from npu_ops.ascendc.machine.tagged import Array, Tagged, side_by_side, without_filler
+from npu_ops.core.boxes import round_up
 
 _GROUP = 32
 _WORDS = 4  # of 16 bits, in an entry
@@ -43,10 +47,9 @@ def _sort(
     call: Call, target: UbTensor, source: UbTensor, indices: UbTensor, repeats: int, whole: bool
 ) -> None:
     """Each group of 32 by itself, or all of them as one list."""
-    repeats = call.request.fitted(Parameter.repeatTime, repeats, 8)
+    repeats = call.fitted(Parameter.repeatTime, repeats, 8)
     count = _GROUP * repeats
-    if not call.begin(source, count, 4 * (1 + whole * repeats.bit_length() // 2)):
-        return
+    call.begin(source, count, 4 * (1 + whole * repeats.bit_length() // 2))
     call.needs_floats(source)
     if whole and repeats > 1:
         call.scratch(8 * count)
@@ -79,24 +82,21 @@ def _merge(
     repeats: int,
 ) -> None:
     """With `suspends` it stops once a list is used up. Only four equal lists can be repeated."""
-    request = call.request
     if valid not in _LISTS:
-        raise request.halt(FaultKind.VALID_BIT, valid)
+        raise call.halt(FaultKind.VALID_BIT, valid)
     lengths = [first_length, second_length, third_length, fourth_length][: _LISTS[valid]]
     call.needs_at_most(Parameter.elementLengths, max(lengths), 4095)
-    repeats, total = request.fitted(Parameter.repeatTime, repeats, 8), sum(lengths)
+    repeats, total = call.fitted(Parameter.repeatTime, repeats, 8), sum(lengths)
     if suspends or lengths != [first_length] * 4:
         repeats = min(repeats, 1)
-    request.core["merged"] = 0
-    if not call.begin(target, total * repeats, 4):
-        return
+    call.core["merged"] = 0
+    call.begin(target, total * repeats, 4)
     call.needs_floats(target)
     parts = [
-        request.read_rows(source.view(np.uint16), repeats, _WORDS * length, _WORDS * total, 8)
+        call.take(source.view(np.uint16), repeats, _WORDS * length, _WORDS * total, 8)
         for source, length in zip((first, second, third, fourth), lengths, strict=False)
     ]
-    entries = Tagged(*(np.hstack(halves) for halves in zip(*parts, strict=True)))
-    entries = entries.reshape(repeats, total, _WORDS)
+    entries = side_by_side(parts).reshape(repeats, total, _WORDS)
     scores, ends = _scores(entries, target.dtype), np.cumsum(lengths)
     # An entry of a list that is not sorted still cannot pass those before it.
     lists = np.split(_ranks(scores.values), ends[:-1], 1)
@@ -105,27 +105,27 @@ def _merge(
     if suspends:
         order = order[:, : np.isin(order[0], ends - 1).argmax() + 1]
     taken = np.bincount(np.searchsorted(ends, order[0], "right"), minlength=4)
-    request.core["merged"] = taken.astype(np.uint16).view(np.int64)[0]
+    call.core["merged"] = taken.astype(np.uint16).view(np.int64)[0]
     call.put(target.view(np.uint16), _permuted(entries, order, scores))
 
 
 @library("GetMrgSortResult")
 def _merged(call: Call) -> int:
     """How many entries the last merge took from each list, in 16 bits each."""
-    call.request.pass_flag(V, S)
-    return int(call.request.core["merged"])
+    call.pass_flag(V, S)
+    return int(call.core["merged"])
 
 
 @library("Extract", work="gather")
 def _extract(
     call: Call, scores: UbTensor, indices: UbTensor, source: UbTensor, repeats: int
 ) -> None:
-    count = _GROUP * call.request.fitted(Parameter.repeatTime, repeats, 8)
-    if call.begin(scores, count, 2):
-        call.needs_floats(scores)
-        entries = call.take(source.view(np.uint16), count, _WORDS)
-        call.put(scores, _scores(entries, scores.dtype))
-        call.put(indices, _indices(entries))
+    count = _GROUP * call.fitted(Parameter.repeatTime, repeats, 8)
+    call.begin(scores, count, 2)
+    call.needs_floats(scores)
+    entries = call.take(source.view(np.uint16), count, _WORDS)
+    call.put(scores, _scores(entries, scores.dtype))
+    call.put(indices, _indices(entries))
 
 
 @library("TopK", work="reduce")
@@ -137,15 +137,13 @@ def _top(
     indices: UbTensor | None,
     finished: UbTensor | None,
     k: int,
-    rows: int,
-    pitch: int,
-    length: int,
+    shape: PaddedRows,
     small: bool,
     largest: bool,
 ) -> None:
     """The padding of a row is sorted with it. Rows of results start on blocks, unless `small`."""
-    if not call.begin(source, rows * pitch if k else 0, 12, waits=True):
-        return
+    rows, pitch, length = shape
+    call.begin(source, rows * pitch if k else 0, 12, waits=True)
     call.needs_floats(source)
     call.needs_multiple(Parameter.inner, pitch, _GROUP)
     call.needs_at_most(Parameter.inner, pitch, _GROUP if small else 4096)
@@ -162,4 +160,4 @@ def _top(
     if finished:
         numbers = call.take(finished, rows, 1).choose(Tagged(length), numbers)
     for tensor, result in ((target, _permuted(scores, order, scores)), (target_indices, numbers)):
-        call.put(tensor, result, k if small else rounded_up(k, lanes_of(tensor)))
+        call.put(tensor, result, k if small else round_up(k, tensor.block_lanes))

@@ -1,6 +1,6 @@
 """Values that carry their tags through numpy's arithmetic."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import reduce
 from typing import Any
 
@@ -9,9 +9,9 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import ArrayLike, NDArray
 
 from npu_ops.ascendc.machine.faults import GRADE_SHIFT, Grade
-from npu_ops.ascendc.machine.serving import Tags
 
 Array = NDArray[Any]
+Tags = NDArray[np.uint16]
 
 
 def without_filler(tags: Tags) -> Tags:
@@ -19,25 +19,35 @@ def without_filler(tags: Tags) -> Tags:
     return np.where(tags >> GRADE_SHIFT == Grade.FILLER, np.uint16(0), tags)
 
 
-class Tagged(NDArrayOperatorsMixin):
-    """A lane of a result takes the highest tag among the lanes that it is made from."""
+def highest_tags(sources: Iterable["Tagged"]) -> Tags | None:
+    """Lane by lane; None if all are clean."""
+    tags = [each.tags for each in sources if not each.clean]
+    return reduce(np.maximum, tags) if tags else None
 
-    def __init__(self, values: ArrayLike, tags: ArrayLike = 0) -> None:
+
+class Tagged(NDArrayOperatorsMixin):
+    """A lane of a result takes the highest tag among the lanes that it is made from.
+
+    Nearly all data is `clean`, and then no tags are kept.
+    """
+
+    def __init__(self, values: ArrayLike, tags: ArrayLike | None = None) -> None:
         self.values: Array = np.asarray(values)
-        self.tags: Tags = np.asarray(tags, np.uint16)
-        if self.tags.shape != self.values.shape:
-            self.tags = np.broadcast_to(self.tags, self.values.shape)
+        self.clean, self._tags = tags is None, 0 if tags is None else tags
+
+    @property
+    def tags(self) -> Tags:
+        return np.broadcast_to(np.asarray(self._tags, np.uint16), self.values.shape)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **_: Any) -> "Tagged":
         values = (each.values if isinstance(each, Tagged) else each for each in inputs)
-        tags = (each.tags for each in inputs if isinstance(each, Tagged))
-        return Tagged(ufunc(*values), reduce(np.maximum, tags))
+        return Tagged(ufunc(*values), highest_tags(x for x in inputs if isinstance(x, Tagged)))
 
     def __getitem__(self, index: Any) -> "Tagged":
-        return Tagged(self.values[index], self.tags[index])
+        return self.moved(lambda lanes: lanes[index])
 
     def moved(self, move: Callable[[Array], Array]) -> "Tagged":
-        return Tagged(move(self.values), move(self.tags))
+        return Tagged(move(self.values), None if self.clean else move(self.tags))
 
     def reshape(self, *shape: int) -> "Tagged":
         return self.moved(lambda lanes: lanes.reshape(shape))
@@ -45,15 +55,19 @@ class Tagged(NDArrayOperatorsMixin):
     def transpose(self, *axes: int) -> "Tagged":
         return self.moved(lambda lanes: lanes.transpose(axes))
 
+    def with_values(self, values: Array) -> "Tagged":
+        """Each made from the lane that it replaces."""
+        return Tagged(values, highest_tags([self]))
+
     def astype(self, dtype: Any) -> "Tagged":
-        return Tagged(self.values.astype(dtype), self.tags)
+        return self.with_values(self.values.astype(dtype, copy=False))
 
     def maximum(self, other: "Tagged") -> "Tagged":
         return self.__array_ufunc__(np.maximum, "__call__", self, other)
 
     def fold(self, ufunc: np.ufunc, axis: int = -1) -> "Tagged":
         """The axis stays, with one lane. For sums, see `Call.sum`."""
-        tags = without_filler(self.tags).max(axis, keepdims=True)
+        tags = None if self.clean else without_filler(self.tags).max(axis, keepdims=True)
         return Tagged(ufunc.reduce(self.values, axis, keepdims=True), tags)
 
     def choose(self, if_set: "Tagged", if_clear: "Tagged") -> "Tagged":
@@ -61,3 +75,8 @@ class Tagged(NDArrayOperatorsMixin):
         on = self.values != 0
         tags = np.maximum(self.tags, np.where(on, if_set.tags, if_clear.tags))
         return Tagged(np.where(on, if_set.values, if_clear.values), tags)
+
+
+def side_by_side(parts: list[Tagged]) -> Tagged:
+    """Matrices of one height, as one."""
+    return Tagged(np.hstack([x.values for x in parts]), np.hstack([x.tags for x in parts]))
