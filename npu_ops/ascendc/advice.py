@@ -1,6 +1,5 @@
 """What makes a right kernel slow. The trace shows each habit, and the estimate prices it."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,7 +10,6 @@ from numpy.typing import NDArray
 
 from npu_ops.analysis.cycles import LEAST_CORE_BYTES
 from npu_ops.analysis.timeline import Estimate, estimate
-from npu_ops.ascendc import syntax
 from npu_ops.ascendc.project import project_of
 from npu_ops.core.decisions import Finding
 from npu_ops.core.errors import CaseError
@@ -52,9 +50,8 @@ class _Timed:
     @cached_property
     def moved(self) -> Array:
         """The bytes of global memory that each instruction touches."""
-        is_global = np.array([buffer.memory == "GM" for buffer in self.trace.buffers])
         rows = self.trace.accesses
-        sizes = rows["size"].astype(np.int64) * rows["count"] * is_global[rows["buffer"]]
+        sizes = rows["size"].astype(np.int64) * rows["count"] * self.trace.is_global[rows["buffer"]]
         return np.bincount(rows["instruction"], sizes, len(self.trace.instructions))
 
     @cached_property
@@ -121,12 +118,7 @@ class _Timed:
         """The last line that matches, for the first pattern that any line of the build does."""
         project = project_of(self.plan.case.files, self.plan.case.defines)
         built = project.reached(project.units)
-        for pattern in patterns:
-            for name in project.having(pattern, built)[:1]:
-                text = syntax.code(project.files[name])
-                for match in list(re.finditer(pattern, text))[-1:]:
-                    return Site(name, text.count("\n", 0, match.start()) + 1)
-        return None
+        return next(filter(None, (project.last_line(each, built) for each in patterns)), None)
 
 
 _SPLIT = r"\bGetBlockIdx\b", r"\bblock_idx\b", r"\b__global__\b"

@@ -1,7 +1,6 @@
 """Planning a kernel with no host code. The case gives what a tiling function would."""
 
 from collections.abc import Mapping
-from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
@@ -16,14 +15,16 @@ from npu_ops.ascendc.launch import (
     KernelLaunch,
     TilingBytes,
     Workspace,
+    as_outputs,
     given_settings,
+    gm_tensors,
     source_tiling,
 )
 from npu_ops.ascendc.layout import C_TYPES, Layout, layouts
 from npu_ops.ascendc.project import Project
 from npu_ops.ascendc.sandbox import Instance, Sandbox
 from npu_ops.ascendc.syntax import EntryParameter
-from npu_ops.core.decisions import Draft, Launch, Output
+from npu_ops.core.decisions import Draft, Launch
 from npu_ops.core.dtypes import dtype_name
 from npu_ops.core.errors import CaseError
 from npu_ops.core.tiling import Tiling
@@ -61,7 +62,7 @@ def plan_alone(project: Project, case: SourceCase, draft: Draft) -> tuple[Tiling
     given = {**case.attrs, **(case.tiling or {})}
     variant = _variant(project, kernel, BuildVariant(tuple(dtypes.items()), settings["key"]), given)
     module = entries.kernel_module(project, kernel, variant)
-    described = parameter_layouts(project, module)
+    described = _parameter_layouts(project, module)
     unused = set(given) - {*SETTINGS, *(each.name for each in kernel.entry.template)}
     arguments: list[Argument] = []
     data: dict[str, Any] = {}
@@ -78,25 +79,22 @@ def plan_alone(project: Project, case: SourceCase, draft: Draft) -> tuple[Tiling
             arguments.append(operands.get(at, workspace))
     if unused:
         raise CaseError(unknown("tiling field", min(unused), [*data, *SETTINGS]))
-    draft.outputs += [Output(name, t.shape, t.dtype) for name, t in case.outputs.items()]
+    draft.outputs += as_outputs(case.outputs)
     draft.launches.append(Launch(kernel.entry.name, "AI_CORE"))
     tiling = source_tiling(case, f"key {settings['key']}", settings, data, "given")
-    struct = next((each for each in described.values() if each.members), None)
-    return tiling, KernelLaunch(lambda: module, settings["block_dim"], arguments, struct)
+    return tiling, KernelLaunch(lambda: module, settings["block_dim"], arguments)
 
 
 def _operands(case: SourceCase, parameters: tuple[EntryParameter, ...]) -> dict[int, GmTensor]:
     """By the parameters' names, or else in order: inputs, then outputs."""
-    roles = dict.fromkeys(case.inputs, "input")
-    roles |= {name: "inout" if name in roles else "output" for name in case.outputs}
-    tensors = {**case.outputs, **case.inputs}
+    tensors = gm_tensors(case.inputs, case.outputs)
     positions = {each.name: at for at, each in enumerate(parameters) if each.is_pointer}
-    if not set(roles) <= set(positions) or not roles:
+    if not set(tensors) <= set(positions) or not tensors:
         wanted = {each.name: at for at, each in enumerate(parameters) if purpose(each) == "tensor"}
-        if len(wanted) != len(roles) or any(name in wanted for name in roles):
+        if len(wanted) != len(tensors) or any(name in wanted for name in tensors):
             raise CaseError(f"name the kernel's tensors in inputs and outputs: {', '.join(wanted)}")
-        positions = dict(zip(roles, wanted.values(), strict=True))
-    return {positions[name]: GmTensor(name, tensors[name], role) for name, role in roles.items()}
+        positions = dict(zip(tensors, wanted.values(), strict=True))
+    return {positions[name]: tensor for name, tensor in tensors.items()}
 
 
 def _values_for(
@@ -164,22 +162,21 @@ def struct_layouts(project: Project, name: str | None) -> list[Layout]:
     macros = syntax.find(r"\bDTYPE_(\w+)", *project.texts([kernel.file]))
     plain = BuildVariant(tuple((each, "float32") for each in ["", *macros]))
     module = entries.kernel_module(project, kernel, _variant(project, kernel, plain, {}))
-    return [each for each in parameter_layouts(project, module).values() if each.members]
+    return [each for each in _parameter_layouts(project, module).values() if each.members]
 
 
-def parameter_layouts(project: Project, module: wasm.Module) -> dict[int, Layout]:
+def _parameter_layouts(project: Project, module: wasm.Module) -> dict[int, Layout]:
     """Of the values that the entry takes, by their positions."""
-    if (key := ("layouts", id(module))) not in project.memo:
 
-        def describe() -> None:
-            instance = Instance(sandbox)
-            instance.start()
-            instance.call("npu_layouts")
+    def describe(instance: Instance) -> None:
+        instance.start()
+        instance.call("npu_layouts")
 
-        with closing(Sandbox(module)) as sandbox:
-            sandbox.link({"step": lambda record: 0})  # its loads are watched, though no core runs
-            sandbox.run(describe)
-        found = layouts(sandbox.messages)
-        noted = [n for topic, _, n in sandbox.messages if topic == "parameter" and len(n) == 2]
-        project.memo[key] = {at: found[layout] for at, layout in noted if layout in found}
-    return project.memo[key]  # type: ignore[no-any-return]
+    def find() -> dict[int, Layout]:
+        # Its loads are watched, though no core runs.
+        messages = Sandbox(module).listen(describe, step=lambda record: 0)
+        found = layouts(messages)
+        noted = [n for topic, _, n in messages if topic == "parameter" and len(n) == 2]
+        return {at: found[layout] for at, layout in noted if layout in found}
+
+    return project.once(("layouts", id(module)), find)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from npu_ops.ascendc.sandbox import GuestMessage
+from npu_ops.ascendc.sandbox import GuestMessage, sections
 
 DTYPE_NUMBERS = {
     "float32": 0, "float16": 1, "int8": 2, "int32": 3, "uint8": 4, "int16": 6, "uint16": 7,
@@ -21,7 +21,7 @@ DTYPE_NAMES = {number: name for name, number in DTYPE_NUMBERS.items()}
 FORMAT_ND = 2
 MAX_COMBINATIONS = 4096
 _OPTIONAL, _DYNAMIC = 1, 3
-_OUR_CHIPS = ("ascend910b", "ascend910_93")
+OUR_CHIPS = ("ascend910b", "ascend910_93")
 
 
 @dataclass(frozen=True)
@@ -129,18 +129,14 @@ def _changes(topic: str, text: str, numbers: tuple[int, ...], current: Any) -> d
 
 def definitions(messages: Sequence[GuestMessage]) -> list[Definition]:
     """From the calls that each OpDef's constructor made."""
-    starts = [i for i, each in enumerate(messages) if each.topic == "op"]
-    return [
-        _definition(messages[a:b])
-        for a, b in zip(starts, [*starts[1:], len(messages)], strict=False)
-    ]
+    return [_definition(each) for each in sections(messages, "op")]
 
 
 def _definition(messages: Sequence[GuestMessage]) -> Definition:
     chips = {each.text: each.numbers for each in messages if each.topic == "chip"}
     # A chip's own configuration may declare a tensor anew.
     ours = next(
-        (chips[name] for name in _OUR_CHIPS if name in chips), next(iter(chips.values()), ())
+        (chips[name] for name in OUR_CHIPS if name in chips), next(iter(chips.values()), ())
     )
     declared: dict[str, dict[str, Any]] = {"input": {}, "output": {}, "attribute": {}}
     settings, side, name = dict[str, str](), None, ""

@@ -8,11 +8,13 @@ import numpy as np
 from numba.core import event
 
 from npu_ops.ascendc import wasm
-from npu_ops.ascendc.machine import GM_GUARD, UB_SPAN, Machine
+from npu_ops.ascendc.machine import GM_GUARD, UB_SPAN, Machine, Probe
+from npu_ops.ascendc.machine.machine import RegionRole
 from npu_ops.ascendc.progress import announce
 from npu_ops.ascendc.sandbox import HOST_BYTES, Crash, Fiber, Instance, Sandbox
 from npu_ops.ascendc.toolchain import STACK_BYTES
 from npu_ops.core.boxes import round_up
+from npu_ops.core.case import Tensor
 from npu_ops.core.chips import Chip
 from npu_ops.core.errors import CaseError
 from npu_ops.core.words import byte_size
@@ -61,13 +63,13 @@ class Device:
         device_bytes: int,
         chip: Chip,
         auto_sync: bool,
-        suspects: Any,
+        probe: Probe | None,
         host_bytes: int = HOST_BYTES,
         offered: dict[str, Any] | None = None,
     ) -> None:
         self.sandbox = sandbox = Sandbox(module, device_bytes, host_bytes)
         self.chip = chip
-        self.machine = machine = Machine(sandbox.memory, host_bytes, chip, auto_sync, suspects)
+        self.machine = machine = Machine(sandbox.memory, host_bytes, chip, auto_sync, probe)
         sandbox.printed = machine.printed
         self._next = host_bytes + room_for([])
         self._core: Core | None = None
@@ -77,15 +79,14 @@ class Device:
     def close(self) -> None:
         self.sandbox.close()
 
-    def allocate(self, name: str, size: int, role: str, *form: Any) -> int:
-        """`form` is a tensor's dtype and shape."""
+    def allocate(self, name: str, size: int, role: RegionRole, tensor: Tensor | None = None) -> int:
         address = self._next
         self._next += _stride(size)
         if self._next > self.sandbox.memory.size:
             limit = byte_size(self.sandbox.memory.size - self.sandbox.host_bytes)
             raise CaseError(f"the program's device buffers are past the limit of {limit} in all")
         wasm.prefer_huge_pages(self.sandbox.span(address, size))
-        self.machine.map(name, address, size, role, *form)
+        self.machine.map(name, address, size, role, tensor)
         return address
 
     def start(self, patience: float | None = None) -> Instance:
@@ -99,41 +100,33 @@ class Device:
     def launch(self, blocks: int, workspace: int, stack: int, *call: Any) -> None:
         """Make `call` (an export and its arguments) once for each block, below `stack`.
 
-        Raises Stopped. As on the chip, a block starts only when a core is free.
+        Raises LaunchStopped. As on the chip, a block starts only when a core is free.
         """
         machine, pending, paused = self.machine, deque(range(blocks)), deque[Core]()
         self._top = min(max(stack - FRAME_BYTES, 0), STACK_BYTES) // 16 * 16
         self._initial = self._statics.copy()
         machine.launch(blocks, workspace)
         try:
-            while pending or paused:
-                core = self._next_core(pending, paused, call)
+            while core := self._next_core(pending, paused, call):
                 self._core = core
                 core.fiber.resume()
                 paused += [] if core.fiber.finished else [core]
         except Crash as crash:
             if not machine.stopped:
                 machine.crashed(crash.message, crash.site)
-            self._end(paused)
-            raise LaunchStopped from None
-        except LaunchStopped:
-            self._end(paused)
-            raise
-        except BaseException:
-            for core in paused:
-                core.fiber.cancel()
-            raise
         finally:
             self._core = None
-        self._statics[:] = self._initial
+            for core in paused:
+                core.fiber.cancel()
         machine.finish()
+        if machine.ended_early:
+            raise LaunchStopped
+        self._statics[:] = self._initial
 
-    def _end(self, paused: deque[Core]) -> None:
-        for core in paused:
-            core.fiber.cancel()
-        self.machine.finish()
-
-    def _next_core(self, pending: deque[int], paused: deque[Core], call: tuple[Any, ...]) -> Core:
+    def _next_core(
+        self, pending: deque[int], paused: deque[Core], call: tuple[Any, ...]
+    ) -> Core | None:
+        """None once all blocks have ended, or none can go on."""
         if pending and len(paused) < max(self.chip.vector_cores, 1):
             core: Core = Core(Fiber(self.sandbox, lambda: self._work(core, pending, call)))
             return core
@@ -141,8 +134,9 @@ class Device:
             if self.machine.ready(paused[0].block):
                 return paused.popleft()
             paused.rotate(-1)
-        self.machine.deadlock()
-        raise LaunchStopped
+        if paused:
+            self.machine.deadlock()
+        return None
 
     def _work(self, core: Core, pending: deque[int], call: tuple[Any, ...]) -> None:
         machine = self.machine

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from npu_ops.ascendc import syntax
 from npu_ops.ascendc.project import ROOT
 from npu_ops.core.errors import CaseError
+from npu_ops.core.steps import Site
 
 SHOWN = 5
 
@@ -18,9 +19,14 @@ _UNKNOWN = re.compile(
     r"|undeclared template) '(\w+)'(?: in (?:namespace )?'([\w:]*))?"
 )
 _OUR_SCOPES = ("AscendC", "ge", "gert", "fe", "Ops", "platform_ascendc", "ops::Op", "optiling")
-_UNSUPPORTED = "{name} is {kind} code, which is not supported yet; only vector kernels run here"
 _GAP = "we do not provide {name} yet; the gap is ours, not a mistake in your source"
-_OVERLOAD = "; if the vendor's compiler takes this call, the gap is ours"
+_UNSUPPORTED = {
+    "cube": "{name} is cube code, which is not supported yet; only vector kernels run here",
+    "SIMT": "{name} is SIMT code, which is not supported yet; only vector kernels run here",
+    "register-level": "{name} is register-level code, which is not supported yet",
+}
+_PERHAPS_OUR_NAME = "{words} (if the vendor's headers have it, the gap is ours)"
+_PERHAPS_OUR_FORM = "{words} (if the vendor's compiler takes this call, the gap is ours)"
 
 
 class Diagnostic(NamedTuple):
@@ -63,14 +69,14 @@ def _kernel_names() -> set[str]:
     return set(syntax.find(r"\b(?:class|struct|void) (\w+)", *texts))
 
 
-def about_name(name: str) -> tuple[str, str] | None:
+def _about_name(name: str) -> tuple[str, str] | None:
     """The message and kind for a name of the vendor's that we lack."""
     for kind, names in _vendor_names().items():
         if names.fullmatch(name):
             if kind == "vector":
                 return _GAP.format(name=name), "gap"
             name = re.sub(r"NPU_CUBES_(\d+)", r"__mix__(\1, ...)", name)  # as its macro leaves it
-            return _UNSUPPORTED.format(name=name, kind=kind), "unsupported"
+            return _UNSUPPORTED[kind].format(name=name), "unsupported"
     return None
 
 
@@ -101,12 +107,12 @@ def _diagnostic(error: list[re.Match[str]], files: Mapping[str, str]) -> Diagnos
         rf"mean '.*\b{name}'", message
     )
     ours_too = not scope and name in _kernel_names()
-    if name and not theirs and not ours_too and (ours := about_name(name)):
+    if name and not theirs and not ours_too and (ours := _about_name(name)):
         message, kind = ours
     elif scope and not theirs:
-        message += " (if the vendor's headers have it, the gap is ours)"
+        message = _PERHAPS_OUR_NAME.format(words=message)
     elif message.startswith("no matching") and any(n[1].startswith("/npu/") for n in error[1:]):
-        message += _OVERLOAD
+        message = _PERHAPS_OUR_FORM.format(words=message)
     for each in error:
         if (file := each[1].removeprefix(ROOT)) in files:
             return Diagnostic(file, int(each[2]), int(each[3]), message, kind)
@@ -116,10 +122,24 @@ def _diagnostic(error: list[re.Match[str]], files: Mapping[str, str]) -> Diagnos
 def assembly_error(files: Mapping[str, str]) -> SourceError:
     message = "inline assembly cannot run here"
     for name, text in files.items():
-        if found := re.search(r"\b(?:asm|__asm(?:__)?|__builtin_wasm\w+)\b", syntax.code(text)):
-            line = text.count("\n", 0, found.start()) + 1
+        for line in syntax.lines_with(r"\b(?:asm|__asm(?:__)?|__builtin_wasm\w+)\b", text)[:1]:
             return SourceError(Diagnostic(name, line, None, message, "unsupported"))
     return SourceError(Diagnostic(None, None, None, message, "unsupported"))
+
+
+def undefined_error(symbol: str, site: Site | None) -> SourceError:
+    """For a call, at run time, of a function that nothing defines."""
+    name = symbol
+    if symbol.startswith("_Z"):
+        rest, parts = symbol[2:].lstrip("NKSt"), list[str]()
+        while size := re.match(r"\d+", rest):
+            end = size.end() + int(size[0])
+            rest, parts = rest[end:], [*parts, rest[size.end() : end]]
+        name = "::".join(parts) or symbol
+    message = f"{name} is called here, but neither your source nor our sandbox defines it"
+    if symbol == "__cxa_allocate_exception":
+        message = "the code throws an exception here, and we cannot run its handlers"
+    return SourceError(Diagnostic(*site or (None, None, None), *_about_name(name) or (message,)))
 
 
 def link_error(words: str) -> SourceError:

@@ -10,7 +10,7 @@ from npu_ops.ascendc import syntax, toolchain, wasm
 from npu_ops.ascendc.definition import DTYPE_NUMBERS, Definition
 from npu_ops.ascendc.diagnostics import Diagnostic, SourceError
 from npu_ops.ascendc.layout import C_TYPES, Layout, Member
-from npu_ops.ascendc.project import ROOT, Project
+from npu_ops.ascendc.project import ROOT, Prelude, Project
 from npu_ops.ascendc.syntax import Entry
 from npu_ops.core.errors import CaseError
 from npu_ops.core.words import unknown
@@ -22,6 +22,9 @@ _KERNEL_TYPES = C_TYPES | {"int4": "AscendC::int4b_t", "complex64": "AscendC::co
 class Kernel(NamedTuple):
     file: str  # the unit that holds it
     entry: Entry
+
+    def error(self, message: str) -> SourceError:
+        return SourceError(Diagnostic(self.file, self.entry.line or None, None, message))
 
 
 @dataclass(frozen=True)
@@ -47,27 +50,25 @@ def operator_kernel(project: Project, definition: Definition, variant: BuildVari
     names = [_plain(name) for name in (definition.entry, definition.file, definition.name) if name]
     stems = {name: _plain(posixpath.basename(name).partition(".")[0]) for name in project.kernels}
     files = [file for name in names for file, stem in stems.items() if stem == name]
-    files += [
-        file
-        for file in project.kernels
-        if any(_plain(each.name) in names for each in _entries(project, file))
-    ]
+
+    def named(entries: list[Entry]) -> list[Entry]:
+        return [each for each in entries if _plain(each.name) in names]
+
+    files += [file for file in project.kernels if named(_entries(project, file))]
     file = (files or project.kernels)[0]
-    found = _entries(project, file)
-    named = [each for each in found if _plain(each.name) in names] or found
-    if len(named) != 1 or named[0].conditional:
-        found = _entries_as_built(project, file, variant)
-        named = [each for each in found if _plain(each.name) in names] or found
-    if not named:
+    found = named(entries := _entries(project, file)) or entries
+    if len(found) != 1 or found[0].uncertain:
+        found = named(entries := _entries_as_built(project, file, variant)) or entries
+    if not found:
         raise CaseError(f"{file} has no __global__ function for this chip")
-    return Kernel(file, named[0])
+    return Kernel(file, found[0])
 
 
 def lone_kernel(project: Project, name: str | None, variant: BuildVariant) -> Kernel:
     found: dict[str, Kernel] = {}
     for file in project.kernels:
         entries = _entries(project, file)
-        plain = {each.name for each in entries if not each.conditional}
+        plain = {each.name for each in entries if not each.uncertain}
         if len(plain) != len(entries) or not entries:
             entries = _entries_as_built(project, file, variant)
         found |= {each.name: Kernel(file, each) for each in entries if each.name not in found}
@@ -92,10 +93,12 @@ def _entries(project: Project, file: str) -> list[Entry]:
 def _entries_as_built(project: Project, file: str, variant: BuildVariant) -> list[Entry]:
     """After preprocessing, for an entry that stands under #if or comes from a macro."""
     before = "#undef __global__\n" + _macros(variant)
-    if (key := ("entries", file, before)) not in project.memo:
+
+    def find() -> list[Entry]:
         text = toolchain.preprocessed(project.unit(_prelude(project, file), [file], before))
-        project.memo[key] = [each._replace(line=0) for each in syntax.entries(text)]
-    return project.memo[key]  # type: ignore[no-any-return]
+        return [each._replace(line=0) for each in syntax.entries(text)]
+
+    return project.once(("entries", file, before), find)
 
 
 def registered_type(project: Project, file: str) -> str:
@@ -129,15 +132,17 @@ def has_key_fields(project: Project, file: str) -> bool:
 
 def kernel_module(project: Project, kernel: Kernel, variant: BuildVariant) -> wasm.Module:
     """It exports `npu_block`, which takes the address of an array of the entry's arguments."""
-    if (kernel, variant) not in project.memo:
+
+    def build() -> wasm.Module:
         names, texts = [kernel.file], project.texts([kernel.file])
         if kernel.entry.template and variant.template is None:
             names = _with_key_fields(project, kernel)
         keyed = kernel.entry.template or syntax.find(r"\bTILING_KEY_", *texts)
         before = f"{_macros(variant, bool(keyed))}\n{variant.declarations}"
         unit = project.unit(_prelude(project, kernel.file), names, before, _caller(kernel, variant))
-        project.memo[kernel, variant] = wasm.load([unit])
-    return project.memo[kernel, variant]  # type: ignore[no-any-return]
+        return wasm.load([unit])
+
+    return project.once((kernel, variant), build)
 
 
 def _with_key_fields(project: Project, kernel: Kernel) -> list[str]:
@@ -145,11 +150,12 @@ def _with_key_fields(project: Project, kernel: Kernel) -> list[str]:
         return [kernel.file]
     if others := project.having(_KEY_FIELDS, project.files):
         return [kernel.file, others[0]]
-    message = f"{kernel.entry.name} is a template, but no ASCENDC_TPL_ARGS_DECL declares its key"
-    raise SourceError(Diagnostic(kernel.file, kernel.entry.line or None, None, message))
+    raise kernel.error(
+        f"{kernel.entry.name} is a template, but no ASCENDC_TPL_ARGS_DECL declares its key"
+    )
 
 
-def _prelude(project: Project, file: str) -> str:
+def _prelude(project: Project, file: str) -> Prelude:
     names = [name for text in project.texts([file]) for name in syntax.includes(text)]
     return "program" if any(name.startswith("acl/") for name in names) else "kernel"
 
@@ -177,12 +183,12 @@ def _caller(kernel: Kernel, variant: BuildVariant) -> str:
             else value
             for each, value in zip(entry.template, values, strict=True)
         )  # fmt: skip
-    name = f"::{entry.name}<{', '.join(template)}>" if entry.template else f"::{entry.name}"
+    name = f"{entry.qualified}<{', '.join(template)}>" if entry.template else entry.qualified
     arguments = ", ".join(f"npu::Argument<{i}>{{at[{i}]}}" for i in range(len(entry.parameters)))
     layout = "npu::Argument<-1>::noted<NPU_TILING_TYPE>" if variant.described else "0"
-    key = f"{variant.key}UL" if entry.template else "0UL"
+    key = variant.key if entry.template else 0
     place = f'#line {entry.line} "{ROOT}{kernel.file}"' if entry.line else ""
-    no_kernel = f'npu_fail("key", "{key[:-2]}")'
+    no_kernel = f'npu_fail("key", "{key}")'
     return f"""
 template <uint64_t KEY> void npu_enter(void** at) {{
 {place}
@@ -191,7 +197,7 @@ template <uint64_t KEY> void npu_enter(void** at) {{
 }}
 extern "C" NPU_EXPORT(npu_block) void npu_block(void** at) {{
     (void){layout};
-    npu_enter<{key}>(at);
+    npu_enter<{key}UL>(at);
 }}"""
 
 
@@ -212,6 +218,6 @@ def launchers(entries: Mapping[str, Entry]) -> tuple[str, dict[str, str]]:
             f'extern "C" uint32_t aclrtlaunch_{name}({", ".join(["uint32_t n, void*", *listed])})'
         )
         macros.append(f"#define NPU_LAUNCHER_{name} {head}")
-        call = f"[&] {{ {name}({', '.join(passed)}); }}"
+        call = f"[&] {{ {entry.qualified}({', '.join(passed)}); }}"
         bodies[name] = f'{head} {{ return npu::Launch(n).of("{name}", {call})(), 0; }}'
     return "\n".join(macros), bodies

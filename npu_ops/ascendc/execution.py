@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
@@ -19,7 +19,12 @@ from npu_ops.core.decisions import Draft, Finding, Launch, Output
 from npu_ops.core.errors import NO_VALUES, CaseError, Refused
 from npu_ops.core.fitting import exactly
 from npu_ops.core.plan import Plan, by_severity, finished
+from npu_ops.core.trace import Trace
 from npu_ops.core.words import count, unknown
+
+if TYPE_CHECKING:
+    from npu_ops.ascendc.machine.probing import Probe, Run
+    from npu_ops.ascendc.runs import FinishedRun
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,10 +33,10 @@ class Execution:
     inputs: Mapping[str, Array]
     outputs: Mapping[str, Array]  # after a fault that stops the kernel, what it had written
     printed: str = ""
-    trace: Any = None
+    trace: Trace | None = None
     files: Mapping[str, bytes] = field(default_factory=dict)  # that a main() wrote
     status: int | None = None  # that a main() returned
-    rerun: Callable[[Any], Any] | None = None  # with a `machine.Probe`; it returns the machine
+    rerun: "Run | None" = None
 
     @property
     def findings(self) -> tuple[Finding, ...]:
@@ -70,6 +75,11 @@ def finding_line(finding: Finding, path: Callable[[str], str] = str) -> str:
     return f"{place}{finding.severity}: {finding.message} [{finding.id}]"
 
 
+def finding_dict(finding: Finding) -> dict[str, Any]:
+    """For JSON."""
+    return {**finding._asdict(), "file": finding.file, "line": finding.line}
+
+
 def execute(case: Case | Mapping[str, Any] | Plan[Any], /, **inputs: ArrayLike) -> Execution:
     """Run the host code and the kernel, with every check on.
 
@@ -90,18 +100,13 @@ def execute(case: Case | Mapping[str, Any] | Plan[Any], /, **inputs: ArrayLike) 
     values = given | {name: planner.input_values(source, name, given) for name in source.inputs}
     from npu_ops.ascendc.checks import examine
 
-    runs, run = [], _runner(source, launch, values)
+    run = _runner(source, launch, values)
+    first = run(None)
 
-    def again(suspects: Any) -> Any:
-        runs.append(run(suspects))
-        return runs[-1].machine
-
-    examined = examine(again, project_of(source.files, source.defines).files)
-    first = runs[0]
-
-    def rerun(probe: Any) -> Any:
+    def rerun(probe: "Probe") -> Any:
         return run(probe).machine
 
+    examined = examine(first.machine, rerun, project_of(source.files, source.defines).files)
     if launch is None:
         draft.launches[:] = [Launch(name, "AI_CORE") for name, _ in dict.fromkeys(first.launches)]
         draft.outputs[:] = [
@@ -135,16 +140,19 @@ def _given(case: SourceCase, inputs: Mapping[str, ArrayLike | None]) -> dict[str
     return found
 
 
-def _runner(case: SourceCase, launch: KernelLaunch | None, inputs: Inputs) -> Callable[[Any], Any]:
+def _runner(
+    case: SourceCase, launch: KernelLaunch | None, inputs: Inputs
+) -> Callable[["Probe | None"], "FinishedRun"]:
+    from npu_ops.ascendc.machine import warming
     from npu_ops.ascendc.programs import HostProgram, program_module
     from npu_ops.ascendc.runs import run_kernel
 
+    warming.helpers()  # before the kernel is compiled, so that they work meanwhile
     sync = planner.auto_sync(case)
     if launch:
-        launch.module()
-        return lambda suspects: run_kernel(launch, inputs, case.soc, sync, suspects)
+        return partial(run_kernel, launch, inputs, case.soc, sync)
     module = program_module(project_of(case.files, case.defines))
-    return lambda suspects: HostProgram(module, case, inputs, sync, suspects).run()
+    return lambda probe: HostProgram(module, case, inputs, sync, probe).run()
 
 
 def completed(case: Case, inputs: Mapping[str, ArrayLike]) -> Execution:

@@ -2,7 +2,6 @@
 
 import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -29,7 +28,17 @@ from npu_ops.core.words import unknown
 UNDEFINED = 28  # the vendor's number for no dtype
 
 # For each declared tensor, those that the case gives for it, by the case's names.
-Slots = list[tuple[TensorDef, dict[str, Tensor]]]
+Bindings = list[tuple[TensorDef, dict[str, Tensor]]]
+
+
+def tensors_of(bindings: Bindings) -> dict[str, Tensor]:
+    """By the case's names."""
+    return {name: tensor for _, given in bindings for name, tensor in given.items()}
+
+
+def dtypes_of(bindings: Bindings) -> dict[str, str]:
+    """By the OpDef's names."""
+    return {each.name: tensor.dtype for each, given in bindings for tensor in given.values()}
 
 
 @dataclass(frozen=True)
@@ -43,17 +52,15 @@ class Host:
 class HostCall(NamedTuple):
     definition: Definition
     chip: Chip
-    inputs: Slots
-    outputs: Slots
+    inputs: Bindings
+    outputs: Bindings
     attrs: Mapping[str, Any]
     combination: int
     values: Callable[[str], Array]  # of an input, if the host code asks for them
 
 
 class TilerResult(NamedTuple):
-    block_dim: int
-    key: int
-    workspace: int
+    settings: dict[str, int]  # block_dim, key and workspace
     need_atomic: bool
     data: bytes
     layout: Layout | None
@@ -67,29 +74,27 @@ class Refusal(Exception):
 
     def __init__(self, messages: Sequence[GuestMessage]) -> None:
         self.reasons = [
-            (place.text, place.numbers[0], error.text.strip().rstrip("."))
+            (place.text, place.numbers[0], error.text.strip())
             for place, error in pairwise(messages)
             if (place.topic, error.topic) == ("error_at", "error") and place.numbers
         ]
 
 
 def host_of(project: Project, inference: bool = False) -> Host:
-    names = project.host_units(inference)
-    if (key := ("host", *names)) not in project.memo:
+    def describe(instance: Instance) -> None:
+        instance.call("npu_describing")
+        instance.start()
+        instance.call("npu_layouts")
+
+    def build() -> Host:
         module = wasm.load([project.unit("host", [name]) for name in names])
-
-        def describe(instance: Instance) -> None:
-            instance.call("npu_describing")
-            instance.start()
-            instance.call("npu_layouts")
-
-        messages = _run(Sandbox(module), describe)
+        messages = Sandbox(module).listen(describe)
         found = layouts(messages)
         defined = [n[0] for topic, _, n in messages if topic == "defined" and n and n[0] in found]
-        project.memo[key] = Host(
-            module, definitions(messages), found, [found[at] for at in defined]
-        )
-    return project.memo[key]  # type: ignore[no-any-return]
+        return Host(module, definitions(messages), found, [found[at] for at in defined])
+
+    names = project.once(("host units", inference), lambda: project.host_units(inference))
+    return project.once(("host", *names), build)
 
 
 def chosen(host: Host, name: str | None, inputs: Sequence[str] = ()) -> Definition:
@@ -106,8 +111,8 @@ def chosen(host: Host, name: str | None, inputs: Sequence[str] = ()) -> Definiti
     return found[0]
 
 
-def slots(declared: Sequence[TensorDef], given: Mapping[str, Tensor], kind: str) -> Slots:
-    found: Slots = []
+def bound(declared: Sequence[TensorDef], given: Mapping[str, Tensor], kind: str) -> Bindings:
+    found: Bindings = []
     for each in declared:
         names = [each.name] if each.name in given else []
         while each.dynamic and each.name not in given and f"{each.name}{len(names)}" in given:
@@ -158,18 +163,9 @@ def tile(host: Host, call: HostCall) -> TilerResult | None:
     data = sandbox.read(address, min(max(size, layout.size if layout else 0), 2**20))
     estimated = sorted({each.text for each in messages if each.topic == "estimated"})
     other = next((each.text for each in messages if each.topic == "registered_for"), "")
+    settings = {"block_dim": block_dim, "key": key % 2**64, "workspace": workspace % 2**64}
     printed = "".join(sandbox.printed)
-    return TilerResult(
-        block_dim,
-        key % 2**64,
-        workspace % 2**64,
-        bool(need_atomic),
-        data,
-        layout,
-        printed,
-        other,
-        estimated,
-    )
+    return TilerResult(settings, bool(need_atomic), data, layout, printed, other, estimated)
 
 
 def set_platform(instance: Instance, address: int, chip: Chip) -> None:
@@ -177,15 +173,6 @@ def set_platform(instance: Instance, address: int, chip: Chip) -> None:
     sizes = [getattr(chip, f"{name}_bytes", 64 * 2**30) for name in memories]
     figures = _words(chip.cube_cores, chip.vector_cores, chip.workspace_bytes, *sizes)
     instance.sandbox.write(address, figures)
-
-
-def _run(
-    sandbox: Sandbox, body: Callable[[Instance], object], **offered: Any
-) -> list[GuestMessage]:
-    with closing(sandbox):
-        sandbox.link(offered)
-        sandbox.run(lambda: body(Instance(sandbox)))
-    return sandbox.messages
 
 
 def _call(host: Host, call: HostCall, function: str) -> tuple[list[GuestMessage], Sandbox]:
@@ -205,7 +192,7 @@ def _call(host: Host, call: HostCall, function: str) -> tuple[list[GuestMessage]
         instance.start()
         instance.call(function, words)
 
-    messages = _run(sandbox, body, values=values)
+    messages = sandbox.listen(body, values=values)
     if any(each.topic == "refused" for each in messages):
         raise Refusal(messages)
     return messages, sandbox

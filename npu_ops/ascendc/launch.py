@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from npu_ops.ascendc import wasm
 from npu_ops.ascendc.case import SourceCase
-from npu_ops.ascendc.layout import Layout
 from npu_ops.ascendc.sandbox import Crash
 from npu_ops.core.case import Tensor, integer
-from npu_ops.core.decisions import Finding
+from npu_ops.core.decisions import Finding, Output
 from npu_ops.core.errors import CaseError
 from npu_ops.core.tiles import UnknownTiles
 from npu_ops.core.tiling import Tiling
+
+if TYPE_CHECKING:
+    from npu_ops.ascendc.machine.machine import RegionRole
 
 MAX_BLOCKS = 65535
 SETTINGS = ("block_dim", "key", "workspace")  # what `tiling` may hold besides the struct's fields
@@ -23,8 +25,22 @@ class GmTensor(NamedTuple):
 
     name: str
     tensor: Tensor
-    role: str  # as `Machine.map` takes it
+    role: "RegionRole"
     initial: float | None = None
+
+
+def gm_tensors(inputs: Mapping[str, Tensor], outputs: Mapping[str, Tensor]) -> dict[str, GmTensor]:
+    """An output with the name of an input is the same memory."""
+    found = {name: GmTensor(name, tensor, "input") for name, tensor in inputs.items()}
+    for name, tensor in outputs.items():
+        if name in inputs and inputs[name].nbytes != tensor.nbytes:
+            raise CaseError(f"{name} is both an input and an output, so both need one size")
+        found[name] = GmTensor(name, tensor, "inout" if name in inputs else "output")
+    return found
+
+
+def as_outputs(tensors: Mapping[str, Tensor]) -> list[Output]:
+    return [Output(name, tensor.shape, tensor.dtype) for name, tensor in tensors.items()]
 
 
 class Workspace(NamedTuple):
@@ -44,7 +60,6 @@ class KernelLaunch:
     module: Callable[[], wasm.Module]  # builds it, which a plan alone does not need
     block_dim: int
     arguments: Sequence[Argument]
-    layout: Layout | None  # of the tiling data
     printed: str = ""  # by the host code
 
     @property
@@ -71,13 +86,11 @@ def source_tiling(
 
 
 def given_settings(case: SourceCase) -> dict[str, int]:
-    found = {}
-    for name in SETTINGS:
-        if name in (case.tiling or {}):
-            value = (case.tiling or {})[name]
-            found[name] = value if type(value) is int else integer(value)
-            if not 0 <= found[name] < 2**64:
-                raise CaseError(f"tiling.{name}: {value} is not in 0..2^64-1")
+    given = {name: value for name, value in (case.tiling or {}).items() if name in SETTINGS}
+    found = {name: n if type(n) is int else integer(n) for name, n in given.items()}
+    for name, value in found.items():
+        if not 0 <= value < 2**64:
+            raise CaseError(f"tiling.{name}: {value} is not in 0..2^64-1")
     return found
 
 

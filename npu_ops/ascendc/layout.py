@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from npu_ops.ascendc.sandbox import GuestMessage
+from npu_ops.ascendc.sandbox import GuestMessage, sections
 from npu_ops.core.arrays import cast, numpy_dtype
 from npu_ops.core.dtypes import BITS, is_float
 from npu_ops.core.errors import CaseError
@@ -118,15 +118,12 @@ def number_bytes(value: Any, dtype: str, label: str) -> bytes:
 
 def layouts(messages: Sequence[GuestMessage]) -> dict[int, Layout]:
     """What `npu_layouts` reported, by each layout's address."""
-    starts = [
-        i for i, each in enumerate(messages) if each.topic == "layout" and len(each.numbers) == 3
-    ]
     found = {}
-    for start, stop in zip(starts, [*starts[1:], len(messages)], strict=False):
-        address, sample, size = messages[start].numbers
-        name = re.search(r"T = (.*)\]", messages[start].text)
+    for head, *rest in sections(messages, "layout"):
+        name = re.search(r"T = (.*)\]", head.text)
         try:
-            root = _members(iter(messages[start + 1 : stop]), sample, size)[0]
+            address, sample, size = head.numbers
+            root = _members(iter(rest), sample, size)[0]
         except (ValueError, IndexError, RecursionError):
             continue
         if size <= 2**20 and _numbers(root) <= 2**20:

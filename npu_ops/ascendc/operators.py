@@ -1,23 +1,26 @@
 """Planning a call of an operator project: what the framework does before the launch."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import NoReturn
 
 from npu_ops.ascendc import entries, host, syntax, wasm
 from npu_ops.ascendc.case import SourceCase
-from npu_ops.ascendc.definition import Definition
+from npu_ops.ascendc.definition import OUR_CHIPS, Definition
 from npu_ops.ascendc.diagnostics import Diagnostic, SourceError
 from npu_ops.ascendc.entries import BuildVariant
-from npu_ops.ascendc.host import HostCall, Slots, TilerResult
+from npu_ops.ascendc.host import Bindings, HostCall, TilerResult, dtypes_of, tensors_of
 from npu_ops.ascendc.launch import (
     MAX_BLOCKS,
     SETTINGS,
     Argument,
-    GmTensor,
     KernelLaunch,
     TilingBytes,
     Workspace,
+    as_outputs,
     given_settings,
+    gm_tensors,
     source_tiling,
 )
 from npu_ops.ascendc.layout import Layout, Member
@@ -25,12 +28,21 @@ from npu_ops.ascendc.project import Project
 from npu_ops.ascendc.sandbox import Crash
 from npu_ops.core.arrays import Array
 from npu_ops.core.case import Tensor
-from npu_ops.core.decisions import Draft, Launch, Output
+from npu_ops.core.decisions import Draft, Launch
 from npu_ops.core.errors import MAX_RANK, CaseError
-from npu_ops.core.steps import Site
 from npu_ops.core.tiling import Tiling
 
-_CHIP_NAMES = ("ascend910b", "ascend910_93")
+# By the stage that refuses: its rule, and what is said where it logs no reason.
+_REFUSALS = {
+    "tiling": (
+        "The tiling function accepts the call",
+        "the tiling function fails and logs no reason",
+    ),
+    "infer_shape": (
+        "The shape inference accepts the call",
+        "the shape inference fails and logs no reason",
+    ),
+}
 
 
 def plan_operator(
@@ -38,18 +50,38 @@ def plan_operator(
 ) -> tuple[Tiling | None, KernelLaunch | None]:
     code = host.host_of(project)
     definition = host.chosen(code, case.kernel, list(case.inputs))
-    if definition.chips and not set(definition.chips) & set(_CHIP_NAMES):
+    if definition.chips and not set(definition.chips) & set(OUR_CHIPS):
         message = (
             f"{definition.name} is declared for {', '.join(definition.chips)} only, so the vendor's"
             " build would leave this chip out. It is run as if it were declared."
         )
         draft.find("other_chip", "note", message)
     call = _call(project, definition, case, draft, values)
-    outputs = {name: tensor for _, given in call.outputs for name, tensor in given.items()}
-    draft.outputs += [Output(name, tensor.shape, tensor.dtype) for name, tensor in outputs.items()]
+    outputs = tensors_of(call.outputs)
+    draft.outputs += as_outputs(outputs)
     if outputs and not any(tensor.size for tensor in outputs.values()):
         draft.remarks.append("The outputs are empty.")
         return None, None
+    tiled = _overridden(_tiled(code, call, draft), case)
+    settings = tiled.settings
+    draft.decide("tiling", _REFUSALS["tiling"][0], "GRAPH_SUCCESS", **settings)
+    draft.launches.append(Launch(definition.name, "AI_CORE", dict(call.attrs)))
+    if not 0 < (blocks := settings["block_dim"]) <= MAX_BLOCKS:
+        crash = Crash("blocks", blocks)
+        crash.site = project.last_line(r"\bSetBlockDim\b", project.host_units(False))
+        raise crash
+    data = _layout(tiled).decode(tiled.data)
+    data = data if isinstance(data, dict) else {"value": data}
+    tiling = source_tiling(
+        case, f"key {settings['key']}", settings, data, "from the tiling function"
+    )
+    arguments = _arguments(call, tiled)
+    module = partial(_module, project, code, call, tiled, len(arguments))
+    return tiling, KernelLaunch(module, blocks, arguments, tiled.printed)
+
+
+def _tiled(code: host.Host, call: HostCall, draft: Draft) -> TilerResult:
+    definition = call.definition
     try:
         tiled = host.tile(code, call)
     except host.Refusal as refusal:
@@ -71,22 +103,7 @@ def plan_operator(
             " estimates, so the vendor's library may lead it to another tiling."
         )
         draft.find("estimated_scratch", "note", message, calls=tiled.estimated)
-    tiled = _overridden(tiled, case)
-    layout = tiled.layout or _words(len(tiled.data))
-    settings = {name: getattr(tiled, name) for name in SETTINGS}
-    draft.decide("tiling", "The tiling function accepts the call", "GRAPH_SUCCESS", **settings)
-    draft.launches.append(Launch(definition.name, "AI_CORE", dict(call.attrs)))
-    if not 0 < tiled.block_dim <= MAX_BLOCKS:
-        raise _no_launch(project, tiled.block_dim)
-    data = layout.decode(tiled.data)
-    data = data if isinstance(data, dict) else {"value": data}
-    tiling = source_tiling(case, f"key {tiled.key}", settings, data, "from the tiling function")
-    arguments = _arguments(call, tiled)
-
-    def module() -> wasm.Module:
-        return _module(project, code, call, tiled, len(arguments))
-
-    return tiling, KernelLaunch(module, tiled.block_dim, arguments, tiled.layout, tiled.printed)
+    return tiled
 
 
 def _call(
@@ -96,11 +113,11 @@ def _call(
     draft: Draft,
     values: Callable[[str], Array],
 ) -> HostCall:
-    inputs = host.slots(definition.inputs, case.inputs, "input")
-    outputs = host.slots(definition.outputs, case.outputs, "output")
+    inputs = host.bound(definition.inputs, case.inputs, "input")
+    outputs = host.bound(definition.outputs, case.outputs, "output")
     if missing := [each.name for each, given in inputs if not given and not each.optional]:
         raise CaseError(f"{definition.name} needs a shape and a dtype for {', '.join(missing)}")
-    dtypes = {each.name: t.dtype for each, given in inputs + outputs for t in given.values()}
+    dtypes = dtypes_of(inputs + outputs)
     matching = definition.matching(dtypes)
     declared = [", ".join(choice.values()) for choice in definition.combinations]
     figures = {
@@ -126,128 +143,113 @@ def _call(
         outputs = _inferred(project, call, matching[0][1])
     except host.Refusal as refusal:
         _refuse(draft, "infer_shape", refusal)
-    dtypes |= {each.name: t.dtype for each, given in outputs for t in given.values()}
-    return call._replace(
-        outputs=outputs, combination=(definition.matching(dtypes) or matching)[0][0]
-    )
+    matching = definition.matching(dtypes_of(inputs + outputs)) or matching
+    return call._replace(outputs=outputs, combination=matching[0][0])
 
 
-def _inferred(project: Project, call: HostCall, dtypes: dict[str, str]) -> Slots:
+def _inferred(project: Project, call: HostCall, dtypes: dict[str, str]) -> Bindings:
     """The outputs, with those that the case leaves out."""
-    inputs = {name: tensor for _, given in call.inputs for name, tensor in given.items()}
+    inputs = tensors_of(call.inputs)
     fallback = next(iter(inputs.values())).dtype if inputs else "float32"
-    drafts: Slots = [
+    drafts: Bindings = [
         (each, given or {each.name: Tensor(shape=(), dtype=dtypes.get(each.name, fallback))})
         for each, given in call.outputs
     ]
     missing = [each.name for each, given in call.outputs if not given]
     if all(name in inputs for name in missing):
         return [(each, given or {each.name: inputs[each.name]}) for each, given in call.outputs]
-    advice = f"give the shape and dtype of {', '.join(missing)} in outputs"
+    names = ", ".join(missing)
     if any(each.dynamic and not given for each, given in call.outputs):
-        raise CaseError(f"the number of tensors in a dynamic output is not known; {advice}")
+        raise CaseError(
+            f"the number of tensors in a dynamic output is not known; give the shape and dtype of"
+            f" {names} in outputs"
+        )
     try:
         found = host.infer(host.host_of(project, True), call._replace(outputs=drafts))
     except SourceError as error:
-        hint = Diagnostic(None, None, None, f"to run without the shape inference, {advice}")
-        raise SourceError(*error.diagnostics[:3], hint) from None
+        hint = f"to run without the shape inference, give the shape and dtype of {names} in outputs"
+        raise SourceError(*error.diagnostics[:3], Diagnostic(None, None, None, hint)) from None
     if not found:
-        raise CaseError(f"the project does not infer shapes; {advice}")
+        raise CaseError(
+            f"the project does not infer shapes; give the shape and dtype of {names} in outputs"
+        )
     results, outputs = iter(found), []
     for (each, given), (_, drafted) in zip(call.outputs, drafts, strict=True):
         shape, dtype = [next(results, ((-1,), None)) for _ in drafted][-1]
         if not given and (min(shape, default=0) < 0 or len(shape) > MAX_RANK):
-            raise CaseError(f"the shape inference leaves {each.name} unknown; {advice}")
+            raise CaseError(
+                f"the shape inference leaves {each.name} unknown; give the shape and dtype of"
+                f" {names} in outputs"
+            )
         tensor = given or {each.name: Tensor(shape=shape, dtype=dtype or drafted[each.name].dtype)}
         outputs.append((each, tensor))
     return outputs
 
 
 def _refuse(draft: Draft, stage: str, refusal: host.Refusal) -> NoReturn:
-    function = {"tiling": "tiling function", "infer_shape": "shape inference"}[stage]
-    rule, fact = f"The {function} accepts the call", f"the {function} fails and logs no reason"
-    figures = {}
+    (rule, fact), figures = _REFUSALS[stage], {}
     if refusal.reasons:
         file, line, reason = refusal.reasons[0]
-        fact = f"{reason} ({file}:{line})" if file else reason
         figures = {"reason": reason, "file": file, "line": line}
+        placed = f'the host code logs "{reason}" at {file}:{line}'
+        fact = placed if file else f'the host code logs "{reason}"'
     draft.refuse(stage, rule, "GRAPH_FAILED", fact, **figures)
 
 
-def _no_launch(project: Project, blocks: int) -> Crash:
-    crash = Crash("blocks", f"{blocks:,}")
-    for name in project.having(r"\bSetBlockDim\b", project.host_units(False))[:1]:
-        before = syntax.code(project.files[name]).rpartition("SetBlockDim")[0]
-        crash.site = Site(name, before.count("\n") + 1)
-    return crash
-
-
-def _words(size: int) -> Layout:
-    """For tiling data that was copied in as plain bytes."""
+def _layout(tiled: TilerResult) -> Layout:
+    """Tiling data that was copied in as plain bytes counts as words."""
+    size = len(tiled.data)
     words = Member("words", 0, "uint32", shape=(size // 4,), strides=(4,))
-    return Layout("the tiling data", size, Member("", members=(words,) if size >= 4 else ()))
+    members = (words,) if size >= 4 else ()
+    return tiled.layout or Layout("the tiling data", size, Member("", members=members))
 
 
 def _overridden(tiled: TilerResult, case: SourceCase) -> TilerResult:
     if not case.tiling:
         return tiled
-    layout = tiled.layout or _words(len(tiled.data))
+    layout = _layout(tiled)
     names = [each.name for each in layout.members]
     fields = {k: v for k, v in case.tiling.items() if k in names or k not in SETTINGS}
-    settings = given_settings(case)
-    return tiled._replace(data=layout.encode(fields, tiled.data), **settings)  # type: ignore[arg-type]
+    settings = tiled.settings | given_settings(case)
+    return tiled._replace(settings=settings, data=layout.encode(fields, tiled.data))
 
 
 def _arguments(call: HostCall, tiled: TilerResult) -> list[Argument]:
-    read, written = (
-        {name: tensor for _, given in side for name, tensor in given.items()}
-        for side in (call.inputs, call.outputs)
-    )
+    tensors = gm_tensors(tensors_of(call.inputs), tensors_of(call.outputs))
     arguments: list[Argument] = []
     for each, given in call.inputs + call.outputs:
-        operands = []
-        for name, tensor in given.items():
-            role = "partial" if each.open_ended else "output"
-            role = role if name not in read else "inout" if name in written else "input"
-            if role == "inout" and read[name].nbytes != written[name].nbytes:
-                raise CaseError(f"{name} is both an input and an output, so both need one size")
-            initial = each.initial if tiled.need_atomic else None
-            operands.append(GmTensor(name, tensor, role, initial))
+        operands = [tensors[name] for name in given]
+        if each.open_ended:
+            operands = [o._replace(role="partial") if o.role == "output" else o for o in operands]
+        if tiled.need_atomic:
+            operands = [o._replace(initial=each.initial) for o in operands]
         arguments.append(operands if each.dynamic else operands[0] if operands else None)
-    own = max(tiled.workspace - call.chip.workspace_bytes, 0)
+    own = max(tiled.settings["workspace"] - call.chip.workspace_bytes, 0)
     return [*arguments, Workspace(own), TilingBytes(tiled.data)]
 
 
 def _module(
     project: Project, code: host.Host, call: HostCall, tiled: TilerResult, arguments: int
 ) -> wasm.Module:
-    dtypes = call.definition.columns[call.combination] | {
-        each.name: tensor.dtype
-        for each, given in call.inputs + call.outputs
-        for tensor in given.values()
-    }
+    dtypes = call.definition.columns[call.combination] | dtypes_of(call.inputs + call.outputs)
     saved = tiled.layout or (code.generated[-1] if code.generated else None)
-    key = (call.definition.name, *dtypes.items(), tiled.key, saved and saved.type)
-    if key not in project.memo:
-        name = (
-            "" if not saved else entries.bare(saved.type) if saved in code.generated else saved.type
-        )
-        variant = BuildVariant(tuple(dtypes.items()), tiled.key, name)
+    name = "" if not saved else entries.bare(saved.type) if saved in code.generated else saved.type
+    variant = BuildVariant(tuple(dtypes.items()), tiled.settings["key"], name)
+
+    def build() -> wasm.Module:
         kernel = entries.operator_kernel(project, call.definition, variant)
         if len(kernel.entry.parameters) > arguments:
-            message = (
+            raise kernel.error(
                 f"{kernel.entry.name} has {len(kernel.entry.parameters)} parameters, but the"
                 f" OpDef's tensors, the workspace and the tiling make {arguments}"
             )
-            raise SourceError(Diagnostic(kernel.file, kernel.entry.line or None, None, message))
-        texts = project.texts([kernel.file])
-        own = syntax.find(r"\b(?:struct|class)\s+(\w+)\s*\{", *texts)
+        own = syntax.find(r"\b(?:struct|class)\s+(\w+)\s*\{", *project.texts([kernel.file]))
         structs = [each for each in code.generated if entries.bare(each.type) not in own]
-        variant = BuildVariant(
-            variant.dtypes,
-            tiled.key,
-            entries.registered_type(project, kernel.file) or name,
-            entries.generated_structs(structs),
+        whole = replace(
+            variant,
+            tiling_type=entries.registered_type(project, kernel.file) or name,
+            declarations=entries.generated_structs(structs),
         )
-        project.memo[key] = entries.kernel_module(project, kernel, variant)
-    return project.memo[key]  # type: ignore[no-any-return]
+        return entries.kernel_module(project, kernel, whole)
+
+    return project.once((call.definition.name, variant), build)

@@ -5,13 +5,13 @@ from typing import Any
 
 from npu_ops.ascendc.alone import plan_alone
 from npu_ops.ascendc.case import SourceCase
-from npu_ops.ascendc.launch import KernelLaunch, crash_finding, source_tiling
+from npu_ops.ascendc.launch import KernelLaunch, as_outputs, crash_finding, source_tiling
 from npu_ops.ascendc.operators import plan_operator
 from npu_ops.ascendc.project import Form, Project, project_of
 from npu_ops.ascendc.sandbox import Crash
 from npu_ops.core import arrays
 from npu_ops.core.arrays import Array
-from npu_ops.core.decisions import Draft, Launch, Output
+from npu_ops.core.decisions import Draft, Launch
 from npu_ops.core.errors import CaseError
 from npu_ops.core.operator import Operator, lazy
 from npu_ops.core.tiling import Tiling
@@ -77,7 +77,7 @@ def _by_form(
         return plan_operator(project, case, draft, values)
     if form == "kernel":
         return plan_alone(project, case, draft)
-    draft.outputs += [Output(name, t.shape, t.dtype) for name, t in case.outputs.items()]
+    draft.outputs += as_outputs(case.outputs)
     draft.launches.append(Launch("main", "AI_CORE"))
     return source_tiling(case, "as main() launches it", {}, {}, ""), None
 

@@ -11,10 +11,10 @@ from npu_ops.ascendc import entries, host, syntax, wasm
 from npu_ops.ascendc.case import SourceCase
 from npu_ops.ascendc.device import Device, LaunchStopped
 from npu_ops.ascendc.launch import MAX_BLOCKS, crash_finding
+from npu_ops.ascendc.machine import Probe
 from npu_ops.ascendc.project import Project
-from npu_ops.ascendc.runs import FinishedRun
+from npu_ops.ascendc.runs import FinishedRun, as_tensor
 from npu_ops.ascendc.sandbox import Crash
-from npu_ops.core import arrays
 from npu_ops.core.arrays import Array
 from npu_ops.core.decisions import Finding
 from npu_ops.core.errors import CaseError
@@ -29,9 +29,10 @@ _CREATE, _TRUNCATE, _APPEND = 0o100, 0o1000, 0o2000
 
 
 def program_module(project: Project) -> wasm.Module:
-    if "program" not in project.memo:
+    def build() -> wasm.Module:
         if len(project.mains) > 1:
-            raise CaseError(f"{' and '.join(project.mains[:2])} both have a main(); give just one")
+            first, second = project.mains[:2]
+            raise CaseError(f"{first} and {second} both have a main(); give just one")
         names = [name for text in project.files.values() for name in syntax.includes(text)]
         launched = {
             each.name: (file, each)
@@ -45,8 +46,9 @@ def program_module(project: Project) -> wasm.Module:
         for file in project.units:
             own = [body for name, body in bodies.items() if launched[name][0] == file]
             units.append(project.unit("program", [file], macros, "\n".join(own)))
-        project.memo["program"] = wasm.load(units)
-    return project.memo["program"]  # type: ignore[no-any-return]
+        return wasm.load(units)
+
+    return project.once("program", build)
 
 
 @dataclass
@@ -55,14 +57,13 @@ class OpenFile:
     at: int = 0
 
 
-class Files:
+class VirtualFiles:
     """An input named x is the file x.bin or input_x.bin, in any folder."""
 
     def __init__(self, inputs: Mapping[str, Array]) -> None:
         self._inputs = inputs
         self.written: dict[str, bytearray] = {}
         self.missing: dict[str, None] = {}
-        self.read: set[str] = set()
         self._open: dict[int, OpenFile] = {}
         self._room = MAX_FILE_BYTES
 
@@ -79,7 +80,6 @@ class Files:
             data = self.written[path]
         elif names:
             data = self._inputs[names[0]].reshape(-1).view("u1").data
-            self.read.add(names[0])
         else:
             self.missing[path] = None
             return -1
@@ -119,15 +119,13 @@ class HostProgram:
         case: SourceCase,
         inputs: Mapping[str, Array],
         auto_sync: bool,
-        suspects: Any,
+        probe: Probe | None,
     ) -> None:
         names = ("allocate", "copy", "fill", "launch", "file")
         offered = {name: getattr(self, f"_{name}") for name in names}
-        self._device = Device(
-            module, DEVICE_BYTES, case.soc, auto_sync, suspects, HOST_BYTES, offered
-        )
+        self._device = Device(module, DEVICE_BYTES, case.soc, auto_sync, probe, HOST_BYTES, offered)
         self._sandbox, self._case = self._device.sandbox, case
-        self._files, self._run = Files(inputs), FinishedRun(self._device.machine)
+        self._files, self._run = VirtualFiles(inputs), FinishedRun(self._device.machine)
         self._buffers: dict[str, range] = {}
         self._launching = False
 
@@ -140,7 +138,7 @@ class HostProgram:
                 pass
             except Crash as crash:
                 if crash.cause == "exit":
-                    run.status = int(str(crash.detail))
+                    run.status = crash.detail
                 else:
                     run.findings.append(crash_finding(crash, host=True))
         run.files = {path: bytes(data) for path, data in self._files.written.items()}
@@ -178,8 +176,7 @@ class HostProgram:
             raise CaseError(
                 f"the program allocates {size:,} bytes for {name}, not {tensor.nbytes:,}"
             )
-        form = (tensor.dtype, tensor.shape) if tensor else ()
-        address = self._device.allocate(name, size % 2**64, "buffer", *form)
+        address = self._device.allocate(name, size % 2**64, "buffer", tensor)
         self._buffers[name] = range(address, address + size)
         return address
 
@@ -191,7 +188,7 @@ class HostProgram:
             if address in place:
                 # The allocation has some slack, which no result depends on.
                 if address + size > place.stop + -place.stop % 32 + 32:
-                    raise Crash("copy", f"{name}, which has {len(place):,} bytes")
+                    raise Crash("copy", name, len(place))
                 return name
         raise Crash("address")
 
@@ -203,10 +200,8 @@ class HostProgram:
         elif read:
             place = self._buffers[read]
             self._run.machine.host_read(source, min(size, place.stop - source))
-            data = self._sandbox.span(place.start, len(place))
-            if tensor := self._case.outputs.get(read):
-                data = data.view(arrays.numpy_dtype(tensor.dtype)).reshape(tensor.shape)
-            self._run.outputs[read] = data.copy()
+            data, tensor = self._sandbox.span(place.start, len(place)), self._case.outputs.get(read)
+            self._run.outputs[read] = (as_tensor(data, tensor) if tensor else data).copy()
         return 0
 
     def _fill(self, target: int, byte: int, size: int) -> int:
@@ -220,7 +215,7 @@ class HostProgram:
         if self._launching:
             raise Crash("trap")
         if not 0 < blocks <= MAX_BLOCKS:
-            raise Crash("blocks", f"{blocks:,}")
+            raise Crash("blocks", blocks)
         self._run.launches.append((self._sandbox.text(name), blocks))
         # A direct launch has no workspace of the framework's, so the kernel is given its own.
         spaces = [at for name, at in self._buffers.items() if "workspace" in name.lower()]

@@ -2,14 +2,15 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from npu_ops.ascendc import syntax
 from npu_ops.ascendc.sources import BUILD_FILES, UNITS
 from npu_ops.core.errors import CaseError
+from npu_ops.core.steps import Site
 
 ROOT = "/src/"  # where the compiler sees the user's files
 
@@ -29,6 +30,8 @@ _SYNC_OFF = re.compile(
     r'^[^#\n]*?(?:--cce-auto-sync=off|\bAUTO_SYNC\s+(?:false|OFF)|"auto_sync"\s*:\s*false)', re.M
 )
 
+Built = TypeVar("Built")
+Prelude = Literal["host", "kernel", "program"]
 Form = Literal["operator", "program", "kernel"]
 
 
@@ -36,7 +39,7 @@ Form = Literal["operator", "program", "kernel"]
 class Unit:
     """One run of the compiler."""
 
-    prelude: Literal["host", "kernel", "program"]
+    prelude: Prelude
     text: str  # our own lines, which include the user's
     files: tuple[tuple[str, str], ...]  # the user's that it can reach, ready to compile
 
@@ -45,7 +48,13 @@ class Unit:
 class Project:
     files: Mapping[str, str]
     defines: Mapping[str, Any]
-    memo: dict[Any, Any] = field(default_factory=dict)  # what has been built from it
+    _built: dict[Hashable, Any] = field(default_factory=dict)
+
+    def once(self, key: Hashable, build: Callable[[], Built]) -> Built:
+        """What `build` gives, kept for as long as the project."""
+        if key not in self._built:
+            self._built[key] = build()
+        return self._built[key]  # type: ignore[no-any-return]
 
     @cached_property
     def form(self) -> Form:
@@ -109,6 +118,12 @@ class Project:
     def having(self, pattern: str, names: Iterable[str]) -> list[str]:
         return [name for name in names if re.search(pattern, syntax.code(self.files[name]))]
 
+    def last_line(self, pattern: str, names: Iterable[str]) -> Site | None:
+        """With a match, in the first of these files that has one."""
+        for name in self.having(pattern, names)[:1]:
+            return Site(name, syntax.lines_with(pattern, self.files[name])[-1])
+        return None
+
     def texts(self, names: Iterable[str]) -> list[str]:
         """Of these files and all that they include."""
         return [self.files[name] for name in self.reached(names)]
@@ -156,7 +171,7 @@ class Project:
                     queue.append(other)
         return queue
 
-    def unit(self, prelude: Any, names: list[str], before: str = "", after: str = "") -> Unit:
+    def unit(self, prelude: Prelude, names: list[str], before: str = "", after: str = "") -> Unit:
         lines = [
             f"#define {name} {int(value) if isinstance(value, bool) else value}"
             for name, value in self.defines.items()

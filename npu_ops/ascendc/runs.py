@@ -4,7 +4,6 @@ import struct
 from collections.abc import Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
-from typing import Any
 
 from npu_ops.ascendc.device import Device, LaunchStopped, room_for
 from npu_ops.ascendc.launch import (
@@ -15,10 +14,12 @@ from npu_ops.ascendc.launch import (
     Workspace,
     crash_finding,
 )
+from npu_ops.ascendc.machine import Machine, Probe
 from npu_ops.ascendc.sandbox import Crash
 from npu_ops.ascendc.toolchain import STACK_BYTES
 from npu_ops.core import arrays
 from npu_ops.core.arrays import Array
+from npu_ops.core.case import Tensor
 from npu_ops.core.chips import Chip
 from npu_ops.core.decisions import Finding
 from npu_ops.core.errors import CaseError
@@ -28,7 +29,7 @@ COPIED_BYTES = 2**22  # a larger output stays where it is, and keeps the sandbox
 
 @dataclass
 class FinishedRun:
-    machine: Any
+    machine: Machine
     outputs: dict[str, Array] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)  # those that are not the machine's
     files: dict[str, bytes] = field(default_factory=dict)
@@ -36,8 +37,17 @@ class FinishedRun:
     status: int | None = None
 
 
+def as_tensor(data: Array, tensor: Tensor) -> Array:
+    """A view of its bytes."""
+    return data.view(arrays.numpy_dtype(tensor.dtype)).reshape(tensor.shape)
+
+
 def run_kernel(
-    launch: KernelLaunch, inputs: Mapping[str, Array], chip: Chip, auto_sync: bool, suspects: Any
+    launch: KernelLaunch,
+    inputs: Mapping[str, Array],
+    chip: Chip,
+    auto_sync: bool,
+    probe: Probe | None,
 ) -> FinishedRun:
     operands, sizes = launch.operands, []
     for name, each in operands.items():
@@ -50,7 +60,7 @@ def run_kernel(
             arrays.check_size("the workspace", (argument.size,), "uint8")
             sizes.append(argument.size)
     sizes += [2**20 for each in launch.arguments if isinstance(each, TilingBytes | list)]
-    with closing(Device(launch.module(), room_for(sizes), chip, auto_sync, suspects)) as device:
+    with closing(Device(launch.module(), room_for(sizes), chip, auto_sync, probe)) as device:
         run, sandbox = FinishedRun(device.machine), device.sandbox
         placed = {name: _place(device, each, inputs) for name, each in operands.items()}
         addresses = [_address(device, each, placed) for each in launch.arguments]
@@ -67,18 +77,18 @@ def run_kernel(
         if role != "input":
             data = sandbox.span(placed[name], tensor.nbytes)
             data = data.copy() if data.size < COPIED_BYTES else data
-            run.outputs[name] = data.view(arrays.numpy_dtype(tensor.dtype)).reshape(tensor.shape)
+            run.outputs[name] = as_tensor(data, tensor)
     return run
 
 
 def _place(device: Device, operand: GmTensor, inputs: Mapping[str, Array]) -> int:
     name, tensor, role, initial = operand
-    address = device.allocate(name, tensor.nbytes, role, tensor.dtype, tensor.shape)
+    address = device.allocate(name, tensor.nbytes, role, tensor)
     data = device.sandbox.span(address, tensor.nbytes)
     if role in ("input", "inout"):
         data[:] = inputs[name].reshape(-1).view("u1")
     elif initial is not None:
-        data.view(arrays.numpy_dtype(tensor.dtype))[:] = arrays.cast(initial, tensor.dtype)
+        as_tensor(data, tensor)[...] = arrays.cast(initial, tensor.dtype)
         device.machine.host_wrote(address, tensor.nbytes)
     return address
 

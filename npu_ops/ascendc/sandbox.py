@@ -8,7 +8,9 @@ import ctypes
 import re
 import struct
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from itertools import pairwise
 from queue import Empty, SimpleQueue
 from time import thread_time
 from typing import Any, NamedTuple, TypeVar
@@ -16,7 +18,7 @@ from typing import Any, NamedTuple, TypeVar
 import wasmtime
 
 from npu_ops.ascendc import libc, wasm
-from npu_ops.ascendc.diagnostics import Diagnostic, SourceError, about_name
+from npu_ops.ascendc.diagnostics import undefined_error
 from npu_ops.ascendc.progress import announce, reporting
 from npu_ops.ascendc.project import ROOT
 from npu_ops.ascendc.toolchain import MAX_MEMORY_BYTES, STACK_BYTES
@@ -40,18 +42,19 @@ CAUSES = {
     "null": "A null pointer is used.",
     "address": "An address outside all memory is used, or the stack is full.",
     "recursion": "The calls nest too deeply; look for a recursion that never ends.",
-    "endless": "This code was still running after {detail} s; look for a loop that never ends.",
+    "endless": "This code was still running after {detail:g} s; look for a loop that never ends.",
     "memory": "The code asks for more memory than the sandbox has.",
     "free": "Memory is freed twice, or was never allocated.",
     "abort": "The code calls abort().",
     "exit": "The code calls exit({detail}).",
-    "assert": "An assertion fails: {detail}.",
-    "library": "The C++ library throws an exception: {detail}.",
+    "assert": "The assertion `{detail}` fails.",
+    "library": 'The C++ library throws the exception "{detail}".',
     "trap": "The code reaches a trap, or calls through a bad pointer.",
-    "blocks": "The kernel is launched with {detail} blocks, but a launch needs 1 to 65,535.",
+    "blocks": "The kernel is launched with {detail:,} blocks, but a launch needs 1 to 65,535.",
     "key": "The tiling key is {detail}, and the key's declaration has no kernel for it.",
-    "copy": "The copy runs past the end of {detail}.",
+    "copy": "The copy runs past the end of {detail}, which has {size:,} bytes.",
 }
+_GUEST_CAUSES = ("division", "null", "memory", "free", "abort", "assert", "library", "key")
 _TRAPS = {
     wasmtime.TrapCode.INTEGER_DIVISION_BY_ZERO: "division",
     wasmtime.TrapCode.INTEGER_OVERFLOW: "quotient",
@@ -72,13 +75,10 @@ _here = threading.local()
 class Crash(Exception):
     """The user's code cannot go on. `cause` is a key of CAUSES."""
 
-    def __init__(self, cause: str, detail: object = "") -> None:
-        self.cause, self.detail = cause if cause in CAUSES else "trap", detail
+    def __init__(self, cause: str, detail: Any = "", size: int = 0) -> None:
+        self.cause, self.detail = cause, detail
+        self.message = CAUSES[cause].format(detail=detail, size=size)
         self.site: Site | None = None
-
-    @property
-    def message(self) -> str:
-        return CAUSES[self.cause].format(detail=self.detail)
 
 
 class Cancelled(BaseException):
@@ -89,6 +89,12 @@ class GuestMessage(NamedTuple):
     topic: str
     text: str
     numbers: tuple[int, ...]
+
+
+def sections(messages: Sequence[GuestMessage], topic: str) -> list[Sequence[GuestMessage]]:
+    """Each starts with a message of this topic, and ends before the next."""
+    starts = [at for at, each in enumerate(messages) if each.topic == topic]
+    return [messages[start:stop] for start, stop in pairwise([*starts, len(messages)])]
 
 
 class Sandbox:
@@ -141,6 +147,13 @@ class Sandbox:
         Fiber(self, lambda: results.append(body())).resume()
         return results[0]
 
+    def listen(self, body: Callable[["Instance"], object], **offered: Any) -> list[GuestMessage]:
+        """A whole run with one instance and no cores. Returns what the code has told us."""
+        with closing(self):
+            self.link(offered)
+            self.run(lambda: body(Instance(self)))
+        return self.messages
+
     def span(self, address: int, size: int) -> Array:
         if not 0 <= address <= address + size <= self.memory.size:
             raise Crash("address")
@@ -186,7 +199,8 @@ class Sandbox:
             )
 
     def _fail(self, cause: int, detail: int) -> None:
-        raise Crash(self.text(cause), self.text(detail)[:300].rstrip(". \n"))
+        known = (name := self.text(cause)) in _GUEST_CAUSES
+        raise Crash(name if known else "trap", self.text(detail)[:300].strip())
 
     def _exit(self, status: int) -> None:
         raise Crash("exit", status)
@@ -256,7 +270,7 @@ class Instance:
         if isinstance(failure, Crash):
             failure.site = failure.site or site
         if isinstance(failure, _Undefined):
-            raise _undefined_error(str(failure), site)
+            raise undefined_error(str(failure), site)
         raise failure
 
     def may_go_on(self) -> bool:
@@ -269,24 +283,10 @@ class Instance:
         if self.sandbox.cancelled:
             self.failure = Cancelled()
         elif self._idle > self._patience:
-            self.failure = Crash("endless", f"{self._patience:g}")
+            self.failure = Crash("endless", self._patience)
         elif self.sandbox.seconds > RUN_SECONDS:
             self.failure = CaseError(f"the run is past the limit of {RUN_SECONDS:g} s")
         return self.failure is None
-
-
-def _undefined_error(symbol: str, site: Site | None) -> SourceError:
-    name = symbol
-    if symbol.startswith("_Z"):
-        rest, parts = symbol[2:].lstrip("NKSt"), list[str]()
-        while size := re.match(r"\d+", rest):
-            end = size.end() + int(size[0])
-            rest, parts = rest[end:], [*parts, rest[size.end() : end]]
-        name = "::".join(parts) or symbol
-    message = f"{name} is called here, but neither your source nor our sandbox defines it"
-    if symbol == "__cxa_allocate_exception":
-        message = "the code throws an exception here, and we cannot run its handlers"
-    return SourceError(Diagnostic(*site or (None, None, None), *about_name(name) or (message,)))
 
 
 @wasm.HostFunction

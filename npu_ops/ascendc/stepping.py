@@ -15,9 +15,10 @@ from npu_ops.ascendc.machine.instructions import Rule
 from npu_ops.ascendc.machine.lanes import lane_start
 from npu_ops.ascendc.machine.layout import EVENTS, FIRST_SLOT, UB_BYTES, Record, Use
 from npu_ops.ascendc.machine.probing import NEVER
+from npu_ops.ascendc.machine.queues import pipes_of
 from npu_ops.ascendc.machine.serving import INSTRUCTIONS
-from npu_ops.ascendc.machine.types import NAMES
-from npu_ops.core.arrays import numpy_dtype
+from npu_ops.ascendc.machine.types import NAMES, shown_dtype
+from npu_ops.core.boxes import round_up
 from npu_ops.core.errors import CaseError
 from npu_ops.core.steps import PIPES, Flag, Pipe, Site
 from npu_ops.core.trace import Mode, Role, Trace
@@ -32,6 +33,11 @@ class Mark(IntEnum):
     STALE = 2  # left from before the buffer's AllocTensor
     PADDING = 3
     MASKED = 4  # inside a repeat of this call's result, but switched off
+
+
+_KNOWN = {Grade.CLEAN: Mark.DATA, Grade.SUMMED: Mark.DATA}
+_KNOWN |= {Grade.STALE: Mark.STALE, Grade.FILLER: Mark.PADDING}
+_MARKS = np.array([_KNOWN.get(grade, Mark.JUNK) for grade in Grade], np.uint8)
 
 
 class BufferState(NamedTuple):
@@ -79,8 +85,7 @@ class Moment:
 def trace_of(done: "Execution") -> Trace:
     if done.trace is None or not len(done.trace.instructions):
         raise CaseError("the kernel ran no instruction, so there is nothing to step through")
-    trace: Trace = done.trace
-    return trace
+    return done.trace
 
 
 def calls_of(done: "Execution", core: int) -> NDArray[np.int64]:
@@ -98,19 +103,14 @@ def calls_at(done: "Execution", core: int, file: str, line: int) -> NDArray[np.i
 
 
 def marks_of(machine: Machine, tags: NDArray[np.uint16]) -> NDArray[np.uint8]:
-    grades = tags >> GRADE_SHIFT
-    by_grade = {Grade.CLEAN: Mark.DATA, Grade.STALE: Mark.STALE, Grade.FILLER: Mark.PADDING}
-    by_grade[Grade.SUMMED] = Mark.DATA
-    marks: NDArray[np.uint8] = np.array(
-        [by_grade.get(grade, Mark.JUNK) for grade in Grade], np.uint8
-    )[grades]
+    marks: NDArray[np.uint8] = _MARKS[tags >> GRADE_SHIFT]
     sightings = machine.state["sightings"]
     spilled = sightings["fault"][tags & ROW_MASK] == FaultKind.SPILLED
     marks[spilled & (sightings["inner"][tags & ROW_MASK] == 0)] = Mark.DATA
     return marks
 
 
-def bytes_of(accesses: Iterable[Record]) -> NDArray[np.bool_]:
+def _bytes_of(accesses: Iterable[Record]) -> NDArray[np.bool_]:
     """Of UB."""
     touched = np.zeros(UB_BYTES, bool)
     for access in accesses:
@@ -133,9 +133,7 @@ def _masked(machine: Machine, operation: int, written: NDArray[np.bool_]) -> NDA
     m, row, span = machine.state, INSTRUCTIONS[operation], np.zeros(UB_BYTES, bool)
     if row.family == "vector" and not row.rule & Rule.COMPARE and written.any():
         stream, pieces = streams_of(machine)[0], m["pieces"][: m["piece_count"]]
-        lanes = (
-            -(-int((pieces["lane"] + pieces["lanes"]).max()) // m["lane_count"]) * m["lane_count"]
-        )
+        lanes = round_up(int((pieces["lane"] + pieces["lanes"]).max()), int(m["lane_count"]))
         repeats = np.arange(min(m["repeat_count"], UB_BYTES // lanes + 1))[:, None]
         starts = np.ravel(lane_start(stream, repeats, np.arange(lanes)))  # type: ignore[arg-type]
         span[starts[starts < UB_BYTES]] = True
@@ -160,18 +158,17 @@ class _Snapshot:
         trace, core = self.trace, machine.state["core"]
         rows = trace.instructions[self.call.start : self.call.stop]
         row = next((each for each in rows if each["role"] != Role.NOTE), rows[0])
-        accesses = trace.accesses[
-            trace.first_access(self.call.start) : trace.first_access(self.call.stop)
+        local = [
+            each for each in trace.accesses_of(self.call) if not trace.is_global[each["buffer"]]
         ]
-        local = [each for each in accesses if trace.buffers[each["buffer"]].memory == "UB"]
-        read = bytes_of(each for each in local if each["mode"] == Mode.READ)
-        written = bytes_of(each for each in local if each["mode"] != Mode.READ)
+        read = _bytes_of(each for each in local if each["mode"] == Mode.READ)
+        written = _bytes_of(each for each in local if each["mode"] != Mode.READ)
         masked = _masked(machine, int(row["operation"]), written)
         slots = core["slots"][FIRST_SLOT : core["slots_used"]]
         queues = core["queues"][1 : len(machine.placing.owners) + 1]
         flags = (
             RaisedFlag(
-                Flag(PIPES[flag // EVENTS >> 3], PIPES[flag // EVENTS & 7], flag % EVENTS),
+                Flag(*pipes_of(flag // EVENTS), flag % EVENTS),
                 trace.sites[core["set_site"][flag]],
             )
             for flag in np.flatnonzero(core["up"]).tolist()
@@ -193,7 +190,7 @@ class _Snapshot:
 
     def _buffer(self, machine: Machine, slot: Record, *touched: NDArray[np.bool_]) -> BufferState:
         buffer, name = self.trace.buffers[slot["buffer"]], NAMES.get(int(slot["type"]), "uint8")
-        dtype = numpy_dtype("uint8" if name in ("bit", "int4") else name)
+        dtype = shown_dtype(int(slot["type"]))
         start = min(buffer.start, UB_BYTES)
         stop = start + min(buffer.size, UB_BYTES - start) // dtype.itemsize * dtype.itemsize
 

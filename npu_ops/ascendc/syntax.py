@@ -12,6 +12,7 @@ _NOT_CODE = re.compile(
 )
 _INCLUDE = re.compile(r'^[ \t]*+#[ \t]*+include[ \t]*+(?:["<]([^">\n]{1,500})[">]|(?=\w))', re.M)
 _ENTRY = re.compile(r"\b__global__\b[^;{}]{0,200}?\bvoid\s+(?:__\w+__\s+)*+(\w++)\s*+\(")
+_BRACE = re.compile(r"\bnamespace\s++([\w:]++)\s*+\{|[{}]")
 _TEMPLATE = re.compile(r"\btemplate\s*+<([^;{}]*)>[^;{}<>]*+\Z")
 _C_LINKAGE = re.compile(r'\bextern\s*+"[C ]"(?=(?:\s++__\w++){0,3}?\s++__global__\b)')
 _LAUNCH = re.compile(
@@ -35,7 +36,12 @@ class Entry(NamedTuple):
     line: int
     parameters: tuple[EntryParameter, ...]
     template: tuple[EntryParameter, ...]
-    conditional: bool  # a preprocessor line runs through its head
+    scope: str  # its namespaces, as "a::b::"
+    uncertain: bool  # it may read otherwise after preprocessing
+
+    @property
+    def qualified(self) -> str:
+        return f"::{self.scope}{self.name}"
 
 
 @lru_cache(maxsize=256)
@@ -104,14 +110,21 @@ def _edited(text: str, edits: list[tuple[int, int, str]]) -> str:
 @lru_cache(maxsize=256)
 def entries(text: str) -> tuple[Entry, ...]:
     live, found, line, counted = code(text), [], 1, 0
+    scopes = [""]  # at each depth of braces
     for each in _ENTRY.finditer(live):
+        for brace in _BRACE.finditer(live, counted, each.start(1)):
+            if brace[0] != "}":
+                scopes.append((scopes[-1] + brace[1] + "::")[:500] if brace[1] else scopes[-1])
+            elif len(scopes) > 1:
+                scopes.pop()
         line, counted = line + live.count("\n", counted, each.start(1)), each.start(1)
         rest = re.compile(r"([^;{}]{0,4000})\)[\s\\]*+\{").match(live, each.end())
         if rest:
             template = _TEMPLATE.search(live[max(each.start() - 2000, 0) : each.start()])
-            parameters = _parameters(template[1]) if template else ()
+            parameters = _parameters(rest[1]), _parameters(template[1]) if template else ()
             head = f"{template[0] if template else ''}{each[0]}{rest[1]}"
-            found.append(Entry(each[1], line, _parameters(rest[1]), parameters, "#" in head))
+            uncertain = "#" in head or bool(scopes[-1])  # an #if can unbalance the braces
+            found.append(Entry(each[1], line, *parameters, scopes[-1], uncertain))
     return tuple(found)
 
 
@@ -136,3 +149,9 @@ def _parameters(text: str) -> tuple[EntryParameter, ...]:
 def find(pattern: str, *texts: str) -> list[str]:
     """The distinct matches of a pattern in the code of some files, in order."""
     return list(dict.fromkeys(each for text in texts for each in re.findall(pattern, code(text))))
+
+
+def lines_with(pattern: str, text: str) -> list[int]:
+    """The numbers of the lines whose code has a match."""
+    lines = enumerate(code(text).split("\n"), 1)
+    return [number for number, line in lines if re.search(pattern, line)]

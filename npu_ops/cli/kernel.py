@@ -89,7 +89,7 @@ def kernel(
     source that we cannot compile or run.
     """
     from npu_ops import ascendc
-    from npu_ops.ascendc.execution import execute
+    from npu_ops.ascendc.execution import execute, finding_dict
     from npu_ops.ascendc.sources import read_source
 
     if example:
@@ -133,17 +133,13 @@ def kernel(
         _save(done, Path(save))
     if as_json:
         answer = {"ok": done.ok, "printed": done.printed, **done.host_plan.to_dict()}
-        answer["findings"] = [{**f, **_place(f["place"])} for f in answer["findings"]]
-        answer["advice"] = [{**each._asdict(), **_place(each.place)} for each in done.advice]
+        for key, found in (("findings", done.findings), ("advice", done.advice)):
+            answer[key] = list(map(finding_dict, found))
         click.echo(common.json_text(answer | {"verify": report and report.to_dict()}))
     else:
         _show(done, files, _Paths(path), report, seeded)
     passed = done.ok and (report.passed if report else True)
     sys.exit(_STATUS[passed])
-
-
-def _place(place: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: place.get(key) for key in ("file", "line")}
 
 
 def _pairs(option: str, texts: Iterable[str]) -> list[tuple[str, str]]:

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -94,6 +95,15 @@ class Trace:
     buffers: Sequence[Buffer]  # cores that set up alike share their rows
     launches: Sequence[int] = (0,)  # each one's first instruction; it starts after the last ended
     opens_call: NDArray[np.uint8] | None = None  # where one call can make several instructions
+
+    @cached_property
+    def is_global(self) -> NDArray[np.bool_]:
+        """For each buffer, whether it lies in GM."""
+        return np.array([buffer.memory == "GM" for buffer in self.buffers], bool)
+
+    def accesses_of(self, instructions: range) -> NDArray[Any]:
+        first, stop = map(self.first_access, (instructions.start, instructions.stop))
+        return self.accesses[first:stop]
 
     def call_around(self, instruction: int) -> range:
         """The instructions that the same call made."""

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from npu_ops.ascendc import planner
 from npu_ops.ascendc.case import SourceCase
-from npu_ops.ascendc.execution import execute, finding_line
+from npu_ops.ascendc.execution import execute, finding_dict, finding_line
 from npu_ops.core import arrays
 from npu_ops.core.arrays import Array
 from npu_ops.core.decisions import Finding
@@ -54,9 +54,7 @@ class Search:
         return f"No fault shows on {shapes} of {dtypes}. That is no proof for other shapes."
 
     def to_dict(self) -> dict[str, Any]:
-        findings = [
-            {**each._asdict(), "file": each.file, "line": each.line} for each in self.findings
-        ]
+        findings = list(map(finding_dict, self.findings))
         keys = ("ok", "summary", "vary", "dtypes", "passed", "refused", "remarks", "case", "first")
         return {key: getattr(self, key) for key in keys} | {"findings": findings}
 

@@ -240,7 +240,7 @@ def _dtypes(case: SourceCase, definition: Definition, held: set[str]) -> tuple[d
     owners = {
         name: declared.name
         for side, given in ((definition.inputs, case.inputs), (definition.outputs, case.outputs))
-        for declared, members in (host.slots(side, given, "tensor") if side else ())
+        for declared, members in (host.bound(side, given, "tensor") if side else ())
         for name in members
     }
     found = [{name: each.dtype for name, each in tensors.items()}]

@@ -102,7 +102,7 @@ def fuzz(records, seed):
                 ), sent
             bench.machine.finish()
             bench.machine.state["stopped"] = 1
-            checks.examine(lambda _, machine=bench.machine: machine, {})
+            checks.examine(bench.machine, lambda _, same=bench.machine: same, {})
     finally:
         sys.unraisablehook = hook
     return replies

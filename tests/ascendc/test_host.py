@@ -106,7 +106,7 @@ def test_attributes_and_values_reach_the_tiler():
 def test_a_refusal_is_a_plan_with_the_logged_reason():
     found = npu_ops.plan(attributed(attrs={"axis": 5}))
     assert found.error == "GRAPH_FAILED"
-    assert found.message == f"axis 5 of x (op_host/probe.cpp:{BODY_LINE + 1})"
+    assert found.message == f'the host code logs "axis 5 of x" at op_host/probe.cpp:{BODY_LINE + 1}'
     with pytest.raises(npu_ops.Refused, match="axis 5 of x"):
         npu_ops.execute(found.case)
     found = npu_ops.plan(attributed(attrs={"axis": 0}, inputs={"x": tensor(8, dtype="int8")}))
@@ -138,8 +138,8 @@ def test_outputs_are_inferred_and_the_template_key_is_packed():
 CRASHES = [
     ("data->n = 1 / (n - 1);", "divided by zero"),
     ("data->n = context->GetInputShape(5)->GetStorageShape().GetDim(0);", "null pointer"),
-    ("data->n = std::vector<int>(1).at(n);", "throws an exception"),
-    ("assert(n > 100);", "assertion fails: n > 100"),
+    ("data->n = std::vector<int>(1).at(n);", "throws the exception"),
+    ("assert(n > 100);", "assertion `n > 100` fails"),
     ("*(int*)(n << 40) = 1;", "outside all memory"),
     ("for (std::vector<char*> all;;) all.push_back(new char[1 << 20]);", "more memory"),
     ("data->n = deep(n);", "never ends|stack is full"),

@@ -17,7 +17,7 @@ def test_a_fault_becomes_one_finding_of_whole_sentences(fault):
     machine = Bench().machine
     machine.sight(fault, 1, 2, 0, buffer=machine.whole_ub)
     machine.state["stopped"] = 1
-    (finding,) = checks.examine(lambda probe: machine, {}).findings
+    (finding,) = checks.examine(machine, None, {}).findings
     assert finding.message.endswith(".") and "{" not in finding.message
 
 

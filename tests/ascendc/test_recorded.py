@@ -17,6 +17,7 @@ from npu_ops.analysis.races import races
 from npu_ops.analysis.timeline import play
 from npu_ops.analysis.trace import trace_json
 from npu_ops.analysis.trial import FlagTrial
+from npu_ops.ascendc.launch import source_tiling
 from npu_ops.ascendc.recorded import recorded_plan, windows
 from npu_ops.ascendc.recorded.regions import region_of
 from npu_ops.core.boxes import slices
@@ -34,7 +35,8 @@ LOAD, ADD, STORE = 11, 12, 13  # lines
 def planned(script, shape, outputs=("z",), findings=(), dtype="float16"):
     host = npu_ops.plan({"op": "exp", "x": {"shape": list(shape), "dtype": dtype}})
     outputs = tuple(Output(name, shape, dtype) for name in outputs)
-    host = replace(host, outputs=outputs, tiling=None, findings=())
+    tiling = source_tiling(host.case, "kernel", {}, {}, "")
+    host = replace(host, outputs=outputs, tiling=tiling, findings=())
     return recorded_plan(host, script.trace(), findings)
 
 

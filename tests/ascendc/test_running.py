@@ -68,6 +68,24 @@ def test_a_kernel_alone_takes_structs_and_numbers_by_name():
     assert npu_ops.run(case)[0].tolist() == [2 * i - 2.5 for i in range(8)]
 
 
+def test_an_entry_may_stand_in_namespaces():
+    text = f"""namespace closed {{ int other() {{ return 0; }} }}
+    namespace outer::inner {{ namespace {{ struct Line {{ float slope; }};
+    #if 0
+    namespace never {{
+    #endif
+    extern "C" __global__ __aicore__ void abs(GM_ADDR x, GM_ADDR y, Line line) {{
+        {STORE.format("line.slope * i")}
+    }} }} }}"""
+    case = kernel("", tiling={"slope": 2}) | {"files": {"probe.cpp": text}}
+    assert npu_ops.run(case)[0].tolist() == [2 * i for i in range(8)]
+
+
+def test_a_tensor_that_is_input_and_output_has_one_size():
+    with pytest.raises(CaseError, match="both need one size"):
+        npu_ops.plan(kernel("", outputs={"x": tensor(16), "y": tensor(8)}))
+
+
 def test_a_pasted_kernel_needs_no_tiling_struct():
     body = "GET_TILING_DATA(t, tiling); " + STORE.format("t.base + SCALE * TILING_KEY_IS(7)")
     tiling = {"base": 0.25, "key": 7}

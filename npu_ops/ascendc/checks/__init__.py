@@ -14,17 +14,16 @@ from npu_ops.core.trace import Trace
 class Checked(NamedTuple):
     findings: list[Finding]
     trace: Trace
-    machine: Machine
 
 
-def examine(run: Run, files: Mapping[str, str]) -> Checked:
-    """Run the case, and again where only a further run can tell if something does harm."""
-    record = RunRecord(run(None), files)
+def examine(machine: Machine, run: Run, files: Mapping[str, str]) -> Checked:
+    """Judge a run, and run again where only that can tell if something does harm."""
+    record = RunRecord(machine, files)
     found = [
         *wording.findings(record, scalar_junk.confirmed(record, run)),
         *conflicts.findings(record, run),
     ]
-    return Checked(_merged(found), record.trace, record.machine)
+    return Checked(_merged(found), record.trace)
 
 
 def _merged(findings: Iterable[Finding]) -> list[Finding]:

@@ -37,7 +37,7 @@ class Clash(NamedTuple):
 
 
 @compiled_in_place
-def _tell(
+def _count(
     found: Any, rows: Any, stale: int, first: int, second: int, start: int, stop: int
 ) -> None:
     for clash in found:
@@ -71,32 +71,28 @@ def _meet(
         own = cached and copy.core == core
         if not writes:
             if (copy.stale if own else copy.dirty) & mask:
-                _tell(found, rows, 1, copy.staler if own else copy.writer, time, start, stop)
+                _count(found, rows, 1, copy.staler if own else copy.writer, time, start, stop)
         elif own:
             if copy.stale & ~(copy.dirty | mask):
-                _tell(found, rows, 0, copy.staler, time, start, stop)
+                _count(found, rows, 0, copy.staler, time, start, stop)
             copy.dirty, copy.stale, copy.writer = copy.dirty | mask, copy.stale & ~mask, time
         else:
             apart = copy.core == core or meetings > copy.flush_round or heard > copy.flush_time
             theirs = copy.dirty | (0 if apart else copy.flushed)
             if theirs and (mask & ~theirs or (not cached and copy.dirty)):
-                _tell(found, rows, 0, copy.writer, time, start, stop)
+                _count(found, rows, 0, copy.writer, time, start, stop)
             if copy.held and not theirs:
                 copy.stale, copy.staler = copy.stale | mask, time
     if writes and cached:
         for store in stores:
             apart = store.core == core or meetings > store.round or heard > store.writer
             if store.mask & ~mask and not apart:
-                _tell(found, rows, 0, store.writer, time, start, stop)
+                _count(found, rows, 0, store.writer, time, start, stop)
     elif writes:
         if stores[0].core != core:
             stores[1] = stores[0]
-        stores[0].core, stores[0].mask, stores[0].writer, stores[0].round = (
-            core,
-            mask,
-            time,
-            meetings,
-        )
+        latest = stores[0]
+        latest.core, latest.mask, latest.writer, latest.round = core, mask, time, meetings
 
 
 @compiled
@@ -158,14 +154,13 @@ def clashes(trace: Trace, scalar_gm: bool) -> list[Clash]:
     """Caches are flushed at the end of each launch."""
     if not scalar_gm:
         return []
-    in_gm = np.array([buffer.memory == "GM" for buffer in trace.buffers])
     ends = np.array([buffer.start + buffer.size for buffer in trace.buffers])
     found, rows = np.zeros((_MOST, 6), np.int64), trace.instructions
     for begin, end in pairwise(sorted({*trace.launches, len(rows)})):
-        accesses = trace.accesses[trace.first_access(begin) : trace.first_access(end)]
-        written: NDArray[np.bool_] = np.zeros(len(in_gm), bool)
+        accesses = trace.accesses_of(range(begin, end))
+        written: NDArray[np.bool_] = np.zeros(len(ends), bool)
         written[accesses["buffer"][accesses["mode"] != Mode.READ]] = True
-        accesses = accesses[(in_gm & written)[accesses["buffer"]]]
+        accesses = accesses[(trace.is_global & written)[accesses["buffer"]]]
         by = rows[accesses["instruction"]]
         cached = (by["pipe"] == S) & ~np.isin(by["operation"], _BYPASS)
         if cached.any():

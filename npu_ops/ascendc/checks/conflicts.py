@@ -9,6 +9,7 @@ from npu_ops.analysis import races
 from npu_ops.ascendc.checks import caches
 from npu_ops.ascendc.checks.following import Contest, Follower
 from npu_ops.ascendc.checks.record import OPERATIONS, RunRecord
+from npu_ops.ascendc.machine import warming
 from npu_ops.ascendc.machine.layout import BLOCK, MTE2, MTE3, S, V
 from npu_ops.ascendc.machine.probing import Run
 from npu_ops.core.boxes import round_up
@@ -130,8 +131,9 @@ def _clash(record: RunRecord, clash: caches.Clash) -> _Conflict:
 
 def findings(record: RunRecord, run: Run) -> list[Finding]:
     """A run that ended early has its error, and leaves no results to judge a race by."""
-    if record.ended_early:
+    if record.machine.ended_early:
         return []
+    warming.wait_for("analyses")
     clashes = caches.clashes(record.trace, bool(record.machine.state["scalar_gm"]))
     conflicts = [*_races(record), *(_clash(record, clash) for clash in clashes)]
     conflicts.sort(key=lambda each: (each.finding.severity != "error", each.finding.instruction))

@@ -72,14 +72,13 @@ class Follower:
 
     def _overwrites(self, contest: Contest) -> bool:
         trace = self._record.trace
-        call = trace.call_around(contest.reader)
-        first, stop = trace.first_access(call.start), trace.first_access(call.stop)
+        accesses = trace.accesses_of(trace.call_around(contest.reader))
         return not contest.in_gm and any(
             mode != Mode.READ
             and trace.buffers[buffer].memory == "UB"
             and start < contest.stop
             and contest.start < start + (count - 1) * stride + size
-            for start, stride, size, count, _, buffer, mode in trace.accesses[first:stop].tolist()
+            for start, stride, size, count, _, buffer, mode in accesses.tolist()
         )
 
     def _before_write(self, contest: Contest) -> None:

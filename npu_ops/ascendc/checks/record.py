@@ -107,10 +107,6 @@ class RunRecord:
             machine.openers[: m["instruction_count"]],
         )
 
-    @property
-    def ended_early(self) -> bool:
-        return self.machine.stopped or self.machine.crash is not None
-
     def origin(self, tag: int) -> Sighting:
         return self.sightings[self.sightings[tag & ROW_MASK].root]
 

@@ -85,7 +85,7 @@ QUEUE = record_of(
 )
 CORE = record_of(
     "counter mask_low mask_high mode_site atomic atomic_loop atomic_site pad_value pad_tag "
-    "scale saturation ub_filled polls poll_address accumulator accumulator_tag slots_used "
+    "scale saturation ub_filled polls poll_address accumulator slots_used "
     "poll_reach scans scan_address merged extreme extreme_index queues_used stack_start",
     taken=("i8", 64),  # for each pair of pipes, a bit for each id in use
     up=("i8", 64 * EVENTS),  # sets not yet waited for

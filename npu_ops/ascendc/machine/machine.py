@@ -20,6 +20,7 @@ from npu_ops.ascendc.machine import (
     reductions,
     scalars,
     vector,
+    warming,
 )
 from npu_ops.ascendc.machine.buffers import Placing
 from npu_ops.ascendc.machine.faults import ALL_BITS, GRADE_SHIFT, FaultKind, Grade
@@ -44,6 +45,7 @@ from npu_ops.ascendc.machine.native import c_function, exported
 from npu_ops.ascendc.machine.probing import NEVER, Probe
 from npu_ops.ascendc.machine.serving import INSTRUCTIONS, SERVERS, Call, NoWork, Stopped
 from npu_ops.ascendc.machine.types import BrokenRecord
+from npu_ops.core.case import Tensor
 from npu_ops.core.chips import Chip
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.errors import CaseError
@@ -148,6 +150,10 @@ class Machine:
     def stopped(self) -> bool:
         return bool(self.state["stopped"])
 
+    @property
+    def ended_early(self) -> bool:
+        return self.stopped or self.crash is not None
+
     def native(self, function: Callable[..., Any], *numbers: int) -> int:
         """Call an inner function with the state."""
         result: int = exported(function)(self.state_address, *numbers)
@@ -212,13 +218,7 @@ class Machine:
         self.state["sightings"][row]["a"] = max(self.state["sightings"][row]["a"], total)
 
     def map(
-        self,
-        name: str,
-        address: int,
-        size: int,
-        role: RegionRole,
-        dtype: str | None = None,
-        shape: tuple[int, ...] | None = None,
+        self, name: str, address: int, size: int, role: RegionRole, tensor: Tensor | None = None
     ) -> None:
         """Make a tensor in GM known. All but "input", "inout" and "tiling" start as junk."""
         if len(self.regions) == REGIONS:
@@ -236,12 +236,11 @@ class Machine:
             self.memory[address : address + filled] = JUNK_BYTE
         count = size // BLOCK + 1
         blocks = np.full(count, tag, np.uint32) if tag else np.zeros(count, np.uint32)
-        width = element_bytes(dtype or "uint8")
+        dtype, shape = (tensor.dtype, tensor.shape) if tensor else ("uint8", (size,))
         writable = role not in ("input", "tiling")
-        region = address, size, width, buffer, _address(blocks), writable, bool(tag)
+        region = address, size, element_bytes(dtype), buffer, _address(blocks), writable, bool(tag)
         m["regions"][len(self.regions)] = region
-        shape = tuple(shape) if shape is not None else (size // width,)
-        self.regions.append(Region(name, address, size, role, dtype or "uint8", shape, blocks))
+        self.regions.append(Region(name, address, size, role, dtype, shape, blocks))
         m["region_count"] = len(self.regions)
         # A core may go through its tensors a few times before it has anything to store.
         data = min(size, 2**18 if role == "workspace" else 2**26)
@@ -263,7 +262,7 @@ class Machine:
 
     def host_read(self, address: int, size: int) -> None:
         """These bytes are a result, so any tag on them is a fault."""
-        if (index := self.region_around(address)) is None or self.stopped or self.crash:
+        if (index := self.region_around(address)) is None or self.ended_early:
             return
         region = self.regions[index]
         size = min(size, region.address + region.size - address)
@@ -363,6 +362,7 @@ class Machine:
         instruction = INSTRUCTIONS[op]
         if instruction.family != "served":
             if not m["table"][op]["handler"]:
+                warming.wait_for(instruction.family)
                 handler = c_function(_FAMILIES[instruction.family]).address
                 rows = [i for i, row in enumerate(INSTRUCTIONS) if row.family == instruction.family]
                 m["table"]["handler"][rows] = handler

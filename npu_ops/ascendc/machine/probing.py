@@ -24,7 +24,7 @@ class Probe(Protocol):
         """Returns the length of the trace at which to be called next."""
 
 
-Run = Callable[[Probe | None], "Machine"]  # runs a case from its start, on a new machine
+Run = Callable[[Probe], "Machine"]  # runs a case from its start, on a new machine
 
 
 def tags_at(machine: "Machine", in_gm: bool, start: int, size: int) -> NDArray[np.uint16]:

@@ -85,8 +85,20 @@ def _fold(m: State, fold: int, first: int, lanes: int, width: int) -> tuple[np.f
 
 
 @inner
-def _result_bytes(order: int, width: int) -> int:
+def result_bytes(order: int, width: int) -> int:
     return width if order == Ordering.VALUE else 4 if order == Ordering.INDEX else 2 * width
+
+
+@inner
+def ordering_of(span: int, fold: int, asked: int) -> int:
+    """Only a maximum or a minimum of at least a repeat can give an index."""
+    return Ordering.VALUE.value if fold == Fold.SUM or span < Span.REPEAT else asked & 3
+
+
+@inner
+def group_lanes(span: int, width: int) -> int:
+    """Those that make one result, within a repeat."""
+    return 2 if span == Span.PAIR else (BLOCK if span == Span.BLOCK else REPEAT) // width
 
 
 @inner
@@ -105,22 +117,20 @@ def _put(m: State, c: Record, start: int, order: int, found: tuple[np.float32, i
             u32(place)[0] = index
         else:
             u16(place)[0] = index
-    ub.mark(m, c.operands[0].slot, start, _result_bytes(order, width), tag)
+    ub.mark(m, c.operands[0].slot, start, result_bytes(order, width), tag)
 
 
 @inner
-def _keep_extreme(m: State, value: np.float32, index: int, width: int) -> None:
-    """For GetReduceMaxMinCount."""
+def _bits(m: State, value: np.float32, width: int) -> int:
     f32(address_of(m.result))[0] = value
-    m.core.extreme = half_bits(value) if width == 2 else u32(address_of(m.result))[0] + 0
-    m.core.extreme_index = index
+    return half_bits(value) if width == 2 else u32(address_of(m.result))[0] + 0
 
 
 @inner
 def _reduce_groups(m: State, c: Record, fold: int, span: int, order: int, width: int) -> None:
     """One result for each pair, block or repeat."""
-    target, size = c.operands[0], _result_bytes(order, width)
-    lanes = 2 if span == Span.PAIR else BLOCK // width if span == Span.BLOCK else m.lane_count
+    target, size = c.operands[0], result_bytes(order, width)
+    lanes = group_lanes(span, width)
     groups = m.lane_count // lanes
     step = fitted(m, Parameter.repStride, target.repeat_stride, 16) * groups * size
     if not ub.aligned(m, target.slot, target.address, min(groups * size, BLOCK)):
@@ -133,20 +143,19 @@ def _reduce_groups(m: State, c: Record, fold: int, span: int, order: int, width:
             m, target.slot, Mode.WRITE, start, (stop - first) * size, step, piece.repeats
         ):
             return
-    total, total_tag, best, place = np.float32(0), 0, np.float32(0), -1
+    total, best, place = np.float32(0), np.float32(0), -1
     for repeat in range(m.repeat_count):
         _load_repeat(m, repeat, width)
         for group in range(groups):
             found = _fold(m, fold, group * lanes, lanes, width)
             if found[1] >= 0:
                 _put(m, c, target.address + repeat * step + group * size, order, found)
-                total, total_tag = _rounded(m, total + found[0], width), max(total_tag, found[2])
+                total = _rounded(m, total + found[0], width)
                 if place < 0 or _beats(fold, found[0], best):
                     best, place = found[0], repeat * m.lane_count + found[1]
     if fold != Fold.SUM:
-        _keep_extreme(m, best, place, width)
-    m.sums[0], m.core.accumulator_tag = total, total_tag
-    m.core.accumulator = half_bits(total) if width == 2 else u32(address_of(m.sums))[0] + 0
+        m.core.extreme, m.core.extreme_index = _bits(m, best, width), place
+    m.core.accumulator = _bits(m, total, width)
 
 
 @inner
@@ -203,12 +212,12 @@ def _reduce_all(m: State, c: Record, fold: int, order: int, width: int) -> None:
         best = _sum_of_repeats(m, c, width)
         on_v = c.form != Form.COUNT and m.repeat_count > m.lane_count
     else:
-        _keep_extreme(m, best, place, width)
+        m.core.extreme, m.core.extreme_index = _bits(m, best, width), place
         on_v = order != Ordering.VALUE and m.repeat_count == 1
     if not on_v:
         pass_flag(m, V, S)
         emit(m, Role.WORK, S, 1, width)
-    size = _result_bytes(order, width)
+    size = result_bytes(order, width)
     if ub.aligned(m, target.slot, target.address, size) and ub.touch(
         m, target.slot, Mode.WRITE, target.address, size, 0, 1
     ):
@@ -221,7 +230,7 @@ def _reduce_all(m: State, c: Record, fold: int, order: int, width: int) -> None:
 def reduce(m: State, c: Record) -> int:
     """The operands are the result, the source and the work buffer; the arguments fold and order."""
     span, fold, source = m.table[m.op].action, c.args[0], c.operands[1]
-    order = Ordering.VALUE.value if fold == Fold.SUM or span < Span.REPEAT else c.args[1] & 3
+    order = ordering_of(span, fold, c.args[1])
     width = 2 if source.type & 255 == 16 else 4
     emit(m, Role.WORK, V, 0, width)
     count = size_up(m, c, 8 * width, 31 if span == Span.TENSOR else 8)

@@ -10,18 +10,10 @@ from npu_ops.ascendc.checks.record import element_name
 from npu_ops.ascendc.machine.layout import BLOCK, Record
 from npu_ops.ascendc.machine.machine import Region
 from npu_ops.ascendc.machine.serving import INSTRUCTIONS
-from npu_ops.ascendc.machine.types import NAMES
+from npu_ops.ascendc.machine.types import BIT, code_of, shown_dtype, width_of
 from npu_ops.ascendc.provenance.operands import sources_of
-from npu_ops.ascendc.provenance.watching import (
-    Element,
-    Watched,
-    Watcher,
-    accesses_of,
-    ordinal_of,
-    width_of,
-)
+from npu_ops.ascendc.provenance.watching import Element, Watched, Watcher, ordinal_of
 from npu_ops.ascendc.stepping import Mark, trace_of
-from npu_ops.core.arrays import numpy_dtype
 from npu_ops.core.errors import CaseError
 from npu_ops.core.steps import Site
 from npu_ops.core.trace import Mode
@@ -56,8 +48,8 @@ class Ancestor:
     def text(self) -> str:
         value = "" if self.value is None else f" = {self.value!s}"
         mark = f" ({self.mark.name.lower()})" if self.mark else ""
-        maker = f", by {self.call} at {self.site} on core {self.core}" if self.call else ""
-        return f"{self.place}{value}{mark}{maker}{'. ' if self.remark else ''}{self.remark}"
+        maker = f"{self.call} at {self.site} made it, on core {self.core}." if self.call else ""
+        return " ".join(filter(None, [f"{self.place}{value}{mark}.", maker, self.remark]))
 
     def walk(self, depth: int = 0) -> Iterator[tuple[int, "Ancestor"]]:
         yield depth, self
@@ -73,14 +65,14 @@ class _Tracer:
         self.done, self.trace = done, trace_of(done)
         self.seen: dict[int, Watched] = {}
         self.regions: list[Region] = []
-        self.in_gm = np.array([buffer.memory == "GM" for buffer in self.trace.buffers])
+        self.in_gm = self.trace.is_global
         self.budget = MOST_LINKS
 
     def watch(self, first: int) -> Watched:
         """A chain runs backward, so the calls just before this one are watched along with it."""
         if first not in self.seen:
             low, trace = max(first - _WINDOW, 0), self.trace
-            busy = np.unique(accesses_of(trace, range(low, first))["instruction"]).tolist()
+            busy = np.unique(trace.accesses_of(range(low, first))["instruction"]).tolist()
             self._run([*{first, *(trace.call_around(at).start for at in busy)}])
         return self.seen[first]
 
@@ -120,9 +112,7 @@ class _Tracer:
         if buffer.memory == "GM":
             return element_name(self.region(element), offset)
         index = (
-            8 * offset + element.bit
-            if element.type & 255 == 1
-            else offset // width_of(element.type)
+            8 * offset + element.bit if element.type == BIT else offset // width_of(element.type)
         )
         return f"{buffer.name}{f' slot {buffer.slot} ' if buffer.queue else ''}[{index}]"
 
@@ -180,10 +170,7 @@ class _Tracer:
         stored = INSTRUCTIONS[call["op"]].family == "scalars"
         code = element.type if stored else int(call["operands"][1]["type"] or element.type)
         bits = np.array([call["args"][3] if stored else call["scalar"]])
-        name = NAMES.get(code, "int64")
-        link = Ancestor(
-            "scalar", "a scalar", bits.view(numpy_dtype("int8" if code & 255 < 8 else name))[0]
-        )
+        link = Ancestor("scalar", "a scalar", bits.view(shown_dtype(code))[0])
         link.remark = "It comes from the kernel's own code."
         for at in range(span.start - 1, max(span.start - _SCALAR_LOOKBACK, 0), -1):
             if (
@@ -191,7 +178,7 @@ class _Tracer:
                 or rows[at]["core"] != rows[span.start]["core"]
             ):
                 break
-            reads = accesses_of(self.trace, range(at, at + 1))
+            reads = self.trace.accesses_of(range(at, at + 1))
             if self.trace.operations[rows[at]["operation"]].name == "GetValue" and len(reads):
                 reader = self.watch(at)
                 source = Element(
@@ -221,9 +208,5 @@ def why(done: "Execution", output: str, index: int | Sequence[int]) -> Ancestor:
         ) from None
     buffers = tracer.trace.buffers
     buffer = next(i for i, each in enumerate(buffers) if (each.name, each.memory) == (output, "GM"))
-    code = next(
-        (code for code, name in NAMES.items() if name == array.dtype.name),
-        0x200 | min(8 * array.itemsize, 64),
-    )
-    element = Element(buffer, buffers[buffer].start + flat * array.itemsize, code)
+    element = Element(buffer, buffers[buffer].start + flat * array.itemsize, code_of(array.dtype))
     return tracer.link(element, len(tracer.trace.instructions), -1, None)

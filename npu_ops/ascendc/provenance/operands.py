@@ -1,7 +1,7 @@
 """Which elements of its sources a call used for one element of its result."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,26 +9,21 @@ from numpy.typing import NDArray
 from npu_ops.ascendc.machine.instructions import Copy, Fold, Route, Rule, Scalar, Span
 from npu_ops.ascendc.machine.lanes import lane_start
 from npu_ops.ascendc.machine.layout import BLOCK, UB_BYTES, Record
+from npu_ops.ascendc.machine.reductions import group_lanes, ordering_of, result_bytes
 from npu_ops.ascendc.machine.serving import INSTRUCTIONS
-from npu_ops.ascendc.machine.types import NAMES
-from npu_ops.ascendc.provenance.watching import (
-    Element,
-    Watched,
-    accesses_of,
-    byte_at,
-    ordinal_of,
-    width_of,
-)
+from npu_ops.ascendc.machine.types import BIT, shown_dtype, width_of
+from npu_ops.ascendc.provenance.watching import Element, Watched, byte_at, ordinal_of
 from npu_ops.ascendc.stepping import Mark
-from npu_ops.core.arrays import numpy_dtype
 from npu_ops.core.boxes import round_up
 from npu_ops.core.trace import Mode, Trace
 from npu_ops.core.words import count
 
-if TYPE_CHECKING:
-    pass
-
 SHOWN_SOURCES = 3  # of a call that has many
+_FOLDED = {
+    Fold.SUM: "It adds up {elements}.",
+    Fold.MAX: "It takes the largest of {elements}.",
+    Fold.MIN: "It takes the smallest of {elements}.",
+}
 
 
 class Sources(NamedTuple):
@@ -41,7 +36,7 @@ class Sources(NamedTuple):
 def sources_of(
     trace: Trace, seen: Watched, span: range, write: Record, element: Element
 ) -> Sources:
-    row, accesses = INSTRUCTIONS[seen.call["op"]], accesses_of(trace, span)
+    row, accesses = INSTRUCTIONS[seen.call["op"]], trace.accesses_of(span)
     reads = accesses[accesses["mode"] == Mode.READ]
     if row.family == "scalars":
         return Sources(scalar=not row.action & Scalar.RAW)
@@ -73,18 +68,15 @@ def _lanewise(seen: Watched, reads: NDArray[Any], element: Element) -> Sources:
     for repeats, lanes in _grid(seen):
         starts: Any = lane_start(target, repeats, lanes)
         hit = (starts <= element.address) & (element.address < starts + width_of(int(target.bits)))
-        if target.bits == 1 and element.type & 255 == 1:
+        if target.bits == 1 and element.type == BIT:
             hit &= lanes % 8 == element.bit
         if hit.any():
             at = np.argwhere(hit)[-1]
             repeat, lane = int(repeats[at[0], 0]), int(lanes[at[1]])
 
     def source(number: int) -> Element:
-        address, code = (
-            int(lane_start(seen.streams[number], repeat, lane)),
-            int(call["operands"][number]["type"]),
-        )
-        code = 0x201 if seen.streams[number].bits == 1 else code
+        address = int(lane_start(seen.streams[number], repeat, lane))
+        code = BIT if seen.streams[number].bits == 1 else int(call["operands"][number]["type"])
         read = next(each for each in reads if ordinal_of(each, address) is not None)
         return Element(int(read["buffer"]), address, code, lane % 8)
 
@@ -103,11 +95,8 @@ def _lanewise(seen: Watched, reads: NDArray[Any], element: Element) -> Sources:
 
 
 def _reduced(seen: Watched, reads: NDArray[Any], element: Element) -> Sources:
-    span, call, code = (
-        INSTRUCTIONS[seen.call["op"]].action,
-        seen.call,
-        int(seen.call["operands"][1]["type"]),
-    )
+    call, span = seen.call, INSTRUCTIONS[seen.call["op"]].action
+    code, fold = int(call["operands"][1]["type"]), Fold(call["args"][0] % len(Fold))
     starts, numbers = [], []
     for repeats, lanes in _grid(seen):
         starts.append(np.ravel(lane_start(seen.streams[1], repeats, lanes)))
@@ -115,20 +104,15 @@ def _reduced(seen: Watched, reads: NDArray[Any], element: Element) -> Sources:
     addresses, lane_numbers = np.concatenate(starts), np.concatenate(numbers)
     if span != Span.TENSOR:
         width, target = width_of(code), call["operands"][0]
-        lanes_each = {Span.PAIR: 2, Span.BLOCK: BLOCK // width}.get(Span(span), seen.lanes)
-        indexed = span == Span.REPEAT and call["args"][0] != Fold.SUM
-        size = (2 * width, 2 * width, width, 4)[call["args"][1] & 3] if indexed else width
+        size = result_bytes(ordering_of(span, fold, call["args"][1]), width)
+        each = group_lanes(span, width)
         repeat, lane = np.divmod(lane_numbers, seen.lanes)
-        results = (
-            target["address"]
-            + (repeat * target["repeat_stride"] * (seen.lanes // lanes_each) + lane // lanes_each)
-            * size
-        )
-        addresses = addresses[(results <= element.address) & (element.address < results + size)]
-    picked = _pick(seen, reads[0], addresses, code, int(call["args"][0]))
-    word = ("adds up", "takes the largest of", "takes the smallest of")[call["args"][0] % 3]
-    shown = f"; {len(picked)} of them follow" if 1 < len(picked) < len(addresses) else ""
-    return Sources(picked, f"It {word} {count(len(addresses), 'element')}{shown}.")
+        groups = repeat * target["repeat_stride"] * (seen.lanes // each) + lane // each
+        addresses = addresses[groups == (element.address - target["address"]) // size]
+    picked = _pick(seen, reads[0], addresses, code, fold)
+    remark = _FOLDED[fold].format(elements=count(len(addresses), "element"))
+    some = f" {len(picked)} of them follow." if 1 < len(picked) < len(addresses) else ""
+    return Sources(picked, remark + some)
 
 
 def _pick(
@@ -139,7 +123,7 @@ def _pick(
     if (marks == Mark.JUNK).any():
         chosen = [int(np.argmax(marks == Mark.JUNK))]
     elif fold != Fold.SUM:
-        values = data.view(numpy_dtype(NAMES[code])).astype(float)
+        values = data.view(shown_dtype(code)).astype(float)
         chosen = [int(values.argmax() if fold == Fold.MAX else values.argmin())]
     else:
         chosen = sorted({*range(min(SHOWN_SOURCES - 1, len(addresses))), len(addresses) - 1})

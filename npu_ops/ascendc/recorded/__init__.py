@@ -10,7 +10,6 @@ from npu_ops.ascendc.recorded.tiles import RecordedTiles
 from npu_ops.ascendc.recorded.windows import TraceWindows
 from npu_ops.core.decisions import Finding, Output
 from npu_ops.core.plan import Plan
-from npu_ops.core.tiling import Tiling
 from npu_ops.core.trace import Trace
 
 
@@ -21,24 +20,15 @@ def recorded_plan(
 
     Beyond one pass over the trace, each part is worked out when it is first asked for.
     """
+    launch = plan.tiling
+    assert launch is not None
     plan = replace(plan, outputs=plan.outputs or _stored_to(trace))
-    iterations = Iterations(trace, (plan.tiling and plan.tiling.block_dim) or 0)
+    iterations = Iterations(trace, launch.block_dim or 0)
     views = {each.name: RecordedTiles(iterations, each, plan.case.inputs) for each in plan.outputs}
     nothing = RecordedTiles(iterations, Output("", (0,), "uint8"), plan.case.inputs)
     tiles = views[plan.output.name] if views else nothing
     tensors = {**plan.case.inputs, **{output.name: output for output in plan.outputs}}
     windows = TraceWindows(iterations, tensors, auto_sync, findings)
-    launch = plan.tiling or Tiling(
-        template="kernel",
-        key=None,
-        block_dim=iterations.cores,
-        workspace=None,
-        fidelity="user",
-        data={},
-        derivations={},
-        tiles=tiles,
-        chip_cores=plan.case.soc.vector_cores,
-    )
     tiling = replace(
         launch,
         tiles=tiles,

@@ -32,7 +32,7 @@ class Iterations:
         self.core_starts = np.searchsorted(owners[self.order], np.arange(self.cores + 1))
         self.first_rows = np.zeros(len(owners) + 1, np.int64)  # of each instruction's accesses
         self.launches = np.array([*trace.launches[1:], len(owners)], np.int64)  # their ends
-        self.is_global = np.array([buffer.memory == "GM" for buffer in trace.buffers], bool)
+        self.is_global = trace.is_global
 
         self.first_tiles = np.zeros(self.cores + 1, np.int64)  # of each core
         self.tile_of = np.zeros(len(owners), np.int32)  # by instruction
