@@ -81,7 +81,7 @@ class _Timed:
 
     @cached_property
     def mine(self) -> Array:
-        return self.trace.instructions[self.rows]
+        return self.trace.instructions.take(self.rows)
 
     def works_on(self, pipe: Pipe) -> Array:
         return np.asarray(
@@ -213,7 +213,7 @@ def _barrier(run: _Timed) -> Iterator[Finding]:
 
 def _single_buffer(run: _Timed) -> Iterator[Finding]:
     buffers, mine = run.trace.buffers, run.mine
-    queued = mine[run.calls("EnQue") & (mine["role"] == Role.SET) & (mine["buffer"] >= 0)]
+    queued = mine.compress(run.calls("EnQue") & (mine["role"] == Role.SET) & (mine["buffer"] >= 0))
     rows, first, uses = np.unique(queued["buffer"], return_index=True, return_counts=True)
     doubled = {buffers[row].start - buffers[row].size for row in rows if buffers[row].slot == 1}
     single = (uses >= LOOP) & np.array(

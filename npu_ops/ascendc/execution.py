@@ -117,7 +117,7 @@ def execute(case: Case | Mapping[str, Any] | Plan[Any], /, **inputs: ArrayLike) 
     plan = replace(
         plan, findings=by_severity([*examined.findings, *first.findings, *plan.findings])
     )
-    printed = (launch.printed if launch else "") + "".join(first.machine.printed)
+    printed = (launch.printed if launch else "") + str(first.machine.printed)
     return Execution(
         plan, values, first.outputs, printed, examined.trace, first.files, first.status, rerun
     )

@@ -164,7 +164,7 @@ def tile(host: Host, call: HostCall) -> TilerResult | None:
     estimated = sorted({each.text for each in messages if each.topic == "estimated"})
     other = next((each.text for each in messages if each.topic == "registered_for"), "")
     settings = {"block_dim": block_dim, "key": key % 2**64, "workspace": workspace % 2**64}
-    printed = "".join(sandbox.printed)
+    printed = str(sandbox.printed)
     return TilerResult(settings, bool(need_atomic), data, layout, printed, other, estimated)
 
 

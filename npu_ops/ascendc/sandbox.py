@@ -19,6 +19,7 @@ import wasmtime
 
 from npu_ops.ascendc import libc, wasm
 from npu_ops.ascendc.diagnostics import undefined_error
+from npu_ops.ascendc.printout import Printout
 from npu_ops.ascendc.progress import announce, reporting
 from npu_ops.ascendc.project import ROOT
 from npu_ops.ascendc.toolchain import MAX_MEMORY_BYTES, STACK_BYTES
@@ -33,7 +34,6 @@ RUN_SECONDS = 300.0  # of CPU time for a whole run
 HOST_BYTES = 2**28  # stack, statics and heap
 MAX_STATIC_BYTES = 2**26
 PLACED_BYTES = 2**24  # at the end of the host's memory, for what Python passes in
-MAX_PRINTED = 2**20
 MAX_MESSAGES = 100_000
 
 CAUSES = {
@@ -113,10 +113,10 @@ class Sandbox:
         self.shared = wasm.Memory(host_bytes + device_bytes)
         self.memory = wasm.view(self.shared)
         self.messages: list[GuestMessage] = []
-        self.printed: list[str] = []
+        self.printed = Printout()
         self.cancelled = False
         self.seconds = 0.0
-        self._room_to_print, self._placed = MAX_PRINTED, host_bytes - PLACED_BYTES
+        self._placed = host_bytes - PLACED_BYTES
         self._functions: list[tuple[wasm.Import, Callable[..., Any]]] = []
 
     def link(self, offered: Mapping[str, Any] = {}) -> None:
@@ -184,11 +184,8 @@ class Sandbox:
         """There are no files but the two that print."""
         if file not in (1, 2) or self.string(action) != b"write":
             return -1
-        if self._room_to_print > 0:
-            text = self.read(address, min(size, self._room_to_print)).decode(errors="replace")
-            self._room_to_print -= size or 1
-            cut = f"\n[The output was cut after {byte_size(MAX_PRINTED)}.]\n"
-            self.printed.append(text if self._room_to_print > 0 else text + cut)
+        if (room := self.printed.room) > 0:
+            self.printed.write(self.read(address, min(size, room)).decode(errors="replace"))
         return size
 
     def _tell(self, topic: int, text: int, numbers: int, count: int) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import json
 import re
 import runpy
@@ -88,8 +90,11 @@ def kernel(
     The status is 0 if all is well, 1 for an error finding, a refusal or a mismatch, and 2 for
     source that we cannot compile or run.
     """
+    # numba's import makes so many lasting objects that collecting them took a quarter of the time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     from npu_ops import ascendc
-    from npu_ops.ascendc.execution import execute, finding_dict
+    from npu_ops.ascendc.execution import execute
     from npu_ops.ascendc.sources import read_source
 
     if example:
@@ -132,10 +137,7 @@ def kernel(
     if save:
         _save(done, Path(save))
     if as_json:
-        answer = {"ok": done.ok, "printed": done.printed, **done.host_plan.to_dict()}
-        for key, found in (("findings", done.findings), ("advice", done.advice)):
-            answer[key] = list(map(finding_dict, found))
-        click.echo(common.json_text(answer | {"verify": report and report.to_dict()}))
+        _show_json(done, report)
     else:
         _show(done, files, _Paths(path), report, seeded)
     passed = done.ok and (report.passed if report else True)
@@ -327,6 +329,15 @@ def _show(
     _say(f"{done.plan.summary}{data}\n{', '.join(tally)}.")
     if report:
         _say(f"\n{report!r}")
+
+
+def _show_json(done: Execution, report: Report | None) -> None:
+    from npu_ops.ascendc.execution import finding_dict
+
+    answer = {"ok": done.ok, "printed": done.printed, **done.host_plan.to_dict()}
+    for key, found in (("findings", done.findings), ("advice", done.advice)):
+        answer[key] = list(map(finding_dict, found))
+    click.echo(common.json_text(answer | {"verify": report and report.to_dict()}))
 
 
 def _show_search(found: Search, path: str, reference: str | None, as_json: bool) -> None:

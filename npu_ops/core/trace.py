@@ -86,7 +86,10 @@ class Buffer(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Trace:
-    """In the order of execution, so the rows of cores that wait for each other interleave."""
+    """In the order of execution, so the rows of cores that wait for each other interleave.
+
+    Select many rows with `take` or `compress`, which are several times as fast as indexing.
+    """
 
     instructions: NDArray[Any]
     accesses: NDArray[Any]

@@ -86,6 +86,15 @@ def test_a_tensor_that_is_input_and_output_has_one_size():
         npu_ops.plan(kernel("", outputs={"x": tensor(16), "y": tensor(8)}))
 
 
+def test_dumps_and_printf_share_one_limit():
+    body = """GlobalTensor<float> g; g.SetGlobalBuffer((__gm__ float*)x);
+    for (int i = 0; i < 5000; i++) printf(".");
+    for (int i = 0; i < 200; i++) DumpTensor(g, i, 1024);"""
+    printed = npu_ops.execute(kernel(body, inputs={"x": tensor(1024)})).printed
+    assert printed.startswith("." * 5000 + "DumpTensor: desc=0")
+    assert len(printed) < 2**20 + 100 and "cut after 1 MiB" in printed
+
+
 def test_a_pasted_kernel_needs_no_tiling_struct():
     body = "GET_TILING_DATA(t, tiling); " + STORE.format("t.base + SCALE * TILING_KEY_IS(7)")
     tiling = {"base": 0.25, "key": 7}

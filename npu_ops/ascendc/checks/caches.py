@@ -160,11 +160,12 @@ def clashes(trace: Trace, scalar_gm: bool) -> list[Clash]:
         accesses = trace.accesses_of(range(begin, end))
         written: NDArray[np.bool_] = np.zeros(len(ends), bool)
         written[accesses["buffer"][accesses["mode"] != Mode.READ]] = True
-        accesses = accesses[(trace.is_global & written)[accesses["buffer"]]]
-        by = rows[accesses["instruction"]]
+        accesses = accesses.compress((trace.is_global & written)[accesses["buffer"]])
+        by = rows.take(accesses["instruction"])
         cached = (by["pipe"] == S) & ~np.isin(by["operation"], _BYPASS)
         if cached.any():
             cores = int(rows["core"][begin:end].max()) + 1
-            keys = np.unique(accesses["start"][cached] // LINE * cores + by["core"][cached])
+            keys = np.sort(accesses["start"][cached] // LINE * cores + by["core"][cached])
+            keys = keys[np.diff(keys, prepend=-1) > 0]
             _replay(rows, begin, end, accesses, cached, ends, keys, cores, found)
     return [Clash(bool(stale), *rest) for stale, *rest in found.tolist() if rest[-1]]

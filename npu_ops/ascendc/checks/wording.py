@@ -83,15 +83,20 @@ def _say(
 ) -> Finding:
     """At the first of the `sites`, with `more` values than the sighting has."""
     values = {**_values(record, keys[0], seen, sites[0]), **more}
-    own = {"count": seen.count, "core": seen.core, "instruction": max(seen.instruction, 0)}
-    buffers = {"buffers": [values["buffer"]]} if seen.buffer >= 0 else {}
-    return record.finding(keys, values, *sites, **own | place | buffers)
+    own: dict[str, Any] = {
+        "count": seen.count,
+        "core": seen.core,
+        "instruction": max(seen.instruction, 0),
+    }
+    if seen.buffer >= 0:
+        own["buffers"] = [values["buffer"]]
+    return record.finding(keys, values, *sites, **own | place)
 
 
 def _nearest_store(record: RunRecord, buffer: int, offset: int) -> tuple[int, int, int]:
     """The site, core and instruction of the store nearest before a gap, or else after it."""
     accesses = record.trace.accesses
-    stores = accesses[(accesses["buffer"] == buffer) & (accesses["mode"] != Mode.READ)]
+    stores = accesses.compress((accesses["buffer"] == buffer) & (accesses["mode"] != Mode.READ))
     if not len(stores):
         return 0, 0, 0
     starts = stores["start"] - record.trace.buffers[buffer].start

@@ -176,9 +176,13 @@ def set_gm_tags(m: State, region: Record, offset: int, size: int, tag: int) -> N
 
 
 @inner
-def set_tags_in(m: State, index: int, offset: int, size: int, tag: int) -> None:
-    """`set_gm_tags`, for Python."""
-    set_gm_tags(m, m.regions[index], offset, size, tag)
+def put_tags(m: State, index: int, offset: int, size: int, tags: int) -> None:
+    """For Python. `tags` is the address of one for each byte, or 0 to make all clean."""
+    if not tags:
+        set_gm_tags(m, m.regions[index], offset, size, 0)
+        return
+    for at in range(size):
+        set_gm_tags(m, m.regions[index], offset + at, 1, u16(tags)[at] + 0)
 
 
 @inner

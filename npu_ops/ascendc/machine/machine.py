@@ -45,6 +45,7 @@ from npu_ops.ascendc.machine.native import c_function, exported
 from npu_ops.ascendc.machine.probing import NEVER, Probe
 from npu_ops.ascendc.machine.serving import INSTRUCTIONS, SERVERS, Call, NoWork, Stopped
 from npu_ops.ascendc.machine.types import BrokenRecord
+from npu_ops.ascendc.printout import Printout
 from npu_ops.core.case import Tensor
 from npu_ops.core.chips import Chip
 from npu_ops.core.dtypes import element_bytes
@@ -102,7 +103,7 @@ class Machine:
         self.memory, self.ub_address = memory, ub_address
         self.chip, self.auto_sync = chip, auto_sync
         self.ub = memory[ub_address : ub_address + UB_SPAN]
-        self.printed: list[str] = []
+        self.printed = Printout()
         self.regions: list[Region] = []
         self.buffers: dict[Buffer, int] = {}
         self.launches: list[int] = []
@@ -251,14 +252,18 @@ class Machine:
         spans = enumerate(self.regions)
         return next((i for i, r in spans if r.address <= address < r.address + r.size), None)
 
-    def set_gm_tags(self, address: int, size: int, tag: int) -> None:
-        if (index := self.region_around(address)) is not None:
+    def set_gm_tags(self, address: int, size: int, tags: NDArray[np.uint16] | None = None) -> None:
+        """With no tags, the bytes become clean."""
+        if (index := self.region_around(address)) is None:
+            return
+        offset, step = address - self.regions[index].address, size if tags is None else _ROOM
+        for at in range(0, size, max(step, 1)):
             self._make_room()
-            offset = address - self.regions[index].address
-            self.native(gm.set_tags_in, index, offset, size, tag)
+            given = 0 if tags is None else _address(tags[at:])
+            self.native(gm.put_tags, index, offset + at, min(step, size - at), given)
 
     def host_wrote(self, address: int, size: int) -> None:
-        self.set_gm_tags(address, size, 0)
+        self.set_gm_tags(address, size)
 
     def host_read(self, address: int, size: int) -> None:
         """These bytes are a result, so any tag on them is a fault."""

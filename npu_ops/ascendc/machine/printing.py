@@ -10,7 +10,6 @@ from npu_ops.ascendc.machine.serving import (
 from npu_ops.ascendc.machine.types import dtype_of
 
 _MOST_BYTES = 30 * 1024  # the device prints nothing for a larger call
-_MOST_DUMPS = 4096
 
 
 @served("DumpTensor")
@@ -24,7 +23,7 @@ def _dump(call: Call) -> None:
     size = count * dtype.itemsize
     if not (0 <= size <= _MOST_BYTES and 0 <= address <= len(space) - size):
         return
-    if len(machine.printed) >= _MOST_DUMPS:
+    if machine.printed.room <= 0:
         return
     numbers, shape = space[address : address + size].view(dtype).tolist(), extents[:rank]
     words = [str(number) if dtype.kind in "iu" else f"{number:.6f}" for number in numbers]
@@ -35,7 +34,7 @@ def _dump(call: Call) -> None:
                 f"[{', '.join(words[at : at + extent])}]" for at in range(0, len(words), extent)
             ]
     body = (",\n" if rank > 1 else ", ").join(words)
-    machine.printed.append(
+    machine.printed.write(
         f"DumpTensor: desc={tag}, addr={address:x}, data_type={dtype.name}, "
         f"position={'GM' if in_gm else 'UB'}, dump_size={count}\n[{body}]\n"
     )

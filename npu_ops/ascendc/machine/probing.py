@@ -1,7 +1,6 @@
 """Looking into a run between its records, and changing its tags."""
 
 from collections.abc import Callable
-from itertools import pairwise
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
@@ -43,10 +42,8 @@ def tags_at(machine: "Machine", in_gm: bool, start: int, size: int) -> NDArray[n
 
 
 def put_tags(machine: "Machine", in_gm: bool, start: int, tags: NDArray[np.uint16]) -> None:
-    if not in_gm:
-        machine.state["tags"][start : start + len(tags)] = tags
-        machine.core_state["ub_filled"] = max(machine.core_state["ub_filled"], start + len(tags))
+    if in_gm:
+        machine.set_gm_tags(start, len(tags), np.ascontiguousarray(tags, np.uint16))
         return
-    edges = [0, *(np.flatnonzero(np.diff(tags)) + 1).tolist(), len(tags)]
-    for first, stop in pairwise(edges):
-        machine.set_gm_tags(start + first, stop - first, int(tags[first]))
+    machine.state["tags"][start : start + len(tags)] = tags
+    machine.core_state["ub_filled"] = max(machine.core_state["ub_filled"], start + len(tags))

@@ -178,5 +178,5 @@ def _fill_global(call: Call) -> None:
     if not machine.native(gm.reach, index, Mode.WRITE, address, size, 0, 1):
         raise Stopped
     machine.memory[address : address + size].view(dtype)[:] = call.scalar(dtype)
-    machine.set_gm_tags(address, size, 0)
+    machine.set_gm_tags(address, size)
     call.emit(Role.BARRIER, MTE3)

@@ -32,7 +32,6 @@ class Iterations:
         self.core_starts = np.searchsorted(owners[self.order], np.arange(self.cores + 1))
         self.first_rows = np.zeros(len(owners) + 1, np.int64)  # of each instruction's accesses
         self.launches = np.array([*trace.launches[1:], len(owners)], np.int64)  # their ends
-        self.is_global = trace.is_global
 
         self.first_tiles = np.zeros(self.cores + 1, np.int64)  # of each core
         self.tile_of = np.zeros(len(owners), np.int32)  # by instruction
@@ -42,7 +41,7 @@ class Iterations:
         _cut(
             trace.instructions,
             trace.accesses,
-            (self.order, self.core_starts, self.first_rows, self.launches, self.is_global),
+            (self.order, self.core_starts, self.first_rows, self.launches, trace.is_global),
             stamps,
             (self.first_tiles, self.tile_of, starts),
         )
@@ -69,7 +68,7 @@ class Iterations:
 
     def accesses(self, instructions: Array) -> Array:
         first, stop = self.first_rows[instructions], self.first_rows[instructions + 1]
-        return self.trace.accesses[np.repeat(first, stop - first) + ramps(stop - first)]
+        return self.trace.accesses.take(np.repeat(first, stop - first) + ramps(stop - first))
 
     @cached_property
     def partners(self) -> Array:

@@ -28,7 +28,7 @@ class Runs(NamedTuple):
 def element_runs(trace: Trace, accesses: Array, name: str, tensor: Tensor | Output) -> Runs:
     """Of those accesses that go to this tensor. An element counts if any of its bytes does."""
     ours = np.array([b.memory == "GM" and b.name == name for b in trace.buffers], bool)
-    accesses = accesses[ours[accesses["buffer"]] & (accesses["size"] > 0)]
+    accesses = accesses.compress(ours[accesses["buffer"]] & (accesses["size"] > 0))
     bases = np.array([buffer.start for buffer in trace.buffers], np.int64)
     starts, sizes = accesses["start"] - bases[accesses["buffer"]], accesses["size"].astype(np.int64)
     counts, strides, instructions = accesses["count"], accesses["stride"], accesses["instruction"]

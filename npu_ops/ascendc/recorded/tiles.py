@@ -70,7 +70,7 @@ class RecordedTiles:
     def _element_runs(self, *modes: Mode) -> Runs:
         trace = self.iterations.trace
         wanted = np.isin(np.arange(len(Mode)), modes)[trace.accesses["mode"]]
-        stores = trace.accesses[wanted & self.iterations.is_global[trace.accesses["buffer"]]]
+        stores = trace.accesses.compress(wanted & trace.is_global[trace.accesses["buffer"]])
         return element_runs(trace, stores, self.output.name, self.output)
 
     @cached_property
@@ -131,7 +131,7 @@ class _Staged(Mapping[str, Region]):
         iterations = self.tiles.iterations
         mine = iterations.instructions(self.core, self.iteration, self.iteration + 1)
         accesses = iterations.accesses(mine)
-        loads = accesses[accesses["mode"] == Mode.READ]
+        loads = accesses.compress(accesses["mode"] == Mode.READ)
         return {
             name: region_of(tensor.shape, *element_runs(iterations.trace, loads, name, tensor)[:2])
             for name, tensor in self.tiles.inputs.items()

@@ -83,7 +83,7 @@ class TraceWindows:
         ours = trace.instructions["core"][accesses["instruction"]] == core
         rows = np.concatenate([trace.instructions["buffer"][mine], accesses["buffer"][ours]])
         rows = np.flatnonzero(np.bincount(rows + 1)[1:])
-        return list(rows[~self.iterations.is_global[rows]].tolist())
+        return list(rows[~trace.is_global[rows]].tolist())
 
     def _find_events(self, core: int, iteration: int) -> list[Event]:
         mine = self.iterations.instructions(core, iteration, iteration + 1)

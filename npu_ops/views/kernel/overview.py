@@ -45,7 +45,7 @@ def _buffers(scene: Scene[Any], core: int, iteration: int) -> None:
 
 
 def _set_up_at(scene: Scene[Any], name: str) -> Site | None:
-    if not (done := scene.holder.run.done):
+    if not (done := scene.holder.run.done) or not done.trace:
         return None
     sites = [each.site for each in done.trace.buffers if each.name == name and each.site > 0]
     return done.trace.sites[sites[0]] if sites else None
