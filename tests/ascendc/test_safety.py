@@ -10,7 +10,7 @@ import pytest
 
 import npu_ops
 from npu_ops import CaseError
-from npu_ops.ascendc import SourceError, cache, programs, project, sandbox, toolchain
+from npu_ops.ascendc import SourceError, cache, printout, programs, project, sandbox, toolchain
 from tests.ascendc.projects import TOP_LINE, kernel, operator, program, tensor
 
 SECRET = "hunter2_is_private"
@@ -88,7 +88,7 @@ def test_floods_of_output_are_cut(monkeypatch):
     body = """FILE* file = fopen("in.bin", "r") ? fopen("out.bin", "w") : stdout;
     for (;;) fprintf(file, "%4000d", 1);"""
     done = npu_ops.execute(program(body))
-    assert len(done.printed) < sandbox.MAX_PRINTED + 100
+    assert len(done.printed) < printout.MAX_PRINTED + 100
     assert (done.findings[0].id, done.findings[0].line) == ("crash", 7)
     with pytest.raises(CaseError, match="writes over 1 MiB"):
         npu_ops.execute(program(body), **{"in": b"1"})
