@@ -84,11 +84,12 @@ class Convolver:
         corner = np.array([*(starts[axis] for axis in plan.order), first], np.int64)
         values = code_values(dtype if source is InputFormat.CODE else "int8")
         options = choices(epilogue.out_dtype, *epilogue[-4:], dtype == "int8")
-        self._tables = (plan.job, plan.readings, plan.axes, plan.taps, corner, values, *options)
+        self._tables = (*plan.tables, corner, values, *options)
         self._launch: tuple[Any, ...] = (
             loops.convolver(sums),
             plan.items,
             plan.grain,
+            plan.scratch_bytes,
             *map(id, self._tables),
         )
 
@@ -149,5 +150,7 @@ def finish(sums: Array, epilogue: Epilogue, first_channel: int = 0, axis: int = 
         record, codes = choices(epilogue.out_dtype, *epilogue[-4:], sums.dtype.kind == "i")
         numbers = channel_numbers(epilogue, first_channel + len(y), *epilogue[1:6])
         ids, run = ChannelNumbers(*map(id, numbers)), np.array([0, 0, y[0].size], np.int64)
-        loops.finish(record, id(codes), ids, id(y), Batch(first_channel, len(y), 0), run, padded)
+        loops.finish(
+            id(record), id(codes), ids, id(y), Batch(first_channel, len(y), 0), run, padded
+        )
     return np.ascontiguousarray(np.moveaxis(y, 0, axis))

@@ -1,6 +1,7 @@
 """Vector code for the epilogue: bias, scale, ReLU, rounding and the store.
 
 Every operation rounds to float32 on its own, as on the device. Nothing here may be fused.
+A sum that underflowed to -0 counts as +0, which it also becomes if a border's zeros are added.
 """
 
 from collections.abc import Iterator
@@ -21,7 +22,6 @@ from npu_ops.cpu.simd import (
     vector,
 )
 from npu_ops.ops.conv.engine.formats import (
-    ENTRY_BYTES,
     SEGMENT,
     Batch,
     ChannelNumbers,
@@ -29,6 +29,7 @@ from npu_ops.ops.conv.engine.formats import (
     Sums,
     Target,
 )
+from npu_ops.ops.conv.engine.tables import entries
 
 _INFINITY = 0x7F800000
 _ELEMENTS = ChannelNumbers(I32, F32, F32, F32, I32, I32)
@@ -80,12 +81,11 @@ def _vectors(
     code: Code, runs: Value, count: Value, y_step: Value, plain: bool
 ) -> Iterator[tuple[Value, Value, Value | None]]:
     """Loop over each vector's first sum, its place in y, and its live lanes (None for all)."""
-    with code.loop(0, count * ENTRY_BYTES, ENTRY_BYTES) as entry:
-        first, place, length = ((runs + entry + 8 * i).load(I64) for i in range(3))
+    for first, place, length in entries(code, runs, count):
         if not plain:
             with code.loop(0, length, SEGMENT) as at:
                 yield first + at, place + at * y_step, (length - at).at_most(SEGMENT)
-            return
+            continue
         whole = length & -SEGMENT
         with code.loop(0, whole, SEGMENT) as at:
             yield first + at, place + at, None
@@ -119,7 +119,7 @@ def _finished(
     numbers: ChannelNumbers,
 ) -> Value:
     if target == Target.SUM:
-        return totals.to(F64)
+        return totals.to(F64) + 0
     choices = results.choices
     biased = _biased(code, choices, plain, totals, numbers)
     result = Variable(biased * numbers.scale + numbers.shift)
@@ -131,7 +131,7 @@ def _finished(
 def _biased(code: Code, choices: Any, plain: bool, totals: Value, numbers: ChannelNumbers) -> Value:
     """float32(sum + bias). An integer bias joins the sum inside the int32 accumulator."""
     if totals.element == F32:
-        return totals + numbers.bias
+        return totals + (numbers.bias + 0)
     seeded = totals + numbers.integer_bias
     if totals.element == I32 and plain:
         return seeded.to(F32)

@@ -80,10 +80,13 @@ class Spacing(NamedTuple):
     gap: int
 
 
+def every_word(sums: Sums) -> int:
+    """A segment's mask with the first part of each word."""
+    return sum(1 << sums.pack * word for word in range(SEGMENT))
+
+
 def input_spacings(sums: Sums) -> list[Spacing]:
-    adjacent = [Spacing(step, 1) for step in (1, 2, 4)]
-    apart = [Spacing(1, 0), Spacing(2, 0), Spacing(0, 1), Spacing(0, 0)]
-    return adjacent + (apart if sums.pack > 1 else [Spacing(0, 1)])
+    return [Spacing(step, gap) for gap in (1, 0)[: sums.pack] for step in (1, 2, 4, 0)]
 
 
 def weight_spacings(sums: Sums) -> list[Spacing]:
@@ -157,17 +160,40 @@ class Job(NamedTuple):
     span: int  # channels in one item
     spans: int
     lanes: int  # positions in a vector; 1 where lanes run along the depth
-    vectors: int  # this and the next four are the most entries that a table needs
-    runs: int
-    x_segments: int
-    weight_segments: int
-    masks: int
+    weight_segments: int  # of a slab
+    last_weight_segments: int
+    stage_bytes: int
     run_words: int  # this and the next three are pitches in the scratch memory
     plane_words: int
     packed_words: int
     channel_sums: int
     y_channel: int
     y_step: int
+
+
+class Call(NamedTuple):
+    """A kernel's arguments. All but `fill` are the `id` of an array."""
+
+    job: Any
+    readings: Any
+    axes: Any
+    offsets: Any
+    taps: Any
+    weight_segments: Any
+    box: Any  # its corner on each of the axes, and its first channel
+    values: Any
+    choices: Any
+    codes: Any
+    x: Any
+    weights: Any
+    fill: Any
+    y: Any
+    integer_bias: Any
+    bias: Any
+    scale: Any
+    shift: Any
+    offset: Any
+    lowest: Any
 
 
 class Tensors(NamedTuple):
@@ -179,6 +205,7 @@ class Tensors(NamedTuple):
     weight_reading: Any
     values: Any  # what each CODE stands for
     taps: Any  # for each step of a slab, the byte of the stage that the first output reads
+    weight_segments: Any  # (source, target, mask) for a slab of one channel, then for the last slab
     fill: Any  # the border's element
 
 
@@ -189,8 +216,6 @@ class Chunk(NamedTuple):
     segments: Any
     vectors: Any
     runs: Any
-    weight_segments: Any
-    last_weight_segments: Any
 
 
 class Batch(NamedTuple):
@@ -228,9 +253,8 @@ class Results(NamedTuple):
 class Scratch(NamedTuple):
     """One thread's working memory."""
 
-    x_segments: Any  # (source, target, mask) of each segment of a plane
-    weight_segments: Any
-    last_weight_segments: Any  # of the last slab
+    masks: Any  # of the segments of one row
+    segments: Any  # (source, target, mask) of each segment of a plane
     vectors: Any  # (start in a plane, first step, stop step) of each vector of positions
     runs: Any  # (first sum, place in y, length) of each run of outputs
     stage: Any

@@ -40,6 +40,19 @@ class Kernel:
     def zeros(self) -> Value:
         return self.code.constant(0, self.kind.element, self.kind.lanes)
 
+    def slab(self, first_plane: Value) -> "Slab":
+        job, table = self.job, self.tensors.weight_segments.array_data()
+        left = job.group_planes - first_plane
+        planes, is_last = left.at_most(job.slab), left <= job.slab
+        return Slab(
+            planes,
+            planes * job.plane_steps,
+            first_plane > 0,
+            first_plane * job.plane_weights,
+            table.where(is_last, table + job.weight_segments * ENTRY_BYTES),
+            job.weight_segments.where(is_last, job.last_weight_segments),
+        )
+
     def weight_readers(self) -> Iterator[Reader]:
         weights, values = self.tensors.weights.array_data(), self.tensors.values.array_data()
         reading, spacings = self.tensors.weight_reading, weight_spacings(self.kind)
@@ -111,7 +124,7 @@ def stage_planes(
         kernel.scratch,
     )
     x, values = tensors.x.array_data(), tensors.values.array_data()
-    table, ahead = (scratch.x_segments, kernel.chunk.segments), job.word_channels * job.x_channel
+    table, ahead = (scratch.segments, kernel.chunk.segments), job.word_channels * job.x_channel
     for reader in readers(code, kind, tensors.x_reading, x, values, input_spacings(kind)):
         with code.loop(0, groups) as group, code.loop(0, planes) as plane:
             channel = (first_plane + plane) * job.word_channels

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from npu_ops.core.boxes import cdiv, round_up
-from npu_ops.ops.conv.engine.formats import SEGMENT, Axis, Sums
+from npu_ops.ops.conv.engine.formats import SEGMENT, Axis, Spacing, Sums, every_word
 
 FEW_POSITIONS = 4
 
@@ -61,7 +61,9 @@ class Layer:
         self.word_channels, word_taps = (1, pack) if self.packs_taps else (pack, 1)
         self.planes = cdiv(self.inputs, self.word_channels)
         self.kernel = (*self.weight_kernel[:3], cdiv(width, word_taps))
-        self.steps = prod(self.kernel)
+        self.steps, taps = prod(self.kernel), prod(self.weight_kernel)
+        self.weights_are_words = width % pack == 0 if self.packs_taps else taps == 1
+        self.weight_spacing = Spacing(pack, 1) if self.packs_taps or taps == 1 else Spacing(1, taps)
         self.size, self.box = (by_axis(shape[2:], shape[0]) for shape in (x_shape, box_shape))
         self.stride, self.before = by_axis(window.stride), by_axis(window.before, 0, 0)
         self.dilation = by_axis((*window.dilation[:-1], window.dilation[-1] * word_taps))
@@ -71,21 +73,25 @@ class Layer:
             for shape, sizes in ((x_shape, self.size), (box_shape, self.box))
         )
 
-    def weight_axes(self, first_plane: int, planes: int) -> list[Axis]:
-        """The walk over some planes of one channel's weights, from the first one's start."""
+    def weight_segments(self, planes: int, inputs: int) -> NDArray[np.int64]:
+        """(source, target, mask) for one channel's weights in `planes` planes of `inputs`."""
         pack, taps, width = self.sums.pack, prod(self.weight_kernel), self.weight_kernel[3]
-        inputs, outer = self.inputs - first_plane * self.word_channels, Axis()
-        if width % pack == 0 if self.packs_taps else taps == 1:
-            along = Axis(inputs * taps, 1, length=planes * self.steps, step=pack, gap=1)
+        if self.weights_are_words:
+            rows, pitch = 1, inputs * taps
         elif self.packs_taps:
-            outer = Axis(inputs * taps // width, width, length=planes * taps // width)
-            along = Axis(width, 1, length=self.kernel[3], step=pack, gap=1)
+            rows, pitch = inputs * taps // width, width
         else:
-            outer, along = (
-                Axis(inputs, taps, length=planes, step=pack, gap=1),
-                Axis(taps, 1, length=taps),
-            )
-        return [Axis(), Axis(), outer, along]
+            rows, pitch = planes, pack * taps
+        length, (step, gap) = planes * self.steps // rows, self.weight_spacing
+        words, row = np.arange(0, length, SEGMENT), np.arange(rows)[:, None]
+        live = np.minimum(length - words, SEGMENT) * pack if gap > 1 else pitch - words * pack
+        masks = ~np.uint64(0) >> (64 - np.minimum(live, SEGMENT * pack)).astype(np.uint64)
+        table = np.empty((rows, len(words), 3), np.int64)
+        table[..., 0], table[..., 1] = row * pitch + words * step, row * length + words
+        table[..., 2] = masks.view(np.int64)
+        if gap > 1 and inputs % pack:
+            table[-1, :, 2] &= every_word(self.sums) * ((1 << inputs % pack) - 1)
+        return table.reshape(-1, 3)
 
 
 def has_few_positions(

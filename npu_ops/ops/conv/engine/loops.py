@@ -9,14 +9,13 @@ Arrays reach a kernel by their `id`, since numba takes a microsecond to unpack e
 
 from collections.abc import Callable
 from functools import cache
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from numba import carray, types
-from numba.extending import intrinsic, register_jitable
 
 from npu_ops.cpu.jit import compiled
-from npu_ops.cpu.simd import Code, Value, emitted, source_digest
+from npu_ops.cpu.simd import F32, I32, I64, Code, Value, Variable, emitted, source_digest
 from npu_ops.cpu.threads import fork_join
 from npu_ops.ops.conv.engine import formats, gather, multiply, products, tables, words
 from npu_ops.ops.conv.engine.finish import finish_channels
@@ -25,8 +24,8 @@ from npu_ops.ops.conv.engine.formats import (
     CHOICES,
     JOB,
     READING,
-    SEGMENT,
     Batch,
+    Call,
     ChannelNumbers,
     Chunk,
     Results,
@@ -36,33 +35,114 @@ from npu_ops.ops.conv.engine.formats import (
 )
 from npu_ops.ops.conv.engine.gather import Kernel, Sizes, Slab, pack_weights, stage_planes
 from npu_ops.ops.conv.engine.multiply import fill_columns, multiply_blocks, multiply_columns
-from npu_ops.ops.conv.engine.tables import list_outputs, list_segments, meets_border, start_of
+from npu_ops.ops.conv.engine.tables import SegmentLister, dot, list_outputs, meets_border, unraveled
 
 # Each kernel closes over this, so that an edit to the vector code retires its cached form.
 _DIGEST = source_digest(formats, tables, words, gather, products, multiply, finish_channels)
+_ELEMENTS = {"int64": I64, "int32": I32, "float32": F32}
+
+
+def _record(array_id: Value, dtype: Any, index: int = 0) -> Any:
+    """The fields of one record of an array."""
+    address = array_id.array_data() + index * dtype.itemsize
+    return SimpleNamespace(
+        **{
+            name: (address + at).load(_ELEMENTS[kind.name])
+            for name, (kind, at) in dtype.fields.items()
+        }
+    )
+
+
+def _numbers(array_id: Value, count: int) -> list[Value]:
+    return [(array_id.array_data() + 8 * at).load(I64) for at in range(count)]
 
 
 @emitted
-def _convolve_item(
-    code: Code,
-    sums: str,
-    job: Any,
-    tensors: Tensors,
-    scratch: Scratch,
-    results: Results,
-    chunk: Chunk,
-    first: Value,
-    stop: Value,
+def _convolve_items(
+    code: Code, sums: str, start: Value, end: Value, memory: Value, call: Call
 ) -> None:
+    kind, job, (*box, first_channel) = Sums[sums], _record(call.job, JOB), _numbers(call.box, 5)
+    memory = memory + memory.bytes_to_next(64)
+    scratch = Scratch(*(memory + at for at in _numbers(call.offsets, len(Scratch._fields))))
+    readings = (_record(call.readings, READING, at) for at in (0, 1))
+    tensors = Tensors(
+        call.x, call.weights, *readings, call.values, call.taps, call.weight_segments, call.fill
+    )
+    numbers = ChannelNumbers(*call[-len(ChannelNumbers._fields) :])
+    results = Results(
+        _record(call.choices, CHOICES),
+        call.codes,
+        numbers,
+        call.y,
+        job.y_channel,
+        job.y_step,
+        first_channel,
+        job.safe_bias,
+    )
+    if kind != Sums.INT32:  # spare lanes would be slow on subnormal numbers
+        with code.loop(0, job.stage_bytes, 64) as at:
+            (scratch.stage + at).store(code.constant(0, I32, 16))
+    chunks = _Chunks(code, kind, job, scratch, call.axes, box)
+    with code.loop(start, end) as item:
+        number, span = item // job.spans, item - item // job.spans * job.spans
+        with code.when(item.equals(start) | span.equals(0)):
+            chunks.move_to(number, item.equals(start))
+        first = first_channel + span * job.span
+        stop = (first + job.span).at_most(first_channel + job.channels)
+        _convolve_item(
+            Kernel(code, kind, job, tensors, scratch, chunks.current()), results, first, stop
+        )
+
+
+class _Chunks:
+    """Keeps the tables in the scratch memory up to date with the chunk."""
+
+    def __init__(
+        self, code: Code, kind: Sums, job: Any, scratch: Scratch, axes_id: Value, box: list[Value]
+    ) -> None:
+        self._context = code, kind, job, scratch, axes_id, box
+        self._origin, self._chunk = (
+            [Variable(code.constant(0)) for _ in range(4)] for _ in range(2)
+        )
+
+    def current(self) -> Chunk:
+        return Chunk(*(field.get() for field in self._chunk))
+
+    def move_to(self, number: Value, is_first: Value) -> None:
+        code, kind, job, scratch, axes_id, box = self._context
+        axes, (start, segments, vectors, runs) = (
+            [_record(axes_id, AXIS, at) for at in range(4)],
+            self._chunk,
+        )
+        indices = unraveled(number, [(axis.box + axis.chunk - 1) // axis.chunk for axis in axes])
+        corner = [index * axis.chunk for index, axis in zip(indices, axes, strict=True)]
+        origin, is_new = [first + at for first, at in zip(box, corner, strict=True)], is_first
+        for axis, earlier, at in zip(axes, self._origin, origin, strict=True):
+            at_border = meets_border(axis, earlier.get(), kind.pack) | meets_border(
+                axis, at, kind.pack
+            )
+            is_new |= at.differs(earlier.get()) & at_border
+            earlier.set(at)
+        with code.when(is_new):
+            lister = SegmentLister(code, kind, axes, scratch.masks)
+            segments.set(lister.list(origin, job.run_words, scratch.segments))
+        start.set(dot(origin, [axis.stride * axis.pitch for axis in axes]))
+        for field, count in zip(
+            (vectors, runs), list_outputs(code, axes, corner, origin, job, scratch), strict=True
+        ):
+            field.set(count)
+
+
+def _convolve_item(kernel: Kernel, results: Results, first: Value, stop: Value) -> None:
     """One chunk of positions, for the output channels from `first` to `stop`."""
-    kernel, outputs = Kernel(code, Sums[sums], job, tensors, scratch, chunk), job.group_outputs
+    code, job, scratch, outputs = kernel.code, kernel.job, kernel.scratch, kernel.job.group_outputs
     group_stop = (stop - 1) // outputs + 1
     with code.loop(first // outputs, group_stop, job.bundle) as group:
         groups = (group_stop - group).at_most(job.bundle)
         low, high = (group * outputs).at_least(first), ((group + groups) * outputs).at_most(stop)
         sizes = Sizes(code, kernel.kind), Sizes(code, kernel.kind)
         with code.loop(0, job.group_planes, job.slab) as plane:
-            slab, is_last = _slab(kernel, plane), plane + job.slab >= job.group_planes
+            slab = kernel.slab(plane)
             stage_planes(kernel, group, groups, plane, slab.planes, sizes[0])
             with code.when(job.lanes.equals(1)):
                 fill_columns(kernel, slab)
@@ -70,28 +150,10 @@ def _convolve_item(
                 kept = (channel - low).where(job.slab >= job.group_planes, 0)
                 batch = Batch(channel, (high - channel).at_most(job.batch), kept)
                 _multiply(kernel, slab, batch, (group + 1) * outputs, *sizes)
-                with code.when(is_last):
-                    runs, totals = (
-                        (scratch.runs, chunk.runs),
-                        (scratch.sums, scratch.excess, job.channel_sums),
-                    )
+                with code.when(plane + job.slab >= job.group_planes):
+                    runs = scratch.runs, kernel.chunk.runs
+                    totals = scratch.sums, scratch.excess, job.channel_sums
                     finish_channels(code, kernel.kind, results, *runs, batch, *totals)
-
-
-def _slab(kernel: Kernel, first_plane: Value) -> Slab:
-    job, scratch, chunk = kernel.job, kernel.scratch, kernel.chunk
-    planes, is_last = (
-        (job.group_planes - first_plane).at_most(job.slab),
-        first_plane + job.slab >= job.group_planes,
-    )
-    return Slab(
-        planes,
-        planes * job.plane_steps,
-        first_plane > 0,
-        first_plane * job.plane_weights,
-        scratch.weight_segments.where(is_last, scratch.last_weight_segments),
-        chunk.weight_segments.where(is_last, chunk.last_weight_segments),
-    )
 
 
 def _multiply(
@@ -106,125 +168,43 @@ def _multiply(
             multiply_blocks(kernel, slab, batch, group_stop, x, weights)
 
 
-@intrinsic
-def _data(_: Any, array_id: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, raws: Any) -> Any:
-        return Value(builder, raws[0]).array_data().raw
-
-    return types.voidptr(types.int64), generate
-
-
-@register_jitable
-def _aligned(size: int) -> Any:
-    spare = np.empty(size + 64, np.uint8)
-    return spare[-np.int64(spare.ctypes.data) & 63 :]
-
-
-@register_jitable
-def _scratch(job: Any, word_bytes: int, is_float: bool) -> Scratch:
-    """Vectors reach up to a segment past the end of each buffer."""
-    stage = _aligned((job.bundle * job.slab * job.plane_words + SEGMENT) * word_bytes)
-    for at in range(stage.size * is_float):  # spare lanes would be slow on subnormal numbers
-        stage[at] = 0
-    packed_rows = job.vectors if job.lanes == 1 else job.batch
-    return Scratch(
-        np.empty((job.x_segments, 3), np.int64),
-        np.empty((job.weight_segments, 3), np.int64),
-        np.empty((job.weight_segments, 3), np.int64),
-        np.empty((job.vectors, 3), np.int64),
-        np.empty((job.runs, 3), np.int64),
-        stage,
-        _aligned((packed_rows * job.packed_words + SEGMENT) * word_bytes),
-        _aligned((job.kept * job.channel_sums + SEGMENT) * word_bytes),
-        _aligned(4 * job.kept),
-    )
-
-
 @cache
 def convolver(kind: Sums) -> Callable[..., None]:
     """The kernel for one kind of sums, so that a first call compiles only what it needs."""
-    digest, sums, pack, word_bytes = _DIGEST, kind.name, np.int64(kind.pack), kind.word_bytes
-    is_float = kind != Sums.INT32
+    digest, sums = _DIGEST, kind.name
 
-    def convolve(
-        start: int, end: int, pieces: int,
-        job_id: int, readings_id: int, axes_id: int, taps: int, box_id: int,
-        values: int, choices_id: int, codes: int,
-        x: int, weights: int, fill: int, y: int,
-        integer_bias: int, bias: int, scale: int, shift: int, offset: int, lowest: int,
-    ) -> None:  # fmt: skip
-        """Items [start, end). The box's corner has its channel last."""
+    def convolve(start: int, end: int, pieces: int, scratch_bytes: int, *call: int) -> None:
+        """Items [start, end). `call` holds the fields of a `Call`."""
         digest  # noqa: B018
-        if fork_join(pieces):
-            return
-        job, choices = carray(_data(job_id), 1, JOB)[0], carray(_data(choices_id), 1, CHOICES)[0]
-        axes, box = carray(_data(axes_id), (3, 4), AXIS), carray(_data(box_id), 5, np.int64)
-        readings, scratch = (
-            carray(_data(readings_id), 2, READING),
-            _scratch(job, word_bytes, is_float),
-        )
-        tensors = Tensors(x, weights, readings[0], readings[1], values, taps, fill)
-        numbers = ChannelNumbers(integer_bias, bias, scale, shift, offset, lowest)
-        results = Results(
-            choices, codes, numbers, y, job.y_channel, job.y_step, box[4], job.safe_bias
-        )
-        masks, corner, origin = (
-            np.empty(job.masks, np.int64),
-            np.empty(4, np.int64),
-            np.empty(4, np.int64),
-        )
-        # No weight axis has a stride, so the origin does not count for these two.
-        slab_segments = list_segments(
-            axes[1], box, pack, job.run_words, masks, scratch.weight_segments
-        )
-        last_segments = list_segments(
-            axes[2], box, pack, job.run_words, masks, scratch.last_weight_segments
-        )
-        segments = vectors = runs = 0
-        for item in range(start, end):
-            if item == start or item % job.spans == 0:
-                rest, is_new = item // job.spans, item == start
-                for at in range(3, -1, -1):
-                    axis = axes[0, at]
-                    count = -(-axis.box // axis.chunk)
-                    rest, corner[at] = rest // count, rest % count * axis.chunk
-                    earlier, origin[at] = origin[at], box[at] + corner[at]
-                    if earlier != origin[at]:
-                        is_new |= meets_border(axis, earlier, pack) | meets_border(
-                            axis, origin[at], pack
-                        )
-                if is_new:
-                    segments = list_segments(
-                        axes[0], origin, pack, job.run_words, masks, scratch.x_segments
-                    )
-                vectors, runs = list_outputs(
-                    axes[0], corner, origin, job.lanes, scratch.vectors, scratch.runs
-                )
-            chunk = Chunk(
-                start_of(axes[0], origin), segments, vectors, runs, slab_segments, last_segments
-            )
-            first = box[4] + item % job.spans * job.span
-            stop = min(first + job.span, box[4] + job.channels)
-            _convolve_item(sums, job, tensors, scratch, results, chunk, first, stop)
+        if not fork_join(pieces):
+            _convolve_items(sums, start, end, np.empty(scratch_bytes, np.uint8), Call(*call))
 
     return compiled(convolve, sums)
 
 
 @emitted
-def _finish_all(code: Code, results: Results, batch: Batch, run: Value, sums: Value) -> None:
-    one = code.constant(1)
-    finish_channels(code, Sums.FLOAT64, results, run, one, batch, sums, sums, results.y_channel)
+def _finish_all(
+    code: Code,
+    choices: Value,
+    codes: Value,
+    numbers: ChannelNumbers,
+    y: Value,
+    batch: Batch,
+    run: Value,
+    sums: Value,
+) -> None:
+    one, length = code.constant(1), (run + 16).load(I64)
+    results = Results(_record(choices, CHOICES), codes, numbers, y, length, one, batch.first, one)
+    finish_channels(code, Sums.FLOAT64, results, run, one, batch, sums, sums, length)
 
 
 def _finisher(digest: str) -> Callable[..., None]:
     def finish(
-        choices: Any, codes: int, numbers: ChannelNumbers, y: int, batch: Batch, run: Any, sums: Any
+        choices: int, codes: int, numbers: ChannelNumbers, y: int, batch: Batch, run: Any, sums: Any
     ) -> None:
         """Channels of float64 sums, each one run."""
         digest  # noqa: B018
-        _finish_all(
-            Results(choices[0], codes, numbers, y, run[2], 1, batch.first, 0), batch, run, sums
-        )
+        _finish_all(choices, codes, numbers, y, batch, run, sums)
 
     return compiled(finish)
 

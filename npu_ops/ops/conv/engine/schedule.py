@@ -5,7 +5,8 @@ choice here changes a value.
 """
 
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
+from itertools import accumulate
 from math import prod
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -20,14 +21,15 @@ from npu_ops.cpu.threads import THREADS
 from npu_ops.ops.conv.engine.formats import (
     AXIS,
     BLOCKS,
+    ENTRY_BYTES,
     JOB,
     READING,
     SEGMENT,
     STORED,
-    Axis,
     InputFormat,
     Job,
     Reading,
+    Scratch,
     Spacing,
     Sums,
     input_spacings,
@@ -47,6 +49,7 @@ STAGE_BYTES = 256 << 10  # with the sums that are kept, this stays in a 1 MB L2 
 KEPT_BYTES = 512 << 10
 SLAB_STEPS = 1024
 CHUNK_POSITIONS = (8192, 4096, 2048, 1024, 512, 256)
+CHUNK_DEPTH = 8  # of the chunks that take parts of several planes, to share more of their halo
 LARGEST_STEP = 2**31  # keeps every index within 64 bits
 THREAD_CYCLES = 8_000  # what it costs to share a job
 _HEIGHT = BLOCKS[0][0]
@@ -54,13 +57,11 @@ _cycles = attrgetter("cycles")
 
 
 class Schedule(NamedTuple):
-    job: NDArray[Any]
-    readings: NDArray[Any]  # of x and of the weights
-    axes: NDArray[Any]  # four each for x, a slab of weights and the last slab
-    taps: NDArray[np.int64]
+    tables: tuple[NDArray[Any], ...]  # the first arguments of a `Call`
     order: list[int]  # of x's axes, among batch, depth, height and width
     items: int
     grain: int
+    scratch_bytes: int
 
 
 class _Cut(NamedTuple):
@@ -86,31 +87,29 @@ def schedule(
     """The jobs for any box of this shape."""
     layer = Layer(x_shape, weight_shape, window, box_shape, sums)
     cut = _best_cut(layer)
-    job = _job(layer, cut, size_bytes(STORED[source]))
     last = (layer.planes - 1) // cut.slab * cut.slab
-    axes = [
-        cut.plane.axes(),
-        layer.weight_axes(0, cut.slab),
-        layer.weight_axes(last, layer.planes - last),
-    ]
+    inputs = (
+        min(cut.slab * layer.word_channels, layer.inputs),
+        layer.inputs - last * layer.word_channels,
+    )
+    last_table = layer.weight_segments(layer.planes - last, inputs[1])
+    table = layer.weight_segments(cut.slab, inputs[0]) if last else last_table
+    job = _job(layer, cut, size_bytes(STORED[source]), len(table), len(last_table))
     x_gap = layer.gaps[3] or 1 if layer.packs_taps else job.x_channel
-    *_, outer, along = axes[1]
     readings = [
         _reading(source, input_spacings(sums), cut.plane.x_step, x_gap, prod(x_shape)),
-        _reading(
-            source, weight_spacings(sums), along.step, along.gap or outer.pitch, prod(weight_shape)
-        ),
+        _reading(source, weight_spacings(sums), *layer.weight_spacing, prod(weight_shape)),
     ]
-    taps = cut.plane.taps(cut.slab) * sums.word_bytes
-    grain = 1 if cut.threads > 1 else cut.items
+    *offsets, end = accumulate(
+        (round_up(size, 64) for size in _scratch_bytes(cut.plane, job)), initial=0
+    )
+    tables = (
+        *(np.array([job], JOB), np.array(readings, READING), np.array(cut.plane.axes(), AXIS)),
+        *(np.array(offsets, np.int64), cut.plane.taps(cut.slab) * sums.word_bytes),
+        np.concatenate([table, last_table]),
+    )
     return Schedule(
-        np.array([job], JOB),
-        np.array(readings, READING),
-        np.array(axes, AXIS),
-        taps,
-        cut.plane.order,
-        cut.items,
-        grain,
+        tables, cut.plane.order, cut.items, 1 if cut.threads > 1 else cut.items, end + 64
     )
 
 
@@ -137,13 +136,13 @@ def check_fit(
 
 
 def _best_cut(layer: Layer) -> _Cut:
-    """Choose what to unfold on a chunk of middling size, and then the chunk."""
+    """Trying every pair would take too long, so what to unfold and the chunk are chosen in turn."""
     chunks = list(dict.fromkeys(_chunks(layer)))
     levels = [0, *(4 - axis for axis in (3, 2, 1) if layer.kernel[axis] > 1)]
-    middling = chunks.pop(len(chunks) // 2)
-    best = min((_cut(Plane(layer, middling, level)) for level in levels), key=_cycles)
-    others = [_cut(Plane(layer, chunk, best.plane.unfolded)) for chunk in chunks]
-    return min([best, *others], key=_cycles)
+    cut = cache(lambda chunk, level: _cut(Plane(layer, chunk, level)))
+    best = min((cut(chunks[len(chunks) // 2], level) for level in levels), key=_cycles)
+    best = min((cut(chunk, best.plane.unfolded) for chunk in chunks), key=_cycles)
+    return min((cut(best.plane.chunk, level) for level in levels), key=_cycles)
 
 
 def _chunks(layer: Layer) -> Iterator[ByAxis]:
@@ -159,6 +158,9 @@ def _chunks(layer: Layer) -> Iterator[ByAxis]:
         ):
             chunk = _chunk(layer.box, prod(chunk) // 2)
         yield chunk
+        depth = cdiv(layer.box[1], cdiv(layer.box[1], CHUNK_DEPTH))
+        if layer.kernel[1] > 1 and chunk[1] < depth <= prod(chunk) // layer.box[3] // 2:
+            yield (1, depth, *_chunk((1, 1, *layer.box[2:]), prod(chunk) // depth)[2:])
 
 
 def _chunk(box: ByAxis, most: int) -> ByAxis:
@@ -216,7 +218,9 @@ def _costs(plane: Plane, slab: int) -> tuple[float, float, float]:
     return listing, staging, plane.vectors * vector + depth / 6 + 60 * slabs + 2 * runs
 
 
-def _job(layer: Layer, cut: _Cut, item_bytes: int) -> Job:
+def _job(
+    layer: Layer, cut: _Cut, item_bytes: int, weight_segments: int, last_weight_segments: int
+) -> Job:
     sums, plane, slab = layer.sums, cut.plane, cut.slab
     vectors = plane.vectors
     channel_sums, packed_words = (
@@ -228,14 +232,13 @@ def _job(layer: Layer, cut: _Cut, item_bytes: int) -> Job:
     bundle = BUNDLE_BYTES // (group_words * sums.word_bytes) if is_whole and layer.lanes > 1 else 1
     bundle = max(min(bundle, cdiv(cut.span, layer.outputs)), 1)
     batch = bundle * layer.outputs if bundle > 1 else min(_HEIGHT, layer.outputs)
-    *_, outer, along = layer.weight_axes(0, slab)
     terms = layer.inputs * prod(layer.weight_kernel)
     return Job(
         item_bytes=item_bytes,
         x_channel=prod(layer.size[1:]),
         word_channels=layer.word_channels,
         plane_weights=layer.word_channels * prod(layer.weight_kernel),
-        weights_are_words=outer == Axis(),
+        weights_are_words=layer.weights_are_words,
         terms=terms,
         safe_bias=max(2**31 - 1 - terms * 128**2, 0),
         group_inputs=layer.inputs,
@@ -250,17 +253,33 @@ def _job(layer: Layer, cut: _Cut, item_bytes: int) -> Job:
         span=cut.span,
         spans=cdiv(layer.channels, cut.span),
         lanes=layer.lanes,
-        vectors=vectors,
-        runs=prod(plane.chunk) // plane.chunk[plane.along],
-        x_segments=plane.row_segments(),
-        weight_segments=outer.length * cdiv(along.length, SEGMENT),
-        masks=cdiv(max(plane.lengths[plane.along], along.length), SEGMENT) + 4,
+        weight_segments=weight_segments,
+        last_weight_segments=last_weight_segments,
+        stage_bytes=bundle * slab * plane.bytes + SEGMENT * sums.word_bytes,
         run_words=plane.run_words,
         plane_words=plane.words,
         packed_words=packed_words,
         channel_sums=channel_sums,
         y_channel=prod(layer.box[1:]),
         y_step=layer.y_pitches[plane.along] if plane.chunk[plane.along] > 1 else 1,
+    )
+
+
+def _scratch_bytes(plane: Plane, job: Job) -> Scratch:
+    """Vectors reach up to a segment past the end of each buffer."""
+    word_bytes, packed_rows = (
+        plane.layer.sums.word_bytes,
+        plane.vectors if job.lanes == 1 else job.batch,
+    )
+    return Scratch(
+        masks=8 * cdiv(plane.lengths[plane.along], SEGMENT),
+        segments=ENTRY_BYTES * plane.row_segments(),
+        vectors=ENTRY_BYTES * plane.vectors,
+        runs=ENTRY_BYTES * prod(plane.chunk) // plane.chunk[plane.along],
+        stage=job.stage_bytes,
+        packed=(packed_rows * job.packed_words + SEGMENT) * word_bytes,
+        sums=(job.kept * job.channel_sums + SEGMENT) * word_bytes,
+        excess=4 * job.kept,
     )
 
 

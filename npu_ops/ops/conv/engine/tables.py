@@ -1,150 +1,214 @@
-"""The tables that hold a chunk's geometry, so that the vector code has none.
+"""Vector code that lists a chunk's geometry in tables, so that the loops over channels have none.
 
-They are listed once for a chunk and serve all its channels. Each walk has four axes, of which the
-last runs along the lanes.
+Each function takes the four `Axis` records of x, of which the last runs along the lanes, and a
+chunk's first output on each.
 """
 
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from numba.extending import register_jitable
+from npu_ops.cpu.simd import I64, Code, Value, Variable
+from npu_ops.ops.conv.engine.formats import ENTRY_BYTES, SEGMENT, Sums, every_word
 
-from npu_ops.ops.conv.engine.formats import SEGMENT
-
-
-@register_jitable
-def start_of(axes: Any, origin: Any) -> int:
-    """The element that a chunk's sources count from."""
-    start = 0
-    for at in range(4):
-        start += origin[at] * axes[at].stride * axes[at].pitch
-    return start
+Indices = Sequence[Value]
 
 
-@register_jitable
-def meets_border(axis: Any, origin: int, pack: int) -> bool:
-    """On an axis where two chunks both do not, they have the same segments."""
+def entry_at(address: Value) -> list[Value]:
+    return [(address + at).load(I64) for at in range(0, ENTRY_BYTES, 8)]
+
+
+def entries(code: Code, table: Value, count: Value) -> Iterator[list[Value]]:
+    """Loop over the three numbers of each entry."""
+    with code.loop(0, count * ENTRY_BYTES, ENTRY_BYTES) as at:
+        yield entry_at(table + at)
+
+
+class _Table:
+    """A table that is being filled."""
+
+    def __init__(self, code: Code, address: Value) -> None:
+        self._address, self.count = address, Variable(code.constant(0))
+
+    def append(self, *numbers: Value) -> None:
+        self.count.set(self.count.get() + 1)
+        for column, number in enumerate(numbers):
+            self.last(column).store(number)
+
+    def last(self, column: int) -> Value:
+        address: Value = self._address + (self.count.get() - 1) * ENTRY_BYTES + 8 * column
+        return address
+
+
+def dot(indices: Indices, pitches: Sequence[Any]) -> Value:
+    first, *others = (index * pitch for index, pitch in zip(indices, pitches, strict=True))
+    total: Value = sum(others, first)
+    return total
+
+
+def unraveled(number: Value, sizes: Indices) -> list[Value]:
+    indices: list[Value] = []
+    for size in reversed(sizes):
+        indices.insert(0, number - number // size * size)
+        number = number // size
+    return indices
+
+
+def _rows(code: Code, extents: Indices) -> Iterator[Indices]:
+    with (
+        code.loop(0, extents[0]) as i,
+        code.loop(0, extents[1]) as j,
+        code.loop(0, extents[2]) as k,
+    ):
+        yield i, j, k
+
+
+def meets_border(axis: Any, origin: Value, pack: int) -> Value:
+    """Chunks that differ only on axes where neither does have the same segments."""
     first = origin * axis.stride - axis.before
-    reach = (axis.runs - 1) * axis.dilation + (axis.length - 1) * axis.step + (pack - 1) * axis.gap
-    return bool(first < 0 or first + reach >= axis.size)
+    reach = (axis.runs - 1) * axis.dilation + (axis.length - 1) * axis.step + axis.gap * (pack - 1)
+    meets: Value = (first < 0) | (first + reach >= axis.size)
+    return meets
 
 
-@register_jitable
-def list_segments(
-    axes: Any, origin: Any, pack: int, run_words: int, masks: Any, segments: Any
-) -> int:
-    """List (source, target, mask) of the vectors that make up a plane, by rising target.
+@dataclass(frozen=True)
+class SegmentLister:
+    """Lists (source, target, mask) of the segments that make up a plane, by rising target.
 
-    The mask has a bit for each element that lies inside the tensor. A vector is stored whole, and
-    the next overwrites what it spills. Rows share a vector where they follow on in the tensor.
+    A source counts from the element under the chunk's first output. The mask has a bit for each
+    element that lies inside x. A segment is stored whole, and the next overwrites what it spills.
     """
-    a, b, c, along = axes[0], axes[1], axes[2], axes[3]
-    step, count, starts = along.step * along.pitch, 0, masks[-4:]
-    base = start_of(axes, origin)
-    for run in range(a.runs * b.runs * c.runs * along.runs):
-        rest = run
-        for at in range(3, -1, -1):
-            axis = axes[at]
-            starts[at] = origin[at] * axis.stride - axis.before + rest % axis.runs * axis.dilation
-            rest //= axis.runs
-        _list_masks(along, starts[3], pack, masks)
-        target, last_source, last_target = run * run_words, 0, -SEGMENT
-        for i in range(starts[0], starts[0] + a.length * a.step, a.step):
-            for j in range(starts[1], starts[1] + b.length * b.step, b.step):
-                outer = _inside(a, i, pack) & _inside(b, j, pack)
-                for k in range(starts[2], starts[2] + c.length * c.step, c.step):
-                    row = outer & _inside(c, k, pack)
-                    start = i * a.pitch + j * b.pitch + k * c.pitch + starts[3] * along.pitch - base
-                    for first in range(0, along.length, SEGMENT):
-                        live, source = min(SEGMENT, along.length - first), start + first * step
-                        mask, used, shared = masks[first >> 4] & row, target - last_target, 0
-                        if used < SEGMENT and source == last_source + used * step:
-                            segments[count - 1, 2] |= mask << used * pack
-                            shared = SEGMENT - used
-                        if shared < live:
-                            last_source, last_target = source + shared * step, target + shared
-                            segments[count, 0], segments[count, 1] = last_source, last_target
-                            segments[count, 2] = np.uint64(mask) >> np.uint64(shared * pack)
-                            count += 1
-                        target += live
-    return count
+
+    code: Code
+    kind: Sums
+    axes: Sequence[Any]
+    masks: Value  # room for those of one row
+
+    def list(self, origin: Indices, run_words: Value, address: Value) -> Value:
+        """Returns their number."""
+        code, axes, table = self.code, self.axes, _Table(self.code, address)
+        a, b, c, along = axes
+        with code.loop(0, a.runs * b.runs * c.runs * along.runs) as number:
+            runs = unraveled(number, [axis.runs for axis in axes])
+            offsets = [
+                run * axis.dilation - axis.before for run, axis in zip(runs, axes, strict=True)
+            ]
+            starts = [
+                at * axis.stride + offset
+                for at, axis, offset in zip(origin, axes, offsets, strict=True)
+            ]
+            self._list_masks(starts[3])
+            first, target = (
+                dot(offsets, [axis.pitch for axis in axes]),
+                Variable(number * run_words),
+            )
+            last = Variable(target.get() - SEGMENT), Variable(first)
+            for row in _rows(code, [a.length, b.length, c.length]):
+                parts = code.constant(-1)
+                for axis, start, index in zip(axes, starts, row, strict=False):
+                    parts &= self._inside(axis, start + index * axis.step)
+                source = first + dot(row, [axis.step * axis.pitch for axis in (a, b, c)])
+                self._add_row(table, target.get(), source, parts * every_word(self.kind), *last)
+                target.set(target.get() + along.length)
+        return table.count.get()
+
+    def _add_row(
+        self,
+        table: _Table,
+        row_target: Value,
+        row_source: Value,
+        row_mask: Value,
+        last_target: Variable,
+        last_source: Variable,
+    ) -> None:
+        """A row shares the last segment if it follows on from it in x."""
+        code, along, pack = self.code, self.axes[3], self.kind.pack
+        step = along.step * along.pitch
+        with code.loop(0, along.length, SEGMENT) as word:
+            target, source = row_target + word, row_source + word * step
+            mask = (self.masks + word // SEGMENT * 8).load(I64) & row_mask
+            used, shared = target - last_target.get(), Variable(code.constant(0))
+            with code.when((used < SEGMENT) & source.equals(last_source.get() + used * step)):
+                table.last(2).store(table.last(2).load(I64) | mask << used * pack)
+                table.last(0).store(last_source.get().where(table.last(2).load(I64).equals(0), 0))
+                shared.set(used.like(SEGMENT) - used)
+            with code.when(shared.get() < along.length - word):
+                last_target.set(target + shared.get())
+                last_source.set(source + shared.get() * step)
+                rest = mask >> shared.get() * pack
+                # A segment of border alone reads what is in the cache anyway.
+                table.append(last_source.get().where(rest.equals(0), 0), last_target.get(), rest)
+
+    def _inside(self, axis: Any, index: Value) -> Value:
+        """A bit for each part of the word at `index` that lies inside x."""
+        bits = self.code.constant(0)
+        for part in range(self.kind.pack):
+            at = index + axis.gap * part
+            bits = bits.where((at >= 0) & (at < axis.size), bits | 1 << part)
+        return bits
+
+    def _list_masks(self, start: Value) -> None:
+        code, along, pack = self.code, self.axes[3], self.kind.pack
+        with code.loop(0, along.length, SEGMENT) as word:
+            live, index = (along.length - word).at_most(SEGMENT), start + word * along.step
+            last = index + (live - 1) * along.step + along.gap * (pack - 1)
+            mask = Variable((live.like(2) << live * pack - 1) - 1)
+            with code.when((index < 0) | (last >= along.size)):
+                mask.set(code.constant(0))
+                with code.loop(0, live) as lane:
+                    mask.set(
+                        mask.get() | self._inside(along, index + lane * along.step) << lane * pack
+                    )
+            (self.masks + word // SEGMENT * 8).store(mask.get())
 
 
-@register_jitable
-def _inside(axis: Any, index: int, pack: int) -> int:
-    """A mask for a vector whose every word starts at `index` on this axis."""
-    if index >= 0 and index + (pack - 1) * axis.gap < axis.size:
-        return -1
-    parts = 0
-    for part in range(pack if axis.gap else 0):
-        parts |= (0 <= index + part * axis.gap < axis.size) << part
-    return parts * (0x1111111111111111 if pack == 4 else 0x55555555)
-
-
-@register_jitable
-def _list_masks(axis: Any, start: int, pack: int, masks: Any) -> None:
-    """The mask of each vector of one row."""
-    for first in range(0, axis.length, SEGMENT):
-        live, index = min(SEGMENT, axis.length - first), start + first * axis.step
-        mask = _inside(axis, index, pack) & _inside(axis, index + (live - 1) * axis.step, pack)
-        if mask == -1:
-            mask = (2 << (live * pack - 1)) - 1
-        else:
-            mask = 0
-            for lane in range(live):
-                mask |= (
-                    _inside(axis, index + lane * axis.step, pack) & (1 << pack) - 1 << lane * pack
-                )
-        masks[first >> 4] = mask
-
-
-@register_jitable
 def list_outputs(
-    axes: Any, corner: Any, origin: Any, lanes: int, vectors: Any, runs: Any
-) -> tuple[int, int]:
+    code: Code, axes: Sequence[Any], corner: Indices, origin: Indices, job: Any, scratch: Any
+) -> tuple[Value, Value]:
     """Cover a chunk's positions with vectors, and list where their sums go. Returns both counts.
 
     A vector runs on into the next row of the plane if it reaches that far. Before its first step
-    and from its stop on, all its positions read the border.
+    and from its stop on, all its positions read the border. `corner` counts from the box's.
     """
-    a, b, c, along = axes[0], axes[1], axes[2], axes[3]
-    width, vector_count, run_count = min(along.chunk, along.box - corner[3]), 0, 0
-    covered, next_sum, next_place, step = 0, -1, -1, along.y_pitch if along.chunk > 1 else 1
-    for i in range(min(a.chunk, a.box - corner[0])):
-        a_first, a_last = _steps_inside(a, origin[0] + i)
-        for j in range(min(b.chunk, b.box - corner[1])):
-            b_first, b_last = _steps_inside(b, origin[1] + j)
-            for k in range(min(c.chunk, c.box - corner[2])):
-                c_first, c_last = _steps_inside(c, origin[2] + k)
-                first = a_first + b_first + c_first
-                stop = a_last + b_last + c_last + (along.taps - 1) * along.tap_steps + 1
-                start = ((i * b.length + j) * c.length + k) * along.length
-                if covered > start:
-                    shared = vector_count - 1
-                    vectors[shared, 1] = min(vectors[shared, 1], first)
-                    vectors[shared, 2] = max(vectors[shared, 2], stop)
-                covered = max(covered, start)
-                first_sum = vector_count * lanes - (covered - start)
-                while covered < start + width:
-                    vectors[vector_count, 0] = covered
-                    vectors[vector_count, 1], vectors[vector_count, 2] = first, stop
-                    vector_count, covered = vector_count + 1, covered + lanes
-                place = (corner[0] + i) * a.y_pitch + (corner[1] + j) * b.y_pitch
-                place += (corner[2] + k) * c.y_pitch + corner[3] * along.y_pitch
-                if first_sum != next_sum or place != next_place:
-                    runs[run_count, 0], runs[run_count, 1], runs[run_count, 2] = first_sum, place, 0
-                    run_count += 1
-                runs[run_count - 1, 2] += width
-                next_sum, next_place = first_sum + width, place + width * step
-    return vector_count, run_count
+    vectors, runs = _Table(code, scratch.vectors), _Table(code, scratch.runs)
+    *extents, width = (
+        (axis.box - at).at_most(axis.chunk) for axis, at in zip(axes, corner, strict=True)
+    )
+    covered, next_sum, next_place = (Variable(code.constant(n)) for n in (0, -1, -1))
+    first_place, (_, b, c, along) = dot(corner, [axis.y_pitch for axis in axes]), axes
+    for row in _rows(code, extents):
+        first, stop = _steps_inside(
+            code, axes, [at + i for at, i in zip(origin, row, strict=False)]
+        )
+        start = ((row[0] * b.length + row[1]) * c.length + row[2]) * along.length
+        with code.when(covered.get() > start):
+            vectors.last(1).store(vectors.last(1).load(I64).at_most(first))
+            vectors.last(2).store(vectors.last(2).load(I64).at_least(stop))
+        covered.set(covered.get().at_least(start))
+        first_sum = vectors.count.get() * job.lanes - (covered.get() - start)
+        with code.loop(covered.get(), start + width, job.lanes) as word:
+            vectors.append(word, first, stop)
+            covered.set(word + job.lanes)
+        place = first_place + dot(row, [axis.y_pitch for axis in axes[:3]])
+        with code.when(first_sum.differs(next_sum.get()) | place.differs(next_place.get())):
+            runs.append(first_sum, place, code.constant(0))
+        runs.last(2).store(runs.last(2).load(I64) + width)
+        next_sum.set(first_sum + width)
+        next_place.set(place + width * job.y_step)
+    return vectors.count.get(), runs.count.get()
 
 
-@register_jitable
-def _steps_inside(axis: Any, output: int) -> tuple[int, int]:
-    """The steps of the first and the last tap that this output may have inside the tensor."""
-    start, first, last = output * axis.stride - axis.before, 0, axis.taps - 1
-    while first < last and not axis.gap and start + first * axis.dilation < 0:
-        first += 1
-    while first < last and start + last * axis.dilation >= axis.size:
-        last -= 1
-    return first * axis.tap_steps, last * axis.tap_steps
+def _steps_inside(code: Code, axes: Sequence[Any], row: Indices) -> tuple[Value, Value]:
+    """The first and the stop of a plane's steps at which this row of outputs may read inside x."""
+    first, stop = code.constant(0), (axes[3].taps - 1) * axes[3].tap_steps + 1
+    for axis, output in zip(axes, row, strict=False):
+        start, last = output * axis.stride - axis.before, axis.taps - 1
+        skipped = Variable(code.constant(0)), Variable(code.constant(0))
+        with code.when((start < 0) | (start + last * axis.dilation >= axis.size)):
+            in_front = (start * -1 - axis.gap * 4).at_least(0) + axis.dilation - 1
+            behind = (start + last * axis.dilation + 1 - axis.size).at_least(0) + axis.dilation - 1
+            for taps, outside in zip(skipped, (in_front, behind), strict=True):
+                taps.set((outside // axis.dilation).at_most(last))
+        first += skipped[0].get() * axis.tap_steps
+        stop += (last - skipped[1].get()) * axis.tap_steps
+    return first, stop

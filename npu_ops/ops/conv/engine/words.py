@@ -1,4 +1,4 @@
-"""Vector code that reads a tensor as words, a segment at a time, as a table of `tables.py` says."""
+"""Vector code that reads a tensor as words, a segment at a time, as a table says."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,15 +19,17 @@ from npu_ops.cpu.simd import (
     vector,
 )
 from npu_ops.ops.conv.engine.formats import (
-    ENTRY_BYTES,
     HAS_BYTE_DOT,
     SEGMENT,
     STORED,
     InputFormat,
     Spacing,
     Sums,
+    every_word,
 )
+from npu_ops.ops.conv.engine.tables import entries
 
+_AHEAD_BYTES = 2048
 _SOURCES = {
     Sums.INT32: (InputFormat.INT8,),
     Sums.FLOAT32: (InputFormat.FLOAT32, InputFormat.FLOAT16, InputFormat.BFLOAT16),
@@ -71,16 +73,15 @@ class Reader:
         """
         code, pack, stored, safe = self.code, self.kind.pack, STORED[self.source], self.reading.safe
         parts, size = parts or code.constant(pack), size_bytes(stored)
-        present = ((parts.like(1) << parts) - 1) * sum(1 << pack * i for i in range(SEGMENT))
+        present = ((parts.like(1) << parts) - 1) * every_word(self.kind)
         gaps = [(parts - 1).at_most(part) * self.reading.gap for part in range(pack)]
         limit = (safe if self.spacing.gap else safe - gaps[-1]).at_least(0)
         border = code.constant(0, stored, SEGMENT * pack)
         border = border.like(fill) if fill and stored == I8 else border
-        with code.loop(0, count * ENTRY_BYTES, ENTRY_BYTES) as entry:
-            source, target, mask = ((table + entry + 8 * i).load(I64) for i in range(3))
+        for source, target, mask in entries(code, table, count):
             start, mask, read = first + source, mask & present, Variable(border)
             address, within = self.data + start * size, (start >= 0) & (start < limit)
-            for whole in code.either(within, likely=True) if any(self.spacing) else (False,):
+            for whole in code.either(within, likely=True):
                 read.set(self._whole(address, gaps) if whole else self._singly(address, mask))
             if ahead:
                 (address + ahead * size).prefetch()
@@ -93,17 +94,18 @@ class Reader:
         with self.code.loop(0, count * SEGMENT, SEGMENT) as word:
             address = self.data + (first + word * pack) * size_bytes(stored)
             words = self._decoded(address.load(vector(stored, SEGMENT * pack)))
+            (address + _AHEAD_BYTES).prefetch()
             yield word * self.kind.word_bytes, words
 
     def _whole(self, address: Value, gaps: list[Value]) -> Value:
         (step, gap), pack, stored = self.spacing, self.kind.pack, STORED[self.source]
         size = size_bytes(stored)
         if not step:
-            word = ir.IntType(8 * size * pack)
-            words = [
-                (address + self.reading.step * (lane * size)).load(word) for lane in range(SEGMENT)
-            ]
-            return self.code.vector_of(words).view(stored)
+            word = ir.IntType(8 * size * (pack if gap else 1))
+            lanes = [address + self.reading.step * (lane * size) for lane in range(SEGMENT)]
+            offsets = [0] if gap else [at * size for at in gaps]
+            pieces = [(lane + offset).load(word) for lane in lanes for offset in offsets]
+            return self.code.vector_of(pieces).view(stored)
         if gap:
             order = [lane * step + part * gap for lane in range(SEGMENT) for part in range(pack)]
             return address.load(vector(stored, 1 << max(order).bit_length())).shuffle(order)
