@@ -29,7 +29,6 @@ from npu_ops.ops.conv.engine.formats import (
 )
 from npu_ops.ops.conv.engine.tables import entries
 
-_AHEAD_BYTES = 2048
 _SOURCES = {
     Sums.INT32: (InputFormat.INT8,),
     Sums.FLOAT32: (InputFormat.FLOAT32, InputFormat.FLOAT16, InputFormat.BFLOAT16),
@@ -94,7 +93,6 @@ class Reader:
         with self.code.loop(0, count * SEGMENT, SEGMENT) as word:
             address = self.data + (first + word * pack) * size_bytes(stored)
             words = self._decoded(address.load(vector(stored, SEGMENT * pack)))
-            (address + _AHEAD_BYTES).prefetch()
             yield word * self.kind.word_bytes, words
 
     def _whole(self, address: Value, gaps: list[Value]) -> Value:
