@@ -36,9 +36,7 @@ def kernel_page(lead: str) -> None:
         opening.download(scene)
 
     family = FAMILIES["Kernel"]
-    scene, _ = _head(
-        family.page, family.title, lead, family.example, family.ui.views, family, tools
-    )
+    scene = _head(family.page, family.title, lead, family.example, family.ui.views, family, tools)
     session = current.session_of(scene)
     with st.container(key="bench"):
         bench.draw(scene, with_form=not session.presenting)
@@ -55,7 +53,7 @@ def _page(
     family: OperatorFamily | None,
 ) -> None:
     tools = partial(editor.tools, family=family)
-    scene, view = _head(page, title, lead, example, views, family, tools)
+    scene = _head(page, title, lead, example, views, family, tools)
     session = current.session_of(scene)
     if not session.presenting:
         _form(scene, family)
@@ -63,10 +61,19 @@ def _page(
         if not (session.presenting and scene.plan.ok):
             answer.summary(scene)
         answer.unused_files(scene)
-    titles = {each.id: each.title for each in views}
-    SCREEN.tabs(scene, titles, view.id, scene.show)
+    screen.fragment(partial(_tabs, scene, views, _frame(scene)))
+
+
+def _tabs(scene: Scene[Any], views: Sequence[View], frame: tuple[object, ...]) -> None:
+    """A click on a tab redraws only this part."""
+    view = _open_view(scene, views)
+    SCREEN.tabs(scene, {each.id: each.title for each in views}, view.id, scene.show)
     with st.container(key=f"view.{view.id}"):
-        screen.fragment(partial(_view, scene, view, _frame(scene)))
+        screen.fragment(partial(_view, scene, view, frame))
+
+
+def _open_view(scene: Scene[Any], views: Sequence[View]) -> View:
+    return next((view for view in views if view.id == scene.state.view), views[0])
 
 
 def _head(
@@ -77,21 +84,20 @@ def _head(
     views: Sequence[View],
     family: OperatorFamily | None,
     tools: Draw,
-) -> tuple[Scene[Any], View]:
-    """The title, the toolbar and the lead. It returns the page's scene and its open view."""
+) -> Scene[Any]:
+    """The title, the toolbar and the lead. It returns the page's scene."""
     with layout.row("center"):
         st.title(title)
         toolbar = layout.row(stretch=False)
     with layout.box():
         scene = current.scene(page, example, family)
         session = current.session_of(scene)
-        view = next((view for view in views if view.id == scene.state.view), views[0])
-        scene.show(view.id)
+        scene.show(_open_view(scene, views).id)
         session.drawn()
         st.html(style.PRESENTING) if session.presenting else text.aside(lead)
     with toolbar:
         _toolbar(scene, tools)
-    return scene, view
+    return scene
 
 
 def _frame(scene: Scene[Any]) -> tuple[object, ...]:
