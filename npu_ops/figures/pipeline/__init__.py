@@ -77,9 +77,10 @@ def pipeline_figure(
 
     outlines = dict.fromkeys(selected, SELECTED)
     outlines |= {step: FAULT for race in canvas.races[:1] for step in race.steps}
+    colours = theme.buffer_colours(tiling)
+    in_slots = [*_holdings(canvas, colours), *_touches(canvas, colours, outlines)]
     traces = [
-        _bars(canvas, _holdings(canvas, theme.buffer_colours(tiling)), SLOT_PX - 3),
-        _bars(canvas, _touches(canvas, theme.buffer_colours(tiling), outlines), SLOT_PX - 3),
+        _bars(canvas, in_slots, SLOT_PX - 3),
         _bars(canvas, _folds(canvas), BAR_PX, pattern=FOLD_PATTERN),
         _bars(canvas, [*_steps(canvas, outlines), *_stalls(canvas)], BAR_PX),
         _start_ups(canvas),

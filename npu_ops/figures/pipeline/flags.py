@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from npu_ops.analysis.ordering import Sync, syncs
 from npu_ops.analysis.trial import FlagTrial
@@ -56,16 +55,17 @@ def flag_traces(canvas: Canvas) -> list[Trace]:
         if sync in places and canvas.shows(*bars[sync.step][1:]):
             marks["off" if sync in trial.off else sync.kind].append((number, sync))
     return [
-        _arrows(arrows[False], "flag already up", dict(color=MUTED, width=1, dash="dot")),
-        _arrows(arrows[True], "flag holds the pipe up", dict(color=theme.ACCENT, width=2)),
+        theme.lines(arrows[False], dict(color=MUTED, width=1, dash="dot"), "flag already up"),
+        _arrows(arrows[True], "flag holds the pipe up"),
         *(_marks(canvas, kind, group, places) for kind, group in marks.items()),
     ]
 
 
-def _arrows(points: Sequence[Point], name: str, line: dict[str, Any]) -> Trace:
-    head = dict(symbol="arrow", angleref="previous", standoff=4, color=line["color"])
-    heads = dict(size=[0, 6 + 2 * line["width"], 0] * (len(points) // 3), opacity=1, **head)
-    return theme.lines(points, line, name) | dict(mode="lines+markers", marker=heads)
+def _arrows(points: Sequence[Point], name: str) -> Trace:
+    heads = dict(symbol="arrow", angleref="previous", standoff=4, color=theme.ACCENT, opacity=1)
+    marker = dict(size=[0, 10, 0] * (len(points) // 3), **heads)
+    lines = theme.lines(points, dict(color=theme.ACCENT, width=2), name)
+    return lines | dict(mode="lines+markers", marker=marker)
 
 
 def _marks(

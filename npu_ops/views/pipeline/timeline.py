@@ -133,7 +133,7 @@ def _timelines(
                 scene.set(tile_step=None if number == step else number)
 
     step, crowded = _step(scene), False
-    pointed = bool(scene.state.at or scene.state.tile)
+    pointed = scene.place[1] if scene.state.at or scene.state.tile else None
     whole = 1.02 * max(max(trial.intact.end, trial.timeline.end) for trial in trials.values())
     width = whole / zoom if zoom else min(_readable_cycles(trials.values()), whole)
     if width < whole:
@@ -144,7 +144,7 @@ def _timelines(
         middle = next((bars[n].start for n in (step, racing) if n is not None and n in bars), 0)
         start = min(max(middle - width / 2, 0), whole - width)
         # Until a step is clicked, the tile that was selected on another page is outlined.
-        tile = [n for n, s in enumerate(steps) if s.iteration == scene.place[1] and pointed]
+        tile = [n for n, s in enumerate(steps) if s.iteration == pointed]
         figure = pipeline_figure(
             trial,
             setup.tiling,
