@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
 FRACTAL_ROWS = 16
-_KERNEL_BYTES = 1 << 16  # numpy copies less than this before a kernel could be set up
+_KERNEL_BYTES = 1 << 16  # a smaller copy is not worth importing numba for
 
 # Name -> the plain tensor's axes, and the laid-out axes. C1 counts the blocks of C and C0 runs
 # inside one; `*` merges axes. FRACTAL_NZ keeps any axes before its last two in front.
@@ -112,7 +112,7 @@ def to_layout(array: ArrayLike, name: str, *, c0: int | None = None) -> NDArray[
     """A new array that holds a plain one (NCHW, NCDHW or a matrix) in the named layout."""
     import numpy as np
 
-    array = _contiguous(array)
+    array = _numeric(array)
     shape = layout_shape(array.shape, name, array.itemsize, c0=c0)
     if (size := prod(shape) * array.itemsize) > MAX_TENSOR_BYTES:
         limit = byte_size(MAX_TENSOR_BYTES)
@@ -129,7 +129,7 @@ def from_layout(
     """A new plain array of `shape` from a laid-out one, which may be flat. Padding is dropped."""
     import numpy as np
 
-    array, shape = _contiguous(array), integers(shape)
+    array, shape = _numeric(array), integers(shape)
     if min(shape, default=0) < 0:
         raise CaseError(f"the plain shape cannot have a negative size, as {list(shape)} has")
     expected = layout_shape(shape, name, array.itemsize, c0=c0)
@@ -157,13 +157,13 @@ def contiguous(array: NDArray[Any]) -> NDArray[Any]:
     return array if array.flags.c_contiguous else packed(array)
 
 
-def _contiguous(data: ArrayLike) -> NDArray[Any]:
+def _numeric(data: ArrayLike) -> NDArray[Any]:
     from npu_ops.core.arrays import as_array
 
     array = as_array("the tensor", data)
     if array.dtype.kind in "OSU" or not 1 <= array.itemsize <= BLOCK_BYTES:
         raise CaseError(f"a layout holds numbers, not {array.dtype}")
-    return array if array.flags.c_contiguous else array.copy()
+    return array
 
 
 def _copy(target: NDArray[Any], source: NDArray[Any]) -> None:

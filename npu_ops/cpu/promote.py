@@ -1,39 +1,28 @@
 """Casts to a dtype of a higher kind or width. numpy makes those of float16 one at a time."""
 
-from collections.abc import Callable
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numpy.typing import NDArray
 
-from npu_ops.cpu.jit import compiled, flat_bytes
-from npu_ops.cpu.simd import (
-    F32,
-    F64,
-    I16,
-    I32,
-    Code,
-    Value,
-    emitted,
-    from_half,
-    size_bytes,
-    source_digest,
-    to_half,
-    vector,
-)
-from npu_ops.cpu.threads import PIECE_BYTES, fork_join, launch
+from npu_ops.cpu.jobs import Job, Piece, job
+from npu_ops.cpu.simd import F32, F64, I32, I64, Code, Type, Value, from_half, to_half, vector
+from npu_ops.cpu.threads import PIECE_BYTES
 
-LEAST_ELEMENTS = 1 << 12  # fewer are not worth a compilation
+LEAST_ELEMENTS = 1 << 12  # fewer are not worth assembling a loop for
+HALVES = ("float16", "bfloat16")
+FLOAT_TYPES = {"float32": F32, "float64": F64, "complex64": F32, "complex128": F64}
 _LANES = 16
-_HALVES = ("float16", "bfloat16")
-_ELEMENTS = {
-    **dict.fromkeys(("bool", "uint8", "int8"), ir.IntType(8)),
-    **{f"int{bits}": ir.IntType(bits) for bits in (16, 32, 64)},
-    **dict.fromkeys(_HALVES, I16),
-    "float32": F32,
-    "float64": F64,
+# Each dtype's kind, from the lowest, and its bytes.
+_KINDS = {
+    "bool": (0, 1),
+    "uint8": (1, 1),
+    **{f"int{8 * size}": (1, size) for size in (1, 2, 4, 8)},
+    **dict.fromkeys(HALVES, (2, 2)),
+    **{f"float{8 * size}": (2, size) for size in (4, 8)},
+    **{f"complex{8 * size}": (3, size) for size in (8, 16)},
 }
 
 
@@ -41,51 +30,59 @@ def promote(x: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
     """The bits of `x.astype(dtype)`, or x itself if it has that dtype."""
     if x.dtype == dtype:
         return x
-    if x.size < LEAST_ELEMENTS or not (kernel := _kernel(x.dtype, dtype)):
+    if x.size < LEAST_ELEMENTS or not (cast := _job(x.dtype, dtype, x.size)):
         with np.errstate(all="ignore"):
             return x.astype(dtype)
-    y = np.empty(x.shape, dtype)
-    launch(kernel, x.size, PIECE_BYTES // y.itemsize, flat_bytes(x), flat_bytes(y, writeable=True))
+    cast(y := np.empty(x.shape, dtype), np.ascontiguousarray(x))
     return y
 
 
-def _promoted(value: Value, source: str, target: str) -> Value:
+def rises(source: str, target: str) -> bool:
+    """Whether `promoted` makes this cast."""
+    return {source, target} <= _KINDS.keys() and _KINDS[source] < _KINDS[target]
+
+
+def register(item_bytes: int, count: int) -> Type:
+    """The type that holds the bits of `count` elements. A complex128 takes two lanes."""
+    return vector(ir.IntType(8 * min(item_bytes, 8)), count * max(item_bytes // 8, 1))
+
+
+def promoted(bits: Value, source: str, target: str) -> Value:
+    """A register of one dtype's bits as those of another, or of the same."""
     if source == "bool":
-        value = value.where(value.differs(0), 1)
-    if source in ("bool", "uint8"):
-        value = value.to(I32, signed=False)
-    if source in _HALVES:
-        bits, value = value, from_half(value, source == "bfloat16")
-        if source == "float16":  # numpy leaves a signalling NaN as it is; the CPU does not
-            signals = (bits & 0x7FFF > 0x7C00) & (bits & 0x200).equals(0)
-            wide = value.to(_ELEMENTS[target]).view(ir.IntType(32 if target == "float32" else 64))
-            return wide.where(signals, wide & ~(1 << (22 if target == "float32" else 51)))
-    if target in _HALVES:
-        return to_half(value.to(F32), target == "bfloat16")
-    return value.to(_ELEMENTS[target])
+        bits = bits.where(bits.differs(0), 1)
+    if source == target:
+        return bits
+    if source in HALVES:
+        numbers = from_half(bits, source == "bfloat16")
+    elif source in FLOAT_TYPES:
+        numbers = bits.view(FLOAT_TYPES[source])
+    else:
+        numbers = bits.to(I32, signed=False) if source in ("bool", "uint8") else bits
+    if target in HALVES:
+        return to_half(numbers.to(F32), target == "bfloat16")
+    word = register(_KINDS[target][1], 1).element
+    numbers = numbers.to(FLOAT_TYPES.get(target, word))
+    if "complex" in target:
+        return (numbers if "complex" in source else numbers.interleave(numbers.like(0))).view(I64)
+    wide = numbers.view(word)
+    if source != "float16":
+        return wide
+    # numpy leaves a signalling NaN as it is; the CPU does not.
+    signals = (bits & 0x7FFF > 0x7C00) & (bits & 0x200).equals(0)
+    return wide.where(signals, wide & ~(1 << (22 if target == "float32" else 51)))
 
 
-@emitted
-def _promote_all(
-    code: Code, source: str, target: str, start: Value, stop: Value, x: Value, y: Value
-) -> None:
-    with code.loop(start, stop, _LANES) as index:
-        at, element = index.at_most(stop - _LANES), _ELEMENTS[source]  # the last one steps back
-        read = (x + at * size_bytes(element)).load(vector(element, _LANES))
-        (y + at * size_bytes(_ELEMENTS[target])).store(_promoted(read, source, target))
-
-
-@cache
-def _kernel(of: np.dtype[Any], to: np.dtype[Any]) -> Callable[..., None] | None:
-    source, target, digest = of.name, to.name, source_digest()
-    rises = to.itemsize > of.itemsize or ("float" in target and "float" not in source)
-    falls = "float" in source and "float" not in target
-    if falls or not (rises and of.isnative and {source, target} <= _ELEMENTS.keys()):
+@lru_cache(maxsize=64)
+def _job(of: np.dtype[Any], to: np.dtype[Any], size: int) -> Job | None:
+    if not (of.isnative and rises(of.name, to.name)):
         return None
+    return job(_promote_all, (of.name, to.name), size, PIECE_BYTES // to.itemsize)
 
-    def cast(start: int, stop: int, pieces: int, x: Any, y: Any) -> None:
-        digest  # noqa: B018
-        if not fork_join(pieces):
-            _promote_all(source, target, start, stop, x, y)
 
-    return compiled(cast, f"{source}_{target}")
+def _promote_all(code: Code, piece: Piece, source: str, target: str) -> None:
+    (_, source_bytes), (_, target_bytes) = _KINDS[source], _KINDS[target]
+    with code.loop(piece.start, piece.stop, _LANES) as index:
+        at = index.at_most(piece.stop - _LANES)  # the last one steps back
+        bits = (piece.source + at * source_bytes).load(register(source_bytes, _LANES))
+        (piece.target + at * target_bytes).store(promoted(bits, source, target))

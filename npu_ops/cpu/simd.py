@@ -375,12 +375,10 @@ def _argument(context: Any, builder: Any, kind: Any, raw: Any) -> Any:
         return kind.literal_value
     if isinstance(kind, types.Integer | types.Boolean):
         return Value(builder, context.cast(builder, raw, kind, types.int64))
-    if isinstance(kind, types.BaseNamedTuple):
-        members = (
-            _argument(context, builder, *pair)
-            for pair in zip(kind, cgutils.unpack_tuple(builder, raw), strict=True)
-        )
-        return kind.instance_class(*members)
+    if isinstance(kind, types.BaseTuple):
+        pairs = zip(kind, cgutils.unpack_tuple(builder, raw), strict=True)
+        members = [_argument(context, builder, *pair) for pair in pairs]
+        return kind.instance_class(*members) if hasattr(kind, "instance_class") else members
     if isinstance(kind, types.Array):
         return Array(builder, context.make_array(kind)(context, builder, raw))
     address = Value(builder, builder.bitcast(raw, I8.as_pointer()))

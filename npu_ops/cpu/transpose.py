@@ -1,100 +1,145 @@
-"""Copying between views whose fastest axes differ, which numpy does one element at a time."""
+"""Copying between views of any strides, which numpy does on one thread and an element at a time."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from functools import lru_cache
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
+from llvmlite import ir
 from numpy.typing import NDArray
 
 from npu_ops.core.boxes import cdiv
-from npu_ops.cpu.copies import copy_long
-from npu_ops.cpu.jit import compiled
-from npu_ops.cpu.simd import (
-    I8,
-    I16,
-    I32,
-    I64,
-    Code,
-    Value,
-    emitted,
-    size_bytes,
-    source_digest,
-    vector,
-)
-from npu_ops.cpu.threads import PIECE_BYTES, fork_join, launch
+from npu_ops.cpu.copies import WORDS, Copies, copy_pieces
+from npu_ops.cpu.jobs import Job, Piece, job
+from npu_ops.cpu.simd import REGISTER_BYTES, Code, Value, vector
+from npu_ops.cpu.strides import Axis, Cursor, merged, table
+from npu_ops.cpu.threads import PIECE_BYTES
 
-_SQUARE = 8  # elements on a side of what is transposed in registers
-_PATCH_BYTES = 16 << 10  # of what one item copies: both its sides stay in the L1 cache
-_ELEMENTS = {size_bytes(kind): kind for kind in (I8, I16, I32, I64)}
-_ITEM_BYTES = (*_ELEMENTS, 16, 32, 64)
+LEAST_BYTES = 1 << 16  # numpy copies less than this before a job could be set up
+_PATCH_BYTES = 16 << 10  # of what one item of the job copies: both its sides stay in the L1 cache
+_LONG_RUN_BYTES = 512
+_SIDE = 8  # the least side of a square that is transposed in registers
+
+
+class _Tile(NamedTuple):
+    """Transposed in registers. A row lies in order in the source, and a column in the target."""
+
+    item_bytes: int
+    rows: int
+    columns: int
+    row_pitch: int = 0  # in elements, where the source's rows are so close that one load takes all
 
 
 def copy_across(target: NDArray[Any], source: NDArray[Any]) -> None:
     """target[...] = source, for views of one shape and dtype that do not overlap."""
-    found = _patches(source.shape, target.strides, source.strides, source.itemsize)
-    if found is None:
+    if source.nbytes < LEAST_BYTES:
         target[...] = source
-        return
-    axes, item_bytes, count = found
-    grain = cdiv(PIECE_BYTES * count, source.nbytes)
-    launch(_copy_patches, count, grain, axes, item_bytes, target.ctypes.data, source.ctypes.data)
+    else:
+        copy_job(source.shape, target.strides, source.strides, source.itemsize)(target, source)
 
 
 @lru_cache(maxsize=64)
-def _patches(
-    shape: tuple[int, ...],
-    to_strides: tuple[int, ...],
-    from_strides: tuple[int, ...],
-    item_bytes: int,
-) -> tuple[NDArray[np.int64], int, int] | None:
-    """Rows of (size, patch size, target stride, source stride), the item's bytes, and the patches.
+def copy_job(
+    shape: tuple[int, ...], to_strides: tuple[int, ...], from_strides: tuple[int, ...], item: int
+) -> Job:
+    """It copies patches that span two axes: the target's fastest, and the source's."""
+    size = prod(shape) * item
+    axes = merged(sorted(zip(shape, to_strides, from_strides, strict=True), key=lambda a: -a[1]))
+    if axes and axes[0][1:] == (item, item) and axes[0][0] * item < _LONG_RUN_BYTES:
+        item *= axes.pop(0)[0]  # a run that both sides keep together moves as one item
+    down, *axes = axes + [(1, 0, 0)] * 2
+    across = min(axes, key=lambda axis: (axis[0] == 1, abs(axis[2])))
+    tile = _tile(down, across, item) if item in WORDS and size >= LEAST_BYTES else None
+    if not tile and max(down[0], across[0]) < _SIDE:
+        across = max(axes)
+    axes.remove(across)
+    if not tile and down[0] < min(_SIDE, across[0]):
+        down, across = across, down  # the inner loop goes down
+    rows, columns = _patch(down, across, item)
+    patches = [
+        (cdiv(down[0], rows), down[1] * rows, down[2] * rows, rows, 0),
+        (cdiv(across[0], columns), across[1] * columns, across[2] * columns, 0, columns),
+        *((*axis, 0, 0) for axis in axes),
+    ]
+    count = prod(axis[0] for axis in patches)
+    walk = table(merged(sorted(patches, key=lambda axis: -axis[1])), 4)
+    numbers = [*down, *across, rows, columns, *walk, item]
+    emitter, variant = (_copy_tiles, (tile,)) if tile else (_copy_items, ())
+    return job(emitter, variant, count, cdiv(PIECE_BYTES * count, size), numbers)
 
-    The first row is the target's fastest axis and the second is the source's.
-    """
-    axes: list[list[int]] = []
-    for to, of, size in sorted(zip(to_strides, from_strides, shape, strict=True)):
-        if axes and axes[-1][0] * axes[-1][2] == to and axes[-1][0] * axes[-1][3] == of:
-            axes[-1][0] *= size
-        elif size > 1:
-            axes.append([size, 1, to, of])
-    if axes and axes[0][2] == axes[0][3] == item_bytes:
-        item_bytes *= axes.pop(0)[0]  # a run that both sides keep together moves as one item
-    if len(axes) < 2 or (item_bytes not in _ITEM_BYTES and item_bytes < _ITEM_BYTES[-1]):
+
+def _tile(down: Axis, across: Axis, item: int) -> _Tile | None:
+    (rows, row_to, row_of), (columns, column_to, column_of) = down, across
+    if row_to != item:
         return None
-    axes.insert(1, axes.pop(min(range(1, len(axes)), key=lambda at: axes[at][3])))
-    short, long = sorted(axes[:2])
-    short[1] = min(short[0], max(64 // item_bytes, 32))
-    long[1] = max(_PATCH_BYTES // item_bytes // short[1] // _SQUARE, 1) * _SQUARE
-    return np.array(axes), item_bytes, prod(cdiv(size, patch) for size, patch, _, _ in axes)
+    if rows >= 2 * _SIDE and row_of in range(2 * item, _SIDE * item, item):
+        is_adjacent = column_of == item and columns * item <= row_of
+        return _Tile(item, 2 * _SIDE, columns if is_adjacent else 1, row_of // item)
+    if column_of != item:
+        return None
+    if min(rows, columns) >= _SIDE:
+        is_large = min(rows, columns, REGISTER_BYTES // item) >= 2 * _SIDE
+        return _Tile(item, *[2 * _SIDE if is_large else _SIDE] * 2)
+    is_narrow = columns >= 2 * _SIDE and column_to == rows * item
+    return _Tile(item, rows, 2 * _SIDE) if is_narrow else None
 
 
-@emitted
-def _copy_patch(
-    code: Code, item_bytes: Value, to: Value, of: Value, rows: Value, columns: Value, axes: Value
-) -> None:
-    """Rows are adjacent in the target, columns in the source, unless padding is in the way."""
-    row_to, row_of, column_to, column_of = ((axes + 8 * i).load(I64) for i in (2, 3, 6, 7))
-    target, source = to.as_address(), of.as_address()
-    dense = row_to.equals(item_bytes) & column_of.equals(item_bytes)
-    squares = dense & (rows >= _SQUARE) & (columns >= _SQUARE)
-    for size in code.cases(item_bytes, (*_ITEM_BYTES, 0)):
-        if not size:  # any longer item
-            with code.loop(0, columns) as column, code.loop(0, rows) as row:
-                start = source + row * row_of + column * column_of
-                copy_long(code, target + row * row_to + column * column_to, start, item_bytes)
-            continue
-        for by_squares in code.either(squares) if size in _ELEMENTS else (False,):
-            side = _SQUARE if by_squares else 1
-            with code.loop(0, columns, side) as column, code.loop(0, rows, side) as row:
-                # A short last square steps back over its neighbour instead.
-                row, column = row.at_most(rows - side), column.at_most(columns - side)
-                start = source + row * row_of + column * column_of
-                line = vector(_ELEMENTS[size], side) if by_squares else vector(I8, size)
-                lines = _transposed([(start + row_of * i).load(line) for i in range(side)])
-                for i, done in enumerate(lines):
-                    (target + row * row_to + (column + i) * column_to).store(done)
+def _patch(down: Axis, across: Axis, item: int) -> tuple[int, int]:
+    """The rows and columns of a patch. It is long only where nothing is transposed."""
+    rows, columns = down[0], across[0]
+    room = max(_PATCH_BYTES // item, 1)
+    if across[0] == 1 or 0 <= down[2] <= abs(across[2]):
+        return min(rows, room), max(room // rows, 1)
+    short = min(rows, columns, max(64 // item, 32))
+    long = max(room // short // (2 * _SIDE), 1) * 2 * _SIDE
+    return (short, long) if rows <= columns else (long, short)
+
+
+class _Patches:
+    def __init__(self, code: Code, piece: Piece) -> None:
+        self.piece = piece
+        self.rows, self.row_to, self.row_of = (piece.number() for _ in range(3))
+        self.columns, self.column_to, self.column_of = (piece.number() for _ in range(3))
+        self.height, self.width = piece.number(), piece.number()
+        self.cursor = Cursor(code, piece, 4, piece.start)
+
+    def __iter__(self) -> Iterator[tuple[Value, Value, Value, Value]]:
+        """Each patch's target, source, rows and columns."""
+        piece = self.piece
+        for to, of, row, column in self.cursor.elements(piece.stop - piece.start):
+            rows = self.height.at_most(self.rows - row)
+            columns = self.width.at_most(self.columns - column)
+            yield piece.target + to, piece.source + of, rows, columns
+
+
+def _copy_items(code: Code, piece: Piece) -> None:
+    patches, item = _Patches(code, piece), piece.number()
+    is_run = patches.row_to.equals(item) & patches.row_of.equals(item)
+    for target, source, rows, columns in patches:
+        times, size = rows.where(is_run, 1), item.where(is_run, rows * item)
+        with code.loop(0, columns) as column:
+            to, of = target + column * patches.column_to, source + column * patches.column_of
+            copy_pieces(code, Copies(to, of, patches.row_to, patches.row_of, times, size))
+
+
+def _copy_tiles(code: Code, piece: Piece, tile: _Tile) -> None:
+    patches, word = _Patches(code, piece), ir.IntType(8 * tile.item_bytes)
+    for target, source, rows, columns in patches:
+        with code.loop(0, columns, tile.columns) as column, code.loop(0, rows, tile.rows) as row:
+            # A short last tile steps back over its neighbour instead.
+            row, column = row.at_most(rows - tile.rows), column.at_most(columns - tile.columns)
+            start = source + row * patches.row_of + column * patches.column_of
+            if pitch := tile.row_pitch:
+                lanes = tile.rows * pitch
+                used = code.first_lanes(lanes, code.constant(lanes - pitch + tile.columns))
+                held = start.load_lanes(used, code.constant(0, word, lanes))
+                lines = [held.shuffle(range(i, lanes, pitch)) for i in range(tile.columns)]
+            else:
+                line = vector(word, tile.columns)
+                lines = [(start + patches.row_of * i).load(line) for i in range(tile.rows)]
+                lines = _transposed(lines) if tile.rows == tile.columns else [_interleaved(lines)]
+            for i, done in enumerate(lines):
+                (target + row * tile.item_bytes + (column + i) * patches.column_to).store(done)
 
 
 def _transposed(lines: list[Value]) -> list[Value]:
@@ -103,37 +148,13 @@ def _transposed(lines: list[Value]) -> list[Value]:
     while len(lines) > 1:
         half = len(lines) // 2
         lines = [a.interleave(b) for a, b in zip(lines[:half], lines[half:], strict=True)]
-    width = lines[0].lanes // side
-    return [lines[0].shuffle(range(i * width, (i + 1) * width)) for i in range(side)]
+    return [lines[0].shuffle(range(i * side, (i + 1) * side)) for i in range(side)]
 
 
-def _kernel(digest: str) -> Callable[..., None]:
-    def copy_patches(
-        start: int, stop: int, pieces: int, axes: Any, item_bytes: int, to: int, of: int
-    ) -> None:
-        digest  # noqa: B018
-        if fork_join(pieces):
-            return
-        at, rest = np.empty(len(axes), np.int64), start
-        for axis in range(len(axes)):
-            count = -(-axes[axis, 0] // axes[axis, 1])
-            rest, at[axis] = rest // count, rest % count * axes[axis, 1]
-        for _ in range(start, stop):
-            target, source = to, of
-            for axis in range(len(axes)):
-                target, source = (
-                    target + at[axis] * axes[axis, 2],
-                    source + at[axis] * axes[axis, 3],
-                )
-            rows, columns = min(axes[0, 1], axes[0, 0] - at[0]), min(axes[1, 1], axes[1, 0] - at[1])
-            _copy_patch(item_bytes, target, source, rows, columns, axes)
-            for axis in range(len(axes)):
-                at[axis] += axes[axis, 1]
-                if at[axis] < axes[axis, 0]:
-                    break
-                at[axis] = 0
-
-    return compiled(copy_patches)
-
-
-_copy_patches = _kernel(source_digest(copy_long))
+def _interleaved(lines: list[Value]) -> Value:
+    """a0 b0 c0 a1 b1 c1 ..."""
+    count, lanes = len(lines), lines[0].lanes
+    while len(lines) > 1:
+        pairs = zip(lines[::2], [*lines[1::2], lines[-1]], strict=False)
+        lines = [a.shuffle(range(2 * a.lanes), b) for a, b in pairs]
+    return lines[0].shuffle(i % count * lanes + i // count for i in range(count * lanes))

@@ -3,43 +3,27 @@
 import math
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
 from enum import IntEnum
 
-from llvmlite import ir
+from npu_ops.core.dtypes import BITS, element_bytes, is_float, is_integer
+from npu_ops.cpu.promote import FLOAT_TYPES, HALVES
+from npu_ops.cpu.simd import F32, I16, I32, I64, REGISTER_BYTES, Value, from_half, to_half
 
-from npu_ops.core.dtypes import BITS, is_float
-from npu_ops.cpu.simd import (
-    F32,
-    F64,
-    I16,
-    I32,
-    I64,
-    REGISTER_BYTES,
-    Code,
-    Type,
-    Value,
-    Variable,
-    from_half,
-    to_half,
-)
-
-ELEMENTWISE = ("add", "sub", "mul", "div", "maximum", "exp")
-REDUCTIONS = ("sum", "amax", "long_sum")  # aclnn adds integers up in int64
-_FLOATS = {"float16", "bfloat16", "float32"}
+_FLOATS = {*HALVES, "float32"}
 _INTEGERS = {"int8", "uint8", "int16", "int32", "int64"}
-# The dtypes that have a loop here. numpy does the rest.
+_WIDE = {"float64", "complex64", "complex128"}
+# The dtypes of results that have a loop here. numpy does the rest.
 SERVED = {
-    **dict.fromkeys(("add", "sub", "mul"), _FLOATS | _INTEGERS | {"float64"}),
-    "div": _FLOATS | {"float64", "int16", "int32"},
-    "maximum": _FLOATS | _INTEGERS | {"uint16", "uint32"},
+    **dict.fromkeys(("add", "sub", "mul"), _FLOATS | _WIDE | _INTEGERS | {"bool"}),
+    "div": _FLOATS | _WIDE,
+    "maximum": _FLOATS | _INTEGERS | {"float64", "uint16", "uint32", "bool"},
     "exp": _FLOATS,
-    "sum": _FLOATS | {"int16", "int32", "int64"},
-    "amax": _FLOATS | _INTEGERS,
-    "long_sum": _INTEGERS - {"int64"},
+    "sum": _FLOATS | _WIDE | {"int16", "int32", "int64"},
+    "amax": _FLOATS | _INTEGERS | {"float64", "bool"},
 }
 
-_INFINITY = {"float16": 0x7C00, "bfloat16": 0x7F80, "float32": 0x7F800000}
+_INFINITY = {"float16": 0x7C00, "bfloat16": 0x7F80, "float32": 0x7F800000, "float64": 0x7FF << 52}
+_NAN = {"float16": 0x7FFF, "bfloat16": 0x7FFF, "float32": 0x7FFFFFFF, "float64": 0xFFF << 51}
 # Cephes' expf: (exp(r) - 1 - r) / r^2 for |r| <= ln(2) / 2, and ln(2) in two parts.
 _EXP = (1.9875691500e-4, 1.3981999507e-3, 8.3334519073e-3, 4.1665795894e-2, 1.6666665459e-1, 0.5)
 _LN2 = (0.693359375, -2.12194440e-4)
@@ -55,116 +39,99 @@ class Cast(IntEnum):
     TIES_AWAY = 3
 
 
-@dataclass(frozen=True)
-class Lanes:
-    """One operator on one dtype."""
+def lane_count(op: str, dtype: str) -> int:
+    """As many elements as fill a register once they are widened for the arithmetic."""
+    return REGISTER_BYTES // (4 if dtype in HALVES and op != "maximum" else element_bytes(dtype))
 
-    op: str
-    dtype: str
-    cast: Value | None = None  # a Cast, if it is chosen at run time
 
-    @property
-    def element(self) -> Type:
-        return ir.IntType(BITS[self.dtype])
+def apply(op: str, dtype: str, cast: Cast, *operands: Value) -> Value:
+    """16-bit floats go through float32, which is wide enough to round just once in effect."""
+    if op == "maximum":
+        a, b = operands
+        return a.where(rank(b, dtype) > rank(a, dtype), b)
+    if dtype == "bool":
+        return _LOGIC[op](*operands)
+    if is_integer(dtype):
+        return _ARITHMETIC[op](*operands)
+    numbers = [to_float(bits, dtype) for bits in operands]
+    if is_float(dtype) or op in ("add", "sub"):
+        return from_float(_ARITHMETIC[op](*numbers), dtype, cast)
+    parts = (z.shuffle(range(part, z.lanes, 2)) for z in numbers for part in (0, 1))
+    real, imaginary = (_complex_product if op == "mul" else _complex_quotient)(*parts)
+    return from_float(real.interleave(imaginary), dtype)
 
-    @property
-    def count(self) -> int:
-        """As many as fill a register once they are widened for the arithmetic."""
-        widens = self.op in ("div", "long_sum") or (is_float(self.dtype) and "max" not in self.op)
-        return REGISTER_BYTES // max(4 * widens, BITS[self.dtype] // 8)
 
-    def apply(self, *operands: Value) -> Value:
-        """16-bit floats go through float32, which is wide enough to round just once in effect."""
-        if self.op == "maximum":
-            a, b = operands
-            return a.where(self._rank(b) > self._rank(a), b)
-        if is_float(self.dtype) or self.op == "div":
-            return self._from_float(_ARITHMETIC[self.op](*map(self._to_float, operands)))
-        return _ARITHMETIC[self.op](*operands)
+def rank(bits: Value, dtype: str) -> Value:
+    """Signed integers in the order of the values, with -0 below +0 and any NaN on top."""
+    if not is_float(dtype):
+        return flip(bits, dtype)
+    is_nan = bits & (1 << BITS[dtype] - 1) - 1 > _INFINITY[dtype]
+    return flip(bits, dtype).where(is_nan, _NAN[dtype])
 
-    def neutral(self, code: Code) -> Value:
-        """The element that changes no reduction."""
-        sign = 1 << BITS[self.dtype] - 1
-        if self.op != "amax":
-            bits = 0
-        else:
-            bits = 0 if self.dtype[0] == "u" else sign | _INFINITY.get(self.dtype, 0)
-        return code.constant(bits, self.element, self.count)
 
-    def begin(self, bits: Value) -> Value:
-        """Elements as a reduction carries them: float64 for a float sum, ranks for a maximum."""
-        if self.op == "amax":
-            return self._rank(bits)
-        if self.op == "long_sum":
-            return bits.to(I64, signed=self.dtype[0] != "u")
-        return self._to_float(bits).to(F64) if is_float(self.dtype) else bits
+def flip(bits: Value, dtype: str) -> Value:
+    """From bits to their rank, or back."""
+    sign = 1 << BITS[dtype] - 1
+    if is_float(dtype):
+        return bits.where(bits < 0, bits ^ sign - 1)
+    return bits ^ sign if dtype[0] == "u" else bits
 
-    def fold(self, a: Value, b: Value) -> Value:
-        return a.call("llvm.smax.{}", b) if self.op == "amax" else a + b
 
-    def fold_lanes(self, carried: Value) -> Value:
-        """The fold of all lanes, in every lane."""
-        total = carried
-        while total.lanes > 1:
-            half = total.lanes // 2
-            total = self.fold(total.shuffle(range(half)), total.shuffle(range(half, 2 * half)))
-        return total.shuffle([0] * 4)
+def lowest(dtype: str) -> int:
+    """The bits of the dtype's least value."""
+    if dtype == "bool" or dtype[0] == "u":
+        return 0
+    return 1 << BITS[dtype] - 1 | _INFINITY.get(dtype, 0)
 
-    def end(self, carried: Value) -> Value:
-        if self.op == "amax":
-            return self._flip(carried)
-        return self._from_float(carried.to(F32)) if is_float(self.dtype) else carried
 
-    def _rank(self, bits: Value) -> Value:
-        """Signed integers in the order of the values, with -0 below +0 and any NaN on top."""
-        if not is_float(self.dtype):
-            return self._flip(bits)
-        top = (1 << BITS[self.dtype] - 1) - 1
-        return self._flip(bits).where(bits & top > _INFINITY[self.dtype], top)
+def to_float(bits: Value, dtype: str) -> Value:
+    """A complex number takes two lanes."""
+    if dtype in HALVES:
+        return from_half(bits, dtype == "bfloat16")
+    return bits.view(FLOAT_TYPES[dtype])
 
-    def _flip(self, bits: Value) -> Value:
-        """Its own inverse."""
-        sign = 1 << BITS[self.dtype] - 1
-        if is_float(self.dtype):
-            return bits.where(bits < 0, bits ^ sign - 1)
-        return bits ^ sign if self.dtype[0] == "u" else bits
 
-    def _to_float(self, bits: Value) -> Value:
-        if not is_float(self.dtype):
-            return bits.to(F32)
-        if BITS[self.dtype] == 16:
-            return from_half(bits, self.dtype[0] == "b")
-        return bits.view(F32 if self.dtype == "float32" else F64)
+def from_float(numbers: Value, dtype: str, cast: Cast = Cast.NEAREST) -> Value:
+    """A faulty cast is at most one step from the nearest, and a step is 1 in the bits."""
+    if dtype not in HALVES:
+        return numbers.to(FLOAT_TYPES[dtype]).view(I32 if dtype == "float32" else I64)
+    single = numbers.to(F32)
+    nearest = to_half(single, dtype == "bfloat16")
+    if cast == Cast.NEAREST:
+        return nearest
+    size, near = single.call("llvm.fabs.{}"), nearest & 0x7FFF
+    if cast == Cast.SATURATING:
+        return nearest.where(near.equals(_INFINITY[dtype]), nearest - 1)
+    if cast == Cast.TRUNCATING:
+        return nearest.where(to_float(near, dtype) > size, nearest - 1)
+    # Setting float32's lowest bit moves a tie off its edge, and carries no other across one.
+    away = from_float((single.view(I32) | 1).view(F32), dtype)
+    return away.where(size.equals(math.inf), nearest)
 
-    def _from_float(self, values: Value) -> Value:
-        if self.dtype not in ("float16", "bfloat16"):
-            return values.view(I32 if values.element == F32 else I64)
-        result = Variable(self._half(values))
-        if self.cast is not None:
-            with Code(values.builder).when(self.cast.differs(Cast.NEAREST.value)):
-                result.set(self._miscast(self.cast, values, result.get()))
-        return result.get()
 
-    def _miscast(self, cast: Value, values: Value, nearest: Value) -> Value:
-        """A faulty cast is at most one step from the nearest, and a step is 1 in the bits."""
-        size, near = values.call("llvm.fabs.{}"), nearest & 0x7FFF
-        # Setting float32's lowest bit moves a tie off its edge, and carries no other across one.
-        away = self._half((values.view(I32) | 1).view(F32)).where(size.equals(math.inf), nearest)
-        saturated = nearest.where(near.equals(_INFINITY[self.dtype]), nearest - 1)
-        truncated = nearest.where(self._to_float(near) > size, nearest - 1)
-        result = away.where(cast.equals(Cast.SATURATING.value), saturated)
-        return result.where(cast.equals(Cast.TRUNCATING.value), truncated)
+def times_plus(a: Value, b: Value | float, c: Value | float) -> Value:
+    return a.call("llvm.fmuladd.{}", a.like(b), a.like(c))
 
-    def _half(self, values: Value) -> Value:
-        return to_half(values, self.dtype[0] == "b")
+
+def _complex_product(a: Value, b: Value, c: Value, d: Value) -> tuple[Value, Value]:
+    """(a + bi)(c + di), fused as numpy fuses it."""
+    return times_plus(a, c, b * d * -1.0), times_plus(a, d, b * c)
+
+
+def _complex_quotient(a: Value, b: Value, c: Value, d: Value) -> tuple[Value, Value]:
+    """(a + bi) / (c + di) by Smith's method, as in numpy."""
+    is_flat = c.call("llvm.fabs.{}") >= d.call("llvm.fabs.{}")
+    greater, lesser = d.where(is_flat, c), c.where(is_flat, d)
+    ratio = lesser / greater
+    scale = ratio.like(1.0) / (greater + lesser * ratio)
+    real = (a * ratio + b).where(is_flat, a + b * ratio) * scale
+    imaginary = (b * ratio - a).where(is_flat, b - a * ratio) * scale
+    by_zero = c.equals(0) & d.equals(0)
+    return real.where(by_zero, a * math.inf), imaginary.where(by_zero, b * math.inf)
 
 
 def exp(x: Value) -> Value:
     """2^n * exp(r), where x = n * ln(2) + r."""
-
-    def times_plus(a: Value, b: Value | float, c: Value | float) -> Value:
-        return a.call("llvm.fmuladd.{}", a.like(b), a.like(c))
-
     r = x.at_least(-104.0).at_most(89.0)
     shifted = times_plus(r, math.log2(math.e), _ROUNDER)
     for part in _LN2:
@@ -190,4 +157,9 @@ _ARITHMETIC: dict[str, Callable[..., Value]] = {
     "mul": operator.mul,
     "div": operator.truediv,
     "exp": exp,
+}
+_LOGIC: dict[str, Callable[..., Value]] = {
+    "add": operator.or_,
+    "sub": operator.xor,
+    "mul": operator.and_,
 }

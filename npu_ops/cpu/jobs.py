@@ -1,0 +1,91 @@
+"""Loops that are assembled for one operation and dtype, and the jobs that run them on threads.
+
+numba takes a second to compile a kernel, so one kernel has to hold every case. A loop that is
+assembled takes some hundredths of that, so it holds just one. A single kernel calls them all.
+"""
+
+from collections.abc import Callable, Hashable, Iterable
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numpy.typing import NDArray
+
+from npu_ops.cpu.jit import compiled
+from npu_ops.cpu.simd import I64, Code, Value, assemble, emitted, source_digest
+from npu_ops.cpu.threads import fork_join, launch
+
+
+class Piece:
+    """What a loop is given: items [start, stop) of a job, its arrays' addresses and its numbers."""
+
+    def __init__(self, start: Value, stop: Value, *array_ids: Value) -> None:
+        self.start, self.stop = start, stop
+        self._next, target, source, self.other = (each.array_data() for each in array_ids)
+        self.target, self.source = target + self.number(), source + self.number()
+
+    def number(self) -> Value:
+        """The job's next number."""
+        return self.numbers(1).load(I64)
+
+    def numbers(self, count: Value | int) -> Value:
+        """The address of the job's next `count` numbers."""
+        address, self._next = self._next, self._next + count * 8
+        return address
+
+
+class Job(NamedTuple):
+    """A loop with all that it needs but the arrays. It trusts them to have the planned strides."""
+
+    loop: int
+    items: int
+    grain: int  # the fewest items that are worth handing to another thread
+    numbers: NDArray[np.int64]
+
+    def __call__(self, target: NDArray[Any], source: NDArray[Any], other: Any = None) -> None:
+        loop, items, grain, numbers = self
+        other = source if other is None else other
+        launch(_run, items, grain, loop, id(numbers), id(target), id(source), id(other))
+
+
+def job(
+    emitter: Callable[..., None],
+    variant: tuple[Hashable, ...],
+    items: int,
+    grain: int,
+    numbers: Iterable[int] = (),
+    skipped_bytes: tuple[int, int] = (0, 0),
+) -> Job:
+    """The job whose loop is `emitter(code, piece, *variant)`.
+
+    It starts `skipped_bytes` into its target and its source.
+    """
+    table = np.array([*skipped_bytes, *numbers], np.int64)
+    return Job(_assembled(emitter, variant)[0], items, grain, table)
+
+
+@cache
+def _assembled(emitter: Callable[..., None], variant: tuple[Hashable, ...]) -> tuple[int, Any]:
+    return assemble(lambda code, *values: emitter(code, Piece(*values), *variant), 6)
+
+
+@emitted
+def _call(code: Code, loop: Value, start: Value, stop: Value, array_ids: tuple[Value, ...]) -> None:
+    function = code.builder.inttoptr(loop.raw, ir.FunctionType(I64, [I64] * 6).as_pointer())
+    code.builder.call(function, [value.raw for value in (start, stop, *array_ids)])
+
+
+def _kernel(digest: str) -> Callable[..., None]:
+    def run(
+        start: int, stop: int, pieces: int,
+        loop: int, numbers: int, target: int, source: int, other: int,
+    ) -> None:  # fmt: skip
+        digest  # noqa: B018
+        if not fork_join(pieces):
+            _call(loop, start, stop, (numbers, target, source, other))
+
+    return compiled(run)
+
+
+_run = _kernel(source_digest())

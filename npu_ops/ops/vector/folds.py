@@ -1,0 +1,345 @@
+"""The loops of the reductions.
+
+A float sum is taken in float64. Its last bits depend on the order of adding, so each loop has one
+order that no split among threads changes. float64 and complex numbers are added as numpy does.
+"""
+
+from collections.abc import Iterator
+from functools import reduce
+from typing import NamedTuple
+
+from llvmlite import ir
+
+from npu_ops.core.dtypes import element_bytes, is_float
+from npu_ops.cpu.jobs import Piece
+from npu_ops.cpu.permute import permute
+from npu_ops.cpu.promote import FLOAT_TYPES, promoted
+from npu_ops.cpu.simd import (
+    F32,
+    F64,
+    I32,
+    I64,
+    REGISTER_BYTES,
+    Code,
+    Type,
+    Value,
+    Variable,
+    size_bytes,
+    vector,
+)
+from npu_ops.cpu.strides import Cursor
+from npu_ops.ops.vector.lanes import flip, from_float, lowest, rank, times_plus, to_float
+
+AT_ONCE = 4  # terms that are folded as a tree before they join a total, to hide the latency
+WAYS = 2  # registers that a total takes
+TOTALS_BYTES = 16 << 10  # running totals that stay in the first-level cache
+MOST_ROWS = 64  # that are folded into a total while it is in registers
+STAGE = 1024  # elements of short runs that are joined before they are folded
+PAIRWISE_LANES, PAIRWISE_BLOCK = 8, 128  # numpy's
+# A fold does too much with each load for the CPU to run far enough ahead by itself.
+PREFETCH_BYTES = 2048
+
+
+class Fold(NamedTuple):
+    """One reduction from one real dtype to another."""
+
+    op: str
+    source: str
+    target: str
+    in_sequence: bool = False  # as in numpy, terms join the total one by one and in their own dtype
+
+    @property
+    def item(self) -> int:
+        return element_bytes(self.source)
+
+    @property
+    def carrier(self) -> Type:
+        """What a total is held in: float64 for a float sum, and ranks for a maximum."""
+        if self.op == "sum" and is_float(self.source):
+            return FLOAT_TYPES[self.source] if self.in_sequence else F64
+        return ir.IntType(8 * element_bytes(self.target))
+
+    @property
+    def count(self) -> int:
+        """The lanes of a total's register."""
+        return REGISTER_BYTES // size_bytes(self.carrier)
+
+    @property
+    def held(self) -> int:
+        """The elements that `permute` can pick from."""
+        return self.count if self.op == "amax" else REGISTER_BYTES // max(self.item, 4)
+
+    def neutral(self, code: Code, lanes: int) -> Value:
+        """Elements that change no result."""
+        bits = lowest(self.source) if self.op == "amax" else 0
+        return code.constant(bits, ir.IntType(8 * self.item), lanes)
+
+    def load(self, code: Code, address: Value, lanes: int, left: Value | None = None) -> Value:
+        """Elements, of which only the first `left` are read."""
+        neutral = self.neutral(code, lanes)
+        if left is None:
+            return address.load(neutral.raw.type)
+        return address.load_lanes(code.first_lanes(lanes, left), neutral)
+
+    def begin(self, bits: Value) -> Value:
+        """Elements as a total holds them."""
+        if self.carrier in (F32, F64):
+            return to_float(bits, self.source).to(self.carrier)
+        numbers = promoted(bits, self.source, self.target)
+        return rank(numbers, self.source) if self.op == "amax" else numbers
+
+    def join(self, a: Value, b: Value) -> Value:
+        return a.call("llvm.smax.{}", b) if self.op == "amax" else a + b
+
+    def tree(self, terms: list[Value]) -> Value:
+        if len(terms) == 1:
+            return terms[0]
+        a, b = self.tree(terms[: len(terms) // 2]), self.tree(terms[len(terms) // 2 :])
+        if not a.is_float:
+            return self.join(a, b)
+        # a * 1 + b has the same bits, and leaves the adders free to convert the next terms.
+        return times_plus(a, a.like(1.0).call("llvm.arithmetic.fence.{}"), b)
+
+    def end(self, total: Value) -> Value:
+        if total.is_float:
+            return from_float(total, self.target)
+        return flip(total, self.source) if self.op == "amax" else total
+
+
+class _Total:
+    """A running result in each lane of some registers."""
+
+    def __init__(self, code: Code, fold: Fold, ways: int = WAYS) -> None:
+        self.code, self.fold, self.lanes = code, fold, ways * fold.count
+        nothing = fold.begin(fold.neutral(code, fold.count))
+        self.registers = {way * fold.count: Variable(nothing) for way in range(ways)}
+
+    def take(self, addresses: list[Value], left: Value | None = None) -> None:
+        """Fold in the first `left` elements at each address, by default one for each lane."""
+        code, fold = self.code, self.fold
+        for lane, total in self.registers.items():
+            rest, skipped = None if left is None else left - lane, lane * fold.item
+            terms = [fold.begin(fold.load(code, a + skipped, fold.count, rest)) for a in addresses]
+            terms = terms if fold.in_sequence else [fold.tree(terms)]
+            total.set(reduce(fold.join, terms, total.get()))
+
+    def take_groups(self, first: Value, length: Value) -> Value:
+        """Fold in a row's whole groups, and return how many elements those are."""
+        group, item = AT_ONCE * self.lanes, self.fold.item
+        with self.code.loop(0, length & -group, group) as at:
+            for line in range(0, group * item, 64):
+                (first + at * item + (PREFETCH_BYTES + line)).prefetch()
+            self.take([first + (at + k * self.lanes) * item for k in range(AT_ONCE)])
+        return length & -group
+
+    def take_row(self, first: Value, length: Value) -> None:
+        done = self.take_groups(first, length)
+        for at, left in _registers(self.code, done, length, self.lanes):
+            self.take([first + at * self.fold.item], left)
+
+    def result(self) -> Value:
+        """The fold of all lanes, as one element of the target."""
+        total = reduce(self.fold.join, (each.get() for each in self.registers.values()))
+        while total.lanes > 1:
+            half = total.lanes // 2
+            total = self.fold.join(total.shuffle(range(half)), total.shuffle(range(half, 2 * half)))
+        return self.fold.end(total.shuffle([0] * 4)).shuffle([0])
+
+
+def _registers(
+    code: Code, start: Value | int, stop: Value, lanes: int
+) -> Iterator[tuple[Value, Value | None]]:
+    """The position of each `lanes` elements, and how many are left if those are fewer."""
+    full = stop & -lanes
+    with code.loop(start, full, lanes) as at:
+        yield at, None
+    with code.when(full < stop):
+        yield full, stop - full
+
+
+def fold_rows(code: Code, piece: Piece, fold: Fold) -> None:
+    """Each result is the fold of one row."""
+    length, kept = piece.number(), Cursor(code, piece, 2, piece.start)
+    for x_at, y_at in kept.elements(piece.stop - piece.start):
+        total = _Total(code, fold)
+        total.take_row(piece.source + x_at, length)
+        (piece.target + y_at).store(total.result())
+
+
+def fold_short_rows(code: Code, piece: Piece, fold: Fold) -> None:
+    """A register holds several adjacent rows, and each is folded into a lane of its own."""
+    length, stop = piece.number(), piece.stop
+    together = (code.constant(fold.held) // length).at_most(fold.count)
+    firsts = code.constant(0, I32, fold.held).lane_numbers() * length
+    with code.loop(piece.start, stop, together) as row:
+        first, rows = piece.source + row * length * fold.item, together.at_most(stop - row)
+        held = fold.load(code, first, fold.held, rows * length)
+        total = Variable(fold.begin(fold.neutral(code, fold.count)))
+        with code.loop(0, length) as column:
+            terms = permute(held, firsts + column).shuffle(range(fold.count))
+            total.set(fold.join(total.get(), fold.begin(terms)))
+        results, y = fold.end(total.get()), piece.target + row * element_bytes(fold.target)
+        for room in code.either(row + fold.count <= stop, likely=True):
+            if room:
+                y.store(results)
+            else:
+                y.store_lanes(results, code.first_lanes(fold.count, rows))
+
+
+def fold_runs(code: Code, piece: Piece, fold: Fold) -> None:
+    """Each result is the fold of several runs, in the order that they would have as one row.
+
+    What does not make whole groups where it lies is joined up on a stage first.
+    """
+    length, runs, item = piece.number(), piece.number(), fold.item
+    kept, reduced = Cursor(code, piece, 2, piece.start), Cursor(code, piece, 1, code.constant(0))
+    group, lanes = AT_ONCE * WAYS * fold.count, REGISTER_BYTES // item
+    stage, is_long = code.stack((STAGE + 8 * group) * item), length >= 4 * group
+
+    def append(first: Value, count: Value) -> None:
+        for at, left in _registers(code, 0, count, lanes):
+            bits = fold.load(code, first + at * item, lanes, left)
+            (stage + (staged.get() + at) * item).store(bits)
+        staged.set(staged.get() + count)
+
+    for x_at, y_at in kept.elements(piece.stop - piece.start):
+        total, staged = _Total(code, fold), Variable(code.constant(0))
+        for (run_at,) in reduced.elements(runs):
+            first, head = piece.source + x_at + run_at, staged.get() * -1 & group - 1
+            append(first, head := length.where(is_long, head))
+            with code.when(is_long | (staged.get() >= STAGE)):
+                done = total.take_groups(stage, staged.get())
+                in_place = head + total.take_groups(first + head * item, length - head)
+                rest = (stage + done * item).where(is_long, first + in_place * item)
+                count = (staged.get() - done).where(is_long, length - in_place)
+                staged.set(code.constant(0))
+                append(rest, count)
+        total.take_row(stage, staged.get())
+        (piece.target + y_at).store(total.result())
+
+
+def fold_columns(code: Code, piece: Piece, fold: Fold, ways: int) -> None:
+    """Each lane folds down its own column. A tile of totals takes a batch of rows at a time."""
+    length, batch = piece.number(), piece.number()
+    kept, reduced = Cursor(code, piece, 2, piece.start), Cursor(code, piece, 1, code.constant(0))
+    totals, row_offsets = code.stack(TOTALS_BYTES), code.stack(8 * MOST_ROWS)
+    lanes, size = ways * fold.count, size_bytes(fold.carrier)
+    for tile in _tiles(code, piece, kept, fold, lanes):
+        with code.loop(0, length, batch) as done:
+            rows, listed = batch.at_most(length - done), Variable(row_offsets)
+            for (offset,) in reduced.elements(rows):
+                listed.get().store(offset)
+                listed.set(listed.get() + 8)
+            slot = Variable(totals)
+            for x, y, left in tile:
+                total = _Total(code, fold, ways)
+                with code.when(done > 0):
+                    for lane, each in total.registers.items():
+                        each.set((slot.get() + lane * size).load(each.get().raw.type))
+                for at, step in _groups(code, rows):
+                    offsets = [(row_offsets + (at + k) * 8).load(I64) for k in range(step)]
+                    total.take([x + offset for offset in offsets], left)
+                for is_last in code.either(done + rows >= length):
+                    for lane, each in total.registers.items():
+                        if is_last:
+                            _store(code, y, lane, fold.end(each.get()), left)
+                        else:
+                            (slot.get() + lane * size).store(each.get())
+                slot.set(slot.get() + lanes * size)
+
+
+def _tiles(
+    code: Code, piece: Piece, kept: Cursor, fold: Fold, lanes: int
+) -> Iterator[Iterator[tuple[Value, Value, Value | None]]]:
+    """The piece's results in tiles. A tile gives, for each `lanes` of them, the address in x and
+    in y, and how many are left if those are fewer."""
+    room, (x_pitch, y_pitch) = TOTALS_BYTES // size_bytes(fold.carrier), kept.row_strides
+    width = kept.width.at_most(room)
+    height = code.constant(room) // (width + (lanes - 1) & -lanes)
+
+    def tile(top: Value, start: Value) -> Iterator[tuple[Value, Value, Value | None]]:
+        with code.loop(top, rows.at_most(top + height)) as row:
+            for at, left in _registers(code, start, columns.at_most(start + room), lanes):
+                x = piece.source + (x_at + row * x_pitch + at * fold.item)
+                yield x, piece.target + (y_at + row * y_pitch + at * y_item), left
+
+    y_item = element_bytes(fold.target)
+    for rows, columns, (x_at, y_at) in kept.blocks(piece.stop - piece.start):  # noqa: B007
+        with code.loop(0, rows, height) as top, code.loop(0, columns, room) as start:
+            yield tile(top, start)
+
+
+def _groups(code: Code, rows: Value) -> Iterator[tuple[Value, int]]:
+    """The first row of each group, and its size: AT_ONCE, and then 1 for those left over."""
+    with code.loop(0, rows & -AT_ONCE, AT_ONCE) as row:
+        yield row, AT_ONCE
+    with code.loop(rows & -AT_ONCE, rows) as row:
+        yield row, 1
+
+
+def _store(code: Code, y: Value, lane: int, results: Value, left: Value | None) -> None:
+    address = y + lane * size_bytes(results.element)
+    if left is None:
+        address.store(results)
+    else:
+        address.store_lanes(results, code.first_lanes(results.lanes, left - lane))
+
+
+def sum_pairwise(code: Code, piece: Piece, fold: Fold, parts: int) -> None:
+    """Each result is numpy's sum of a row, whose numbers have one part or two.
+
+    With a `depth`, there is one row, and result i is the i-th subtree that far down its tree.
+    """
+    length, depth, kept = piece.number(), piece.number(), Cursor(code, piece, 2, piece.start)
+    subtree, number = _pairwise_function(code, fold, parts), Variable(piece.start)
+    for x_at, y_at in kept.elements(piece.stop - piece.start):
+        first, count = Variable(piece.source + x_at), Variable(length)
+        with code.loop(0, depth) as level:
+            is_right = (number.get() >> depth - 1 - level & 1) > 0
+            half = _left_half(count.get())
+            first.set(first.get().where(is_right, first.get() + half * fold.item))
+            count.set(half.where(is_right, count.get() - half))
+        total = _pairwise(code, fold, parts, subtree, first.get(), count.get())
+        (piece.target + y_at).store(fold.end(total))
+        number.set(number.get() + 1)
+
+
+def _left_half(count: Value) -> Value:
+    half: Value = count >> 1 & -PAIRWISE_LANES
+    return half
+
+
+def _pairwise_function(code: Code, fold: Fold, parts: int) -> ir.Function:
+    kind = ir.FunctionType(vector(fold.carrier, parts), [ir.IntType(8).as_pointer(), I64])
+    function = ir.Function(code.builder.module, kind, "pairwise")
+    function.linkage = "internal"
+    builder = ir.IRBuilder(function.append_basic_block())
+    arguments = (Value(builder, raw) for raw in function.args)
+    builder.ret(_pairwise(Code(builder), fold, parts, function, *arguments).raw)
+    return function
+
+
+def _pairwise(
+    code: Code, fold: Fold, parts: int, subtree: ir.Function, first: Value, count: Value
+) -> Value:
+    total, item = Variable(code.constant(0, fold.carrier, parts)), fold.item
+    for is_split in code.either(count > PAIRWISE_BLOCK):
+        if is_split:
+            half = _left_half(count)
+            halves = (first, half), (first + half * item, count - half)
+            a, b = (code.builder.call(subtree, [at.raw, n.raw]) for at, n in halves)
+            total.set(Value(code.builder, a) + Value(code.builder, b))
+            continue
+        sums = Variable(code.constant(0, fold.carrier, PAIRWISE_LANES))
+        full = count & -PAIRWISE_LANES
+        with code.loop(0, full, PAIRWISE_LANES) as at:
+            (first + at * item + PREFETCH_BYTES).prefetch()
+            sums.set(sums.get() + fold.begin(fold.load(code, first + at * item, PAIRWISE_LANES)))
+        held = sums.get()
+        while held.lanes > parts:  # neighbours first
+            left = [lane for lane in range(held.lanes) if lane // parts % 2 == 0]
+            held = held.shuffle(left) + held.shuffle(lane + parts for lane in left)
+        total.set(held)
+        with code.loop(full, count, parts) as at:
+            total.set(total.get() + fold.begin(fold.load(code, first + at * item, parts)))
+    return total.get()

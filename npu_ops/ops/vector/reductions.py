@@ -1,0 +1,232 @@
+"""A reduction over any axes as a few passes, each of which one loop can make at full speed."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from npu_ops.core.arrays import Array, numpy_dtype
+from npu_ops.core.dtypes import element_bytes, is_float
+from npu_ops.cpu.jobs import Job, job
+from npu_ops.cpu.strides import Axis, memory_order, merged, row_major, table
+from npu_ops.cpu.threads import PIECE_BYTES, THREADS
+from npu_ops.cpu.transpose import copy_job
+from npu_ops.ops.vector import folds
+from npu_ops.ops.vector.folds import Fold
+
+PART_BYTES = 2**19  # of a long axis, summed on their own; it decides the order of adding
+FREE_PARTS = 8 * THREADS  # of a long axis, where the order is free
+WIDE_COLUMNS = 512  # narrow rows are folded side by side, up to this width
+LEAST_COLUMNS = 64  # of a thread's strip, so that no two threads read the same cache lines
+SHORT_ROWS = 3  # rows are short when a register holds this many
+SHORT_RUN_BYTES = 64
+STREAMS = 8  # long rows that are read side by side
+EXACT_HALVES = 2**13  # float64 holds any sum of this many float16 numbers exactly
+_PARTS = {"complex64": "float32", "complex128": "float64"}
+Shape = tuple[int, ...]
+
+
+class Pass(NamedTuple):
+    """Jobs that fill a new array from the one before."""
+
+    jobs: list[Job]
+    size: int
+    dtype: str
+
+
+class Reduction(NamedTuple):
+    op: str
+    source: str
+    target: str
+    shape: Shape
+    strides: Shape
+    axes: tuple[int, ...]
+
+    @property
+    def item(self) -> int:
+        return element_bytes(self.source)
+
+    @property
+    def kept_shape(self) -> Shape:
+        return tuple(1 if axis in self.axes else n for axis, n in enumerate(self.shape))
+
+    @property
+    def results(self) -> int:
+        return prod(self.kept_shape)
+
+    @property
+    def terms(self) -> int:
+        return prod(self.shape[axis] for axis in self.axes)
+
+    @property
+    def is_pairwise(self) -> bool:
+        return self.op == "sum" and self.source in ("float64", *_PARTS)
+
+    @property
+    def is_ordered(self) -> bool:
+        """Whether another order of folding could give other bits."""
+        if self.source == "float16" and self.terms <= EXACT_HALVES:
+            return False
+        return self.is_pairwise or (self.op == "sum" and is_float(self.source))
+
+    @property
+    def unrounded(self) -> str:
+        """The dtype of a partial result."""
+        return "float64" if self.op == "sum" and is_float(self.source) else self.target
+
+    def walk(self) -> list[Axis]:
+        """(extent, x's stride, y's stride), innermost first. y's is 0 along a reduced axis."""
+        in_y = row_major(self.kept_shape, element_bytes(self.target))
+        moves = (0 if axis in self.axes else stride for axis, stride in enumerate(in_y))
+        return merged(zip(self.shape, self.strides, moves, strict=True)) or [(1, self.item, 1)]
+
+    def of_dense(self, source: str, shape: Shape, axes: Sequence[int]) -> "Reduction":
+        """The same reduction of another, contiguous array."""
+        strides = row_major(shape, element_bytes(source))
+        return Reduction(self.op, source, self.target, shape, strides, tuple(axes))
+
+
+@lru_cache(maxsize=256)
+def reducer(reduction: Reduction, shape: Shape) -> Callable[[Array], Array]:
+    """A function from an x that is not empty to its result, which has this shape."""
+    passes = [(jobs, (size,), numpy_dtype(dtype)) for jobs, size, dtype in _passes(reduction)]
+    passes[-1] = passes[-1][0], shape, passes[-1][2]
+
+    def reduce(x: Array) -> Array:
+        for jobs, extents, kind in passes:
+            y = np.empty(extents, kind)
+            for each in jobs:
+                each(y, x)
+            x = y
+        return x
+
+    return reduce
+
+
+def _passes(r: Reduction) -> list[Pass]:
+    order = memory_order(r.shape, r.strides)
+    if not r.is_ordered and order != sorted(order):
+        return _in_order(r, order)
+    (width, step, y_step), *others = r.walk()
+    dense = r.of_dense(r.source, r.shape, r.axes)
+    (run, _, _), *outer = dense.walk()
+    is_dense, is_apart = r.walk() == dense.walk(), any(not axis[2] for axis in others)
+    # Too few results to share among threads or to fill registers
+    has_few = prod(r.shape) * r.item >= 2 * PART_BYTES and (
+        not any(axis[2] for axis in outer) and r.results <= (1 if r.is_pairwise else WIDE_COLUMNS)
+    )
+    is_cut = r.is_pairwise and not y_step and width != run
+    needs_dense = (has_few and r.is_ordered) or (not y_step and not is_apart and _has_short_rows(r))
+    if step != r.item or is_cut or (needs_dense and not is_dense):
+        return [_copy(r.source, r.shape, r.strides), *_passes(dense)]
+    if has_few and is_dense:
+        return _in_subtrees(r) if r.is_pairwise else _in_parts(r)
+    if y_step or not is_apart:
+        return [Pass([_job(r)], r.results, r.target)]
+    return _of_runs(r)
+
+
+def _of_runs(r: Reduction) -> list[Pass]:
+    """The innermost axis is reduced, and so are others that do not continue it."""
+    walk = r.walk()[::-1]
+    shape, strides, moves = zip(*walk, strict=True)
+    axes = tuple(axis for axis, move in enumerate(moves) if not move)
+    r, run_bytes = r._replace(shape=shape, strides=strides, axes=axes), shape[-1] * r.item
+    if r.is_pairwise or not r.is_ordered:
+        outer_first = not r.is_ordered and run_bytes < 4 * SHORT_RUN_BYTES
+        first = r._replace(target=r.unrounded, axes=axes[:-1] if outer_first else axes[-1:])
+        return [*_passes(first), *_passes(r.of_dense(r.unrounded, first.kept_shape, axes))]
+    if run_bytes >= SHORT_RUN_BYTES:
+        return [Pass([_job(r)], r.results, r.target)]
+    order = sorted(range(len(shape)), key=axes.__contains__)
+    gathered = _copy(r.source, _picked(shape, order), _picked(strides, order))
+    return [gathered, *_passes(r.of_dense(r.source, (r.results, r.terms), [1]))]
+
+
+def _in_order(r: Reduction, order: list[int]) -> list[Pass]:
+    """Reduce a transposed x as it lies in memory, and then transpose the results."""
+    axes = tuple(at for at, axis in enumerate(order) if axis in r.axes)
+    turned = r._replace(shape=_picked(r.shape, order), strides=_picked(r.strides, order), axes=axes)
+    kept = [axis for axis in order if r.kept_shape[axis] > 1]
+    if kept == sorted(kept):
+        return _passes(turned)
+    strides = row_major(turned.kept_shape, element_bytes(r.target))
+    back = [order.index(axis) for axis in range(len(order))]
+    return [*_passes(turned), _copy(r.target, r.kept_shape, _picked(strides, back))]
+
+
+def _in_parts(r: Reduction) -> list[Pass]:
+    """Fold parts of the one long axis first. For a float sum, they depend on the shape alone."""
+    length, inner = r.terms, r.results
+    side_by_side = WIDE_COLUMNS // inner if inner > 1 else 1
+    rows = PART_BYTES // (side_by_side * inner * r.item)
+    if not r.is_ordered:
+        rows = max(length // side_by_side // FREE_PARTS, 16)
+    pieces, rest = divmod(length, rows * side_by_side)
+    partial, whole = r._replace(target=r.unrounded), pieces * side_by_side
+    jobs = [_job(partial.of_dense(r.source, (pieces, rows, side_by_side * inner), [1]))]
+    if rest:
+        skipped = whole * inner * element_bytes(r.unrounded), (length - rest) * inner * r.item
+        jobs.append(_job(partial.of_dense(r.source, (rest, inner), [0]), skipped))
+    parts = r.of_dense(r.unrounded, (whole + bool(rest), inner), [0])
+    return [Pass(jobs, prod(parts.shape), r.unrounded), *_passes(parts)]
+
+
+def _in_subtrees(r: Reduction) -> list[Pass]:
+    """numpy's tree over a few numbers is the top of its tree over many."""
+    fold, parts = _fold(r._replace(target=r.source)), 1 + (r.source in _PARTS)
+    count = folds.PAIRWISE_LANES // parts
+    numbers = [r.terms * parts, count.bit_length() - 1, *table([(count, 0, r.item)], 2)]
+    subtrees = job(folds.sum_pairwise, (fold, parts), count, 1, numbers)
+    return [Pass([subtrees], count, r.source), *_passes(r.of_dense(r.source, (count,), [0]))]
+
+
+def _job(r: Reduction, skipped_bytes: tuple[int, int] = (0, 0)) -> Job:
+    """One loop over an x whose innermost axis lies in order."""
+    fold, walk, parts = _fold(r), r.walk(), 1 + (r.source in _PARTS)
+    kept, reduced = [axis for axis in walk if axis[2]], [axis[:2] for axis in walk if not axis[2]]
+    (width, _, is_kept), terms, results = walk[0], r.terms, r.results
+    grain, variant = PIECE_BYTES // (terms * r.item), ()
+    emitter: Callable[..., None]
+    if is_kept:
+        kept[0], results = (width * parts, fold.item, element_bytes(fold.target)), results * parts
+        # Wide strips read memory in order, so columns are cut no finer than the threads need.
+        grain = max(grain, min(width, max(results // THREADS, LEAST_COLUMNS))) * parts
+        batch = folds.MOST_ROWS if width * r.item <= 4 * SHORT_RUN_BYTES else STREAMS
+        ways = folds.WAYS if width * parts > fold.count else 1
+        emitter, variant = folds.fold_columns, (ways,)
+        numbers = [terms, batch, *table(kept, 2), *table(reduced, 1)]
+    elif r.is_pairwise:
+        emitter, variant, numbers = (
+            folds.sum_pairwise,
+            (parts,),
+            [terms * parts, 0, *table(kept, 2)],
+        )
+    elif len(reduced) > 1:
+        numbers = [width, terms // width, *table(kept, 2), *table(reduced[1:], 1)]
+        emitter = folds.fold_runs
+    elif _has_short_rows(r):
+        emitter, numbers = folds.fold_short_rows, [terms]
+    else:
+        emitter, numbers = folds.fold_rows, [terms, *table(kept, 2)]
+    return job(emitter, (fold, *variant), results, grain, numbers, skipped_bytes)
+
+
+def _has_short_rows(r: Reduction) -> bool:
+    return r.terms * SHORT_ROWS <= _fold(r).held and not (r.is_ordered and r.target == "float64")
+
+
+def _fold(r: Reduction) -> Fold:
+    source, target = (_PARTS.get(dtype, dtype) for dtype in (r.source, r.target))
+    return Fold(r.op, source, target, in_sequence=r.is_pairwise)
+
+
+def _copy(dtype: str, shape: Shape, strides: Shape) -> Pass:
+    item = element_bytes(dtype)
+    return Pass([copy_job(shape, row_major(shape, item), strides, item)], prod(shape), dtype)
+
+
+def _picked(numbers: Shape, order: Sequence[int]) -> Shape:
+    return tuple(numbers[axis] for axis in order)
