@@ -27,8 +27,8 @@ VIEWS = ("transposed", "channels-last", "sliced", "stepped")
 
 
 def draw_shape(rng: Random, dtype: str, rank: int) -> Shape:
-    """Of 1 to 200 MB, and mostly under 10, where a call's fixed cost shows."""
-    elements = int(1e6 * 200 ** rng.random() ** 3) // numpy_dtype(dtype).itemsize
+    """Of 1 to 200 MiB, and mostly under 10, where a call's fixed cost shows."""
+    elements = int(2**20 * 200 ** rng.random() ** 3) // numpy_dtype(dtype).itemsize
     while prod(shape := rng.choices(EXTENTS, k=rank - 1)) > elements:
         pass
     shape.insert(rng.choice((0, rng.randrange(rank))), -(-elements // prod(shape)))
@@ -138,7 +138,7 @@ def ratios(draw: Callable[[Random], Call], count: int, seed: int) -> Iterator[tu
 
 
 def main(seed: int) -> None:
-    print(f"\nRandom calls of 1 to 200 MB, seed {seed}: times faster than PyTorch")
+    print(f"\nRandom calls of 1 to 200 MiB, seed {seed}: times faster than PyTorch")
     for draw, count in COUNTS.items():
         found = sorted(ratios(draw, count, seed))
         mean = geometric_mean(without_outliers([ratio for ratio, _ in found]))

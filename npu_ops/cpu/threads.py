@@ -6,8 +6,11 @@ which helper threads watch for a moment after each job, without the GIL.
 """
 
 import atexit
+import ctypes
 import os
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from queue import SimpleQueue
 from threading import Thread
@@ -35,7 +38,8 @@ _JOB, _INSIDE, _PYTHON_CALLS, _SEATS = range(4)
 _FREE, _CLOSED = 0, 1
 _board = np.zeros(4, np.int64)
 binding.add_symbol("npu_ops_board", _board.ctypes.data)
-_queues: dict[int, SimpleQueue[Any]] = {}
+_by_process: dict[int, "_Helpers"] = {}
+_LIBC: Any = sys.platform == "linux" and ctypes.PyDLL(None)
 
 
 def launch(kernel: Callable[..., None], count: int, grain: int, *arguments: Any) -> None:
@@ -48,10 +52,9 @@ def launch(kernel: Callable[..., None], count: int, grain: int, *arguments: Any)
     if pieces > 1:  # min() and a loop that does nothing would double the cost of this
         if pieces > THREADS:
             pieces = _MOST_PIECES if pieces > _MOST_PIECES else pieces - pieces % THREADS
-        calls = _calls()
-        if (missing := (pieces if pieces < THREADS else THREADS) - 1 - calls.qsize()) > 0:
-            for _ in range(missing):
-                calls.put((_watch, _WATCH_ROUNDS, int(_board[_PYTHON_CALLS])))
+        helpers = _helpers()
+        if (missing := (pieces if pieces < THREADS else THREADS) - 1 - helpers.calls.qsize()) > 0:
+            helpers.wake(missing, _watch, _WATCH_ROUNDS, int(_board[_PYTHON_CALLS]))
     kernel(0, count, pieces, *arguments)
 
 
@@ -61,7 +64,7 @@ def spread(work: Callable[..., None], count: int, grain: int, *arguments: Any) -
     if parts <= 1:
         work(0, count, *arguments)
         return
-    errors, calls, left = SimpleQueue[Exception | None](), _calls(), iter(range(parts))
+    errors, helpers, left = SimpleQueue[Exception | None](), _helpers(), iter(range(parts))
 
     def run() -> None:
         for part in left:  # the caller takes what no helper has come for
@@ -72,48 +75,65 @@ def spread(work: Callable[..., None], count: int, grain: int, *arguments: Any) -
                 errors.put(error)
 
     _board[_PYTHON_CALLS] += 1
-    for _ in range(1, parts):
-        calls.put((run,))
+    helpers.wake(parts - 1, run)
     run()
     for error in filter(None, [errors.get() for _ in range(parts)]):
         raise error
 
 
-@cache
-def _calls() -> SimpleQueue[Any]:
-    """What the helpers take their calls from. The first use starts them."""
-    _watch(0, 0)  # compiled here, since a helper could hold the compiler's lock across a fork
-    if _queues.setdefault(os.getpid(), fresh := SimpleQueue[Any]()) is fresh:
+class _Helpers:
+    """The threads, and the queue from which they take their calls."""
+
+    def __init__(self) -> None:
+        self.calls = SimpleQueue[Any]()
+        self._threads = [Thread(target=self._serve, daemon=True) for _ in range(1, THREADS)]
+        self._avoided = -1
+
+    def start(self) -> None:
         _board[:] = _FREE, 0, 0, THREADS
-        helpers = [Thread(target=_serve, args=(fresh,), daemon=True) for _ in range(1, THREADS)]
-        for helper in helpers:
-            helper.start()
-        atexit.register(_dismiss, fresh, helpers)
-    return _queues[os.getpid()]
+        for thread in self._threads:
+            thread.start()
+        atexit.register(self._dismiss)
+
+    def wake(self, count: int, *call: Any) -> None:
+        """Linux often wakes a thread on its waker's core, and then leaves the two to share it."""
+        if sys.platform == "linux" and (core := _LIBC.sched_getcpu()) != self._avoided:
+            self._avoided, cores = core, os.sched_getaffinity(0)
+            with suppress(OSError):
+                for thread in filter(Thread.is_alive, self._threads):
+                    os.sched_setaffinity(thread.native_id or 0, cores - {core} or cores)
+        for _ in range(count):
+            self.calls.put(call)
+
+    def _serve(self) -> None:
+        while _call(*self.calls.get()):
+            pass
+
+    def _dismiss(self) -> None:
+        """Python's exit frees the board, which a helper that still watches would go on reading."""
+        _board[_PYTHON_CALLS] += 1
+        for _ in self._threads:
+            self.calls.put((None,))
+        for thread in self._threads:
+            thread.join(timeout=5)
+
+
+@cache
+def _helpers() -> _Helpers:
+    _watch(0, 0)  # compiled here, since a helper could hold the compiler's lock across a fork
+    if _by_process.setdefault(os.getpid(), fresh := _Helpers()) is fresh:
+        fresh.start()
+    return _by_process[os.getpid()]
 
 
 if os.name != "nt":
-    os.register_at_fork(after_in_child=_calls.cache_clear)  # a child inherits no helpers
-
-
-def _serve(calls: SimpleQueue[Any]) -> None:
-    while _call(*calls.get()):
-        pass
+    os.register_at_fork(after_in_child=_helpers.cache_clear)  # a child inherits no threads
 
 
 def _call(work: Callable[..., None] | None, *arguments: Any) -> bool:
     if work:
         work(*arguments)  # in a frame of its own, so that an idle helper keeps no array alive
     return work is not None
-
-
-def _dismiss(calls: SimpleQueue[Any], helpers: list[Thread]) -> None:
-    """Python's exit frees the board, which a helper that is still watching would go on reading."""
-    _board[_PYTHON_CALLS] += 1
-    for _ in helpers:
-        calls.put((None,))
-    for helper in helpers:
-        helper.join(timeout=5)
 
 
 class _Word:
@@ -195,8 +215,9 @@ def _work_function(kernel: Any, layout: Any) -> Any:
         with code.when(taken.update("xchg", I8(1)).equals(0)):
             edges = [(start + (stop - start) * (piece + i) // pieces).raw for i in (0, 1)]
             arguments[_RANGE] = *edges, I64(1)
-            status = builder.call(kernel, arguments, attrs=("noinline",))
-            _Word(builder, fields[_STATUS]).update("max", builder.sext(status, I64))
+            status = Value(builder, builder.call(kernel, arguments, attrs=("noinline",))).to(I64)
+            with code.when(status > 0):
+                _Word(builder, fields[_STATUS]).update("max", status.raw)
     builder.ret_void()
     return function
 

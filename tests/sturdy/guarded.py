@@ -19,7 +19,7 @@ from npu_ops.core.boxes import slices, whole
 from npu_ops.ops.conv import engine
 from npu_ops.ops.pad import values as pad_values
 from npu_ops.ops.pool import values as pool_values
-from npu_ops.ops.vector import values as vector_values
+from npu_ops.ops.vector import elementwise, reductions
 from tests.sturdy.arbitrary import odd_case, sound_case
 from tests.sturdy.exercise import is_quick, ours
 
@@ -43,7 +43,7 @@ def fence_outputs(at_end):
     def empty(shape, dtype=float):
         return fenced(shape, dtype, at_end)
 
-    for module in (engine, pad_values, pool_values, vector_values):
+    for module in (engine, pad_values, pool_values, elementwise, reductions):
         module.np = SimpleNamespace(**vars(np) | {"empty": empty})
 
 

@@ -6,6 +6,7 @@ order that no split among threads changes. float64 and complex numbers are added
 
 from collections.abc import Iterator
 from functools import reduce
+from itertools import product
 from typing import NamedTuple
 
 from llvmlite import ir
@@ -47,6 +48,7 @@ class Fold(NamedTuple):
     source: str
     target: str
     in_sequence: bool = False  # as in numpy, terms join the total one by one and in their own dtype
+    parts: int = 1  # 2 where the numbers are the parts of complex ones
 
     @property
     def item(self) -> int:
@@ -83,6 +85,8 @@ class Fold(NamedTuple):
 
     def begin(self, bits: Value) -> Value:
         """Elements as a total holds them."""
+        if self.source == "bfloat16" and self.op == "sum":  # one instruction fewer than a shift
+            return bits.like(0).interleave(bits).view(F32).to(F64)
         if self.carrier in (F32, F64):
             return to_float(bits, self.source).to(self.carrier)
         numbers = promoted(bits, self.source, self.target)
@@ -158,11 +162,11 @@ def _registers(
 
 
 def fold_rows(code: Code, piece: Piece, fold: Fold) -> None:
-    """Each result is the fold of one row."""
-    length, kept = piece.number(), Cursor(code, piece, 2, piece.start)
+    """Each result is the fold of one row. A row that would pass x's end stops there."""
+    length, end, kept = piece.number(), piece.number(), Cursor(code, piece, 2, piece.start)
     for x_at, y_at in kept.elements(piece.stop - piece.start):
         total = _Total(code, fold)
-        total.take_row(piece.source + x_at, length)
+        total.take_row(piece.source + x_at, length.at_most((end - x_at) // fold.item))
         (piece.target + y_at).store(total.result())
 
 
@@ -220,7 +224,7 @@ def fold_runs(code: Code, piece: Piece, fold: Fold) -> None:
 
 def fold_columns(code: Code, piece: Piece, fold: Fold, ways: int) -> None:
     """Each lane folds down its own column. A tile of totals takes a batch of rows at a time."""
-    length, batch = piece.number(), piece.number()
+    length, batch, ahead = piece.number(), piece.number(), piece.number()
     kept, reduced = Cursor(code, piece, 2, piece.start), Cursor(code, piece, 1, code.constant(0))
     totals, row_offsets = code.stack(TOTALS_BYTES), code.stack(8 * MOST_ROWS)
     lanes, size = ways * fold.count, size_bytes(fold.carrier)
@@ -238,6 +242,8 @@ def fold_columns(code: Code, piece: Piece, fold: Fold, ways: int) -> None:
                         each.set((slot.get() + lane * size).load(each.get().raw.type))
                 for at, step in _groups(code, rows):
                     offsets = [(row_offsets + (at + k) * 8).load(I64) for k in range(step)]
+                    for offset, line in product(offsets, range(0, lanes * fold.item, 64)):
+                        (x + ahead + line + offset).prefetch()
                     total.take([x + offset for offset in offsets], left)
                 for is_last in code.either(done + rows >= length):
                     for lane, each in total.registers.items():
@@ -285,13 +291,13 @@ def _store(code: Code, y: Value, lane: int, results: Value, left: Value | None) 
         address.store_lanes(results, code.first_lanes(results.lanes, left - lane))
 
 
-def sum_pairwise(code: Code, piece: Piece, fold: Fold, parts: int) -> None:
-    """Each result is numpy's sum of a row, whose numbers have one part or two.
+def sum_pairwise(code: Code, piece: Piece, fold: Fold) -> None:
+    """Each result is numpy's sum of a row.
 
     With a `depth`, there is one row, and result i is the i-th subtree that far down its tree.
     """
     length, depth, kept = piece.number(), piece.number(), Cursor(code, piece, 2, piece.start)
-    subtree, number = _pairwise_function(code, fold, parts), Variable(piece.start)
+    subtree, number = _pairwise_function(code, fold), Variable(piece.start)
     for x_at, y_at in kept.elements(piece.stop - piece.start):
         first, count = Variable(piece.source + x_at), Variable(length)
         with code.loop(0, depth) as level:
@@ -299,7 +305,7 @@ def sum_pairwise(code: Code, piece: Piece, fold: Fold, parts: int) -> None:
             half = _left_half(count.get())
             first.set(first.get().where(is_right, first.get() + half * fold.item))
             count.set(half.where(is_right, count.get() - half))
-        total = _pairwise(code, fold, parts, subtree, first.get(), count.get())
+        total = _pairwise(code, fold, subtree, first.get(), count.get())
         (piece.target + y_at).store(fold.end(total))
         number.set(number.get() + 1)
 
@@ -309,20 +315,18 @@ def _left_half(count: Value) -> Value:
     return half
 
 
-def _pairwise_function(code: Code, fold: Fold, parts: int) -> ir.Function:
-    kind = ir.FunctionType(vector(fold.carrier, parts), [ir.IntType(8).as_pointer(), I64])
+def _pairwise_function(code: Code, fold: Fold) -> ir.Function:
+    kind = ir.FunctionType(vector(fold.carrier, fold.parts), [ir.IntType(8).as_pointer(), I64])
     function = ir.Function(code.builder.module, kind, "pairwise")
     function.linkage = "internal"
     builder = ir.IRBuilder(function.append_basic_block())
     arguments = (Value(builder, raw) for raw in function.args)
-    builder.ret(_pairwise(Code(builder), fold, parts, function, *arguments).raw)
+    builder.ret(_pairwise(Code(builder), fold, function, *arguments).raw)
     return function
 
 
-def _pairwise(
-    code: Code, fold: Fold, parts: int, subtree: ir.Function, first: Value, count: Value
-) -> Value:
-    total, item = Variable(code.constant(0, fold.carrier, parts)), fold.item
+def _pairwise(code: Code, fold: Fold, subtree: ir.Function, first: Value, count: Value) -> Value:
+    total, item, parts = Variable(code.constant(0, fold.carrier, fold.parts)), fold.item, fold.parts
     for is_split in code.either(count > PAIRWISE_BLOCK):
         if is_split:
             half = _left_half(count)

@@ -9,6 +9,7 @@ import numpy as np
 
 from npu_ops.core.arrays import Array, numpy_dtype
 from npu_ops.core.dtypes import element_bytes, is_float
+from npu_ops.cpu.copies import LINE
 from npu_ops.cpu.jobs import Job, job
 from npu_ops.cpu.strides import Axis, memory_order, merged, row_major, table
 from npu_ops.cpu.threads import PIECE_BYTES, THREADS
@@ -21,7 +22,6 @@ FREE_PARTS = 8 * THREADS  # of a long axis, where the order is free
 WIDE_COLUMNS = 512  # narrow rows are folded side by side, up to this width
 LEAST_COLUMNS = 64  # of a thread's strip, so that no two threads read the same cache lines
 SHORT_ROWS = 3  # rows are short when a register holds this many
-SHORT_RUN_BYTES = 64
 STREAMS = 8  # long rows that are read side by side
 EXACT_HALVES = 2**13  # float64 holds any sum of this many float16 numbers exactly
 _PARTS = {"complex64": "float32", "complex128": "float64"}
@@ -135,10 +135,10 @@ def _of_runs(r: Reduction) -> list[Pass]:
     axes = tuple(axis for axis, move in enumerate(moves) if not move)
     r, run_bytes = r._replace(shape=shape, strides=strides, axes=axes), shape[-1] * r.item
     if r.is_pairwise or not r.is_ordered:
-        outer_first = not r.is_ordered and run_bytes < 4 * SHORT_RUN_BYTES
+        outer_first = not r.is_ordered and run_bytes < 4 * LINE
         first = r._replace(target=r.unrounded, axes=axes[:-1] if outer_first else axes[-1:])
         return [*_passes(first), *_passes(r.of_dense(r.unrounded, first.kept_shape, axes))]
-    if run_bytes >= SHORT_RUN_BYTES:
+    if run_bytes >= LINE:
         return [Pass([_job(r)], r.results, r.target)]
     order = sorted(range(len(shape)), key=axes.__contains__)
     gathered = _copy(r.source, _picked(shape, order), _picked(strides, order))
@@ -163,11 +163,12 @@ def _in_parts(r: Reduction) -> list[Pass]:
     side_by_side = WIDE_COLUMNS // inner if inner > 1 else 1
     rows = PART_BYTES // (side_by_side * inner * r.item)
     if not r.is_ordered:
-        rows = max(length // side_by_side // FREE_PARTS, 16)
+        rows = max(length // side_by_side // FREE_PARTS, 32)
     pieces, rest = divmod(length, rows * side_by_side)
     partial, whole = r._replace(target=r.unrounded), pieces * side_by_side
-    jobs = [_job(partial.of_dense(r.source, (pieces, rows, side_by_side * inner), [1]))]
-    if rest:
+    shape = (pieces + (inner == 1 and rest > 0), rows, side_by_side * inner)
+    jobs = [_job(partial.of_dense(r.source, shape, [1]), end_bytes=length * r.item)]
+    if rest and inner > 1:
         skipped = whole * inner * element_bytes(r.unrounded), (length - rest) * inner * r.item
         jobs.append(_job(partial.of_dense(r.source, (rest, inner), [0]), skipped))
     parts = r.of_dense(r.unrounded, (whole + bool(rest), inner), [0])
@@ -176,42 +177,50 @@ def _in_parts(r: Reduction) -> list[Pass]:
 
 def _in_subtrees(r: Reduction) -> list[Pass]:
     """numpy's tree over a few numbers is the top of its tree over many."""
-    fold, parts = _fold(r._replace(target=r.source)), 1 + (r.source in _PARTS)
-    count = folds.PAIRWISE_LANES // parts
-    numbers = [r.terms * parts, count.bit_length() - 1, *table([(count, 0, r.item)], 2)]
-    subtrees = job(folds.sum_pairwise, (fold, parts), count, 1, numbers)
+    fold = _fold(r._replace(target=r.source))
+    count = folds.PAIRWISE_LANES // fold.parts
+    numbers = [r.terms * fold.parts, count.bit_length() - 1, *table([(count, 0, r.item)], 2)]
+    subtrees = job(folds.sum_pairwise, (fold,), count, 1, numbers)
     return [Pass([subtrees], count, r.source), *_passes(r.of_dense(r.source, (count,), [0]))]
 
 
-def _job(r: Reduction, skipped_bytes: tuple[int, int] = (0, 0)) -> Job:
+def _job(r: Reduction, skipped_bytes: tuple[int, int] = (0, 0), end_bytes: int = 2**62) -> Job:
     """One loop over an x whose innermost axis lies in order."""
-    fold, walk, parts = _fold(r), r.walk(), 1 + (r.source in _PARTS)
+    fold, walk, terms = _fold(r), r.walk(), r.terms
     kept, reduced = [axis for axis in walk if axis[2]], [axis[:2] for axis in walk if not axis[2]]
-    (width, _, is_kept), terms, results = walk[0], r.terms, r.results
-    grain, variant = PIECE_BYTES // (terms * r.item), ()
+    if walk[0][2]:
+        return _columns_job(r, kept, reduced, skipped_bytes)
     emitter: Callable[..., None]
-    if is_kept:
-        kept[0], results = (width * parts, fold.item, element_bytes(fold.target)), results * parts
-        # Wide strips read memory in order, so columns are cut no finer than the threads need.
-        grain = max(grain, min(width, max(results // THREADS, LEAST_COLUMNS))) * parts
-        batch = folds.MOST_ROWS if width * r.item <= 4 * SHORT_RUN_BYTES else STREAMS
-        ways = folds.WAYS if width * parts > fold.count else 1
-        emitter, variant = folds.fold_columns, (ways,)
-        numbers = [terms, batch, *table(kept, 2), *table(reduced, 1)]
-    elif r.is_pairwise:
-        emitter, variant, numbers = (
-            folds.sum_pairwise,
-            (parts,),
-            [terms * parts, 0, *table(kept, 2)],
-        )
+    if r.is_pairwise:
+        emitter, numbers = folds.sum_pairwise, [terms * fold.parts, 0, *table(kept, 2)]
     elif len(reduced) > 1:
-        numbers = [width, terms // width, *table(kept, 2), *table(reduced[1:], 1)]
+        (length, _), *runs = reduced
         emitter = folds.fold_runs
+        numbers = [length, terms // length, *table(kept, 2), *table(runs, 1)]
     elif _has_short_rows(r):
         emitter, numbers = folds.fold_short_rows, [terms]
     else:
-        emitter, numbers = folds.fold_rows, [terms, *table(kept, 2)]
-    return job(emitter, (fold, *variant), results, grain, numbers, skipped_bytes)
+        emitter, numbers = folds.fold_rows, [terms, end_bytes, *table(kept, 2)]
+    grain = PIECE_BYTES // (terms * r.item)
+    return job(emitter, (fold,), r.results, grain, numbers, skipped_bytes)
+
+
+def _columns_job(
+    r: Reduction, kept: list[Axis], reduced: list[Axis], skipped_bytes: tuple[int, int]
+) -> Job:
+    """The two parts of a complex number are columns like any others."""
+    fold = _fold(r)
+    width, results = kept[0][0] * fold.parts, r.results * fold.parts
+    kept = [(width, fold.item, element_bytes(fold.target)), *kept[1:]]
+    row_bytes, pitch = width * fold.item, reduced[0][1] if reduced else 0
+    batch = folds.MOST_ROWS if row_bytes <= 4 * LINE else STREAMS
+    ahead = batch * pitch if row_bytes <= folds.PREFETCH_BYTES else 8 * LINE
+    ways = 1 if width <= fold.count else 4 if fold.count * fold.item <= 16 <= width // 2 else 2
+    # Wide strips read memory in order, so columns are cut no finer than the threads need.
+    least = min(width, max(results // THREADS, LEAST_COLUMNS))
+    grain = max(PIECE_BYTES // (r.terms * fold.item), least)
+    numbers = [r.terms, batch, ahead, *table(kept, 2), *table(reduced, 1)]
+    return job(folds.fold_columns, (fold, ways), results, grain, numbers, skipped_bytes)
 
 
 def _has_short_rows(r: Reduction) -> bool:
@@ -220,7 +229,7 @@ def _has_short_rows(r: Reduction) -> bool:
 
 def _fold(r: Reduction) -> Fold:
     source, target = (_PARTS.get(dtype, dtype) for dtype in (r.source, r.target))
-    return Fold(r.op, source, target, in_sequence=r.is_pairwise)
+    return Fold(r.op, source, target, r.is_pairwise, parts=r.item // element_bytes(source))
 
 
 def _copy(dtype: str, shape: Shape, strides: Shape) -> Pass:
