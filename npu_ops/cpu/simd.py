@@ -353,6 +353,16 @@ def emitted(function: Callable[..., None]) -> Callable[..., None]:
     return compiled
 
 
+@intrinsic
+def address_of(_: Any, array_id: Any) -> Any:
+    """`Value.array_data` as an integer, for a kernel's plain code."""
+
+    def generate(context: Any, builder: Any, signature: Any, raws: Any) -> Any:
+        return builder.ptrtoint(Value(builder, raws[0]).array_data().raw, I64)
+
+    return types.int64(types.int64), generate
+
+
 def assemble(emitter: Callable[..., None], arguments: int) -> tuple[int, Any]:
     """Make `emitter(code, *values)` a C function of int64s, in far less time than numba takes.
 

@@ -1,6 +1,3 @@
-import os
-import subprocess
-import sys
 import tracemalloc
 
 import ml_dtypes
@@ -61,9 +58,12 @@ def test_threads_meet_without_a_seam(shape, mode):
 @pytest.mark.parametrize("dtype", ["u1", "u4", "S3"])
 def test_a_large_transposed_input(mode, dtype):
     x = noise((3, 41, 50, 45), "u4").astype(dtype).transpose(0, 3, 1, 2)
-    for paddings in ([0, 0, 0, 0, 1, 1, 1, 1], [2, 0, 44, 1, 0, 40, 7, 49], [0, 0, -1, 2] * 2):
-        wanted = npu_ops.pad(x.copy(), paddings, mode, 7)
-        assert_same_bits([npu_ops.pad(x, paddings, mode, 7)], [wanted])
+    wide, cropped = [2, 0, 44, 1, 0, 40, 7, 49], [0, 0, -1, 2, 3, -4, 30, -25]
+    for paddings in ([0, 0, 0, 0, 1, 1, 1, 1], wide, [0, 0, -1, 2] * 2, cropped):
+        if mode != "circular" or paddings is not cropped:
+            wanted = npu_ops.pad(x.copy(), paddings, mode, 7)
+            for view in (x, np.repeat(x, 2, -1)[..., ::2]):
+                assert_same_bits([npu_ops.pad(view, paddings, mode, 7)], [wanted])
 
 
 @settings(max_examples=150)
@@ -177,18 +177,3 @@ def test_a_long_axis_needs_no_index_map(step):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak - y.nbytes < 50_000
-
-
-def test_copies_stay_in_bounds_and_a_stray_one_is_caught(tmp_path):
-    script = """
-import numpy as np, pytest
-from npu_ops.ops.pad import geometry, values
-from tests.pad import test_pad_values as tests
-tests.test_strided_inputs_are_read_in_place()
-tests.test_every_row_length_is_copied_whole("constant")
-with pytest.raises(IndexError):
-    values.padded(np.ones(3), [geometry.Axis(3, 3, 0)], "reflect", np.zeros(()), ((0, 6),))
-"""
-    checked = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
-    script = f"import tests.conftest\n{script}"
-    subprocess.run([sys.executable, "-c", script], env=os.environ | checked, check=True)

@@ -15,6 +15,7 @@ import numpy as np
 import npu_ops
 import tests.conftest  # noqa: F401  (registers flip)
 from npu_ops import running
+from npu_ops.core import layouts
 from npu_ops.core.boxes import slices, whole
 from npu_ops.ops.conv import engine
 from npu_ops.ops.pad import values as pad_values
@@ -63,9 +64,32 @@ def probe(rng, plan):
         assert wanted == [each.tobytes() for each in found], "a result depends on its address"
 
 
+def probe_views(rng):
+    """Large views that start and end at a fence, through what reads them in place."""
+    dtype, rank = rng.choice(("int8", "float16", "float32", "int64")), rng.randint(2, 4)
+    shape = rng.choices((2, 3, 7, 9, 17, 33), k=rank - 1)
+    shape.insert(rng.randrange(rank), 300_000 // np.dtype(dtype).itemsize // int(np.prod(shape)))
+    steps = rng.choices((1, 1, 1, 2, 3, -1), k=rank)
+    held = [(n - 1) * abs(step) + 1 for n, step in zip(shape, steps, strict=True)]
+    order, axes = rng.sample(range(rank), rank), rng.sample(range(rank), rng.randint(1, rank))
+    for at_end in (True, False):
+        fence_outputs(at_end)
+        x = fenced(held, dtype, at_end)[tuple(slice(None, None, s) for s in steps)].transpose(order)
+        x[...] = np.arange(x.size).reshape(x.shape) % 7
+        case = {"entry": "aclnn", "x": {"shape": x.shape, "dtype": dtype}}
+        assert np.array_equal(layouts.packed(x), x)
+        assert np.array_equal(npu_ops.pad(x, 1, "edge"), np.pad(x, 1, "edge"))
+        assert np.array_equal(npu_ops.run(case | {"op": "add", "y": case["x"]}, x=x, y=x)[0], x + x)
+        (top,) = npu_ops.run(case | {"op": "amax", "axis": axes}, x=x)
+        assert np.array_equal(top, x.max(tuple(axes)))
+
+
 def main(first, count, dtypes):
     probed = 0
     for seed in range(first, first + count):
+        if seed % 50 == 0:
+            print(seed, "views", file=sys.stderr, flush=True)
+            probe_views(Random(seed))
         rng = Random(seed)
         case = rng.choice((sound_case, odd_case))(rng)
         if dtypes and case.get("x", {}).get("dtype") not in dtypes:

@@ -6,6 +6,7 @@ import pytest
 import npu_ops
 from npu_ops.core.arrays import numpy_dtype
 from npu_ops.cpu.promote import promote
+from npu_ops.cpu.simd import REGISTER_BYTES
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -28,6 +29,7 @@ def run(op, axis=None, **arrays):
         *("float16 float32", "float16 float64", "bfloat16 float32", "float32 float64"),
         *("int64 float16", "int32 bfloat16", "int64 float32", "uint8 int16", "int8 int64"),
         *("bool float16", "bool int8", "float32 complex64", "float32 float16"),
+        *("int32 complex128", "complex64 complex128", "uint8 float32"),
     ],
 )
 def test_a_promotion_has_numpys_bits(pair):
@@ -55,9 +57,107 @@ def test_broadcasts_in_every_width(dtype):
         ((4, 5, 6, 33), (0, 2)),
         ((2**20 + 3,), (0,)),
         ((3001, 3), (1,)),
+        ((20, 30, 1), (0, 2)),
+        ((3, 5, 7, 1, 2), (1, 3)),
+        ((9, 4, 301), (0, 2)),
+        ((700, 5, 3), (0, 2)),
+        ((3, 7, 70, 2100), (0, 2)),
     ],
 )
 def test_reductions_over_any_axes(shape, axes, dtype):
     x = noise(shape, "int8").astype(dtype) if "float" in dtype else noise(shape, dtype)
-    np.testing.assert_array_equal(run("sum", axes, x=x), x.sum(axes, np.int64))
-    np.testing.assert_array_equal(run("amax", axes, x=x), x.max(axes))
+    for view in views(x):
+        np.testing.assert_array_equal(run("sum", axes, x=view), x.sum(axes, np.int64))
+        np.testing.assert_array_equal(run("amax", axes, x=view), x.max(axes))
+
+
+def views(x):
+    """The same numbers as they are, transposed, and as a slice of longer rows."""
+    return x, np.asfortranarray(x), np.concatenate([x, x], -1)[..., : x.shape[-1]]
+
+
+def cancelling(shape, axes, dtype):
+    """Each sum has two huge terms that cancel, so its bits show the order of adding."""
+    rng, order = np.random.default_rng(0), sorted(range(len(shape)), key=axes.__contains__)
+    terms = int(np.prod([shape[axis] for axis in axes]))
+    rows = rng.standard_normal((int(np.prod(shape)) // terms, terms))
+    rows[:, 1], rows[:, -2] = 2.0**47, -(2.0**47)
+    turned = rows.reshape([shape[axis] for axis in order]).transpose(np.argsort(order))
+    return np.ascontiguousarray(turned * (1 + 2j if "complex" in dtype else 1), dtype)
+
+
+SUMS = [
+    *[((37, n), (1,)) for n in (5, 13, 129, 1003)],
+    *[((3, 70, n), (1,)) for n in (3, 41)],
+    *[((23, 3, n), (0, 2)) for n in (3, 49, 301)],
+    ((5, 3, 7, 19), (0, 2)),
+    ((300_007,), (0,)),
+]
+
+
+@pytest.mark.parametrize("dtype", ["float64", "complex64", "complex128"])
+def test_wide_sums_have_numpys_bits(dtype):
+    for shape, axes in SUMS:
+        x = cancelling(shape, axes, dtype)
+        for view in views(x):
+            assert run("sum", axes, x=view).tobytes() == x.sum(axes).tobytes(), shape
+
+
+def naive_sum(terms, lanes):
+    """Along axis 0, with groups of four rows as a tree. `lanes` makes rows of a sequence first."""
+    rows, total = terms.astype(np.float64), 0.0
+    whole = len(rows) // (4 * lanes) * 4
+    rows = np.pad(rows, [(0, -len(rows) % lanes), (0, 0)]).reshape(-1, lanes, rows.shape[1])
+    for a, b, c, d in rows[:whole].reshape(-1, 4, *rows.shape[1:]):
+        total = total + ((a + b) + (c + d))
+    for row in rows[whole:]:
+        total = total + row
+    while len(total) > 1:
+        total = total[: len(total) // 2] + total[len(total) // 2 :]
+    return total[0].astype(np.float32)
+
+
+@pytest.mark.parametrize(("shape", "axes"), SUMS[1:-1])
+def test_a_float_sum_has_one_order_however_x_lies_in_memory(shape, axes):
+    x = cancelling(shape, axes, "float32")
+    terms = np.moveaxis(x, axes, range(len(axes)))
+    terms = terms.reshape(int(np.prod(terms.shape[: len(axes)])), -1)
+    wanted = naive_sum(terms, REGISTER_BYTES // 4 if x.ndim - 1 in axes else 1)
+    for view in views(x):
+        assert run("sum", axes, x=view).tobytes() == wanted.tobytes()
+
+
+@pytest.mark.parametrize(
+    ("op", "first", "second", "result"),
+    [
+        ("sub", "float16", "float32", "float32"),
+        ("div", "uint8", "int64", "float32"),
+        ("maximum", "int8", "float64", "float64"),
+        ("mul", "bool", "bool", "bool"),
+        ("div", "complex64", "complex64", "complex64"),
+        ("div", "float64", "complex64", "complex128"),
+    ],
+)
+def test_operands_of_any_dtypes_and_strides(op, first, second, result):
+    ufunc = getattr(np, {"sub": "subtract", "mul": "multiply", "div": "divide"}.get(op, op))
+    for a, b in [((301, 1031),) * 2, ((5001, 3), (5001, 1)), ((9, 1, 67), (5, 67))]:
+        x, y = noise(a, first), noise(b, second, 1)
+        y[..., 0] = 0
+        wanted = ufunc(x.astype(result), y.astype(result))
+        for one, other in zip(views(x), views(y), strict=True):
+            found = run(op, x=one, y=other)
+            assert found.dtype == result and found.flags.c_contiguous
+            np.testing.assert_array_equal(
+                found.view(found.real.dtype), wanted.view(found.real.dtype)
+            )
+
+
+def test_a_complex_product_is_right_to_its_last_bits():
+    x, y = np.random.default_rng(0).standard_normal((2, 1001, 2), np.float32).view("c8")[..., 0]
+    np.testing.assert_allclose(run("mul", x=x, y=y), x.astype("c16") * y, rtol=2e-7)
+
+
+def test_plus_zero_is_above_minus_zero_in_float64():
+    zeros = np.array([[0.0, -0.0], [-0.0, 0.0]])
+    assert not np.signbit(run("maximum", x=zeros[0], y=zeros[1])).any()
+    assert not np.signbit(run("amax", 1, x=zeros)).any()

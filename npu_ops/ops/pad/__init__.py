@@ -10,6 +10,7 @@ PAD = Operator(
     case=PadCase,
     plan=plan,
     compute=lazy("npu_ops.ops.pad.values:compute"),
+    prepare=lazy("npu_ops.ops.pad.values:prepare"),
     sources=lambda plan, box: reads(plan.case.axes, plan.case.mode, (box,)),
     faults=lazy("npu_ops.ops.pad.faults:faults"),
     tunable=lazy("npu_ops.ops.pad.tiling.tuning:tunable"),

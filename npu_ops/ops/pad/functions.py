@@ -16,9 +16,8 @@ from npu_ops.core.errors import MAX_RANK, MAX_TENSOR_BYTES, NO_VALUES, CaseError
 from npu_ops.ops.pad.case import PadCase
 from npu_ops.ops.pad.constant import constant
 from npu_ops.ops.pad.dispatch import dispatch
-from npu_ops.ops.pad.geometry import MODES, Axis, axes_of, segments, within_limits
-from npu_ops.ops.pad.program import CopyProgram, build
-from npu_ops.ops.pad.values import execute, is_transposed, padded_across, repeated
+from npu_ops.ops.pad.geometry import MODES, Axis, axes_of, within_limits
+from npu_ops.ops.pad.values import Padder, padder, repeated
 
 _LISTS = (list, tuple)
 
@@ -45,15 +44,14 @@ def pad(
         is_complex = x.dtype.kind == "c" and isinstance(value, complex | np.complexfloating)
         value = complex(value) if is_complex else _real(value)
         fill = _fill(x.dtype, value, repr(value))
-    pads, program = _flat(paddings, x.ndim, paddings_contiguous), None
+    pads, apply = _flat(paddings, x.ndim, paddings_contiguous), None
     if _are_ints(pads) and type(mode) is str and type(paddings_contiguous) is bool:
-        program = _program(x.shape, x.strides, x.itemsize, mode, paddings_contiguous, *pads)
-    if program is None:
-        axes = _judged(x, pads, mode, paddings_contiguous)
-        program = _built(axes, mode, x.strides, x.itemsize)
-    elif not x.flags.c_contiguous and is_transposed(x) and min(pads) >= 0:
-        return padded_across(x, axes_of(x.shape, pads, paddings_contiguous), mode, fill)
-    return execute(program, x, fill)
+        apply = _plain_padder(x.shape, x.strides, x.itemsize, mode, paddings_contiguous, *pads)
+    if apply is None:
+        apply = _sized_padder(
+            _judged(x, pads, mode, paddings_contiguous), mode, x.strides, x.itemsize
+        )
+    return apply(x, fill)
 
 
 def _flat(paddings: Any, rank: int, pairs: bool) -> Any:
@@ -96,31 +94,30 @@ def _fill(dtype: np.dtype[Any], value: complex, spelling: str = "") -> Array:
 
 
 @lru_cache(maxsize=256)
-def _program(
+def _plain_padder(
     shape: tuple[int, ...],
     strides: tuple[int, ...],
     item_bytes: int,
     mode: str,
     pairs: bool,
     *pads: int,
-) -> CopyProgram | None:
-    """The program for a call that is plainly in order. Any other is the plan's to judge."""
+) -> Padder | None:
+    """For a call that is plainly in order. Any other is the plan's to judge."""
     if mode not in MODES or not 2 * len(shape) == len(pads) <= 2 * MAX_RANK:
         return None
     axes = axes_of(shape, pads, pairs)
     if not all(within_limits(axis, mode) for axis in axes):
         return None
-    return _built(axes, mode, strides, item_bytes)
+    return _sized_padder(axes, mode, strides, item_bytes)
 
 
-def _built(
+def _sized_padder(
     axes: Sequence[Axis], mode: str, strides: tuple[int, ...], item_bytes: int
-) -> CopyProgram:
+) -> Padder:
     shape = [axis.out for axis in axes]
     if prod(filter(None, shape)) * item_bytes > MAX_TENSOR_BYTES:
         raise CaseError(f"an output of {shape} is past the limit of 4 GiB a tensor")
-    parts = [segments(axis, mode, 0, out) for axis, out in zip(axes, shape, strict=True)]
-    return build(parts, strides, item_bytes)
+    return padder(axes, mode, strides, item_bytes)
 
 
 def _judged(x: Array, paddings: Any, mode: str, pairs: bool) -> tuple[Axis, ...]:

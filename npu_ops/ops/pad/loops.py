@@ -4,17 +4,15 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba.core import config
 from numba.extending import register_jitable
 
 from npu_ops.cpu.copies import WORDS, Copies, copy_pieces
 from npu_ops.cpu.jit import compiled
-from npu_ops.cpu.simd import Code, emitted, source_digest, vector
+from npu_ops.cpu.simd import Code, address_of, emitted, source_digest, vector
 from npu_ops.cpu.threads import fork_join
+from npu_ops.ops.pad.program import CHUNK_BYTES, build
 
-CHUNK_BYTES = 24576  # the blocks that are written run by run stay in the first-level cache
 WIDE = 16  # a border of this many pieces is copied along itself, not down the blocks
-_CHECKED = bool(config.BOUNDSCHECK)
 
 
 @emitted
@@ -55,37 +53,26 @@ def _loops(
     return pieces, size, piece_step, block, step, count, size
 
 
-@register_jitable
-def _check_bounds(array: Any, first: int, step: int, count: int, size: int) -> None:
-    """Reads that raise, under NUMBA_BOUNDSCHECK, where these pieces leave the array."""
-    for piece in (first, first + (count - 1) * step):
-        for byte in (piece, piece + size - 1):
-            array[np.uint64(byte - np.int64(array.ctypes.data))]
-
-
 def _kernel(digest: str) -> Callable[..., None]:
     def copy_blocks(
-        start: int, stop: int, pieces: int,
-        y: Any, x: Any, origin: int, fill: Any, axes: Any, runs: Any, block: int,
+        start: int, stop: int, pieces: int, y: int, x: int, fill: int, most: int,
+        axes: Any, runs: Any, block: int,
     ) -> None:  # fmt: skip
-        """Write blocks [start, stop) of y. Element 0 is at x[origin]; `fill` holds a block."""
+        """Write blocks [start, stop) of y. The arrays come by their `id`, and `fill` has `most`
+        bytes, a block at least. If x is y, whatever is in place already is left there."""
         digest  # noqa: B018
         if fork_join(pieces):
             return
-        to, of, border = (
-            np.int64(y.ctypes.data),
-            np.int64(x.ctypes.data),
-            np.int64(fill.ctypes.data),
-        )
+        to, of, border = address_of(y), address_of(x), address_of(fill)
         last, rest = len(axes) - 1, start
         index = np.empty(last + 1, np.int64)
         for axis in range(last, -1, -1):
             rest, index[axis] = divmod(rest, axes[axis, 2, 0])
         chunk = stop if runs[0, 2] == block else max(CHUNK_BYTES // block, 1)
-        base, outside, axis = of + origin, False, -1
+        base, outside, axis = of, False, -1
         while start < stop:
             if axis < last:  # an outer index has moved
-                base, outside = of + origin, False
+                base, outside = of, False
                 for outer in range(last):
                     i = index[outer]
                     part = (i >= axes[outer, 0, 0]) + (i >= axes[outer, 1, 0])
@@ -97,8 +84,8 @@ def _kernel(digest: str) -> Callable[..., None]:
             if outside or axes[last, part, 3]:
                 end = at + count * block
                 while at < end:
-                    _copy(Copies(at, border, 0, 0, 1, min(len(fill), end - at)))
-                    at += len(fill)
+                    _copy(Copies(at, border, 0, 0, 1, min(most, end - at)))
+                    at += most
             else:
                 count, step = min(count, chunk), axes[last, part, 2]
                 source = base + axes[last, part, 1] + i * step
@@ -107,10 +94,7 @@ def _kernel(digest: str) -> Callable[..., None]:
                         runs[r, 2], runs[r, 3], runs[r, 4], runs[r, 5], block, step, count
                     )
                     target, first = at + runs[r, 0], border if runs[r, 5] else source + runs[r, 1]
-                    for _ in range(repeats):
-                        if _CHECKED:
-                            _check_bounds(y, target, inner_y, times, size)
-                            _check_bounds(fill if runs[r, 5] else x, first, inner_x, times, size)
+                    for _ in range(0 if first == target else repeats):
                         _copy(Copies(target, first, inner_y, inner_x, times, size))
                         target, first = target + y_step, first + x_step
             start, axis = start + count, last
@@ -122,4 +106,4 @@ def _kernel(digest: str) -> Callable[..., None]:
     return compiled(copy_blocks)
 
 
-copy_blocks = _kernel(source_digest(copy_pieces))
+copy_blocks = _kernel(source_digest(copy_pieces, build))

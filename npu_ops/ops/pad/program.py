@@ -17,9 +17,10 @@ from numpy.typing import NDArray
 from npu_ops.ops.pad.geometry import IndexSegment
 
 MOST_BLOCK_BYTES = 4096
-MAX_RUNS = 128
+CHUNK_BYTES = 24576  # the blocks that are written run by run stay in the first-level cache
+MAX_RUNS = 512
 ONE_BY_ONE = 2048  # so few elements are copied sooner than a block is planned
-UNROLL_FROM_BYTES = 1 << 16  # below this, unrolling costs more than it saves
+BYTES_A_RUN = 2048  # of output that repay the planning of one more run
 
 
 class CopyRun(NamedTuple):
@@ -58,9 +59,10 @@ def build(
         length = sum(segment.length for segment in outer[-1])
         if block_bytes * length > MOST_BLOCK_BYTES:
             break
-        if not _is_plain(runs) and (
-            total_bytes < UNROLL_FROM_BYTES or length * len(runs) > MAX_RUNS
-        ):
+        # Unrolling an axis pays if a run is then copied for more blocks at a time.
+        pays = length // len(outer[-1]) < CHUNK_BYTES // (block_bytes * length)
+        fits = length * len(runs) <= min(total_bytes // BYTES_A_RUN, MAX_RUNS)
+        if not (_is_plain(runs) or (pays and fits)):
             break
         runs = _repeated(runs, block_bytes, outer.pop())
         block_bytes *= length

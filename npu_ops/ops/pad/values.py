@@ -1,23 +1,35 @@
 """A pad's values, for the whole output or any box of it."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from math import prod
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from npu_ops.core.arrays import Array, Arrays, Inputs
 from npu_ops.core.boxes import Box, extents
 from npu_ops.core.plan import Plan
+from npu_ops.cpu.strides import row_major
 from npu_ops.cpu.threads import PIECE_BYTES, launch
-from npu_ops.cpu.transpose import copy_across
+from npu_ops.cpu.transpose import copy_job
 from npu_ops.ops.pad.case import PadCase
 from npu_ops.ops.pad.constant import constant
-from npu_ops.ops.pad.geometry import Axis, segments
+from npu_ops.ops.pad.geometry import Axis, IndexSegment, segments, source_ranges
 from npu_ops.ops.pad.loops import copy_blocks
-from npu_ops.ops.pad.program import MOST_BLOCK_BYTES, CopyProgram, build
+from npu_ops.ops.pad.program import MOST_BLOCK_BYTES, build
 
-_BYTE = np.dtype(np.uint8)
+Padder = Callable[[Array, Array], Array]  # from x and the repeated constant to the output
+
+
+def prepare(plan: Plan[PadCase]) -> Callable[[Inputs], Arrays]:
+    case = plan.case
+    fill = repeated(constant(case.value, case.x.dtype))
+
+    @lru_cache(maxsize=4)
+    def for_strides(strides: tuple[int, ...], item_bytes: int) -> Padder:
+        return padder(case.axes, case.mode, strides, item_bytes)
+
+    return lambda inputs: (for_strides((x := inputs["x"]).strides, x.itemsize)(x, fill),)
 
 
 def compute(plan: Plan[PadCase], inputs: Inputs, box: Box) -> Arrays:
@@ -27,7 +39,7 @@ def compute(plan: Plan[PadCase], inputs: Inputs, box: Box) -> Arrays:
 
 def repeated(element: Array) -> Array:
     """The constant, as many times as the kernel may want to copy at once."""
-    return np.frombuffer(element.tobytes() * (MOST_BLOCK_BYTES // element.itemsize + 1), _BYTE)
+    return np.frombuffer(element.tobytes() * (MOST_BLOCK_BYTES // element.itemsize + 1), np.uint8)
 
 
 def padded(x: Array, axes: Sequence[Axis], mode: str, fill: Array, box: Box) -> Array:
@@ -35,52 +47,81 @@ def padded(x: Array, axes: Sequence[Axis], mode: str, fill: Array, box: Box) -> 
     if 0 in (shape := extents(box)):
         return np.empty(shape, x.dtype)
     parts = [segments(axis, mode, *span) for axis, span in zip(axes, box, strict=True)]
-    return execute(build(parts, x.strides, x.itemsize), x, repeated(fill))
+    return _gatherer(parts, x.strides, x.itemsize)(np.asarray(x), repeated(fill))
 
 
-def execute(program: CopyProgram, x: Array, fill: Array) -> Array:
-    shape, axes, runs, block_bytes, blocks = program
-    y = np.empty(shape, x.dtype)
-    if blocks:
-        target, (source, origin) = np.frombuffer(y, _BYTE), _memory(x)
-        grain = PIECE_BYTES // block_bytes
-        launch(copy_blocks, blocks, grain, target, source, origin, fill, axes, runs, block_bytes)
-    return y
+def padder(axes: Sequence[Axis], mode: str, strides: tuple[int, ...], item_bytes: int) -> Padder:
+    """For the whole output, from an x with these strides."""
+    parts = [segments(axis, mode, 0, axis.out) for axis in axes]
+    if _is_scattered(axes, strides, item_bytes) and not any(_shows_cropped(a, mode) for a in axes):
+        return _body_first(axes, parts, strides, item_bytes)
+    return _gatherer(parts, strides, item_bytes)
 
 
-def is_transposed(x: Array) -> bool:
-    """Whether x is large, and another axis than its last is the one that lies in order."""
-    long = [stride for extent, stride in zip(x.shape, x.strides, strict=True) if extent > 1]
-    return x.nbytes >= PIECE_BYTES and x.itemsize in long[:-1] and long[-1] > x.itemsize
+def _is_scattered(axes: Sequence[Axis], strides: tuple[int, ...], item_bytes: int) -> bool:
+    """Whether x is large, and its rows do not lie in order."""
+    if strides[-1:] == (item_bytes,):
+        return False
+    steps = [stride for axis, stride in zip(axes, strides, strict=True) if axis.extent > 1]
+    size = prod(max(axis.kept, 0) for axis in axes) * item_bytes
+    return size >= PIECE_BYTES and steps[-1:] > [item_bytes]
 
 
-def padded_across(x: Array, axes: Sequence[Axis], mode: str, fill: Array) -> Array:
-    """For a transposed x and no crop: transpose it into place, then copy the borders from there."""
-    y = np.empty([axis.out for axis in axes], x.dtype)
-    body = tuple(slice(before, before + extent) for extent, before, _ in axes)
-    copy_across(y[body], x)
-    for number, axis in reversed(list(enumerate(axes))):
-        lines = np.moveaxis(y[body[:number]], number, 0)
-        for start, stop in ((0, axis.before), (axis.out - axis.after, axis.out)):
-            for length, first, step in segments(axis, mode, start, stop):
-                if first is None:
-                    lines[start:stop] = fill[: x.itemsize].view(x.dtype)
-                else:
-                    lines[start:stop] = lines[axis.before + first :: step or len(lines)][:length]
-    return y
+def _shows_cropped(axis: Axis, mode: str) -> bool:
+    first = max(-axis.before, 0)
+    return source_ranges(axis, mode, 0, axis.out) != [(first, first + axis.kept)]
 
 
-def _memory(x: Array) -> tuple[Any, int]:
-    """The bytes that x spans, read-only so that one compilation serves, and where x[0] lies."""
-    origin = 0
-    if x.flags.c_contiguous:
-        memory = np.frombuffer(x, _BYTE)
-    else:
-        reaches = [(extent - 1) * stride for extent, stride in zip(x.shape, x.strides, strict=True)]
-        origin = -sum(reach for reach in reaches if reach < 0)
-        lowest = x[tuple(slice(-1, None) if reach < 0 else slice(1) for reach in reaches)]
-        memory = as_strided(
-            np.frombuffer(lowest, _BYTE), (sum(map(abs, reaches)) + x.itemsize,), (1,)
+def _gatherer(
+    parts: Sequence[Sequence[IndexSegment]], strides: tuple[int, ...], item_bytes: int
+) -> Padder:
+    shape, axes, runs, block_bytes, blocks = build(parts, strides, item_bytes)
+    grain = PIECE_BYTES // block_bytes
+
+    def gather(x: Array, fill: Array) -> Array:
+        y = np.empty(shape, x.dtype)
+        if blocks:
+            launch(
+                copy_blocks,
+                blocks,
+                grain,
+                id(y),
+                id(x),
+                id(fill),
+                len(fill),
+                axes,
+                runs,
+                block_bytes,
+            )
+        return y
+
+    return gather
+
+
+def _body_first(
+    axes: Sequence[Axis],
+    parts: Sequence[Sequence[IndexSegment]],
+    strides: tuple[int, ...],
+    item_bytes: int,
+) -> Padder:
+    """Transpose x into place a patch at a time, and then copy the borders from there."""
+    moved = [
+        [s if s.first is None else s._replace(first=s.first + axis.before) for s in part]
+        for axis, part in zip(axes, parts, strict=True)
+    ]
+    in_y = row_major([axis.out for axis in axes], item_bytes)
+    shape, table, runs, block_bytes, blocks = build(moved, in_y, item_bytes)
+    place = copy_job(tuple(axis.kept for axis in axes), in_y, strides, item_bytes)
+    body = tuple(slice(max(axis.before, 0), None) for axis in axes)
+    kept = tuple(slice(max(-axis.before, 0), None) for axis in axes)
+    grain = PIECE_BYTES // block_bytes
+
+    def transpose(x: Array, fill: Array) -> Array:
+        y = np.empty(shape, x.dtype)
+        place(y[body], x[kept])
+        launch(
+            copy_blocks, blocks, grain, id(y), id(y), id(fill), len(fill), table, runs, block_bytes
         )
-    memory.setflags(write=False)
-    return memory, origin
+        return y
+
+    return transpose

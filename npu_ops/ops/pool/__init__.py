@@ -8,6 +8,7 @@ POOL = Operator(
     case=PoolCase,
     plan=planner.plan,
     compute=lazy("npu_ops.ops.pool.values:compute"),
+    prepare=lazy("npu_ops.ops.pool.values:prepare"),
     axes=lambda case, tensor: AXES[-len(case.x.shape) :] if len(case.x.shape) in (4, 5) else None,
     sources=lambda plan, box: problem_of(plan).reads((box,)),
     work_bytes=lambda plan: problem_of(plan).work_bytes,

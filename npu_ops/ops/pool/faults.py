@@ -16,7 +16,7 @@ from npu_ops.core.tiles import Grid
 from npu_ops.cpu.jit import compiled
 from npu_ops.cpu.threads import spread
 from npu_ops.ops.pool.case import PoolCase, Problem, problem_of
-from npu_ops.ops.pool.values import INFINITY_BITS, prepare
+from npu_ops.ops.pool.values import INFINITY_BITS, pool_job
 from npu_ops.ops.pool.windows import Windows
 
 # By form: what the kernel does, and its windows for an input and an output extent.
@@ -82,7 +82,7 @@ class _Pooling:
     def pool(self, box: Box, windows: Sequence[Windows] | None = None) -> Arrays:
         problem = self.problem
         rules = windows or problem.windows
-        return prepare(problem.shape, problem.dtype, rules, box, problem.index_dtype)(self.x)
+        return pool_job(problem.shape, problem.dtype, rules, box, problem.index_dtype)(self.x)
 
     def corners(self, box: Box) -> Arrays:
         """Each window's first element, and its index."""
@@ -105,7 +105,7 @@ class _Pooling:
         spread(_lower_nans, part.size, SLAB, held, bits(part).ravel(), lowest)
         rules = map(Windows.counted_from, self.problem.windows, (start for start, _ in under[-3:]))
         local = (*whole(part.shape[:-3]), *box[-3:])
-        y, found = prepare(part.shape, self.problem.dtype, list(rules), local)(part)
+        y, found = pool_job(part.shape, self.problem.dtype, list(rules), local)(part)
         return y, self._indices(under, unravel(found, part.shape[-3:]))
 
     def reordered(self, box: Box, order: Sequence[int], backwards: bool) -> Arrays:
@@ -121,7 +121,7 @@ class _Pooling:
         part = packed(self.x[slices(under)][mirror].transpose(axes))
         rules = [problem.windows[axis].counted_from(origins[axis]) for axis in order]
         local = (*whole(part.shape[:-3]), *(spans[axis] for axis in order))
-        results = prepare(part.shape, problem.dtype, rules, local)(part)
+        results = pool_job(part.shape, problem.dtype, rules, local)(part)
         y, found = (each.transpose(np.argsort(axes))[mirror] for each in results)
         places = dict(zip(order, unravel(found, part.shape[-3:]), strict=True))
         sizes = extents(under[-3:])

@@ -12,7 +12,7 @@ from npu_ops.core.boxes import whole
 from npu_ops.core.decisions import Draft
 from npu_ops.ops.pool import checks
 from npu_ops.ops.pool.case import PoolCase
-from npu_ops.ops.pool.values import PoolJob, prepare
+from npu_ops.ops.pool.values import PoolJob, pool_job
 
 _KEY_TYPES = {int, type(None)}  # True would pass for 1 as a key, and an array cannot be one
 
@@ -40,7 +40,7 @@ def _job(shape: tuple[int, ...], dtype: np.dtype[Any], sizes: Any) -> PoolJob:
     problem = checks.aclnn(case, Draft())
     check_size("x", shape, problem.dtype)
     check_size("indices", problem.output_shape, problem.index_dtype)
-    return prepare(shape, problem.dtype, problem.windows, whole(problem.output_shape))
+    return pool_job(shape, problem.dtype, problem.windows, whole(problem.output_shape))
 
 
 _cached_job = lru_cache(maxsize=256)(_job)

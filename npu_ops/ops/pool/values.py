@@ -1,6 +1,6 @@
 """Maxima and indices for any box of the output."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from npu_ops.core.arrays import Array, Arrays, Inputs
-from npu_ops.core.boxes import Box, Span, cdiv
+from npu_ops.core.boxes import Box, Span, cdiv, whole
 from npu_ops.core.errors import CaseError
+from npu_ops.core.layouts import contiguous
 from npu_ops.core.plan import Plan
 from npu_ops.cpu.threads import launch
 from npu_ops.ops.pool import loops
@@ -36,7 +37,7 @@ class PoolJob:
 
     def __call__(self, x: Array) -> tuple[Array, Array]:
         y, indices = np.empty(self.shape, x.dtype), np.empty(self.shape, self.index_dtype)
-        flat = x.ravel().view(self.bits)
+        flat = contiguous(x).ravel().view(self.bits)
         flat.setflags(write=False)  # one compiled kernel then serves read-only inputs too
         arguments = (flat, self.geometry, self.infinity, y.ravel().view(self.bits), indices.ravel())
         if self.rows:
@@ -44,7 +45,7 @@ class PoolJob:
         return y, indices
 
 
-def prepare(
+def pool_job(
     shape: Sequence[int],
     dtype: str,
     windows: Sequence[Windows],
@@ -83,9 +84,15 @@ def _row_work(axes: list[list[int]]) -> int:
     return (d * h + KEY_WORK) * (w * width + loops.LANES) + OUTPUT_WORK * width
 
 
+def prepare(plan: Plan[PoolCase]) -> Callable[[Inputs], Arrays]:
+    problem, box = problem_of(plan), whole(plan.output.shape)
+    job = pool_job(problem.shape, problem.dtype, problem.windows, box, problem.index_dtype)
+    return lambda inputs: job(inputs["x"])
+
+
 def compute(plan: Plan[PoolCase], inputs: Inputs, box: Box) -> Arrays:
     problem, x = problem_of(plan), inputs["x"]
     inside = all(0 <= a <= b <= n for (a, b), n in zip(box, problem.output_shape, strict=True))
     if x.shape != problem.shape or x.itemsize != problem.item_bytes or not inside:
         raise CaseError("the input or the box does not fit the plan")  # the kernel trusts both
-    return prepare(problem.shape, problem.dtype, problem.windows, box, problem.index_dtype)(x)
+    return pool_job(problem.shape, problem.dtype, problem.windows, box, problem.index_dtype)(x)
