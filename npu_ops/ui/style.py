@@ -13,6 +13,9 @@ _FRAME = """<style>
 [data-testid="stHeader"] {height: 2.6rem; min-height: 2.6rem}
 [data-testid="stMainBlockContainer"] [data-testid="stVerticalBlock"] {row-gap: 0.65rem}
 .npu-chart {height: 100%; overflow: hidden}
+.npu-clicked .hoverlayer {opacity: 0}
+/* Firefox would cut a menu's name short for a fraction of a pixel. */
+[data-testid="stPopoverButton"][kind="tertiary"] * {overflow: visible !important}
 /* Text that plotly leaves in its own grey takes the theme's colour. */
 .npu-chart text[style*="fill: rgb(68, 68, 68)"]:not(.bartext-inside) {
   fill: currentColor !important}

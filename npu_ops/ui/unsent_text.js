@@ -4,14 +4,16 @@ if (!window.npuKeepsTyping) {
   const PAUSE_MS = 250, SENDING_MS = 400, PATIENCE_MS = 2000;
   let typedIn = null, leftAt = -Infinity, pause;
 
-  // A note is sent at each pause in the typing, so that a reload finds it saved.
+  // A note is sent at each pause in the typing, and when the page is left, so that it is saved.
+  const sendNote = () => {
+    if (!typedIn?.matches('[class*="st-key-typed-"] textarea')) return;
+    typedIn.dispatchEvent(new KeyboardEvent("keydown", {key: "Enter", ctrlKey: true, bubbles: true}));
+  };
+  addEventListener("beforeunload", sendNote);
   document.addEventListener("input", ({target}) => {
     typedIn = target;
     clearTimeout(pause);
-    if (target.matches('[class*="st-key-typed-"] textarea')) {
-      const keys = {key: "Enter", ctrlKey: true, bubbles: true};
-      pause = setTimeout(() => target.dispatchEvent(new KeyboardEvent("keydown", keys)), PAUSE_MS);
-    }
+    pause = setTimeout(sendNote, PAUSE_MS);
   });
   document.addEventListener("focusout", ({target}) => {
     if (target === typedIn) [typedIn, leftAt] = [null, performance.now()];

@@ -65,8 +65,9 @@ def test_a_typed_note_outlasts_a_reload_and_a_quick_click_on_the_sidebar(app):
     note = app.page.get_by_role("textbox", name="Note")
     note.press_sequentially("before the reload", delay=20)
     expect(app.main.get_by_test_id("stMarkdown").last).to_have_text("before the reload")
+    app.page.keyboard.insert_text(", with no pause")
     app.page.reload()
-    expect(app.main).to_contain_text("before the reload")
+    expect(app.main).to_contain_text("before the reload, with no pause")
     for turn in range(min(ROUNDS, 40) // 3):
         if not note.count():
             app.main.get_by_text("Edit", exact=True).click()

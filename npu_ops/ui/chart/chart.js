@@ -1,5 +1,6 @@
 // Streamlit calls this with each new figure of a chart.
-await import(location.origin + "/plotly.js");
+// No top-level await: Safari fails on one when several charts import the module at once.
+const loaded = import(location.origin + "/plotly.js");
 
 export default ({parentElement, data, setStateValue}) => {
   const chart = (parentElement.chart ??= mount(parentElement));
@@ -8,7 +9,7 @@ export default ({parentElement, data, setStateValue}) => {
   draw(chart);
   return () => {
     chart.watcher.disconnect();
-    Plotly.purge(chart.plot);
+    if (chart.drawn) Plotly.purge(chart.plot);
   };
 };
 
@@ -21,7 +22,8 @@ function mount(parent) {
 }
 
 // Where only the paths of shapes have changed, as after most clicks, only those are drawn again.
-function draw(chart) {
+async function draw(chart) {
+  await loaded;
   const {plot, spec} = chart, width = plot.clientWidth, before = chart.drawn;
   if (!width || (spec === before?.spec && width === before.width)) return;
   const rest = spec.replaceAll(/"path":"[^"]*"/g, "");
@@ -35,6 +37,9 @@ function draw(chart) {
   if (before) return;
   plot.on("plotly_click", ({points}) => {
     const {x, y, customdata} = points.at(-1);
-    if (chart.drawn.clickable) chart.send({x, y, customdata});
+    if (!chart.drawn.clickable) return;
+    chart.send({x, y, customdata});
+    plot.classList.add("npu-clicked"); // the hover label would hide what the click selects
   });
+  plot.onpointermove = () => plot.classList.remove("npu-clicked");
 }

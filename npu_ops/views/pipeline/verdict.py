@@ -88,7 +88,7 @@ def first_hazards(trials: Mapping[int, FlagTrial]) -> None:
         if first.place and not trial.shows_in_timeline(first):
             words += " The estimated times happen to keep them apart, but no flag does."
         words += f" {count(more, 'more hazard')} below." if more else ""
-        text.callout(first.severity, words, f"{HAZARD_NAMES[first.kind]} ({NAMES[slots]}):")
+        text.callout(first.severity, words, f"{NAMES[slots]}. {HAZARD_NAMES[first.kind]}:")
 
 
 def hazard_table(trials: Mapping[int, FlagTrial]) -> None:
