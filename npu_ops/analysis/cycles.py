@@ -129,8 +129,10 @@ def cycle_model(chip: Chip) -> CycleModel:
 def moved_bytes(program: Program, step: Step) -> int:
     """What a load brings in, or what a store takes out."""
     mode = "read" if step.pipe in ("MTE3", "FIX") else "write"
-    return sum(
-        access.nbytes if step.pipe == "MTE1" or access.useful is None else access.useful
-        for access in step.accesses
-        if access.mode == mode and program.buffers[access.buffer].memory != "GM"
-    )
+    moved, buffers = 0, program.buffers
+    for access in step.accesses:
+        if access.mode == mode and buffers[access.buffer].memory != "GM":
+            moved += (
+                access.nbytes if step.pipe == "MTE1" or access.useful is None else access.useful
+            )
+    return moved

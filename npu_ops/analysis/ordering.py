@@ -51,8 +51,11 @@ def switch_off(program: Program, off: Iterable[Sync]) -> Program:
 def links(program: Program) -> list[FlagLink]:
     """Sets paired with waits; each flag's links are together and in order."""
     ends: dict[Flag, dict[str, list[int]]] = defaultdict(lambda: {"set": [], "wait": []})
-    for sync in syncs(program):
-        ends[sync.flag][sync.kind].append(sync.step)
+    for number, step in enumerate(program.steps):
+        for flag in step.waits:
+            ends[flag]["wait"].append(number)
+        for flag in step.sets:
+            ends[flag]["set"].append(number)
     return [
         FlagLink(flag, setter, waiter)
         for flag, steps in ends.items()

@@ -9,7 +9,7 @@ from math import ceil, isclose, prod
 from typing import Any, NamedTuple
 
 from npu_ops.analysis.cycles import LEAST_CORE_BYTES, CycleModel, cycle_model, moved_bytes
-from npu_ops.analysis.load import timed_place
+from npu_ops.analysis.load import busiest_core, timed_place
 from npu_ops.analysis.ordering import StepOrder, order
 from npu_ops.core.boxes import cdiv
 from npu_ops.core.dtypes import element_bytes
@@ -302,12 +302,10 @@ def _window(tiling: Tiling | None, slots: int | None) -> tuple[int, int, Program
     """
     if not tiling or not tiling.working_cores or not tiling.record:
         return 0, 0, Program((), ())
-    core, first = timed_place(tiling, PLAYED_TILES)
-    if isinstance(tiling.tiles, FlatTiles) and tiling.counts[core] > PLAYED_TILES:
-        most = ALIKE_TILES
-    else:
-        most = PLAYED_TILES
-    tiles = 4
+    if isinstance(tiling.tiles, FlatTiles) and max(tiling.counts) > PLAYED_TILES:
+        core = busiest_core(tiling)
+        return core, 0, tiling.program(core, 0, ALIKE_TILES, slots)
+    (core, first), tiles = timed_place(tiling, PLAYED_TILES), 4
     if tiling.counts[core] > tiles:
         tiles = PLAYED_STEPS // max(len(tiling.program(core, first, 1, slots).steps), 1) // 4 * 4
-    return core, first, tiling.program(core, first, min(max(tiles, 4), most), slots)
+    return core, first, tiling.program(core, first, min(max(tiles, 4), PLAYED_TILES), slots)

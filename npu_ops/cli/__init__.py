@@ -1,30 +1,34 @@
-"""The `npu-ops` command. Commands import numpy and Streamlit only when they need them."""
+"""The `npu-ops` command. A command is loaded when it is called, and numpy only if it needs it."""
 
 import io
 import os
 import sys
 import traceback
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import click
 
 from npu_ops.cli.common import BAD_INPUT, FAILED
-from npu_ops.cli.improve import improve
-from npu_ops.cli.kernel import kernel
-from npu_ops.cli.notebook import notebook
-from npu_ops.cli.plan import plan
-from npu_ops.cli.report import report
-from npu_ops.cli.run import run
-from npu_ops.cli.verify import verify
 from npu_ops.core.errors import CaseError, Refused
 
+COMMANDS = ("improve", "kernel", "notebook", "plan", "report", "run", "verify")  # a module each
 NOTEBOOKS_VARIABLE = "NPU_OPS_NOTEBOOKS"
 INTERRUPTED, BROKEN_PIPE = 130, 141  # as a shell reports those signals
 
 
 class _Commands(click.Group):
     """Turns errors into one message and an exit status. Only an answer has the status 1."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        # A slip loads them all, so that click can suggest the nearest.
+        for name in [cmd_name] if cmd_name in COMMANDS else COMMANDS:
+            self.add_command(resolve_name(f"{__name__}.{name}:{name}"))
+        return super().get_command(ctx, cmd_name)
 
     def invoke(self, ctx: click.Context) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):
@@ -55,7 +59,6 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[kernel, plan, improve, run, verify, report, notebook],
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

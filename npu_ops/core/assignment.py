@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 from npu_ops.core.boxes import Span, cdiv
@@ -53,7 +53,7 @@ class Shares:
 
     def count(self, core: int) -> int:
         start, stop = self.spans[core]
-        return max(stop - start, 0)
+        return stop - start if stop > start else 0
 
     def item(self, core: int, position: int) -> int:
         return self.spans[core][0] + position
@@ -84,8 +84,8 @@ def ceil_shares(cores: int, each: int, last: int) -> Shares:
 
 def even_shares(cores: int, each: int, extra: int) -> Shares:
     """Every core takes `each` items, and the first `extra` cores one more."""
-    starts = [core * each + min(core, extra) for core in launched(cores)]
-    return Shares(tuple((at, at + each + (core < extra)) for core, at in enumerate(starts)))
+    sizes = [each + (core < extra) for core in launched(cores)]
+    return Shares(tuple(pairwise(accumulate(sizes, initial=0))))
 
 
 @dataclass(frozen=True)

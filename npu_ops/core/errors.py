@@ -30,6 +30,6 @@ def check_cores(cores: int) -> None:
         raise CaseError(f"{cores} cores is past the limit of {MAX_CORES}")
 
 
-def check_tiles(tiles: int) -> None:
+def check_tile_count(tiles: int) -> None:
     if tiles >= MAX_TILES:
         raise CaseError(f"{tiles:.3g} tiles is past the limit of 2^62")

@@ -67,11 +67,11 @@ def fit_golden(name: str, data: ArrayLike, shape: Shape, dtype: str) -> Fitted:
         was, now = array.flat[lost.first], arrays.numbers(cast.reshape(-1)[[lost.first]], dtype)[0]
         change = (
             f"{dtype} cannot hold {count(lost.values, 'value')} of {label}: "
-            f"{was!s} at {index} would become {now!s}"
+            f"{was!s} at {index} would become {now!s}."
         )
         if not is_float(dtype) or "complex" in found.dtype:
-            raise CaseError(f"{change}; round and clamp the golden as the kernel should")
-        remarks.append(f"{change}, and is judged as that.")
+            raise CaseError(f"{change} Round and clamp the golden as the kernel should")
+        remarks.append(f"{change} It is judged as that.")
     return Fitted(cast, dtype, "", tuple(remarks))
 
 

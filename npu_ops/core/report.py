@@ -9,13 +9,14 @@ from typing import Any
 from npu_ops.core.decisions import figures_text
 
 WIDTH = 100
+_ENCODER, _DECODER = json.JSONEncoder(check_circular=False), json.JSONDecoder(parse_constant=str)
 
 Sections = dict[str, list[tuple[str, str]]]  # title -> rows of a label and its words
 
 
 def json_data(data: Any) -> Any:
     """A deep copy in JSON's own types. JSON has no NaN or infinity, so they become strings."""
-    return json.loads(json.dumps(data), parse_constant=str)
+    return _DECODER.decode(_ENCODER.encode(data))
 
 
 def _sections(plan: Mapping[str, Any]) -> Sections:

@@ -20,7 +20,7 @@ from npu_ops.core.boxes import (
     unmerge,
     unravel,
 )
-from npu_ops.core.errors import CaseError, check_tiles
+from npu_ops.core.errors import CaseError, check_tile_count
 
 NOT_RUN = "a kernel's tiles are known once it has run: use npu_ops.execute(case).plan"
 
@@ -179,7 +179,7 @@ class Grid:
     reads: Callable[[Region], Mapping[str, Region]]
 
     def __post_init__(self) -> None:
-        check_tiles(self.total)
+        check_tile_count(self.total)
 
     @cached_property
     def outers(self) -> tuple[int, ...]:

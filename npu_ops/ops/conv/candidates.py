@@ -87,6 +87,23 @@ def k_step(length: int, unit: int, most: int) -> int:
     return Ladder(unit, divisors(length // unit or 1)).largest(lambda step: step <= most)
 
 
+def grown(
+    sides: list[list[int]], valid: Callable[..., bool], turns: Callable[..., tuple[int, ...]]
+) -> list[int]:
+    """Step the sides of a tile through their candidates, until one step is not valid.
+
+    `turns` says, for a tile, in which order its sides are asked whether they have a step left.
+    """
+    at, tile = [0] * len(sides), [side[0] for side in sides]
+    going = valid(*tile)
+    while going and (able := [i for i in turns(*tile) if at[i] + 1 < len(sides[i])]):
+        at[able[0]] += 1
+        step = [side[i] for side, i in zip(sides, at, strict=True)]
+        if going := valid(*step):
+            tile = step
+    return tile
+
+
 def _primes(number: int) -> Iterator[int]:
     for prime in _WITNESSES:
         while number % prime == 0:

@@ -1,11 +1,8 @@
-"""Each chip family has a tiler and kernels of its own."""
+"""Each chip family has a tiler and kernels of its own. Only the one in use is loaded."""
 
 from npu_ops.core.decisions import Draft
+from npu_ops.core.operator import lazy
 from npu_ops.core.tiling import Tiling
-from npu_ops.ops.conv.a2 import fields as a2_fields
-from npu_ops.ops.conv.a2 import tiling as a2
-from npu_ops.ops.conv.a950 import fields as a950_fields
-from npu_ops.ops.conv.a950 import tiling as a950
 from npu_ops.ops.conv.case import AnyConv
 
 # The tiling fields that stored cases may hold, whichever tiler serves them now.
@@ -24,8 +21,11 @@ woL0 woL1
 
 
 def tile(case: AnyConv, draft: Draft) -> Tiling | None:
-    return (a950.tile if case.soc.family == "950" else a2.tile)(case, draft)
+    family = "a950" if case.soc.family == "950" else "a2"
+    tiling: Tiling | None = lazy(f"npu_ops.ops.conv.{family}.tiling:tile")(case, draft)
+    return tiling
 
 
 def usual_fields(case: AnyConv) -> tuple[str, ...]:
-    return a950_fields.USUAL if case.soc.family == "950" else a2_fields.USUAL
+    tile, block = ("hoL0", "hoL1") if case.soc.family == "950" else ("mL0", "mAL1")
+    return tile, "kL0", "nL0", block, "kAL1", "kBL1", "nBL1", "pBufferFlag", "iterateMNOrder"

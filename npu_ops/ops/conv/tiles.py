@@ -19,7 +19,7 @@ from npu_ops.core.boxes import (
     unravel,
     whole,
 )
-from npu_ops.core.errors import CaseError, check_tiles
+from npu_ops.core.errors import CaseError, check_tile_count
 from npu_ops.core.plan import Plan
 from npu_ops.core.tiles import Partition, Tile
 from npu_ops.ops.conv.case import AnyConv
@@ -276,7 +276,7 @@ def conv_tiles(
     vectors = tuple(name for name in case.inputs if name in ("scale", "bias"))
     clipped = tuple(SplitAxis(n, max(min(each, n), 1), pieces) for n, each, pieces in axes)
     tiles = ConvTiles(nest, clipped, order, run, case.spatial_rank == 2, vectors)
-    check_tiles(tiles.most)
+    check_tile_count(tiles.most)
     return tiles
 
 

@@ -13,7 +13,7 @@ from npu_ops.ops.vector.buffers import block_elements, nearest_whole_blocks
 from npu_ops.ops.vector.case import VectorCase, operation_of
 from npu_ops.ops.vector.framework.operations import Operation
 
-Fields = dict[str, Any]
+OwnTiling = dict[str, Any]
 
 
 def remedies(case: VectorCase, finding: Finding) -> Iterator[Mapping[str, Any]]:
@@ -37,7 +37,7 @@ def _usable(name: str, value: Any) -> bool:
     return value >= flat.LEAST.get(name, 0) if isinstance(value, int) else bool(value)
 
 
-def _flat_tilings(case: VectorCase, operation: Operation, fault: str) -> Iterator[Fields]:
+def _flat_tilings(case: VectorCase, operation: Operation, fault: str) -> Iterator[OwnTiling]:
     """Change the field at fault; then also the cores, and then let the last tile be short."""
     given, total = dict(case.tiling or {}), prod(operation.result_shape)
     found = flat.layout(case, operation)
@@ -64,14 +64,14 @@ def _flat_tilings(case: VectorCase, operation: Operation, fault: str) -> Iterato
 
 def _flat_changes(
     case: VectorCase, operation: Operation, found: flat.FlatLayout, fault: str
-) -> list[Fields]:
+) -> list[OwnTiling]:
     data, block = found.fields.data, block_elements(operation)
     total, chip_cores = prod(operation.result_shape), case.soc.vector_cores
     if fault == "overflow":
         largest = flat.largest_tile(case, operation, found.buffer_count)
         return [{"tileLength": largest}] if largest else []
     if "coreRanges" in data:
-        cores: Fields = {"coreRanges": _mended_ranges(data["coreRanges"], total, block)}
+        cores: OwnTiling = {"coreRanges": _mended_ranges(data["coreRanges"], total, block)}
     elif fault == "misaligned":
         cores = {"blockLength": round_up(data["blockLength"], block)}
     else:

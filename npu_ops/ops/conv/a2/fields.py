@@ -28,7 +28,6 @@ CHOSEN = {
     "al1FullLoad": "1 if the search kept the whole input in L1; the kernel never reads it",
     "bl1FullLoad": "1 if the search kept the whole weight in L1; the kernel never reads it",
 }
-USUAL = ("mL0", "kL0", "nL0", "mAL1", "kAL1", "kBL1", "nBL1", "pBufferFlag", "iterateMNOrder")
 
 _UNUSED = ("fixpParamsFullLoadFlag", "hf32Enable", "hf32TransMode")
 

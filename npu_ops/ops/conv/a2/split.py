@@ -38,8 +38,8 @@ def split(
     needed = 1
     for name, value in given.items():
         candidates[name], needed = (value,), needed * value
-    options = list(map(_Option._make, _options(cube, max(cores, needed), by_rows, candidates)))
-    best, depths = min(options), cube.shape.out[0]
+    options = list(_options(cube, max(cores, needed), by_rows, candidates))
+    best, depths = _Option._make(min(options)), cube.shape.out[0]
     draft.decide(
         "split.cost",
         "Of all splits that fit the cores, take the least estimate of load, store and cube cycles",
@@ -49,7 +49,7 @@ def split(
     )
     busy = {d for d in candidates["doDim"] if cdiv(depths, cdiv(depths, d)) == d}
     if busy and -best.minus_depth not in busy:
-        second = min(option for option in options if -option.minus_depth in busy)
+        second = min(each for each in map(_Option._make, options) if -each.minus_depth in busy)
         if draft.test(
             "split.idle_depth",
             f"A depth split of up to {SMALL_DEPTH_SPLIT} that leaves cores idle gives way to one "
@@ -96,12 +96,13 @@ def _options(
                 stored = batch / fb * n16 / fn * depths / fd * cube.m
                 multiplied = batch / fb * n1 / fn * depths / fd * steps
                 for fg in groups:
+                    most, moved = cores // (fb * fd * fn * fg), weight * packs / fg
                     for fm in m_pieces:
-                        if fb * fd * fn * fg * fm > cores:
+                        if fm > most:
                             break
                         cost = (
                             loaded / fm * lanes / L2_RATE * packs / fg
-                            + weight * packs / fg
+                            + moved
                             + stored / fm / L2_RATE * packs / fg
                             + multiplied * blocks[fm] * packs / fg
                         )

@@ -12,7 +12,7 @@ from npu_ops.core.decisions import Draft
 from npu_ops.core.errors import GRAPH_FAILED
 from npu_ops.ops.conv.a2.job import TilerJob
 from npu_ops.ops.conv.blocks import FLAGS, Blocks, Footprint, L1Search, pins_of
-from npu_ops.ops.conv.candidates import Ladder, divisors, k_lengths, k_step, steps
+from npu_ops.ops.conv.candidates import Ladder, divisors, grown, k_lengths, k_step, steps
 from npu_ops.ops.conv.checks import LONGEST_LOAD
 from npu_ops.ops.conv.cube import FRACTAL, SUM_BYTES, up16
 from npu_ops.ops.conv.nest import INPUT_BIT, L0A_BIT, L0B_BIT, L0C_BIT, WEIGHT_BIT
@@ -126,17 +126,12 @@ class _Search:
             )
 
         ms, ns = sides(self.width, chip.l0a_bytes), sides(self.n16, chip.l0b_bytes)
-        i = j = 0
-        while valid(ms[i], ns[j]):
-            next_i, next_j = (i + 1, j) if ms[i] <= ns[j] or j == len(ns) - 1 else (i, j + 1)
-            if next_i == len(ms) or not valid(ms[next_i], ns[next_j]):
-                break
-            i, j = next_i, next_j
-        m, n = self.given.get("mL0", ms[i]), self.given.get("nL0", ns[j])
+        most_m, most_n = grown([ms, ns], valid, lambda m, n: (0,) if m <= n else (1, 0))
+        m, n = self.given.get("mL0", most_m), self.given.get("nL0", most_n)
         if "mL0" in self.given and "nL0" not in self.given:
-            n = max((n for n in ns[: j + 1] if valid(m, n)), default=FRACTAL)
+            n = max((n for n in ns if n <= most_n and valid(m, n)), default=FRACTAL)
         elif "nL0" in self.given and "mL0" not in self.given:
-            m = max((m for m in ms[: i + 1] if valid(m, n)), default=FRACTAL)
+            m = max((m for m in ms if m <= most_m and valid(m, n)), default=FRACTAL)
         rule = "From 16 x 16, step the smaller side until a step is off its list or does not fit"
         self.draft.decide("l0.tile", rule, f"mL0 {m}, nL0 {n}", m_sizes=ms, n_sizes=ns)
         return m, n

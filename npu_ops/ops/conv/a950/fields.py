@@ -10,8 +10,6 @@ from npu_ops.ops.conv.candidates import Ladder, divisors
 from npu_ops.ops.conv.cube import FRACTAL
 from npu_ops.ops.conv.nest import WEIGHT_BIT
 
-USUAL = ("hoL0", "kL0", "nL0", "hoL1", "kAL1", "kBL1", "nBL1", "pBufferFlag", "iterateMNOrder")
-
 _M_TILES = {
     "hoL0": "output positions of an L0 tile: M mode borrows the ho fields for Ho x Wo",
     "hoL1": "output positions whose input L1 holds at once",

@@ -14,7 +14,7 @@ from npu_ops.core.errors import GRAPH_FAILED
 from npu_ops.ops.conv.a950 import sizing
 from npu_ops.ops.conv.a950.layer import LONGEST_COPY, LONGEST_SIDE, WEIGHT_COST, CoreShare
 from npu_ops.ops.conv.blocks import KEPT, ORDERS, Blocks, pins_of
-from npu_ops.ops.conv.candidates import Ladder, divisors, k_step, steps
+from npu_ops.ops.conv.candidates import Ladder, divisors, grown, k_step, steps
 from npu_ops.ops.conv.checks import LONGEST_LOAD
 from npu_ops.ops.conv.cube import FRACTAL, SUM_BYTES, up16
 
@@ -124,9 +124,7 @@ class _HwModeSearch:
                 and (not layer.dma or self._in_ub(ho, wo))
             )
 
-        tile = sizing.grown(
-            self.sides, valid, lambda ho, wo, n: (2, 1, 0) if n < ho * wo else (1, 0, 2)
-        )
+        tile = grown(self.sides, valid, lambda ho, wo, n: (2, 1, 0) if n < ho * wo else (1, 0, 2))
         self.draft.decide(
             "l0.tile",
             "From 1 x 16 x 16, step the channels while they are fewer than the positions, else the "

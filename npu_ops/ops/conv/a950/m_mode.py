@@ -13,7 +13,7 @@ from npu_ops.core.errors import GRAPH_FAILED
 from npu_ops.ops.conv.a950 import sizing
 from npu_ops.ops.conv.a950.layer import LONGEST_COPY, LONGEST_SIDE, WEIGHT_COST, CoreShare
 from npu_ops.ops.conv.blocks import FLAGS, Blocks, Footprint, L1Search, pins_of
-from npu_ops.ops.conv.candidates import Ladder, divisors, k_lengths, k_step
+from npu_ops.ops.conv.candidates import Ladder, divisors, grown, k_lengths, k_step
 from npu_ops.ops.conv.checks import LONGEST_LOAD
 from npu_ops.ops.conv.cube import FRACTAL, SUM_BYTES, up16
 
@@ -130,7 +130,7 @@ class _MModeSearch:
 
         ms = [given["hoL0"]] if "hoL0" in given else layer.l0_sides(self.m16, chip.l0a_bytes)
         ns = [given["nL0"]] if "nL0" in given else layer.l0_sides(self.n16, chip.l0b_bytes)
-        m, n = sizing.grown([ms, ns], valid, lambda m, n: (0, 1) if m <= n else (1, 0))
+        m, n = grown([ms, ns], valid, lambda m, n: (0, 1) if m <= n else (1, 0))
         rule = "From 16 x 16, step the smaller side, or else the other, until a step does not fit"
         self.draft.decide("l0.tile", rule, f"{m} positions x {n} channels", m_sizes=ms, n_sizes=ns)
         return m, n

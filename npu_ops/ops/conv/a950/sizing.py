@@ -1,6 +1,6 @@
 """What the engine's tilers share: L1 sizes under search, and the last touches to a tiling."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from npu_ops.core.boxes import cdiv, round_up
@@ -68,20 +68,3 @@ def finished(
         if draft.test("l1.next_pack", rule, needed <= layer.chip.l1_bytes, bytes=needed):
             data["pBufferFlag"] |= INPUT_BIT | WEIGHT_BIT
     return {name: int(value) for name, value in data.items()}
-
-
-def grown(
-    sides: list[list[int]], valid: Callable[..., bool], turns: Callable[..., tuple[int, ...]]
-) -> list[int]:
-    """Step the sides of a tile through their candidates, until one step is not valid.
-
-    `turns` says, for a tile, in which order its sides are asked whether they have a step left.
-    """
-    at, tile = [0] * len(sides), [side[0] for side in sides]
-    going = valid(*tile)
-    while going and (able := [i for i in turns(*tile) if at[i] + 1 < len(sides[i])]):
-        at[able[0]] += 1
-        step = [side[i] for side, i in zip(sides, at, strict=True)]
-        if going := valid(*step):
-            tile = step
-    return tile

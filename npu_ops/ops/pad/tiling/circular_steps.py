@@ -48,19 +48,18 @@ class CircularKernel:
         return round_up(columns * self.item_bytes, BLOCK_BYTES)
 
     def outline(self) -> tuple[str, ...]:
-        columns = self.axes[-1]
         if self.fits:
-            passes = {
-                "x to the workspace, with the first columns again after each row": self.sideways,
-                "the last columns to the workspace's left margin": columns.before > 0,
-                "the plane to y, with its last rows again on top and its first below": True,
-            }
+            passes = [
+                ("x to the workspace, with the first columns again after each row", self.sideways),
+                ("the last columns to the workspace's left margin", self.axes[-1].before > 0),
+                ("the plane to y, with its last rows again on top and its first below", True),
+            ]
         else:
-            passes = {
-                "the last columns, then the first, from x to the workspace": self.sideways,
-                "the side pads, then the body, then the top and bottom pads, to y": True,
-            }
-        lines = [f"for plane in the core's planes: {what}" for what, runs in passes.items() if runs]
+            passes = [
+                ("the last columns, then the first, from x to the workspace", self.sideways),
+                ("the side pads, then the body, then the top and bottom pads, to y", True),
+            ]
+        lines = [f"for plane in the core's planes: {what}" for what, runs in passes if runs]
         wrap = "for volume in the core's volumes: the front and back pads, from y to y"
         return (*lines, wrap) if max(self.depth[1:]) > 0 else tuple(lines)
 

@@ -117,22 +117,21 @@ class _WidthSteps:
     def prepare(self, first: int) -> None:
         """What a core does once. A later window finds it done."""
         kernel, buffers = self.kernel, self.recorder.buffers
-        once: dict[str, list[Access]] = {}
         if "idxBuf" in buffers:
             self.lasting = [Access("write", "idxBuf", buffers["idxBuf"].size)]
         elif "idxQueue" in buffers:
             row = self.call.outputs[-1] * max(self.item, 2)
             self.lasting = [Access("write", "idxQueue", row)]
-        once["build the indices"] = self.lasting
+        once = [("build the indices", self.lasting)]
         if (kernel.template, kernel.mode) == ("gather", "constant"):
-            slots = range(buffers["inQue"].slots)
-            once["put the constant in front"] = [
-                Access("write", "inQue", VECTOR_BYTES, slot) for slot in slots
+            fronts = [
+                Access("write", "inQue", VECTOR_BYTES, n) for n in range(buffers["inQue"].slots)
             ]
+            once.append(("put the constant in front", fronts))
         elif (kernel.template, kernel.mode) == ("normal_width", "constant"):
             ahead = 1 if first else min(buffers["inQueue"].slots, 2)
-            once["fill with the constant"] = [self._filled(first + n) for n in range(ahead)]
-        for label, writes in once.items():
+            once.append(("fill with the constant", [self._filled(first + n) for n in range(ahead)]))
+        for label, writes in once:
             if first:
                 self.recorder.hold(*writes)
             elif writes:
