@@ -184,10 +184,13 @@ class _FixSearch:
     def _candidates(self, finding: Finding) -> Iterator[Mapping[str, Any]]:
         case, given = self.found.case, self.given
         yield from operator(case.op).remedies(case, finding)
-        for name in given if finding.id == "overflow" else ():
+        names, tiling = list(given), self.found.tiling
+        if tiling and len(names) > MOST_NAMES:  # pasted whole, with few real changes
+            names = [name for name in names if name not in tiling.repeated_fields]
+        for name in names if finding.id == "overflow" else ():
             if isinstance(given[name], int) and (value := self._largest_fit(finding, name)):
                 yield {"tiling": given | {name: value}}
-        for name in given:
+        for name in names:
             yield {"tiling": {key: value for key, value in given.items() if key != name} or None}
         yield {"tiling": None}
 

@@ -22,7 +22,7 @@ from npu_ops.core.tiling import Tiling
 MAX_SLOTS = 4
 PLAYED_STEPS = 500  # about how many an estimate plays before it extrapolates
 PLAYED_TILES = 24  # at most
-ALIKE_TILES = 8  # are enough where all tiles are the same
+ALIKE_TILES = 8  # are enough where all tiles are the same, and no queue has over two slots
 
 
 class Bar(NamedTuple):
@@ -302,7 +302,8 @@ def _window(tiling: Tiling | None, slots: int | None) -> tuple[int, int, Program
     """
     if not tiling or not tiling.working_cores or not tiling.record:
         return 0, 0, Program((), ())
-    if isinstance(tiling.tiles, FlatTiles) and max(tiling.counts) > PLAYED_TILES:
+    ping_pong = (slots or max((each.slots for each in tiling.allocations), default=1)) <= 2
+    if isinstance(tiling.tiles, FlatTiles) and ping_pong and max(tiling.counts) > PLAYED_TILES:
         core = busiest_core(tiling)
         return core, 0, tiling.program(core, 0, ALIKE_TILES, slots)
     (core, first), tiles = timed_place(tiling, PLAYED_TILES), 4

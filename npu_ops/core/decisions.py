@@ -150,6 +150,7 @@ class Fields:
     given: Mapping[str, Any]
     data: dict[str, Any] = field(default_factory=dict)
     derivations: dict[str, str] = field(default_factory=dict)
+    repeated: set[str] = field(default_factory=set)  # given, with the value that they had anyway
 
     def derive(self, name: str, value: Value, rule: str, least: int | None = None) -> Value:
         """Record `value` and the rule behind it; return the value to go on with."""
@@ -184,6 +185,8 @@ class Fields:
     def _take(self, name: str, ours: Value, rule: str) -> None:
         self.data[name] = self.given[name]
         self.derivations[name] = f"given (otherwise {ours}: {rule})"
+        if self.given[name] == ours:
+            self.repeated.add(name)
 
 
 def _check_form(name: str, mine: Any, ours: int | list[int]) -> None:

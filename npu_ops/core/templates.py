@@ -51,6 +51,7 @@ class Template(Generic[Call]):
             block_dim=tiling.tiles.cores,
             data={name: fields.data[name] for name in self.fields.split()} or fields.data,
             derivations=fields.derivations,
+            repeated_fields=fields.repeated,
             chip_cores=chip_cores,
             allocations=lay_out(tiling.allocations),
         )

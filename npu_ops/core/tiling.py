@@ -1,6 +1,6 @@
 """How one launch is cut up: the tiler's data, and the tiles and steps that follow from it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -34,6 +34,7 @@ class Tiling:
     block_dim: int | None = None
     data: Mapping[str, Any] = field(default_factory=dict)  # by the vendor's names
     derivations: Mapping[str, str] = field(default_factory=dict)  # how each field came about
+    repeated_fields: Collection[str] = ()  # the user's, with the value that they had anyway
     chip_cores: int = 0  # cores of the kind that this kernel runs on
     why_idle: str = ""  # a sentence on the cores that get nothing; empty where that is no fault
     unused_switches: tuple[str, ...] = ()  # the operator's switches that change no step here

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import npu_ops
+from npu_ops import planning
 from npu_ops.core.boxes import slices
 from npu_ops.ops.conv.traffic import traffic
 from tests import invariants
@@ -384,3 +385,13 @@ def test_a_wrong_inner_batch_in_hw_mode_is_a_finding_and_changes_no_tile(items):
     )
     assert wrong.tiling.counts == right.tiling.counts
     assert wrong.tiling.program(0, 0, 2) == right.tiling.program(0, 0, 2)
+
+
+def test_the_fixes_for_a_whole_pasted_tiling_plan_few_other_cases(monkeypatch):
+    case = conv3d([2, 128, 10, 120, 160], [256, 128, 3, 3, 3])
+    pasted = npu_ops.plan(case).to_dict()["tiling"]["data"] | {"kAL1": 3456, "nL0": 512}
+    planned, unchecked = [], planning.unchecked
+    monkeypatch.setattr(planning, "unchecked", lambda each: planned.append(each) or unchecked(each))
+    errors = [f for f in npu_ops.plan(case | {"tiling": pasted}).findings if f.severity == "error"]
+    assert errors and all(each.fix for each in errors)
+    assert len(planned) == len(set(planned)) < len(pasted)

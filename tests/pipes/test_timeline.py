@@ -244,3 +244,15 @@ def test_a_trial_knows_what_each_sync_is_for():
     assert len(trial.in_every_tile(wait)) == 3
     first = FlagTrial(trial.program, A2, frozenset([wait])).hazards[0]
     assert (first.kind, first.steps) == ("WAR", (1, 3))
+
+
+@pytest.mark.parametrize("slots", [1, 2, 3, 4])
+@pytest.mark.parametrize("op, length", [("add", 16), ("div", 4096), ("exp", 512)])
+def test_a_few_flat_tiles_give_the_time_of_all_of_them(op, length, slots):
+    x = {"shape": [200 * length], "dtype": "float16"}
+    case = {"op": op, "x": x, "tiling": {"blockDim": 1, "tileLength": length}}
+    plan = npu_ops.plan(case | ({} if op == "exp" else {"y": x}))
+    guess = estimate(plan, slots)
+    whole = play(plan.tiling.program(0, 0, 200, slots), guess.model)
+    assert guess.played == (8 if slots <= 2 else 24)
+    assert guess.core_us == pytest.approx(guess.model.microseconds(whole.end), rel=0.03)
