@@ -14,6 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 from npu_ops.core import report
 from npu_ops.core.case import Soc
 from npu_ops.core.chips import Chip, chip
+from npu_ops.core.decisions import Finding
 from npu_ops.core.errors import CaseError
 from npu_ops.core.words import count, percent
 from npu_ops.models.calls import DEFAULT_CHIP, ModelCall
@@ -94,13 +95,21 @@ class ModelReport:
         return all(each.severity != "error" for call in self.planned for each in call.findings)
 
     @property
+    def crashes(self) -> list[Finding]:
+        """The first few in a log, which are its summary."""
+        first = [each for call in self.calls for each in call.read_findings[:1]]
+        return (
+            [each for each in first if each.severity == "error"][:3] if self.kind == "log" else []
+        )
+
+    @property
     def summary(self) -> str:
+        if self.crashes:
+            return " ".join(finding.message for finding in self.crashes)
         if self.kind == "log":
-            first = [finding for call in self.calls for finding in call.read_findings[:1]]
-            said = [finding.message for finding in first if finding.severity == "error"]
             tiled = ", ".join(dict.fromkeys(call.label for call in self.calls))
             tilings = count(len(self.calls), "different tiling")
-            return " ".join(said[:3]) or f"The log shows no crash. It holds {tilings}, of {tiled}."
+            return f"The log shows no crash. It holds {tilings}, of {tiled}."
         sentences = self._verdict(), self._engines(), self._refusals(), self._coverage()
         return " ".join(filter(None, sentences))
 

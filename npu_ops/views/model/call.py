@@ -30,7 +30,7 @@ def draw(scene: Scene[Any], report: ModelReport, rank: int, call: ModelCall) -> 
     if call.verdict == "passed":
         text.callout("good", "Its dumped output follows from its dumped inputs.", "Passed:")
     for finding in call.findings:
-        if finding.message not in report.summary:
+        if finding not in report.crashes:
             text.finding(finding)
     if call.case is None:
         text.callout("note", call.why_no_case, "No case:")
