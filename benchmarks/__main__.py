@@ -4,7 +4,8 @@ import subprocess
 import sys
 
 NAMES = (
-    "pad", "pooling", "convolution", "vector", "verification", "scaling", "hazards",
+    "pad", "pooling", "convolution", "vector", "random_calls",
+    "verification", "scaling", "hazards",
     "kernels", "kernel_page", "improve",
     "planning", "command_line", "cold_start", "browser", "notebook", "sessions", "models",
 )  # fmt: skip

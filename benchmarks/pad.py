@@ -12,6 +12,7 @@ import npu_ops
 from benchmarks.pytorch import PAD_MODES, as_tensor, at_its_best
 from benchmarks.timing import compare
 from npu_ops.core.arrays import random_array
+from npu_ops.core.layouts import packed
 
 # shape, the pads of the last axes (first axis first), mode, dtype
 LARGE = [
@@ -55,7 +56,10 @@ Row = tuple[str, dict[str, Callable[[], object]]]
 
 
 def row(shape: tuple[int, ...], last: tuple[int, ...], mode: str, dtype: str) -> Row:
-    """The rivals for one call, each checked to give the same bytes."""
+    """The rivals for one call, each checked to give the same bytes.
+
+    The copy is a plain one of the output, on our threads.
+    """
     x = random_array(shape, dtype, np.random.PCG64(0))
     pads = (0,) * (2 * len(shape) - len(last)) + last
     pairs = list(zip(pads[::2], pads[1::2], strict=True))
@@ -71,6 +75,8 @@ def row(shape: tuple[int, ...], last: tuple[int, ...], mode: str, dtype: str) ->
         call = partial(torch.nn.functional.pad, as_tensor(x), listed, PAD_MODES[mode])
         rivals["PyTorch"] = call if x.size < 10_000 else at_its_best(call)
         assert rivals["PyTorch"]().view(torch.uint8).numpy().tobytes() == wanted
+    if x.size >= 10_000:
+        rivals["copy"] = partial(packed, rivals["npu_ops"]())
     return f"{dtype} {list(shape)} {mode}", rivals
 
 

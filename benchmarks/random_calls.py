@@ -16,7 +16,7 @@ import torch
 import npu_ops
 from benchmarks.pytorch import PAD_MODES, as_tensor, at_its_best
 from benchmarks.timing import best_seconds, without_outliers
-from npu_ops.core.arrays import Array, numpy_dtype, random_array
+from npu_ops.core.arrays import Array, cast, numpy_dtype, random_array
 from npu_ops.ops.vector.routes import FLOATS, KERNELS, REAL
 
 Shape = tuple[int, ...]
@@ -127,7 +127,14 @@ def layout(rng: Random) -> Call:
     return f"{label} to {name}", partial(npu_ops.to_layout, x, name), theirs
 
 
-COUNTS = {elementwise: 70, reduction: 50, pad: 40, pooling: 12, layout: 12}
+def conversion(rng: Random) -> Call:
+    source, dtype = rng.sample(("float32", rng.choice(("float16", "bfloat16"))), 2)
+    x, label = draw_array(rng, draw_shape(rng, source, 1), source)
+    theirs = partial(as_tensor(x).to, getattr(torch, dtype))
+    return f"{label} to {dtype}", partial(cast, x, dtype), theirs
+
+
+COUNTS = {elementwise: 60, reduction: 50, pad: 40, pooling: 10, layout: 10, conversion: 5}
 
 
 def ratios(draw: Callable[[Random], Call], count: int, seed: int) -> Iterator[tuple[float, str]]:

@@ -6,6 +6,7 @@ from math import log
 from statistics import geometric_mean, quantiles
 
 SETTLE_SECONDS = 0.02  # a peer's worker threads spin for a while after its last call
+FEW = 5  # calls that get a longer turn, since a large output's first pages can be slow to come
 
 
 def best_seconds(
@@ -21,10 +22,10 @@ def best_seconds(
     for _ in range(rounds):
         for name, call in rivals.items():
             time.sleep(SETTLE_SECONDS)
-            until = time.perf_counter() + seconds
-            while (start := time.perf_counter()) < until:
+            began, calls = time.perf_counter(), 0
+            while (start := time.perf_counter()) < began + seconds * (4 if calls < FEW else 1):
                 call()
-                best[name] = min(best[name], time.perf_counter() - start)
+                best[name], calls = min(best[name], time.perf_counter() - start), calls + 1
     return best
 
 

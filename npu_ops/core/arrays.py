@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from npu_ops.core.case import Tensor
 from npu_ops.core.dtypes import BITS, CODED, element_bytes, is_integer
 from npu_ops.core.errors import MAX_TENSOR_BYTES, CaseError
+from npu_ops.core.operator import lazy
 from npu_ops.core.words import byte_size
 
 Array = NDArray[Any]
@@ -19,6 +20,8 @@ Arrays = tuple[Array, ...]
 Inputs = Mapping[str, Array]
 
 PIECE = 2**16  # elements generated at a time, which stay in the cache
+THREADED_CAST = 2**18  # elements; fewer are not worth importing numba for
+_promote = lazy("npu_ops.cpu.promote:promote")
 _NUMPY = frozenset(name for name in BITS if name == "bool" or hasattr(np, name))
 
 
@@ -61,6 +64,8 @@ def check_size(name: str, shape: tuple[int, ...], dtype: str) -> None:
 def cast(numbers: ArrayLike, dtype: str) -> Array:
     """Real numbers in a dtype's storage: floats round to nearest, integers truncate."""
     array = np.asarray(numbers)
+    if array.size >= THREADED_CAST and dtype not in CODED and array.dtype != numpy_dtype(dtype):
+        return _promote(array, numpy_dtype(dtype))  # type: ignore[no-any-return]
     with np.errstate(all="ignore"):
         if dtype == "hifloat8":
             from npu_ops.core import hifloat8

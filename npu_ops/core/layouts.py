@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from math import prod
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +16,7 @@ from npu_ops.core.boxes import cdiv, unravel
 from npu_ops.core.case import integer, integers
 from npu_ops.core.chips import BLOCK_BYTES
 from npu_ops.core.errors import MAX_TENSOR_BYTES, CaseError
+from npu_ops.core.operator import lazy
 from npu_ops.core.words import byte_size
 
 if TYPE_CHECKING:
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 
 FRACTAL_ROWS = 16
 _KERNEL_BYTES = 1 << 16  # a smaller copy is not worth importing numba for
+_as_array = lazy("npu_ops.core.arrays:as_array")
+_copy_job = lazy("npu_ops.cpu.transpose:copy_job")
 
 # Name -> the plain tensor's axes, and the laid-out axes. C1 counts the blocks of C and C0 runs
 # inside one; `*` merges axes. FRACTAL_NZ keeps any axes before its last two in front.
@@ -56,6 +59,7 @@ class _IndexDigit:
     size: int
 
 
+@cache
 def layouts_for(rank: int) -> tuple[str, ...]:
     """The layouts that a tensor of this rank can take."""
     return tuple(
@@ -82,9 +86,12 @@ def layout_shape(
         raise CaseError(f"a tensor of rank {len(shape)} cannot be {name!r}; it can be {fitting}")
     if c0 is not None and integer(c0) < 1:
         raise CaseError(f"c0 must be at least 1, not {c0}")
-    return tuple(
-        prod(part.size for part in axis) for axis in _axes(tuple(shape), name, itemsize, c0)
-    )
+    return _laid_out(tuple(shape), name, itemsize, c0)
+
+
+@lru_cache(maxsize=64)
+def _laid_out(shape: tuple[int, ...], name: str, itemsize: int, c0: int | None) -> tuple[int, ...]:
+    return tuple(prod(digit.size for digit in axis) for axis in _axes(shape, name, itemsize, c0))
 
 
 def locate(
@@ -158,9 +165,7 @@ def contiguous(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def _numeric(data: ArrayLike) -> NDArray[Any]:
-    from npu_ops.core.arrays import as_array
-
-    array = as_array("the tensor", data)
+    array: NDArray[Any] = _as_array("the tensor", data)
     if array.dtype.kind in "OSU" or not 1 <= array.itemsize <= BLOCK_BYTES:
         raise CaseError(f"a layout holds numbers, not {array.dtype}")
     return array
@@ -170,9 +175,7 @@ def _copy(target: NDArray[Any], source: NDArray[Any]) -> None:
     if source.nbytes < _KERNEL_BYTES:
         target[...] = source
     else:
-        from npu_ops.cpu.transpose import copy_across
-
-        copy_across(target, source)
+        _copy_job(source.shape, target.strides, source.strides, source.itemsize)(target, source)
 
 
 @lru_cache(maxsize=64)
@@ -200,14 +203,24 @@ def _matching_views(
     """Pairs of equal-shaped views of the same elements: whole blocks, then each short last one."""
     if plain.size == 0:
         return []
-    parts = [part for axis in _axes(plain.shape, name, plain.itemsize, c0) for part in axis]
-    order = sorted(range(len(parts)), key=lambda i: parts[i].axis)
-    pairs = [(plain, laid.reshape([part.size for part in parts]).transpose(order))]
-    for axis in range(plain.ndim - 1, -1, -1):
-        digits = [at for at, i in enumerate(order) if parts[i].axis == axis]
-        if len(digits) == 2:
-            pairs = [cut for pair in pairs for cut in _cut_blocks(*pair, axis, digits[0])]
+    sizes, order, blocked = _digits(plain.shape, name, plain.itemsize, c0)
+    pairs = [(plain, laid.reshape(sizes).transpose(order))]
+    for axes in blocked:
+        pairs = [cut for pair in pairs for cut in _cut_blocks(*pair, *axes)]
     return pairs
+
+
+@lru_cache(maxsize=64)
+def _digits(
+    shape: tuple[int, ...], name: str, itemsize: int, c0: int | None
+) -> tuple[list[int], list[int], list[tuple[int, int]]]:
+    """The digits' sizes; the order that sorts them by plain axis; and, from the last, each plain
+    axis that is cut into blocks, with the place of its first digit in that order."""
+    digits = [digit for axis in _axes(shape, name, itemsize, c0) for digit in axis]
+    order = sorted(range(len(digits)), key=lambda i: digits[i].axis)
+    axes = [digits[i].axis for i in order]
+    blocked = [(axis, axes.index(axis)) for axis in range(len(shape)) if axes.count(axis) == 2]
+    return [digit.size for digit in digits], order, blocked[::-1]
 
 
 def _cut_blocks(

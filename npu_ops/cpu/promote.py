@@ -1,4 +1,7 @@
-"""Casts to a dtype of a higher kind or width. numpy makes those of float16 one at a time."""
+"""Casts to a dtype of a higher kind or width, and from one float to the next narrower.
+
+numpy makes casts on one thread, and those of the 16-bit floats one element at a time.
+"""
 
 from functools import lru_cache
 from typing import Any
@@ -8,13 +11,14 @@ from llvmlite import ir
 from numpy.typing import NDArray
 
 from npu_ops.cpu.jobs import Job, Piece, job
-from npu_ops.cpu.simd import F32, F64, I32, I64, Code, Type, Value, from_half, to_half, vector
+from npu_ops.cpu.simd import F32, F64, I16, I32, I64, Code, Type, Value, from_half, to_half, vector
 from npu_ops.cpu.threads import PIECE_BYTES
 
 LEAST_ELEMENTS = 1 << 12  # fewer are not worth assembling a loop for
 HALVES = ("float16", "bfloat16")
 FLOAT_TYPES = {"float32": F32, "float64": F64, "complex64": F32, "complex128": F64}
 _LANES = 16
+_ROUNDINGS = {("float64", "float32"), ("float32", "float16"), ("float32", "bfloat16")}
 # Each dtype's kind, from the lowest, and its bytes.
 _KINDS = {
     "bool": (0, 1),
@@ -38,7 +42,7 @@ def promote(x: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
 
 
 def rises(source: str, target: str) -> bool:
-    """Whether `promoted` makes this cast."""
+    """Whether the target is of a higher kind or width, which is a cast that `promoted` makes."""
     return {source, target} <= _KINDS.keys() and _KINDS[source] < _KINDS[target]
 
 
@@ -60,7 +64,12 @@ def promoted(bits: Value, source: str, target: str) -> Value:
     else:
         numbers = bits.to(I32, signed=False) if source in ("bool", "uint8") else bits
     if target in HALVES:
-        return to_half(numbers.to(F32), target == "bfloat16")
+        half = to_half(numbers.to(F32), target == "bfloat16")
+        if (source, target) != ("float32", "float16"):
+            return half
+        # Here and below, numpy leaves a signalling NaN as it is, and the CPU does not.
+        payload = (bits >> 13 & 0x3FF).to(I16).at_least(1)
+        return half.where(bits & 0x7FFFFFFF > 0x7F800000, half & 0xFC00 | payload)
     word = register(_KINDS[target][1], 1).element
     numbers = numbers.to(FLOAT_TYPES.get(target, word))
     if "complex" in target:
@@ -68,14 +77,13 @@ def promoted(bits: Value, source: str, target: str) -> Value:
     wide = numbers.view(word)
     if source != "float16":
         return wide
-    # numpy leaves a signalling NaN as it is; the CPU does not.
     signals = (bits & 0x7FFF > 0x7C00) & (bits & 0x200).equals(0)
     return wide.where(signals, wide & ~(1 << (22 if target == "float32" else 51)))
 
 
 @lru_cache(maxsize=64)
 def _job(of: np.dtype[Any], to: np.dtype[Any], size: int) -> Job | None:
-    if not (of.isnative and rises(of.name, to.name)):
+    if not (of.isnative and (rises(of.name, to.name) or (of.name, to.name) in _ROUNDINGS)):
         return None
     return job(_promote_all, (of.name, to.name), size, PIECE_BYTES // to.itemsize)
 

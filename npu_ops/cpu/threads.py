@@ -30,7 +30,8 @@ THREADS: int = numba.config.NUMBA_NUM_THREADS
 PIECE_BYTES = 1 << 18  # less memory than this is not worth handing to another thread
 _FLAGS = 256  # a job has one for each piece
 _MOST_PIECES = min(4 * THREADS, _FLAGS)  # several each, so a late thread holds nobody up
-_SPINS = 50_000  # looks, about 30 us of them, before a waiting thread starts to offer its core
+_SPINS = 50_000  # looks, about 30 us of them, before an idle helper starts to offer its core
+_CALLER_SPINS = 40 * _SPINS  # on a busy machine, an offer costs the caller milliseconds
 _WATCH_ROUNDS = _SPINS + 500  # about 0.2 ms in all
 
 # The board's fields. _JOB is the address of the posted job, or one of the two states below.
@@ -248,7 +249,7 @@ def fork_join(_: Any, pieces: Any) -> Any:
                 looks = Variable(code.constant(0))
                 with code.repeat(lambda: inside.get() > 0):
                     looks.set(looks.get() + 1)
-                    with code.when(looks.get() > _SPINS):
+                    with code.when(looks.get() > _CALLER_SPINS):
                         _offer_core(builder)
                 posted.update("xchg", I64(_FREE))
             status = _Word(builder, cgutils.gep_inbounds(builder, job, 0, _STATUS)).get()

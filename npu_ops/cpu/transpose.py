@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from functools import lru_cache
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from llvmlite import ir
-from numpy.typing import NDArray
 
 from npu_ops.core.boxes import cdiv
 from npu_ops.cpu.copies import WORDS, Copies, copy_pieces
@@ -15,7 +14,7 @@ from npu_ops.cpu.simd import REGISTER_BYTES, Code, Value, vector
 from npu_ops.cpu.strides import Axis, Cursor, merged, table
 from npu_ops.cpu.threads import PIECE_BYTES
 
-LEAST_BYTES = 1 << 16  # numpy copies less than this before a job could be set up
+_LEAST_BYTES = 1 << 16  # of a copy that is worth assembling a loop of its own for
 _PATCH_BYTES = 16 << 10  # of what one item of the job copies: both its sides stay in the L1 cache
 _LONG_RUN_BYTES = 512
 _SIDE = 8  # the least side of a square that is transposed in registers
@@ -30,26 +29,21 @@ class _Tile(NamedTuple):
     row_pitch: int = 0  # in elements, where the source's rows are so close that one load takes all
 
 
-def copy_across(target: NDArray[Any], source: NDArray[Any]) -> None:
-    """target[...] = source, for views of one shape and dtype that do not overlap."""
-    if source.nbytes < LEAST_BYTES:
-        target[...] = source
-    else:
-        copy_job(source.shape, target.strides, source.strides, source.itemsize)(target, source)
-
-
 @lru_cache(maxsize=64)
 def copy_job(
     shape: tuple[int, ...], to_strides: tuple[int, ...], from_strides: tuple[int, ...], item: int
 ) -> Job:
-    """It copies patches that span two axes: the target's fastest, and the source's."""
+    """The job of `target[...] = source`, for views that are not empty and do not overlap.
+
+    It copies patches that span two axes: the target's fastest, and the source's.
+    """
     size = prod(shape) * item
     axes = merged(sorted(zip(shape, to_strides, from_strides, strict=True), key=lambda a: -a[1]))
     if axes and axes[0][1:] == (item, item) and axes[0][0] * item < _LONG_RUN_BYTES:
         item *= axes.pop(0)[0]  # a run that both sides keep together moves as one item
     down, *axes = axes + [(1, 0, 0)] * 2
     across = min(axes, key=lambda axis: (axis[0] == 1, abs(axis[2])))
-    tile = _tile(down, across, item) if item in WORDS and size >= LEAST_BYTES else None
+    tile = _tile(down, across, item) if item in WORDS and size >= _LEAST_BYTES else None
     if not tile and max(down[0], across[0]) < _SIDE:
         across = max(axes)
     axes.remove(across)

@@ -29,7 +29,8 @@ def run(op, axis=None, **arrays):
         *("float16 float32", "float16 float64", "bfloat16 float32", "float32 float64"),
         *("int64 float16", "int32 bfloat16", "int64 float32", "uint8 int16", "int8 int64"),
         *("bool float16", "bool int8", "float32 complex64", "float32 float16"),
-        *("int32 complex128", "complex64 complex128", "uint8 float32"),
+        *("int32 complex128", "complex64 complex128", "uint8 float32", "float32 bfloat16"),
+        *("float64 float32", "float64 float16"),
     ],
 )
 def test_a_promotion_has_numpys_bits(pair):
@@ -37,6 +38,8 @@ def test_a_promotion_has_numpys_bits(pair):
     x = noise([2**18 + 5], source)
     if x.itemsize == 2:
         x.view("u2")[: 2**16] = np.arange(2**16)
+    if x.itemsize == 4:
+        x.view("u4")[:3] = 0x7F800001, 0xFF802000, 0x7F800000
     assert promote(x, numpy_dtype(target)).tobytes() == x.astype(numpy_dtype(target)).tobytes()
 
 

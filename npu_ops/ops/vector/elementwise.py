@@ -13,7 +13,7 @@ from npu_ops.core.layouts import contiguous, packed
 from npu_ops.cpu.jobs import Job, Piece, job
 from npu_ops.cpu.permute import permute
 from npu_ops.cpu.promote import promoted, register
-from npu_ops.cpu.simd import I32, Code, Value, Variable, size_bytes
+from npu_ops.cpu.simd import I32, Code, Value, Variable
 from npu_ops.cpu.strides import Cursor, memory_order, merged, row_major, table
 from npu_ops.cpu.threads import PIECE_BYTES
 from npu_ops.ops.vector.lanes import Cast, apply, lane_count
@@ -69,7 +69,7 @@ def _job(
         return None
     count, grain = lane_count(formula.op, formula.dtype), PIECE_BYTES // max(item, *items)
     if width >= count or formula.dtype == "complex128":
-        variant = formula, count if width >= count else 1
+        variant = formula, count if width >= count else 1, tuple(not step for step in across[:-1])
         return job(_long_rows, variant, prod(shape), grain, table(axes, len(across)))
     if any(
         step not in range(0, width * size + 1, size)
@@ -80,53 +80,45 @@ def _job(
     return job(_short_rows, (formula, count), prod(shape) // width, grain // width, numbers)
 
 
-def _long_rows(code: Code, piece: Piece, formula: Formula, count: int) -> None:
-    """Rows of at least `count` elements. An item of the job is an element."""
+def _long_rows(
+    code: Code, piece: Piece, formula: Formula, count: int, repeats: tuple[bool, ...]
+) -> None:
+    """Rows of at least `count` elements, along which operands may repeat. An item is an element."""
     op, operands, dtype, cast = formula
     cursor, item = Cursor(code, piece, len(operands) + 1, piece.start), element_bytes(dtype)
+    arrays = *(piece.source, piece.other)[: len(operands)], piece.target
+
+    def reader(first: Value, own: str, is_repeated: bool) -> Callable[[Value], Value]:
+        size = element_bytes(own)
+        if not is_repeated:
+            return lambda at: promoted((first + at * size).load(register(size, count)), own, dtype)
+        one = first.load(register(size, 1))
+        spread = promoted(one.shuffle([*range(one.lanes)] * count), own, dtype)
+        return lambda _: spread
+
     for rows, columns, offsets in cursor.blocks(piece.stop - piece.start):
         # Where a thread's piece holds less than a register of a row, it does some of the next's.
         last = (columns - count).at_least(cursor.column * -1)
         with code.loop(0, rows) as row:
-            arrays = *(piece.source, piece.other)[: len(operands)], piece.target
-            *firsts, z = (
-                array + (offset + row * stride)
-                for array, offset, stride in zip(arrays, offsets, cursor.row_strides, strict=True)
-            )
-            readers = [
-                (_reader(code, first, stride, element_bytes(own), count), own)
-                for first, stride, own in zip(firsts, cursor.column_strides, operands, strict=False)
-            ]
+            steps = zip(arrays, offsets, cursor.row_strides, strict=True)
+            *firsts, z = (array + (offset + row * stride) for array, offset, stride in steps)
+            readers = list(map(reader, firsts, operands, repeats))
             for at in _aligned(code, z, item, columns, count, last):
-                values = (promoted(read(at), own, dtype) for read, own in readers)
-                (z + at * item).store(apply(op, dtype, cast, *values))
-
-
-def _reader(
-    code: Code, first: Value, stride: Value, item: int, count: int
-) -> Callable[[Value], Value]:
-    """Loads along a row. A broadcast element is spread in memory, so one loop serves any case."""
-    kind, one = register(item, count), first.load(register(item, 1))
-    spread = code.stack(size_bytes(kind))
-    spread.store(one.shuffle([*range(one.lanes)] * count))
-    start = first.where(stride.equals(0), spread)
-    return lambda column: (start + column * stride).load(kind)
+                (z + at * item).store(apply(op, dtype, cast, *(read(at) for read in readers)))
 
 
 def _aligned(
     code: Code, z: Value, item: int, columns: Value, count: int, last: Value
 ) -> Iterator[Value]:
-    """Positions of registers that cover a row of z. In a long row only the two at the ends cross
-    a cache line; they overlap their neighbours."""
-    lead = (z.bytes_to_next(count * item) // item).at_least(1)
-    start, step = (
-        Variable(code.constant(0)),
-        Variable(lead.where(columns < LONG_ROW * count, count)),
-    )
-    with code.repeat(lambda: start.get() < columns):
-        yield start.get().at_most(last)
-        start.set(start.get() + step.get())
-        step.set(code.constant(count))
+    """Positions of registers that cover a row of z, up to the `last`. In a long row only the two
+    at the ends cross a cache line; they overlap their neighbours."""
+    start = Variable(code.constant(0))
+    with code.when(columns >= LONG_ROW * count):
+        yield code.constant(0)
+        start.set(z.bytes_to_next(count * item) // item)
+    with code.loop(start.get(), last, count) as at:
+        yield at
+    yield last
 
 
 def _short_rows(code: Code, piece: Piece, formula: Formula, count: int) -> None:
