@@ -6,8 +6,9 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, make_library_cache
 from numba.core.ccallback import CFunc
+from numba.core.registry import cpu_target
 from numpy.typing import NDArray
 
 _IN_PLACE_OPTIONS = {"_nrt": False, "error_model": "numpy"}
@@ -15,8 +16,10 @@ _IN_PLACE_OPTIONS = {"_nrt": False, "error_model": "numpy"}
 _BYTE = np.dtype(np.uint8)
 
 
-class _Cache(FunctionCache):  # type: ignore[misc]
+class _Forgiving:
     """A cache that is damaged, or on a full disk, costs a compilation and nothing else."""
+
+    flush: Callable[[], None]
 
     @contextmanager
     def _guard_against_spurious_io_errors(self) -> Iterator[None]:
@@ -25,6 +28,30 @@ class _Cache(FunctionCache):  # type: ignore[misc]
         except Exception:
             with suppress(OSError):
                 self.flush()
+
+
+class _Cache(_Forgiving, FunctionCache):  # type: ignore[misc]
+    pass
+
+
+class _LibraryCache(_Forgiving, make_library_cache("npu_ops")):  # type: ignore[misc]
+    pass
+
+
+def cached_library(name: str, digest: str, build: Callable[[], Any]) -> Any:
+    """A library of machine code from the disk's cache, or else from `build`."""
+
+    def owner() -> None:
+        """numba names and places a cache's files after a function."""
+
+    owner.__qualname__ = name
+    try:
+        cache = _LibraryCache(owner)
+    except RuntimeError:  # no folder can be written
+        return build()
+    if (library := cache.load_overload(digest, cpu_target.target_context)) is None:
+        cache.save_overload(digest, library := build())
+    return library
 
 
 def compiled(function: Callable[..., Any], variant: str = "", **options: Any) -> Callable[..., Any]:

@@ -1,18 +1,22 @@
 """Loops that are assembled for one operation and dtype, and the jobs that run them on threads.
 
-numba takes a second to compile a kernel, so one kernel has to hold every case. A loop that is
-assembled takes some hundredths of that, so it holds just one. A single kernel calls them all.
+numba takes about a second to compile a kernel, so a kernel has to hold every case. Assembling a
+loop takes a tenth of that, so each holds just one. A single kernel calls them all.
 """
 
 from collections.abc import Callable, Hashable, Iterable
 from functools import cache
+from hashlib import sha256
+from inspect import getfile
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
+from numba.core.compiler_lock import global_compiler_lock
 from numpy.typing import NDArray
 
-from npu_ops.cpu.jit import compiled
+from npu_ops.cpu.jit import cached_library, compiled
 from npu_ops.cpu.simd import I64, Code, Value, assemble, emitted, source_digest
 from npu_ops.cpu.threads import fork_join, launch
 
@@ -67,7 +71,26 @@ def job(
 
 @cache
 def _assembled(emitter: Callable[..., None], variant: tuple[Hashable, ...]) -> tuple[int, Any]:
-    return assemble(lambda code, *values: emitter(code, Piece(*values), *variant), 6)
+    """The loop's address, and the library that holds it."""
+    name = f"{emitter.__name__}_{_fingerprint(repr(variant).encode())}"
+
+    def emit(code: Code, *values: Value) -> None:
+        emitter(code, Piece(*values), *variant)
+
+    digest = _folder_digest(Path(__file__).parent) + _folder_digest(Path(getfile(emitter)).parent)
+    with global_compiler_lock:
+        library = cached_library(name, digest, lambda: assemble(emit, 6, name)[1])
+        return library.get_pointer_to_function(name), library
+
+
+@cache
+def _folder_digest(folder: Path) -> str:
+    """An edit to any file beside an emitter may change what it emits."""
+    return _fingerprint(b"".join(file.read_bytes() for file in sorted(folder.glob("*.py"))))
+
+
+def _fingerprint(data: bytes) -> str:
+    return sha256(data).hexdigest()[:24]
 
 
 @emitted

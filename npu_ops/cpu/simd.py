@@ -363,14 +363,15 @@ def address_of(_: Any, array_id: Any) -> Any:
     return types.int64(types.int64), generate
 
 
-def assemble(emitter: Callable[..., None], arguments: int) -> tuple[int, Any]:
+def assemble(emitter: Callable[..., None], arguments: int, name: str = "") -> tuple[int, Any]:
     """Make `emitter(code, *values)` a C function of int64s, in far less time than numba takes.
 
     Returns its address, and the library that holds it.
     """
     with global_compiler_lock:
-        name = f"npu_ops_loop_{next(_LOOP_NUMBERS)}"
+        name = name or f"npu_ops_loop_{next(_LOOP_NUMBERS)}"
         library = cpu_target.target_context.codegen().create_library(name)
+        library.enable_object_caching()
         module = library.create_ir_module(name)
         function = ir.Function(module, ir.FunctionType(I64, [I64] * arguments), name)
         builder = ir.IRBuilder(function.append_basic_block())

@@ -160,6 +160,13 @@ def test_a_complex_product_is_right_to_its_last_bits():
     np.testing.assert_allclose(run("mul", x=x, y=y), x.astype("c16") * y, rtol=2e-7)
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_of_two_nans_the_first_is_the_result(dtype):
+    row, one = np.full(999, np.nan, dtype), np.full(1, np.nan, dtype)
+    for x, y in ((row, -row), (row, -one), (one, -row)):
+        assert run("add", x=x, y=y).tobytes() == row.tobytes()
+
+
 def test_plus_zero_is_above_minus_zero_in_float64():
     zeros = np.array([[0.0, -0.0], [-0.0, 0.0]])
     assert not np.signbit(run("maximum", x=zeros[0], y=zeros[1])).any()

@@ -54,6 +54,9 @@ def apply(op: str, dtype: str, cast: Cast, *operands: Value) -> Value:
     if is_integer(dtype):
         return _ARITHMETIC[op](*operands)
     numbers = [to_float(bits, dtype) for bits in operands]
+    if is_float(dtype) and op in ("add", "mul"):
+        a, b = numbers  # of two NaNs the first wins, but LLVM may swap the operands
+        numbers = [a, a.where(a.equals(a), b)]
     if is_float(dtype) or op in ("add", "sub"):
         return from_float(_ARITHMETIC[op](*numbers), dtype, cast)
     parts = (z.shuffle(range(part, z.lanes, 2)) for z in numbers for part in (0, 1))
