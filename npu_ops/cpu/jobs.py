@@ -4,6 +4,7 @@ numba takes about a second to compile a kernel, so a kernel has to hold every ca
 loop takes a tenth of that, so each holds just one. A single kernel calls them all.
 """
 
+import itertools
 from collections.abc import Callable, Hashable, Iterable
 from functools import cache
 from hashlib import sha256
@@ -14,11 +15,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
 from numpy.typing import NDArray
 
 from npu_ops.cpu.jit import cached_library, compiled
-from npu_ops.cpu.simd import I64, Code, Value, assemble, emitted, source_digest
+from npu_ops.cpu.simd import I64, Code, Value, emitted, source_digest
 from npu_ops.cpu.threads import fork_join, launch
+
+_LOOP_NUMBERS = itertools.count()
 
 
 class Piece:
@@ -67,6 +71,24 @@ def job(
     """
     table = np.array([*skipped_bytes, *numbers], np.int64)
     return Job(_assembled(emitter, variant)[0], items, grain, table)
+
+
+def assemble(emitter: Callable[..., None], arguments: int, name: str = "") -> tuple[int, Any]:
+    """Make `emitter(code, *values)` a C function of int64s, in far less time than numba takes.
+
+    Returns its address, and the library that holds it.
+    """
+    with global_compiler_lock:
+        name = name or f"npu_ops_loop_{next(_LOOP_NUMBERS)}"
+        library = cpu_target.target_context.codegen().create_library(name)
+        library.enable_object_caching()
+        module = library.create_ir_module(name)
+        function = ir.Function(module, ir.FunctionType(I64, [I64] * arguments), name)
+        builder = ir.IRBuilder(function.append_basic_block())
+        emitter(Code(builder), *(Value(builder, raw) for raw in function.args))
+        builder.ret(I64(0))
+        library.add_ir_module(module)
+        return library.get_pointer_to_function(name), library
 
 
 @cache

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import hashlib
 import inspect
-import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import wraps
@@ -19,8 +18,6 @@ from typing import Any, TypeVar
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, codegen, config
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 Label = TypeVar("Label", bound=int)
@@ -320,9 +317,6 @@ class Code:
             yield from (first,) if holds else self.cases(value, others)
 
 
-_LOOP_NUMBERS = itertools.count()
-
-
 _LOOP_HINTS = ("unroll.disable", "disable_nonforced")
 
 
@@ -361,24 +355,6 @@ def address_of(_: Any, array_id: Any) -> Any:
         return builder.ptrtoint(Value(builder, raws[0]).array_data().raw, I64)
 
     return types.int64(types.int64), generate
-
-
-def assemble(emitter: Callable[..., None], arguments: int, name: str = "") -> tuple[int, Any]:
-    """Make `emitter(code, *values)` a C function of int64s, in far less time than numba takes.
-
-    Returns its address, and the library that holds it.
-    """
-    with global_compiler_lock:
-        name = name or f"npu_ops_loop_{next(_LOOP_NUMBERS)}"
-        library = cpu_target.target_context.codegen().create_library(name)
-        library.enable_object_caching()
-        module = library.create_ir_module(name)
-        function = ir.Function(module, ir.FunctionType(I64, [I64] * arguments), name)
-        builder = ir.IRBuilder(function.append_basic_block())
-        emitter(Code(builder), *(Value(builder, raw) for raw in function.args))
-        builder.ret(I64(0))
-        library.add_ir_module(module)
-        return library.get_pointer_to_function(name), library
 
 
 def _argument(context: Any, builder: Any, kind: Any, raw: Any) -> Any:

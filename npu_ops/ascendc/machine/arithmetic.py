@@ -12,7 +12,8 @@ from npu_ops.ascendc.machine.casts import Rounding
 from npu_ops.ascendc.machine.instructions import COMPILED, Instruction, Rule, Support
 from npu_ops.ascendc.machine.types import TYPE_BITS, BrokenRecord, name_of
 from npu_ops.core.dtypes import BITS, is_float
-from npu_ops.cpu.simd import F32, F64, I16, I32, REGISTER_BYTES, Code, Value, assemble, vector
+from npu_ops.cpu.jobs import assemble
+from npu_ops.cpu.simd import F32, F64, I16, I32, REGISTER_BYTES, Code, Value, vector
 from npu_ops.ops.vector.lanes import exp
 
 COMPARISONS = ("LT", "GT", "EQ", "LE", "GE", "NE")
