@@ -20,7 +20,7 @@ from npu_ops.verification import tails
 from npu_ops.verification.causes import dtypes, layouts, reruns
 from npu_ops.verification.causes.evidence import Prediction
 from npu_ops.verification.comparing import IDENTICAL, mark
-from npu_ops.verification.spots import Spots, owned
+from npu_ops.verification.spots import Spots, shares
 from npu_ops.verification.storage import storages
 
 KINDS = ("random", "ties", "negative", "special", "extremes")
@@ -89,7 +89,7 @@ def _made_up(output: Output) -> Arrays:
 
 def _unwritten(hole: tails.Hole) -> Injection:
     message = f"The kernel never writes {hole.name}."
-    return Injection(hole.id, hole.form, message, lambda right: [hole.left(a, 0) for a in right])
+    return Injection(hole.id, hole.form, message, lambda right: [hole.cleared(a) for a in right])
 
 
 def _of_tiles(plan: Plan[Any]) -> Iterator[Injection]:
@@ -102,8 +102,8 @@ def _of_tiles(plan: Plan[Any]) -> Iterator[Injection]:
         boxes = [tile.output[-1] for tile in [t for t in last if t.tail] or last if tile.output]
         ends = np.array(sorted(ravel([stop - 1 for _, stop in box], shape) for box in boxes), int)
         yield from map(_unwritten, tails.core_ends(Spots(plan, ends), bool))
-        if shares := owned(tiling, [cores[len(cores) // 2]]):
-            yield _unwritten(tails.core_shares(end, shares.items()))
+        for core, share in shares(tiling, [cores[len(cores) // 2]]).items():
+            yield _unwritten(tails.core_shares(end, [(core, share.region)]))
         if pairs := _racing(tiling, cores):
             message = "A tile is overwritten by the one after next before it is stored."
             restaged = partial(_restaged, pairs)

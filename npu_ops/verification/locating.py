@@ -24,7 +24,8 @@ from npu_ops.verification.spots import (
     within,
 )
 
-TRIAL = 16  # elements that must lie in a tail before all are tried
+TRIALS = (16, 256)  # elements that must lie in a tail before all are tried
+WIDEST = 0.9  # of the tensor, for a place to be worth naming
 CHANCE = 0.01  # a pattern is named only if scattered errors would show it more seldom than this
 
 
@@ -112,23 +113,24 @@ def _best_pattern(spots: Spots) -> Pattern | None:
         taken = np.arange(min(seen, TILE_SAMPLE))  # without replacement: 12 of 16 on a rim is rare
         return bool(np.prod((max(pattern.share * total, seen) - taken) / (total - taken)) >= CHANCE)
 
-    unlikely = [pair for pair in weighed if pair[1].share < 0.9 and not by_chance(pair[1])]
+    unlikely = [pair for pair in weighed if pair[1].share < WIDEST and not by_chance(pair[1])]
     return min(unlikely, key=lambda pair: pair[0])[1] if unlikely else None
 
 
 def _tail_patterns(spots: Spots) -> Iterator[Pattern]:
-    def holding(family: tails.Family, these: Spots) -> list[tails.Hole]:
+    def holding(family: tails.Family, these: Spots) -> list[Pattern]:
         return [
-            hole
+            Pattern(f"in {hole.name}", size(hole.region) / (hole.among or prod(hole.shape)), hole)
             for hole in family(these, bool)
             if within(hole.region, hole.shape, these.positions).all()
         ]
 
-    few = Spots(spots.plan, spots.some(TRIAL))
-    for family in tails.FAMILIES:
-        for hole in holding(family, spots) if holding(family, few) else ():
-            share = size(hole.region) / (hole.among or prod(hole.shape))
-            yield Pattern(f"in {hole.name}", share, hole)
+    if spots.total >= WIDEST * prod(spots.output.shape):
+        return
+    trials = [Spots(spots.plan, spots.some(n)) for n in TRIALS if n < spots.positions.size]
+    for family in tails.families(spots):
+        if all(any(each.share < 1 for each in holding(family, few)) for few in trials):
+            yield from holding(family, spots)
 
 
 def _tiling_patterns(spots: Spots) -> Iterator[Pattern]:
@@ -221,7 +223,7 @@ def _where(spots: Spots, pattern: Pattern | None) -> str:
         return f"All {seen:,} sampled lie {pattern.place}."
     if pattern:
         return f"Both lie {pattern.place}." if total == 2 else f"All {total:,} lie {pattern.place}."
-    if total >= 0.9 * prod(output.shape):
+    if total >= WIDEST * prod(output.shape):
         return f"They lie all over {output.name}."
     if spots.cores:
         cores = count(len(spots.cores), "core")

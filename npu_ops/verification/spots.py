@@ -1,17 +1,17 @@
 """Some elements of one output, with the cores and the tiles that store them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from npu_ops.core import arrays
 from npu_ops.core.arrays import Array
 from npu_ops.core.assignment import segments
-from npu_ops.core.boxes import Box, Region, extents, ravel, slices, unravel
+from npu_ops.core.boxes import Box, Region, extents, ravel, size, slices, unravel
 from npu_ops.core.chips import BLOCK_BYTES
 from npu_ops.core.decisions import Finding, Output
 from npu_ops.core.dtypes import element_bytes
@@ -24,6 +24,7 @@ from npu_ops.verification.marks import Marks, different
 SAMPLE = 2**16  # bad elements that are located one by one
 TILE_SAMPLE = 256  # tiles that are looked up one by one, to count
 MAX_TILES = 2**15  # and to confirm a cause
+TRIAL_TILES = 8
 WELL_SAMPLED = 8  # a sample that hit each of its tiles so often has hardly missed one
 
 
@@ -49,8 +50,8 @@ class Spots:
 
     def some(self, most: int) -> Array:
         """Positions from the first to the last."""
-        size = self.positions.size
-        return self.positions[np.linspace(0, size - 1, min(most, size), dtype=int)]
+        known = self.positions.size
+        return self.positions[np.linspace(0, known - 1, min(most, known), dtype=int)]
 
     @cached_property
     def index(self) -> tuple[Array, ...]:
@@ -127,28 +128,49 @@ class Spots:
             return ()
         return tuple(tuple(map(tuple, box)) for box in boxes if len(box) == len(self.output.shape))
 
-    def listed_tiles(self, most: int = MAX_TILES) -> Iterator[Tile]:
+    def first_tiles(self, most: int) -> list[Tile]:
+        """The first of the tiles that hold these elements."""
+        pairs = self.tiles[0][self.tiles[0][:, 0] >= 0][:most].tolist()
+        return [self.plan.tiling.tiles.tile(*pair) for pair in pairs] if self.plan.tiling else []
+
+    @cached_property
+    def listed_tiles(self) -> list[Tile]:
         """The tiles that hold these elements; where a sample is thin, their cores' others too."""
-        if not (tiling := self.plan.tiling):
-            return
-        found, which = self.tiles
-        listed = found[found[:, 0] >= 0][:most].tolist()
-        yield from (tiling.tiles.tile(*pair) for pair in listed)
-        thin = self.positions.size < self.total and np.bincount(which).min() < WELL_SAMPLED
-        if thin and sum(tiling.counts) <= most:
-            seen = set(map(tuple, listed))
+        listed, tiling = self.first_tiles(MAX_TILES), self.plan.tiling
+        thin = self.positions.size < self.total and np.bincount(self.tiles[1]).min() < WELL_SAMPLED
+        if tiling and thin and sum(tiling.counts) <= MAX_TILES:
+            seen = {(tile.core, tile.iteration) for tile in listed}
             rest = ((core, turn) for core in self.cores for turn in range(tiling.counts[core]))
-            yield from (tiling.tiles.tile(*pair) for pair in rest if pair not in seen)
+            listed += (tiling.tiles.tile(*pair) for pair in rest if pair not in seen)
+        return listed
+
+    @cached_property
+    def trial_tiles(self) -> list[Tile]:
+        """A few of these elements' tiles, and the first tile of some cores."""
+        if not (tiling := self.plan.tiling):
+            return []
+        working = (core for core, tiles in enumerate(tiling.counts[:32]) if tiles)
+        return self.first_tiles(TRIAL_TILES) + [tiling.tiles.tile(core, 0) for core in working]
+
+    @cached_property
+    def last_tiles(self) -> list[Tile]:
+        """Of the cores that hold these elements."""
+        if not (tiling := self.plan.tiling):
+            return []
+        return [tiling.tiles.tile(core, tiling.counts[core] - 1) for core in self.cores]
 
 
 def within(region: Region, shape: tuple[int, ...], positions: Array) -> Array:
     """Whether each of some ascending flat positions lies in a region."""
-    inside, index = np.zeros(positions.size, bool), unravel(positions, shape)
-    for box in region:
-        ends = [ravel([span[end] - end for span in box], shape) + end for end in (0, 1)]
-        near = slice(*positions.searchsorted(ends))
-        axes = zip(index, box, strict=True)
-        inside[near] |= np.all([(a <= at[near]) & (at[near] < b) for at, (a, b) in axes], 0)
+    inside = np.zeros(positions.size, bool)
+    if not (region and shape):
+        return inside | bool(region)
+    index, (lows, highs) = np.stack(unravel(positions, shape)), np.array(region).T[..., None]
+    ends = ravel(list(lows), shape), ravel(list(highs - 1), shape) + 1
+    starts, stops = (positions.searchsorted(each.ravel()) for each in ends)
+    for box in np.flatnonzero(starts < stops).tolist():
+        near = index[:, starts[box] : stops[box]]
+        inside[starts[box] : stops[box]] |= ((lows[:, box] <= near) & (near < highs[:, box])).all(0)
     return inside
 
 
@@ -192,14 +214,30 @@ def core_regions(tiling: Tiling) -> dict[int, Region] | None:
     return regions
 
 
-def owned(tiling: Tiling, cores: list[int]) -> dict[int, Region]:
-    """What these cores own; nothing, if that takes listing too many tiles."""
+class Share(NamedTuple):
+    """What one core owns. Its tiles are looked up only as far as they are asked for."""
+
+    size: int
+    backwards: Callable[[], Iterator[Box]]
+
+    @property
+    def region(self) -> Region:
+        return tuple(self.backwards())[::-1]
+
+
+def shares(tiling: Tiling, cores: list[int]) -> dict[int, Share]:
+    """Of these cores; of none, if that could take listing too many tiles."""
+
+    def by_tiles(core: int) -> Iterator[Box]:
+        for turn in reversed(range(tiling.counts[core])):
+            yield from reversed(tiling.tiles.tile(core, turn).output)
+
     if cores and (regions := core_regions(tiling)):
-        return {core: regions.get(core, ()) for core in cores}
+        found = {core: regions.get(core, ()) for core in cores}
+        return {core: Share(size(each), each[::-1].__iter__) for core, each in found.items()}
     if sum(tiling.counts[core] for core in cores) > MAX_TILES:
         return {}
-    tile, counts = tiling.tiles.tile, tiling.counts
-    return {c: tuple(box for i in range(counts[c]) for box in tile(c, i).output) for c in cores}
+    return {core: Share(tiling.tiles.stored(core), partial(by_tiles, core)) for core in cores}
 
 
 def _any_within(marks: Marks, shape: tuple[int, ...], box: Box) -> bool:

@@ -4,24 +4,22 @@ Locating asks whether the bad elements lie in one, the search whether one holds 
 and injecting leaves one out.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from math import comb, prod
 from typing import NamedTuple
 
 import numpy as np
 
-from npu_ops.core import arrays
 from npu_ops.core.arrays import Array
-from npu_ops.core.boxes import Region, extents, flat_region, ravel, round_up, size, slices
+from npu_ops.core.boxes import Box, Region, extents, flat_region, ravel, round_up, size, slices
 from npu_ops.core.tiles import Tile
 from npu_ops.core.tiling import Tiling
 from npu_ops.core.words import count
 from npu_ops.verification import advice
 from npu_ops.verification.marks import Marks
-from npu_ops.verification.spots import Spots, cores_text, owned, row_lengths
+from npu_ops.verification.spots import MAX_TILES, Spots, cores_text, row_lengths, shares
 
-TRIAL_TILES = 8
 ONE_SLICE = "The copy moves only the first slice of a tile: loop over the rest, or set blockCount."
 PACKED_COUNT = "Compute rows * pitch lanes: in UB each row is padded to whole 32-byte blocks."
 _AFTER_FIRST = {  # by the axes of a slice
@@ -30,6 +28,7 @@ _AFTER_FIRST = {  # by the axes of a slice
 }
 
 Keep = Callable[[Region], bool]  # whether one core's or one tile's end belongs to the hole
+Family = Callable[[Spots, Keep], Iterator["Hole"]]
 
 
 class Hole(NamedTuple):
@@ -58,19 +57,23 @@ class Hole(NamedTuple):
             marks.put(start, flags.reshape(-1)[start : last + 1])
         return marks
 
-    def left(self, golden: Array, fill: Array | int) -> Array:
-        """The golden with this bit pattern in the hole."""
+    def cleared(self, golden: Array) -> Array:
+        """The golden, with every bit clear in the hole."""
         values = golden.copy()
-        view = arrays.bits(values).reshape(self.shape)
         for box in self.region:
-            view[slices(box)] = fill
+            values.reshape(self.shape)[slices(box)] = np.zeros((), golden.dtype)
         return values
 
 
 def last_of(region: Region, elements: int) -> Region:
     """The last elements of a region, in its own order."""
+    return last_among(reversed(region), elements)
+
+
+def last_among(backwards: Iterable[Box], elements: int) -> Region:
+    """The same, of a region whose boxes come last first."""
     found: Region = ()
-    for box in reversed(region):
+    for box in backwards if elements > 0 else ():
         held = size([box])
         for part in flat_region(extents(box), held - elements, held):
             found += (tuple((o + a, o + b) for (o, _), (a, b) in zip(box, part, strict=True)),)
@@ -95,8 +98,8 @@ def on_cores(
     return Hole(name, advice, spots.output.shape, region, form=form, choices=choices)
 
 
-def core_shares(spots: Spots, shares: Iterable[tuple[int, Region]]) -> Hole:
-    hole = on_cores(spots, "the share of {cores}", advice.CORE, shares, "share")
+def core_shares(spots: Spots, parts: Iterable[tuple[int, Region]]) -> Hole:
+    hole = on_cores(spots, "the share of {cores}", advice.CORE, parts, "share")
     return hole._replace(id="core_unwritten")
 
 
@@ -134,24 +137,22 @@ def _whole_tiles(spots: Spots, tiling: Tiling, tiles: list[Tile]) -> Iterator[Ho
 
 def short_tiles(spots: Spots, keep: Keep) -> Iterator[Hole]:
     if (tiling := spots.plan.tiling) and spots.in_tail.mean() > 0.5:
-        tiles = [tile for tile in spots.listed_tiles() if tile.tail and keep(tile.output)]
+        tiles = [tile for tile in spots.listed_tiles if tile.tail and keep(tile.output)]
         yield from _whole_tiles(spots, tiling, tiles)
 
 
-def unfinished(spots: Spots, tiling: Tiling, keep: Keep) -> dict[int, Region]:
-    """What each core owns, of those whose very last element is kept."""
-    last = (tiling.tiles.tile(core, tiling.counts[core] - 1) for core in spots.cores)
-    return owned(tiling, [tile.core for tile in last if keep(last_of(tile.output, 1))])
+def unfinished(spots: Spots, keep: Keep) -> list[int]:
+    """The cores whose very last element is kept."""
+    return [tile.core for tile in spots.last_tiles if keep(last_of(tile.output, 1))]
 
 
 def core_ends(spots: Spots, keep: Keep) -> Iterator[Hole]:
     """The last tile of each core, or its last partial block."""
     if not (tiling := spots.plan.tiling) or not spots.in_last_tile.any():
         return
-    last = (tiling.tiles.tile(core, tiling.counts[core] - 1) for core in spots.cores)
-    yield from _whole_tiles(spots, tiling, [tile for tile in last if keep(tile.output)])
-    shares = unfinished(spots, tiling, keep).items()
-    ends = ((core, last_of(share, size(share) % spots.block)) for core, share in shares)
+    yield from _whole_tiles(spots, tiling, [tile for tile in spots.last_tiles if keep(tile.output)])
+    found = shares(tiling, unfinished(spots, keep)).items()
+    ends = ((core, last_among(each.backwards(), each.size % spots.block)) for core, each in found)
     if parts := [(core, end) for core, end in ends if end and keep(end)]:
         name = "the last, partial 32-byte block of {cores}"
         yield on_cores(spots, name, advice.partial_block(spots.plan), parts, "last_block")
@@ -192,23 +193,22 @@ def _tile_parts(spots: Spots, tiling: Tiling) -> Iterator[tuple[Callable[[Region
     yield partial(_past_packed_count, block), Hole(name, PACKED_COUNT, shape, (), "row_pitch")
 
 
-def tile_ends(spots: Spots, keep: Keep) -> Iterator[Hole]:
-    if not (tiling := spots.plan.tiling):
-        return
+def _of_each_tile(
+    part: Callable[[Region], Region], hole: Hole, spots: Spots, keep: Keep
+) -> Iterator[Hole]:
     # "Each" must hold for tiles with no bad element too, or any scattered zeros would fit.
-    firsts = [tiling.tiles.tile(core, 0) for core, tiles in enumerate(tiling.counts[:32]) if tiles]
-    trial = _regions([*spots.listed_tiles(TRIAL_TILES), *firsts])
-    for part, hole in _tile_parts(spots, tiling):
-        if (ends := list(filter(None, map(part, trial)))) and all(map(keep, ends)):
-            tiles = _regions(list(spots.listed_tiles()))
-            region = tuple(box for end in map(part, tiles) if end and keep(end) for box in end)
-            among = sum(map(size, tiles))
-            yield hole._replace(region=region, among=among)
+    trial = [end for tile in spots.trial_tiles if tile.output and (end := part(tile.output))]
+    if trial and all(map(keep, trial)):
+        tiles = [tile.output for tile in spots.listed_tiles if tile.output]
+        region = tuple(box for end in map(part, tiles) if end and keep(end) for box in end)
+        yield hole._replace(region=region, among=sum(map(size, tiles)))
 
 
-def _regions(tiles: Sequence[Tile]) -> list[Region]:
-    return [tile.output for tile in tiles if tile.output]
+def tile_families(spots: Spots) -> list[Family]:
+    parts = _tile_parts(spots, spots.plan.tiling) if spots.plan.tiling else ()
+    return [partial(_of_each_tile, part, hole) for part, hole in parts]
 
 
-Family = Callable[[Spots, Keep], Iterator[Hole]]
-FAMILIES: tuple[Family, ...] = (blocks, short_tiles, core_ends, tile_ends)
+def families(spots: Spots) -> list[Family]:
+    listed = len(spots.tiles[0]) <= MAX_TILES  # or no hole in tiles could hold them all
+    return [blocks, short_tiles, core_ends, *(tile_families(spots) if listed else ())]

@@ -6,7 +6,7 @@ import pytest
 import npu_ops
 from npu_ops.ops import operator
 from npu_ops.running import gather_inputs
-from npu_ops.verification.injecting import current_key, injections
+from npu_ops.verification.injecting import current_key, inject, injections
 from tests.verification import right_kernels
 
 HALVES = {"shape": [4, 2500], "dtype": "float16"}
@@ -50,6 +50,14 @@ def test_a_released_link_names_the_same_fault(case, released, key):
 def test_the_view_shows_the_fault_that_its_option_names(key):
     sheet = npu_ops.views.render(PAD, "verify", options={"verify.fault": key})
     assert "The kernel padded in symmetric mode." in str(sheet)
+
+
+@pytest.mark.parametrize("dtype", ["complex128", "bool", "int4", "float8_e8m0fnu"])
+def test_every_fault_can_be_injected_in_any_dtype(dtype):
+    plan = npu_ops.plan({"op": "custom", "y": {"shape": [9, 45], "dtype": dtype}})
+    for key in injections(plan, {}):
+        made = inject(plan, {}, key)
+        assert npu_ops.verify(plan, made.actual, golden=made.golden).passed != bool(made.data)
 
 
 @pytest.mark.parametrize("make", right_kernels.JOBS[:-1])

@@ -177,7 +177,7 @@ def _pitch_in_tiles(side: Side) -> Iterator[Addressing]:
     shape, block, tiling = side.output.shape, side.spots.block, known_tiling(side.plan)
     ways: list[Callable[[Local, Array], Array]] = []
     rows = [row for row in row_lengths(shape) if row % block]
-    if tiling and (tiles := list(side.spots.listed_tiles(1))) and len(shape) > 1:
+    if tiling and (tiles := side.spots.first_tiles(1)) and len(shape) > 1:
         first = tiling.tiles.tile(tiles[0].core, 0).output
         starts, length = _starts(tiling, shape)[0], size(first)
         ways += [partial(_in_runs, starts, length, row, block) for row in rows if length > row]

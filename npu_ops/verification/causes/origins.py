@@ -8,7 +8,7 @@ import numpy as np
 
 from npu_ops.core import arrays
 from npu_ops.core.arrays import Array
-from npu_ops.core.boxes import Region, ravel, slices, unravel
+from npu_ops.core.boxes import Region, ravel, slices
 from npu_ops.core.tiles import Tile
 from npu_ops.core.tiling import Tiling
 from npu_ops.ops import operator
@@ -77,8 +77,12 @@ def misaddressed(evidence: Evidence, found: Matched) -> Iterator[Hypothesis]:
 
 def shifted(evidence: Evidence, found: Matched) -> Iterator[Hypothesis]:
     """Stretches that each lie some distance from where they belong."""
+    side = evidence.wrong[0]
+    trials = list(_tile_trials(side)) if found else []
     for origin, matches in found:
-        yield from _shifted(evidence, evidence.wrong[0], origin, matches)
+        yield from _shifted(
+            evidence, side, origin, matches, list(_tile_shifts(side, origin, trials))
+        )
 
 
 def _flat(side: Side) -> bool:
@@ -96,8 +100,7 @@ def _origins(evidence: Evidence, side: Side) -> Iterator[Origin]:
     def operand(name: str, at: Array | slice) -> Array:
         if inputs[name].size == total:
             return np.asarray(inputs[name].reshape(-1)[at])
-        at = np.arange(at.start, at.stop) if isinstance(at, slice) else at
-        return np.asarray(np.broadcast_to(inputs[name], shape)[unravel(at, shape)])
+        return np.asarray(np.broadcast_to(inputs[name], shape).flat[at])
 
     def recomputed(moved: str, side: Side, at: Array, source: Array | slice) -> Array:
         assert arithmetic
@@ -216,36 +219,40 @@ def _stepped(tiling: Tiling, tile: Tile, step: int) -> Tile | None:
     return None
 
 
-def _tile_shifts(side: Side, origin: Origin) -> Iterator[int]:
-    """The distances from bad tiles to near ones, and to the start, whose values they begin with."""
-    tiling, shape = side.plan.tiling, side.output.shape
-    if not tiling or origin.unchanged:
+def _tile_trials(side: Side) -> Iterator[tuple[Array, Array]]:
+    """For some bad tiles: their first positions, and the distances to near tiles and the start."""
+    if not (tiling := side.plan.tiling):
         return
-    for number, tile in enumerate(Spots(side.plan, side.spots.some(TRIAL_TILES)).listed_tiles()):
+    shape, tiles = side.output.shape, Spots(side.plan, side.spots.some(TRIAL_TILES)).listed_tiles
+    for number, tile in enumerate(tiles):
         if tile.output:
             others = [_stepped(tiling, tile, step) for step in STEPS]
             if not number:  # where a store lacks an offset, the last to write wins
-                cores = (c for c, tiles in enumerate(tiling.counts[:64]) if tiles > tile.iteration)
+                cores = (c for c, turns in enumerate(tiling.counts[:64]) if turns > tile.iteration)
                 others += [tiling.tiles.tile(core, tile.iteration) for core in cores]
                 others.append(tiling.tiles.tile(tile.core, tiling.counts[tile.core] - 1))
             firsts = [first_of(each, shape) for each in others if each and each.output]
             corner = tuple((start, min(stop, start + 16)) for start, stop in tile.output[0])
             at = np.ravel(ravel(np.ogrid[slices(corner[-2:])], shape[-2:]))[:64]
             at = at - at[0] + ravel([start for start, _ in corner], shape)
-            shifts = np.array([*firsts, 0]) - first_of(tile, shape)
-            fits = _holds(side, origin, at, at + shifts[:, None]).all(axis=1)
-            yield from shifts[fits & (shifts != 0)].tolist()
+            yield at, np.array([*firsts, 0]) - first_of(tile, shape)
+
+
+def _tile_shifts(side: Side, origin: Origin, trials: list[tuple[Array, Array]]) -> Iterator[int]:
+    """Those distances from which the tiles' first values come."""
+    for at, shifts in trials if not origin.unchanged else ():
+        fits = _holds(side, origin, at, at + shifts[:, None]).all(axis=1)
+        yield from shifts[fits & (shifts != 0)].tolist()
 
 
 def _shifted(
-    evidence: Evidence, lead: Side, origin: Origin, matches: list[Match]
+    evidence: Evidence, lead: Side, origin: Origin, matches: list[Match], tiled: list[int]
 ) -> Iterator[Hypothesis]:
     flat, last = arrays.bits(lead.actual).reshape(-1), lead.actual.size - 1
     at = lead.spots.some(PROBE)
     if vacated := lead.fill_share >= FILLED:  # results may have left their own places unwritten
         moved = lead.spots.positions[flat[lead.spots.positions] != lead.fill]
         at = Spots(lead.plan, moved).some(PROBE)
-    tiled = list(_tile_shifts(lead, origin))
     same = [0] if origin.unchanged and origin.size == lead.actual.size else []
     held = {}
     for shift in dict.fromkeys([*same, *tiled, *(source - start for start, source in matches)]):

@@ -1,6 +1,6 @@
 """tail_unwritten and core_unwritten: parts of the output that hold one value throughout."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from math import comb, gcd, prod
 
@@ -8,14 +8,14 @@ import numpy as np
 
 from npu_ops.core import arrays
 from npu_ops.core.arrays import Array
-from npu_ops.core.boxes import Region, flat_region, size, slices, whole
+from npu_ops.core.boxes import Box, Region, flat_region, size, slices, whole
 from npu_ops.core.words import count, span
 from npu_ops.verification import advice, tails
 from npu_ops.verification.causes.evidence import Evidence, Hypothesis, Prediction, Side
 from npu_ops.verification.comparing import reals
 from npu_ops.verification.marks import in_chunks, true_runs
-from npu_ops.verification.spots import MAX_TILES, owned, row_lengths, value_text
-from npu_ops.verification.tails import Hole, last_of
+from npu_ops.verification.spots import MAX_TILES, row_lengths, shares, value_text
+from npu_ops.verification.tails import Hole, last_among, last_of
 
 MOST_CORES = 64  # of a kernel whose tiling we do not have
 ODDS = 16  # against scattered errors filling a hole, for it to count as more than chance
@@ -43,6 +43,11 @@ def _tails(family: tails.Family, side: Side) -> Iterator[Hole]:
     return family(side.spots, partial(_filled, side))
 
 
+def _tile_ends(side: Side) -> Iterator[Hole]:
+    for family in tails.tile_families(side.spots):
+        yield from _tails(family, side)
+
+
 def _gaps(side: Side) -> Iterator[Hole]:
     for finding in side.plan.findings:
         if finding.id == "gap" and side.spots.owners[0].min() < 0:
@@ -57,14 +62,14 @@ def _cores(side: Side) -> Iterator[Hole]:
         yield Hole("any element", advice.CORE, shape, (whole(shape),), "core_unwritten")
     if tiling := side.plan.tiling:
         begun = [c for c in side.spots.cores if _filled(side, tiling.tiles.tile(c, 0).output)]
-        shares = [pair for pair in owned(tiling, begun).items() if _filled(side, pair[1])]
-        yield tails.core_shares(side.spots, shares)
+        owned = ((core, share.region) for core, share in shares(tiling, begun).items())
+        yield tails.core_shares(side.spots, [pair for pair in owned if _filled(side, pair[1])])
 
 
-def _bad_end(side: Side, region: Region) -> int:
+def _bad_end(side: Side, backwards: Iterable[Box]) -> int:
     """How many last elements of a region hold the fill, from the first bad one among them."""
     passed = found = 0
-    for box in reversed(region):
+    for box in backwards:
         actual, golden = (arrays.bits(a)[slices(box)].ravel() for a in (side.actual, side.golden))
         other = actual[::-1] != side.fill
         run = int(other.argmax()) if other.any() else other.size
@@ -80,11 +85,11 @@ def _fitted_core_ends(side: Side) -> Iterator[Hole]:
     """Any other end of each core's work. On one core alone, it could be any run of the fill."""
     if not (tiling := side.plan.tiling) or side.bad.count < 2:
         return
-    shares = tails.unfinished(side.spots, tiling, partial(_filled, side))
-    ends = {core: _bad_end(side, share) for core, share in shares.items()}
-    if ends := {core: last for core, last in ends.items() if 0 < last < size(shares[core])}:
+    found = shares(tiling, tails.unfinished(side.spots, partial(_filled, side)))
+    ends = {core: _bad_end(side, share.backwards()) for core, share in found.items()}
+    if ends := {core: last for core, last in ends.items() if 0 < last < found[core].size}:
         lengths = span(min(ends.values()), max(ends.values()) + 1)
-        parts = ((core, last_of(shares[core], last)) for core, last in ends.items())
+        parts = ((core, last_among(found[core].backwards(), last)) for core, last in ends.items())
         hole = tails.on_cores(
             side.spots, f"the last {lengths} elements of {{cores}}", advice.TILE, parts
         )
@@ -98,7 +103,7 @@ def _fitted_ends(side: Side) -> Iterator[Hole]:
         last = row - int((side.spots.positions % row).min())
         if row == total:  # other mismatches may come before the tail
             region = flat_region(shape, total - min(last, 16 * side.bad.count + 256), total)
-            last = _bad_end(side, region) if _filled(side, last_of(region, 1)) else 0
+            last = _bad_end(side, reversed(region)) if _filled(side, last_of(region, 1)) else 0
         if 0 < last < row:
             # The user's own tiles were tried already, and any long run may reach the end.
             stray = (
@@ -177,7 +182,7 @@ NATURAL: tuple[Family, ...] = (
     partial(_tails, tails.core_ends),
 )
 LOOSE: tuple[Family, ...] = (
-    partial(_tails, tails.tile_ends),
+    _tile_ends,
     _fitted_core_ends,
     _stretches,
     _fitted_ends,
