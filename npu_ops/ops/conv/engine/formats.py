@@ -143,6 +143,7 @@ class Job(NamedTuple):
 
     item_bytes: int
     x_channel: int
+    x_ahead: int  # to the plane that is prefetched
     word_channels: int  # input channels in a word
     terms: int
     safe_bias: int  # the largest with which no int32 sum can overflow

@@ -124,7 +124,7 @@ def stage_planes(
         kernel.scratch,
     )
     x, values = tensors.x.array_data(), tensors.values.array_data()
-    table, ahead = (scratch.segments, kernel.chunk.segments), job.word_channels * job.x_channel
+    table, ahead = (scratch.segments, kernel.chunk.segments), job.x_ahead
     for reader in readers(code, kind, tensors.x_reading, x, values, input_spacings(kind)):
         with code.loop(0, groups) as group, code.loop(0, planes) as plane:
             channel = (first_plane + plane) * job.word_channels

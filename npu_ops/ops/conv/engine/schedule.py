@@ -50,6 +50,7 @@ KEPT_BYTES = 512 << 10
 SLAB_STEPS = 1024
 CHUNK_POSITIONS = (8192, 4096, 2048, 1024, 512, 256)
 CHUNK_DEPTH = 8  # of the chunks that take parts of several planes, to share more of their halo
+AHEAD_SEGMENTS = 64  # how far ahead x is prefetched
 LARGEST_STEP = 2**31  # keeps every index within 64 bits
 THREAD_CYCLES = 8_000  # what it costs to share a job
 _HEIGHT = BLOCKS[0][0]
@@ -140,8 +141,9 @@ def _best_cut(layer: Layer) -> _Cut:
     chunks = list(dict.fromkeys(_chunks(layer)))
     levels = [0, *(4 - axis for axis in (3, 2, 1) if layer.kernel[axis] > 1)]
     cut = cache(lambda chunk, level: _cut(Plane(layer, chunk, level)))
-    best = min((cut(chunks[len(chunks) // 2], level) for level in levels), key=_cycles)
-    best = min((cut(chunk, best.plane.unfolded) for chunk in chunks), key=_cycles)
+    first = min((cut(chunks[len(chunks) // 2], level) for level in levels), key=_cycles)
+    tried = sorted({0, first.plane.unfolded})
+    best = min((cut(chunk, level) for chunk in chunks for level in tried), key=_cycles)
     return min((cut(best.plane.chunk, level) for level in levels), key=_cycles)
 
 
@@ -209,13 +211,13 @@ def _costs(plane: Plane, slab: int) -> tuple[float, float, float]:
 
     gathering = 4 if plane.x_step in (1, 2, 4) and layer.sums != Sums.FLOAT64 else 14
     gathering += slab * plane.bytes > 2 * BUNDLE_BYTES
-    staging = layer.planes * plane.segments() * gathering * max(plane.bytes / STAGE_BYTES, 1)
+    staging = layer.planes * (30 + plane.segments() * gathering) * max(plane.bytes / STAGE_BYTES, 1)
 
     step = 0.2 if layer.lanes == 1 else 0.5 if layer.outputs >= 4 else 1
     sum_bytes, slabs = min(layer.outputs, _HEIGHT) * plane.sum_bytes, cdiv(layer.planes, slab)
     vector = depth * step + 2 + (sum_bytes > BUNDLE_BYTES) + 5 * (slabs - 1)
     runs = rows if plane.lengths[plane.along] > width else 1
-    return listing, staging, plane.vectors * vector + depth / 6 + 60 * slabs + 2 * runs
+    return listing, staging, plane.vectors * vector + depth / 4 + 100 * slabs + 2 * runs
 
 
 def _job(
@@ -236,6 +238,7 @@ def _job(
     return Job(
         item_bytes=item_bytes,
         x_channel=prod(layer.size[1:]),
+        x_ahead=cdiv(AHEAD_SEGMENTS, plane.segments()) * layer.word_channels * prod(layer.size[1:]),
         word_channels=layer.word_channels,
         plane_weights=layer.word_channels * prod(layer.weight_kernel),
         weights_are_words=layer.weights_are_words,

@@ -82,8 +82,9 @@ class Reader:
             address, within = self.data + start * size, (start >= 0) & (start < limit)
             for whole in code.either(within, likely=True):
                 read.set(self._whole(address, gaps) if whole else self._singly(address, mask))
-            if ahead:
-                (address + ahead * size).prefetch()
+            if ahead:  # parts that lie apart take turns, as a cache line outlasts a segment
+                part = (target // SEGMENT & pack - 1) * (0 if self.spacing.gap else self.reading.gap)
+                (address + (ahead + part) * size).prefetch()
             words = self._decoded(border.where(mask.as_mask(border.lanes), read.get()))
             yield target * self.kind.word_bytes, words
 
