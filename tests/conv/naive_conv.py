@@ -71,7 +71,7 @@ def random_shapes(rng, rank):
     groups = int(rng.choice([1, 1, 1, 2, 3, 8]))
     inputs, outputs = int(rng.choice([1, 1, 2, 3, 5, 16])), int(rng.choice([1, 1, 2, 7, 9, 20]))
     kernel, stride, dilation = (
-        rng.choice(c, rank) for c in ([1, 2, 3, 3], [1, 1, 2, 3], [1, 1, 2, 5])
+        rng.choice(c, rank) for c in ([1, 2, 3, 3, 4], [1, 1, 1, 2, 2, 3, 4], [1, 1, 2, 5])
     )
     before, after = rng.choice([0, 0, 1, 2, 6], (2, rank))
     size = np.maximum(1, dilation * (kernel - 1) + 1 - before - after) + rng.integers(0, 6, rank)
@@ -103,14 +103,16 @@ def fenced(array, at_end):
     return copy
 
 
+def random_box(rng, shape):
+    return tuple(tuple(sorted(rng.choice(n + 1, 2, replace=False).tolist())) for n in shape)
+
+
 def check_sums(rng, dtype, x_shape, weight_shape, attributes):
     stride, before, _, dilation, groups = attributes
     x, weight = (random_values(rng, shape, dtype) for shape in (x_shape, weight_shape))
     fill = int(rng.integers(-128, 128)) if dtype == "int8" else 0
     expected = sums(real(x, dtype), real(weight, dtype), *attributes, fill)
-    part = tuple(
-        tuple(sorted(rng.choice(n + 1, 2, replace=False).tolist())) for n in expected.shape
-    )
+    part = random_box(rng, expected.shape)
     window = engine.SlidingWindow(stride, before, dilation, groups)
     for at_end, box in ((True, tuple((0, n) for n in expected.shape)), (False, part)):
         operands = fenced(x, at_end), fenced(weight, at_end), dtype, window, box
@@ -125,9 +127,10 @@ def check_sums(rng, dtype, x_shape, weight_shape, attributes):
 def check_large(rng):
     """Shapes that take several threads, chunks and slabs of K."""
     plain = ((1, 1), (1, 1), (1, 1), (1, 1))
-    for dtype in ("int8", "float16", "hifloat8"):
+    for dtype in ("int8", "float16", "bfloat16", "hifloat8"):
         check_sums(rng, dtype, (1, 300, 7, 7), (70, 300, 3, 3), (*plain, 1))
         check_sums(rng, dtype, (2, 40, 60, 50), (40, 1, 3, 3), (*plain, 40))
+        check_sums(rng, dtype, (1, 6, 12, 40, 50), (9, 6, 3, 3, 3), (*[(1, 1, 1)] * 4, 1))
     check_sums(rng, "int8", (1, 2, 3, 20000), (3, 2, 3, 3), (*plain, 1))
     check_sums(rng, "int8", (150, 3, 4, 4), (40, 3, 4, 4), ((4, 4), (0, 0), (0, 0), (1, 1), 1))
 
@@ -140,7 +143,8 @@ def check_small_planes(rng):
     bare = ((1, 1), (0, 0), (0, 0), (1, 1))
     for batch, inputs, side, groups in ((1, 2048, 1, 1), (3, 531, 3, 2), (7, 1001, 2, 1)):
         x, weight = (batch, inputs * groups, side, side), (26, inputs, side, side)
-        check_sums(rng, "int8", x, weight, (*bare, groups))
+        for dtype in ("int8", "bfloat16", "hifloat8"):
+            check_sums(rng, dtype, x, weight, (*bare, groups))
 
 
 def check_depthwise(rng):
@@ -152,8 +156,9 @@ def check_depthwise(rng):
         check_sums(rng, dtype, x, (attributes[-1], *weight[1:]), attributes)
 
 
-def check_long_sums():
+def check_long_sums(rng):
     """Sums past 2^24, up to the last that fits int32, and past it in both directions."""
+    check_sums(rng, "int8", (1, 14564, 2, 3), (2, 14564, 3, 3), (*[(1, 1)] * 4, 1))
     window, box = engine.SlidingWindow((1,), (0,), (1,)), ((0, 1), (0, 3), (0, 2))
     for terms in (2051, 131071, 131072, 140001):
         x = np.tile(np.int8([-128, 127]), (1, terms, 1))
@@ -167,6 +172,31 @@ def check_long_sums():
         wrapping = engine.Epilogue("float32", bias, wraps=True)
         y = engine.convolve(x, weight, "int8", window, box, wrapping)
         assert np.array_equal(y, (exact + bias[:, None]).astype(np.int32).astype(np.float32))
+
+
+def check_rounded_sums(rng):
+    """Float sums that round, and underflow too, have the same bits in any box."""
+    same = (1, 1, 1), (1, 1, 1), (1, 1, 1), (1, 1, 1)
+    for dtype in ("float32", "float16", "bfloat16"):
+        for x_shape, weight_shape in (
+            ((2, 70, 3, 9, 11), (19, 70, 3, 3, 3)),
+            ((1, 3, 4, 30, 41), (5, 3, 3, 3, 4)),
+            ((3, 333, 1, 1, 1), (9, 333, 3, 3, 3)),
+        ):
+            x, weight = rng.standard_normal(x_shape), rng.standard_normal(weight_shape)
+            if dtype != "float16":  # so that only some boxes hold subnormal products
+                x[0, :, :, :2] *= 2.0**-70
+                weight[-1] *= 2.0**-64
+            x, weight = stored(x, dtype), stored(weight, dtype)
+            exact = sums(real(x, dtype), real(weight, dtype), *same)
+            sizes = sums(abs(real(x, dtype)), abs(real(weight, dtype)), *same)
+            operands = x, weight, dtype, engine.SlidingWindow(*same[:3])
+            y = engine.accumulate(*operands, tuple((0, n) for n in exact.shape))
+            assert (abs(y - exact) <= sizes * 1e-6 + 2.0**-140).all(), (dtype, x_shape)
+            for _ in range(12):
+                box = random_box(rng, y.shape)
+                part = y[tuple(slice(*span) for span in box)]
+                assert engine.accumulate(*operands, box).tobytes() == part.tobytes(), (dtype, box)
 
 
 def check_casts(rng):
@@ -200,7 +230,8 @@ def main(cases=120):
     check_large(rng)
     check_small_planes(rng)
     check_depthwise(rng)
-    check_long_sums()
+    check_long_sums(rng)
+    check_rounded_sums(rng)
     check_casts(rng)
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import npu_ops
 from npu_ops import CaseError
 from npu_ops.core import hifloat8
 from npu_ops.cpu.simd import FEATURES
@@ -67,6 +68,29 @@ def test_a_nan_reaches_only_the_outputs_whose_window_holds_it():
     x[0, 0, 0, 0] = x[0, 0, 3, 19] = np.nan
     y = engine.accumulate(x, weight, "float32", SAME, ((0, 1), (0, 1), (0, 6), (0, 20)))
     assert np.array_equal(y, naive_conv.sums(x, weight, *[(1, 1)] * 4), equal_nan=True)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_an_infinite_weight_times_the_border_is_nan(dtype):
+    x, weight = (naive_conv.stored(np.ones((2, 2, size, 3, 64)), dtype) for size in (2, 3))
+    weight = weight[..., :3]
+    weight[1, 0, 0] = np.inf
+    window = engine.SlidingWindow((1, 1, 1), (1, 0, 0), (1, 1, 1))
+    y = engine.accumulate(x, weight, dtype, window, ((0, 2), (0, 2), (0, 2), (0, 1), (0, 62)))
+    assert (y[:, 0] == 36).all() and np.isnan(y[:, 1, 0]).all() and np.isposinf(y[:, 1, 1]).all()
+
+
+def test_a_repeated_call_sees_arrays_that_were_changed_in_place():
+    x, weight = np.ones((1, 8, 3, 3), np.int8), np.ones((2, 8, 3, 3), np.int8)
+    scale, bias = npu_ops.pack_scale([1, 1]), np.zeros(2, np.int32)
+    assert npu_ops.quant_conv(x, weight, scale, bias).ravel().tolist() == [72, 72]
+    x[:], weight[1], scale[0], bias[1] = 2, 3, npu_ops.pack_scale(0.5), 7
+    assert npu_ops.quant_conv(x, weight, scale, bias).ravel().tolist() == [72, 439]
+
+
+def test_an_epilogue_with_too_few_numbers_never_reaches_the_kernel():
+    with pytest.raises(CaseError, match="2 numbers for 3"):
+        engine.finish(np.ones((1, 3)), engine.Epilogue("float16", scale=np.float32([1, 1])))
 
 
 def test_memory_follows_the_box_and_never_holds_the_unfolded_input():

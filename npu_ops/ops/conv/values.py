@@ -13,7 +13,7 @@ from npu_ops.core.plan import Plan
 from npu_ops.cpu.promote import promote
 from npu_ops.ops.conv import engine, scales
 from npu_ops.ops.conv.case import AnyConv, Route
-from npu_ops.ops.conv.engine import Convolver, Epilogue, SlidingWindow, channel_numbers
+from npu_ops.ops.conv.engine import Convolver, Epilogue, SlidingWindow
 
 _FLOAT32 = np.dtype(np.float32)
 
@@ -49,14 +49,12 @@ def prepare(plan: Plan[AnyConv]) -> Callable[[Inputs], Arrays]:
 
 def prepare_case(case: AnyConv, out_shape: tuple[int, ...]) -> Callable[[Inputs], Arrays]:
     """The whole output as a function of the inputs, which has nothing left to work out."""
-    setup, channels = _Setup.of(case), out_shape[1]
-    shapes = case.x.shape, case.weight.shape
-    convolver = Convolver(*shapes, setup.dtype, setup.window, whole(out_shape), setup.options)
+    setup, shapes, box = _Setup.of(case), (case.x.shape, case.weight.shape), whole(out_shape)
+    convolver = Convolver(*shapes, setup.dtype, setup.window, box, setup.options, setup.fill)
 
     def outputs(inputs: Inputs) -> Arrays:
         inputs = setup.converted(inputs)
-        numbers = channel_numbers(setup.options, channels, *setup.numbers(inputs))
-        y = convolver(inputs["x"], inputs["weight"], numbers, setup.fill)
+        y = convolver(inputs["x"], inputs["weight"], *setup.arrays(inputs))
         return (promote(y, _FLOAT32) if setup.widened else y,)
 
     return outputs
@@ -117,7 +115,7 @@ class _Setup:
             for name, array in inputs.items()
         }
 
-    def numbers(self, inputs: Inputs) -> tuple[Array | None, ...]:
+    def arrays(self, inputs: Inputs) -> tuple[Array | None, ...]:
         """The epilogue's first arrays, in its order.
 
         vector: sum * scale + bias. fixpipe: (sum + bias) * truncated scale. float: sum + bias.
@@ -134,7 +132,7 @@ class _Setup:
 
     def epilogue(self, inputs: Inputs) -> Epilogue:
         return self.options._replace(
-            **dict(zip(Epilogue._fields[1:], self.numbers(inputs), strict=False))
+            **dict(zip(Epilogue._fields[1:], self.arrays(inputs), strict=False))
         )
 
 

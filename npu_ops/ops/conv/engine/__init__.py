@@ -5,7 +5,6 @@ axes N, C and the spatial ones. An output's value does not depend on the box tha
 """
 
 from math import prod
-from typing import Any
 
 import numpy as np
 
@@ -22,37 +21,11 @@ from npu_ops.ops.conv.engine.epilogue import (
     choices,
     code_values,
 )
-from npu_ops.ops.conv.engine.formats import (
-    HAS_BFLOAT_DOT,
-    SEGMENT,
-    Batch,
-    ChannelNumbers,
-    InputFormat,
-    Sums,
-)
-from npu_ops.ops.conv.engine.layout import SlidingWindow, by_axis, has_few_positions
-from npu_ops.ops.conv.engine.schedule import check_fit, schedule
+from npu_ops.ops.conv.engine.formats import INPUT_FORMATS, SEGMENT, Sums
+from npu_ops.ops.conv.engine.layout import SlidingWindow, by_axis
+from npu_ops.ops.conv.engine.schedule import schedule
 
-__all__ = [
-    "Convolver",
-    "Epilogue",
-    "Overflow",
-    "SlidingWindow",
-    "accumulate",
-    "channel_numbers",
-    "convolve",
-    "finish",
-]
-
-_READING = {
-    "int8": (InputFormat.INT8, Sums.INT32),
-    "float32": (InputFormat.FLOAT32, Sums.FLOAT32),
-    "float16": (InputFormat.FLOAT16, Sums.FLOAT32),
-    "bfloat16": (InputFormat.BFLOAT16, Sums.FLOAT32),
-    "float8_e4m3fn": (InputFormat.CODE, Sums.FLOAT64),
-    "hifloat8": (InputFormat.CODE, Sums.FLOAT64),
-}
-_OVERFLOWING_TERMS = 2**31 // 128**2
+__all__ = ["Convolver", "Epilogue", "Overflow", "SlidingWindow", "accumulate", "convolve", "finish"]
 
 
 class Convolver:
@@ -66,54 +39,40 @@ class Convolver:
         window: SlidingWindow,
         box: Box,
         epilogue: Epilogue,
+        fill: int,
     ) -> None:
         self._shape = tuple([stop - start for start, stop in box])
-        self._out_dtype, self._dtype = numpy_dtype(epilogue.out_dtype), dtype
-        self._operands = x_shape, weight_shape, *[numpy_dtype(dtype).itemsize] * 2
+        self._out_dtype, self._dtype = numpy_dtype(epilogue.out_dtype), numpy_dtype(dtype)
         if not prod(self._shape):
             return
-        check_fit(x_shape, weight_shape, window, self._shape)
-        source, sums = _reading(
-            dtype, weight_shape, has_few_positions(x_shape, weight_shape, window)
-        )
-        plan = schedule(x_shape, weight_shape, window, self._shape, source, sums)
-        (batch, batch_stop), (first, self._channels), *spatial = box
-        if min(batch, first) < 0 or batch_stop > x_shape[0] or self._channels > weight_shape[0]:
+        plan = schedule(x_shape, weight_shape, dtype, window, self._shape)
+        (batch, batch_stop), (first, stop), *spatial = box
+        if min(batch, first) < 0 or batch_stop > x_shape[0] or stop > weight_shape[0]:
             raise CaseError(f"the box {box} reaches outside the output")
         starts = by_axis(tuple([start for start, _ in spatial]), batch, 0)
         corner = np.array([*(starts[axis] for axis in plan.order), first], np.int64)
-        values = code_values(dtype if source is InputFormat.CODE else "int8")
+        values = code_values(dtype if self._dtype.itemsize == 1 else "int8")
         options = choices(epilogue.out_dtype, *epilogue[-4:], dtype == "int8")
-        self._tables = (*plan.tables, corner, values, *options)
-        self._launch: tuple[Any, ...] = (
-            loops.convolver(sums),
-            plan.items,
-            plan.grain,
-            plan.scratch_bytes,
-            *map(id, self._tables),
-        )
+        self._tables = (*plan.tables, corner, values, *options)  # which keeps their ids valid
+        kernel, ids = loops.convolver(plan.sums), map(id, self._tables)
+        self._launch = (kernel, plan.items, plan.grain, plan.scratch_bytes, *ids)
+        self._operands = x_shape, weight_shape, self._dtype.itemsize, self._dtype.itemsize
+        self._epilogue, self._channels, self._fill = epilogue, stop, fill * (dtype == "int8")
 
-    def __call__(self, x: Array, weight: Array, numbers: tuple[Array, ...], fill: int = 0) -> Array:
-        """The outputs in the box. `numbers` are `channel_numbers` up to the box's last channel."""
+    def __call__(self, x: Array, weight: Array, *arrays: Array | None) -> Array:
+        """The outputs in the box. `arrays` stand for the epilogue's, from its bias on."""
         y = np.empty(self._shape, self._out_dtype)
         if not y.size:
             return y
         if (x.shape, weight.shape, x.itemsize, weight.itemsize) != self._operands:
             raise CaseError(
-                f"x is {x.dtype} and weight is {weight.dtype}, where {self._dtype} is expected"
+                f"x is {x.dtype} {list(x.shape)} and weight is {weight.dtype} {list(weight.shape)}, "
+                f"where {self._dtype} of the planned shapes is expected"
             )
         x, weight = contiguous(x), contiguous(weight)
-        launch(*self._launch, id(x), id(weight), fill, id(y), *map(id, numbers))
+        numbers = channel_numbers(self._epilogue, self._channels, *arrays)
+        launch(*self._launch, id(x), id(weight), self._fill, id(y), *map(id, numbers))
         return y
-
-
-def _reading(dtype: str, weight_shape: tuple[int, ...], are_few: bool) -> tuple[InputFormat, Sums]:
-    source, sums = _READING[dtype]
-    if source is InputFormat.INT8 and prod(weight_shape[1:]) >= _OVERFLOWING_TERMS:
-        return InputFormat.CODE, Sums.FLOAT64
-    if source is InputFormat.BFLOAT16 and HAS_BFLOAT_DOT and weight_shape[1] > 1 and not are_few:
-        return source, Sums.BFLOAT_PAIRS
-    return source, sums
 
 
 def convolve(
@@ -126,8 +85,8 @@ def convolve(
     fill: int = 0,
 ) -> Array:
     """The outputs in `box`. x and weight hold `dtype`; an int8 border holds `fill`, any other 0."""
-    convolver = Convolver(x.shape, weight.shape, dtype, window, box, epilogue)
-    return convolver(x, weight, channel_numbers(epilogue, box[1][1], *epilogue[1:6]), fill)
+    convolver = Convolver(x.shape, weight.shape, dtype, window, box, epilogue, fill)
+    return convolver(x, weight, *epilogue.arrays)
 
 
 def accumulate(
@@ -137,7 +96,7 @@ def accumulate(
     sums = convolve(x, weight, dtype, window, box, Epilogue("float64"), fill)
     if dtype == "int8":
         return sums.astype(np.int64)
-    return sums.astype(np.float32) if _READING[dtype][1] is Sums.FLOAT32 else sums
+    return sums.astype(np.float32) if INPUT_FORMATS[dtype][1] is Sums.FLOAT32 else sums
 
 
 def finish(sums: Array, epilogue: Epilogue, first_channel: int = 0, axis: int = 1) -> Array:
@@ -147,10 +106,8 @@ def finish(sums: Array, epilogue: Epilogue, first_channel: int = 0, axis: int = 
     if y.size:
         padded = np.zeros(y.size + SEGMENT)  # the last vector is read whole
         padded[: y.size].reshape(y.shape)[...] = by_channel
-        record, codes = choices(epilogue.out_dtype, *epilogue[-4:], sums.dtype.kind == "i")
-        numbers = channel_numbers(epilogue, first_channel + len(y), *epilogue[1:6])
-        ids, run = ChannelNumbers(*map(id, numbers)), np.array([0, 0, y[0].size], np.int64)
-        loops.finish(
-            id(record), id(codes), ids, id(y), Batch(first_channel, len(y), 0), run, padded
-        )
+        options = choices(epilogue.out_dtype, *epilogue[-4:], sums.dtype.kind == "i")
+        numbers = channel_numbers(epilogue, first_channel + len(y), *epilogue.arrays)
+        run = np.array([0, 0, y[0].size], np.int64)
+        loops.finish(first_channel, len(y), *map(id, (run, padded, y, *options, *numbers)))
     return np.ascontiguousarray(np.moveaxis(y, 0, axis))

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from npu_ops.core import hifloat8
 from npu_ops.core.arrays import Array, bits, cast, numbers
 from npu_ops.core.errors import CaseError
-from npu_ops.ops.conv.engine.formats import CHOICES, Target
+from npu_ops.ops.conv.engine.formats import Target
+from npu_ops.ops.conv.engine.records import CHOICES
 
 Rounding = Literal["even", "away", "truncate"]
 Overflow = Literal["infinity", "saturate", "wrap"]
@@ -52,6 +53,10 @@ class Epilogue(NamedTuple):
     rounding: Rounding | None = None  # None is the dtype's own
     overflow: Overflow = "infinity"  # an int8 result is clamped unless this is "wrap"
     wraps: bool = False  # the accumulator wraps around instead of saturating
+
+    @property
+    def arrays(self) -> tuple[Array | None, ...]:
+        return self.bias, self.scale, self.shift, self.offset, self.unsigned
 
 
 def channel_numbers(

@@ -5,7 +5,7 @@ A sum that underflowed to -0 counts as +0, which it also becomes if a border's z
 """
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from npu_ops.cpu.simd import (
     F32,
@@ -21,67 +21,78 @@ from npu_ops.cpu.simd import (
     to_half,
     vector,
 )
-from npu_ops.ops.conv.engine.formats import (
-    SEGMENT,
-    Batch,
-    ChannelNumbers,
-    Results,
-    Sums,
-    Target,
-)
+from npu_ops.ops.conv.engine.formats import SEGMENT, Sums, Target
+from npu_ops.ops.conv.engine.records import CHOICES, ChannelBatch, ChannelNumbers, load_record
 from npu_ops.ops.conv.engine.tables import entries
 
 _INFINITY = 0x7F800000
 _ELEMENTS = ChannelNumbers(I32, F32, F32, F32, I32, I32)
+_USUAL_TARGETS = Target.FLOAT16, Target.BFLOAT16, Target.FLOAT32
+
+
+class SumRows(NamedTuple):
+    """The sums of some channels, and the runs of them that are outputs."""
+
+    sums: Value
+    pitch: Value
+    excess: Value
+    safe_bias: Value
+    runs: Value
+    run_count: Value
+
+
+class Destination(NamedTuple):
+    """Where results go and how they are made. Arrays stand as their `id`."""
+
+    y: Value
+    first_channel: Value
+    y_channel: Value
+    y_step: Value
+    choices: Value
+    codes: Value
+    numbers: list[Value]
 
 
 def finish_channels(
-    code: Code,
-    kind: Sums,
-    results: Results,
-    runs: Value,
-    run_count: Value,
-    batch: Batch,
-    totals: Value,
-    excesses: Value,
-    channel_sums: Value,
+    code: Code, kind: Sums, rows: SumRows, batch: ChannelBatch, to: Destination
 ) -> None:
     """Turn a batch's sums into elements of y."""
-    choices, y = results.choices, results.y.array_data()
-    arrays = [array.array_data() for array in results.numbers]
+    choices, y, codes = load_record(to.choices, CHOICES), to.y.array_data(), to.codes.array_data()
+    arrays = list(zip([array.array_data() for array in to.numbers], _ELEMENTS, strict=True))
     for target in code.cases(choices.target, Target):
-        with code.loop(0, batch.channels) as row:
-            channel = batch.first + row
-            pairs = zip(arrays, _ELEMENTS, strict=True)
-            numbers = ChannelNumbers(*((at + channel * 4).load(element) for at, element in pairs))
-            excess = (excesses + (batch.kept + row) * 4).load(I32) if kind.has_excess else None
-            source = totals + (batch.kept + row) * channel_sums * kind.word_bytes
-            first = (channel - results.first_channel) * results.y_channel
-            is_usual = target in (Target.FLOAT16, Target.BFLOAT16, Target.FLOAT32)
-            for plain in code.either(_is_plain(kind, results, numbers)) if is_usual else (False,):
-                for at, place, live in _vectors(code, runs, run_count, results.y_step, plain):
-                    read = (source + at * kind.word_bytes).load(vector(kind.element, SEGMENT))
-                    read = read - excess if excess else read
-                    done = _finished(code, target, plain, results, read, numbers)
+        with code.loop(0, batch.channels) as index:
+            channel, row = batch.first + index, batch.kept + index
+            numbers = ChannelNumbers(*((at + channel * 4).load(element) for at, element in arrays))
+            excess = (rows.excess + row * 4).load(I32) if kind.has_excess else None
+            source = rows.sums + row * rows.pitch * kind.word_bytes
+            first = (channel - to.first_channel) * to.y_channel
+            is_plain = choices.adjusts.equals(0) & to.y_step.equals(1)  # its loop tests nothing
+            if kind == Sums.INT32:
+                bias, safe = numbers.integer_bias.to(I64), rows.safe_bias
+                is_plain &= (bias <= safe) & (bias >= safe * -1) & numbers.bias.equals(0)
+            for plain in code.either(is_plain) if target in _USUAL_TARGETS else (False,):
+                for at, place, live in _vectors(code, rows, to.y_step, plain):
+                    sums = (source + at * kind.word_bytes).load(vector(kind.element, SEGMENT))
+                    sums = sums - excess if excess else sums
+                    if target == Target.SUM:
+                        done = sums.to(F64) + 0
+                    else:
+                        done = _cast(
+                            code,
+                            target,
+                            _scaled(code, choices, plain, sums, numbers),
+                            numbers,
+                            codes,
+                        )
                     address = y + (first + place) * size_bytes(done.element)
-                    _store(code, address, done, live, None if plain else results.y_step)
-
-
-def _is_plain(kind: Sums, results: Results, numbers: ChannelNumbers) -> Value:
-    """Whether a channel can take the loop that tests nothing."""
-    plain: Value = results.choices.adjusts.equals(0) & results.y_step.equals(1)
-    if kind != Sums.INT32:
-        return plain
-    bias = numbers.integer_bias.to(I64)
-    is_small = (bias <= results.safe_bias) & (bias >= results.safe_bias * -1)
-    return plain & is_small & numbers.bias.equals(0)
+                    _store(code, address, done, live, None if plain else to.y_step)
 
 
 def _vectors(
-    code: Code, runs: Value, count: Value, y_step: Value, plain: bool
+    code: Code, rows: SumRows, y_step: Value, plain: bool
 ) -> Iterator[tuple[Value, Value, Value | None]]:
     """Loop over each vector's first sum, its place in y, and its live lanes (None for all)."""
-    for first, place, length in entries(code, runs, count):
+    for first, place, length in entries(code, rows.runs, rows.run_count):
         if not plain:
             with code.loop(0, length, SEGMENT) as at:
                 yield first + at, place + at * y_step, (length - at).at_most(SEGMENT)
@@ -110,22 +121,12 @@ def _store(code: Code, address: Value, done: Value, live: Value | None, step: Va
                 (address + lane * step * size).store((spare + lane * size).load(done.element))
 
 
-def _finished(
-    code: Code,
-    target: Target,
-    plain: bool,
-    results: Results,
-    totals: Value,
-    numbers: ChannelNumbers,
-) -> Value:
-    if target == Target.SUM:
-        return totals.to(F64) + 0
-    choices = results.choices
+def _scaled(code: Code, choices: Any, plain: bool, totals: Value, numbers: ChannelNumbers) -> Value:
     biased = _biased(code, choices, plain, totals, numbers)
     result = Variable(biased * numbers.scale + numbers.shift)
     if not plain:
         _adjust(code, choices, biased, result)
-    return _cast(code, target, result.get(), numbers, results.codes)
+    return result.get()
 
 
 def _biased(code: Code, choices: Any, plain: bool, totals: Value, numbers: ChannelNumbers) -> Value:
@@ -178,7 +179,7 @@ def _cast(
         return moved.at_least(numbers.lowest).at_most(highest).to(I8)
     if target == Target.CODE:
         # The last of the 16 leading bits also says whether any bit after them is set.
-        bits, table = result.view(I32), codes.array_data()
+        bits = result.view(I32)
         leading = (bits | (bits & 0xFFFF) + 0xFFFF) >> 16
-        return code.vector_of([(table + leading.lane(i).to(I64)).load(I8) for i in range(SEGMENT)])
+        return code.vector_of([(codes + leading.lane(i).to(I64)).load(I8) for i in range(SEGMENT)])
     return to_half(result, target == Target.BFLOAT16)

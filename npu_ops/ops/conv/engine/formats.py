@@ -1,18 +1,15 @@
-"""What the engine's Python side and its vector code agree on: number formats and records.
+"""The number formats of the engine, and how they fit this CPU's registers.
 
 A *word* is what one lane of a multiply-add takes: four int8 values, two 16-bit ones, or one float.
-A *step* multiplies one word of weights, and the *depth* is a sum's number of steps.
+A *step* multiplies one word of weights. K is the axis of a sum's steps.
 """
 
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from npu_ops.cpu.simd import F32, F64, FEATURES, I8, I16, I32, REGISTER_BYTES, size_bytes
 
 SEGMENT = 16  # words that are gathered at once, and sums that are finished at once
-ENTRY_BYTES = 24  # of each table in the scratch memory
 
 HAS_BYTE_DOT = bool(FEATURES & {"avx512vnni", "avxvnni"})
 HAS_BFLOAT_DOT = "avx512bf16" in FEATURES
@@ -23,6 +20,7 @@ BLOCKS = (
     if FEATURES & {"avx512bw", "neon"}
     else ((6, 2), (2, 4), (1, 4))
 )
+BLOCK_CHANNELS = BLOCKS[0][0]
 
 
 class InputFormat(IntEnum):
@@ -70,6 +68,16 @@ class Sums(IntEnum):
         return {Sums.INT32: 4 if HAS_BYTE_DOT else 2, Sums.BFLOAT_PAIRS: 2}.get(self, 1)
 
 
+INPUT_FORMATS = {
+    "int8": (InputFormat.INT8, Sums.INT32),
+    "float32": (InputFormat.FLOAT32, Sums.FLOAT32),
+    "float16": (InputFormat.FLOAT16, Sums.FLOAT32),
+    "bfloat16": (InputFormat.BFLOAT16, Sums.FLOAT32),
+    "float8_e4m3fn": (InputFormat.CODE, Sums.FLOAT64),
+    "hifloat8": (InputFormat.CODE, Sums.FLOAT64),
+}
+
+
 class Spacing(NamedTuple):
     """Elements between neighbouring words in a tensor, and between the parts of one word.
 
@@ -103,177 +111,3 @@ class Target(IntEnum):
     INT8 = 3
     CODE = 4  # a byte looked up by the result's leading bits
     SUM = 5  # the bare sum, as float64
-
-
-class Axis(NamedTuple):
-    """One axis of a tensor, and what is gathered along it: `runs` runs of `length` words.
-
-    For a chunk that starts at output `origin`, part j of word i of run r is the element
-    `origin * stride - before + r * dilation + i * step + j * gap`.
-    """
-
-    size: int = 1
-    pitch: int = 0
-    stride: int = 0
-    before: int = 0
-    dilation: int = 0
-    runs: int = 1
-    length: int = 1
-    step: int = 1
-    gap: int = 0
-    box: int = 1  # outputs
-    chunk: int = 1
-    y_pitch: int = 0
-    taps: int = 1
-    tap_steps: int = 0  # from one tap to the next
-
-
-class Reading(NamedTuple):
-    """How one tensor's elements become words."""
-
-    source: int
-    spacing: int  # an index into `input_spacings` or `weight_spacings`
-    step: int
-    gap: int
-    safe: int  # a segment that starts before this element can be loaded whole
-
-
-class Job(NamedTuple):
-    """What the kernel is told besides the axes and readings. Sizes are in elements or words."""
-
-    item_bytes: int
-    x_channel: int
-    x_ahead: int  # to the plane that is prefetched
-    word_channels: int  # input channels in a word
-    terms: int
-    safe_bias: int  # the largest with which no int32 sum can overflow
-    group_inputs: int
-    group_outputs: int
-    group_planes: int  # a plane is a chunk's words for `word_channels` channels
-    plane_steps: int
-    plane_weights: int
-    weights_are_words: int  # whether a channel's weights already lie in the order of the steps
-    slab: int  # planes of a group that are staged at once
-    bundle: int  # groups that are staged at once
-    batch: int  # output channels that are packed, multiplied and finished at once
-    kept: int  # output channels that have room for their sums
-    channels: int  # in the box
-    span: int  # channels in one item
-    spans: int
-    lanes: int  # positions in a vector; 1 where lanes run along the depth
-    weight_segments: int  # of a slab
-    last_weight_segments: int
-    stage_bytes: int
-    run_words: int  # this and the next three are pitches in the scratch memory
-    plane_words: int
-    packed_words: int
-    channel_sums: int
-    y_channel: int
-    y_step: int
-
-
-class Call(NamedTuple):
-    """A kernel's arguments. All but `fill` are the `id` of an array."""
-
-    job: Any
-    readings: Any
-    axes: Any
-    offsets: Any
-    taps: Any
-    weight_segments: Any
-    box: Any  # its corner on each of the axes, and its first channel
-    values: Any
-    choices: Any
-    codes: Any
-    x: Any
-    weights: Any
-    fill: Any
-    y: Any
-    integer_bias: Any
-    bias: Any
-    scale: Any
-    shift: Any
-    offset: Any
-    lowest: Any
-
-
-class Tensors(NamedTuple):
-    """What a call reads. Vector code gets the `id` of each array."""
-
-    x: Any
-    weights: Any
-    x_reading: Any
-    weight_reading: Any
-    values: Any  # what each CODE stands for
-    taps: Any  # for each step of a slab, the byte of the stage that the first output reads
-    weight_segments: Any  # (source, target, mask) for a slab of one channel, then for the last slab
-    fill: Any  # the border's element
-
-
-class Chunk(NamedTuple):
-    """The element of x that a chunk's segments count from, and the lengths of its tables."""
-
-    start: Any
-    segments: Any
-    vectors: Any
-    runs: Any
-
-
-class Batch(NamedTuple):
-    """The output channels that are packed, multiplied and finished at once."""
-
-    first: Any
-    channels: Any
-    kept: Any  # the first one's row of the sums
-
-
-class ChannelNumbers(NamedTuple):
-    """The epilogue's numbers, one for each output channel."""
-
-    integer_bias: Any
-    bias: Any
-    scale: Any
-    shift: Any
-    offset: Any
-    lowest: Any  # of an int8 result
-
-
-class Results(NamedTuple):
-    """How sums are finished, and where they go."""
-
-    choices: Any  # a CHOICES record
-    codes: Any  # the CODE for a result's 16 leading bits
-    numbers: ChannelNumbers
-    y: Any
-    y_channel: Any  # elements from one channel to the next
-    y_step: Any  # and from one position of a run to the next
-    first_channel: Any  # y's
-    safe_bias: Any
-
-
-class Scratch(NamedTuple):
-    """One thread's working memory."""
-
-    masks: Any  # of the segments of one row
-    segments: Any  # (source, target, mask) of each segment of a plane
-    vectors: Any  # (start in a plane, first step, stop step) of each vector of positions
-    runs: Any  # (first sum, place in y, length) of each run of outputs
-    stage: Any
-    packed: Any  # rows of weights; where lanes run along the depth, each position's words
-    sums: Any
-    excess: Any  # by channel
-
-
-AXIS, READING, JOB = (
-    np.dtype([(name, np.int64) for name in kind._fields]) for kind in (Axis, Reading, Job)
-)
-
-# The epilogue's choices. They are data, so that a variation of it compiles nothing.
-CHOICES = np.dtype(
-    [
-        *((name, np.int64) for name in ("target", "integers", "wraps", "adjusts")),
-        *((name, np.int64) for name in ("relu", "ties_away", "truncates", "clamps")),
-        *((name, np.int32) for name in ("dropped_bits", "least_exponent")),
-        *((name, np.float32) for name in ("lowest", "highest")),
-    ]
-)

@@ -11,79 +11,88 @@ from typing import Any, NamedTuple
 from llvmlite import ir
 
 from npu_ops.cpu.simd import I16, I32, Code, Value, Variable
-from npu_ops.ops.conv.engine.formats import (
+from npu_ops.ops.conv.engine.formats import SEGMENT, Spacing, Sums, input_spacings, weight_spacings
+from npu_ops.ops.conv.engine.products import excess_of, registers, total_of
+from npu_ops.ops.conv.engine.records import (
     ENTRY_BYTES,
-    SEGMENT,
-    Batch,
-    Chunk,
-    Scratch,
-    Sums,
-    Tensors,
-    input_spacings,
-    weight_spacings,
+    WORD_SOURCE,
+    ChannelBatch,
+    KernelArguments,
+    ScratchMemory,
+    load_record,
 )
-from npu_ops.ops.conv.engine.products import excess_of, total_of
-from npu_ops.ops.conv.engine.words import Reader, readers
-
-
-@dataclass(frozen=True)
-class Kernel:
-    """What all the vector code for one chunk works with."""
-
-    code: Code
-    kind: Sums
-    job: Any
-    tensors: Tensors
-    scratch: Scratch
-    chunk: Chunk
-
-    def zeros(self) -> Value:
-        return self.code.constant(0, self.kind.element, self.kind.lanes)
-
-    def slab(self, first_plane: Value) -> "Slab":
-        job, table = self.job, self.tensors.weight_segments.array_data()
-        left = job.group_planes - first_plane
-        planes, is_last = left.at_most(job.slab), left <= job.slab
-        return Slab(
-            planes,
-            planes * job.plane_steps,
-            first_plane > 0,
-            first_plane * job.plane_weights,
-            table.where(is_last, table + job.weight_segments * ENTRY_BYTES),
-            job.weight_segments.where(is_last, job.last_weight_segments),
-        )
-
-    def weight_readers(self) -> Iterator[Reader]:
-        weights, values = self.tensors.weights.array_data(), self.tensors.values.array_data()
-        reading, spacings = self.tensors.weight_reading, weight_spacings(self.kind)
-        return readers(self.code, self.kind, reading, weights, values, spacings)
+from npu_ops.ops.conv.engine.tables import ChunkTables
+from npu_ops.ops.conv.engine.words import WordReader, readers
 
 
 class Slab(NamedTuple):
     """The planes of a group that are staged at once."""
 
+    first: Value
     planes: Value
     steps: Value
     resumes: Value  # whether earlier slabs have left sums
-    first_weight: Value  # of a channel's
-    weight_table: Value
-    weight_segments: Value
+
+
+@dataclass(frozen=True)
+class ChunkWork:
+    """What all the vector code for one chunk works with."""
+
+    code: Code
+    kind: Sums
+    given: KernelArguments
+    nest: Any
+    scratch: ScratchMemory
+    chunk: ChunkTables
+
+    def zeros(self) -> Value:
+        return self.code.constant(0, self.kind.element, self.kind.lanes)
+
+    def slab(self, first: Value) -> Slab:
+        planes = (self.nest.group_planes - first).at_most(self.nest.slab)
+        return Slab(first, planes, planes * self.nest.plane_steps, first > 0)
+
+    def packed_row(self, row: Value) -> Value:
+        address: Value = self.scratch.packed + row * self.nest.packed_words * self.kind.word_bytes
+        return address
+
+    def sum_row(self, row: Value) -> Value:
+        address: Value = self.scratch.sums + row * self.nest.channel_sums * self.kind.word_bytes
+        return address
+
+    def first_weight(self, slab: Slab, channel: Value) -> Value:
+        element: Value = channel * self.nest.terms + slab.first * self.nest.plane_weights
+        return element
+
+    def x_readers(self) -> Iterator[WordReader]:
+        return self._readers(0, self.given.x, input_spacings(self.kind))
+
+    def weight_readers(self) -> Iterator[WordReader]:
+        return self._readers(1, self.given.weights, weight_spacings(self.kind))
+
+    def _readers(self, index: int, array: Value, spacings: list[Spacing]) -> Iterator[WordReader]:
+        source = load_record(self.given.sources, WORD_SOURCE, index)
+        data, values = array.array_data(), self.given.values.array_data()
+        return readers(self.code, self.kind, source, data, values, spacings)
 
     def weights(
-        self, kernel: Kernel, reader: Reader, channel: Value
+        self, reader: WordReader, slab: Slab, channel: Value
     ) -> Iterator[tuple[Value, Value]]:
-        """Loop over each segment's target in bytes, and its words."""
-        first = channel * kernel.job.terms + self.first_weight
-        table, count = self.weight_table, self.weight_segments
-        if reader.spacing == (kernel.kind.pack, 1):
-            whole = (count - 1) * kernel.job.weights_are_words
+        """Loop over the target in bytes and the words of each segment of a channel's slab."""
+        nest, first = self.nest, self.first_weight(slab, channel)
+        is_last = slab.first + nest.slab >= nest.group_planes
+        skipped = nest.weight_segments.like(0).where(is_last, nest.weight_segments)
+        count = nest.weight_segments.where(is_last, nest.last_weight_segments)
+        if reader.spacing == (self.kind.pack, 1):
+            whole = (count - 1) * nest.weights_are_words
             yield from reader.adjacent(whole, first)
-            table, count = table + whole * ENTRY_BYTES, count - whole
+            skipped, count = skipped + whole, count - whole
+        table = self.given.weight_segments.array_data() + skipped * ENTRY_BYTES
         yield from reader.segments(table, count, first)
 
 
-class Sizes:
-    """The extremes among the floats that were gathered, as the bits of their magnitudes."""
+class Magnitudes:
+    """The extremes among the floats that were gathered, as their bits without the sign."""
 
     def __init__(self, code: Code, kind: Sums) -> None:
         self._kind, self._bits = kind, 8 * kind.word_bytes // kind.pack
@@ -108,57 +117,36 @@ class Sizes:
 
 
 def stage_planes(
-    kernel: Kernel,
-    first_group: Value,
-    groups: Value,
-    first_plane: Value,
-    planes: Value,
-    sizes: Sizes,
+    work: ChunkWork, slab: Slab, first_group: Value, groups: Value, sizes: Magnitudes
 ) -> None:
-    """Fill the stage with `planes` planes of each of `groups` groups."""
-    code, kind, job, tensors, scratch = (
-        kernel.code,
-        kernel.kind,
-        kernel.job,
-        kernel.tensors,
-        kernel.scratch,
-    )
-    x, values = tensors.x.array_data(), tensors.values.array_data()
-    table, ahead = (scratch.segments, kernel.chunk.segments), job.x_ahead
-    for reader in readers(code, kind, tensors.x_reading, x, values, input_spacings(kind)):
-        with code.loop(0, groups) as group, code.loop(0, planes) as plane:
-            channel = (first_plane + plane) * job.word_channels
-            left = (job.group_inputs - channel).at_most(kind.pack)
-            parts = left.where(job.word_channels.equals(1), kind.pack)
-            first = (
-                (first_group + group) * job.group_inputs + channel
-            ) * job.x_channel + kernel.chunk.start
-            stage = scratch.stage + (group * planes + plane) * job.plane_words * kind.word_bytes
-            for target, words in reader.segments(*table, first, parts, tensors.fill, ahead):
+    """Fill the stage with the slab's planes of each of `groups` groups."""
+    code, kind, nest = work.code, work.kind, work.nest
+    table, start = (work.scratch.segments, work.chunk.segments.get()), work.chunk.start.get()
+    for reader in work.x_readers():
+        with code.loop(0, groups) as group, code.loop(0, slab.planes) as plane:
+            channel = (slab.first + plane) * nest.plane_channels
+            left = (nest.group_inputs - channel).at_most(kind.pack)
+            parts = left.where(nest.plane_channels.equals(1), kind.pack)
+            first = start + ((first_group + group) * nest.group_inputs + channel) * nest.x_channel
+            word = (group * slab.planes + plane) * nest.plane_words
+            stage = work.scratch.stage + word * kind.word_bytes
+            for at, words in reader.segments(*table, first, parts, work.given.fill, nest.x_ahead):
                 sizes.note(words)
-                (stage + target).store(words ^ -128 if kind.has_excess else words)
+                (stage + at).store(words ^ -128 if kind.has_excess else words)
 
 
-def pack_weights(kernel: Kernel, slab: Slab, batch: Batch, sizes: Sizes) -> None:
+def pack_weights(work: ChunkWork, slab: Slab, batch: ChannelBatch, sizes: Magnitudes) -> None:
     """Put one slab of each channel's weights into a row of words, and add up the excess."""
-    code, kind, job, scratch = kernel.code, kernel.kind, kernel.job, kernel.scratch
-    for reader in kernel.weight_readers():
-        with code.loop(0, batch.channels) as row:
-            packed = scratch.packed + row * job.packed_words * kind.word_bytes
-            total = Variable(kernel.zeros())
-            for target, words in slab.weights(kernel, reader, batch.first + row):
+    kind = work.kind
+    for reader in work.weight_readers():
+        with work.code.loop(0, batch.channels) as row:
+            packed, total = work.packed_row(row), Variable(work.zeros())
+            for at, words in work.weights(reader, slab, batch.first + row):
                 sizes.note(words)
-                (packed + target).store(words)
+                (packed + at).store(words)
                 for part in registers(kind, words) if kind.has_excess else ():
                     total.set(total.get() + excess_of(part))
             if kind.has_excess:
-                excess = scratch.excess + (batch.kept + row) * 4
-                excess.store(
-                    total_of(total.get()) + excess.load(I32).where(slab.resumes.equals(0), 0)
-                )
-
-
-def registers(kind: Sums, words: Value) -> list[Value]:
-    """A segment's words, as operands of `multiply_add`."""
-    words = words.view(kind.element)
-    return [words.shuffle(range(at, at + kind.lanes)) for at in range(0, SEGMENT, kind.lanes)]
+                excess = work.scratch.excess + (batch.kept + row) * 4
+                earlier = excess.load(I32).where(slab.resumes.equals(0), 0)
+                excess.store(earlier + total_of(total.get()))

@@ -7,9 +7,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from npu_ops.core.boxes import cdiv, round_up
-from npu_ops.ops.conv.engine.formats import SEGMENT, Axis, Spacing, Sums, every_word
+from npu_ops.core.errors import CaseError
+from npu_ops.ops.conv.engine.formats import (
+    HAS_BFLOAT_DOT,
+    INPUT_FORMATS,
+    SEGMENT,
+    InputFormat,
+    Spacing,
+    Sums,
+    every_word,
+)
+from npu_ops.ops.conv.engine.records import StageAxis
 
 FEW_POSITIONS = 4
+LARGEST_STEP = 2**31  # keeps every index within 64 bits
+_OVERFLOWING_TERMS = 2**31 // 128**2
 
 ByAxis = tuple[int, ...]  # batch, depth, height, width
 
@@ -32,75 +44,97 @@ def odd_lines(words: int) -> int:
     return round_up(words, SEGMENT) | SEGMENT
 
 
-class Layer:
-    """A convolution in words. The order of a sum's steps follows from the weight's shape alone.
+class WordLayer:
+    """A convolution in words. This fixes the order of a sum's steps, in which the box has no say.
 
     A word holds neighbouring input channels or, if that takes no more steps, neighbouring taps of
-    a row of the kernel. A depthwise 3x3 kernel of int8 so takes three steps.
+    a row of the kernel. A depthwise 3x3 kernel of int8 so takes three steps. A *plane* is the words
+    of `plane_channels` input channels.
     """
 
     def __init__(
         self,
         x_shape: tuple[int, ...],
         weight_shape: tuple[int, ...],
+        dtype: str,
         window: SlidingWindow,
         box_shape: tuple[int, ...],
-        sums: Sums,
     ) -> None:
-        self.sums, self.inputs, self.channels = sums, weight_shape[1], box_shape[1]
-        self.outputs, self.weight_kernel = (
-            weight_shape[0] // window.groups,
-            by_axis(weight_shape[2:]),
-        )
-        pack, width = sums.pack, weight_shape[-1]
-        self.lanes = 1 if has_few_positions(x_shape, weight_shape, window) else sums.lanes
+        _check(x_shape, weight_shape, window, box_shape)
+        are_few = _has_few_positions(x_shape, weight_shape, window)
+        self.format, self.sums = _formats(dtype, weight_shape, are_few)
+        self.lanes = 1 if are_few else self.sums.lanes
+        self.inputs, self.outputs = weight_shape[1], weight_shape[0] // window.groups
+        self.channels, self.weight_kernel = box_shape[1], by_axis(weight_shape[2:])
+        pack, width, taps = self.sums.pack, weight_shape[-1], prod(self.weight_kernel)
         # An unused part of a word has a zero weight, which cancels an integer but not a NaN.
-        self.packs_taps = (sums == Sums.INT32 or width % pack == 0) and (
+        self.packs_taps = (self.sums == Sums.INT32 or width % pack == 0) and (
             self.inputs * cdiv(width, pack) <= cdiv(self.inputs, pack) * width
         )
-        self.word_channels, word_taps = (1, pack) if self.packs_taps else (pack, 1)
-        self.planes = cdiv(self.inputs, self.word_channels)
+        self.plane_channels, word_taps = (1, pack) if self.packs_taps else (pack, 1)
+        self.planes = cdiv(self.inputs, self.plane_channels)
         self.kernel = (*self.weight_kernel[:3], cdiv(width, word_taps))
-        self.steps, taps = prod(self.kernel), prod(self.weight_kernel)
+        self.steps = prod(self.kernel)
         self.weights_are_words = width % pack == 0 if self.packs_taps else taps == 1
         self.weight_spacing = Spacing(pack, 1) if self.packs_taps or taps == 1 else Spacing(1, taps)
         self.size, self.box = (by_axis(shape[2:], shape[0]) for shape in (x_shape, box_shape))
         self.stride, self.before = by_axis(window.stride), by_axis(window.before, 0, 0)
         self.dilation = by_axis((*window.dilation[:-1], window.dilation[-1] * word_taps))
         self.gaps = (0, 0, 0, window.dilation[-1] if word_taps > 1 else 0)
+        self.x_gap = max(self.gaps[3], 1) if self.packs_taps else prod(self.size[1:])
         self.x_pitches, self.y_pitches = (
             (prod(shape[1:]), sizes[2] * sizes[3], sizes[3], 1)
             for shape, sizes in ((x_shape, self.size), (box_shape, self.box))
         )
 
-    def weight_segments(self, planes: int, inputs: int) -> NDArray[np.int64]:
-        """(source, target, mask) for one channel's weights in `planes` planes of `inputs`."""
+    def weight_segments(self, first_plane: int, stop: int) -> NDArray[np.int64]:
+        """(source, target, mask) for these planes of one channel's weights, from their start."""
         pack, taps, width = self.sums.pack, prod(self.weight_kernel), self.weight_kernel[3]
+        inputs = min(stop * self.plane_channels, self.inputs) - first_plane * self.plane_channels
         if self.weights_are_words:
             rows, pitch = 1, inputs * taps
         elif self.packs_taps:
             rows, pitch = inputs * taps // width, width
         else:
-            rows, pitch = planes, pack * taps
-        length, (step, gap) = planes * self.steps // rows, self.weight_spacing
-        words, row = np.arange(0, length, SEGMENT), np.arange(rows)[:, None]
-        live = np.minimum(length - words, SEGMENT) * pack if gap > 1 else pitch - words * pack
-        masks = ~np.uint64(0) >> (64 - np.minimum(live, SEGMENT * pack)).astype(np.uint64)
-        table = np.empty((rows, len(words), 3), np.int64)
-        table[..., 0], table[..., 1] = row * pitch + words * step, row * length + words
+            rows, pitch = stop - first_plane, pack * taps
+        length, (step, gap) = (stop - first_plane) * self.steps // rows, self.weight_spacing
+        whole, last = divmod(pitch - 1, SEGMENT * pack)
+        masks = np.array([2 ** (SEGMENT * pack) - 1] * whole + [2 ** (last + 1) - 1], np.uint64)
+        table = np.empty((rows, len(masks), 3), np.int64)
+        table[:] = np.arange(len(masks))[:, None] * (SEGMENT * step, SEGMENT, 0)
+        table += np.arange(rows)[:, None, None] * (pitch, length, 0)
         table[..., 2] = masks.view(np.int64)
         if gap > 1 and inputs % pack:
-            table[-1, :, 2] &= every_word(self.sums) * ((1 << inputs % pack) - 1)
+            table[-1, :, 2] &= every_word(self.sums) * (2 ** (inputs % pack) - 1)
         return table.reshape(-1, 3)
 
 
-def has_few_positions(
+def _check(
+    x_shape: tuple[int, ...],
+    weight_shape: tuple[int, ...],
+    window: SlidingWindow,
+    box: tuple[int, ...],
+) -> None:
+    """The vector code checks no address, so nothing inconsistent may reach it."""
+    *lists, groups = window
+    if (
+        not 3 <= len(x_shape) == len(weight_shape) == len(box) <= 5
+        or any(len(entries) != len(x_shape) - 2 for entries in lists)
+        or min(*x_shape, *weight_shape, *window.stride, *window.dilation, groups) < 1
+        or x_shape[1] != weight_shape[1] * groups
+        or weight_shape[0] % groups
+    ):
+        raise CaseError(f"x {list(x_shape)} and weight {list(weight_shape)} do not fit {window}")
+    if (largest := max(abs(entry) for entries in lists for entry in entries)) >= LARGEST_STEP:
+        raise CaseError(
+            f"a stride, dilation or pad of {largest:,} is past our limit for values, 2^31"
+        )
+
+
+def _has_few_positions(
     x_shape: tuple[int, ...], weight_shape: tuple[int, ...], window: SlidingWindow
 ) -> bool:
-    """Whether lanes are better spent along the depth, as in a classifier.
-
-    That changes the order of a float sum, so the box has no say in it.
-    """
+    """Whether lanes are better spent along K, as in a classifier."""
     axes = zip(x_shape[2:], weight_shape[2:], *window[:3], strict=True)
     positions = x_shape[0] * prod(
         max(size + 2 * before - (taps - 1) * dilation - 1, 0) // stride + 1
@@ -109,7 +143,15 @@ def has_few_positions(
     return positions <= FEW_POSITIONS and prod(weight_shape[1:]) >= 64 * positions
 
 
-class Plane:
+def _formats(dtype: str, weight_shape: tuple[int, ...], are_few: bool) -> tuple[InputFormat, Sums]:
+    if dtype == "int8" and prod(weight_shape[1:]) >= _OVERFLOWING_TERMS:
+        return InputFormat.CODE, Sums.FLOAT64
+    if dtype == "bfloat16" and HAS_BFLOAT_DOT and weight_shape[1] > 1 and not are_few:
+        return InputFormat.BFLOAT16, Sums.BFLOAT_PAIRS
+    return INPUT_FORMATS[dtype]
+
+
+class StagePlane:
     """One plane of the stage, for a chunk of outputs: a box of words for each run.
 
     On each axis, tap t reads run `t % runs`, `t // runs * shift` words further on. So stride 2
@@ -117,11 +159,10 @@ class Plane:
     its own, as in im2col, which leaves no gaps between the rows of outputs.
     """
 
-    def __init__(self, layer: Layer, chunk: ByAxis, unfolded: int) -> None:
+    def __init__(self, layer: WordLayer, chunk: ByAxis, unfolded: int) -> None:
         self.layer, self.chunk, self.unfolded = layer, chunk, unfolded
-        self.runs, self.lengths, self.steps, self.shifts = zip(
-            *map(self._axis, range(4)), strict=True
-        )
+        axes = [self._axis(axis) for axis in range(4)]
+        self.runs, self.lengths, self.steps, self.shifts = zip(*axes, strict=True)
         # An axis of one word goes first, so that lanes run along a longer one.
         self.order = sorted(range(4), key=lambda axis: self.lengths[axis] > 1)
         size = prod(self.lengths)
@@ -144,14 +185,14 @@ class Plane:
         runs = kernel if apart else min(kernel, step // common)
         return runs, outputs + (kernel - 1) // runs * shift, step, shift
 
-    def axes(self) -> list[Axis]:
+    def axes(self) -> list[StageAxis]:
         layer = self.layer
         columns = (
             *(layer.size, layer.x_pitches, layer.stride, layer.before, layer.dilation),
             *(self.runs, self.lengths, self.steps, layer.gaps, layer.box, self.chunk),
             *(layer.y_pitches, layer.kernel, [prod(layer.kernel[axis + 1 :]) for axis in range(4)]),
         )
-        return [Axis(*(column[axis] for column in columns)) for axis in self.order]
+        return [StageAxis(*(column[axis] for column in columns)) for axis in self.order]
 
     def taps(self, planes: int) -> NDArray[np.int64]:
         """For each step, the word that the chunk's first output reads."""

@@ -3,7 +3,7 @@
 from llvmlite import ir
 
 from npu_ops.cpu.simd import F32, I16, I32, REGISTER_BYTES, Value
-from npu_ops.ops.conv.engine.formats import HAS_BYTE_DOT, Sums
+from npu_ops.ops.conv.engine.formats import HAS_BYTE_DOT, SEGMENT, Sums
 
 _PAIR_PRODUCTS = {64: "llvm.x86.avx512.pmaddw.d.512", 32: "llvm.x86.avx2.pmadd.wd"}
 
@@ -36,11 +36,17 @@ def multiply_add(kind: Sums, total: Value, inputs: Value, weights: Value) -> Val
 
 
 def multiply_add_tiny(total: Value, inputs: Value, weights: Value) -> Value:
-    """The bits of the bfloat16 dot product, except that it would flush subnormal numbers to 0."""
+    """What the bfloat16 dot product gives, but without its flushing of subnormal numbers to 0."""
     words = inputs.view(I32), weights.view(I32)
     for a, b in ([word & -0x10000 for word in words], [word << 16 for word in words]):
         total = a.view(F32).call("llvm.fma.{}", b.view(F32), total)
     return total
+
+
+def registers(kind: Sums, words: Value) -> list[Value]:
+    """A segment's words, as operands of `multiply_add`."""
+    words = words.view(kind.element)
+    return [words.shuffle(range(at, at + kind.lanes)) for at in range(0, SEGMENT, kind.lanes)]
 
 
 def excess_of(weights: Value) -> Value:

@@ -1,7 +1,7 @@
 """Vector code that lists a chunk's geometry in tables, so that the loops over channels have none.
 
-Each function takes the four `Axis` records of x, of which the last runs along the lanes, and a
-chunk's first output on each.
+x has four axes here, of which the last runs along the lanes. A chunk's `origin` is its first output
+on each, and its `corner` is the same counted from the box's.
 """
 
 from collections.abc import Iterator, Sequence
@@ -9,22 +9,63 @@ from dataclasses import dataclass
 from typing import Any
 
 from npu_ops.cpu.simd import I64, Code, Value, Variable
-from npu_ops.ops.conv.engine.formats import ENTRY_BYTES, SEGMENT, Sums, every_word
+from npu_ops.ops.conv.engine.formats import SEGMENT, Sums, every_word
+from npu_ops.ops.conv.engine.records import (
+    ENTRY_BYTES,
+    STAGE_AXIS,
+    ScratchMemory,
+    load_numbers,
+    load_record,
+)
 
 Indices = Sequence[Value]
 
 
-def entry_at(address: Value) -> list[Value]:
-    return [(address + at).load(I64) for at in range(0, ENTRY_BYTES, 8)]
+class ChunkTables:
+    """Keeps the tables in the scratch memory, and their lengths, up to date with the chunk."""
+
+    def __init__(
+        self,
+        code: Code,
+        kind: Sums,
+        nest: Any,
+        scratch: ScratchMemory,
+        axes_id: Value,
+        box: Indices,
+    ) -> None:
+        self._code, self._kind, self._nest, self._scratch = code, kind, nest, scratch
+        self._axes_id, self._box = axes_id, box
+        self._origin = [Variable(code.constant(0)) for _ in box]
+        self.start = Variable(code.constant(0))  # the element of x that the sources count from
+        self.segments, self.vectors, self.runs = (Variable(code.constant(0)) for _ in range(3))
+
+    def move_to(self, number: Value, is_first: Value) -> None:
+        """Two chunks share their segments if they differ only on axes where neither has a border."""
+        code, kind, nest, scratch = self._code, self._kind, self._nest, self._scratch
+        axes = [load_record(self._axes_id, STAGE_AXIS, at) for at in range(4)]
+        indices = _unraveled(number, [(axis.box + axis.chunk - 1) // axis.chunk for axis in axes])
+        corner = [index * axis.chunk for index, axis in zip(indices, axes, strict=True)]
+        origin, is_new = [first + at for first, at in zip(self._box, corner, strict=True)], is_first
+        for axis, earlier, at in zip(axes, self._origin, origin, strict=True):
+            had, has = (_meets_border(axis, each, kind.pack) for each in (earlier.get(), at))
+            is_new |= at.differs(earlier.get()) & (had | has)
+            earlier.set(at)
+        with code.when(is_new):
+            lister = _SegmentLister(code, kind, axes, scratch.masks)
+            self.segments.set(lister.list(origin, nest.run_words, scratch.segments))
+        self.start.set(_dot(origin, [axis.stride * axis.pitch for axis in axes]))
+        vectors, runs = _list_outputs(code, axes, corner, origin, nest, scratch)
+        self.vectors.set(vectors)
+        self.runs.set(runs)
 
 
 def entries(code: Code, table: Value, count: Value) -> Iterator[list[Value]]:
     """Loop over the three numbers of each entry."""
     with code.loop(0, count * ENTRY_BYTES, ENTRY_BYTES) as at:
-        yield entry_at(table + at)
+        yield load_numbers(table + at, 3)
 
 
-class _Table:
+class _Entries:
     """A table that is being filled."""
 
     def __init__(self, code: Code, address: Value) -> None:
@@ -40,13 +81,13 @@ class _Table:
         return address
 
 
-def dot(indices: Indices, pitches: Sequence[Any]) -> Value:
+def _dot(indices: Indices, pitches: Sequence[Any]) -> Value:
     first, *others = (index * pitch for index, pitch in zip(indices, pitches, strict=True))
     total: Value = sum(others, first)
     return total
 
 
-def unraveled(number: Value, sizes: Indices) -> list[Value]:
+def _unraveled(number: Value, sizes: Indices) -> list[Value]:
     indices: list[Value] = []
     for size in reversed(sizes):
         indices.insert(0, number - number // size * size)
@@ -63,8 +104,7 @@ def _rows(code: Code, extents: Indices) -> Iterator[Indices]:
         yield i, j, k
 
 
-def meets_border(axis: Any, origin: Value, pack: int) -> Value:
-    """Chunks that differ only on axes where neither does have the same segments."""
+def _meets_border(axis: Any, origin: Value, pack: int) -> Value:
     first = origin * axis.stride - axis.before
     reach = (axis.runs - 1) * axis.dilation + (axis.length - 1) * axis.step + axis.gap * (pack - 1)
     meets: Value = (first < 0) | (first + reach >= axis.size)
@@ -72,7 +112,7 @@ def meets_border(axis: Any, origin: Value, pack: int) -> Value:
 
 
 @dataclass(frozen=True)
-class SegmentLister:
+class _SegmentLister:
     """Lists (source, target, mask) of the segments that make up a plane, by rising target.
 
     A source counts from the element under the chunk's first output. The mask has a bit for each
@@ -86,10 +126,10 @@ class SegmentLister:
 
     def list(self, origin: Indices, run_words: Value, address: Value) -> Value:
         """Returns their number."""
-        code, axes, table = self.code, self.axes, _Table(self.code, address)
+        code, axes, table = self.code, self.axes, _Entries(self.code, address)
         a, b, c, along = axes
         with code.loop(0, a.runs * b.runs * c.runs * along.runs) as number:
-            runs = unraveled(number, [axis.runs for axis in axes])
+            runs = _unraveled(number, [axis.runs for axis in axes])
             offsets = [
                 run * axis.dilation - axis.before for run, axis in zip(runs, axes, strict=True)
             ]
@@ -99,7 +139,7 @@ class SegmentLister:
             ]
             self._list_masks(starts[3])
             first, target = (
-                dot(offsets, [axis.pitch for axis in axes]),
+                _dot(offsets, [axis.pitch for axis in axes]),
                 Variable(number * run_words),
             )
             last = Variable(target.get() - SEGMENT), Variable(first)
@@ -107,14 +147,14 @@ class SegmentLister:
                 parts = code.constant(-1)
                 for axis, start, index in zip(axes, starts, row, strict=False):
                     parts &= self._inside(axis, start + index * axis.step)
-                source = first + dot(row, [axis.step * axis.pitch for axis in (a, b, c)])
+                source = first + _dot(row, [axis.step * axis.pitch for axis in (a, b, c)])
                 self._add_row(table, target.get(), source, parts * every_word(self.kind), *last)
                 target.set(target.get() + along.length)
         return table.count.get()
 
     def _add_row(
         self,
-        table: _Table,
+        table: _Entries,
         row_target: Value,
         row_source: Value,
         row_mask: Value,
@@ -162,20 +202,20 @@ class SegmentLister:
             (self.masks + word // SEGMENT * 8).store(mask.get())
 
 
-def list_outputs(
-    code: Code, axes: Sequence[Any], corner: Indices, origin: Indices, job: Any, scratch: Any
+def _list_outputs(
+    code: Code, axes: Sequence[Any], corner: Indices, origin: Indices, nest: Any, scratch: Any
 ) -> tuple[Value, Value]:
     """Cover a chunk's positions with vectors, and list where their sums go. Returns both counts.
 
     A vector runs on into the next row of the plane if it reaches that far. Before its first step
-    and from its stop on, all its positions read the border. `corner` counts from the box's.
+    and from its stop on, all its positions read the border.
     """
-    vectors, runs = _Table(code, scratch.vectors), _Table(code, scratch.runs)
+    vectors, runs = _Entries(code, scratch.vectors), _Entries(code, scratch.runs)
     *extents, width = (
         (axis.box - at).at_most(axis.chunk) for axis, at in zip(axes, corner, strict=True)
     )
     covered, next_sum, next_place = (Variable(code.constant(n)) for n in (0, -1, -1))
-    first_place, (_, b, c, along) = dot(corner, [axis.y_pitch for axis in axes]), axes
+    first_place, (_, b, c, along) = _dot(corner, [axis.y_pitch for axis in axes]), axes
     for row in _rows(code, extents):
         first, stop = _steps_inside(
             code, axes, [at + i for at, i in zip(origin, row, strict=False)]
@@ -185,16 +225,16 @@ def list_outputs(
             vectors.last(1).store(vectors.last(1).load(I64).at_most(first))
             vectors.last(2).store(vectors.last(2).load(I64).at_least(stop))
         covered.set(covered.get().at_least(start))
-        first_sum = vectors.count.get() * job.lanes - (covered.get() - start)
-        with code.loop(covered.get(), start + width, job.lanes) as word:
+        first_sum = vectors.count.get() * nest.lanes - (covered.get() - start)
+        with code.loop(covered.get(), start + width, nest.lanes) as word:
             vectors.append(word, first, stop)
-            covered.set(word + job.lanes)
-        place = first_place + dot(row, [axis.y_pitch for axis in axes[:3]])
+            covered.set(word + nest.lanes)
+        place = first_place + _dot(row, [axis.y_pitch for axis in axes[:3]])
         with code.when(first_sum.differs(next_sum.get()) | place.differs(next_place.get())):
             runs.append(first_sum, place, code.constant(0))
         runs.last(2).store(runs.last(2).load(I64) + width)
         next_sum.set(first_sum + width)
-        next_place.set(place + width * job.y_step)
+        next_place.set(place + width * nest.y_step)
     return vectors.count.get(), runs.count.get()
 
 

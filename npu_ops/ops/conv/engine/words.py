@@ -38,21 +38,21 @@ _SOURCES = {
 
 
 def readers(
-    code: Code, kind: Sums, reading: Any, data: Value, values: Value, spacings: list[Spacing]
-) -> Iterator["Reader"]:
+    code: Code, kind: Sums, source: Any, data: Value, values: Value, spacings: list[Spacing]
+) -> Iterator["WordReader"]:
     """The loop's body is emitted once for each format and spacing that the tensor may have."""
-    for source in code.cases(reading.source, _SOURCES[kind]):
-        for index in code.cases(reading.spacing, range(len(spacings))):
-            yield Reader(code, kind, source, spacings[index], reading, data, values)
+    for format in code.cases(source.format, _SOURCES[kind]):
+        for index in code.cases(source.spacing, range(len(spacings))):
+            yield WordReader(code, kind, format, spacings[index], source, data, values)
 
 
 @dataclass(frozen=True)
-class Reader:
+class WordReader:
     code: Code
     kind: Sums
-    source: InputFormat
+    format: InputFormat
     spacing: Spacing
-    reading: Any  # a `Reading`
+    source: Any  # a `WordSource`
     data: Value
     values: Value
 
@@ -67,41 +67,41 @@ class Reader:
     ) -> Iterator[tuple[Value, Value]]:
         """Loop over each segment's target in bytes, and its words.
 
-        Sources count from element `first`. Whatever lies outside the tensor, or past a word's first
+        The table's sources count from element `first`. Whatever lies outside the tensor, or past a word's first
         `parts` parts, is `fill` or 0. The elements that lie `ahead` are prefetched.
         """
-        code, pack, stored, safe = self.code, self.kind.pack, STORED[self.source], self.reading.safe
+        code, pack, stored, safe = self.code, self.kind.pack, STORED[self.format], self.source.safe
         parts, size = parts or code.constant(pack), size_bytes(stored)
         present = ((parts.like(1) << parts) - 1) * every_word(self.kind)
-        gaps = [(parts - 1).at_most(part) * self.reading.gap for part in range(pack)]
+        gaps = [(parts - 1).at_most(part) * self.source.gap for part in range(pack)]
         limit = (safe if self.spacing.gap else safe - gaps[-1]).at_least(0)
         border = code.constant(0, stored, SEGMENT * pack)
         border = border.like(fill) if fill and stored == I8 else border
-        for source, target, mask in entries(code, table, count):
-            start, mask, read = first + source, mask & present, Variable(border)
+        for offset, target, mask in entries(code, table, count):
+            start, mask, read = first + offset, mask & present, Variable(border)
             address, within = self.data + start * size, (start >= 0) & (start < limit)
             for whole in code.either(within, likely=True):
                 read.set(self._whole(address, gaps) if whole else self._singly(address, mask))
             if ahead:  # parts that lie apart take turns, as a cache line outlasts a segment
-                part = (target // SEGMENT & pack - 1) * (0 if self.spacing.gap else self.reading.gap)
+                part = (target // SEGMENT & pack - 1) * (0 if self.spacing.gap else self.source.gap)
                 (address + (ahead + part) * size).prefetch()
             words = self._decoded(border.where(mask.as_mask(border.lanes), read.get()))
             yield target * self.kind.word_bytes, words
 
     def adjacent(self, count: Value, first: Value) -> Iterator[tuple[Value, Value]]:
         """The same for `count` whole segments of words that lie as they are, with no table."""
-        stored, pack = STORED[self.source], self.kind.pack
+        stored, pack = STORED[self.format], self.kind.pack
         with self.code.loop(0, count * SEGMENT, SEGMENT) as word:
             address = self.data + (first + word * pack) * size_bytes(stored)
             words = self._decoded(address.load(vector(stored, SEGMENT * pack)))
             yield word * self.kind.word_bytes, words
 
     def _whole(self, address: Value, gaps: list[Value]) -> Value:
-        (step, gap), pack, stored = self.spacing, self.kind.pack, STORED[self.source]
+        (step, gap), pack, stored = self.spacing, self.kind.pack, STORED[self.format]
         size = size_bytes(stored)
         if not step:
             word = ir.IntType(8 * size * (pack if gap else 1))
-            lanes = [address + self.reading.step * (lane * size) for lane in range(SEGMENT)]
+            lanes = [address + self.source.step * (lane * size) for lane in range(SEGMENT)]
             offsets = [0] if gap else [at * size for at in gaps]
             pieces = [(lane + offset).load(word) for lane in lanes for offset in offsets]
             return self.code.vector_of(pieces).view(stored)
@@ -117,25 +117,25 @@ class Reader:
 
     def _singly(self, address: Value, mask: Value) -> Value:
         """Only the mask's elements, for a segment that may reach outside the tensor."""
-        code, pack, stored = self.code, self.kind.pack, STORED[self.source]
+        code, pack, stored = self.code, self.kind.pack, STORED[self.format]
         size, left = size_bytes(stored), Variable(mask)
         spare = code.stack(SEGMENT * pack * size)
         with code.repeat(lambda: left.get().differs(0)):
             bit = left.get().call("llvm.cttz.i64", code.constant(1, ir.IntType(1)))
             at = (
-                bit // pack * (self.spacing.step or self.reading.step)
-                + (bit & pack - 1) * self.reading.gap
+                bit // pack * (self.spacing.step or self.source.step)
+                + (bit & pack - 1) * self.source.gap
             )
             (spare + bit * size).store((address + at * size).load(stored))
             left.set(left.get() & left.get() - 1)
         return spare.load(vector(stored, SEGMENT * pack))
 
     def _decoded(self, stored: Value) -> Value:
-        if self.source == InputFormat.CODE:
+        if self.format == InputFormat.CODE:
             codes = [stored.lane(lane).to(I64, signed=False) for lane in range(SEGMENT)]
             return self.code.vector_of([(self.values + each * 8).load(F64) for each in codes])
-        if self.source == InputFormat.INT8:
+        if self.format == InputFormat.INT8:
             return stored if HAS_BYTE_DOT else stored.to(I16)
-        if self.source == InputFormat.FLOAT32 or self.kind == Sums.BFLOAT_PAIRS:
+        if self.format == InputFormat.FLOAT32 or self.kind == Sums.BFLOAT_PAIRS:
             return stored
-        return from_half(stored, self.source == InputFormat.BFLOAT16)
+        return from_half(stored, self.format == InputFormat.BFLOAT16)

@@ -1,0 +1,160 @@
+"""The records through which the engine's Python side tells its vector code what to do.
+
+Python fills them with numbers, and vector code sees the same fields as `Value`s.
+"""
+
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from npu_ops.cpu.simd import F32, I32, I64, Value
+
+ENTRY_BYTES = 24  # each table has three numbers an entry
+
+
+class KernelArguments(NamedTuple):
+    """All but `fill` are the `id` of an array, which numba takes far sooner than the array."""
+
+    nest: Any  # a LoopNest
+    sources: Any  # the WordSource of x, and that of the weights
+    axes: Any  # four of StageAxis
+    offsets: Any  # of the ScratchMemory
+    taps: Any  # for each step of a slab, the byte of the stage that the first output reads
+    weight_segments: Any  # (source, target, mask) for a slab of a channel, then for the last slab
+    box: Any  # its corner on each of the axes, and its first channel
+    values: Any  # what each CODE stands for
+    choices: Any  # a CHOICES record
+    codes: Any  # the CODE for a result's 16 leading bits
+    x: Any
+    weights: Any
+    fill: Any  # the border's element
+    y: Any
+    numbers: Any  # the ChannelNumbers
+
+
+class ChannelNumbers(NamedTuple):
+    """The epilogue's numbers, one for each output channel."""
+
+    integer_bias: Any
+    bias: Any
+    scale: Any
+    shift: Any
+    offset: Any
+    lowest: Any  # of an int8 result
+
+
+class LoopNest(NamedTuple):
+    """The sizes of the loops, and the pitches of what they walk, in elements or words."""
+
+    channels: int  # in the box
+    span: int  # channels in one item
+    spans: int
+    bundle: int  # groups that are staged at once
+    slab: int  # planes of a group that are staged at once
+    batch: int  # output channels that are packed, multiplied and finished at once
+    lanes: int  # positions in a vector; 1 where lanes run along K
+    group_inputs: int
+    group_outputs: int
+    group_planes: int
+    plane_channels: int
+    plane_steps: int
+    plane_weights: int
+    terms: int
+    weights_are_words: int  # whether a channel's weights already lie in the order of the steps
+    weight_segments: int  # of a slab
+    last_weight_segments: int
+    x_channel: int
+    x_ahead: int  # to the plane that is prefetched
+    run_words: int
+    plane_words: int
+    stage_bytes: int
+    packed_words: int  # of one output channel
+    channel_sums: int
+    y_channel: int
+    y_step: int  # from one position of a run to the next
+    safe_bias: int  # the largest with which no int32 sum can overflow
+
+
+class WordSource(NamedTuple):
+    """How one tensor's elements become words."""
+
+    format: int
+    item_bytes: int
+    spacing: int  # an index into `input_spacings` or `weight_spacings`
+    step: int
+    gap: int
+    safe: int  # a segment that starts before this element can be loaded whole
+
+
+class StageAxis(NamedTuple):
+    """One axis of x, and what is staged along it: `runs` runs of `length` words.
+
+    For a chunk that starts at output `origin`, part j of word i of run r is the element
+    `origin * stride - before + r * dilation + i * step + j * gap`.
+    """
+
+    size: Any
+    pitch: Any
+    stride: Any
+    before: Any
+    dilation: Any
+    runs: Any
+    length: Any
+    step: Any
+    gap: Any
+    box: Any  # outputs
+    chunk: Any
+    y_pitch: Any
+    taps: Any
+    tap_steps: Any  # from one tap to the next
+
+
+class ScratchMemory(NamedTuple):
+    """The parts of one thread's working memory."""
+
+    masks: Any  # of the segments of one row
+    segments: Any  # (source, target, mask) of each segment of a plane
+    vectors: Any  # (start in a plane, first step, stop step) of each vector of positions
+    runs: Any  # (first sum, place in y, length) of each run of outputs
+    stage: Any
+    packed: Any  # rows of weights; where lanes run along K, each position's words
+    sums: Any
+    excess: Any  # by channel
+
+
+class ChannelBatch(NamedTuple):
+    """The output channels that are packed, multiplied and finished at once."""
+
+    first: Any
+    channels: Any
+    kept: Any  # the first one's row of the sums
+
+
+LOOP_NEST, WORD_SOURCE, STAGE_AXIS = (
+    np.dtype([(name, np.int64) for name in kind._fields])
+    for kind in (LoopNest, WordSource, StageAxis)
+)
+
+# The epilogue's choices. They are data, so that a variation of it compiles nothing.
+CHOICES = np.dtype(
+    [
+        *((name, np.int64) for name in ("target", "integers", "wraps", "adjusts")),
+        *((name, np.int64) for name in ("relu", "ties_away", "truncates", "clamps")),
+        *((name, np.int32) for name in ("dropped_bits", "least_exponent")),
+        *((name, np.float32) for name in ("lowest", "highest")),
+    ]
+)
+_ELEMENTS = {"int64": I64, "int32": I32, "float32": F32}
+
+
+def load_record(array_id: Value, dtype: Any, index: int = 0) -> Any:
+    """Vector code that reads the fields of one record of an array."""
+    address, fields = array_id.array_data() + index * dtype.itemsize, dtype.fields.items()
+    return SimpleNamespace(
+        **{name: (address + at).load(_ELEMENTS[kind.name]) for name, (kind, at) in fields}
+    )
+
+
+def load_numbers(address: Value, count: int) -> list[Value]:
+    return [(address + 8 * at).load(I64) for at in range(count)]
