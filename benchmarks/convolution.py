@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
+import ml_dtypes
 import numpy as np
 import onnxruntime
 import torch
@@ -23,6 +24,7 @@ from benchmarks.pytorch import at_its_best
 from benchmarks.timing import best_seconds, compare
 from npu_ops import from_layout, to_layout
 
+PerAxis = int | tuple[int, ...]
 Rivals = dict[str, Callable[[], object]]
 AVX2_ONLY = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma,+f16c"}
 
@@ -31,13 +33,19 @@ class Layer(NamedTuple):
     name: str
     x: tuple[int, ...]
     weight: tuple[int, ...]
-    stride: int = 1
-    padding: int = 0
+    stride: PerAxis = 1
+    padding: PerAxis = 0
+    dilation: PerAxis = 1
 
     @property
-    def options(self) -> dict[str, int]:
+    def options(self) -> dict[str, Any]:
         groups = self.x[1] // self.weight[1]
-        return {"stride": self.stride, "padding": self.padding, "groups": groups}
+        return {
+            "stride": self.stride,
+            "padding": self.padding,
+            "dilation": self.dilation,
+            "groups": groups,
+        }
 
     @property
     def label(self) -> str:
@@ -67,6 +75,14 @@ SMALL = (
     Layer("depthwise", (1, 960, 7, 7), (960, 1, 3, 3), 1, 1),
     Layer("classifier", (1, 2048, 1, 1), (1000, 2048, 1, 1)),
 )
+OTHER = (
+    Layer("dilated", (1, 128, 33, 33), (128, 128, 3, 3), 1, 6, 6),
+    Layer("32 groups", (2, 128, 56, 56), (128, 4, 3, 3), 1, 1),
+    Layer("patches", (1, 3, 224, 224), (768, 3, 16, 16), 16),
+    Layer("11x11 stride 4", (4, 3, 224, 224), (64, 3, 11, 11), 4, 2),
+    Layer("1-D", (2, 64, 1, 4000), (64, 64, 1, 7), 1, (0, 3)),
+    Layer("few channels", (1, 3, 512, 512), (3, 3, 5, 5), 1, 2),
+)
 FLOAT = (
     Layer("3x3x3", (1, 64, 8, 28, 28), (64, 64, 3, 3, 3), 1, 1),
     Layer("3x3x3", (1, 256, 4, 7, 7), (256, 256, 3, 3, 3), 1, 1),
@@ -74,6 +90,11 @@ FLOAT = (
     Layer("3x3x3 stride 2", (2, 32, 32, 32, 32), (64, 32, 3, 3, 3), 2, 1),
     Layer("1x1x1", (1, 128, 8, 28, 28), (64, 128, 1, 1, 1)),
     Layer("patches", (256, 3, 2, 14, 14), (1280, 3, 2, 14, 14), 14),
+    Layer("32 groups", (2, 128, 8, 28, 28), (128, 4, 3, 3, 3), 1, 1),
+    Layer("depthwise", (4, 216, 16, 14, 14), (216, 1, 3, 3, 3), 1, 1),
+    Layer("3x3x3 head", (1, 128, 4, 64, 64), (3, 128, 3, 3, 3), 1, 1),
+    Layer("small planes", (32, 48, 4, 7, 7), (48, 48, 3, 3, 3), 1, 1),
+    Layer("classifier", (1, 2048, 1, 1, 1), (400, 2048, 1, 1, 1)),
 )
 LAYOUTS = (
     ("NC1HWC0", "float16", (8, 64, 56, 56), (8, 4, 16, 56, 56), (0, 1, 3, 4, 2)),
@@ -144,11 +165,19 @@ def quantized_rows(
         yield f"{layer.label} ({faster})", rivals
 
 
+def other_rows() -> Iterator[tuple[str, Rivals]]:
+    for layer in OTHER:
+        yield layer.label, {"ours": quantized(layer), "torch f32": pytorch(layer, torch.float32)}
+
+
 def float_rows(layers: tuple[Layer, ...], dtype: type) -> Iterator[tuple[str, Rivals]]:
     for layer in layers:
-        x, weight = (array.astype(dtype) / 128 for array in operands(layer))
+        x, weight = ((array / 128).astype(dtype) for array in operands(layer))
         ours = partial(npu_ops.conv3d, x, weight, **layer.options)
-        yield layer.label, {"ours": ours, "torch f32": pytorch(layer, torch.float32)}
+        rivals: Rivals = {"ours": ours, "torch f32": pytorch(layer, torch.float32)}
+        if dtype is ml_dtypes.bfloat16:
+            rivals["torch bf16"] = pytorch(layer, torch.bfloat16)
+        yield layer.label, rivals
 
 
 def layout_rows() -> Iterator[tuple[str, Rivals]]:
@@ -190,8 +219,10 @@ def main() -> None:
     print(f"  extra memory: at most {max(map(extra_memory, QUANTIZED)):.2f}x the tensors")
     compare("quant_conv, depthwise", quantized_rows(DEPTHWISE))
     compare("quant_conv, small planes", quantized_rows(SMALL))
+    compare("quant_conv, other layers", other_rows())
     compare("conv3d, float32", float_rows(FLOAT, np.float32))
     compare("conv3d, float16", float_rows(FLOAT[:2], np.float16))
+    compare("conv3d, bfloat16", float_rows(FLOAT[:4], ml_dtypes.bfloat16))
     torch.set_num_threads(1)  # threads only slow a tiny call
     tiny = {"ours": quantized(TINY[0]), "torch f32": pytorch(TINY[0], torch.float32)}
     compare("tiny tensors", [(TINY[0].label, tiny), *float_rows(TINY[1:], np.float32)])

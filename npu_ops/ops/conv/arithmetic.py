@@ -273,11 +273,15 @@ def _cast(epilogue: Epilogue, at: int, outcome: _Outcome) -> ArithmeticStep:
     formula = f"{dtype}({_text(value)})"
     if dtype == "int8":
         formula = f"clamp(round(clamp({_text(value)}, -256, 255)) + {offset})"
-    ties = "away from zero" if FORMATS[dtype].rounding == "away" else "to even"
-    note = _lost(value + offset, result)
-    note = note and f"{note} (to nearest, ties {ties})"
-    if outcome.overflowed.item():
-        note = f"overflow: {'saturates at' if np.isfinite(result) else 'becomes'} {_text(result)}"
+    note, change = "", result - (value + offset)
+    if outcome.overflowed.item() and np.isfinite(result):
+        note = f"overflow: saturates at {_text(result)}"
+    elif outcome.overflowed.item():
+        note = f"overflow: becomes {_text(result)}"
+    elif abs(change) > 0 and FORMATS[dtype].rounding == "away":
+        note = f"rounded by {change:+.3g} (to nearest, ties away from zero)"
+    elif abs(change) > 0:
+        note = f"rounded by {change:+.3g} (to nearest, ties to even)"
     pattern = bit_fields(outcome.stored, dtype)
     return ArithmeticStep("cast", f"Store as {dtype}", formula, result, dtype, pattern, note)
 

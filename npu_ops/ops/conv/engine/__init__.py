@@ -66,8 +66,8 @@ class Convolver:
             return y
         if (x.shape, weight.shape, x.itemsize, weight.itemsize) != self._operands:
             raise CaseError(
-                f"x is {x.dtype} {list(x.shape)} and weight is {weight.dtype} {list(weight.shape)}, "
-                f"where {self._dtype} of the planned shapes is expected"
+                f"x is {x.dtype} {list(x.shape)} and weight is {weight.dtype} "
+                f"{list(weight.shape)}, where {self._dtype} of the planned shapes is expected"
             )
         x, weight = contiguous(x), contiguous(weight)
         numbers = channel_numbers(self._epilogue, self._channels, *arrays)

@@ -40,7 +40,7 @@ class ChunkTables:
         self.segments, self.vectors, self.runs = (Variable(code.constant(0)) for _ in range(3))
 
     def move_to(self, number: Value, is_first: Value) -> None:
-        """Two chunks share their segments if they differ only on axes where neither has a border."""
+        """Chunks share their segments if they differ only on axes where neither has a border."""
         code, kind, nest, scratch = self._code, self._kind, self._nest, self._scratch
         axes = [load_record(self._axes_id, STAGE_AXIS, at) for at in range(4)]
         indices = _unraveled(number, [(axis.box + axis.chunk - 1) // axis.chunk for axis in axes])

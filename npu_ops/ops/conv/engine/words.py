@@ -67,8 +67,8 @@ class WordReader:
     ) -> Iterator[tuple[Value, Value]]:
         """Loop over each segment's target in bytes, and its words.
 
-        The table's sources count from element `first`. Whatever lies outside the tensor, or past a word's first
-        `parts` parts, is `fill` or 0. The elements that lie `ahead` are prefetched.
+        The table's sources count from element `first`. Whatever lies outside the tensor, or past a
+        word's first `parts` parts, is `fill` or 0. The elements that lie `ahead` are prefetched.
         """
         code, pack, stored, safe = self.code, self.kind.pack, STORED[self.format], self.source.safe
         parts, size = parts or code.constant(pack), size_bytes(stored)
