@@ -5,7 +5,7 @@ from random import Random
 from typing import NamedTuple
 
 from npu_ops.core.boxes import size
-from npu_ops.core.tiles import Tile
+from npu_ops.core.tiles import FlatTiles, Tile
 from npu_ops.core.tiling import Tiling
 
 SAMPLE_TILES = 512
@@ -59,6 +59,8 @@ def timed_place(tiling: Tiling, longest: int) -> tuple[int, int]:
     """
     most = max(tiling.counts)
     equals = [core for core, count in enumerate(tiling.counts) if count == most]
+    if isinstance(tiling.tiles, FlatTiles):  # none of these lies in a border
+        return equals[0], 0
     first = most // 8 * 4 if most >= 2 * longest else 0
     others = [(equals[len(equals) * quarter // 4], first) for quarter in (2, 1, 3)]
 

@@ -9,20 +9,18 @@ from math import ceil, isclose, prod
 from typing import Any, NamedTuple
 
 from npu_ops.analysis.cycles import LEAST_CORE_BYTES, CycleModel, cycle_model, moved_bytes
-from npu_ops.analysis.load import busiest_core, timed_place
+from npu_ops.analysis.load import timed_place
 from npu_ops.analysis.ordering import StepOrder, order
 from npu_ops.core.boxes import cdiv
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.errors import CaseError
 from npu_ops.core.plan import Plan
 from npu_ops.core.steps import NO_WORK, PIPES, Pipe, Program, Step, reserved_bytes
-from npu_ops.core.tiles import FlatTiles
 from npu_ops.core.tiling import Tiling
 
 MAX_SLOTS = 4
 PLAYED_STEPS = 500  # about how many an estimate plays before it extrapolates
 PLAYED_TILES = 24  # at most
-ALIKE_TILES = 8  # are enough where all tiles are the same, and no queue has over two slots
 
 
 class Bar(NamedTuple):
@@ -234,13 +232,16 @@ class Estimate:
 
 
 def estimate(
-    plan: Plan[Any], slots: int | None = None, model: CycleModel | None = None
+    plan: Plan[Any],
+    slots: int | None = None,
+    model: CycleModel | None = None,
+    most_tiles: int = PLAYED_TILES,
 ) -> Estimate:
     """With `slots`, every queue has that many buffers in place of the plan's."""
     tiling = plan.tiling
     if slots is not None and not 1 <= slots <= MAX_SLOTS:
         raise CaseError(f"a queue has 1 to {MAX_SLOTS} buffers, not {slots}")
-    core, first, program = _window(tiling, slots)
+    core, first, program = _window(tiling, slots, most_tiles)
     if not tiling or not program.steps:
         raise CaseError(plan.message or plan.why_no_buffers or "this launch has no steps to time")
     tiles = tiling.counts[core]
@@ -277,10 +278,10 @@ def estimate(
     )
 
 
-def task_us(plan: Plan[Any]) -> float | None:
+def task_us(plan: Plan[Any], most_tiles: int = PLAYED_TILES) -> float | None:
     """The estimate's one figure; None for a plan with no steps to time."""
     try:
-        return estimate(plan).task_us
+        return estimate(plan, most_tiles=most_tiles).task_us
     except CaseError:
         return None
 
@@ -295,18 +296,14 @@ def _output_bytes(plan: Plan[Any]) -> list[int]:
     return [prod(output.shape) * element_bytes(output.dtype) for output in plan.outputs]
 
 
-def _window(tiling: Tiling | None, slots: int | None) -> tuple[int, int, Program]:
-    """The core, first iteration and steps of 4 to 24 tiles.
+def _window(tiling: Tiling | None, slots: int | None, most: int) -> tuple[int, int, Program]:
+    """The core, first iteration and steps of 4 to `most` tiles.
 
     They are a multiple of 4, so that each half is whole ping-pongs.
     """
     if not tiling or not tiling.working_cores or not tiling.record:
         return 0, 0, Program((), ())
-    ping_pong = (slots or max((each.slots for each in tiling.allocations), default=1)) <= 2
-    if isinstance(tiling.tiles, FlatTiles) and ping_pong and max(tiling.counts) > PLAYED_TILES:
-        core = busiest_core(tiling)
-        return core, 0, tiling.program(core, 0, ALIKE_TILES, slots)
-    (core, first), tiles = timed_place(tiling, PLAYED_TILES), 4
+    (core, first), tiles = timed_place(tiling, most), 4
     if tiling.counts[core] > tiles:
         tiles = PLAYED_STEPS // max(len(tiling.program(core, first, 1, slots).steps), 1) // 4 * 4
-    return core, first, tiling.program(core, first, min(max(tiles, 4), PLAYED_TILES), slots)
+    return core, first, tiling.program(core, first, min(max(tiles, 4), most), slots)

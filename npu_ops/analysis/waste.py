@@ -4,15 +4,17 @@ from typing import Any
 
 from npu_ops.analysis.cycles import cycle_model
 from npu_ops.analysis.load import busiest_core
-from npu_ops.analysis.timeline import task_us
+from npu_ops.analysis.timeline import PLAYED_TILES, task_us
 from npu_ops.core.decisions import Finding
 from npu_ops.core.plan import Plan
 from npu_ops.core.steps import reserved_bytes
+from npu_ops.core.tiles import FlatTiles
 from npu_ops.core.tiling import Tiling
 from npu_ops.core.words import count, duration
 
 LEAST_US = 100  # below this, the estimate is too rough and the loss too small to warn of
 LEAST_RATIO = 2
+FLAT_TILES = 8  # that are timed: they are all alike, and only a factor of two matters here
 
 
 def may_be_slow(plan: Plan[Any]) -> bool:
@@ -30,8 +32,8 @@ def waste(plan: Plan[Any], default: Plan[Any]) -> Finding | None:
     mine, other = plan.tiling, default.tiling
     if not (mine and other and other.working_cores and (causes := _causes(mine, other))):
         return None
-    slow = task_us(plan) or 0
-    if slow <= LEAST_US or not (fast := task_us(default)) or slow < LEAST_RATIO * fast:
+    slow = _time_us(plan) or 0
+    if slow <= LEAST_US or not (fast := _time_us(default)) or slow < LEAST_RATIO * fast:
         return None
     message = (
         f"This tiling takes an estimated {duration(slow)}, which is {slow / fast:,.0f} times the"
@@ -39,6 +41,15 @@ def waste(plan: Plan[Any], default: Plan[Any]) -> Finding | None:
     )
     place = {"estimate_us": slow, "default_us": fast}
     return Finding("waste", "warning", " ".join([message, *causes]), place)
+
+
+def _time_us(plan: Plan[Any]) -> float | None:
+    """A queue of more than two slots takes longer to settle into its pace."""
+    tiling = plan.tiling
+    flat = tiling and isinstance(tiling.tiles, FlatTiles) and max(tiling.counts) > PLAYED_TILES
+    if tiling and flat and all(buffer.slots <= 2 for buffer in tiling.allocations):
+        return task_us(plan, FLAT_TILES)
+    return task_us(plan)
 
 
 def _causes(mine: Tiling, other: Tiling) -> list[str]:

@@ -112,8 +112,9 @@ class Draft:
         self, id: str, rule: str, status: str, fact: str = "", /, **figures: Any
     ) -> NoReturn:
         self.decisions.append(Decision(id, rule, figures, status, False, True))
-        broken = f"The call, with {figures_text(figures)}, breaks this rule: {rule}"
-        raise Refused(status, fact or broken)
+        if not fact and figures:
+            fact = f"The call, with {figures_text(figures)}, breaks this rule: {rule}"
+        raise Refused(status, fact or f"The call breaks this rule: {rule}")
 
     def find(self, id: str, severity: Severity, message: str, /, **place: Any) -> None:
         self.findings.append(Finding(id, severity, message, place))

@@ -11,7 +11,7 @@ from tests.sturdy.pages import control, visit, words
 def test_a_refusal_with_no_fact_of_its_own_does_not_state_its_rule_as_one():
     with pytest.raises(Refused) as refusal:
         Draft().require("check.rank", "x is a matrix", False, "FAILED", shape=(3,))
-    expected = "This call has shape = [3], which breaks the rule that x is a matrix"
+    expected = "The call, with shape = [3], breaks this rule: x is a matrix"
     assert refusal.value.message == expected
 
 

@@ -76,7 +76,7 @@ def test_one_buffer_overlaps_the_store_and_two_overlap_everything():
 def test_single_buffering_costs_load_plus_add_for_each_tile():
     guess = estimate(add(10**6))
     assert guess.core_us == pytest.approx(10**6 * (550 + 16384 / 110 + 54) / 1850, rel=1e-4)
-    assert (guess.limit, guess.tiles, guess.played) == ("MTE2", 10**6, 8)
+    assert (guess.limit, guess.tiles, guess.played) == ("MTE2", 10**6, 24)
 
 
 @pytest.mark.parametrize("slots", [1, 2, 3, 4])
@@ -246,13 +246,13 @@ def test_a_trial_knows_what_each_sync_is_for():
     assert (first.kind, first.steps) == ("WAR", (1, 3))
 
 
-@pytest.mark.parametrize("slots", [1, 2, 3, 4])
+@pytest.mark.parametrize("slots", [1, 2])
 @pytest.mark.parametrize("op, length", [("add", 16), ("div", 4096), ("exp", 512)])
 def test_a_few_flat_tiles_give_the_time_of_all_of_them(op, length, slots):
     x = {"shape": [200 * length], "dtype": "float16"}
     case = {"op": op, "x": x, "tiling": {"blockDim": 1, "tileLength": length}}
     plan = npu_ops.plan(case | ({} if op == "exp" else {"y": x}))
-    guess = estimate(plan, slots)
+    guess = estimate(plan, slots, most_tiles=8)
     whole = play(plan.tiling.program(0, 0, 200, slots), guess.model)
-    assert guess.played == (8 if slots <= 2 else 24)
+    assert guess.played == 8
     assert guess.core_us == pytest.approx(guess.model.microseconds(whole.end), rel=0.03)
