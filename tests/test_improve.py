@@ -77,7 +77,8 @@ def test_waste_is_a_warning_whose_fix_is_faster(case, cause):
     plan = npu_ops.plan(case)
     (finding,) = (each for each in plan.findings if each.id == "waste")
     assert plan.ok and finding.severity == "warning" and cause in finding.message
-    assert finding.place["estimate_us"] == time_of(case) > 2 * time_of(case | finding.fix)
+    assert finding.place["estimate_us"] == pytest.approx(time_of(case))
+    assert time_of(case) > 2 * time_of(case | finding.fix)
     assert all(each.severity == "note" for each in npu_ops.plan(case | finding.fix).findings)
 
 

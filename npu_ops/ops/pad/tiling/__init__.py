@@ -54,8 +54,11 @@ def tile(case: PadCase, draft: Draft, launches: Sequence[Launch]) -> Tiling | No
 
 
 def release_note(case: PadCase) -> str:
-    """For a tiling that has only fields which version 0.1.0 had too."""
-    if not set(case.tiling or ()) <= set(_FIRST_FIELDS.split()):
+    """For a tiling that version 0.1.0 could have drawn."""
+    given = case.tiling or {}
+    usable = 0 not in (given.get("blockDim"), given.get("ubFactor"))
+    negative = any(isinstance(value, int) and value < 0 for value in given.values())
+    if negative or not usable or not given.keys() <= set(_FIRST_FIELDS.split()):
         return ""
     return (
         "Version 0.1.0 may have allowed this tiling, since it drew every pad with one simple model."
