@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import sqrt
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -131,9 +131,8 @@ class _Setup:
         return bias, scales.multipliers(scale), None, scales.offsets(scale), scales.unsigned(scale)
 
     def epilogue(self, inputs: Inputs) -> Epilogue:
-        return self.options._replace(
-            **dict(zip(Epilogue._fields[1:], self.arrays(inputs), strict=False))
-        )
+        arrays: dict[str, Any] = dict(zip(Epilogue._fields[1:], self.arrays(inputs), strict=False))
+        return self.options._replace(**arrays)
 
 
 def sample(case: AnyConv, name: str, rng: np.random.PCG64) -> Array | None:

@@ -5,6 +5,7 @@ axes N, C and the spatial ones. An output's value does not depend on the box tha
 """
 
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -55,7 +56,7 @@ class Convolver:
         options = choices(epilogue.out_dtype, *epilogue[-4:], dtype == "int8")
         self._tables = (*plan.tables, corner, values, *options)  # which keeps their ids valid
         kernel, ids = loops.convolver(plan.sums), map(id, self._tables)
-        self._launch = (kernel, plan.items, plan.grain, plan.scratch_bytes, *ids)
+        self._launch: tuple[Any, ...] = (kernel, plan.items, plan.grain, plan.scratch_bytes, *ids)
         self._operands = x_shape, weight_shape, self._dtype.itemsize, self._dtype.itemsize
         self._epilogue, self._channels, self._fill = epilogue, stop, fill * (dtype == "int8")
 

@@ -162,6 +162,8 @@ class StagePlane:
     def __init__(self, layer: WordLayer, chunk: ByAxis, unfolded: int) -> None:
         self.layer, self.chunk, self.unfolded = layer, chunk, unfolded
         axes = [self._axis(axis) for axis in range(4)]
+        self.runs: ByAxis
+        self.lengths: ByAxis
         self.runs, self.lengths, self.steps, self.shifts = zip(*axes, strict=True)
         # An axis of one word goes first, so that lanes run along a longer one.
         self.order = sorted(range(4), key=lambda axis: self.lengths[axis] > 1)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial, reduce
 
 from npu_ops.cpu.simd import I32, I64, REGISTER_BYTES, Value, Variable
-from npu_ops.ops.conv.engine.formats import BLOCKS, SEGMENT, Sums
+from npu_ops.ops.conv.engine.formats import BLOCK_CHANNELS, BLOCKS, SEGMENT, Sums
 from npu_ops.ops.conv.engine.gather import ChunkWork, Magnitudes, Slab, pack_weights
 from npu_ops.ops.conv.engine.products import (
     excess_of,
@@ -60,6 +60,19 @@ def _stay_normal(x: Magnitudes, weights: Magnitudes) -> Value:
     return normal
 
 
+def _columns(vectors: Value, height: int, width: int) -> list[tuple[int, Value | int, Value]]:
+    """(width, start, stop) of the runs of blocks that cover the vectors.
+
+    One vector alone waits for its last multiply-add, so the tallest blocks end 2 + 2, not 3 + 1.
+    """
+    wide = vectors // width * width
+    if (height, width) != (8, 3):
+        return [(width, 0, wide), (1, wide, vectors)]
+    wide = wide.where((vectors - wide).equals(1) & (wide > 0), wide - 3)
+    paired = vectors.where(vectors.equals(1), 0)
+    return [(3, 0, wide), (2, wide, paired), (1, paired, vectors)]
+
+
 @dataclass(frozen=True)
 class _RegisterBlocks:
     work: ChunkWork
@@ -76,8 +89,7 @@ class _RegisterBlocks:
         with code.loop(group_stop - self.batch.first, channels + outputs, outputs) as stop:
             for height, width in blocks:
                 with code.loop(row.get(), stop.at_most(channels) - (height - 1), height) as top:
-                    wide = vectors // width * width
-                    for across, start, end in ((width, 0, wide), (1, wide, vectors)):
+                    for across, start, end in _columns(vectors, height, width):
                         with code.loop(start, end, across) as first:
                             self._block(stage.get(), top, height, first, across)
                     row.set(top + height)
@@ -99,7 +111,7 @@ class _RegisterBlocks:
         entries = load_numbers(work.scratch.vectors + first * ENTRY_BYTES, 3 * width)
         origins = [stage + start * size for start in entries[::3]]
         rows, taps = [work.packed_row(top + i) for i in range(height)], work.given.taps.array_data()
-        prefetch = self._prefetcher(top + height) if (height, width) == BLOCKS[0] else None
+        prefetch = self._prefetcher(top + height) if height == BLOCK_CHANNELS else None
         for k in self._steps(
             reduce(Value.at_most, entries[1::3]), reduce(Value.at_least, entries[2::3])
         ):

@@ -30,18 +30,18 @@ class KernelArguments(NamedTuple):
     weights: Any
     fill: Any  # the border's element
     y: Any
-    numbers: Any  # the ChannelNumbers
+    numbers: Any  # an array for each of the ChannelNumbers
 
 
 class ChannelNumbers(NamedTuple):
-    """The epilogue's numbers, one for each output channel."""
+    """The epilogue's numbers for one output channel."""
 
-    integer_bias: Any
-    bias: Any
-    scale: Any
-    shift: Any
-    offset: Any
-    lowest: Any  # of an int8 result
+    integer_bias: Value
+    bias: Value
+    scale: Value
+    shift: Value
+    offset: Value
+    lowest: Value  # of an int8 result
 
 
 class LoopNest(NamedTuple):
