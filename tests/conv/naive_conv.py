@@ -131,6 +131,9 @@ def check_large(rng):
         check_sums(rng, dtype, (1, 300, 7, 7), (70, 300, 3, 3), (*plain, 1))
         check_sums(rng, dtype, (2, 40, 60, 50), (40, 1, 3, 3), (*plain, 40))
         check_sums(rng, dtype, (1, 6, 12, 40, 50), (9, 6, 3, 3, 3), (*[(1, 1, 1)] * 4, 1))
+    for dtype, taps, stride in (("float32", 14, 14), ("float16", 7, 4), ("int8", 11, 4)):
+        attributes = (stride, stride), (0, 2), (0, 3), (1, 1), 1
+        check_sums(rng, dtype, (2, 3, 45, 300), (10, 3, taps, taps), attributes)
     check_sums(rng, "int8", (1, 2, 3, 20000), (3, 2, 3, 3), (*plain, 1))
     check_sums(rng, "int8", (150, 3, 4, 4), (40, 3, 4, 4), ((4, 4), (0, 0), (0, 0), (1, 1), 1))
 

@@ -117,6 +117,7 @@ def _costs(plane: StagePlane, slab: int) -> tuple[float, float, float]:
     listing = 1000 + 10 * (plane.row_segments() + rows) + 200 * prod(plane.runs)
 
     gathering = 4 if plane.x_step in (1, 2, 4) and layer.sums != Sums.FLOAT64 else 14
+    gathering += 6 * (plane.fan > 1)
     gathering += slab * plane.bytes > 2 * BUNDLE_BYTES
     staging = layer.planes * (30 + plane.segments() * gathering) * max(plane.bytes / STAGE_BYTES, 1)
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from npu_ops.cpu.simd import F32, F64, FEATURES, I8, I16, I32, REGISTER_BYTES, size_bytes
 
 SEGMENT = 16  # words that are gathered at once, and sums that are finished at once
+FAN = 4  # under a long stride, so many neighbouring floats are read at once, each for another run
 
 HAS_BYTE_DOT = bool(FEATURES & {"avx512vnni", "avxvnni"})
 HAS_BFLOAT_DOT = "avx512bf16" in FEATURES
@@ -79,27 +80,30 @@ INPUT_FORMATS = {
 
 
 class Spacing(NamedTuple):
-    """Elements between neighbouring words in a tensor, and between the parts of one word.
+    """A lane reads `parts` elements that lie `gap` apart, and the next lane starts `step` further.
 
     In the lists below, which say what has code of its own, 0 stands for any number.
     """
 
     step: int
     gap: int
+    parts: int
 
 
-def every_word(sums: Sums) -> int:
-    """A segment's mask with the first part of each word."""
-    return sum(1 << sums.pack * word for word in range(SEGMENT))
+def every_lane(parts: int) -> int:
+    """A segment's mask with the first part of each lane."""
+    return sum(1 << parts * lane for lane in range(SEGMENT))
 
 
 def input_spacings(sums: Sums) -> list[Spacing]:
-    return [Spacing(step, gap) for gap in (1, 0)[: sums.pack] for step in (1, 2, 4, 0)]
+    plain = [Spacing(step, gap, sums.pack) for gap in (1, 0)[: sums.pack] for step in (1, 2, 4, 0)]
+    return plain + ([Spacing(4, 1, FAN), Spacing(0, 1, FAN)] if sums == Sums.FLOAT32 else [])
 
 
 def weight_spacings(sums: Sums) -> list[Spacing]:
     """Words as they lie, or made of neighbouring channels of a 3x3 kernel or of any other."""
-    return [Spacing(sums.pack, 1), *([Spacing(1, 9), Spacing(1, 0)] if sums.pack > 1 else [])]
+    across = [Spacing(1, 9, sums.pack), Spacing(1, 0, sums.pack)] if sums.pack > 1 else []
+    return [Spacing(sums.pack, 1, sums.pack), *across]
 
 
 class Target(IntEnum):

@@ -83,7 +83,7 @@ class ChunkWork:
         is_last = slab.first + nest.slab >= nest.group_planes
         skipped = nest.weight_segments.like(0).where(is_last, nest.weight_segments)
         count = nest.weight_segments.where(is_last, nest.last_weight_segments)
-        if reader.spacing == (self.kind.pack, 1):
+        if reader.spacing == weight_spacings(self.kind)[0]:
             whole = (count - 1) * nest.weights_are_words
             yield from reader.adjacent(whole, first)
             skipped, count = skipped + whole, count - whole
@@ -126,13 +126,20 @@ def stage_planes(
         with code.loop(0, groups) as group, code.loop(0, slab.planes) as plane:
             channel = (slab.first + plane) * nest.plane_channels
             left = (nest.group_inputs - channel).at_most(kind.pack)
-            parts = left.where(nest.plane_channels.equals(1), kind.pack)
+            parts = left.where(nest.plane_channels.equals(1), reader.spacing.parts)
             first = start + ((first_group + group) * nest.group_inputs + channel) * nest.x_channel
             word = (group * slab.planes + plane) * nest.plane_words
             stage = work.scratch.stage + word * kind.word_bytes
             for at, words in reader.segments(*table, first, parts, work.given.fill, nest.x_ahead):
-                sizes.note(words)
-                (stage + at).store(words ^ -128 if kind.has_excess else words)
+                if kind == Sums.BFLOAT_PAIRS:
+                    sizes.note(words)
+                staged, fan = (
+                    words ^ -128 if kind.has_excess else words,
+                    reader.spacing.parts // kind.pack,
+                )
+                for run in range(fan):
+                    address = stage + at + nest.run_words * (run * kind.word_bytes)
+                    address.store(staged.shuffle(range(run, staged.lanes, fan)))
 
 
 def pack_weights(work: ChunkWork, slab: Slab, batch: ChannelBatch, sizes: Magnitudes) -> None:

@@ -9,13 +9,14 @@ from numpy.typing import NDArray
 from npu_ops.core.boxes import cdiv, round_up
 from npu_ops.core.errors import CaseError
 from npu_ops.ops.conv.engine.formats import (
+    FAN,
     HAS_BFLOAT_DOT,
     INPUT_FORMATS,
     SEGMENT,
     InputFormat,
     Spacing,
     Sums,
-    every_word,
+    every_lane,
 )
 from npu_ops.ops.conv.engine.records import StageAxis
 
@@ -76,7 +77,9 @@ class WordLayer:
         self.kernel = (*self.weight_kernel[:3], cdiv(width, word_taps))
         self.steps = prod(self.kernel)
         self.weights_are_words = width % pack == 0 if self.packs_taps else taps == 1
-        self.weight_spacing = Spacing(pack, 1) if self.packs_taps or taps == 1 else Spacing(1, taps)
+        self.weight_spacing = Spacing(
+            *(pack, 1) if self.packs_taps or taps == 1 else (1, taps), pack
+        )
         self.size, self.box = (by_axis(shape[2:], shape[0]) for shape in (x_shape, box_shape))
         self.stride, self.before = by_axis(window.stride), by_axis(window.before, 0, 0)
         self.dilation = by_axis((*window.dilation[:-1], window.dilation[-1] * word_taps))
@@ -97,7 +100,7 @@ class WordLayer:
             rows, pitch = inputs * taps // width, width
         else:
             rows, pitch = stop - first_plane, pack * taps
-        length, (step, gap) = (stop - first_plane) * self.steps // rows, self.weight_spacing
+        length, (step, gap, _) = (stop - first_plane) * self.steps // rows, self.weight_spacing
         whole, last = divmod(pitch - 1, SEGMENT * pack)
         masks = np.array([2 ** (SEGMENT * pack) - 1] * whole + [2 ** (last + 1) - 1], np.uint64)
         table = np.empty((rows, len(masks), 3), np.int64)
@@ -105,7 +108,7 @@ class WordLayer:
         table += np.arange(rows)[:, None, None] * (pitch, length, 0)
         table[..., 2] = masks.view(np.int64)
         if gap > 1 and inputs % pack:
-            table[-1, :, 2] &= every_word(self.sums) * (2 ** (inputs % pack) - 1)
+            table[-1, :, 2] &= every_lane(pack) * (2 ** (inputs % pack) - 1)
         return table.reshape(-1, 3)
 
 
@@ -167,15 +170,18 @@ class StagePlane:
         self.runs, self.lengths, self.steps, self.shifts = zip(*axes, strict=True)
         # An axis of one word goes first, so that lanes run along a longer one.
         self.order = sorted(range(4), key=lambda axis: self.lengths[axis] > 1)
-        size = prod(self.lengths)
+        self.along, size = self.order[-1], prod(self.lengths)
+        self.x_step = self.steps[self.along] * layer.x_pitches[self.along] if size > 1 else 1
+        has_neighbours = self.along == 3 and layer.dilation[3] == 1 and self.runs[3] > 2
+        self.fan = FAN if layer.sums == Sums.FLOAT32 and self.x_step > 2 and has_neighbours else 1
+        self.stored_runs = (*self.runs[:3], round_up(self.runs[3], self.fan))
+        size += SEGMENT * (self.fan > 1)  # a run may not spill into one that is filled with it
         self.run_words = size if size < 4 * SEGMENT else round_up(size, SEGMENT)
-        self.words = odd_lines(prod(self.runs) * self.run_words)
+        self.words = odd_lines(prod(self.stored_runs) * self.run_words)
         self.pitches = [prod(self.lengths[axis + 1 :]) for axis in range(4)]
         self.vectors = self._vectors(layer.lanes)
         self.bytes = self.words * layer.sums.word_bytes
         self.sum_bytes = self.vectors * layer.lanes * layer.sums.word_bytes  # of one channel
-        self.along = self.order[-1]
-        self.x_step = self.steps[self.along] * layer.x_pitches[self.along] if size > 1 else 1
 
     def _axis(self, axis: int) -> tuple[int, int, int, int]:
         layer, outputs = self.layer, self.chunk[axis]
@@ -194,7 +200,10 @@ class StagePlane:
             *(self.runs, self.lengths, self.steps, layer.gaps, layer.box, self.chunk),
             *(layer.y_pitches, layer.kernel, [prod(layer.kernel[axis + 1 :]) for axis in range(4)]),
         )
-        return [StageAxis(*(column[axis] for column in columns)) for axis in self.order]
+        axes = [StageAxis(*(column[axis] for column in columns)) for axis in self.order]
+        if self.fan > 1:
+            axes[3] = axes[3]._replace(runs=self.stored_runs[3] // FAN, dilation=FAN, gap=1)
+        return axes
 
     def taps(self, planes: int) -> NDArray[np.int64]:
         """For each step, the word that the chunk's first output reads."""
@@ -202,7 +211,7 @@ class StagePlane:
         for axis, taps in enumerate(self.layer.kernel):
             if taps > 1:
                 inner = self.order[self.order.index(axis) + 1 :]
-                run_pitch = self.run_words * prod(self.runs[each] for each in inner)
+                run_pitch = self.run_words * prod(self.stored_runs[each] for each in inner)
                 later, run = np.divmod(np.arange(taps), self.runs[axis])
                 shift = self.shifts[axis] * self.pitches[axis]
                 offsets = np.add.outer(offsets, run * run_pitch + later * shift).ravel()
@@ -219,7 +228,9 @@ class StagePlane:
     def row_segments(self) -> int:
         """The segments that fill a plane, if no two rows share one."""
         width = self.lengths[self.along]
-        return prod(self.runs) * prod(self.lengths) // width * cdiv(width, SEGMENT)
+        return (
+            prod(self.stored_runs) // self.fan * prod(self.lengths) // width * cdiv(width, SEGMENT)
+        )
 
     def segments(self) -> int:
         """About as many as fill a plane."""
@@ -228,4 +239,10 @@ class StagePlane:
             if joined > 1 and self.steps[axis] * self.layer.x_pitches[axis] != joined * self.x_step:
                 break
             joined *= self.lengths[axis]
-        return prod(self.runs) * prod(self.lengths) // joined * cdiv(joined, SEGMENT)
+        return (
+            prod(self.stored_runs)
+            // self.fan
+            * prod(self.lengths)
+            // joined
+            * cdiv(joined, SEGMENT)
+        )

@@ -66,6 +66,7 @@ class LoopNest(NamedTuple):
     last_weight_segments: int
     x_channel: int
     x_ahead: int  # to the plane that is prefetched
+    fan: int  # runs that one segment fills
     run_words: int
     plane_words: int
     stage_bytes: int

@@ -61,7 +61,12 @@ def schedule(
     weights = layer.weight_segments(0, slab) if last_slab else last_weights
     nest = _loop_nest(blocking, len(weights), len(last_weights))
     sources = [
-        _source(layer.format, input_spacings(sums), Spacing(plane.x_step, layer.x_gap), x_shape),
+        _source(
+            layer.format,
+            input_spacings(sums),
+            Spacing(plane.x_step, layer.x_gap, sums.pack * plane.fan),
+            x_shape,
+        ),
         _source(layer.format, weight_spacings(sums), layer.weight_spacing, weight_shape),
     ]
     sizes = (round_up(size, 64) for size in _scratch_bytes(blocking, nest))
@@ -108,6 +113,7 @@ def _loop_nest(blocking: Blocking, weight_segments: int, last_weight_segments: i
         last_weight_segments=last_weight_segments,
         x_channel=x_channel,
         x_ahead=cdiv(AHEAD_SEGMENTS, plane.segments()) * layer.plane_channels * x_channel,
+        fan=plane.fan,
         run_words=plane.run_words,
         plane_words=plane.words,
         stage_bytes=bundle * slab * plane.bytes + SEGMENT * word_bytes,
@@ -139,9 +145,8 @@ def _scratch_bytes(blocking: Blocking, nest: LoopNest) -> ScratchMemory:
 def _source(
     format: InputFormat, known: list[Spacing], spacing: Spacing, shape: tuple[int, ...]
 ) -> WordSource:
-    step, gap = spacing
-    index = next(
-        i for i, each in enumerate(known) if each.step in (step, 0) and each.gap in (gap, 0)
-    )
+    step, gap, parts = spacing
+    fitting = (a in (step, 0) and b in (gap, 0) and c == parts for a, b, c in known)
+    index = list(fitting).index(True)
     safe = max(prod(shape) - SEGMENT * max(step, 4), 0)
     return WordSource(format, size_bytes(STORED[format]), index, step, gap, safe)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from npu_ops.cpu.simd import I64, Code, Value, Variable
-from npu_ops.ops.conv.engine.formats import SEGMENT, Sums, every_word
+from npu_ops.ops.conv.engine.formats import FAN, SEGMENT, Sums, every_lane
 from npu_ops.ops.conv.engine.records import (
     ENTRY_BYTES,
     STAGE_AXIS,
@@ -46,13 +46,14 @@ class ChunkTables:
         indices = _unraveled(number, [(axis.box + axis.chunk - 1) // axis.chunk for axis in axes])
         corner = [index * axis.chunk for index, axis in zip(indices, axes, strict=True)]
         origin, is_new = [first + at for first, at in zip(self._box, corner, strict=True)], is_first
+        parts = nest.fan if kind == Sums.FLOAT32 else code.constant(kind.pack)
         for axis, earlier, at in zip(axes, self._origin, origin, strict=True):
-            had, has = (_meets_border(axis, each, kind.pack) for each in (earlier.get(), at))
+            had, has = (_meets_border(axis, each, parts) for each in (earlier.get(), at))
             is_new |= at.differs(earlier.get()) & (had | has)
             earlier.set(at)
         with code.when(is_new):
-            lister = _SegmentLister(code, kind, axes, scratch.masks)
-            self.segments.set(lister.list(origin, nest.run_words, scratch.segments))
+            lister = _SegmentLister(code, parts, axes, scratch.masks)
+            self.segments.set(lister.list(origin, nest.run_words * nest.fan, scratch.segments))
         self.start.set(_dot(origin, [axis.stride * axis.pitch for axis in axes]))
         vectors, runs = _list_outputs(code, axes, corner, origin, nest, scratch)
         self.vectors.set(vectors)
@@ -104,9 +105,9 @@ def _rows(code: Code, extents: Indices) -> Iterator[Indices]:
         yield i, j, k
 
 
-def _meets_border(axis: Any, origin: Value, pack: int) -> Value:
+def _meets_border(axis: Any, origin: Value, parts: Value) -> Value:
     first = origin * axis.stride - axis.before
-    reach = (axis.runs - 1) * axis.dilation + (axis.length - 1) * axis.step + axis.gap * (pack - 1)
+    reach = (axis.runs - 1) * axis.dilation + (axis.length - 1) * axis.step + axis.gap * (parts - 1)
     meets: Value = (first < 0) | (first + reach >= axis.size)
     return meets
 
@@ -120,7 +121,7 @@ class _SegmentLister:
     """
 
     code: Code
-    kind: Sums
+    parts: Value  # of a lane: 1, 2 or 4
     axes: Sequence[Any]
     masks: Value  # room for those of one row
 
@@ -128,6 +129,9 @@ class _SegmentLister:
         """Returns their number."""
         code, axes, table = self.code, self.axes, _Entries(self.code, address)
         a, b, c, along = axes
+        lanes = code.constant(every_lane(1))
+        for parts in (2, FAN):
+            lanes = lanes.where(self.parts.equals(parts), every_lane(parts))
         with code.loop(0, a.runs * b.runs * c.runs * along.runs) as number:
             runs = _unraveled(number, [axis.runs for axis in axes])
             offsets = [
@@ -144,11 +148,11 @@ class _SegmentLister:
             )
             last = Variable(target.get() - SEGMENT), Variable(first)
             for row in _rows(code, [a.length, b.length, c.length]):
-                parts = code.constant(-1)
+                inside = code.constant(-1)
                 for axis, start, index in zip(axes, starts, row, strict=False):
-                    parts &= self._inside(axis, start + index * axis.step)
+                    inside &= self._inside(axis, start + index * axis.step)
                 source = first + _dot(row, [axis.step * axis.pitch for axis in (a, b, c)])
-                self._add_row(table, target.get(), source, parts * every_word(self.kind), *last)
+                self._add_row(table, target.get(), source, inside * lanes, *last)
                 target.set(target.get() + along.length)
         return table.count.get()
 
@@ -162,42 +166,42 @@ class _SegmentLister:
         last_source: Variable,
     ) -> None:
         """A row shares the last segment if it follows on from it in x."""
-        code, along, pack = self.code, self.axes[3], self.kind.pack
+        code, along, parts = self.code, self.axes[3], self.parts
         step = along.step * along.pitch
         with code.loop(0, along.length, SEGMENT) as word:
             target, source = row_target + word, row_source + word * step
             mask = (self.masks + word // SEGMENT * 8).load(I64) & row_mask
             used, shared = target - last_target.get(), Variable(code.constant(0))
             with code.when((used < SEGMENT) & source.equals(last_source.get() + used * step)):
-                table.last(2).store(table.last(2).load(I64) | mask << used * pack)
+                table.last(2).store(table.last(2).load(I64) | mask << used * parts)
                 table.last(0).store(last_source.get().where(table.last(2).load(I64).equals(0), 0))
                 shared.set(used.like(SEGMENT) - used)
             with code.when(shared.get() < along.length - word):
                 last_target.set(target + shared.get())
                 last_source.set(source + shared.get() * step)
-                rest = mask >> shared.get() * pack
+                rest = mask >> shared.get() * parts
                 # A segment of border alone reads what is in the cache anyway.
                 table.append(last_source.get().where(rest.equals(0), 0), last_target.get(), rest)
 
     def _inside(self, axis: Any, index: Value) -> Value:
-        """A bit for each part of the word at `index` that lies inside x."""
+        """A bit for each part of the lane at `index` that lies inside x."""
         bits = self.code.constant(0)
-        for part in range(self.kind.pack):
+        for part in range(FAN):
             at = index + axis.gap * part
             bits = bits.where((at >= 0) & (at < axis.size), bits | 1 << part)
-        return bits
+        return bits & (bits.like(1) << self.parts) - 1
 
     def _list_masks(self, start: Value) -> None:
-        code, along, pack = self.code, self.axes[3], self.kind.pack
+        code, along, parts = self.code, self.axes[3], self.parts
         with code.loop(0, along.length, SEGMENT) as word:
             live, index = (along.length - word).at_most(SEGMENT), start + word * along.step
-            last = index + (live - 1) * along.step + along.gap * (pack - 1)
-            mask = Variable((live.like(2) << live * pack - 1) - 1)
+            last = index + (live - 1) * along.step + along.gap * (parts - 1)
+            mask = Variable((live.like(2) << live * parts - 1) - 1)
             with code.when((index < 0) | (last >= along.size)):
                 mask.set(code.constant(0))
                 with code.loop(0, live) as lane:
                     mask.set(
-                        mask.get() | self._inside(along, index + lane * along.step) << lane * pack
+                        mask.get() | self._inside(along, index + lane * along.step) << lane * parts
                     )
             (self.masks + word // SEGMENT * 8).store(mask.get())
 

@@ -25,7 +25,7 @@ from npu_ops.ops.conv.engine.formats import (
     InputFormat,
     Spacing,
     Sums,
-    every_word,
+    every_lane,
 )
 from npu_ops.ops.conv.engine.tables import entries
 
@@ -46,6 +46,13 @@ def readers(
             yield WordReader(code, kind, format, spacings[index], source, data, values)
 
 
+def _joined(lines: list[Value]) -> Value:
+    while len(lines) > 1:
+        pairs = zip(lines[::2], lines[1::2], strict=True)
+        lines = [a.shuffle(range(2 * a.lanes), b) for a, b in pairs]
+    return lines[0]
+
+
 @dataclass(frozen=True)
 class WordReader:
     code: Code
@@ -61,21 +68,26 @@ class WordReader:
         table: Value,
         count: Value,
         first: Value,
-        parts: Value | None = None,
+        live_parts: Value | None = None,
         fill: Value | None = None,
         ahead: Value | None = None,
     ) -> Iterator[tuple[Value, Value]]:
         """Loop over each segment's target in bytes, and its words.
 
         The table's sources count from element `first`. Whatever lies outside the tensor, or past a
-        word's first `parts` parts, is `fill` or 0. The elements that lie `ahead` are prefetched.
+        lane's first `live_parts`, is `fill` or 0. The elements that lie `ahead` are prefetched.
         """
-        code, pack, stored, safe = self.code, self.kind.pack, STORED[self.format], self.source.safe
-        parts, size = parts or code.constant(pack), size_bytes(stored)
-        present = ((parts.like(1) << parts) - 1) * every_word(self.kind)
-        gaps = [(parts - 1).at_most(part) * self.source.gap for part in range(pack)]
+        code, parts, stored, safe = (
+            self.code,
+            self.spacing.parts,
+            STORED[self.format],
+            self.source.safe,
+        )
+        live, size = live_parts or code.constant(parts), size_bytes(stored)
+        present = ((live.like(1) << live) - 1) * every_lane(parts)
+        gaps = [(live - 1).at_most(part) * self.source.gap for part in range(parts)]
         limit = (safe if self.spacing.gap else safe - gaps[-1]).at_least(0)
-        border = code.constant(0, stored, SEGMENT * pack)
+        border = code.constant(0, stored, SEGMENT * parts)
         border = border.like(fill) if fill and stored == I8 else border
         for offset, target, mask in entries(code, table, count):
             start, mask, read = first + offset, mask & present, Variable(border)
@@ -83,52 +95,53 @@ class WordReader:
             for whole in code.either(within, likely=True):
                 read.set(self._whole(address, gaps) if whole else self._singly(address, mask))
             if ahead:  # parts that lie apart take turns, as a cache line outlasts a segment
-                part = (target // SEGMENT & pack - 1) * (0 if self.spacing.gap else self.source.gap)
+                part = (target // SEGMENT & parts - 1) * (
+                    0 if self.spacing.gap else self.source.gap
+                )
                 (address + (ahead + part) * size).prefetch()
             words = self._decoded(border.where(mask.as_mask(border.lanes), read.get()))
             yield target * self.kind.word_bytes, words
 
     def adjacent(self, count: Value, first: Value) -> Iterator[tuple[Value, Value]]:
         """The same for `count` whole segments of words that lie as they are, with no table."""
-        stored, pack = STORED[self.format], self.kind.pack
+        stored, parts = STORED[self.format], self.spacing.parts
         with self.code.loop(0, count * SEGMENT, SEGMENT) as word:
-            address = self.data + (first + word * pack) * size_bytes(stored)
-            words = self._decoded(address.load(vector(stored, SEGMENT * pack)))
+            address = self.data + (first + word * parts) * size_bytes(stored)
+            words = self._decoded(address.load(vector(stored, SEGMENT * parts)))
             yield word * self.kind.word_bytes, words
 
     def _whole(self, address: Value, gaps: list[Value]) -> Value:
-        (step, gap), pack, stored = self.spacing, self.kind.pack, STORED[self.format]
+        (step, gap, parts), stored = self.spacing, STORED[self.format]
         size = size_bytes(stored)
         if not step:
-            word = ir.IntType(8 * size * (pack if gap else 1))
             lanes = [address + self.source.step * (lane * size) for lane in range(SEGMENT)]
+            if parts * size > 8:  # too long for one integer
+                return _joined([lane.load(vector(stored, parts)) for lane in lanes])
+            word = ir.IntType(8 * size * (parts if gap else 1))
             offsets = [0] if gap else [at * size for at in gaps]
             pieces = [(lane + offset).load(word) for lane in lanes for offset in offsets]
             return self.code.vector_of(pieces).view(stored)
         if gap:
-            order = [lane * step + part * gap for lane in range(SEGMENT) for part in range(pack)]
+            order = [lane * step + part * gap for lane in range(SEGMENT) for part in range(parts)]
             return address.load(vector(stored, 1 << max(order).bit_length())).shuffle(order)
         lines = [(address + at * size).load(vector(stored, SEGMENT * step)) for at in gaps]
-        while len(lines) > 1:
-            pairs = zip(lines[::2], lines[1::2], strict=True)
-            lines = [a.shuffle(range(2 * a.lanes), b) for a, b in pairs]
-        order = [(part * SEGMENT + lane) * step for lane in range(SEGMENT) for part in range(pack)]
-        return lines[0].shuffle(order)
+        order = [(part * SEGMENT + lane) * step for lane in range(SEGMENT) for part in range(parts)]
+        return _joined(lines).shuffle(order)
 
     def _singly(self, address: Value, mask: Value) -> Value:
         """Only the mask's elements, for a segment that may reach outside the tensor."""
-        code, pack, stored = self.code, self.kind.pack, STORED[self.format]
+        code, parts, stored = self.code, self.spacing.parts, STORED[self.format]
         size, left = size_bytes(stored), Variable(mask)
-        spare = code.stack(SEGMENT * pack * size)
+        spare = code.stack(SEGMENT * parts * size)
         with code.repeat(lambda: left.get().differs(0)):
             bit = left.get().call("llvm.cttz.i64", code.constant(1, ir.IntType(1)))
             at = (
-                bit // pack * (self.spacing.step or self.source.step)
-                + (bit & pack - 1) * self.source.gap
+                bit // parts * (self.spacing.step or self.source.step)
+                + (bit & parts - 1) * self.source.gap
             )
             (spare + bit * size).store((address + at * size).load(stored))
             left.set(left.get() & left.get() - 1)
-        return spare.load(vector(stored, SEGMENT * pack))
+        return spare.load(vector(stored, SEGMENT * parts))
 
     def _decoded(self, stored: Value) -> Value:
         if self.format == InputFormat.CODE:
