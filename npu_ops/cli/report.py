@@ -1,10 +1,12 @@
 """`npu-ops report`: all calls of a model, from a profile, a dump, ONNX, a list or a log."""
 
+import gc
 import sys
 from pathlib import Path
 
 import click
 
+import npu_ops
 from npu_ops.cli import common
 from npu_ops.core.errors import CaseError
 from npu_ops.files.typed import naming, parse_ints
@@ -33,11 +35,13 @@ def report(
     FILE is a profiler's CSV, an msprobe dump, an ONNX model, an atk or ttk list, or a device log.
     It may be a folder or a .zip that holds one, or "-" for standard input.
     """
-    from npu_ops.ascendc.sources import read_source
     from npu_ops.models import reading
 
+    # A large dump is millions of lasting objects. Searching them all for garbage again and again
+    # would take twice as long as reading it.
+    gc.set_threshold(*gc.get_threshold()[:2], 10_000)
     given = ("standard input", common.read_text(file).encode()) if file == "-" else Path(file)
-    chip, files = common.chosen_chip(soc, platform), read_source(source) if source else None
+    chip, files = common.chosen_chip(soc, platform), npu_ops.read_source(source) if source else None
     found = reading.report(given, chip, sizes=dict(map(_size, sizes)), source=files)
     if table:
         with naming(table):

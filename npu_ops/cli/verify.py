@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Container
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +20,6 @@ from npu_ops.files.typed import naming
 if TYPE_CHECKING:
     from npu_ops.files.tensors import Reading
 
-Named = Mapping[str, str]
 JUDGE_HELP = (
     "Such as exact, verify_result, ttk, mere_mare or cosine. Default: every element counts."
 )
@@ -66,6 +65,7 @@ def verify(
     """
     if bool(actual) == bool(lines):
         raise CaseError("give either --actual FILE, or --lines FILE with a judge's printed lines")
+    from npu_ops.files.tensors import read_elements
     from npu_ops.running import plan_for
     from npu_ops.verification import examine_readings, locate_lines
     from npu_ops.verification.verifying import check_verifiable
@@ -79,13 +79,29 @@ def verify(
         check_verifiable(found := planning.plan(case))
         paths = _numbered("actual", actual, found) | _numbered("golden", golden, found)
         paths |= common.by_name("--input", inputs, case.inputs)
-        key = common.by_name("--key", keys, paths)
-        layout = common.by_name("--layout", layouts, paths)
-        given = _inputs_beside(case_file, case, paths) | _read_inputs(case, paths, key, layout)
+        key, layout = (
+            common.by_name("--key", keys, paths),
+            common.by_name("--layout", layouts, paths),
+        )
+
+        def read(name: str, shape: tuple[int, ...], dtype: str) -> Reading:
+            """An output that does not fit may yet be explained, unless its layout was given."""
+            each = read_elements(
+                paths[name], shape, dtype, key=key.get(name), layout=layout.get(name)
+            )
+            return each.checked() if name in layout or name in case.inputs else each
+
+        given = _inputs_beside(case_file, case, paths)
+        given |= {
+            name: read(name, t.shape, t.dtype) for name, t in case.inputs.items() if name in paths
+        }
         if found.tiling and not found.tiling.has_tiles:
             found = plan_for(found, {name: each.array for name, each in given.items()})
-        sides = [_read_side(side, found, paths, key, layout) for side in ("actual", "golden")]
-        report = examine_readings(found, sides[0], given, sides[1], judge, rtol, atol).report
+        outputs, goldens = (
+            [read(name, *each[1:]) for name, each in _names(side, found).items() if name in paths]
+            for side in ("actual", "golden")
+        )
+        report = examine_readings(found, outputs, given, goldens, judge, rtol, atol).report
     click.echo(common.json_text(report.to_dict()) if as_json else repr(report))
     sys.exit({True: common.FINE, False: common.FAILED, None: common.BAD_INPUT}[report.passed])
 
@@ -101,24 +117,10 @@ def _numbered(side: str, paths: tuple[str, ...], found: Plan[Any]) -> dict[str, 
     return dict(zip(_names(side, found), paths, strict=False))
 
 
-def _read_inputs(case: Case, paths: Named, key: Named, layout: Named) -> dict[str, Reading]:
-    from npu_ops.files.tensors import read_elements
-
-    readings = {
-        name: read_elements(
-            paths[name], t.shape, t.dtype, key=key.get(name), layout=layout.get(name)
-        )
-        for name, t in case.inputs.items()
-        if name in paths
-    }
-    if misfit := next((each.misfit for each in readings.values() if each.misfit), ""):
-        raise CaseError(misfit)
-    return readings
-
-
-def _inputs_beside(case_file: str, case: Case, given: Named) -> dict[str, Reading]:
+def _inputs_beside(case_file: str, case: Case, given: Container[str]) -> dict[str, Reading]:
     """Inputs that nothing else supplies, from where `run` puts them beside the case."""
     from npu_ops.files.goldens import FORMATS, input_path
+    from npu_ops.files.tensors import read_elements
 
     found: dict[str, Reading] = {}
     for name, tensor in case.inputs.items():
@@ -132,25 +134,8 @@ def _inputs_beside(case_file: str, case: Case, given: Named) -> dict[str, Readin
             )
         try:
             if there:
-                found |= _read_inputs(case, {name: there[0]}, {}, {})
+                found[name] = read_elements(there[0], tensor.shape, tensor.dtype).checked()
                 click.echo(f"Taking {name} from {there[0]}.", err=True)
         except CaseError as error:
-            click.echo(f"Not taking {name} from {error}.", err=True)
+            click.echo(f"Not taking {name}: {error}.", err=True)
     return found
-
-
-def _read_side(
-    side: str, found: Plan[Any], paths: Named, key: Named, layout: Named
-) -> list[Reading]:
-    from npu_ops.files.tensors import read_elements
-
-    readings = []
-    for name, (_, shape, dtype) in _names(side, found).items():
-        if name in paths:
-            each = read_elements(
-                paths[name], shape, dtype, key=key.get(name), layout=layout.get(name)
-            )
-            if each.misfit and name in layout:
-                raise CaseError(each.misfit)
-            readings.append(each)
-    return readings

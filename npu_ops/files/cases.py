@@ -131,8 +131,9 @@ def _syntax_problem(line: int, error: json.JSONDecodeError) -> str:
     if not rest:
         last = line + before.rstrip().count("\n")
         return f"line {last}: the case ends before its brackets are closed"
-    cause = error.msg.removesuffix(" at").lower()
-    return f"line {line + error.lineno - 1}: not JSON, {cause} at {rest.splitlines()[0][:30]!r}"
+    # The decoder's messages are made to be followed by a place.
+    place = f"{error.msg}: {rest.splitlines()[0][:30]!r}"
+    return f"line {line + error.lineno - 1}: not JSON. {place}"
 
 
 def _documents(line: int, text: str) -> Iterator[Row]:
@@ -146,7 +147,7 @@ def _documents(line: int, text: str) -> Iterator[Row]:
         elif isinstance(data, dict):
             yield Row(line, f"line {line}", data)
         else:
-            raise json.JSONDecodeError("expecting '{'", text, start)
+            raise json.JSONDecodeError("Expecting '{'", text, start)
 
 
 def _as_json(text: str) -> str:

@@ -25,6 +25,9 @@ _BY_WIDTH = {1: "int8", 2: "float16 or bfloat16", 4: "float32 or int32", 8: "int
 class _Misfit(Exception):
     """The file is sound, but it is not the tensor that was asked for."""
 
+    def __str__(self) -> str:
+        return ". ".join(self.args)
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -43,6 +46,12 @@ class Reading:
     def atol(self) -> float:
         """The largest difference that printing may have made."""
         return 0.0 if self.last_digit is None else float(self.last_digit.max(initial=0))
+
+    def checked(self) -> "Reading":
+        """Itself, if it is the tensor that was asked for."""
+        if self.misfit:
+            raise CaseError(self.misfit) from None
+        return self
 
 
 def fit(stored: Stored, shape: Shape | None, dtype: str | None, layout: str | None) -> Reading:
@@ -116,7 +125,7 @@ def from_bytes(data: Array, shape: Shape, dtype: str) -> Array:
     try:
         return _raw_elements(data, shape, dtype, None).reshape(shape)
     except _Misfit as misfit:
-        raise CaseError(f"{misfit} (shape and dtype are from the file's name)") from None
+        raise CaseError(f"{misfit}. Its shape and dtype are from the file's name") from None
 
 
 def _raw_elements(data: Array, shape: Shape | None, dtype: str, layout: str | None) -> Array:
@@ -129,11 +138,9 @@ def _raw_elements(data: Array, shape: Shape | None, dtype: str, layout: str | No
     if data.size == size * width:
         return data.view(numpy_dtype(dtype))
     if data.size != (needed := file_bytes(size, dtype)):
-        what = f"{dtype} {list(shape)}" + (f" as {layout}" if layout else "")
-        raise _Misfit(
-            f"it has {data.size:,} bytes, but {what} takes {needed:,}"
-            f"{_would_fit(data.size, shape, dtype, any_dtype=True)}"
-        )
+        tensor = f"{dtype} {list(shape)} as {layout}" if layout else f"{dtype} {list(shape)}"
+        problem = f"it has {data.size:,} bytes, but {tensor} takes {needed:,}"
+        raise _Misfit(problem, *_would_fit(data.size, shape, dtype, any_dtype=True))
     nibbles = np.empty(2 * data.size, np.uint8)
     nibbles[::2], nibbles[1::2] = data & 15, data >> 4
     return nibbles[:size].view(numpy_dtype(dtype))
@@ -153,7 +160,8 @@ def _arranged(
         has, needs = (file_bytes(size, dtype) for size in (array.size, prod(laid)))
         raise _Misfit(
             f"it holds {list(array.shape)} ({has:,} bytes as {dtype}), but {list(laid)} "
-            f"({needs:,} bytes) is expected{_would_fit(has, shape, dtype, any_dtype=False)}"
+            f"({needs:,} bytes) is expected",
+            *_would_fit(has, shape, dtype, any_dtype=False),
         )
     array = array.reshape(laid)
     return layouts.from_layout(array, name, shape, c0=c0) if name else array
@@ -177,17 +185,17 @@ def _laid_out(
     return layouts.layout_shape(shape, name, element_bytes(dtype), c0=c0), name, c0
 
 
-def _would_fit(size_bytes: int, shape: Shape, dtype: str, any_dtype: bool) -> str:
+def _would_fit(size_bytes: int, shape: Shape, dtype: str, any_dtype: bool) -> Iterator[str]:
+    """A sentence on what else a file of that size could hold, if there is anything to say."""
     options = [name for name, size in _other_forms(shape, dtype) if size == size_bytes]
     if any_dtype:
         options[:0] = [n for width, n in _BY_WIDTH.items() if prod(shape) * width == size_bytes]
+    extra, rest = divmod(size_bytes - file_bytes(prod(shape), dtype), element_bytes(dtype))
     if options and size_bytes:
-        return f"; that size fits {'; or '.join(options)}"
-    extra = size_bytes - file_bytes(prod(shape), dtype)
-    if not extra or extra % element_bytes(dtype) or BITS[dtype] < 8:
-        return ""
-    difference = count(abs(extra) // element_bytes(dtype), "element")
-    return f"; that is {difference} too {'many' if extra > 0 else 'few'}"
+        yield f"That size fits {'; or '.join(options)}"
+    elif extra and not rest and BITS[dtype] >= 8:
+        elements = count(abs(extra), "element")
+        yield f"That is {elements} too many" if extra > 0 else f"That is {elements} too few"
 
 
 def _other_forms(shape: Shape, dtype: str) -> Iterator[tuple[str, int]]:

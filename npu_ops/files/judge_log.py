@@ -34,8 +34,7 @@ class JudgeLog:
     indices: tuple[int, ...]  # flat, ascending, each once
     expected: tuple[float | None, ...]  # None where a line gives no value
     actual: tuple[float | None, ...]
-    error_ratio: float | None  # the share of all elements that are bad, if the text says
-    bad: int | None  # how many that is
+    bad: int | None  # how many elements are bad, if the text says
     sample: bool  # more elements than these may be bad
     worst: bool  # these are the largest errors, and not the first
 
@@ -55,8 +54,8 @@ def parse_judge_log(text: str, shape: Shape = None) -> JudgeLog:
         )
     indices = tuple(sorted(found))
     expected, actual = zip(*(found[index] for index in indices), strict=True)
-    ratio, bad, sample = _extent(text, len(indices), None if shape is None else prod(shape))
-    return JudgeLog(indices, expected, actual, ratio, bad, sample, bool(greatest))
+    bad, sample = _extent(text, len(indices), None if shape is None else prod(shape))
+    return JudgeLog(indices, expected, actual, bad, sample, bool(greatest))
 
 
 def _lines(text: str) -> Iterator[Entry]:
@@ -88,8 +87,8 @@ def _flat(place: str, shape: Shape) -> int:
     return int(ravel(index, axes))
 
 
-def _extent(text: str, lines: int, size: int | None) -> tuple[float | None, int | None, bool]:
-    """The share and the number of bad elements, and whether the lines may leave some out."""
+def _extent(text: str, lines: int, size: int | None) -> tuple[int | None, bool]:
+    """The number of bad elements, and whether the lines may leave some out."""
     counted = {(int(bad), int(total)) for bad, total in _MISMATCHED.findall(text)}
     if len(counted) > 1:
         raise CaseError(f"the text holds {len(counted)} different failures; paste one of them")
@@ -98,18 +97,16 @@ def _extent(text: str, lines: int, size: int | None) -> tuple[float | None, int 
             raise CaseError(
                 f"the text is about {count(total, 'element')}, but the case's output has {size:,}"
             )
-        return bad / max(total, 1), max(bad, lines), bad > lines
-    if not (match := _RATIO.search(text)):
-        return None, None, True
+        return max(bad, lines), bad > lines
+    if size is None or not (match := _RATIO.search(text)):
+        return None, True
     scale = 100 if match[2] else 1
     if not 0 <= (ratio := float(match[1]) / scale) <= 1:
-        return None, None, True
-    if size is None:
-        return ratio, None, True
+        return None, True
     digits, _, power = match[1].lower().partition("e")
     place = min(float(power or 0), 0) - len(digits.partition(".")[2])
     rounding = 0.5 * 10.0**place / scale
     least, most = (ratio - rounding) * size, (ratio + rounding) * size
     if least > lines or (lines >= CUT_OFF_LINES and most >= lines + 1):
-        return ratio, max(round(ratio * size), lines), True
-    return ratio, lines, False
+        return max(round(ratio * size), lines), True
+    return lines, False

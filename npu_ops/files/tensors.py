@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -53,10 +54,7 @@ def read_tensor(
     `key` picks among several tensors. `layout` is how the file is laid out, such as "NC1HWC0",
     or "NC1HWC0:16" for blocks of 16 channels. Files are mapped, so the result may be read-only.
     """
-    reading = read_elements(source, shape, dtype, key=key, layout=layout)
-    if reading.misfit:
-        raise CaseError(reading.misfit)
-    return reading.array
+    return read_elements(source, shape, dtype, key=key, layout=layout).checked().array
 
 
 def read_elements(
@@ -79,7 +77,9 @@ def read_elements(
         stored = _choose(_open(source), key)
         found = fitting.fit(stored, shape, dtype, layout)
         if found.misfit and stored.is_joined:
-            raise CaseError(f"joined, {found.misfit}; to take one dump, give its position as key")
+            raise CaseError(
+                f"the joined dumps: {found.misfit}. To take one dump, give its position as key"
+            )
     name = _name(source)
     liberties = f" ({' '.join(stored.remarks)})" if stored.remarks else ""
     misfit = found.misfit and f"{name}: {found.misfit}{liberties}"
@@ -126,12 +126,10 @@ def _by_format(name: str, data: Array) -> list[Stored]:
         return printed(decode(data.tobytes()))
     if _DEVICE_DUMP.fullmatch(name):
         raise CaseError("this is a device dump; convert it first with `msprobe parse -t npy`")
-    raw = Stored("", None, None, lambda: data)
     if match := _CONVERTED_DUMP.search(name):
         shape, dtype = naturals([*map(int, match[1].split("_"))], "shape"), dtype_name(match[2])
-        load = lambda: fitting.from_bytes(data, shape, dtype)  # noqa: E731
-        return [replace(raw, shape=shape, dtype=dtype, layout=match[3], load=load)]
-    return [raw]
+        return [Stored("", shape, dtype, partial(fitting.from_bytes, data, shape, dtype), match[3])]
+    return [Stored("", None, None, lambda: data)]
 
 
 def _choose(entries: list[Stored], key: str | None) -> Stored:

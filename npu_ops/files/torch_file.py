@@ -96,9 +96,8 @@ def _parse(pickle: bytes) -> Any:
                 stack.append(take(start))
             case "APPEND" | "APPENDS" | "SETITEM" | "SETITEMS":
                 items = take(marks.pop() if name[-1] == "S" else -1 if name == "APPEND" else -2)
-                (stack[-1].items if isinstance(stack[-1], _PickledCall) else stack[-1]).extend(
-                    items
-                )
+                target = stack[-1].items if isinstance(stack[-1], _PickledCall) else stack[-1]
+                target.extend(items)
             case "PROTO" | "FRAME" | "STOP" | "BINPERSID":
                 pass
             case _ if name in _CONSTANTS or any(kind in name for kind in _LITERALS):
@@ -140,11 +139,8 @@ def _word(item: Any) -> str:
 
 def _tensor(key: str, archive: Archive, folder: str, call: _PickledCall) -> Stored:
     call = call.arguments[0] if call.name in _PARAMETERS else call
-    call = (
-        _PickledCall(call.arguments[0], call.arguments[2])
-        if call.name == _WITH_ATTRIBUTES
-        else call
-    )
+    if call.name == _WITH_ATTRIBUTES:
+        call = _PickledCall(call.arguments[0], call.arguments[2])
     if call.name not in _TENSORS:
         raise CaseError(
             f"it needs {_word(call.name)!r} to load, and only plain tensors are read; "

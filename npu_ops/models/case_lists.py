@@ -11,6 +11,7 @@ from npu_ops.core.errors import CaseError
 from npu_ops.files.typed import bare_name, expression
 from npu_ops.models import calls
 from npu_ops.models.calls import Described, ModelCall, Rebuilt, Unmodelled
+from npu_ops.models.launches import pool_keys
 from npu_ops.models.reports import ModelReport
 from npu_ops.models.tables import Header, read_table
 from npu_ops.models.torch_calls import from_function
@@ -141,7 +142,7 @@ def _ttk_case(
     if kernel in _CONVOLUTIONS:
         return _convolution(kernel, inputs, attributes, outputs[0])
     if kernel == "adaptive_max_pool3d":
-        return Rebuilt({"op": kernel, "x": inputs[0], "output_size": outputs[0].shape[-3:]})
+        return Rebuilt(pool_keys(inputs[0], outputs[0].shape[-3:]))
     plain = {"base": -1, "scale": 1, "shift": 0}
     if kernel == "exp" and any(attributes.get(key, plain[key]) != plain[key] for key in plain):
         raise Unmodelled("We model Exp with no base, scale or shift.")

@@ -85,11 +85,8 @@ def crashes(text: str) -> list[LoggedCrash]:
 
 def _by_task(lines: list[str]) -> list[list[str]]:
     """Only two kinds of line name their task: a dump's first, and the runtime's near its end."""
-    if all(stamps := [_TIME.search(line) for line in lines]):
-        order = sorted(
-            zip(stamps, counting()), key=lambda each: each[0].groups() if each[0] else ()
-        )
-        lines = [lines[at] for _, at in order]
+    stamps = {line: match.groups() for line in lines if (match := _TIME.search(line))}
+    lines = sorted(lines, key=stamps.__getitem__) if len(stamps) == len(lines) else lines
     tasks = {
         at: match.groups()
         for at, line in enumerate(lines)

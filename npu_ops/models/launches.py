@@ -44,11 +44,18 @@ def from_launch(
     if kernel == "MaxPool3DWithArgmaxV2" and "AdaptiveMaxPool" not in function:
         raise Unmodelled("It is a plain pooling, whose window the file does not give.")
     if kernel in ("AdaptiveMaxPool3d", "MaxPool3DWithArgmaxV2"):
-        keys = {"op": "adaptive_max_pool3d", "x": inputs[0], "output_size": outputs[0].shape[-3:]}
+        keys = pool_keys(inputs[0], outputs[0].shape[-3:])
         indices = dtype_name(outputs[1].dtype) if outputs[1:] else None
         entry = "operator" if kernel == "AdaptiveMaxPool3d" else "aclnn"
         return Rebuilt(keys | {"indices_dtype": indices, "entry": entry})
     raise Unmodelled
+
+
+def pool_keys(x: Described, sizes: Sequence[int]) -> dict[str, Any]:
+    """A pooling of x's last axes to these sizes. One of fewer than three gets axes of 1."""
+    ones, axes = [1] * (3 - len(sizes)), len(sizes)
+    x = x._replace(shape=(*x.shape[:-axes], *ones, *x.shape[-axes:]))
+    return {"op": "adaptive_max_pool3d", "x": x, "output_size": [*ones, *sizes]}
 
 
 def _reduction(op: str, inputs: Tensors, y: Described) -> Rebuilt:

@@ -41,12 +41,11 @@ def read_dump(
         raise CaseError("the dump holds no forward call")
     # Equal entries are read once. One that names a file of tensors is like no other.
     equal: dict[tuple[str, str], list[str]] = {}
-    arguments = {key: _arguments(entries[key]) for key, _ in found}
     for key, function in found:
-        equal.setdefault((function, repr(arguments[key])), []).append(key)
+        equal.setdefault((function, repr(_arguments(entries[key]))), []).append(key)
     read = []
     for (function, _), keys in equal.items():
-        call = _call(keys[0], function, arguments[keys[0]], by_module, files)
+        call = _call(keys[0], function, _arguments(entries[keys[0]]), by_module, files)
         if around := _MODULE.fullmatch(str(modules.get(keys[0]))):
             call = replace(call, layer=around[1] or around[2])
         read.append(calls.standing_for(call, keys))

@@ -19,12 +19,18 @@ from npu_ops.core.words import unknown
 from npu_ops.files.stored import mapped
 from npu_ops.models import calls
 from npu_ops.models.calls import Described, ModelCall, Rebuilt, Unmodelled
+from npu_ops.models.launches import REDUCTIONS, from_launch, pool_keys
 from npu_ops.models.reports import ModelReport
 from npu_ops.ops.conv.geometry import mode_pads
 
 MAX_CONSTANT_ELEMENTS = 2**14  # anything larger is a weight, whose values no plan needs
-_ELEMENTWISE = {"Add": "add", "Sub": "sub", "Mul": "mul", "Div": "div", "Max": "maximum"}
-_REDUCTIONS = {"ReduceSum": "sum", "ReduceMax": "amax"}
+_BINARY = {
+    "Add": "Add",
+    "Sub": "Sub",
+    "Mul": "Mul",
+    "Div": "RealDiv",
+    "Max": "Maximum",
+}  # to kernels
 _ONNX_ERRORS = (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, RuntimeError)
 _NOTE = (
     "The graph compiler chooses precision, layouts, fusion and engines, which we cannot know. "
@@ -185,24 +191,23 @@ def _call(node: NodeProto, found: Rebuilt | str, graph: _Graph) -> ModelCall:
 def _rebuild(node: NodeProto, graph: _Graph) -> Rebuilt:
     kind = node.op_type if node.domain in ("", "ai.onnx") else ""
     known = ("Pad", "Conv", "QLinearConv", "ConvInteger", "MaxPool", "GlobalMaxPool", "Exp")
-    if kind not in (*known, *_ELEMENTWISE, *_REDUCTIONS):
+    if kind not in (*known, *_BINARY, *REDUCTIONS):
         raise Unmodelled
     given = {each.name: helper.get_attribute_value(each) for each in node.attribute}
     given = {key: v.decode() if isinstance(v, bytes) else v for key, v in given.items()}
     x = graph.tensor(node.input[0])
-    if kind in _ELEMENTWISE:
+    if kind in _BINARY:
         if len(node.input) != 2 or (kind == "Div" and "float" not in x.dtype):
             raise Unmodelled("We model neither a Div of integers nor a Max of other than two.")
-        y = graph.tensor(node.input[1])
-        return Rebuilt({"op": _ELEMENTWISE[kind], "entry": "aclnn", "x": x, "y": y})
-    if kind in _REDUCTIONS:
+        return from_launch(_BINARY[kind], "", [x, graph.tensor(node.input[1])], ())
+    if kind in REDUCTIONS:
         axes = graph.constant(node, 1, given.get("axes", []))
         if not axes and given.get("noop_with_empty_axes"):
             raise Unmodelled("It has no axes, and so does nothing.")
         keys = {"x": x, "axis": axes, "keepdim": bool(given.get("keepdims", 1))}
-        return Rebuilt({"op": _REDUCTIONS[kind], "entry": "aclnn", **keys})
+        return Rebuilt({"op": REDUCTIONS[kind], "entry": "aclnn", **keys})
     if kind == "Exp":
-        return Rebuilt({"op": "exp", "entry": "aclnn", "x": x})
+        return from_launch(kind, "", [x], ())
     if kind == "Pad":
         return _pad(node, graph, x, given)
     return _pool(node, x, given) if "Pool" in kind else _convolution(node, graph, given)
@@ -236,12 +241,7 @@ def _pool(node: NodeProto, x: Described, given: Mapping[str, Any]) -> Rebuilt:
         or any(size % side for size, side in zip(sizes, kernel, strict=True))
     ):
         raise Unmodelled("We model a MaxPool only if its windows cut the input without a gap.")
-    ones = [1] * (3 - len(sizes))
-    keys = {
-        "op": "adaptive_max_pool3d",
-        "x": x._replace(shape=(*x.shape[:2], *ones, *sizes)),
-        "output_size": ones + [size // side for size, side in zip(sizes, kernel, strict=True)],
-    }
+    keys = pool_keys(x, [size // side for size, side in zip(sizes, kernel, strict=True)])
     findings = []
     if any(node.output[1:]):
         message = "The vendor's ONNX plugin refuses a MaxPool with an Indices output."

@@ -1,17 +1,16 @@
 """From the fields of a vendor's tiling, decoded or printed, back to its case."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from math import prod
 from typing import Any
 
 from npu_ops.core.chips import Family
 from npu_ops.models import structs
 from npu_ops.models.calls import Described, Rebuilt, Unmodelled
-from npu_ops.models.launches import CONVOLUTIONS, from_launch
+from npu_ops.models.launches import CONVOLUTIONS, Tensors, from_launch, pool_keys
 from npu_ops.ops.pad.tiling.call import MODE_DIGITS
 from npu_ops.ops.pool.case import DTYPES
 
-Tensors = Sequence[Described]
 Values = Mapping[str, Any]
 
 _POOL_SIZES = (
@@ -89,8 +88,7 @@ def _pool(values: Values, sizes: list[int], key: int | None) -> Rebuilt:
     channels = _first(values, "N C", "nDim cDim") or [1, values["nc"]]
     is_known = key is not None and key >= 310000
     x = Described((*channels, *sizes[:3]), DTYPES[key // 1000 % 10 if key and is_known else 0])
-    keys = {"op": "adaptive_max_pool3d", "x": x, "output_size": sizes[3:]}
-    return Rebuilt(keys, () if is_known else ("x",))
+    return Rebuilt(pool_keys(x, sizes[3:]), () if is_known else ("x",))
 
 
 def _pad(function: str, values: Values, key: int | None, inputs: Tensors) -> Rebuilt:

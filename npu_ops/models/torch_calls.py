@@ -8,6 +8,7 @@ from typing import Any
 from npu_ops.core.chips import Family
 from npu_ops.core.dtypes import dtype_name, is_float
 from npu_ops.models.calls import Described, Rebuilt, Unmodelled
+from npu_ops.models.launches import pool_keys
 
 _KEYWORDS = {  # other names of a parameter
     **dict.fromkeys(("self", "input"), "x"),
@@ -123,13 +124,12 @@ def _pool(axes: int, given: dict[str, Any]) -> Rebuilt:
     if dtype_name(x.dtype) == "float64":
         raise Unmodelled("We do not model the pooling of float64.")
     sizes = given["output"].shape[-axes:] if "output" in given else given["output_size"]
-    sizes = [1] * (3 - axes) + ([sizes] * axes if isinstance(sizes, int) else list(sizes))
-    shape = (*x.shape[:-axes], *[1] * (3 - axes), *x.shape[-axes:])
-    keys = {"op": "adaptive_max_pool3d", "x": x._replace(shape=shape), "output_size": sizes}
+    sizes = [sizes] * axes if isinstance(sizes, int) else list(sizes)
+    keys = pool_keys(x, sizes)
     wide = {"indices_dtype": "int64"}
     if axes == 3:
         return Rebuilt(keys, by_family={"950": wide})
-    divides = all(size and not n % size for n, size in zip(shape[-3:], sizes, strict=True))
+    divides = all(size and not n % size for n, size in zip(x.shape[-axes:], sizes, strict=True))
     return Rebuilt(keys, by_family={"950": wide if divides else None, "310P": None})
 
 

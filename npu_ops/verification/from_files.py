@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from math import prod
-from operator import attrgetter
 from typing import Any, Literal
 
 import numpy as np
@@ -45,17 +44,16 @@ def examine_readings(
     read = {name: each for name, each in inputs.items() if isinstance(each, Reading)}
     for name, shape, dtype in plan.outputs:
         if name in outputs and 2 * outputs[name].array.nbytes < file_bytes(prod(shape), dtype):
-            _check_fit(outputs[name])  # before a golden of any size is computed for nothing
-    _check_fit(*read.values())
-    given = {name: e.array if isinstance(e, Reading) else e for name, e in inputs.items()}
+            outputs[name].checked()  # before a golden of any size is computed for nothing
+    given = {name: e.checked().array if isinstance(e, Reading) else e for name, e in inputs.items()}
 
     def slack(which: Literal["last_digit", "written_digit"]) -> Slack:
         parts = [
             (name, digits)
             for name, each in (*outputs.items(), *goldens.items())
-            if (digits := attrgetter(which)(each)) is not None and not each.misfit and digits.any()
+            if (digits := getattr(each, which)) is not None and not each.misfit and digits.any()
         ]
-        printed = {name: attrgetter(which)(each) for name, each in read.items()}
+        printed = {name: getattr(each, which) for name, each in read.items()}
         parts += [part for part in _carried(plan, given, printed) if part[0] not in goldens]
         return {name: np.sum([d for n, d in parts if n == name], axis=0) for name, _ in parts}
 
@@ -65,7 +63,8 @@ def examine_readings(
         found = examine(plan, ours, given, theirs or None, judge, rtol, atol, allowed)
     except CaseError:
         # No fault explains the file's size, and the reader knows its name and what would fit.
-        _check_fit(*goldens.values(), *outputs.values())
+        for each in (*goldens.values(), *outputs.values()):
+            each.checked()
         raise
     files = (*read.values(), *outputs.values(), *goldens.values())
     notes = [*(remark for each in files for remark in each.remarks), *found.report.notes]
@@ -81,12 +80,6 @@ def examine_readings(
             f"{count(found.report.mismatches, 'bad value')}: print more, or give a binary file."
         )
     return found._replace(report=replace(found.report, notes=tuple(dict.fromkeys(notes))))
-
-
-def _check_fit(*readings: Reading) -> None:
-    for each in readings:
-        if each.misfit:
-            raise CaseError(each.misfit) from None
 
 
 def _carried(

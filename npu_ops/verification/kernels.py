@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 KernelReference = Callable[..., Any] | str | Mapping[str, Any]
 
 
-class Formula(NamedTuple):
+class NamedReference(NamedTuple):
     words: str
     inputs: int
     compute: Callable[..., Any]  # of the call's attributes, then its inputs as float64
@@ -39,12 +39,14 @@ def _softmax(_: object, x: Array) -> Any:
 
 
 FORMULAS = {
-    "softsign": Formula("x / (1 + |x|)", 1, lambda _, x: x / (1 + abs(x))),
-    "residual_scale": Formula(
+    "softsign": NamedReference("x / (1 + |x|)", 1, lambda _, x: x / (1 + abs(x))),
+    "residual_scale": NamedReference(
         "x + alpha * branch", 2, lambda attrs, x, branch: x + attrs.get("alpha", 1) * branch
     ),
-    "row_softmax": Formula("the softmax of each row", 1, _softmax),
-    "mean_square": Formula("the mean of the squares", 1, lambda _, x: np.mean(x * x).reshape(1)),
+    "row_softmax": NamedReference("the softmax of each row", 1, _softmax),
+    "mean_square": NamedReference(
+        "the mean of the squares", 1, lambda _, x: np.mean(x * x).reshape(1)
+    ),
 }
 
 
@@ -88,8 +90,8 @@ def _inputs(done: "Execution") -> dict[str, Array]:
 def goldens(done: "Execution", reference: KernelReference) -> dict[str, Any]:
     """What the reference makes of the run's inputs, by the names of the kernel's outputs."""
     plan, inputs = done.host_plan, _inputs(done)
+    attrs = plan.launches[0].attrs if plan.launches else {}
     if callable(reference):
-        attrs = plan.launches[0].attrs if plan.launches else {}
         made = reference(*inputs.values(), **_asked_for(reference, attrs))
     elif isinstance(reference, str) and (formula := FORMULAS.get(reference)):
         if len(inputs) != formula.inputs:
@@ -98,7 +100,7 @@ def goldens(done: "Execution", reference: KernelReference) -> dict[str, Any]:
         tensors = plan.case.inputs
         wide = [arrays.numbers(a, tensors[n].dtype).astype(np.float64) for n, a in inputs.items()]
         with np.errstate(all="ignore"):
-            made = formula.compute(plan.launches[0].attrs if plan.launches else {}, *wide)
+            made = formula.compute(attrs, *wide)
     else:
         keys = {"op": reference} if isinstance(reference, str) else dict(reference)
         made = _of_operator(keys, plan.case.inputs, inputs)[: len(plan.outputs)]

@@ -77,7 +77,7 @@ def test_cases_as_windows_saves_them(tmp_path, encoding):
     ("text", "message"),
     [
         ("", "no case"),
-        (CASE.replace("0],", "0]"), "line 5: not JSON, expecting ','"),
+        (CASE.replace("0],", "0]"), "line 5: not JSON. Expecting ','"),
         (CASE.rstrip("}\n"), "line 6: the case ends before"),
         (CASE.replace('"value"', '"op"'), "'op' is given twice"),
         (CASE.replace("value", "valu"), "did you mean 'value'"),
@@ -184,8 +184,8 @@ def test_bad_platform_files(old, new, message):
 
 
 def test_a_judges_lines():
-    log = parse_judge_log(JUDGE_LOG)
-    assert (log.indices, log.expected, log.error_ratio) == ((7, 123), (-0.002, 1.5), 0.0312)
+    log = parse_judge_log(JUDGE_LOG, (10000,))
+    assert (log.indices, log.expected, log.bad) == ((7, 123), (-0.002, 1.5), 312)
     assert str(log.actual) == "(nan, 0.0)"
     with pytest.raises(CaseError, match="data index"):
         parse_judge_log("test pass")

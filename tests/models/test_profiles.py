@@ -2,6 +2,7 @@ import csv
 import io
 import json
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 from hypothesis import given, settings
@@ -13,6 +14,7 @@ from npu_ops.cli import main
 from npu_ops.models.calls import Described
 from npu_ops.models.launches import from_launch
 from npu_ops.models.reports import from_stored
+from npu_ops.models.tables import equal_rows, equal_runs
 from tests.models.model_samples import COLUMNS, CONVOLUTION, PROFILE, launch, table
 
 TEXT = table(PROFILE)
@@ -152,3 +154,17 @@ def test_the_command_line(tmp_path):
 def test_rows_are_tallied_by_the_profiles_own_engines():
     engines = npu_ops.report(table(PROFILE)).to_dict()["engines"]
     assert engines == {"AI_VECTOR_CORE": 11, "AI_CORE": 2, "AI_CPU": 1, "HCCL": 1}
+
+
+@given(st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=3), min_size=1, max_size=20))
+def test_equal_runs_and_rows_are_numbered_as_they_first_come(runs):
+    def naive(items):
+        different = list(dict.fromkeys(items))
+        return list(map(different.index, items)), list(map(items.index, different))
+
+    starts = np.cumsum([0, *map(len, runs[:-1])])
+    found = equal_runs(np.concatenate(runs).astype(np.int32), starts)
+    assert (found.codes.tolist(), found.firsts.tolist()) == naive(list(map(tuple, runs)))
+    wide = [(run[0] * 2**30, len(run), run[-1] * 2**30, sum(run)) for run in runs]
+    found = equal_rows(*np.array(wide).T)
+    assert (found.codes.tolist(), found.firsts.tolist()) == naive(wide)

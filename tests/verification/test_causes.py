@@ -279,3 +279,13 @@ def test_a_misread_layout_on_a_large_global_pooling(order):
     assert first(npu_ops.verify(case, [y, indices], inputs={"x": x})) == ("wrong_layout", True)
     junk = npu_ops.verify(case, [y, indices * -7777], inputs={"x": x})
     assert not any(cause.exact for cause in junk.causes)
+
+
+@pytest.mark.parametrize("y_shape", [(1100, 1001), (1001,), ()])
+@pytest.mark.parametrize("wrong", [np.subtract, np.minimum, lambda x, y: y + y + 0 * x])
+def test_another_instruction_on_a_large_tensor(y_shape, wrong):
+    rng = np.random.default_rng(0)
+    x, y = (np.asarray(rng.uniform(1, 2, shape), "f2") for shape in ((1100, 1001), y_shape))
+    case = {"op": "add", "entry": "aclnn", "x": tensor(x), "y": tensor(y)}
+    report = npu_ops.verify(case, [wrong(x, y)], {"x": x, "y": y})
+    assert first(report) == ("wrong_operator", True)

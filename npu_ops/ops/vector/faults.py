@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from npu_ops.core.arrays import Array, Arrays, Inputs, bits, cast, numbers
-from npu_ops.core.boxes import Box, extents, slices
+from npu_ops.core.boxes import Box, extents, size, slices
 from npu_ops.core.dtypes import is_integer
 from npu_ops.core.operator import Fault, Terms
 from npu_ops.core.plan import Plan
+from npu_ops.cpu.promote import promote
 from npu_ops.ops.vector import values
 from npu_ops.ops.vector.case import ReduceCase, source_box
-from npu_ops.ops.vector.lanes import Cast
+from npu_ops.ops.vector.elementwise import Formula, combiner
+from npu_ops.ops.vector.lanes import SERVED, Cast
 from npu_ops.ops.vector.routes import COMPLEX
 
 _FORMULAS = {
@@ -25,7 +27,8 @@ _FORMULAS = {
     "maximum": "the maximum of {} and {}",
     "minimum": "the minimum of {} and {}",
 }
-_FOLDS: dict[str, Any] = {"sum": np.add, "maximum": np.maximum, "minimum": np.minimum}
+_UFUNCS = values.UFUNCS | {"minimum": np.minimum}
+LOOP_ELEMENTS = 2**20  # fewer are not worth assembling another operator's loop for
 
 Compute = Callable[[Box], Arrays]
 
@@ -67,7 +70,7 @@ def _finished(plan: Plan[Any], inputs: Inputs, finish: Callable[[Array], Array])
 
     def compute(box: Box) -> Arrays:
         with np.errstate(all="ignore"):
-            unrounded = _applied(values.UFUNCS[plan.case.op], plan, inputs, box)
+            unrounded = _applied(_UFUNCS[plan.case.op], plan, inputs, box)
             return (cast(finish(unrounded), plan.output.dtype),)
 
     return compute
@@ -110,28 +113,36 @@ def _other_operators(plan: Plan[Any], inputs: Inputs) -> Iterator[Fault]:
     case, dtype = plan.case, plan.output.dtype
     advice = "Check the instruction, and which buffer each of its operands is."
 
-    def applied(ufunc: Any, names: str, box: Box) -> Arrays:
+    def applied(op: str, names: str, box: Box) -> Arrays:
+        parts = [inputs[name][slices(source_box(case, name, box))] for name in names]
+        parts = list(map(np.asarray, parts))  # a tensor of rank 0 has become a scalar
+        is_plain = op in SERVED and all(part.dtype.name == dtype for part in parts)
+        if is_plain and not is_integer(dtype) and len(parts) == 2 and size([box]) >= LOOP_ELEMENTS:
+            shapes, strides = zip(*((part.shape, part.strides) for part in parts), strict=True)
+            loop = combiner(Formula(op, (dtype, dtype), dtype), extents(box), shapes, strides)
+            return (loop(*parts),)
         with np.errstate(all="ignore"):
-            return (cast(_applied(ufunc, plan, inputs, box, names), dtype),)
+            return (cast(_applied(_UFUNCS[op], plan, inputs, box, names), dtype),)
 
     if isinstance(case, ReduceCase):
-        for noun, fold in _FOLDS.items():
-            if fold is not values.UFUNCS[case.op]:
+        for noun in ("sum", "maximum", "minimum"):
+            if _UFUNCS[noun] is not _UFUNCS[case.op]:
                 message = f"The kernel takes the {noun} of the elements."
-                yield Fault("wrong_operator", noun, message, advice, partial(applied, fold, "x"))
+                yield Fault("wrong_operator", noun, message, advice, partial(applied, noun, "x"))
     elif case.op in _FORMULAS:
         others = [(op, "xy") for op in _FORMULAS if op != case.op]
         orders = ["xx", "yy", *["yx"] * (case.op in ("sub", "div"))]
         for op, names in [*others, *((case.op, names) for names in orders)]:
             wrong, right = _FORMULAS[op].format(*names), _FORMULAS[case.op].format(*"xy")
-            run = partial(applied, values.UFUNCS.get(op, np.minimum), names)
+            run = partial(applied, op, names)
             message = f"The kernel computes {wrong}, not {right}."
             yield Fault("wrong_operator", f"{op}_{names}", message, advice, run)
 
 
 def _operand(plan: Plan[Any], inputs: Inputs, name: str, box: Box) -> Array:
     part, dtype = inputs[name][slices(source_box(plan.case, name, box))], plan.output.dtype
-    return numbers(part if part.dtype.name == dtype else cast(part, dtype), dtype)
+    part = part if part.dtype.name == dtype else cast(part, dtype)
+    return promote(part, np.dtype(np.float32)) if dtype == "float16" else numbers(part, dtype)
 
 
 def _applied(ufunc: Any, plan: Plan[Any], inputs: Inputs, box: Box, names: str = "") -> Array:

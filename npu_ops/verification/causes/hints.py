@@ -33,8 +33,7 @@ def of_findings(spots: Spots) -> list[Cause]:
         gap = total - sum(map(tiling.tiles.stored, range(tiling.tiles.cores)))
         for each in spots.plan.findings:
             if each.id == "tail_dropped" and each.place.get("tensor") in (None, spots.output.name):
-                message = f"{each.file}:{each.line}: {each.message}"
-                return [Cause(each.id, 2 * spots.total >= gap, message, MEND_FINDING)]
+                return [_at_line(each, 2 * spots.total >= gap)]
         message = f"No tile stores the bad values of {spots.output.name}."
         return [Cause("tail_unwritten", 2 * spots.total >= gap, message, advice.GAP)]
     causes = []
@@ -80,11 +79,13 @@ def _by_ragged_edge(plan: Plan[Any], positions: Array) -> Array:
 
 def of_source(plan: Plan[Any]) -> list[Cause]:
     """Any error in a user's source may spoil values far from its line."""
-    return [
-        Cause(each.id, False, f"{each.file}:{each.line}: {each.message}", MEND_FINDING)
-        for each in plan.findings
-        if each.severity == "error" and each.line is not None
-    ]
+    errors = (each for each in plan.findings if each.severity == "error")
+    return [_at_line(each, False) for each in errors if each.line is not None]
+
+
+def _at_line(finding: Finding, exact: bool) -> Cause:
+    message = f"{finding.file}:{finding.line}: {finding.message}"
+    return Cause(finding.id, exact, message, MEND_FINDING)
 
 
 def of_place(location: Location, values: Array | None, sample: bool = False) -> list[Cause]:
