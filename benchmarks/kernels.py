@@ -26,6 +26,25 @@ def peak(size):
     return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 print(-peak(2**18) + peak(int(sys.argv[1])))"""
 
+_LOOP = """#include "kernel_operator.h"
+using namespace AscendC;
+__global__ __aicore__ void loop(GM_ADDR y, uint32_t rounds) {{
+    TPipe pipe;
+    TBuf<> first, second;
+    pipe.InitBuffer(first, 32768), pipe.InitBuffer(second, 32768);
+    auto a = first.Get<float>(), b = second.Get<float>();
+    Duplicate(a, 1.0f, 8192);
+    for (uint32_t i = 0; i < rounds; i++) {{ {body}; }}
+}}"""
+# The body of a loop, its rounds, and the blocks that run it.
+LOOPS = {
+    "a GetValue and a SetValue": ("b.SetValue(i % 8192, a.GetValue(i % 8192))", 500_000, 1),
+    "SoftMax of 1 x 64": ("SoftMax<float>(b, a, {}, {1, 64, 1, 64})", 2000, 1),
+    "SoftMax of 8 x 1,024": ("SoftMax<float>(b, a, {}, {8, 1024, 8, 1024})", 2000, 1),
+    "Erf of 8,192": ("Erf(b, a, 8192)", 1000, 1),
+    "a block that sets up two buffers": ("", 1, 2000),
+}
+
 
 def add(size: int, tile: int) -> dict[str, Any]:
     tensor = {"shape": [size], "dtype": "float16"}
@@ -52,6 +71,14 @@ def timed_add(size: int, tile: int) -> tuple[dict[str, float], int]:
         "numpy": lambda: given["x"] + given["y"],
     }
     return best_seconds(rivals), len(done.trace.instructions)
+
+
+def round_seconds(body: str, rounds: int, blocks: int) -> float:
+    files = {"loop.cpp": _LOOP.format(body=body)}
+    case = {"op": "ascendc", "files": files, "tiling": {"block_dim": blocks, "rounds": rounds}}
+    case["inputs"] = {"y": {"shape": [2**20], "dtype": "float32"}}  # its size allows so many calls
+    assert npu_ops.execute(case).ok
+    return best_seconds({"ours": lambda: npu_ops.execute(case)})["ours"] / (rounds * blocks)
 
 
 def peak_mib(size: int) -> float:
@@ -123,6 +150,8 @@ def main() -> None:
     seconds, instructions = timed_add(2**21, 16)
     figure = f"{instructions / seconds['ours'] / 1e6:.1f} million instructions a second"
     row("tiles of 16 elements", figure, "5 million")
+    for label, loop in LOOPS.items():
+        row(label, f"{round_seconds(*loop) * 1e6:.3g} µs")
     row("an edit of the kernel", f"{edit_seconds('op_kernel/softsign.cpp'):.2f} s", "0.5 s")
     row("an edit of the tiler", f"{edit_seconds('op_host/softsign.cpp'):.2f} s", "0.5 s")
     for name in ("softsign", "residual_scale", "row_softmax", "mean_square"):

@@ -26,8 +26,9 @@ def _whole_blocks(size: int) -> int:
 @inner
 def _pad(m: State, slot: int, start: int, size: int, width: int, value: int, tag: int) -> None:
     """Fill with an element's bits."""
+    bits, memory = -1 if tag >> GRADE_SHIFT == Grade.JUNK else value, u8(m.ub)
     for at in range(start, start + size):
-        u8(m.ub)[at] = JUNK_BYTE if tag >> GRADE_SHIFT == Grade.JUNK else value >> at % width * 8
+        memory[at] = bits >> (at & width - 1) * 8
     ub.mark(m, slot, start, size, tag)
 
 
@@ -93,7 +94,8 @@ def _combine(m: State, region: Record, target: int, slot: int, start: int, size:
     at_target = m.memory + target
     invoke(m.core.atomic_loop, (at_target, at_target, m.ub + start, 0, size // width, 0))
     ub.stage(m, slot, start, size, 0)
-    for at in range(max(-offset, 0), min(size, region.size - offset)):
+    stop = 0 if gm.all_clean(region, offset, size) else min(size, region.size - offset)
+    for at in range(max(-offset, 0), stop):
         tag = gm.tag_at(m, region, offset + at)
         origin = m.sightings[tag & ROW_MASK]
         if origin.fault == FaultKind.NEVER_STORED and not origin.store:

@@ -6,7 +6,7 @@ from npu_ops.ascendc.machine.instructions import Rule
 from npu_ops.ascendc.machine.journal import derive
 from npu_ops.ascendc.machine.lanes import lane_bytes, lane_start
 from npu_ops.ascendc.machine.layout import CHUNK, Record, State
-from npu_ops.ascendc.machine.native import inner, u8
+from npu_ops.ascendc.machine.native import address_of, fill_bytes, inner, u8, u16
 
 
 @inner
@@ -16,36 +16,64 @@ def _bit_of(m: State, stream: Record, repeat: int, lane: int) -> int:
 
 @inner
 def _join_source(m: State, number: int, rule: int, repeat: int, first: int, lanes: int) -> None:
-    stream = m.streams[number]
-    start, bits = lane_start(stream, repeat, first), stream.bits
-    ub.stage(m, stream.slot, start, lane_bytes(stream, first, lanes), 0)
+    """Into `m.lane_tags`, a run of equal tags at a time."""
+    stream, joined = m.streams[number], u16(address_of(m.lane_tags))
+    bits, size = stream.bits, lane_bytes(stream, first, lanes)
+    ub.stage(m, stream.slot, lane_start(stream, repeat, first), size, 0)
+    at, before = 0, first * bits & 7  # bits of the first byte that earlier lanes have
+    while at < size:
+        tag, end = m.staged[at], ub.run_end(address_of(m.staged), at, size)
+        low, high = max(8 * at - before, 0) // bits, min((8 * end - before - 1) // bits + 1, lanes)
+        if tag and (bits == 1 or rule & Rule.SELECT):
+            for lane in range(low, high):
+                if bits == 1:
+                    used = m.sightings[tag & ROW_MASK].bits >> (first + lane) % 8 & 1 != 0
+                else:
+                    used = _bit_of(m, m.streams[3], repeat, first + lane) == number % 2
+                joined[lane] = tag if used and tag > joined[lane] else joined[lane]
+        elif tag:
+            for lane in range(low, high):
+                joined[lane] = tag if tag > joined[lane] else joined[lane]
+        at = end
+
+
+@inner
+def _absorb(m: State, stream: Record, start: int, lanes: int) -> None:
+    """Note the lanes of a source that are a clean 0. Its tags are staged."""
+    width = stream.bits >> 3
     for lane in range(lanes):
-        at, size = ((first + lane) * bits >> 3) - (first * bits >> 3), max(bits >> 3, 1)
-        tag = ub.highest(m, at, size)
-        if bits == 1:
-            tag *= m.sightings[tag & ROW_MASK].bits >> (first + lane) % 8 & 1
-        elif rule & Rule.SELECT:
-            tag *= _bit_of(m, m.streams[3], repeat, first + lane) == number % 2
-        elif rule & Rule.ZERO_WINS and not tag:
-            zero = True
-            for byte in range(size):
-                zero &= u8(m.ub)[start + at + byte] == 0
-            m.absorbed[lane] |= zero
-        m.lane_tags[lane] = max(m.lane_tags[lane] + 0, tag)
+        zero = True
+        for at in range(lane * width, (lane + 1) * width):
+            zero &= m.staged[at] == 0 and u8(m.ub)[start + at] == 0
+        m.absorbed[lane] |= zero
+
+
+@inner
+def _stage_lanes(m: State, lanes: int, width: int) -> None:
+    """Each byte of a lane takes the lane's tag."""
+    lane = 0
+    while lane < lanes:
+        end, tag = ub.run_end(address_of(m.lane_tags), lane, lanes), m.lane_tags[lane]
+        ub.fill_tags(address_of(m.staged) + 2 * lane * width, (end - lane) * width, tag)
+        lane = end
 
 
 @inner
 def _flow_lanes(m: State, rule: int, repeat: int, first: int, lanes: int) -> None:
-    for lane in range(lanes):
-        m.lane_tags[lane], m.absorbed[lane] = 0, 0
+    ub.fill_tags(address_of(m.lane_tags), lanes, 0)
+    fill_bytes(address_of(m.absorbed), 0, lanes)
     for number in range(0 if rule & Rule.READS_TARGET else 1, 4):
-        if m.streams[number].bits:
+        stream = m.streams[number]
+        if stream.bits:
             _join_source(m, number, rule, repeat, first, lanes)
+            if rule & Rule.ZERO_WINS:
+                _absorb(m, stream, lane_start(stream, repeat, first), lanes)
+    for lane in range(lanes if rule & Rule.ZERO_WINS else 0):
+        if m.absorbed[lane]:
+            m.lane_tags[lane] = 0
     bits = m.streams[0].bits
     if bits >= 8:
-        for lane in range(lanes):
-            for at in range(lane * bits >> 3, (lane + 1) * bits >> 3):
-                m.staged[at] = 0 if m.absorbed[lane] else m.lane_tags[lane]
+        _stage_lanes(m, lanes, bits >> 3)
         return
     for at in range((lanes * bits + 7) >> 3):
         tag = junk = 0

@@ -6,7 +6,8 @@ Nearly every 32-byte block has one tag throughout, so only the others keep a tag
 from npu_ops.ascendc.machine.faults import GRADE_SHIFT, ROW_MASK, FaultKind, Grade
 from npu_ops.ascendc.machine.journal import access, derive, halt, sight, tag_of
 from npu_ops.ascendc.machine.layout import BLOCK, GM_GUARD, JUNK_BYTE, MIXED, Record, State
-from npu_ops.ascendc.machine.native import i64, inner, u8, u16, u32
+from npu_ops.ascendc.machine.native import address_of, i64, inner, u8, u16, u32
+from npu_ops.ascendc.machine.ub import run_end
 from npu_ops.core.trace import Mode
 
 _POLLS_BEFORE_PAUSE = 256
@@ -181,23 +182,25 @@ def put_tags(m: State, index: int, offset: int, size: int, tags: int) -> None:
     if not tags:
         set_gm_tags(m, m.regions[index], offset, size, 0)
         return
-    for at in range(size):
-        set_gm_tags(m, m.regions[index], offset + at, 1, u16(tags)[at] + 0)
+    at = 0
+    while at < size:
+        end = run_end(tags, at, size)
+        set_gm_tags(m, m.regions[index], offset + at, end - at, u16(tags)[at] + 0)
+        at = end
 
 
 @inner
 def unstage_to(m: State, region: Record, offset: int, size: int) -> None:
     """These bytes were stored with the staged tags, which now also name the line of the store."""
-    first = 0
-    for at in range(1, size + 1):
-        if at == size or m.staged[at] != m.staged[first]:
-            tag = m.staged[first] + 0
-            if tag >> GRADE_SHIFT == Grade.FILLER:
-                tag = 0
-            elif tag:
-                tag = derive(m, tag, m.sightings[tag & ROW_MASK].bits, m.site, 0)
-            set_gm_tags(m, region, offset + first, at - first, tag)
-            first = at
+    at = 0
+    while at < size:
+        tag, end = m.staged[at] + 0, run_end(address_of(m.staged), at, size)
+        if tag >> GRADE_SHIFT == Grade.FILLER:
+            tag = 0
+        elif tag:
+            tag = derive(m, tag, m.sightings[tag & ROW_MASK].bits, m.site, 0)
+        set_gm_tags(m, region, offset + at, end - at, tag)
+        at = end
 
 
 @inner

@@ -15,7 +15,7 @@ from npu_ops.ascendc.machine.layout import (
     State,
     Use,
 )
-from npu_ops.ascendc.machine.native import address_of, fill_bytes, inner, move, u16
+from npu_ops.ascendc.machine.native import address_of, fill_bytes, i64, inner, move, u16
 from npu_ops.core.trace import Mode
 
 
@@ -74,10 +74,21 @@ def touch(m: State, index: int, mode: int, start: int, size: int, stride: int, c
 
 
 @inner
-def set_tags(m: State, start: int, size: int, tag: int) -> None:
-    tags = u16(address_of(m.tags) + 2 * start)
-    for at in range(size):
+def fill_tags(address: int, count: int, tag: int) -> None:
+    tags = u16(address)
+    for at in range(count):
         tags[at] = tag
+
+
+@inner
+def run_end(address: int, at: int, stop: int) -> int:
+    """Of the tags at this address that equal the one at `at`. It compares four at a time."""
+    tag = u16(address)[at] + 0
+    while at + 4 <= stop and i64(address + 2 * at)[0] == tag * 0x0001_0001_0001_0001:
+        at += 4
+    while at < stop and u16(address)[at] == tag:
+        at += 1
+    return at
 
 
 @inner
@@ -113,14 +124,12 @@ def _as_read(m: State, slot: Record, at: int) -> int:
 @inner
 def stage(m: State, index: int, start: int, size: int, offset: int) -> None:
     """Put the tags that a read of these bytes gives into `m.staged`, from `offset` on."""
-    if size >= BLOCK and is_clean(m, index, start, size):
-        fill_bytes(address_of(m.staged) + 2 * offset, 0, 2 * size)
-        return
-    slot, before, tag = slot_of(m, index), -1, 0
-    for at in range(start, start + size):
-        if m.tags[at] != before or at == slot.low or at == slot.high:
-            before, tag = m.tags[at] + 0, _as_read(m, slot, at)
-        m.staged[offset + at - start] = tag
+    slot, at, stop = slot_of(m, index), start, start + size
+    while at < stop:
+        wall = slot.low if at < slot.low else slot.high if at < slot.high else stop
+        end = run_end(address_of(m.tags), at, min(wall, stop))
+        fill_tags(address_of(m.staged) + 2 * (offset + at - start), end - at, _as_read(m, slot, at))
+        at = end
 
 
 @inner
@@ -151,7 +160,7 @@ def settle(m: State, index: int, start: int, size: int) -> None:
 @inner
 def mark(m: State, index: int, start: int, size: int, tag: int) -> None:
     """These bytes were written, and all carry one tag."""
-    set_tags(m, start, size, tag)
+    fill_tags(address_of(m.tags) + 2 * start, size, tag)
     settle(m, index, start, size)
 
 
