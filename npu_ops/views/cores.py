@@ -1,10 +1,10 @@
 """Views of how a launch is shared among the cores."""
 
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
-from npu_ops.analysis.load import SAMPLE_TILES, staged
+from npu_ops.analysis.load import SAMPLE_TILES, Staged, staged
 from npu_ops.core.chips import CHIPS
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.errors import MAX_CORES, CaseError
@@ -88,6 +88,11 @@ def _tiles(scene: Scene[Any]) -> None:
         charts.chart(scene, "core_tiles", cores.core_tiles(scene.plan, core, iteration), down)
 
 
+@lru_cache(maxsize=8)
+def _staged(plan: Plan[Any]) -> dict[str, Staged]:
+    return staged(tiling_of(plan))
+
+
 def _load(scene: Scene[Any]) -> None:
     tiling = tiling_of(scene.plan)
     stored = [tiling.tiles.stored(core) for core in range(len(tiling.counts))]
@@ -100,7 +105,7 @@ def _load(scene: Scene[Any]) -> None:
     text.say(f"{words} Idle cores: {idle} of the chip's {tiling.chip_cores}.")
     figure = cores.core_loads(scene.plan, scene.place[0])
     charts.chart(scene, "loads", figure, lambda point: scene.go_to(round(point["x"]), 0))
-    rows, found = [], staged(tiling)
+    rows, found = [], _staged(scene.plan)
     for name, (number, margin) in found.items():
         tensor, about = scene.case.inputs[name], "≈ " * bool(margin)
         size, again = (n * element_bytes(tensor.dtype) for n in (number, number - tensor.size))
