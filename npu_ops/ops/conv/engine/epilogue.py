@@ -123,7 +123,8 @@ def choices(
     record = np.zeros(1, CHOICES)
     for name, value in {
         **steps,
-        "adjusts": any(steps.values()),
+        # The plain loop of an int8 result has the ReLU and the clamp.
+        "adjusts": rounding != "even" if form.target == Target.INT8 else any(steps.values()),
         "target": form.target,
         "integers": integers,
         "wraps": wraps,

@@ -5,6 +5,7 @@ A sum that underflowed to -0 counts as +0, which it also becomes if a border's z
 """
 
 from collections.abc import Iterator
+from math import inf
 from typing import Any, NamedTuple
 
 from npu_ops.cpu.simd import (
@@ -59,6 +60,7 @@ def finish_channels(
     """Turn a batch's sums into elements of y."""
     choices, y, codes = load_record(to.choices, CHOICES), to.y.array_data(), to.codes.array_data()
     arrays = list(zip([array.array_data() for array in to.numbers], _ELEMENTS, strict=True))
+    usual = (*_USUAL_TARGETS, Target.INT8) if kind == Sums.INT32 else _USUAL_TARGETS
     for target in code.cases(choices.target, Target):
         with code.loop(0, batch.channels) as index:
             channel, row = batch.first + index, batch.kept + index
@@ -70,20 +72,13 @@ def finish_channels(
             if kind == Sums.INT32:
                 bias, safe = numbers.integer_bias.to(I64), rows.safe_bias
                 is_plain &= (bias <= safe) & (bias >= safe * -1) & numbers.bias.equals(0)
-            for plain in code.either(is_plain) if target in _USUAL_TARGETS else (False,):
+            for plain in code.either(is_plain) if target in usual else (False,):
                 for at, place, live in _vectors(code, rows, to.y_step, plain):
                     sums = (source + at * kind.word_bytes).load(vector(kind.element, SEGMENT))
                     sums = sums - excess if excess else sums
-                    if target == Target.SUM:
-                        done = sums.to(F64) + 0
-                    else:
-                        done = _cast(
-                            code,
-                            target,
-                            _scaled(code, choices, plain, sums, numbers),
-                            numbers,
-                            codes,
-                        )
+                    if target != Target.SUM:
+                        sums = _scaled(code, target, choices, plain, sums, numbers)
+                    done = _cast(code, target, sums, numbers, codes)
                     address = y + (first + place) * size_bytes(done.element)
                     _store(code, address, done, live, None if plain else to.y_step)
 
@@ -121,11 +116,16 @@ def _store(code: Code, address: Value, done: Value, live: Value | None, step: Va
                 (address + lane * step * size).store((spare + lane * size).load(done.element))
 
 
-def _scaled(code: Code, choices: Any, plain: bool, totals: Value, numbers: ChannelNumbers) -> Value:
+def _scaled(
+    code: Code, target: Target, choices: Any, plain: bool, totals: Value, numbers: ChannelNumbers
+) -> Value:
     biased = _biased(code, choices, plain, totals, numbers)
     result = Variable(biased * numbers.scale + numbers.shift)
     if not plain:
         _adjust(code, choices, biased, result)
+    elif target == Target.INT8:
+        floor = code.constant(-inf, F32).where(choices.relu.differs(0), 0)
+        result.set(_clamped(choices, result.get().where(biased < floor, 0)))
     return result.get()
 
 
@@ -147,14 +147,18 @@ def _biased(code: Code, choices: Any, plain: bool, totals: Value, numbers: Chann
     return (held.get() + numbers.bias).to(F32)
 
 
+def _clamped(choices: Any, value: Value) -> Value:
+    """NaN becomes 0."""
+    value = value.like(0).where(value.equals(value), value)
+    return value.at_least(choices.lowest).at_most(choices.highest)
+
+
 def _adjust(code: Code, choices: Any, biased: Value, result: Variable) -> None:
     """Change the value so that the plain cast that follows gives what the choices ask for."""
     with code.when(choices.relu.differs(0)):
         result.set(result.get().where(biased < 0, 0))
     with code.when(choices.clamps.differs(0)):
-        value = result.get()
-        value = value.like(0).where(value.equals(value), value)
-        result.set(value.at_least(choices.lowest).at_most(choices.highest))
+        result.set(_clamped(choices, result.get()))
     bits = result.get().view(I32)
     size = bits & 0x7FFFFFFF
     with code.when(choices.ties_away.differs(0)):
@@ -171,6 +175,8 @@ def _adjust(code: Code, choices: Any, biased: Value, result: Variable) -> None:
 def _cast(
     code: Code, target: Target, result: Value, numbers: ChannelNumbers, codes: Value
 ) -> Value:
+    if target == Target.SUM:
+        return result.to(F64) + 0
     if target == Target.FLOAT32:
         return result
     if target == Target.INT8:

@@ -15,13 +15,12 @@ FAN = 4  # under a long stride, so many neighbouring floats are read at once, ea
 HAS_BYTE_DOT = bool(FEATURES & {"avx512vnni", "avxvnni"})
 HAS_BFLOAT_DOT = "avx512bf16" in FEATURES
 
-# Output channels by vectors of positions, whose sums stay in registers: 24 of 32, or 12 of 16.
-BLOCKS = (
-    ((8, 3), (4, 3), (3, 4), (2, 4), (1, 4))
-    if FEATURES & {"avx512bw", "neon"}
-    else ((6, 2), (2, 4), (1, 4))
-)
-BLOCK_CHANNELS = BLOCKS[0][0]
+# Blocks of sums that stay in registers, 24 of 32 or 12 of 16: for so many output channels, the
+# numbers of vectors of positions that go together.
+BLOCKS: dict[int, tuple[int, ...]] = {6: (2, 1), 2: (4, 1), 1: (4, 1)}
+if FEATURES & {"avx512bw", "neon"}:
+    BLOCKS = {8: (3, 2, 1), 4: (3, 1), 3: (4, 1), 2: (4, 1), 1: (8, 4, 1)}
+BLOCK_CHANNELS = max(BLOCKS)
 
 
 class InputFormat(IntEnum):

@@ -50,7 +50,7 @@ def multiply_slab(
         for is_normal in code.either(_stay_normal(x, weights)) if has_pairs else (True,):
             step = partial(multiply_add, kind) if is_normal else multiply_add_tiny
             blocks = _RegisterBlocks(work, slab, batch, step, skips)
-            blocks.multiply(group_stop, BLOCKS if is_normal else BLOCKS[-1:])
+            blocks.multiply(group_stop, BLOCKS if is_normal else {1: (4, 1)})
 
 
 def _stay_normal(x: Magnitudes, weights: Magnitudes) -> Value:
@@ -60,17 +60,15 @@ def _stay_normal(x: Magnitudes, weights: Magnitudes) -> Value:
     return normal
 
 
-def _columns(vectors: Value, height: int, width: int) -> list[tuple[int, Value | int, Value]]:
-    """(width, start, stop) of the runs of blocks that cover the vectors.
-
-    One vector alone waits for its last multiply-add, so the tallest blocks end 2 + 2, not 3 + 1.
-    """
-    wide = vectors // width * width
-    if (height, width) != (8, 3):
-        return [(width, 0, wide), (1, wide, vectors)]
-    wide = wide.where((vectors - wide).equals(1) & (wide > 0), wide - 3)
-    paired = vectors.where(vectors.equals(1), 0)
-    return [(3, 0, wide), (2, wide, paired), (1, paired, vectors)]
+def _columns(vectors: Value, widths: tuple[int, ...]) -> Iterator[tuple[int, Value, Value]]:
+    """(width, start, stop) of the runs of blocks that cover the vectors."""
+    start = vectors.like(0)
+    for width in widths:
+        stop = start + (vectors - start) // width * width
+        if width == 3 and 2 in widths:  # one vector alone waits for each multiply-add: end 2 + 2
+            stop = stop.where((vectors - stop).equals(1) & (stop > 0), stop - 3)
+        yield width, start, stop
+        start = stop
 
 
 @dataclass(frozen=True)
@@ -81,17 +79,17 @@ class _RegisterBlocks:
     step: Callable[[Value, Value, Value], Value]
     skips_border: Value | None  # a border of 0 adds nothing, unless a weight is not finite
 
-    def multiply(self, group_stop: Value, blocks: tuple[tuple[int, int], ...]) -> None:
+    def multiply(self, group_stop: Value, blocks: dict[int, tuple[int, ...]]) -> None:
         """Each group's channels go in the tallest blocks that they fill."""
         work, channels = self.work, self.batch.channels
         code, outputs, vectors = work.code, work.nest.group_outputs, work.chunk.vectors.get()
         row, stage = Variable(code.constant(0)), Variable(work.scratch.stage)
         with code.loop(group_stop - self.batch.first, channels + outputs, outputs) as stop:
-            for height, width in blocks:
+            for height, widths in blocks.items():
                 with code.loop(row.get(), stop.at_most(channels) - (height - 1), height) as top:
-                    for across, start, end in _columns(vectors, height, width):
-                        with code.loop(start, end, across) as first:
-                            self._block(stage.get(), top, height, first, across)
+                    for width, start, end in _columns(vectors, widths):
+                        with code.loop(start, end, width) as first:
+                            self._block(stage.get(), top, height, first, width)
                     row.set(top + height)
             stage.set(stage.get() + self.slab.planes * work.nest.plane_words * work.kind.word_bytes)
 
