@@ -92,8 +92,10 @@ def new_shapes(mode: str) -> Row:
 
 def extra_memory(x: np.ndarray, last: tuple[int, ...], mode: str) -> float:
     """Peak bytes beyond the output, as a share of input plus output."""
+    pads = (0,) * (2 * x.ndim - len(last)) + last
+    npu_ops.pad(x, pads, mode)
     tracemalloc.start()
-    y = npu_ops.pad(x, (0,) * (2 * x.ndim - len(last)) + last, mode)
+    y = npu_ops.pad(x, pads, mode)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return (peak - y.nbytes) / (x.nbytes + y.nbytes)

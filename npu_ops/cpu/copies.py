@@ -10,6 +10,7 @@ from npu_ops.cpu.simd import I8, I16, I32, I64, Code, Value, vector
 
 LINE = 64  # bytes of a cache line, and of the widest move
 MEMCPY_FROM_BYTES = 4096  # from here on, the C library's copy repays its set-up
+AHEAD_BYTES = 1024  # how far ahead of a stream its lines are asked for
 WORDS = {1: I8, 2: I16, 4: I32, 8: I64}
 
 
@@ -29,12 +30,8 @@ def copy_pieces(code: Code, copies: Copies) -> None:
     size = copies.size
     for is_long in code.either(size > 2 * LINE):
         if is_long:
-            for by_library in code.either(size >= MEMCPY_FROM_BYTES):
-                for target, source in _each(code, copies):
-                    if by_library:
-                        cgutils.raw_memcpy(code.builder, target.raw, source.raw, size.raw, 1)
-                    else:
-                        copy_long(code, target, source, size)
+            for target, source in _each(code, copies):
+                copy_long(code, target, source, size)
             continue
         log = size.like(63) - size.call("llvm.ctlz.i64", code.constant(0, ir.IntType(1)))
         for power in code.cases(log.at_most(6), (2, 1, 0, 3, 4, 5, 6)):
@@ -48,10 +45,20 @@ def copy_pieces(code: Code, copies: Copies) -> None:
 
 def copy_long(code: Code, target: Value, source: Value, size: Value) -> None:
     """LINE bytes or more. A store across two lines costs double, so only the ends may cross."""
+    for by_library in code.either(size >= MEMCPY_FROM_BYTES, likely=False):
+        if by_library:
+            cgutils.raw_memcpy(code.builder, target.raw, source.raw, size.raw, 1)
+            continue
+        _move_line(target, source)
+        with code.loop(target.bytes_to_next(LINE), size - LINE, LINE) as at:
+            _move_line(target + at, source + at)
+        _move(target + (size - LINE), source + (size - LINE), LINE)
+
+
+def _move_line(target: Value, source: Value) -> None:
+    (source + AHEAD_BYTES).prefetch()
+    (target + AHEAD_BYTES).prefetch()
     _move(target, source, LINE)
-    with code.loop(target.bytes_to_next(LINE), size - LINE, LINE) as at:
-        _move(target + at, source + at, LINE)
-    _move(target + (size - LINE), source + (size - LINE), LINE)
 
 
 def _each(code: Code, copies: Copies) -> Iterator[tuple[Value, Value]]:

@@ -19,7 +19,7 @@ from numba.core.registry import cpu_target
 from numpy.typing import NDArray
 
 from npu_ops.cpu.jit import cached_library, compiled
-from npu_ops.cpu.simd import I64, Code, Value, emitted, source_digest
+from npu_ops.cpu.simd import I64, Code, Value, address_of, emitted, source_digest
 from npu_ops.cpu.threads import fork_join, launch
 
 _LOOP_NUMBERS = itertools.count()
@@ -28,9 +28,9 @@ _LOOP_NUMBERS = itertools.count()
 class Piece:
     """What a loop is given: items [start, stop) of a job, its arrays' addresses and its numbers."""
 
-    def __init__(self, start: Value, stop: Value, *array_ids: Value) -> None:
+    def __init__(self, start: Value, stop: Value, *addresses: Value) -> None:
         self.start, self.stop = start, stop
-        self._next, target, source, self.other = (each.array_data() for each in array_ids)
+        self._next, target, source, self.other = (each.as_address() for each in addresses)
         self.target, self.source = target + self.number(), source + self.number()
 
     def number(self) -> Value:
@@ -116,9 +116,10 @@ def _fingerprint(data: bytes) -> str:
 
 
 @emitted
-def _call(code: Code, loop: Value, start: Value, stop: Value, array_ids: tuple[Value, ...]) -> None:
+def call(code: Code, loop: Value, piece: tuple[Value, ...]) -> None:
+    """Run a job's loop from a kernel, on what a `Piece` is made of."""
     function = code.builder.inttoptr(loop.raw, ir.FunctionType(I64, [I64] * 6).as_pointer())
-    code.builder.call(function, [value.raw for value in (start, stop, *array_ids)])
+    code.builder.call(function, [value.raw for value in piece])
 
 
 def _kernel(digest: str) -> Callable[..., None]:
@@ -128,7 +129,8 @@ def _kernel(digest: str) -> Callable[..., None]:
     ) -> None:  # fmt: skip
         digest  # noqa: B018
         if not fork_join(pieces):
-            _call(loop, start, stop, (numbers, target, source, other))
+            to, of = address_of(target), address_of(source)
+            call(loop, (start, stop, address_of(numbers), to, of, address_of(other)))
 
     return compiled(run)
 

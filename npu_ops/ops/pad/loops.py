@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from numba.extending import register_jitable
 
-from npu_ops.cpu.copies import WORDS, Copies, copy_pieces
+from npu_ops.cpu.copies import WORDS, Copies, copy_long, copy_pieces
 from npu_ops.cpu.jit import compiled
-from npu_ops.cpu.simd import Code, address_of, emitted, source_digest, vector
+from npu_ops.cpu.jobs import Job, Piece, call, job
+from npu_ops.cpu.simd import I8, Code, address_of, emitted, source_digest, vector
 from npu_ops.cpu.threads import fork_join
-from npu_ops.ops.pad.program import CHUNK_BYTES, build
+from npu_ops.ops.pad.program import CHUNK_BYTES, CopyProgram, CopyRun, build
 
 WIDE = 16  # a border of this many pieces is copied along itself, not down the blocks
 
@@ -38,6 +39,36 @@ def _copy(code: Code, copies: Copies) -> None:
                     (target + at * width).store(words)
 
 
+def row_job(program: CopyProgram) -> Job | None:
+    """Where a block is a row with narrow borders, a loop that writes it in one go.
+
+    The borders then cost nothing, since the CPU is waiting for the row's memory anyway.
+    """
+    if not program.by_rows:
+        return None
+    body, *borders = (CopyRun(*run) for run in program.runs.tolist())
+    forms = tuple(run._replace(target=0, source=0) for run in borders)
+    places = [offset for run in (body, *borders) for offset in (run.target, run.source)]
+    return job(_copy_rows, forms, 0, 0, [program.block_bytes, body.size, *places])
+
+
+def _copy_rows(code: Code, piece: Piece, *borders: CopyRun) -> None:
+    """`piece.stop` rows, which lie `piece.start` bytes apart in the source."""
+    block, size, to, of = (piece.number() for _ in range(4))
+    places = [(piece.number(), piece.number()) for _ in borders]
+    with code.loop(0, piece.stop) as row:
+        target, source = piece.target + row * block, piece.source + row * piece.start
+        with code.when((target + to).differs(source + of)):
+            copy_long(code, target + to, source + of, size)
+        for run, (at, first) in zip(borders, places, strict=True):
+            picks = [i * run.step + byte for i in range(run.pieces) for byte in range(run.size)]
+            low, high = min(picks), max(picks) + 1
+            held = (piece.other if run.constant else source + first + low).load(
+                vector(I8, high - low)
+            )
+            (target + at).store(held.shuffle(pick - low for pick in picks))
+
+
 @register_jitable
 def _loops(
     size: int, pieces: int, piece_step: int, constant: int, block: int, step: int, count: int
@@ -56,7 +87,7 @@ def _loops(
 def _kernel(digest: str) -> Callable[..., None]:
     def copy_blocks(
         start: int, stop: int, pieces: int, y: int, x: int, fill: int, most: int,
-        axes: Any, runs: Any, block: int,
+        axes: Any, runs: Any, block: int, row_loop: int, row_numbers: int,
     ) -> None:  # fmt: skip
         """Write blocks [start, stop) of y. The arrays come by their `id`, and `fill` has `most`
         bytes, a block at least. If x is y, whatever is in place already is left there."""
@@ -68,7 +99,7 @@ def _kernel(digest: str) -> Callable[..., None]:
         index = np.empty(last + 1, np.int64)
         for axis in range(last, -1, -1):
             rest, index[axis] = divmod(rest, axes[axis, 2, 0])
-        chunk = stop if runs[0, 2] == block else max(CHUNK_BYTES // block, 1)
+        chunk = stop if row_loop or runs[0, 2] == block else max(CHUNK_BYTES // block, 1)
         base, outside, axis = of, False, -1
         while start < stop:
             if axis < last:  # an outer index has moved
@@ -89,7 +120,9 @@ def _kernel(digest: str) -> Callable[..., None]:
             else:
                 count, step = min(count, chunk), axes[last, part, 2]
                 source = base + axes[last, part, 1] + i * step
-                for r in range(len(runs)):
+                if row_loop:
+                    call(row_loop, (step, count, address_of(row_numbers), at, source, border))
+                for r in range(0 if row_loop else len(runs)):
                     repeats, y_step, x_step, inner_y, inner_x, times, size = _loops(
                         runs[r, 2], runs[r, 3], runs[r, 4], runs[r, 5], block, step, count
                     )
@@ -106,4 +139,4 @@ def _kernel(digest: str) -> Callable[..., None]:
     return compiled(copy_blocks)
 
 
-copy_blocks = _kernel(source_digest(copy_pieces, build))
+copy_blocks = _kernel(source_digest(copy_pieces, build, job))

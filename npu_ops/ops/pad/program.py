@@ -14,9 +14,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from npu_ops.cpu.copies import LINE
 from npu_ops.ops.pad.geometry import IndexSegment
 
-MOST_BLOCK_BYTES = 4096
+MOST_BLOCK_BYTES = 16384
+BY_ROWS_FROM_BYTES = 1 << 20  # a smaller pad does not repay a loop for its own borders
 CHUNK_BYTES = 24576  # the blocks that are written run by run stay in the first-level cache
 MAX_RUNS = 512
 ONE_BY_ONE = 2048  # so few elements are copied sooner than a block is planned
@@ -40,6 +42,7 @@ class CopyProgram(NamedTuple):
     runs: NDArray[np.int64]
     block_bytes: int
     blocks: int
+    by_rows: bool = False  # a block is one long run with narrow borders
 
 
 def build(
@@ -55,7 +58,8 @@ def build(
         )
     outer = _merged(axes, strides) or [[IndexSegment(1, 0, 0)]]
     runs, block_bytes = [CopyRun(0, 0, item_bytes)], item_bytes
-    while len(outer) > 1:
+    is_large = total_bytes >= BY_ROWS_FROM_BYTES
+    while len(outer) > 1 and not (is_large and _is_row(runs)):
         length = sum(segment.length for segment in outer[-1])
         if block_bytes * length > MOST_BLOCK_BYTES:
             break
@@ -69,9 +73,17 @@ def build(
     table = _table(outer, [1] * len(outer))
     # The widest run goes first: it draws the block into the cache for the others.
     runs.sort(key=lambda run: -run.size)
-    return CopyProgram(
-        shape, table, np.array(runs, np.int64), block_bytes, total_bytes // block_bytes
-    )
+    listed, by_rows = np.array(runs, np.int64), is_large and _is_row(runs)
+    return CopyProgram(shape, table, listed, block_bytes, total_bytes // block_bytes, by_rows)
+
+
+def _is_row(runs: list[CopyRun]) -> bool:
+    """Whether the block is one long run, and a border or two of a few registers each."""
+    if len(runs) not in (2, 3):
+        return False
+    body, *borders = sorted(runs, key=lambda run: -run.size)
+    is_long = body.size >= LINE and body.pieces == 1 and not body.constant
+    return is_long and all(max(r.size, abs(r.step)) * r.pieces <= 2 * LINE for r in borders)
 
 
 def _merged(

@@ -15,7 +15,7 @@ from npu_ops.cpu.transpose import copy_job
 from npu_ops.ops.pad.case import PadCase
 from npu_ops.ops.pad.constant import constant
 from npu_ops.ops.pad.geometry import Axis, IndexSegment, segments, source_ranges
-from npu_ops.ops.pad.loops import copy_blocks
+from npu_ops.ops.pad.loops import copy_blocks, row_job
 from npu_ops.ops.pad.program import MOST_BLOCK_BYTES, build
 
 Padder = Callable[[Array, Array], Array]  # from x and the repeated constant to the output
@@ -74,25 +74,17 @@ def _shows_cropped(axis: Axis, mode: str) -> bool:
 
 def _gatherer(
     parts: Sequence[Sequence[IndexSegment]], strides: tuple[int, ...], item_bytes: int
-) -> Padder:
-    shape, axes, runs, block_bytes, blocks = build(parts, strides, item_bytes)
-    grain = PIECE_BYTES // block_bytes
+) -> Callable[..., Array]:
+    """A `Padder` that also takes the array to write, where that is not to be a new one."""
+    shape, axes, runs, block_bytes, blocks, _ = program = build(parts, strides, item_bytes)
+    grain, rows = PIECE_BYTES // block_bytes, row_job(program)
 
-    def gather(x: Array, fill: Array) -> Array:
-        y = np.empty(shape, x.dtype)
+    def gather(x: Array, fill: Array, y: Array | None = None) -> Array:
+        y = np.empty(shape, x.dtype) if y is None else y
         if blocks:
-            launch(
-                copy_blocks,
-                blocks,
-                grain,
-                id(y),
-                id(x),
-                id(fill),
-                len(fill),
-                axes,
-                runs,
-                block_bytes,
-            )
+            loop, numbers = (rows.loop, id(rows.numbers)) if rows else (0, 0)
+            arrays = id(y), id(x), id(fill), len(fill), axes, runs
+            launch(copy_blocks, blocks, grain, *arrays, block_bytes, loop, numbers)
         return y
 
     return gather
@@ -109,19 +101,15 @@ def _body_first(
         [s if s.first is None else s._replace(first=s.first + axis.before) for s in part]
         for axis, part in zip(axes, parts, strict=True)
     ]
-    in_y = row_major([axis.out for axis in axes], item_bytes)
-    shape, table, runs, block_bytes, blocks = build(moved, in_y, item_bytes)
+    in_y = row_major(shape := [axis.out for axis in axes], item_bytes)
     place = copy_job(tuple(axis.kept for axis in axes), in_y, strides, item_bytes)
+    gather = _gatherer(moved, in_y, item_bytes)
     body = tuple(slice(max(axis.before, 0), None) for axis in axes)
     kept = tuple(slice(max(-axis.before, 0), None) for axis in axes)
-    grain = PIECE_BYTES // block_bytes
 
     def transpose(x: Array, fill: Array) -> Array:
         y = np.empty(shape, x.dtype)
         place(y[body], x[kept])
-        launch(
-            copy_blocks, blocks, grain, id(y), id(y), id(fill), len(fill), table, runs, block_bytes
-        )
-        return y
+        return gather(y, fill, y)
 
     return transpose

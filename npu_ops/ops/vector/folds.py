@@ -62,14 +62,14 @@ class Fold(NamedTuple):
         return ir.IntType(8 * element_bytes(self.target))
 
     @property
-    def count(self) -> int:
+    def lanes(self) -> int:
         """The lanes of a total's register."""
         return REGISTER_BYTES // size_bytes(self.carrier)
 
     @property
     def held(self) -> int:
         """The elements that `permute` can pick from."""
-        return self.count if self.op == "amax" else REGISTER_BYTES // max(self.item, 4)
+        return self.lanes if self.op == "amax" else REGISTER_BYTES // max(self.item, 4)
 
     def neutral(self, code: Code, lanes: int) -> Value:
         """Elements that change no result."""
@@ -114,16 +114,16 @@ class _Total:
     """A running result in each lane of some registers."""
 
     def __init__(self, code: Code, fold: Fold, ways: int = WAYS) -> None:
-        self.code, self.fold, self.lanes = code, fold, ways * fold.count
-        nothing = fold.begin(fold.neutral(code, fold.count))
-        self.registers = {way * fold.count: Variable(nothing) for way in range(ways)}
+        self.code, self.fold, self.lanes = code, fold, ways * fold.lanes
+        nothing = fold.begin(fold.neutral(code, fold.lanes))
+        self.registers = {way * fold.lanes: Variable(nothing) for way in range(ways)}
 
     def take(self, addresses: list[Value], left: Value | None = None) -> None:
         """Fold in the first `left` elements at each address, by default one for each lane."""
         code, fold = self.code, self.fold
         for lane, total in self.registers.items():
             rest, skipped = None if left is None else left - lane, lane * fold.item
-            terms = [fold.begin(fold.load(code, a + skipped, fold.count, rest)) for a in addresses]
+            terms = [fold.begin(fold.load(code, a + skipped, fold.lanes, rest)) for a in addresses]
             terms = terms if fold.in_sequence else [fold.tree(terms)]
             total.set(reduce(fold.join, terms, total.get()))
 
@@ -173,21 +173,21 @@ def fold_rows(code: Code, piece: Piece, fold: Fold) -> None:
 def fold_short_rows(code: Code, piece: Piece, fold: Fold) -> None:
     """A register holds several adjacent rows, and each is folded into a lane of its own."""
     length, stop = piece.number(), piece.stop
-    together = (code.constant(fold.held) // length).at_most(fold.count)
+    together = (code.constant(fold.held) // length).at_most(fold.lanes)
     firsts = code.constant(0, I32, fold.held).lane_numbers() * length
     with code.loop(piece.start, stop, together) as row:
         first, rows = piece.source + row * length * fold.item, together.at_most(stop - row)
         held = fold.load(code, first, fold.held, rows * length)
-        total = Variable(fold.begin(fold.neutral(code, fold.count)))
+        total = Variable(fold.begin(fold.neutral(code, fold.lanes)))
         with code.loop(0, length) as column:
-            terms = permute(held, firsts + column).shuffle(range(fold.count))
+            terms = permute(held, firsts + column).shuffle(range(fold.lanes))
             total.set(fold.join(total.get(), fold.begin(terms)))
         results, y = fold.end(total.get()), piece.target + row * element_bytes(fold.target)
-        for room in code.either(row + fold.count <= stop, likely=True):
+        for room in code.either(row + fold.lanes <= stop, likely=True):
             if room:
                 y.store(results)
             else:
-                y.store_lanes(results, code.first_lanes(fold.count, rows))
+                y.store_lanes(results, code.first_lanes(fold.lanes, rows))
 
 
 def fold_runs(code: Code, piece: Piece, fold: Fold) -> None:
@@ -197,7 +197,7 @@ def fold_runs(code: Code, piece: Piece, fold: Fold) -> None:
     """
     length, runs, item = piece.number(), piece.number(), fold.item
     kept, reduced = Cursor(code, piece, 2, piece.start), Cursor(code, piece, 1, code.constant(0))
-    group, lanes = AT_ONCE * WAYS * fold.count, REGISTER_BYTES // item
+    group, lanes = AT_ONCE * WAYS * fold.lanes, REGISTER_BYTES // item
     stage, is_long = code.stack((STAGE + 8 * group) * item), length >= 4 * group
 
     def append(first: Value, count: Value) -> None:
@@ -227,7 +227,7 @@ def fold_columns(code: Code, piece: Piece, fold: Fold, ways: int) -> None:
     length, batch, ahead = piece.number(), piece.number(), piece.number()
     kept, reduced = Cursor(code, piece, 2, piece.start), Cursor(code, piece, 1, code.constant(0))
     totals, row_offsets = code.stack(TOTALS_BYTES), code.stack(8 * MOST_ROWS)
-    lanes, size = ways * fold.count, size_bytes(fold.carrier)
+    lanes, size = ways * fold.lanes, size_bytes(fold.carrier)
     for tile in _tiles(code, piece, kept, fold, lanes):
         with code.loop(0, length, batch) as done:
             rows, listed = batch.at_most(length - done), Variable(row_offsets)

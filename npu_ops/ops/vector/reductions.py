@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -91,8 +91,11 @@ class Reduction(NamedTuple):
 @lru_cache(maxsize=256)
 def reducer(reduction: Reduction, shape: Shape) -> Callable[[Array], Array]:
     """A function from an x that is not empty to its result, which has this shape."""
-    passes = [(jobs, (size,), numpy_dtype(dtype)) for jobs, size, dtype in _passes(reduction)]
-    passes[-1] = passes[-1][0], shape, passes[-1][2]
+    *early, last = _passes(reduction)
+    passes: list[tuple[list[Job], Shape, np.dtype[Any]]] = [
+        *((jobs, (size,), numpy_dtype(dtype)) for jobs, size, dtype in early),
+        (last.jobs, shape, numpy_dtype(last.dtype)),
+    ]
 
     def reduce(x: Array) -> Array:
         for jobs, extents, kind in passes:
@@ -215,7 +218,7 @@ def _columns_job(
     row_bytes, pitch = width * fold.item, reduced[0][1] if reduced else 0
     batch = folds.MOST_ROWS if row_bytes <= 4 * LINE else STREAMS
     ahead = batch * pitch if row_bytes <= folds.PREFETCH_BYTES else 8 * LINE
-    ways = 1 if width <= fold.count else 4 if fold.count * fold.item <= 16 <= width // 2 else 2
+    ways = 1 if width <= fold.lanes else 4 if fold.lanes * fold.item <= 16 <= width // 2 else 2
     # Wide strips read memory in order, so columns are cut no finer than the threads need.
     least = min(width, max(results // THREADS, LEAST_COLUMNS))
     grain = max(PIECE_BYTES // (r.terms * fold.item), least)

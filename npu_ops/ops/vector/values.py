@@ -58,7 +58,9 @@ def prepare(plan: Plan[Any]) -> Callable[[Inputs], Arrays]:
 def compute(plan: Plan[Any], inputs: Inputs, box: Box, cast: Cast = Cast.NEAREST) -> Arrays:
     """Only the elementwise operators take another `cast`."""
     case = plan.case
-    parts = {name: inputs[name][*slices(source_box(case, name, box)), ...] for name in case.inputs}
+    parts = {
+        name: np.asarray(inputs[name][slices(source_box(case, name, box))]) for name in case.inputs
+    }
     return (_function(plan, parts, extents(box), cast)(*parts.values()),)
 
 
