@@ -10,6 +10,7 @@ import numpy as np
 from npu_ops.core.arrays import Array, numpy_dtype
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.layouts import contiguous, packed
+from npu_ops.cpu.copies import AHEAD_BYTES
 from npu_ops.cpu.jobs import Job, Piece, job
 from npu_ops.cpu.permute import permute
 from npu_ops.cpu.promote import promoted, register
@@ -160,5 +161,6 @@ class _ShortReader:
         self.order = row * self.pitch + (lane - row * width) * (across // item)
 
     def read(self, first: Value, rows: Value) -> Value:
+        (first + AHEAD_BYTES).prefetch()
         mask = self.code.first_lanes(self.zeros.lanes, (rows - 1) * self.pitch + self.row_reach)
         return permute(promoted(first.load_lanes(mask, self.zeros), *self.dtypes), self.order)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from llvmlite import ir
 
 from npu_ops.core.dtypes import element_bytes, is_float
+from npu_ops.cpu.copies import AHEAD_BYTES, LINE
 from npu_ops.cpu.jobs import Piece
 from npu_ops.cpu.permute import permute
 from npu_ops.cpu.promote import FLOAT_TYPES, promoted
@@ -35,10 +36,10 @@ AT_ONCE = 4  # terms that are folded as a tree before they join a total, to hide
 WAYS = 2  # registers that a total takes
 TOTALS_BYTES = 16 << 10  # running totals that stay in the first-level cache
 MOST_ROWS = 64  # that are folded into a total while it is in registers
-STAGE = 1024  # elements of short runs that are joined before they are folded
+STAGE = 256  # elements of short runs that are joined before they are folded
 PAIRWISE_LANES, PAIRWISE_BLOCK = 8, 128  # numpy's
 # A fold does too much with each load for the CPU to run far enough ahead by itself.
-PREFETCH_BYTES = 2048
+ROW_AHEAD_BYTES = 8192
 
 
 class Fold(NamedTuple):
@@ -127,17 +128,17 @@ class _Total:
             terms = terms if fold.in_sequence else [fold.tree(terms)]
             total.set(reduce(fold.join, terms, total.get()))
 
-    def take_groups(self, first: Value, length: Value) -> Value:
+    def take_groups(self, first: Value, length: Value, ahead: int = AHEAD_BYTES) -> Value:
         """Fold in a row's whole groups, and return how many elements those are."""
         group, item = AT_ONCE * self.lanes, self.fold.item
         with self.code.loop(0, length & -group, group) as at:
-            for line in range(0, group * item, 64):
-                (first + at * item + (PREFETCH_BYTES + line)).prefetch()
+            for line in range(0, group * item, LINE):
+                (first + at * item + (ahead + line)).prefetch()
             self.take([first + (at + k * self.lanes) * item for k in range(AT_ONCE)])
         return length & -group
 
     def take_row(self, first: Value, length: Value) -> None:
-        done = self.take_groups(first, length)
+        done = self.take_groups(first, length, ROW_AHEAD_BYTES)
         for at, left in _registers(self.code, done, length, self.lanes):
             self.take([first + at * self.fold.item], left)
 
@@ -198,12 +199,18 @@ def fold_runs(code: Code, piece: Piece, fold: Fold) -> None:
     length, runs, item = piece.number(), piece.number(), fold.item
     kept, reduced = Cursor(code, piece, 2, piece.start), Cursor(code, piece, 1, code.constant(0))
     group, lanes = AT_ONCE * WAYS * fold.lanes, REGISTER_BYTES // item
-    stage, is_long = code.stack((STAGE + 8 * group) * item), length >= 4 * group
+    stage, is_long = code.stack((STAGE + 2 * group) * item), length >= group
 
     def append(first: Value, count: Value) -> None:
-        for at, left in _registers(code, 0, count, lanes):
-            bits = fold.load(code, first + at * item, lanes, left)
-            (stage + (staged.get() + at) * item).store(bits)
+        """The stores are aligned, so the first takes in what its register holds already."""
+        held = staged.get() & lanes - 1
+        source, target = first + held * -item, stage + (staged.get() - held) * item
+        is_new = code.first_lanes(lanes, held) ^ code.first_lanes(lanes, held + count)
+        target.store(source.load_lanes(is_new, fold.load(code, target, lanes)))
+        with code.loop(lanes, held + count, lanes) as at:
+            (target + at * item).store(
+                fold.load(code, source + at * item, lanes, held + count - at)
+            )
         staged.set(staged.get() + count)
 
     for x_at, y_at in kept.elements(piece.stop - piece.start):
@@ -242,7 +249,7 @@ def fold_columns(code: Code, piece: Piece, fold: Fold, ways: int) -> None:
                         each.set((slot.get() + lane * size).load(each.get().raw.type))
                 for at, step in _groups(code, rows):
                     offsets = [(row_offsets + (at + k) * 8).load(I64) for k in range(step)]
-                    for offset, line in product(offsets, range(0, lanes * fold.item, 64)):
+                    for offset, line in product(offsets, range(0, lanes * fold.item, LINE)):
                         (x + ahead + line + offset).prefetch()
                     total.take([x + offset for offset in offsets], left)
                 for is_last in code.either(done + rows >= length):
@@ -337,7 +344,7 @@ def _pairwise(code: Code, fold: Fold, subtree: ir.Function, first: Value, count:
         sums = Variable(code.constant(0, fold.carrier, PAIRWISE_LANES))
         full = count & -PAIRWISE_LANES
         with code.loop(0, full, PAIRWISE_LANES) as at:
-            (first + at * item + PREFETCH_BYTES).prefetch()
+            (first + at * item + ROW_AHEAD_BYTES).prefetch()
             sums.set(sums.get() + fold.begin(fold.load(code, first + at * item, PAIRWISE_LANES)))
         held = sums.get()
         while held.lanes > parts:  # neighbours first

@@ -217,7 +217,7 @@ def _columns_job(
     kept = [(width, fold.item, element_bytes(fold.target)), *kept[1:]]
     row_bytes, pitch = width * fold.item, reduced[0][1] if reduced else 0
     batch = folds.MOST_ROWS if row_bytes <= 4 * LINE else STREAMS
-    ahead = batch * pitch if row_bytes <= folds.PREFETCH_BYTES else 8 * LINE
+    ahead = batch * pitch if row_bytes <= 32 * LINE else 8 * LINE
     ways = 1 if width <= fold.lanes else 4 if fold.lanes * fold.item <= 16 <= width // 2 else 2
     # Wide strips read memory in order, so columns are cut no finer than the threads need.
     least = min(width, max(results // THREADS, LEAST_COLUMNS))
