@@ -177,3 +177,19 @@ def test_a_long_axis_needs_no_index_map(step):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak - y.nbytes < 50_000
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(
+    ("shape", "dtype", "last"),
+    [
+        ((9, 501, 67), "u4", [2, 1]),
+        ((331, 1103, 3), "u1", [5, 0, 0, 0]),
+        ((140, 4101), "u2", [-3, 9]),
+    ],
+)
+def test_long_rows_with_narrow_borders(shape, dtype, last, mode):
+    x, paddings = noise(shape, dtype), [1] * (2 * len(shape) - len(last)) + last
+    wanted = naive_pad(x, paddings, mode, 7)
+    for view in (x, np.asfortranarray(x), x[::-1].copy()[::-1]):
+        assert_same_bits([npu_ops.pad(view, paddings, mode, 7)], [wanted])
