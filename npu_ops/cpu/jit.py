@@ -5,15 +5,11 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import numba
-import numpy as np
 from numba.core.caching import FunctionCache, make_library_cache
 from numba.core.ccallback import CFunc
 from numba.core.registry import cpu_target
-from numpy.typing import NDArray
 
 _IN_PLACE_OPTIONS = {"_nrt": False, "error_model": "numpy"}
-
-_BYTE = np.dtype(np.uint8)
 
 
 class _Forgiving:
@@ -81,10 +77,3 @@ def c_function(function: Callable[..., Any], signature: Any) -> Any:
 def compiled_in_place(function: Callable[..., Any]) -> Callable[..., Any]:
     """For code that allocates nothing: arrays pass between such functions with no counting."""
     return compiled(function, _nrt=False)
-
-
-def flat_bytes(array: NDArray[Any], writeable: bool = False) -> NDArray[np.uint8]:
-    """One array type for every dtype, rank and source, so that a kernel compiles once."""
-    flat = array.ravel().view(_BYTE)
-    flat.setflags(write=writeable)
-    return flat

@@ -2,8 +2,8 @@
 
 The innermost axes become one *block* of a few *runs*: for a padded row, the border, the body and
 the border. The kernel copies one run for many blocks before it turns to the next, so it chooses
-how to copy once and not once a row. The other axes stay as up to three segments each: a program's
-size does not depend on the tensor's.
+how to copy once and not once a row. Only long rows with narrow borders are written one by
+one. The other axes stay as up to three segments each, so a program stays small for any tensor.
 """
 
 from collections.abc import Sequence
@@ -19,6 +19,7 @@ from npu_ops.ops.pad.geometry import IndexSegment
 
 MOST_BLOCK_BYTES = 16384
 BY_ROWS_FROM_BYTES = 1 << 20  # a smaller pad does not repay a loop for its own borders
+FEW_ROWS_BYTES = 1024  # nor do fewer bytes of rows repay a call of that loop
 CHUNK_BYTES = 24576  # the blocks that are written run by run stay in the first-level cache
 MAX_RUNS = 512
 ONE_BY_ONE = 2048  # so few elements are copied sooner than a block is planned
@@ -59,9 +60,10 @@ def build(
     outer = _merged(axes, strides) or [[IndexSegment(1, 0, 0)]]
     runs, block_bytes = [CopyRun(0, 0, item_bytes)], item_bytes
     is_large = total_bytes >= BY_ROWS_FROM_BYTES
-    while len(outer) > 1 and not (is_large and _is_row(runs)):
+    while len(outer) > 1:
         length = sum(segment.length for segment in outer[-1])
-        if block_bytes * length > MOST_BLOCK_BYTES:
+        most_bytes = FEW_ROWS_BYTES if is_large and _is_row(runs) else MOST_BLOCK_BYTES
+        if block_bytes * length > most_bytes:
             break
         # Unrolling an axis pays if a run is then copied for more blocks at a time.
         pays = length // len(outer[-1]) < CHUNK_BYTES // (block_bytes * length)

@@ -64,7 +64,7 @@ def _is_scattered(axes: Sequence[Axis], strides: tuple[int, ...], item_bytes: in
         return False
     steps = [stride for axis, stride in zip(axes, strides, strict=True) if axis.extent > 1]
     size = prod(max(axis.kept, 0) for axis in axes) * item_bytes
-    return size >= PIECE_BYTES and steps[-1:] > [item_bytes]
+    return size >= PIECE_BYTES and bool(steps) and steps[-1] > item_bytes
 
 
 def _shows_cropped(axis: Axis, mode: str) -> bool:

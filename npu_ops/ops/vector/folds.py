@@ -29,7 +29,7 @@ from npu_ops.cpu.simd import (
     size_bytes,
     vector,
 )
-from npu_ops.cpu.strides import Cursor
+from npu_ops.cpu.strides import Block, Cursor
 from npu_ops.ops.vector.lanes import flip, from_float, lowest, rank, times_plus, to_float
 
 AT_ONCE = 4  # terms that are folded as a tree before they join a total, to hide the latency
@@ -270,16 +270,17 @@ def _tiles(
     width = kept.width.at_most(room)
     height = code.constant(room) // (width + (lanes - 1) & -lanes)
 
-    def tile(top: Value, start: Value) -> Iterator[tuple[Value, Value, Value | None]]:
+    def tile(block: Block, top: Value, start: Value) -> Iterator[tuple[Value, Value, Value | None]]:
+        rows, columns, (x_at, y_at) = block
         with code.loop(top, rows.at_most(top + height)) as row:
             for at, left in _registers(code, start, columns.at_most(start + room), lanes):
                 x = piece.source + (x_at + row * x_pitch + at * fold.item)
-                yield x, piece.target + (y_at + row * y_pitch + at * y_item), left
+                y = piece.target + (y_at + row * y_pitch + at * element_bytes(fold.target))
+                yield x, y, left
 
-    y_item = element_bytes(fold.target)
-    for rows, columns, (x_at, y_at) in kept.blocks(piece.stop - piece.start):  # noqa: B007
-        with code.loop(0, rows, height) as top, code.loop(0, columns, room) as start:
-            yield tile(top, start)
+    for block in kept.blocks(piece.stop - piece.start):
+        with code.loop(0, block.rows, height) as top, code.loop(0, block.columns, room) as start:
+            yield tile(block, top, start)
 
 
 def _groups(code: Code, rows: Value) -> Iterator[tuple[Value, int]]:

@@ -37,6 +37,8 @@ class Pass(NamedTuple):
 
 
 class Reduction(NamedTuple):
+    """`op` over `axes` of an x with this dtype, shape and strides, to results of `target`."""
+
     op: str
     source: str
     target: str
@@ -112,29 +114,40 @@ def _passes(r: Reduction) -> list[Pass]:
     order = memory_order(r.shape, r.strides)
     if not r.is_ordered and order != sorted(order):
         return _in_order(r, order)
-    (width, step, y_step), *others = r.walk()
     dense = r.of_dense(r.source, r.shape, r.axes)
-    (run, _, _), *outer = dense.walk()
-    is_dense, is_apart = r.walk() == dense.walk(), any(not axis[2] for axis in others)
-    # Too few results to share among threads or to fill registers
-    has_few = prod(r.shape) * r.item >= 2 * PART_BYTES and (
-        not any(axis[2] for axis in outer) and r.results <= (1 if r.is_pairwise else WIDE_COLUMNS)
-    )
-    is_cut = r.is_pairwise and not y_step and width != run
-    needs_dense = (has_few and r.is_ordered) or (not y_step and not is_apart and _has_short_rows(r))
-    if step != r.item or is_cut or (needs_dense and not is_dense):
+    if r.walk() != dense.walk() and _needs_copy(r, dense):
         return [_copy(r.source, r.shape, r.strides), *_passes(dense)]
-    if has_few and is_dense:
+    if r.walk() == dense.walk() and _has_few_results(r):
         return _in_subtrees(r) if r.is_pairwise else _in_parts(r)
-    if y_step or not is_apart:
-        return [Pass([_job(r)], r.results, r.target)]
-    return _of_runs(r)
+    return _of_runs(r) if _has_runs(r) else [Pass([_job(r)], r.results, r.target)]
+
+
+def _needs_copy(r: Reduction, dense: Reduction) -> bool:
+    """Whether no loop can read this view in place, or none would add in the same order."""
+    width, step, is_kept = r.walk()[0]
+    if step != r.item or (r.is_ordered and _has_few_results(dense)):
+        return True
+    if r.is_pairwise and not is_kept and width != dense.walk()[0][0]:
+        return True
+    return not is_kept and not _has_runs(r) and _has_short_rows(r)
+
+
+def _has_few_results(r: Reduction) -> bool:
+    """Whether a large x is one long axis, with too few results to share among threads."""
+    is_large = prod(r.shape) * r.item >= 2 * PART_BYTES
+    is_one_axis = not any(is_kept for _, _, is_kept in r.walk()[1:])
+    return is_large and is_one_axis and r.results <= (1 if r.is_pairwise else WIDE_COLUMNS)
+
+
+def _has_runs(r: Reduction) -> bool:
+    """Whether the innermost axis is reduced, and so are others that do not continue it."""
+    reduced = [not is_kept for _, _, is_kept in r.walk()]
+    return reduced[0] and any(reduced[1:])
 
 
 def _of_runs(r: Reduction) -> list[Pass]:
-    """The innermost axis is reduced, and so are others that do not continue it."""
-    walk = r.walk()[::-1]
-    shape, strides, moves = zip(*walk, strict=True)
+    """Two passes where the order allows them, and else one that takes the runs as one row."""
+    shape, strides, moves = zip(*r.walk()[::-1], strict=True)
     axes = tuple(axis for axis, move in enumerate(moves) if not move)
     r, run_bytes = r._replace(shape=shape, strides=strides, axes=axes), shape[-1] * r.item
     if r.is_pairwise or not r.is_ordered:
@@ -218,7 +231,9 @@ def _columns_job(
     row_bytes, pitch = width * fold.item, reduced[0][1] if reduced else 0
     batch = folds.MOST_ROWS if row_bytes <= 4 * LINE else STREAMS
     ahead = batch * pitch if row_bytes <= 32 * LINE else 8 * LINE
-    ways = 1 if width <= fold.lanes else 4 if fold.lanes * fold.item <= 16 <= width // 2 else 2
+    ways = 1 if width <= fold.lanes else folds.WAYS
+    if fold.lanes * fold.item <= LINE // 4 and width >= 4 * fold.lanes:
+        ways = 4  # narrow elements take this many registers to use up a cache line
     # Wide strips read memory in order, so columns are cut no finer than the threads need.
     least = min(width, max(results // THREADS, LEAST_COLUMNS))
     grain = max(PIECE_BYTES // (r.terms * fold.item), least)
