@@ -134,7 +134,7 @@ def conversion(rng: Random) -> Call:
     return f"{label} to {dtype}", partial(cast, x, dtype), theirs
 
 
-COUNTS = {elementwise: 60, reduction: 50, pad: 40, pooling: 10, layout: 10, conversion: 5}
+COUNTS = {elementwise: 50, reduction: 45, pad: 35, pooling: 7, layout: 8, conversion: 5}
 
 
 def ratios(draw: Callable[[Random], Call], count: int, seed: int) -> Iterator[tuple[float, str]]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from llvmlite import ir
 
 from npu_ops.core.boxes import cdiv
-from npu_ops.cpu.copies import WORDS, Copies, copy_pieces
+from npu_ops.cpu.copies import LINE, WORDS, Copies, copy_pieces
 from npu_ops.cpu.jobs import Job, Piece, job
 from npu_ops.cpu.simd import REGISTER_BYTES, Code, Value, vector
 from npu_ops.cpu.strides import Axis, Cursor, merged, table
@@ -41,15 +41,15 @@ def copy_job(
     axes = merged(sorted(zip(shape, to_strides, from_strides, strict=True), key=lambda a: -a[1]))
     if axes and axes[0][1:] == (item, item) and axes[0][0] * item < _LONG_RUN_BYTES:
         item *= axes.pop(0)[0]  # a run that both sides keep together moves as one item
-    down, *axes = axes + [(1, 0, 0)] * 2
-    across = min(axes, key=lambda axis: (axis[0] == 1, abs(axis[2])))
-    tile = _tile(down, across, item) if item in WORDS and size >= _LEAST_BYTES else None
-    if not tile and max(down[0], across[0]) < _SIDE:
-        across = max(axes)
+    axes += [(1, 0, 0)] * 2
+    down, across = axes[0], min(axes[1:], key=lambda axis: (axis[0] == 1, abs(axis[2])))
+    if tile := _tile(down, across, item) if item in WORDS and size >= _LEAST_BYTES else None:
+        rows, columns = map(max, _patch(down, across, item), (tile.rows, tile.columns))
+    else:
+        down, across = _long_axes(axes, across)
+        rows, columns = _patch(down, across, item)
+    axes.remove(down)
     axes.remove(across)
-    if not tile and down[0] < min(_SIDE, across[0]):
-        down, across = across, down  # the inner loop goes down
-    rows, columns = _patch(down, across, item)
     patches = [
         (cdiv(down[0], rows), down[1] * rows, down[2] * rows, rows, 0),
         (cdiv(across[0], columns), across[1] * columns, across[2] * columns, 0, columns),
@@ -76,6 +76,19 @@ def _tile(down: Axis, across: Axis, item: int) -> _Tile | None:
         return _Tile(item, *[2 * _SIDE if is_large else _SIDE] * 2)
     is_narrow = columns >= 2 * _SIDE and column_to == rows * item
     return _Tile(item, rows, 2 * _SIDE) if is_narrow else None
+
+
+def _long_axes(axes: list[Axis], across: Axis) -> tuple[Axis, Axis]:
+    """For a copy item by item, whose inner loop goes down: short axes are left to the patches.
+
+    The target's fastest axes then change from one patch to the next, while its lines are cached.
+    """
+    others = list(axes)
+    others.remove(across)
+    if across[0] >= _SIDE > others[0][0] and across[1] < LINE:
+        return across, others[0]
+    down = next((axis for axis in others if axis[0] >= _SIDE), others[0])
+    return (across, down) if down[0] < _SIDE <= across[0] else (down, across)
 
 
 def _patch(down: Axis, across: Axis, item: int) -> tuple[int, int]:

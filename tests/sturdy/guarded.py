@@ -11,6 +11,7 @@ from random import Random
 from types import SimpleNamespace
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 import npu_ops
 import tests.conftest  # noqa: F401  (registers flip)
@@ -77,7 +78,11 @@ def probe_views(rng):
         x = fenced(held, dtype, at_end)[tuple(slice(None, None, s) for s in steps)].transpose(order)
         x[...] = np.arange(x.size).reshape(x.shape) % 7
         case = {"entry": "aclnn", "x": {"shape": x.shape, "dtype": dtype}}
-        assert np.array_equal(layouts.packed(x), x)
+        line = fenced(5100, dtype, at_end)
+        line[...] = np.arange(5100) % 101
+        repeated = np.broadcast_to(line[-40:, None], (40, 20_000))
+        for view in (x, repeated, sliding_window_view(line, 5000)):
+            assert np.array_equal(layouts.packed(view), view)
         assert np.array_equal(npu_ops.pad(x, 1, "edge"), np.pad(x, 1, "edge"))
         assert np.array_equal(npu_ops.run(case | {"op": "add", "y": case["x"]}, x=x, y=x)[0], x + x)
         (top,) = npu_ops.run(case | {"op": "amax", "axis": axes}, x=x)

@@ -99,7 +99,11 @@ def _kernel(digest: str) -> Callable[..., None]:
         index = np.empty(last + 1, np.int64)
         for axis in range(last, -1, -1):
             rest, index[axis] = divmod(rest, axes[axis, 2, 0])
-        chunk = stop if row_loop or runs[0, 2] == block else max(CHUNK_BYTES // block, 1)
+        chunk = (
+            stop
+            if row_loop or runs[0, 2] == block
+            else max(CHUNK_BYTES // block, 1 + len(runs) // 8)
+        )
         base, outside, axis = of, False, -1
         while start < stop:
             if axis < last:  # an outer index has moved

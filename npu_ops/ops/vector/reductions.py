@@ -242,7 +242,10 @@ def _columns_job(
 
 
 def _has_short_rows(r: Reduction) -> bool:
-    return r.terms * SHORT_ROWS <= _fold(r).held and not (r.is_ordered and r.target == "float64")
+    """Where the order is free, two rows in a register of few lanes are enough."""
+    if r.is_ordered:
+        return r.terms * SHORT_ROWS <= _fold(r).held and r.target != "float64"
+    return r.terms * SHORT_ROWS <= _fold(r).held or r.terms <= _fold(r).held // 2 <= 4
 
 
 def _fold(r: Reduction) -> Fold:
