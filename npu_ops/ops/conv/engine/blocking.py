@@ -61,17 +61,20 @@ def _chunks(layer: WordLayer) -> Iterator[ByAxis]:
     """Chunks worth trying, from large to small."""
     box, share = layer.box, min(cdiv(prod(layer.box), THREADS), CHUNK_POSITIONS[0])
     sizes = sorted([*CHUNK_POSITIONS, share], reverse=True) if layer.lanes > 1 else [FEW_POSITIONS]
-    depth, surely_fitting = (
-        cdiv(box[1], cdiv(box[1], CHUNK_DEPTH)),
-        cdiv(KEPT_BYTES, 8 * layer.steps),
-    )
+    depth, budget = cdiv(box[1], cdiv(box[1], CHUNK_DEPTH)), 2 * _plane_budget(layer)
     for most in sizes:
         chunk = _chunk(box, most)
-        while prod(chunk) > surely_fitting and StagePlane(layer, chunk, 0).bytes > KEPT_BYTES:
+        # The first test only saves laying out a plane that surely fits.
+        while prod(chunk) * layer.steps * 8 > budget and StagePlane(layer, chunk, 0).bytes > budget:
             chunk = _chunk(box, prod(chunk) // 2)
         yield chunk
         if layer.kernel[1] > 1 and chunk[1] < depth <= prod(chunk) // box[3] // 2:
             yield (1, depth, *_chunk((1, 1, *box[2:]), prod(chunk) // depth)[2:])
+
+
+def _plane_budget(layer: WordLayer) -> int:
+    """Bytes. A kernel may be so large that a single output's window outgrows the stage."""
+    return max(STAGE_BYTES, 16 * layer.steps * layer.sums.word_bytes)
 
 
 def _chunk(box: ByAxis, most: int) -> ByAxis:
@@ -119,7 +122,11 @@ def _costs(plane: StagePlane, slab: int) -> tuple[float, float, float]:
     gathering = 4 if plane.x_step in (1, 2, 4) and layer.sums != Sums.FLOAT64 else 14
     gathering += 6 * (plane.fan > 1)
     gathering += slab * plane.bytes > 2 * BUNDLE_BYTES
-    staging = layer.planes * (30 + plane.segments() * gathering) * max(plane.bytes / STAGE_BYTES, 1)
+    staging = (
+        layer.planes
+        * (30 + plane.segments() * gathering)
+        * max(plane.bytes / _plane_budget(layer), 1)
+    )
 
     step = 0.1 if layer.lanes == 1 else 0.5 if layer.outputs >= 4 else 1
     sum_bytes, slabs = (

@@ -129,9 +129,6 @@ class _SegmentLister:
         """Returns their number."""
         code, axes, table = self.code, self.axes, _Entries(self.code, address)
         a, b, c, along = axes
-        lanes = code.constant(every_lane(1))
-        for parts in (2, FAN):
-            lanes = lanes.where(self.parts.equals(parts), every_lane(parts))
         with code.loop(0, a.runs * b.runs * c.runs * along.runs) as number:
             runs = _unraveled(number, [axis.runs for axis in axes])
             offsets = [
@@ -152,7 +149,7 @@ class _SegmentLister:
                 for axis, start, index in zip(axes, starts, row, strict=False):
                     inside &= self._inside(axis, start + index * axis.step)
                 source = first + _dot(row, [axis.step * axis.pitch for axis in (a, b, c)])
-                self._add_row(table, target.get(), source, inside * lanes, *last)
+                self._add_row(table, target.get(), source, self._in_every_lane(inside), *last)
                 target.set(target.get() + along.length)
         return table.count.get()
 
@@ -191,18 +188,24 @@ class _SegmentLister:
             bits = bits.where((at >= 0) & (at < axis.size), bits | 1 << part)
         return bits & (bits.like(1) << self.parts) - 1
 
+    def _in_every_lane(self, bits: Value) -> Value:
+        lanes = self.code.constant(every_lane(1))
+        for parts in (2, FAN):
+            lanes = lanes.where(self.parts.equals(parts), every_lane(parts))
+        return bits * lanes
+
     def _list_masks(self, start: Value) -> None:
         code, along, parts = self.code, self.axes[3], self.parts
         with code.loop(0, along.length, SEGMENT) as word:
             live, index = (along.length - word).at_most(SEGMENT), start + word * along.step
-            last = index + (live - 1) * along.step + along.gap * (parts - 1)
-            mask = Variable((live.like(2) << live * parts - 1) - 1)
-            with code.when((index < 0) | (last >= along.size)):
+            inside, reach = self._inside(along, index), (live - 1) * along.step
+            mask = Variable(self._in_every_lane(inside) & (live.like(2) << live * parts - 1) - 1)
+            crosses_edge = inside.differs(self._inside(along, index + reach)) | (reach > along.size)
+            with code.when(crosses_edge):
                 mask.set(code.constant(0))
                 with code.loop(0, live) as lane:
-                    mask.set(
-                        mask.get() | self._inside(along, index + lane * along.step) << lane * parts
-                    )
+                    bits = self._inside(along, index + lane * along.step)
+                    mask.set(mask.get() | bits << lane * parts)
             (self.masks + word // SEGMENT * 8).store(mask.get())
 
 
