@@ -55,15 +55,14 @@ def reads(height: int, output: Region) -> dict[str, Region]:
     return {"x": tuple(((height - stop, height - start), w) for (start, stop), w in output)}
 
 
-def record(tiles, row_bytes, item_bytes, recorder, core, window):
-    for i in window:
-        tile = tiles.tile(core, i)
-        start, stop = tile.box[0]
+def record(tiles, row_bytes, item_bytes, recorder):
+    for tile in recorder.walk(tiles):
+        (start, stop), i = tile.box[0], tile.iteration
         held, useful = (stop - start) * row_bytes, size(tile.output) * item_bytes
         load = Access("write", "rows", held, i, useful=useful, tensor="x", region=tile.inputs["x"])
         store = Access("read", "rows", held, i, tensor="y", region=tile.output)
-        recorder.step("MTE2", i, "load", [load])
-        recorder.step("MTE3", i, "store", [store])
+        recorder.step("MTE2", "load", [load])
+        recorder.step("MTE3", "store", [store])
     return recorder.program()
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import npu_ops
 from npu_ops.analysis.timeline import estimate
 from npu_ops.core.boxes import cdiv, round_up
+from npu_ops.core.recorder import Recorder
 from npu_ops.core.steps import Program
 from npu_ops.core.sync import insert_syncs
 
@@ -30,8 +31,8 @@ def on_the_scalar_pipe(plan: npu_ops.Plan[Any]) -> npu_ops.Plan[Any]:
     """No case asks for an add by a scalar loop, so move the plan's V steps to S."""
     tiling = plan.tiling
 
-    def record(*arguments: Any) -> Program:
-        program = tiling.record(*arguments)
+    def record(recorder: Recorder) -> Program:
+        program = tiling.record(recorder)
         steps = tuple(s._replace(pipe="S") if s.pipe == "V" else s for s in program.steps)
         return insert_syncs(replace(program, steps=steps))
 

@@ -1,10 +1,11 @@
 """Builds a program step by step, adding the flags that the vendor's queues imply."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
 from npu_ops.core.steps import EVENT_IDS, Access, Allocation, Flag, Pipe, Program, Step, Work
+from npu_ops.core.tiles import Tile, Tiles
 
 
 class Recorder:
@@ -14,7 +15,9 @@ class Recorder:
     pipes is the kernel's to state, with `after`.
     """
 
-    def __init__(self, allocations: tuple[Allocation, ...]) -> None:
+    def __init__(self, allocations: Iterable[Allocation], core: int, window: range) -> None:
+        self.core, self.window = core, window
+        self.iteration = window.start  # that the next step belongs to
         self.buffers = {allocation.name: allocation for allocation in allocations}
         self._steps: list[Step] = []
         self._sets: dict[int, tuple[Flag, ...]] = {}  # by step; they come with later steps
@@ -25,6 +28,19 @@ class Recorder:
         self._first_id: dict[tuple[Pipe, Pipe, str], int] = {}
         self._ids_taken: Counter[tuple[Pipe, Pipe]] = Counter()
 
+    def walk(self, tiles: Tiles) -> Iterator[Tile]:
+        """The window's tiles. Steps belong to the iteration of the tile in hand."""
+        for iteration in self.window:
+            self.iteration = iteration
+            yield tiles.tile(self.core, iteration)
+
+    def once(self, label: str, writes: Sequence[Access], work: Work) -> None:
+        """What V writes before a core's first tile. A later window finds it there."""
+        if self.window.start:
+            self.hold(*writes)
+        elif writes:
+            self.step("V", label, writes, work)
+
     def hold(self, *writes: Access) -> None:
         """Declare data that was written before the window and is still to be read."""
         self._held += writes
@@ -32,19 +48,18 @@ class Recorder:
     def step(
         self,
         pipe: Pipe,
-        iteration: int,
         label: str,
         accesses: Iterable[Access] = (),
         work: Work = Work(),  # noqa: B008
         *,
-        after: Iterable[int | None] = (),
+        after: int | None = None,
         barrier: Literal["pipe", "all"] | None = None,
         repeats: int = 1,
     ) -> int:
-        """Add a step and return its number. It waits for the steps `after`; None is skipped."""
-        number, steps = len(self._steps), self._steps
+        """Add a step and return its number. It waits for the step `after`."""
+        number, steps, iteration = len(self._steps), self._steps, self.iteration
         accesses = tuple([access for access in accesses if access.size > 0])
-        edges = [(earlier, "", 0) for earlier in after]
+        edges = [(after, "", 0)]
         for access in accesses:
             buffer = self.buffers[access.buffer]
             if buffer.queue:

@@ -42,7 +42,7 @@ class Tiling:
     allocations: Sequence[Allocation] = ()  # laid out
     has_every_buffer: bool = True  # else no share of a memory can be stated
     buffers_follow_tiles: bool = False  # they are sized from the tiles, so none can be outgrown
-    record: Callable[[Recorder, int, range], Program] | None = None  # (recorder, core, iterations)
+    record: Callable[[Recorder], Program] | None = None  # writes the steps of a window
     # Where outputs differ in who stores them: each one's view of the same iterations.
     tiles_by_output: Mapping[str, Tiles] = field(default_factory=dict)
     # In a user's kernel: (output, index as for `Tiles.owner`) -> which of `sites` stored it, or -1.
@@ -82,4 +82,4 @@ class Tiling:
         window = range(max(first, 0), min(first + count, self.counts[core]))
         if self.record is None or not window:
             return Program(allocations, ())
-        return self.record(Recorder(allocations), core, window)
+        return self.record(Recorder(allocations, core, window))

@@ -129,9 +129,9 @@ def test_a_malformed_sync_queue_names_the_cause(read, given_, cause):
 @given(st.lists(st.tuples(st.sampled_from(["MTE2", "V", "S"]), st.integers(0, 9)), max_size=12))
 def test_the_recorder_keeps_every_order_it_is_asked_for(wishes):
     """Also when a later step waits for an earlier one than its predecessor did."""
-    recorder = Recorder(UB)
+    recorder = Recorder(UB, 0, range(1))
     for number, (pipe, earlier) in enumerate(wishes):
-        recorder.step(pipe, 0, "step", after=[earlier if earlier < number else None])
+        recorder.step(pipe, "step", after=earlier if earlier < number else None)
     before = event_graph(recorder.program(), vector_in_order=False)
 
     def past(event):

@@ -108,15 +108,15 @@ def test_what_cannot_be_estimated_says_why():
 def product(slots, rounds, depth):
     """Two nested loops around a load to L0A and a multiply, with `rounds` choosing the indices."""
     buffers = [Allocation("a", "L0A", 16384, slots, True), Allocation("c", "L0C", 32, queue=True)]
-    recorder = Recorder(lay_out(buffers))
+    recorder = Recorder(lay_out(buffers), 0, range(1))
     for outer, many in rounds(30):
         for inner, more in rounds(20):
             a = Access("write", "a", 16384, outer * 20 + inner)
             work = Work("mmad", 256 * 16 * depth)
-            recorder.step("MTE1", 0, "load", [a], repeats=many * more)
+            recorder.step("MTE1", "load", [a], repeats=many * more)
             sums = Access("write", "c", 32)
-            recorder.step("M", 0, "multiply", [a.read(), sums], work, repeats=many * more)
-        recorder.step("FIX", 0, "drain", [sums.read()], Work(elements=9000), repeats=many)
+            recorder.step("M", "multiply", [a.read(), sums], work, repeats=many * more)
+        recorder.step("FIX", "drain", [sums.read()], Work(elements=9000), repeats=many)
     return play(recorder.program(), A2)
 
 

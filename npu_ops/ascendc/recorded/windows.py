@@ -41,8 +41,9 @@ class TraceWindows:
         self._usual = self._buffers_of(int(np.argmax(np.diff(iterations.first_tiles) > 0)))
         self.allocations = layout(self.buffers, (), self._usual, ()).allocations
 
-    def record(self, recorder: Recorder, core: int, window: range) -> Program:
+    def record(self, recorder: Recorder) -> Program:
         """Where the recorder has other numbers of slots, the kernel as it would run with those."""
+        core, window = recorder.core, recorder.window
         events = [event for iteration in window for event in self._events_of(core, iteration)]
         touched = {row for event in events for row, _ in event.accesses}
         placed = layout(self.buffers, touched, self._buffers_of(core) or self._usual, self.tensors)

@@ -20,16 +20,12 @@ from npu_ops.ops.conv.tiles import ConvTiles
 SHOWN_K_STEPS = 8
 
 
-def record(
-    steps_of: Callable[[Recorder, int, int], "TileSteps"],
-    recorder: Recorder,
-    core: int,
-    window: range,
-) -> Program:
+def record(steps_of: Callable[[Recorder], "TileSteps"], recorder: Recorder) -> Program:
     last_multiply = None
-    for iteration in window:
-        tile = steps_of(recorder, core, iteration)
-        if iteration == window[0]:
+    for iteration in recorder.window:
+        recorder.iteration = iteration
+        tile = steps_of(recorder)
+        if iteration == recorder.window.start:
             tile.hold()
         last_multiply = tile.record(last_multiply)
     return recorder.program()
@@ -52,12 +48,9 @@ def k_runs(nest: Nest) -> list[range]:
 class TileSteps:
     """The steps of one output tile. A load is named by its ordinal among the tile's loads."""
 
-    def __init__(
-        self, tiles: ConvTiles, out_bytes: int, recorder: Recorder, core: int, iteration: int
-    ) -> None:
-        self.tiles, self.out_bytes = tiles, out_bytes
-        self.recorder, self.core, self.iteration = recorder, core, iteration
-        self.share, turn = tiles.share(core, iteration)
+    def __init__(self, tiles: ConvTiles, recorder: Recorder, ahead: int = 0) -> None:
+        self.tiles, self.recorder, self.iteration = tiles, recorder, recorder.iteration + ahead
+        self.share, turn = tiles.share(recorder.core, self.iteration)
         self.spot = spot = tiles.nest.spot(self.share, turn)
         self.nest = nest = tiles.nest.of_pack(spot.pack)
         self.cube, self.runs = nest.cube, k_runs(nest)
@@ -108,18 +101,11 @@ class TileSteps:
         repeats: int = 1,
         barrier: Literal["pipe"] | None = None,
     ) -> int:
-        after, work = [], work or self.work("copy")
+        after, work = None, work or self.work("copy")
         if pipe == "MTE2":
-            after, self.previous_multiply = [self.previous_multiply], None
+            after, self.previous_multiply = self.previous_multiply, None
         return self.recorder.step(
-            pipe,
-            self.iteration,
-            label,
-            accesses,
-            work,
-            after=after,
-            repeats=repeats,
-            barrier=barrier,
+            pipe, label, accesses, work, after=after, repeats=repeats, barrier=barrier
         )
 
     def work(self, kind: str, elements: int = 0) -> Work:
@@ -217,17 +203,9 @@ class TileSteps:
         region = self.tiles.input_region(block, (start, end), taps)
         channels = cube.real_columns(start * cube.plane_k, end * cube.plane_k)
         useful = channels // prod(cube.shape.kernel[1:]) * area * cube.item_bytes
-        read = Access(
-            "write",
-            INPUT,
-            (end - start) * plane,
-            turn,
-            (start - first) * plane,
-            useful,
-            "x",
-            region,
-        )
-        before = Access("write", INPUT, (start - first) * plane, turn, useful=0)
+        offset = (start - first) * plane
+        read = Access("write", INPUT, (end - start) * plane, turn, offset, useful, "x", region)
+        before = Access("write", INPUT, offset, turn, useful=0)
         after = Access("write", INPUT, (stop - end) * plane, turn, (end - first) * plane, 0)
         return [access for access in (before, read, after) if access.size]
 
@@ -296,7 +274,7 @@ class TileSteps:
 
     @property
     def fix_work(self) -> Work:
-        return Work("copy", self.m * up16(self.n), self.out_bytes)
+        return Work("copy", self.m * up16(self.n), self.tiles.out_bytes)
 
     def write_out(self) -> None:
         outputs, read = self.stored(self.sums())

@@ -19,6 +19,7 @@ from npu_ops.core.boxes import (
     unravel,
     whole,
 )
+from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.errors import CaseError, check_tile_count
 from npu_ops.core.plan import Plan
 from npu_ops.core.tiles import Partition, Tile
@@ -57,6 +58,7 @@ class ConvTiles:
     run: int
     flat: bool  # a 2-D convolution, whose tensors have no depth axis
     vectors: tuple[str, ...]  # the inputs with one value a channel
+    out_bytes: int  # of an element as the kernel stores it
 
     @cached_property
     def grid(self) -> tuple[int, ...]:
@@ -275,7 +277,8 @@ def conv_tiles(
 ) -> ConvTiles:
     vectors = tuple(name for name in case.inputs if name in ("scale", "bias"))
     clipped = tuple(SplitAxis(n, max(min(each, n), 1), pieces) for n, each, pieces in axes)
-    tiles = ConvTiles(nest, clipped, order, run, case.spatial_rank == 2, vectors)
+    out_bytes = element_bytes(case.stored_dtype)
+    tiles = ConvTiles(nest, clipped, order, run, case.spatial_rank == 2, vectors, out_bytes)
     check_tile_count(tiles.most)
     return tiles
 

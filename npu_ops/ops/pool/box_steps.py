@@ -1,8 +1,8 @@
 """The steps of small_pool and para_pool: transpose, fold W, H and D, transpose back."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from math import prod
-from typing import Literal
 
 from npu_ops.core.boxes import extents, round_up
 from npu_ops.core.chips import KIB, VECTOR_BYTES
@@ -64,9 +64,9 @@ class Iteration:
         write = self.put("inputQue", size, n * d * h * w * item)
         return write._replace(tensor="x", region=self.tile.inputs["x"])
 
-    def load(self, iteration: int, label: str) -> None:
+    def load(self, label: str = "load") -> None:
         work = Work("copy", 0, self.problem.item_bytes, self.copies(self.inputs[0]))
-        self.recorder.step("MTE2", iteration, label, [self.staged()], work)
+        self.recorder.step("MTE2", label, [self.staged()], work)
 
     def copies(self, planes: int) -> int:
         """The 950 moves a whole box with one instruction; before it, each plane takes one."""
@@ -74,9 +74,7 @@ class Iteration:
 
     def vector(self, label: str, reads: list[Access], writes: list[Access], work: Work) -> int:
         accesses = [*map(Access.read, reads), *writes]
-        return self.recorder.step(
-            "V", self.tile.iteration, label, accesses, work, after=[self.after]
-        )
+        return self.recorder.step("V", label, accesses, work, after=self.after)
 
     def further_slices(self, axis: int) -> int:
         """Slices that the windows along D, H or W fold in after their first."""
@@ -87,43 +85,38 @@ class Iteration:
         passes = 2 * self.outputs[axis + 1] + FOLD_INSTRUCTIONS * self.further_slices(axis)
         return Work("add", passes * rows * VECTOR_BYTES // item_bytes, item_bytes)
 
-    def store(
-        self,
-        name: Literal["y", "indices"],
-        source: Access,
-        copies: int = 0,
-        after: int | None = None,
-    ) -> int:
+    def store(self, name: str, source: Access, copies: int = 0, after: int | None = None) -> int:
         read = source.read(name, self.tile.output)
         label = "store values" if name == "y" else "store indices"
         work = Work("copy", copies=copies or self.copies(self.outputs[1]))
-        return self.recorder.step("MTE3", self.tile.iteration, label, [read], work, after=[after])
+        return self.recorder.step("MTE3", label, [read], work, after=after)
 
 
 def _scratch(buffer: str, size: int, offset: int = 0) -> Access:
     return Access("scratch", buffer, size, offset=offset)
 
 
-def _begin(
-    problem: Problem, tiles: Grid, recorder: Recorder, core: int, window: range
-) -> list[tuple[Iteration, Iteration | None]]:
+def _prefetching(
+    problem: Problem, tiles: Grid, recorder: Recorder
+) -> Iterator[tuple[Iteration, Iteration | None]]:
     """Each iteration with the next one, whose tile it fetches. The first tile is in place."""
+    core, window = recorder.core, recorder.window
     stop = min(window.stop + 1, tiles.count(core))
     each = [Iteration(problem, recorder, tiles.tile(core, i)) for i in range(window.start, stop)]
     if window.start:
         recorder.hold(each[0].staged())
     else:
-        each[0].load(0, "load")
-    return list(zip(each[: len(window)], [*each[1:], None], strict=False))
+        each[0].load()
+    for i, now, following in zip(window, each, [*each[1:], None], strict=False):
+        recorder.iteration = i
+        yield now, following
 
 
-def small_pool(
-    problem: Problem, tiles: Grid, recorder: Recorder, core: int, window: range
-) -> Program:
-    if window.start == 0:
+def small_pool(problem: Problem, tiles: Grid, recorder: Recorder) -> Program:
+    if recorder.window.start == 0:
         zeros = [_scratch("resetIndexBuf", 4 * KIB)]
-        recorder.step("V", 0, "zero the index seeds", zeros, Work("duplicate", KIB, 4))
-    for now, following in _begin(problem, tiles, recorder, core, window):
+        recorder.step("V", "zero the index seeds", zeros, Work("duplicate", KIB, 4))
+    for now, following in _prefetching(problem, tiles, recorder):
         n, (d, h, w) = now.outputs[0], now.inputs
         source, useful = now.staged(), 4 * n * d * h * w
         if problem.item_bytes == 2:
@@ -133,7 +126,7 @@ def small_pool(
         lanes = now.put("inputTransBuffer", VECTOR_BYTES * d * h * round_up(w, 8), useful)
         now.vector("transpose", [source], [lanes], Work("transpose", lanes.size // 4, 4))
         if following:
-            following.load(now.tile.iteration, "load the next tile")
+            following.load("load the next tile")
         _small_results(now, _small_folds(now, lanes, tiles.cuts[2].factor))
     return recorder.program()
 
@@ -168,19 +161,15 @@ def _small_results(now: Iteration, pair: list[Access]) -> None:
         values = SMALL_LANES * item * od * oh * padded
         scratch = [_scratch("inputTransBuffer", size)]
         if o8 != padded:
-            scratch = [
-                _scratch("inputTransBuffer", 2 * values),
-                scratch[0]._replace(offset=HIGH // 2),
-            ]
+            shifted = _scratch("inputTransBuffer", size, HIGH // 2)
+            scratch = [_scratch("inputTransBuffer", 2 * values), shifted]
     maxima = now.put("maxQue", values, item * points)
     now.vector("transpose back", pair, [maxima, indices, *scratch], Work("transpose", size // 2, 4))
     now.store("y", maxima)
     now.store("indices", indices)
 
 
-def para_pool(
-    problem: Problem, tiles: Grid, recorder: Recorder, core: int, window: range
-) -> Program:
+def para_pool(problem: Problem, tiles: Grid, recorder: Recorder) -> Program:
     item = problem.item_bytes
     lanes = VECTOR_BYTES // item
     plain, crossed = ("maxQue", "maxIndexQue"), ("maxTransQue", "maxIndexTransQue")
@@ -191,13 +180,13 @@ def para_pool(
             for name, width in zip(names, (item, 4), strict=True)
         ]
 
-    for now, following in _begin(problem, tiles, recorder, core, window):
+    for now, following in _prefetching(problem, tiles, recorder):
         (n, od, oh, ow), (d, h, w) = now.outputs, now.inputs
         rows, padded = d * h * round_up(w, problem.block), round_up(ow, problem.block)
         pair = both(now, plain, rows, d * h * w)[:1]
         now.vector("transpose", [now.staged()], pair, Work("transpose", lanes * rows, item))
         if following:
-            following.load(now.tile.iteration, "load the next tile")
+            following.load("load the next tile")
         for axis, names, rows, kept in (
             (2, crossed, d * h, d * h * ow),
             (1, plain, padded * d, d * oh * ow),

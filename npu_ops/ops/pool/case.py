@@ -90,6 +90,11 @@ class Problem:
         return self.item_bytes, self.index_bytes
 
     @property
+    def computed_bytes(self) -> int:
+        """Of an element in the kernels that widen bfloat16 to float32 before they compare."""
+        return 2 if self.dtype == "float16" else 4
+
+    @property
     def lanes(self) -> int:
         """Elements in a vector register."""
         return VECTOR_BYTES // self.item_bytes

@@ -39,19 +39,13 @@ def loop_nest(operation: Operation, data: Mapping[str, Any], depth: int) -> tupl
     return (head, loop, *(f"    {line}" for line in (*body, f"store {operation.output.name}")))
 
 
-def record(
-    operation: Operation, tiles: Tiles, depth: int, recorder: Recorder, core: int, window: range
-) -> Program:
+def record(operation: Operation, tiles: Tiles, depth: int, recorder: Recorder) -> Program:
     """As in the vendor's sample add, buffer e of every queue uses flag e, so x and y share one."""
-    recorder = Recorder(
-        tuple(
-            queue._replace(events=tuple(range(min(queue.slots, EVENT_IDS))))
-            for queue in recorder.buffers.values()
-        )
-    )
+    for name, queue in recorder.buffers.items():
+        recorder.buffers[name] = queue._replace(events=tuple(range(min(queue.slots, EVENT_IDS))))
     names = ", ".join(t.name for t in operation.inputs)
-    for i in window:
-        tile, y = tiles.tile(core, i), operation.output
+    for tile in recorder.walk(tiles):
+        i, y = tile.iteration, operation.output
         ((start, stop),), elements = tile.box, size(tile.output)
         result = _write(y, stop - start, elements, i)
         if "axis" in operation.attrs:
@@ -59,12 +53,12 @@ def record(
         else:
             loads = [_write(t, stop - start, elements, i, tile) for t in operation.inputs]
             if loads:
-                recorder.step("MTE2", i, f"load {names}", loads, Work(copies=len(loads)))
+                recorder.step("MTE2", f"load {names}", loads, Work(copies=len(loads)))
             sources = [Access("read", load.buffer, load.size, i) for load in loads]
             work = vector_work(operation.opcode, result.size, y.dtype)
-            recorder.step("V", i, operation.opcode, [*sources, result], work)
+            recorder.step("V", operation.opcode, [*sources, result], work)
         store = Access("read", y.name, result.size, i, tensor=y.name, region=tile.output)
-        recorder.step("MTE3", i, f"store {y.name}", [store])
+        recorder.step("MTE3", f"store {y.name}", [store])
     return recorder.program()
 
 
@@ -96,8 +90,8 @@ def _fold_chunks(
         held, useful = padded_bytes([elements], x.dtype), elements * element_bytes(x.dtype)
         region = operation.axes.slab(tile.inputs[x.name], start, stop)
         load = Access("write", x.name, held, i * chunks + k, 0, useful, x.name, region)
-        recorder.step("MTE2", i, f"load chunk {k} of {x.name}", [load], repeats=repeats)
+        recorder.step("MTE2", f"load chunk {k} of {x.name}", [load], repeats=repeats)
         so_far = [Access("read", result.buffer, result.size, i)] if k else []
         accesses = [Access("read", x.name, held, load.turn), *so_far, result]
         opcode = final if k == chunks - 1 else pair
-        recorder.step("V", i, opcode, accesses, vector_work(opcode, held, x.dtype), repeats=repeats)
+        recorder.step("V", opcode, accesses, vector_work(opcode, held, x.dtype), repeats=repeats)

@@ -31,17 +31,11 @@ def loop_nest(operation: Operation, tile_shape: Sequence[int], tiles: int) -> tu
 
 
 def record(
-    chip: Chip,
-    operation: Operation,
-    tile_shape: Sequence[int],
-    tiles: Tiles,
-    recorder: Recorder,
-    core: int,
-    window: range,
+    chip: Chip, operation: Operation, tile_shape: Sequence[int], tiles: Tiles, recorder: Recorder
 ) -> Program:
     steps: list[Step] = []
-    for i in window:
-        tile, y = tiles.tile(core, i), operation.output
+    for tile in recorder.walk(tiles):
+        i, y = tile.iteration, operation.output
         result = _write(y.name, extents(tile.box), y.dtype, i)
         if "axis" in operation.attrs:
             steps += _Reduction(operation, tile_shape, tile).steps(result)
@@ -119,11 +113,8 @@ class _Reduction:
         yield self._pair(j, first + j, depth)
 
     def _span(self, chunk: int) -> tuple[int, int]:
-        start, length = (
-            chunk * self.tile_shape[self.axis],
-            self.operation.inputs[0].shape[self.axis],
-        )
-        return start, min(start + self.tile_shape[self.axis], length)
+        each, length = self.tile_shape[self.axis], self.operation.inputs[0].shape[self.axis]
+        return chunk * each, min((chunk + 1) * each, length)
 
     def _shape(self, chunk: int) -> tuple[int, ...]:
         box = self.tile.box

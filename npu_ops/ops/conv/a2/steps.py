@@ -14,18 +14,9 @@ from npu_ops.ops.conv.nest import Nest
 from npu_ops.ops.conv.tiles import ConvTiles
 
 
-def record(
-    tiles: ConvTiles,
-    out_bytes: int,
-    library: bool,
-    exit: VectorExit | None,
-    recorder: Recorder,
-    core: int,
-    window: range,
-) -> Program:
+def record(library: bool, exit: VectorExit | None, tiles: ConvTiles, recorder: Recorder) -> Program:
     kind = _PointwiseSteps if tiles.nest.staging == "positions" else _BlockedSteps
-    program = steps.record(partial(kind, library, exit, tiles, out_bytes), recorder, core, window)
-    return _with_bypass_event(program)
+    return _with_bypass_event(steps.record(partial(kind, library, exit, tiles), recorder))
 
 
 def prefetched(nest: Nest, input_slots: int, weight_slots: int) -> tuple[str, ...]:
@@ -58,16 +49,9 @@ def _with_bypass_event(program: Program) -> Program:
 
 class _BlockedSteps(steps.TileSteps):
     def __init__(
-        self,
-        library: bool,
-        exit: VectorExit | None,
-        tiles: ConvTiles,
-        out_bytes: int,
-        recorder: Recorder,
-        core: int,
-        iteration: int,
+        self, library: bool, exit: VectorExit | None, tiles: ConvTiles, recorder: Recorder
     ) -> None:
-        super().__init__(tiles, out_bytes, recorder, core, iteration)
+        super().__init__(tiles, recorder)
         self.exit = exit
         if not library and self.nest is tiles.nest:  # nor does a short last pack prefetch
             self.prefetched = prefetched(self.nest, self.slots[INPUT], self.slots.get(WEIGHT, 0))

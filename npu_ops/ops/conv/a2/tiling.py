@@ -107,7 +107,7 @@ def _operator(mode: Mode, call: _Call, fields: Fields, draft: Draft) -> Tiling:
         draft.remarks.append("The operator's kernel ships as tiled; only the library's differs.")
     ring_bytes = buffers.RING_SLOTS * SUM_BYTES * loops.m_l0 * loops.n_l0 if exit else 0
     return replace(
-        _tiling(case, job, tiles, exit, fields, draft),
+        _tiling(job, tiles, exit, fields, draft),
         key=(loops.double & 3) + 4 * loops.bypass + 8 * (mode == "groups") + 16 * by_rows,
         workspace=WORKSPACE_BYTES + tiles.cores * ring_bytes,
         why_idle=outline.why_idle(product, factors),
@@ -148,16 +148,11 @@ def _library(
             "other traffic."
         )
         draft.find("as_shipped_differs", "note", message)
-    return _tiling(case, job, tiles, None, fields, draft)
+    return _tiling(job, tiles, None, fields, draft)
 
 
 def _tiling(
-    case: AnyConv,
-    job: TilerJob,
-    tiles: ConvTiles,
-    exit: buffers.VectorExit | None,
-    fields: Fields,
-    draft: Draft,
+    job: TilerJob, tiles: ConvTiles, exit: buffers.VectorExit | None, fields: Fields, draft: Draft
 ) -> Tiling:
     if fields.given:
         overrides.report_misfits(draft, tiles, fields, "mL0", "mAL1")
@@ -166,7 +161,7 @@ def _tiling(
         tiles=tiles,
         loops=outline.loop_lines(tiles),
         allocations=buffers.allocations(job, tiles.nest, exit),
-        record=partial(steps.record, tiles, element_bytes(case.stored_dtype), job.library, exit),
+        record=partial(steps.record, job.library, exit, tiles),
     )
 
 

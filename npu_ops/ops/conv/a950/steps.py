@@ -34,8 +34,8 @@ class ConvKernel:
     data: Mapping[str, int]
     key: Key
 
-    def record(self, recorder: Recorder, core: int, window: range) -> Program:
-        return steps.record(partial(_Steps, self), recorder, core, window)
+    def record(self, recorder: Recorder) -> Program:
+        return steps.record(partial(_Steps, self), recorder)
 
     def prefetched(self, input_slots: int, weight_slots: int) -> tuple[str, ...]:
         """In 2-D and without groups, the operands that are loaded one chunk ahead."""
@@ -51,8 +51,8 @@ class ConvKernel:
 
 
 class _Steps(steps.TileSteps):
-    def __init__(self, kernel: ConvKernel, recorder: Recorder, core: int, iteration: int) -> None:
-        super().__init__(kernel.tiles, kernel.layer.out_bytes, recorder, core, iteration)
+    def __init__(self, kernel: ConvKernel, recorder: Recorder, ahead: int = 0) -> None:
+        super().__init__(kernel.tiles, recorder, ahead)
         self.kernel, self.layer, self.data = kernel, kernel.layer, kernel.data
         self.prefetched = kernel.prefetched(self.slots[INPUT], self.slots[WEIGHT])
         # Packs that form one loop: each tile loads the input of the next.
@@ -60,7 +60,7 @@ class _Steps(steps.TileSteps):
         self.looks_ahead = (
             one_loop and self.slots[INPUT] > 1 and kernel.tiles.nest.input_chunks.loads == 1
         )
-        if self.looks_ahead and iteration:
+        if self.looks_ahead and self.iteration:
             self.stale[INPUT] = False
 
     def hold(self) -> None:
@@ -81,8 +81,8 @@ class _Steps(steps.TileSteps):
             if self.stale[INPUT]:
                 self.fill(INPUT, 0, 1)
                 self.stale[INPUT] = False
-            if self.iteration + 1 < self.tiles.count(self.core):
-                following = _Steps(self.kernel, self.recorder, self.core, self.iteration + 1)
+            if self.iteration + 1 < self.tiles.count(self.recorder.core):
+                following = _Steps(self.kernel, self.recorder, ahead=1)
                 if following.spot.input_stale:
                     self.step("MTE2", "prefetch the next tile's input", following.load(INPUT, 0))
 
@@ -114,9 +114,8 @@ class _Steps(steps.TileSteps):
         elif name == WEIGHT and self.layer.packed:
             source, pieces = self._pack()._replace(size=min(chunk[0].size, self._pack().size)), 1
         elif name == WEIGHT and self.nest.weight_via_ub:
-            source, pieces = self._piece(
-                REARRANGED, chunk[0], self.data["bUbKStep"] * self.data["bUbNStep"]
-            )
+            most = self.data["bUbKStep"] * self.data["bUbNStep"]
+            source, pieces = self._piece(REARRANGED, chunk[0], most)
             self._rearrange(what, source, repeats * pieces)
         elif any(access.tensor for access in chunk):
             super().fill(name, ordinal, repeats)
@@ -139,13 +138,8 @@ class _Steps(steps.TileSteps):
         size = BLOCK_BYTES * (bottom - top) * up16(right - left) * taps
         piece, pieces = self._piece(UNFOLDED, chunk, size)
         zeros = Access("write", UNFOLDED, piece.size, useful=0)
-        self.step(
-            "V",
-            f"zero UB for {what}",
-            [zeros],
-            self.work("duplicate", piece.size),
-            repeats * pieces,
-        )
+        work = self.work("duplicate", piece.size)
+        self.step("V", f"zero UB for {what}", [zeros], work, repeats * pieces)
         work = Work("copy", copies=(bottom - top) * (right - left))
         self.step("MTE2", f"unfold {what} into UB", [piece], work, repeats * pieces)
         return piece, pieces
@@ -156,11 +150,8 @@ class _Steps(steps.TileSteps):
         elif self.layer.scale_bytes:
             outputs, read = self.stored(self.sums())
             held = self.layer.scale_bytes * self.n
-            accesses = [
-                read,
-                self._scales().read(),
-                Access("scratch", SCALE_TABLE, held, useful=held),
-            ]
+            table = Access("scratch", SCALE_TABLE, held, useful=held)
+            accesses = [read, self._scales().read(), table]
             # The table has one buffer, so a store must end before the next one refills it.
             self.step("FIX", f"scale and store {outputs}", accesses, self.fix_work, barrier="pipe")
         else:
@@ -175,18 +166,10 @@ class _Steps(steps.TileSteps):
         n, each = min(up16(self.n), self.data["nUB"]), self.layer.ub_constant_bytes
         real, region = min(self.n, n), ((self.spot.n,),)
         bias = SUM_BYTES if each == 2 * SUM_BYTES else 2
+        start, rest = SUM_BYTES * n, (each - SUM_BYTES) * n
         return [
-            Access("write", CONSTANTS, SUM_BYTES * n, 0, 0, SUM_BYTES * real, "scale", region),
-            Access(
-                "write",
-                CONSTANTS,
-                (each - SUM_BYTES) * n,
-                0,
-                SUM_BYTES * n,
-                bias * real,
-                "bias",
-                region,
-            ),
+            Access("write", CONSTANTS, start, 0, 0, SUM_BYTES * real, "scale", region),
+            Access("write", CONSTANTS, rest, 0, start, bias * real, "bias", region),
         ]
 
     def _finish_on_vector(self) -> None:
@@ -199,7 +182,9 @@ class _Steps(steps.TileSteps):
         self.step("FIX", "write int32 sums to UB", [self.sums().read(), sums], work, pieces)
         if self._new_constants:
             self.step("MTE2", "load scales and biases to UB", constants)
-        result = sums._replace(size=self.out_bytes * m * n, useful=self.out_bytes * real)
+        result = sums._replace(
+            size=self.tiles.out_bytes * m * n, useful=self.tiles.out_bytes * real
+        )
         accesses = [sums.read(), *(access.read() for access in constants), result]
         work = Work("cast", 4 * m * n, SUM_BYTES)  # four passes: cast, scale, bias, cast
         self.step("V", "scale and add bias, in place", accesses, work, pieces)

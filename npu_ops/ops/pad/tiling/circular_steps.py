@@ -63,11 +63,8 @@ class CircularKernel:
         wrap = "for volume in the core's volumes: the front and back pads, from y to y"
         return (*lines, wrap) if max(self.depth[1:]) > 0 else tuple(lines)
 
-    def record(self, recorder: Recorder, core: int, window: range) -> Program:
-        first, stop = self.tiles.shares.spans[core]
-        passes = _Passes(
-            self, recorder, first, min(stop, prod(self.tiles.shape[: self.tiles.rank]))
-        )
+    def record(self, recorder: Recorder) -> Program:
+        passes = _Passes(self, recorder)
         if self.fits:
             passes.whole_planes()
         else:
@@ -98,9 +95,11 @@ def _wraps(axis: Axis) -> Iterator[tuple[int, Span, Span]]:
 
 
 class _Passes:
-    def __init__(self, kernel: CircularKernel, recorder: Recorder, first: int, stop: int) -> None:
+    def __init__(self, kernel: CircularKernel, recorder: Recorder) -> None:
         self.kernel, self.recorder = kernel, recorder
-        self.first, self.volumes = first, max(stop - first, 0)
+        tiles = kernel.tiles
+        self.first, stop = tiles.shares.spans[recorder.core]
+        self.volumes = max(min(stop, prod(tiles.shape[: tiles.rank])) - self.first, 0)
         *_, self.rows, self.columns = kernel.axes
         self.turn = 0
         self.last_store: int | None = None
@@ -222,11 +221,9 @@ class _Passes:
         if isinstance(target, Access):
             label, stores = f"park {what} in the workspace", [slot.read(), target]
         else:
-            label, stores = (
-                f"store {what}",
-                [slot.read(*target)._replace(useful=size(target[1]) * item)],
-            )
+            useful = size(target[1]) * item
+            label, stores = f"store {what}", [slot.read(*target)._replace(useful=useful)]
         step = self.recorder.step
-        step("MTE2", 0, f"load {what}", loads, after=[self.awaited], repeats=repeats)
-        self.last_store = step("MTE3", 0, label, stores, repeats=repeats)
+        step("MTE2", f"load {what}", loads, after=self.awaited, repeats=repeats)
+        self.last_store = step("MTE3", label, stores, repeats=repeats)
         self.turn, self.awaited = self.turn + 1, None

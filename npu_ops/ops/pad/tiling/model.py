@@ -118,11 +118,9 @@ def _factor(call: PadCall, axis: int, slab: int, budget: int, fields: Fields, dr
     return fields.derive("ubFactor", factor, rule, least=1)
 
 
-def _record(
-    call: PadCall, axis: int, tiles: Tiles, recorder: Recorder, core: int, window: range
-) -> Program:
-    for turn in window:
-        _record_tile(call, axis, tiles.tile(core, turn), recorder)
+def _record(call: PadCall, axis: int, tiles: Tiles, recorder: Recorder) -> Program:
+    for tile in recorder.walk(tiles):
+        _record_tile(call, axis, tile, recorder)
     return recorder.program()
 
 
@@ -136,16 +134,14 @@ def _record_tile(call: PadCall, axis: int, tile: Tile, recorder: Recorder) -> No
         return Access("write", buffer, held, turn, useful=elements * call.item_bytes)
 
     def vector(label: str, kind: str, elements: int, *accesses: Access) -> None:
-        recorder.step("V", turn, label, accesses, Work(kind, elements, call.item_bytes))
+        recorder.step("V", label, accesses, Work(kind, elements, call.item_bytes))
 
-    source, target = (
-        write(names[0], loaded)._replace(tensor="x", region=staged),
-        write(names[-1], made),
-    )
+    source = write(names[0], loaded)._replace(tensor="x", region=staged)
+    target = write(names[-1], made)
     if not staged:
         vector("fill with the constant", "duplicate", made, target)
     else:
-        recorder.step("MTE2", turn, "load", [source], Work(copies=len(staged)))
+        recorder.step("MTE2", "load", [source], Work(copies=len(staged)))
         if "mirror" in names:
             mirror = write("mirror", made - loaded)
             vector("mirror the border", "gather", made - loaded, source.read(), mirror)
@@ -154,4 +150,4 @@ def _record_tile(call: PadCall, axis: int, tile: Tile, recorder: Recorder) -> No
             vector("pack the rows and their borders", "gather", made, source.read(), target)
         elif made > loaded:
             vector("write the border", "duplicate", made - loaded, source.read(), target)
-    recorder.step("MTE3", turn, "store", [target.read("y", tile.output)])
+    recorder.step("MTE3", "store", [target.read("y", tile.output)])

@@ -294,30 +294,19 @@ def _staged(call: PadCall, whole_rows: bool, output: Region) -> dict[str, Region
     return {"x": disjoint((*box[:first], *row) for box in kept["x"])}
 
 
-def _record(
-    call: PadCall,
-    split: SliceSplit,
-    tiles: SliceTiles,
-    recorder: Recorder,
-    core: int,
-    window: range,
-) -> Program:
+def _record(call: PadCall, split: SliceSplit, tiles: SliceTiles, recorder: Recorder) -> Program:
     item, names = call.item_bytes, list(recorder.buffers)
     indices = [Access("write", name, 512) for name in names[2:]]
-    if window.start:
-        recorder.hold(*indices)
-    elif indices:
-        recorder.step("V", 0, "build the indices", indices, Work("duplicate", 256))
-    for turn in window:
-        tile = tiles.tile(core, turn)
+    recorder.once("build the indices", indices, Work("duplicate", 256))
+    for tile in recorder.walk(tiles):
         ((start, stop),), staged, made = tile.box, tile.inputs["x"], size(tile.output) * item
-        held = (stop - start) * split.slab_bytes
+        held, turn = (stop - start) * split.slab_bytes, tile.iteration
         area = Access("write", names[0], held, turn, 0, size(staged) * item, "x", staged)
-        recorder.step("MTE2", turn, "load", [area])
+        recorder.step("MTE2", "load", [area])
         if names[1:]:
             sources = [each.read() for each in (area, *indices)]
             area = Access("write", names[1], made, turn)
             work = Work("gather" if indices else "copy", made // item, item)
-            recorder.step("V", turn, "drop the cropped columns", [*sources, area], work)
-        recorder.step("MTE3", turn, "store", [area.read("y", tile.output)._replace(useful=made)])
+            recorder.step("V", "drop the cropped columns", [*sources, area], work)
+        recorder.step("MTE3", "store", [area.read("y", tile.output)._replace(useful=made)])
     return recorder.program()

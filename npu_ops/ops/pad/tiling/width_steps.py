@@ -89,11 +89,11 @@ class WidthKernel:
             )
             yield Finding("overflow", "error", message, {"field": name})
 
-    def record(self, recorder: Recorder, core: int, window: range) -> Program:
+    def record(self, recorder: Recorder) -> Program:
         steps = _WidthSteps(self, recorder)
-        steps.prepare(window.start)
-        for turn in window:
-            steps.run(self.tiles.tile(core, turn))
+        steps.prepare()
+        for tile in recorder.walk(self.tiles):
+            steps.run(tile)
         return recorder.program()
 
     @property
@@ -112,30 +112,28 @@ class _WidthSteps:
         self.item = kernel.call.item_bytes
         self.lasting: list[Access] = []  # the indices, which every gather reads
         self.last_fill: int | None = None
-        self.turn = 0
 
-    def prepare(self, first: int) -> None:
-        """What a core does once. A later window finds it done."""
-        kernel, buffers = self.kernel, self.recorder.buffers
+    def prepare(self) -> None:
+        """What a core does once."""
+        kernel, buffers, first = self.kernel, self.recorder.buffers, self.recorder.window.start
         if "idxBuf" in buffers:
             self.lasting = [Access("write", "idxBuf", buffers["idxBuf"].size)]
         elif "idxQueue" in buffers:
             row = self.call.outputs[-1] * max(self.item, 2)
             self.lasting = [Access("write", "idxQueue", row)]
-        once = [("build the indices", self.lasting)]
+        self._once("build the indices", self.lasting)
         if (kernel.template, kernel.mode) == ("gather", "constant"):
             fronts = [
                 Access("write", "inQue", VECTOR_BYTES, n) for n in range(buffers["inQue"].slots)
             ]
-            once.append(("put the constant in front", fronts))
+            self._once("put the constant in front", fronts)
         elif (kernel.template, kernel.mode) == ("normal_width", "constant"):
             ahead = 1 if first else min(buffers["inQueue"].slots, 2)
-            once.append(("fill with the constant", [self._filled(first + n) for n in range(ahead)]))
-        for label, writes in once:
-            if first:
-                self.recorder.hold(*writes)
-            elif writes:
-                self._vector(label, "duplicate", sum(write.size for write in writes), *writes)
+            self._once("fill with the constant", [self._filled(first + n) for n in range(ahead)])
+
+    def _once(self, label: str, writes: list[Access]) -> None:
+        elements = cdiv(sum(write.size for write in writes), self.item)
+        self.recorder.once(label, writes, Work("duplicate", elements, self.item))
 
     def run(self, tile: Tile) -> None:
         kernel, call = self.kernel, self.call
@@ -171,16 +169,15 @@ class _WidthSteps:
                 self._vector("move the head, mend the last block", "copy", 64, area.read(), area)
         elif self._within_input():
             self._load(area, scratch)
-            ends = Work(elements=2)
-            self.recorder.step("S", self.turn, "read the end elements", [area.read()], ends)
+            self.recorder.step("S", "read the end elements", [area.read()], Work(elements=2))
             border = self.made - self.loaded
             self._vector("fill the pads, move the head", "duplicate", border, area.read(), area)
         else:
             label, one = "read the end element from x", Work(elements=1)
-            read = self.recorder.step("S", self.turn, label, (), one, after=[self.last_fill])
+            read = self.recorder.step("S", label, (), one, after=self.last_fill)
             work = Work("duplicate", self.height, self.item)
             label = "fill with the end element"
-            self.last_fill = self.recorder.step("V", self.turn, label, [area], work, after=[read])
+            self.last_fill = self.recorder.step("V", label, [area], work, after=read)
         self._store(area)
 
     def _rows(self) -> None:
@@ -267,10 +264,8 @@ class _WidthSteps:
         return start < row.before + row.extent and stop > row.before
 
     def _area(self, buffer: str, offset: int = 0, held: int | None = None) -> Access:
-        useful = self.made if held is None else held
-        return Access(
-            "write", buffer, self.held if held is None else held, self.turn, offset, useful
-        )
+        held, useful = (self.held, self.made) if held is None else (held, held)
+        return Access("write", buffer, held, self.turn, offset, useful)
 
     def _scratch(self) -> Access:
         return Access("scratch", "inQueue", min(self.kernel.scratch_bytes, BLOCK_BYTES), self.turn)
@@ -281,17 +276,17 @@ class _WidthSteps:
 
     def _load(self, area: Access, *more: Access) -> None:
         load = area._replace(useful=self.loaded, tensor="x", region=self.tile.inputs["x"])
-        self.recorder.step("MTE2", self.turn, "load", [load, *more], Work(copies=1 + len(more)))
+        self.recorder.step("MTE2", "load", [load, *more], Work(copies=1 + len(more)))
 
     def _vector(self, label: str, kind: str, moved: int, *accesses: Access) -> None:
         work = Work(kind, cdiv(moved, self.item), self.item)
-        self.recorder.step("V", self.turn, label, accesses, work)
+        self.recorder.step("V", label, accesses, work)
 
     def _indexed(self, label: str, moved: int, source: Access, target: Access) -> None:
         self._vector(label, "gather", moved, source, *(i.read() for i in self.lasting), target)
 
     def _store(self, area: Access) -> None:
-        self.recorder.step("MTE3", self.turn, "store", [area.read("y", self.tile.output)])
+        self.recorder.step("MTE3", "store", [area.read("y", self.tile.output)])
 
     def _store_at(self, label: str, area: Access, spans: Sequence[Span]) -> None:
         """Store at these places of the cut axis, and at each image of the outer axes."""
@@ -302,4 +297,4 @@ class _WidthSteps:
         groups = [[call.given[member].out for member in members] for members in call.members]
         if region := tuple(part for box in boxes for part in unmerge(groups, box)):
             store = area.read("y", region)._replace(useful=size(region) * self.item)
-            self.recorder.step("MTE3", self.turn, label, [store], Work(copies=len(boxes)))
+            self.recorder.step("MTE3", label, [store], Work(copies=len(boxes)))

@@ -13,11 +13,6 @@ from npu_ops.ops.pool.case import Problem
 MOST_BLOCKS_A_STEP = 255  # from one repeat of a vector instruction to the next
 
 
-def computed_bytes(problem: Problem) -> int:
-    """A 910B has no bfloat16 comparisons, so that type is widened to float32."""
-    return 2 if problem.dtype == "float16" else 4
-
-
 def no_expand_buffers(
     inputs: int, values: int, indices: int, row: int, mask: int
 ) -> list[Allocation]:
@@ -35,37 +30,36 @@ def _copies(*extents: int) -> int:
 def _staged_wide(now: Iteration) -> Access:
     """inputQue holds the computed type; a bfloat16 row lands in the upper half of its place."""
     staged = now.staged()
-    scale = computed_bytes(now.problem) // now.problem.item_bytes
+    scale = now.problem.computed_bytes // now.problem.item_bytes
     return staged._replace(size=staged.size * scale, useful=(staged.useful or 0) * scale)
 
 
-def _fetch(tile: Iteration, iteration: int, label: str) -> None:
+def _fetch(tile: Iteration, label: str) -> None:
     problem, wide = tile.problem, _staged_wide(tile)
     work = Work("copy", 0, problem.item_bytes, _copies(tile.outputs[0], *tile.inputs[:2]))
     landed = wide._replace(useful=tile.staged().useful)
-    tile.recorder.step("MTE2", iteration, label, [landed], work)
+    tile.recorder.step("MTE2", label, [landed], work)
     if problem.dtype == "bfloat16":
         accesses = [landed.read(), wide._replace(tensor=None, region=())]
         work = Work("cast", wide.size // 4, 4)
-        tile.recorder.step("V", iteration, "widen to float32", accesses, work)
+        tile.recorder.step("V", "widen to float32", accesses, work)
 
 
-def no_expand_indices(
-    problem: Problem, tiles: Grid, recorder: Recorder, core: int, window: range
-) -> Program:
-    lanes, width = VECTOR_BYTES // computed_bytes(problem), tiles.cuts[3].factor
+def no_expand_indices(problem: Problem, tiles: Grid, recorder: Recorder) -> Program:
+    lanes, width = VECTOR_BYTES // problem.computed_bytes, tiles.cuts[3].factor
     template = Access("write", "indicesTemplateBuffer", 4 * lanes * width, useful=0)
-    now = Iteration(problem, recorder, tiles.tile(core, window.start))
-    if window.start:
-        recorder.hold(template, _staged_wide(now))
+    recorder.once("fill the index template", [template], Work("duplicate", lanes * width, 4))
+    core, first = recorder.core, recorder.window.start
+    now = Iteration(problem, recorder, tiles.tile(core, first))
+    if first:
+        recorder.hold(_staged_wide(now))
     else:
-        now.vector("fill the index template", [], [template], Work("duplicate", lanes * width, 4))
-        _fetch(now, 0, "load")
-    for i in window:
-        now = Iteration(problem, recorder, tiles.tile(core, i))
-        crossed = _transpose(now, _staged_wide(now), "inputBuffer", computed_bytes(problem))
-        if i + 1 < tiles.count(core):
-            _fetch(Iteration(problem, recorder, tiles.tile(core, i + 1)), i, "load the next tile")
+        _fetch(now, "load")
+    for tile in recorder.walk(tiles):
+        now = Iteration(problem, recorder, tile)
+        crossed = _transpose(now, _staged_wide(now), "inputBuffer", problem.computed_bytes)
+        if (i := tile.iteration + 1) < tiles.count(core):
+            _fetch(Iteration(problem, recorder, tiles.tile(core, i)), "load the next tile")
         _store_rows(now, *_fold_rows(now, crossed, template))
     return recorder.program()
 
@@ -80,7 +74,7 @@ def _transpose(now: Iteration, staged: Access, target: str, item: int) -> Access
 
 
 def _fold_rows(now: Iteration, crossed: Access, template: Access) -> tuple[Access, Access]:
-    (n, od, oh, ow), item = now.outputs, computed_bytes(now.problem)
+    (n, od, oh, ow), item = now.outputs, now.problem.computed_bytes
     lanes, n16, o16 = VECTOR_BYTES // item, round_up(n, 16), round_up(ow, 16)
     rows, points, further = od * oh * o16, prod(now.outputs), prod(now.problem.widest) - 1
     values = now.put("maxBuffer", rows * n16 * item, points * item)
@@ -97,7 +91,7 @@ def _fold_rows(now: Iteration, crossed: Access, template: Access) -> tuple[Acces
 
 
 def _store_rows(now: Iteration, values: Access, indices: Access) -> None:
-    copies, item = _copies(*now.outputs[:3]), computed_bytes(now.problem)
+    copies, item = _copies(*now.outputs[:3]), now.problem.computed_bytes
     maxima = values._replace(buffer="maxQue")
     now.vector("transpose values", [values], [maxima], Work("transpose", values.size // item, item))
     if now.problem.dtype == "bfloat16":
@@ -122,14 +116,12 @@ def transpose_buffers(
     ]
 
 
-def nc_transpose(
-    problem: Problem, tiles: Grid, recorder: Recorder, core: int, window: range
-) -> Program:
+def nc_transpose(problem: Problem, tiles: Grid, recorder: Recorder) -> Program:
     """Results leave from transInputBuf, which is no queue, so the kernel orders that by hand."""
     stored, turn = None, 0
-    for i in window:
-        now = Iteration(problem, recorder, tiles.tile(core, i), stored)
-        now.load(i, "load")
+    for tile in recorder.walk(tiles):
+        now = Iteration(problem, recorder, tile, stored)
+        now.load()
         crossed = _transpose(now, now.staged(), "transInputBuf", problem.item_bytes)
         values, indices, ready = _fold_outputs(now, crossed)
         now.store("y", values, after=ready)
@@ -165,7 +157,7 @@ def _fold_outputs(now: Iteration, crossed: Access) -> tuple[Access, Access, int]
 
 def _store_wide_indices(now: Iteration, tiles: Grid, indices: Access, turn: int) -> None:
     """Channel by channel through castQue. No flag closes the tile, which is the vendor's race."""
-    ((first, stop), *spatial), i = now.tile.box, now.tile.iteration
+    (first, stop), *spatial = now.tile.box
     outputs = prod(now.outputs[1:])
     padded, step = round_up(outputs, 16), now.recorder.step
     # Only a slot's second use makes V wait for the values' store, so that round is always shown.
@@ -176,10 +168,10 @@ def _store_wide_indices(now: Iteration, tiles: Grid, indices: Access, turn: int)
         )
         wide = Access("write", "castQue", 8 * padded, turn + channel, useful=8 * outputs)
         work = Work("cast", padded, 4)
-        step("V", i, "widen a channel's indices", [narrow, wide], work, repeats=repeats)
+        step("V", "widen a channel's indices", [narrow, wide], work, repeats=repeats)
         box = ((first + channel, first + channel + repeats), *spatial)
         region = unmerge([cut.extents for cut in tiles.cuts], box)
-        step("MTE3", i, "store indices", [wide.read("indices", region)], repeats=repeats)
+        step("MTE3", "store indices", [wide.read("indices", region)], repeats=repeats)
 
 
 def gather_registers(outputs: tuple[int, ...], lanes: int) -> int:
@@ -190,17 +182,13 @@ def gather_registers(outputs: tuple[int, ...], lanes: int) -> int:
     return prod(outputs[:axis]) * cdiv(outputs[axis], lanes // max(prod(outputs[axis + 1 :]), 1))
 
 
-def gather(problem: Problem, tiles: Grid, recorder: Recorder, core: int, window: range) -> Program:
-    for i in window:
-        now = Iteration(problem, recorder, tiles.tile(core, i))
-        now.load(i, "load")
-        points = prod(now.outputs)
-        values, indices = (
-            now.put(name, points * width, points * width)
-            for name, width in dict(
-                maxValueQue=problem.item_bytes, argmaxQue=problem.index_bytes
-            ).items()
-        )
+def gather(problem: Problem, tiles: Grid, recorder: Recorder) -> Program:
+    for tile in recorder.walk(tiles):
+        now = Iteration(problem, recorder, tile)
+        now.load()
+        value_bytes, index_bytes = (prod(now.outputs) * width for width in problem.result_bytes)
+        values = now.put("maxValueQue", value_bytes, value_bytes)
+        indices = now.put("argmaxQue", index_bytes, index_bytes)
         gathers = gather_registers(now.outputs, problem.lanes) * prod(problem.widest)
         work = Work("gather", gathers * problem.lanes, problem.item_bytes)
         now.vector("gather and fold", [now.staged()], [values, indices], work)

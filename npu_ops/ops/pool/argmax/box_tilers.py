@@ -99,7 +99,7 @@ def _check_contiguous(tiles: Grid, names: BoxNames, first: int, draft: Draft) ->
 
 
 def _no_expand_sizes(problem: Problem, factors: Factors) -> dict[str, int]:
-    (fn, fd, fh, fw), item = factors, box_steps.computed_bytes(problem)
+    (fn, fd, fh, fw), item = factors, problem.computed_bytes
     lanes, channels, row = VECTOR_BYTES // item, round_up(fn, 16), round_up(fw, 16)
     return {
         "inputBufferSize": channels * _channel_inputs(problem, factors) * item,
@@ -111,7 +111,7 @@ def _no_expand_sizes(problem: Problem, factors: Factors) -> dict[str, int]:
 
 
 def _no_expand_need(problem: Problem, *spatial: int) -> int:
-    channels = min(problem.nc, VECTOR_BYTES // box_steps.computed_bytes(problem))
+    channels = min(problem.nc, VECTOR_BYTES // problem.computed_bytes)
     return 2 * sum(_no_expand_sizes(problem, (channels, *spatial)).values())
 
 
@@ -146,7 +146,7 @@ def _no_expand_factors(problem: Problem, draft: Draft) -> tuple[list[int], list[
 
 
 def no_expand_indices(problem: Problem, fields: Fields, draft: Draft) -> Tiling:
-    item = box_steps.computed_bytes(problem)
+    item = problem.computed_bytes
     lanes, (factors, rules) = VECTOR_BYTES // item, _no_expand_factors(problem, draft)
     rules = [f"min(NC, {lanes}): one channel a lane", *rules]
     tiles = _grid(problem, fields, NO_EXPAND, (min(problem.nc, lanes), *factors), rules)

@@ -106,24 +106,21 @@ def _walk(
     return loops - (tail < 1), (loops - 1) * length + max(tail, 0)
 
 
-def record(
-    problem: Problem, tiles: FlatTiles, recorder: Recorder, core: int, window: range
-) -> Program:
+def record(problem: Problem, tiles: FlatTiles, recorder: Recorder) -> Program:
     """The values pass straight from MTE2 to MTE3; V only makes indices."""
-    channel, turn = prod(problem.outputs), window.start
-    for i in window:
-        tile = tiles.tile(core, i)
+    channel, turn = prod(problem.outputs), recorder.window.start
+    for tile in recorder.walk(tiles):
         ((start, stop),) = tile.box
-        values = Access("write", "dataQueue", (stop - start) * problem.item_bytes, i)
-        recorder.step("MTE2", i, "load", [values._replace(tensor="x", region=tile.output)])
-        recorder.step("MTE3", i, "store values", [values.read("y", tile.output)])
+        values = Access("write", "dataQueue", (stop - start) * problem.item_bytes, tile.iteration)
+        recorder.step("MTE2", "load", [values._replace(tensor="x", region=tile.output)])
+        recorder.step("MTE3", "store values", [values.read("y", tile.output)])
         edge = stop if channel <= tiles.length else min(round_up(start + 1, channel), stop)
         for first, end in ((start, edge), (edge, stop))[: 1 + (edge < stop)]:
             length = channel if channel <= tiles.length else end - first
             ramp = Access("write", "argmaxQue", length * problem.index_bytes, turn)
             work = Work("duplicate", length, problem.index_bytes)
-            recorder.step("V", i, "write the ramp", [ramp], work)
+            recorder.step("V", "write the ramp", [ramp], work)
             source = ramp.read("indices", flat_region(tiles.shape, first, end))
-            recorder.step("MTE3", i, "store indices", [source], repeats=cdiv(end - first, length))
+            recorder.step("MTE3", "store indices", [source], repeats=cdiv(end - first, length))
             turn += 1
     return recorder.program()

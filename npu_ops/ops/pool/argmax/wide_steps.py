@@ -11,8 +11,9 @@ from npu_ops.core.chips import BLOCK_BYTES, VECTOR_BYTES
 from npu_ops.core.recorder import Recorder
 from npu_ops.core.steps import Access, Allocation, Program, Work
 from npu_ops.core.tiles import Grid, Partition, Tile, cut
+from npu_ops.ops.pool import point_steps
 from npu_ops.ops.pool.case import Problem
-from npu_ops.ops.pool.point_steps import RESULT_SLOTS, ResultBatch, WindowChunks, loads, window_of
+from npu_ops.ops.pool.point_steps import ResultBatch, WindowChunks, loads, window_of
 
 RESULTS = ("maxUBOutput", "indexUBOutput")
 MIDDLES = ("resMidBuf", "indexMidBuf")
@@ -70,7 +71,7 @@ def buffers(problem: Problem, room: int) -> tuple[Allocation, ...]:
     size = round_up(room * problem.item_bytes, BLOCK_BYTES)
     return (
         Allocation("inputQue", "UB", size, slots=2, queue=True),
-        *ResultBatch(problem, RESULTS).buffers,
+        *point_steps.result_buffers(problem, RESULTS),
         *(Allocation(name, "UB", BLOCK_BYTES) for name in MIDDLES),
     )
 
@@ -89,64 +90,38 @@ def chunks_of(problem: Problem, width: int, room: int, is_shared: bool) -> Windo
     return WindowChunks((cut("D", [kd], 1), *rows), 1)
 
 
-def _reset(problem: Problem, recorder: Recorder, i: int, stored: int | None) -> int:
-    spent = [
-        write._replace(mode="scratch")
-        for write in ResultBatch(problem, RESULTS).slots(0, RESULT_SLOTS)
-    ]
-    work = Work("duplicate", 2 * RESULT_SLOTS, problem.item_bytes)
-    return recorder.step("V", i, "reset the results", spent, work, after=[stored])
-
-
-def _reduce(
-    problem: Problem,
-    recorder: Recorder,
-    tile: Tile,
-    piece: Box,
-    chunks: WindowChunks,
-    stored: int | None,
-) -> int:
+def _reduce(batch: ResultBatch, tile: Tile, piece: Box, chunks: WindowChunks) -> int:
     """Fold the piece into the iteration's result slot, and return the step that last wrote it."""
-    i, item, lanes = tile.iteration, problem.item_bytes, 128 if problem.dtype == "float16" else 64
-    slot, turn, done = ResultBatch(problem, RESULTS).slots(i % RESULT_SLOTS, 1), i * chunks.count, 0
+    problem, step, slot = batch.problem, batch.recorder.step, batch.slots(batch.waiting)
+    turn, done, width = tile.iteration * chunks.count, 0, problem.computed_bytes
     widths = zip(MIDDLES, problem.result_bytes, strict=True)
     pair = [Access("write", name, size) for name, size in widths]
     for label, write, work, repeats in loads(problem, piece, chunks, turn, bool(tile.inputs["x"])):
         if len(chunks.cuts) == 2:  # a copy for each plane
-            work = work._replace(copies=write.size // item // _plane(chunks))
-        recorder.step("MTE2", i, label, [write], work, repeats=repeats)
-        elements = round_up(write.size // item, lanes)
-        accesses = [write.read()._replace(size=elements * item), *pair]
-        work = Work("add", 3 * elements, VECTOR_BYTES // lanes)
-        recorder.step("V", i, "reduce", accesses, work, after=[stored], repeats=repeats)
+            plane = round_up(chunks.cuts[-1].length, chunks.block)
+            work = work._replace(copies=write.size // problem.item_bytes // plane)
+        step("MTE2", label, [write], work, repeats=repeats)
+        read, work = point_steps.chunk_reduction(problem, write)
+        step("V", "reduce", [read, *pair], work, after=batch.stored, repeats=repeats)
         reads = map(Access.read, [*pair, *(slot if write.turn > turn else ())])
-        work = Work("add", lanes, VECTOR_BYTES // lanes)
-        done = recorder.step("V", i, "keep the result", [*reads, *slot], work, repeats=repeats)
+        work = Work("add", VECTOR_BYTES // width, width)
+        done = step("V", "keep the result", [*reads, *slot], work, repeats=repeats)
     return done
 
 
-def _plane(chunks: WindowChunks) -> int:
-    return round_up(chunks.cuts[-1].length, chunks.block)
-
-
-def alone(
-    problem: Problem, tiles: Grid, room: int, recorder: Recorder, core: int, window: range
-) -> Program:
-    chunks, stored = chunks_of(problem, problem.widest[2], room, is_shared=False), None
-    batch = ResultBatch(problem, RESULTS)
-    batch.hold(recorder, window.start)
-    for i in window:
-        tile, slot = tiles.tile(core, i), i % RESULT_SLOTS
-        if slot == 0 and prod(problem.widest) > room:
-            _reset(problem, recorder, i, stored)
-        done = _reduce(problem, recorder, tile, window_of(problem, tile), chunks, stored)
-        if slot == RESULT_SLOTS - 1 or i == tiles.count(core) - 1:
-            stored = batch.store(recorder, tile, done)
+def alone(problem: Problem, tiles: Grid, room: int, recorder: Recorder) -> Program:
+    chunks = chunks_of(problem, problem.widest[2], room, is_shared=False)
+    batch = ResultBatch(problem, RESULTS, recorder)
+    for tile in recorder.walk(tiles):
+        if not batch.waiting and prod(problem.widest) > room:
+            batch.reset(problem.index_bytes)
+        batch.store_if_due(tiles, tile, _reduce(batch, tile, window_of(problem, tile), chunks))
     return recorder.program()
 
 
-def shared(strips: Strips, room: int, recorder: Recorder, core: int, window: range) -> Program:
-    problem, tile, strip = strips.problem, strips.tile(core, 0), strips.strip(core)
+def shared(strips: Strips, room: int, recorder: Recorder) -> Program:
+    problem, core = strips.problem, recorder.core
+    tile, strip = strips.tile(core, 0), strips.strip(core)
     starts = 0, round_up(strips.cores * problem.item_bytes, BLOCK_BYTES)
 
     def places(first: int, count: int) -> list[Access]:
@@ -156,20 +131,18 @@ def shared(strips: Strips, room: int, recorder: Recorder, core: int, window: ran
             for start, size in zip(starts, problem.result_bytes, strict=True)
         ]
 
-    done, slot = _reset(problem, recorder, 0, None), ResultBatch(problem, RESULTS).slots(0, 1)
+    batch = ResultBatch(problem, RESULTS, recorder)
+    done, slot = batch.reset(problem.index_bytes), batch.slots(0)
     if width := strip[-1][1] - strip[-1][0]:
-        chunks = chunks_of(problem, width, room, is_shared=True)
-        done = _reduce(problem, recorder, tile, strip, chunks, None)
+        done = _reduce(batch, tile, strip, chunks_of(problem, width, room, is_shared=True))
     accesses = [*map(Access.read, slot), *places(core, 1)]
-    stored = recorder.step(
-        "MTE3", 0, "store the strip's pair", accesses, Work(copies=2), after=[done]
-    )
-    recorder.step("S", 0, "wait for all cores", barrier="all")
+    stored = recorder.step("MTE3", "store the strip's pair", accesses, Work(copies=2), after=done)
+    recorder.step("S", "wait for all cores", barrier="all")
     if core % strips.sharers == 0:
         others = places(core + 1, strips.sharers - 1)
         recorder.hold(*others)
-        recorder.step("S", 0, "fold the other strips' pairs", map(Access.read, [*slot, *others]))
-        won = recorder.step("S", 0, "write the winner", slot, after=[stored])
-        recorder.step("MTE3", 0, "store the value", [slot[0].read("y", tile.output)], after=[won])
-        recorder.step("MTE3", 0, "store the index", [slot[1].read("indices", tile.output)])
+        recorder.step("S", "fold the other strips' pairs", map(Access.read, [*slot, *others]))
+        won = recorder.step("S", "write the winner", slot, after=stored)
+        recorder.step("MTE3", "store the value", [slot[0].read("y", tile.output)], after=won)
+        recorder.step("MTE3", "store the index", [slot[1].read("indices", tile.output)])
     return recorder.program()
