@@ -20,6 +20,7 @@ KEPT_BYTES = 512 << 10
 SLAB_STEPS = 1024
 CHUNK_POSITIONS = (8192, 4096, 2048, 1024, 512, 256)
 CHUNK_DEPTH = 8  # of the chunks that are cut along the height too, to have less halo
+SCATTERED_POSITIONS = 48  # batch items whose lines of y stay in the L1 cache together
 THREAD_CYCLES = 8_000  # what it costs to share a job
 SEARCH_CYCLES = 50_000  # a shorter job could not gain what a search takes
 _LATENESS = 0.03  # the share of an item by which one thread ends after the others
@@ -61,6 +62,8 @@ def _chunks(layer: WordLayer) -> Iterator[ByAxis]:
     """Chunks worth trying, from large to small."""
     box, share = layer.box, min(cdiv(prod(layer.box), THREADS), CHUNK_POSITIONS[0])
     sizes = sorted([*CHUNK_POSITIONS, share], reverse=True) if layer.lanes > 1 else [FEW_POSITIONS]
+    if prod(box[1:]) == 1 and layer.lanes > 1:
+        sizes.append(SCATTERED_POSITIONS)
     depth, budget = cdiv(box[1], cdiv(box[1], CHUNK_DEPTH)), 2 * _plane_budget(layer)
     for most in sizes:
         chunk = _chunk(box, most)
@@ -135,4 +138,7 @@ def _costs(plane: StagePlane, slab: int) -> tuple[float, float, float]:
     )
     vector = steps * step + 2 + (sum_bytes > BUNDLE_BYTES) + 5 * (slabs - 1)
     runs = rows if plane.lengths[plane.along] > width else 1
-    return listing, staging, plane.vectors * vector + steps / 4 + 100 * slabs + 2 * runs
+    storing = 2 * runs
+    if prod(layer.box[1:]) == 1:  # each batch item's output is stored on its own
+        storing += plane.chunk[0] * (2 if plane.chunk[0] <= SCATTERED_POSITIONS else 8)
+    return listing, staging, plane.vectors * vector + steps / 4 + 100 * slabs + storing
