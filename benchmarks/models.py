@@ -1,8 +1,10 @@
-"""`npu-ops report` on a profile of a million rows, against pandas reading the same file.
+"""`npu-ops report` on large files, as a whole process, against libraries that only read them.
 
-The goal is 10 s and 1 GiB. pandas only sums the time by kernel and shape; it plans nothing.
+No peer gives our answer: pandas and pyarrow sum a profile's time by kernel and shape, and plan
+nothing. pyarrow is also what reads the table for us, so its time is a floor under ours.
 """
 
+import json
 import os
 import random
 import subprocess
@@ -23,6 +25,16 @@ keys = ["Type", "Input Shapes", "Input Data Types"]
 table = pandas.read_csv(sys.argv[1], usecols=[*keys, "Duration(us)"])
 print(table.groupby(keys)["Duration(us)"].agg(["sum", "count"]))
 """
+PYARROW = """
+import sys
+from pyarrow import csv
+keys = ["Type", "Input Shapes", "Input Data Types"]
+columns = csv.ConvertOptions(include_columns=[*keys, "Duration(us)"])
+table = csv.read_csv(sys.argv[1], convert_options=columns)
+print(table.group_by(keys).aggregate([("Duration(us)", "sum"), ("Duration(us)", "count")]))
+"""
+JSON = "import json, sys; json.load(open(sys.argv[1]))"
+LINES = "import sys; [line for line in open(sys.argv[1]) if 'kernel_name' in line]"
 
 
 def layer(width: int) -> list[tuple[str, str, str, str]]:
@@ -61,27 +73,53 @@ def write_profile(path: Path, widths: int) -> None:
             file.write(f"{row},2,{what},{1.79e15 + row:.3f}\t,{spent:.3f},{how},{pipes}\n")
 
 
-def process(*arguments: str) -> tuple[float, float, float]:
-    """Seconds on the clock and of CPU, and peak MiB."""
+def write_dump(path: Path, calls: int) -> None:
+    def call(number: int) -> dict[str, object]:
+        shape = [2, 16 + number % 40, 64]
+        tensor = {"dtype": "torch.float16", "shape": shape, "Max": number, "Min": -1.5, "Mean": 0.2}
+        return {"input_args": [tensor, tensor], "input_kwargs": {}, "output": [tensor]}
+
+    data = {f"Tensor.__add__.{number}.forward": call(number) for number in range(calls)}
+    path.write_text(json.dumps({"task": "statistics", "data": data}, indent=1))
+
+
+def write_log(path: Path, lines: int) -> None:
+    prefix = "[INFO] RUNTIME(1234,python3):2025-12-22-19:40:01.899.541 [stream.cc:105]5680"
+    with path.open("w") as file:
+        for task in range(lines):
+            file.write(f"{prefix} Synchronize: stream_id=2, task_id={task}, the task has ended\n")
+        file.write("fault kernel_name=MyAdd_0123456789abcdef0123456789abcdef_0\n")
+
+
+def process(*arguments: str) -> tuple[float, float]:
+    """Seconds, and peak MiB."""
     start = time.perf_counter()
     child = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(child.pid, 0)
-    assert status == 0
-    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    assert os.waitstatus_to_exitcode(status) in (0, 1)  # a crash in a log gives 1
+    return time.perf_counter() - start, usage.ru_maxrss / 1024
+
+
+def race(label: str, path: Path, peers: dict[str, str]) -> None:
+    commands = [("-m", "npu_ops", "report"), *(("-c", script) for script in peers.values())]
+    rounds = [[process(*command, str(path)) for command in commands] for _ in range(2)]
+    (ours, memory), *theirs = map(min, *rounds)
+    ratios = [f"{name} {each[0] / ours:.2f}x" for name, each in zip(peers, theirs, strict=True)]
+    size = path.stat().st_size >> 20
+    print(f"  {label:<42}{size:4} MiB: {ours:4.1f} s, {memory:4.0f} MiB ", *ratios, flush=True)
 
 
 def main() -> None:
-    print(f"\nA profile of {ROWS:,} rows, as a whole process")
+    print("\nReports on large files, as a whole process")
     with tempfile.TemporaryDirectory() as folder:
         for widths in (25, 500):
             write_profile(path := Path(folder, "kernel_details.csv"), widths)
-            ours, cpu, memory = process("-m", "npu_ops", "report", str(path), "--json")
-            theirs, their_cpu, _ = process("-c", PANDAS, str(path))
-            print(
-                f"  {4 * widths:>5,} cases, {path.stat().st_size >> 20} MiB: {ours:4.1f} s "
-                f"({cpu:.1f} of CPU), {memory:.0f} MiB; pandas {theirs / ours:.2f}x "
-                f"({their_cpu / cpu:.2f}x by CPU)"
-            )
+            label = f"A profile of {ROWS:,} rows, {4 * widths:,} cases"
+            race(label, path, {"pandas": PANDAS, "pyarrow": PYARROW})
+        write_dump(path := Path(folder, "dump.json"), 100_000)
+        race("A dump of 100,000 calls", path, {"json.load": JSON})
+        write_log(path := Path(folder, "plog.log"), 400_000)
+        race("A log of 400,000 lines", path, {"a loop over its lines": LINES})
 
 
 if __name__ == "__main__":

@@ -77,6 +77,7 @@ def _spoilt(golden: Array) -> Iterator[tuple[str, Array]]:
         actual = golden.reshape(-1).copy()
         actual[where()] = 9
         yield label, actual
+    yield "all bad", golden.reshape(-1)[::-1].copy()
     last_bits = rng.integers(0, 3, ELEMENTS, np.uint8) == 0
     yield "passing, a third differ", golden.reshape(-1).view(np.uint16) ^ last_bits
 
@@ -134,10 +135,10 @@ def naming(every_form: bool) -> None:
         golden, noisy = compute(plan, inputs), compute(plan, inputs)
         run = best_seconds({"run": partial(compute, plan, inputs)})["run"]
         noisy[0].reshape(-1)[::3] = np.linspace(5, 9, noisy[0].reshape(-1)[::3].size)
-        misread = {each.message for each in misreadings(plan, inputs)}
+        misread = {each.form for each in misreadings(plan, inputs)}
         rows = {"no known fault": [(_search(plan, inputs, noisy)[0] / run, False)]}
         for fault in injections(plan, inputs).values():
-            label = fault.id + " of an input" * (fault.message in misread)
+            label = fault.id + " of an input" * (fault.form in misread)
             if every_form or label not in rows:
                 seconds, named = _search(plan, inputs, fault.make(golden))
                 if seconds:

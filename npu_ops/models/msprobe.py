@@ -150,7 +150,7 @@ def _verified(
     try:
         inputs, golden = _inputs(call.plan, sources, rebuilt.number)
         actual = read_tensor(result, call.plan.output.shape, call.plan.output.dtype)
-        report = verify(call.plan.case, [actual], None if golden else inputs, golden)
+        report = verify(call.plan, [actual], None if golden else inputs, golden)
     except (CaseError, Refused) as error:
         return unjudged(f"It was not verified: {error}.")
     if report.passed is None:
