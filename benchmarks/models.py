@@ -79,8 +79,12 @@ def write_dump(path: Path, calls: int) -> None:
         tensor = {"dtype": "torch.float16", "shape": shape, "Max": number, "Min": -1.5, "Mean": 0.2}
         return {"input_args": [tensor, tensor], "input_kwargs": {}, "output": [tensor]}
 
-    data = {f"Tensor.__add__.{number}.forward": call(number) for number in range(calls)}
-    path.write_text(json.dumps({"task": "statistics", "data": data}, indent=1))
+    with path.open("w") as file:  # entry by entry: a child's peak memory starts from ours
+        file.write('{"task": "statistics", "data": {')
+        for number in range(calls):
+            entry = json.dumps(call(number), indent=1)
+            file.write(f'{"," * bool(number)}"Tensor.__add__.{number}.forward": {entry}')
+        file.write("}}")
 
 
 def write_log(path: Path, lines: int) -> None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Container
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,7 @@ from npu_ops.files.typed import naming
 if TYPE_CHECKING:
     from npu_ops.files.tensors import Reading
 
+Named = Mapping[str, str]
 JUDGE_HELP = (
     "Such as exact, verify_result, ttk, mere_mare or cosine. Default: every element counts."
 )
@@ -65,7 +67,6 @@ def verify(
     """
     if bool(actual) == bool(lines):
         raise CaseError("give either --actual FILE, or --lines FILE with a judge's printed lines")
-    from npu_ops.files.tensors import read_elements
     from npu_ops.running import plan_for
     from npu_ops.verification import examine_readings, locate_lines
     from npu_ops.verification.verifying import check_verifiable
@@ -79,22 +80,12 @@ def verify(
         check_verifiable(found := planning.plan(case))
         paths = _numbered("actual", actual, found) | _numbered("golden", golden, found)
         paths |= common.by_name("--input", inputs, case.inputs)
-        key, layout = (
-            common.by_name("--key", keys, paths),
-            common.by_name("--layout", layouts, paths),
-        )
-
-        def read(name: str, shape: tuple[int, ...], dtype: str) -> Reading:
-            """An output that does not fit may yet be explained, unless its layout was given."""
-            each = read_elements(
-                paths[name], shape, dtype, key=key.get(name), layout=layout.get(name)
-            )
-            return each.checked() if name in layout or name in case.inputs else each
-
+        key = common.by_name("--key", keys, paths)
+        read = partial(_read, paths, key, common.by_name("--layout", layouts, paths))
         given = _inputs_beside(case_file, case, paths)
-        given |= {
-            name: read(name, t.shape, t.dtype) for name, t in case.inputs.items() if name in paths
-        }
+        for name, tensor in case.inputs.items():
+            if name in paths:
+                given[name] = read(name, tensor.shape, tensor.dtype).checked()
         if found.tiling and not found.tiling.has_tiles:
             found = plan_for(found, {name: each.array for name, each in given.items()})
         outputs, goldens = (
@@ -104,6 +95,16 @@ def verify(
         report = examine_readings(found, outputs, given, goldens, judge, rtol, atol).report
     click.echo(common.json_text(report.to_dict()) if as_json else repr(report))
     sys.exit({True: common.FINE, False: common.FAILED, None: common.BAD_INPUT}[report.passed])
+
+
+def _read(
+    paths: Named, keys: Named, layouts: Named, name: str, shape: tuple[int, ...], dtype: str
+) -> Reading:
+    """A file that does not fit may yet be explained, unless its layout was given."""
+    from npu_ops.files.tensors import read_elements
+
+    found = read_elements(paths[name], shape, dtype, key=keys.get(name), layout=layouts.get(name))
+    return found.checked() if name in layouts else found
 
 
 def _names(side: str, found: Plan[Any]) -> dict[str, Output]:
@@ -117,7 +118,7 @@ def _numbered(side: str, paths: tuple[str, ...], found: Plan[Any]) -> dict[str, 
     return dict(zip(_names(side, found), paths, strict=False))
 
 
-def _inputs_beside(case_file: str, case: Case, given: Container[str]) -> dict[str, Reading]:
+def _inputs_beside(case_file: str, case: Case, given: Named) -> dict[str, Reading]:
     """Inputs that nothing else supplies, from where `run` puts them beside the case."""
     from npu_ops.files.goldens import FORMATS, input_path
     from npu_ops.files.tensors import read_elements

@@ -143,25 +143,16 @@ class Archive:
         info = self.members[name]
         if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise CaseError("the archive uses a compression other than deflate; unpack it first")
+        if info.compress_type == zipfile.ZIP_DEFLATED and size > MAX_UNPACKED_BYTES:
+            raise CaseError(
+                f"it would unpack to {byte_size(size)}, past the limit of "
+                f"{byte_size(MAX_UNPACKED_BYTES)}; save it without compression"
+            )
         try:
             with self.zip.open(info) as member:
                 if info.compress_type == zipfile.ZIP_DEFLATED:
-                    return _unpack(member, size)
+                    return np.frombuffer(member.read(size), np.uint8)
         except _ZIP_ERRORS:
             raise CaseError(f"the archive is damaged or encrypted at {name!r:.80}") from None
         header = self.data[max(info.header_offset, 0) :]
         return header[30 + sum(struct.unpack_from("<HH", header.data, 26)) :][:size]
-
-
-def _unpack(member: Any, size: int) -> Array:
-    if size > MAX_UNPACKED_BYTES:
-        raise CaseError(
-            f"it would unpack to {byte_size(size)}, past the limit of "
-            f"{byte_size(MAX_UNPACKED_BYTES)}; save it without compression"
-        )
-    data = np.empty(size, np.uint8)
-    for start in range(0, size, 2**20):  # in pieces: the stated size may be a lie
-        piece = data[start : start + 2**20]
-        if member.readinto(piece.data) != piece.size:
-            raise EOFError
-    return data

@@ -1,21 +1,11 @@
 """Judge an output, locate what is wrong with it, and name the cause. See docs/verify.md."""
 
-from npu_ops.verification.from_files import examine_readings
-from npu_ops.verification.judge_logs import locate_lines
-from npu_ops.verification.judges import JUDGES
-from npu_ops.verification.judging import Examined
-from npu_ops.verification.report import Cause, Judged, Report
-from npu_ops.verification.verifying import Examination, examine, verify
-
-__all__ = [
-    "JUDGES",
-    "Cause",
-    "Examination",
-    "Examined",
-    "Judged",
-    "Report",
-    "examine",
-    "examine_readings",
-    "locate_lines",
-    "verify",
-]
+from npu_ops.verification.from_files import examine_readings as examine_readings
+from npu_ops.verification.judge_logs import locate_lines as locate_lines
+from npu_ops.verification.judges import JUDGES as JUDGES
+from npu_ops.verification.judging import Examined as Examined
+from npu_ops.verification.report import Judged as Judged
+from npu_ops.verification.report import Report as Report
+from npu_ops.verification.verifying import Examination as Examination
+from npu_ops.verification.verifying import examine as examine
+from npu_ops.verification.verifying import verify as verify

@@ -10,7 +10,7 @@ from npu_ops.files.cases import has_lines, parse_case_text, rows
 from npu_ops.files.judge_log import parse_judge_log
 from npu_ops.files.platform import read_platform
 from npu_ops.files.tiling_log import parse_field, parse_tiling, read_tiling
-from npu_ops.files.typed import parse_ints, parse_sizes, read_text
+from npu_ops.files.typed import lines_with, parse_ints, parse_sizes, read_text
 from npu_ops.ops import operator
 from tests.files.text_samples import CASE, JUDGE_LOG, PLATFORM, POOL_LOG, PREFIX, SOURCE
 
@@ -256,3 +256,9 @@ def test_names_that_add_nothing_to_the_cut_are_only_listed():
     found = read_tiling(text, exp_of(16384))
     assert found.fields == dict(blockDim=8, blockLength=2048, bufferNum=2, tileLength=128)
     assert "alpha" in found.ignored
+
+
+@given(st.text("ab\n", max_size=30), st.lists(st.text("ab", min_size=1, max_size=3), max_size=3))
+def test_lines_are_picked_as_a_loop_over_them_would(text, signs):
+    wanted = [line for line in text.split("\n") if any(sign in line for sign in signs)]
+    assert lines_with(text, signs) == wanted

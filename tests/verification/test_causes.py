@@ -289,3 +289,11 @@ def test_another_instruction_on_a_large_tensor(y_shape, wrong):
     case = {"op": "add", "entry": "aclnn", "x": tensor(x), "y": tensor(y)}
     report = npu_ops.verify(case, [wrong(x, y)], {"x": x, "y": y})
     assert first(report) == ("wrong_operator", True)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "complex64"])
+def test_cleared_memory_is_unwritten_in_any_dtype(dtype):
+    golden = np.ones(1003, dtype)
+    actual = np.concatenate([golden[:-3], np.zeros(3, dtype)])
+    report = npu_ops.verify({"op": "custom", "y": tensor(golden)}, [actual], golden=[golden])
+    assert first(report) == ("tail_unwritten", True)

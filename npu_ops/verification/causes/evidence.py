@@ -67,7 +67,7 @@ class Side:
         off, bad = self.differs(self.probe, predicted), self.bad.holds(self.probe)
         return int(np.sum(bad & ~off & known)) / max(int(np.sum((bad | off) & known)), 1)
 
-    def predicted(self, values_at: Callable[[Array], Array]) -> Array:
+    def predicted(self, values_at: Callable[[Array], Array]) -> "Prediction":
         """A whole output, from a function of flat positions."""
         values = np.empty_like(self.golden).reshape(-1)
 
@@ -75,7 +75,7 @@ class Side:
             values[part] = values_at(np.arange(part.start, part.stop))
 
         in_chunks(work, values.size)
-        return values.reshape(self.golden.shape)
+        return Prediction(values.reshape(self.golden.shape))
 
     @cached_property
     def _commonest(self) -> tuple[Array, float]:
@@ -91,6 +91,10 @@ class Side:
     @property
     def fill_share(self) -> float:
         return self._commonest[1]
+
+    @property
+    def fill_is_clear(self) -> bool:
+        return not any(self.fill.tobytes())
 
     @cached_property
     def resumptions(self) -> list[int]:

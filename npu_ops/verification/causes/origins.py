@@ -198,8 +198,8 @@ def _addressed(
             sources = way.source(np.arange(side.actual.size)).reshape(side.actual.shape)
             return np.asarray((sources < 0) | (sources >= origin.size))
 
-        values = side.predicted(lambda at: _taken(side, origin, at, way.source(at))[0])
-        return Prediction(values, None if inside.all() and way.id != "row_pitch" else unknown)
+        made = side.predicted(lambda at: _taken(side, origin, at, way.source(at))[0])
+        return made if inside.all() and way.id != "row_pitch" else made._replace(unknown=unknown)
 
     example = _example(lead, origin, int(at[explained][0]), int(source[explained][0]))
     predict = _alike(evidence, lead, origin, prediction)
@@ -248,24 +248,11 @@ def _tile_shifts(side: Side, origin: Origin, trials: list[tuple[Array, Array]]) 
 def _shifted(
     evidence: Evidence, lead: Side, origin: Origin, matches: list[Match], tiled: list[int]
 ) -> Iterator[Hypothesis]:
-    flat, last = arrays.bits(lead.actual).reshape(-1), lead.actual.size - 1
-    at = lead.spots.some(PROBE)
+    flat, at = arrays.bits(lead.actual).reshape(-1), lead.spots.some(PROBE)
     if vacated := lead.fill_share >= FILLED:  # results may have left their own places unwritten
         moved = lead.spots.positions[flat[lead.spots.positions] != lead.fill]
         at = Spots(lead.plan, moved).some(PROBE)
-    same = [0] if origin.unchanged and origin.size == lead.actual.size else []
-    held = {}
-    for shift in dict.fromkeys([*same, *tiled, *(source - start for start, source in matches)]):
-        around = np.clip(at + np.arange(-2, 3)[:, None], 0, last)
-        fits = _holds(lead, origin, around, around + shift)
-        in_run = fits[:2].all(axis=0) | fits[3:].all(axis=0) | (shift in tiled or not shift)
-        held[shift] = fits[2] & in_run  # in few values, a lone match means nothing
-    shifts, left = dict[int, int](), np.ones(at.size, bool)
-    while held and len(shifts) < MOST_SHIFTS:
-        shift = max(held, key=lambda each: np.sum(held[each] & left))
-        if not (new := held.pop(shift) & left).any():
-            break
-        shifts[shift], left = int(at[new][0]), left & ~new
+    shifts, left = _best_shifts(lead, origin, at, tiled, matches)
     if not shifts:
         return
     explained = lead.actual.reshape(-1)[at[~left]]
@@ -282,6 +269,26 @@ def _shifted(
             reason = "wrong_offset", message, addressing.OFFSET_ADVICE
         prediction = partial(_by_shifts, origin, list(shifts), vacated)
         yield Hypothesis(*reason, _alike(evidence, lead, origin, prediction), score, firm)
+
+
+def _best_shifts(
+    side: Side, origin: Origin, at: Array, tiled: list[int], matches: list[Match]
+) -> tuple[dict[int, int], Array]:
+    """The few distances that explain most of some bad values, each with the first that it
+    explains; and which values are left."""
+    same = [0] if origin.unchanged and origin.size == side.actual.size else []
+    around, held = np.clip(at + np.arange(-2, 3)[:, None], 0, side.actual.size - 1), {}
+    for shift in dict.fromkeys([*same, *tiled, *(source - start for start, source in matches)]):
+        fits = _holds(side, origin, around, around + shift)
+        in_run = fits[:2].all(axis=0) | fits[3:].all(axis=0) | (shift in tiled or not shift)
+        held[shift] = fits[2] & in_run  # in few values, a lone match means nothing
+    shifts, left = dict[int, int](), np.ones(at.size, bool)
+    while held and len(shifts) < MOST_SHIFTS:
+        shift = max(held, key=lambda each: np.sum(held[each] & left))
+        if not (new := held.pop(shift) & left).any():
+            break
+        shifts[shift], left = int(at[new][0]), left & ~new
+    return shifts, left
 
 
 def _never_filled(side: Side) -> Region:

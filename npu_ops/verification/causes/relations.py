@@ -14,7 +14,6 @@ from npu_ops.verification.causes.evidence import (
     PROBE,
     Evidence,
     Hypothesis,
-    Prediction,
     Side,
     varied,
 )
@@ -85,17 +84,11 @@ def hypotheses(evidence: Evidence) -> Iterator[Hypothesis]:
     side = evidence.wrong[0]
     if "complex" in side.output.dtype or side.output.dtype == "bool":
         return
-    found = (
-        [_fewer_bits(side)] if evidence.subtle else [_clamp(side), _fewer_bits(side), _laws(side)]
-    )
-    for each in (relation for relations in found for relation in relations):
+    finders = [_fewer_bits] if evidence.subtle else [_clamp, _fewer_bits, _laws]
+    for each in (relation for find in finders for relation in find(side)):
         if (score := side.score(each.values_at(side.probe))) >= CONVINCING:
-            predict = evidence.predicting({side: partial(_prediction, side, each)})
+            predict = evidence.predicting({side: partial(side.predicted, each.values_at)})
             yield Hypothesis(*each[:3], predict, score, each.firm, rounding=each.rounding)
-
-
-def _prediction(side: Side, relation: Relation) -> Prediction:
-    return Prediction(side.predicted(relation.values_at))
 
 
 def _pair(side: Side, at: Array) -> tuple[Array, Array]:
@@ -120,21 +113,17 @@ def _clamp(side: Side) -> Iterator[Relation]:
 
     least, most = (value_text(arrays.cast(end, dtype), dtype) for end in (low, high))
     stops = f"{name} never goes below {least} or above {most}."
-    if len(ends) == 1:
-        stops = (
-            f"{name} never goes below {least}."
-            if raised.size
-            else f"{name} never goes above {most}."
-        )
+    if not lowered.size:
+        stops = f"{name} never goes below {least}."
+    elif not raised.size:
+        stops = f"{name} never goes above {most}."
     # As the output holds a limit: 32767 is 32768 in float16.
     for kind, limits in LIMITS.items():
         if ends <= set(reals(arrays.cast(limits, dtype), dtype).tolist()):
             message = f"{stops} It saturates at the finite limit of {kind}."
-            advice = f"Keep sums and intermediates wider than {kind}."
-            if not is_integer(kind):
-                advice = (
-                    "Switch saturation off, and start a maximum from -inf, not from the lowest."
-                )
+            advice = "Switch saturation off, and start a maximum from -inf, not from the lowest."
+            if is_integer(kind):
+                advice = f"Keep sums and intermediates wider than {kind}."
             firm = side.bad.count > 1 or not is_integer(kind)
             yield Relation("overflow_mode", message, advice, values_at, firm)
             return

@@ -12,7 +12,6 @@ from npu_ops.core.boxes import Box, Region, flat_region, size, slices, whole
 from npu_ops.core.words import count, span
 from npu_ops.verification import advice, tails
 from npu_ops.verification.causes.evidence import Evidence, Hypothesis, Prediction, Side
-from npu_ops.verification.comparing import reals
 from npu_ops.verification.marks import in_chunks, true_runs
 from npu_ops.verification.spots import MAX_TILES, row_lengths, shares, value_text
 from npu_ops.verification.tails import Hole, last_among, last_of
@@ -31,12 +30,6 @@ def _filled(side: Side, region: Region, shape: tuple[int, ...] | None = None) ->
     corners = (view[tuple(start for start, _ in box)] == side.fill for box in region)
     throughout = ((view[slices(box)] == side.fill).all() for box in region)
     return bool(region) and all(corners) and all(throughout)
-
-
-def _holds_zero(side: Side) -> bool:
-    """Positive zero, as in memory that was cleared."""
-    value = reals(side.fill.reshape(1).view(side.actual.dtype), side.output.dtype)[0]
-    return bool(value == 0 and not np.signbit(value.real))
 
 
 def _tails(family: tails.Family, side: Side) -> Iterator[Hole]:
@@ -209,7 +202,7 @@ def hypotheses(evidence: Evidence, families: tuple[Family, ...]) -> Iterator[Hyp
                 evidence.predicting({s: partial(_leaving, s, h) for s, h in chosen.items()}),
                 reach / evidence.mismatches,
                 firm and _beyond_chance(evidence, first, hole),
-                caveat="" if _holds_zero(first) or hole.planned else NOT_ZERO,
+                caveat="" if first.fill_is_clear or hole.planned else NOT_ZERO,
             )
 
 
@@ -229,5 +222,5 @@ def _beyond_chance(evidence: Evidence, side: Side, hole: Hole) -> bool:
     cores = evidence.plan.tiling.working_cores if evidence.plan.tiling else 1
     ends = 1 if side.spots.positions[0] == total - 1 else cores
     return hole.natural and (
-        _holds_zero(side) or size(hole.region) > 1 or total >= LONE_JUNK_ODDS * ends
+        side.fill_is_clear or size(hole.region) > 1 or total >= LONE_JUNK_ODDS * ends
     )
