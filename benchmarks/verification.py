@@ -2,7 +2,7 @@
 
 import sys
 import tempfile
-import time
+import timeit
 import tracemalloc
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -120,9 +120,8 @@ def _search(plan: Plan[Any], inputs: Inputs, actual: Sequence[Array]) -> tuple[f
     report, outputs, *_ = examine(plan, actual, inputs)
     if not any(each.differing for each in report.outputs):
         return 0, []
-    start = time.perf_counter()
-    diagnose(Context(plan, inputs, True, True, inputs), outputs)
-    return time.perf_counter() - start, [each.id for each in report.causes if each.exact]
+    search = partial(diagnose, Context(plan, inputs, True, True, inputs), outputs)
+    return min(timeit.repeat(search, number=1, repeat=3)), [c.id for c in report.causes if c.exact]
 
 
 def naming(every_form: bool) -> None:
