@@ -114,7 +114,7 @@ def reduce_tree(plan: Plan[Any]) -> go.Figure:
     shape, axis = operation.inputs[0].shape, operation.attrs["axis"]
     length, width = shape[axis], tile_shape_of(plan)[axis]
     chunks = cdiv(length, width)
-    pair, final = tree.opcodes(operation.opcode, axis == len(shape) - 1)
+    pair, final = operation.fold_opcodes
     rounds = list(tree.rounds(chunks))
     hidden = sum(each.width > WIDEST_ROUND for each in rounds)
     leaves: list[tuple[_Node, bool]] = []

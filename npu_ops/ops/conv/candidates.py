@@ -82,7 +82,7 @@ def k_lengths(cube: Cube, step: int | None = None) -> Ladder:
     return Ladder(cube.plane_k, divisors(cube.c1), range(2 * cube.c1, cube.planes + 1, cube.c1))
 
 
-def k_step(length: int, unit: int, most: int) -> int:
+def largest_divisor(length: int, unit: int, most: int) -> int:
     """The largest multiple of `unit` up to `most` that divides `length`; `unit` if none does."""
     return Ladder(unit, divisors(length // unit or 1)).largest(lambda step: step <= most)
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import cached_property
 from math import prod
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import StrictBool, StrictStr
 
@@ -75,6 +75,7 @@ class QuantConvCase(ConvCase):
     offset_x: Int = 0
     round_mode: StrictStr | None = None  # absent, it follows out_dtype; null stays null
     enable_relu0: StrictBool = False  # ExtendConv2D's, so for the "operator" entry only
+    pointwise: ClassVar[bool] = False
 
     @property
     def output_dtype(self) -> str:
@@ -94,10 +95,6 @@ class QuantConvCase(ConvCase):
     def bias_dtype(self) -> str:
         """What the bias is when the kernel gets it; empty without one."""
         return "" if not self.bias else "float32" if self.soc.family == "A2" else self.bias.dtype
-
-    @property
-    def pointwise(self) -> bool:
-        return False
 
     @property
     def rounding_name(self) -> str | None:
@@ -139,6 +136,8 @@ class Conv3dCase(ConvCase):
     op: Literal["conv3d"]
     single_core: SingleCore | None = None  # given, the library tiles; else the operator does
     build: Literal["as_tiled", "as_shipped"] = "as_tiled"  # of the library's kernel
+    fill: ClassVar[int] = 0
+    relu: ClassVar[bool] = False
 
     @property
     def output_dtype(self) -> str:
@@ -194,14 +193,6 @@ class Conv3dCase(ConvCase):
         plain = {*shape.dilation, shape.groups} == {1} and not any(shape.pads)
         one_output = plain and shape.kernel == shape.size and self.x.dtype != "hifloat8"
         return "BatchMatMulV2" if one_output else "Conv3DV2"
-
-    @property
-    def fill(self) -> int:
-        return 0
-
-    @property
-    def relu(self) -> bool:
-        return False
 
 
 AnyConv = QuantConvCase | Conv3dCase

@@ -71,6 +71,16 @@ class Geometry:
         return tuple(pad for pair in zip(self.before, self.after, strict=True) for pad in pair)
 
     @property
+    def area(self) -> int:
+        """Hi * Wi."""
+        return self.size[-2] * self.size[-1]
+
+    @property
+    def has_window_in_border(self) -> bool:
+        axes = zip(self.before, self.after, self.reach, strict=True)
+        return any(max(before, after) >= reach for before, after, reach in axes)
+
+    @property
     def group_inputs(self) -> int:
         return self.in_channels // self.groups
 

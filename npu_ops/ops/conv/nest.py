@@ -257,10 +257,8 @@ class Nest:
             each = lines[CHANNEL].tiles if axis == PACK else 1
             start, stop = line.nth_tile(turn // (others * each))[0]
             turn -= line.tiles_before(start) * others * each
-            left[axis], blocks[axis] = (
-                cdiv(stop - start, line.tile),
-                (origin + start, origin + stop),
-            )
+            left[axis] = cdiv(stop - start, line.tile)
+            blocks[axis] = origin + start, origin + stop
             numbers[axis], opens[axis] = cdiv(start, line.block), turn == 0
             if axis == PACK:
                 lines[CHANNEL] = self.line(CHANNEL, self.channels_of(share, origin + start))
@@ -299,10 +297,8 @@ class Nest:
             else:
                 start, stop = line.block_at(at[axis])
                 turn = turn + line.tiles_before(start) * others
-                left[axis], at[axis] = (
-                    cdiv(stop - start, line.tile),
-                    (at[axis] - start) // line.tile,
-                )
+                left[axis] = cdiv(stop - start, line.tile)
+                at[axis] = (at[axis] - start) // line.tile
         loops = self.tile_loops
         return turn + ravel([at[axis] for axis in loops], [left[axis] for axis in loops])
 

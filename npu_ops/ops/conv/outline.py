@@ -34,13 +34,11 @@ def pack_words(cube: Cube) -> str:
 def product_words(nest: Nest) -> str:
     """What one multiply takes, and what L1 holds."""
     a, b = ("L0B", "L0A") if nest.staging == "positions" else ("L0A", "L0B")
-    m, block = (
-        f"({rows} × {positions})" if rows > 1 else positions
-        for rows, positions in (
-            (nest.items * nest.h_l0, nest.m_l0),
-            (nest.items * nest.h_al1, nest.m_al1),
-        )
-    )
+
+    def area(rows: int, positions: int) -> str:
+        return f"({nest.items * rows} × {positions})" if nest.items * rows > 1 else str(positions)
+
+    m, block = area(nest.h_l0, nest.m_l0), area(nest.h_al1, nest.m_al1)
     input = _INPUT_IN_L1[nest.staging].format(m=block, k=nest.k_al1)
     weight = f"It also holds {nest.k_bl1} × {nest.n_bl1} of B."
     if nest.bypass:
@@ -108,12 +106,9 @@ def _loops(tiles: ConvTiles) -> list[tuple[str, int, str]]:
         POSITION: (f"{along}_tile", _tiles_in_block(m), count(m.tile, unit)),
     }
     absent = {PACK: cube.packs == 1, DEPTH: tiles.flat, ROW: not nest.by_rows}
+    outer = [i for i in nest.block_loops if not absent.get(i)]
     return [
-        *(
-            (blocks[i][0], lines[i].blocks, blocks[i][1])
-            for i in nest.block_loops
-            if not absent.get(i)
-        ),
+        *((blocks[i][0], lines[i].blocks, blocks[i][1]) for i in outer),
         *(in_block[i] for i in nest.tile_loops if i != ROW or h.block > 1),
         ("k_step", nest.k_steps, f"{nest.k_l0} of K = {cube.k}"),
     ]

@@ -187,9 +187,7 @@ def _find_surprises(case: QuantConvCase, draft: Draft) -> None:
             f"with 0. {effect} On the Ascend950 a packed scale takes a route that keeps it."
         )
         draft.find("offset_x_dropped", "warning", message)
-    pads = zip(shape.before, shape.after, shape.reach, strict=True)
-    all_border = any(max(before, after) >= reach for before, after, reach in pads)
-    if case.fill < -1 and (all_border or any(shape.pads[:-4])):
+    if case.fill < -1 and (shape.has_window_in_border or any(shape.pads[:-4])):
         message = (
             "The kernel fills depth padding, and tiles wholly in the border, with a 16-bit "
             f"pattern: every second byte would be -1, not offset_x = {case.offset_x}. That was "
@@ -209,10 +207,8 @@ def _check_kernel(case: QuantConvCase, draft: Draft) -> None:
         require("scale", PACKED)
     if case.route == "vector" and _on_950(case):
         require("bias", ("float32", case.out_dtype))
-        rule, advice = (
-            "A float32 scale takes only 1 group",
-            "A packed scale takes a route with groups",
-        )
+        rule = "A float32 scale takes only 1 group"
+        advice = "A packed scale takes a route with groups"
         checks.require_one_group(case, draft, GRAPH_FAILED, rule, advice)
 
 

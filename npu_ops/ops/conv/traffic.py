@@ -139,10 +139,8 @@ class _Pack:
             widths = self.shares // self.batch.shares * self.batch.tiles * n.by_block
         else:
             widths = (self.blocks if nest.n_first else self.starts) * n.by_block
-        read, laid_out = (
-            widths * lanes * prod(cube.shape.kernel),
-            widths * self.n16 // n.real * column,
-        )
+        read = widths * lanes * prod(cube.shape.kernel)
+        laid_out = widths * self.n16 // n.real * column
         if nest.weight_via_ub == "packs":
             read = self.starts * n.shares * n.real * cube.shape.terms * cube.item_bytes
         if not nest.bypass:

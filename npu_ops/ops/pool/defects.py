@@ -37,8 +37,8 @@ def report_estimate(problem: Problem, draft: Draft) -> None:
 
 def report(problem: Problem, x: Tensor, tiling: Tiling, draft: Draft) -> None:
     name, data = tiling.template, tiling.data
-    if reserved_bytes(tiling.allocations).get("UB", 0) > problem.chip.ub_bytes:
-        _why_overflow(problem, tiling, draft)
+    if (reserved := reserved_bytes(tiling.allocations).get("UB", 0)) > problem.chip.ub_bytes:
+        _why_overflow(problem, name, reserved, draft)
     match name, tiling.tiles:
         case "small_pool", Grid() as tiles:
             _small_pool(problem, x, tiles, draft)
@@ -71,9 +71,8 @@ def _unconfirmed(draft: Draft, id: str, message: str, severity: Severity = "note
     draft.find(id, severity, f"{message} Not confirmed on an NPU.")
 
 
-def _why_overflow(problem: Problem, tiling: Tiling, draft: Draft) -> None:
-    name = tiling.template
-    ub, reserved = problem.chip.ub_bytes, reserved_bytes(tiling.allocations)["UB"]
+def _why_overflow(problem: Problem, name: str, reserved: int, draft: Draft) -> None:
+    ub = problem.chip.ub_bytes
     if name in ("small_pool", "big_pool", "argmax_big_kernel"):
         message = (
             f"{name}'s buffers have fixed sizes, and its tiler never looks at UB's {ub} bytes."
@@ -104,19 +103,17 @@ def _small_pool(problem: Problem, x: Tensor, tiles: Grid, draft: Draft) -> None:
     start, stop = along_d.under((first, first + od))
     d, o8 = stop - start, round_up(ow, 8)
     if problem.widest[1] > 1 and ow * d > MERGED_ROWS:
-        _unconfirmed(
-            draft,
-            "lost_nan",
+        message = (
             f"The kernel can miss a NaN: its fold along H tests {MERGED_ROWS} rows for NaN, and a"
-            f" tile here has {ow * d}.",
+            f" tile here has {ow * d}."
         )
+        _unconfirmed(draft, "lost_nan", message)
     if oh * o8 * d > SPOILT_ROW and SPOILT_ROW // d % o8 < ow and max(problem.widest[:2]) > 1:
-        _unconfirmed(
-            draft,
-            "junk_index",
+        message = (
             "The kernel can give a right value with a junk index: a tile here fills the last KiB"
-            " of its buffers, which the select instruction uses as scratch.",
+            " of its buffers, which the select instruction uses as scratch."
         )
+        _unconfirmed(draft, "junk_index", message)
     sign_bit = 1 << (8 * problem.item_bytes - 1)
     if sign_bit in (x.bits or ()) or any(v == 0 > copysign(1, v) for v in x.values or ()):
         message = "x holds -0.0, which the kernel usually returns as +0.0: it copies by adding 0."
@@ -126,12 +123,11 @@ def _small_pool(problem: Problem, x: Tensor, tiles: Grid, draft: Draft) -> None:
 def _big_pool(problem: Problem, draft: Draft) -> None:
     elements = point_steps.big_pool_chunks(problem, problem.widest).padded(0)
     if elements > point_steps.MASK_BYTES:
-        _unconfirmed(
-            draft,
-            "nan_mask_overrun",
+        message = (
             f"On meeting a NaN the kernel inverts {round_up(elements, 256)} bytes of maskNanUB,"
-            f" which has {point_steps.MASK_BYTES}. No effect on results is known.",
+            f" which has {point_steps.MASK_BYTES}. No effect on results is known."
         )
+        _unconfirmed(draft, "nan_mask_overrun", message)
 
 
 def _big_kernel(problem: Problem, tiling: Tiling, draft: Draft) -> None:
@@ -139,12 +135,11 @@ def _big_kernel(problem: Problem, tiling: Tiling, draft: Draft) -> None:
     reset = point_steps.RESULT_SLOTS * problem.item_bytes // problem.index_bytes
     several = point_steps.row_chunks(problem.widest, room, problem.block).count > 1
     if several and reset < min(tiling.tiles.count(0), point_steps.RESULT_SLOTS):
-        _unconfirmed(
-            draft,
-            "stale_index",
+        message = (
             f"The kernel resets only {reset} of its 1024 index slots. In a later one, a window of"
-            " several chunks that is all -inf keeps a stale index.",
+            " several chunks that is all -inf keeps a stale index."
         )
+        _unconfirmed(draft, "stale_index", message)
 
 
 def _slot_overrun(problem: Problem, room: int, slot_bytes: int, draft: Draft) -> None:

@@ -10,7 +10,6 @@ from npu_ops.core.recorder import Recorder
 from npu_ops.core.steps import EVENT_IDS, Access, Program, Work, elide
 from npu_ops.core.tiles import Tile, Tiles
 from npu_ops.ops.vector.buffers import padded_bytes, vector_work
-from npu_ops.ops.vector.framework import tree
 from npu_ops.ops.vector.framework.operands import Operand
 from npu_ops.ops.vector.framework.operations import Operation
 
@@ -30,7 +29,7 @@ def loop_nest(operation: Operation, data: Mapping[str, Any], depth: int) -> tupl
     body = [f"load {names}"] * bool(names) + [operation.opcode]
     if "axis" in operation.attrs:
         slices = operation.inputs[0].shape[operation.attrs["axis"]]
-        fold = tree.opcodes(operation.opcode, False)[0]
+        fold = operation.fold_opcodes[0]
         body = [
             f"for k in range(0, {slices}, {depth}):",
             f"    load up to {depth} positions of {names} from k",
@@ -82,7 +81,7 @@ def _fold_chunks(
     """
     (x,), axis, i = operation.inputs, operation.attrs["axis"], tile.iteration
     positions, results = x.shape[axis], max(size(tile.output), 1)
-    pair, final = tree.opcodes(operation.opcode, axis == len(x.shape) - 1)
+    pair, final = operation.fold_opcodes
     chunks = cdiv(positions, depth)
     for k, repeats in elide(chunks):
         start, stop = k * depth, min((k + repeats) * depth, positions)

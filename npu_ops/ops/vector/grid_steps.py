@@ -23,7 +23,7 @@ def loop_nest(operation: Operation, tile_shape: Sequence[int], tiles: int) -> tu
     if "axis" in operation.attrs:
         (x,), axis = operation.inputs, operation.attrs["axis"]
         chunks = cdiv(x.shape[axis], tile_shape[axis])
-        pair, final = tree.opcodes(operation.opcode, axis == len(x.shape) - 1)
+        pair, final = operation.fold_opcodes
         folds = f"load {chunks} chunks of x, folding them with {chunks - 1} {pair}"
         body = [folds if chunks > 1 else "load x", final]
     lines = (*body, f"store {operation.output.name}")
@@ -88,7 +88,7 @@ class _Reduction:
         (x,), i = self.operation.inputs, self.tile.iteration
         chunks = cdiv(x.shape[self.axis], self.tile_shape[self.axis])
         yield from self._accumulate(list(tree.rounds(chunks)), 0, 0)
-        _, final = tree.opcodes(self.operation.opcode, self.axis == len(x.shape) - 1)
+        _, final = self.operation.fold_opcodes
         folded, shape = self._chunk(0, 0), self._shape(0)
         accesses = [_read(folded), result]
         if scratch := tree.scratch_shape(final, shape, self.axis, element_bytes(x.dtype)):
@@ -131,7 +131,7 @@ class _Reduction:
         return Step("MTE2", self.tile.iteration, f"load c{chunk}", (load,))
 
     def _pair(self, left: int, right: int, depth: int) -> Step:
-        opcode, _ = tree.opcodes(self.operation.opcode, False)
+        opcode, _ = self.operation.fold_opcodes
         into, other = self._chunk(left, depth), self._chunk(right, depth + 1)
         work = vector_work(opcode, other.size, self.operation.inputs[0].dtype)
         accesses = (_read(into), _read(other), into)

@@ -52,13 +52,12 @@ def following(job: TilerJob, chosen: Mapping[str, int]) -> Iterator[tuple[str, i
     yield "groupOpt", cube.packs, "packs of groups that fill the cube's blocks together"
     yield "cinOpt", cube.pack_inputs, "input channels of a pack"
     yield "coutOpt", cube.n, "output channels of a pack"
-    area = shape.size[1] * shape.size[2]
     products = {
-        "orgHixWi": area,
+        "orgHixWi": shape.area,
         "orgHoxWo": cube.m,
         "oriWixk0": shape.size[2] * cube.c0,
-        "oriHixOriWixk0": area * cube.c0,
-        "cin1xOriHixOriWixk0": cube.c1 * area * cube.c0,
+        "oriHixOriWixk0": shape.area * cube.c0,
+        "cin1xOriHixOriWixk0": cube.c1 * shape.area * cube.c0,
         "kernelHxkernelW": cube.plane_k // cube.c0,
     }
     yield from ((name, value, "from the case") for name, value in shape.tiling_fields.items())

@@ -80,7 +80,7 @@ def _options(
 ) -> Iterator[tuple[int, ...]]:
     """Costs are float64 and run strictly left to right: near ties hang on their rounding."""
     shape, packs = cube.shape, cube.packs
-    batch, depths, area = shape.batch, shape.out[0], shape.size[1] * shape.size[2]
+    batch, depths, area = shape.batch, shape.out[0], shape.area
     n1, m1, steps = cdiv(cube.n, FRACTAL), cdiv(cube.m, FRACTAL), cube.k // cube.c0
     n16, lanes = FRACTAL * n1, cube.planes * cube.c0
     batches, groups, depth_pieces, n_pieces, m_pieces = (candidates[name] for name in FACTORS)

@@ -12,7 +12,7 @@ from npu_ops.core.decisions import Draft
 from npu_ops.core.errors import GRAPH_FAILED
 from npu_ops.ops.conv.a2.job import TilerJob
 from npu_ops.ops.conv.blocks import FLAGS, Blocks, Footprint, L1Search, pins_of
-from npu_ops.ops.conv.candidates import Ladder, divisors, grown, k_lengths, k_step, steps
+from npu_ops.ops.conv.candidates import Ladder, divisors, grown, k_lengths, largest_divisor, steps
 from npu_ops.ops.conv.checks import LONGEST_LOAD
 from npu_ops.ops.conv.cube import FRACTAL, SUM_BYTES, up16
 from npu_ops.ops.conv.nest import INPUT_BIT, L0A_BIT, L0B_BIT, L0C_BIT, WEIGHT_BIT
@@ -198,7 +198,7 @@ class _Search:
         if bits == L0A_BIT | L0B_BIT:
             rule = "kL0 is the largest divisor of the L1 tiles' K of which two fit L0A and L0B"
             most = min(room_a // 2, room_b // 2, shared if self.pointwise else limit)
-            k = k_step(shared, FRACTAL if self.pointwise else cube.c0, most)
+            k = largest_divisor(shared, FRACTAL if self.pointwise else cube.c0, most)
         else:
             rule = "All of K fits L0, and an operand that has only one tile needs only one slot"
             k = cube.k

@@ -182,11 +182,8 @@ def _shares(product: Cube, split: dict[str, int], by_rows: bool, fields: Fields)
     ]
     if by_rows:
         rule = "ceil(Ho / mDim): in HW mode it counts rows"
-        return [
-            *axes,
-            share("singleCoreM", height, cdiv(height, fm), fm, rule),
-            SplitAxis(width, width, 1),
-        ]
+        rows = share("singleCoreM", height, cdiv(height, fm), fm, rule)
+        return [*axes, rows, SplitAxis(width, width, 1)]
     rule = "ceil(Ho * Wo / mDim)"
     return [*axes, WHOLE, share("singleCoreM", product.m, cdiv(product.m, fm), fm, rule)]
 

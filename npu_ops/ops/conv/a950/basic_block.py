@@ -71,9 +71,8 @@ def _first_tile(layer: Layer) -> tuple[int, int]:
     rows = (half // shape.size[2] - shape.reach[1]) // shape.stride[1] - 1
     m = min(m, rows * shape.out[2])
     n = min(shape.out_channels, n, half // layer.taps) // shape.groups * cube.pack_groups
-    return up16(cube.m) if up16(cube.m) <= m else round_down(min(cube.m, m), FRACTAL), round_down(
-        n, FRACTAL
-    )
+    m = up16(cube.m) if up16(cube.m) <= m else round_down(min(cube.m, m), FRACTAL)
+    return m, round_down(n, FRACTAL)
 
 
 def capable(layer: Layer, draft: Draft) -> bool:
@@ -97,21 +96,18 @@ def split(layer: Layer, draft: Draft) -> tuple[dict[str, int], Option]:
     cores, groups = _groups(layer, m, n, draft)
     best = _winner(layer, _options(layer, cores, m, n, items), m, n, draft)
     passes, blocks, cores = cdiv(cube.shape.batch, items), best.m_blocks, best.on_outputs
-    ways = pairs(
-        cores, blocks, passes, (isqrt(cores * passes // blocks), isqrt(cores * blocks // passes))
-    )
+    ways = _ways(cores, blocks, passes)
     fm, fb = min(ways, key=lambda way: cdiv(blocks, way[0]) * cdiv(passes, way[1]) + (way[1] == 1))
     rule = "Put those cores on positions and batch so that each has the fewest blocks"
-    draft.decide(
-        "split.outputs",
-        rule,
-        f"hoDim {fm} x batchDim {fb}",
-        ways=ways,
-        blocks=blocks,
-        passes=passes,
-    )
+    outcome = f"hoDim {fm} x batchDim {fb}"
+    draft.decide("split.outputs", rule, outcome, ways=ways, blocks=blocks, passes=passes)
     factors = {"batchDim": fb, "groupDim": groups, "nDim": best.on_channels, "hoDim": fm}
     return factors | {"doDim": 1, "woDim": 1}, best
+
+
+def _ways(cores: int, x: int, y: int) -> list[tuple[int, int]]:
+    """For x by y blocks that all cost the same."""
+    return pairs(cores, x, y, (isqrt(cores * y // x), isqrt(cores * x // y)))
 
 
 def _output_blocks(layer: Layer, m: int, items: int) -> int:
@@ -123,7 +119,7 @@ def _output_blocks(layer: Layer, m: int, items: int) -> int:
 
 def _inner_batch(layer: Layer, m: int, n: int, draft: Draft) -> int:
     cube, shape, cores = layer.cube, layer.cube.shape, layer.chip.cube_cores
-    in_l1 = _room(layer) // (4 * BLOCK_BYTES) // (shape.size[1] * shape.size[2])
+    in_l1 = _room(layer) // (4 * BLOCK_BYTES) // shape.area
     in_l0 = min(TALLEST_BLOCK, round_down(BLOCK_OUTPUTS // n, FRACTAL)) // up16(cube.m)
     items = min(shape.batch, in_l1, in_l0)
     if shape.groups > 1 or items < 2:
@@ -155,9 +151,7 @@ def _groups(layer: Layer, m: int, n: int, draft: Draft) -> tuple[int, int]:
     if shape.groups == 1:
         return cores, 1
     blocks = shape.batch * cdiv(layer.cube.m, m) * cdiv(shape.out_channels, n)
-    ways = pairs(
-        cores, blocks, packs, (isqrt(cores * packs // blocks), isqrt(cores * blocks // packs))
-    )
+    ways = _ways(cores, blocks, packs)
     best = min(ways, key=lambda way: (cdiv(blocks, way[0]) * cdiv(packs, way[1]), way[0]))
     rule = "Put the cores on blocks and on groups so that each has the fewest turns"
     draft.decide("split.groups", rule, f"groupDim {best[1]}", ways=ways, blocks=blocks, packs=packs)
@@ -221,7 +215,7 @@ def _option(
     if (one_n or (carried and "input" not in plans)) and need["weight"] <= room:
         plans["weight"] = 3 + one_n, fn if one_n else n_blocks, ff
     plans["neither"] = 0, n_blocks, blocks
-    area = shape.batch * shape.size[1] * shape.size[2]
+    area = shape.batch * shape.area
     weight = cube.n * taps * (1 if layer.packed or taps == 1 else 4 if taps <= 9 else 6)
     scores = {
         name: rank + 1 / (area // taps * x + weight * w) for name, (rank, x, w) in plans.items()
@@ -239,7 +233,7 @@ def _option(
 
 def _winner(layer: Layer, options: list[Option], m: int, n: int, draft: Draft) -> Option:
     cube, shape, taps = layer.cube, layer.cube.shape, layer.taps
-    loaded = shape.batch * shape.size[1] * shape.size[2] * cdiv(cube.n, n)
+    loaded = shape.batch * shape.area * cdiv(cube.n, n)
     loaded += taps * shape.out_channels * cdiv(cube.m, m)
     by_input = 2 * shape.batch * cube.m * shape.out_channels * taps // loaded
     by_output = 2 * shape.in_channels * taps // layer.out_bytes

@@ -10,7 +10,7 @@ from npu_ops.core.errors import GRAPH_FAILED
 from npu_ops.ops.conv.a950 import m_mode, sizing
 from npu_ops.ops.conv.a950.basic_block import Option
 from npu_ops.ops.conv.a950.layer import CoreShare
-from npu_ops.ops.conv.candidates import divisors, k_step
+from npu_ops.ops.conv.candidates import divisors, largest_divisor
 from npu_ops.ops.conv.checks import LONGEST_LOAD
 from npu_ops.ops.conv.cube import up16
 
@@ -42,10 +42,8 @@ class _BlockSearch:
         self.best, self.job, self.draft, layer = best, job, draft, job.layer
         self.lanes, self.one_m = layer.cube.c1 * layer.cube.c0, best.one_m or best.m >= job.height
         self.room = layer.chip.l1_bytes - layer.channel_bytes * (job.co if best.full else best.n)
-        self.m_blocks, self.n_blocks = (
-            cdiv(best.m_blocks, pieces),
-            cdiv(best.n_blocks, best.on_channels),
-        )
+        self.m_blocks = cdiv(best.m_blocks, pieces)
+        self.n_blocks = cdiv(best.n_blocks, best.on_channels)
         # The bytes of one channel under a tile.
         self.a, self.b = best.items * best.inputs, layer.taps * best.n
 
@@ -59,10 +57,8 @@ class _BlockSearch:
         slots_a, slots_b = 1 if keeps_input else loads.slots_a, 1 if keeps_weight else loads.slots_b
         n_first = loads.n_first if slots_a == slots_b else slots_a == 1
         k_a, k_b = loads.input_channels * layer.taps, loads.weight_channels * layer.taps
-        m, n = (
-            up16(job.height) if all_m else loads.m_blocks * best.m,
-            job.co if all_n else loads.n_blocks * best.n,
-        )
+        m = up16(job.height) if all_m else loads.m_blocks * best.m
+        n = job.co if all_n else loads.n_blocks * best.n
         outcome = f"input {m} x {k_a}, weight {k_b} x {n}"
         self.draft.decide(
             "l1.tiles", loads.rule, outcome, all_of_k=best.keeps, room_bytes=self.room
@@ -71,7 +67,7 @@ class _BlockSearch:
         rule = "Two steps of 32 columns of K must fit L0A and L0B"
         fact = f"Two slots of L0A and L0B hold {most} columns of K for this tile, but a step has 32"
         self.draft.require("l0.room", rule, most >= BLOCK_BYTES, GRAPH_FAILED, fact, columns=most)
-        k_l0 = k_step(min(k_a, k_b), BLOCK_BYTES, most)
+        k_l0 = largest_divisor(min(k_a, k_b), BLOCK_BYTES, most)
         rule = "kL0 is the largest divisor of the shorter load of which two fit L0A and L0B"
         self.draft.decide("l0.step", rule, f"kL0 {k_l0}", shared_k=min(k_a, k_b), l0_columns=most)
         sums = layer.sum_slots(best.items * best.m, best.n)
@@ -100,29 +96,19 @@ class _BlockSearch:
 
     def _both(self) -> _Loads:
         best, job, cube, lanes = self.best, self.job, self.job.layer.cube, self.lanes
-        area = cube.shape.batch * cube.shape.size[1] * cube.shape.size[2]
+        area = cube.shape.batch * cube.shape.area
         n_first = self._n_first(
             cdiv(area, best.on_outputs) <= job.layer.taps * cdiv(job.co, best.on_channels)
         )
         m, n, a = self.m_blocks, self.n_blocks, self.a * lanes
         b, weight = cube.k * min(best.n, job.co), cube.k * min(n * best.n, job.co)
-        either = [
-            (
-                m * a + 2 * b,
-                _Loads(
-                    "The input stays, beside two blocks of the weight", True, lanes, lanes, m, 1
-                ),
-            ),
-            (
-                2 * a + weight,
-                _Loads(
-                    "The weight stays, beside two blocks of the input", False, lanes, lanes, 1, n
-                ),
-            ),
-        ]
+        rule = "The input stays, beside two blocks of the weight"
+        input_stays = m * a + 2 * b, _Loads(rule, True, lanes, lanes, m, 1)
+        rule = "The weight stays, beside two blocks of the input"
+        weight_stays = 2 * a + weight, _Loads(rule, False, lanes, lanes, 1, n)
         for needed, loads in (
             (m * a + weight, _Loads("The whole share of both stays", False, lanes, lanes, m, n)),
-            *(either if n_first else either[::-1]),
+            *((input_stays, weight_stays) if n_first else (weight_stays, input_stays)),
             (2 * a + 2 * b, _Loads("Two blocks of each fit", n_first, lanes, lanes)),
             (a + b, _Loads("Only one block of each fits", n_first, lanes, lanes, 1, 1, 1, 1)),
         ):
@@ -136,7 +122,7 @@ class _BlockSearch:
         if best.keeps == "weight":
             taken, unit = cube.k * (min(best.n, job.co) if best.one_n else 2 * best.n), self.a
         elif self.one_m:
-            area = min(self.m_blocks * best.inputs, cube.shape.size[1] * cube.shape.size[2])
+            area = min(self.m_blocks * best.inputs, cube.shape.area)
             taken, unit = best.items * lanes * area * (1 + (1 < best.items < job.batch)), self.b
         else:
             taken, unit = 2 * self.a * lanes, self.b

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from npu_ops.core.chips import BLOCK_BYTES
 from npu_ops.core.decisions import Fields
 from npu_ops.ops.conv.a950.layer import INDEX_BYTES, CoreShare, Layer
-from npu_ops.ops.conv.candidates import Ladder, divisors
+from npu_ops.ops.conv.candidates import largest_divisor
 from npu_ops.ops.conv.cube import FRACTAL
 from npu_ops.ops.conv.nest import WEIGHT_BIT
 
@@ -57,11 +57,9 @@ def tile_rules(layer: Layer, by_rows: bool) -> dict[str, str]:
     rules = (_HW_TILES if by_rows else _M_TILES) | _TILES
     if layer.flat and not by_rows:
         rules["innerBatch"] = "batch items in one L0 tile, where it holds whole planes"
-    return (
-        rules
-        | (_PIECE if layer.split or layer.dma else {})
-        | (_UB if layer.ub_constant_bytes else {})
-    )
+    if layer.split or layer.dma:
+        rules |= _PIECE
+    return rules | _UB if layer.ub_constant_bytes else rules
 
 
 def following(job: CoreShare, data: Mapping[str, int], fill: int) -> Iterator[tuple[str, int, str]]:
@@ -89,8 +87,7 @@ def vector_work(job: CoreShare, fields: Fields) -> None:
     layer, data, ub = job.layer, fields.data, job.layer.chip.ub_bytes
 
     def largest(name: str, unit: int, whole: int, most: int, rule: str) -> int:
-        size = Ladder(unit, divisors(max(whole // unit, 1))).largest(most.__ge__)
-        return fields.derive(name, size, rule, least=1)
+        return fields.derive(name, largest_divisor(whole, unit, most), rule, least=1)
 
     if layer.dma:
         taps = ub // (BLOCK_BYTES * data["hoL1"] * data["woL1"])
@@ -140,11 +137,8 @@ class Key(NamedTuple):
 
 def key_of(job: CoreShare, data: Mapping[str, int]) -> Key:
     layer, shape, k = job.layer, job.layer.cube.shape, job.layer.cube.k
-    grouped, items, order = (
-        shape.groups > 1,
-        data.get("innerBatch", 1),
-        bool(data["iterateMNOrder"]),
-    )
+    grouped, items = shape.groups > 1, data.get("innerBatch", 1)
+    order = bool(data["iterateMNOrder"])
     slots = data["pBufferFlag"] >> 3 & 3
     slots = 3 * (slots >> 1) if grouped else slots
     spans = items == job.batch if items > 1 else job.height <= data["hoL1"]

@@ -99,9 +99,7 @@ def _flat_switches(layer: Layer, draft: Draft) -> Layer:
             "The vector cores do it, copying one output position at a time."
         )
         draft.find("slow_path", "note", message)
-    pads = zip(shape.before, shape.after, shape.reach, strict=True)
-    in_border = any(max(before, after) >= reach for before, after, reach in pads)
-    slow = bool(past) or (in_border and max(shape.reach) > WIDEST_BORDER_WINDOW)
+    slow = bool(past) or (shape.has_window_in_border and max(shape.reach) > WIDEST_BORDER_WINDOW)
     one_row = {shape.size[0], shape.kernel[0], shape.stride[0], shape.dilation[0]} == {1}
     conv1d = not slow and one_row and not any(shape.pads[:2])
     return replace(layer, dma=bool(past), slow=slow, conv1d=conv1d) if slow or conv1d else layer

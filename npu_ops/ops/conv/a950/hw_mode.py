@@ -14,7 +14,7 @@ from npu_ops.core.errors import GRAPH_FAILED
 from npu_ops.ops.conv.a950 import sizing
 from npu_ops.ops.conv.a950.layer import LONGEST_COPY, LONGEST_SIDE, WEIGHT_COST, CoreShare
 from npu_ops.ops.conv.blocks import KEPT, ORDERS, Blocks, pins_of
-from npu_ops.ops.conv.candidates import Ladder, divisors, grown, k_step, steps
+from npu_ops.ops.conv.candidates import Ladder, divisors, grown, largest_divisor, steps
 from npu_ops.ops.conv.checks import LONGEST_LOAD
 from npu_ops.ops.conv.cube import FRACTAL, SUM_BYTES, up16
 
@@ -151,12 +151,9 @@ class _HwModeSearch:
             if slots["slots_a"] > 1:
                 fact += ". The tiler sized that tile for one slot, and then asks for two"
             self.draft.refuse("l1.piece", rule, GRAPH_FAILED, fact, bytes=least, l1_bytes=l1)
-        kw = self.given.get("kwL1") or Ladder(1, divisors(width)).largest(
-            lambda n: size(1, n) <= l1
-        )
-        kh = self.given.get("khL1") or Ladder(1, divisors(height)).largest(
-            lambda n: size(n, kw) <= l1
-        )
+        across, down = Ladder(1, divisors(width)), Ladder(1, divisors(height))
+        kw = self.given.get("kwL1") or across.largest(lambda n: size(1, n) <= l1)
+        kh = self.given.get("khL1") or down.largest(lambda n: size(n, kw) <= l1)
         rule = "L1 holds the widest piece of the window that fits, then the tallest"
         self.draft.decide("l1.piece", rule, f"{kh} x {kw} taps", bytes=size(kh, kw), l1_bytes=l1)
 
@@ -183,11 +180,8 @@ class _HwModeSearch:
 
     def _residents(self) -> tuple[bool, bool]:
         job, layer, l1, dma = self.job, self.layer, self.l1, self.layer.dma
-        a, b, room = (
-            self.input_whole,
-            self.weight_whole + self.n16 * layer.channel_bytes,
-            l1.l1_bytes,
-        )
+        a, room = self.input_whole, l1.l1_bytes
+        b = self.weight_whole + self.n16 * layer.channel_bytes
         whole = (
             not (self.cut or l1.pins.keys() & {"a", "ho", "wo"})
             and self._addressable(1, self.kh)(job.height)
@@ -331,7 +325,7 @@ class _HwModeSearch:
         one_load = l1["a"] == self.all_a and l1["k_b"] == self.all_b
         fits = ho * wo * each <= self.chip.l0a_bytes and n * each <= self.chip.l0b_bytes
         rule = "kL0 is the largest divisor of the L1 blocks' K of which two fit L0A and L0B"
-        k = k_step(shared, self.cube.c0, most)
+        k = largest_divisor(shared, self.cube.c0, most)
         if all(self._whole_tile()) and one_load and fits:
             rule, k = "The share is one tile, and all of its K fits L0A and L0B once", self.all_b
         k = self.given.get("kL0", k)

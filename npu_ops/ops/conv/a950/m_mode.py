@@ -13,7 +13,7 @@ from npu_ops.core.errors import GRAPH_FAILED
 from npu_ops.ops.conv.a950 import sizing
 from npu_ops.ops.conv.a950.layer import LONGEST_COPY, LONGEST_SIDE, WEIGHT_COST, CoreShare
 from npu_ops.ops.conv.blocks import FLAGS, Blocks, Footprint, L1Search, pins_of
-from npu_ops.ops.conv.candidates import Ladder, divisors, grown, k_lengths, k_step
+from npu_ops.ops.conv.candidates import Ladder, divisors, grown, k_lengths, largest_divisor
 from npu_ops.ops.conv.checks import LONGEST_LOAD
 from npu_ops.ops.conv.cube import FRACTAL, SUM_BYTES, up16
 
@@ -140,7 +140,7 @@ class _MModeSearch:
         whole_plane = cube.m <= job.height <= m
         if not (self.layer.flat and cube.shape.groups == 1 and job.batch > 1 and whole_plane):
             return 1
-        plane = BLOCK_BYTES * cube.shape.size[1] * cube.shape.size[2]
+        plane = BLOCK_BYTES * cube.shape.area
         room = chip.l1_bytes - n * cube.bias_bytes - 2 * BLOCK_BYTES * n * self.layer.taps
         limits = {
             "share": job.batch,
@@ -206,7 +206,7 @@ class _MModeSearch:
         """kL0, and the slots of L0A and L0B."""
         job, shared = self.job, gcd(self.l1["k_a"], self.l1["k_b"])
         most = self.layer.longest_step(self.items * self.m_l0, self.n_l0)
-        k = self.given.get("kL0") or k_step(shared, self.cube.c0, most)
+        k = self.given.get("kL0") or largest_divisor(shared, self.cube.c0, most)
         rule = "kL0 is the largest divisor of the L1 blocks' K of which two fit L0A and L0B"
         self.draft.decide("l0.step", rule, f"kL0 {k}", shared_k=shared, l0_columns=most)
         if k != self.cube.k:

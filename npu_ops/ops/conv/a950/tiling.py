@@ -139,18 +139,14 @@ def _shares(layer: Layer, by_rows: bool, fields: Fields) -> Tiled:
         share("singleCoreCo", cube.n, "nDim", "blocks of 16 channels", unit=FRACTAL),
     ]
     if by_rows:
-        axes += (
-            share("singleCoreHo", height, "hoDim", "Ho"),
-            share("singleCoreWo", width, "woDim", "Wo"),
-        )
+        axes.append(share("singleCoreHo", height, "hoDim", "Ho"))
+        axes.append(share("singleCoreWo", width, "woDim", "Wo"))
         area = axes[ROW].each, axes[POSITION].each
     else:
         if fields.data.get("woDim", 1) > 1:
             raise Unusable(f"woDim is {fields.data['woDim']}, but only hw_mode can split Wo.")
-        axes += (
-            WHOLE,
-            share("singleCoreHo", cube.m, "hoDim", "Ho * Wo in whole blocks of 16", up16(cube.m)),
-        )
+        whole = "Ho * Wo in whole blocks of 16"
+        axes += WHOLE, share("singleCoreHo", cube.m, "hoDim", whole, up16(cube.m))
         area = axes[POSITION].each, 0
     return CoreShare(layer, axes[BATCH].each, axes[DEPTH].each, axes[CHANNEL].each, *area), axes
 

@@ -1,6 +1,6 @@
 """no_expand_indices, nc_transpose and gather: a tile is a box of outputs for some channels."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from math import prod
 
@@ -66,13 +66,12 @@ def _rules(first: int, axis: int, rule: str) -> list[str]:
 
 
 def _derive_sizes(
-    fields: Fields, names: BoxNames, sizes: Callable[[Factors], Mapping[str, int]], *rules: str
+    fields: Fields, names: BoxNames, sizes: Mapping[str, int], *rules: str
 ) -> list[int]:
     """The buffers' sizes. In a rule, {0} to {3} are the factors' names."""
-    found = sizes([fields.data[name] for name in names.factors])
     return [
         fields.derive(name, size, rule.format(*names.factors), least=0)
-        for (name, size), rule in zip(found.items(), rules, strict=True)
+        for (name, size), rule in zip(sizes.items(), rules, strict=True)
     ]
 
 
@@ -153,7 +152,7 @@ def no_expand_indices(problem: Problem, fields: Fields, draft: Draft) -> Tiling:
     sizes = _derive_sizes(
         fields,
         NO_EXPAND,
-        partial(_no_expand_sizes, problem),
+        _no_expand_sizes(problem, [cut.factor for cut in tiles.cuts]),
         f"({{0}} up to 16) * {_INPUTS} * {item} bytes",
         f"({{0}} up to 16) * {{1}} * {{2}} * ({{3}} up to 16) * {item} bytes",
         f"{lanes} lanes * {{1}} * {{2}} * ({{3}} up to 16) * 4 bytes",
@@ -243,7 +242,7 @@ def nc_transpose(problem: Problem, fields: Fields, draft: Draft) -> Tiling:
     sizes = _derive_sizes(
         fields,
         TRANSPOSE,
-        partial(_transpose_sizes, problem),
+        _transpose_sizes(problem, [cut.factor for cut in tiles.cuts]),
         f"256 * {_INPUTS}",
         "the transposed input, or later the transposed values and indices if they are larger",
         "256 * P, where P is {1} * {2} * {3} up to 16",
@@ -342,7 +341,7 @@ def gather(problem: Problem, fields: Fields, draft: Draft) -> Tiling:
     sizes = _derive_sizes(
         fields,
         GATHER,
-        partial(_gather_sizes, problem),
+        _gather_sizes(problem, [cut.factor for cut in tiles.cuts]),
         f"{{0}} * {_INPUTS} * {problem.item_bytes} bytes",
         *(
             f"{{0}} * {{1}} * {{2}} * ({{3}} up to a block) * {n} bytes"

@@ -96,7 +96,7 @@ def expand_reduce(operation: Operation, tile_shape: TileShape) -> TileOps:
     """For each tile of the other axes: a tree of pair ops over the chunks, then the final op."""
     (x,), axis = operation.inputs, operation.attrs["axis"]
     chunks = cdiv(x.shape[axis], tile_shape[axis])
-    pair_opcode, final_opcode = tree.opcodes(operation.opcode, axis == len(x.shape) - 1)
+    pair_opcode, final_opcode = operation.fold_opcodes
 
     def make(offset: list[int], number: int) -> Operation:
         def named(name: str) -> Operand:

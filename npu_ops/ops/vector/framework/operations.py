@@ -64,6 +64,13 @@ class Operation(NamedTuple):
         """The output's shape as the caller gets it."""
         return sum(self.axes.result_extents, ())
 
+    @property
+    def fold_opcodes(self) -> tuple[str, str]:
+        """A reduction's pair op and its final op."""
+        fold = self.opcode.removeprefix("ROW").removesuffix("_SINGLE")
+        is_last = self.attrs["axis"] == len(self.inputs[0].shape) - 1
+        return f"PAIR{fold}", self.opcode if is_last else f"ROW{fold}LINE"
+
     def staged_shape(self, operand: Operand, box: Box) -> tuple[int, ...]:
         """What a box of the output needs of one operand: all of a reduced axis, 1 if stretched."""
         axes = zip(operand.shape, self.output.shape, extents(box), strict=True)

@@ -56,12 +56,6 @@ def pair(chunks: int, number: int) -> Pair:
     raise IndexError(f"{chunks} chunks have {chunks - 1} pair ops")
 
 
-def opcodes(opcode: str, last_axis: bool) -> tuple[str, str]:
-    """The pair op and the final op of ROWSUM_SINGLE or ROWMAX_SINGLE."""
-    fold = opcode.removeprefix("ROW").removesuffix("_SINGLE")
-    return f"PAIR{fold}", opcode if last_axis else f"ROW{fold}LINE"
-
-
 def scratch_shape(
     opcode: str, shape: Sequence[int], axis: int, element_bytes: int
 ) -> tuple[int, ...] | None:
