@@ -82,3 +82,9 @@ def test_a_users_source_against_an_uploaded_golden(app):
     upload(app, 1, "input.bin", x)
     app.main.get_by_text(f"1 of {x.size:,} values").first.wait_for()
     assert "softsign.cpp:" in app.main.inner_text()
+
+
+def test_a_released_link_opens_its_injected_fault(app):
+    case = {"op": "pad", "x": {"shape": [2, 9], "dtype": "float16"}, "paddings": [0, 1, 2, 0]}
+    app.open("verify", case, **{"verify.fault": "pad_mode.12"})
+    assert "Cause, pad_mode: The kernel padded in symmetric mode." in app.main.inner_text()
