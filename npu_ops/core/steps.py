@@ -129,8 +129,12 @@ class Step(NamedTuple):
 
     @property
     def line(self) -> tuple[object, ...]:
-        """What the steps from one line of the kernel share. A built-in's line is its role."""
-        return self.pipe, self.label, self.site
+        """What the steps from one line of the kernel share.
+
+        A built-in has no source, so its lines are told apart by where they put their results.
+        """
+        targets = (a.buffer if a.mode == "write" else a.tensor for a in self.accesses)
+        return self.pipe, self.work.kind, self.site or frozenset(filter(None, targets))
 
 
 @dataclass(frozen=True)

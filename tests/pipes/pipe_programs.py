@@ -4,7 +4,7 @@ from itertools import pairwise
 
 from hypothesis import strategies as st
 
-from npu_ops.core.steps import Access, Allocation, Program, Step
+from npu_ops.core.steps import Access, Allocation, Program, Site, Step
 
 UB = (Allocation("ub", "UB", 4096),)
 
@@ -20,7 +20,9 @@ def op(pipe, reads=(), writes=(), **fields):
 
 
 def program_of(*steps):
-    return Program(UB, tuple(step._replace(label=str(i)) for i, step in enumerate(steps)))
+    """Each step is a line of its own."""
+    lines = (step._replace(label=str(i), site=Site("op.cpp", i)) for i, step in enumerate(steps))
+    return Program(UB, tuple(lines))
 
 
 def two_rounds_of_add():

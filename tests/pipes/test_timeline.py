@@ -246,6 +246,17 @@ def test_a_trial_knows_what_each_sync_is_for():
     assert (first.kind, first.steps) == ("WAR", (1, 3))
 
 
+def test_a_line_has_the_steps_of_every_size():
+    x = {"shape": [1, 16, 1, 5, 8], "dtype": "float16"}
+    weight = {"shape": [16, 16, 1, 3, 3], "dtype": "float16"}
+    tiling = {"mDim": 1, "mL0": 16, "kL0": 48}  # tiles of 16 and 2 positions, in three K steps
+    plan = npu_ops.plan({"op": "conv3d", "x": x, "weight": weight, "tiling": tiling})
+    trial = FlagTrial(plan.tiling.program(0, 0, 2), A2)
+    for pipes, count in ((("M", "FIX"), 2), (("M", "MTE1"), 4)):
+        waits = [s for s in trial.partners if s.kind == "wait" and s.flag[:2] == pipes]
+        assert len(trial.in_every_tile(min(waits))) == count
+
+
 @pytest.mark.parametrize("slots", [1, 2])
 @pytest.mark.parametrize("op, length", [("add", 16), ("div", 4096), ("exp", 512)])
 def test_a_few_flat_tiles_give_the_time_of_all_of_them(op, length, slots):
