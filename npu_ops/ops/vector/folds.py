@@ -1,7 +1,7 @@
 """The loops of the reductions.
 
 A float sum is taken in float64. Its last bits depend on the order of adding, so each loop has one
-order that no split among threads changes. float64 and complex numbers are added as numpy does.
+order that no split among threads changes.
 """
 
 from collections.abc import Iterator
@@ -37,7 +37,6 @@ WAYS = 2  # registers that a total takes
 TOTALS_BYTES = 16 << 10  # running totals that stay in the first-level cache
 MOST_ROWS = 64  # that are folded into a total while it is in registers
 STAGE = 256  # elements of short runs that are joined before they are folded
-PAIRWISE_LANES, PAIRWISE_BLOCK = 8, 128  # numpy's
 # A fold does too much with each load for the CPU to run far enough ahead by itself.
 ROW_AHEAD_BYTES = 8192
 
@@ -142,6 +141,14 @@ class _Total:
         for at, left in _registers(self.code, done, length, self.lanes):
             self.take([first + at * self.fold.item], left)
 
+    def load(self, address: Value) -> None:
+        for lane, total in self.registers.items():
+            total.set((address + lane * size_bytes(self.fold.carrier)).load(total.get().raw.type))
+
+    def store(self, address: Value) -> None:
+        for lane, total in self.registers.items():
+            (address + lane * size_bytes(self.fold.carrier)).store(total.get())
+
     def result(self) -> Value:
         """The fold of all lanes, as one element of the target."""
         total = reduce(self.fold.join, (each.get() for each in self.registers.values()))
@@ -229,45 +236,45 @@ def fold_runs(code: Code, piece: Piece, fold: Fold) -> None:
         (piece.target + y_at).store(total.result())
 
 
-def fold_columns(code: Code, piece: Piece, fold: Fold, ways: int) -> None:
-    """Each lane folds down its own column. A tile of totals takes a batch of rows at a time."""
+def fold_columns(code: Code, piece: Piece, fold: Fold, ways: int, strands: int) -> None:
+    """Each lane folds down its own column. A tile of totals takes a batch of rows at a time.
+
+    A column's terms go to `strands` totals in turn. With one for each lane that `fold_rows` has,
+    a transposed x gets the same bits as there.
+    """
     length, batch, ahead = piece.number(), piece.number(), piece.number()
     kept, reduced = Cursor(code, piece, 2, piece.start), Cursor(code, piece, 1, code.constant(0))
     totals, row_offsets = code.stack(TOTALS_BYTES), code.stack(8 * MOST_ROWS)
     lanes, size = ways * fold.lanes, size_bytes(fold.carrier)
-    for tile in _tiles(code, piece, kept, fold, lanes):
+    for tile in _tiles(code, piece, kept, fold, lanes, TOTALS_BYTES // size // strands):
         with code.loop(0, length, batch) as done:
             rows, listed = batch.at_most(length - done), Variable(row_offsets)
             for (offset,) in reduced.elements(rows):
                 listed.get().store(offset)
                 listed.set(listed.get() + 8)
-            slot = Variable(totals)
+            slots = Variable(totals)
             for x, y, left in tile:
-                total = _Total(code, fold, ways)
-                with code.when(done > 0):
-                    for lane, each in total.registers.items():
-                        each.set((slot.get() + lane * size).load(each.get().raw.type))
-                for at, step in _groups(code, rows):
-                    offsets = [(row_offsets + (at + k) * 8).load(I64) for k in range(step)]
-                    for offset, line in product(offsets, range(0, lanes * fold.item, LINE)):
-                        (x + ahead + line + offset).prefetch()
-                    total.take([x + offset for offset in offsets], left)
-                for is_last in code.either(done + rows >= length):
-                    for lane, each in total.registers.items():
-                        if is_last:
-                            _store(code, y, lane, fold.end(each.get()), left)
-                        else:
-                            (slot.get() + lane * size).store(each.get())
-                slot.set(slot.get() + lanes * size)
+                with code.loop(0, strands) as strand:
+                    total, slot = _Total(code, fold, ways), slots.get() + strand * lanes * size
+                    with code.when(done > 0):
+                        total.load(slot)
+                    for group in _groups(code, strand, rows, strands):
+                        terms = [x + (row_offsets + row * 8).load(I64) for row in group]
+                        for term, line in product(terms, range(0, lanes * fold.item, LINE)):
+                            (term + ahead + line).prefetch()
+                        total.take(terms, left)
+                    total.store(slot)
+                with code.when(done + rows >= length):
+                    _finish(code, fold, slots.get(), (strands, lanes), y, left)
+                slots.set(slots.get() + strands * lanes * size)
 
 
 def _tiles(
-    code: Code, piece: Piece, kept: Cursor, fold: Fold, lanes: int
+    code: Code, piece: Piece, kept: Cursor, fold: Fold, lanes: int, room: int
 ) -> Iterator[Iterator[tuple[Value, Value, Value | None]]]:
-    """The piece's results in tiles. A tile gives, for each `lanes` of them, the address in x and
-    in y, and how many are left if those are fewer."""
-    room, (x_pitch, y_pitch) = TOTALS_BYTES // size_bytes(fold.carrier), kept.row_strides
-    width = kept.width.at_most(room)
+    """The piece's results in tiles of up to `room`. A tile gives, for each `lanes` of them, the
+    address in x and in y, and how many are left if those are fewer."""
+    width, (x_pitch, y_pitch) = kept.width.at_most(room), kept.row_strides
     height = code.constant(room) // (width + (lanes - 1) & -lanes)
 
     def tile(block: Block, top: Value, start: Value) -> Iterator[tuple[Value, Value, Value | None]]:
@@ -283,75 +290,27 @@ def _tiles(
             yield tile(block, top, start)
 
 
-def _groups(code: Code, rows: Value) -> Iterator[tuple[Value, int]]:
-    """The first row of each group, and its size: AT_ONCE, and then 1 for those left over."""
-    with code.loop(0, rows & -AT_ONCE, AT_ONCE) as row:
-        yield row, AT_ONCE
-    with code.loop(rows & -AT_ONCE, rows) as row:
-        yield row, 1
+def _groups(code: Code, first: Value, stop: Value, step: int) -> Iterator[list[Value]]:
+    """The rows range(first, stop, step), AT_ONCE at a time and then singly."""
+    whole = stop & -AT_ONCE * step
+    with code.loop(first, whole, AT_ONCE * step) as row:
+        yield [row + k * step for k in range(AT_ONCE)]
+    with code.loop(first + whole, stop, step) as row:
+        yield [row]
 
 
-def _store(code: Code, y: Value, lane: int, results: Value, left: Value | None) -> None:
-    address = y + lane * size_bytes(results.element)
-    if left is None:
-        address.store(results)
-    else:
-        address.store_lanes(results, code.first_lanes(results.lanes, left - lane))
-
-
-def sum_pairwise(code: Code, piece: Piece, fold: Fold) -> None:
-    """Each result is numpy's sum of a row.
-
-    With a `depth`, there is one row, and result i is the i-th subtree that far down its tree.
-    """
-    length, depth, kept = piece.number(), piece.number(), Cursor(code, piece, 2, piece.start)
-    subtree, number = _pairwise_function(code, fold), Variable(piece.start)
-    for x_at, y_at in kept.elements(piece.stop - piece.start):
-        first, count = Variable(piece.source + x_at), Variable(length)
-        with code.loop(0, depth) as level:
-            is_right = (number.get() >> depth - 1 - level & 1) > 0
-            half = _left_half(count.get())
-            first.set(first.get().where(is_right, first.get() + half * fold.item))
-            count.set(half.where(is_right, count.get() - half))
-        total = _pairwise(code, fold, subtree, first.get(), count.get())
-        (piece.target + y_at).store(fold.end(total))
-        number.set(number.get() + 1)
-
-
-def _left_half(count: Value) -> Value:
-    half: Value = count >> 1 & -PAIRWISE_LANES
-    return half
-
-
-def _pairwise_function(code: Code, fold: Fold) -> ir.Function:
-    kind = ir.FunctionType(vector(fold.carrier, fold.parts), [ir.IntType(8).as_pointer(), I64])
-    function = ir.Function(code.builder.module, kind, "pairwise")
-    function.linkage = "internal"
-    builder = ir.IRBuilder(function.append_basic_block())
-    arguments = (Value(builder, raw) for raw in function.args)
-    builder.ret(_pairwise(Code(builder), fold, function, *arguments).raw)
-    return function
-
-
-def _pairwise(code: Code, fold: Fold, subtree: ir.Function, first: Value, count: Value) -> Value:
-    total, item, parts = Variable(code.constant(0, fold.carrier, fold.parts)), fold.item, fold.parts
-    for is_split in code.either(count > PAIRWISE_BLOCK):
-        if is_split:
-            half = _left_half(count)
-            halves = (first, half), (first + half * item, count - half)
-            a, b = (code.builder.call(subtree, [at.raw, n.raw]) for at, n in halves)
-            total.set(Value(code.builder, a) + Value(code.builder, b))
-            continue
-        sums = Variable(code.constant(0, fold.carrier, PAIRWISE_LANES))
-        full = count & -PAIRWISE_LANES
-        with code.loop(0, full, PAIRWISE_LANES) as at:
-            (first + at * item + ROW_AHEAD_BYTES).prefetch()
-            sums.set(sums.get() + fold.begin(fold.load(code, first + at * item, PAIRWISE_LANES)))
-        held = sums.get()
-        while held.lanes > parts:  # neighbours first
-            left = [lane for lane in range(held.lanes) if lane // parts % 2 == 0]
-            held = held.shuffle(left) + held.shuffle(lane + parts for lane in left)
-        total.set(held)
-        with code.loop(full, count, parts) as at:
-            total.set(total.get() + fold.begin(fold.load(code, first + at * item, parts)))
-    return total.get()
+def _finish(
+    code: Code, fold: Fold, totals: Value, shape: tuple[int, int], y: Value, left: Value | None
+) -> None:
+    """Fold totals of [strands, columns] over the strands, and store the first `left` results."""
+    (strands, columns), size = shape, size_bytes(fold.carrier)
+    for column in range(0, columns, fold.lanes):
+        places = (totals + (strand * columns + column) * size for strand in range(strands))
+        held = [place.load(vector(fold.carrier, fold.lanes)) for place in places]
+        while half := len(held) // 2:
+            held = list(map(fold.join, held[:half], held[half:]))
+        results, address = fold.end(held[0]), y + column * element_bytes(fold.target)
+        if left is None:
+            address.store(results)
+        else:
+            address.store_lanes(results, code.first_lanes(fold.lanes, left - column))

@@ -16,11 +16,12 @@ from npu_ops.cpu.threads import PIECE_BYTES, THREADS
 from npu_ops.cpu.transpose import copy_job
 from npu_ops.ops.vector import folds
 from npu_ops.ops.vector.folds import Fold
+from npu_ops.ops.vector.pairwise import PAIRWISE_LANES, sum_pairwise
 
 PART_BYTES = 2**19  # of a long axis, summed on their own; it decides the order of adding
 FREE_PARTS = 8 * THREADS  # of a long axis, where the order is free
 WIDE_COLUMNS = 512  # narrow rows are folded side by side, up to this width
-LEAST_COLUMNS = 64  # of a thread's strip, so that no two threads read the same cache lines
+STRIP_BYTES = 2 * LINE  # the least width of a thread's strip, so threads share no cache lines
 SHORT_ROWS = 3  # rows are short when a register holds this many
 STREAMS = 8  # long rows that are read side by side
 EXACT_HALVES = 2**13  # float64 holds any sum of this many float16 numbers exactly
@@ -115,11 +116,21 @@ def _passes(r: Reduction) -> list[Pass]:
     if not r.is_ordered and order != sorted(order):
         return _in_order(r, order)
     dense = r.of_dense(r.source, r.shape, r.axes)
+    if _has_rows_across(r):
+        return [Pass([_job(r)], r.results, r.target)]
     if r.walk() != dense.walk() and _needs_copy(r, dense):
         return [_copy(r.source, r.shape, r.strides), *_passes(dense)]
     if r.walk() == dense.walk() and _has_few_results(r):
         return _in_subtrees(r) if r.is_pairwise else _in_parts(r)
     return _of_runs(r) if _has_runs(r) else [Pass([_job(r)], r.results, r.target)]
+
+
+def _has_rows_across(r: Reduction) -> bool:
+    """Whether a sum's rows are transposed, so that adjacent results have adjacent terms."""
+    walk = r.walk()
+    steps = [step for _, step, is_kept in walk if is_kept]
+    is_across = not walk[0][2] and walk[0][1] != r.item and steps[:1] == [r.item]
+    return is_across and r.is_ordered and not r.is_pairwise and not _has_short_rows(r)
 
 
 def _needs_copy(r: Reduction, dense: Reduction) -> bool:
@@ -194,21 +205,21 @@ def _in_parts(r: Reduction) -> list[Pass]:
 def _in_subtrees(r: Reduction) -> list[Pass]:
     """numpy's tree over a few numbers is the top of its tree over many."""
     fold = _fold(r._replace(target=r.source))
-    count = folds.PAIRWISE_LANES // fold.parts
+    count = PAIRWISE_LANES // fold.parts
     numbers = [r.terms * fold.parts, count.bit_length() - 1, *table([(count, 0, r.item)], 2)]
-    subtrees = job(folds.sum_pairwise, (fold,), count, 1, numbers)
+    subtrees = job(sum_pairwise, (fold,), count, 1, numbers)
     return [Pass([subtrees], count, r.source), *_passes(r.of_dense(r.source, (count,), [0]))]
 
 
 def _job(r: Reduction, skipped_bytes: tuple[int, int] = (0, 0), end_bytes: int = 2**62) -> Job:
-    """One loop over an x whose innermost axis lies in order."""
+    """One loop, over an x that it can read in place."""
     fold, walk, terms = _fold(r), r.walk(), r.terms
     kept, reduced = [axis for axis in walk if axis[2]], [axis[:2] for axis in walk if not axis[2]]
-    if walk[0][2]:
+    if walk[0][2] or _has_rows_across(r):
         return _columns_job(r, kept, reduced, skipped_bytes)
     emitter: Callable[..., None]
     if r.is_pairwise:
-        emitter, numbers = folds.sum_pairwise, [terms * fold.parts, 0, *table(kept, 2)]
+        emitter, numbers = sum_pairwise, [terms * fold.parts, 0, *table(kept, 2)]
     elif len(reduced) > 1:
         (length, _), *runs = reduced
         emitter = folds.fold_runs
@@ -229,16 +240,17 @@ def _columns_job(
     width, results = kept[0][0] * fold.parts, r.results * fold.parts
     kept = [(width, fold.item, element_bytes(fold.target)), *kept[1:]]
     row_bytes, pitch = width * fold.item, reduced[0][1] if reduced else 0
-    batch = folds.MOST_ROWS if row_bytes <= 4 * LINE else STREAMS
+    strands = folds.WAYS * fold.lanes if _has_rows_across(r) else 1
+    batch = folds.MOST_ROWS if row_bytes <= 4 * LINE or strands > 1 else STREAMS
     ahead = batch * pitch if row_bytes <= 32 * LINE else 8 * LINE
     ways = 1 if width <= fold.lanes else folds.WAYS
     if fold.lanes * fold.item <= LINE // 4 and width >= 4 * fold.lanes:
         ways = 4  # narrow elements take this many registers to use up a cache line
     # Wide strips read memory in order, so columns are cut no finer than the threads need.
-    least = min(width, max(results // THREADS, LEAST_COLUMNS))
+    least = min(width, max(results // THREADS, STRIP_BYTES // fold.item))
     grain = max(PIECE_BYTES // (r.terms * fold.item), least)
     numbers = [r.terms, batch, ahead, *table(kept, 2), *table(reduced, 1)]
-    return job(folds.fold_columns, (fold, ways), results, grain, numbers, skipped_bytes)
+    return job(folds.fold_columns, (fold, ways, strands), results, grain, numbers, skipped_bytes)
 
 
 def _has_short_rows(r: Reduction) -> bool:
