@@ -145,13 +145,7 @@ def figure(
         hoverlabel=dict(align="left", bgcolor="white", bordercolor=MUTED, font=dict(color=INK)),
         dragmode=False,
     )
-    data = [
-        {
-            key: value.tolist() if isinstance(value, np.ndarray) else value
-            for key, value in t.items()
-        }
-        for t in traces
-    ]
+    data, layout = [_unshared(trace) for trace in traces], _unshared(layout)
     for trace in data:
         if trace["type"] == "outline":
             layout["shapes"] = [*layout.get("shapes", ()), _shape(trace)]
@@ -164,6 +158,15 @@ def figure(
     made._layout.clear()  # no template, so that text takes the page's colour
     made._layout.update(defaults | layout)
     return made
+
+
+def _unshared(part: Any) -> Any:
+    """Plotly edits a figure's dictionaries in place, and ours may be constants or cached."""
+    if isinstance(part, dict):
+        return {key: _unshared(value) for key, value in part.items()}
+    if isinstance(part, list) and part and isinstance(part[0], dict):
+        return [_unshared(each) for each in part]
+    return part.tolist() if isinstance(part, np.ndarray) else part
 
 
 def _shape(trace: Trace) -> dict[str, Any]:

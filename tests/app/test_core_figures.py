@@ -121,3 +121,15 @@ def test_pipeline_always_draws_the_plans_own_timeline(chosen):
 
 def test_the_example_timeline_names_its_loads():
     assert "2: load" in str(texts(render(PIPELINE, "pipeline").figures[0]))
+
+
+@pytest.mark.parametrize("view", ["cores", "steps", "pipeline", "pool.windows"])
+def test_restyling_a_figure_changes_no_later_one(view):
+    def drawn():
+        return render(POOL, view, with_values=False).figures
+
+    before = [figure.to_json() for figure in drawn()]
+    for figure in drawn():
+        figure.update_traces(line_width=9, marker_size=9, selector=dict(type="scatter"))
+        figure.update_layout(legend_x=0.7).update_annotations(text="mine")
+    assert [figure.to_json() for figure in drawn()] == before
