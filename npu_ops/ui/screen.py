@@ -327,7 +327,7 @@ class Screen:
 
 
 def _component_key(scene: Scene[Any], name: str) -> str:
-    return scene.name(name).replace("__", "_-_")  # Streamlit reserves the former
+    return scene.name(name).replace("_", "_-")  # Streamlit reserves two in a row
 
 
 def _lasting(scene: Scene[Any], key: str, accept: Callable[[Any], object]) -> _Control:

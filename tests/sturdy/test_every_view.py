@@ -135,3 +135,8 @@ def test_small_tensors_that_are_much_work_wait_to_be_asked(store, name):
 def test_a_check_of_very_many_tiles_waits_to_be_asked(store):
     app = in_a_cell(store, call("exp", [10**5], tiling={"blockDim": 8, "tileLength": 1}), "")
     assert any(button.label.startswith("Compute values") for button in app.button)
+
+
+def test_a_cell_with_many_underscores_in_its_name_has_its_chart(store):
+    cell = {"id": "a____b_", "kind": "tensor", "shape": [2, 3], "dtype": "float32"}
+    assert len(charts(visit("notebook", notebook=store.create(of(cell)).name))) == 1
