@@ -16,6 +16,7 @@ import numpy as np
 from npu_ops.ascendc.machine import dispatch, vector
 from npu_ops.ascendc.machine.native import c_function
 from npu_ops.core.trace import ACCESS, INSTRUCTION, Buffer, Mode, Site, Trace
+from npu_ops.cpu.threads import THREADS
 
 _PATIENCE_SECONDS = 60
 
@@ -41,7 +42,7 @@ JOBS = {"vector": _compile_vector, "analyses": _compile_analyses}
 def helpers() -> dict[str, "subprocess.Popen[bytes]"]:
     """By job. They start at the first call, and only where the cache is empty but can be used."""
     step, started = c_function(dispatch.step, dispatch.SIGNATURE), {}
-    if step.cache_hits or not step._cache.cache_path or (os.cpu_count() or 1) < 2:
+    if step.cache_hits or not step._cache.cache_path or THREADS < 2:
         return {}
     # They import from where we do, and never from the working folder, which holds a user's files.
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
