@@ -11,7 +11,7 @@ from npu_ops.core.plan import Plan
 from npu_ops.core.words import count
 from npu_ops.files.judge_log import JudgeLog, parse_judge_log
 from npu_ops.planning import CaseLike
-from npu_ops.planning import plan as make_plan
+from npu_ops.running import plan_for
 from npu_ops.verification.causes import hints
 from npu_ops.verification.comparing import WORST
 from npu_ops.verification.judging import elements
@@ -22,9 +22,11 @@ from npu_ops.verification.spots import Spots
 
 def locate_lines(case: CaseLike | Plan[Any], text: str) -> Report:
     """Locate the lines that a failed verify_result.py or assert_close printed."""
-    plan = case if isinstance(case, Plan) else make_plan(case)
+    plan = case if isinstance(case, Plan) else plan_for(case, {})
     if plan.error:
         raise Refused(plan.error, plan.message)
+    if not plan.outputs:
+        raise CaseError("no output is known, since the source has not run as far as giving one")
     output, size = plan.output, prod(plan.output.shape)
     if size >= 2**62:
         raise CaseError(f"{output.name} has {size:.3g} elements, past the limit of 2^62")

@@ -8,6 +8,7 @@ from npu_ops import views
 from npu_ops.ascendc.examples import EXAMPLES, example
 from npu_ops.core.cache import Cache
 from npu_ops.core.steps import Site
+from npu_ops.verification import locate_lines
 from npu_ops.views import links, surface
 from npu_ops.views.kernel import editing, stepper, verdict
 from npu_ops.views.rendering import sheet_of
@@ -107,3 +108,12 @@ def test_a_large_call_shows_its_tiling_and_waits_to_be_asked():
     )
     assert "has not run yet on these 256 MiB" in words(app)
     assert any(button.label.startswith("Compute values") for button in app.button)
+
+
+@pytest.mark.parametrize(("name", "line"), [("softsign", 57), ("column_totals", 51)])
+def test_a_judges_lines_are_located_in_the_tiles_of_the_users_source(name, line):
+    printed = "data index: 000005, expected: 1.5, actual: 0.0"
+    report = locate_lines(example(name), printed)
+    assert report.plan.site(report.outputs[0].worst[0].index).line == line
+    shown = views.render(example(name), "verify.lines", options={"verify.lines.printed": printed})
+    assert report.detail in str(shown)

@@ -31,7 +31,7 @@ def draw(scene: Scene[Any]) -> None:
         fields.bound(scene, "printed", field, typed, accept)
     with results:
         try:
-            locate = partial(locate_lines, scene.case, typed.strip() or example)
+            locate = partial(locate_lines, scene.plan, typed.strip() or example)
             report = scene.remembered("located", typed, locate, "Locating the lines")
         except CaseError as error:
             text.callout("warning", f"{error}.", "No verdict:")
