@@ -57,7 +57,7 @@ def _flag_pairs(scene: Scene[Any]) -> None:
     tried = trial(scene.plan, dropped())
     with layout.row():
         for name, (first, *_) in pairs(tried.program).items():
-            field = Field("check", name, help=f"Take its first wait. {tried.purpose(first)}")
+            field = Field("check", name, help=f"The pair's first wait: {tried.purpose(first)}")
             fields.bound(
                 scene, f"pair.{name}", field, name not in dropped(), partial(switched, name)
             )

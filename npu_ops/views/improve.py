@@ -28,7 +28,7 @@ def _improve(scene: Scene[Any]) -> None:
     allow_notes = scene.option("notes", False)
     advice = _advice(scene, allow_notes)
     with layout.row("center", wrap=False):
-        text.callout("good" if advice.offers else "note", advice.summary, "Improve:")
+        text.callout("good" if advice.offers else "note", advice.summary)
         if advice.withheld or allow_notes:
             help = "A note, such as a few idle cores, is a finding but no fault."
             fields.switch(scene, "notes", "Allow notes", help=help)

@@ -14,7 +14,7 @@ from npu_ops.views.registry import view_of
 from npu_ops.views.scene import Scene
 from npu_ops.views.surface import LineMark, Listing
 
-WAIT = "Compiling and running. The first run on a machine takes about half a minute."
+WAIT = "Compiling and running. The first run on a machine also compiles the simulator."
 
 
 def draw(scene: Scene[Any], with_form: bool = True) -> None:

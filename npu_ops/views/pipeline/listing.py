@@ -51,7 +51,7 @@ def draw(scene: Scene[Any]) -> None:
         elif each.opcode.startswith("SYNC"):
             is_off = (sync := next(flags)) in trial.off
             effect = (
-                f"Switched off. This is what it does when on. {trial.purpose(sync)}"
+                f"Switched off. When it is on: {trial.purpose(sync)}"
                 if is_off
                 else trial.purpose(sync)
             )
