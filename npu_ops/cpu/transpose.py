@@ -72,7 +72,8 @@ def _tile(down: Axis, across: Axis, item: int) -> _Tile | None:
     if column_of != item:
         return None
     if min(rows, columns) >= _SIDE:
-        is_large = min(rows, columns, REGISTER_BYTES // item) >= 2 * _SIDE
+        # A square whose lines are as long as a cache line is twice as slow.
+        is_large = min(rows, columns, min(REGISTER_BYTES, LINE // 2) // item) >= 2 * _SIDE
         return _Tile(item, *[2 * _SIDE if is_large else _SIDE] * 2)
     is_narrow = columns >= 2 * _SIDE and column_to == rows * item
     return _Tile(item, rows, 2 * _SIDE) if is_narrow else None
