@@ -140,7 +140,7 @@ COUNTS = {elementwise: 50, reduction: 45, pad: 35, pooling: 7, layout: 8, conver
 def ratios(draw: Callable[[Random], Call], count: int, seed: int) -> Iterator[tuple[float, str]]:
     for number in range(count):
         label, ours, theirs = draw(Random(f"{seed} {number}"))
-        best = best_seconds({"ours": ours, "PyTorch": at_its_best(theirs)}, 2, 0.02)
+        best = best_seconds({"ours": ours, "PyTorch": at_its_best(theirs)}, 2, 0.012)
         yield best["PyTorch"] / best["ours"], label
 
 
