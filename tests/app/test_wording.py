@@ -1,10 +1,13 @@
 """What a page says is about this call, and only for as long as it is true."""
 
+import re
+
 import pytest
 
 from npu_ops.core.decisions import Draft
 from npu_ops.core.errors import Refused
-from npu_ops.views.gallery import POOL
+from npu_ops.views import render
+from npu_ops.views.gallery import PIPELINE, POOL
 from tests.sturdy.pages import control, visit, words
 
 
@@ -21,3 +24,9 @@ def test_the_report_on_a_paste_goes_with_the_tiling():
     assert "Read ncFactor" in words(app.run())
     control(app, "button", "clear").click().run()
     assert "Read ncFactor" not in words(app.run())
+
+
+def test_the_pipelines_answer_and_its_table_give_one_share_for_the_busiest_pipe():
+    shown = str(render(PIPELINE, "pipeline"))
+    share = re.search(r"Limit: V, busy (\d+%)", shown)[1]
+    assert re.search(rf"\(as planned\) \| [^|]+ \| \d+% \| {share} \|", shown)

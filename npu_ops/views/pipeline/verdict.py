@@ -21,7 +21,7 @@ LISTED_HAZARDS = 40
 def _limit(guess: Estimate) -> str:
     if guess.limit == "GM":
         return f"Limit: GM bandwidth, shared by {count(guess.model.cores, 'core')}."
-    share = percent(guess.busy_us[guess.busiest_pipe], guess.core_us)
+    share = percent(guess.busy_us[guess.busiest_pipe], guess.task_us)
     return f"Limit: {guess.busiest_pipe}, busy {share}."
 
 
