@@ -21,7 +21,7 @@ def json_data(data: Any) -> Any:
 
 def _sections(plan: Mapping[str, Any]) -> Sections:
     tiling = plan["tiling"] or {}
-    sections = {
+    return {
         "Findings": [(f"{f['severity']} {f['id']}", f["message"]) for f in plan["findings"]],
         "Outputs": [(output["dtype"], str(output["shape"])) for output in plan["outputs"]],
         "Launches": [
@@ -35,7 +35,6 @@ def _sections(plan: Mapping[str, Any]) -> Sections:
         ],
         "Decisions": [(decision["id"], _decision(decision)) for decision in plan["decisions"]],
     }
-    return {title: rows for title, rows in sections.items() if rows}
 
 
 def _decision(decision: Mapping[str, Any]) -> str:
@@ -57,9 +56,13 @@ def html(plan: Mapping[str, Any]) -> str:
     return as_html(_title(plan), plan["summary"], _sections(plan), folded)
 
 
+def _filled(sections: Sections) -> Sections:
+    return {title: rows for title, rows in sections.items() if rows}
+
+
 def as_text(heading: str, summary: str, sections: Sections) -> str:
     lines = [heading, fill(summary, WIDTH)]
-    for title, rows in sections.items():
+    for title, rows in _filled(sections).items():
         lines += ["", title]
         margin = max(len(label) for label, _ in rows) + 4
         for label, body in rows:
@@ -71,7 +74,7 @@ def as_text(heading: str, summary: str, sections: Sections) -> str:
 def as_html(heading: str, summary: str, sections: Sections, folded: Container[str] = ()) -> str:
     parts = [f"<p><b>{escape(heading)}</b><br>{escape(summary)}</p>"]
     cell = '<td style="text-align:left;vertical-align:top">'
-    for title, rows in sections.items():
+    for title, rows in _filled(sections).items():
         body = "".join(
             f"<tr>{cell}<code>{escape(label)}</code></td>{cell}{escape(words)}</td></tr>"
             for label, words in rows

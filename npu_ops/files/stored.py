@@ -55,11 +55,7 @@ def entry(key: str, read: Callable[..., Stored], *arguments: Any) -> Stored:
     try:
         return read(key, *arguments)
     except CaseError as error:
-        return unreadable(key, str(error))
-
-
-def unreadable(key: str, problem: str) -> Stored:
-    return Stored(key, None, None, lambda: np.empty(0), problem=problem)
+        return Stored(key, None, None, lambda: np.empty(0), problem=str(error))
 
 
 def naturals(items: Any, field_name: str) -> tuple[int, ...]:

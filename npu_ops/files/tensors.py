@@ -73,14 +73,13 @@ def read_elements(
     if shape is not None:
         check_size("the tensor", shape := integers(shape), dtype or "uint8")
         naturals(shape, "shape")
-    with naming(_name(source)):
+    with naming(name := _name(source)):
         stored = _choose(_open(source), key)
         found = fitting.fit(stored, shape, dtype, layout)
         if found.misfit and stored.is_joined:
             raise CaseError(
                 f"the joined dumps: {found.misfit}. To take one dump, give its position as key"
             )
-    name = _name(source)
     liberties = f" ({' '.join(stored.remarks)})" if stored.remarks else ""
     misfit = found.misfit and f"{name}: {found.misfit}{liberties}"
     remarks = tuple(f"{name}: {remark}" for remark in found.remarks)
@@ -93,9 +92,8 @@ def _name(source: Source) -> str:
 
 
 def _open(source: Source) -> list[Stored]:
-    found = _by_format(
-        Path(_name(source)).name, mapped(source[1] if isinstance(source, tuple) else source)
-    )
+    content = source[1] if isinstance(source, tuple) else source
+    found = _by_format(Path(_name(source)).name, mapped(content))
     if not found:
         raise CaseError("it holds no tensor")
     if all(stored.problem for stored in found):

@@ -208,8 +208,7 @@ class ModelCall:
 
     def to_dict(self) -> dict[str, Any]:
         tiling = self.planned_tiling
-        logged = self.faulting_cores is not None or self.tiling is not None
-        return {
+        data: dict[str, Any] = {
             "name": self.name,
             "names": self.names or (self.name,),
             "layer": self.layer,
@@ -229,11 +228,11 @@ class ModelCall:
             "findings": [finding._asdict() for finding in self.findings],
             "fix": self.fix.fix if self.fix else None,
             "verdict": self.verdict,
-        } | (self._logged() if logged else {})
-
-    def _logged(self) -> dict[str, Any]:
-        cores, data = self.faulting_cores or (), self.tiling_bytes
-        return dict(key=self.key, tiling=self.tiling, tiling_bytes=data, faulting_cores=cores)
+        }
+        if self.faulting_cores is not None or self.tiling is not None:  # it is from a log
+            data |= {"key": self.key, "tiling": self.tiling, "tiling_bytes": self.tiling_bytes}
+            data["faulting_cores"] = self.faulting_cores or ()
+        return data
 
 
 def _extents(shape: Sequence[int]) -> list[int]:

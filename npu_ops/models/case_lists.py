@@ -154,13 +154,12 @@ def _ttk_case(
 def _pad(kernel: str, x: Described, attributes: Mapping[str, Any]) -> Rebuilt:
     nested = (each if isinstance(each, list | tuple) else [each] for each in attributes["paddings"])
     value = attributes.get("constant_values")
+    mode = attributes.get("mode", "circular" if kernel == "circular_pad" else "constant")
     keys = {
         "op": "pad",
         "x": x,
         "paddings": [pad for each in nested for pad in each],
-        "mode": attributes.get(
-            "mode", "circular" if kernel == "circular_pad" else "constant"
-        ).lower(),
+        "mode": mode.lower(),
         "paddings_contiguous": bool(attributes.get("paddings_contiguous", True)),
         "value": value[0] if isinstance(value, list | tuple) else value,
     }

@@ -61,10 +61,11 @@ def _likely_chip(found: Sequence[ModelCall], family: Family) -> Chip:
         trials = [replace(call, soc=soc) for call in found if call.tiling][:_MOST_TRIALS]
         return sum(len(call.differing_fields) for call in trials)
 
-    by_cores = {
-        each.vector_cores: each for each in reversed(CHIPS.values()) if each.family == family
-    }
-    return min((each for each in CHIPS.values() if each in by_cores.values()), key=misfit)
+    by_cores: dict[int, Chip] = {}
+    for each in CHIPS.values():
+        if each.family == family:
+            by_cores.setdefault(each.vector_cores, each)
+    return min(by_cores.values(), key=misfit)
 
 
 def _overflows(text: str) -> Iterator[ModelCall]:

@@ -49,9 +49,8 @@ def read_dump(
         if around := _MODULE.fullmatch(str(modules.get(keys[0]))):
             call = replace(call, layer=around[1] or around[2])
         read.append(calls.standing_for(call, keys))
-    if unjudged := sum(
-        c.count for c in read for each in c.read_findings if each.id == "unverified"
-    ):
+    unjudged = sum(c.count for c in read for each in c.read_findings if each.id == "unverified")
+    if unjudged:
         notes.append(f"We could not verify {count(unjudged, 'modelled call')}; each says why.")
     return ModelReport(kind="msprobe", name=name, calls=calls.counted(read), notes=tuple(notes))
 

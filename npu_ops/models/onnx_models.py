@@ -24,13 +24,7 @@ from npu_ops.models.reports import ModelReport
 from npu_ops.ops.conv.geometry import mode_pads
 
 MAX_CONSTANT_ELEMENTS = 2**14  # anything larger is a weight, whose values no plan needs
-_BINARY = {
-    "Add": "Add",
-    "Sub": "Sub",
-    "Mul": "Mul",
-    "Div": "RealDiv",
-    "Max": "Maximum",
-}  # to kernels
+_BINARY_KERNELS = {"Add": "Add", "Sub": "Sub", "Mul": "Mul", "Div": "RealDiv", "Max": "Maximum"}
 _ONNX_ERRORS = (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, RuntimeError)
 _NOTE = (
     "The graph compiler chooses precision, layouts, fusion and engines, which we cannot know. "
@@ -191,15 +185,15 @@ def _call(node: NodeProto, found: Rebuilt | str, graph: _Graph) -> ModelCall:
 def _rebuild(node: NodeProto, graph: _Graph) -> Rebuilt:
     kind = node.op_type if node.domain in ("", "ai.onnx") else ""
     known = ("Pad", "Conv", "QLinearConv", "ConvInteger", "MaxPool", "GlobalMaxPool", "Exp")
-    if kind not in (*known, *_BINARY, *REDUCTIONS):
+    if kind not in (*known, *_BINARY_KERNELS, *REDUCTIONS):
         raise Unmodelled
     given = {each.name: helper.get_attribute_value(each) for each in node.attribute}
     given = {key: v.decode() if isinstance(v, bytes) else v for key, v in given.items()}
     x = graph.tensor(node.input[0])
-    if kind in _BINARY:
+    if kind in _BINARY_KERNELS:
         if len(node.input) != 2 or (kind == "Div" and "float" not in x.dtype):
             raise Unmodelled("We model neither a Div of integers nor a Max of other than two.")
-        return from_launch(_BINARY[kind], "", [x, graph.tensor(node.input[1])], ())
+        return from_launch(_BINARY_KERNELS[kind], "", [x, graph.tensor(node.input[1])], ())
     if kind in REDUCTIONS:
         axes = graph.constant(node, 1, given.get("axes", []))
         if not axes and given.get("noop_with_empty_axes"):

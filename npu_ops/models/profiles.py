@@ -52,11 +52,6 @@ def read_profile(name: str, source: Path | bytes, header: Header) -> ModelReport
     kinds, launches = _kinds(columns)
     counts, spent = (np.bincount(launches[kept], w, len(kinds)) for w in (None, times[kept]))
     soc, why = _likely_chip(kinds, counts.tolist(), header)
-    engines: Counter[str] = Counter()
-    for engine, number in zip(
-        columns["engine"].values, _tally(columns["engine"], kept), strict=True
-    ):
-        engines[engine.upper() or "N/A"] += number
     return ModelReport(
         kind="profile",
         name=name,
@@ -64,13 +59,16 @@ def read_profile(name: str, source: Path | bytes, header: Header) -> ModelReport
         recorded_on=soc,
         total_us=round(float(times[kept].sum()), 6),
         kernels=_kernel_times(kinds, counts.tolist(), spent.tolist()),
-        engines=dict((+engines).most_common()),
+        engines=_engines(columns["engine"], kept),
         notes=tuple(_notes(kinds, untimed, why)),
     )
 
 
-def _tally(column: Column, rows: Array) -> list[int]:
-    return list(np.bincount(column.codes[rows], minlength=len(column.values)).tolist())
+def _engines(column: Column, rows: Array) -> dict[str, int]:
+    engines: Counter[str] = Counter()
+    for code, number in enumerate(np.bincount(column.codes[rows]).tolist()):
+        engines[column.values[code].upper() or "N/A"] += number
+    return dict((+engines).most_common())
 
 
 def _kernel_times(kinds: Kinds, counts: list[int], spent: list[float]) -> tuple[KernelTime, ...]:
@@ -99,11 +97,8 @@ def _times(table: Table, columns: Mapping[str, Column], header: Header) -> tuple
         texts, codes = table.texts("time")
         times = np.array(_typed_durations(texts, header.delimiter))[codes]
         is_empty = np.array([not text for text in texts])[codes]
-    is_time, names, kernels = (
-        (times >= 0) & (times < _LONGEST_US),
-        columns["name"],
-        columns["kernel"],
-    )
+    is_time = (times >= 0) & (times < _LONGEST_US)
+    names, kernels = columns["name"], columns["kernel"]
     is_launch = np.array([name.lower() not in _NO_LAUNCH for name in names.values])[names.codes]
     is_launch |= is_time & np.array(list(map(bool, kernels.values)))[kernels.codes]
     if (odd := np.flatnonzero(is_launch & ~is_time)[:1]).size:

@@ -222,7 +222,6 @@ class ModelReport:
         return {
             title: [(_printable(label), _printable(words)) for label, words in rows]
             for title, rows in sections.items()
-            if rows
         }
 
     def _parts(self) -> tuple[str, str, report.Sections]:

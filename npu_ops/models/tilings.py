@@ -130,19 +130,18 @@ def _convolution(
     result = (batch, filters, *(values[f"org{axis}o"] for axis in axes))
     y = Described(result, outputs[0].dtype if outputs else "float16")
     pads = _first(values, " ".join(f"pad{side}" for side in _SIDES[-2 * len(axes) :]))
-    if pads is None:
-        found = from_launch(kernel, function, [*plain, *inputs[2:]], [y])
-        return found._replace(
-            keys=found.keys | {"entry": "operator"}, assumed=found.assumed + guessed
-        )
-    window = {
-        "stride": [values[f"stride{axis}"] for axis in axes],
-        "padding": pads[::2] if pads[::2] == pads[1::2] else pads,
-        "dilation": [values[f"dilation{axis}"] for axis in axes],
-        "groups": groups,
-    }
-    keys = from_launch(kernel, function, [*plain, *inputs[2:]], [y], window).keys
-    keys |= {"entry": "operator"}
+    window = None
+    if pads is not None:
+        window = {
+            "stride": [values[f"stride{axis}"] for axis in axes],
+            "padding": pads[::2] if pads[::2] == pads[1::2] else pads,
+            "dilation": [values[f"dilation{axis}"] for axis in axes],
+            "groups": groups,
+        }
+    found = from_launch(kernel, function, [*plain, *inputs[2:]], [y], window)
+    keys = found.keys | {"entry": "operator"}
+    if window is None:
+        return Rebuilt(keys, found.assumed + guessed)
     if keys["op"] == "quant_conv":
         keys["offset_x"] = values.get("offsetx")
     return Rebuilt(keys, guessed)

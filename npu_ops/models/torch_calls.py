@@ -59,12 +59,8 @@ def _pad(mode: str | None, given: dict[str, Any]) -> Rebuilt:
         raise Unmodelled(f"Its {len(pads)} pads are no pairs for a tensor of rank {len(x.shape)}.")
     pairs = [pad for at in reversed(range(0, len(pads), 2)) for pad in pads[at : at + 2]]
     paddings = [0] * (2 * len(x.shape) - len(pads)) + pairs
-    keys = {
-        "op": "pad",
-        "x": x,
-        "paddings": paddings,
-        "mode": "edge" if mode == "replicate" else mode,
-    }
+    mode = "edge" if mode == "replicate" else mode
+    keys = {"op": "pad", "x": x, "paddings": paddings, "mode": mode}
     if not isinstance(value, int | float):  # a range to draw from
         return Rebuilt(keys, ("value",))
     return Rebuilt(keys | {"value": value or None})

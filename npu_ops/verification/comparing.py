@@ -139,7 +139,7 @@ def convert(array: Array, source: str, target: str) -> Array:
 class _Errors:
     """|actual - golden| of flat arrays. Where a side is not finite, it is 0 or infinity."""
 
-    def __init__(self, actual: Array, golden: Array, dtype: str, positions: Array | None) -> None:
+    def __init__(self, actual: Array, golden: Array, dtype: str, positions: Array) -> None:
         a, g = reals(actual, dtype), reals(golden, dtype)
         errors = np.abs(a - g)
         if is_integer(dtype) and element_bytes(dtype) == 8:  # past 2^53, neighbours round together
@@ -161,7 +161,7 @@ class _Errors:
         limits = tolerance.rtol * self.sizes
         limits += tolerance.atol
         bad = self.errors > limits
-        if tolerance.allowance and self.positions is not None and bad.any():
+        if tolerance.allowance and bad.any():
             excess = self.errors - limits
             near = np.flatnonzero(bad & (excess <= tolerance.allowance.most()))
             if near.size:
@@ -170,7 +170,6 @@ class _Errors:
 
     def put(self, bad: Array, marks: Marks, part: slice) -> None:
         """Mark some of these elements, which all lie in one chunk."""
-        assert self.positions is not None
         flags = bad
         if bad.size < part.stop - part.start:
             flags = np.zeros(part.stop - part.start, bool)
@@ -179,7 +178,6 @@ class _Errors:
 
     def worst(self, floor: float) -> list[tuple[float, int]]:
         """The largest errors above a floor, each with its negated position."""
-        assert self.positions is not None
         errors = self.errors
         if (top := np.flatnonzero(errors > floor)).size > WORST:
             top = top[errors[top] >= np.partition(errors[top], -WORST)[-WORST]]
@@ -222,9 +220,9 @@ def differs(
 ) -> Array:
     """One boolean an element, for arrays of one shape that are small enough to copy.
 
-    `at` are their flat positions in the output, without which no element gets its allowance.
+    `at` are their flat positions in the output, which a tolerance with an allowance needs.
     """
-    positions = None if at is None else np.broadcast_to(at, actual.shape).ravel()
+    positions = np.zeros(0, int) if at is None else np.broadcast_to(at, actual.shape).ravel()
     with np.errstate(all="ignore"):
         errors = _Errors(actual.ravel(), golden.ravel(), dtype, positions)
         return errors.beyond(tolerance).reshape(actual.shape)
@@ -284,7 +282,7 @@ def compare(
         recent = nlargest(WORST, worst[-4 * WORST :])
         worst.extend(found.worst(recent[-1][0] if len(recent) == WORST else 0))
         figures = [found.figures(beyond, caps)]
-        if found.positions is not None and found.positions.size < part.stop - part.start:
+        if found.positions.size < part.stop - part.start:
             figures.append(_equal_figures(golden[part], dtype, found.positions - part.start))
         return figures
 

@@ -83,23 +83,18 @@ def elements(
     if not positions:
         return ()
     spots, dtype = Spots(plan, np.array(positions, np.int64)), plan.output.dtype
-    owners = zip(*(part.tolist() for part in spots.owners), strict=True)
-    found = (
-        BadElement(
-            index := tuple(int(part[at]) for part in spots.index),
-            "?" if actual is None else value_text(actual[at], dtype),
-            "?" if golden is None else value_text(golden[at], dtype),
-            owner if owner[0] >= 0 else None,
-            str(site) if (site := plan.site(index)) else None,
-        )
-        for at, owner in enumerate(owners)
-    )
-    return tuple(
-        _after_store(each, Spots(plan, np.arange(position, max(position - spots.block, -1), -1)))
-        if each.owner is None and any(f.id == "tail_dropped" for f in plan.findings)
-        else each
-        for position, each in zip(positions, found, strict=True)
-    )
+    dropped, found = any(each.id == "tail_dropped" for each in plan.findings), []
+    for at, position in enumerate(positions):
+        index = tuple(int(part[at]) for part in spots.index)
+        core, iteration = (int(part[at]) for part in spots.owners)
+        held, meant = ("?" if a is None else value_text(a[at], dtype) for a in (actual, golden))
+        owner, site = (core, iteration) if core >= 0 else None, plan.site(index)
+        element = BadElement(index, held, meant, owner, str(site) if site else None)
+        if dropped and not owner:
+            before = np.arange(position, max(position - spots.block, -1), -1)
+            element = _after_store(element, Spots(plan, before))
+        found.append(element)
+    return tuple(found)
 
 
 def _after_store(element: BadElement, before: Spots) -> BadElement:

@@ -56,11 +56,9 @@ class Location(NamedTuple):
         return {
             **{key: value for key, value in self._asdict().items() if key != "spots"},
             "pattern": self.pattern and self.pattern.place,
-            "cores": list(self.cores),
-            "by_core": [list(pair) for pair in self.by_core.items()],
+            "by_core": list(self.by_core.items()),
             "by_tile": [[*tile, bad] for tile, bad in self.by_tile.items()],
-            "by_channel": [list(pair) for pair in self.by_channel.items()],
-            "by_block_offset": list(self.by_block_offset),
+            "by_channel": list(self.by_channel.items()),
         }
 
 
@@ -194,11 +192,9 @@ def _whole_rows(spots: Spots) -> str:
         return ""
     if stop == rows and stop - start > 1:
         return f"They fill the last {stop - start:,} rows, {span(start, stop)}."
-    return (
-        f"They fill row {start} of {rows:,}."
-        if stop == start + 1
-        else f"They fill rows {span(start, stop)} of {rows:,}."
-    )
+    if stop == start + 1:
+        return f"They fill row {start} of {rows:,}."
+    return f"They fill rows {span(start, stop)} of {rows:,}."
 
 
 def _stored_at(spots: Spots) -> str:
@@ -213,9 +209,8 @@ def _stored_at(spots: Spots) -> str:
 def _where(spots: Spots, pattern: Pattern | None) -> str:
     seen, total, output = spots.positions.size, spots.total, spots.output
     if total == 1:
-        index, (core, iteration) = (
-            [int(a[0]) for a in each] for each in (spots.index, spots.owners)
-        )
+        index = [int(part[0]) for part in spots.index]
+        core, iteration = (int(part[0]) for part in spots.owners)
         if core < 0:
             return f"It is at {index}."
         return f"It is at {index} (core {core}, iteration {iteration})."

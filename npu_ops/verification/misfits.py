@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from npu_ops.core import arrays
 from npu_ops.core.arrays import Array
 from npu_ops.core.boxes import whole
 from npu_ops.core.decisions import Output
@@ -88,8 +87,7 @@ def _decodings(fitted: Fitted, plan: Plan[Any], noise: Tolerance) -> Iterator[_D
     size, expected = prod(shape), f"row-major {wanted} {list(shape)}"
 
     def as_dtype(other: str, misfit: str, message: str) -> _Decoding:
-        values = flat.view(np.uint8)[: size * element_bytes(other)].view(arrays.numpy_dtype(other))
-        read = partial(_converted, values, other, wanted)
+        read = partial(_converted, dtypes.reinterpret(flat, other, size), other, wanted)
         cause = Cause("wrong_dtype", False, message, dtypes.ADVICE)
         return _Decoding(read, read, misfit, cause, dtypes.slack(wanted, other, noise))
 

@@ -76,10 +76,7 @@ class Judged(NamedTuple):
             "differing": self.differing,
             "judges": [verdict._asdict() for verdict in self.verdicts],
             "location": self.location and self.location.to_dict(),
-            "worst": [
-                vars(each) | {"index": list(each.index), "owner": each.owner and [*each.owner]}
-                for each in self.worst
-            ],
+            "worst": list(map(vars, self.worst)),
         }
 
 
@@ -155,7 +152,7 @@ class Report:
         return " ".join(filter(None, [self.warning, self.verdict, self.explanation]))
 
     def to_dict(self) -> dict[str, Any]:
-        return {
+        data = {
             "passed": self.passed,
             "mismatches": self.mismatches,
             "cores": self.cores,
@@ -164,9 +161,10 @@ class Report:
             "judge": self.judge,
             "golden": self.source,
             "notes": [*filter(None, [self.warning]), *self.notes],
-            "unjudged": list(self.unjudged),
+            "unjudged": self.unjudged,
             "outputs": [output.to_dict() for output in self.outputs],
         }
+        return dict(report.json_data(data))
 
     @property
     def _lead(self) -> str:
@@ -189,7 +187,7 @@ class Report:
                 name, worst = each.output.name, each.worst[:SHOWN_WORST]
                 sections[f"Worst of {name}"] = [_element_row(element) for element in worst]
                 sections[f"Judges of {name}"] = _judge_rows(each)
-        return report.as_text(f"Verify {self.plan.case.op}", self._lead, _filled(sections))
+        return report.as_text(f"Verify {self.plan.case.op}", self._lead, sections)
 
     def _repr_html_(self) -> str:
         details: report.Sections = {}
@@ -201,12 +199,8 @@ class Report:
                 (v.judge, f"{'pass' if v.passed else 'FAIL'}: {v.measured} (needs {v.rule})")
                 for v in each.verdicts
             ]
-        sections = _filled(self._answer() | details)
+        sections = self._answer() | details
         return report.as_html(f"Verify {self.plan.case.op}", self._lead, sections, details)
-
-
-def _filled(sections: report.Sections) -> report.Sections:
-    return {title: rows for title, rows in sections.items() if rows}
 
 
 def _judge_rows(judged: Judged) -> list[tuple[str, str]]:

@@ -12,11 +12,10 @@ from npu_ops.core.arrays import Array
 from npu_ops.core.boxes import cdiv, ravel, round_up, unravel
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.errors import MAX_TENSOR_BYTES
+from npu_ops.core.fitting import Shape
 from npu_ops.core.plan import Plan
 from npu_ops.verification import advice
 from npu_ops.verification.spots import block_elements, row_lengths
-
-Shape = tuple[int, ...]
 
 LAYOUT_ADVICE = "Convert between that layout and the case's row-major one, or declare the format."
 
@@ -120,13 +119,11 @@ def taken_for_row_major(shape: Shape) -> Iterator[Storage]:
     """The reverse mistake: the data has its axes in another order, and is read as row-major."""
     axes = tuple(range(len(shape)))
     if len(shape) > 2:
-        yield _taken_for_row_major(
-            shape, (0, *axes[2:], 1), "from_channels_last", "channels-last order"
-        )
+        order = (0, *axes[2:], 1)
+        yield _taken_for_row_major(shape, order, "from_channels_last", "channels-last order")
     if len(shape) in (2, 4, 5):
-        yield _taken_for_row_major(
-            shape, (*axes[:-2], *axes[:-3:-1]), "from_transposed", "transposed order"
-        )
+        order = (*axes[:-2], *axes[:-3:-1])
+        yield _taken_for_row_major(shape, order, "from_transposed", "transposed order")
 
 
 def _taken_for_row_major(shape: Shape, order: Shape, form: str, name: str) -> Storage:

@@ -109,10 +109,8 @@ def row_ends(spots: Spots, row: int, last: int) -> Hole:
     whole = f"each row of {row:,}" if rows > 1 else "the tensor"
     name, remedy = f"the last {count(last, 'element')} of {whole}", advice.TILE
     if natural:
-        name, remedy = (
-            f"the last, partial 32-byte block of {whole}",
-            advice.partial_block(spots.plan),
-        )
+        name = f"the last, partial 32-byte block of {whole}"
+        remedy = advice.partial_block(spots.plan)
     region = (((0, rows), (row - last, row)),)
     return Hole(name, remedy, (rows, row), region, form=f"row_{row}", natural=natural)
 

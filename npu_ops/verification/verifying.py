@@ -95,9 +95,9 @@ def examine(
     goldens = {name: fit_golden(name, data, *specs[name]) for name, data in listed.items()}
     remarks = [remark for each in (*goldens.values(), *fitted.values()) for remark in each.remarks]
     request = _Request(plan, fitted, given, judge, own, slack or {})
-    report, outputs, used = _conclude(request, {name: each.array for name, each in goldens.items()})
-    report = replace(report, notes=(*remarks, *report.notes))
-    return Examination(report, outputs, used, list(tensors.values()), rtol, atol, given)
+    found = _conclude(request, {name: each.array for name, each in goldens.items()})
+    report = replace(found.report, notes=(*remarks, *found.report.notes))
+    return Examination(report, found.outputs, found.inputs, [*tensors.values()], rtol, atol, given)
 
 
 def by_name(side: str, tensors: Any, plan: Plan[Any]) -> dict[str, Any]:
@@ -135,10 +135,7 @@ def _checked(plan: Plan[Any], inputs: Given | None) -> dict[str, ArrayLike]:
     return dict(inputs or {})
 
 
-Conclusion = tuple[Report, tuple[Examined, ...], Inputs | None]
-
-
-def _conclude(request: _Request, goldens: Mapping[str, Array]) -> Conclusion:
+def _conclude(request: _Request, goldens: Mapping[str, Array]) -> Examination:
     """Agreement with our data, or an exact cause, shows that the kernel ran on that data."""
     plan, misfit, judged = request.plan, None, False
     actual = {name: each.array for name, each in request.actual.items()}
@@ -149,10 +146,10 @@ def _conclude(request: _Request, goldens: Mapping[str, Array]) -> Conclusion:
             misfit = misfit or error
             continue
         judged, conclusion = True, _explained(request, reference, outputs)
-        causes = [cause for cause in conclusion[0].causes[:1] if cause.exact]
+        causes = [cause for cause in conclusion.report.causes[:1] if cause.exact]
         # These may follow from the inputs that were given, whatever the others were.
         shown = causes and not (request.given and causes[0].id in BY_ONE_INPUT)
-        if reference.certain or all(map(_agrees, conclusion[1])) or shown:
+        if reference.certain or all(map(_agrees, conclusion.outputs)) or shown:
             return conclusion
     if misfit and not judged:
         raise misfit
@@ -160,7 +157,8 @@ def _conclude(request: _Request, goldens: Mapping[str, Array]) -> Conclusion:
         f"No data was given for {', '.join(missing_inputs(plan, request.given))}, and the output "
         "matches none of the seeded data that we export. Give your inputs or your golden."
     )
-    return Report(plan=plan, judge=request.judge, source="seeded", undecided=why), (), None
+    report = Report(plan=plan, judge=request.judge, source="seeded", undecided=why)
+    return Examination(report, (), None)
 
 
 def _agrees(each: Examined) -> bool:
@@ -214,9 +212,8 @@ def _check_golden(request: _Request, reference: Reference, outputs: list[Examine
         return mark(theirs, ours[name], dtype, within).count
 
     if not (disputed := sum(apart(each, each.golden) for each in outputs)):
-        return _GoldenCheck(
-            inputs, ours=not any(apart(each, each.actual, IDENTICAL) for each in outputs)
-        )
+        identical = not any(apart(each, each.actual, IDENTICAL) for each in outputs)
+        return _GoldenCheck(inputs, ours=identical)
     values = count(disputed, "value")
     if any(apart(each, each.actual) for each in outputs):
         note = f"Your golden differs from our result for these inputs in {values}; check the case."
@@ -255,7 +252,7 @@ def _diagnosis(
     return found._replace(causes=distinct(forms + causes))
 
 
-def _explained(request: _Request, reference: Reference, outputs: list[Examined]) -> Conclusion:
+def _explained(request: _Request, reference: Reference, outputs: list[Examined]) -> Examination:
     check = _check_golden(request, reference, outputs)
     causes, strict = _diagnosis(request, reference, check, outputs)
     notes = [check.note]
@@ -280,7 +277,7 @@ def _explained(request: _Request, reference: Reference, outputs: list[Examined])
     )
     warning, lenient = _other_judges(report, outputs)
     report = replace(report, warning=warning, notes=tuple(filter(None, [*notes, lenient])))
-    return report, tuple(outputs), check.inputs
+    return Examination(report, tuple(outputs), check.inputs)
 
 
 def _other_judges(report: Report, outputs: list[Examined]) -> tuple[str, str]:

@@ -88,9 +88,8 @@ def _border_fill(case: AnyConv, call: ConvCall) -> Iterator[Fault]:
     else:
         message = f"The border holds offset_x = {offset} where 0 belongs."
         advice = "With a float32 scale the vendor drops offset_x, so fill the padding with 0."
-    yield Fault(
-        "border_fill", "swapped", message, advice, call._replace(fill=offset - call.fill).outputs
-    )
+    run = call._replace(fill=offset - call.fill).outputs
+    yield Fault("border_fill", "swapped", message, advice, run)
 
 
 def _bias_order(call: ConvCall) -> Iterator[Fault]:
@@ -136,13 +135,10 @@ def _rounding(call: ConvCall) -> Iterator[Fault]:
     right = FORMATS[dtype].rounding
     for form, rule in _ROUNDINGS.items():
         if form != right and dtype != "float32":
-            message, advice = (
-                f"Results are rounded {rule}.",
-                f"The cast to {dtype} must round {_ROUNDINGS[right]}.",
-            )
-            yield Fault(
-                "rounding", form, message, advice, _finishing(call, rounding=form), rounding=True
-            )
+            message = f"Results are rounded {rule}."
+            advice = f"The cast to {dtype} must round {_ROUNDINGS[right]}."
+            run = _finishing(call, rounding=form)
+            yield Fault("rounding", form, message, advice, run, rounding=True)
 
 
 def _overflow_mode(case: AnyConv, call: ConvCall) -> Iterator[Fault]:
@@ -222,9 +218,6 @@ def _pad_order(case: AnyConv, call: ConvCall) -> Iterator[Fault]:
         for made in (None, misread.out_shape) if resized else (None,):
             if (front, made) not in seen:
                 seen.add((front, made))
-                message, advice = (
-                    _PAD_READINGS[form].format(pads=list(pads)),
-                    f"Its order is {order}.",
-                )
-                fault = Fault("pad_order", form, message, advice, moved.outputs)
+                message = _PAD_READINGS[form].format(pads=list(pads))
+                fault = Fault("pad_order", form, message, f"Its order is {order}.", moved.outputs)
                 yield fault.resized(made) if made else fault

@@ -30,8 +30,9 @@ def faults(plan: Plan[PadCase], inputs: Inputs) -> Iterator[Fault]:
     if prod(plan.output.shape):
         fill = constant(case.value, case.x.dtype)
         yield from _orders(case, x, fill)
-        yield from _modes(case, x, fill)
-        yield from _constants(case, x, fill)
+        if any(max(axis[1:]) > 0 for axis in case.axes):  # there is a border
+            yield from _modes(case, x, fill)
+            yield from _constants(case, x, fill)
 
 
 def _run(x: Array, axes: Sequence[Axis], mode: str, fill: Array, box: Box) -> Arrays:
@@ -62,11 +63,8 @@ def _misreadings(case: PadCase) -> Iterator[tuple[str, str, Sequence[Axis]]]:
     yield "padded_reversed", message, given(pairs[:first] + pairs[first:][::-1])
     for number, pair in enumerate(pairs):
         message = f"The kernel swapped before and after on axis {number}."
-        yield (
-            f"swapped_{number}",
-            message,
-            given([*pairs[:number], pair[::-1], *pairs[number + 1 :]]),
-        )
+        swapped = [*pairs[:number], pair[::-1], *pairs[number + 1 :]]
+        yield f"swapped_{number}", message, given(swapped)
 
 
 def _orders(case: PadCase, x: Array, fill: Array) -> Iterator[Fault]:
@@ -84,16 +82,13 @@ def _orders(case: PadCase, x: Array, fill: Array) -> Iterator[Fault]:
                 continue
             seen.add(wrong)
             message = f"{mistake} It padded by {list(paddings_of(wrong))}."
-            fault = Fault(
-                "pad_order", form, message, advice, partial(_run, x, wrong, case.mode, fill)
-            )
+            run = partial(_run, x, wrong, case.mode, fill)
+            fault = Fault("pad_order", form, message, advice, run)
             yield fault if wrong == fitted else fault.resized(tuple(axis.out for axis in wrong))
 
 
 def _modes(case: PadCase, x: Array, fill: Array) -> Iterator[Fault]:
     axes, right = case.axes, case.mode
-    if not any(max(axis[1:]) > 0 for axis in axes):
-        return
     advice = f"Use {right} mode. {MODE_MEANINGS[right]}"
     for mode in MODES:
         if mode != right and all(within_limits(axis, mode) for axis in axes):
@@ -126,7 +121,7 @@ def _shifted(x: Array, axes: Sequence[Axis], fill: Array, by: Sequence[int], box
 
 
 def _constants(case: PadCase, x: Array, fill: Array) -> Iterator[Fault]:
-    if case.mode != "constant" or not any(max(axis[1:]) > 0 for axis in case.axes):
+    if case.mode != "constant":
         return
     seen = {fill.tobytes()}
     for other in _other_constants(case, fill):

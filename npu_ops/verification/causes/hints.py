@@ -13,7 +13,7 @@ from npu_ops.core.dtypes import is_float
 from npu_ops.core.plan import Plan
 from npu_ops.verification import advice
 from npu_ops.verification.causes.evidence import PROBE, Side
-from npu_ops.verification.comparing import Tolerance, differs, reals
+from npu_ops.verification.comparing import Tolerance, differs
 from npu_ops.verification.locating import Location
 from npu_ops.verification.marks import drawn
 from npu_ops.verification.report import Cause
@@ -41,11 +41,9 @@ def of_findings(spots: Spots) -> list[Cause]:
         if finding.severity != "note" and finding.id != "gap":
             inside, where = _in_finding(spots, finding)
             if inside.mean() >= 0.5:
-                lead = (
-                    f"The bad values lie {where}."
-                    if inside.all()
-                    else f"Most bad values lie {where}."
-                )
+                lead = f"Most bad values lie {where}."
+                if inside.all():
+                    lead = f"The bad values lie {where}."
                 remedy = advice.partial_block(spots.plan) if finding.id == "misaligned" else ""
                 message = f"{lead} {finding.message}"
                 causes.append(Cause(finding.id, False, message, remedy or MEND_FINDING))
@@ -109,14 +107,15 @@ def of_place(location: Location, values: Array | None, sample: bool = False) -> 
 
 def of_golden(side: Side) -> list[Cause]:
     """Bad values just where the golden holds one constant: a mask, a border or a limit."""
-    dtype, golden, at = side.output.dtype, side.golden.reshape(-1), side.spots.some(PROBE)
-    meant, around = reals(golden[at], dtype).real, reals(golden[side.probe], dtype).real
+    dtype, at = side.output.dtype, side.spots.some(PROBE)
+    held, meant = map(np.real, side.reals(at))
+    around = side.reals(side.probe)[1].real
     same = around == meant[0]
     if at.size < 3 or (meant != meant[0]).any() or same.all():
         return []
     if side.bad.holds(side.probe[same]).mean() < FILLED or _scattered_few(side, meant[0]):
         return []
-    held, value = reals(side.actual.reshape(-1)[at], dtype).real, value_text(golden[at[0]], dtype)
+    value = value_text(side.golden.flat[at[0]], dtype)
     where = f"The bad values lie just where the golden is {value}."
     below = around.min() == meant[0] and (held < meant[0]).all()
     above = around.max() == meant[0] and (held > meant[0]).all()

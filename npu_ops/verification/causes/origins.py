@@ -80,9 +80,8 @@ def shifted(evidence: Evidence, found: Matched) -> Iterator[Hypothesis]:
     side = evidence.wrong[0]
     trials = list(_tile_trials(side)) if found else []
     for origin, matches in found:
-        yield from _shifted(
-            evidence, side, origin, matches, list(_tile_shifts(side, origin, trials))
-        )
+        tiled = list(_tile_shifts(side, origin, trials))
+        yield from _shifted(evidence, side, origin, matches, tiled)
 
 
 def _flat(side: Side) -> bool:
@@ -361,8 +360,5 @@ def _reason(
             return misplaced
     if abs(shift) < side.spots.block and not tiled:
         return misplaced
-    return (
-        "stale_tile",
-        f"{example} A stale tile does that, and so does a wrong offset.",
-        UNTILED_ADVICE,
-    )
+    message = f"{example} A stale tile does that, and so does a wrong offset."
+    return "stale_tile", message, UNTILED_ADVICE

@@ -170,17 +170,13 @@ def _laws(side: Side) -> Iterator[Relation]:
     for law in (FACTOR,) if lone else (FACTOR, OFFSET):
         number = float(_estimate(law, actual[None], golden[None])[0])
         if _clear(side, at, number, law) and (not lone or _is_plain(number)):
-            everywhere = partial(
-                _applied, side, law, partial(np.full_like, fill_value=number, dtype=float)
-            )
+            constant = partial(np.full_like, fill_value=number, dtype=float)
+            overall = partial(_applied, side, law, constant)
             message = law.overall.format(name=name, number=number)
-            yield Relation(law.id, message, law.advice, everywhere, firm)
+            yield Relation(law.id, message, law.advice, overall, firm)
             if at.size >= 2 * FIRM_VALUES:
-                message, in_part = (
-                    law.in_part.format(name=name, number=number),
-                    partial(_if_bad, side, everywhere),
-                )
-                yield Relation(law.id, message, law.advice, in_part, firm)
+                message = law.in_part.format(name=name, number=number)
+                yield Relation(law.id, message, law.advice, partial(_if_bad, side, overall), firm)
     rows = [(row, False) for row in row_lengths(shape)]
     for law in (FACTOR, OFFSET):
         for row, by_column in [*rows, *((row, True) for row, _ in rows[:1])]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from npu_ops.core import arrays
-from npu_ops.core.arrays import Array, Arrays, Inputs
+from npu_ops.core.arrays import Array, Inputs
 from npu_ops.core.boxes import (
     Box,
     Region,
@@ -46,6 +46,8 @@ WIDESPREAD = 0.2  # a misread input spoils at least this share of a large output
 SLACK_ELEMENTS = 2**16  # that may be computed or read beyond what a probe needs
 COARSE = {10: "HF32", 11: "HF32", 7: "bfloat16"}  # by mantissa bits
 
+Change = Callable[[str, Box], Array]  # an input's name and a box of it -> what is read there
+
 
 class Variation(NamedTuple):
     id: str
@@ -82,7 +84,7 @@ def _reshaped(fault: Fault, made: tuple[int, ...], output: Output, box: Box) -> 
         axis, halves = halved(box)
         return np.concatenate([_reshaped(fault, made, output, half) for half in halves], axis)
     flat, filled = np.zeros(stop - start, arrays.numpy_dtype(output.dtype)), 0
-    for part in flat_region(made, min(start, prod(made)), min(stop, prod(made))):
+    for part in flat_region(made, start, stop):
         flat[filled : (filled := filled + size([part]))] = fault.compute(part)[0].reshape(-1)
     strides = [prod(shape[axis + 1 :]) * flat.itemsize for axis in range(len(shape))]
     return np.ascontiguousarray(np.ndarray(lengths, flat.dtype, flat, 0, strides))
@@ -118,15 +120,14 @@ def _of_sides(variation: Variation, evidence: Evidence, box: Box) -> list[Predic
 def _score(variation: Variation, evidence: Evidence, boxes: list[Box]) -> float:
     explained = missed = 0
     for tried, box in enumerate(boxes, 1):
-        for side, prediction in zip(
-            evidence.sides, _of_sides(variation, evidence, box), strict=True
-        ):
+        predictions = _of_sides(variation, evidence, box)
+        for side, prediction in zip(evidence.sides, predictions, strict=True):
             at = np.broadcast_to(ravel(np.ogrid[slices(box)], side.output.shape), extents(box))
             off = side.differs(at, np.asarray(prediction.values))
             explained += int(np.sum(side.bad.holds(at) & ~off))
-            missed += int(
-                np.sum(off & ~prediction.unknown() if prediction.unknown and off.any() else off)
-            )
+            if prediction.unknown and off.any():
+                off &= ~prediction.unknown()
+            missed += int(np.sum(off))
         if missed > 4 * explained and (tried >= PATIENCE or missed >= PLAIN_MISS):
             break
     return explained / (explained + missed) if explained else 0.0
@@ -165,25 +166,17 @@ def of_coarse_operands(evidence: Evidence) -> Iterator[Variation]:
     if not names or differs(actual, golden, "float64", Tolerance(1 / 8, 0)).mean() > 0.5:
         return
 
-    def within(kept: int, half: int, box: Box) -> list[Prediction]:
-        def cut(name: str, part: Box) -> Array:
-            words = np.asarray(arrays.bits(inputs[name])[slices(part)] + np.uint32(half))
-            return np.asarray(words >> 23 - kept << 23 - kept).view(np.float32)
-
-        changed = {n: _changed_within(plan, inputs, n, box, partial(cut, n)) for n in names}
-        return [Prediction(values) for values in compute(plan, {**inputs, **changed}, box)]
+    def cut(kept: int, half: int, name: str, part: Box) -> Array:
+        words = np.asarray(arrays.bits(inputs[name])[slices(part)] + np.uint32(half))
+        return np.asarray(words >> 23 - kept << 23 - kept).view(np.float32)
 
     advice = "Switch HF32 off and keep the operands in float32, or allow for it with rtol and atol."
     listed = " and ".join(names)
     for kept, like in COARSE.items():
-        messages = {
-            0: f"The values of {listed} are cut to {kept} mantissa bits, as in {like}.",
-            1
-            << 22
-            - kept: f"The values of {listed} are rounded to {kept} mantissa bits, as in {like}.",
-        }
-        for half, message in messages.items():
-            run = partial(within, kept, half)
+        truncated = f"The values of {listed} are cut to {kept} mantissa bits, as in {like}."
+        rounded = f"The values of {listed} are rounded to {kept} mantissa bits, as in {like}."
+        for half, message in ((0, truncated), (2 ** (22 - kept), rounded)):
+            run = partial(_run_changed, plan, inputs, names, partial(cut, kept, half))
             yield Variation("reduced_precision", "operands", message, advice, run, rounding=True)
 
 
@@ -265,11 +258,9 @@ def misreadings(plan: Plan[Any], inputs: Inputs) -> Iterator[Variation]:
             for each in taken_for_row_major(shape)
         ]
         for each, message in mistakes:
-            within, form = (
-                partial(_run_misread, plan, inputs, names, each),
-                "_".join([*names, each.form]),
-            )
-            yield Variation(each.id, f"input_{form}", message, each.advice, within, each)
+            form = "_".join(["input", *names, each.form])
+            within = partial(_run_misread, plan, inputs, names, each)
+            yield Variation(each.id, form, message, each.advice, within, each)
     for dtype in dict.fromkeys(tensor.dtype for tensor in tensors.values()):
         for other in dtypes.CONFUSED.get(dtype, ()):
             if element_bytes(other) == element_bytes(dtype):
@@ -282,16 +273,19 @@ def _sources(plan: Plan[Any], inputs: Inputs, name: str, box: Box) -> Region:
     return (whole(inputs[name].shape),) if found is None else found
 
 
-def _changed_within(
-    plan: Plan[Any], inputs: Inputs, name: str, box: Box, part: Callable[[Box], Array]
-) -> Array:
-    """An input that is filled in only where the box reads it; untouched pages cost nothing."""
-    if box == whole(plan.output.shape):
-        return np.asarray(part(whole(inputs[name].shape)), order="C")
-    array: Array = np.zeros(inputs[name].shape, inputs[name].dtype)
-    for each in _sources(plan, inputs, name, box):
-        array[slices(each)] = part(each)
-    return array
+def _run_changed(
+    plan: Plan[Any], inputs: Inputs, names: Sequence[str], change: Change, box: Box
+) -> list[Prediction]:
+    """The changed inputs are filled in only where the box reads; untouched pages cost nothing."""
+    changed = dict(inputs)
+    for name in names:
+        if box == whole(plan.output.shape):
+            changed[name] = np.asarray(change(name, whole(inputs[name].shape)), order="C")
+        else:
+            changed[name] = np.zeros(inputs[name].shape, inputs[name].dtype)
+            for part in _sources(plan, inputs, name, box):
+                changed[name][slices(part)] = change(name, part)
+    return [Prediction(values) for values in compute(plan, changed, box)]
 
 
 def _misread_within(storage: Storage, plain: Array, beyond: Array | None, box: Box) -> Array:
@@ -308,18 +302,19 @@ def _run_misread(
 ) -> list[Prediction]:
     """A result is unknown where it depends on what lies past the end of the input."""
 
-    def run(beyond: Array | None) -> Arrays:
-        parts = {name: partial(_misread_within, storage, inputs[name], beyond) for name in names}
-        changed = {n: _changed_within(plan, inputs, n, box, part) for n, part in parts.items()}
-        return compute(plan, {**inputs, **changed}, box)
+    def run(beyond: Array | None) -> list[Prediction]:
+        def change(name: str, part: Box) -> Array:
+            return _misread_within(storage, inputs[name], beyond, part)
+
+        return _run_changed(plan, inputs, names, change, box)
 
     @cache
     def unknown() -> Array:
         others = run(arrays.poisoned((), plan.case.inputs[names[0]].dtype))
-        return np.asarray(arrays.bits(outputs[0]) != arrays.bits(others[0]))
+        return np.asarray(arrays.bits(outputs[0].values) != arrays.bits(others[0].values))
 
     outputs, overruns = run(None), storage.size > inputs[names[0]].size
-    return [Prediction(values, unknown if overruns else None) for values in outputs]
+    return [each._replace(unknown=unknown) for each in outputs] if overruns else outputs
 
 
 def _mistyped(plan: Plan[Any], inputs: Inputs, dtype: str, other: str) -> Iterator[Variation]:
@@ -347,10 +342,7 @@ def _mistyped(plan: Plan[Any], inputs: Inputs, dtype: str, other: str) -> Iterat
         part = np.asarray(inputs[name][slices(box)])
         return convert(part, dtype, other).view(part.dtype)
 
-    def other_file(box: Box) -> list[Prediction]:
-        changed = {n: _changed_within(plan, inputs, n, box, partial(saved, n)) for n in names}
-        return [Prediction(values) for values in compute(plan, {**inputs, **changed}, box)]
-
+    other_file = partial(_run_changed, plan, inputs, names, saved)
     message = f"The kernel was given {subject} as {other}, and took the bits for {dtype}."
     yield Variation("wrong_dtype", f"file_{dtype}_as_{other}", message, dtypes.ADVICE, other_file)
     message = f"The kernel works in {other}, on the {dtype} bits of {subject}."

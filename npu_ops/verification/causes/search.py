@@ -27,6 +27,7 @@ from npu_ops.verification.causes.evidence import (
 )
 from npu_ops.verification.comparing import IDENTICAL, Tolerance, differs, mark, reals
 from npu_ops.verification.judging import Examined
+from npu_ops.verification.locating import Location
 from npu_ops.verification.marks import Marks, in_chunks
 from npu_ops.verification.report import Cause
 from npu_ops.verification.spots import SAMPLE, Spots
@@ -90,8 +91,7 @@ def _closer(side: Side, prediction: Prediction, known: Marks) -> bool:
         reals(array.reshape(-1)[at], dtype)
         for array in (side.actual, side.golden, prediction.values)
     )
-    with np.errstate(all="ignore"):
-        return not np.mean(4 * np.abs(actual - predicted) > np.abs(actual - golden)) > 0.5
+    return not np.mean(4 * np.abs(actual - predicted) > np.abs(actual - golden)) > 0.5
 
 
 def _probe_next(side: Side, off: Marks, boxes: list[Box]) -> None:
@@ -130,9 +130,8 @@ def _fit(side: Side, prediction: Prediction, boxes: list[Box]) -> Fit:
 
 def _confirm(hypothesis: Hypothesis, evidence: Evidence, boxes: list[Box]) -> Fit:
     pairs = zip(evidence.sides, hypothesis.predict(), strict=False)
-    return Fit(
-        *map(sum, zip(*(_fit(side, prediction, boxes) for side, prediction in pairs), strict=True))
-    )
+    fits = [_fit(side, prediction, boxes) for side, prediction in pairs]
+    return Fit(*map(sum, zip(*fits, strict=True)))
 
 
 def _fits(hypothesis: Hypothesis, fit: Fit, evidence: Evidence) -> bool:
@@ -224,8 +223,8 @@ def _cause(hypothesis: Hypothesis) -> Cause:
 def _side(each: Examined, tolerance: Tolerance) -> Side:
     location, dtype = each.judged.location, each.plan.output.dtype
     bad = each.marks.get(tolerance) or mark(each.actual, each.golden, dtype, tolerance)
-    known = location and location.spots.marks is bad
-    spots = location.spots if location and known else Spots(each.plan, bad.sample(SAMPLE), bad)
+    known = location.spots if location and location.spots.marks is bad else None
+    spots = known or Spots(each.plan, bad.sample(SAMPLE), bad)
     return Side(each.actual, each.golden, tolerance, bad, each.marks[IDENTICAL], spots)
 
 
@@ -283,27 +282,27 @@ def diagnose(context: Context, outputs: Sequence[Examined]) -> Diagnosis:
     if subtle and not found and (lost := _lost_values(context, outputs)):
         return lost
     causes = [_cause(each) for each in found if each.rounding or not subtle]
-    located = [(e, s) for e, s in zip(outputs, evidence.sides, strict=True) if e.judged.location]
-    for each, side in located[:1]:
-        trials.sort(key=lambda pair: -_strength(pair[1], evidence))
-        partial = [_partial(*pair, evidence) for pair in trials if _strength(pair[1], evidence)]
-        causes = _with_hints(each, side, causes, partial)
+    for each, side in zip(outputs, evidence.sides, strict=True):
+        if location := each.judged.location:
+            trials.sort(key=lambda pair: -_strength(pair[1], evidence))
+            partial = [_partial(*pair, evidence) for pair in trials if _strength(pair[1], evidence)]
+            return Diagnosis(distinct(_with_hints(location, side, causes, partial)))
     return Diagnosis(distinct(causes))
 
 
-def _with_hints(each: Examined, side: Side, fits: list[Cause], partial: list[Cause]) -> list[Cause]:
+def _with_hints(
+    where: Location, side: Side, fits: list[Cause], partial: list[Cause]
+) -> list[Cause]:
     """What fits every value, then the errors in a user's source, then what the place suggests."""
-    if not (location := each.judged.location):
-        return fits
-    planned, in_source = hints.of_findings(location.spots), hints.of_source(side.plan)
+    planned, in_source = hints.of_findings(where.spots), hints.of_source(side.plan)
     if fits and fits[0].exact:
         return fits + planned + in_source
     certain = [cause for cause in planned if cause.exact]
     found = [*certain, *hints.of_golden(side), *fits, *planned, *([] if fits else partial)]
     if in_source:  # the run's own errors say why a part was not stored
         return [cause for cause in planned if not cause.exact] + in_source + found
-    values = each.actual.reshape(-1)[location.spots.positions]
-    return found or hints.of_place(location, values) or hints.of_spread(side)
+    values = side.actual.reshape(-1)[where.spots.positions]
+    return found or hints.of_place(where, values) or hints.of_spread(side)
 
 
 def distinct(causes: Sequence[Cause]) -> list[Cause]:
