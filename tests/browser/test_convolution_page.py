@@ -11,7 +11,7 @@ def test_from_a_preset_to_one_outputs_arithmetic_its_core_and_its_l0_buffers(app
     (y,), (core, iteration) = npu_ops.run(case), npu_ops.plan(case).owner(index)
     shown = app.main.inner_text()
     assert (
-        f"y[0, 0, 15, 1] = {y[index]:.6g} comes from 147 products, 21 of them in the border"
+        f"y[0, 0, 15, 1] = {y[index]:.6g}: It comes from 147 products, 21 of them in the border"
         in shown
     )
     assert "truncated to 10 mantissa bits" in shown

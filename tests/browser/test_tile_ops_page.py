@@ -24,7 +24,9 @@ def test_a_click_lights_a_tile_and_a_dropped_tail_is_fixed(app):
 def test_a_dynamic_extent_is_dragged_and_a_sum_shows_its_tree(app):
     x = {"shape": [64], "dtype": "float32"}
     app.open("tile_ops", {"op": "exp", "x": x, "tile_shape": [32]}, view="vector.valid")
-    expect(app.main).to_contain_text("70 takes 2 views of 64, so 4 tiles along axis 0; 1 of them")
+    expect(app.main).to_contain_text(
+        "70 takes 2 views of 64, so 4 tiles along axis 0. Empty tiles: 1"
+    )
     app.page.get_by_role("slider").press("End")
     expect(app.main).to_contain_text("256 takes 4 views of 64, so 8 tiles along axis 0; none")
 

@@ -59,7 +59,7 @@ def test_a_removed_wait_stays_removed_whichever_tiles_are_shown(case):
         control(app, "number_input", "field.tiles").set_value(tiles).run()
         assert "No hazards" not in words(app) and "Also switched off" not in words(app)
     app.query_params["view"] = "instructions"
-    assert words(app.run()).count("Switched off. This is what") == 1
+    assert words(app.run()).count("Switched off. When it is on") == 1
 
 
 def test_syncs_that_are_off_out_of_sight_are_never_called_harmless():
