@@ -28,7 +28,9 @@ def test_a_dynamic_extent_is_dragged_and_a_sum_shows_its_tree(app):
         "70 takes 2 views of 64, so 4 tiles along axis 0. Empty tiles: 1"
     )
     app.page.get_by_role("slider").press("End")
-    expect(app.main).to_contain_text("256 takes 4 views of 64, so 8 tiles along axis 0; none")
+    expect(app.main).to_contain_text(
+        "256 takes 4 views of 64, so 8 tiles along axis 0. Empty tiles: 0"
+    )
 
     app.choose("Operator", "sum")
     app.type("Tile shape", "[8]")

@@ -20,6 +20,7 @@ from npu_ops.cpu.threads import PIECE_BYTES
 from npu_ops.ops.vector.lanes import Cast, apply, lane_count
 
 LONG_ROW = 16  # registers; from here on, aligned stores repay one more of them
+L2_BYTES = 2**21  # operands up to this size stay in the cores' own caches
 Shape = tuple[int, ...]
 
 
@@ -70,7 +71,8 @@ def _job(
         return None
     count, grain = lane_count(formula.op, formula.dtype), PIECE_BYTES // max(item, *items)
     if width >= count or formula.dtype == "complex128":
-        variant = formula, count if width >= count else 1, tuple(not step for step in across[:-1])
+        repeats, is_large = tuple(not step for step in across[:-1]), prod(shape) * item > L2_BYTES
+        variant = formula, count if width >= count else 1, repeats, is_large
         return job(_long_rows, variant, prod(shape), grain, table(axes, len(across)))
     if any(
         step not in range(0, width * size + 1, size)
@@ -82,7 +84,12 @@ def _job(
 
 
 def _long_rows(
-    code: Code, piece: Piece, formula: Formula, count: int, repeats: tuple[bool, ...]
+    code: Code,
+    piece: Piece,
+    formula: Formula,
+    count: int,
+    repeats: tuple[bool, ...],
+    is_large: bool,
 ) -> None:
     """Rows of at least `count` elements, along which operands may repeat. An item is an element."""
     op, operands, dtype, cast = formula
@@ -91,8 +98,14 @@ def _long_rows(
 
     def reader(first: Value, own: str, is_repeated: bool) -> Callable[[Value], Value]:
         size = element_bytes(own)
+
+        def read(at: Value) -> Value:
+            if is_large:  # with casts in the loop, the CPU does not run far enough ahead by itself
+                (first + at * size + 2 * AHEAD_BYTES).prefetch()
+            return promoted((first + at * size).load(register(size, count)), own, dtype)
+
         if not is_repeated:
-            return lambda at: promoted((first + at * size).load(register(size, count)), own, dtype)
+            return read
         one = first.load(register(size, 1))
         spread = promoted(one.shuffle([*range(one.lanes)] * count), own, dtype)
         return lambda _: spread
