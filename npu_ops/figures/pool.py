@@ -20,7 +20,7 @@ from npu_ops.ops.pool.case import Problem, problem_of
 from npu_ops.ops.pool.windows import Windows, adaptive
 
 SIZE_SHADES = ("#e3ecf8", "#bdd5f2", "#97bdec", "#72a6e6")  # by how many axes have a long window
-SHARED_SHADES = {"in 1 window": "#eef1f5", "in 2": "#d3d9e2", "in 3 or more": "#b4bdca"}
+SHARED_SHADES = ("#eef1f5", "#d3d9e2", "#b4bdca")  # by the windows that hold an input
 WINNER = "#8fd6a4"
 WINDOWS_SHOWN = 20  # along one axis
 READABLE = 16  # cells along a side that leave room for their numbers
@@ -101,16 +101,16 @@ def windows_over_slice(
         f"x{list(place)}{'' if value is None else f' = {value:.7g}'}<br>read by y{box_text(box)}"
         for place, value, box in zip(places, numbers, boxes, strict=True)
     ]
-    colours = (*SHARED_SHADES.values(), theme.LIT, WINNER)
+    colours = (*SHARED_SHADES, theme.LIT, WINNER)
     words = ["" if value is None else _short(value) for value in numbers]
     layers = [
         cells.written(cells.fill(shown, np.where(lit, 3 + won, shades), colours), words, 12),
-        *(theme.swatch(*key) for kind, key in enumerate(SHARED_SHADES.items()) if kind in shades),
         cells.outline(lit, theme.SELECTED, 3.5, "window"),
         cells.outline(won, theme.GOOD, 3, "winner"),
         cells.pointer(shown, hovers),
     ]
-    return cells.cell_figure(shown, layers, f"x{shown.describe()}", width=3 * cells.WIDTH // 5)
+    title = f"x{shown.describe()}" + ": darker where windows overlap" * bool(shades.any())
+    return cells.cell_figure(shown, layers, title, width=3 * cells.WIDTH // 5)
 
 
 def around_winner(box: Box, winner: Sequence[int]) -> Box:

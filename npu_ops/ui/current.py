@@ -107,8 +107,12 @@ def model_scene() -> Scene[Any]:
             session.keep(links.followed(params, caseless()))
         except CaseError as error:
             text.callout("error", f"{error}.", "This link is broken:")
-    session.show({k: v for k, v in links.query(session.state).items() if k != "case"})
+    show_model_link(found)
     return found
+
+
+def show_model_link(scene: Scene[Any]) -> None:
+    session_of(scene).show({k: v for k, v in links.query(scene.state).items() if k != "case"})
 
 
 def session_of(scene: Scene[Any]) -> Session:

@@ -1,5 +1,6 @@
 """The Model page. It has a state of its own, so that opening a call loses no report."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import streamlit as st
@@ -7,7 +8,7 @@ import streamlit as st
 from npu_ops.core.errors import CaseError
 from npu_ops.models.examples import EXAMPLES
 from npu_ops.models.reports import ModelReport
-from npu_ops.ui import current
+from npu_ops.ui import current, screen
 from npu_ops.ui.notebook import adding
 from npu_ops.ui.screen import SCREEN
 from npu_ops.views import layout, links, model, surface, text
@@ -45,7 +46,15 @@ def model_page(lead: str) -> None:
         layout.menu(scene, "Python", "code", lambda: text.code(opening.script(scene)))
         adding.button(scene, _with_report)
     with layout.box():
-        model.draw(scene, report, lambda: opening.source_fields(scene, report))
+        screen.fragment(partial(_report, scene, report))
+
+
+def _report(scene: Scene[Any], report: ModelReport) -> None:
+    """A click inside the report redraws only the report, unless it has made another."""
+    if _latest(scene) is not report:
+        st.rerun()
+    current.show_model_link(scene)
+    model.draw(scene, report, lambda: opening.source_fields(scene, report))
     if links.is_local(current.session_of(scene).link):
         text.aside(
             "This page's link is local: your file stays on this server. Add to notebook keeps "
