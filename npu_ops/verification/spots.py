@@ -214,7 +214,7 @@ def core_regions(tiling: Tiling) -> dict[int, Region] | None:
     return regions
 
 
-class Share(NamedTuple):
+class OwnedPart(NamedTuple):
     """What one core owns. Its tiles are looked up only as far as they are asked for."""
 
     size: int
@@ -225,7 +225,7 @@ class Share(NamedTuple):
         return tuple(self.backwards())[::-1]
 
 
-def shares(tiling: Tiling, cores: list[int]) -> dict[int, Share]:
+def shares(tiling: Tiling, cores: list[int]) -> dict[int, OwnedPart]:
     """Of these cores; of none, if that could take listing too many tiles."""
 
     def by_tiles(core: int) -> Iterator[Box]:
@@ -234,10 +234,10 @@ def shares(tiling: Tiling, cores: list[int]) -> dict[int, Share]:
 
     if cores and (regions := core_regions(tiling)):
         found = {core: regions.get(core, ()) for core in cores}
-        return {core: Share(size(each), each[::-1].__iter__) for core, each in found.items()}
+        return {core: OwnedPart(size(each), each[::-1].__iter__) for core, each in found.items()}
     if sum(tiling.counts[core] for core in cores) > MAX_TILES:
         return {}
-    return {core: Share(tiling.tiles.stored(core), partial(by_tiles, core)) for core in cores}
+    return {core: OwnedPart(tiling.tiles.stored(core), partial(by_tiles, core)) for core in cores}
 
 
 def _any_within(marks: Marks, shape: tuple[int, ...], box: Box) -> bool:

@@ -41,7 +41,7 @@ ROLES: dict[Pipe, str] = {
 FOLD_PATTERN = dict(shape="|", size=5, fillmode="overlay", fgopacity=0.2)
 
 
-class Piece(NamedTuple):
+class Rectangle(NamedTuple):
     """One rectangle, in cycles and pixels."""
 
     start: float
@@ -139,7 +139,7 @@ def _tint(colour: str, white: float) -> str:
 
 
 def _labels(
-    pieces: Sequence[Piece], starts: Sequence[float], lengths: Sequence[float], letter: float
+    pieces: Sequence[Rectangle], starts: Sequence[float], lengths: Sequence[float], letter: float
 ) -> list[str]:
     """Each piece's longest label that fits it and meets no other. `letter` is one's width."""
     labels, taken = [""] * len(pieces), dict[float, float]()  # by lane, how far labels reach
@@ -152,7 +152,7 @@ def _labels(
     return labels
 
 
-def _bars(canvas: Canvas, pieces: Iterable[Piece], height: int, **marker: Any) -> Trace:
+def _bars(canvas: Canvas, pieces: Iterable[Rectangle], height: int, **marker: Any) -> Trace:
     shown = [piece for piece in pieces if canvas.shows(piece.start, piece.end)]
     starts = [max(piece.start, canvas.start) for piece in shown]
     lengths = [min(p.end, canvas.end) - start for p, start in zip(shown, starts, strict=True)]
@@ -177,7 +177,7 @@ def _bars(canvas: Canvas, pieces: Iterable[Piece], height: int, **marker: Any) -
     )
 
 
-def _steps(canvas: Canvas, outlines: Mapping[int, str]) -> Iterator[Piece]:
+def _steps(canvas: Canvas, outlines: Mapping[int, str]) -> Iterator[Rectangle]:
     program = canvas.trial.timeline.program
     for number, (ready, start, end) in canvas.trial.timeline.bars.items():
         if not canvas.shows(start, end):
@@ -196,7 +196,7 @@ def _steps(canvas: Canvas, outlines: Mapping[int, str]) -> Iterator[Piece]:
         labels = (f"{tile}: {step.label}", *clipped, str(tile))
         colour = _tint(PIPE_COLOURS[step.pipe], 0.55 if step.iteration % 2 else 0.2)
         lane = canvas.pipes[step.pipe]
-        yield Piece(start, end, lane, colour, labels, hover, number, outlines.get(number))
+        yield Rectangle(start, end, lane, colour, labels, hover, number, outlines.get(number))
 
 
 def _start_ups(canvas: Canvas) -> Trace:
@@ -210,17 +210,17 @@ def _start_ups(canvas: Canvas) -> Trace:
     return theme.lines(points, dict(color=MUTED, width=3), "start-up after standing idle")
 
 
-def _folds(canvas: Canvas) -> Iterator[Piece]:
+def _folds(canvas: Canvas) -> Iterator[Rectangle]:
     steps = canvas.trial.program.steps
     for fold in canvas.trial.timeline.folds:
         more = count(fold.rounds, "more round")
         for pipe, step in {steps[number].pipe: number for number in fold.steps}.items():
             hover = hover_text(f"{more} of the inner loop, each like the one just before")
             colour, labels = _tint(PIPE_COLOURS[pipe], 0.7), (more, f"+{fold.rounds:,}")
-            yield Piece(fold.start, fold.end, canvas.pipes[pipe], colour, labels, hover, step)
+            yield Rectangle(fold.start, fold.end, canvas.pipes[pipe], colour, labels, hover, step)
 
 
-def _holdings(canvas: Canvas, colours: Mapping[str, str]) -> Iterator[Piece]:
+def _holdings(canvas: Canvas, colours: Mapping[str, str]) -> Iterator[Rectangle]:
     """A slot holds a tile's data from its write to its last read."""
     program, bars = canvas.trial.program, canvas.trial.timeline.bars
     for life in live_ranges(program) if canvas.slots else ():
@@ -230,12 +230,12 @@ def _holdings(canvas: Canvas, colours: Mapping[str, str]) -> Iterator[Piece]:
             start = bars[first].start if life.first >= 0 else 0
             hover = hover_text(f"{slot[0]} slot {slot[1]} holds {whose}, to be read")
             end, colour = max(bars[life.last].end, start), _tint(colours[slot[0]], 0.82)
-            yield Piece(start, end, canvas.slots[slot], colour, (), hover, first)
+            yield Rectangle(start, end, canvas.slots[slot], colour, (), hover, first)
 
 
 def _touches(
     canvas: Canvas, colours: Mapping[str, str], outlines: Mapping[int, str]
-) -> Iterator[Piece]:
+) -> Iterator[Rectangle]:
     program = canvas.trial.program
     for number, (_, start, end) in canvas.trial.timeline.bars.items() if canvas.slots else ():
         step = program.steps[number]
@@ -245,7 +245,7 @@ def _touches(
             ):
                 continue
             verb, tile = "read" if access.mode == "read" else "write", step.iteration
-            yield Piece(
+            yield Rectangle(
                 start,
                 end,
                 canvas.slots[access.buffer, program.slot(access)],
@@ -257,7 +257,7 @@ def _touches(
             )
 
 
-def _faults(canvas: Canvas) -> Iterator[Piece]:
+def _faults(canvas: Canvas) -> Iterator[Rectangle]:
     """Where a race's two steps meet in their slot."""
     timeline = canvas.trial.timeline
     for race in canvas.races:
@@ -268,16 +268,16 @@ def _faults(canvas: Canvas) -> Iterator[Piece]:
         ):
             earlier, later = (timeline.bars[step] for step in race.steps)
             hover, y = hover_text(NAMES[race.kind], race.message), canvas.slots[slot]
-            yield Piece(later.start, earlier.end, y, FAULT, (), hover, race.steps[1], FAULT)
+            yield Rectangle(later.start, earlier.end, y, FAULT, (), hover, race.steps[1], FAULT)
 
 
-def _stalls(canvas: Canvas) -> Iterator[Piece]:
+def _stalls(canvas: Canvas) -> Iterator[Rectangle]:
     timeline = canvas.trial.timeline
     for pipe, step in timeline.order.stalled.items():
         y, colour = canvas.pipes[pipe], _tint(FAULT, 0.8)
         start = max((bar.end for n, bar in timeline.bars.items() if canvas.lane(n) == y), default=0)
         words = f"deadlock: {step_name(timeline.program, step)} never starts"
-        yield Piece(
+        yield Rectangle(
             start, canvas.end, y, colour, (words, "deadlock"), hover_text(words), step, FAULT
         )
 

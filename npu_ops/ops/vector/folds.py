@@ -41,7 +41,7 @@ STAGE = 256  # elements of short runs that are joined before they are folded
 ROW_AHEAD_BYTES = 8192
 
 
-class Fold(NamedTuple):
+class Folding(NamedTuple):
     """One reduction from one real dtype to another."""
 
     op: str
@@ -113,7 +113,7 @@ class Fold(NamedTuple):
 class _Total:
     """A running result in each lane of some registers."""
 
-    def __init__(self, code: Code, fold: Fold, ways: int = WAYS) -> None:
+    def __init__(self, code: Code, fold: Folding, ways: int = WAYS) -> None:
         self.code, self.fold, self.lanes = code, fold, ways * fold.lanes
         nothing = fold.begin(fold.neutral(code, fold.lanes))
         self.registers = {way * fold.lanes: Variable(nothing) for way in range(ways)}
@@ -169,7 +169,7 @@ def _registers(
         yield full, stop - full
 
 
-def fold_rows(code: Code, piece: Piece, fold: Fold) -> None:
+def fold_rows(code: Code, piece: Piece, fold: Folding) -> None:
     """Each result is the fold of one row. A row that would pass x's end stops there."""
     length, end, kept = piece.number(), piece.number(), Cursor(code, piece, 2, piece.start)
     for x_at, y_at in kept.elements(piece.stop - piece.start):
@@ -178,7 +178,7 @@ def fold_rows(code: Code, piece: Piece, fold: Fold) -> None:
         (piece.target + y_at).store(total.result())
 
 
-def fold_short_rows(code: Code, piece: Piece, fold: Fold) -> None:
+def fold_short_rows(code: Code, piece: Piece, fold: Folding) -> None:
     """A register holds several adjacent rows, and each is folded into a lane of its own."""
     length, stop = piece.number(), piece.stop
     together = (code.constant(fold.held) // length).at_most(fold.lanes)
@@ -198,7 +198,7 @@ def fold_short_rows(code: Code, piece: Piece, fold: Fold) -> None:
                 y.store_lanes(results, code.first_lanes(fold.lanes, rows))
 
 
-def fold_runs(code: Code, piece: Piece, fold: Fold) -> None:
+def fold_runs(code: Code, piece: Piece, fold: Folding) -> None:
     """Each result is the fold of several runs, in the order that they would have as one row.
 
     What does not make whole groups where it lies is joined up on a stage first.
@@ -236,7 +236,7 @@ def fold_runs(code: Code, piece: Piece, fold: Fold) -> None:
         (piece.target + y_at).store(total.result())
 
 
-def fold_columns(code: Code, piece: Piece, fold: Fold, ways: int, strands: int) -> None:
+def fold_columns(code: Code, piece: Piece, fold: Folding, ways: int, strands: int) -> None:
     """Each lane folds down its own column. A tile of totals takes a batch of rows at a time.
 
     A column's terms go to `strands` totals in turn. With one for each lane that `fold_rows` has,
@@ -270,7 +270,7 @@ def fold_columns(code: Code, piece: Piece, fold: Fold, ways: int, strands: int) 
 
 
 def _tiles(
-    code: Code, piece: Piece, kept: Cursor, fold: Fold, lanes: int, room: int
+    code: Code, piece: Piece, kept: Cursor, fold: Folding, lanes: int, room: int
 ) -> Iterator[Iterator[tuple[Value, Value, Value | None]]]:
     """The piece's results in tiles of up to `room`. A tile gives, for each `lanes` of them, the
     address in x and in y, and how many are left if those are fewer."""
@@ -300,7 +300,7 @@ def _groups(code: Code, first: Value, stop: Value, step: int) -> Iterator[list[V
 
 
 def _finish(
-    code: Code, fold: Fold, totals: Value, shape: tuple[int, int], y: Value, left: Value | None
+    code: Code, fold: Folding, totals: Value, shape: tuple[int, int], y: Value, left: Value | None
 ) -> None:
     """Fold totals of [strands, columns] over the strands, and store the first `left` results."""
     (strands, columns), size = shape, size_bytes(fold.carrier)

@@ -5,13 +5,13 @@ from llvmlite import ir
 from npu_ops.cpu.jobs import Piece
 from npu_ops.cpu.simd import I64, Code, Value, Variable, vector
 from npu_ops.cpu.strides import Cursor
-from npu_ops.ops.vector.folds import ROW_AHEAD_BYTES, Fold
+from npu_ops.ops.vector.folds import ROW_AHEAD_BYTES, Folding
 
 PAIRWISE_LANES = 8  # running sums within a block
 PAIRWISE_BLOCK = 128  # more numbers than this are halved
 
 
-def sum_pairwise(code: Code, piece: Piece, fold: Fold) -> None:
+def sum_pairwise(code: Code, piece: Piece, fold: Folding) -> None:
     """Each result is numpy's sum of a row.
 
     With a `depth`, there is one row, and result i is the i-th subtree that far down its tree.
@@ -35,7 +35,7 @@ def _left_half(count: Value) -> Value:
     return half
 
 
-def _pairwise_function(code: Code, fold: Fold) -> ir.Function:
+def _pairwise_function(code: Code, fold: Folding) -> ir.Function:
     kind = ir.FunctionType(vector(fold.carrier, fold.parts), [ir.IntType(8).as_pointer(), I64])
     function = ir.Function(code.builder.module, kind, "pairwise")
     function.linkage = "internal"
@@ -45,7 +45,7 @@ def _pairwise_function(code: Code, fold: Fold) -> ir.Function:
     return function
 
 
-def _pairwise(code: Code, fold: Fold, subtree: ir.Function, first: Value, count: Value) -> Value:
+def _pairwise(code: Code, fold: Folding, subtree: ir.Function, first: Value, count: Value) -> Value:
     total, item, parts = Variable(code.constant(0, fold.carrier, fold.parts)), fold.item, fold.parts
     for is_split in code.either(count > PAIRWISE_BLOCK):
         if is_split:

@@ -15,7 +15,7 @@ from npu_ops.cpu.strides import Axis, memory_order, merged, row_major, table
 from npu_ops.cpu.threads import PIECE_BYTES, THREADS
 from npu_ops.cpu.transpose import copy_job
 from npu_ops.ops.vector import folds
-from npu_ops.ops.vector.folds import Fold
+from npu_ops.ops.vector.folds import Folding
 from npu_ops.ops.vector.pairwise import PAIRWISE_LANES, sum_pairwise
 
 PART_BYTES = 2**19  # of a long axis, summed on their own; it decides the order of adding
@@ -260,9 +260,9 @@ def _has_short_rows(r: Reduction) -> bool:
     return r.terms * SHORT_ROWS <= _fold(r).held or r.terms <= _fold(r).held // 2 <= 4
 
 
-def _fold(r: Reduction) -> Fold:
+def _fold(r: Reduction) -> Folding:
     source, target = (_PARTS.get(dtype, dtype) for dtype in (r.source, r.target))
-    return Fold(r.op, source, target, r.is_pairwise, parts=r.item // element_bytes(source))
+    return Folding(r.op, source, target, r.is_pairwise, parts=r.item // element_bytes(source))
 
 
 def _copy(dtype: str, shape: Shape, strides: Shape) -> Pass:
