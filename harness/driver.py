@@ -82,6 +82,7 @@ class App:
               const busy = !document.querySelector('[data-test-script-state="notRunning"]')
                 || document.querySelector('[data-testid="stSkeleton"], [data-stale="true"]')
                 || [...document.querySelectorAll('.stBidiComponent, .stPlotlyChart')]
+                     .filter(part => !part.closest('.st-key-script-draft'))
                      .some(part => !part.querySelector('.main-svg, .cm-editor'));
               window.calm = busy ? 0 : window.calm + 1;
               return window.calm > 5;

@@ -92,6 +92,7 @@ def fragment(draw: Callable[[], None], key: str | None = None, every: float | No
     """Draw a part that a click inside it redraws alone."""
 
     def part() -> None:
+        server.stop_if_closed()
         with surface.on(SCREEN):
             draw()
 

@@ -19,7 +19,7 @@ _FRAME = """<style>
 /* Text that plotly leaves in its own grey takes the theme's colour. */
 .npu-chart text[style*="fill: rgb(68, 68, 68)"]:not(.bartext-inside) {
   fill: currentColor !important}
-div:has(> :is(.st-key-script, .st-key-script-top)) {display: none}
+div:has(> [class*="st-key-script"]) {display: none}
 /* The source stays in sight while its pictures scroll. */
 [data-testid="stColumn"]:has(.npu-editor) {position: sticky; top: 2.8rem; align-self: flex-start}
 [data-stale="true"]:has(.npu-editor) {opacity: 1 !important}

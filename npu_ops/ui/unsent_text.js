@@ -2,16 +2,29 @@
 if (!window.npuKeepsTyping) {
   window.npuKeepsTyping = true;
   const PAUSE_MS = 250, SENDING_MS = 400, PATIENCE_MS = 2000;
-  let typedIn = null, leftAt = -Infinity, pause;
+  let typedIn = null, typedAt = -Infinity, leftAt = -Infinity, note = null, pause;
 
   // A note is sent at each pause in the typing, and when the page is left, so that it is saved.
   const sendNote = () => {
-    if (!typedIn?.matches('[class*="st-key-typed-"] textarea')) return;
+    if (!note || typedIn !== note.area) return;
+    note.earlier = [...note.earlier.slice(-3), typedIn.value];
     typedIn.dispatchEvent(new KeyboardEvent("keydown", {key: "Enter", ctrlKey: true, bubbles: true}));
   };
   addEventListener("beforeunload", sendNote);
+  document.addEventListener("focusin", ({target}) => {
+    const box = target.matches("textarea") && target.closest('[class*="st-key-typed-"]');
+    if (!box || target === note?.area) return;
+    note = {area: target, field: box.className.match(/st-key-typed-(\S+)/)[1], earlier: [target.value]};
+  });
+  // The page may be gone before that message is out. So a draft stays for `take_draft`, which applies
+  // it only to one of the texts that it grew from.
+  addEventListener("pagehide", () => {
+    if (!note?.area.isConnected || performance.now() - typedAt > PATIENCE_MS) return;
+    const {area, ...draft} = note;
+    sessionStorage.setItem("draft of a note", JSON.stringify({...draft, text: area.value}));
+  });
   document.addEventListener("input", ({target}) => {
-    typedIn = target;
+    [typedIn, typedAt] = [target, performance.now()];
     clearTimeout(pause);
     pause = setTimeout(sendNote, PAUSE_MS);
   });

@@ -10,9 +10,11 @@ from urllib.parse import parse_qs, urlparse
 
 import numpy as np
 import pytest
+from filelock import FileLock
 
 import npu_ops
 from harness import driver
+from npu_ops.notebook.store import Store
 from npu_ops.views.gallery import POOL, VERIFY
 
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -56,12 +58,21 @@ def test_a_download_straight_after_an_edit_has_the_edit(app):
     assert json.loads(Path(download.value.path()).read_text())["output_size"] == [2, 3, 4]
 
 
-def test_a_typed_note_outlasts_a_reload_and_a_quick_click_on_the_sidebar(app):
+def new_notebook(app, cell):
     app.open("notebook")
     app.click("Open")
     app.click("New notebook")
     app.page.keyboard.press("Escape")
-    app.click("Note")
+    app.click(cell)
+
+
+def stop_sending(app):
+    """As if the page were gone before its next message is out."""
+    app.page.evaluate("() => { WebSocket.prototype.send = () => {} }")
+
+
+def test_a_typed_note_outlasts_a_reload_and_a_quick_click_on_the_sidebar(app):
+    new_notebook(app, "Note")
     note = app.page.get_by_role("textbox", name="Note")
     note.press_sequentially("before the reload", delay=20)
     expect(app.main.get_by_test_id("stMarkdown").last).to_have_text("before the reload")
@@ -75,6 +86,66 @@ def test_a_typed_note_outlasts_a_reload_and_a_quick_click_on_the_sidebar(app):
         app.go("Lessons")
         app.go("Notebook")
         assert f"before click {turn}" in app.main.inner_text()
+
+
+def test_a_note_that_was_never_sent_outlasts_a_reload_but_one_undone_stays_undone(app):
+    new_notebook(app, "Note")
+    app.type("Note", "sent")
+    stop_sending(app)
+    app.page.keyboard.insert_text(" and unsent <b>中文")
+    app.page.reload()
+    expect(app.main).to_contain_text("sent and unsent <b>中文")
+    app.main.get_by_text("Edit", exact=True).click()
+    app.type("Note", "a mistake")
+    app.click("Undo")
+    app.page.reload()
+    expect(app.main).to_contain_text("sent and unsent")
+    app.settle()
+    assert "a mistake" not in app.main.inner_text()
+
+
+@pytest.mark.parametrize("page", ["kernel", "notebook"])
+def test_source_that_was_never_sent_outlasts_a_reload(app, page):
+    app.open("kernel") if page == "kernel" else new_notebook(app, "Kernel")
+    expect(app.main).to_contain_text("Passed")
+    app.settle()
+    stop_sending(app)
+    app.page.locator(".cm-content").focus()
+    app.page.keyboard.insert_text("#error unsent words\n")
+    for _ in range(2):  # the second time, the server has it
+        app.page.reload()
+        expect(app.main).to_contain_text(":1: unsent words")
+        app.settle()
+
+
+@pytest.mark.parametrize("leave", ["close", "reload"])
+def test_edits_that_wait_for_a_busy_server_are_saved_once_their_page_is_gone(
+    browser, tmp_path, leave
+):
+    store = Store(tmp_path)
+    with driver.serve(store.folder) as url:
+        app, frames = driver.App(browser, url), []
+        app.page.on("websocket", lambda socket: socket.on("framesent", lambda f: frames.append(f)))
+        new_notebook(app, "Note")
+        with FileLock(store.folder / ".lock"):  # which holds up the first save
+            for label, typed in (
+                ("Note", "first words"),
+                ("Note", "last words"),
+                ("Title", "Kept"),
+            ):
+                field = app.page.get_by_role("textbox", name=label)
+                field.fill(typed)
+                field.blur()
+                while not any(typed.encode() in frame for frame in frames):
+                    app.page.wait_for_timeout(20)
+            getattr(app.page, leave)()
+            time.sleep(0.5)  # for the server to see it go
+        if leave == "reload":
+            expect(app.page.get_by_role("textbox", name="Title")).to_have_value("Kept")
+        deadline = time.monotonic() + 60
+        while store.names() != ["kept"] or store.open("kept")[0].cells[0].text != "last words":
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
 
 
 def test_the_core_that_opens_is_the_one_that_the_page_names(app):

@@ -73,6 +73,10 @@ function difference(old, text) {
   return {from, to: old.length - tail, insert: text.slice(from, text.length - tail)};
 }
 
+function digest(text) {
+  return [...text].reduce((sum, letter) => (Math.imul(sum, 31) + letter.codePointAt(0)) | 0, 0);
+}
+
 class Editor {
   constructor(parent) {
     this.tabs = element("div", "npu-files");
@@ -83,6 +87,8 @@ class Editor {
     new ResizeObserver(() => this.fit()).observe(parent.closest('[data-testid="stColumn"]') ?? parent);
     this.states = new Map();  // of the files that are not open, with their undo
     this.edits = new Map();  // the files' texts that the server has yet to confirm
+    this.earlier = [];  // the digests of the texts that were sent on the way to those
+    this.draftName = `draft of ${parent.closest('[class*="st-key-bench"]').className.match(/st-key-\S+/)}`;
   }
 
   stateFor(file) {
@@ -125,7 +131,25 @@ class Editor {
   send(clicked = null) {
     clearTimeout(this.pause);
     [this.pause, this.sent] = [null, `${Date.now()}.${Math.random()}`];
+    this.earlier.push(...[...this.edits.values()].map(digest));
     this.tell("sent", {id: this.sent, edits: Object.fromEntries(this.edits), clicked});
+  }
+
+  // Edits that are not confirmed outlast a reload. They apply only to a text that they grew from.
+  keepDraft() {
+    if (!this.edits.size) return;
+    const earlier = [...this.earlier, ...[...this.edits.keys()].map((file) => digest(this.data.files[file]))];
+    sessionStorage.setItem(this.draftName, JSON.stringify({edits: [...this.edits], earlier}));
+  }
+
+  takeDraft() {
+    const {edits = [], earlier} = JSON.parse(sessionStorage.getItem(this.draftName)) ?? {};
+    sessionStorage.removeItem(this.draftName);
+    for (const [file, text] of edits) {
+      if (!Object.hasOwn(this.data.files, file) || !earlier.includes(digest(this.data.files[file]))) continue;
+      this.open(file);
+      this.view.dispatch({changes: difference(this.view.state.doc.toString(), text)});
+    }
   }
 
   update(data, tell) {
@@ -138,13 +162,16 @@ class Editor {
       [this.pause, this.file] = [null, null];
       this.states.clear();
     }
-    if (anew || (!this.pause && data.received === this.sent && !data.refused)) this.edits.clear();
+    if (anew || (!this.pause && data.received === this.sent && !data.refused)) {
+      [this.edits, this.earlier] = [new Map(), []];
+    }
     const place = ({pointed}) => JSON.stringify(pointed);
     const moved = data.pointed && (anew || (!typing && place(before) !== place(data)));
     const last = !before && sessionStorage.getItem(data.name);
     const usual = Object.hasOwn(data.files, last) ? last : data.first.file;
     this.open(moved ? data.pointed.file : this.file ?? usual);
     if (moved || (anew && this.file === data.first.file)) this.reveal(data.pointed ?? data.first);
+    if (!before) this.takeDraft();
   }
 
   // On its own page it reaches to the window's foot. A notebook's style sheet gives it a height.
@@ -197,6 +224,10 @@ class Editor {
     if (again) setTimeout(() => this.reveal(place, again - 1), 60);
   }
 }
+
+const editors = () => [...document.querySelectorAll(".npu-editor")].map((root) => root.parentElement.npuEditor);
+addEventListener("beforeunload", () => editors().forEach((editor) => editor.flush()));
+addEventListener("pagehide", () => editors().forEach((editor) => editor.keepDraft()));
 
 export function draw(parent, data, tell) {
   parent.npuEditor ??= new Editor(parent);

@@ -70,6 +70,7 @@ def _link(name: str, label: str, **more: str) -> None:
 
 def _opened(name: str) -> OpenNotebook:
     """The copy being read while the link stays as it was; else the link's copy, or the latest."""
+    opened.wait_for_last_edits()
     book, link, problem = opened.current(), st.query_params.to_dict(), ""
     if book and st.session_state.get(LINKED) == (book.serial, link):
         return book

@@ -213,6 +213,12 @@ def current() -> OpenNotebook | None:
     return book
 
 
+def wait_for_last_edits() -> None:
+    """Before a session opens its first notebook, which the page before a reload may be saving."""
+    if not current():
+        server.wait_for_closed_pages()
+
+
 def begin(notebook: Notebook, saved: Saved | None = None, lesson: str = "") -> OpenNotebook:
     """Make this the session's notebook."""
     old = current()

@@ -16,7 +16,7 @@ from npu_ops.notebook.exports import export
 from npu_ops.notebook.lessons import EXAMPLE, lesson
 from npu_ops.notebook.store import file_stem
 from npu_ops.ui import current, screen
-from npu_ops.ui.notebook import cells, opened
+from npu_ops.ui.notebook import cells, opened, words
 from npu_ops.ui.notebook.opened import OpenNotebook
 from npu_ops.views import fields, layout, surface, text
 from npu_ops.views.surface import Button, Field
@@ -52,6 +52,7 @@ def notebook_page() -> None:
     news(book)
     cells.draw_all(book, reading)
     if not reading:
+        words.take_draft(book)
         if not book.notebook.cells:
             text.say("Start with a tensor. Each operator that you add takes the output above it.")
         with st.container(horizontal=True, key="add"):
@@ -60,6 +61,7 @@ def notebook_page() -> None:
 
 def _opened() -> OpenNotebook:
     """The link's notebook, else the session's, else the latest saved, else the example."""
+    opened.wait_for_last_edits()
     problem, linked = "", st.query_params.get("notebook")
     if linked and (linked != st.session_state.get(LINKED) or not opened.current()):
         try:
@@ -132,8 +134,8 @@ def _title_and_chip(book: OpenNotebook) -> None:
 
 
 def _downloads(book: OpenNotebook) -> None:
-    for suffix, words in ({SUFFIX[1:]: "This notebook, with its tensors"} | EXPORTS).items():
-        _download(book, f"`.{suffix}` {words}", suffix, f"download.{suffix}")
+    for suffix, what in ({SUFFIX[1:]: "This notebook, with its tensors"} | EXPORTS).items():
+        _download(book, f"`.{suffix}` {what}", suffix, f"download.{suffix}")
 
 
 def _download(book: OpenNotebook, label: str, suffix: str, name: str) -> None:

@@ -12,6 +12,7 @@ from npu_ops.notebook import edits, exercises, prose, repairs
 from npu_ops.notebook.cells import MAX_NOTE_CHARACTERS, ExerciseCell, NoteCell, stored
 from npu_ops.notebook.document import Notebook
 from npu_ops.notebook.facts import cite
+from npu_ops.ui import server
 from npu_ops.ui.notebook import switches
 from npu_ops.ui.notebook.opened import OpenNotebook
 from npu_ops.views import fields, text
@@ -22,6 +23,12 @@ NOTE_HELP = (
     "Markdown, with formulas between `$` signs. `{{pad1.cores}}` cites a figure of the cell pad1. "
     "Images and HTML are not shown."
 )
+DRAFT = "draft"
+_SEND_DRAFT = """export default ({setStateValue}) => {
+  const draft = sessionStorage.getItem("draft of a note");
+  sessionStorage.removeItem("draft of a note");
+  if (draft) setStateValue("sent", JSON.parse(draft));
+}"""
 
 
 def _markdown(book: OpenNotebook, source: str) -> None:
@@ -41,6 +48,21 @@ def _text_field(book: OpenNotebook, cell: NoteCell | ExerciseCell, key: str, lab
     field = Field("text", label, help=NOTE_HELP, max_characters=MAX_NOTE_CHARACTERS)
     with st.container(key=f"typed-{cell.id}-{key}"):
         fields.bound(book.scene(cell.id), key, field, getattr(cell, key), accept)
+
+
+def take_draft(book: OpenNotebook) -> None:
+    """Save what was typed in the last moment before a reload, which unsent_text.js has kept."""
+
+    def accept() -> None:
+        draft = server.session_value(DRAFT)["sent"]
+        name, key = draft["field"].split("-")
+        cell = book.notebook[name] if name in book.notebook.places else None
+        if getattr(cell, key, None) in draft["earlier"]:
+            book.attempt(lambda notebook: edits.change(notebook, name, **{key: draft["text"]}))
+
+    with st.container(key="script-draft"):
+        mount = st.components.v2.component(DRAFT, js=_SEND_DRAFT)
+        mount(key=DRAFT, on_sent_change=accept)
 
 
 def note(book: OpenNotebook, cell: NoteCell, toolbar: Any) -> None:
