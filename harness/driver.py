@@ -135,8 +135,8 @@ class App:
         self.page.get_by_role("heading", name=heading or title, level=1).wait_for()
         self.settle()
 
-    def click_point(self, x, y, chart=0):
-        """Click a chart at data coordinates: for cells, x is the column and y the row."""
+    def point_at(self, x, y, chart=0):
+        """Hover over a chart at data coordinates: for cells, x is the column and y the row."""
         plot = self.page.locator(".js-plotly-plot").nth(chart)
         plot.scroll_into_view_if_needed()
         left, top = plot.evaluate(
@@ -150,7 +150,10 @@ class App:
         self.page.mouse.move(left, top, steps=2)
         self.page.wait_for_timeout(80)  # plotly clicks what it hovers, and hovers every 50 ms
         plot.locator(".hovertext").first.wait_for()
-        self.page.mouse.click(left, top)
+        return left, top
+
+    def click_point(self, x, y, chart=0):
+        self.page.mouse.click(*self.point_at(x, y, chart))
         self.settle()
 
     def screenshot(self, path):

@@ -32,7 +32,7 @@ def fill(window: Window, kinds: Array, colours: Sequence[str]) -> Trace:
 
 
 def written(filled: Trace, texts: Array | Sequence[str], size: int = 12) -> Trace:
-    """A fill with text in most of its cells, which plotly draws sooner than a layer of labels."""
+    """A fill with text in most of its cells, which a page draws sooner than a layer of labels."""
     font = dict(color=theme.INK, size=size)
     text = np.reshape(texts, filled["z"].shape).tolist()
     return filled | dict(text=text, texttemplate="%{text}", textfont=font)
@@ -208,4 +208,6 @@ def ticks(title: str, numbers: Sequence[int], most: int = 16) -> dict[str, Any]:
     most = min(most, 16 if numbers[-1] < 1000 else 8)
     shown = list(range(0, len(numbers), cdiv(len(numbers), most)))
     text = [f"{numbers[cell]:,}" if numbers[-1] > 9999 else str(numbers[cell]) for cell in shown]
-    return theme.axis(title, tickvals=shown, ticktext=text, showgrid=False, constrain="domain")
+    made = theme.axis(title, tickvals=shown, ticktext=text, showgrid=False, constrain="domain")
+    # Two digits cannot pass a figure's edge, which plotly is slow to check.
+    return made | dict(ticklabeloverflow="allow") if max(map(len, text)) <= 2 else made

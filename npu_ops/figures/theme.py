@@ -78,10 +78,10 @@ def pattern(look: Look, background: str = CLEAR) -> dict[str, Any]:
 
 
 def palette(colours: Sequence[str]) -> dict[str, Any]:
-    """Heatmap settings under which the value i has colours[i]."""
+    """Heatmap settings under which the value i has colours[i]. A page draws such cells itself."""
     count = len(colours)
     scale = [[(i + edge) / count, colour] for i, colour in enumerate(colours) for edge in (0, 1)]
-    return dict(colorscale=scale, zmin=-0.5, zmax=count - 0.5, showscale=False)
+    return dict(colorscale=scale, zmin=-0.5, zmax=count - 0.5, showscale=False, meta="cells")
 
 
 def row_bars(**settings: Any) -> Trace:
@@ -146,6 +146,8 @@ def figure(
         dragmode=False,
     )
     data, layout = [_unshared(trace) for trace in traces], _unshared(layout)
+    if "yaxis" in layout:  # else plotly measures all of its labels again for each one
+        layout["yaxis"]["ticklabeloverflow"] = "allow"
     for trace in data:
         if trace["type"] == "outline":
             layout["shapes"] = [*layout.get("shapes", ()), _shape(trace)]

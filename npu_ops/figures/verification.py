@@ -78,11 +78,12 @@ def tile_map(spots: Spots, tiling: Tiling, total: int, passed: bool = False) -> 
         for row, column, times in zip(rows.tolist(), columns.tolist(), bad.tolist(), strict=True)
     ]
     colours = theme.palette([*shades, theme.CLEAR])
+    filled = dict(type="heatmap", z=kinds.astype(np.uint8), xgap=2, ygap=2, hoverinfo="skip")
+    crosses = np.where((kinds > 0) & (kinds < len(shades)), "×", "")
     traces = [
-        dict(type="heatmap", z=kinds.astype(np.uint8), xgap=2, ygap=2, hoverinfo="skip", **colours),
+        cells.written(filled | colours, crosses, 13),
         cells.markers(columns, rows, hovers)
-        | dict(customdata=spots.positions[core >= 0][first].tolist())
-        | dict(mode="markers+text", text="×", textfont=dict(color=theme.INK, size=11)),
+        | dict(customdata=spots.positions[core >= 0][first].tolist()),
     ]
     x = cells.ticks("core", range(0, counts.size, wide)) | dict(range=[-0.5, shape[1] - 0.5])
     y = cells.ticks("iteration", range(0, shape[0] * tall, tall), 8)

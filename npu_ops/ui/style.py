@@ -12,8 +12,10 @@ _FRAME = """<style>
 .stTabs [role="tablist"] {flex-wrap: wrap; row-gap: 0}
 [data-testid="stHeader"] {height: 2.6rem; min-height: 2.6rem}
 [data-testid="stMainBlockContainer"] [data-testid="stVerticalBlock"] {row-gap: 0.65rem}
-.npu-chart {height: 100%; overflow: hidden}
-.npu-clicked .hoverlayer {opacity: 0}
+.npu-chart {height: 100%; overflow: hidden; position: relative; isolation: isolate}
+.npu-cell-layer {position: absolute; inset: 0; width: 100%; height: 100%; z-index: -1;
+  text-anchor: middle; shape-rendering: crispEdges}
+.npu-unhovered .hoverlayer {opacity: 0}
 /* Firefox would cut a menu's name short for a fraction of a pixel. */
 [data-testid="stPopoverButton"][kind="tertiary"] * {overflow: visible !important}
 /* Text that plotly leaves in its own grey takes the theme's colour. */

@@ -32,7 +32,7 @@ def upload(app, path):
 
 def drawn_values(app, name):
     plot = cell(app, name).locator(".js-plotly-plot").first
-    return plot.evaluate("plot => JSON.stringify(plot.data)")
+    return plot.evaluate("plot => plot.textContent")
 
 
 def test_a_chain_is_built_edited_found_after_a_kill_and_handed_on(browser, tmp_path):

@@ -18,14 +18,16 @@ from starlette.routing import Route
 from npu_ops.figures import theme
 
 _ADDRESS = f"/plotly-{get_plotlyjs_version()}.js"
-_SCRIPT = Path(__file__).with_name("chart.js").read_text().replace("/plotly.js", _ADDRESS)
+_SOURCE = "".join(Path(__file__).with_name(name).read_text() for name in ("chart.js", "cells.js"))
+_SCRIPT = _SOURCE.replace("/plotly.js", _ADDRESS)
 
 PRELOAD = f'<script>import("{_ADDRESS}")</script>'  # while the server works out the first page
 ROUTE = Route(
     _ADDRESS,
     lambda _: FileResponse(
         str(files("plotly") / "package_data" / "plotly.min.js"),
-        headers={"Cache-Control": "max-age=31536000, immutable"},
+        # Naming an encoding keeps Streamlit from compressing these 5 MB while its first page waits.
+        headers={"Cache-Control": "max-age=31536000, immutable", "Content-Encoding": "identity"},
         media_type="text/javascript",
     ),
 )
@@ -33,7 +35,7 @@ ROUTE = Route(
 
 def draw(key: str, figure: go.Figure, on_sent: Callable[[], None] | None) -> None:
     """The browser puts the clicked point in the widget's value, under "sent"."""
-    spec: dict[str, Any] = theme.as_dict(figure) | {"clickable": on_sent is not None}
+    spec: dict[str, Any] = theme.as_dict(figure) | {"key": key, "clickable": on_sent is not None}
     mount = st.components.v2.component("chart", js=_SCRIPT, isolate_styles=False)
     mount(
         key=key,
