@@ -38,9 +38,14 @@ def kernel_page(lead: str) -> None:
     family = FAMILIES["Kernel"]
     scene = _head(family.page, family.title, lead, family.example, family.ui.views, family, tools)
     session = current.session_of(scene)
-    with st.container(key="bench"):
-        bench.draw(scene, with_form=not session.presenting)
-    _local_link(session)
+
+    def body() -> None:
+        session.drawn()
+        with st.container(key="bench"):
+            bench.draw(scene, with_form=not session.presenting)
+        _local_link(session)
+
+    screen.fragment(body)
 
 
 @surface.on(SCREEN)
