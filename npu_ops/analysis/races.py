@@ -45,7 +45,7 @@ def races(trace: Trace, auto_sync: bool = True) -> list[Race]:
     With `auto_sync`, V keeps its own order, and S and another pipe get a flag wherever they share
     a buffer. A scalar store to global memory gets none.
     """
-    tallies, rows = _tally(trace, auto_sync, np.empty(0, np.int64))
+    tallies, rows = _first_tally(trace, auto_sync)
     keys, counts = tallies[:, shadow.KEY].tolist(), tallies[:, shadow.COUNT].tolist()
     return [
         Race(KINDS[key & 3], first, second, start, stop, count, bool(key & 4))
@@ -60,7 +60,7 @@ def contested(trace: Trace, auto_sync: bool = True) -> Table:
 
     Past MAX_CONTESTED rows, the races that have most keep an even sample, with their first.
     """
-    tallies, rows = _tally(trace, auto_sync, np.empty(0, np.int64))
+    tallies, rows = _first_tally(trace, auto_sync)
     if not len(tallies):
         return rows
     pieces, share = tallies[:, shadow.PIECES], MAX_CONTESTED
@@ -71,9 +71,23 @@ def contested(trace: Trace, auto_sync: bool = True) -> Table:
 
 def touched(trace: Trace) -> Table:
     """[buffer, writes] is the start and the stop of the bytes touched, reversed if none are."""
-    spans = np.tile(np.array([_NEVER, -_NEVER], np.int64), (len(trace.buffers), 2, 1))
-    shadow.survey(trace.accesses, spans)
-    return spans
+    if touched not in trace.memo:
+        spans = np.tile(np.array([_NEVER, -_NEVER], np.int64), (len(trace.buffers), 2, 1))
+        shadow.survey(trace.accesses, spans)
+        trace.memo[touched] = spans
+    return np.asarray(trace.memo[touched])
+
+
+def written(trace: Trace) -> NDArray[np.bool_]:
+    """For each buffer, whether anything writes to it."""
+    return np.asarray(touched(trace)[:, 1, 0] != _NEVER)
+
+
+def _first_tally(trace: Trace, auto_sync: bool) -> tuple[Table, Table]:
+    if (key := (races, auto_sync)) not in trace.memo:
+        trace.memo[key] = _tally(trace, auto_sync, np.empty(0, np.int64))
+    tallies, rows = trace.memo[key]
+    return tallies, rows
 
 
 def _tally(trace: Trace, auto_sync: bool, every: Table) -> tuple[Table, Table]:
@@ -104,10 +118,10 @@ def _origins(trace: Trace) -> Table:
     memories = np.array([names.index(buffer.memory) for buffer in trace.buffers], np.int64)
     origins = (memories << shadow.MEMORY_SHIFT) + shadow.ORIGIN
     spans = touched(trace)
-    written = spans[memories == 0, 1]
+    stored = spans[memories == 0, 1]
     for buffer in np.flatnonzero(memories == 0):
         low, high = spans[buffer, :, 0].min(), spans[buffer, :, 1].max()
-        if not ((written[:, 0] < high) & (low < written[:, 1])).any():
+        if not ((stored[:, 0] < high) & (low < stored[:, 1])).any():
             origins[buffer] = -1
     return origins
 
@@ -147,6 +161,7 @@ def _check(
     cells = len(edges) + (count - 1) * local_cells
     cells_of = Shadow(
         edges,
+        np.zeros(len(origins), np.int64),
         np.zeros(_cache_size(len(edges)), np.int64),
         np.zeros((cells, 2), np.int32),
         np.empty((min(cells, 1 << 20) * nodes_per_cell + 2 * cells, 4), np.int32),

@@ -20,6 +20,7 @@ Array = NDArray[Any]
 S, V, M = (PIPES.index(pipe) for pipe in ("S", "V", "M"))
 SCALAR_LOADS = len(PIPES)  # they end as they are handed out, so they have a lane of their own
 LANES = SCALAR_LOADS + 1
+SYNCED = len(PIPES)  # in `used`: S has caught up with the other pipes on this buffer
 WORK, SET, WAIT, BARRIER, BARRIER_ALL, SYNC_CORES, SIGNAL, RECEIVE, NOTE = map(int, Role)
 READ, ATOMIC = int(Mode.READ), int(Mode.ATOMIC)
 RAW, WAR, WAW = range(3)
@@ -48,6 +49,7 @@ class Clocks(NamedTuple):
 
 class Shadow(NamedTuple):
     edges: Array  # cell n is [edges[n], edges[n + 1])
+    cursors: Array  # [buffer]: the cell after its last access
     recent: Array  # [hash]: the cell that an address was last found in
     lists: Array  # [cell, writes]; the local cells stand once for each bank
     nodes: Array
@@ -101,8 +103,10 @@ def survey(accesses: Array, spans: Array) -> None:
         access = accesses[row]
         buffer, writes = access["buffer"], int(access["mode"] != READ)
         low, high = _hull(access)
-        spans[buffer, writes, 0] = min(spans[buffer, writes, 0], low)
-        spans[buffer, writes, 1] = max(spans[buffer, writes, 1], high)
+        if low < spans[buffer, writes, 0]:
+            spans[buffer, writes, 0] = low
+        if high > spans[buffer, writes, 1]:
+            spans[buffer, writes, 1] = high
 
 
 @compiled_in_place
@@ -134,8 +138,11 @@ def list_edges(
 
 
 @compiled_in_place
-def _search(values: Array, value: int) -> int:
-    low, high = 0, len(values) - 1
+def _search(values: Array, value: int, near: int) -> int:
+    """The first that is not less, or else the last. It is quick if that is just after `near`."""
+    low, high, step = 0, near, 1
+    while high < len(values) - 1 and values[high] < value:
+        low, high, step = high + 1, min(high + step, len(values) - 1), 4 * step
     while low < high:
         middle = (low + high) >> 1
         if values[middle] < value:
@@ -157,7 +164,7 @@ def _learn(known: Array, bank: int, target: int, source: int, index: int) -> Non
 def _cross_cores(clocks: Clocks, step: Any, bank: int, index: int) -> None:
     """A signal carries all that its pipe knows, also of other cores."""
     me, pipe = clocks.party[step["core"]], step["pipe"]
-    channel = _search(clocks.channels, _wide(step["elements"]))
+    channel = _search(clocks.channels, _wide(step["elements"]), _wide(0))
     if me < 0 or clocks.channels[channel] != step["elements"]:
         return
     sent, heard, known = clocks.sent, clocks.heard, clocks.known
@@ -234,12 +241,12 @@ def check(
     It is one function because a call that passes these arrays costs more than the work of a cell.
     """
     known, flags, pending, used, party, _, _, heard = clocks
-    edges, recent, lists, nodes, local_cells = shadow
+    edges, cursors, recent, lists, nodes, local_cells = shadow
     events = flags.shape[1] // (LANES * LANES)
     tenant, meetings = flags[:, 0, HEAD], flags[:, 0, TAIL]  # flag 0 is from a pipe to itself
     floor = met = 0  # all instructions before `floor` have ended, on every core
     sets = fresh_node = 1
-    free_node = cell = 0
+    free_node = 0
     stop_row = first_row
     for index in range(begin, end):
         step = instructions[index]
@@ -306,12 +313,23 @@ def check(
             unmarked = pipe == S and writes and origins[buffer] == ORIGIN
             if origins[buffer] < 0 or unmarked or not _runs(accesses[row])[0]:
                 continue
-            for other in range(0 if pipe == S else S, len(PIPES) if pipe == S else S + 1):
+            if pipe != S:
+                used[bank, buffer, SYNCED, 0] = used[bank, buffer, SYNCED, 1] = False
+                others = range(S, S + 1)
+            else:
+                others = range(0, 0 if used[bank, buffer, SYNCED, writes] else len(PIPES))
+                used[bank, buffer, SYNCED, writes] = True
+            for other in others:
                 latest = max(used[bank, buffer, other, 1], used[bank, buffer, other, 0] * writes)
                 if other != pipe and latest > max(known[bank, pipe, other], known[bank, S, other]):
                     _learn(known, bank, pipe, other, index)
             if writes or pipe != S:
                 used[bank, buffer, pipe, writes] = index + 1
+
+        if start_row + 1 == stop_row and not _watched(
+            origins[accesses[start_row]["buffer"]], pipe, auto_sync
+        ):
+            continue  # as nearly all of a scalar loop does
 
         in_order = pipe in (S, M) or (pipe == V and auto_sync)
         for turn in range(2 * (stop_row - start_row)):  # its reads, and then its writes
@@ -330,11 +348,12 @@ def check(
             count, size = _runs(access)
             for run in range(count):
                 address = origin + access["start"] + run * access["stride"]
+                cell = cursors[access["buffer"]]
                 if edges[cell] != address:
-                    slot = _hash(address, len(recent))
+                    slot, near = _hash(address, len(recent)), cell
                     cell = recent[slot]
                     if edges[cell] != address:
-                        cell = recent[slot] = _search(edges, address)
+                        cell = recent[slot] = _search(edges, address, near)
                 while edges[cell] < address + size:
                     for wrote in range(1 - writes, 2):
                         node, before, rivals = _wide(lists[cell + shift, wrote]), 0, 0
@@ -391,4 +410,5 @@ def check(
                         lists[cell + shift, writes] = node
                     nodes[node, ROW], nodes[node, INDEX], nodes[node, TAG] = row, index, tag
                     cell += 1
+                cursors[access["buffer"]] = cell
     return True

@@ -24,6 +24,7 @@ LEAST_US, LEAST_SHARE = 5, 0.2  # a smaller saving is within the estimate's own 
 LOOP = 4  # runs of a line on one core
 TINY_BYTES, AMPLE_BYTES, MANY_COPIES = 2048, 16384, 16
 MANY_SCALARS, SCALARS_A_CALL = 64, 4  # a GetValue for each row of vector work is no scalar loop
+_CHUNK = 2**15  # instructions whose columns stay in the cache
 
 
 def advice(plan: Plan[Any], trace: Trace) -> tuple[Finding, ...]:
@@ -47,16 +48,20 @@ class _Timed:
     trace: Trace
     estimate: Estimate
 
-    @cached_property
-    def moved(self) -> Array:
-        """The bytes of global memory that each instruction touches."""
-        rows = self.trace.accesses
+    def moved(self, instructions: range) -> Array:
+        """The bytes of global memory that each of these touches."""
+        rows = self.trace.accesses_of(instructions)
         sizes = rows["size"].astype(np.int64) * rows["count"] * self.trace.is_global[rows["buffer"]]
-        return np.bincount(rows["instruction"], sizes, len(self.trace.instructions))
+        return np.bincount(rows["instruction"] - instructions.start, sizes, len(instructions))
 
     @cached_property
     def block_loads(self) -> Array:
-        return np.bincount(self.trace.instructions["core"], self.moved, self.estimate.core + 1)
+        cores = self.trace.instructions["core"]
+        loads = np.zeros(max(cores.max(initial=0), self.estimate.core) + 1)
+        for start in range(0, len(cores), _CHUNK):
+            part = range(start, min(start + _CHUNK, len(cores)))
+            loads += np.bincount(cores[start : part.stop], self.moved(part), len(loads))
+        return loads
 
     @cached_property
     def loads(self) -> Array:
@@ -164,7 +169,9 @@ def _uneven_load(run: _Timed) -> Iterator[Finding]:
 
 
 def _tiny_copies(run: _Timed) -> Iterator[Finding]:
-    moved, model, busy = run.moved[run.rows], run.estimate.model, run.estimate.busy_us
+    span = range(run.rows[0], run.rows[-1] + 1) if len(run.rows) else range(0)
+    moved = run.moved(span)[run.rows - span.start]
+    model, busy = run.estimate.model, run.estimate.busy_us
     pipes: tuple[Pipe, ...] = "MTE2", "MTE3"
     copies = {pipe: run.works_on(pipe) & (moved > 0) for pipe in pipes}
     tiny = (copies["MTE2"] | copies["MTE3"]) & (moved < TINY_BYTES)

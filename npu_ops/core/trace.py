@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -98,6 +98,7 @@ class Trace:
     buffers: Sequence[Buffer]  # cores that set up alike share their rows
     launches: Sequence[int] = (0,)  # each one's first instruction; it starts after the last ended
     opens_call: NDArray[np.uint8] | None = None  # where one call can make several instructions
+    memo: dict[Any, Any] = field(default_factory=dict, init=False)  # what analyses found in it
 
     @cached_property
     def is_global(self) -> NDArray[np.bool_]:

@@ -3,22 +3,24 @@
 Each core has a write-back cache of 64-byte lines that nothing keeps coherent. Copies bypass it.
 """
 
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from npu_ops.analysis.races import written
 from npu_ops.ascendc.machine.layout import S, record_of
 from npu_ops.ascendc.machine.serving import INSTRUCTIONS
 from npu_ops.core.trace import Mode, Role, Trace
-from npu_ops.cpu.jit import compiled, compiled_in_place
+from npu_ops.cpu.jit import compiled_in_place
 
 LINE = 64
 _MOST = 256
+_CORE_BITS = 20  # the key of a core's copy of a line is the line and then the core
 _NAMES = [row.name for row in INSTRUCTIONS]
 _FLUSH = _NAMES.index("DataCacheCleanAndInvalid")
-_BYPASS = [_NAMES.index("ReadGmByPassDCache"), _NAMES.index("WriteGmByPassDCache")]
+_BYPASS = _NAMES.index("ReadGmByPassDCache"), _NAMES.index("WriteGmByPassDCache")
 
 # One core's copy of one line. Masks have a bit for each byte, and writers are instructions.
 _COPY = record_of("core held next dirty writer stale staler flushed flush_time flush_round")
@@ -95,23 +97,31 @@ def _meet(
         latest.core, latest.mask, latest.writer, latest.round = core, mask, time, meetings
 
 
-@compiled
+@compiled_in_place
+def _is_cached(row: Any) -> bool:
+    return bool(row.pipe == S and row.operation not in _BYPASS)
+
+
+@compiled_in_place
+def _list_keys(rows: Any, accesses: Any, ends: Any, latest: Any, keys: Any) -> int:
+    """Put each copy's key in `keys`, mostly once, and count them. `latest` is by buffer."""
+    found = 0
+    for access in accesses:
+        row = rows[access.instruction]
+        if ends[access.buffer] and _is_cached(row):
+            key = access.start // LINE << _CORE_BITS | row.core
+            if key != latest[access.buffer]:
+                keys[found] = latest[access.buffer] = key
+                found += 1
+    return found
+
+
+@compiled_in_place
 def _replay(
-    rows: Any,
-    begin: int,
-    end: int,
-    accesses: Any,
-    cached: Any,
-    ends: Any,
-    keys: Any,
-    cores: int,
-    found: Any,
+    rows: Any, begin: int, end: int, accesses: Any, ends: Any, keys: Any, state: Any, found: Any
 ) -> None:
-    """`keys` are line * cores + core for each copy, in order. `accesses` are those of GM."""
-    copies, stores = np.zeros(len(keys), _COPY), np.zeros((len(keys), 2), _STORE)
-    clocks, held = np.zeros((cores, 2), np.int64), np.zeros(cores, np.int64)
-    for index in range(len(keys)):
-        copies[index].core = keys[index] % cores
+    """`keys` are those of the copies, in order. `ends` are 0 for the buffers that do not count."""
+    copies, stores, clocks, held, cursors = state
     at = 0
     for time in range(begin, end):
         row = rows[time]
@@ -120,8 +130,9 @@ def _replay(
         elif row.role == Role.RECEIVE:
             clocks[row.core, 1] = time
         elif row.operation == _FLUSH and row.elements >= 0:
-            index = min(np.searchsorted(keys, row.elements * cores + row.core), len(keys) - 1)
-            if keys[index] == row.elements * cores + row.core:
+            key = row.elements << _CORE_BITS | row.core
+            index = min(np.searchsorted(keys, key), len(keys) - 1)
+            if keys[index] == key:
                 _flush(copies[index], time, clocks[row.core, 0])
         elif row.operation == _FLUSH:
             while held[row.core] > 0:
@@ -129,22 +140,24 @@ def _replay(
                 _flush(copy, time, clocks[row.core, 0])
                 held[row.core], copy.next = copy.next, 0
         while at < len(accesses) and accesses[at].instruction == time:
-            access = accesses[at]
-            for run in range(access.count):
+            access, cached = accesses[at], _is_cached(row)
+            for run in range(access.count if ends[access.buffer] else 0):
                 start = access.start + run * access.stride
                 stop = min(start + access.size, ends[access.buffer])
-                first = np.searchsorted(keys, start // LINE * cores)
-                while start < stop and first < len(keys) and keys[first] // cores * LINE < stop:
-                    line, last = keys[first] // cores, first
-                    while last < len(keys) and keys[last] // cores == line:
+                first, key = cursors[access.buffer], start // LINE << _CORE_BITS
+                if not (0 < first < len(keys) and keys[first - 1] < key <= keys[first]):
+                    first = cursors[access.buffer] = np.searchsorted(keys, key)
+                while first < len(keys) and max(start, (keys[first] >> _CORE_BITS) * LINE) < stop:
+                    line, last = keys[first] >> _CORE_BITS, first
+                    while last < len(keys) and keys[last] >> _CORE_BITS == line:
                         copy = copies[last]
                         last += 1
-                        if cached[at] and copy.core == row.core:
+                        if cached and copy.core == row.core:
                             copy.held = 1
                             if copy.next == 0:  # not yet on its core's list
                                 copy.next, held[row.core] = held[row.core] or -1, last
                     span = max(start, line * LINE), min(stop, line * LINE + LINE)
-                    kind = int(access.mode != Mode.READ), int(cached[at])
+                    kind = int(access.mode != Mode.READ), int(cached)
                     _meet(found, rows, time, copies[first:last], stores[first], clocks, span + kind)
                     first = last
             at += 1
@@ -154,18 +167,18 @@ def clashes(trace: Trace, scalar_gm: bool) -> list[Clash]:
     """Caches are flushed at the end of each launch."""
     if not scalar_gm:
         return []
-    ends = np.array([buffer.start + buffer.size for buffer in trace.buffers])
+    ends = np.array([buffer.start + buffer.size for buffer in trace.buffers]) * trace.is_global
     found, rows = np.zeros((_MOST, 6), np.int64), trace.instructions
     for begin, end in pairwise(sorted({*trace.launches, len(rows)})):
         accesses = trace.accesses_of(range(begin, end))
-        written: NDArray[np.bool_] = np.zeros(len(ends), bool)
-        written[accesses["buffer"][accesses["mode"] != Mode.READ]] = True
-        accesses = accesses.compress((trace.is_global & written)[accesses["buffer"]])
-        by = rows.take(accesses["instruction"])
-        cached = (by["pipe"] == S) & ~np.isin(by["operation"], _BYPASS)
-        if cached.any():
+        launch = trace if len(trace.launches) == 1 else replace(trace, accesses=accesses)
+        watched, keys = ends * written(launch), np.empty(len(accesses), np.int64)
+        keys = np.sort(keys[: _list_keys(rows, accesses, watched, np.full(len(ends), -1), keys)])
+        if len(keys := keys[np.diff(keys, prepend=-1) > 0]):
             cores = int(rows["core"][begin:end].max()) + 1
-            keys = np.sort(accesses["start"][cached] // LINE * cores + by["core"][cached])
-            keys = keys[np.diff(keys, prepend=-1) > 0]
-            _replay(rows, begin, end, accesses, cached, ends, keys, cores, found)
+            copies, stores = np.zeros(len(keys), _COPY), np.zeros((len(keys), 2), _STORE)
+            copies["core"] = keys % 2**_CORE_BITS
+            by_core = np.zeros((cores, 2), np.int64), np.zeros(cores, np.int64)
+            state = copies, stores, *by_core, np.zeros(len(ends), np.int64)
+            _replay(rows, begin, end, accesses, watched, keys, state, found)
     return [Clash(bool(stale), *rest) for stale, *rest in found.tolist() if rest[-1]]

@@ -15,6 +15,7 @@ import numpy as np
 
 from npu_ops.ascendc.machine import dispatch, vector
 from npu_ops.ascendc.machine.native import c_function
+from npu_ops.core.decisions import Output
 from npu_ops.core.trace import ACCESS, INSTRUCTION, Buffer, Mode, Site, Trace
 from npu_ops.cpu.threads import THREADS
 
@@ -28,11 +29,13 @@ def _compile_vector() -> None:
 def _compile_analyses() -> None:
     from npu_ops.analysis.races import races
     from npu_ops.ascendc.recorded.iterations import Iterations
+    from npu_ops.ascendc.recorded.regions import element_runs
 
     write, buffer = np.array([(0, 0, 1, 1, 0, 0, Mode.WRITE)], ACCESS), Buffer("", "UB", 0, 1)
     trace = Trace(np.zeros(1, INSTRUCTION), write, [Site("", 0)], [], [buffer])
     races(trace)
     Iterations(trace, 1)
+    element_runs(trace, write, "", Output("", (1,), "uint8"))
 
 
 JOBS = {"vector": _compile_vector, "analyses": _compile_analyses}

@@ -26,18 +26,18 @@ class Iterations:
 
     def __init__(self, trace: Trace, launched: int) -> None:
         self.trace = trace
-        owners = np.ascontiguousarray(trace.instructions["core"])
-        self.cores = max(launched, int(owners.max(initial=0)) + 1)
-        self.order = np.argsort(owners, kind="stable")  # the instruction at each position
-        self.core_starts = np.searchsorted(owners[self.order], np.arange(self.cores + 1))
-        self.first_rows = np.zeros(len(owners) + 1, np.int64)  # of each instruction's accesses
-        self.launches = np.array([*trace.launches[1:], len(owners)], np.int64)  # their ends
+        size = len(trace.instructions)
+        self.cores = max(launched, int(trace.instructions["core"].max(initial=0)) + 1)
+        self.order = np.empty(size, np.int32)  # the instruction at each position
+        self.core_starts = np.zeros(self.cores + 1, np.int64)
+        self.first_rows = np.empty(size + 1, np.int32)  # of each instruction's accesses
+        self.launches = np.array([*trace.launches[1:], size], np.int64)  # their ends
+        _index(trace.instructions, trace.accesses, self.order, self.core_starts, self.first_rows)
 
         self.first_tiles = np.zeros(self.cores + 1, np.int64)  # of each core
-        self.tile_of = np.zeros(len(owners), np.int32)  # by instruction
-        starts = np.empty(len(owners) + 1, np.int64)
+        self.tile_of = np.empty(size, np.int32)  # by instruction
+        starts = np.empty(size + 1, np.int64)
         stamps = np.full(len(trace.sites), -1), np.full(len(trace.buffers), -1)
-        _index_accesses(trace.accesses, self.first_rows)
         _cut(
             trace.instructions,
             trace.accesses,
@@ -76,8 +76,8 @@ class Iterations:
         instructions = self.trace.instructions
         partners = np.full(len(instructions), -1, np.int32)
         queues = np.empty((_PIPES * _PIPES * (int(instructions["event"].max()) + 1), 2), np.int64)
-        _pair(instructions, self.order, self.launches, queues, partners.copy(), partners)
-        return partners
+        _pair(instructions, self.order, self.launches, queues, partners)
+        return np.maximum(partners, -1, out=partners)
 
 
 def ramps(counts: Array) -> Array:
@@ -86,11 +86,21 @@ def ramps(counts: Array) -> Array:
 
 
 @compiled_in_place
-def _index_accesses(accesses: Array, first_rows: Array) -> None:
-    row = 0
-    for index in range(len(first_rows)):
-        while row < len(accesses) and accesses[row]["instruction"] < index:
-            row += 1
+def _index(
+    instructions: Array, accesses: Array, order: Array, core_starts: Array, first_rows: Array
+) -> None:
+    """A counting sort by core, from the back, and each instruction's first access."""
+    for step in instructions:
+        core_starts[step["core"]] += 1
+    for core in range(1, len(core_starts)):
+        core_starts[core] += core_starts[core - 1]
+    row = first_rows[-1] = len(accesses)
+    for index in range(len(instructions) - 1, -1, -1):
+        core = instructions[index]["core"]
+        core_starts[core] -= 1
+        order[core_starts[core]] = index
+        while row and accesses[row - 1]["instruction"] >= index:
+            row -= 1
         first_rows[index] = row
 
 
@@ -134,14 +144,10 @@ def _cut(instructions: Array, accesses: Array, given: Any, stamps: Any, found: A
 
 @compiled_in_place
 def _pair(
-    instructions: Array,
-    order: Array,
-    launches: Array,
-    queues: Array,
-    behind: Array,
-    partners: Array,
+    instructions: Array, order: Array, launches: Array, queues: Array, partners: Array
 ) -> None:
-    """A flag's queue is the first and the last of its sets that are up, linked by `behind`."""
+    """A flag's queue is the first and the last of its sets that are up. Until it has its wait, a
+    set holds -2 less the next in the queue."""
     events, core, launch = len(queues) // (_PIPES * _PIPES), -1, 0
     for index in order:
         step = instructions[index]
@@ -160,7 +166,8 @@ def _pair(
         if role == _SET and first < 0:
             queues[flag, 0] = queues[flag, 1] = index
         elif role == _SET:
-            behind[queues[flag, 1]] = index
+            partners[queues[flag, 1]] = -2 - index
             queues[flag, 1] = index
         elif first >= 0:
-            partners[index], partners[first], queues[flag, 0] = first, index, behind[first]
+            queues[flag, 0] = -2 - partners[first]
+            partners[index], partners[first] = first, index

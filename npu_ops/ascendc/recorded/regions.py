@@ -1,18 +1,18 @@
 """Strided accesses to a tensor, as runs of its elements and as boxes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from npu_ops.ascendc.recorded.iterations import ramps
 from npu_ops.core.boxes import Region, flat_region, unmerge
 from npu_ops.core.case import Tensor
 from npu_ops.core.decisions import Output
 from npu_ops.core.dtypes import element_bytes
-from npu_ops.core.trace import Trace
+from npu_ops.core.trace import Mode, Trace
+from npu_ops.cpu.jit import compiled_in_place
 
 Array = NDArray[Any]
 
@@ -25,24 +25,47 @@ class Runs(NamedTuple):
     instructions: Array
 
 
-def element_runs(trace: Trace, accesses: Array, name: str, tensor: Tensor | Output) -> Runs:
+def element_runs(
+    trace: Trace, accesses: Array, name: str, tensor: Tensor | Output, modes: Iterable[Mode] = Mode
+) -> Runs:
     """Of those accesses that go to this tensor. An element counts if any of its bytes does."""
-    ours = np.array([b.memory == "GM" and b.name == name for b in trace.buffers], bool)
-    accesses = accesses.compress(ours[accesses["buffer"]] & (accesses["size"] > 0))
-    bases = np.array([buffer.start for buffer in trace.buffers], np.int64)
-    starts, sizes = accesses["start"] - bases[accesses["buffer"]], accesses["size"].astype(np.int64)
-    counts, strides, instructions = accesses["count"], accesses["stride"], accesses["instruction"]
-    if (counts != 1).any():
-        joined = (strides == sizes) & (counts > 0)
-        sizes, counts = np.where(joined, sizes * counts, sizes), np.where(joined, 1, counts)
-        rows = np.repeat(np.arange(len(counts)), counts)
-        starts = starts[rows] + ramps(counts) * strides[rows]
-        sizes, instructions = sizes[rows], instructions[rows]
-    width, length = element_bytes(tensor.dtype), prod(tensor.shape)
-    stops = np.minimum(-(-(starts + sizes) // width), length)
-    starts = np.maximum(starts // width, 0)
-    inside = starts < stops
-    return Runs(starts[inside], stops[inside], instructions[inside])
+    bases = np.array([b.start if (b.memory, b.name) == ("GM", name) else -1 for b in trace.buffers])
+    wanted = sum(1 << mode for mode in modes)
+    given = accesses, bases, wanted, element_bytes(tensor.dtype), prod(tensor.shape)
+    room = len(accesses)  # what is never filled costs nothing
+    while True:
+        runs = Runs(np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room, np.int32))
+        if (room := _list_runs(*given, *runs)) <= len(runs.starts):
+            return Runs(*(column[:room] for column in runs))
+
+
+@compiled_in_place
+def _list_runs(
+    accesses: Array,
+    bases: Array,
+    modes: int,
+    width: int,
+    length: int,
+    starts: Array,
+    stops: Array,
+    instructions: Array,
+) -> int:
+    """Fill the columns while they have room, and count the runs."""
+    found = 0
+    for access in accesses:
+        base, size, count = bases[access["buffer"]], access["size"] + 0, access["count"] + 0
+        if base < 0 or size <= 0 or not modes >> access["mode"] & 1:
+            continue
+        if access["stride"] == size and count > 0:
+            size, count = size * count, 1
+        for run in range(count):
+            offset = access["start"] - base + run * access["stride"]
+            start, stop = max(offset // width, 0), min(-(-(offset + size) // width), length)
+            if start < stop and found < len(starts):
+                starts[found], stops[found] = start, stop
+                instructions[found] = access["instruction"]
+            found += start < stop
+    return found
 
 
 def merged(starts: Array, stops: Array) -> tuple[Array, Array]:

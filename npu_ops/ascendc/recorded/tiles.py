@@ -69,9 +69,7 @@ class RecordedTiles:
 
     def _element_runs(self, *modes: Mode) -> Runs:
         trace = self.iterations.trace
-        wanted = np.isin(np.arange(len(Mode)), modes)[trace.accesses["mode"]]
-        stores = trace.accesses.compress(wanted & trace.is_global[trace.accesses["buffer"]])
-        return element_runs(trace, stores, self.output.name, self.output)
+        return element_runs(trace, trace.accesses, self.output.name, self.output, modes)
 
     @cached_property
     def _runs(self) -> Runs:
@@ -130,10 +128,9 @@ class _Staged(Mapping[str, Region]):
     def _regions(self) -> dict[str, Region]:
         iterations = self.tiles.iterations
         mine = iterations.instructions(self.core, self.iteration, self.iteration + 1)
-        accesses = iterations.accesses(mine)
-        loads = accesses.compress(accesses["mode"] == Mode.READ)
+        runs_of = partial(element_runs, iterations.trace, iterations.accesses(mine))
         return {
-            name: region_of(tensor.shape, *element_runs(iterations.trace, loads, name, tensor)[:2])
+            name: region_of(tensor.shape, *runs_of(name, tensor, [Mode.READ])[:2])
             for name, tensor in self.tiles.inputs.items()
         }
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from npu_ops.analysis.races import races
+from npu_ops.analysis.races import races, written
 from npu_ops.ascendc.recorded.buffers import BufferLayout, fitted, layout
 from npu_ops.ascendc.recorded.flags import Event, rebuffered, steps_of
 from npu_ops.ascendc.recorded.folding import Stretch, shown
@@ -35,7 +35,7 @@ class TraceWindows:
     ) -> None:
         self.iterations, self.trace, self.tensors = iterations, iterations.trace, tensors
         self.auto_sync, self.findings = auto_sync, findings
-        self.buffers = fitted(self.trace)
+        self.buffers, self._written = fitted(self.trace), written(self.trace)
         self._buffers_of = lru_cache(maxsize=128)(self._find_buffers)
         self._events_of = lru_cache(maxsize=256)(self._find_events)
         self._usual = self._buffers_of(int(np.argmax(np.diff(iterations.first_tiles) > 0)))
@@ -145,17 +145,12 @@ class TraceWindows:
             if buffer.memory == "GM" and (tensor := self.tensors.get(buffer.name)) is not None:
                 starts, stops, _ = element_runs(trace, rows, buffer.name, tensor)
                 moved |= {"tensor": buffer.name, "region": region_of(tensor.shape, starts, stops)}
-            elif buffer.memory != "GM" or number in self._written:
+            elif buffer.memory != "GM" or self._written[number]:
                 access = Access(_MODES[mode], "", size, buffer.slot, start - buffer.start)
                 # Atomic stores are meant to meet, and a program has no word for them.
                 if mode != Mode.ATOMIC:
                     found.append((number, access._replace(runs=runs, stride=stride)))
         return tuple((number, access._replace(**moved)) for number, access in found)
-
-    @cached_property
-    def _written(self) -> set[int]:
-        buffers = self.trace.accesses["buffer"][self.trace.accesses["mode"] != Mode.READ]
-        return set(np.flatnonzero(np.bincount(buffers)).tolist())
 
     @staticmethod
     def _named(event: Event, placed: BufferLayout) -> Event:
@@ -166,11 +161,11 @@ class TraceWindows:
 def _held(steps: Sequence[Step], allocations: Sequence[Allocation]) -> tuple[Access, ...]:
     """What the steps read before any of them has written it."""
     slots = {each.name: each.slots for each in allocations}
-    written: dict[tuple[str, int], set[tuple[int, int]]] = {}
+    filled: dict[tuple[str, int], set[tuple[int, int]]] = {}
     held = []
     for step in steps:
         for access in sorted(step.accesses, key=lambda access: access.mode != "read"):
-            spans = written.setdefault((access.buffer, access.turn % slots[access.buffer]), set())
+            spans = filled.setdefault((access.buffer, access.turn % slots[access.buffer]), set())
             known = any(start < access.end and access.offset < stop for start, stop in spans)
             if access.mode == "read" and not known:
                 held.append(access._replace(mode="write", tensor=None, region=()))
