@@ -44,6 +44,29 @@ LOOPS = {
     "Erf of 8,192": ("Erf(b, a, 8192)", 1000, 1),
     "a block that sets up two buffers": ("", 1, 2000),
 }
+_GATHER = """#include "kernel_operator.h"
+using namespace AscendC;
+__global__ __aicore__ void gather(GM_ADDR x, GM_ADDR index, GM_ADDR y, uint32_t n, uint32_t tile) {
+    TPipe pipe;
+    TQue<TPosition::VECIN, 2> in;
+    TQue<TPosition::VECOUT, 2> out;
+    pipe.InitBuffer(in, 2, 4096), pipe.InitBuffer(out, 2, 4096);
+    GlobalTensor<float> xGm, yGm;
+    GlobalTensor<int32_t> indexGm;
+    xGm.SetGlobalBuffer((float*)x), yGm.SetGlobalBuffer((float*)y);
+    indexGm.SetGlobalBuffer((int32_t*)index);
+    DataCopyExtParams row{1, 4 * tile, 0, 0, 0};
+    for (uint32_t at = GetBlockIdx() * tile; at < n; at += GetBlockNum() * tile) {
+        auto places = in.AllocTensor<int32_t>();
+        DataCopyPad(places, indexGm[at], row, {true, 0, 0, 0});
+        in.EnQue(places), places = in.DeQue<int32_t>();
+        auto values = out.AllocTensor<float>();
+        for (uint32_t i = 0; i < tile; i++) values.SetValue(i, xGm.GetValue(places.GetValue(i)));
+        in.FreeTensor(places), out.EnQue(values), values = out.DeQue<float>();
+        DataCopyPad(yGm[at], values, row);
+        out.FreeTensor(values);
+    }
+}"""
 
 
 def add(size: int, tile: int) -> dict[str, Any]:
@@ -79,6 +102,21 @@ def round_seconds(body: str, rounds: int, blocks: int) -> float:
     case["inputs"] = {"y": {"shape": [2**20], "dtype": "float32"}}  # its size allows so many calls
     assert npu_ops.execute(case).ok
     return best_seconds({"ours": lambda: npu_ops.execute(case)})["ours"] / (rounds * blocks)
+
+
+def gather_seconds(size: int, tile: int) -> tuple[float, float, int]:
+    """Of the run and of its advice, and the instructions. It moves one element at a time."""
+    tensor, rng = {"shape": [size], "dtype": "float32"}, np.random.default_rng(0)
+    case = {"op": "ascendc", "files": {"gather.cpp": _GATHER}, "outputs": {"y": tensor}}
+    case["inputs"] = {"x": tensor, "index": tensor | {"dtype": "int32"}}
+    x, index = rng.random(size, np.float32), rng.integers(0, size, size, np.int32)
+    case["tiling"] = {"block_dim": BLOCKS, "n": size, "tile": tile}
+    start = time.perf_counter()
+    done = npu_ops.execute(case, x=x, index=index)
+    ran = time.perf_counter()
+    assert done.advice
+    assert not done.findings and np.array_equal(done.outputs["y"], x[index])
+    return ran - start, time.perf_counter() - ran, len(done.trace.instructions)
 
 
 def peak_mib(size: int) -> float:
@@ -152,6 +190,11 @@ def main() -> None:
     row("tiles of 16 elements", figure, "5 million")
     for label, loop in LOOPS.items():
         row(label, f"{round_seconds(*loop) * 1e6:.3g} µs")
+    gather_seconds(2**16, 1)  # compiles it
+    for tile in (1024, 1):
+        run, advice, instructions = gather_seconds(2**21, tile)
+        figure = f"{run:.1f} s, advice {advice:.1f} s; {instructions / 1e6:.0f}M instructions"
+        row(f"a scalar gather of 2^21 elements, tiles of {tile:,}", figure)
     row("an edit of the kernel", f"{edit_seconds('op_kernel/softsign.cpp'):.2f} s", "0.5 s")
     row("an edit of the tiler", f"{edit_seconds('op_host/softsign.cpp'):.2f} s", "0.5 s")
     for name in ("softsign", "residual_scale", "row_softmax", "mean_square"):

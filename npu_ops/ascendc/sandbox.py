@@ -116,6 +116,7 @@ class Sandbox:
         self.printed = Printout()
         self.cancelled = False
         self.seconds = 0.0
+        self.meanwhile: list[Callable[[], None]] = []  # for the waiting thread to do at each tick
         self._placed = host_bytes - PLACED_BYTES
         self._functions: list[tuple[wasm.Import, Callable[..., Any]]] = []
 
@@ -141,6 +142,7 @@ class Sandbox:
     def close(self) -> None:
         """Break the cycles, so that the memory goes as soon as its last view does."""
         self._functions.clear()
+        self.meanwhile.clear()
 
     def run(self, body: Callable[[], Result]) -> Result:
         results = []
@@ -251,7 +253,7 @@ class Instance:
 
     def start(self) -> None:
         """Run the static constructors. One instance does, for all."""
-        self.call("npu_start", self.sandbox.host_bytes - PLACED_BYTES)
+        self.call("npu_start", self.sandbox.host_bytes - PLACED_BYTES, self.sandbox.host_bytes)
 
     def set_stack(self, top: int) -> None:
         self._exports["__stack_pointer"].set_value(self._store, top)
@@ -333,6 +335,8 @@ class Fiber:
                 announce(word)
             except Empty:
                 wasm.engine().increment_epoch()
+                for chore in self._sandbox.meanwhile:
+                    chore()
 
     def pause(self) -> None:
         """Called by the body."""

@@ -20,7 +20,7 @@ from pathlib import Path
 from threading import Event
 from time import monotonic
 
-from npu_ops.ascendc import diagnostics, syntax
+from npu_ops.ascendc import diagnostics, raw_pointers, syntax
 from npu_ops.ascendc.cache import digest, entry
 from npu_ops.ascendc.progress import announce
 from npu_ops.ascendc.project import ROOT, Unit
@@ -62,6 +62,7 @@ _LANGUAGE = [
 # Without the check, reading through a null pointer would not trap.
 _CHECKED = """-O0 -gline-tables-only -Xclang -fsanitize=null
     -Xclang -fsanitize-minimal-runtime""".split()  # noqa: SIM905
+# Only so that the IR says which functions are exempt: `raw_pointers` adds the calls.
 _WATCHED = ["-fsanitize-coverage=func,trace-loads,trace-stores"]
 _LINK = f"""wasm-ld -mwasm64 --threads=1 --no-entry --import-undefined --stack-first -o output
     -z stack-size={STACK_BYTES} --import-memory --shared-memory --max-memory={MAX_MEMORY_BYTES}
@@ -84,7 +85,7 @@ def build_key(units: Sequence[Unit]) -> str:
 def build(units: Sequence[Unit]) -> bytes:
     """One WebAssembly module of these units and our run-time."""
     prelude, stop = units[0].prelude, Event()
-    runtime = ["libc", "libcxx", *(["host"] if prelude == "host" else [])]
+    runtime = ["libc", "libcxx", "host" if prelude == "host" else "kernel"]
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
         try:
             ours = [pool.submit(_runtime, stop, name) for name in runtime]
@@ -117,7 +118,8 @@ def _object(stop: Event, unit: Unit, header: Path) -> Path:
         code = _compile(stop, unit, header, flags)
         if _ASSEMBLY.search(code):
             raise diagnostics.assembly_error(dict(unit.files))
-        return _run(stop, [*_TARGET, *watched, "-O0", "-c", "-x", "ir", "-"], code)
+        code = raw_pointers.watched(code) if watched else code
+        return _run(stop, [*_TARGET, "-O0", "-c", "-x", "ir", "-"], code)
 
     return entry(_object_key(unit), make)
 
@@ -155,9 +157,10 @@ def _precompiled(stop: Event, prelude: str) -> Path:
 
 
 def _runtime(stop: Event, name: str) -> Path:
-    flags = ["-O1" if name == "libc" else "-O0", "-fno-builtin", "-c", "-x", "c++"]
-    make = partial(_clang, stop, "host", flags, f'#include "/npu/runtime/{name}.cpp"')
-    return entry(digest(_headers("host")[1], "runtime", name), make)
+    prelude = "kernel" if name == "kernel" else "host"
+    flags = ["-O1" if name in ("libc", "kernel") else "-O0", "-fno-builtin", "-c", "-x", "c++"]
+    make = partial(_clang, stop, prelude, flags, f'#include "/npu/runtime/{name}.cpp"')
+    return entry(digest(_headers(prelude)[1], "runtime", name), make)
 
 
 @cache
@@ -177,7 +180,7 @@ def _headers(prelude: str) -> tuple[dict[str, str], str]:
 
         generated = {f"/npu/generated/{name}": text for name, text in generated_headers().items()}
     paths = [p for p in _own_files().values() if prelude != "host" or p.parent.name != "kernel"]
-    texts = [path.read_bytes() for path in (Path(__file__), *paths)]
+    texts = [path.read_bytes() for path in (Path(__file__), Path(raw_pointers.__file__), *paths)]
     return generated, digest(texts, generated, _zig().stat().st_size)
 
 

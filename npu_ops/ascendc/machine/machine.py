@@ -63,6 +63,7 @@ _FAMILIES = {
     "broadcast": gather.broadcast,
 }
 _ROOM = 2**15  # more rows than one record can add to any table
+_FIRST_ROWS = 3 * 2**17
 _JUNK_FILLED = 2**28  # bytes of a workspace that really hold junk; the rest is only tagged so
 
 # A "partial" output may be left partly unwritten, and a "buffer" is a program's own allocation.
@@ -183,10 +184,10 @@ class Machine:
         )
 
     def _grown(self, name: str, table: NDArray[Any], used: int) -> NDArray[Any]:
-        """Pages that are never touched cost nothing, so a table grows in large steps."""
-        grown = np.empty(
-            (min(128 * used, 3 * used + 2**22) + 2 * _ROOM, *table.shape[1:]), table.dtype
-        )
+        """Pages that are never touched cost nothing, and a copy costs more than the instructions
+        did. So a table that outgrows its first size gets room for the longest run."""
+        rows = max(MOST_INSTRUCTIONS, 2 * used) if used else _FIRST_ROWS
+        grown = np.empty((rows + 2 * _ROOM, *table.shape[1:]), table.dtype)
         grown[:used].view(np.uint8)[...] = table[:used].view(np.uint8)
         self.state[name] = _address(grown)
         return grown

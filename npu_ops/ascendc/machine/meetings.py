@@ -128,7 +128,6 @@ def _wait_for_previous(call: Call) -> Reply:
 
 @served("GetBlockIdx")
 def _identify(call: Call) -> None:
-    """With the count of blocks, the user's workspace and the address of UB."""
+    """With the count of blocks and the user's workspace."""
     machine = call.machine
-    call.record["args"][:2] = machine.core, machine.meetings.blocks
-    call.record["args"][2:4] = machine.workspace, machine.ub_address
+    call.record["args"][:3] = machine.core, machine.meetings.blocks, machine.workspace

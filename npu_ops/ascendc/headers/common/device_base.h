@@ -64,14 +64,8 @@ enum KernelMetaType { KERNEL_TYPE_AIV_ONLY = 0, KERNEL_TYPE_MIX_AIV_1_0 = 4 };
     Type npu_whole_##name[count];                         \
     memcpy(npu_whole_##name, source, sizeof npu_whole_##name); auto* name = &npu_whole_##name;
 
-extern "C" {
-// Both are told how far the stack reaches, as all cores take turns on one stack.
-NPU_IMPORT(wait) void npu_wait(const void* stack);
-NPU_IMPORT(launch) void npu_launch(const char* name, int64_t blocks, void (*run)(void*), void* closure, const void* stack);
-}
-
-// This core cannot go on until another has: returns when it may try again.
-__attribute__((no_sanitize("coverage"))) inline void npu_pause() { npu_wait(__builtin_frame_address(0)); }
+// It is told how far the stack reaches, as the cores take turns on the rest.
+extern "C" NPU_IMPORT(launch) void npu_launch(const char* name, int64_t blocks, void (*run)(void*), void* closure, const void* stack);
 
 namespace npu {
 template <class... T> constexpr bool is_among(uint64_t key, T... keys) { return ((key == keys) || ...); }

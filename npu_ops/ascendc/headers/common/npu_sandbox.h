@@ -14,6 +14,8 @@ void* memcpy(void*, const void*, size_t);
 void* memset(void*, int, size_t);
 __attribute__((noreturn)) void abort();
 
+extern uintptr_t npu_ub;  // where UB starts; all of GM lies above it
+
 NPU_IMPORT(tell) void npu_tell(const char* topic, const char* text, const int64_t* numbers, size_t count);
 // Ends the run with a `crash` finding at the caller's line. `cause` is a key of crashes.CAUSES.
 [[noreturn]] NPU_IMPORT(fail) void npu_fail(const char* cause, const char* detail);

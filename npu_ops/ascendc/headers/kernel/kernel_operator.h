@@ -8,7 +8,8 @@
 #include "npu_instructions.h"
 
 // The user's loads and stores are watched, for the sake of raw pointers. Ours need not be.
-#pragma clang attribute push(__attribute__((no_sanitize("coverage"))), apply_to = function)
+// Unoptimised, a call costs more than most of our functions' work, so their helpers are inlined.
+#pragma clang attribute push(__attribute__((no_sanitize("coverage"), flatten)), apply_to = function)
 #include "npu_record.h"
 #include "npu_basics.h"
 #include "npu_tensors.h"

@@ -67,7 +67,7 @@ template <class T> struct LocalTensor : npu::Shaped {
         npu::send(npu::op::Element, index.at);
         return *(T*)GetPhyAddr(index.value);
     }
-    uint64_t GetPhyAddr(uint32_t offset = 0) const { return npu::this_block().ub + (*this)[offset].address; }
+    uint64_t GetPhyAddr(uint32_t offset = 0) const { return npu_ub + (*this)[offset].address; }
     uint32_t GetSize() const { return bytes * 8 / npu::width_of<T>; }
     uint32_t GetLength() const { return bytes; }
     void SetSize(uint32_t count) { bytes = count * npu::width_of<T> / 8; }

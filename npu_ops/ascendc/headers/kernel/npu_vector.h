@@ -175,7 +175,7 @@ template <class T, class U> void Select(NPU_L<T>& dst, NPU_L<U>& bits, NPU_L<T>&
 }
 template <class T, SELMODE MODE> void Select(NPU_L<T>& dst, NPU_L<T>& src0, NPU_L<T>& src1, int64_t repeats, const BinaryRepeatParams& p, NPU_AT) {
     LocalTensor<uint32_t> bits(npu::layout::UB_BYTES, npu::layout::REGISTER, 16, TPosition::VECCALC);
-    if (MODE != SELMODE::VSEL_CMPMASK_SPR) bits.address = int64_t(bits.GetValue(0, at)) - int64_t(npu::this_block().ub), bits.slot = npu::layout::WHOLE_UB;
+    if (MODE != SELMODE::VSEL_CMPMASK_SPR) bits.address = int64_t(bits.GetValue(0, at)) - int64_t(npu_ub), bits.slot = npu::layout::WHOLE_UB;
     Select<T, uint32_t, false>(dst, bits, src0, src1, MODE, 0, repeats, p, at);
 }
 }  // namespace AscendC

@@ -25,11 +25,12 @@ NPU_IMPORT(file) int64_t npu_file(const char* action, int64_t file, const void* 
 void __wasm_call_ctors();
 extern char __heap_base, __global_base, __data_end;
 
+uintptr_t npu_ub;
 static char *heap, *heap_end;
 static void* freed[64];  // lists of blocks, by the power of two of their size
 
 NPU_EXPORT(npu_statics) char* npu_statics(int64_t end) { return end ? &__data_end : &__global_base; }
-NPU_EXPORT(npu_start) void npu_start(char* end) { heap = &__heap_base, heap_end = end, __wasm_call_ctors(); }
+NPU_EXPORT(npu_start) void npu_start(char* end, uintptr_t ub) { heap = &__heap_base, heap_end = end, npu_ub = ub, __wasm_call_ctors(); }
 NPU_EXPORT(npu_run) void npu_run(void (*run)(void*), void* closure) { run(closure); }
 NPU_EXPORT(npu_layouts) void npu_layouts() {
     for (auto* layout = npu::Layout::first; layout; layout = layout->next) layout->describe();

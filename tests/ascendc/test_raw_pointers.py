@@ -1,0 +1,53 @@
+"""Every access through a pointer into UB or GM is in the trace, and none to the kernel's stack."""
+
+import pytest
+
+from npu_ops.core.trace import Mode
+from tests.ascendc.scenes import Scenes
+
+READ, WRITE = Mode.READ, Mode.WRITE
+POINTERS = "auto from = (char*)x.GetPhyAddr(), to = (char*)y.GetPhyAddr();\n"
+TYPES = {"bool": 1, "int16_t": 2, "float": 4, "double": 8, "void*": 8, "__int128": 16}
+# A body, and the buffer, offset, size and mode of each access.
+CASES = {
+    **{
+        f"type_{number}": (
+            f"auto value = *({kind}*)(from + 32); *({kind}*)(to + 64) = value;",
+            [("x", 32, size, READ), ("y", 64, size, WRITE)],
+        )
+        for number, (kind, size) in enumerate(TYPES.items())
+    },
+    "vectors": (
+        "typedef float Two __attribute__((vector_size(8))); *(Two*)to = *(Two*)from + Two{1, 2};",
+        [("x", 0, 8, READ), ("y", 0, 8, WRITE)],
+    ),
+    "qualified": (
+        "*(volatile int*)to = __atomic_load_n((int*)from, __ATOMIC_ACQUIRE);",
+        [("x", 0, 4, READ), ("y", 0, 4, WRITE)],
+    ),
+    "fields": (
+        """struct Row { int first, second[2]; } own = {1, {2, 3}};
+        ((Row*)to)->second[1] = own.first + own.second[core] + ((Row*)from)->second[0];""",
+        [("x", 4, 4, READ), ("y", 8, 4, WRITE)],
+    ),
+    "a_stored_address": (
+        "static int counts[4]; counts[2] = 1; *(int**)to = &counts[2];",
+        [("y", 0, 8, WRITE)],
+    ),
+    "either_memory": (
+        "float own = 1; for (float* p : {&own, (float*)b.GetPhyAddr(2)}) [&] { *p = 2; }();",
+        [("s.bBuf", 8, 4, WRITE)],
+    ),
+    "a_half": ("*(half*)to += 1;", [("y", 0, 2, READ)]),
+}
+SCENES = Scenes({name: POINTERS + body for name, (body, _) in CASES.items()})
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_trace_has_each_access(name):
+    trace = SCENES.run(name).trace
+    seen = [
+        (trace.buffers[buffer].name, start - trace.buffers[buffer].start, size, mode)
+        for start, _, size, _, _, buffer, mode in trace.accesses.tolist()
+    ]
+    assert seen == CASES[name][1]
