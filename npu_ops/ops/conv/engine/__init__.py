@@ -20,7 +20,7 @@ from npu_ops.ops.conv.engine.epilogue import (
     Overflow,
     channel_numbers,
     choices,
-    code_values,
+    code_table,
 )
 from npu_ops.ops.conv.engine.formats import INPUT_FORMATS, SEGMENT, Sums
 from npu_ops.ops.conv.engine.layout import SlidingWindow, by_axis
@@ -52,10 +52,10 @@ class Convolver:
             raise CaseError(f"the box {box} reaches outside the output")
         starts = by_axis(tuple([start for start, _ in spatial]), batch, 0)
         corner = np.array([*(starts[axis] for axis in plan.order), first], np.int64)
-        values = code_values(dtype if self._dtype.itemsize == 1 else "int8")
+        values = code_table(dtype if self._dtype.itemsize == 1 else "int8")
         options = choices(epilogue.out_dtype, *epilogue[-4:], dtype == "int8")
-        self._tables = (*plan.tables, corner, values, *options)  # which keeps their ids valid
-        kernel, ids = loops.convolver(plan.sums), map(id, self._tables)
+        self._tables = (plan.tables, corner, values, *options)  # which keeps their ids valid
+        kernel, ids = loops.convolver(plan.sums, plan.is_channelwise), map(id, self._tables)
         self._launch: tuple[Any, ...] = (kernel, plan.items, plan.grain, plan.scratch_bytes, *ids)
         self._operands = x_shape, weight_shape, self._dtype.itemsize, self._dtype.itemsize
         self._epilogue, self._channels, self._fill = epilogue, stop, fill * (dtype == "int8")

@@ -18,11 +18,11 @@ BUNDLE_BYTES = 16 << 10  # of the stage and of the sums, so that both stay in th
 STAGE_BYTES = 256 << 10  # with the sums that are kept between slabs, this stays in a 1 MB L2 cache
 KEPT_BYTES = 512 << 10
 SLAB_STEPS = 1024
-CHUNK_POSITIONS = (8192, 4096, 2048, 1024, 512, 256)
+LEAST_POSITIONS, MOST_POSITIONS = 256, 4096  # of a chunk
+SMALL_POSITIONS = 1024  # whose sums of a block of channels stay in the L1 cache
 CHUNK_DEPTH = 8  # of the chunks that are cut along the height too, to have less halo
 SCATTERED_POSITIONS = 48  # batch items whose lines of y stay in the L1 cache together
 THREAD_CYCLES = 8_000  # what it costs to share a job
-SEARCH_CYCLES = 50_000  # a shorter job could not gain what a search takes
 _LATENESS = 0.03  # the share of an item by which one thread ends after the others
 _cycles = attrgetter("cycles")
 
@@ -36,43 +36,59 @@ class Blocking(NamedTuple):
     items: int
     threads: int
     cycles: float  # a rough estimate
+    least_cycles: float  # of the multiplying alone
 
 
-def best_blocking(layer: WordLayer) -> Blocking:
-    """Trying every pair would take too long, so what to unfold and the chunk are chosen in turn."""
-    tried: dict[tuple[ByAxis, int], Blocking] = {}
-
-    def best_of(chunks: list[ByAxis], levels: list[int]) -> Blocking:
-        for key in ((chunk, level) for chunk in chunks for level in levels):
-            tried[key] = tried.get(key) or _blocking(StagePlane(layer, *key))
-        return min(tried.values(), key=_cycles)
-
-    plain = best_of([next(_chunks(layer))], [0])
-    if plain.cycles < SEARCH_CYCLES:
-        return plain
-    chunks = list(dict.fromkeys(_chunks(layer)))
-    levels = [0, *(4 - axis for axis in (3, 2, 1) if layer.kernel[axis] > 1)]
-    middling = chunks[len(chunks) // 2]
-    best_of([middling], levels)
-    unfolded = min(levels, key=lambda level: tried[middling, level].cycles)
-    return best_of([best_of(chunks, [0, unfolded]).plane.chunk], levels)
+def plain_blocking(layer: WordLayer) -> Blocking:
+    """A large chunk with nothing unfolded. Threads share groups or a few positions' channels."""
+    positions = prod(layer.box)
+    if positions > 2 * LEAST_POSITIONS and layer.channels < THREADS * layer.outputs:
+        positions = cdiv(positions, THREADS)
+    most = min(positions, MOST_POSITIONS) if layer.lanes > 1 else FEW_POSITIONS
+    return _blocking(_fitting_plane(layer, most))
 
 
-def _chunks(layer: WordLayer) -> Iterator[ByAxis]:
-    """Chunks worth trying, from large to small."""
-    box, share = layer.box, min(cdiv(prod(layer.box), THREADS), CHUNK_POSITIONS[0])
-    sizes = sorted([*CHUNK_POSITIONS, share], reverse=True) if layer.lanes > 1 else [FEW_POSITIONS]
-    if prod(box[1:]) == 1 and layer.lanes > 1:
+def best_blocking(plain: Blocking) -> Blocking:
+    """A try takes as long as a small job, so the chunk and what to unfold are chosen in turn."""
+    layer, first = plain.plane.layer, plain.plane
+    best = min([plain, *map(_blocking, _smaller_planes(first))], key=_cycles)
+    plane = best.plane
+    for level in [4 - axis for axis in (3, 2, 1) if layer.kernel[axis] > 1]:
+        gaps = 1 - cdiv(prod(plane.chunk), layer.lanes) / plane.vectors
+        if gaps < 0.03 or gaps * layer.outputs * layer.steps < layer.kernel[3]:
+            break  # unfolding only closes the gaps between rows
+        plane = StagePlane(layer, plane.chunk, level)
+        best = min(best, _blocking(plane), key=_cycles)
+    return best
+
+
+def _fitting_plane(layer: WordLayer, positions: int) -> StagePlane:
+    plane = StagePlane(layer, chunk_of(layer.box, positions), 0)
+    while plane.bytes > 2 * _plane_budget(layer):
+        plane = StagePlane(layer, chunk_of(layer.box, prod(plane.chunk) // 2), 0)
+    return plane
+
+
+def _smaller_planes(first: StagePlane) -> Iterator[StagePlane]:
+    """The other chunks that are worth trying."""
+    layer, box, positions = first.layer, first.layer.box, prod(first.chunk)
+    if layer.lanes == 1:
+        return
+    sizes = []
+    if positions == prod(box) > THREADS * SCATTERED_POSITIONS:
+        sizes.append(cdiv(positions, THREADS))
+    if prod(box[1:]) == 1 and positions > SCATTERED_POSITIONS:
         sizes.append(SCATTERED_POSITIONS)
-    depth, budget = cdiv(box[1], cdiv(box[1], CHUNK_DEPTH)), 2 * _plane_budget(layer)
-    for most in sizes:
-        chunk = _chunk(box, most)
-        # The first test only saves laying out a plane that surely fits.
-        while prod(chunk) * layer.steps * 8 > budget and StagePlane(layer, chunk, 0).bytes > budget:
-            chunk = _chunk(box, prod(chunk) // 2)
-        yield chunk
-        if layer.kernel[1] > 1 and chunk[1] < depth <= prod(chunk) // box[3] // 2:
-            yield (1, depth, *_chunk((1, 1, *box[2:]), prod(chunk) // depth)[2:])
+    whole = positions * STAGE_BYTES * 7 // 8 // (layer.planes * first.bytes)  # about one slab
+    if (size := max(whole, LEAST_POSITIONS)) < positions:
+        sizes.append(size)
+    elif layer.outputs > 1 and positions > 2 * SMALL_POSITIONS:
+        sizes.append(SMALL_POSITIONS)
+    for size in sizes:
+        yield _fitting_plane(layer, size)
+    depth, size = cdiv(box[1], cdiv(box[1], CHUNK_DEPTH)), min(positions, SMALL_POSITIONS)
+    if layer.kernel[1] > 1 and chunk_of(box, size)[1] < depth <= size // box[3] // 2:
+        yield StagePlane(layer, (1, depth, *chunk_of((1, 1, *box[2:]), size // depth)[2:]), 0)
 
 
 def _plane_budget(layer: WordLayer) -> int:
@@ -80,13 +96,22 @@ def _plane_budget(layer: WordLayer) -> int:
     return max(STAGE_BYTES, 16 * layer.steps * layer.sums.word_bytes)
 
 
-def _chunk(box: ByAxis, most: int) -> ByAxis:
-    """Whole inner axes and an even part of the next one, with at most so many positions."""
+def chunk_of(box: ByAxis, most: int, parts: int = THREADS) -> ByAxis:
+    """Whole inner axes and an even part of the next one, with at most so many positions.
+
+    If the box is cut, and gives too few chunks otherwise, their number is a multiple of `parts`.
+    """
     axis = next(axis for axis in range(4) if prod(box[axis + 1 :]) <= most)
-    parts = cdiv(box[axis], most // prod(box[axis + 1 :]))
-    if parts > 1 and prod(box[:axis]) < THREADS:
-        parts = round_up(parts, THREADS)
-    return (*(1,) * axis, cdiv(box[axis], parts), *box[axis + 1 :])
+    cuts = cdiv(box[axis], most // prod(box[axis + 1 :]))
+    if cuts > 1 and prod(box[:axis]) < parts:
+        cuts = round_up(cuts, parts)
+    return (*(1,) * axis, cdiv(box[axis], cuts), *box[axis + 1 :])
+
+
+def shared_cycles(items: int, item: float) -> tuple[float, int]:
+    """The cycles of a job, and the number of threads that gives them: one, or all."""
+    shared = (cdiv(items, THREADS) + _LATENESS) * item + THREAD_CYCLES
+    return min((items * item, 1), (shared, THREADS))
 
 
 def _blocking(plane: StagePlane) -> Blocking:
@@ -99,18 +124,27 @@ def _blocking(plane: StagePlane) -> Blocking:
     per_item, per_group, per_channel = _costs(plane, slab)
     unit = layer.outputs if layer.channels >= THREADS * layer.outputs else BLOCK_CHANNELS
     most_kept, found = max(KEPT_BYTES // plane.sum_bytes, 1), []
-    shared = [
-        (THREADS, spans) for spans in sorted({1, cdiv(THREADS, chunks), THREADS, 2 * THREADS})
-    ]
-    for threads, spans in (1, 1), *shared:
+    for spans in {1, cdiv(THREADS, chunks), THREADS, 2 * THREADS} if chunks < 8 * THREADS else (1,):
         span = min(round_up(cdiv(layer.channels, spans), unit), layer.channels)
         if slabs > 1 and min(span, layer.outputs) > most_kept:
             span = round_up(cdiv(span, cdiv(span, most_kept)), BLOCK_CHANNELS)
         items = chunks * cdiv(layer.channels, span)
         item = per_item + cdiv(span, layer.outputs) * per_group + span * per_channel
-        cycles = cdiv(items, threads) * item + (THREAD_CYCLES + _LATENESS * item) * (threads > 1)
-        found.append(Blocking(plane, slab, span, items, threads, cycles))
-    return min(found, key=_cycles)
+        found.append((shared_cycles(items, item), span, items))
+    (cycles, threads), span, items = min(found)
+    least = (
+        prod(layer.box) / layer.lanes * layer.channels * layer.planes * layer.steps * _step(plane)
+    )
+    return Blocking(plane, slab, span, items, threads, cycles, least / THREADS)
+
+
+def _step(plane: StagePlane) -> float:
+    """The cycles of one multiply-add."""
+    layer = plane.layer
+    step = 0.1 if layer.lanes == 1 else 0.5 if layer.outputs >= 4 else 1.25
+    if layer.sums != Sums.INT32:  # about half of the outer axes' border is left out
+        step *= (1 + prod(layer.inside[: plane.along])) / 2
+    return step
 
 
 def _costs(plane: StagePlane, slab: int) -> tuple[float, float, float]:
@@ -131,12 +165,11 @@ def _costs(plane: StagePlane, slab: int) -> tuple[float, float, float]:
         * max(plane.bytes / _plane_budget(layer), 1)
     )
 
-    step = 0.1 if layer.lanes == 1 else 0.5 if layer.outputs >= 4 else 1
     sum_bytes, slabs = (
         min(layer.outputs, BLOCK_CHANNELS) * plane.sum_bytes,
         cdiv(layer.planes, slab),
     )
-    vector = steps * step + 2 + (sum_bytes > BUNDLE_BYTES) + 5 * (slabs - 1)
+    vector = steps * _step(plane) + 2 + (sum_bytes > BUNDLE_BYTES) + 5 * (slabs - 1)
     runs = rows if plane.lengths[plane.along] > width else 1
     storing = 2 * runs
     if prod(layer.box[1:]) == 1:  # each batch item's output is stored on its own

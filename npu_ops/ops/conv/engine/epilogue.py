@@ -152,7 +152,7 @@ def _codes(dtype: str, rounding: Rounding) -> NDArray[np.uint8]:
         return np.where(finite & (np.arange(1 << 16) % 2 == 0), above, nearest)
     if rounding == "even":
         return np.where(finite & (nearest & 1 == 1), below, nearest)
-    sizes = code_values(dtype)[: hifloat8.SIGN]
+    sizes = _code_values(dtype)[: hifloat8.SIGN]
     ladder = np.sort(sizes[np.isfinite(sizes)])
     lower = ladder[np.searchsorted(ladder, np.abs(values[finite]), side="right") - 1]
     nearest[finite] = bits(cast(np.copysign(lower, values[finite]), dtype))
@@ -160,7 +160,12 @@ def _codes(dtype: str, rounding: Rounding) -> NDArray[np.uint8]:
 
 
 @cache
-def code_values(dtype: str) -> NDArray[np.float64]:
+def code_table(dtype: str) -> Array:
+    """The values of the codes as bfloat16, which holds each of them exactly."""
+    return cast(_code_values(dtype), "bfloat16")
+
+
+def _code_values(dtype: str) -> NDArray[np.float64]:
     """What each of a one-byte dtype's 256 codes stands for."""
     codes = np.arange(256, dtype=np.uint8)
     return numbers(codes.view(cast([], dtype).dtype), dtype).astype(np.float64)

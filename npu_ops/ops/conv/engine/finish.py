@@ -23,7 +23,7 @@ from npu_ops.cpu.simd import (
     vector,
 )
 from npu_ops.ops.conv.engine.formats import SEGMENT, Sums, Target
-from npu_ops.ops.conv.engine.records import CHOICES, ChannelBatch, ChannelNumbers, load_record
+from npu_ops.ops.conv.engine.records import ChannelBatch, ChannelNumbers, load_choices
 from npu_ops.ops.conv.engine.tables import entries
 
 _INFINITY = 0x7F800000
@@ -36,7 +36,7 @@ class SumRows(NamedTuple):
 
     sums: Value
     pitch: Value
-    excess: Value
+    excess: Value | None
     safe_bias: Value
     runs: Value
     run_count: Value
@@ -58,14 +58,14 @@ def finish_channels(
     code: Code, kind: Sums, rows: SumRows, batch: ChannelBatch, to: Destination
 ) -> None:
     """Turn a batch's sums into elements of y."""
-    choices, y, codes = load_record(to.choices, CHOICES), to.y.array_data(), to.codes.array_data()
+    choices, y, codes = load_choices(to.choices), to.y.array_data(), to.codes.array_data()
     arrays = list(zip([array.array_data() for array in to.numbers], _ELEMENTS, strict=True))
     usual = (*_USUAL_TARGETS, Target.INT8) if kind == Sums.INT32 else _USUAL_TARGETS
     for target in code.cases(choices.target, Target):
         with code.loop(0, batch.channels) as index:
             channel, row = batch.first + index, batch.kept + index
             numbers = ChannelNumbers(*((at + channel * 4).load(element) for at, element in arrays))
-            excess = (rows.excess + row * 4).load(I32) if kind.has_excess else None
+            excess = (rows.excess + row * 4).load(I32) if rows.excess else None
             source = rows.sums + row * rows.pitch * kind.word_bytes
             first = (channel - to.first_channel) * to.y_channel
             is_plain = choices.adjusts.equals(0) & to.y_step.equals(1)  # its loop tests nothing

@@ -5,6 +5,7 @@ A *step* multiplies one word of weights. K is the axis of a sum's steps.
 """
 
 from enum import IntEnum
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from npu_ops.cpu.simd import F32, F64, FEATURES, I8, I16, I32, REGISTER_BYTES, size_bytes
@@ -12,13 +13,14 @@ from npu_ops.cpu.simd import F32, F64, FEATURES, I8, I16, I32, REGISTER_BYTES, s
 SEGMENT = 16  # words that are gathered at once, and sums that are finished at once
 FAN = 4  # under a long stride, so many neighbouring floats are read at once, each for another run
 
+REGISTERS = 32 if FEATURES & {"avx512bw", "neon"} else 16
 HAS_BYTE_DOT = bool(FEATURES & {"avx512vnni", "avxvnni"})
 HAS_BFLOAT_DOT = "avx512bf16" in FEATURES
 
 # Blocks of sums that stay in registers, 24 of 32 or 12 of 16: for so many output channels, the
 # numbers of vectors of positions that go together.
 BLOCKS: dict[int, tuple[int, ...]] = {6: (2, 1), 2: (4, 1), 1: (4, 1)}
-if FEATURES & {"avx512bw", "neon"}:
+if REGISTERS == 32:
     BLOCKS = {8: (3, 2, 1), 4: (3, 1), 3: (4, 1), 2: (4, 1), 1: (8, 4, 1)}
 BLOCK_CHANNELS = max(BLOCKS)
 
@@ -44,25 +46,25 @@ class Sums(IntEnum):
     FLOAT64 = 2  # 8-bit floats, and int8 sums that are long enough to leave int32
     BFLOAT_PAIRS = 3  # float32, two products of bfloat16 a step
 
-    @property
+    @cached_property
     def element(self) -> Any:
         return {Sums.INT32: I32, Sums.FLOAT64: F64}.get(self, F32)
 
-    @property
+    @cached_property
     def word_bytes(self) -> int:
         """A sum takes as many."""
         return size_bytes(self.element)
 
-    @property
+    @cached_property
     def lanes(self) -> int:
         return REGISTER_BYTES // self.word_bytes
 
-    @property
+    @cached_property
     def has_excess(self) -> bool:
         """The byte dot product takes x + 128, which adds 128 times its weights to each sum."""
         return self == Sums.INT32 and HAS_BYTE_DOT
 
-    @property
+    @cached_property
     def pack(self) -> int:
         """The elements in a word."""
         return {Sums.INT32: 4 if HAS_BYTE_DOT else 2, Sums.BFLOAT_PAIRS: 2}.get(self, 1)
@@ -89,16 +91,19 @@ class Spacing(NamedTuple):
     parts: int
 
 
+@cache
 def every_lane(parts: int) -> int:
     """A segment's mask with the first part of each lane."""
     return sum(1 << parts * lane for lane in range(SEGMENT))
 
 
+@cache
 def input_spacings(sums: Sums) -> list[Spacing]:
     plain = [Spacing(step, gap, sums.pack) for gap in (1, 0)[: sums.pack] for step in (1, 2, 4, 0)]
     return plain + ([Spacing(4, 1, FAN), Spacing(0, 1, FAN)] if sums == Sums.FLOAT32 else [])
 
 
+@cache
 def weight_spacings(sums: Sums) -> list[Spacing]:
     """Words as they lie, or made of neighbouring channels of a 3x3 kernel or of any other."""
     across = [Spacing(1, 9, sums.pack), Spacing(1, 0, sums.pack)] if sums.pack > 1 else []

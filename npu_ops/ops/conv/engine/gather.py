@@ -10,16 +10,17 @@ from typing import Any, NamedTuple
 
 from llvmlite import ir
 
-from npu_ops.cpu.simd import I16, I32, Code, Value, Variable
+from npu_ops.cpu.simd import I16, I32, I64, Code, Value, Variable
 from npu_ops.ops.conv.engine.formats import SEGMENT, Spacing, Sums, input_spacings, weight_spacings
 from npu_ops.ops.conv.engine.products import excess_of, registers, total_of
 from npu_ops.ops.conv.engine.records import (
     ENTRY_BYTES,
-    WORD_SOURCE,
     ChannelBatch,
     KernelArguments,
     ScratchMemory,
-    load_record,
+    Tables,
+    WordSource,
+    load_fields,
 )
 from npu_ops.ops.conv.engine.tables import ChunkTables
 from npu_ops.ops.conv.engine.words import WordReader, readers
@@ -41,6 +42,7 @@ class ChunkWork:
     code: Code
     kind: Sums
     given: KernelArguments
+    tables: Tables
     nest: Any
     scratch: ScratchMemory
     chunk: ChunkTables
@@ -71,7 +73,7 @@ class ChunkWork:
         return self._readers(1, self.given.weights, weight_spacings(self.kind))
 
     def _readers(self, index: int, array: Value, spacings: list[Spacing]) -> Iterator[WordReader]:
-        source = load_record(self.given.sources, WORD_SOURCE, index)
+        source = load_fields(self.tables.sources, WordSource, index)
         data, values = array.array_data(), self.given.values.array_data()
         return readers(self.code, self.kind, source, data, values, spacings)
 
@@ -83,20 +85,18 @@ class ChunkWork:
         is_last = slab.first + nest.slab >= nest.group_planes
         skipped = nest.weight_segments.like(0).where(is_last, nest.weight_segments)
         count = nest.weight_segments.where(is_last, nest.last_weight_segments)
+        table = self.tables.weight_segments + skipped * ENTRY_BYTES
         if reader.spacing == weight_spacings(self.kind)[0]:
-            whole = (count - 1) * nest.weights_are_words
-            yield from reader.adjacent(whole, first)
-            skipped, count = skipped + whole, count - whole
-        table = self.given.weight_segments.array_data() + skipped * ENTRY_BYTES
+            yield from reader.adjacent((table + 8).load(I64), first)
         yield from reader.segments(table, count, first)
 
 
 class Magnitudes:
     """The extremes among the floats that were gathered, as their bits without the sign."""
 
-    def __init__(self, code: Code, kind: Sums) -> None:
+    def __init__(self, code: Code, kind: Sums, words: int = SEGMENT) -> None:
         self._kind, self._bits = kind, 8 * kind.word_bytes // kind.pack
-        zeros = code.constant(0, ir.IntType(self._bits), SEGMENT * kind.pack)
+        zeros = code.constant(0, ir.IntType(self._bits), words * kind.pack)
         self._magnitude = 2 ** (self._bits - 1) - 1
         self._least, self._most = Variable(zeros.like(self._magnitude)), Variable(zeros)
 
@@ -130,7 +130,9 @@ def stage_planes(
             first = start + ((first_group + group) * nest.group_inputs + channel) * nest.x_channel
             word = (group * slab.planes + plane) * nest.plane_words
             stage = work.scratch.stage + word * kind.word_bytes
-            for at, words in reader.segments(*table, first, parts, work.given.fill, nest.x_ahead):
+            # A prefetch past the end of x would look up a page in vain.
+            ahead = nest.x_ahead.where(first + nest.x_ahead >= reader.source.safe, 0)
+            for at, words in reader.segments(*table, first, parts, work.given.fill, ahead):
                 if kind == Sums.BFLOAT_PAIRS:
                     sizes.note(words)
                 staged, fan = (

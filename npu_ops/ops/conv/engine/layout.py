@@ -81,18 +81,25 @@ class WordLayer:
             *(pack, 1) if self.packs_taps or taps == 1 else (1, taps), pack
         )
         self.size, self.box = (by_axis(shape[2:], shape[0]) for shape in (x_shape, box_shape))
+        self.window, self.taps, self.is_depthwise = window, taps, self.inputs == self.outputs == 1
+        self.safe_bias = max(2**31 - 1 - self.inputs * taps * 128**2, 0)
+        self.weight_dilation = by_axis(window.dilation)
         self.stride, self.before = by_axis(window.stride), by_axis(window.before, 0, 0)
         self.dilation = by_axis((*window.dilation[:-1], window.dilation[-1] * word_taps))
         self.gaps = (0, 0, 0, window.dilation[-1] if word_taps > 1 else 0)
         self.x_gap = max(self.gaps[3], 1) if self.packs_taps else prod(self.size[1:])
-        self.x_pitches, self.y_pitches = (
-            (prod(shape[1:]), sizes[2] * sizes[3], sizes[3], 1)
-            for shape, sizes in ((x_shape, self.size), (box_shape, self.box))
-        )
+        self.x_pitches = _pitches(self.size, x_shape[1])
+        self.y_pitches = _pitches(self.box, self.channels)
+        # For each axis, about the share of the taps that meet x, if the box were the whole output.
+        axes = self.size, self.box, self.weight_kernel, self.stride, self.before
+        self.inside = list(map(_share_inside, *axes, self.weight_dilation))
 
     def weight_segments(self, first_plane: int, stop: int) -> NDArray[np.int64]:
-        """(source, target, mask) for these planes of one channel's weights, from their start."""
-        pack, taps, width = self.sums.pack, prod(self.weight_kernel), self.weight_kernel[3]
+        """(source, target, mask) for these planes of one channel's weights, from their start.
+
+        Where the weights are words, only the last segment is listed.
+        """
+        pack, taps, width = self.sums.pack, self.taps, self.weight_kernel[3]
         inputs = min(stop * self.plane_channels, self.inputs) - first_plane * self.plane_channels
         if self.weights_are_words:
             rows, pitch = 1, inputs * taps
@@ -102,14 +109,30 @@ class WordLayer:
             rows, pitch = stop - first_plane, pack * taps
         length, (step, gap, _) = (stop - first_plane) * self.steps // rows, self.weight_spacing
         whole, last = divmod(pitch - 1, SEGMENT * pack)
-        masks = np.array([2 ** (SEGMENT * pack) - 1] * whole + [2 ** (last + 1) - 1], np.uint64)
-        table = np.empty((rows, len(masks), 3), np.int64)
-        table[:] = np.arange(len(masks))[:, None] * (SEGMENT * step, SEGMENT, 0)
-        table += np.arange(rows)[:, None, None] * (pitch, length, 0)
-        table[..., 2] = masks.view(np.int64)
+        row = [
+            (at * SEGMENT * step, at * SEGMENT, 2**64 - 1)
+            for at in range(0 if self.weights_are_words else whole)
+        ]
+        row.append((whole * SEGMENT * step, whole * SEGMENT, 2 ** (last + 1) - 1))
+        table = np.array([row], np.uint64).view(np.int64)
+        if rows > 1:
+            table = table + np.arange(rows)[:, None, None] * (pitch, length, 0)
         if gap > 1 and inputs % pack:
             table[-1, :, 2] &= every_lane(pack) * (2 ** (inputs % pack) - 1)
-        return table.reshape(-1, 3)
+        return table.ravel()
+
+
+def _pitches(sizes: ByAxis, channels: int = 1) -> ByAxis:
+    _, depth, height, width = sizes
+    return channels * depth * height * width, height * width, width, 1
+
+
+def _share_inside(size: int, outputs: int, taps: int, stride: int, before: int, gap: int) -> float:
+    if before <= 0 or taps > 64:
+        return 1
+    starts = range(-before, taps * gap - before, gap)
+    met = [min(cdiv(size - at, stride), outputs) - max(cdiv(-at, stride), 0) for at in starts]
+    return sum([count for count in met if count > 0]) / (taps * outputs)
 
 
 def _check(
@@ -164,12 +187,13 @@ class StagePlane:
 
     def __init__(self, layer: WordLayer, chunk: ByAxis, unfolded: int) -> None:
         self.layer, self.chunk, self.unfolded = layer, chunk, unfolded
-        axes = [self._axis(axis) for axis in range(4)]
         self.runs: ByAxis
         self.lengths: ByAxis
-        self.runs, self.lengths, self.steps, self.shifts = zip(*axes, strict=True)
+        self.runs, self.lengths, self.steps, self.shifts = zip(
+            *map(self._axis, range(4)), strict=True
+        )
         # An axis of one word goes first, so that lanes run along a longer one.
-        self.order = sorted(range(4), key=lambda axis: self.lengths[axis] > 1)
+        self.order = sorted(range(4), key=[length > 1 for length in self.lengths].__getitem__)
         self.along, size = self.order[-1], prod(self.lengths)
         self.x_step = self.steps[self.along] * layer.x_pitches[self.along] if size > 1 else 1
         has_neighbours = self.along == 3 and layer.dilation[3] == 1 and self.runs[3] > 2
@@ -178,7 +202,7 @@ class StagePlane:
         size += SEGMENT * (self.fan > 1)  # a run may not spill into one that is filled with it
         self.run_words = size if size < 4 * SEGMENT else round_up(size, SEGMENT)
         self.words = odd_lines(prod(self.stored_runs) * self.run_words)
-        self.pitches = [prod(self.lengths[axis + 1 :]) for axis in range(4)]
+        self.pitches = _pitches(self.lengths)
         self.vectors = self._vectors(layer.lanes)
         self.bytes = self.words * layer.sums.word_bytes
         self.sum_bytes = self.vectors * layer.lanes * layer.sums.word_bytes  # of one channel
@@ -187,6 +211,8 @@ class StagePlane:
         layer, outputs = self.layer, self.chunk[axis]
         kernel, dilation = layer.kernel[axis], layer.dilation[axis]
         step = layer.stride[axis] if outputs > 1 else dilation
+        if kernel == 1:
+            return 1, outputs, step, 0
         common = gcd(step, dilation)
         shift = dilation // common
         apart = shift > outputs or axis >= 4 - self.unfolded
@@ -198,32 +224,35 @@ class StagePlane:
         columns = (
             *(layer.size, layer.x_pitches, layer.stride, layer.before, layer.dilation),
             *(self.runs, self.lengths, self.steps, layer.gaps, layer.box, self.chunk),
-            *(layer.y_pitches, layer.kernel, [prod(layer.kernel[axis + 1 :]) for axis in range(4)]),
+            *(layer.y_pitches, layer.kernel, _pitches(layer.kernel)),
         )
-        axes = [StageAxis(*(column[axis] for column in columns)) for axis in self.order]
+        rows = list(zip(*columns, strict=True))
+        axes = [StageAxis._make(rows[axis]) for axis in self.order]
         if self.fan > 1:
             axes[3] = axes[3]._replace(runs=self.stored_runs[3] // FAN, dilation=FAN, gap=1)
         return axes
 
     def taps(self, planes: int) -> NDArray[np.int64]:
-        """For each step, the word that the chunk's first output reads."""
-        offsets = np.arange(planes) * self.words
+        """For each step, the byte that the chunk's first output reads."""
+        offsets, size = [0], self.layer.sums.word_bytes
         for axis, taps in enumerate(self.layer.kernel):
             if taps > 1:
-                inner = self.order[self.order.index(axis) + 1 :]
-                run_pitch = self.run_words * prod(self.stored_runs[each] for each in inner)
-                later, run = np.divmod(np.arange(taps), self.runs[axis])
+                inner, runs = self.order[self.order.index(axis) + 1 :], self.runs[axis]
+                run_pitch = self.run_words * prod([self.stored_runs[each] for each in inner])
                 shift = self.shifts[axis] * self.pitches[axis]
-                offsets = np.add.outer(offsets, run * run_pitch + later * shift).ravel()
-        return offsets
+                words = [tap % runs * run_pitch + tap // runs * shift for tap in range(taps)]
+                offsets = [at + word * size for at in offsets for word in words]
+        return np.add.outer(np.arange(0, planes * self.bytes, self.bytes), offsets).ravel()
 
     def _vectors(self, lanes: int) -> int:
         """At most this many cover the chunk's positions."""
-        reach, counts = 1, []
-        for axis in range(3, -1, -1):
-            reach += (self.chunk[axis] - 1) * self.pitches[axis]
-            counts.append(prod(self.chunk[:axis]) * cdiv(reach, lanes))
-        return min(counts)
+        (n, d, h, w), (item, plane, row, _) = self.chunk, self.pitches
+        rows = w + (h - 1) * row
+        planes = rows + (d - 1) * plane
+        whole = cdiv(planes + (n - 1) * item, lanes)
+        return min(
+            n * d * h * cdiv(w, lanes), n * d * cdiv(rows, lanes), n * cdiv(planes, lanes), whole
+        )
 
     def row_segments(self) -> int:
         """The segments that fill a plane, if no two rows share one."""

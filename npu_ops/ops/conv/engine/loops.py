@@ -14,39 +14,65 @@ from npu_ops.cpu.jit import compiled
 from npu_ops.cpu.simd import I32, I64, Code, Value, emitted, source_digest
 from npu_ops.cpu.threads import fork_join
 from npu_ops.ops.conv.engine import formats, gather, multiply, products, records, tables, words
+from npu_ops.ops.conv.engine.channelwise import loops as channelwise
+from npu_ops.ops.conv.engine.channelwise.records import PixelNest
+from npu_ops.ops.conv.engine.channelwise.tables import PixelChunk
 from npu_ops.ops.conv.engine.finish import Destination, SumRows, finish_channels
 from npu_ops.ops.conv.engine.formats import Sums
 from npu_ops.ops.conv.engine.gather import ChunkWork, Magnitudes, stage_planes
 from npu_ops.ops.conv.engine.multiply import fill_columns, multiply_slab
 from npu_ops.ops.conv.engine.records import (
-    LOOP_NEST,
     ChannelBatch,
     KernelArguments,
+    LoopNest,
     ScratchMemory,
+    Tables,
+    load_fields,
     load_numbers,
-    load_record,
+    load_tables,
+    scratch_parts,
 )
 from npu_ops.ops.conv.engine.tables import ChunkTables
 
 # Each kernel closes over this, so that an edit to the vector code retires its cached form.
-_DIGEST = source_digest(formats, records, tables, words, gather, products, multiply, SumRows)
+_DIGEST = source_digest(
+    formats,
+    records,
+    tables,
+    words,
+    gather,
+    products,
+    multiply,
+    SumRows,
+    channelwise,
+    PixelNest,
+    PixelChunk,
+)
+_VARIANTS: dict[str, tuple[Sums, bool]] = {}
 
 
 @emitted
 def _convolve_items(
-    code: Code, sums: str, start: Value, end: Value, memory: Value, ids: list[Value]
+    code: Code, variant: str, start: Value, end: Value, memory: Value, ids: list[Value]
 ) -> None:
-    named = len(KernelArguments._fields) - 1
+    named, (kind, is_channelwise) = len(KernelArguments._fields) - 1, _VARIANTS[variant]
     given = KernelArguments._make([*ids[:named], ids[named:]])
-    kind, nest = Sums[sums], load_record(given.nest, LOOP_NEST)
+    emit = channelwise.convolve_items if is_channelwise else _convolve_chunks
+    emit(code, kind, start, end, memory, given)
+
+
+def _convolve_chunks(
+    code: Code, kind: Sums, start: Value, end: Value, memory: Value, given: KernelArguments
+) -> None:
+    parts = Tables(*load_tables(given.tables, len(Tables._fields)))
+    nest = load_fields(parts.nest, LoopNest)
     *box, first_channel = load_numbers(given.box.array_data(), 5)
-    offsets = load_numbers(given.offsets.array_data(), len(ScratchMemory._fields))
-    scratch = ScratchMemory(*(memory + (memory.bytes_to_next(64) + at) for at in offsets))
+    scratch = scratch_parts(memory, parts.offsets, ScratchMemory)
     if kind != Sums.INT32:  # spare lanes would be slow on subnormal numbers
         with code.loop(0, nest.stage_bytes, 64) as at:
             (scratch.stage + at).store(code.constant(0, I32, 16))
-    chunk = ChunkTables(code, kind, nest, scratch, given.axes, box)
-    work = ChunkWork(code, kind, given, nest, scratch, chunk)
+    chunk = ChunkTables(code, kind, nest, scratch, parts.axes, box)
+    work = ChunkWork(code, kind, given, parts, nest, scratch, chunk)
     with code.loop(start, end) as item:
         number = item // nest.spans
         span = item - number * nest.spans
@@ -61,9 +87,8 @@ def _convolve_item(work: ChunkWork, box_channel: Value, first: Value, stop: Valu
     """One chunk of positions, for the output channels from `first` to `stop`."""
     code, nest, scratch, given = work.code, work.nest, work.scratch, work.given
     outputs, runs = nest.group_outputs, work.chunk.runs.get()
-    rows = SumRows(
-        scratch.sums, nest.channel_sums, scratch.excess, nest.safe_bias, scratch.runs, runs
-    )
+    excess = scratch.excess if work.kind.has_excess else None
+    rows = SumRows(scratch.sums, nest.channel_sums, excess, nest.safe_bias, scratch.runs, runs)
     destination = Destination(
         given.y, box_channel, nest.y_channel, nest.y_step, given.choices, given.codes, given.numbers
     )
@@ -86,24 +111,25 @@ def _convolve_item(work: ChunkWork, box_channel: Value, first: Value, stop: Valu
 
 
 @cache
-def convolver(kind: Sums) -> Callable[..., None]:
+def convolver(kind: Sums, is_channelwise: bool) -> Callable[..., None]:
     """The kernel for one kind of sums, so that a first call compiles only what it needs."""
-    digest, sums = _DIGEST, kind.name
+    digest, variant = _DIGEST, f"{kind.name}_{is_channelwise}"
+    _VARIANTS[variant] = kind, is_channelwise
 
     def convolve(start: int, end: int, pieces: int, scratch_bytes: int, *ids: int) -> None:
         """Items [start, end). `ids` are the `KernelArguments`, with the numbers spread out."""
         digest  # noqa: B018
         if not fork_join(pieces):
-            _convolve_items(sums, start, end, np.empty(scratch_bytes, np.uint8), ids)
+            _convolve_items(variant, start, end, np.empty(scratch_bytes, np.uint8), ids)
 
-    return compiled(convolve, sums)
+    return compiled(convolve, variant)
 
 
 @emitted
 def _finish_all(code: Code, first: Value, channels: Value, ids: list[Value]) -> None:
     run, sums, y, choices, codes, *numbers = ids
     zero, one, length = code.constant(0), code.constant(1), (run.array_data() + 16).load(I64)
-    rows = SumRows(sums.array_data(), length, zero, zero, run.array_data(), one)
+    rows = SumRows(sums.array_data(), length, None, zero, run.array_data(), one)
     destination = Destination(y, first, length, one, choices, codes, numbers)
     finish_channels(code, Sums.FLOAT64, rows, ChannelBatch(first, channels, zero), destination)
 

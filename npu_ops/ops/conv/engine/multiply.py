@@ -20,10 +20,10 @@ from npu_ops.ops.conv.engine.products import (
 )
 from npu_ops.ops.conv.engine.records import (
     ENTRY_BYTES,
-    WORD_SOURCE,
     ChannelBatch,
+    WordSource,
+    load_fields,
     load_numbers,
-    load_record,
 )
 
 # Two bfloat16 whose exponent fields add up to this have a product that is a multiple of 2^-126.
@@ -108,7 +108,7 @@ class _RegisterBlocks:
                 total.set(places[key].load(zeros.raw.type))
         entries = load_numbers(work.scratch.vectors + first * ENTRY_BYTES, 3 * width)
         origins = [stage + start * size for start in entries[::3]]
-        rows, taps = [work.packed_row(top + i) for i in range(height)], work.given.taps.array_data()
+        rows, taps = [work.packed_row(top + i) for i in range(height)], work.tables.taps
         prefetch = self._prefetcher(top + height) if height == BLOCK_CHANNELS else None
         for k in self._steps(
             reduce(Value.at_most, entries[1::3]), reduce(Value.at_least, entries[2::3])
@@ -141,7 +141,7 @@ class _RegisterBlocks:
 
     def _prefetcher(self, row: Value) -> Callable[[Value], None]:
         """The next block's weights arrive while this one is multiplied, a row at each step."""
-        work, size = self.work, load_record(self.work.given.sources, WORD_SOURCE, 1).item_bytes
+        work, size = self.work, load_fields(self.work.tables.sources, WordSource, 1).item_bytes
         first = (
             work.given.weights.array_data()
             + work.first_weight(self.slab, self.batch.first + row) * size
@@ -153,7 +153,7 @@ class _RegisterBlocks:
 def fill_columns(work: ChunkWork, slab: Slab) -> None:
     """Put each position's words in one row, followed by a segment of zeros."""
     code, scratch, element = work.code, work.scratch, work.kind.element
-    size, taps = work.kind.word_bytes, work.given.taps.array_data()
+    size, taps = work.kind.word_bytes, work.tables.taps
     with code.loop(0, work.chunk.vectors.get()) as position:
         origin = scratch.stage + (scratch.vectors + position * ENTRY_BYTES).load(I64) * size
         column = work.packed_row(position)

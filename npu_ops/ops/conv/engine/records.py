@@ -3,18 +3,37 @@
 Python fills them with numbers, and vector code sees the same fields as `Value`s.
 """
 
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, chain
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
+from npu_ops.core.arrays import Array
 from npu_ops.cpu.simd import F32, I32, I64, Value
+from npu_ops.ops.conv.engine.formats import Sums
+
+Fields = TypeVar("Fields", bound=NamedTuple)
 
 ENTRY_BYTES = 24  # each table has three numbers an entry
 
 
-class KernelArguments(NamedTuple):
-    """All but `fill` are the `id` of an array, which numba takes far sooner than the array."""
+class Schedule(NamedTuple):
+    """Everything that a kernel is told which follows from the shapes alone."""
+
+    sums: Sums
+    is_channelwise: bool
+    items: int
+    grain: int
+    scratch_bytes: int
+    tables: NDArray[np.int64]
+    order: Sequence[int]  # of the kernel's axes, among batch, depth, height and width
+
+
+class Tables(NamedTuple):
+    """The parts of a schedule's tables, where lanes run along positions or along K."""
 
     nest: Any  # a LoopNest
     sources: Any  # the WordSource of x, and that of the weights
@@ -22,8 +41,14 @@ class KernelArguments(NamedTuple):
     offsets: Any  # of the ScratchMemory
     taps: Any  # for each step of a slab, the byte of the stage that the first output reads
     weight_segments: Any  # (source, target, mask) for a slab of a channel, then for the last slab
+
+
+class KernelArguments(NamedTuple):
+    """All but `fill` are the `id` of an array, which numba takes far sooner than the array."""
+
+    tables: Any  # of the Schedule
     box: Any  # its corner on each of the axes, and its first channel
-    values: Any  # what each CODE stands for
+    values: Any  # what each CODE stands for, as bfloat16
     choices: Any  # a CHOICES record
     codes: Any  # the CODE for a result's 16 leading bits
     x: Any
@@ -61,7 +86,6 @@ class LoopNest(NamedTuple):
     plane_steps: int
     plane_weights: int
     terms: int
-    weights_are_words: int  # whether a channel's weights already lie in the order of the steps
     weight_segments: int  # of a slab
     last_weight_segments: int
     x_channel: int
@@ -132,11 +156,6 @@ class ChannelBatch(NamedTuple):
     kept: Any  # the first one's row of the sums
 
 
-LOOP_NEST, WORD_SOURCE, STAGE_AXIS = (
-    np.dtype([(name, np.int64) for name in kind._fields])
-    for kind in (LoopNest, WordSource, StageAxis)
-)
-
 # The epilogue's choices. They are data, so that a variation of it compiles nothing.
 CHOICES = np.dtype(
     [
@@ -149,13 +168,42 @@ CHOICES = np.dtype(
 _ELEMENTS = {"int64": I64, "int32": I32, "float32": F32}
 
 
-def load_record(array_id: Value, dtype: Any, index: int = 0) -> Any:
-    """Vector code that reads the fields of one record of an array."""
-    address, fields = array_id.array_data() + index * dtype.itemsize, dtype.fields.items()
+def load_choices(array_id: Value) -> Any:
+    """Vector code that reads the fields of a CHOICES record."""
+    address, fields = array_id.array_data(), dict(CHOICES.fields or {}).items()
     return SimpleNamespace(
-        **{name: (address + at).load(_ELEMENTS[kind.name]) for name, (kind, at) in fields}
+        **{name: (address + at).load(_ELEMENTS[kind.name]) for name, (kind, at, *_) in fields}
     )
 
 
 def load_numbers(address: Value, count: int) -> list[Value]:
     return [(address + 8 * at).load(I64) for at in range(count)]
+
+
+def load_fields(table: Value, kind: type[Fields], index: int = 0) -> Any:
+    """Vector code that reads one record of a table of them."""
+    count = len(kind._fields)
+    return kind._make(load_numbers(table + 8 * count * index, count))
+
+
+def joined_tables(records: Sequence[Sequence[int]], *arrays: Array) -> NDArray[np.int64]:
+    """One array, which starts with the place of each table in it."""
+    *places, _ = accumulate(map(len, (*records, *arrays)), initial=len(records) + len(arrays))
+    return np.concatenate([np.fromiter(chain(places, *records), np.int64), *arrays])
+
+
+def load_tables(array_id: Value, count: int) -> list[Value]:
+    """The address of each of the `joined_tables`."""
+    data = array_id.array_data()
+    return [data + place * 8 for place in load_numbers(data, count)]
+
+
+def scratch_offsets(sizes: Iterable[int]) -> list[int]:
+    """Where each part of a thread's memory starts, and where the last ends."""
+    return list(accumulate([size + 63 & -64 for size in sizes], initial=0))
+
+
+def scratch_parts(memory: Value, offsets: Value, kind: type[Fields]) -> Fields:
+    """Their addresses, each at the start of a cache line."""
+    start = memory + memory.bytes_to_next(64)
+    return kind._make([start + at for at in load_numbers(offsets, len(kind._fields))])

@@ -1,47 +1,38 @@
 """Everything that a kernel is told which follows from the shapes alone."""
 
 from functools import lru_cache
-from itertools import accumulate
+from itertools import chain
 from math import prod
-from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from npu_ops.core.boxes import cdiv, round_up
+from npu_ops.core.boxes import cdiv
 from npu_ops.cpu.simd import size_bytes
-from npu_ops.ops.conv.engine.blocking import BUNDLE_BYTES, Blocking, best_blocking
+from npu_ops.ops.conv.engine.blocking import BUNDLE_BYTES, Blocking, best_blocking, plain_blocking
+from npu_ops.ops.conv.engine.channelwise.blocking import pixel_blocking
+from npu_ops.ops.conv.engine.channelwise.schedule import pixel_schedule
 from npu_ops.ops.conv.engine.formats import (
     BLOCK_CHANNELS,
     SEGMENT,
     STORED,
     InputFormat,
     Spacing,
-    Sums,
     input_spacings,
     weight_spacings,
 )
 from npu_ops.ops.conv.engine.layout import SlidingWindow, WordLayer, odd_lines
 from npu_ops.ops.conv.engine.records import (
     ENTRY_BYTES,
-    LOOP_NEST,
-    STAGE_AXIS,
-    WORD_SOURCE,
     LoopNest,
+    Schedule,
     ScratchMemory,
     WordSource,
+    joined_tables,
+    scratch_offsets,
 )
 
+SEARCH_CYCLES = 50_000  # a shorter job could not gain what a search takes
 AHEAD_SEGMENTS = 64  # how far ahead x is prefetched
-
-
-class Schedule(NamedTuple):
-    sums: Sums
-    items: int
-    grain: int
-    scratch_bytes: int
-    tables: tuple[NDArray[Any], ...]  # the first of the `KernelArguments`
-    order: list[int]  # of the kernel's axes, among batch, depth, height and width
 
 
 @lru_cache(maxsize=128)
@@ -54,12 +45,26 @@ def schedule(
 ) -> Schedule:
     """For any box of this shape."""
     layer = WordLayer(x_shape, weight_shape, dtype, window, box_shape)
-    blocking, sums = best_blocking(layer), layer.sums
+    blocking = plain_blocking(layer)
+    if blocking.cycles < SEARCH_CYCLES:
+        return _stage_schedule(blocking, x_shape, weight_shape)
+    pixels = pixel_blocking(layer)
+    if not (pixels and pixels.cycles < blocking.least_cycles):
+        blocking = best_blocking(blocking)
+    if pixels and pixels.cycles < blocking.cycles:
+        return pixel_schedule(pixels)
+    return _stage_schedule(blocking, x_shape, weight_shape)
+
+
+def _stage_schedule(
+    blocking: Blocking, x_shape: tuple[int, ...], weight_shape: tuple[int, ...]
+) -> Schedule:
+    layer, sums = blocking.plane.layer, blocking.plane.layer.sums
     plane, slab, items = blocking.plane, blocking.slab, blocking.items
     last_slab = (layer.planes - 1) // slab * slab
     last_weights = layer.weight_segments(last_slab, layer.planes)
     weights = layer.weight_segments(0, slab) if last_slab else last_weights
-    nest = _loop_nest(blocking, len(weights), len(last_weights))
+    nest = _loop_nest(blocking, len(weights) // 3, len(last_weights) // 3)
     sources = [
         _source(
             layer.format,
@@ -69,18 +74,11 @@ def schedule(
         ),
         _source(layer.format, weight_spacings(sums), layer.weight_spacing, weight_shape),
     ]
-    sizes = (round_up(size, 64) for size in _scratch_bytes(blocking, nest))
-    offsets = list(accumulate(sizes, initial=0))
-    tables = (
-        np.array([nest], LOOP_NEST),
-        np.array(sources, WORD_SOURCE),
-        np.array(plane.axes(), STAGE_AXIS),
-        np.array(offsets, np.int64),
-        plane.taps(slab) * sums.word_bytes,
-        np.concatenate([weights, last_weights]),
-    )
+    offsets = scratch_offsets(_scratch_bytes(blocking, nest))
+    records = nest, (*sources[0], *sources[1]), [*chain(*plane.axes())], offsets
+    tables = joined_tables(records, plane.taps(slab), np.concatenate([weights, last_weights]))
     grain = 1 if blocking.threads > 1 else items
-    return Schedule(sums, items, grain, offsets[-1] + 64, tables, plane.order)
+    return Schedule(sums, False, items, grain, offsets[-1] + 64, tables, plane.order)
 
 
 def _loop_nest(blocking: Blocking, weight_segments: int, last_weight_segments: int) -> LoopNest:
@@ -92,7 +90,7 @@ def _loop_nest(blocking: Blocking, weight_segments: int, last_weight_segments: i
     if slab == layer.planes and layer.lanes > 1:
         group_words = max(slab * plane.words, layer.outputs * max(channel_sums, packed_words))
         bundle = max(min(BUNDLE_BYTES // (group_words * word_bytes), cdiv(span, layer.outputs)), 1)
-    x_channel, taps = prod(layer.size[1:]), prod(layer.weight_kernel)
+    x_channel, taps = prod(layer.size[1:]), layer.taps
     return LoopNest(
         channels=layer.channels,
         span=span,
@@ -108,7 +106,6 @@ def _loop_nest(blocking: Blocking, weight_segments: int, last_weight_segments: i
         plane_steps=layer.steps,
         plane_weights=layer.plane_channels * taps,
         terms=layer.inputs * taps,
-        weights_are_words=layer.weights_are_words,
         weight_segments=weight_segments,
         last_weight_segments=last_weight_segments,
         x_channel=x_channel,
@@ -121,7 +118,7 @@ def _loop_nest(blocking: Blocking, weight_segments: int, last_weight_segments: i
         channel_sums=channel_sums,
         y_channel=prod(layer.box[1:]),
         y_step=layer.y_pitches[plane.along] if plane.chunk[plane.along] > 1 else 1,
-        safe_bias=max(2**31 - 1 - layer.inputs * taps * 128**2, 0),
+        safe_bias=layer.safe_bias,
     )
 
 
@@ -146,7 +143,8 @@ def _source(
     format: InputFormat, known: list[Spacing], spacing: Spacing, shape: tuple[int, ...]
 ) -> WordSource:
     step, gap, parts = spacing
-    fitting = (a in (step, 0) and b in (gap, 0) and c == parts for a, b, c in known)
-    index = list(fitting).index(True)
+    index = next(
+        at for at, (a, b, c) in enumerate(known) if c == parts and a in (step, 0) and b in (gap, 0)
+    )
     safe = max(prod(shape) - SEGMENT * max(step, 4), 0)
     return WordSource(format, size_bytes(STORED[format]), index, step, gap, safe)

@@ -5,6 +5,7 @@ on each, and its `corner` is the same counted from the box's.
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,10 +13,10 @@ from npu_ops.cpu.simd import I64, Code, Value, Variable
 from npu_ops.ops.conv.engine.formats import FAN, SEGMENT, Sums, every_lane
 from npu_ops.ops.conv.engine.records import (
     ENTRY_BYTES,
-    STAGE_AXIS,
     ScratchMemory,
+    StageAxis,
+    load_fields,
     load_numbers,
-    load_record,
 )
 
 Indices = Sequence[Value]
@@ -30,31 +31,30 @@ class ChunkTables:
         kind: Sums,
         nest: Any,
         scratch: ScratchMemory,
-        axes_id: Value,
+        axes_table: Value,
         box: Indices,
     ) -> None:
         self._code, self._kind, self._nest, self._scratch = code, kind, nest, scratch
-        self._axes_id, self._box = axes_id, box
+        self._axes_table, self._box = axes_table, box
         self._origin = [Variable(code.constant(0)) for _ in box]
         self.start = Variable(code.constant(0))  # the element of x that the sources count from
         self.segments, self.vectors, self.runs = (Variable(code.constant(0)) for _ in range(3))
 
     def move_to(self, number: Value, is_first: Value) -> None:
-        """Chunks share their segments if they differ only on axes where neither has a border."""
+        """Chunks share their segments if each of their runs meets the border in the same way."""
         code, kind, nest, scratch = self._code, self._kind, self._nest, self._scratch
-        axes = [load_record(self._axes_id, STAGE_AXIS, at) for at in range(4)]
-        indices = _unraveled(number, [(axis.box + axis.chunk - 1) // axis.chunk for axis in axes])
+        axes = [load_fields(self._axes_table, StageAxis, at) for at in range(4)]
+        indices = unraveled(number, [(axis.box + axis.chunk - 1) // axis.chunk for axis in axes])
         corner = [index * axis.chunk for index, axis in zip(indices, axes, strict=True)]
         origin, is_new = [first + at for first, at in zip(self._box, corner, strict=True)], is_first
         parts = nest.fan if kind == Sums.FLOAT32 else code.constant(kind.pack)
         for axis, earlier, at in zip(axes, self._origin, origin, strict=True):
-            had, has = (_meets_border(axis, each, parts) for each in (earlier.get(), at))
-            is_new |= at.differs(earlier.get()) & (had | has)
+            is_new |= _borders_differ(code, axis, earlier.get(), at, parts)
             earlier.set(at)
         with code.when(is_new):
             lister = _SegmentLister(code, parts, axes, scratch.masks)
             self.segments.set(lister.list(origin, nest.run_words * nest.fan, scratch.segments))
-        self.start.set(_dot(origin, [axis.stride * axis.pitch for axis in axes]))
+        self.start.set(dot(origin, [axis.stride * axis.pitch for axis in axes]))
         vectors, runs = _list_outputs(code, axes, corner, origin, nest, scratch)
         self.vectors.set(vectors)
         self.runs.set(runs)
@@ -82,13 +82,31 @@ class _Entries:
         return address
 
 
-def _dot(indices: Indices, pitches: Sequence[Any]) -> Value:
+class RunTable(_Entries):
+    """(first sum, place in y, length) of each run of outputs."""
+
+    def __init__(self, code: Code, address: Value) -> None:
+        super().__init__(code, address)
+        self._code = code
+        self._next_sum, self._next_place = (Variable(code.constant(-1)) for _ in range(2))
+
+    def add(self, first_sum: Value, place: Value, length: Value, y_step: Value | int) -> None:
+        """A row that follows on from the last one joins its run."""
+        is_apart = first_sum.differs(self._next_sum.get()) | place.differs(self._next_place.get())
+        with self._code.when(is_apart):
+            self.append(first_sum, place, length.like(0))
+        self.last(2).store(self.last(2).load(I64) + length)
+        self._next_sum.set(first_sum + length)
+        self._next_place.set(place + length * y_step)
+
+
+def dot(indices: Indices, pitches: Sequence[Any]) -> Value:
     first, *others = (index * pitch for index, pitch in zip(indices, pitches, strict=True))
     total: Value = sum(others, first)
     return total
 
 
-def _unraveled(number: Value, sizes: Indices) -> list[Value]:
+def unraveled(number: Value, sizes: Indices) -> list[Value]:
     indices: list[Value] = []
     for size in reversed(sizes):
         indices.insert(0, number - number // size * size)
@@ -96,20 +114,26 @@ def _unraveled(number: Value, sizes: Indices) -> list[Value]:
     return indices
 
 
+def nested(code: Code, ranges: Sequence[Indices]) -> Iterator[Indices]:
+    """Loop over a box, which is a first and a stop index on each axis."""
+    with ExitStack() as loops:
+        yield [loops.enter_context(code.loop(first, stop)) for first, stop in ranges]
+
+
 def _rows(code: Code, extents: Indices) -> Iterator[Indices]:
-    with (
-        code.loop(0, extents[0]) as i,
-        code.loop(0, extents[1]) as j,
-        code.loop(0, extents[2]) as k,
-    ):
-        yield i, j, k
+    return nested(code, [(code.constant(0), extent) for extent in extents])
 
 
-def _meets_border(axis: Any, origin: Value, parts: Value) -> Value:
-    first = origin * axis.stride - axis.before
-    reach = (axis.runs - 1) * axis.dilation + (axis.length - 1) * axis.step + axis.gap * (parts - 1)
-    meets: Value = (first < 0) | (first + reach >= axis.size)
-    return meets
+def _borders_differ(code: Code, axis: Any, one: Value, other: Value, parts: Value) -> Value:
+    """Whether chunks with these origins have other parts of some run inside x."""
+    extent = (axis.length - 1) * axis.step + axis.gap * (parts - 1) + 1
+    differ = Variable(code.constant(0))
+    with code.loop(0, axis.runs.where(one.equals(other), 0)) as run:
+        firsts = [at * axis.stride - axis.before + run * axis.dilation for at in (one, other)]
+        for edge in (code.constant(0), axis.size):
+            a, b = ((edge - first).at_least(0).at_most(extent) for first in firsts)
+            differ.set(differ.get() | a ^ b)
+    return differ.get().differs(0)
 
 
 @dataclass(frozen=True)
@@ -130,7 +154,7 @@ class _SegmentLister:
         code, axes, table = self.code, self.axes, _Entries(self.code, address)
         a, b, c, along = axes
         with code.loop(0, a.runs * b.runs * c.runs * along.runs) as number:
-            runs = _unraveled(number, [axis.runs for axis in axes])
+            runs = unraveled(number, [axis.runs for axis in axes])
             offsets = [
                 run * axis.dilation - axis.before for run, axis in zip(runs, axes, strict=True)
             ]
@@ -140,7 +164,7 @@ class _SegmentLister:
             ]
             self._list_masks(starts[3])
             first, target = (
-                _dot(offsets, [axis.pitch for axis in axes]),
+                dot(offsets, [axis.pitch for axis in axes]),
                 Variable(number * run_words),
             )
             last = Variable(target.get() - SEGMENT), Variable(first)
@@ -148,7 +172,7 @@ class _SegmentLister:
                 inside = code.constant(-1)
                 for axis, start, index in zip(axes, starts, row, strict=False):
                     inside &= self._inside(axis, start + index * axis.step)
-                source = first + _dot(row, [axis.step * axis.pitch for axis in (a, b, c)])
+                source = first + dot(row, [axis.step * axis.pitch for axis in (a, b, c)])
                 self._add_row(table, target.get(), source, self._in_every_lane(inside), *last)
                 target.set(target.get() + along.length)
         return table.count.get()
@@ -217,12 +241,12 @@ def _list_outputs(
     A vector runs on into the next row of the plane if it reaches that far. Before its first step
     and from its stop on, all its positions read the border.
     """
-    vectors, runs = _Entries(code, scratch.vectors), _Entries(code, scratch.runs)
+    vectors, runs = _Entries(code, scratch.vectors), RunTable(code, scratch.runs)
     *extents, width = (
         (axis.box - at).at_most(axis.chunk) for axis, at in zip(axes, corner, strict=True)
     )
-    covered, next_sum, next_place = (Variable(code.constant(n)) for n in (0, -1, -1))
-    first_place, (_, b, c, along) = _dot(corner, [axis.y_pitch for axis in axes]), axes
+    covered = Variable(code.constant(0))
+    first_place, (_, b, c, along) = dot(corner, [axis.y_pitch for axis in axes]), axes
     for row in _rows(code, extents):
         first, stop = _steps_inside(
             code, axes, [at + i for at, i in zip(origin, row, strict=False)]
@@ -236,12 +260,8 @@ def _list_outputs(
         with code.loop(covered.get(), start + width, nest.lanes) as word:
             vectors.append(word, first, stop)
             covered.set(word + nest.lanes)
-        place = first_place + _dot(row, [axis.y_pitch for axis in axes[:3]])
-        with code.when(first_sum.differs(next_sum.get()) | place.differs(next_place.get())):
-            runs.append(first_sum, place, code.constant(0))
-        runs.last(2).store(runs.last(2).load(I64) + width)
-        next_sum.set(first_sum + width)
-        next_place.set(place + width * nest.y_step)
+        place = first_place + dot(row, [axis.y_pitch for axis in axes[:3]])
+        runs.add(first_sum, place, width, nest.y_step)
     return vectors.count.get(), runs.count.get()
 
 

@@ -8,6 +8,7 @@ from llvmlite import ir
 
 from npu_ops.cpu.simd import (
     F64,
+    FEATURES,
     I8,
     I16,
     I64,
@@ -29,7 +30,8 @@ from npu_ops.ops.conv.engine.formats import (
 )
 from npu_ops.ops.conv.engine.tables import entries
 
-_SOURCES = {
+_TWO_REGISTER_LOOKUP = "llvm.x86.avx512.vpermi2var.hi.512"
+SOURCES = {
     Sums.INT32: (InputFormat.INT8,),
     Sums.FLOAT32: (InputFormat.FLOAT32, InputFormat.FLOAT16, InputFormat.BFLOAT16),
     Sums.FLOAT64: (InputFormat.CODE,),
@@ -41,12 +43,12 @@ def readers(
     code: Code, kind: Sums, source: Any, data: Value, values: Value, spacings: list[Spacing]
 ) -> Iterator["WordReader"]:
     """The loop's body is emitted once for each format and spacing that the tensor may have."""
-    for format in code.cases(source.format, _SOURCES[kind]):
+    for format in code.cases(source.format, SOURCES[kind]):
         for index in code.cases(source.spacing, range(len(spacings))):
             yield WordReader(code, kind, format, spacings[index], source, data, values)
 
 
-def _joined(lines: list[Value]) -> Value:
+def joined(lines: list[Value]) -> Value:
     while len(lines) > 1:
         pairs = zip(lines[::2], lines[1::2], strict=True)
         lines = [a.shuffle(range(2 * a.lanes), b) for a, b in pairs]
@@ -102,10 +104,10 @@ class WordReader:
             words = self._decoded(border.where(mask.as_mask(border.lanes), read.get()))
             yield target * self.kind.word_bytes, words
 
-    def adjacent(self, count: Value, first: Value) -> Iterator[tuple[Value, Value]]:
-        """The same for `count` whole segments of words that lie as they are, with no table."""
+    def adjacent(self, stop: Value, first: Value) -> Iterator[tuple[Value, Value]]:
+        """The same for the words before `stop`, which are whole segments and lie as they are."""
         stored, parts = STORED[self.format], self.spacing.parts
-        with self.code.loop(0, count * SEGMENT, SEGMENT) as word:
+        with self.code.loop(0, stop, SEGMENT) as word:
             address = self.data + (first + word * parts) * size_bytes(stored)
             words = self._decoded(address.load(vector(stored, SEGMENT * parts)))
             yield word * self.kind.word_bytes, words
@@ -116,7 +118,7 @@ class WordReader:
         if not step:
             lanes = [address + self.source.step * (lane * size) for lane in range(SEGMENT)]
             if parts * size > 8:  # too long for one integer
-                return _joined([lane.load(vector(stored, parts)) for lane in lanes])
+                return joined([lane.load(vector(stored, parts)) for lane in lanes])
             word = ir.IntType(8 * size * (parts if gap else 1))
             offsets = [0] if gap else [at * size for at in gaps]
             pieces = [(lane + offset).load(word) for lane in lanes for offset in offsets]
@@ -126,7 +128,7 @@ class WordReader:
             return address.load(vector(stored, 1 << max(order).bit_length())).shuffle(order)
         lines = [(address + at * size).load(vector(stored, SEGMENT * step)) for at in gaps]
         order = [(part * SEGMENT + lane) * step for lane in range(SEGMENT) for part in range(parts)]
-        return _joined(lines).shuffle(order)
+        return joined(lines).shuffle(order)
 
     def _singly(self, address: Value, mask: Value) -> Value:
         """Only the mask's elements, for a segment that may reach outside the tensor."""
@@ -144,11 +146,32 @@ class WordReader:
         return spare.load(vector(stored, SEGMENT * parts))
 
     def _decoded(self, stored: Value) -> Value:
-        if self.format == InputFormat.CODE:
-            codes = [stored.lane(lane).to(I64, signed=False) for lane in range(SEGMENT)]
-            return self.code.vector_of([(self.values + each * 8).load(F64) for each in codes])
-        if self.format == InputFormat.INT8:
-            return stored if HAS_BYTE_DOT else stored.to(I16)
-        if self.format == InputFormat.FLOAT32 or self.kind == Sums.BFLOAT_PAIRS:
+        if self.kind == Sums.BFLOAT_PAIRS or (self.kind == Sums.INT32 and HAS_BYTE_DOT):
             return stored
-        return from_half(stored, self.format == InputFormat.BFLOAT16)
+        if self.kind == Sums.INT32:
+            return stored.to(I16)
+        return decoded(self.code, self.format, stored, self.values)
+
+
+def decoded(code: Code, format: InputFormat, stored: Value, values: Value) -> Value:
+    """The numbers that these elements stand for. `values` is the table of the CODE format."""
+    if format == InputFormat.CODE:
+        return from_half(_looked_up(code, stored, values), bfloat=True).to(F64)
+    if format in (InputFormat.FLOAT16, InputFormat.BFLOAT16):
+        return from_half(stored, format == InputFormat.BFLOAT16)
+    return stored
+
+
+def _looked_up(code: Code, codes: Value, table: Value) -> Value:
+    """The 16-bit entry for each byte."""
+    if "avx512bw" not in FEATURES:
+        places = [codes.lane(lane).to(I64, signed=False) * 2 for lane in range(codes.lanes)]
+        return code.vector_of([(table + at).load(I16) for at in places])
+    parts, found = [(table + at).load(vector(I16, 32)) for at in range(0, 512, 64)], []
+    for first in range(0, codes.lanes, 32):
+        index = codes.shuffle(range(first, first + 32), codes).to(I16, signed=False)
+        pairs = zip(parts[::2], parts[1::2], strict=True)
+        a, b, c, d = (low.call(_TWO_REGISTER_LOOKUP, index, high) for low, high in pairs)
+        is_odd = (index & 64).differs(0)
+        found.append(a.where(is_odd, b).where(index > 127, c.where(is_odd, d)))
+    return joined(found).shuffle(range(codes.lanes))

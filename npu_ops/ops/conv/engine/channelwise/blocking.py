@@ -1,0 +1,102 @@
+"""How the channelwise loops cut up a box of outputs, and about how long they take.
+
+The cycles are fitted to one x86 core, as are those of the other loops that they are compared with.
+"""
+
+from math import prod
+from operator import attrgetter
+from typing import NamedTuple
+
+from npu_ops.core.boxes import cdiv, round_up
+from npu_ops.cpu.threads import THREADS
+from npu_ops.ops.conv.engine.blocking import KEPT_BYTES, chunk_of, shared_cycles
+from npu_ops.ops.conv.engine.channelwise.records import HEIGHT, STRIPS, floats_of
+from npu_ops.ops.conv.engine.formats import Sums
+from npu_ops.ops.conv.engine.layout import ByAxis, WordLayer
+
+MOST_POSITIONS = 1600  # of a chunk
+LEAST_POSITIONS = 100  # a depthwise chunk takes several batch items until it has about so many
+MOST_PIXELS = 8192  # of the stage
+MOST_TAPS = 1024  # so many products of int8 add up to at most 2^24
+_TRANSPOSING = 3.7  # cycles for each line of a square
+
+
+class PixelBlocking(NamedTuple):
+    """An item is a chunk of positions by a `span` of channels."""
+
+    layer: WordLayer
+    chunk: ByAxis
+    lengths: ByAxis  # of the stage
+    strip: int
+    span: int
+    cycles: float
+    threads: int
+
+
+def pixel_blocking(layer: WordLayer) -> PixelBlocking | None:
+    """None if these loops cannot serve the layer, or have nothing to gain on it."""
+    if layer.lanes == 1 or layer.taps > MOST_TAPS:
+        return None
+    most = MOST_POSITIONS
+    if layer.is_depthwise:
+        most = min(max(prod(layer.box[1:]), LEAST_POSITIONS), most)
+    elif layer.sums not in (Sums.FLOAT32, Sums.FLOAT64) or prod(layer.inside) > 0.97:
+        return None
+    chunk = chunk_of(layer.box, most, parts=1)
+    while prod(_lengths(layer, chunk)) > MOST_PIXELS:
+        if prod(chunk) < LEAST_POSITIONS:
+            return None
+        chunk = chunk_of(layer.box, prod(chunk) // 2, parts=1)
+    if layer.is_depthwise:
+        return _depthwise(layer, chunk)
+    shared = chunk_of(layer.box, min(prod(chunk), cdiv(prod(layer.box), THREADS)))
+    return min([_dense(layer, each) for each in {chunk, shared}], key=attrgetter("cycles"))
+
+
+def _lengths(layer: WordLayer, chunk: ByAxis) -> ByAxis:
+    axes = zip(chunk, layer.stride, layer.weight_kernel, layer.weight_dilation, strict=True)
+    return tuple([(n - 1) * stride + (taps - 1) * gap + 1 for n, stride, taps, gap in axes])
+
+
+def _depthwise(layer: WordLayer, chunk: ByAxis) -> PixelBlocking:
+    lanes, lengths, strip = floats_of(layer.sums).lanes, _lengths(layer, chunk), 1
+    if layer.stride[3] == layer.weight_dilation[3] == 1 < layer.weight_kernel[3]:
+        fitting = [length for length in STRIPS if length <= chunk[3]]
+        strip = min(fitting, key=lambda length: round_up(chunk[3], length) * (1 + 0.4 / length))
+    listing, staging, finishing = _costs(layer, chunk, lengths, lanes)
+    position = layer.taps * prod(layer.inside) * (0.5 + 0.2 / strip) + 1.5
+    multiplying = prod(chunk[:3]) * round_up(chunk[3], strip) * position
+    packing, spans = _TRANSPOSING * round_up(layer.taps, lanes), cdiv(layer.channels, lanes)
+    item = listing / spans + staging + packing + multiplying + finishing
+    shared = shared_cycles(prod(map(cdiv, layer.box, chunk)) * spans, item)
+    return PixelBlocking(layer, chunk, lengths, strip, lanes, *shared)
+
+
+def _dense(layer: WordLayer, chunk: ByAxis) -> PixelBlocking:
+    lanes, lengths, positions = layer.lanes, _lengths(layer, chunk), prod(chunk)
+    listing, staging, finishing = _costs(layer, chunk, lengths, lanes)
+    terms, slabs = layer.inputs * layer.taps, cdiv(layer.inputs, lanes)
+    position = terms * prod(layer.inside) * (0.5 if layer.outputs > lanes else 0.7) + 2 * slabs
+    # Many weights come from beyond the caches.
+    pixel = 1.7 * _TRANSPOSING * terms + round_up(positions, HEIGHT) * position + finishing
+    fewest = cdiv(layer.channels, max(KEPT_BYTES // (positions * layer.sums.word_bytes), lanes))
+    chunks, found = prod(map(cdiv, layer.box, chunk)), []
+    for spans in {fewest, round_up(fewest, THREADS)}:
+        span = cdiv(layer.channels, spans)
+        span = round_up(span, layer.outputs if span >= layer.outputs else lanes)
+        group = slabs * staging + cdiv(min(span, layer.outputs), lanes) * pixel
+        item = listing + cdiv(span, layer.outputs) * group
+        found.append((shared_cycles(chunks * cdiv(layer.channels, span), item), span))
+    shared, span = min(found)
+    return PixelBlocking(layer, chunk, lengths, 1, span, *shared)
+
+
+def _costs(layer: WordLayer, chunk: ByAxis, lengths: ByAxis, lanes: int) -> tuple[float, ...]:
+    """A chunk's cycles: for listing its tables, staging a pixel of channels, and finishing one."""
+    inside, positions = list(map(min, lengths, layer.size)), prod(chunk)
+    joined = 3 if inside[3] < layer.size[3] else 2 if inside[2] < layer.size[2] else 1
+    return (
+        2000 + 6 * prod(inside) + 10 * positions + prod(lengths),
+        _TRANSPOSING * prod(inside[:joined]) * round_up(prod(inside[joined:]), lanes),
+        (19 + 4 * chunk[0]) * lanes + 5.5 * round_up(positions, lanes),
+    )
