@@ -66,6 +66,15 @@ def test_a_large_transposed_input(mode, dtype):
                 assert_same_bits([npu_ops.pad(view, paddings, mode, 7)], [wanted])
 
 
+@pytest.mark.parametrize("mode", ["constant", "reflect"])
+@pytest.mark.parametrize("shape", [(41, 7, 7, 83), (5, 30, 30, 35), (2, 100, 101, 9)])
+def test_a_channels_last_input(shape, mode):
+    x = np.moveaxis(noise(shape, "u2"), -1, 1)
+    for pairs in ([(0, 0), (0, 0), (1, 1), (1, 1)], [(1, 0), (0, 2), (0, 3), (2, 0)]):
+        wanted = np.pad(x, pairs, mode, **{"constant_values": 7} if mode == "constant" else {})
+        assert_same_bits([npu_ops.pad(x, pairs, mode, 7)], [wanted])
+
+
 @settings(max_examples=150)
 @given(calls(30_000), WIDTHS, st.data())
 def test_strided_inputs_are_read_in_place(call, dtype, data):

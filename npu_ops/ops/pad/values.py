@@ -9,9 +9,10 @@ import numpy as np
 from npu_ops.core.arrays import Array, Arrays, Inputs
 from npu_ops.core.boxes import Box, extents
 from npu_ops.core.plan import Plan
+from npu_ops.cpu.copies import WORDS
 from npu_ops.cpu.strides import row_major
 from npu_ops.cpu.threads import PIECE_BYTES, launch
-from npu_ops.cpu.transpose import copy_job
+from npu_ops.cpu.transpose import MOST_LISTED, NO_ROW, SHORT_SIDE, copy_job, gather_job
 from npu_ops.ops.pad.case import PadCase
 from npu_ops.ops.pad.constant import constant
 from npu_ops.ops.pad.geometry import Axis, IndexSegment, segments, source_ranges
@@ -96,20 +97,52 @@ def _body_first(
     strides: tuple[int, ...],
     item_bytes: int,
 ) -> Padder:
-    """Transpose x into place a patch at a time, and then copy the borders from there."""
+    """Transpose x into place a patch at a time, and then copy the borders from there.
+
+    Small planes behind x's fastest axis, as in a channels-last x, get their borders on the way.
+    """
+    in_y = row_major(shape := [axis.out for axis in axes], item_bytes)
+    first = _first_of_plane(axes, strides, item_bytes)
+    outer, sizes = axes[:first], tuple(axis.kept for axis in axes[:first])
+    if first == len(axes):
+        place = copy_job(sizes, in_y, strides, item_bytes)
+    else:
+        offsets = _offsets(parts[first:], strides[first:])
+        place = gather_job(list(zip(sizes, in_y, strides, strict=False)), offsets, item_bytes)
     moved = [
         [s if s.first is None else s._replace(first=s.first + axis.before) for s in part]
-        for axis, part in zip(axes, parts, strict=True)
+        for axis, part in zip(outer, parts, strict=False)
     ]
-    in_y = row_major(shape := [axis.out for axis in axes], item_bytes)
-    place = copy_job(tuple(axis.kept for axis in axes), in_y, strides, item_bytes)
-    gather = _gatherer(moved, in_y, item_bytes)
-    body = tuple(slice(max(axis.before, 0), None) for axis in axes)
-    kept = tuple(slice(max(-axis.before, 0), None) for axis in axes)
+    moved += [[IndexSegment(extent, 0, 1)] for extent in shape[first:]]
+    has_borders = any(axis.out > axis.kept for axis in outer)
+    gather = _gatherer(moved, in_y, item_bytes) if has_borders else None
+    body = tuple(slice(max(axis.before, 0), None) for axis in outer)
+    kept = tuple(slice(max(-axis.before, 0), None) for axis in outer)
 
     def transpose(x: Array, fill: Array) -> Array:
         y = np.empty(shape, x.dtype)
-        place(y[body], x[kept])
-        return gather(y, fill, y)
+        place(y[body], x[kept], fill)
+        return gather(y, fill, y) if gather else y
 
     return transpose
+
+
+def _first_of_plane(axes: Sequence[Axis], strides: tuple[int, ...], item_bytes: int) -> int:
+    """The first axis behind x's fastest, if their positions are worth listing; else the rank."""
+    for at, (axis, stride) in enumerate(zip(axes, strides, strict=True)):
+        is_fastest = stride == item_bytes and item_bytes in WORDS and axis.kept >= SHORT_SIDE
+        if is_fastest and SHORT_SIDE <= prod(a.out for a in axes[at + 1 :]) <= MOST_LISTED:
+            return at + 1
+    return len(axes)
+
+
+def _offsets(parts: Sequence[Sequence[IndexSegment]], strides: tuple[int, ...]) -> Array:
+    """Where in x each position along these axes is read."""
+    offsets, is_constant = np.zeros(1, np.int64), np.zeros(1, bool)
+    for part, stride in zip(parts, strides, strict=True):
+        indices = np.concatenate(
+            [np.full(n, -1) if at is None else at + step * np.arange(n) for n, at, step in part]
+        )
+        offsets = np.add.outer(offsets, indices * stride)
+        is_constant = np.logical_or.outer(is_constant, indices < 0)
+    return np.where(is_constant, NO_ROW, offsets).ravel()
