@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from npu_ops.cpu.jit import cached_library, compiled
 from npu_ops.cpu.simd import I64, Code, Value, address_of, emitted, source_digest
-from npu_ops.cpu.threads import fork_join, launch
+from npu_ops.cpu.threads import THREADS, fork_join, launch
 
 _LOOP_NUMBERS = itertools.count()
 
@@ -73,6 +73,33 @@ def job(
     return Job(_assembled(emitter, variant)[0], items, grain, table)
 
 
+def staged(
+    first: Job, second: Job, stage_bytes: int, blocks: NDArray[np.int64]
+) -> Callable[[NDArray[Any], NDArray[Any]], None]:
+    """Two jobs on one block after another, joined by a stage that stays in a thread's own cache.
+
+    A row of `blocks` is how far into the source `first` reads, and into the target `second` writes.
+    """
+    seats, stage_bytes = min(THREADS, len(blocks)), stage_bytes + 256 & -128
+    heads = [(each.loop, each.items, len(each.numbers), *each.numbers) for each in (first, second)]
+    found = job(_by_blocks, (), seats, 1, [seats, stage_bytes, len(blocks), *heads[0], *heads[1]])
+    found = found._replace(numbers=np.append(found.numbers, blocks))
+    return lambda target, source: found(target, source, np.empty(seats * stage_bytes, np.uint8))
+
+
+def _by_blocks(code: Code, piece: Piece) -> None:
+    seats, stage_bytes, count = piece.number(), piece.number(), piece.number()
+    jobs = [(piece.number(), piece.number(), piece.numbers(piece.number())) for _ in range(2)]
+    stage, blocks = piece.other + piece.start * stage_bytes, piece.numbers(0)
+    stage += stage.bytes_to_next(64)
+    with code.loop(count * piece.start // seats, count * piece.stop // seats) as block:
+        of, to = ((blocks + (block * 2 + i) * 8).load(I64) for i in (0, 1))
+        ends = (stage, piece.source + of), (piece.target + to, stage)
+        for (loop, items, numbers), (target, source) in zip(jobs, ends, strict=True):
+            addresses = (each.as_number() for each in (numbers, target, source, source))
+            _call(code, loop, (code.constant(0), items, *addresses))
+
+
 def assemble(emitter: Callable[..., None], arguments: int, name: str = "") -> tuple[int, Any]:
     """Make `emitter(code, *values)` a C function of int64s, in far less time than numba takes.
 
@@ -115,11 +142,13 @@ def _fingerprint(data: bytes) -> str:
     return sha256(data).hexdigest()[:24]
 
 
-@emitted
-def call(code: Code, loop: Value, piece: tuple[Value, ...]) -> None:
-    """Run a job's loop from a kernel, on what a `Piece` is made of."""
+def _call(code: Code, loop: Value, piece: tuple[Value, ...]) -> None:
+    """Run a job's loop on what a `Piece` is made of."""
     function = code.builder.inttoptr(loop.raw, ir.FunctionType(I64, [I64] * 6).as_pointer())
     code.builder.call(function, [value.raw for value in piece])
+
+
+call = emitted(_call)  # for a kernel
 
 
 def _kernel(digest: str) -> Callable[..., None]:

@@ -178,7 +178,7 @@ class Value:
 
     def bytes_to_next(self, boundary: int) -> Value:
         """From this address to the next multiple of a power of two: 1 to `boundary`."""
-        number = Value(self.builder, self.builder.ptrtoint(self.raw, I64))
+        number = self.as_number()
         return number.like(boundary) - (number & boundary - 1)
 
     def array_data(self) -> Value:
@@ -190,6 +190,9 @@ class Value:
 
     def as_address(self) -> Value:
         return Value(self.builder, self.builder.inttoptr(self.raw, I8.as_pointer()))
+
+    def as_number(self) -> Value:
+        return Value(self.builder, self.builder.ptrtoint(self.raw, I64))
 
 
 class Array(Value):
@@ -352,7 +355,7 @@ def address_of(_: Any, array_id: Any) -> Any:
     """`Value.array_data` as an integer, for a kernel's plain code."""
 
     def generate(context: Any, builder: Any, signature: Any, raws: Any) -> Any:
-        return builder.ptrtoint(Value(builder, raws[0]).array_data().raw, I64)
+        return Value(builder, raws[0]).array_data().as_number().raw
 
     return types.int64(types.int64), generate
 

@@ -87,6 +87,9 @@ def probe_views(rng):
         assert np.array_equal(npu_ops.run(case | {"op": "add", "y": case["x"]}, x=x, y=x)[0], x + x)
         (top,) = npu_ops.run(case | {"op": "amax", "axis": axes}, x=x)
         assert np.array_equal(top, x.max(tuple(axes)))
+        if dtype == "float32":  # its order of adding takes other loops
+            (total,) = npu_ops.run(case | {"op": "sum", "axis": axes}, x=x)
+            assert np.array_equal(total, x.sum(tuple(axes)))
 
 
 def main(first, count, dtypes):

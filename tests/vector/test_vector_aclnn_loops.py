@@ -130,6 +130,26 @@ def test_a_float_sum_has_one_order_however_x_lies_in_memory(shape, axes):
         assert run("sum", axes, x=view).tobytes() == wanted.tobytes()
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    ("shape", "axes"),
+    [
+        *[((3, 37, 48, 64), axes) for axes in ((0,), (1,), (3,), (2, 3), (0, 2, 3), (1, 2, 3))],
+        *[((5, 3, 160, 129), axes) for axes in ((1,), (2,), (0, 2, 3), (0, 1, 2, 3))],
+        *[((9001, 41), axes) for axes in ((0,), (1,), (0, 1))],
+        ((1003, 301), (0,)),
+        ((45_001, 8), (1,)),
+    ],
+)
+def test_a_large_view_is_summed_to_the_bits_of_its_copy(shape, axes, dtype):
+    x = cancelling(shape, axes, dtype)
+    wanted = run("sum", axes, x=x).tobytes()
+    channels_last = np.moveaxis(np.moveaxis(x, 1, -1).copy(), -1, 1)
+    others = channels_last, x.mT.copy().mT, x.repeat(2, -1)[..., ::2], x[::-1].copy()[::-1]
+    for view in (*views(x), *others):
+        assert run("sum", axes, x=view).tobytes() == wanted, view.strides
+
+
 @pytest.mark.parametrize(
     ("op", "first", "second", "result"),
     [

@@ -14,7 +14,7 @@ from llvmlite import ir
 from npu_ops.core.dtypes import element_bytes, is_float
 from npu_ops.cpu.copies import AHEAD_BYTES, LINE
 from npu_ops.cpu.jobs import Piece
-from npu_ops.cpu.permute import permute
+from npu_ops.cpu.permute import joined, permute
 from npu_ops.cpu.promote import FLOAT_TYPES, promoted
 from npu_ops.cpu.simd import (
     F32,
@@ -170,12 +170,15 @@ def _registers(
 
 
 def fold_rows(code: Code, piece: Piece, fold: Folding) -> None:
-    """Each result is the fold of one row. A row that would pass x's end stops there."""
-    length, end, kept = piece.number(), piece.number(), Cursor(code, piece, 2, piece.start)
+    """Each result is the fold of one row. The last takes what is left of the job's elements."""
+    length, left = piece.number(), Variable(piece.number())
+    left.set(left.get() - piece.start * length)
+    kept = Cursor(code, piece, 2, piece.start)
     for x_at, y_at in kept.elements(piece.stop - piece.start):
         total = _Total(code, fold)
-        total.take_row(piece.source + x_at, length.at_most((end - x_at) // fold.item))
+        total.take_row(piece.source + x_at, length.at_most(left.get()))
         (piece.target + y_at).store(total.result())
+        left.set(left.get() - length)
 
 
 def fold_short_rows(code: Code, piece: Piece, fold: Folding) -> None:
@@ -191,22 +194,20 @@ def fold_short_rows(code: Code, piece: Piece, fold: Folding) -> None:
             terms = permute(held, firsts + column).shuffle(range(fold.lanes))
             total.set(fold.join(total.get(), fold.begin(terms)))
         results, y = fold.end(total.get()), piece.target + row * element_bytes(fold.target)
-        for room in code.either(row + fold.lanes <= stop, likely=True):
-            if room:
-                y.store(results)
-            else:
-                y.store_lanes(results, code.first_lanes(fold.lanes, rows))
+        _store(code, results, y, code.constant(element_bytes(fold.target)), stop - row)
 
 
 def fold_runs(code: Code, piece: Piece, fold: Folding) -> None:
     """Each result is the fold of several runs, in the order that they would have as one row.
 
-    What does not make whole groups where it lies is joined up on a stage first.
+    What does not make whole groups where it lies is joined up on a stage first. A result may also
+    take just the next `terms` of the runs' elements, as the parts of a whole sum do.
     """
-    length, runs, item = piece.number(), piece.number(), fold.item
-    kept, reduced = Cursor(code, piece, 2, piece.start), Cursor(code, piece, 1, code.constant(0))
+    terms, left, item = piece.number(), Variable(piece.number()), fold.item
+    left.set(left.get() - piece.start * terms)
+    kept, reduced = Cursor(code, piece, 2, piece.start), Cursor(code, piece, 1, piece.start * terms)
     group, lanes = AT_ONCE * WAYS * fold.lanes, REGISTER_BYTES // item
-    stage, is_long = code.stack((STAGE + 2 * group) * item), length >= group
+    stage = code.stack((STAGE + 2 * group) * item)
 
     def append(first: Value, count: Value) -> None:
         """The stores are aligned, so the first takes in what its register holds already."""
@@ -220,23 +221,64 @@ def fold_runs(code: Code, piece: Piece, fold: Folding) -> None:
             )
         staged.set(staged.get() + count)
 
+    def take(first: Value, length: Value) -> None:
+        is_long = length >= group
+        append(first, head := length.where(is_long, staged.get() * -1 & group - 1))
+        with code.when(is_long | (staged.get() >= STAGE)):
+            done = total.take_groups(stage, staged.get())
+            in_place = head + total.take_groups(first + head * item, length - head)
+            rest = (stage + done * item).where(is_long, first + in_place * item)
+            count = (staged.get() - done).where(is_long, length - in_place)
+            staged.set(code.constant(0))
+            append(rest, count)
+
     for x_at, y_at in kept.elements(piece.stop - piece.start):
         total, staged = _Total(code, fold), Variable(code.constant(0))
-        for (run_at,) in reduced.elements(runs):
-            first, head = piece.source + x_at + run_at, staged.get() * -1 & group - 1
-            append(first, head := length.where(is_long, head))
-            with code.when(is_long | (staged.get() >= STAGE)):
-                done = total.take_groups(stage, staged.get())
-                in_place = head + total.take_groups(first + head * item, length - head)
-                rest = (stage + done * item).where(is_long, first + in_place * item)
-                count = (staged.get() - done).where(is_long, length - in_place)
-                staged.set(code.constant(0))
-                append(rest, count)
+        for runs, length, (run_at,) in reduced.blocks(terms.at_most(left.get())):
+            with code.loop(0, runs) as run:
+                take(piece.source + (x_at + run_at + run * reduced.row_strides[0]), length)
         total.take_row(stage, staged.get())
         (piece.target + y_at).store(total.result())
+        left.set(left.get() - terms)
 
 
-def fold_columns(code: Code, piece: Piece, fold: Folding, ways: int, strands: int) -> None:
+def fold_turned(code: Code, piece: Piece, fold: Folding, ahead: int) -> None:
+    """`fold_columns` of a transposed x, whose columns lie in order. Registers turn them back."""
+    length, kept, lanes = piece.number(), Cursor(code, piece, 2, piece.start), fold.lanes
+    (x_step, y_step), (x_pitch, y_pitch) = kept.column_strides, kept.row_strides
+    for rows, columns, (x_at, y_at) in kept.blocks(piece.stop - piece.start):
+        with code.loop(0, rows) as row, code.loop(0, columns, lanes) as column:
+            x, left = piece.source + (x_at + row * x_pitch + column * x_step), columns - column
+            starts = [x + (left - 1).at_most(lane) * x_step for lane in range(lanes)]
+            total, done = Variable(fold.begin(fold.neutral(code, lanes))), code.constant(0)
+            for count in (4 * AT_ONCE, AT_ONCE, 1):
+                with code.loop(done, done := length & -count, count) as at:
+                    places = [start + at * fold.item for start in starts]
+                    for place in places if count > AT_ONCE else ():
+                        (place + ahead).prefetch()
+                    for first in range(0, count, step := min(count, max(lanes, AT_ONCE))):
+                        held = [fold.load(code, a + first * fold.item, step) for a in places]
+                        total.set(reduce(fold.join, _turned(fold, held), total.get()))
+            y = piece.target + (y_at + row * y_pitch + column * y_step)
+            _store(code, fold.end(total.get()), y, y_step, left)
+
+
+def _turned(fold: Folding, columns: list[Value]) -> list[Value]:
+    """What joins the totals, in order, from a few elements of each of their columns."""
+    if columns[0].lanes == 1:
+        return [fold.begin(joined(columns))]
+    held = joined(list(map(fold.begin, columns)))
+    for _ in range(0 if fold.in_sequence else AT_ONCE.bit_length() - 1):  # a group's tree
+        held = fold.tree([held.shuffle(range(first, held.lanes, 2)) for first in (0, 1)])
+    terms = [held]
+    while terms[0].lanes > len(columns):
+        terms = [each.shuffle(range(first, each.lanes, 2)) for first in (0, 1) for each in terms]
+    return terms
+
+
+def fold_columns(
+    code: Code, piece: Piece, fold: Folding, ways: int, strands: int, is_scattered: bool
+) -> None:
     """Each lane folds down its own column. A tile of totals takes a batch of rows at a time.
 
     A column's terms go to `strands` totals in turn. With one for each lane that `fold_rows` has,
@@ -246,6 +288,7 @@ def fold_columns(code: Code, piece: Piece, fold: Folding, ways: int, strands: in
     kept, reduced = Cursor(code, piece, 2, piece.start), Cursor(code, piece, 1, code.constant(0))
     totals, row_offsets = code.stack(TOTALS_BYTES), code.stack(8 * MOST_ROWS)
     lanes, size = ways * fold.lanes, size_bytes(fold.carrier)
+    y_step = kept.column_strides[1] if is_scattered else code.constant(element_bytes(fold.target))
     for tile in _tiles(code, piece, kept, fold, lanes, TOTALS_BYTES // size // strands):
         with code.loop(0, length, batch) as done:
             rows, listed = batch.at_most(length - done), Variable(row_offsets)
@@ -265,7 +308,10 @@ def fold_columns(code: Code, piece: Piece, fold: Folding, ways: int, strands: in
                         total.take(terms, left)
                     total.store(slot)
                 with code.when(done + rows >= length):
-                    _finish(code, fold, slots.get(), (strands, lanes), y, left)
+                    for at in range(0, lanes, fold.lanes):
+                        ends = _over_strands(fold, slots.get() + at * size, strands, lanes * size)
+                        count = code.constant(lanes) if left is None else left
+                        _store(code, ends, y + y_step * at, y_step, count - at)
                 slots.set(slots.get() + strands * lanes * size)
 
 
@@ -282,7 +328,7 @@ def _tiles(
         with code.loop(top, rows.at_most(top + height)) as row:
             for at, left in _registers(code, start, columns.at_most(start + room), lanes):
                 x = piece.source + (x_at + row * x_pitch + at * fold.item)
-                y = piece.target + (y_at + row * y_pitch + at * element_bytes(fold.target))
+                y = piece.target + (y_at + row * y_pitch + at * kept.column_strides[1])
                 yield x, y, left
 
     for block in kept.blocks(piece.stop - piece.start):
@@ -299,18 +345,25 @@ def _groups(code: Code, first: Value, stop: Value, step: int) -> Iterator[list[V
         yield [row]
 
 
-def _finish(
-    code: Code, fold: Folding, totals: Value, shape: tuple[int, int], y: Value, left: Value | None
-) -> None:
-    """Fold totals of [strands, columns] over the strands, and store the first `left` results."""
-    (strands, columns), size = shape, size_bytes(fold.carrier)
-    for column in range(0, columns, fold.lanes):
-        places = (totals + (strand * columns + column) * size for strand in range(strands))
-        held = [place.load(vector(fold.carrier, fold.lanes)) for place in places]
-        while half := len(held) // 2:
-            held = list(map(fold.join, held[:half], held[half:]))
-        results, address = fold.end(held[0]), y + column * element_bytes(fold.target)
-        if left is None:
-            address.store(results)
-        else:
-            address.store_lanes(results, code.first_lanes(fold.lanes, left - column))
+def _over_strands(fold: Folding, first: Value, strands: int, step: int) -> Value:
+    """The results from a register of totals for each strand, which lie `step` bytes apart."""
+    held = [(first + i * step).load(vector(fold.carrier, fold.lanes)) for i in range(strands)]
+    while half := len(held) // 2:
+        held = list(map(fold.join, held[:half], held[half:]))
+    return fold.end(held[0])
+
+
+def _store(code: Code, results: Value, y: Value, step: Value, count: Value) -> None:
+    """The first `count` results, `step` bytes apart."""
+    size, lanes = size_bytes(results.element), results.lanes
+    for is_adjacent in code.either(step.equals(size)):
+        if not is_adjacent:
+            (held := code.stack(size * lanes)).store(results)
+            with code.loop(0, count.at_most(lanes)) as lane:
+                (y + lane * step).store((held + lane * size).load(results.element))
+            continue
+        for is_full in code.either(count >= lanes, likely=True):
+            if is_full:
+                y.store(results)
+            else:
+                y.store_lanes(results, code.first_lanes(lanes, count))

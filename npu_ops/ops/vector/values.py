@@ -22,8 +22,9 @@ from npu_ops.cpu.promote import promote, rises
 from npu_ops.cpu.threads import spread
 from npu_ops.ops.vector.case import ReduceCase, source_box
 from npu_ops.ops.vector.elementwise import Formula, combiner
+from npu_ops.ops.vector.fold_jobs import Reduction
 from npu_ops.ops.vector.lanes import SERVED, Cast
-from npu_ops.ops.vector.reductions import Reduction, reducer
+from npu_ops.ops.vector.reductions import reducer
 
 NUMPY_ELEMENTS = 2**15  # fewer are done before a Python thread has woken
 UFUNCS: dict[str, Any] = {
