@@ -43,6 +43,7 @@ def report(
     given = ("standard input", common.read_text(file).encode()) if file == "-" else Path(file)
     chip, files = common.chosen_chip(soc, platform), npu_ops.read_source(source) if source else None
     found = reading.report(given, chip, sizes=dict(map(_size, sizes)), source=files)
+    gc.disable()  # all that is left is to plan, and the plans are kept
     if table:
         with naming(table):
             if Path(table).resolve() == Path(file).resolve():

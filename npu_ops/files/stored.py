@@ -17,8 +17,8 @@ from npu_ops.core.arrays import Array, check_size, numpy_dtype
 from npu_ops.core.errors import MAX_RANK, CaseError
 from npu_ops.core.words import byte_size
 from npu_ops.files.numerals import Digits
+from npu_ops.files.typed import check_regular
 
-ZIP_MAGIC = b"PK\x03\x04"
 MAX_UNPACKED_BYTES = 2**30
 MAX_INDEX_BYTES = 2**22  # a header, a pickle or an archive's table of contents
 MAX_TENSORS = 2**15
@@ -73,8 +73,7 @@ def mapped(content: Path | str | bytes) -> Array:
     """A file's bytes, with no copy."""
     if isinstance(content, bytes):
         return np.frombuffer(content, np.uint8)
-    if not os.path.isfile(content):  # a pipe or a device could block, or never end
-        raise CaseError("not a regular file" if os.path.exists(content) else "no such file")
+    check_regular(content)
     empty = not os.path.getsize(content)
     return np.empty(0, np.uint8) if empty else np.asarray(np.memmap(content, np.uint8, "r"))
 

@@ -15,8 +15,8 @@ from npu_ops.core.words import count
 from npu_ops.files import containers, fitting, torch_file
 from npu_ops.files.fitting import Reading as Reading
 from npu_ops.files.printed import printed
-from npu_ops.files.stored import MAX_TENSORS, ZIP_MAGIC, Archive, Stored, mapped, naturals
-from npu_ops.files.typed import check_bytes, decode, naming
+from npu_ops.files.stored import MAX_TENSORS, Archive, Stored, mapped, naturals
+from npu_ops.files.typed import ZIP_MAGIC, check_bytes, decode, naming
 
 Source = Path | str | tuple[str, bytes]  # a path, or an upload's name and content
 

@@ -2,20 +2,25 @@
 
 import ast
 import json
+import os
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Collection, Iterator, Sized
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field, TypeAdapter
 
 from npu_ops.core.case import number
 from npu_ops.core.errors import CaseError
 from npu_ops.core.words import byte_size
 
+ZIP_MAGIC = b"PK\x03\x04"
 MAX_TEXT_BYTES = 2**26
 MAX_LIST_CHARACTERS = 2**16
 MAX_LINE_CHARACTERS = 2**13  # that are read of one line of a log
+_PIECE_CHARACTERS = 2**14
 
 # What a Chinese input method, a word processor or a web page puts in place of ASCII.
 _LOOKALIKES = {
@@ -30,6 +35,11 @@ _WRAPPERS = re.compile(
     r"^\s*[a-z_][\w.]*\s*[=:]|,\s*dtype\s*=[\w.\s]+|\b[a-z_]{2}[\w.]{0,30}(?=\()|[][(){}\"'`]", re.I
 )
 _INTEGER = re.compile(r"([+-]?(?:0|[1-9](?:_?[0-9]){0,18}))(?:\.0*|[lL])?(?:[eE]\+?([0-9]{1,2}))?")
+
+
+def check_regular(path: Path | str) -> None:
+    if not os.path.isfile(path):  # a pipe or a device could block, or never end
+        raise CaseError("not a regular file" if os.path.exists(path) else "no such file")
 
 
 def check_bytes(content: Path | Sized, limit: int = MAX_TEXT_BYTES) -> None:
@@ -49,11 +59,25 @@ def plain(text: str) -> str:
         text = _NOT_ASCII.sub(lambda run: run[0].translate(_LOOKALIKES), text)
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
-    return (_COLOURS.sub("", text) if "\x1b" in text else text).replace("\x1a", "")
+    if "\x1b" in text:
+        text = _COLOURS.sub("", text)
+    return text.replace("\x1a", "") if "\x1a" in text else text
 
 
-def lines_with(text: str, signs: Iterable[str]) -> list[str]:
+def lines_with(text: str, signs: Collection[str]) -> list[str]:
     """The lines that hold any of the signs, in order. The others cost only a fast search."""
+    # pydantic's patterns are Rust's, which look for ten signs faster than `find` does for one.
+    pattern = "|".join(map(re.escape, signs))
+    has_sign = TypeAdapter[str](Annotated[str, Field(pattern=pattern)]).validator.isinstance_python
+    lines, stop = list[str](), 0
+    while (start := stop) < len(text):
+        stop = text.find("\n", start + _PIECE_CHARACTERS) + 1 or len(text)
+        if has_sign(text[start:stop].encode(errors="replace")):
+            lines += _lines_with(text[start:stop], signs)
+    return lines
+
+
+def _lines_with(text: str, signs: Collection[str]) -> list[str]:
     found = {}
     for sign in signs:
         stop = 0

@@ -11,12 +11,12 @@ from npu_ops.core.errors import CaseError
 from npu_ops.files.typed import bare_name, expression
 from npu_ops.models import calls
 from npu_ops.models.calls import Described, ModelCall, Rebuilt, Unmodelled
+from npu_ops.models.headers import Header
 from npu_ops.models.launches import pool_keys
 from npu_ops.models.reports import ModelReport
-from npu_ops.models.tables import Header, read_table
+from npu_ops.models.tables import read_table
 from npu_ops.models.torch_calls import from_function
 
-TTK_NAME = "testcasename"
 _TTK_COLUMNS = (
     "testcase_name op_name api_name attributes input_shapes input_ori_shapes input_dtypes "
     "output_shapes output_ori_shapes output_dtypes tensor_view_shapes tensor_dtypes "

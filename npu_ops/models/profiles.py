@@ -16,11 +16,11 @@ from npu_ops.core.chips import CHIPS, Chip
 from npu_ops.core.errors import CaseError
 from npu_ops.core.words import count
 from npu_ops.models.calls import Described
+from npu_ops.models.headers import DURATION, Header
 from npu_ops.models.reports import COMMUNICATION, KernelTime, ModelReport
 from npu_ops.models.side_kernels import Kinds, LaunchKind, grouped
-from npu_ops.models.tables import NO_ROWS, Column, Header, Table, equal_rows, read_table
+from npu_ops.models.tables import NO_ROWS, Column, Table, equal_rows, read_table
 
-DURATION = ("durationus", "taskdurationus")
 SIDE_KERNELS = frozenset(
     "TransData Cast MemSet Transpose Slice StridedSlice AsStrided BroadcastTo TensorMove".split()  # noqa: SIM905
 )

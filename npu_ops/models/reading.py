@@ -13,10 +13,9 @@ from typing import Any
 from npu_ops.core.case import integer
 from npu_ops.core.chips import CHIPS, Chip, chip
 from npu_ops.core.errors import CaseError
-from npu_ops.files.stored import ZIP_MAGIC, Archive, mapped
-from npu_ops.files.tensors import Source
+from npu_ops.files import typed
 from npu_ops.files.typed import MAX_TEXT_BYTES, check_bytes, decode, naming
-from npu_ops.models import case_lists, logs, msprobe, profiles, tables
+from npu_ops.models import headers
 from npu_ops.models.reports import STORED_FORMAT, ModelReport, from_stored
 
 MAX_JSON_BYTES = 2**28
@@ -85,8 +84,8 @@ def _locate(name: str, content: Content) -> tuple[Content, str, Beside]:
     if isinstance(content, Path) and content.is_dir():
         inside = sorted(path for pattern in _WANTED for path in content.rglob(pattern))
         members = {str(path): path.absolute for path in inside if path.is_file()}
-    elif _head(content).startswith(ZIP_MAGIC):
-        members = _members(Archive(mapped(content)))
+    elif _head(content).startswith(typed.ZIP_MAGIC):
+        members = _members(content)
     else:
         return content, name, _on_disk(content) if isinstance(content, Path) else lambda _: None
     matches = {each: [path for path in members if Path(path).match(each)] for each in _WANTED}
@@ -116,15 +115,22 @@ def _on_disk(file: Path) -> Beside:
     return beside
 
 
-def _members(archive: Archive) -> dict[str, Callable[[], Content]]:
+def _members(content: Content) -> dict[str, Callable[[], Content]]:
+    from npu_ops.files.stored import Archive, mapped
+
     def read(name: str) -> bytes:
         return archive.read(name).tobytes()
 
+    archive = Archive(mapped(content))
     return {name: partial(read, name) for name in archive.members if "__MACOSX" not in name}
 
 
 def _head(content: Content) -> bytes:
-    return mapped(content)[: tables.HEAD_BYTES].tobytes()
+    if isinstance(content, bytes):
+        return content[: headers.HEAD_BYTES]
+    typed.check_regular(content)
+    with content.open("rb") as file:
+        return file.read(headers.HEAD_BYTES)
 
 
 def _text(content: Content, limit: int = MAX_TEXT_BYTES) -> str:
@@ -135,7 +141,7 @@ def _text(content: Content, limit: int = MAX_TEXT_BYTES) -> str:
 def _read(
     name: str, content: Content, beside: Beside, sizes: Mapping[str, int], source: Any
 ) -> ModelReport | Mapping[str, Any]:
-    """The report, or the data of a saved one."""
+    """The report, or the data of a saved one. Each reader is imported only when it is needed."""
     if name.lower().endswith(".onnx"):
         from npu_ops.models.onnx_models import read_onnx
 
@@ -144,12 +150,16 @@ def _read(
     start = "".join(decode(head[:1024]).split())
     if start.startswith(('{"', "[{")) or name.lower().endswith(".json"):
         return _from_json(name, _json(content), beside)
-    if header := tables.find_header(head, (case_lists.TTK_NAME, *profiles.DURATION)):
-        is_list = case_lists.TTK_NAME in header.names
+    if header := headers.find_header(head):
+        from npu_ops.models import case_lists, profiles
+
+        is_list = headers.TTK_NAME in header.names
         return (case_lists.read_ttk if is_list else profiles.read_profile)(name, content, header)
     if name.lower().endswith(".csv"):
         raise CaseError("no column is a profile's Duration(us) or a ttk list's testcase_name")
-    return logs.read_log(name, _text(content), source)
+    from npu_ops.models.logs import read_log
+
+    return read_log(name, _text(content), source)
 
 
 def _json(content: Content) -> Any:
@@ -161,7 +171,9 @@ def _json(content: Content) -> Any:
 
 
 def _from_json(name: str, data: Any, beside: Beside) -> ModelReport | Mapping[str, Any]:
-    def tensor_file(written: str) -> Source | None:
+    from npu_ops.models import case_lists, msprobe
+
+    def tensor_file(written: str) -> tuple[str, bytes] | Path | None:
         bare = written.replace("\\", "/").rpartition("/")[2]
         found = beside(f"dump_tensor_data/{bare}")
         return (bare, found) if isinstance(found, bytes) else found

@@ -1,8 +1,5 @@
 """A CSV file as the vendor's tools write it, or as a spreadsheet saves it again."""
 
-import csv
-import io
-import json
 import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -14,26 +11,13 @@ import numpy as np
 
 from npu_ops.core.arrays import Array
 from npu_ops.core.errors import CaseError
-from npu_ops.files.typed import bare_name, check_bytes
+from npu_ops.files.typed import check_bytes
+from npu_ops.models.headers import Header
 
-HEAD_BYTES = 2**19
 MAX_ROWS = 2**24
 MAX_TABLE_BYTES = 2**34
 NO_ROWS = "the table has a header but no rows"
-_MOST_TITLE_LINES = 20
 _BLOCK_BYTES = 2**22
-
-
-class Header(NamedTuple):
-    names: list[str]  # bare: "Task Duration(us)" is "taskdurationus"
-    line: int  # counted from 0
-    delimiter: str
-    encoding: str
-    following: list[str]  # the first lines after it
-
-    def first_rows(self) -> list[dict[str, str]]:
-        rows = (csv.reader([line[: 2**16]], delimiter=self.delimiter) for line in self.following)
-        return [dict(zip(self.names, next(row, []), strict=False)) for row in rows]
 
 
 class Column(NamedTuple):
@@ -65,19 +49,6 @@ class Table:
         with suppress(ValueError):
             return np.from_dlpack(self.cells[key].cast("float64").combine_chunks())
         return None
-
-
-def find_header(head: bytes, wanted: Collection[str]) -> Header | None:
-    """The first line that has one of the `wanted` names as a cell."""
-    encoding = json.detect_encoding(head)
-    text = head.decode(encoding, "replace").replace("\0", "")
-    lines = io.StringIO(text, newline=None).readlines()
-    for at, line in enumerate(lines[:_MOST_TITLE_LINES]):
-        for delimiter in ",;\t|":
-            names = list(map(bare_name, line.split(delimiter)))
-            if len(names) > 1 and any(name in wanted for name in names):
-                return Header(names, at, delimiter, encoding, lines[at + 1 : -1][:2000])
-    return None
 
 
 def read_table(

@@ -1,5 +1,6 @@
 import json
 import math
+import random
 
 import pytest
 from hypothesis import given
@@ -262,3 +263,12 @@ def test_names_that_add_nothing_to_the_cut_are_only_listed():
 def test_lines_are_picked_as_a_loop_over_them_would(text, signs):
     wanted = [line for line in text.split("\n") if any(sign in line for sign in signs)]
     assert lines_with(text, signs) == wanted
+
+
+def test_lines_are_picked_from_a_long_text_wherever_they_stand():
+    draw, signs = random.Random(0), ["[AIC_INFO]", "key = ", "a|b.", "错误"]
+    words = [*signs, "AIC_INFO", "a", "b.", "\udc80", "é"]
+    filler = ["x" * draw.choice([0, 70, 3000]) for _ in range(3000)]
+    lines = [each + draw.choice(words) * (draw.random() < 0.05) for each in filler] + signs
+    wanted = [line for line in lines if any(sign in line for sign in signs)]
+    assert len(wanted) > 50 and lines_with("\n".join(lines), signs) == wanted
