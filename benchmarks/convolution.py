@@ -23,6 +23,8 @@ import npu_ops
 from benchmarks.pytorch import at_its_best
 from benchmarks.timing import best_seconds, compare
 from npu_ops import from_layout, to_layout
+from npu_ops.ops.conv.engine.layout import SlidingWindow
+from npu_ops.ops.conv.engine.schedule import schedule
 
 PerAxis = int | tuple[int, ...]
 Rivals = dict[str, Callable[[], object]]
@@ -96,6 +98,24 @@ FLOAT = (
     Layer("small planes", (32, 48, 4, 7, 7), (48, 48, 3, 3, 3), 1, 1),
     Layer("classifier", (1, 2048, 1, 1, 1), (400, 2048, 1, 1, 1)),
 )
+BORDERS = (
+    Layer("3x3", (8, 256, 1, 14, 14), (256, 256, 1, 3, 3), 1, (0, 1, 1)),
+    Layer("3x3", (64, 256, 1, 4, 4), (256, 256, 1, 3, 3), 1, (0, 1, 1)),
+    Layer("dilation 18", (2, 320, 1, 32, 32), (256, 320, 1, 3, 3), 1, (0, 18, 18), (1, 18, 18)),
+    Layer("dilation 900", (1, 1, 1, 2000, 2000), (1, 1, 1, 3, 3), 1, (0, 900, 900), (1, 900, 900)),
+)
+FLOAT_DEPTHWISE = (
+    Layer("3x3", (8, 576, 1, 14, 14), (576, 1, 1, 3, 3), 1, (0, 1, 1)),
+    Layer("5x5", (8, 1152, 1, 7, 7), (1152, 1, 1, 5, 5), 1, (0, 2, 2)),
+    Layer("5x5 stride 2", (8, 672, 1, 14, 14), (672, 1, 1, 5, 5), 2, (0, 2, 2)),
+    Layer("7x7", (8, 384, 1, 14, 14), (384, 1, 1, 7, 7), 1, (0, 3, 3)),
+    Layer("7x7", (2, 96, 1, 56, 56), (96, 1, 1, 7, 7), 1, (0, 3, 3)),
+)
+HEADS = (
+    Layer("1x1", (1, 64, 1, 256, 256), (1, 64, 1, 1, 1)),
+    Layer("1x1x1", (1, 32, 32, 64, 64), (2, 32, 1, 1, 1)),
+    Layer("1x1", (1, 256, 1, 100, 100), (12, 256, 1, 1, 1)),
+)
 LAYOUTS = (
     ("NC1HWC0", "float16", (8, 64, 56, 56), (8, 4, 16, 56, 56), (0, 1, 3, 4, 2)),
     ("NDC1HWC0", "int8", (2, 64, 8, 56, 56), (2, 2, 32, 8, 56, 56), (0, 3, 1, 4, 5, 2)),
@@ -118,9 +138,13 @@ def quantized(layer: Layer) -> Callable[[], Any]:
 
 
 def pytorch(layer: Layer, dtype: torch.dtype) -> Callable[[], Any]:
-    convolve = torch.conv2d if len(layer.x) == 4 else torch.conv3d
+    """A layer of depth 1 is given to conv2d, as its users would."""
     x, weight = (torch.from_numpy(array).to(dtype) for array in operands(layer))
-    call = partial(convolve, x, weight, **layer.options)
+    options = layer.options
+    if x.ndim == 5 and layer.x[2] == layer.weight[2] == 1:
+        x, weight = x[:, :, 0], weight[:, :, 0]
+        options = {key: at[1:] if isinstance(at, tuple) else at for key, at in options.items()}
+    call = partial(torch.conv2d if x.ndim == 4 else torch.conv3d, x, weight, **options)
     return at_its_best(call) if layer not in TINY else call
 
 
@@ -180,6 +204,26 @@ def float_rows(layers: tuple[Layer, ...], dtype: type) -> Iterator[tuple[str, Ri
         yield layer.label, rivals
 
 
+def float8_rows() -> Iterator[tuple[str, Rivals]]:
+    """PyTorch has no such convolution on a CPU. In float64 it gives the same sums."""
+    for layer in (QUANTIZED[0], QUANTIZED[4], QUANTIZED[7], DEPTHWISE[2]):
+        x, weight = ((array / 4).astype(ml_dtypes.float8_e4m3fn) for array in operands(layer))
+        scale = npu_ops.pack_scale(np.full(layer.weight[0], 2.0**-10, np.float32))
+        rivals: Rivals = {"ours": partial(npu_ops.quant_conv, x, weight, scale, **layer.options)}
+        peers = {"torch f64": torch.float64, "torch f32": torch.float32}
+        yield layer.label, rivals | {name: pytorch(layer, dtype) for name, dtype in peers.items()}
+
+
+def scheduling_seconds(layer: Layer) -> float:
+    """What the engine takes to cut up a shape that it has not seen."""
+    stride, before, dilation = (
+        tuple(np.broadcast_to(n, len(layer.x) - 2).tolist()) for n in layer[3:]
+    )
+    window = SlidingWindow(stride, before, dilation, layer.options["groups"])
+    shapes = layer.x, layer.weight, "int8", window, quantized(layer)().shape
+    return best_seconds({"new": partial(schedule.__wrapped__, *shapes)}, rounds=1)["new"]
+
+
 def layout_rows() -> Iterator[tuple[str, Rivals]]:
     """The peer is a reshape, a permute and a copy; these shapes need no padding."""
     for name, dtype, shape, blocked, order in LAYOUTS:
@@ -217,10 +261,16 @@ def main() -> None:
         return
     compare("quant_conv, int8 to float16", quantized_rows(QUANTIZED))
     print(f"  extra memory: at most {max(map(extra_memory, QUANTIZED)):.2f}x the tensors")
+    times = sorted(scheduling_seconds(layer) * 1e6 for layer in QUANTIZED)
+    print(f"  scheduling a new shape: {times[0]:.0f} to {times[-1]:.0f} us")
     compare("quant_conv, depthwise", quantized_rows(DEPTHWISE))
     compare("quant_conv, small planes", quantized_rows(SMALL))
     compare("quant_conv, other layers", other_rows())
+    compare("quant_conv, float8_e4m3fn to float16", float8_rows())
     compare("conv3d, float32", float_rows(FLOAT, np.float32))
+    compare("conv3d, float32, many taps in the padding", float_rows(BORDERS, np.float32))
+    compare("conv3d, float32, depthwise", float_rows(FLOAT_DEPTHWISE, np.float32))
+    compare("conv3d, float32, 1x1 with few outputs", float_rows(HEADS, np.float32))
     compare("conv3d, float16", float_rows(FLOAT[:2], np.float16))
     compare("conv3d, bfloat16", float_rows(FLOAT[:4], ml_dtypes.bfloat16))
     torch.set_num_threads(1)  # threads only slow a tiny call

@@ -7,12 +7,16 @@ the other instruction sets are tested.
 import ctypes
 import mmap
 import sys
+from unittest import mock
 
 import ml_dtypes
 import numpy as np
 
 from npu_ops.core import hifloat8
 from npu_ops.ops.conv import engine
+from npu_ops.ops.conv.engine.channelwise.blocking import pixel_blocking
+from npu_ops.ops.conv.engine.channelwise.schedule import pixel_schedule
+from npu_ops.ops.conv.engine.layout import WordLayer
 
 STORAGE = {
     "int8": np.int8,
@@ -131,6 +135,7 @@ def check_large(rng):
         check_sums(rng, dtype, (1, 300, 7, 7), (70, 300, 3, 3), (*plain, 1))
         check_sums(rng, dtype, (2, 40, 60, 50), (40, 1, 3, 3), (*plain, 40))
         check_sums(rng, dtype, (1, 6, 12, 40, 50), (9, 6, 3, 3, 3), (*[(1, 1, 1)] * 4, 1))
+    check_sums(rng, "int8", (1, 1, 400, 400), (1, 1, 3, 3), ((1, 1), *[(170, 170)] * 3, 1))
     for dtype, taps, stride in (("float32", 14, 14), ("float16", 7, 4), ("int8", 11, 4)):
         attributes = (stride, stride), (0, 2), (0, 3), (1, 1), 1
         check_sums(rng, dtype, (2, 3, 45, 300), (10, 3, taps, taps), attributes)
@@ -157,6 +162,59 @@ def check_depthwise(rng):
         x = (*x[:-1], x[-1] + int(rng.choice([0, 30, 150])))
         dtype = ("int8", "int8", "int8", "float16", "hifloat8")[case % 5]
         check_sums(rng, dtype, x, (attributes[-1], *weight[1:]), attributes)
+
+
+def channelwise():
+    """While this holds, a layer takes the channelwise loops wherever they can serve it."""
+
+    def schedule(*shapes, usual=engine.schedule):
+        layer = WordLayer(*shapes)
+        layer.inside = [0.5]  # as if there were a border to gain on
+        blocking = pixel_blocking(layer)
+        return pixel_schedule(blocking) if blocking else usual(*shapes)
+
+    return mock.patch.object(engine, "schedule", schedule)
+
+
+def check_channelwise(rng):
+    """Any window, dense and depthwise; then the other loops' bits, with weights of inf too."""
+    with channelwise():
+        for case in range(72):
+            x, weight, attributes = random_shapes(rng, 1 + case // 6 % 3)
+            if case % 2:
+                groups = int(rng.choice([1, 5, 16, 35]))
+                x, weight = (x[0], groups, *x[2:]), (groups, 1, *weight[2:])
+                attributes = (*attributes[:4], groups)
+            check_sums(rng, list(STORAGE)[case // 2 % len(STORAGE)], x, weight, attributes)
+    for x_shape, weight_shape, dilation in (
+        ((3, 37, 7, 7), (70, 37, 3, 3), 1),
+        ((1, 40, 50, 45), (36, 20, 3, 3), 12),
+        ((5, 35, 14, 14), (35, 1, 7, 7), 1),
+        ((1, 17, 2, 1603), (17, 1, 5, 5), 1),
+    ):
+        x, weight = (rng.standard_normal(shape, np.float32) for shape in (x_shape, weight_shape))
+        weight[3, 0, 0, 0], x[0, -1, 1, 1] = np.inf, np.nan
+        pads, groups = (weight_shape[2] // 2 * dilation,) * 2, x_shape[1] // weight_shape[1]
+        window = engine.SlidingWindow((1, 1), pads, (dilation,) * 2, groups)
+        box = tuple((0, n) for n in (x_shape[0], weight_shape[0], *x_shape[2:]))
+        with channelwise():
+            y = engine.accumulate(x, weight, "float32", window, box)
+        assert np.isnan(y[:, 3, 0]).all() and np.isfinite(y[:, 4, -1, -1]).all(), x_shape
+        for channel in range(weight_shape[0]):  # alone, it has no use for lanes along channels
+            alone = (box[0], (channel, channel + 1), *box[2:])
+            part = engine.accumulate(x, weight, "float32", window, alone)
+            assert np.array_equal(part[:, 0], y[:, channel], equal_nan=True), (x_shape, channel)
+
+
+def check_pointwise(rng):
+    """float32 that is read in place, up to the end of x, and boxes of its size over the border."""
+    for x, outputs in (((2, 70, 13, 11), 1), ((1, 40, 3, 30, 31), 3), ((3, 5, 2001), 19)):
+        ones, zeros = (1,) * (len(x) - 2), (0,) * (len(x) - 2)
+        check_sums(rng, "float32", x, (outputs, x[1], *ones), (ones, zeros, zeros, ones, 1))
+    x, weight = (random_values(rng, shape, "float32") for shape in ((2, 9, 20, 20), (2, 9, 1, 1)))
+    window, box = engine.SlidingWindow((1, 1), (0, 0), (1, 1)), ((0, 2), (0, 2), (1, 21), (2, 22))
+    expected = sums(x, weight, (1, 1), (0, 0), (1, 2), (1, 1))[..., 1:, 2:]
+    assert np.array_equal(engine.accumulate(x, weight, "float32", window, box), expected)
 
 
 def check_long_sums(rng):
@@ -203,10 +261,15 @@ def check_rounded_sums(rng):
 
 
 def check_casts(rng):
-    """Every 16-bit float read exactly; ties, their neighbours, subnormals and overflow rounded."""
+    """Every short float read exactly; ties, their neighbours, subnormals and overflow rounded."""
     for dtype in ("float16", "bfloat16"):
         every = np.arange(2**16, dtype=np.uint16).view(STORAGE[dtype]).reshape(1, 1, -1)
         box, one = ((0, 1), (0, 1), (0, 2**16)), np.ones((1, 1, 1), STORAGE[dtype])
+        read = engine.accumulate(every, one, dtype, engine.SlidingWindow((1,), (0,), (1,)), box)
+        assert np.array_equal(read, real(every, dtype), equal_nan=True)
+    for dtype in ("float8_e4m3fn", "hifloat8"):
+        every = np.arange(256, dtype=np.uint8).view(STORAGE[dtype]).reshape(1, 1, -1)
+        box, one = ((0, 1), (0, 1), (0, 256)), stored(np.ones((1, 1, 1)), dtype)
         read = engine.accumulate(every, one, dtype, engine.SlidingWindow((1,), (0,), (1,)), box)
         assert np.array_equal(read, real(every, dtype), equal_nan=True)
     leading = np.concatenate([np.arange(2**16) << 16, rng.integers(0, 2**20, 2**16) << 12])
@@ -233,6 +296,8 @@ def main(cases=120):
     check_large(rng)
     check_small_planes(rng)
     check_depthwise(rng)
+    check_channelwise(rng)
+    check_pointwise(rng)
     check_long_sums(rng)
     check_rounded_sums(rng)
     check_casts(rng)

@@ -17,6 +17,7 @@ from npu_ops.ops.conv.engine.layout import FEW_POSITIONS, ByAxis, StagePlane, Wo
 BUNDLE_BYTES = 16 << 10  # of the stage and of the sums, so that both stay in the L1 cache
 STAGE_BYTES = 256 << 10  # with the sums that are kept between slabs, this stays in a 1 MB L2 cache
 KEPT_BYTES = 512 << 10
+IN_PLACE_BYTES = 64 << 10  # of a slab for one channel; the CPU prefetches few planes at once
 SLAB_STEPS = 1024
 LEAST_POSITIONS, MOST_POSITIONS = 256, 4096  # of a chunk
 SMALL_POSITIONS = 1024  # whose sums of a block of channels stay in the L1 cache
@@ -45,6 +46,8 @@ def plain_blocking(layer: WordLayer) -> Blocking:
     if positions > 2 * LEAST_POSITIONS and layer.channels < THREADS * layer.outputs:
         positions = cdiv(positions, THREADS)
     most = min(positions, MOST_POSITIONS) if layer.lanes > 1 else FEW_POSITIONS
+    if layer.can_stay_in_place and (item := prod(layer.box[1:])) >= LEAST_POSITIONS // 2:
+        most = min(most, item, SMALL_POSITIONS)
     return _blocking(_fitting_plane(layer, most))
 
 
@@ -119,6 +122,8 @@ def _blocking(plane: StagePlane) -> Blocking:
     layer = plane.layer
     # Along K, the slabs decide the order of a sum, so they may not follow the chunk.
     fitting = STAGE_BYTES // plane.bytes if layer.lanes > 1 else layer.planes
+    if plane.is_in_place:
+        fitting = IN_PLACE_BYTES * min(layer.outputs, 2) // plane.bytes
     slabs = cdiv(layer.planes, max(min(fitting, SLAB_STEPS // layer.steps), 1))
     slab, chunks = cdiv(layer.planes, slabs), prod(map(cdiv, layer.box, plane.chunk))
     per_item, per_group, per_channel = _costs(plane, slab)
@@ -157,7 +162,7 @@ def _costs(plane: StagePlane, slab: int) -> tuple[float, float, float]:
     listing = 1000 + 10 * (plane.row_segments() + rows) + 200 * prod(plane.runs)
 
     gathering = 4 if plane.x_step in (1, 2, 4) and layer.sums != Sums.FLOAT64 else 14
-    gathering += 6 * (plane.fan > 1)
+    gathering += 6 * (plane.fan > 1) - 2 * plane.is_in_place
     gathering += slab * plane.bytes > 2 * BUNDLE_BYTES
     staging = (
         layer.planes

@@ -78,7 +78,7 @@ class ChunkWork:
         return readers(self.code, self.kind, source, data, values, spacings)
 
     def weights(
-        self, reader: WordReader, slab: Slab, channel: Value
+        self, reader: WordReader, slab: Slab, channel: Value, ahead: Value | None = None
     ) -> Iterator[tuple[Value, Value]]:
         """Loop over the target in bytes and the words of each segment of a channel's slab."""
         nest, first = self.nest, self.first_weight(slab, channel)
@@ -87,7 +87,7 @@ class ChunkWork:
         count = nest.weight_segments.where(is_last, nest.last_weight_segments)
         table = self.tables.weight_segments + skipped * ENTRY_BYTES
         if reader.spacing == weight_spacings(self.kind)[0]:
-            yield from reader.adjacent((table + 8).load(I64), first)
+            yield from reader.adjacent((table + 8).load(I64), first, ahead)
         yield from reader.segments(table, count, first)
 
 
@@ -116,7 +116,30 @@ class Magnitudes:
         return most.call("llvm.vector.reduce.smax.{}", returns=most.element) < infinity
 
 
-def stage_planes(
+class Planes(NamedTuple):
+    """Where a slab's words are read: the first one's address, and the table of taps."""
+
+    first: Value
+    taps: Value
+
+
+def planes_of(
+    work: ChunkWork, slab: Slab, first_group: Value, groups: Value, sizes: Magnitudes
+) -> Planes:
+    """x itself, if it already lies as the stage would and no vector would read outside it."""
+    nest, staged = work.nest, Planes(work.scratch.stage, work.tables.taps)
+    first = work.chunk.start.get() + (first_group * nest.group_inputs + slab.first) * nest.x_channel
+    stop = first + (slab.planes - 1) * nest.x_channel + nest.plane_words + SEGMENT
+    needs_stage = (stop > nest.in_place_stop) | nest.in_place_stop.equals(0) | work.chunk.leaves_x()
+    with work.code.when(needs_stage):
+        _stage_planes(work, slab, first_group, groups, sizes)
+    x = work.given.x.array_data() + first * work.kind.word_bytes
+    return Planes(
+        x.where(needs_stage, staged.first), work.tables.x_taps.where(needs_stage, staged.taps)
+    )
+
+
+def _stage_planes(
     work: ChunkWork, slab: Slab, first_group: Value, groups: Value, sizes: Magnitudes
 ) -> None:
     """Fill the stage with the slab's planes of each of `groups` groups."""

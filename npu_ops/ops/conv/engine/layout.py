@@ -21,6 +21,7 @@ from npu_ops.ops.conv.engine.formats import (
 from npu_ops.ops.conv.engine.records import StageAxis
 
 FEW_POSITIONS = 4
+IN_PLACE_OUTPUTS = 32
 LARGEST_STEP = 2**31  # keeps every index within 64 bits
 _OVERFLOWING_TERMS = 2**31 // 128**2
 
@@ -90,6 +91,15 @@ class WordLayer:
         self.x_gap = max(self.gaps[3], 1) if self.packs_taps else prod(self.size[1:])
         self.x_pitches = _pitches(self.size, x_shape[1])
         self.y_pitches = _pitches(self.box, self.channels)
+        # A stage only costs where it would be a plain copy, and is read for few channels.
+        self.can_stay_in_place = (
+            self.format == InputFormat.FLOAT32
+            and self.outputs <= IN_PLACE_OUTPUTS
+            and self.lanes > 1 < self.inputs
+            and taps == prod(self.stride) == 1
+            and not any(self.before)
+            and self.box[1:] == self.size[1:]
+        )
         # For each axis, about the share of the taps that meet x, if the box were the whole output.
         axes = self.size, self.box, self.weight_kernel, self.stride, self.before
         self.inside = list(map(_share_inside, *axes, self.weight_dilation))
@@ -204,6 +214,14 @@ class StagePlane:
         self.words = odd_lines(prod(self.stored_runs) * self.run_words)
         self.pitches = _pitches(self.lengths)
         self.vectors = self._vectors(layer.lanes)
+        self.is_in_place = (
+            layer.can_stay_in_place
+            and self.x_step == 1
+            and all(
+                length == 1 or mine == its
+                for length, mine, its in zip(chunk, self.pitches, layer.x_pitches, strict=True)
+            )
+        )
         self.bytes = self.words * layer.sums.word_bytes
         self.sum_bytes = self.vectors * layer.lanes * layer.sums.word_bytes  # of one channel
 

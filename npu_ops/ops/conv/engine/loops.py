@@ -19,7 +19,7 @@ from npu_ops.ops.conv.engine.channelwise.records import PixelNest
 from npu_ops.ops.conv.engine.channelwise.tables import PixelChunk
 from npu_ops.ops.conv.engine.finish import Destination, SumRows, finish_channels
 from npu_ops.ops.conv.engine.formats import Sums
-from npu_ops.ops.conv.engine.gather import ChunkWork, Magnitudes, stage_planes
+from npu_ops.ops.conv.engine.gather import ChunkWork, Magnitudes, planes_of
 from npu_ops.ops.conv.engine.multiply import fill_columns, multiply_slab
 from npu_ops.ops.conv.engine.records import (
     ChannelBatch,
@@ -99,13 +99,15 @@ def _convolve_item(work: ChunkWork, box_channel: Value, first: Value, stop: Valu
         x_sizes, weight_sizes = Magnitudes(code, work.kind), Magnitudes(code, work.kind)
         with code.loop(0, nest.group_planes, nest.slab) as plane:
             slab = work.slab(plane)
-            stage_planes(work, slab, group, groups, x_sizes)
+            planes = planes_of(work, slab, group, groups, x_sizes)
             with code.when(nest.lanes.equals(1)):
                 fill_columns(work, slab)
             with code.loop(low, high, nest.batch) as channel:
                 kept = (channel - low).where(nest.slab >= nest.group_planes, 0)
                 batch = ChannelBatch(channel, (high - channel).at_most(nest.batch), kept)
-                multiply_slab(work, slab, batch, (group + 1) * outputs, x_sizes, weight_sizes)
+                multiply_slab(
+                    work, slab, planes, batch, (group + 1) * outputs, x_sizes, weight_sizes
+                )
                 with code.when(plane + nest.slab >= nest.group_planes):
                     finish_channels(code, work.kind, rows, batch, destination)
 

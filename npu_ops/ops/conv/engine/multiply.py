@@ -10,7 +10,7 @@ from functools import partial, reduce
 
 from npu_ops.cpu.simd import I32, I64, REGISTER_BYTES, Value, Variable
 from npu_ops.ops.conv.engine.formats import BLOCK_CHANNELS, BLOCKS, SEGMENT, Sums
-from npu_ops.ops.conv.engine.gather import ChunkWork, Magnitudes, Slab, pack_weights
+from npu_ops.ops.conv.engine.gather import ChunkWork, Magnitudes, Planes, Slab, pack_weights
 from npu_ops.ops.conv.engine.products import (
     excess_of,
     multiply_add,
@@ -33,6 +33,7 @@ _NORMAL_EXPONENTS = 2 * (127 + 7) - 126
 def multiply_slab(
     work: ChunkWork,
     slab: Slab,
+    planes: Planes,
     batch: ChannelBatch,
     group_stop: Value,
     x: Magnitudes,
@@ -49,7 +50,7 @@ def multiply_slab(
         skips = None if kind == Sums.INT32 else weights.are_finite() & work.given.fill.equals(0)
         for is_normal in code.either(_stay_normal(x, weights)) if has_pairs else (True,):
             step = partial(multiply_add, kind) if is_normal else multiply_add_tiny
-            blocks = _RegisterBlocks(work, slab, batch, step, skips)
+            blocks = _RegisterBlocks(work, slab, planes, batch, step, skips)
             blocks.multiply(group_stop, BLOCKS if is_normal else {1: (4, 1)})
 
 
@@ -75,6 +76,7 @@ def _columns(vectors: Value, widths: tuple[int, ...]) -> Iterator[tuple[int, Val
 class _RegisterBlocks:
     work: ChunkWork
     slab: Slab
+    planes: Planes
     batch: ChannelBatch
     step: Callable[[Value, Value, Value], Value]
     skips_border: Value | None  # a border of 0 adds nothing, unless a weight is not finite
@@ -83,7 +85,7 @@ class _RegisterBlocks:
         """Each group's channels go in the tallest blocks that they fill."""
         work, channels = self.work, self.batch.channels
         code, outputs, vectors = work.code, work.nest.group_outputs, work.chunk.vectors.get()
-        row, stage = Variable(code.constant(0)), Variable(work.scratch.stage)
+        row, stage = Variable(code.constant(0)), Variable(self.planes.first)
         with code.loop(group_stop - self.batch.first, channels + outputs, outputs) as stop:
             for height, widths in blocks.items():
                 with code.loop(row.get(), stop.at_most(channels) - (height - 1), height) as top:
@@ -108,7 +110,7 @@ class _RegisterBlocks:
                 total.set(places[key].load(zeros.raw.type))
         entries = load_numbers(work.scratch.vectors + first * ENTRY_BYTES, 3 * width)
         origins = [stage + start * size for start in entries[::3]]
-        rows, taps = [work.packed_row(top + i) for i in range(height)], work.tables.taps
+        rows, taps = [work.packed_row(top + i) for i in range(height)], self.planes.taps
         prefetch = self._prefetcher(top + height) if height == BLOCK_CHANNELS else None
         for k in self._steps(
             reduce(Value.at_most, entries[1::3]), reduce(Value.at_least, entries[2::3])
@@ -170,7 +172,7 @@ def _multiply_columns(work: ChunkWork, slab: Slab, batch: ChannelBatch) -> None:
             # Two sums take turns, so that a multiply-add need not wait for the last.
             even, odd, excess = Variable(zeros), Variable(zeros), Variable(zeros)
             column = work.packed_row(position)
-            for at, words in work.weights(reader, slab, batch.first + row):
+            for at, words in work.weights(reader, slab, batch.first + row, work.nest.weights_ahead):
                 for i, weights in enumerate(registers(kind, words)):
                     inputs = (column + at + i * REGISTER_BYTES).load(zeros.raw.type)
                     total = multiply_add(kind, even.get(), inputs, weights)

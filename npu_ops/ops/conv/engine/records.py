@@ -40,6 +40,7 @@ class Tables(NamedTuple):
     axes: Any  # four of StageAxis
     offsets: Any  # of the ScratchMemory
     taps: Any  # for each step of a slab, the byte of the stage that the first output reads
+    x_taps: Any  # the same in x, if it is read in place
     weight_segments: Any  # (source, target, mask) for a slab of a channel, then for the last slab
 
 
@@ -88,6 +89,8 @@ class LoopNest(NamedTuple):
     terms: int
     weight_segments: int  # of a slab
     last_weight_segments: int
+    in_place_stop: int  # a slab that ends before this element of x needs no stage
+    weights_ahead: int  # to the row that is prefetched, where lanes run along K
     x_channel: int
     x_ahead: int  # to the plane that is prefetched
     fan: int  # runs that one segment fills
@@ -188,7 +191,8 @@ def load_fields(table: Value, kind: type[Fields], index: int = 0) -> Any:
 
 def joined_tables(records: Sequence[Sequence[int]], *arrays: Array) -> NDArray[np.int64]:
     """One array, which starts with the place of each table in it."""
-    *places, _ = accumulate(map(len, (*records, *arrays)), initial=len(records) + len(arrays))
+    sizes = [*map(len, records), *(array.size for array in arrays)]
+    *places, _ = accumulate(sizes, initial=len(sizes))
     return np.concatenate([np.fromiter(chain(places, *records), np.int64), *arrays])
 
 

@@ -32,6 +32,7 @@ from npu_ops.ops.conv.engine.records import (
 )
 
 SEARCH_CYCLES = 50_000  # a shorter job could not gain what a search takes
+FAR_WEIGHT_BYTES = 3 << 20  # fewer are near enough that a prefetch only costs
 AHEAD_SEGMENTS = 64  # how far ahead x is prefetched
 
 
@@ -46,7 +47,7 @@ def schedule(
     """For any box of this shape."""
     layer = WordLayer(x_shape, weight_shape, dtype, window, box_shape)
     blocking = plain_blocking(layer)
-    if blocking.cycles < SEARCH_CYCLES:
+    if blocking.cycles < SEARCH_CYCLES or blocking.plane.is_in_place:
         return _stage_schedule(blocking, x_shape, weight_shape)
     pixels = pixel_blocking(layer)
     if not (pixels and pixels.cycles < blocking.least_cycles):
@@ -76,7 +77,10 @@ def _stage_schedule(
     ]
     offsets = scratch_offsets(_scratch_bytes(blocking, nest))
     records = nest, (*sources[0], *sources[1]), [*chain(*plane.axes())], offsets
-    tables = joined_tables(records, plane.taps(slab), np.concatenate([weights, last_weights]))
+    x_taps = np.arange(slab if plane.is_in_place else 0) * (nest.x_channel * sums.word_bytes)
+    tables = joined_tables(
+        records, plane.taps(slab), x_taps, np.concatenate([weights, last_weights])
+    )
     grain = 1 if blocking.threads > 1 else items
     return Schedule(sums, False, items, grain, offsets[-1] + 64, tables, plane.order)
 
@@ -87,10 +91,11 @@ def _loop_nest(blocking: Blocking, weight_segments: int, last_weight_segments: i
     channel_sums = odd_lines(plane.vectors * layer.lanes)
     packed_words = odd_lines(slab * layer.steps + SEGMENT)
     bundle = 1
-    if slab == layer.planes and layer.lanes > 1:
+    if slab == layer.planes and layer.lanes > 1 and not plane.is_in_place:
         group_words = max(slab * plane.words, layer.outputs * max(channel_sums, packed_words))
         bundle = max(min(BUNDLE_BYTES // (group_words * word_bytes), cdiv(span, layer.outputs)), 1)
-    x_channel, taps = prod(layer.size[1:]), layer.taps
+    x_channel, terms = prod(layer.size[1:]), layer.inputs * layer.taps
+    item_bytes = size_bytes(STORED[layer.format])
     return LoopNest(
         channels=layer.channels,
         span=span,
@@ -104,10 +109,12 @@ def _loop_nest(blocking: Blocking, weight_segments: int, last_weight_segments: i
         group_planes=layer.planes,
         plane_channels=layer.plane_channels,
         plane_steps=layer.steps,
-        plane_weights=layer.plane_channels * taps,
-        terms=layer.inputs * taps,
+        plane_weights=layer.plane_channels * layer.taps,
+        terms=terms,
         weight_segments=weight_segments,
         last_weight_segments=last_weight_segments,
+        in_place_stop=layer.size[0] * layer.x_pitches[0] * plane.is_in_place,
+        weights_ahead=2 * terms * (terms * layer.channels * item_bytes > FAR_WEIGHT_BYTES),
         x_channel=x_channel,
         x_ahead=cdiv(AHEAD_SEGMENTS, plane.segments()) * layer.plane_channels * x_channel,
         fan=plane.fan,

@@ -7,6 +7,8 @@ on each, and its `corner` is the same counted from the box's.
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 from typing import Any
 
 from npu_ops.cpu.simd import I64, Code, Value, Variable
@@ -39,6 +41,13 @@ class ChunkTables:
         self._origin = [Variable(code.constant(0)) for _ in box]
         self.start = Variable(code.constant(0))  # the element of x that the sources count from
         self.segments, self.vectors, self.runs = (Variable(code.constant(0)) for _ in range(3))
+
+    def leaves_x(self) -> Value:
+        """Whether the box has an output past the last element of x on some axis."""
+        axes = [load_fields(self._axes_table, StageAxis, at) for at in range(4)]
+        ends = (first + axis.box > axis.size for first, axis in zip(self._box, axes, strict=True))
+        leaves: Value = reduce(or_, ends)
+        return leaves
 
     def move_to(self, number: Value, is_first: Value) -> None:
         """Chunks share their segments if each of their runs meets the border in the same way."""

@@ -104,12 +104,16 @@ class WordReader:
             words = self._decoded(border.where(mask.as_mask(border.lanes), read.get()))
             yield target * self.kind.word_bytes, words
 
-    def adjacent(self, stop: Value, first: Value) -> Iterator[tuple[Value, Value]]:
+    def adjacent(
+        self, stop: Value, first: Value, ahead: Value | None
+    ) -> Iterator[tuple[Value, Value]]:
         """The same for the words before `stop`, which are whole segments and lie as they are."""
         stored, parts = STORED[self.format], self.spacing.parts
         with self.code.loop(0, stop, SEGMENT) as word:
             address = self.data + (first + word * parts) * size_bytes(stored)
             words = self._decoded(address.load(vector(stored, SEGMENT * parts)))
+            if ahead:
+                (address + ahead * size_bytes(stored)).prefetch()
             yield word * self.kind.word_bytes, words
 
     def _whole(self, address: Value, gaps: list[Value]) -> Value:
