@@ -73,8 +73,7 @@ def _tabs(scene: Scene[Any], views: Sequence[View], frame: tuple[object, ...]) -
     """A click on a tab redraws only this part."""
     view = _open_view(scene, views)
     SCREEN.tabs(scene, {each.id: each.title for each in views}, view.id, scene.show)
-    with st.container(key=f"view.{view.id}"):
-        screen.fragment(partial(_view, scene, view, frame))
+    screen.fragment(partial(_view, scene, view, frame))
 
 
 def _open_view(scene: Scene[Any], views: Sequence[View]) -> View:

@@ -251,6 +251,13 @@ class Screen:
         if control.problem:
             text.problem(f"This edit is not kept: {control.problem}.")
 
+    def panel(self, scene: Scene[Any], view: str) -> Box:
+        """Views take turns in two places, as a new box shows what the last in its place held."""
+        last, place = scene.memory.get("panel", (view, 0))
+        place ^= view != last
+        scene.memory["panel"] = view, place
+        return [st.container() if each == place else st.empty() for each in (0, 1)][place]
+
     def box(self, width: int | None) -> Box:
         return st.container(width=width or "stretch")
 

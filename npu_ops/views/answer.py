@@ -17,7 +17,7 @@ from npu_ops.figures.tensors import value_map
 from npu_ops.figures.window import window
 from npu_ops.ops import operator
 from npu_ops.planning import nearest_with_buffers
-from npu_ops.views import charts, fields, layout, source, text
+from npu_ops.views import charts, fields, layout, source, surface, text
 from npu_ops.views.registry import View, family_of
 from npu_ops.views.runs import Unbuilt
 from npu_ops.views.scene import Scene, has_elements, planned
@@ -60,7 +60,12 @@ def tone(plan: Plan[Any], usual: text.Tone) -> text.Tone:
 
 def show(scene: Scene[Any], view: View) -> None:
     """Draw a view or, where the plan lacks what it needs, say why and offer a way on."""
-    plan, scene = scene.plan, replace(scene, group=view.group)
+    with surface.current().panel(scene, view.id):
+        _show(replace(scene, group=view.group), view)
+
+
+def _show(scene: Scene[Any], view: View) -> None:
+    plan = scene.plan
     if view.needs == "case":
         view.draw(scene)
     elif isinstance(plan, Unbuilt) or not (plan.outputs or plan.error or view.needs == "plan"):

@@ -116,6 +116,9 @@ class Sheet:
         self._stack[-1].items.append(part := _Part(self._stack, (opening, closing)))
         return part
 
+    def panel(self, scene: object, view: str) -> Box:
+        return self._part()
+
     def box(self, width: int | None) -> Box:
         return self._part()
 

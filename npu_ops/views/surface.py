@@ -132,6 +132,9 @@ class Surface(Protocol):
         accept: Callable[[str], object],
     ) -> None: ...
 
+    def panel(self, scene: "Scene[Any]", view: str) -> Box:
+        """The place of a scene's open view."""
+
     def box(self, width: int | None) -> Box: ...
 
     def row(self, align: Align, wrap: bool, stretch: bool) -> Box: ...

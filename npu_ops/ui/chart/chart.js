@@ -46,7 +46,7 @@ function create() {
 async function draw(chart, hovered = chart.plot.matches(":hover:not(.npu-unhovered)")) {
   await loaded;
   const {plot, spec, drawn} = chart, width = plot.clientWidth;
-  if (!width) return;
+  if (width <= spec.layout.margin.l + spec.layout.margin.r) return; // until it is given room
   const {title, shapes, ...layout} = spec.layout;
   const cells = spec.data.find((trace) => trace.meta === "cells");
   const data = spec.data.map((trace) => (trace === cells ? {visible: false} : trace));

@@ -36,8 +36,7 @@ def draw(scene: Scene[Any], with_form: bool = True) -> None:
     with right:
         titles = {each.id: each.title for each in (*UI.views, view)}
         surface.current().tabs(scene, titles, view.id, scene.show)
-        with layout.box():
-            answer.show(scene, view)
+        answer.show(scene, view)
 
 
 def _edit(scene: Scene[Any], texts: Mapping[str, str]) -> None:
