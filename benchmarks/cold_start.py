@@ -9,6 +9,14 @@ from harness import driver
 
 PAGES = ("pad", "pooling", "convolution", "tile_ops", "cores", "buffers", "pipeline", "verify")
 
+# The page notes when each is first painted. From outside, it cannot be asked while plotly loads.
+STOPWATCH = """window.painted = {};
+new MutationObserver(() => {
+  for (const selector of ['.npu-call', '.main-svg'])
+    if (document.querySelector(selector))
+      requestAnimationFrame(() => painted[selector] ??= performance.now() / 1000);
+}).observe(document, {subtree: true, childList: true})"""
+
 
 def cached(folder: str) -> set[Path]:
     return set(Path(folder).rglob("*.nbc"))
@@ -25,14 +33,11 @@ def main() -> None:
                     before = cached(folder)
                     with driver.serve(folder) as url:
                         app = driver.App(browser, url)
+                        app.page.add_init_script(STOPWATCH)
                         start = time.perf_counter()
-                        app.page.goto(f"{url}/{page}")
-                        marks = []
-                        for selector in (".npu-call", ".main-svg"):
-                            app.page.locator(selector).first.wait_for()
-                            marks.append(time.perf_counter() - start)
-                        app.settle()
-                        marks.append(time.perf_counter() - start)
+                        app.open(page)
+                        whole = time.perf_counter() - start
+                        marks = [*app.page.evaluate("Object.values(painted)"), whole]
                         app.page.context.close()
                     seconds = " ".join(f"{mark:5.1f}" for mark in marks)
                     line += f"  {install}: {seconds}, {len(cached(folder) - before):2} compiled"
