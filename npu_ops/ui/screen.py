@@ -149,7 +149,7 @@ class Screen:
     def chart(
         self, scene: Scene[Any], name: str, figure: go.Figure, on_click: Click | None
     ) -> None:
-        key = _component_key(scene, f"chart.{name}")
+        key = _component_key(scene, f"chart.{scene.state.view}.{name}")
         sent = partial(_sent, _lasting(scene, key, on_click)) if on_click else None
         chart.draw(key, figure, sent)
 

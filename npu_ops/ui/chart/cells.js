@@ -11,7 +11,11 @@ function drawCells(plot, trace) {
     const [[left, right], [top, bottom]] = [across[column], down[row]];
     paths[kind] = `${paths[kind] ?? ""}M${left},${top}H${right}V${bottom}H${left}z`;
   }));
-  fill(layer.firstChild, "path", paths.flatMap((d, kind) => ({d, fill: colorscale[2 * kind][1]})));
+  const fills = paths.flatMap((d, kind) => ({d, fill: colorscale[2 * kind][1]}));
+  // In a dark theme, black gaps between pale cells would drown the lines that are drawn over them.
+  const opaque = fills.filter(({fill}) => xgap === 1 && fill.startsWith("#"));
+  const gaps = {d: opaque.map(({d}) => d).join(""), fill: "none", style: "stroke: #fffb; stroke-width: 2"};
+  fill(layer.firstChild, "path", [gaps, ...fills]);
 
   const lines = text.flatMap((texts, row) => texts.flatMap((words, column) =>
     words ? words.split("<br>").map((words, at, {length}) => ({words, row, column, at, length})) : []));
