@@ -152,10 +152,8 @@ def occupancy_figure(
         for i, u in usages.items()
     ]
     tint = theme.faded(theme.ACCENT, 0.4)
-    outline = dict(color=[theme.SELECTED if i == iteration else theme.MUTED for i in usages])
-    outline["width"] = [3 if i == iteration else 1 for i in usages]  # type: ignore[misc]
     markers = {
-        "reserved": dict(color=theme.CLEAR, line=outline),
+        "reserved": dict(color=theme.CLEAR, line=dict(color=theme.MUTED, width=1)),
         "live": dict(color=tint, pattern=theme.pattern("padding", tint)),
         "useful": dict(color=theme.ACCENT),
     }
@@ -166,6 +164,10 @@ def occupancy_figure(
     ]
     ends = [(x, capacities[memory] / 1024) for x in (min(usages) - 0.5, max(usages) + 0.5)]
     traces.append(theme.lines(ends, LIMIT, "capacity"))
+    if iteration in usages:
+        left, right, top = iteration - 0.4, iteration + 0.4, usages[iteration]["reserved"] / 1024
+        around = [(left, 0), (left, top), (right, top), (right, 0), (left, 0)]
+        traces.append(theme.outline(around, dict(color=theme.SELECTED, width=3), "selected"))
     ticks = dict(tickformat="d", dtick=1 + len(usages) // 13, showgrid=False)
     xaxis = theme.axis(f"iteration (of {tiling.counts[core]:,})", **ticks)
     title = f"{memory} of core {core}"

@@ -42,8 +42,7 @@ def border_map(
     check_kind(plan, ConvCase, "a convolution")
     shape, out = plan.case.geometry, plan.output.shape
     shown = shown or window(out, axis_names(plan, "y", len(out)), cells=cells.MAX_LABELS)
-    indices = zip(*(axis.ravel().tolist() for axis in shown.indices), strict=True)
-    taps = [border_taps(shape, index) for index in indices]
+    taps = [border_taps(shape, index) for index in shown.places()]
     touching = np.array([bool(n) for n in taps]).reshape(shown.counts)
     hovers = [
         f"y{index}<br>{n or 'none'} of its {count(prod(shape.kernel), 'tap')} in the border"
@@ -193,5 +192,6 @@ def accumulator_bits(needed: int) -> go.Figure:
         textfont=dict(color=theme.INK),
         hoverinfo="skip",
     )
-    x, y = theme.axis("bits, with the sign"), theme.axis("", autorange="reversed")
+    x = theme.axis("bits, with the sign")
+    y = theme.axis("", autorange="reversed", showgrid=False)
     return theme.figure([bars], 150, xaxis=x, yaxis=y)

@@ -230,8 +230,11 @@ def core_tiles(plan: Plan[Any], core: int = 0, iteration: int = 0) -> go.Figure:
     )
 
 
-def core_loads(plan: Plan[Any], selected: int | None = None) -> go.Figure:
-    """Output elements that each core stores; a cross marks an idle core."""
+def core_loads(plan: Plan[Any], selected: int | None = None, tallest: int = 0) -> go.Figure:
+    """Output elements that each core stores; a cross marks an idle core.
+
+    `tallest` is the busiest core's of another plan, whose figure is to have the same scale.
+    """
     tiling = tiling_of(plan)
     cores = range(len(tiling.counts))
     stored = [tiling.tiles.stored(core) for core in cores]
@@ -264,7 +267,8 @@ def core_loads(plan: Plan[Any], selected: int | None = None) -> go.Figure:
         hovertemplate="core %{x} is idle<extra></extra>",
     )
     xaxis = theme.axis("core", range=[-0.6, len(every) - 0.4], tickformat="d", showgrid=False)
-    yaxis = theme.axis("output elements", rangemode="tozero", dtick=1 if max(stored) < 5 else None)
+    top = max(*stored, tallest, 1)
+    yaxis = theme.axis("output elements", range=[0, 1.05 * top], dtick=1 if top < 5 else None)
     traces = [bars, crosses] if idle else [bars]
     return theme.figure(
         traces,

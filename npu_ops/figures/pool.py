@@ -45,7 +45,7 @@ def window_sizes(
     problem, focus = _drawable(plan, selected)
     shape = problem.output_shape
     shown = shown or window(shape, axis_names(plan, "y", len(shape)), focus, cells=READABLE**2)
-    boxes = [problem.window(shown.index(*cell)) for cell in np.ndindex(shown.counts)]
+    boxes = list(map(problem.window, shown.places()))
     sizes = [extents(box[-3:]) for box in boxes]
     shortest = [windows.of(0)[1] for windows in problem.windows]
     kinds = [sum(map(int.__gt__, size, shortest)) for size in sizes]
@@ -90,7 +90,7 @@ def windows_over_slice(
     winner: Sequence[int] | None = None,
 ) -> go.Figure:
     """A slice of the input: the selected output's window, its winner, and what windows share."""
-    places = [shown.index(*cell) for cell in np.ndindex(shown.counts)]
+    places = shown.places()
     boxes = [readers(problem, place) for place in places]
     sharing = [prod(extents(box)[axis] for axis in shown.axes) for box in boxes]
     shades = np.minimum(np.reshape(sharing, shown.counts), len(SHARED_SHADES)) - 1

@@ -180,7 +180,7 @@ def bytes_moved(plan: Plan[AnyConv], totals: Traffic | None = None) -> go.Figure
         hovertext=[f"{flow.bytes:,} bytes; the plain tensor has {flow.once:,}" for flow in flows],
     )
     x = theme.axis("", visible=False, range=[0, 1.4 * max(flow.bytes for flow in flows)])
-    y = theme.axis("", autorange="reversed")
+    y = theme.axis("", autorange="reversed", showgrid=False)
     return theme.figure([bars], 50 + 32 * len(flows), "Bytes moved", plan.tiling, xaxis=x, yaxis=y)
 
 
@@ -203,6 +203,7 @@ def cube_waste(plan: Plan[AnyConv], totals: Traffic | None = None) -> go.Figure:
         textposition="outside",
         hoverinfo="skip",
     )
-    x, y = theme.axis("", visible=False, range=[0, 1.1]), theme.axis("", autorange="reversed")
+    x = theme.axis("", visible=False, range=[0, 1.1])
+    y = theme.axis("", autorange="reversed", showgrid=False)
     title = "The cube's multiply-adds"
     return theme.figure([bars], 50 + 32 * len(parts), title, plan.tiling, xaxis=x, yaxis=y)

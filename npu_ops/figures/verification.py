@@ -119,6 +119,5 @@ def breakdown(
         hoverinfo="text",
     )
     x = cells.ticks(label, range(0, extent, width), 8) | dict(range=[-0.6, heights.size - 0.4])
-    return theme.figure(
-        [bars], 210, xaxis=x, yaxis=theme.axis("bad values"), margin=theme.margins(60, 8, 46)
-    )
+    y = theme.axis("bad values", dtick=1 if heights.max() < 5 else None)
+    return theme.figure([bars], 210, xaxis=x, yaxis=y, margin=theme.margins(60, 8, 46))

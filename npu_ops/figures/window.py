@@ -93,10 +93,12 @@ class Window:
         """A mask of the cell that shows one element, if any does."""
         return self.mask((tuple((i, i + 1) for i in index),))
 
+    def places(self) -> list[tuple[int, ...]]:
+        """Each cell's index, row by row."""
+        return list(zip(*(index.ravel().tolist() for index in self.indices), strict=True)) or [()]
+
     def labels(self) -> list[str]:
-        """Each cell's index as text, row by row."""
-        columns = [index.ravel().tolist() for index in self.indices]
-        return [str(list(index)) for index in zip(*columns, strict=True)] or ["[]"]
+        return [str(list(index)) for index in self.places()]
 
     def describe(self) -> str:
         """The slice as Python would index it, such as "[0, 3, :, 0:64]"."""

@@ -145,13 +145,15 @@ def _two_chips(scene: Scene[Any]) -> None:
     with headline:
         lead = f"{plans[0].case.soc.name} against {other}:"
         text.callout("answer", _differences(*plans), lead)
+    tilings = [plan.tiling for plan in plans if plan.tiling and has_elements(plan)]
+    tallest = max((t.tiles.stored(c) for t in tilings for c in range(len(t.counts))), default=0)
     for side, (column, plan) in enumerate(zip(layout.columns(2), plans, strict=True)):
         with column:
             text.callout(answer.tone(plan, "note"), plan.summary, f"{plan.case.soc.name}:")
             if plan.tiling and has_elements(plan):
                 figure = cores.core_map(plan, room=260, width=HALF)
                 charts.chart(scene, f"chips.map.{side}", figure)
-                charts.chart(scene, f"chips.load.{side}", cores.core_loads(plan))
+                charts.chart(scene, f"chips.load.{side}", cores.core_loads(plan, None, tallest))
 
 
 def _traits(plan: Plan[Any]) -> dict[str, object]:

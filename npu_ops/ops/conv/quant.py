@@ -77,7 +77,7 @@ def _check(case: QuantConvCase, draft: Draft) -> None:
     fact = f"The call has no {lacks}. {rule}"
     if "bias" in absent:
         fact += ". Only the Ascend950 needs no bias"
-    draft.require("check.presence", rule, not absent, missing, fact, missing=lacks)
+    draft.require("check.presence", rule, not absent, missing, fact, missing=lacks or "none")
     _check_dtypes(case, draft, invalid)
     checks.require_rank(case, draft, invalid, flat=on_950)
     checks.require_lists(case, draft, invalid, two_sided=on_950 or not api)
