@@ -256,7 +256,8 @@ class Screen:
         last, place = scene.memory.get("panel", (view, 0))
         place ^= view != last
         scene.memory["panel"] = view, place
-        return [st.container() if each == place else st.empty() for each in (0, 1)][place]
+        first, second = (st.container() if each == place else st.empty() for each in (0, 1))
+        return second if place else first
 
     def box(self, width: int | None) -> Box:
         return st.container(width=width or "stretch")
