@@ -6,7 +6,7 @@ how to copy once and not once a row. Only long rows with narrow borders are writ
 one. The other axes stay as up to three segments each, so a program stays small for any tensor.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from math import prod
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from npu_ops.core.boxes import cdiv
 from npu_ops.cpu.copies import LINE
 from npu_ops.ops.pad.geometry import IndexSegment
 
@@ -24,6 +25,8 @@ CHUNK_BYTES = 24576  # the blocks that are written run by run stay in the first-
 MAX_RUNS = 512
 ONE_BY_ONE = 2048  # so few elements are copied sooner than a block is planned
 BYTES_A_RUN = 2048  # of output that repay the planning of one more run
+CHUNK_STARTS = 3  # turning to the next chunk takes as long as starting so many loops
+Axes = list[list[IndexSegment]]
 
 
 class CopyRun(NamedTuple):
@@ -57,26 +60,38 @@ def build(
         return CopyProgram(
             shape, table, _one_run(item_bytes), item_bytes, total_bytes // item_bytes
         )
-    outer = _merged(axes, strides) or [[IndexSegment(1, 0, 0)]]
-    runs, block_bytes = [CopyRun(0, 0, item_bytes)], item_bytes
-    is_large = total_bytes >= BY_ROWS_FROM_BYTES
-    while len(outer) > 1:
-        length = sum(segment.length for segment in outer[-1])
-        most_bytes = FEW_ROWS_BYTES if is_large and _is_row(runs) else MOST_BLOCK_BYTES
-        if block_bytes * length > most_bytes:
-            break
-        # Unrolling an axis pays if a run is then copied for more blocks at a time.
-        pays = length // len(outer[-1]) < CHUNK_BYTES // (block_bytes * length)
-        fits = length * len(runs) <= min(total_bytes // BYTES_A_RUN, MAX_RUNS)
-        if not (_is_plain(runs) or (pays and fits)):
-            break
-        runs = _repeated(runs, block_bytes, outer.pop())
-        block_bytes *= length
+    choices = _blocks(_merged(axes, strides) or [[IndexSegment(1, 0, 0)]], item_bytes, total_bytes)
+    runs, block_bytes, outer = min(choices, key=lambda choice: _starts_a_byte(*choice))
     table = _table(outer, [1] * len(outer))
     # The widest run goes first: it draws the block into the cache for the others.
     runs.sort(key=lambda run: -run.size)
-    listed, by_rows = np.array(runs, np.int64), is_large and _is_row(runs)
+    listed, by_rows = np.array(runs, np.int64), total_bytes >= BY_ROWS_FROM_BYTES and _is_row(runs)
     return CopyProgram(shape, table, listed, block_bytes, total_bytes // block_bytes, by_rows)
+
+
+def _blocks(
+    outer: Axes, block_bytes: int, total_bytes: int
+) -> Iterator[tuple[list[CopyRun], int, Axes]]:
+    """Ever larger blocks: the runs of each, its bytes, and the axes outside it."""
+    runs = [CopyRun(0, 0, block_bytes)]
+    while len(outer) > 1:
+        length = sum(segment.length for segment in outer[-1])
+        by_rows = total_bytes >= BY_ROWS_FROM_BYTES and _is_row(runs)
+        if block_bytes * length > (FEW_ROWS_BYTES if by_rows else MOST_BLOCK_BYTES):
+            break
+        if not _is_plain(runs):
+            if length * len(runs) > min(total_bytes // BYTES_A_RUN, MAX_RUNS):
+                break
+            yield runs, block_bytes, outer
+        runs = _repeated(runs, block_bytes, outer[-1])
+        block_bytes, outer = block_bytes * length, outer[:-1]
+    yield runs, block_bytes, outer
+
+
+def _starts_a_byte(runs: list[CopyRun], block_bytes: int, outer: Axes) -> float:
+    """How often the kernel starts a loop, which takes far longer than a short copy within one."""
+    sizes = [segment.length * block_bytes for segment in outer[-1]]
+    return (len(runs) + CHUNK_STARTS) * sum(cdiv(size, CHUNK_BYTES) for size in sizes) / sum(sizes)
 
 
 def _is_row(runs: list[CopyRun]) -> bool:
