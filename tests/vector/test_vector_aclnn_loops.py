@@ -150,6 +150,17 @@ def test_a_large_view_is_summed_to_the_bits_of_its_copy(shape, axes, dtype):
         assert run("sum", axes, x=view).tobytes() == wanted, view.strides
 
 
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16"])
+def test_a_transposed_total_has_the_bits_of_its_copy_however_much_cancels(dtype):
+    x = np.random.default_rng(0).standard_normal((701, 803)).astype(numpy_dtype(dtype))
+    pairs = [(2.0**power, -(2.0**power)) for power in range(0, 60, 3)]
+    for x[0, 1], x[-2, -1] in [*pairs, (6e4, 6e4), (3e38, 3e38), (np.inf, 1), (np.nan, 1)]:
+        assert run("sum", (0, 1), x=x.T).tobytes() == run("sum", (0, 1), x=x.T.copy()).tobytes()
+    for value in (-0.0, 1e-44):
+        x[:] = value
+        assert run("sum", (0, 1), x=x.T).tobytes() == run("sum", (0, 1), x=x).tobytes()
+
+
 @pytest.mark.parametrize(
     ("op", "first", "second", "result"),
     [

@@ -152,10 +152,14 @@ class _Total:
     def result(self) -> Value:
         """The fold of all lanes, as one element of the target."""
         total = reduce(self.fold.join, (each.get() for each in self.registers.values()))
-        while total.lanes > 1:
-            half = total.lanes // 2
-            total = self.fold.join(total.shuffle(range(half)), total.shuffle(range(half, 2 * half)))
-        return self.fold.end(total.shuffle([0] * 4)).shuffle([0])
+        return self.fold.end(_across(self.fold, total).shuffle([0] * 4)).shuffle([0])
+
+
+def _across(fold: Folding, total: Value) -> Value:
+    """The fold of a register's lanes, by halves."""
+    while half := total.lanes // 2:
+        total = fold.join(total.shuffle(range(half)), total.shuffle(range(half, 2 * half)))
+    return total
 
 
 def _registers(
@@ -179,6 +183,23 @@ def fold_rows(code: Code, piece: Piece, fold: Folding) -> None:
         total.take_row(piece.source + x_at, length.at_most(left.get()))
         (piece.target + y_at).store(total.result())
         left.set(left.get() - length)
+
+
+def sum_with_size(code: Code, piece: Piece, fold: Folding) -> None:
+    """Each result is a pair: the sum of a part of x, and roughly that of the terms' magnitudes."""
+    length, elements = piece.number(), piece.number()
+    with code.loop(piece.start, piece.stop) as part:
+        total, start = _Total(code, fold, AT_ONCE * WAYS), part * length
+        sizes = Variable(code.constant(0, F32, total.lanes))
+        for at, left in _registers(code, start, elements.at_most(start + length), total.lanes):
+            first = piece.source + at * fold.item
+            for line in range(0, total.lanes * fold.item, LINE):
+                (first + ROW_AHEAD_BYTES + line).prefetch()
+            total.take([first], left)
+            terms = to_float(fold.load(code, first, total.lanes, left), fold.source)
+            sizes.set(sizes.get() + terms.call("llvm.fabs.{}"))
+        (piece.target + part * 16).store(total.result())
+        (piece.target + part * 16 + 8).store(_across(fold, sizes.get()).to(F64))
 
 
 def fold_short_rows(code: Code, piece: Piece, fold: Folding) -> None:

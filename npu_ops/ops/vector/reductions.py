@@ -6,6 +6,7 @@ from math import prod
 from typing import NamedTuple
 
 import numpy as np
+from ml_dtypes import finfo
 
 from npu_ops.core.arrays import Array, numpy_dtype
 from npu_ops.core.boxes import cdiv
@@ -26,6 +27,7 @@ from npu_ops.ops.vector.fold_jobs import (
     rows_job,
     strand_count,
 )
+from npu_ops.ops.vector.folds import AT_ONCE, WAYS, sum_with_size
 from npu_ops.ops.vector.pairwise import PAIRWISE_LANES, sum_pairwise
 
 PART_BYTES = 2**19  # of a long axis, summed on their own; it decides the order of adding
@@ -34,6 +36,7 @@ WIDE_COLUMNS = 512  # narrow rows are folded side by side, up to this width
 STAGE_BYTES = 2**17  # of a view, gathered at a time
 MOST_STAGE_BYTES = 2**22  # past this, a stage is no better than a copy of all x
 LEAST_TURNED = 16  # terms; shorter columns are transposed sooner than they are turned
+Reducer = Callable[[Array], Array]
 
 
 class Pass(NamedTuple):
@@ -45,7 +48,7 @@ class Pass(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def reducer(reduction: Reduction, shape: Shape) -> Callable[[Array], Array]:
+def reducer(reduction: Reduction, shape: Shape) -> Reducer:
     """A function from an x that is not empty to its result, which has this shape."""
     *early, last = _passes(reduction)
     passes = [
@@ -61,7 +64,39 @@ def reducer(reduction: Reduction, shape: Shape) -> Callable[[Array], Array]:
             x = y
         return x
 
-    return reduce
+    return _unless_certain(reduction, shape, reduce) if _is_transposed_total(reduction) else reduce
+
+
+def _is_transposed_total(r: Reduction) -> bool:
+    """Whether this sums all of a large x in float64, and x is contiguous in another order."""
+    is_total = r.is_ordered and not r.is_pairwise and r.results == 1 and _has_few_results(r)
+    in_memory = r.turned(memory_order(r.shape, r.strides))
+    return is_total and r.walk() != in_memory.walk() == [(r.terms, r.item, 0)]
+
+
+def _unless_certain(r: Reduction, shape: Shape, in_order: Reducer) -> Reducer:
+    """Add x up as it lies in memory, and `in_order` only if that could round to other bits.
+
+    In either order, no term passes through more than `additions`. Each is off by at most 2^-53 of
+    the sum of the magnitudes, which seldom shows in a float32.
+    """
+    fold, length = folding(r._replace(target="float64")), PART_BYTES // r.item
+    count, kind = cdiv(r.terms, length), numpy_dtype(r.target)
+    largest = float(finfo(kind).max)
+    additions = length // (AT_ONCE * WAYS * fold.lanes) + count + 64
+    add_parts = job(sum_with_size, (fold,), count, 1, [length, r.terms])
+
+    def total(x: Array) -> Array:
+        add_parts(parts := np.empty((count, 2)), x)
+        found, size = map(sum, parts.T.tolist())
+        doubt = 2.1 * additions * 2.0**-53 * size
+        if abs(found) + doubt < largest:  # not NaN either
+            ends = np.array([found - doubt, found + doubt], np.float32).astype(kind)
+            if ends[0].tobytes() == ends[1].tobytes():
+                return ends[:1].reshape(shape)
+        return in_order(x)
+
+    return total
 
 
 def _passes(r: Reduction) -> list[Pass]:
