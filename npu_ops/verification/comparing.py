@@ -144,11 +144,13 @@ class _Errors:
         errors = np.abs(a - g)
         if is_integer(dtype) and element_bytes(dtype) == 8:  # past 2^53, neighbours round together
             errors = np.maximum(errors, actual != golden)
-        elif not np.isfinite(errors.max(initial=0)):
+        self.largest = errors.max(initial=0)
+        if not np.isfinite(self.largest):
             odd = ~np.isfinite(errors)
             errors[odd] = np.inf
             errors[(a == g) | (np.isnan(a) & np.isnan(g))] = 0
             a[odd] = g[odd] = 0
+            self.largest = errors.max()
         self.actual, self.golden, self.errors, self.sizes = a, g, errors, np.abs(g)
         self.stored, self.positions = (actual, golden), positions
 
@@ -156,8 +158,8 @@ class _Errors:
         if tolerance.codes:
             steps = np.subtract(*map(arrays.bits, self.stored), dtype=np.int64)
             return np.asarray((np.abs(steps) > tolerance.codes) | (self.errors == np.inf))
-        if tolerance == IDENTICAL:
-            return np.asarray(self.errors > 0)
+        if not tolerance.allowance and (not tolerance.rtol or self.largest <= tolerance.atol):
+            return np.asarray(self.errors > tolerance.atol)
         limits = tolerance.rtol * self.sizes
         limits += tolerance.atol
         bad = self.errors > limits
@@ -178,6 +180,8 @@ class _Errors:
 
     def worst(self, floor: float) -> list[tuple[float, int]]:
         """The largest errors above a floor, each with its negated position."""
+        if self.largest <= floor:
+            return []
         errors = self.errors
         if (top := np.flatnonzero(errors > floor)).size > WORST:
             top = top[errors[top] >= np.partition(errors[top], -WORST)[-WORST]]
@@ -186,8 +190,10 @@ class _Errors:
 
     def figures(self, beyond: Mapping[Tolerance, int], caps: Sequence[Cap]) -> Figures:
         a, g, errors, one_sided = self.actual, self.golden, self.errors, 0
-        if (largest := errors.max()) == np.inf:
+        if (largest := self.largest) == np.inf:
             one_sided = int(np.count_nonzero(infinite := errors == np.inf))
+            if one_sided == errors.size:
+                return Figures(Counter(beyond), one_sided=one_sided)
             largest = (errors := np.where(infinite, 0, errors)).max()
         over_cap = {
             cap: int(

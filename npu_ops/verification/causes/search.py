@@ -62,7 +62,9 @@ class Fit(NamedTuple):
         return not (self.missed or self.refuted or self.loose)
 
 
-def _stages(evidence: Evidence, boxes: list[Box]) -> Iterator[Iterable[Hypothesis]]:
+def _stages(
+    evidence: Evidence, boxes: list[Box], fitting: list[Hypothesis]
+) -> Iterator[Iterable[Hypothesis]]:
     """The more particular faults go first, and an exact one ends the search with its stage."""
 
     def rerun(variations: Iterator[reruns.Variation]) -> Iterable[Hypothesis]:
@@ -76,7 +78,9 @@ def _stages(evidence: Evidence, boxes: list[Box]) -> Iterator[Iterable[Hypothesi
         layouts.hypotheses(evidence),
         rerun(reruns.of_inputs(evidence, boxes[0])),
     )
-    yield unwritten.hypotheses(evidence, unwritten.LOOSE)
+    # Holes that hold no zeros all have a caveat, so they cannot displace a fault that fits.
+    if not fitting or any(side.fill_is_clear for side in evidence.wrong):
+        yield unwritten.hypotheses(evidence, unwritten.LOOSE)
     yield rerun(reruns.of_coarse_operands(evidence))
     matched = origins.matched(evidence)
     yield origins.misaddressed(evidence, matched)
@@ -176,10 +180,16 @@ Trial = tuple[Hypothesis, Fit]
 
 
 def _trials(
-    evidence: Evidence, stages: Iterable[Iterable[Hypothesis]], boxes: list[Box]
+    evidence: Evidence,
+    stages: Iterable[Iterable[Hypothesis]],
+    boxes: list[Box],
+    fitting: list[Hypothesis],
 ) -> list[Trial]:
-    """A small tensor gets every hypothesis confirmed; a large one the best few, until one fits."""
-    trials, doubtful, left, fitting = [], [], CONFIRMATIONS, list[Hypothesis]()
+    """A small tensor gets every hypothesis confirmed; a large one the best few, until one fits.
+
+    Those that fit are added to `fitting`, where the later stages see them.
+    """
+    trials, doubtful, left = [], [], CONFIRMATIONS
     small_output = evidence.is_small(max(side.actual.size for side in evidence.sides))
     for hypotheses in stages:
         for hypothesis in hypotheses:
@@ -257,7 +267,7 @@ def _lost_values(context: Context, outputs: Sequence[Examined]) -> Diagnosis | N
     evidence = Evidence(**vars(context), sides=tuple(map(_side, outputs, halved)), subtle=True)
     if 0 < evidence.mismatches < sum(side.differing.count for side in evidence.sides):
         hypotheses = unwritten.hypotheses(evidence, unwritten.NATURAL + unwritten.LOOSE)
-        if found := _fitting(_trials(evidence, [hypotheses], []), evidence):
+        if found := _fitting(_trials(evidence, [hypotheses], [], []), evidence):
             return Diagnosis([_cause(found[0])], halved)
     return None
 
@@ -274,7 +284,8 @@ def diagnose(context: Context, outputs: Sequence[Examined]) -> Diagnosis:
     noises = [IDENTICAL] * len(outputs) if subtle else noises
     evidence = Evidence(**vars(context), sides=tuple(map(_side, outputs, noises)), subtle=subtle)
     boxes: list[Box] = reruns.probes(evidence) if context.runnable else [()]
-    trials = _trials(evidence, _stages(evidence, boxes), boxes)
+    fitting: list[Hypothesis] = []
+    trials = _trials(evidence, _stages(evidence, boxes, fitting), boxes, fitting)
     found = _fitting(trials, evidence)
     faulty = found and not any(each.rounding for each in found)
     if subtle and faulty and any(map(_past_last_bit, evidence.wrong)):
