@@ -8,6 +8,7 @@ from tests.ascendc.scenes import Scenes
 READ, WRITE = Mode.READ, Mode.WRITE
 POINTERS = "auto from = (char*)x.GetPhyAddr(), to = (char*)y.GetPhyAddr();\n"
 TYPES = {"bool": 1, "int16_t": 2, "float": 4, "double": 8, "void*": 8, "__int128": 16}
+TYPES |= {"half": 2, "bfloat16_t": 2, "decltype(&Scenes::Load)": 16}
 # A body, and the buffer, offset, size and mode of each access.
 CASES = {
     **{
@@ -38,9 +39,23 @@ CASES = {
         "float own = 1; for (float* p : {&own, (float*)b.GetPhyAddr(2)}) [&] { *p = 2; }();",
         [("s.bBuf", 8, 4, WRITE)],
     ),
-    "a_half": ("*(half*)to += 1;", [("y", 0, 2, READ)]),
+    "a_half": ("*(half*)to += 1;", [("y", 0, 2, READ), ("y", 0, 2, WRITE)]),
+    "a_static_half": ("static half kept = 2; *(half*)to = kept;", [("y", 0, 2, WRITE)]),
+    "a_stored_constant": (
+        "struct Row { int first, second; }; *(int**)to = &((Row*)64)->second;",
+        [("y", 0, 8, WRITE)],
+    ),
 }
-SCENES = Scenes({name: POINTERS + body for name, (body, _) in CASES.items()})
+FAULTS = {
+    "a_half_past_the_end": "((half*)to)[2048] = 1;",
+    "a_field_at_a_fixed_address": "struct Row { int a, b; }; ((Row*)(1ll << 42))->b = 1;",
+    "a_constant_index": "static int counts[4]; counts[1ll << 40] = 1;",
+}
+HALVES = """auto halves = a.ReinterpretCast<half>();
+for (int i = 0; i < 2048; i++) halves(i) = 2;
+Store(a);"""
+BODIES = {name: body for name, (body, _) in CASES.items()} | FAULTS | {"halves": HALVES}
+SCENES = Scenes({name: POINTERS + body for name, body in BODIES.items()})
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -51,3 +66,12 @@ def test_the_trace_has_each_access(name):
         for start, _, size, _, _, buffer, mode in trace.accesses.tolist()
     ]
     assert seen == CASES[name][1]
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_stray_store_is_reported(name):
+    assert "gm_write_range" in [each.id for each in SCENES.run(name).findings]
+
+
+def test_halves_that_are_stored_one_by_one_are_no_junk():
+    assert not SCENES.run("halves").findings
