@@ -69,22 +69,12 @@ def lines_with(text: str, signs: Collection[str]) -> list[str]:
     # pydantic's patterns are Rust's, which look for ten signs faster than `find` does for one.
     pattern = "|".join(map(re.escape, signs))
     has_sign = TypeAdapter[str](Annotated[str, Field(pattern=pattern)]).validator.isinstance_python
-    lines, stop = list[str](), 0
-    while (start := stop) < len(text):
+    lines, stop = list[bytes](), 0
+    while signs and (start := stop) < len(text):
         stop = text.find("\n", start + _PIECE_CHARACTERS) + 1 or len(text)
-        if has_sign(text[start:stop].encode(errors="replace")):
-            lines += _lines_with(text[start:stop], signs)
-    return lines
-
-
-def _lines_with(text: str, signs: Collection[str]) -> list[str]:
-    found = {}
-    for sign in signs:
-        stop = 0
-        while (at := text.find(sign, stop)) >= 0:
-            start, stop = text.rfind("\n", 0, at) + 1, text.find("\n", at) % (len(text) + 1)
-            found[start] = text[start : min(stop, start + MAX_LINE_CHARACTERS)]
-    return [found[start] for start in sorted(found)]
+        if has_sign(piece := text[start:stop].encode(errors="replace")):
+            lines += filter(has_sign, piece.split(b"\n"))
+    return [line.decode()[:MAX_LINE_CHARACTERS] for line in lines]
 
 
 def bare_name(name: str) -> str:

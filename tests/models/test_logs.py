@@ -41,6 +41,15 @@ def exception(lines):
     )
 
 
+@pytest.mark.parametrize("end", ["\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "gbk"])
+def test_a_long_log_reads_the_same_however_it_was_saved(end, encoding, tmp_path):
+    text = plog(pool_crash(tensors=TENSORS))
+    saved = ("[INFO] func: 同步\n" * 2000 + text.rstrip()).replace("\n", end)
+    (path := tmp_path / "PLOG.LOG").write_bytes(saved.encode(encoding))
+    assert only_call(path) == only_call(text)
+
+
 @pytest.mark.parametrize(
     "text",
     [plog(pool_crash(tensors=TENSORS)), exception(pool_crash()), plog(pool_crash()[::-1] * 2)],
