@@ -45,6 +45,18 @@ FLOAT32 = [  # of 4 to 11 MB, where both sides come close to a plain copy
     ((16, 80, 1000), (0, 200), "constant"),
     ((1, 8, 32, 64, 64), (1,) * 6, "reflect"),
 ]
+CHANNELS_LAST = [  # PyTorch's result stays channels-last, and ours is row-major
+    ((8, 64, 56, 56), (1, 1, 1, 1), "constant", "float32"),
+    ((8, 64, 56, 56), (1, 1, 1, 1), "reflect", "float16"),
+    ((16, 256, 14, 14), (1, 1, 1, 1), "reflect", "float32"),
+    ((32, 512, 7, 7), (1, 1, 1, 1), "constant", "float16"),
+    ((4, 3, 224, 224), (3, 3, 3, 3), "constant", "float32"),
+]
+SHORT_AXES = [
+    ((64, 8, 8, 8, 16), (1,) * 10, "constant", "float32"),
+    ((1368, 3, 64, 4), (1, 0, 3, 1, 0, 1), "constant", "uint8"),
+    ((3320, 7, 32, 3), (1, 2, 3, 0, 0, 1), "circular", "uint8"),
+]
 TINY = [
     ((8,), (1, 2), "constant", "float32"),
     ((3, 4), (1, 1, 2, 2), "constant", "int64"),
@@ -55,12 +67,20 @@ TINY = [
 Row = tuple[str, dict[str, Callable[[], object]]]
 
 
-def row(shape: tuple[int, ...], last: tuple[int, ...], mode: str, dtype: str) -> Row:
+def row(
+    shape: tuple[int, ...],
+    last: tuple[int, ...],
+    mode: str,
+    dtype: str,
+    channels_last: bool = False,
+) -> Row:
     """The rivals for one call, each checked to give the same bytes.
 
     The copy is a plain one of the output, on our threads.
     """
     x = random_array(shape, dtype, np.random.PCG64(0))
+    if channels_last:
+        x = np.moveaxis(np.moveaxis(x, 1, -1).copy(), -1, 1)
     pads = (0,) * (2 * len(shape) - len(last)) + last
     pairs = list(zip(pads[::2], pads[1::2], strict=True))
     numpy_mode = "wrap" if mode == "circular" else mode
@@ -74,7 +94,7 @@ def row(shape: tuple[int, ...], last: tuple[int, ...], mode: str, dtype: str) ->
         listed = [pad for pair in pairs[::-1] for pad in pair][: len(last)]
         call = partial(torch.nn.functional.pad, as_tensor(x), listed, PAD_MODES[mode])
         rivals["PyTorch"] = call if x.size < 10_000 else at_its_best(call)
-        assert rivals["PyTorch"]().view(torch.uint8).numpy().tobytes() == wanted
+        assert rivals["PyTorch"]().contiguous().view(torch.uint8).numpy().tobytes() == wanted
     if x.size >= 10_000:
         rivals["copy"] = partial(packed, rivals["npu_ops"]())
     return f"{dtype} {list(shape)} {mode}", rivals
@@ -107,6 +127,8 @@ def main() -> None:
         (row(*call) for call in LARGE),
     )
     compare("Pads of float32, 4 to 11 MB", (row(*call, "float32") for call in FLOAT32))
+    compare("Channels-last inputs", (row(*call, channels_last=True) for call in CHANNELS_LAST))
+    compare("Pads of several short axes", (row(*call) for call in SHORT_AXES))
     torch.set_num_threads(1)  # threads only slow a tiny call
     compare("Tiny calls", (row(*call) for call in TINY))
     compare("Tiny calls, each on a new shape", map(new_shapes, ("constant", "edge", "reflect")))

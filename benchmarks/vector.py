@@ -59,6 +59,20 @@ ACLNN = (
     ("amax", ("float32",), (32, 64, 32, 32), (1, 3)),
     ("sum", ("float64",), (1024, 1024), (1,)),
 )
+NCHW, NHWC = (0, 1, 2, 3), (0, 2, 3, 1)
+# Slower than PyTorch, or nearly so. A row ends with the order of x's axes in memory.
+HARD = (
+    ("sum", "float32", (4, 3, 224, 224), (0, 1, 2, 3), NCHW),
+    ("sum", "float32", (32, 512, 7, 7), (0, 2, 3), NCHW),
+    ("sum", "float32", (16, 256, 14, 14), (0, 1, 2, 3), NHWC),
+    ("sum", "bfloat16", (16, 256, 14, 14), (0, 1, 2, 3), NHWC),
+    ("sum", "float64", (16, 256, 14, 14), (0, 1, 2, 3), NHWC),
+    ("sum", "float32", (16, 256, 14, 14), (2, 3), NHWC),
+    ("sum", "float32", (32, 512, 7, 7), (1,), NHWC),
+    ("sum", "complex64", (512, 1024), (0, 1), (0, 1)),
+    ("exp", "complex64", (512, 512), None, (0, 1)),
+    ("exp", "complex128", (512, 512), None, (0, 1)),
+)
 NUMPY_NAMES = {"sub": "subtract", "mul": "multiply", "div": "divide"}
 
 
@@ -88,6 +102,13 @@ def aclnn_rows() -> Rows:
         arrays = {n: operands(dtype, shape)["x"] for n, dtype in zip("xy", dtypes, strict=False)}
         label = " ".join(map(str, (op, *dtypes, list(shape), *map(list, axes))))
         yield label, rivals(op, arrays, *axes, entry="aclnn")
+
+
+def hard_rows() -> Rows:
+    for op, dtype, shape, axes, order in HARD:
+        x = operands(dtype, shape)["x"].transpose(order).copy().transpose(np.argsort(order))
+        label = f"{op} {dtype} {list(shape)} {list(axes or ())}{' NHWC' * (order == NHWC)}"
+        yield label, rivals(op, {"x": x}, *[axes] if axes else [], entry="aclnn")
 
 
 def elementwise_rows() -> Rows:
@@ -124,6 +145,7 @@ def main() -> None:
         compare("Elementwise; the copy is on one thread", elementwise_rows())
         compare("Reductions; the scan is an integer maximum on one thread", reduction_rows())
         compare("Through aclnn", aclnn_rows())
+        compare("Where the order of adding, or numpy's bits, cost time", hard_rows())
     checking()
 
 
