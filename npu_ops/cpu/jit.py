@@ -27,7 +27,10 @@ class _Forgiving:
 
 
 class _Cache(_Forgiving, FunctionCache):  # type: ignore[misc]
-    pass
+    digest = ""
+
+    def _index_key(self, *arguments: Any) -> tuple[Any, ...]:
+        return *super()._index_key(*arguments), self.digest
 
 
 class _LibraryCache(_Forgiving, make_library_cache("npu_ops")):  # type: ignore[misc]
@@ -50,10 +53,12 @@ def cached_library(name: str, digest: str, build: Callable[[], Any]) -> Any:
     return library
 
 
-def compiled(function: Callable[..., Any], variant: str = "", **options: Any) -> Callable[..., Any]:
+def compiled(
+    function: Callable[..., Any], variant: str = "", digest: str = "", **options: Any
+) -> Callable[..., Any]:
     """Compile without the GIL, cached on disk where a folder can be written.
 
-    The cache misses edits to a callee in another file, so keep caller and callee together.
+    The cache misses edits to a callee in another file, unless they change the `digest`.
     Closures of one function each name their `variant`. That gives each a cache index of its own,
     which two processes cannot mix up.
     """
@@ -62,6 +67,7 @@ def compiled(function: Callable[..., Any], variant: str = "", **options: Any) ->
     native: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with suppress(RuntimeError):
         native._cache = _Cache(function)
+        native._cache.digest = digest
     return native  # type: ignore[no-any-return]
 
 

@@ -6,7 +6,7 @@ loop takes a tenth of that, so each holds just one. A single kernel calls them a
 
 import itertools
 from collections.abc import Callable, Hashable, Iterable
-from functools import cache
+from functools import cache, partial
 from hashlib import sha256
 from inspect import getfile
 from pathlib import Path
@@ -151,17 +151,11 @@ def _call(code: Code, loop: Value, piece: tuple[Value, ...]) -> None:
 call = emitted(_call)  # for a kernel
 
 
-def _kernel(digest: str) -> Callable[..., None]:
-    def run(
-        start: int, stop: int, pieces: int,
-        loop: int, numbers: int, target: int, source: int, other: int,
-    ) -> None:  # fmt: skip
-        digest  # noqa: B018
-        if not fork_join(pieces):
-            to, of = address_of(target), address_of(source)
-            call(loop, (start, stop, address_of(numbers), to, of, address_of(other)))
-
-    return compiled(run)
-
-
-_run = _kernel(source_digest())
+@partial(compiled, digest=source_digest())
+def _run(
+    start: int, stop: int, pieces: int,
+    loop: int, numbers: int, target: int, source: int, other: int,
+) -> None:  # fmt: skip
+    if not fork_join(pieces):
+        to, of = address_of(target), address_of(source)
+        call(loop, (start, stop, address_of(numbers), to, of, address_of(other)))

@@ -27,8 +27,8 @@ def permute(value: Value, order: Value) -> Value:
     return Value(builder, picked).to(element)
 
 
-def joined(vectors: list[Value]) -> Value:
-    """End to end. The last is repeated until their number is a power of two."""
+def concatenated(vectors: list[Value]) -> Value:
+    """The last is repeated until their number is a power of two."""
     while len(vectors) > 1:
         pairs = zip(vectors[::2], [*vectors[1::2], vectors[-1]], strict=False)
         vectors = [a.shuffle(range(2 * a.lanes), b) for a, b in pairs]
@@ -44,7 +44,7 @@ def transposed(rows: list[Value]) -> list[Value]:
     side = min(16 // size_bytes(rows[0].element), count)
     columns: list[Value] = []
     for first in range(0, count, side):
-        square = [joined(rows[first + i :: count]) for i in range(side)]
+        square = [concatenated(rows[first + i :: count]) for i in range(side)]
         for _ in range(side.bit_length() - 1):
             square = [
                 a.shuffle(((i & -side) + half + i % side // 2 + i % 2 * a.lanes for i in lanes), b)

@@ -384,10 +384,7 @@ def _argument(context: Any, builder: Any, kind: Any, raw: Any) -> Any:
 
 
 def source_digest(*emitters: Any) -> str:
-    """A fingerprint of the files that define these, for a kernel to close over.
-
-    numba's disk cache misses edits to other files, but it does notice a changed closure.
-    """
+    """A fingerprint of the files that define these, whose edits numba's disk cache would miss."""
     files = [__file__, str(Path(__file__).with_name("threads.py"))]
     files += [inspect.getfile(inspect.unwrap(emitter)) for emitter in emitters]
     return hashlib.sha256(b"".join(Path(file).read_bytes() for file in files)).hexdigest()

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from npu_ops.cpu.jobs import Piece
 from npu_ops.cpu.simd import I64, Code, Value, Variable
 
+Shape = tuple[int, ...]
 Axis = tuple[int, ...]  # an extent, and then each array's stride in bytes
 _MOST_AXES = 66  # numpy's 64, and the two that a table ends with
 

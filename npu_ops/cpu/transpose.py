@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from npu_ops.core.boxes import cdiv
 from npu_ops.cpu.copies import AHEAD_BYTES, LINE, WORDS, Copies, copy_pieces
 from npu_ops.cpu.jobs import Job, Piece, job
-from npu_ops.cpu.permute import joined, transposed
+from npu_ops.cpu.permute import concatenated, transposed
 from npu_ops.cpu.simd import I64, REGISTER_BYTES, Code, Value, vector
 from npu_ops.cpu.strides import Axis, Cursor, merged, table
 from npu_ops.cpu.threads import PIECE_BYTES
@@ -240,7 +240,7 @@ def _columns(code: Code, tile: _Tile, starts: list[Value]) -> list[Value]:
         rows = [start.load(vector(word, tile.columns)) for start in starts]
         if not tile.is_packed:
             return transposed(rows)
-        held = joined(rows)
+        held = concatenated(rows)
     picks = [range(column, tile.rows * pitch, pitch) for column in range(tile.columns)]
     if tile.is_packed:
         return [held.shuffle(lane for column in picks for lane in column)]

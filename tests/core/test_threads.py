@@ -3,6 +3,9 @@
 import os
 import subprocess
 import sys
+from importlib import import_module
+
+from npu_ops.cpu.jit import compiled
 
 SCRIPT = """
 import os, numba, numpy as np, pytest
@@ -58,3 +61,11 @@ print(threading.active_count())"""
     three = os.environ | {"NUMBA_NUM_THREADS": "3"}
     printed = subprocess.check_output([sys.executable, "-c", script], env=three, text=True)
     assert printed.split() == ["3", "1"]
+
+
+def test_another_digest_retires_a_cached_kernel(tmp_path, monkeypatch):
+    (tmp_path / "cached_one.py").write_text("def one():\n    return 1\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    kernels = [compiled(import_module("cached_one").one, digest=digest) for digest in "aab"]
+    assert [each() for each in kernels] == [1, 1, 1]
+    assert [len(each.stats.cache_hits) for each in kernels] == [0, 1, 0]

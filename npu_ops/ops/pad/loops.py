@@ -1,6 +1,6 @@
 """Runs a pad program. It moves bytes, so one compilation serves every dtype, rank and mode."""
 
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -84,63 +84,54 @@ def _loops(
     return pieces, size, piece_step, block, step, count, size
 
 
-def _kernel(digest: str) -> Callable[..., None]:
-    def copy_blocks(
-        start: int, stop: int, pieces: int, y: int, x: int, fill: int, most: int,
-        axes: Any, runs: Any, block: int, row_loop: int, row_numbers: int,
-    ) -> None:  # fmt: skip
-        """Write blocks [start, stop) of y. The arrays come by their `id`, and `fill` has `most`
-        bytes, a block at least. If x is y, whatever is in place already is left there."""
-        digest  # noqa: B018
-        if fork_join(pieces):
-            return
-        to, of, border = address_of(y), address_of(x), address_of(fill)
-        last, rest = len(axes) - 1, start
-        index = np.empty(last + 1, np.int64)
-        for axis in range(last, -1, -1):
-            rest, index[axis] = divmod(rest, axes[axis, 2, 0])
-        chunk = (
-            stop
-            if row_loop or runs[0, 2] == block
-            else max(CHUNK_BYTES // block, 1 + len(runs) // 8)
-        )
-        base, outside, axis = of, False, -1
-        while start < stop:
-            if axis < last:  # an outer index has moved
-                base, outside = of, False
-                for outer in range(last):
-                    i = index[outer]
-                    part = (i >= axes[outer, 0, 0]) + (i >= axes[outer, 1, 0])
-                    base += axes[outer, part, 1] + i * axes[outer, part, 2]
-                    outside |= axes[outer, part, 3] != 0
-            i, at = index[last], to + start * block
-            part = (i >= axes[last, 0, 0]) + (i >= axes[last, 1, 0])
-            count = min(axes[last, 2 if outside else part, 0] - i, stop - start)
-            if outside or axes[last, part, 3]:
-                end = at + count * block
-                while at < end:
-                    _copy(Copies(at, border, 0, 0, 1, min(most, end - at)))
-                    at += most
-            else:
-                count, step = min(count, chunk), axes[last, part, 2]
-                source = base + axes[last, part, 1] + i * step
-                if row_loop:
-                    call(row_loop, (step, count, address_of(row_numbers), at, source, border))
-                for r in range(0 if row_loop else len(runs)):
-                    repeats, y_step, x_step, inner_y, inner_x, times, size = _loops(
-                        runs[r, 2], runs[r, 3], runs[r, 4], runs[r, 5], block, step, count
-                    )
-                    target, first = at + runs[r, 0], border if runs[r, 5] else source + runs[r, 1]
-                    for _ in range(0 if first == target else repeats):
-                        _copy(Copies(target, first, inner_y, inner_x, times, size))
-                        target, first = target + y_step, first + x_step
-            start, axis = start + count, last
-            index[last] += count
-            while axis > 0 and index[axis] == axes[axis, 2, 0]:
-                index[axis], axis = 0, axis - 1
-                index[axis] += 1
-
-    return compiled(copy_blocks)
-
-
-copy_blocks = _kernel(source_digest(copy_pieces, build, job))
+@partial(compiled, digest=source_digest(copy_pieces, build, job))
+def copy_blocks(
+    start: int, stop: int, pieces: int, y: int, x: int, fill: int, most: int,
+    axes: Any, runs: Any, block: int, row_loop: int, row_numbers: int,
+) -> None:  # fmt: skip
+    """Write blocks [start, stop) of y. The arrays come by their `id`, and `fill` has `most`
+    bytes, a block at least. If x is y, whatever is in place already is left there."""
+    if fork_join(pieces):
+        return
+    to, of, border = address_of(y), address_of(x), address_of(fill)
+    last, rest = len(axes) - 1, start
+    index = np.empty(last + 1, np.int64)
+    for axis in range(last, -1, -1):
+        rest, index[axis] = divmod(rest, axes[axis, 2, 0])
+    is_one_loop = row_loop or runs[0, 2] == block
+    chunk = stop if is_one_loop else max(CHUNK_BYTES // block, 1 + len(runs) // 8)
+    base, outside, axis = of, False, -1
+    while start < stop:
+        if axis < last:  # an outer index has moved
+            base, outside = of, False
+            for outer in range(last):
+                i = index[outer]
+                part = (i >= axes[outer, 0, 0]) + (i >= axes[outer, 1, 0])
+                base += axes[outer, part, 1] + i * axes[outer, part, 2]
+                outside |= axes[outer, part, 3] != 0
+        i, at = index[last], to + start * block
+        part = (i >= axes[last, 0, 0]) + (i >= axes[last, 1, 0])
+        count = min(axes[last, 2 if outside else part, 0] - i, stop - start)
+        if outside or axes[last, part, 3]:
+            end = at + count * block
+            while at < end:
+                _copy(Copies(at, border, 0, 0, 1, min(most, end - at)))
+                at += most
+        else:
+            count, step = min(count, chunk), axes[last, part, 2]
+            source = base + axes[last, part, 1] + i * step
+            if row_loop:
+                call(row_loop, (step, count, address_of(row_numbers), at, source, border))
+            for r in range(0 if row_loop else len(runs)):
+                repeats, y_step, x_step, inner_y, inner_x, times, size = _loops(
+                    runs[r, 2], runs[r, 3], runs[r, 4], runs[r, 5], block, step, count
+                )
+                target, first = at + runs[r, 0], border if runs[r, 5] else source + runs[r, 1]
+                for _ in range(0 if first == target else repeats):
+                    _copy(Copies(target, first, inner_y, inner_x, times, size))
+                    target, first = target + y_step, first + x_step
+        start, axis = start + count, last
+        index[last] += count
+        while axis > 0 and index[axis] == axes[axis, 2, 0]:
+            index[axis], axis = 0, axis - 1
+            index[axis] += 1

@@ -9,7 +9,8 @@ Narrow windows fold whole rows over D and H, one column a lane, then take maxima
 windows spread along the lanes, one output at a time.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -137,10 +138,7 @@ def _window(geometry: Any, axis: int, output: int) -> tuple[int, int]:
     start, stop = along + geometry[axis, LEAD], along + geometry[axis, REACH]
     if geometry[axis, DIVISOR] > 1:
         divisor = np.uint64(geometry[axis, DIVISOR])
-        start, stop = (
-            np.int64(np.uint64(start) // divisor),
-            np.int64(np.uint64(stop) // divisor),
-        )
+        start, stop = (np.int64(np.uint64(start) // divisor), np.int64(np.uint64(stop) // divisor))
     unit, length = geometry[axis, UNIT], geometry[axis, LENGTH]
     return min(start * unit, length - 1), min(max(stop, start + 1) * unit, length)
 
@@ -209,60 +207,44 @@ def _pool_narrow(source: Source, rows: Any, spans: Any, target: Any, keys: Any, 
     for row in range(len(rows)):
         volume, base = np.uint64(rows[row, 0]), row * columns - left
         for o in range(len(spans)):
-            head, tail = (
-                np.uint64(base + spans[o, 0]),
-                np.uint64(base - run + spans[o, 1]),
-            )
+            head, tail = (np.uint64(base + spans[o, 0]), np.uint64(base - run + spans[o, 1]))
             position = _position(max(keys[head], keys[tail]))
             y[np.uint64(out + o)] = x[volume + position]
             indices[np.uint64(out + o)] = position
         out += out_pitch
 
 
-def _closed_over(digest: str) -> Callable[..., None]:
-    def pool_rows(
-        first: int,
-        stop: int,
-        pieces: int,
-        x: Any,
-        geometry: Any,
-        infinity: int,
-        y: Any,
-        indices: Any,
-    ) -> None:
-        """Fill rows [first, stop) of the box's outputs. All arrays but `geometry` are flat."""
-        digest  # noqa: B018
-        if fork_join(pieces):
-            return
-        source = Source(x, geometry[H, LENGTH] * geometry[W, LENGTH], geometry[W, LENGTH], infinity)
-        width = geometry[W, COUNT]
-        stride = geometry[W, STEP] * geometry[W, UNIT] // geometry[W, DIVISOR]
-        block = BATCH_KEYS // min(stride + 2, WIDE_WINDOW)
-        for column in range(0, width, block):
-            spans = np.empty((min(block, width - column), 2), np.int64)
-            least, most = geometry[W, LENGTH], 1
-            for o in range(len(spans)):
-                start, end = _window(geometry, W, column + o)
-                spans[o, 0], spans[o, 1] = start, end
-                least, most = min(least, end - start), max(most, end - start)
-            run = 1
-            while 2 * run < most:
-                run *= 2
-            narrow = most < WIDE_WINDOW and run <= least
-            columns = spans[-1, 1] - spans[0, 0] if narrow else 1
-            batch = max(1, min(stop - first, BATCH_ROWS, BATCH_KEYS // columns))
-            keys = np.empty(batch * columns + 2 * LANES, np.int64)
-            table = np.empty((batch, 4), np.int64)
-            for row in range(first, stop, batch):
-                rows = table[: stop - row]
-                _locate_rows(geometry, row, rows)
-                target = y, indices, row * width + column, width
-                if narrow:
-                    _pool_narrow(source, rows, spans, target, keys, run)
-                else:
-                    _pool_wide(source, rows, spans, target, keys)
-
-    return compiled(pool_rows)
-
-
-pool_rows = _closed_over(source_digest())
+@partial(compiled, digest=source_digest())
+def pool_rows(
+    first: int, stop: int, pieces: int, x: Any, geometry: Any, infinity: int, y: Any, indices: Any
+) -> None:
+    """Fill rows [first, stop) of the box's outputs. All arrays but `geometry` are flat."""
+    if fork_join(pieces):
+        return
+    source = Source(x, geometry[H, LENGTH] * geometry[W, LENGTH], geometry[W, LENGTH], infinity)
+    width = geometry[W, COUNT]
+    stride = geometry[W, STEP] * geometry[W, UNIT] // geometry[W, DIVISOR]
+    block = BATCH_KEYS // min(stride + 2, WIDE_WINDOW)
+    for column in range(0, width, block):
+        spans = np.empty((min(block, width - column), 2), np.int64)
+        least, most = geometry[W, LENGTH], 1
+        for o in range(len(spans)):
+            start, end = _window(geometry, W, column + o)
+            spans[o, 0], spans[o, 1] = start, end
+            least, most = min(least, end - start), max(most, end - start)
+        run = 1
+        while 2 * run < most:
+            run *= 2
+        narrow = most < WIDE_WINDOW and run <= least
+        columns = spans[-1, 1] - spans[0, 0] if narrow else 1
+        batch = max(1, min(stop - first, BATCH_ROWS, BATCH_KEYS // columns))
+        keys = np.empty(batch * columns + 2 * LANES, np.int64)
+        table = np.empty((batch, 4), np.int64)
+        for row in range(first, stop, batch):
+            rows = table[: stop - row]
+            _locate_rows(geometry, row, rows)
+            target = y, indices, row * width + column, width
+            if narrow:
+                _pool_narrow(source, rows, spans, target, keys, run)
+            else:
+                _pool_wide(source, rows, spans, target, keys)

@@ -1,9 +1,7 @@
 """Maxima and indices for any box of the output."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from math import prod
-from typing import Any
 
 import numpy as np
 
@@ -21,28 +19,7 @@ INFINITY_BITS = {"float32": 0x7F800000, "bfloat16": 0x7F800000, "float16": 0x7C0
 THREAD_WORK = 200_000  # inputs read; less than this is not worth handing to another thread
 KEY_WORK = 4  # packing and merging keys costs about as much as this many more lines
 OUTPUT_WORK = 12  # an output costs about as much as reading this many inputs
-
-
-@dataclass(frozen=True, slots=True)
-class PoolJob:
-    """All that the kernel needs besides the data, worked out once for a shape."""
-
-    shape: tuple[int, ...]
-    geometry: Array
-    rows: int
-    grain: int
-    bits: np.dtype[Any]
-    infinity: int
-    index_dtype: np.dtype[Any]
-
-    def __call__(self, x: Array) -> tuple[Array, Array]:
-        y, indices = np.empty(self.shape, x.dtype), np.empty(self.shape, self.index_dtype)
-        flat = contiguous(x).ravel().view(self.bits)
-        flat.setflags(write=False)  # one compiled kernel then serves read-only inputs too
-        arguments = (flat, self.geometry, self.infinity, y.ravel().view(self.bits), indices.ravel())
-        if self.rows:
-            launch(loops.pool_rows, self.rows, self.grain, *arguments)
-        return y, indices
+PoolJob = Callable[[Array], tuple[Array, Array]]  # from x to the maxima and their indices
 
 
 def pool_job(
@@ -70,11 +47,19 @@ def pool_job(
     outputs = prod(extents)
     rows = outputs and outputs // axes[-1][loops.COUNT]
     grain = 1 + THREAD_WORK // _row_work(axes)
-    bits = np.dtype(np.uint32 if dtype == "float32" else np.uint16)
-    geometry = np.array(axes, np.int64)
-    return PoolJob(
-        extents, geometry, rows, grain, bits, INFINITY_BITS[dtype], np.dtype(index_dtype)
-    )
+    bits, index_kind = np.dtype("u4" if dtype == "float32" else "u2"), np.dtype(index_dtype)
+    geometry, infinity = np.array(axes, np.int64), INFINITY_BITS[dtype]
+
+    def pool(x: Array) -> tuple[Array, Array]:
+        y, indices = np.empty(extents, x.dtype), np.empty(extents, index_kind)
+        flat = contiguous(x).ravel().view(bits)
+        flat.setflags(write=False)  # one compiled kernel then serves read-only inputs too
+        if rows:
+            results = y.ravel().view(bits), indices.ravel()
+            launch(loops.pool_rows, rows, grain, flat, geometry, infinity, *results)
+        return y, indices
+
+    return pool
 
 
 def _row_work(axes: list[list[int]]) -> int:

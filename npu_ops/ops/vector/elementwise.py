@@ -15,13 +15,12 @@ from npu_ops.cpu.jobs import Job, Piece, job
 from npu_ops.cpu.permute import permute
 from npu_ops.cpu.promote import promoted, register
 from npu_ops.cpu.simd import I32, Code, Value, Variable
-from npu_ops.cpu.strides import Cursor, memory_order, merged, row_major, table
+from npu_ops.cpu.strides import Cursor, Shape, memory_order, merged, row_major, table
 from npu_ops.cpu.threads import PIECE_BYTES
 from npu_ops.ops.vector.lanes import Cast, apply, lane_count
 
 LONG_ROW = 16  # registers; from here on, aligned stores repay one more of them
 L2_BYTES = 2**21  # operands up to this size stay in the cores' own caches
-Shape = tuple[int, ...]
 
 
 class Formula(NamedTuple):

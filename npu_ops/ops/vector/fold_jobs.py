@@ -7,7 +7,7 @@ from typing import NamedTuple
 from npu_ops.core.dtypes import element_bytes, is_float
 from npu_ops.cpu.copies import LINE
 from npu_ops.cpu.jobs import Job, job
-from npu_ops.cpu.strides import Axis, merged, row_major, table
+from npu_ops.cpu.strides import Axis, Shape, merged, row_major, table
 from npu_ops.cpu.threads import PIECE_BYTES, THREADS
 from npu_ops.ops.vector import folds
 from npu_ops.ops.vector.folds import Folding
@@ -18,7 +18,6 @@ SHORT_ROWS = 3  # rows are short when a register holds this many
 STREAMS = 8  # long rows that are read side by side
 EXACT_HALVES = 2**13  # float64 holds any sum of this many float16 numbers exactly
 _PARTS = {"complex64": "float32", "complex128": "float64"}
-Shape = tuple[int, ...]
 
 
 class Reduction(NamedTuple):
@@ -154,9 +153,10 @@ def strand_count(r: Reduction) -> int:
 
 def has_short_rows(r: Reduction) -> bool:
     """Where the order is free, two rows in a register of few lanes are enough."""
+    is_short = r.terms * SHORT_ROWS <= (held := folding(r).held)
     if r.is_ordered:
-        return r.terms * SHORT_ROWS <= folding(r).held and r.target != "float64"
-    return r.terms * SHORT_ROWS <= folding(r).held or r.terms <= folding(r).held // 2 <= 4
+        return is_short and r.target != "float64"
+    return is_short or r.terms <= held // 2 <= 4
 
 
 def folding(r: Reduction) -> Folding:

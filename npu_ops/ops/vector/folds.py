@@ -14,7 +14,7 @@ from llvmlite import ir
 from npu_ops.core.dtypes import element_bytes, is_float
 from npu_ops.cpu.copies import AHEAD_BYTES, LINE
 from npu_ops.cpu.jobs import Piece
-from npu_ops.cpu.permute import joined, permute
+from npu_ops.cpu.permute import concatenated, permute
 from npu_ops.cpu.promote import FLOAT_TYPES, promoted
 from npu_ops.cpu.simd import (
     F32,
@@ -287,8 +287,8 @@ def fold_turned(code: Code, piece: Piece, fold: Folding, ahead: int) -> None:
 def _turned(fold: Folding, columns: list[Value]) -> list[Value]:
     """What joins the totals, in order, from a few elements of each of their columns."""
     if columns[0].lanes == 1:
-        return [fold.begin(joined(columns))]
-    held = joined(list(map(fold.begin, columns)))
+        return [fold.begin(concatenated(columns))]
+    held = concatenated(list(map(fold.begin, columns)))
     for _ in range(0 if fold.in_sequence else AT_ONCE.bit_length() - 1):  # a group's tree
         held = fold.tree([held.shuffle(range(first, held.lanes, 2)) for first in (0, 1)])
     terms = [held]

@@ -13,12 +13,11 @@ from npu_ops.core.boxes import cdiv
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.cpu.copies import LINE
 from npu_ops.cpu.jobs import Job, job, staged
-from npu_ops.cpu.strides import Axis, memory_order, merged, row_major, table
+from npu_ops.cpu.strides import Axis, Shape, memory_order, merged, row_major, table
 from npu_ops.cpu.threads import THREADS
 from npu_ops.cpu.transpose import SHORT_SIDE, copy_job
 from npu_ops.ops.vector.fold_jobs import (
     Reduction,
-    Shape,
     columns_job,
     fold_job,
     folding,

@@ -1,6 +1,6 @@
 """no_expand_indices, nc_transpose and gather: a tile is a box of outputs for some channels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from math import prod
 
@@ -66,9 +66,13 @@ def _rules(first: int, axis: int, rule: str) -> list[str]:
 
 
 def _derive_sizes(
-    fields: Fields, names: BoxNames, sizes: Mapping[str, int], *rules: str
+    fields: Fields,
+    names: BoxNames,
+    sizes_for: Callable[[Factors], dict[str, int]],
+    rules: Sequence[str],
 ) -> list[int]:
     """The buffers' sizes. In a rule, {0} to {3} are the factors' names."""
+    sizes = sizes_for([fields.data[name] for name in names.factors])
     return [
         fields.derive(name, size, rule.format(*names.factors), least=0)
         for (name, size), rule in zip(sizes.items(), rules, strict=True)
@@ -149,16 +153,14 @@ def no_expand_indices(problem: Problem, fields: Fields, draft: Draft) -> Tiling:
     lanes, (factors, rules) = VECTOR_BYTES // item, _no_expand_factors(problem, draft)
     rules = [f"min(NC, {lanes}): one channel a lane", *rules]
     tiles = _grid(problem, fields, NO_EXPAND, (min(problem.nc, lanes), *factors), rules)
-    sizes = _derive_sizes(
-        fields,
-        NO_EXPAND,
-        _no_expand_sizes(problem, [cut.factor for cut in tiles.cuts]),
+    rules = [
         f"({{0}} up to 16) * {_INPUTS} * {item} bytes",
         f"({{0}} up to 16) * {{1}} * {{2}} * ({{3}} up to 16) * {item} bytes",
         f"{lanes} lanes * {{1}} * {{2}} * ({{3}} up to 16) * 4 bytes",
         f"{lanes} lanes * ({{3}} up to 16) * 4 bytes: the indices of one row",
         "32 * ({3} up to 16): room for a bit a lane, for one row",
-    )
+    ]
+    sizes = _derive_sizes(fields, NO_EXPAND, partial(_no_expand_sizes, problem), rules)
     check_lanes(tiles, lanes, NO_EXPAND, draft)
     if _leaves_idle(problem, tiles, fields) and tiles.total < problem.chip.vector_cores:
         reason = (
@@ -217,39 +219,38 @@ def nc_transpose_capable(problem: Problem, draft: Draft) -> bool:
     )
 
 
-def nc_transpose(problem: Problem, fields: Fields, draft: Draft) -> Tiling:
-    cores, whole = problem.chip.vector_cores, (problem.lanes, *problem.outputs)
-    at = partial(_cut_at, whole, 1)
+def _transpose_factors(problem: Problem, whole: Factors) -> tuple[Factors, list[str]]:
+    cores, at = problem.chip.vector_cores, partial(_cut_at, whole, 1)
 
     def fits(factors: Factors) -> bool:
         return sum(_transpose_sizes(problem, factors).values()) <= problem.chip.ub_bytes
 
-    def serves(factor: int) -> bool:
-        factors = at(axis, factor)
+    def serves(factors: Factors) -> bool:
         return fits(factors) and (axis > 1 or _tile_count(problem, factors) >= cores)
 
     if fits(whole):
-        chosen: Factors = whole
-        rules = ["the whole axis, since whole channels fit UB"] * 3
-    else:
-        axis = next(axis for axis in (1, 2, 3) if fits(at(axis, 1)))
-        chosen = at(axis, largest(whole[axis], serves))
-        for_all = "the most that fit UB and leave a tile for every core, or 1"
-        rules = _rules(1, axis, for_all if axis == 1 else "the most that fit UB")
+        return whole, ["the whole axis, since whole channels fit UB"] * 3
+    axis = next(axis for axis in (1, 2, 3) if fits(at(axis, 1)))
+    chosen = at(axis, largest(whole[axis], lambda factor: serves(at(axis, factor))))
+    for_all = "the most that fit UB and leave a tile for every core, or 1"
+    return chosen, _rules(1, axis, for_all if axis == 1 else "the most that fit UB")
+
+
+def nc_transpose(problem: Problem, fields: Fields, draft: Draft) -> Tiling:
+    cores, whole = problem.chip.vector_cores, (problem.lanes, *problem.outputs)
+    chosen, rules = _transpose_factors(problem, whole)
     rule = "Cut the outermost axis along which a single slice fits UB"
     draft.decide("nc_transpose.fit", rule, f"factors {list(chosen)}", cores=cores)
     tiles = _grid(problem, fields, TRANSPOSE, chosen, ["one channel a lane of 256 bytes", *rules])
-    sizes = _derive_sizes(
-        fields,
-        TRANSPOSE,
-        _transpose_sizes(problem, [cut.factor for cut in tiles.cuts]),
+    rules = [
         f"256 * {_INPUTS}",
         "the transposed input, or later the transposed values and indices if they are larger",
         "256 * P, where P is {1} * {2} * {3} up to 16",
         f"{problem.lanes} lanes * P * {problem.index_bytes} bytes",
         "256 * kD*kH*kW: a register for each element of a window",
         "8 * P for int64 indices, else 0",
-    )
+    ]
+    sizes = _derive_sizes(fields, TRANSPOSE, partial(_transpose_sizes, problem), rules)
     check_lanes(tiles, problem.lanes, TRANSPOSE, draft)
     _check_contiguous(tiles, TRANSPOSE, 1, draft)
     if _leaves_idle(problem, tiles, fields) and chosen == whole and tiles.total < cores:
@@ -338,16 +339,14 @@ def gather(problem: Problem, fields: Fields, draft: Draft) -> Tiling:
     even = (cdiv(problem.nc, cores), *problem.outputs)
     chosen, rules = _gather_factors(problem, even, draft)
     tiles = _grid(problem, fields, GATHER, chosen, rules)
-    sizes = _derive_sizes(
-        fields,
-        GATHER,
-        _gather_sizes(problem, [cut.factor for cut in tiles.cuts]),
+    rules = [
         f"{{0}} * {_INPUTS} * {problem.item_bytes} bytes",
         *(
             f"{{0}} * {{1}} * {{2}} * ({{3}} up to a block) * {n} bytes"
             for n in problem.result_bytes
         ),
-    )
+    ]
+    sizes = _derive_sizes(fields, GATHER, partial(_gather_sizes, problem), rules)
     _check_gather(problem, tiles, "error" if fields.given else "warning", draft)
     if _leaves_idle(problem, tiles, fields) and chosen[0] < even[0] and _gather_fits(problem, even):
         reason = (
