@@ -18,6 +18,7 @@ import tests.conftest  # noqa: F401  (registers flip)
 from npu_ops import running
 from npu_ops.core import layouts
 from npu_ops.core.boxes import slices, whole
+from npu_ops.cpu import jobs
 from npu_ops.ops.conv import engine
 from npu_ops.ops.pad import values as pad_values
 from npu_ops.ops.pool import values as pool_values
@@ -45,7 +46,7 @@ def fence_outputs(at_end):
     def empty(shape, dtype=float):
         return fenced(shape, dtype, at_end)
 
-    for module in (engine, pad_values, pool_values, elementwise, reductions):
+    for module in (engine, jobs, pad_values, pool_values, elementwise, reductions):
         module.np = SimpleNamespace(**vars(np) | {"empty": empty})
 
 
@@ -90,6 +91,10 @@ def probe_views(rng):
         if dtype == "float32":  # its order of adding takes other loops
             (total,) = npu_ops.run(case | {"op": "sum", "axis": axes}, x=x)
             assert np.array_equal(total, x.sum(tuple(axes)))
+        turned = fenced((601, 499), "float32", at_end).T
+        turned[...] = 1
+        total = {"op": "sum", "axis": [], "x": {"shape": turned.shape, "dtype": "float32"}}
+        assert npu_ops.run(case | total, x=turned)[0] == turned.size
 
 
 def main(first, count, dtypes):
