@@ -14,9 +14,9 @@ import numpy as np
 
 from npu_ops.core import hifloat8
 from npu_ops.ops.conv import engine
-from npu_ops.ops.conv.engine.channelwise.blocking import pixel_blocking
-from npu_ops.ops.conv.engine.channelwise.schedule import pixel_schedule
+from npu_ops.ops.conv.engine.channelwise import blocking
 from npu_ops.ops.conv.engine.layout import WordLayer
+from npu_ops.ops.conv.engine.schedule import pixel_schedule
 
 STORAGE = {
     "int8": np.int8,
@@ -168,12 +168,20 @@ def channelwise():
     """While this holds, a layer takes the channelwise loops wherever they can serve it."""
 
     def schedule(*shapes, usual=engine.schedule):
-        layer = WordLayer(*shapes)
-        layer.inside = [0.5]  # as if there were a border to gain on
-        blocking = pixel_blocking(layer)
-        return pixel_schedule(blocking) if blocking else usual(*shapes)
+        with mock.patch.object(blocking, "MOST_INSIDE", 1):
+            pixels = blocking.pixel_blocking(WordLayer(*shapes))
+        return pixel_schedule(pixels) if pixels else usual(*shapes)
 
     return mock.patch.object(engine, "schedule", schedule)
+
+
+def along_positions(*operands):
+    uncached = engine.schedule.__wrapped__
+    with (
+        mock.patch.object(engine, "schedule", uncached),
+        mock.patch.dict(uncached.__globals__, pixel_blocking=lambda layer: None),
+    ):
+        return engine.accumulate(*operands)
 
 
 def check_channelwise(rng):
@@ -186,24 +194,26 @@ def check_channelwise(rng):
                 x, weight = (x[0], groups, *x[2:]), (groups, 1, *weight[2:])
                 attributes = (*attributes[:4], groups)
             check_sums(rng, list(STORAGE)[case // 2 % len(STORAGE)], x, weight, attributes)
-    for x_shape, weight_shape, dilation in (
-        ((3, 37, 7, 7), (70, 37, 3, 3), 1),
-        ((1, 40, 50, 45), (36, 20, 3, 3), 12),
-        ((5, 35, 14, 14), (35, 1, 7, 7), 1),
-        ((1, 17, 2, 1603), (17, 1, 5, 5), 1),
+    for dtype, x_shape, weight_shape, dilation in (
+        ("float32", (3, 37, 7, 7), (70, 37, 3, 3), 1),
+        ("float32", (1, 40, 50, 45), (36, 20, 3, 3), 12),
+        ("float32", (5, 35, 14, 14), (35, 1, 7, 7), 1),
+        ("float32", (1, 17, 2, 1603), (17, 1, 5, 5), 1),
+        ("bfloat16", (3, 38, 7, 7), (70, 38, 3, 3), 1),
+        ("bfloat16", (2, 36, 20, 21), (40, 18, 3, 3), 5),
     ):
         x, weight = (rng.standard_normal(shape, np.float32) for shape in (x_shape, weight_shape))
         weight[3, 0, 0, 0], x[0, -1, 1, 1] = np.inf, np.nan
+        x[-1, ..., -3:] *= 2.0**-70  # subnormal sums, in the last channel
+        weight[-1] *= 2.0**-64
         pads, groups = (weight_shape[2] // 2 * dilation,) * 2, x_shape[1] // weight_shape[1]
         window = engine.SlidingWindow((1, 1), pads, (dilation,) * 2, groups)
         box = tuple((0, n) for n in (x_shape[0], weight_shape[0], *x_shape[2:]))
+        operands = stored(x, dtype), stored(weight, dtype), dtype, window
         with channelwise():
-            y = engine.accumulate(x, weight, "float32", window, box)
+            y = engine.accumulate(*operands, box)
         assert np.isnan(y[:, 3, 0]).all() and np.isfinite(y[:, 4, -1, -1]).all(), x_shape
-        for channel in range(weight_shape[0]):  # alone, it has no use for lanes along channels
-            alone = (box[0], (channel, channel + 1), *box[2:])
-            part = engine.accumulate(x, weight, "float32", window, alone)
-            assert np.array_equal(part[:, 0], y[:, channel], equal_nan=True), (x_shape, channel)
+        assert np.array_equal(y, along_positions(*operands, box), equal_nan=True), (dtype, x_shape)
 
 
 def check_pointwise(rng):

@@ -51,14 +51,16 @@ class Convolver:
         if min(batch, first) < 0 or batch_stop > x_shape[0] or stop > weight_shape[0]:
             raise CaseError(f"the box {box} reaches outside the output")
         starts = by_axis(tuple([start for start, _ in spatial]), batch, 0)
-        corner = np.array([*(starts[axis] for axis in plan.order), first], np.int64)
+        border = fill if dtype == "int8" else 0
+        corner = np.array([*(starts[axis] for axis in plan.order), first, border], np.int64)
         values = code_table(dtype if self._dtype.itemsize == 1 else "int8")
         options = choices(epilogue.out_dtype, *epilogue[-4:], dtype == "int8")
         self._tables = (plan.tables, corner, values, *options)  # which keeps their ids valid
         kernel, ids = loops.convolver(plan.sums, plan.is_channelwise), map(id, self._tables)
-        self._launch: tuple[Any, ...] = (kernel, plan.items, plan.grain, plan.scratch_bytes, *ids)
+        items, grain = plan.split.items, 1 if plan.split.threads > 1 else plan.split.items
+        self._launch: tuple[Any, ...] = (kernel, items, grain, plan.scratch_bytes, *ids)
         self._operands = x_shape, weight_shape, self._dtype.itemsize, self._dtype.itemsize
-        self._epilogue, self._channels, self._fill = epilogue, stop, fill * (dtype == "int8")
+        self._epilogue, self._channels = epilogue, stop
 
     def __call__(self, x: Array, weight: Array, *arrays: Array | None) -> Array:
         """The outputs in the box. `arrays` stand for the epilogue's, from its bias on."""
@@ -72,7 +74,7 @@ class Convolver:
             )
         x, weight = contiguous(x), contiguous(weight)
         numbers = channel_numbers(self._epilogue, self._channels, *arrays)
-        launch(*self._launch, id(x), id(weight), self._fill, id(y), *map(id, numbers))
+        launch(*self._launch, id(x), id(weight), id(y), *map(id, numbers))
         return y
 
 

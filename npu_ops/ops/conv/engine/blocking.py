@@ -4,7 +4,7 @@ This is about the host that computes the values. It has nothing to do with the N
 choice here changes a value.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from math import prod
 from operator import attrgetter
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from npu_ops.cpu.threads import THREADS
 from npu_ops.ops.conv.engine.formats import BLOCK_CHANNELS, Sums
 from npu_ops.ops.conv.engine.layout import FEW_POSITIONS, ByAxis, StagePlane, WordLayer
 
-BUNDLE_BYTES = 16 << 10  # of the stage and of the sums, so that both stay in the L1 cache
+NEAR_BYTES = 16 << 10  # a stage and sums of this size stay in the L1 cache together
 STAGE_BYTES = 256 << 10  # with the sums that are kept between slabs, this stays in a 1 MB L2 cache
 KEPT_BYTES = 512 << 10
 IN_PLACE_BYTES = 64 << 10  # of a slab for one channel; the CPU prefetches few planes at once
@@ -25,19 +25,22 @@ CHUNK_DEPTH = 8  # of the chunks that are cut along the height too, to have less
 SCATTERED_POSITIONS = 48  # batch items whose lines of y stay in the L1 cache together
 THREAD_CYCLES = 8_000  # what it costs to share a job
 _LATENESS = 0.03  # the share of an item by which one thread ends after the others
-_cycles = attrgetter("cycles")
+by_cycles = attrgetter("split.cycles")
+
+
+class Split(NamedTuple):
+    """A job as items, each a chunk of positions by a `span` of channels."""
+
+    cycles: float  # a rough estimate
+    threads: int  # one, or all
+    span: int
+    items: int
 
 
 class Blocking(NamedTuple):
-    """An item is a chunk of positions by a `span` of channels, in slabs of `slab` planes."""
-
     plane: StagePlane
-    slab: int
-    span: int
-    items: int
-    threads: int
-    cycles: float  # a rough estimate
-    least_cycles: float  # of the multiplying alone
+    slab: int  # planes that are staged at once
+    split: Split
 
 
 def plain_blocking(layer: WordLayer) -> Blocking:
@@ -54,14 +57,14 @@ def plain_blocking(layer: WordLayer) -> Blocking:
 def best_blocking(plain: Blocking) -> Blocking:
     """A try takes as long as a small job, so the chunk and what to unfold are chosen in turn."""
     layer, first = plain.plane.layer, plain.plane
-    best = min([plain, *map(_blocking, _smaller_planes(first))], key=_cycles)
+    best = min([plain, *map(_blocking, _smaller_planes(first))], key=by_cycles)
     plane = best.plane
     for level in [4 - axis for axis in (3, 2, 1) if layer.kernel[axis] > 1]:
         gaps = 1 - cdiv(prod(plane.chunk), layer.lanes) / plane.vectors
         if gaps < 0.03 or gaps * layer.outputs * layer.steps < layer.kernel[3]:
             break  # unfolding only closes the gaps between rows
         plane = StagePlane(layer, plane.chunk, level)
-        best = min(best, _blocking(plane), key=_cycles)
+        best = min(best, _blocking(plane), key=by_cycles)
     return best
 
 
@@ -111,10 +114,23 @@ def chunk_of(box: ByAxis, most: int, parts: int = THREADS) -> ByAxis:
     return (*(1,) * axis, cdiv(box[axis], cuts), *box[axis + 1 :])
 
 
-def shared_cycles(items: int, item: float) -> tuple[float, int]:
-    """The cycles of a job, and the number of threads that gives them: one, or all."""
-    shared = (cdiv(items, THREADS) + _LATENESS) * item + THREAD_CYCLES
-    return min((items * item, 1), (shared, THREADS))
+def best_split(
+    layer: WordLayer, chunk: ByAxis, spans: Iterable[int], costs: tuple[float, float, float]
+) -> Split:
+    """`costs` are an item's cycles: for listing its tables, staging a group, and each channel."""
+    (listing, staging, channel), chunks, found = costs, prod(map(cdiv, layer.box, chunk)), []
+    for span in spans:
+        items = chunks * cdiv(layer.channels, span)
+        item = listing + cdiv(span, layer.outputs) * staging + span * channel
+        shared = (cdiv(items, THREADS) + _LATENESS) * item + THREAD_CYCLES
+        found += [(items * item, 1, span, items), (shared, THREADS, span, items)]
+    return Split(*min(found))
+
+
+def least_cycles(layer: WordLayer) -> float:
+    """Of the multiplying alone."""
+    steps = prod(layer.box) / layer.lanes * layer.channels * layer.planes * layer.steps
+    return steps * _step(layer) / THREADS
 
 
 def _blocking(plane: StagePlane) -> Blocking:
@@ -126,55 +142,36 @@ def _blocking(plane: StagePlane) -> Blocking:
         fitting = IN_PLACE_BYTES * min(layer.outputs, 2) // plane.bytes
     slabs = cdiv(layer.planes, max(min(fitting, SLAB_STEPS // layer.steps), 1))
     slab, chunks = cdiv(layer.planes, slabs), prod(map(cdiv, layer.box, plane.chunk))
-    per_item, per_group, per_channel = _costs(plane, slab)
     unit = layer.outputs if layer.channels >= THREADS * layer.outputs else BLOCK_CHANNELS
-    most_kept, found = max(KEPT_BYTES // plane.sum_bytes, 1), []
+    most_kept, found = max(KEPT_BYTES // plane.sum_bytes, 1), set()
     for spans in {1, cdiv(THREADS, chunks), THREADS, 2 * THREADS} if chunks < 8 * THREADS else (1,):
         span = min(round_up(cdiv(layer.channels, spans), unit), layer.channels)
         if slabs > 1 and min(span, layer.outputs) > most_kept:
             span = round_up(cdiv(span, cdiv(span, most_kept)), BLOCK_CHANNELS)
-        items = chunks * cdiv(layer.channels, span)
-        item = per_item + cdiv(span, layer.outputs) * per_group + span * per_channel
-        found.append((shared_cycles(items, item), span, items))
-    (cycles, threads), span, items = min(found)
-    least = (
-        prod(layer.box) / layer.lanes * layer.channels * layer.planes * layer.steps * _step(plane)
-    )
-    return Blocking(plane, slab, span, items, threads, cycles, least / THREADS)
+        found.add(span)
+    return Blocking(plane, slab, best_split(layer, plane.chunk, found, _costs(plane, slab)))
 
 
-def _step(plane: StagePlane) -> float:
+def _step(layer: WordLayer) -> float:
     """The cycles of one multiply-add."""
-    layer = plane.layer
-    step = 0.1 if layer.lanes == 1 else 0.5 if layer.outputs >= 4 else 1.25
-    if layer.sums != Sums.INT32:  # about half of the outer axes' border is left out
-        step *= (1 + prod(layer.inside[: plane.along])) / 2
-    return step
+    return 0.1 if layer.lanes == 1 else 0.5 if layer.outputs >= 4 else 1.25
 
 
 def _costs(plane: StagePlane, slab: int) -> tuple[float, float, float]:
-    """Roughly a chunk's cycles: for listing its tables, staging a group, and each output channel.
-
-    The figures are fitted to one x86 core, and are only compared with each other.
-    """
+    """For `best_split`. They are fitted to one x86 core, and only compared with each other."""
     layer, width = plane.layer, plane.chunk[plane.along]
     rows, steps = prod(plane.chunk) // width, layer.planes * layer.steps
     listing = 1000 + 10 * (plane.row_segments() + rows) + 200 * prod(plane.runs)
 
     gathering = 4 if plane.x_step in (1, 2, 4) and layer.sums != Sums.FLOAT64 else 14
     gathering += 6 * (plane.fan > 1) - 2 * plane.is_in_place
-    gathering += slab * plane.bytes > 2 * BUNDLE_BYTES
-    staging = (
-        layer.planes
-        * (30 + plane.segments() * gathering)
-        * max(plane.bytes / _plane_budget(layer), 1)
-    )
+    gathering += slab * plane.bytes > 2 * NEAR_BYTES
+    crowding = max(plane.bytes / _plane_budget(layer), 1)
+    staging = layer.planes * (30 + plane.segments() * gathering) * crowding
 
-    sum_bytes, slabs = (
-        min(layer.outputs, BLOCK_CHANNELS) * plane.sum_bytes,
-        cdiv(layer.planes, slab),
-    )
-    vector = steps * _step(plane) + 2 + (sum_bytes > BUNDLE_BYTES) + 5 * (slabs - 1)
+    sum_bytes = min(layer.outputs, BLOCK_CHANNELS) * plane.sum_bytes
+    slabs = cdiv(layer.planes, slab)
+    vector = steps * _step(layer) + 2 + (sum_bytes > NEAR_BYTES) + 5 * (slabs - 1)
     runs = rows if plane.lengths[plane.along] > width else 1
     storing = 2 * runs
     if prod(layer.box[1:]) == 1:  # each batch item's output is stored on its own

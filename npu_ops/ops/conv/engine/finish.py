@@ -23,8 +23,7 @@ from npu_ops.cpu.simd import (
     vector,
 )
 from npu_ops.ops.conv.engine.formats import SEGMENT, Sums, Target
-from npu_ops.ops.conv.engine.records import ChannelBatch, ChannelNumbers, load_choices
-from npu_ops.ops.conv.engine.tables import entries
+from npu_ops.ops.conv.engine.records import ChannelBatch, ChannelNumbers, entries, load_choices
 
 _INFINITY = 0x7F800000
 _ELEMENTS = ChannelNumbers(I32, F32, F32, F32, I32, I32)

@@ -23,6 +23,11 @@ BLOCKS: dict[int, tuple[int, ...]] = {6: (2, 1), 2: (4, 1), 1: (4, 1)}
 if REGISTERS == 32:
     BLOCKS = {8: (3, 2, 1), 4: (3, 1), 3: (4, 1), 2: (4, 1), 1: (8, 4, 1)}
 BLOCK_CHANNELS = max(BLOCKS)
+# Channelwise, a block is HEIGHT positions by up to WIDEST pixels of output channels. With more
+# positions, x86 has too few registers for their addresses.
+HEIGHT, WIDEST = (7, 3) if REGISTERS == 32 else (6, 2)
+# A depthwise block has one pixel of channels. For each length of a strip, it has so many strips.
+STRIPS = {1: 7, 4: 3, 7: 2} if REGISTERS == 32 else {1: 7, 4: 2}
 
 
 class InputFormat(IntEnum):
@@ -63,6 +68,11 @@ class Sums(IntEnum):
     def has_excess(self) -> bool:
         """The byte dot product takes x + 128, which adds 128 times its weights to each sum."""
         return self == Sums.INT32 and HAS_BYTE_DOT
+
+    @cached_property
+    def floats(self) -> "Sums":
+        """What the channelwise loops add in. A short sum of int8 products is exact in float32."""
+        return Sums.FLOAT32 if self == Sums.INT32 else self
 
     @cached_property
     def pack(self) -> int:

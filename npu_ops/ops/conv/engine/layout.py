@@ -8,11 +8,13 @@ from numpy.typing import NDArray
 
 from npu_ops.core.boxes import cdiv, round_up
 from npu_ops.core.errors import CaseError
+from npu_ops.cpu.simd import size_bytes
 from npu_ops.ops.conv.engine.formats import (
     FAN,
     HAS_BFLOAT_DOT,
     INPUT_FORMATS,
     SEGMENT,
+    STORED,
     InputFormat,
     Spacing,
     Sums,
@@ -65,6 +67,7 @@ class WordLayer:
         _check(x_shape, weight_shape, window, box_shape)
         are_few = _has_few_positions(x_shape, weight_shape, window)
         self.format, self.sums = _formats(dtype, weight_shape, are_few)
+        self.item_bytes = size_bytes(STORED[self.format])
         self.lanes = 1 if are_few else self.sums.lanes
         self.inputs, self.outputs = weight_shape[1], weight_shape[0] // window.groups
         self.channels, self.weight_kernel = box_shape[1], by_axis(weight_shape[2:])
@@ -82,14 +85,16 @@ class WordLayer:
             *(pack, 1) if self.packs_taps or taps == 1 else (1, taps), pack
         )
         self.size, self.box = (by_axis(shape[2:], shape[0]) for shape in (x_shape, box_shape))
-        self.window, self.taps, self.is_depthwise = window, taps, self.inputs == self.outputs == 1
-        self.safe_bias = max(2**31 - 1 - self.inputs * taps * 128**2, 0)
+        self.taps, self.is_depthwise = taps, self.inputs == self.outputs == 1
+        self.terms = self.inputs * taps
         self.weight_dilation = by_axis(window.dilation)
         self.stride, self.before = by_axis(window.stride), by_axis(window.before, 0, 0)
         self.dilation = by_axis((*window.dilation[:-1], window.dilation[-1] * word_taps))
         self.gaps = (0, 0, 0, window.dilation[-1] if word_taps > 1 else 0)
-        self.x_gap = max(self.gaps[3], 1) if self.packs_taps else prod(self.size[1:])
+        self.x_channel = prod(self.size[1:])
+        self.x_gap = max(self.gaps[3], 1) if self.packs_taps else self.x_channel
         self.x_pitches = _pitches(self.size, x_shape[1])
+        self.x_size, self.weight_size = prod(x_shape), prod(weight_shape)
         self.y_pitches = _pitches(self.box, self.channels)
         # A stage only costs where it would be a plain copy, and is read for few channels.
         self.can_stay_in_place = (
@@ -100,9 +105,11 @@ class WordLayer:
             and not any(self.before)
             and self.box[1:] == self.size[1:]
         )
-        # For each axis, about the share of the taps that meet x, if the box were the whole output.
-        axes = self.size, self.box, self.weight_kernel, self.stride, self.before
-        self.inside = list(map(_share_inside, *axes, self.weight_dilation))
+
+    def axes(self, chunk: ByAxis, *staging: ByAxis) -> list[StageAxis]:
+        """`staging` has the fields from `taps` on."""
+        shared = self.size, self.x_pitches, self.stride, self.before, self.box
+        return list(map(StageAxis, *shared, chunk, self.y_pitches, *staging))
 
     def weight_segments(self, first_plane: int, stop: int) -> NDArray[np.int64]:
         """(source, target, mask) for these planes of one channel's weights, from their start.
@@ -135,14 +142,6 @@ class WordLayer:
 def _pitches(sizes: ByAxis, channels: int = 1) -> ByAxis:
     _, depth, height, width = sizes
     return channels * depth * height * width, height * width, width, 1
-
-
-def _share_inside(size: int, outputs: int, taps: int, stride: int, before: int, gap: int) -> float:
-    if before <= 0 or taps > 64:
-        return 1
-    starts = range(-before, taps * gap - before, gap)
-    met = [min(cdiv(size - at, stride), outputs) - max(cdiv(-at, stride), 0) for at in starts]
-    return sum([count for count in met if count > 0]) / (taps * outputs)
 
 
 def _check(
@@ -238,14 +237,9 @@ class StagePlane:
         return runs, outputs + (kernel - 1) // runs * shift, step, shift
 
     def axes(self) -> list[StageAxis]:
-        layer = self.layer
-        columns = (
-            *(layer.size, layer.x_pitches, layer.stride, layer.before, layer.dilation),
-            *(self.runs, self.lengths, self.steps, layer.gaps, layer.box, self.chunk),
-            *(layer.y_pitches, layer.kernel, _pitches(layer.kernel)),
-        )
-        rows = list(zip(*columns, strict=True))
-        axes = [StageAxis._make(rows[axis]) for axis in self.order]
+        layer, runs = self.layer, (self.lengths, self.runs, self.steps, self.layer.gaps)
+        unordered = layer.axes(self.chunk, layer.kernel, layer.dilation, *runs)
+        axes = [unordered[axis] for axis in self.order]
         if self.fan > 1:
             axes[3] = axes[3]._replace(runs=self.stored_runs[3] // FAN, dilation=FAN, gap=1)
         return axes
@@ -274,10 +268,7 @@ class StagePlane:
 
     def row_segments(self) -> int:
         """The segments that fill a plane, if no two rows share one."""
-        width = self.lengths[self.along]
-        return (
-            prod(self.stored_runs) // self.fan * prod(self.lengths) // width * cdiv(width, SEGMENT)
-        )
+        return self._segments(self.lengths[self.along])
 
     def segments(self) -> int:
         """About as many as fill a plane."""
@@ -286,10 +277,7 @@ class StagePlane:
             if joined > 1 and self.steps[axis] * self.layer.x_pitches[axis] != joined * self.x_step:
                 break
             joined *= self.lengths[axis]
-        return (
-            prod(self.stored_runs)
-            // self.fan
-            * prod(self.lengths)
-            // joined
-            * cdiv(joined, SEGMENT)
-        )
+        return self._segments(joined)
+
+    def _segments(self, row: int) -> int:
+        return prod(self.stored_runs) // self.fan * prod(self.lengths) // row * cdiv(row, SEGMENT)

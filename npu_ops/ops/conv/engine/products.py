@@ -1,10 +1,17 @@
 """The multiply-add of each kind of sums, on each instruction set."""
 
+from collections.abc import Callable, Iterator
+from functools import partial
+
 from llvmlite import ir
 
-from npu_ops.cpu.simd import F32, I16, I32, REGISTER_BYTES, Value
+from npu_ops.cpu.simd import F32, I16, I32, REGISTER_BYTES, Code, Value, Variable
 from npu_ops.ops.conv.engine.formats import HAS_BYTE_DOT, SEGMENT, Sums
 
+Step = Callable[[Value, Value, Value], Value]
+
+# Two bfloat16 whose exponent fields add up to this have a product that is a multiple of 2^-126.
+_NORMAL_EXPONENTS = 2 * (127 + 7) - 126
 _PAIR_PRODUCTS = {64: "llvm.x86.avx512.pmaddw.d.512", 32: "llvm.x86.avx2.pmadd.wd"}
 
 
@@ -41,6 +48,32 @@ def multiply_add_tiny(total: Value, inputs: Value, weights: Value) -> Value:
     for a, b in ([word & -0x10000 for word in words], [word << 16 for word in words]):
         total = a.view(F32).call("llvm.fma.{}", b.view(F32), total)
     return total
+
+
+class Magnitudes:
+    """The least size, other than 0, among the pairs of bfloat16 that were gathered."""
+
+    def __init__(self, code: Code, kind: Sums) -> None:
+        self._has_pairs = kind == Sums.BFLOAT_PAIRS
+        self._least = Variable(code.constant(0x7FFF, I16, 2 * SEGMENT))
+
+    def note(self, words: Value) -> None:
+        if self._has_pairs:
+            self._least.set(self._least.get().at_most(words.view(I16) - 1 & 0x7FFF))
+
+    def least_exponent(self) -> Value:
+        """The exponent's field, or one less."""
+        return self._least.get().call("llvm.vector.reduce.smin.{}", returns=I16) >> 7
+
+
+def steps_for(code: Code, kind: Sums, x: Magnitudes, weights: Magnitudes) -> Iterator[Step]:
+    """The loop's body is emitted for `multiply_add`, and for where that could meet a subnormal."""
+    if kind != Sums.BFLOAT_PAIRS:
+        yield partial(multiply_add, kind)
+        return
+    a, b = x.least_exponent(), weights.least_exponent()
+    for is_normal in code.either((a > 0) & (b > 0) & (a + b >= _NORMAL_EXPONENTS)):
+        yield partial(multiply_add, kind) if is_normal else multiply_add_tiny
 
 
 def registers(kind: Sums, words: Value) -> list[Value]:

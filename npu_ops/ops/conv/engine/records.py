@@ -3,58 +3,41 @@
 Python fills them with numbers, and vector code sees the same fields as `Value`s.
 """
 
-from collections.abc import Iterable, Sequence
-from itertools import accumulate, chain
+from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from npu_ops.core.arrays import Array
-from npu_ops.cpu.simd import F32, I32, I64, Value
-from npu_ops.ops.conv.engine.formats import Sums
+from npu_ops.cpu.simd import F32, I32, I64, Code, Value
 
 Fields = TypeVar("Fields", bound=NamedTuple)
 
-ENTRY_BYTES = 24  # each table has three numbers an entry
-
-
-class Schedule(NamedTuple):
-    """Everything that a kernel is told which follows from the shapes alone."""
-
-    sums: Sums
-    is_channelwise: bool
-    items: int
-    grain: int
-    scratch_bytes: int
-    tables: NDArray[np.int64]
-    order: Sequence[int]  # of the kernel's axes, among batch, depth, height and width
+ENTRY_BYTES = 24  # of the tables that have three numbers an entry
 
 
 class Tables(NamedTuple):
-    """The parts of a schedule's tables, where lanes run along positions or along K."""
+    """The parts of a schedule's array, which starts with the place of each."""
 
     nest: Any  # a LoopNest
-    sources: Any  # the WordSource of x, and that of the weights
     axes: Any  # four of StageAxis
     offsets: Any  # of the ScratchMemory
+    sources: Any  # the WordSource of x, and that of the weights
     taps: Any  # for each step of a slab, the byte of the stage that the first output reads
     x_taps: Any  # the same in x, if it is read in place
     weight_segments: Any  # (source, target, mask) for a slab of a channel, then for the last slab
 
 
 class KernelArguments(NamedTuple):
-    """All but `fill` are the `id` of an array, which numba takes far sooner than the array."""
+    """Each is the `id` of an array, which numba takes far sooner than the array."""
 
     tables: Any  # of the Schedule
-    box: Any  # its corner on each of the axes, and its first channel
+    box: Any  # its corner on each of the axes, its first channel, and the border's element
     values: Any  # what each CODE stands for, as bfloat16
     choices: Any  # a CHOICES record
     codes: Any  # the CODE for a result's 16 leading bits
     x: Any
     weights: Any
-    fill: Any  # the border's element
     y: Any
     numbers: Any  # an array for each of the ChannelNumbers
 
@@ -73,42 +56,53 @@ class ChannelNumbers(NamedTuple):
 class LoopNest(NamedTuple):
     """The sizes of the loops, and the pitches of what they walk, in elements or words."""
 
+    format: int
+    item_bytes: int
+    x_size: int
+    x_channel: int
     channels: int  # in the box
     span: int  # channels in one item
     spans: int
-    bundle: int  # groups that are staged at once
-    slab: int  # planes of a group that are staged at once
-    batch: int  # output channels that are packed, multiplied and finished at once
-    lanes: int  # positions in a vector; 1 where lanes run along K
     group_inputs: int
     group_outputs: int
-    group_planes: int
-    plane_channels: int
-    plane_steps: int
-    plane_weights: int
     terms: int
-    weight_segments: int  # of a slab
-    last_weight_segments: int
-    in_place_stop: int  # a slab that ends before this element of x needs no stage
-    weights_ahead: int  # to the row that is prefetched, where lanes run along K
-    x_channel: int
-    x_ahead: int  # to the plane that is prefetched
-    fan: int  # runs that one segment fills
-    run_words: int
-    plane_words: int
-    stage_bytes: int
-    packed_words: int  # of one output channel
-    channel_sums: int
     y_channel: int
-    y_step: int  # from one position of a run to the next
     safe_bias: int  # the largest with which no int32 sum can overflow
+    bundle: int = 1  # groups that are staged at once
+    x_ahead: int = 0  # to the plane that is prefetched
+    stage_bytes: int = 0
+    channel_sums: int = 0
+    y_step: int = 1  # from one position of a run to the next
+    # Where lanes run along positions or along K:
+    lanes: int = 0  # positions in a vector; 1 along K
+    slab: int = 0  # planes of a group that are staged at once
+    batch: int = 0  # output channels that are packed, multiplied and finished at once
+    group_planes: int = 0
+    plane_channels: int = 0
+    plane_steps: int = 0
+    plane_weights: int = 0
+    weight_segments: int = 0  # of a slab
+    last_weight_segments: int = 0
+    is_in_place: int = 0
+    weights_ahead: int = 0  # to the row that is prefetched, along K
+    fan: int = 0  # runs that one segment fills
+    run_words: int = 0
+    plane_words: int = 0
+    packed_words: int = 0  # of one output channel
+    # Where they run along channels:
+    weight_size: int = 0
+    taps: int = 0
+    row_taps: int = 0
+    strip: int = 0  # neighbours in a row, which pass their pixels on from tap to tap
+    height: int = 0  # strips in a block
+    steps: int = 0  # of one input channel, with no tap left out
+    step_bytes: int = 0  # of the packed weights
+    pixel_sum_bytes: int = 0  # of all positions, for one pixel of output channels
 
 
 class WordSource(NamedTuple):
     """How one tensor's elements become words."""
 
-    format: int
-    item_bytes: int
     spacing: int  # an index into `input_spacings` or `weight_spacings`
     step: int
     gap: int
@@ -119,36 +113,39 @@ class StageAxis(NamedTuple):
     """One axis of x, and what is staged along it: `runs` runs of `length` words.
 
     For a chunk that starts at output `origin`, part j of word i of run r is the element
-    `origin * stride - before + r * dilation + i * step + j * gap`.
+    `origin * stride - before + r * dilation + i * step + j * gap`. The channelwise loops stage one
+    run of neighbouring elements, and leave the last three fields unused.
     """
 
     size: Any
     pitch: Any
     stride: Any
     before: Any
-    dilation: Any
-    runs: Any
-    length: Any
-    step: Any
-    gap: Any
     box: Any  # outputs
     chunk: Any
     y_pitch: Any
     taps: Any
-    tap_steps: Any  # from one tap to the next
+    dilation: Any
+    length: Any
+    runs: Any = 1
+    step: Any = 1
+    gap: Any = 0
 
 
 class ScratchMemory(NamedTuple):
-    """The parts of one thread's working memory."""
+    """The parts of one thread's working memory. Channelwise, see its tables for the first two."""
 
-    masks: Any  # of the segments of one row
     segments: Any  # (source, target, mask) of each segment of a plane
-    vectors: Any  # (start in a plane, first step, stop step) of each vector of positions
+    vectors: Any  # where each vector of positions starts in a plane
     runs: Any  # (first sum, place in y, length) of each run of outputs
     stage: Any
     packed: Any  # rows of weights; where lanes run along K, each position's words
-    sums: Any
-    excess: Any  # by channel
+    sums: Any  # a row for each channel
+    masks: Any = 0  # of the segments of one row
+    excess: Any = 0  # by channel
+    zones: Any = 0
+    steps: Any = 0
+    pixel_sums: Any = 0  # the sums before they are transposed
 
 
 class ChannelBatch(NamedTuple):
@@ -189,25 +186,7 @@ def load_fields(table: Value, kind: type[Fields], index: int = 0) -> Any:
     return kind._make(load_numbers(table + 8 * count * index, count))
 
 
-def joined_tables(records: Sequence[Sequence[int]], *arrays: Array) -> NDArray[np.int64]:
-    """One array, which starts with the place of each table in it."""
-    sizes = [*map(len, records), *(array.size for array in arrays)]
-    *places, _ = accumulate(sizes, initial=len(sizes))
-    return np.concatenate([np.fromiter(chain(places, *records), np.int64), *arrays])
-
-
-def load_tables(array_id: Value, count: int) -> list[Value]:
-    """The address of each of the `joined_tables`."""
-    data = array_id.array_data()
-    return [data + place * 8 for place in load_numbers(data, count)]
-
-
-def scratch_offsets(sizes: Iterable[int]) -> list[int]:
-    """Where each part of a thread's memory starts, and where the last ends."""
-    return list(accumulate([size + 63 & -64 for size in sizes], initial=0))
-
-
-def scratch_parts(memory: Value, offsets: Value, kind: type[Fields]) -> Fields:
-    """Their addresses, each at the start of a cache line."""
-    start = memory + memory.bytes_to_next(64)
-    return kind._make([start + at for at in load_numbers(offsets, len(kind._fields))])
+def entries(code: Code, table: Value, count: Value) -> Iterator[list[Value]]:
+    """Loop over the three numbers of each entry."""
+    with code.loop(0, count * ENTRY_BYTES, ENTRY_BYTES) as at:
+        yield load_numbers(table + at, 3)

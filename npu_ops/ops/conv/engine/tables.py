@@ -1,10 +1,9 @@
 """Vector code that lists a chunk's geometry in tables, so that the loops over channels have none.
 
-x has four axes here, of which the last runs along the lanes. A chunk's `origin` is its first output
-on each, and its `corner` is the same counted from the box's.
+The last of the chunk's four axes runs along the lanes.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import reduce
@@ -13,66 +12,66 @@ from typing import Any
 
 from npu_ops.cpu.simd import I64, Code, Value, Variable
 from npu_ops.ops.conv.engine.formats import FAN, SEGMENT, Sums, every_lane
-from npu_ops.ops.conv.engine.records import (
-    ENTRY_BYTES,
-    ScratchMemory,
-    StageAxis,
-    load_fields,
-    load_numbers,
-)
-
-Indices = Sequence[Value]
+from npu_ops.ops.conv.engine.records import ENTRY_BYTES
+from npu_ops.ops.conv.engine.work import Chunk, Indices, Work, unraveled
 
 
-class ChunkTables:
-    """Keeps the tables in the scratch memory, and their lengths, up to date with the chunk."""
+def chunk_lister(work: Work) -> Callable[[Chunk], None]:
+    """Chunks share their segments if each of their runs meets the border in the same way."""
+    code, nest, scratch, listed = work.code, work.nest, work.scratch, work.listed
+    last_origin = [Variable(code.constant(0)) for _ in range(4)]
 
-    def __init__(
-        self,
-        code: Code,
-        kind: Sums,
-        nest: Any,
-        scratch: ScratchMemory,
-        axes_table: Value,
-        box: Indices,
-    ) -> None:
-        self._code, self._kind, self._nest, self._scratch = code, kind, nest, scratch
-        self._axes_table, self._box = axes_table, box
-        self._origin = [Variable(code.constant(0)) for _ in box]
-        self.start = Variable(code.constant(0))  # the element of x that the sources count from
-        self.segments, self.vectors, self.runs = (Variable(code.constant(0)) for _ in range(3))
-
-    def leaves_x(self) -> Value:
-        """Whether the box has an output past the last element of x on some axis."""
-        axes = [load_fields(self._axes_table, StageAxis, at) for at in range(4)]
-        ends = (first + axis.box > axis.size for first, axis in zip(self._box, axes, strict=True))
-        leaves: Value = reduce(or_, ends)
-        return leaves
-
-    def move_to(self, number: Value, is_first: Value) -> None:
-        """Chunks share their segments if each of their runs meets the border in the same way."""
-        code, kind, nest, scratch = self._code, self._kind, self._nest, self._scratch
-        axes = [load_fields(self._axes_table, StageAxis, at) for at in range(4)]
-        indices = unraveled(number, [(axis.box + axis.chunk - 1) // axis.chunk for axis in axes])
-        corner = [index * axis.chunk for index, axis in zip(indices, axes, strict=True)]
-        origin, is_new = [first + at for first, at in zip(self._box, corner, strict=True)], is_first
-        parts = nest.fan if kind == Sums.FLOAT32 else code.constant(kind.pack)
-        for axis, earlier, at in zip(axes, self._origin, origin, strict=True):
+    def list_chunk(chunk: Chunk) -> None:
+        axes, _, origin, extents = chunk
+        parts = nest.fan if work.kind == Sums.FLOAT32 else code.constant(work.kind.pack)
+        is_new = listed.segments.get().equals(0)
+        for axis, earlier, at in zip(axes, last_origin, origin, strict=True):
             is_new |= _borders_differ(code, axis, earlier.get(), at, parts)
             earlier.set(at)
         with code.when(is_new):
             lister = _SegmentLister(code, parts, axes, scratch.masks)
-            self.segments.set(lister.list(origin, nest.run_words * nest.fan, scratch.segments))
-        self.start.set(dot(origin, [axis.stride * axis.pitch for axis in axes]))
-        vectors, runs = _list_outputs(code, axes, corner, origin, nest, scratch)
-        self.vectors.set(vectors)
-        self.runs.set(runs)
+            listed.segments.set(lister.list(origin, nest.run_words * nest.fan, scratch.segments))
+        listed.start.set(dot(origin, [axis.stride * axis.pitch for axis in axes]))
+        ends = (at + n > axis.size for axis, at, n in zip(axes, origin, extents, strict=True))
+        listed.leaves_x.set(code.constant(0).where(reduce(or_, ends), 1))
+        _list_vectors(work, chunk)
+
+    return list_chunk
 
 
-def entries(code: Code, table: Value, count: Value) -> Iterator[list[Value]]:
-    """Loop over the three numbers of each entry."""
-    with code.loop(0, count * ENTRY_BYTES, ENTRY_BYTES) as at:
-        yield load_numbers(table + at, 3)
+def _list_vectors(work: Work, chunk: Chunk) -> None:
+    """Cover the positions with vectors, each of which may run on into the plane's next row."""
+    code, lanes, count = work.code, work.nest.lanes, work.listed.vectors
+    covered = Variable(code.constant(0))
+    count.set(code.constant(0))
+
+    def cover(row: Indices) -> Value:
+        start = flat(row, [axis.length for axis in chunk.axes])
+        covered.set(covered.get().at_least(start))
+        first_sum: Value = count.get() * lanes - (covered.get() - start)
+        with code.loop(covered.get(), start + chunk.extents[3], lanes) as word:
+            (work.scratch.vectors + count.get() * 8).store(word)
+            count.set(count.get() + 1)
+            covered.set(word + lanes)
+        return first_sum
+
+    list_runs(work, chunk, cover)
+
+
+def list_runs(work: Work, chunk: Chunk, first_sum: Callable[[Indices], Value]) -> None:
+    """A row of outputs joins the last run if it follows on from it, among the sums and in y."""
+    code, width, pitches = work.code, chunk.extents[3], [axis.y_pitch for axis in chunk.axes]
+    runs = _Entries(code, work.scratch.runs)
+    next_sum, next_place = (Variable(code.constant(-1)) for _ in range(2))
+    for row in _rows(code, chunk.extents[:3]):
+        first = first_sum([*row, code.constant(0)])
+        place = dot(chunk.corner, pitches) + dot(row, pitches[:3])
+        with code.when(first.differs(next_sum.get()) | place.differs(next_place.get())):
+            runs.append(first, place, width.like(0))
+        runs.last(2).store(runs.last(2).load(I64) + width)
+        next_sum.set(first + width)
+        next_place.set(place + width * work.nest.y_step)
+    work.listed.runs.set(runs.count.get())
 
 
 class _Entries:
@@ -91,36 +90,17 @@ class _Entries:
         return address
 
 
-class RunTable(_Entries):
-    """(first sum, place in y, length) of each run of outputs."""
-
-    def __init__(self, code: Code, address: Value) -> None:
-        super().__init__(code, address)
-        self._code = code
-        self._next_sum, self._next_place = (Variable(code.constant(-1)) for _ in range(2))
-
-    def add(self, first_sum: Value, place: Value, length: Value, y_step: Value | int) -> None:
-        """A row that follows on from the last one joins its run."""
-        is_apart = first_sum.differs(self._next_sum.get()) | place.differs(self._next_place.get())
-        with self._code.when(is_apart):
-            self.append(first_sum, place, length.like(0))
-        self.last(2).store(self.last(2).load(I64) + length)
-        self._next_sum.set(first_sum + length)
-        self._next_place.set(place + length * y_step)
-
-
 def dot(indices: Indices, pitches: Sequence[Any]) -> Value:
     first, *others = (index * pitch for index, pitch in zip(indices, pitches, strict=True))
     total: Value = sum(others, first)
     return total
 
 
-def unraveled(number: Value, sizes: Indices) -> list[Value]:
-    indices: list[Value] = []
-    for size in reversed(sizes):
-        indices.insert(0, number - number // size * size)
-        number = number // size
-    return indices
+def flat(indices: Indices, sizes: Indices) -> Value:
+    number = indices[0]
+    for index, size in zip(indices[1:], sizes[1:], strict=True):
+        number = number * size + index
+    return number
 
 
 def nested(code: Code, ranges: Sequence[Indices]) -> Iterator[Indices]:
@@ -172,10 +152,8 @@ class _SegmentLister:
                 for at, axis, offset in zip(origin, axes, offsets, strict=True)
             ]
             self._list_masks(starts[3])
-            first, target = (
-                dot(offsets, [axis.pitch for axis in axes]),
-                Variable(number * run_words),
-            )
+            first = dot(offsets, [axis.pitch for axis in axes])
+            target = Variable(number * run_words)
             last = Variable(target.get() - SEGMENT), Variable(first)
             for row in _rows(code, [a.length, b.length, c.length]):
                 inside = code.constant(-1)
@@ -240,51 +218,3 @@ class _SegmentLister:
                     bits = self._inside(along, index + lane * along.step)
                     mask.set(mask.get() | bits << lane * parts)
             (self.masks + word // SEGMENT * 8).store(mask.get())
-
-
-def _list_outputs(
-    code: Code, axes: Sequence[Any], corner: Indices, origin: Indices, nest: Any, scratch: Any
-) -> tuple[Value, Value]:
-    """Cover a chunk's positions with vectors, and list where their sums go. Returns both counts.
-
-    A vector runs on into the next row of the plane if it reaches that far. Before its first step
-    and from its stop on, all its positions read the border.
-    """
-    vectors, runs = _Entries(code, scratch.vectors), RunTable(code, scratch.runs)
-    *extents, width = (
-        (axis.box - at).at_most(axis.chunk) for axis, at in zip(axes, corner, strict=True)
-    )
-    covered = Variable(code.constant(0))
-    first_place, (_, b, c, along) = dot(corner, [axis.y_pitch for axis in axes]), axes
-    for row in _rows(code, extents):
-        first, stop = _steps_inside(
-            code, axes, [at + i for at, i in zip(origin, row, strict=False)]
-        )
-        start = ((row[0] * b.length + row[1]) * c.length + row[2]) * along.length
-        with code.when(covered.get() > start):
-            vectors.last(1).store(vectors.last(1).load(I64).at_most(first))
-            vectors.last(2).store(vectors.last(2).load(I64).at_least(stop))
-        covered.set(covered.get().at_least(start))
-        first_sum = vectors.count.get() * nest.lanes - (covered.get() - start)
-        with code.loop(covered.get(), start + width, nest.lanes) as word:
-            vectors.append(word, first, stop)
-            covered.set(word + nest.lanes)
-        place = first_place + dot(row, [axis.y_pitch for axis in axes[:3]])
-        runs.add(first_sum, place, width, nest.y_step)
-    return vectors.count.get(), runs.count.get()
-
-
-def _steps_inside(code: Code, axes: Sequence[Any], row: Indices) -> tuple[Value, Value]:
-    """The first and the stop of a plane's steps at which this row of outputs may read inside x."""
-    first, stop = code.constant(0), (axes[3].taps - 1) * axes[3].tap_steps + 1
-    for axis, output in zip(axes, row, strict=False):
-        start, last = output * axis.stride - axis.before, axis.taps - 1
-        skipped = Variable(code.constant(0)), Variable(code.constant(0))
-        with code.when((start < 0) | (start + last * axis.dilation >= axis.size)):
-            in_front = (start * -1 - axis.gap * 4).at_least(0) + axis.dilation - 1
-            behind = (start + last * axis.dilation + 1 - axis.size).at_least(0) + axis.dilation - 1
-            for taps, outside in zip(skipped, (in_front, behind), strict=True):
-                taps.set((outside // axis.dilation).at_most(last))
-        first += skipped[0].get() * axis.tap_steps
-        stop += (last - skipped[1].get()) * axis.tap_steps
-    return first, stop

@@ -6,6 +6,7 @@ from typing import Any
 
 from llvmlite import ir
 
+from npu_ops.cpu.permute import concatenated
 from npu_ops.cpu.simd import (
     F64,
     FEATURES,
@@ -27,8 +28,11 @@ from npu_ops.ops.conv.engine.formats import (
     Spacing,
     Sums,
     every_lane,
+    input_spacings,
+    weight_spacings,
 )
-from npu_ops.ops.conv.engine.tables import entries
+from npu_ops.ops.conv.engine.records import WordSource, entries, load_fields
+from npu_ops.ops.conv.engine.work import Work
 
 _TWO_REGISTER_LOOKUP = "llvm.x86.avx512.vpermi2var.hi.512"
 SOURCES = {
@@ -39,20 +43,16 @@ SOURCES = {
 }
 
 
-def readers(
-    code: Code, kind: Sums, source: Any, data: Value, values: Value, spacings: list[Spacing]
-) -> Iterator["WordReader"]:
+def readers(work: Work, of_weights: bool) -> Iterator["WordReader"]:
     """The loop's body is emitted once for each format and spacing that the tensor may have."""
-    for format in code.cases(source.format, SOURCES[kind]):
+    code, kind, given = work.code, work.kind, work.given
+    source = load_fields(work.tables.sources, WordSource, of_weights)
+    data = (given.weights if of_weights else given.x).array_data()
+    values = given.values.array_data()
+    spacings = weight_spacings(kind) if of_weights else input_spacings(kind)
+    for format in code.cases(work.nest.format, SOURCES[kind]):
         for index in code.cases(source.spacing, range(len(spacings))):
             yield WordReader(code, kind, format, spacings[index], source, data, values)
-
-
-def joined(lines: list[Value]) -> Value:
-    while len(lines) > 1:
-        pairs = zip(lines[::2], lines[1::2], strict=True)
-        lines = [a.shuffle(range(2 * a.lanes), b) for a, b in pairs]
-    return lines[0]
 
 
 @dataclass(frozen=True)
@@ -79,16 +79,11 @@ class WordReader:
         The table's sources count from element `first`. Whatever lies outside the tensor, or past a
         lane's first `live_parts`, is `fill` or 0. The elements that lie `ahead` are prefetched.
         """
-        code, parts, stored, safe = (
-            self.code,
-            self.spacing.parts,
-            STORED[self.format],
-            self.source.safe,
-        )
+        code, parts, stored = self.code, self.spacing.parts, STORED[self.format]
         live, size = live_parts or code.constant(parts), size_bytes(stored)
         present = ((live.like(1) << live) - 1) * every_lane(parts)
         gaps = [(live - 1).at_most(part) * self.source.gap for part in range(parts)]
-        limit = (safe if self.spacing.gap else safe - gaps[-1]).at_least(0)
+        limit = (self.source.safe - (0 if self.spacing.gap else gaps[-1])).at_least(0)
         border = code.constant(0, stored, SEGMENT * parts)
         border = border.like(fill) if fill and stored == I8 else border
         for offset, target, mask in entries(code, table, count):
@@ -97,10 +92,8 @@ class WordReader:
             for whole in code.either(within, likely=True):
                 read.set(self._whole(address, gaps) if whole else self._singly(address, mask))
             if ahead:  # parts that lie apart take turns, as a cache line outlasts a segment
-                part = (target // SEGMENT & parts - 1) * (
-                    0 if self.spacing.gap else self.source.gap
-                )
-                (address + (ahead + part) * size).prefetch()
+                apart = 0 if self.spacing.gap else self.source.gap
+                (address + (ahead + (target // SEGMENT & parts - 1) * apart) * size).prefetch()
             words = self._decoded(border.where(mask.as_mask(border.lanes), read.get()))
             yield target * self.kind.word_bytes, words
 
@@ -122,7 +115,7 @@ class WordReader:
         if not step:
             lanes = [address + self.source.step * (lane * size) for lane in range(SEGMENT)]
             if parts * size > 8:  # too long for one integer
-                return joined([lane.load(vector(stored, parts)) for lane in lanes])
+                return concatenated([lane.load(vector(stored, parts)) for lane in lanes])
             word = ir.IntType(8 * size * (parts if gap else 1))
             offsets = [0] if gap else [at * size for at in gaps]
             pieces = [(lane + offset).load(word) for lane in lanes for offset in offsets]
@@ -132,7 +125,7 @@ class WordReader:
             return address.load(vector(stored, 1 << max(order).bit_length())).shuffle(order)
         lines = [(address + at * size).load(vector(stored, SEGMENT * step)) for at in gaps]
         order = [(part * SEGMENT + lane) * step for lane in range(SEGMENT) for part in range(parts)]
-        return joined(lines).shuffle(order)
+        return concatenated(lines).shuffle(order)
 
     def _singly(self, address: Value, mask: Value) -> Value:
         """Only the mask's elements, for a segment that may reach outside the tensor."""
@@ -178,4 +171,4 @@ def _looked_up(code: Code, codes: Value, table: Value) -> Value:
         a, b, c, d = (low.call(_TWO_REGISTER_LOOKUP, index, high) for low, high in pairs)
         is_odd = (index & 64).differs(0)
         found.append(a.where(is_odd, b).where(index > 127, c.where(is_odd, d)))
-    return joined(found).shuffle(range(codes.lanes))
+    return concatenated(found).shuffle(range(codes.lanes))

@@ -4,43 +4,41 @@ The cycles are fitted to one x86 core, as are those of the other loops that they
 """
 
 from math import prod
-from operator import attrgetter
 from typing import NamedTuple
 
 from npu_ops.core.boxes import cdiv, round_up
 from npu_ops.cpu.threads import THREADS
-from npu_ops.ops.conv.engine.blocking import KEPT_BYTES, chunk_of, shared_cycles
-from npu_ops.ops.conv.engine.channelwise.records import HEIGHT, STRIPS, floats_of
-from npu_ops.ops.conv.engine.formats import Sums
+from npu_ops.ops.conv.engine.blocking import KEPT_BYTES, Split, best_split, by_cycles, chunk_of
+from npu_ops.ops.conv.engine.formats import HEIGHT, STRIPS, Sums
 from npu_ops.ops.conv.engine.layout import ByAxis, WordLayer
 
 MOST_POSITIONS = 1600  # of a chunk
 LEAST_POSITIONS = 100  # a depthwise chunk takes several batch items until it has about so many
 MOST_PIXELS = 8192  # of the stage
 MOST_TAPS = 1024  # so many products of int8 add up to at most 2^24
+MOST_INSIDE = 0.97  # a dense layer with more of its taps inside x has nothing to gain
 _TRANSPOSING = 3.7  # cycles for each line of a square
 
 
 class PixelBlocking(NamedTuple):
-    """An item is a chunk of positions by a `span` of channels."""
-
     layer: WordLayer
     chunk: ByAxis
     lengths: ByAxis  # of the stage
     strip: int
-    span: int
-    cycles: float
-    threads: int
+    split: Split
 
 
 def pixel_blocking(layer: WordLayer) -> PixelBlocking | None:
     """None if these loops cannot serve the layer, or have nothing to gain on it."""
-    if layer.lanes == 1 or layer.taps > MOST_TAPS:
+    has_pairs = layer.sums == Sums.BFLOAT_PAIRS and not layer.packs_taps and layer.inputs % 2 == 0
+    serves = layer.is_depthwise or layer.sums.pack == 1 or has_pairs
+    if not serves or layer.lanes == 1 or layer.taps > MOST_TAPS:
         return None
-    most = MOST_POSITIONS
+    axes = layer.size, layer.box, layer.weight_kernel, layer.stride, layer.before
+    inside, most = prod(map(_share_inside, *axes, layer.weight_dilation)), MOST_POSITIONS
     if layer.is_depthwise:
         most = min(max(prod(layer.box[1:]), LEAST_POSITIONS), most)
-    elif layer.sums not in (Sums.FLOAT32, Sums.FLOAT64) or prod(layer.inside) > 0.97:
+    elif inside > MOST_INSIDE:
         return None
     chunk = chunk_of(layer.box, most, parts=1)
     while prod(_lengths(layer, chunk)) > MOST_PIXELS:
@@ -48,9 +46,18 @@ def pixel_blocking(layer: WordLayer) -> PixelBlocking | None:
             return None
         chunk = chunk_of(layer.box, prod(chunk) // 2, parts=1)
     if layer.is_depthwise:
-        return _depthwise(layer, chunk)
+        return _depthwise(layer, chunk, inside)
     shared = chunk_of(layer.box, min(prod(chunk), cdiv(prod(layer.box), THREADS)))
-    return min([_dense(layer, each) for each in {chunk, shared}], key=attrgetter("cycles"))
+    return min([_dense(layer, each, inside) for each in {chunk, shared}], key=by_cycles)
+
+
+def _share_inside(size: int, outputs: int, taps: int, stride: int, before: int, gap: int) -> float:
+    """About the share of an axis's taps that meet x, if the box were the whole output."""
+    if before <= 0 or taps > 64:
+        return 1
+    starts = range(-before, taps * gap - before, gap)
+    met = [min(cdiv(size - at, stride), outputs) - max(cdiv(-at, stride), 0) for at in starts]
+    return sum([count for count in met if count > 0]) / (taps * outputs)
 
 
 def _lengths(layer: WordLayer, chunk: ByAxis) -> ByAxis:
@@ -58,37 +65,32 @@ def _lengths(layer: WordLayer, chunk: ByAxis) -> ByAxis:
     return tuple([(n - 1) * stride + (taps - 1) * gap + 1 for n, stride, taps, gap in axes])
 
 
-def _depthwise(layer: WordLayer, chunk: ByAxis) -> PixelBlocking:
-    lanes, lengths, strip = floats_of(layer.sums).lanes, _lengths(layer, chunk), 1
+def _depthwise(layer: WordLayer, chunk: ByAxis, inside: float) -> PixelBlocking:
+    lanes, lengths, strip = layer.sums.floats.lanes, _lengths(layer, chunk), 1
     if layer.stride[3] == layer.weight_dilation[3] == 1 < layer.weight_kernel[3]:
         fitting = [length for length in STRIPS if length <= chunk[3]]
         strip = min(fitting, key=lambda length: round_up(chunk[3], length) * (1 + 0.4 / length))
     listing, staging, finishing = _costs(layer, chunk, lengths, lanes)
-    position = layer.taps * prod(layer.inside) * (0.5 + 0.2 / strip) + 1.5
+    position = layer.taps * inside * (0.5 + 0.2 / strip) + 1.5
     multiplying = prod(chunk[:3]) * round_up(chunk[3], strip) * position
     packing, spans = _TRANSPOSING * round_up(layer.taps, lanes), cdiv(layer.channels, lanes)
-    item = listing / spans + staging + packing + multiplying + finishing
-    shared = shared_cycles(prod(map(cdiv, layer.box, chunk)) * spans, item)
-    return PixelBlocking(layer, chunk, lengths, strip, lanes, *shared)
+    costs = listing / spans, 0, (staging + packing + multiplying + finishing) / lanes
+    return PixelBlocking(layer, chunk, lengths, strip, best_split(layer, chunk, [lanes], costs))
 
 
-def _dense(layer: WordLayer, chunk: ByAxis) -> PixelBlocking:
+def _dense(layer: WordLayer, chunk: ByAxis, inside: float) -> PixelBlocking:
     lanes, lengths, positions = layer.lanes, _lengths(layer, chunk), prod(chunk)
     listing, staging, finishing = _costs(layer, chunk, lengths, lanes)
-    terms, slabs = layer.inputs * layer.taps, cdiv(layer.inputs, lanes)
-    position = terms * prod(layer.inside) * (0.5 if layer.outputs > lanes else 0.7) + 2 * slabs
+    steps, slabs = layer.terms * inside / layer.sums.pack, cdiv(layer.inputs, lanes)
+    position = steps * (0.5 if layer.outputs > lanes else 0.7) + 2 * slabs
     # Many weights come from beyond the caches.
-    pixel = 1.7 * _TRANSPOSING * terms + round_up(positions, HEIGHT) * position + finishing
+    pixel = 1.7 * _TRANSPOSING * layer.terms + round_up(positions, HEIGHT) * position + finishing
     fewest = cdiv(layer.channels, max(KEPT_BYTES // (positions * layer.sums.word_bytes), lanes))
-    chunks, found = prod(map(cdiv, layer.box, chunk)), []
-    for spans in {fewest, round_up(fewest, THREADS)}:
-        span = cdiv(layer.channels, spans)
-        span = round_up(span, layer.outputs if span >= layer.outputs else lanes)
-        group = slabs * staging + cdiv(min(span, layer.outputs), lanes) * pixel
-        item = listing + cdiv(span, layer.outputs) * group
-        found.append((shared_cycles(chunks * cdiv(layer.channels, span), item), span))
-    shared, span = min(found)
-    return PixelBlocking(layer, chunk, lengths, 1, span, *shared)
+    spans = {cdiv(layer.channels, count) for count in (fewest, round_up(fewest, THREADS))}
+    spans = {round_up(span, layer.outputs if span >= layer.outputs else lanes) for span in spans}
+    used = min(layer.outputs, layer.channels)
+    costs = listing, slabs * staging, pixel * cdiv(used, lanes) / used
+    return PixelBlocking(layer, chunk, lengths, 1, best_split(layer, chunk, spans, costs))
 
 
 def _costs(layer: WordLayer, chunk: ByAxis, lengths: ByAxis, lanes: int) -> tuple[float, ...]:

@@ -5,22 +5,22 @@ zone by zone, so those of a block mostly agree on the taps that they can leave o
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from itertools import chain
 
-from npu_ops.cpu.simd import I32, I64, REGISTER_BYTES, Code, Value, Variable
-from npu_ops.ops.conv.engine.channelwise.records import (
-    BLOCK_BYTES,
-    STEP_BYTES,
-    ZONE_BYTES,
-    PixelAxis,
-    PixelNest,
-    PixelScratch,
-)
-from npu_ops.ops.conv.engine.records import load_numbers
-from npu_ops.ops.conv.engine.tables import Indices, RunTable, dot, nested, unraveled
+from npu_ops.cpu.simd import I32, I64, REGISTER_BYTES, Value, Variable
+from npu_ops.ops.conv.engine.formats import HEIGHT, STRIPS
+from npu_ops.ops.conv.engine.records import StageAxis, load_numbers
+from npu_ops.ops.conv.engine.tables import dot, flat, list_runs, nested
+from npu_ops.ops.conv.engine.work import Chunk, Indices, Work
+
+# As int32: its first and stop step, the taps of a step, and each strip's first pixel and sum.
+BLOCK_BYTES = 12 + 8 * max(HEIGHT, *STRIPS.values())
+STEP_BYTES = 8  # int32: a tap's place in the stage, and among the packed weights
+ZONE_BYTES = 32  # the first and stop output, and the first and stop tap that they have inside x
 
 
 def square_bytes(lanes: int) -> int:
+    """An element of x, then as int32 where it and each of the next ones is staged."""
     return 8 + 4 * lanes
 
 
@@ -33,52 +33,31 @@ def _store_int32(address: Value, *numbers: Value) -> None:
         (address + 4 * at).store(number.to(I32))
 
 
-def _flat(indices: Indices, sizes: Indices) -> Value:
-    number = indices[0]
-    for index, size in zip(indices[1:], sizes[1:], strict=True):
-        number = number * size + index
-    return number
+class PixelLister:
+    """Squares take the place of the segments, and blocks that of the vectors. Both count bytes."""
 
+    def __init__(self, work: Work, chunk: Chunk) -> None:
+        self.code, self.nest, self.scratch = work.code, work.nest, work.scratch
+        self._work, self._chunk, self.axes, self.extents = work, chunk, chunk.axes, chunk.extents
+        origin = zip(chunk.axes, chunk.origin, strict=True)
+        self.starts = [at * axis.stride - axis.before for axis, at in origin]  # of the stage, in x
 
-@dataclass(frozen=True)
-class PixelChunk:
-    """A chunk of positions. Each `list_` method fills a table, and returns its length."""
-
-    code: Code
-    nest: PixelNest
-    scratch: PixelScratch
-    axes: Sequence[PixelAxis]
-    corner: Indices  # its first output, counted from the box's
-    extents: Indices
-    starts: Indices  # the element of x, or of its border, that the stage starts with
-
-    @classmethod
-    def numbered(
-        cls,
-        code: Code,
-        nest: PixelNest,
-        scratch: PixelScratch,
-        axes: Sequence[PixelAxis],
-        box: Indices,
-        number: Value,
-    ) -> "PixelChunk":
-        indices = unraveled(number, [(axis.box + axis.chunk - 1) // axis.chunk for axis in axes])
-        corner, extents, starts = [], [], []
-        for axis, first, index in zip(axes, box, indices, strict=True):
-            corner.append(index * axis.chunk)
-            extents.append((axis.box - corner[-1]).at_most(axis.chunk))
-            starts.append((first + corner[-1]) * axis.stride - axis.before)
-        return cls(code, nest, scratch, axes, corner, extents, starts)
+    def list_all(self) -> None:
+        work, floats = self._work, self._work.kind.floats
+        work.listed.segments.set(self._list_squares(floats.lanes))
+        work.listed.vectors.set(self._list_blocks())
+        list_runs(work, self._chunk, self._place)
+        work.fill_stage(work.border().to(floats.element).splat(floats.lanes))
 
     def _pixel(self, indices: Indices) -> Value:
-        byte: Value = _flat(indices, [axis.length for axis in self.axes]) * REGISTER_BYTES
+        byte: Value = flat(indices, [axis.length for axis in self.axes]) * REGISTER_BYTES
         return byte
 
     def _place(self, output: Indices) -> Value:
-        return _flat(output, [axis.chunk for axis in self.axes])
+        return flat(output, [axis.chunk for axis in self.axes])
 
-    def list_squares(self, lanes: int) -> Value:
-        """In bytes. Elements of a square that the chunk does not read go to the spare pixel."""
+    def _list_squares(self, lanes: int) -> Value:
+        """Elements of a square that the chunk does not read go to the spare pixel."""
         code, axes, size = self.code, self.axes, square_bytes(lanes)
         spare = code.constant(0, I32, lanes).like(self.nest.stage_bytes - REGISTER_BYTES)
         end, first = Variable(code.constant(0)), Variable(code.constant(-lanes))
@@ -89,24 +68,16 @@ class PixelChunk:
         for at in nested(code, inside):
             element = dot(at, [axis.pitch for axis in axes])
             with code.when(element >= first.get() + lanes):
-                (self.scratch.squares + end.get()).store(element)
-                (self.scratch.squares + end.get() + 8).store(spare)
+                (self.scratch.segments + end.get()).store(element)
+                (self.scratch.segments + end.get() + 8).store(spare)
                 first.set(element)
                 end.set(end.get() + size)
-            place = self.scratch.squares + (end.get() + (element - first.get() - lanes) * 4)
+            place = self.scratch.segments + (end.get() + (element - first.get() - lanes) * 4)
             _store_int32(place, self._pixel([i - j for i, j in zip(at, self.starts, strict=True)]))
         return end.get()
 
-    def list_runs(self) -> Value:
-        code, zero = self.code, self.code.constant(0)
-        runs, pitches = RunTable(code, self.scratch.runs), [axis.y_pitch for axis in self.axes]
-        for row in nested(code, [(zero, extent) for extent in self.extents[:3]]):
-            place = dot(self.corner, pitches) + dot(row, pitches[:3])
-            runs.add(self._place([*row, zero]), place, self.extents[3], 1)
-        return runs.count.get()
-
-    def list_blocks(self) -> Value:
-        """In bytes. The last block repeats its last position until it is full."""
+    def _list_blocks(self) -> Value:
+        """The last block repeats its last position until it is full."""
         code, table = self.code, _BlockTable(self)
         last = Variable(code.constant(0)), Variable(code.constant(0))
         for zones in self._zones():
@@ -128,12 +99,12 @@ class PixelChunk:
         row = low, high.where(self.nest.strip > 1, high.at_most(low + 1))
         for tap in nested(self.code, [*taps[:2], row]):
             dilated = [index * axis.dilation for index, axis in zip(tap, spatial, strict=True)]
-            weight = _flat(tap, [axis.taps for axis in spatial]) * self.nest.step_bytes
+            weight = flat(tap, [axis.taps for axis in spatial]) * self.nest.step_bytes
             _store_int32(self.scratch.steps + end.get(), self._pixel([zero, *dilated]), weight)
             end.set(end.get() + STEP_BYTES)
 
     @staticmethod
-    def _strip_start(axis: PixelAxis, number: Value, strip: Value) -> Value:
+    def _strip_start(axis: StageAxis, number: Value, strip: Value) -> Value:
         """The last strip steps back over its neighbour."""
         return (number * strip).at_most(axis.chunk - strip)
 
@@ -154,9 +125,8 @@ class PixelChunk:
                 )
                 with code.when(known.get().differs(low << 32 | high)):
                     known.set(low << 32 | high)
-                    (table + end.get() * ZONE_BYTES).store(
-                        code.vector_of([output, output, low, high])
-                    )
+                    zone = code.vector_of([output, output, low, high])
+                    (table + end.get() * ZONE_BYTES).store(zone)
                     end.set(end.get() + 1)
                 (table + (end.get() - 1) * ZONE_BYTES + 8).store(output + 1)
             ranges.append((first, end.get()))
@@ -170,45 +140,40 @@ class _BlockTable:
     The table of steps starts with all taps, and a block shares the last steps if they are the same.
     """
 
-    def __init__(self, chunk: PixelChunk) -> None:
-        self._chunk, zero = chunk, chunk.code.constant(0)
+    def __init__(self, lister: PixelLister) -> None:
+        self._lister, zero = lister, lister.code.constant(0)
         self.end, self.filled = Variable(zero), Variable(zero)
         self._first_step, self._stop_step = Variable(zero), Variable(zero)
-        every = [(zero, axis.taps) for axis in chunk.axes[1:]]
-        chunk.list_steps(every, self._stop_step)
+        every = [(zero, axis.taps) for axis in lister.axes[1:]]
+        lister.list_steps(every, self._stop_step)
         self._listed = [Variable(edge) for edges in every for edge in edges]
         self._needed = [(Variable(stop), Variable(first)) for first, stop in every]
 
     def add(self, pixel: Value, place: Value, taps: Sequence[Indices]) -> None:
-        chunk = self._chunk
-        _store_int32(
-            chunk.scratch.blocks + self.end.get() + 12 + self.filled.get() * 8, pixel, place
-        )
+        lister = self._lister
+        entry = lister.scratch.vectors + self.end.get()
+        _store_int32(entry + 12 + self.filled.get() * 8, pixel, place)
         for (first, stop), (low, high) in zip(self._needed, taps, strict=False):
             first.set(first.get().at_most(low))
             stop.set(stop.get().at_least(high))
         self.filled.set(self.filled.get() + 1)
-        with chunk.code.when(self.filled.get().equals(chunk.nest.height)):
+        with lister.code.when(self.filled.get().equals(lister.nest.height)):
             self._close()
 
     def _close(self) -> None:
-        chunk, code = self._chunk, self._chunk.code
-        taps, changed = (
-            [(first.get(), stop.get()) for first, stop in self._needed],
-            code.constant(0),
-        )
-        for listed, edge in zip(
-            self._listed, (edge for edges in taps for edge in edges), strict=True
-        ):
+        lister, code = self._lister, self._lister.code
+        taps = [(first.get(), stop.get()) for first, stop in self._needed]
+        changed = code.constant(0)
+        for listed, edge in zip(self._listed, chain(*taps), strict=True):
             changed |= listed.get() ^ edge
             listed.set(edge)
         with code.when(changed.differs(0)):
             self._first_step.set(self._stop_step.get())
-            chunk.list_steps(taps, self._stop_step)
+            lister.list_steps(taps, self._stop_step)
         steps = self._first_step.get(), self._stop_step.get()
-        _store_int32(chunk.scratch.blocks + self.end.get(), *steps, taps[2][1] - taps[2][0])
+        _store_int32(lister.scratch.vectors + self.end.get(), *steps, taps[2][1] - taps[2][0])
         self.end.set(self.end.get() + BLOCK_BYTES)
         self.filled.set(code.constant(0))
-        for (first, stop), axis in zip(self._needed, chunk.axes[1:], strict=True):
+        for (first, stop), axis in zip(self._needed, lister.axes[1:], strict=True):
             first.set(axis.taps)
             stop.set(code.constant(0))
