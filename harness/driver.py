@@ -16,6 +16,18 @@ ROOT = Path(__file__).parents[1]
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "chrome"))), None)
 FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-gpu"]
 PATIENCE_SECONDS = 120
+# A page looks idle until the server starts on its request, which a busy machine does late.
+NOTE_REQUESTS = """window.WebSocket = class extends WebSocket {
+  constructor(...words) {
+    super(...words);
+    for (const event of ['message', 'close'])
+      this.addEventListener(event, () => window.unanswered = false);
+  }
+  send(request) {
+    window.unanswered = this.readyState === this.OPEN;
+    super.send(request);
+  }
+}"""
 
 
 def free_port():
@@ -64,6 +76,7 @@ class App:
         scheme = "dark" if dark else "light"
         self.page = browser.new_context(viewport=viewport, color_scheme=scheme).new_page()
         self.page.set_default_timeout(PATIENCE_SECONDS * 1000)
+        self.page.context.add_init_script(NOTE_REQUESTS)
         self.url = url
         self.requests = []
         self.page.on("request", lambda request: self.requests.append(request.url))
@@ -79,7 +92,8 @@ class App:
         self.page.evaluate("window.calm = 0")
         self.page.wait_for_function(
             """() => {
-              const busy = !document.querySelector('[data-test-script-state="notRunning"]')
+              const busy = window.unanswered
+                || !document.querySelector('[data-test-script-state="notRunning"]')
                 || document.querySelector('[data-testid="stSkeleton"], [data-stale="true"]')
                 || [...document.querySelectorAll('.stBidiComponent, .stPlotlyChart')]
                      .filter(part => !part.closest('.st-key-script-draft'))
