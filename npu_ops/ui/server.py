@@ -1,4 +1,4 @@
-"""All that the app needs of Streamlit's internals."""
+"""What the app needs of the internals of Streamlit's sessions."""
 
 import asyncio
 import gc
@@ -12,6 +12,8 @@ from streamlit.runtime.scriptrunner_utils.script_requests import ScriptRequestTy
 from streamlit.runtime.scriptrunner_utils.script_run_context import get_script_run_ctx
 from streamlit.runtime.state import SessionState
 from streamlit.runtime.uploaded_file_manager import UploadedFile
+
+from npu_ops.ui import reruns
 
 SWEEP_SECONDS = 5
 EDIT_SECONDS = 10  # the longest that anything waits for a script to apply its edits
@@ -106,6 +108,7 @@ async def lifespan(_: object) -> AsyncIterator[None]:
                 gc.collect()  # a session's objects refer to each other
 
     _sessions().disconnect_session = _disconnect
+    reruns.install()
     task = asyncio.create_task(sweep())
     yield
     task.cancel()

@@ -118,7 +118,7 @@ def test_source_that_was_never_sent_outlasts_a_reload(app, page):
         app.settle()
 
 
-@pytest.mark.parametrize("leave", ["close", "reload"])
+@pytest.mark.parametrize("leave", ["close", "reload", "Lessons"])
 def test_edits_that_wait_for_a_busy_server_are_saved_once_their_page_is_gone(
     browser, tmp_path, leave
 ):
@@ -138,10 +138,17 @@ def test_edits_that_wait_for_a_busy_server_are_saved_once_their_page_is_gone(
                 field.blur()
                 while not any(typed.encode() in frame for frame in frames):
                     app.page.wait_for_timeout(20)
-            getattr(app.page, leave)()
+            if leave == "Lessons":
+                app.page.get_by_role("link", name=leave).click()
+                while b"Kept" in frames[-1]:
+                    app.page.wait_for_timeout(20)
+            else:
+                getattr(app.page, leave)()
             time.sleep(0.5)  # for the server to see it go
         if leave == "reload":
             expect(app.page.get_by_role("textbox", name="Title")).to_have_value("Kept")
+        elif leave == "Lessons":
+            expect(app.page.get_by_role("heading", level=1)).to_have_text(leave)
         deadline = time.monotonic() + 60
         while store.names() != ["kept"] or store.open("kept")[0].cells[0].text != "last words":
             assert time.monotonic() < deadline
