@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from npu_ops.analysis.ordering import FlagLink, StepOrder, order, syncs
 from npu_ops.core.decisions import Severity
+from npu_ops.core.errors import CaseError
 from npu_ops.core.steps import Dependency, Flag, Program
 from npu_ops.core.words import byte_size, span
 
@@ -65,6 +66,11 @@ def hazards(program: Program, vector_in_order: bool = True) -> list[Hazard]:
     Steps that never run race with none. Without `vector_in_order` the compiler adds no sync: steps
     on V need barriers between them, as copies do, and S needs flags.
     """
+    if not isinstance(program, Program):
+        raise CaseError(
+            f"hazards takes a program, not {type(program).__name__}; "
+            "pass plan.tiling.program(core, first, count)"
+        )
     ordered = order(program)
     return [
         *_deadlocks(program, ordered),

@@ -14,7 +14,7 @@ from npu_ops.analysis.ordering import StepOrder, order
 from npu_ops.core.boxes import cdiv
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.errors import CaseError
-from npu_ops.core.plan import Plan
+from npu_ops.core.plan import Plan, check_plan
 from npu_ops.core.steps import NO_WORK, PIPES, Pipe, Program, Step, reserved_bytes
 from npu_ops.core.tiling import Tiling
 
@@ -238,6 +238,7 @@ def estimate(
     most_tiles: int = PLAYED_TILES,
 ) -> Estimate:
     """With `slots`, every queue has that many buffers in place of the plan's."""
+    check_plan(plan)
     tiling = plan.tiling
     if slots is not None and not 1 <= slots <= MAX_SLOTS:
         raise CaseError(f"a queue has 1 to {MAX_SLOTS} buffers, not {slots}")

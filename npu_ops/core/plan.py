@@ -181,5 +181,10 @@ def finished(case: Case, draft: Draft, tiling: Tiling | None) -> Plan[Any]:
     )
 
 
+def check_plan(plan: object) -> None:
+    if not isinstance(plan, Plan):
+        raise CaseError(f"this takes a plan, not {type(plan).__name__}; pass npu_ops.plan(case)")
+
+
 def by_severity(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     return tuple(sorted(findings, key=lambda each: SEVERITIES.index(each.severity)))

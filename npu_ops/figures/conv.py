@@ -37,9 +37,9 @@ def border_map(
     plan: Plan[AnyConv], shown: Window | None = None, selected: Sequence[int] | None = None
 ) -> go.Figure:
     """The outputs, each with the number of its taps that read the border."""
+    check_kind(plan, ConvCase, "a convolution")
     if plan.error:
         raise Refused(plan.error, plan.message)
-    check_kind(plan, ConvCase, "a convolution")
     shape, out = plan.case.geometry, plan.output.shape
     shown = shown or window(out, axis_names(plan, "y", len(out)), cells=cells.MAX_LABELS)
     taps = [border_taps(shape, index) for index in shown.places()]

@@ -11,7 +11,7 @@ import plotly.graph_objects as go
 from npu_ops.core.arrays import Array
 from npu_ops.core.boxes import bounds, box_text, size
 from npu_ops.core.errors import CaseError
-from npu_ops.core.plan import Plan
+from npu_ops.core.plan import Plan, check_plan
 from npu_ops.core.tiling import Tiling
 from npu_ops.core.words import count
 from npu_ops.figures import cells, theme
@@ -25,11 +25,13 @@ LISTED_TILES = 16
 
 def check_kind(plan: Plan[Any], kind: type, words: str) -> None:
     """For a figure that suits one family of operators."""
+    check_plan(plan)
     if not isinstance(plan.case, kind):
         raise CaseError(f"this figure is for {words}, not for {plan.case.op}")
 
 
 def tiling_of(plan: Plan[Any]) -> Tiling:
+    check_plan(plan)
     if plan.tiling is None or not plan.outputs or min(plan.output.shape, default=1) <= 0:
         raise CaseError(f"this plan has no tiles to draw: {plan.summary}")
     plan.tiling.check_tiles()

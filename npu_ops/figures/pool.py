@@ -11,7 +11,7 @@ import plotly.graph_objects as go
 from npu_ops.core.arrays import Array
 from npu_ops.core.boxes import Box, Span, box_text, extents
 from npu_ops.core.errors import CaseError
-from npu_ops.core.plan import Plan
+from npu_ops.core.plan import Plan, check_plan
 from npu_ops.core.words import count, span
 from npu_ops.figures import cells, theme
 from npu_ops.figures.theme import Trace
@@ -33,6 +33,7 @@ def _around(centre: int, within: Span, most: int) -> Span:
 
 
 def _drawable(plan: Plan[Any], selected: Sequence[int] | None) -> tuple[Problem, Sequence[int]]:
+    check_plan(plan)
     if plan.case.op != "adaptive_max_pool3d" or plan.error or not prod(plan.output.shape):
         raise CaseError(f"this plan has no pooling windows to draw: {plan.summary}")
     return problem_of(plan), selected or [0] * len(plan.output.shape)

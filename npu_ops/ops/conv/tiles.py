@@ -21,7 +21,7 @@ from npu_ops.core.boxes import (
 )
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.errors import CaseError, check_tile_count
-from npu_ops.core.plan import Plan
+from npu_ops.core.plan import Plan, check_plan
 from npu_ops.core.tiles import Partition, Tile
 from npu_ops.ops.conv.case import AnyConv
 from npu_ops.ops.conv.geometry import MOST_BOXES, tap_spans
@@ -285,6 +285,7 @@ def conv_tiles(
 
 def tiles_of(plan: Plan[Any]) -> ConvTiles:
     """A convolution's tiles, or the reason why the plan has none."""
+    check_plan(plan)
     if plan.tiling and isinstance(plan.tiling.tiles, ConvTiles) and plan.tiling.working_cores:
         return plan.tiling.tiles
     raise CaseError(plan.message or plan.why_no_buffers or "this plan has no convolution tiles")
