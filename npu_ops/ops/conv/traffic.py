@@ -190,7 +190,7 @@ def _loads(what: str, read: int, from_ub: int) -> Iterator[Move]:
 
 def traffic(plan: Plan[AnyConv]) -> Traffic:
     """Totals over all cores, by arithmetic. They equal the sums over every step."""
-    case, tiles = plan.case, tiles_of(plan)
+    tiles, case = tiles_of(plan), plan.case
     count = tiles.axes[PACK].covered
     packs = [(count - 1, _Pack(tiles.nest, tiles.axes, 0))] if count > 1 else []
     packs.append((1, last := _Pack(tiles.nest, tiles.axes, count - 1)))
