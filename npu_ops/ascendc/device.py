@@ -20,7 +20,6 @@ from npu_ops.core.errors import CaseError
 from npu_ops.core.words import byte_size
 
 ALIGNMENT = 512
-LEAD_ROWS = 2**18
 FRAME_BYTES = 512  # more than the frame of a function that reports the stack's end
 
 
@@ -72,7 +71,6 @@ class Device:
         self.chip = chip
         self.machine = machine = Machine(sandbox.memory, host_bytes, chip, auto_sync, probe)
         sandbox.printed = machine.printed
-        sandbox.meanwhile.append(self._fetch_trace_pages)
         self._next = host_bytes + room_for([])
         self._core: Core | None = None
         step = (machine.step_function, machine.state_address)
@@ -80,14 +78,6 @@ class Device:
 
     def close(self) -> None:
         self.sandbox.close()
-
-    def _fetch_trace_pages(self) -> None:
-        """Fresh pages can take half of a long run's time, so the idle thread gets them ahead."""
-        machine = self.machine
-        for table, key in ((machine.instructions, "instruction"), (machine.accesses, "access")):
-            used = int(machine.state[f"{key}_count"])
-            lead = min(used // 8, LEAD_ROWS)
-            wasm.fetch_pages(table[used + lead : used + 3 * lead])
 
     def allocate(self, name: str, size: int, role: RegionRole, tensor: Tensor | None = None) -> int:
         address = self._next

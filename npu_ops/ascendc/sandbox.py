@@ -116,7 +116,6 @@ class Sandbox:
         self.printed = Printout()
         self.cancelled = False
         self.seconds = 0.0
-        self.meanwhile: list[Callable[[], None]] = []  # for the waiting thread to do at each tick
         self._placed = host_bytes - PLACED_BYTES
         self._functions: list[tuple[wasm.Import, Callable[..., Any]]] = []
 
@@ -142,7 +141,6 @@ class Sandbox:
     def close(self) -> None:
         """Break the cycles, so that the memory goes as soon as its last view does."""
         self._functions.clear()
-        self.meanwhile.clear()
 
     def run(self, body: Callable[[], Result]) -> Result:
         results = []
@@ -335,8 +333,6 @@ class Fiber:
                 announce(word)
             except Empty:
                 wasm.engine().increment_epoch()
-                for chore in self._sandbox.meanwhile:
-                    chore()
 
     def pause(self) -> None:
         """Called by the body."""

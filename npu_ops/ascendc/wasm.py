@@ -28,7 +28,6 @@ MAX_MODULE_BYTES = 2**25
 
 ffi: Any = _ffi
 _CODES = {"i32": "i", "i64": "q", "f32": "f", "f64": "d"}
-_MADV_POPULATE_WRITE = 23
 _NO_FINALIZER = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(0)
 HostFunction = ctypes.CFUNCTYPE(*[ctypes.c_size_t] * 5)  # (state, caller, values, count) -> trap
 
@@ -120,18 +119,8 @@ class Memory(wasmtime.SharedMemory):
 def prefer_huge_pages(part: Array) -> None:
     """As numpy does for its own arrays: a large tensor then fills several times as fast."""
     if sys.platform == "linux" and part.size >= 2**22:
-        _advise(part, mmap.MADV_HUGEPAGE)
-
-
-def fetch_pages(part: Array) -> None:
-    """Have the system clear them now, without a write that would race with another thread's."""
-    if sys.platform == "linux":
-        _advise(part, _MADV_POPULATE_WRITE)
-
-
-def _advise(part: Array, advice: int) -> None:
-    start = ctypes.c_size_t(part.ctypes.data // mmap.PAGESIZE * mmap.PAGESIZE)
-    ctypes.CDLL(None).madvise(start, ctypes.c_size_t(part.nbytes), advice)
+        start = ctypes.c_size_t(part.ctypes.data // mmap.PAGESIZE * mmap.PAGESIZE)
+        ctypes.CDLL(None).madvise(start, ctypes.c_size_t(part.size), mmap.MADV_HUGEPAGE)
 
 
 def view(memory: Memory) -> Array:
