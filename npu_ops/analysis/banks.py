@@ -1,15 +1,39 @@
-"""How much room the race checker needs for the cores of one launch."""
+"""The race checker's state, and how much room the cores of one launch need in it."""
 
-from typing import Any
+from typing import NamedTuple
 
-from numpy.typing import NDArray
-
+from npu_ops.core.arrays import Array
 from npu_ops.core.trace import Role
 from npu_ops.cpu.jit import compiled_in_place
 
-Array = NDArray[Any]
-
 SET, SIGNAL = int(Role.SET), int(Role.SIGNAL)
+
+
+class Clocks(NamedTuple):
+    known: Array  # [bank, pipe, lane]; what S knows holds for every pipe too
+    flags: Array  # [bank, (source, target, event), HEAD..OWED]
+    pending: Array  # [set, lane], and last the next set; row 0 heads the free ones
+    used: Array  # [bank, buffer, pipe, writes], for automatic sync
+    party: Array  # [core]: its number among those that signal or receive, or -1
+    channels: Array  # sorted
+    sent: Array  # [channel, party, lane]
+    heard: Array  # [party, party, lane]
+
+
+class Shadow(NamedTuple):
+    edges: Array  # cell n is [edges[n], edges[n + 1])
+    cursors: Array  # [buffer]: the cell after its last access
+    recent: Array  # [hash]: the cell that an address was last found in
+    lists: Array  # [cell, writes]; the local cells stand once for each bank
+    nodes: Array
+    local_cells: int
+
+
+class Tally(NamedTuple):
+    sizes: Array  # RACES and ROWS so far
+    table: Array  # [hash]: a race's number plus 1
+    races: Array
+    rows: Array  # (first access, second access, start, stop, race)
 
 
 @compiled_in_place

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from npu_ops.analysis import shadow
-from npu_ops.analysis.banks import assign_banks, census
-from npu_ops.analysis.shadow import LANES, Clocks, Shadow, Tally
+from npu_ops.analysis.banks import Clocks, Shadow, Tally, assign_banks, census
+from npu_ops.analysis.shadow import LANES
 from npu_ops.core.errors import CaseError
 from npu_ops.core.steps import Dependency
 from npu_ops.core.trace import Role, Trace

@@ -6,16 +6,15 @@ have ended. A running core keeps its clocks, flags and local cells in a bank, wh
 another core when it is done.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from npu_ops.analysis.banks import Clocks, Shadow, Tally
+from npu_ops.core.arrays import Array
 from npu_ops.core.steps import PIPES
 from npu_ops.core.trace import Mode, Role
 from npu_ops.cpu.jit import compiled_in_place
-
-Array = NDArray[Any]
 
 S, V, M = (PIPES.index(pipe) for pipe in ("S", "V", "M"))
 SCALAR_LOADS = len(PIPES)  # they end as they are handed out, so they have a lane of their own
@@ -34,33 +33,6 @@ NEXT, ROW, INDEX, TAG = range(4)  # a list's node; the tag is core << 4 | lane <
 HEAD, TAIL, OWED = range(3)  # a flag: its pending sets, and the waits that came before theirs
 KEY, COUNT, PIECES, EVERY, LATER, FIRST, SECOND, STOP, KEPT = range(9)  # a race's tally
 RACES, ROWS = range(2)
-
-
-class Clocks(NamedTuple):
-    known: Array  # [bank, pipe, lane]; what S knows holds for every pipe too
-    flags: Array  # [bank, (source, target, event), HEAD..OWED]
-    pending: Array  # [set, lane], and last the next set; row 0 heads the free ones
-    used: Array  # [bank, buffer, pipe, writes], for automatic sync
-    party: Array  # [core]: its number among those that signal or receive, or -1
-    channels: Array  # sorted
-    sent: Array  # [channel, party, lane]
-    heard: Array  # [party, party, lane]
-
-
-class Shadow(NamedTuple):
-    edges: Array  # cell n is [edges[n], edges[n + 1])
-    cursors: Array  # [buffer]: the cell after its last access
-    recent: Array  # [hash]: the cell that an address was last found in
-    lists: Array  # [cell, writes]; the local cells stand once for each bank
-    nodes: Array
-    local_cells: int
-
-
-class Tally(NamedTuple):
-    sizes: Array  # RACES and ROWS so far
-    table: Array  # [hash]: a race's number plus 1
-    races: Array
-    rows: Array  # (first access, second access, start, stop, race)
 
 
 @compiled_in_place

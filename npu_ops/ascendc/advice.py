@@ -6,19 +6,17 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from npu_ops.analysis.cycles import LEAST_CORE_BYTES
 from npu_ops.analysis.timeline import Estimate, estimate
 from npu_ops.ascendc.project import project_of
+from npu_ops.core.arrays import Array
 from npu_ops.core.decisions import Finding
 from npu_ops.core.errors import CaseError
 from npu_ops.core.plan import Plan
 from npu_ops.core.steps import EVENT_IDS, PIPES, Pipe, Site
 from npu_ops.core.trace import Role, Trace
 from npu_ops.core.words import byte_size, duration, percent
-
-Array = NDArray[Any]
 
 LEAST_US, LEAST_SHARE = 5, 0.2  # a smaller saving is within the estimate's own error
 LOOP = 4  # runs of a line on one core

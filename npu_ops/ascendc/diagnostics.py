@@ -122,7 +122,7 @@ def _diagnostic(error: list[re.Match[str]], files: Mapping[str, str]) -> Diagnos
 def assembly_error(files: Mapping[str, str]) -> SourceError:
     message = "inline assembly cannot run here"
     for name, text in files.items():
-        for line in syntax.lines_with(r"\b(?:asm|__asm(?:__)?|__builtin_wasm\w+)\b", text)[:1]:
+        for line in syntax.line_numbers(r"\b(?:asm|__asm(?:__)?|__builtin_wasm\w+)\b", text)[:1]:
             return SourceError(Diagnostic(name, line, None, message, "unsupported"))
     return SourceError(Diagnostic(None, None, None, message, "unsupported"))
 

@@ -121,7 +121,7 @@ class Project:
     def last_line(self, pattern: str, names: Iterable[str]) -> Site | None:
         """With a match, in the first of these files that has one."""
         for name in self.having(pattern, names)[:1]:
-            return Site(name, syntax.lines_with(pattern, self.files[name])[-1])
+            return Site(name, syntax.line_numbers(pattern, self.files[name])[-1])
         return None
 
     def texts(self, names: Iterable[str]) -> list[str]:

@@ -151,7 +151,7 @@ def find(pattern: str, *texts: str) -> list[str]:
     return list(dict.fromkeys(each for text in texts for each in re.findall(pattern, code(text))))
 
 
-def lines_with(pattern: str, text: str) -> list[int]:
+def line_numbers(pattern: str, text: str) -> list[int]:
     """The numbers of the lines whose code has a match."""
     lines = enumerate(code(text).split("\n"), 1)
     return [number for number, line in lines if re.search(pattern, line)]

@@ -16,6 +16,7 @@ from npu_ops.files import typed
 from npu_ops.files.cases import parse_case_text
 
 FINE, FAILED, BAD_INPUT = 0, 1, 2
+STATUS = {True: FINE, False: FAILED, None: BAD_INPUT}  # by verdict
 
 case_argument = click.argument("case_file", metavar="CASE.json")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

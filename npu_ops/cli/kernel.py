@@ -10,12 +10,14 @@ import runpy
 import shlex
 import sys
 from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from npu_ops.cli import common
+from npu_ops.core.decisions import Finding
 from npu_ops.core.dtypes import dtype_name
 from npu_ops.core.errors import CaseError
 from npu_ops.core.words import count, unknown
@@ -32,7 +34,6 @@ Files = Mapping[str, str]
 _SHAPE = re.compile(r"([\d\s,xX*\[\]()]*)(?::([\w.]+))?")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _GUESS = (8, 2048)  # where a search starts if it is given no shape
-_STATUS = {True: common.FINE, False: common.FAILED, None: common.BAD_INPUT}
 
 
 def _repeated(option: str, name: str, metavar: str, help: str, *short: str) -> Any:
@@ -121,7 +122,7 @@ def kernel(
                     case | tensors, against, data, vary=rules, shapes=shapes or searching.SHAPES
                 )
                 _show_search(found, path, reference, as_json)
-                sys.exit(_STATUS[found.ok])
+                sys.exit(common.STATUS[found.ok])
             seeded = [each for each in tensors["inputs"] if each not in data]
             if goldens and seeded:
                 raise CaseError(
@@ -129,7 +130,7 @@ def kernel(
                 )
             done = execute(case | tensors, **data)
     except ascendc.SourceError as error:
-        _show_diagnostics(error.diagnostics, files, _Paths(path), as_json)
+        _show_diagnostics(error.diagnostics, files, path, as_json)
         sys.exit(common.BAD_INPUT)
     report = (
         _verified(done, goldens, reference) if (goldens or reference) and done.outputs else None
@@ -139,9 +140,8 @@ def kernel(
     if as_json:
         _show_json(done, report)
     else:
-        _show(done, files, _Paths(path), report, seeded)
-    passed = done.ok and (report.passed if report else True)
-    sys.exit(_STATUS[passed])
+        _show(done, path, report, seeded)
+    sys.exit(common.STATUS[done.ok and (report.passed if report else True)])
 
 
 def _pairs(option: str, texts: Iterable[str]) -> list[tuple[str, str]]:
@@ -277,15 +277,10 @@ def _command(path: str, case: Mapping[str, Any], *more: str) -> str:
     return shlex.join([*words, *more])
 
 
-class _Paths:
-    """A case's file names as paths from here, which a terminal or an editor can open."""
-
-    def __init__(self, source: str) -> None:
-        path = Path(source)
-        self._root = path if path.is_dir() else Path() if path.suffix == ".zip" else path.parent
-
-    def __call__(self, file: str) -> str:
-        return str(self._root / file)
+def _from_here(source: str, file: str) -> str:
+    """A case's file name as a path that a terminal or an editor can open."""
+    path = Path(source)
+    return str((path if path.is_dir() else Path() if path.suffix == ".zip" else path.parent) / file)
 
 
 def _say(text: str, **options: Any) -> None:
@@ -303,26 +298,29 @@ def _quoted(files: Files, file: str | None, line: int | None, column: int | None
     return f"\n{line:5} | {text}{caret}"
 
 
-def _show_diagnostics(found: Iterable[Any], files: Files, paths: _Paths, as_json: bool) -> None:
+def _show_diagnostics(found: Iterable[Any], files: Files, path: str, as_json: bool) -> None:
     from npu_ops.ascendc.diagnostics import SHOWN
 
     if as_json:
         click.echo(common.json_text({"ok": False, "diagnostics": [d._asdict() for d in found]}))
         return
     for file, line, column, message, _ in list(found)[:SHOWN]:
-        place = "".join(f"{part}:" for part in (file and paths(file), line, column) if part)
+        parts = file and _from_here(path, file), line, column
+        place = "".join(f"{part}:" for part in parts if part)
         _say(f"{place} error: {message}{_quoted(files, file, line, column)}".lstrip(), err=True)
 
 
-def _show(
-    done: Execution, files: Files, paths: _Paths, report: Report | None, seeded: list[str]
-) -> None:
+def _show_findings(found: Iterable[Finding], files: Files, path: str) -> None:
     from npu_ops.ascendc.execution import finding_line
 
+    for each in found:
+        _say(finding_line(each, partial(_from_here, path)) + _quoted(files, each.file, each.line))
+
+
+def _show(done: Execution, path: str, report: Report | None, seeded: list[str]) -> None:
     if done.printed:
         _say(done.printed.removesuffix("\n"))
-    for each in (*done.findings, *done.advice):
-        _say(finding_line(each, paths) + _quoted(files, each.file, each.line))
+    _show_findings((*done.findings, *done.advice), done.plan.case.files, path)
     severities = [each.severity for each in done.findings]
     tally = [count(severities.count(kind), kind) for kind in ("error", "warning")]
     data = f" The data of {', '.join(seeded)} is seeded." if seeded else ""
@@ -341,8 +339,6 @@ def _show_json(done: Execution, report: Report | None) -> None:
 
 
 def _show_search(found: Search, path: str, reference: str | None, as_json: bool) -> None:
-    from npu_ops.ascendc.execution import finding_line
-
     if as_json:
         click.echo(common.json_text(found.to_dict()))
         return
@@ -350,8 +346,7 @@ def _show_search(found: Search, path: str, reference: str | None, as_json: bool)
         rules = (f"--vary {shlex.quote(f'{name}={rule}')}" for name, rule in found.vary.items())
         _say(f"Searched with {' '.join(rules)}")
     case = found.case or {}
-    for each in found.findings:
-        _say(finding_line(each, _Paths(path)) + _quoted(case["files"], each.file, each.line))
+    _show_findings(found.findings, case.get("files", {}), path)
     _say("\n".join([found.summary, *found.remarks]))
     if case:
         more = ["--reference", reference] if reference else []

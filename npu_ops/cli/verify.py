@@ -94,7 +94,7 @@ def verify(
         )
         report = examine_readings(found, outputs, given, goldens, judge, rtol, atol).report
     click.echo(common.json_text(report.to_dict()) if as_json else repr(report))
-    sys.exit({True: common.FINE, False: common.FAILED, None: common.BAD_INPUT}[report.passed])
+    sys.exit(common.STATUS[report.passed])
 
 
 def _read(

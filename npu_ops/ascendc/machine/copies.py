@@ -4,16 +4,7 @@ from npu_ops.ascendc.machine import gm, ub
 from npu_ops.ascendc.machine.faults import GRADE_SHIFT, ROW_MASK, FaultKind, Grade, Parameter
 from npu_ops.ascendc.machine.instructions import Copy, Route
 from npu_ops.ascendc.machine.journal import emit, fitted, latest, sight, tag_of
-from npu_ops.ascendc.machine.layout import (
-    BLOCK,
-    JUNK_BYTE,
-    MTE2,
-    MTE3,
-    Record,
-    Reply,
-    State,
-    V,
-)
+from npu_ops.ascendc.machine.layout import BLOCK, JUNK_BYTE, MTE2, MTE3, Record, Reply, State, V
 from npu_ops.ascendc.machine.native import inner, invoke, move, u8
 from npu_ops.core.trace import Mode, Role
 

@@ -10,14 +10,10 @@ import numpy as np
 
 from npu_ops.ascendc.machine.faults import FaultKind
 from npu_ops.ascendc.machine.layout import REPEAT, UB_BYTES
-from npu_ops.ascendc.machine.serving import (
-    SCRATCH,
-    Call,
-    UbTensor,
-    served,
-)
-from npu_ops.ascendc.machine.tagged import Array, Tagged, highest_tags
+from npu_ops.ascendc.machine.serving import SCRATCH, Call, UbTensor, served
+from npu_ops.ascendc.machine.tagged import Tagged, highest_tags
 from npu_ops.ascendc.machine.types import name_of
+from npu_ops.core.arrays import Array
 from npu_ops.cpu.jit import compiled
 
 _FLOATS = ("float16", "float32")

@@ -3,10 +3,7 @@
 from math import prod
 
 from npu_ops.ascendc.machine.layout import UB_BYTES
-from npu_ops.ascendc.machine.serving import (
-    Call,
-    served,
-)
+from npu_ops.ascendc.machine.serving import Call, served
 from npu_ops.ascendc.machine.types import dtype_of
 
 _MOST_BYTES = 30 * 1024  # the device prints nothing for a larger call

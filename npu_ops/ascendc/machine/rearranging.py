@@ -7,11 +7,7 @@ import numpy as np
 from npu_ops.ascendc.machine import gm
 from npu_ops.ascendc.machine.faults import GRADE_SHIFT, FaultKind, Grade, Parameter
 from npu_ops.ascendc.machine.layout import BLOCK, MTE3, REPEAT, UB_BYTES, Form, S, V
-from npu_ops.ascendc.machine.serving import (
-    Call,
-    Stopped,
-    served,
-)
+from npu_ops.ascendc.machine.serving import Call, Stopped, served
 from npu_ops.ascendc.machine.tagged import Tagged, side_by_side
 from npu_ops.ascendc.machine.types import BrokenRecord, dtype_of
 from npu_ops.core.trace import Mode, Role

@@ -4,13 +4,7 @@ from npu_ops.ascendc.machine import gm, ub
 from npu_ops.ascendc.machine.faults import GRADE_SHIFT, ROW_MASK, FaultKind, Grade
 from npu_ops.ascendc.machine.instructions import Scalar
 from npu_ops.ascendc.machine.journal import emit, sight
-from npu_ops.ascendc.machine.layout import (
-    UB_SPAN,
-    Record,
-    Reply,
-    S,
-    State,
-)
+from npu_ops.ascendc.machine.layout import UB_SPAN, Record, Reply, S, State
 from npu_ops.ascendc.machine.native import address_of, inner, move, u8
 from npu_ops.core.trace import Mode, Role
 

@@ -23,8 +23,9 @@ from npu_ops.ascendc.machine.layout import (
     S,
     V,
 )
-from npu_ops.ascendc.machine.tagged import Array, Tagged
+from npu_ops.ascendc.machine.tagged import Tagged
 from npu_ops.ascendc.machine.types import BrokenRecord, code_of, dtype_of
+from npu_ops.core.arrays import Array
 from npu_ops.core.boxes import cdiv, round_up
 from npu_ops.core.trace import Mode, Role
 

@@ -9,8 +9,8 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import ArrayLike, NDArray
 
 from npu_ops.ascendc.machine.faults import GRADE_SHIFT, Grade
+from npu_ops.core.arrays import Array
 
-Array = NDArray[Any]
 Tags = NDArray[np.uint16]
 
 

@@ -9,13 +9,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from npu_ops.core.arrays import Array
 from npu_ops.core.steps import PIPES
 from npu_ops.core.trace import Mode, Role, Trace
 from npu_ops.cpu.jit import compiled_in_place
-
-Array = NDArray[Any]
 
 _WORK, _SET, _WAIT, _READ = int(Role.WORK), int(Role.SET), int(Role.WAIT), int(Mode.READ)
 _PIPES = len(PIPES)

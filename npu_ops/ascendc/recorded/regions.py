@@ -5,16 +5,14 @@ from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from npu_ops.core.arrays import Array
 from npu_ops.core.boxes import Region, flat_region, unmerge
 from npu_ops.core.case import Tensor
 from npu_ops.core.decisions import Output
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.trace import Mode, Trace
 from npu_ops.cpu.jit import compiled_in_place
-
-Array = NDArray[Any]
 
 
 class Runs(NamedTuple):

@@ -7,10 +7,10 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from npu_ops.ascendc.recorded.iterations import Iterations
 from npu_ops.ascendc.recorded.regions import Runs, element_runs, merged, region_of
+from npu_ops.core.arrays import Array
 from npu_ops.core.boxes import Region, flat_region, ravel
 from npu_ops.core.case import Tensor
 from npu_ops.core.decisions import Output
@@ -18,8 +18,6 @@ from npu_ops.core.errors import CaseError
 from npu_ops.core.tiles import Partition, Tile
 from npu_ops.core.trace import Mode
 from npu_ops.cpu.jit import compiled_in_place
-
-Array = NDArray[Any]
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,6 @@ from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from npu_ops.analysis.races import races, written
 from npu_ops.ascendc.recorded.buffers import BufferLayout, fitted, layout
@@ -13,13 +12,12 @@ from npu_ops.ascendc.recorded.flags import Event, rebuffered, steps_of
 from npu_ops.ascendc.recorded.folding import Stretch, shown
 from npu_ops.ascendc.recorded.iterations import Iterations
 from npu_ops.ascendc.recorded.regions import element_runs, region_of
+from npu_ops.core.arrays import Array
 from npu_ops.core.case import Tensor
 from npu_ops.core.decisions import Finding, Output
 from npu_ops.core.recorder import Recorder
 from npu_ops.core.steps import PIPES, Access, Allocation, Flag, Program, Site, Step, Work, lay_out
 from npu_ops.core.trace import Mode, Role
-
-Array = NDArray[Any]
 
 ITERATION_STEPS = 120  # about how many an iteration shows before its loops are folded
 _MODES: tuple[Literal["read", "write", "scratch"], ...] = ("read", "write", "write", "scratch")

@@ -12,8 +12,9 @@ import numpy as np
 
 from npu_ops.ascendc.machine.layout import SLOTS, Reply
 from npu_ops.ascendc.machine.serving import Call, PackedOperand, UbTensor, served
-from npu_ops.ascendc.machine.tagged import Array, Tagged
+from npu_ops.ascendc.machine.tagged import Tagged
 from npu_ops.ascendc.machine.types import FLOAT, BrokenRecord, dtype_of
+from npu_ops.core.arrays import Array
 
 Address = NewType("Address", int)  # of an array on the kernel's stack
 Factor = UbTensor | float

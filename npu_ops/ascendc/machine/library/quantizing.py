@@ -7,11 +7,7 @@ import numpy as np
 from npu_ops.ascendc.machine.faults import Parameter
 from npu_ops.ascendc.machine.layout import BLOCK, S, V
 from npu_ops.ascendc.machine.library.calls import Address, Factor, PaddedRows, library, saturated
-from npu_ops.ascendc.machine.serving import (
-    Call,
-    UbTensor,
-    served,
-)
+from npu_ops.ascendc.machine.serving import Call, UbTensor, served
 from npu_ops.ascendc.machine.tagged import Tagged
 from npu_ops.ascendc.machine.types import BrokenRecord
 from npu_ops.core.boxes import round_up

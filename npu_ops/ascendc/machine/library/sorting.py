@@ -9,11 +9,9 @@ import numpy as np
 from npu_ops.ascendc.machine.faults import FaultKind, Parameter
 from npu_ops.ascendc.machine.layout import S, V
 from npu_ops.ascendc.machine.library.calls import PaddedRows, library
-from npu_ops.ascendc.machine.serving import (
-    Call,
-    UbTensor,
-)
-from npu_ops.ascendc.machine.tagged import Array, Tagged, side_by_side, without_filler
+from npu_ops.ascendc.machine.serving import Call, UbTensor
+from npu_ops.ascendc.machine.tagged import Tagged, side_by_side, without_filler
+from npu_ops.core.arrays import Array
 from npu_ops.core.boxes import round_up
 
 _GROUP = 32
