@@ -37,39 +37,51 @@ class _Widget:
 class _Control:
     """One control of a scene, through the widgets that have stood for it."""
 
+    name: str
     widget: _Widget
     accept: Callable[[Any], object]
     replaced: int = 0
     shown: object = None
     problem: str = ""  # why the widget's value was refused
+    labels: Mapping[Any, str] | None = None  # of its options, as last drawn
+
+    def replace(self, shown: Any) -> None:
+        self.replaced += 1
+        self.widget, self.problem = _Widget(f"{self.name}#{self.replaced}", shown, shown), ""
+
+    def take(self, value: Any) -> None:
+        try:
+            self.problem = ""
+            _quietly(self.accept, value)
+        except CaseError as error:
+            self.problem = str(error)
 
 
-def _control(scene: Scene[Any], name: str, shown: Any, accept: Callable[[Any], object]) -> _Control:
-    key = scene.name(name)
-    control: _Control = scene.memory.setdefault(key, _Control(_Widget(key, shown, shown), accept))
+def _showing(scene: Scene[Any], name: str, shown: Any, accept: Callable[[Any], object]) -> _Control:
+    """A control whose widget shows that value, or else what the user typed in vain."""
+    control = _control(scene, scene.name(name), accept)
     now, widget = (shown, scene.memory.get("loads")), control.widget
     if widget.key not in st.session_state:
         widget.first, widget.value, control.problem = shown, shown, ""
     elif widget.value != shown and not (control.problem and control.shown == now):
-        _replace(control, key, shown)
-    control.accept, control.shown = accept, now
+        control.replace(shown)
+    control.shown = now
     return control
 
 
-def _replace(control: _Control, key: str, shown: Any) -> None:
-    control.replaced += 1
-    control.widget, control.problem = _Widget(f"{key}#{control.replaced}", shown, shown), ""
+def _control(scene: Scene[Any], key: str, accept: Callable[[Any], object]) -> _Control:
+    new = _Control(key, _Widget(key, None, None), accept)
+    control: _Control = scene.memory.setdefault(key, new)
+    control.accept = accept
+    return control
 
 
 def _edited(control: _Control, widget: _Widget) -> None:
     value = server.session_value(widget.key)
     value = tuple(value) if isinstance(value, list) else value
     if value != widget.value:
-        widget.value, control.problem = value, ""
-        try:
-            _quietly(control.accept, value)
-        except CaseError as error:
-            control.problem = str(error)
+        widget.value = value
+        control.take(value)
 
 
 def _quietly(act: Callable[..., object], *arguments: Any) -> None:
@@ -81,11 +93,6 @@ def _quietly(act: Callable[..., object], *arguments: Any) -> None:
 class _Unseen(Sheet):
     def close_menu(self, scene: Scene[Any], name: str) -> None:
         SCREEN.close_menu(scene, name)
-
-
-def callback(act: Callable[..., object], *arguments: Any) -> Callable[[], None]:
-    """For one of Streamlit's own buttons."""
-    return partial(_quietly, act, *arguments)
 
 
 def fragment(draw: Callable[[], None], key: str | None = None, every: float | None = None) -> None:
@@ -150,7 +157,7 @@ class Screen:
         self, scene: Scene[Any], name: str, figure: go.Figure, on_click: Click | None
     ) -> None:
         key = _component_key(scene, f"chart.{scene.state.view}.{name}")
-        sent = partial(_sent, _lasting(scene, key, on_click)) if on_click else None
+        sent = partial(_sent, _control(scene, key, on_click)) if on_click else None
         chart.draw(key, figure, sent)
 
     def field(
@@ -161,7 +168,10 @@ class Screen:
         shown: Any,
         accept: Callable[[Any], object],
     ) -> None:
-        control = _control(scene, f"field.{name}", shown, accept)
+        control = _showing(scene, f"field.{name}", shown, accept)
+        last, control.labels = control.labels or {}, field.options
+        if any(field.options.get(option, label) != label for option, label in last.items()):
+            control.replace(shown)  # the browser would send an old label, as if it were an edit
         _widget(field, shown)(
             field.label,
             key=control.widget.key,
@@ -180,7 +190,7 @@ class Screen:
             button.label,
             scene.name(name),
             button.help,
-            callback(act),
+            partial(_quietly, act),
             type=_kind(button),
             icon=_icon(button.icon),
             disabled=button.disabled,
@@ -240,7 +250,7 @@ class Screen:
             edit(sent["edits"])
 
         key = _component_key(scene, f"editor.{name}")
-        control = _lasting(scene, key, accept)
+        control = _control(scene, key, accept)
         about = {
             "name": key,
             "loads": scene.memory.get("loads", 0),
@@ -285,7 +295,7 @@ class Screen:
         is_open: bool,
         accept: Callable[[bool], object],
     ) -> Box:
-        control = _control(scene, f"fold.{name}", is_open, accept)
+        control = _showing(scene, f"fold.{name}", is_open, accept)
         widget = control.widget
         if scene.memory.get(f"{name}.label") != label:  # which makes it another widget
             scene.memory[f"{name}.label"], widget.first = label, is_open
@@ -302,7 +312,7 @@ class Screen:
         """Empty ones: inside a tab, the browser searches all of a view again at each change."""
         ids = {title: each for each, title in titles.items()}
         name = f"tabs.{next(iter(titles))}"
-        control = _control(scene, name, titles[shown], lambda title: accept(ids[title]))
+        control = _showing(scene, name, titles[shown], lambda title: accept(ids[title]))
         widget = control.widget
         st.tabs(
             list(ids),
@@ -339,42 +349,28 @@ def _component_key(scene: Scene[Any], name: str) -> str:
     return scene.name(name).replace("_", "_-")  # Streamlit reserves two in a row
 
 
-def _lasting(scene: Scene[Any], key: str, accept: Callable[[Any], object]) -> _Control:
-    """A control whose widget is given no value."""
-    control: _Control = scene.memory.setdefault(key, _Control(_Widget(key, None, None), accept))
-    control.accept = accept
-    return control
-
-
 def _sent(control: _Control) -> None:
     widget = control.widget
     if (sent := server.session_value(widget.key)["sent"]) and sent["id"] != widget.value:
-        widget.value, control.problem = sent["id"], ""
-        try:
-            _quietly(control.accept, sent)
-        except CaseError as error:
-            control.problem = str(error)
+        widget.value = sent["id"]
+        control.take(sent)
 
 
 def _uploader(
     scene: Scene[Any], name: str, field: Field, accept: Callable[[Any], object], **how: Any
 ) -> None:
-    key = scene.name(f"upload.{name}")
-    control = _lasting(scene, key, accept)
-    changed = partial(_uploaded, control, control.widget, key)
+    control = _control(scene, scene.name(f"upload.{name}"), accept)
+    changed = partial(_uploaded, control, control.widget)
     st.file_uploader(field.label, key=control.widget.key, help=field.help, on_change=changed, **how)
     if control.problem:
         text.problem(control.problem)
 
 
-def _uploaded(control: _Control, widget: _Widget, key: str) -> None:
+def _uploaded(control: _Control, widget: _Widget) -> None:
     """The bytes move out of Streamlit's keeping, and an empty uploader takes the next file."""
     if source := server.take_uploads(widget.key):
-        _replace(control, key, None)
-        try:
-            _quietly(control.accept, source)
-        except CaseError as error:
-            control.problem = str(error)
+        control.replace(None)
+        control.take(source)
 
 
 SCREEN = Screen()

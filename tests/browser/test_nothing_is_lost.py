@@ -49,6 +49,16 @@ def test_an_edit_and_a_click_straight_after_it_both_hold(app):
         assert app.page.get_by_label("Saturate").first.is_checked() == wanted["saturate"]
 
 
+def test_a_choice_holds_when_another_case_words_it_otherwise(app):
+    app.open("verify", **{"verify.fault": "tail_unwritten.last_tile"})
+    app.click("Presets")
+    app.click("Even windows from PyTorch")
+    expect(app.main).to_contain_text("short tile of cores 1, 3")
+    app.click("Present")
+    app.page.wait_for_url("**present=1")
+    assert parse_qs(urlparse(app.page.url).query)["verify.fault"] == ["tail_unwritten.last_tile"]
+
+
 def test_a_download_straight_after_an_edit_has_the_edit(app):
     app.open("pooling", POOL, view="rules")
     app.click("JSON")
