@@ -165,9 +165,9 @@ def occupancy_figure(
     ends = [(x, capacities[memory] / 1024) for x in (min(usages) - 0.5, max(usages) + 0.5)]
     traces.append(theme.lines(ends, LIMIT, "capacity"))
     if iteration in usages:
-        left, right, top = iteration - 0.4, iteration + 0.4, usages[iteration]["reserved"] / 1024
-        around = [(left, 0), (left, top), (right, top), (right, 0), (left, 0)]
-        traces.append(theme.outline(around, dict(color=theme.SELECTED, width=3), "selected"))
+        top = usages[iteration]["reserved"] / 1024
+        bar = theme.rectangle(iteration - 0.4, top, iteration + 0.4, 0)
+        traces.append(theme.outline(bar, dict(color=theme.SELECTED, width=3), "selected"))
     ticks = dict(tickformat="d", dtick=1 + len(usages) // 13, showgrid=False)
     xaxis = theme.axis(f"iteration (of {tiling.counts[core]:,})", **ticks)
     title = f"{memory} of core {core}"

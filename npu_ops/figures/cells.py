@@ -119,8 +119,7 @@ def hatch(mask: Array, look: Look, name: str) -> Trace:
     """The one look that tails, halo, padding or faults have everywhere, over the masked cells."""
     points: list[Point] = []
     for row, start, stop in runs(mask):
-        left, right, top, bottom = start - 0.5, stop - 0.5, row - 0.5, row + 0.5
-        points += [(left, top), (right, top), (right, bottom), (left, bottom), (left, top), GAP]
+        points += [*theme.rectangle(start - 0.5, row - 0.5, stop - 0.5, row + 0.5), GAP]
     filled = dict(fill="toself", fillcolor=theme.CLEAR, fillpattern=theme.pattern(look))
     return theme.lines(points, dict(width=0), name) | filled
 

@@ -177,7 +177,7 @@ def scale_bits(word: PackedScale) -> go.Figure:
         *(theme.swatch(f.name, colour) for f, colour in zip(word.fields, colours, strict=True)),
     ]
     y = theme.axis("", tickvals=[0, 1], ticktext=["bits 63..32", "bits 31..0"], range=[1.6, -0.6])
-    x = theme.axis("", visible=False, range=[-0.6, 31.6])
+    x = theme.hidden_axis(-0.6, 31.6)
     return theme.figure(layers, 160, f"0x{word.word:016X}", xaxis=x, yaxis=y | dict(showgrid=False))
 
 

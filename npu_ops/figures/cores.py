@@ -226,7 +226,7 @@ def core_tiles(plan: Plan[Any], core: int = 0, iteration: int = 0) -> go.Figure:
         f"Core {core}'s {count(tiling.counts[core], 'tile')}",
         tiling,
         barmode="overlay",
-        xaxis=dict(visible=False, fixedrange=True, range=[-0.01 * longest, 3.01 * longest]),
+        xaxis=theme.hidden_axis(-0.01 * longest, 3.01 * longest),
         yaxis=yaxis | dict(range=[max(len(rows), 3) - 0.5, -0.5], showgrid=False),
         margin=theme.margins(8 * len(yaxis["ticktext"][-1]) + 34, 34, 8),
     )

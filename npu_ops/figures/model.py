@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import plotly.graph_objects as go
 
+from npu_ops.core.boxes import cdiv
 from npu_ops.core.words import count, duration, percent
 from npu_ops.figures import theme
 from npu_ops.figures.theme import Trace
@@ -84,9 +85,8 @@ def _names(calls: Ranked) -> list[str]:
 
 def _frame(calls: Ranked, selected: int, longest: float) -> Trace:
     """Around the selected call's row."""
-    corners = ((0, -0.45), (longest, -0.45), (longest, 0.45), (0, 0.45), (0, -0.45))
     rows = [row for row, rank in enumerate(calls) if rank == selected]
-    points = [(x, row + y) for row in rows for x, y in corners]
+    points = [at for row in rows for at in theme.rectangle(0, row - 0.45, longest, row + 0.45)]
     return theme.outline(points, dict(color=theme.SELECTED, width=2.5))
 
 
@@ -141,7 +141,7 @@ def _figure(
         showlegend=True,
         legend=LEGEND,
         margin=theme.margins(175, 34, 56) | dict(r=95),
-        xaxis=theme.axis("", range=[0, 1.01 * (longest or 1)], visible=False),
+        xaxis=theme.hidden_axis(0, 1.01 * (longest or 1)),
         yaxis=theme.axis("", range=[len(rows) - 0.5, -0.5], tickvals=rows, ticktext=list(names))
         | dict(showgrid=False, automargin=False),
     )
@@ -153,7 +153,7 @@ def crash_figure(call: ModelCall, selected: int) -> go.Figure:
     total = max(call.block_dim or 0, max(faulting, default=0) + 1)
     first = selected // MOST_CORES * MOST_CORES
     cores = range(first, min(first + MOST_CORES, total))
-    rows = -(-len(cores) // CORES_ACROSS)
+    rows = cdiv(len(cores), CORES_ACROSS)
 
     def squares(name: str, some: list[int], colour: str, mark: str) -> Trace:
         line = dict(color=theme.SELECTED, width=[4 * (core == selected) for core in some])
@@ -186,6 +186,6 @@ def crash_figure(call: ModelCall, selected: int) -> go.Figure:
         barmode="overlay",
         showlegend=True,
         margin=theme.margins(2, 34, 36),
-        xaxis=theme.axis("", range=[-0.55, CORES_ACROSS - 0.45], visible=False),
-        yaxis=theme.axis("", range=[rows, -0.1], visible=False),
+        xaxis=theme.hidden_axis(-0.55, CORES_ACROSS - 0.45),
+        yaxis=theme.hidden_axis(rows, -0.1),
     )

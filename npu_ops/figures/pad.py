@@ -14,7 +14,7 @@ from npu_ops.core.plan import Plan
 from npu_ops.figures import cells, theme
 from npu_ops.figures.cores import check_kind
 from npu_ops.figures.theme import Point, Trace
-from npu_ops.figures.window import Window, window
+from npu_ops.figures.window import Window, whole_grid, window
 from npu_ops.ops.pad.case import PadCase
 from npu_ops.ops.pad.constant import constant
 from npu_ops.ops.pad.geometry import MODES, Axis, source_index, within_limits
@@ -131,7 +131,7 @@ def _shades(panels: Sequence[Panel]) -> list[Array]:
     ]
 
 
-class _Sheet:
+class _Mosaic:
     """Panels on one pair of axes: a browser paints that sooner than a chart for each."""
 
     def __init__(self, panels: Sequence[Panel]) -> None:
@@ -139,7 +139,7 @@ class _Sheet:
         self.width = max(6, *(panel.shown.counts[1] for panel in panels)) + 2
         self.across = min(max(36 // self.width, 1), 3)
         shape = (cdiv(len(panels), self.across) * self.height, self.across * self.width)
-        self.grid = Window(shape, (), (0, 1), (0, 0), shape, (1, 1))
+        self.grid = whole_grid(shape)
         self.kinds = np.full(shape, _NOTHING)
         self.body, self.selected, self.source = (np.zeros(shape, bool) for _ in range(3))
         self.texts, self.rulers = (np.full(shape, "", object) for _ in range(2))
@@ -175,41 +175,36 @@ def modes_figure(
     shown = window(shape, None, selected, axes, panel_cells(shape, axes))
     followed = followed or case.mode
     panels = _panels(case, shown, selected, followed)
-    sheet = _Sheet(panels)
+    mosaic = _Mosaic(panels)
     for number, (panel, kinds) in enumerate(zip(panels, _shades(panels), strict=True)):
-        sheet.kinds[sheet.place(number, panel)] = kinds
-        _title(sheet, number, panel, case.mode, (captions or {}).get(panel.mode, ""))
+        mosaic.kinds[mosaic.place(number, panel)] = kinds
+        _title(mosaic, number, panel, case.mode, (captions or {}).get(panel.mode, ""))
         if panel.valid:
-            _write(sheet, number, panel, case, x)
-            _point(sheet, number, panel, case, selected, followed)
-    xs, ys, hovers, targets = zip(*sheet.points, strict=True) if sheet.points else ((),) * 4
+            _write(mosaic, number, panel, case, x)
+            _point(mosaic, number, panel, case, selected, followed)
+    xs, ys, hovers, targets = zip(*mosaic.points, strict=True) if mosaic.points else ((),) * 4
     layers = [
-        _written(sheet.grid, sheet.kinds, sheet.texts),
-        cells.edges(sheet.body, theme.EDGE, 2.5, "where x lies"),
-        cells.outline(sheet.source, theme.ACCENT, 3, "its source"),
-        cells.outline(sheet.selected, theme.SELECTED, 3.5, "selected"),
-        cells.labels(sheet.grid, list(sheet.rulers.flat), theme.MUTED, sheet.texts.size),
-        _arrows(sheet.arrows),
+        _written(mosaic.grid, mosaic.kinds, mosaic.texts),
+        cells.edges(mosaic.body, theme.EDGE, 2.5, "where x lies"),
+        cells.outline(mosaic.source, theme.ACCENT, 3, "its source"),
+        cells.outline(mosaic.selected, theme.SELECTED, 3.5, "selected"),
+        cells.labels(mosaic.grid, list(mosaic.rulers.flat), theme.MUTED, mosaic.texts.size),
+        _arrows(mosaic.arrows),
         cells.markers(xs, ys, hovers) | dict(customdata=targets),
     ]
-    rows, columns = sheet.grid.counts
-    return _bare(layers, rows * 27 + 46, (0, columns), (rows - 0.3, -0.5), sheet.notes)
+    return _without_axes(layers, mosaic.grid, 27, mosaic.notes)
 
 
-def _bare(
-    layers: Sequence[Trace],
-    height: int,
-    across: tuple[float, float],
-    down: tuple[float, float],
-    notes: Sequence[Note],
+def _without_axes(
+    layers: Sequence[Trace], grid: Window, row_height: int, notes: Sequence[Note]
 ) -> go.Figure:
     words, xs, ys = zip(*notes, strict=True)
     titles = dict(type="scatter", x=xs, y=ys, text=words, mode="text", textposition="middle right")
     layers = [dict(titles, hoverinfo="skip", showlegend=False), *layers]
-    x = dict(visible=False, fixedrange=True, range=[across[0] - 0.6, across[1] - 0.4])
-    y = dict(visible=False, fixedrange=True, range=list(down))
-    layout: Trace = dict(xaxis=x, yaxis=y, margin=theme.margins(8, 8, 34))
-    return theme.figure(layers, height, hoverdistance=-1, **layout)
+    rows, columns = grid.counts
+    x, y = theme.hidden_axis(-0.6, columns - 0.4), theme.hidden_axis(rows - 0.3, -0.5)
+    layout: Trace = dict(xaxis=x, yaxis=y, margin=theme.margins(8, 8, 34), hoverdistance=-1)
+    return theme.figure(layers, rows * row_height + 46, **layout)
 
 
 def _written(grid: Window, kinds: Array, texts: Array) -> Trace:
@@ -227,28 +222,28 @@ def _arrows(arrows: Sequence[tuple[complex, complex]]) -> Trace:
     return theme.outline(points, dict(color=theme.SELECTED, width=1.6))
 
 
-def _title(sheet: _Sheet, number: int, panel: Panel, mode: str, caption: str) -> None:
-    top, left = sheet.corner(number)
+def _title(mosaic: _Mosaic, number: int, panel: Panel, mode: str, caption: str) -> None:
+    top, left = mosaic.corner(number)
     words = f"<b>x</b>{panel.shown.describe()}" if panel.mode == "x" else f"<b>{panel.mode}</b>"
     words += " (this case)" * (panel.mode == mode) + f" · {caption}" * bool(caption and panel.valid)
-    sheet.notes.append((words, left - 0.5, top - 1.75))
+    mosaic.notes.append((words, left - 0.5, top - 1.75))
     if not panel.valid:
-        sheet.notes.append(("These pads are past its limit.", left - 0.5, top - 0.6))
+        mosaic.notes.append(("These pads are past its limit.", left - 0.5, top - 0.6))
         return
     down, across = (panel.shown.indices[axis] for axis in panel.shown.axes)
     for row, index in list(enumerate(down[:, 0].tolist()))[::2]:  # text is most of the paint time
-        sheet.rulers[top + row, left - 1] = _short(index)
+        mosaic.rulers[top + row, left - 1] = _short(index)
     offsets = panel.shown.folded and across[-1, 0] > 0
     for column, index in list(enumerate(across[0].tolist()))[::2]:
-        sheet.rulers[top - 1, left + column] = f"+{column}" if offsets else _short(index)
+        mosaic.rulers[top - 1, left + column] = f"+{column}" if offsets else _short(index)
 
 
 def _short(index: int) -> str:
     return str(index) if index < 10_000 else f"…{index % 1000:03}"
 
 
-def _write(sheet: _Sheet, number: int, panel: Panel, case: PadCase, x: Array | None) -> None:
-    (top, left), shown = sheet.corner(number), panel.shown
+def _write(mosaic: _Mosaic, number: int, panel: Panel, case: PadCase, x: Array | None) -> None:
+    (top, left), shown = mosaic.corner(number), panel.shown
     sources = np.stack(panel.sources, axis=-1)
     indices = np.stack(shown.indices, axis=-1)
     values = None
@@ -274,34 +269,39 @@ def _write(sheet: _Sheet, number: int, panel: Panel, case: PadCase, x: Array | N
             index = [i + before for i, before in zip(index, befores, strict=True)]
         else:
             hover = f"{panel.mode}: y{index} is {hover}"
-        sheet.texts[top + row, left + column] = text
-        sheet.points.append((left + column, top + row, hover, f"{panel.mode}:{str(index)[1:-1]}"))
+        mosaic.texts[top + row, left + column] = text
+        mosaic.points.append((left + column, top + row, hover, f"{panel.mode}:{str(index)[1:-1]}"))
 
 
 def _point(
-    sheet: _Sheet, number: int, panel: Panel, case: PadCase, selected: Sequence[int], followed: str
+    mosaic: _Mosaic,
+    number: int,
+    panel: Panel,
+    case: PadCase,
+    selected: Sequence[int],
+    followed: str,
 ) -> None:
     """Mark the selected cell and its source, with an arrow if the panel shows both."""
-    place, shown, axes = sheet.place(number, panel), panel.shown, case.axes
+    place, shown, axes = mosaic.place(number, panel), panel.shown, case.axes
     mode = followed if panel.mode == "x" else panel.mode
     known = mode in MODES and all(within_limits(axis, mode) for axis in axes)
     source = source_of(axes, mode, selected) if known else None
 
     only = shown.cell_of
     if panel.mode == "x":
-        sheet.source[place] = only(source) if source else False
+        mosaic.source[place] = only(source) if source else False
         return
-    sheet.body[place] = shown.mask((tuple((a.before, a.before + a.extent) for a in axes),))
-    sheet.selected[place] = start = only(selected)
+    mosaic.body[place] = shown.mask((tuple((a.before, a.before + a.extent) for a in axes),))
+    mosaic.selected[place] = start = only(selected)
     if source is None:
         return
-    sheet.source[place] = end = only([i + a.before for i, a in zip(source, axes, strict=True)])
+    mosaic.source[place] = end = only([i + a.before for i, a in zip(source, axes, strict=True)])
     if start.any() and (end & ~start).any():
-        corners = (np.argwhere(mask)[0] + sheet.corner(number) for mask in (start, end))
+        corners = (np.argwhere(mask)[0] + mosaic.corner(number) for mask in (start, end))
         tail, head = (complex(x, y) for y, x in corners)
         lowered = 0.3j * (tail.imag == head.imag)  # under the digits, not through them
         inset = 0.3 * (head - tail) / abs(head - tail)
-        sheet.arrows.append((tail + lowered + inset, head + lowered - inset))
+        mosaic.arrows.append((tail + lowered + inset, head + lowered - inset))
 
 
 def sources_figure(plan: Plan[PadCase], selected: Sequence[int] | None = None) -> go.Figure:
@@ -337,8 +337,8 @@ def sources_figure(plan: Plan[PadCase], selected: Sequence[int] | None = None) -
             points.append((at[1], at[0], f"axis {number}: output {j} is {what}", f"{number},{j}"))
             if i is not None:
                 kind = "selected" if chosen[at] else "body" if i == j - before else "border"
-                lines[kind] += [(at[1], top + 2.5), (strip.columns[i], top + 0.5), (None, None)]
-    grid = Window(shape, (), (0, 1), (0, 0), shape, (1, 1))
+                lines[kind] += [(at[1], top + 2.5), (strip.columns[i], top + 0.5), theme.GAP]
+    grid = whole_grid(shape)
     xs, ys, hovers, targets = zip(*points, strict=True)
     layers = [
         _written(grid, kinds, texts),
@@ -348,7 +348,7 @@ def sources_figure(plan: Plan[PadCase], selected: Sequence[int] | None = None) -
         cells.labels(grid, list(rulers.flat), theme.MUTED),
         cells.markers(xs, ys, hovers) | dict(customdata=targets),
     ]
-    return _bare(layers, shape[0] * 30 + 46, (0, shape[1]), (shape[0] - 0.3, -0.5), notes)
+    return _without_axes(layers, grid, 30, notes)
 
 
 class _Strip:

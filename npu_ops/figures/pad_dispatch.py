@@ -13,7 +13,7 @@ from npu_ops.core.plan import Plan
 from npu_ops.core.words import count
 from npu_ops.figures import cells, theme
 from npu_ops.figures.cores import check_kind
-from npu_ops.figures.window import Window
+from npu_ops.figures.window import whole_grid
 from npu_ops.ops.pad.case import PadCase
 from npu_ops.ops.pad.dispatch import Dispatch, what_if
 from npu_ops.ops.pad.routing import DTYPES
@@ -97,8 +97,8 @@ def path_figure(plan: Plan[PadCase]) -> go.Figure:
         words | dict(x=columns, y=rows, text=texts, textfont=dict(color=theme.INK, size=12)),
         words | dict(x=columns[1:] - 0.5, y=rows[1:], text=["→"] * (len(stops) - 1)),
     ]
-    x = dict(visible=False, fixedrange=True, range=[-0.6, STOPS_A_ROW - 0.5])
-    y = dict(visible=False, fixedrange=True, range=[rows[-1] + 0.5, -0.5])
+    x = theme.hidden_axis(-0.6, STOPS_A_ROW - 0.5)
+    y = theme.hidden_axis(rows[-1] + 0.5, -0.5)
     height = 72 * int(rows[-1] + 1) + 16
     return theme.figure(layers, height, xaxis=x, yaxis=y, showlegend=False, barmode="overlay")
 
@@ -119,7 +119,7 @@ def engine_figure(plan: Plan[PadCase]) -> go.Figure:
         + theme.hover_text(each.refusal or (each.broken[0].message if each.broken else each.words))
         for (chip, dtype), each in zip(pairs, found, strict=True)
     ]
-    grid = Window(shape, (), (0, 1), (0, 0), shape, (1, 1))
+    grid = whole_grid(shape)
     kinds = np.reshape(list(map(LANDINGS.index, landings)), shape)
     here = np.reshape([pair == (case.soc, case.x.dtype) for pair in pairs], shape)
     layers = [

@@ -56,7 +56,7 @@ def window_sizes(
     ]
     words = [str(prod(size)) * (shown.counts[1] <= READABLE) for size in sizes]
     layers = [
-        cells.written(cells.fill(shown, np.reshape(kinds, shown.counts), SIZE_SHADES), words, 12),
+        cells.written(cells.fill(shown, np.reshape(kinds, shown.counts), SIZE_SHADES), words),
         cells.selection(shown, selected),
         cells.pointer(shown, hovers),
     ]
@@ -105,7 +105,7 @@ def windows_over_slice(
     colours = (*SHARED_SHADES, theme.LIT, WINNER)
     words = ["" if value is None else _short(value) for value in numbers]
     layers = [
-        cells.written(cells.fill(shown, np.where(lit, 3 + won, shades), colours), words, 12),
+        cells.written(cells.fill(shown, np.where(lit, 3 + won, shades), colours), words),
         cells.outline(lit, theme.SELECTED, 3.5, "window"),
         cells.outline(won, theme.GOOD, 3, "winner"),
         cells.pointer(shown, hovers),

@@ -60,8 +60,10 @@ def _patch(
     x: _Ruler, across: Span, y: _Ruler, down: Span, colour: str, name: str = "", rim: int = 0
 ) -> Trace:
     (left, right), (top, bottom) = map(x.at, across), map(y.at, down)
-    corners = [(left, top), (right, top), (right, bottom), (left, bottom), (left, top)]
-    filled = dict(fill="toself", fillcolor=colour)
+    corners, filled = (
+        theme.rectangle(left, top, right, bottom),
+        dict(fill="toself", fillcolor=colour),
+    )
     return theme.lines(corners, dict(color=colour, width=rim), name) | filled
 
 
@@ -117,8 +119,7 @@ def matrix_product(
     along = f"rows {span(*spot.box.row)}, columns" if nest.by_rows else "positions"
     places = [(across, down) for (_, across), (_, down) in product(columns, rows)]
     traces += _numbered(n, m, places, _iterations(tiles, core, iteration, places), along)
-    x = theme.axis("", visible=False, range=[-1, 101])
-    y = theme.axis("", visible=False, range=[101, -8])
+    x, y = theme.hidden_axis(-1, 101), theme.hidden_axis(101, -8)
     notes = _captions(nest.cube, m, n, along)
     title = f"Core {core}'s matrix product"
     return theme.figure(traces, 480, title, plan.tiling, xaxis=x, yaxis=y, annotations=notes)
@@ -171,17 +172,15 @@ def _captions(cube: Cube, m: _Ruler, n: _Ruler, along: str) -> list[Trace]:
 def bytes_moved(plan: Plan[AnyConv], totals: Traffic | None = None) -> go.Figure:
     """A bar for each level that an operand passes, over all cores, in its pipe's colour."""
     flows = (totals or traffic(plan)).flows
-    bars = theme.row_bars(
+    bars = dict(
         y=[f"{flow.what}: {flow.source} → {flow.target} ({flow.pipe})" for flow in flows],
         x=[float(flow.bytes) for flow in flows],
         marker=dict(color=[theme.PIPE_COLOURS[flow.pipe] for flow in flows]),
         text=[f"{byte_size(f.bytes)}, {f.bytes / f.once:,.1f}× the tensor" for f in flows],
-        textposition="outside",
         hovertext=[f"{flow.bytes:,} bytes; the plain tensor has {flow.once:,}" for flow in flows],
     )
-    x = theme.axis("", visible=False, range=[0, 1.4 * max(flow.bytes for flow in flows)])
-    y = theme.axis("", autorange="reversed", showgrid=False)
-    return theme.figure([bars], 50 + 32 * len(flows), "Bytes moved", plan.tiling, xaxis=x, yaxis=y)
+    longest = 1.4 * max(flow.bytes for flow in flows)
+    return theme.bar_chart(bars, longest, "Bytes moved", plan.tiling)
 
 
 def cube_waste(plan: Plan[AnyConv], totals: Traffic | None = None) -> go.Figure:
@@ -191,7 +190,7 @@ def cube_waste(plan: Plan[AnyConv], totals: Traffic | None = None) -> go.Figure:
     for cause, share in totals.useful.items():
         if share < 1:
             parts[cause], left = left * (1 - share), left * share
-    bars = theme.row_bars(
+    bars = dict(
         y=list(parts),
         x=list(parts.values()),
         marker=dict(
@@ -200,10 +199,6 @@ def cube_waste(plan: Plan[AnyConv], totals: Traffic | None = None) -> go.Figure:
             | dict(shape=[""] + ["-"] * (len(parts) - 1), fillmode="overlay"),
         ),
         text=[percent(share, 1) for share in parts.values()],
-        textposition="outside",
         hoverinfo="skip",
     )
-    x = theme.axis("", visible=False, range=[0, 1.1])
-    y = theme.axis("", autorange="reversed", showgrid=False)
-    title = "The cube's multiply-adds"
-    return theme.figure([bars], 50 + 32 * len(parts), title, plan.tiling, xaxis=x, yaxis=y)
+    return theme.bar_chart(bars, 1.1, "The cube's multiply-adds", plan.tiling)

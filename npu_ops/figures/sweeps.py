@@ -13,8 +13,6 @@ from npu_ops.figures.theme import Trace
 from npu_ops.improving.offers import Advice
 from npu_ops.sweeping import SweepPoint
 
-TIME_COLOUR = "#30a46c"
-
 
 def sweep_figure(
     points: Sequence[SweepPoint], label: str, now: int, tiling: Tiling | None
@@ -40,7 +38,7 @@ def sweep_figure(
         common | dict(y=[p.cores or 0 for p in points], line=dict(shape="hvh", color=theme.ACCENT)),
         common
         | dict(y=[p.elements for p in points], yaxis="y2", line=dict(shape="hvh", color="#e8893a")),
-        common | dict(y=[p.time_us for p in points], yaxis="y3", line=dict(color=TIME_COLOUR)),
+        common | dict(y=[p.time_us for p in points], yaxis="y3", line=dict(color=theme.GOOD)),
     ]
     if faulty := [p for p in points if p.faults]:
         cross = dict(symbol="x", color=theme.FAULT, size=11)
@@ -83,20 +81,11 @@ def _upright(x0: float, x1: float, **style: Any) -> dict[str, Any]:
 def gains_figure(advice: Advice) -> go.Figure:
     """The estimated time before, and with each offer."""
     times = [advice.estimate_us or 0, *(offer.estimate_us for offer in advice.offers)]
-    bars: Trace = theme.row_bars(
+    bars = dict(
         x=times,
         y=["Before", *(f"Offer {number}" for number in range(1, len(times)))],
         text=list(map(duration, times)),
-        textposition="outside",
         hoverinfo="y+text",
-        marker=dict(color=[theme.MUTED, *[TIME_COLOUR] * len(advice.offers)]),
-        showlegend=False,
+        marker=dict(color=[theme.MUTED, *[theme.GOOD] * len(advice.offers)]),
     )
-    return theme.figure(
-        [bars],
-        80 + 22 * len(times),
-        "Estimated time: shorter is better",
-        None,
-        xaxis=theme.axis("", range=[0, 1.1 * max(times)], visible=False),
-        yaxis=theme.axis("", autorange="reversed") | dict(showgrid=False),
-    )
+    return theme.bar_chart(bars, 1.1 * max(times), "Estimated time: shorter is better")

@@ -88,6 +88,10 @@ def row_bars(**settings: Any) -> Trace:
     return dict(type="bar", orientation="h", hoverinfo="text") | settings
 
 
+def rectangle(left: float, top: float, right: float, bottom: float) -> list[Point]:
+    return [(left, top), (right, top), (right, bottom), (left, bottom), (left, top)]
+
+
 def lines(points: Sequence[Point], line: Mapping[str, Any], name: str = "") -> Trace:
     """Through points, with a break at each GAP. With a name, they are in the legend."""
     xs, ys = [x for x, _ in points], [y for _, y in points]
@@ -112,6 +116,10 @@ def axis(title: str, **settings: Any) -> dict[str, Any]:
         gridcolor=BLANK, zeroline=False, ticks="", tickfont=dict(size=12), ticklabelstandoff=3
     )
     return dict(title=heading, fixedrange=True, automargin=True, **grid) | settings
+
+
+def hidden_axis(start: float, stop: float) -> dict[str, Any]:
+    return dict(visible=False, fixedrange=True, range=[start, stop])
 
 
 def margins(left: int, top: int, bottom: int) -> dict[str, Any]:
@@ -160,6 +168,13 @@ def figure(
     made._layout.clear()  # no template, so that text takes the page's colour
     made._layout.update(defaults | layout)
     return made
+
+
+def bar_chart(bars: Trace, longest: float, title: str, tiling: Tiling | None = None) -> go.Figure:
+    """A named bar a row, from the top down, with its text after its end."""
+    traces = [row_bars(textposition="outside", **bars)]
+    x, y = hidden_axis(0, longest), axis("", autorange="reversed", showgrid=False)
+    return figure(traces, 50 + 32 * len(bars["x"]), title, tiling, xaxis=x, yaxis=y)
 
 
 def _unshared(part: Any) -> Any:

@@ -149,8 +149,8 @@ def reduce_tree(plan: Plan[Any]) -> go.Figure:
     top = _Node(root.x, root.y + 1, final, f"{final} folds what is left: {min(width, length):,}")
     traces = _tree_traces([*lines, root[:2], top[:2]], leaves, joints, top, pair)
     margin = max(8 - len(leaves), 0) / 2 + 0.6
-    xaxis = theme.axis("", visible=False, range=[-margin, len(leaves) - 1 + margin])
-    yaxis = theme.axis("", visible=False, range=[-0.5, top.y + 0.8])
+    xaxis = theme.hidden_axis(-margin, len(leaves) - 1 + margin)
+    yaxis = theme.hidden_axis(-0.5, top.y + 0.8)
     title = f"{count(chunks, 'chunk')} of axis {axis}"
     layout = dict(xaxis=xaxis, yaxis=yaxis, barmode="overlay")
     return theme.figure(traces, 130 + 48 * top.y, title, plan.tiling, **layout)

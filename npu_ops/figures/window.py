@@ -160,6 +160,11 @@ def window(
     )
 
 
+def whole_grid(shape: tuple[int, int]) -> Window:
+    """For cells that stand for no tensor."""
+    return Window(shape, (), (0, 1), (0, 0), shape, (1, 1))
+
+
 def around(shape: Sequence[int], names: Sequence[str], box: Box, axes: tuple[int, int]) -> Window:
     """A small window in which a box is neither lost nor all there is to see, sampled if need be.
 
