@@ -30,6 +30,8 @@ div:has(> [class*="st-key-script"]) {display: none}
   min-height: 0; color: #2f7de1}
 [class*="st-key-bench"] [class*="-finding-"] {margin: -0.5rem 0 -0.2rem}
 [class*="st-key-bench-"] {--editor-height: 32rem}
+/* At the top, a toast would cover the toolbar. */
+[data-testid="stToastContainer"] {top: auto !important; bottom: 1rem}
 /* Word of a failed save stays in sight. */
 div:has(> .st-key-news) {position: sticky; top: 2.6rem; z-index: 99; backdrop-filter: blur(40px)}
 </style>"""

@@ -181,7 +181,7 @@ def _all_cores(scene: Scene[Any]) -> None:
     with layout.row("bottom"):
         shade = fields.pills(scene, "shade", "Shade by", SHADES)
         memory = None if shade == "tensor" else _memory_field(scene)
-        text.aside("Pale cells are tails, and empty ones idle time. Click a cell to go to it.")
+        text.aside("Paler tiles hold less, and a gap is idle time. Click a cell to go to it.")
     figure = buffers.all_cores_figure(scene.plan, scene.place, shade, memory)
     charts.chart(scene, "all_cores", figure, lambda point: scene.go_to(*point["customdata"]))
     answer.element(scene)

@@ -40,6 +40,8 @@ FLAWS = """() => {
         ("cores", {"view": "chips"}),
         ("cores", {"view": "own_tiling", "own_tiling.every_field": "true"}),
         ("buffers", {}),
+        ("kernel", {"view": "kernel.pipes"}),
+        ("model", {}),
         ("pipeline", {"case": floating([2, 32, 8, 28, 28], [64, 32, 3, 3, 3], padding=1)}),
     ],
 )
@@ -56,6 +58,14 @@ def test_each_card_has_a_picture_that_opens_its_example(app):
     assert pictures.evaluate_all("all => all.every(picture => picture.naturalWidth > 100)")
     app.page.locator(".st-key-card-tail img").click(force=True)
     expect(app.main).to_contain_text("Never written")
+
+
+def test_a_toast_leaves_the_toolbar_free(app):
+    app.open("cores", view="rules")
+    app.click("Add to notebook")
+    toast = app.page.get_by_test_id("stToast").bounding_box()
+    button = app.page.get_by_role("button", name="Present").bounding_box()
+    assert toast["y"] > button["y"] + button["height"]
 
 
 def test_the_next_lesson_opens_at_its_top(app):

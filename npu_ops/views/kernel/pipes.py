@@ -10,7 +10,7 @@ from npu_ops.views.pipeline.setup import choose
 from npu_ops.views.scene import Scene
 from npu_ops.views.surface import Button
 
-PLOT_PX = 350
+PLOT_PX = 270
 
 
 def draw(scene: Scene[Any]) -> None:
@@ -31,7 +31,7 @@ def draw(scene: Scene[Any]) -> None:
         text.callout("note", f"Core {setup.core} has nothing to do here.")
         return
     ours = [n for n, step in enumerate(steps) if line and step.site and step.site[:2] == line[:2]]
-    title = verdict.title(setup, setup.own_slots, trial)
+    title = verdict.outcome(setup, trial).capitalize()
     figure = pipeline_figure(trial, setup.tiling, title, selected=ours, legend=False, width=PLOT_PX)
     charts.chart(scene, "pipes", figure, clicked)
     if (number := scene.option("tile_step", -1)) in ours:

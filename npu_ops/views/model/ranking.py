@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from npu_ops.core.boxes import cdiv
 from npu_ops.core.words import count, duration
 from npu_ops.models.calls import ModelCall
 from npu_ops.models.reports import ModelReport
@@ -13,7 +14,7 @@ from npu_ops.views.scene import Scene
 from npu_ops.views.surface import Button, Field
 
 ROWS = 15
-SIDES = [7.6, 1]  # a row's words, and its links
+SIDES = [6.4, 1]  # a row's words, and its links
 FILTERS: dict[str, tuple[str, Callable[[ModelCall], object]]] = {
     "all": ("All", lambda call: True),
     "findings": ("With findings", lambda call: call.findings),
@@ -28,7 +29,7 @@ def draw(
 ) -> None:
     with layout.row("bottom"):
         ranks = _matching(scene, ranked)
-        last = max(-(-len(ranks) // ROWS), 1)
+        last = max(cdiv(len(ranks), ROWS), 1)
         field = Field("number", f"Page (of {last:,})", ends=(1, last), width=150)
         page = fields.option(scene, "page", field, 1) if last > 1 else 1
     shown = ranks[(page - 1) * ROWS :][:ROWS]

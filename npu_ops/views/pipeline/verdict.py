@@ -65,9 +65,12 @@ def gain(setup: Setup, shown: Sequence[int], mended: bool, checked: bool) -> Non
 def title(setup: Setup, slots: int, trial: FlagTrial) -> str:
     """It tells the plan's own buffering from one that is only being tried."""
     whose = " (what if)" if slots != setup.own_slots else " (as planned)" if slots else ""
-    took = duration(trial.model.microseconds(trial.timeline.end))
-    outcome = "deadlocked" if trial.timeline.order.stalled else f"in ≈ {took}"
-    return f"{NAMES[slots]}{whose}: {tiles_text(setup.window)} {outcome}"
+    return f"{NAMES[slots]}{whose}: {outcome(setup, trial)}"
+
+
+def outcome(setup: Setup, trial: FlagTrial) -> str:
+    tiles, took = tiles_text(setup.window), duration(trial.model.microseconds(trial.timeline.end))
+    return f"{tiles} deadlocked" if trial.timeline.order.stalled else f"{tiles} in ≈ {took}"
 
 
 def step(scene: Scene[Any], program: Program, number: int) -> None:
