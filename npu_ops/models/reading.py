@@ -91,7 +91,7 @@ def _locate(name: str, content: Content) -> tuple[Content, str, Beside]:
     matches = {each: [path for path in members if Path(path).match(each)] for each in _WANTED}
     pattern, paths = next(((each, paths) for each, paths in matches.items() if paths), ("", []))
     if not paths:
-        raise CaseError(f"it holds none of {', '.join(_WANTED)}")
+        raise CaseError(f"this folder or archive holds none of {', '.join(_WANTED)}")
     if pattern == "*.log":  # a fault is told in two files
         joined = bytearray()
         for path in paths:

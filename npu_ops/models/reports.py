@@ -17,7 +17,7 @@ from npu_ops.core.chips import Chip, chip
 from npu_ops.core.decisions import Finding
 from npu_ops.core.errors import CaseError
 from npu_ops.core.words import count, percent
-from npu_ops.models.calls import DEFAULT_CHIP, ModelCall
+from npu_ops.models.calls import DEFAULT_CHIP, NOT_MODELLED, ModelCall
 
 STORED_FORMAT, STORED_VERSION = "npu-ops report", 1
 COMMUNICATION = "COMMUNICATION"
@@ -205,14 +205,15 @@ class ModelReport:
         return marks | dict(json.loads(json.dumps(content)))
 
     def _sections(self) -> report.Sections:
-        ranked, total = self.ranked, self.compute_us
+        ranked, total, crashes = self.ranked, self.compute_us, self.crashes
         sections = {
             "Calls": [(_cost(call, total), _facts(call)) for call in ranked[:SHOWN]],
             "Findings": [
                 (f"{finding.severity} {finding.id}", f"{call.name}: {finding.message}")
                 for call in ranked
                 for finding in call.findings
-                if finding.severity != "note" or self.kind == "log"
+                if finding.severity != "note" or finding.id == "ai_cpu" or self.kind == "log"
+                if finding not in crashes
             ][:SHOWN],
             "Tiling": [(call.label, _tiling(call)) for call in ranked[:SHOWN] if _tiling(call)],
             "Notes": [("-", note) for note in self.all_notes],
@@ -282,7 +283,9 @@ def _facts(call: ModelCall) -> str:
         facts.append(f"block dim {tiling.block_dim} by our model")
     if call.plan and call.assumed:
         facts.append(f"assumed: {' '.join(call.assumed)}")
-    return ", ".join(filter(None, [*facts, call.verdict, "" if call.plan else "not modelled"]))
+    why = "" if call.why_no_case == NOT_MODELLED else f". {call.why_no_case}"
+    facts += [call.verdict or "", "" if call.plan else f"not modelled{why}"]
+    return ", ".join(filter(None, facts))
 
 
 def _tiling(call: ModelCall) -> str:

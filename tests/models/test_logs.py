@@ -73,6 +73,10 @@ def test_bytes_that_contradict_the_log_are_not_decoded():
     assert call["tiling"] is None and call["findings"][1]["id"] == "undecoded"
 
 
+def test_the_text_tells_of_a_crash_once():
+    assert " ".join(repr(npu_ops.report(plog(OWN))).split()).count("Mine crashed") == 1
+
+
 def test_two_crashes_are_kept_apart():
     first, second = npu_ops.report(plog(pool_crash(tensors=TENSORS) + OWN)).calls
     assert (first.faulting_cores, first.tiling) == ((4, 5), TILING.data)

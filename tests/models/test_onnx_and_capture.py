@@ -52,6 +52,7 @@ def test_nodes_become_cases_with_onnxs_own_shapes(tmp_path):
     report = npu_ops.report(path, sizes={"n": 3})
     calls = {call.name: call for call in report.calls}
     assert [name for name, call in calls.items() if not call.case] == ["unknown", "overlapping"]
+    assert "'grown' is computed" in " ".join(repr(report).split())
     assert calls["padded"].case.paddings == (0, 0, 0, 0, 2, 0, 0, 0, 1, 3)
     assert calls["down"].case.padding == (0, 0, 1, 0, 0, 1)
     assert all(call.plan.output.shape == call.output_shape for call in report.calls if call.plan)

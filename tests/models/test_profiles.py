@@ -145,6 +145,7 @@ def test_the_command_line(tmp_path):
     line = ["report", str(tmp_path), "--csv", str(tmp_path / "calls.csv")]
     result = CliRunner().invoke(main, line)
     assert result.exit_code == 0 and "falls to AI_CPU" in result.stdout
+    assert "note ai_cpu" in result.stdout
     assert (tmp_path / "calls.csv").read_text("utf-8-sig").count("\n") == 7
     piped = CliRunner().invoke(main, ["report", "-", "--json", "--soc", "910B4"], TEXT)
     assert json.loads(piped.stdout)["soc"] == "Ascend910B4"
