@@ -56,6 +56,16 @@ def test_plan_a_pasted_tiling():
     assert plan["findings"][0]["id"] == "gap" and "896..999" in plan["findings"][0]["message"]
 
 
+def test_improve_and_verify_take_a_pasted_tiling_too():
+    constants = "USE_CORE_NUM = 8; BLOCK_LENGTH = 7 * 16;"
+    assert "has an error" in answer("improve exp.json --tiling -", 0, constants)["summary"]
+    npu_ops("run exp.json --out out")
+    output = np.fromfile("out/output/golden.bin", np.float16)
+    output[336:448] = 0
+    output.tofile("z.bin")
+    assert answer("verify out/case.json --actual z.bin --tiling -", 1, constants)["cores"] == [3]
+
+
 def test_a_bad_row_loses_no_other():
     rows = [json.dumps({"id": "a", "case": PAD}), '{"op": "pad', json.dumps(REFUSED)]
     Path("all.jsonl").write_text("\n".join(rows))

@@ -24,6 +24,9 @@ soc_option = click.option("--soc", metavar="CHIP", help="Use this chip, such as 
 platform_option = click.option(
     "--platform", metavar="FILE.ini", help="Use the chip of this platform file."
 )
+tiling_option = click.option(
+    "--tiling", metavar="FILE", help="Take tiling fields from a log or from source code."
+)
 input_option = click.option(
     "--input", "inputs", multiple=True, metavar="NAME=FILE", help="An input's data, as x=x.bin."
 )
@@ -73,6 +76,20 @@ def load_case(path: str, soc: str | None, platform: str | None) -> Case:
     with typed.naming(path):
         case = parse_case_text(text)
     return on_chip(case, chosen_chip(soc, platform))
+
+
+def with_tiling(case: Case, path: str | None) -> Case:
+    if path is None:
+        return case
+    from npu_ops.files.tiling_log import read_tiling
+    from npu_ops.planning import plan
+
+    text, found = read_text(path), plan(case)
+    with typed.naming(path):
+        pasted = read_tiling(text, found)
+    if pasted.ignored:
+        click.echo(f"Not fields of this tiling: {', '.join(pasted.ignored)}", err=True)
+    return case.replace(tiling=(case.tiling or {}) | pasted.fields)
 
 
 def by_name(option: str, values: Iterable[str], names: Collection[str]) -> dict[str, str]:

@@ -3,7 +3,6 @@
 import json
 import sys
 from collections import Counter
-from typing import Any
 
 import click
 
@@ -12,7 +11,6 @@ from npu_ops.cli import common
 from npu_ops.cli.common import BAD_INPUT, FAILED, FINE
 from npu_ops.core.chips import Chip
 from npu_ops.core.errors import CaseError
-from npu_ops.core.plan import Plan
 from npu_ops.core.report import json_data
 from npu_ops.core.words import count
 from npu_ops.files.cases import Row, has_lines, rows
@@ -24,7 +22,7 @@ from npu_ops.files.typed import naming
 @common.json_option
 @common.soc_option
 @common.platform_option
-@click.option("--tiling", metavar="FILE", help="Take tiling fields from a log or from source code.")
+@common.tiling_option
 def plan(
     case_file: str, as_json: bool, soc: str | None, platform: str | None, tiling: str | None
 ) -> None:
@@ -42,20 +40,9 @@ def plan(
     with naming(case_file):
         result = planning.plan(common.on_chip(found[0].case(), chip))
     if tiling:
-        result = _with_tiling(result, tiling)
+        result = planning.plan(common.with_tiling(result.case, tiling))
     click.echo(common.json_text(result.to_dict()) if as_json else repr(result))
     sys.exit(FINE if result.ok else FAILED)
-
-
-def _with_tiling(result: Plan[Any], path: str) -> Plan[Any]:
-    from npu_ops.files.tiling_log import read_tiling
-
-    text = common.read_text(path)
-    with naming(path):
-        pasted = read_tiling(text, result)
-    if pasted.ignored:
-        click.echo(f"Not fields of this tiling: {', '.join(pasted.ignored)}", err=True)
-    return planning.plan(result.case.replace(tiling=(result.case.tiling or {}) | pasted.fields))
 
 
 def _plan_rows(found: list[Row], chip: Chip | None, as_json: bool) -> int:

@@ -42,6 +42,7 @@ JUDGE_HELP = (
 @common.layout_option
 @common.soc_option
 @common.platform_option
+@common.tiling_option
 @common.json_option
 def verify(
     case_file: str,
@@ -56,6 +57,7 @@ def verify(
     layouts: tuple[str, ...],
     soc: str | None,
     platform: str | None,
+    tiling: str | None,
     as_json: bool,
 ) -> None:
     """Say where an output is wrong, and why.
@@ -71,7 +73,7 @@ def verify(
     from npu_ops.verification import examine_readings, locate_lines
     from npu_ops.verification.verifying import check_verifiable
 
-    case = common.load_case(case_file, soc, platform)
+    case = common.with_tiling(common.load_case(case_file, soc, platform), tiling)
     if lines:
         text = common.read_text(lines)
         with naming(lines):
