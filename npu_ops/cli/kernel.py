@@ -218,7 +218,10 @@ def _reference(text: str | None) -> KernelReference | None:
         return None
     file, _, function = text.rpartition(":")
     if file.endswith(".py"):
-        defined = runpy.run_path(file).items()
+        from npu_ops.verification.kernels import blaming
+
+        with blaming(f"--reference {file}"):
+            defined = runpy.run_path(file).items()
         names: dict[str, KernelReference] = {n: each for n, each in defined if callable(each)}
         if function not in names:
             raise CaseError(unknown("function", function, names))

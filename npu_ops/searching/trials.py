@@ -16,7 +16,7 @@ from npu_ops.core.errors import CaseError, Refused
 from npu_ops.core.fitting import fit_golden
 from npu_ops.core.words import count
 from npu_ops.verification.comparing import Tolerance, mark, reals
-from npu_ops.verification.kernels import KernelReference, goldens
+from npu_ops.verification.kernels import KernelReference, ReferenceFailed, goldens
 from npu_ops.verification.spots import value_text
 from npu_ops.verification.tolerances import PRECISIONS, relative
 
@@ -70,6 +70,8 @@ class Examiner:
             return Trial("passed"), done
         try:
             errors = self._wrong_values(done)
+        except ReferenceFailed:
+            raise
         except CaseError as error:
             return Trial("passed", reason=str(error)), done
         return Trial("failed" if errors else "passed", errors), done
@@ -77,12 +79,8 @@ class Examiner:
     def _goldens(self, done: Execution) -> dict[str, Array]:
         assert self.reference is not None
         forms = {each.name: each[1:] for each in done.host_plan.outputs}
-        try:
-            with np.errstate(all="ignore"):
-                made = goldens(done, self.reference)
-        except Exception as error:
-            error.add_note(f"The reference was given {call_text(done.host_plan.case)}.")
-            raise
+        with np.errstate(all="ignore"):
+            made = goldens(done, self.reference)
         fitted = {name: fit_golden(name, data, *forms[name]).array for name, data in made.items()}
         return {name: np.asarray(array, order="C") for name, array in fitted.items()}
 

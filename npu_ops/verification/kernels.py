@@ -1,7 +1,9 @@
 """Judging what a user's kernel computed, by a function or by a built-in operator."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from inspect import getfullargspec, isfunction
+from traceback import extract_tb
 from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
 import numpy as np
@@ -21,10 +23,25 @@ from npu_ops.verification.verifying import Examination, by_name, examine
 if TYPE_CHECKING:
     from npu_ops.ascendc.execution import Execution
 
-# A function of the inputs in order, and of any attributes as keyword-only parameters; the name of a
-# formula or of a built-in operator; or such an operator's case without its tensors, as
-# {"op": "sum", "axis": 1}.
+# A function of the inputs in order, and of any attributes by name; the name of a formula or of a
+# built-in operator; or such an operator's case without its tensors, as {"op": "sum", "axis": 1}.
 KernelReference = Callable[..., Any] | str | Mapping[str, Any]
+
+
+class ReferenceFailed(CaseError):
+    """The user's own Python raised an exception, which is this one's cause."""
+
+
+@contextmanager
+def blaming(what: str) -> Iterator[None]:
+    """Around a call of the user's Python. Past this frame and the caller's, the first is theirs."""
+    try:
+        yield
+    except Exception as error:
+        frames = extract_tb(error.__traceback__)[2:]
+        lines = [f" at {f.filename}:{f.lineno}" for f in frames if "runpy" not in f.filename]
+        message = f"{what} failed{''.join(lines[:1])} with {type(error).__name__}: {error}"
+        raise ReferenceFailed(message) from error
 
 
 class NamedReference(NamedTuple):
@@ -92,7 +109,9 @@ def goldens(done: "Execution", reference: KernelReference) -> dict[str, Any]:
     plan, inputs = done.host_plan, _inputs(done)
     attrs = plan.launches[0].attrs if plan.launches else {}
     if callable(reference):
-        made = reference(*inputs.values(), **_asked_for(reference, attrs))
+        given = ", ".join(f"{name} {a.dtype} {list(a.shape)}" for name, a in inputs.items())
+        with blaming(f"the reference, given numpy arrays ({given}),"):
+            made = reference(*inputs.values(), **_asked_for(reference, len(inputs), attrs))
     elif isinstance(reference, str) and (formula := FORMULAS.get(reference)):
         if len(inputs) != formula.inputs:
             takes = count(formula.inputs, "input")
@@ -107,10 +126,12 @@ def goldens(done: "Execution", reference: KernelReference) -> dict[str, Any]:
     return by_name("the reference", np.asarray(made) if np.isscalar(made) else made, plan)
 
 
-def _asked_for(function: Callable[..., Any], attrs: Mapping[str, Any]) -> dict[str, Any]:
-    """The attributes that the function has keyword-only parameters for."""
-    names = getfullargspec(function).kwonlyargs if isfunction(function) else ()
-    return {name: attrs[name] for name in names if name in attrs}
+def _asked_for(function: object, inputs: int, attrs: Mapping[str, Any]) -> dict[str, Any]:
+    """The attributes that the function has parameters for, after those of the inputs."""
+    if not isfunction(function):
+        return {}
+    found = getfullargspec(function)
+    return {name: attrs[name] for name in found.args[inputs:] + found.kwonlyargs if name in attrs}
 
 
 def _of_operator(

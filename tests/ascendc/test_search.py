@@ -83,7 +83,32 @@ def test_a_function_gets_the_attributes_that_it_names():
     def scaled(x, branch, *, alpha):
         return x.astype(float) + alpha * branch.astype(float)
 
-    assert npu_ops.search(example("residual_scale"), scaled, shapes=1).ok
+    case = example("residual_scale") | {"attrs": {"alpha": 3.0}}
+    for reference in (scaled, lambda x, branch, alpha=1.0: scaled(x, branch, alpha=alpha)):
+        assert npu_ops.search(case, reference, shapes=1).ok
+
+
+@pytest.mark.parametrize("more", [[], ["--search"]])
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        ("def f(x):\n    return x.sigmoid()", "golden.py:2 with AttributeError"),
+        ("def f(x, y):\n    return x", "(x float16 [4, 4]), failed with TypeError"),
+        ("\nimport no_such_module", "golden.py:2 with ModuleNotFoundError"),
+    ],
+)
+def test_a_reference_that_raises_is_blamed_at_its_line(source, words, more, tmp_path):
+    (tmp_path / "golden.py").write_text(source)
+    folder, run = str(tmp_path / "op"), CliRunner().invoke
+    run(kernel, [folder, "--example", "softsign"])
+    options = ["--input", "x=4,4:float16", "--reference", f"{tmp_path}/golden.py:f", *more]
+    error = run(kernel, [folder, *options]).exception
+    assert isinstance(error, CaseError) and words in str(error)
+
+
+def test_one_unwritten_element_is_named_once():
+    case = softsign(shape=[9, 1351]) | {"tiling": {"total": 12158}}
+    assert "1 element of y, at y[8, 1350]." in npu_ops.execute(case).findings[0].message
 
 
 def test_a_refusal_is_no_fault_and_the_last_accepted_extent_is_tried():

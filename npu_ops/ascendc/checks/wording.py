@@ -109,11 +109,12 @@ def _nearest_store(record: RunRecord, buffer: int, offset: int) -> tuple[int, in
 def _output_values(record: RunRecord, use: Sighting) -> tuple[int, dict[str, Any]]:
     region = record.region(use.buffer)
     elements = -(-use.d // element_bytes(region.dtype))
+    first, last = (record.element(use.buffer, at) for at in (use.b, use.c - 1))
     return elements, {
         "tensor": region.name,
         "elements": count(elements, "byte" if region.role == "buffer" else "element"),
-        "first": record.element(use.buffer, use.b),
-        "last": record.element(use.buffer, use.c - 1),
+        "first": first,
+        "span": f"at {first}" if first == last else f"between {first} and {last}",
     }
 
 
