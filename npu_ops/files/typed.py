@@ -29,7 +29,8 @@ _LOOKALIKES = {
     **dict.fromkeys(map(ord, "\xa0\u2009\u202f\u3000"), " "),
     **dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f")),
 }
-_NOT_ASCII = re.compile(r"[^\x00-\x7f][^\x00-\x7f]*")  # `+` would make the search slower
+# `+` would make the search slower.
+_LOOKALIKE_RUN = re.compile("[{0}][{0}]*".format("".join(map(chr, _LOOKALIKES))))
 _COLOURS = re.compile(r"\x1b\[[0-9;]{0,20}m")
 _WRAPPERS = re.compile(
     r"^\s*[a-z_][\w.]*\s*[=:]|,\s*dtype\s*=[\w.\s]+|\b[a-z_]{2}[\w.]{0,30}(?=\()|[][(){}\"'`]", re.I
@@ -56,7 +57,7 @@ def plain(text: str) -> str:
     """The text with ASCII punctuation, Unix line ends and no terminal colours."""
     check_bytes(text)
     if not text.isascii():
-        text = _NOT_ASCII.sub(lambda run: run[0].translate(_LOOKALIKES), text)
+        text = _LOOKALIKE_RUN.sub(lambda run: run[0].translate(_LOOKALIKES), text)
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     if "\x1b" in text:
