@@ -1,18 +1,19 @@
 """The manual's examples run, and its links lead somewhere."""
 
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import plotly.io
 import pytest
+from click.testing import CliRunner
 
+from npu_ops.cli import main
 from npu_ops.ops.vector.framework import expansion
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+CONSOLE = re.compile(r"^```console\n(.*?)^```", re.DOTALL | re.MULTILINE)
 FENCED = re.compile(r"```.*?```", re.DOTALL)
 
 
@@ -28,13 +29,24 @@ def test_examples_run(page, tmp_path, monkeypatch):
         exec(compile(block, page.name, "exec"), names)
 
 
-def test_the_kernel_command_prints_what_the_manual_shows(tmp_path):
-    page = (ROOT / "docs" / "kernels.md").read_text("utf-8")
-    lines = re.search(r"```console\n(.*?)```", page, re.DOTALL)[1].splitlines()
-    for command in (line.split()[2:] for line in lines if line.startswith("$ npu-ops")):
-        program = [sys.executable, "-m", "npu_ops", *command]
-        done = subprocess.run(program, cwd=tmp_path, capture_output=True, text=True)
-    assert done.stdout.splitlines() == [line for line in lines if not line.startswith("$")]
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if CONSOLE.search(page.read_text("utf-8"))],
+    ids=lambda p: p.name,
+)
+def test_commands_print_what_the_manual_shows(page, tmp_path, monkeypatch):
+    """`cat` makes the file that it shows, and "..." stands for the rest of an output."""
+    monkeypatch.chdir(tmp_path)
+    for step in "".join(CONSOLE.findall(page.read_text("utf-8"))).split("$ ")[1:]:
+        command, _, shown = step.partition("\n")
+        program, *arguments = command.split()
+        if program == "cat":
+            Path(*arguments).write_text(shown, "utf-8")
+            continue
+        done = CliRunner().invoke(main, arguments, catch_exceptions=False)
+        assert done.exit_code in (0, 1), done.output
+        start, cut, _ = shown.partition("...\n")
+        assert (done.stdout[: len(start)] if cut or not shown else done.stdout) == start
 
 
 def anchors(page):
