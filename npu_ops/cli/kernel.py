@@ -216,6 +216,8 @@ def _reference(text: str | None) -> KernelReference | None:
     """A function as "golden.py:softsign", or an operator and its keys as "sum axis=1"."""
     if not text or not text.strip():
         return None
+    if text.endswith(".py"):
+        raise CaseError(f"--reference {text}: name the function too, as {text}:NAME")
     file, _, function = text.rpartition(":")
     if file.endswith(".py"):
         from npu_ops.verification.kernels import blaming

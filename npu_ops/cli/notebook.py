@@ -50,6 +50,8 @@ def run(file: str, soc: str | None, platform: str | None, as_json: bool) -> None
             lead = f"{status.upper() if fails else status:<9}{name}{allowed}: "
             click.echo(fill(summary, WIDTH, initial_indent=lead, subsequent_indent=" " * 9))
         verdict = f"Failed: {', '.join(failed)}." if failed else "Passed."
+        if unsolved := [each.cell for each in outcomes if each.status == "unsolved"]:
+            verdict += f" Not solved: {', '.join(unsolved)}."
         click.echo(f"{count(len(outcomes), 'cell')} run. {verdict}")
     sys.exit(common.FAILED if failed else common.FINE)
 

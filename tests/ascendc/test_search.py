@@ -180,3 +180,4 @@ def test_the_command_prints_a_command_that_shows_the_fault(tmp_path):
     assert run(kernel, options).exit_code == 0
     result = run(kernel, [*options, "--reference", f"{tmp_path}/golden.py:same"])
     assert json.loads(result.stdout)["findings"][0]["id"] == "wrong_values"
+    assert "golden.py:NAME" in str(run(kernel, [*options, "--reference", "golden.py"]).exception)

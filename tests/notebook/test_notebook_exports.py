@@ -173,6 +173,8 @@ def test_run_exits_by_the_checks(tmp_path):
     assert failed.exit_code == 1 and "Failed: same." in failed.output
     found = json.loads(command("run", path, "--json", "--soc", "950").output)
     assert not found["passed"] and "of 64 cores" in found["cells"][1]["summary"]
+    notebooks.save(notebooks.lesson("why-tile"), path)
+    assert command("run", path).output.endswith("Passed. Not solved: exercise.\n")
     path.write_text("{")
     for bad in (command("run", path), command("run", tmp_path / "none"), command("run", tmp_path)):
         assert bad.exit_code == 2 and bad.output.startswith("Error: ")
