@@ -92,9 +92,10 @@ def _smaller_planes(first: StagePlane) -> Iterator[StagePlane]:
         sizes.append(SMALL_POSITIONS)
     for size in sizes:
         yield _fitting_plane(layer, size)
-    depth, size = cdiv(box[1], cdiv(box[1], CHUNK_DEPTH)), min(positions, SMALL_POSITIONS)
-    if layer.kernel[1] > 1 and chunk_of(box, size)[1] < depth <= size // box[3] // 2:
-        yield StagePlane(layer, (1, depth, *chunk_of((1, 1, *box[2:]), size // depth)[2:]), 0)
+    depth = cdiv(box[1], cdiv(box[1], CHUNK_DEPTH))
+    for size in {positions, min(positions, SMALL_POSITIONS)} if layer.kernel[1] > 1 else ():
+        if chunk_of(box, size)[1] < depth <= size // box[3] // 2:
+            yield StagePlane(layer, (1, depth, *chunk_of((1, 1, *box[2:]), size // depth)[2:]), 0)
 
 
 def _plane_budget(layer: WordLayer) -> int:
