@@ -128,10 +128,11 @@ def best_split(
     return Split(*min(found))
 
 
-def least_cycles(layer: WordLayer) -> float:
+def least_cycles(plane: StagePlane) -> float:
     """Of the multiplying alone."""
+    layer = plane.layer
     steps = prod(layer.box) / layer.lanes * layer.channels * layer.planes * layer.steps
-    return steps * _step(layer) / THREADS
+    return steps * _step(plane) / THREADS
 
 
 def _blocking(plane: StagePlane) -> Blocking:
@@ -153,9 +154,14 @@ def _blocking(plane: StagePlane) -> Blocking:
     return Blocking(plane, slab, best_split(layer, plane.chunk, found, _costs(plane, slab)))
 
 
-def _step(layer: WordLayer) -> float:
+def _step(plane: StagePlane) -> float:
     """The cycles of one multiply-add."""
-    return 0.1 if layer.lanes == 1 else 0.5 if layer.outputs >= 4 else 1.25
+    layer = plane.layer
+    step = 0.1 if layer.lanes == 1 else 0.5 if layer.outputs >= 4 else 1.25
+    if layer.sums != Sums.INT32:  # a block leaves out the outer axes' border, unless it is astride
+        for axis in range(1, plane.along):
+            step *= min(layer.inside[axis] + 2 * layer.lanes / prod(layer.box[axis:]), 1)
+    return step
 
 
 def _costs(plane: StagePlane, slab: int) -> tuple[float, float, float]:
@@ -172,7 +178,7 @@ def _costs(plane: StagePlane, slab: int) -> tuple[float, float, float]:
 
     sum_bytes = min(layer.outputs, BLOCK_CHANNELS) * plane.sum_bytes
     slabs = cdiv(layer.planes, slab)
-    vector = steps * _step(layer) + 2 + (sum_bytes > NEAR_BYTES) + 5 * (slabs - 1)
+    vector = steps * _step(plane) + 2 + (sum_bytes > NEAR_BYTES) + 5 * (slabs - 1)
     runs = rows if plane.lengths[plane.along] > width else 1
     storing = 2 * runs
     if prod(layer.box[1:]) == 1:  # each batch item's output is stored on its own

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from npu_ops.cpu.simd import I32, I64, Value, Variable
-from npu_ops.ops.conv.engine.formats import SEGMENT, weight_spacings
+from npu_ops.ops.conv.engine.formats import SEGMENT, Sums, weight_spacings
 from npu_ops.ops.conv.engine.products import Magnitudes, excess_of, registers, total_of
 from npu_ops.ops.conv.engine.records import ENTRY_BYTES, ChannelBatch
 from npu_ops.ops.conv.engine.words import WordReader, readers
@@ -57,7 +57,8 @@ def _stage_planes(
             # A prefetch past the end of x would look up a page in vain.
             ahead = nest.x_ahead.where(source + nest.x_ahead >= reader.source.safe, 0)
             for at, words in reader.segments(*table, source, parts, work.border(), ahead):
-                sizes.note(words)
+                if kind == Sums.BFLOAT_PAIRS:
+                    sizes.note(words)
                 staged = words ^ -128 if kind.has_excess else words
                 for run in range(fan):
                     address = stage + at + nest.run_words * (run * kind.word_bytes)

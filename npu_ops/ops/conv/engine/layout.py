@@ -1,5 +1,6 @@
 """How a layer's elements are put into words, and how a chunk of them lies in the stage."""
 
+from functools import cached_property
 from math import gcd, prod
 from typing import NamedTuple
 
@@ -96,15 +97,24 @@ class WordLayer:
         self.x_pitches = _pitches(self.size, x_shape[1])
         self.x_size, self.weight_size = prod(x_shape), prod(weight_shape)
         self.y_pitches = _pitches(self.box, self.channels)
-        # A stage only costs where it would be a plain copy, and is read for few channels.
-        self.can_stay_in_place = (
+
+    @property
+    def can_stay_in_place(self) -> bool:
+        """A stage only costs where it would be a plain copy, and is read for few channels."""
+        return (
             self.format == InputFormat.FLOAT32
             and self.outputs <= IN_PLACE_OUTPUTS
             and self.lanes > 1 < self.inputs
-            and taps == prod(self.stride) == 1
+            and self.taps == prod(self.stride) == 1
             and not any(self.before)
             and self.box[1:] == self.size[1:]
         )
+
+    @cached_property
+    def inside(self) -> list[float]:
+        """For each axis, about the share of the taps that meet x if the box is the whole output."""
+        axes = self.size, self.box, self.weight_kernel, self.stride, self.before
+        return list(map(_share_inside, *axes, self.weight_dilation))
 
     def axes(self, chunk: ByAxis, *staging: ByAxis) -> list[StageAxis]:
         """`staging` has the fields from `taps` on."""
@@ -142,6 +152,14 @@ class WordLayer:
 def _pitches(sizes: ByAxis, channels: int = 1) -> ByAxis:
     _, depth, height, width = sizes
     return channels * depth * height * width, height * width, width, 1
+
+
+def _share_inside(size: int, outputs: int, taps: int, stride: int, before: int, gap: int) -> float:
+    if before <= 0 or taps > 64:
+        return 1
+    starts = range(-before, taps * gap - before, gap)
+    met = [min(cdiv(size - at, stride), outputs) - max(cdiv(-at, stride), 0) for at in starts]
+    return sum([count for count in met if count > 0]) / (taps * outputs)
 
 
 def _check(
@@ -238,7 +256,9 @@ class StagePlane:
 
     def axes(self) -> list[StageAxis]:
         layer, runs = self.layer, (self.lengths, self.runs, self.steps, self.layer.gaps)
-        unordered = layer.axes(self.chunk, layer.kernel, layer.dilation, *runs)
+        unordered = layer.axes(
+            self.chunk, layer.kernel, layer.dilation, *runs, _pitches(layer.kernel)
+        )
         axes = [unordered[axis] for axis in self.order]
         if self.fan > 1:
             axes[3] = axes[3]._replace(runs=self.stored_runs[3] // FAN, dilation=FAN, gap=1)

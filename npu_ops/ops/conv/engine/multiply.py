@@ -7,6 +7,8 @@ With too few positions to fill the lanes, they run along K.
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import reduce
 
 from npu_ops.cpu.simd import I32, I64, REGISTER_BYTES, Value, Variable
 from npu_ops.ops.conv.engine.formats import BLOCK_CHANNELS, BLOCKS, SEGMENT, Sums
@@ -27,7 +29,7 @@ from npu_ops.ops.conv.engine.products import (
     steps_for,
     total_of,
 )
-from npu_ops.ops.conv.engine.records import ChannelBatch, load_numbers
+from npu_ops.ops.conv.engine.records import ENTRY_BYTES, ChannelBatch, load_numbers
 from npu_ops.ops.conv.engine.tables import chunk_lister
 from npu_ops.ops.conv.engine.words import readers
 from npu_ops.ops.conv.engine.work import Bundle, Work
@@ -61,23 +63,9 @@ def _multiply(
             _multiply_columns(work, slab, batch)
             continue
         pack_weights(work, slab, batch, weights)
+        skips = None if kind == Sums.INT32 else work.skips_border(weights)
         for step in steps_for(code, kind, x, weights):
-            _multiply_groups(work, (bundle.first + 1) * work.nest.group_outputs, slab, batch, step)
-
-
-def _multiply_groups(work: Work, end: Value, slab: Slab, batch: ChannelBatch, step: Step) -> None:
-    """Each group's channels go in the tallest blocks that they fill. The first ends at `end`."""
-    code, nest, outputs = work.code, work.nest, work.nest.group_outputs
-    row, words = Variable(code.constant(0)), Variable(slab.words)
-    with code.loop(end - batch.first, batch.channels + outputs, outputs) as stop:
-        group = slab._replace(words=words.get())
-        for height, widths in ({1: (4, 1)} if step is multiply_add_tiny else BLOCKS).items():
-            with code.loop(row.get(), stop.at_most(batch.channels) - (height - 1), height) as top:
-                for width, start, last in _columns(work.listed.vectors.get(), widths):
-                    with code.loop(start, last, width) as first:
-                        _block(work, group, batch, step, (top, first), (height, width))
-                row.set(top + height)
-        words.set(group.words + slab.planes * nest.plane_words * work.kind.word_bytes)
+            _RegisterBlocks(work, slab, batch, step, skips).multiply(bundle.first)
 
 
 def _columns(vectors: Value, widths: tuple[int, ...]) -> Iterator[tuple[int, Value, Value]]:
@@ -91,51 +79,79 @@ def _columns(vectors: Value, widths: tuple[int, ...]) -> Iterator[tuple[int, Val
         start = stop
 
 
-def _block(
-    work: Work,
-    slab: Slab,
-    batch: ChannelBatch,
-    step: Step,
-    corner: tuple[Value, Value],
-    shape: tuple[int, int],
-) -> None:
-    """The sums of some channels by some vectors of positions, which stay in registers."""
-    (top, first), (height, width) = corner, shape
-    zeros, size = work.zeros(), work.kind.word_bytes
-    places = {
-        (i, j): work.sum_row(batch.kept + top + i) + first * REGISTER_BYTES + j * REGISTER_BYTES
-        for i in range(height)
-        for j in range(width)
-    }
-    totals = {key: Variable(zeros) for key in places}
-    with work.code.when(slab.resumes):
-        for key, total in totals.items():
-            total.set(places[key].load(zeros.raw.type))
-    starts = load_numbers(work.scratch.vectors + first * 8, width)
-    origins = [slab.words + start * size for start in starts]
-    rows = [work.packed_row(top + i) for i in range(height)]
-    prefetch = (
-        _prefetcher(work, slab, batch.first + top + height) if height == BLOCK_CHANNELS else None
-    )
-    with work.code.loop(0, slab.steps.at_least(1)) as k:
-        tap = (slab.taps + k * 8).load(I64)
-        inputs = [(origin + tap).load(zeros.raw.type) for origin in origins]
-        for i, weights in enumerate(rows):
-            weight = zeros.like((weights + k * size).load(zeros.element))
-            for j, words in enumerate(inputs):
-                totals[i, j].set(step(totals[i, j].get(), words, weight))
-        if prefetch:
-            prefetch(k)
-    for key, total in totals.items():
-        places[key].store(total.get())
+@dataclass(frozen=True)
+class _RegisterBlocks:
+    """The sums of a few channels by a few vectors of positions stay in registers together."""
 
+    work: Work
+    slab: Slab
+    batch: ChannelBatch
+    step: Step
+    skips_border: Value | None
 
-def _prefetcher(work: Work, slab: Slab, channel: Value) -> Callable[[Value], None]:
-    """The next block's weights arrive while this one is multiplied, a row at each step."""
-    size = work.nest.item_bytes
-    first = work.given.weights.array_data() + first_weight(work, slab, channel) * size
-    row_bytes, step_bytes = work.nest.terms * size, size * work.kind.pack
-    return lambda k: (first + ((k & 7) * row_bytes + k * step_bytes)).prefetch()
+    def multiply(self, first_group: Value) -> None:
+        """Each group's channels go in the tallest blocks that they fill."""
+        work, channels = self.work, self.batch.channels
+        code, outputs, vectors = work.code, work.nest.group_outputs, work.listed.vectors.get()
+        blocks = {1: (4, 1)} if self.step is multiply_add_tiny else BLOCKS
+        row, stage = Variable(code.constant(0)), Variable(self.slab.words)
+        first_stop = (first_group + 1) * outputs - self.batch.first
+        with code.loop(first_stop, channels + outputs, outputs) as stop:
+            for height, widths in blocks.items():
+                with code.loop(row.get(), stop.at_most(channels) - (height - 1), height) as top:
+                    for width, start, end in _columns(vectors, widths):
+                        with code.loop(start, end, width) as first:
+                            self._block(stage.get(), top, height, first, width)
+                    row.set(top + height)
+            stage.set(stage.get() + self.slab.planes * work.nest.plane_words * work.kind.word_bytes)
+
+    def _block(self, stage: Value, top: Value, height: int, first: Value, width: int) -> None:
+        work, zeros, size = self.work, self.work.zeros(), self.work.kind.word_bytes
+        kept = self.batch.kept + top
+        sums = [work.sum_row(kept + i) + first * REGISTER_BYTES for i in range(height)]
+        totals = {(i, j): Variable(zeros) for i in range(height) for j in range(width)}
+        with work.code.when(self.slab.resumes):
+            for (i, j), total in totals.items():
+                total.set((sums[i] + j * REGISTER_BYTES).load(zeros.raw.type))
+        entries = load_numbers(work.scratch.vectors + first * ENTRY_BYTES, 3 * width)
+        origins = [stage + start * size for start in entries[::3]]
+        rows = [work.packed_row(top + i) for i in range(height)]
+        prefetch = self._prefetcher(top + height) if height == BLOCK_CHANNELS else None
+        needed = reduce(Value.at_most, entries[1::3]), reduce(Value.at_least, entries[2::3])
+        for k in self._steps(*needed):
+            tap = (self.slab.taps + k * 8).load(I64)
+            inputs = [(origin + tap).load(zeros.raw.type) for origin in origins]
+            for i, weights in enumerate(rows):
+                weight = zeros.like((weights + k * size).load(zeros.element))
+                for j, words in enumerate(inputs):
+                    totals[i, j].set(self.step(totals[i, j].get(), words, weight))
+            if prefetch:
+                prefetch(k)
+        for (i, j), total in totals.items():
+            (sums[i] + j * REGISTER_BYTES).store(total.get())
+
+    def _steps(self, first: Value, stop: Value) -> Iterator[Value]:
+        """Loop over the slab's steps. Those of a plane outside [first, stop) meet only border."""
+        code, steps, plane_steps = self.work.code, self.slab.steps, self.work.nest.plane_steps
+        if self.skips_border is None:
+            with code.loop(0, steps.at_least(1)) as k:
+                yield k
+            return
+        skips = self.skips_border & (stop - first < plane_steps)
+        first, stop = first.like(0).where(skips, first), steps.where(skips, stop)
+        with (
+            code.loop(0, steps, steps.where(skips, plane_steps)) as plane,
+            code.loop(plane + first, plane + stop) as k,
+        ):
+            yield k
+
+    def _prefetcher(self, row: Value) -> Callable[[Value], None]:
+        """The next block's weights arrive while this one is multiplied, a row at each step."""
+        work, size = self.work, self.work.nest.item_bytes
+        first = first_weight(work, self.slab, self.batch.first + row) * size
+        address = work.given.weights.array_data() + first
+        row_bytes, step_bytes = work.nest.terms * size, size * work.kind.pack
+        return lambda k: (address + ((k & 7) * row_bytes + k * step_bytes)).prefetch()
 
 
 def _fill_columns(work: Work, slab: Slab) -> None:
@@ -143,7 +159,7 @@ def _fill_columns(work: Work, slab: Slab) -> None:
     code, scratch, element = work.code, work.scratch, work.kind.element
     size, taps = work.kind.word_bytes, work.tables.taps
     with code.loop(0, work.listed.vectors.get()) as position:
-        origin = scratch.stage + (scratch.vectors + position * 8).load(I64) * size
+        origin = scratch.stage + (scratch.vectors + position * ENTRY_BYTES).load(I64) * size
         column = work.packed_row(position)
         with code.loop(0, slab.steps) as k:
             (column + k * size).store((origin + (taps + k * 8).load(I64)).load(element))

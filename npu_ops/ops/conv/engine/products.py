@@ -51,18 +51,27 @@ def multiply_add_tiny(total: Value, inputs: Value, weights: Value) -> Value:
 
 
 class Magnitudes:
-    """The least size, other than 0, among the pairs of bfloat16 that were gathered."""
+    """The extremes among the floats that were gathered, as their bits without the sign."""
 
-    def __init__(self, code: Code, kind: Sums) -> None:
-        self._has_pairs = kind == Sums.BFLOAT_PAIRS
-        self._least = Variable(code.constant(0x7FFF, I16, 2 * SEGMENT))
+    def __init__(self, code: Code, kind: Sums, words: int = SEGMENT) -> None:
+        self._kind, self._bits = kind, 8 * kind.word_bytes // kind.pack
+        zeros = code.constant(0, ir.IntType(self._bits), words * kind.pack)
+        self._magnitude = 2 ** (self._bits - 1) - 1
+        self._least, self._most = Variable(zeros.like(self._magnitude)), Variable(zeros)
 
     def note(self, words: Value) -> None:
-        if self._has_pairs:
-            self._least.set(self._least.get().at_most(words.view(I16) - 1 & 0x7FFF))
+        if self._kind != Sums.INT32:
+            bits = words.view(ir.IntType(self._bits))
+            self._least.set(self._least.get().at_most(bits - 1 & self._magnitude))  # 0 never counts
+            self._most.set(self._most.get().at_least(bits & self._magnitude))
+
+    def are_finite(self) -> Value:
+        most = self._most.get()
+        infinity = {16: 0x7F80, 32: 0x7F80 << 16, 64: 0x7FF << 52}[self._bits]
+        return most.call("llvm.vector.reduce.smax.{}", returns=most.element) < infinity
 
     def least_exponent(self) -> Value:
-        """The exponent's field, or one less."""
+        """Of bfloat16 numbers other than 0: the exponent's field, or one less."""
         return self._least.get().call("llvm.vector.reduce.smin.{}", returns=I16) >> 7
 
 

@@ -114,7 +114,7 @@ class StageAxis(NamedTuple):
 
     For a chunk that starts at output `origin`, part j of word i of run r is the element
     `origin * stride - before + r * dilation + i * step + j * gap`. The channelwise loops stage one
-    run of neighbouring elements, and leave the last three fields unused.
+    run of neighbouring elements, and leave the last four fields unused.
     """
 
     size: Any
@@ -130,13 +130,14 @@ class StageAxis(NamedTuple):
     runs: Any = 1
     step: Any = 1
     gap: Any = 0
+    tap_steps: Any = 0  # from one tap to the next
 
 
 class ScratchMemory(NamedTuple):
     """The parts of one thread's working memory. Channelwise, see its tables for the first two."""
 
     segments: Any  # (source, target, mask) of each segment of a plane
-    vectors: Any  # where each vector of positions starts in a plane
+    vectors: Any  # (start in a plane, first step, stop step) of each vector of positions
     runs: Any  # (first sum, place in y, length) of each run of outputs
     stage: Any
     packed: Any  # rows of weights; where lanes run along K, each position's words

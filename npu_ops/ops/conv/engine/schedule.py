@@ -75,7 +75,7 @@ def schedule(
     if blocking.split.cycles < SEARCH_CYCLES or blocking.plane.is_in_place:
         return _plane_schedule(blocking)
     pixels = pixel_blocking(layer)
-    if not (pixels and pixels.split.cycles < least_cycles(layer)):
+    if not (pixels and pixels.split.cycles < least_cycles(blocking.plane)):
         blocking = best_blocking(blocking)
     if pixels and pixels.split.cycles < blocking.split.cycles:
         return pixel_schedule(pixels)
@@ -174,7 +174,7 @@ def _plane_scratch(blocking: Blocking, nest: LoopNest) -> ScratchMemory:
     kept = nest.batch if nest.slab == nest.group_planes else min(nest.span, nest.group_outputs)
     return ScratchMemory(
         segments=ENTRY_BYTES * plane.row_segments(),
-        vectors=8 * plane.vectors,
+        vectors=ENTRY_BYTES * plane.vectors,
         runs=ENTRY_BYTES * prod(plane.chunk) // plane.chunk[plane.along],
         stage=nest.stage_bytes,
         packed=(packed * nest.packed_words + SEGMENT) * word_bytes,

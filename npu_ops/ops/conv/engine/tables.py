@@ -12,7 +12,7 @@ from typing import Any
 
 from npu_ops.cpu.simd import I64, Code, Value, Variable
 from npu_ops.ops.conv.engine.formats import FAN, SEGMENT, Sums, every_lane
-from npu_ops.ops.conv.engine.records import ENTRY_BYTES
+from npu_ops.ops.conv.engine.records import ENTRY_BYTES, StageAxis
 from npu_ops.ops.conv.engine.work import Chunk, Indices, Work, unraveled
 
 
@@ -40,22 +40,45 @@ def chunk_lister(work: Work) -> Callable[[Chunk], None]:
 
 
 def _list_vectors(work: Work, chunk: Chunk) -> None:
-    """Cover the positions with vectors, each of which may run on into the plane's next row."""
-    code, lanes, count = work.code, work.nest.lanes, work.listed.vectors
-    covered = Variable(code.constant(0))
-    count.set(code.constant(0))
+    """Cover the positions with vectors, each of which may run on into the plane's next row.
+
+    Before its first step and from its stop on, all the positions of a vector read the border.
+    """
+    code, lanes = work.code, work.nest.lanes
+    vectors, covered = _Entries(code, work.scratch.vectors), Variable(code.constant(0))
 
     def cover(row: Indices) -> Value:
         start = flat(row, [axis.length for axis in chunk.axes])
+        first, stop = (start, start) if work.kind == Sums.INT32 else _steps_inside(chunk, row)
+        with code.when(covered.get() > start):
+            vectors.last(1).store(vectors.last(1).load(I64).at_most(first))
+            vectors.last(2).store(vectors.last(2).load(I64).at_least(stop))
         covered.set(covered.get().at_least(start))
-        first_sum: Value = count.get() * lanes - (covered.get() - start)
+        first_sum: Value = vectors.count.get() * lanes - (covered.get() - start)
         with code.loop(covered.get(), start + chunk.extents[3], lanes) as word:
-            (work.scratch.vectors + count.get() * 8).store(word)
-            count.set(count.get() + 1)
+            vectors.append(word, first, stop)
             covered.set(word + lanes)
         return first_sum
 
     list_runs(work, chunk, cover)
+    work.listed.vectors.set(vectors.count.get())
+
+
+def _steps_inside(chunk: Chunk, row: Indices) -> tuple[Value, Value]:
+    """The first and the stop of a plane's steps at which this row of outputs may read inside x."""
+    *outer, along = chunk.axes
+    first, stop = along.taps.like(0), (along.taps - 1) * along.tap_steps + 1
+    for axis, origin, index in zip(outer, chunk.origin, row, strict=False):
+        start = (origin + index) * axis.stride - axis.before
+        low, high = taps_inside(axis, start, start + axis.gap)
+        first, stop = first + low * axis.tap_steps, stop + (high - 1) * axis.tap_steps
+    return first, stop
+
+
+def taps_inside(axis: StageAxis, first: Value, last: Value) -> list[Value]:
+    """The first and the stop tap that may meet x, for windows that start from `first` to `last`."""
+    gaps = (last * -1).at_least(0), (axis.size - first).at_least(0)
+    return [((gap + axis.dilation - 1) // axis.dilation).at_most(axis.taps) for gap in gaps]
 
 
 def list_runs(work: Work, chunk: Chunk, first_sum: Callable[[Indices], Value]) -> None:

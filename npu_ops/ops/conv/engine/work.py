@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from npu_ops.cpu.simd import REGISTER_BYTES, Code, Value, Variable
 from npu_ops.ops.conv.engine.finish import Destination, SumRows, finish_channels
 from npu_ops.ops.conv.engine.formats import Sums
+from npu_ops.ops.conv.engine.products import Magnitudes
 from npu_ops.ops.conv.engine.records import (
     ChannelBatch,
     KernelArguments,
@@ -102,6 +103,10 @@ class Work:
     def border(self) -> Value:
         """Read where it is needed: if it is kept for the whole kernel, LLVM spills it."""
         return load_numbers(self.given.box.array_data(), 6)[5]
+
+    def skips_border(self, weights: Magnitudes) -> Value:
+        """A border of 0 adds nothing, unless a weight is not finite."""
+        return weights.are_finite() & self.border().equals(0)
 
     def fill_stage(self, words: Value) -> None:
         with self.code.loop(0, self.nest.stage_bytes, REGISTER_BYTES) as at:

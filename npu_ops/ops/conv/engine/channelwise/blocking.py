@@ -14,7 +14,7 @@ from npu_ops.ops.conv.engine.layout import ByAxis, WordLayer
 
 MOST_POSITIONS = 1600  # of a chunk
 LEAST_POSITIONS = 100  # a depthwise chunk takes several batch items until it has about so many
-MOST_PIXELS = 8192  # of the stage
+MOST_PIXELS, MOST_STAGED = 32768, 8192  # of the stage: with its border, and without
 MOST_TAPS = 1024  # so many products of int8 add up to at most 2^24
 MOST_INSIDE = 0.97  # a dense layer with more of its taps inside x has nothing to gain
 _TRANSPOSING = 3.7  # cycles for each line of a square
@@ -34,14 +34,13 @@ def pixel_blocking(layer: WordLayer) -> PixelBlocking | None:
     serves = layer.is_depthwise or layer.sums.pack == 1 or has_pairs
     if not serves or layer.lanes == 1 or layer.taps > MOST_TAPS:
         return None
-    axes = layer.size, layer.box, layer.weight_kernel, layer.stride, layer.before
-    inside, most = prod(map(_share_inside, *axes, layer.weight_dilation)), MOST_POSITIONS
+    inside, most = prod(layer.inside), MOST_POSITIONS
     if layer.is_depthwise:
         most = min(max(prod(layer.box[1:]), LEAST_POSITIONS), most)
     elif inside > MOST_INSIDE:
         return None
     chunk = chunk_of(layer.box, most, parts=1)
-    while prod(_lengths(layer, chunk)) > MOST_PIXELS:
+    while not _fits(layer, _lengths(layer, chunk)):
         if prod(chunk) < LEAST_POSITIONS:
             return None
         chunk = chunk_of(layer.box, prod(chunk) // 2, parts=1)
@@ -51,18 +50,13 @@ def pixel_blocking(layer: WordLayer) -> PixelBlocking | None:
     return min([_dense(layer, each, inside) for each in {chunk, shared}], key=by_cycles)
 
 
-def _share_inside(size: int, outputs: int, taps: int, stride: int, before: int, gap: int) -> float:
-    """About the share of an axis's taps that meet x, if the box were the whole output."""
-    if before <= 0 or taps > 64:
-        return 1
-    starts = range(-before, taps * gap - before, gap)
-    met = [min(cdiv(size - at, stride), outputs) - max(cdiv(-at, stride), 0) for at in starts]
-    return sum([count for count in met if count > 0]) / (taps * outputs)
-
-
 def _lengths(layer: WordLayer, chunk: ByAxis) -> ByAxis:
     axes = zip(chunk, layer.stride, layer.weight_kernel, layer.weight_dilation, strict=True)
     return tuple([(n - 1) * stride + (taps - 1) * gap + 1 for n, stride, taps, gap in axes])
+
+
+def _fits(layer: WordLayer, lengths: ByAxis) -> bool:
+    return prod(lengths) <= MOST_PIXELS and prod(map(min, lengths, layer.size)) <= MOST_STAGED
 
 
 def _depthwise(layer: WordLayer, chunk: ByAxis, inside: float) -> PixelBlocking:
@@ -82,7 +76,7 @@ def _dense(layer: WordLayer, chunk: ByAxis, inside: float) -> PixelBlocking:
     lanes, lengths, positions = layer.lanes, _lengths(layer, chunk), prod(chunk)
     listing, staging, finishing = _costs(layer, chunk, lengths, lanes)
     steps, slabs = layer.terms * inside / layer.sums.pack, cdiv(layer.inputs, lanes)
-    position = steps * (0.5 if layer.outputs > lanes else 0.7) + 2 * slabs
+    position = steps * (0.5 if layer.outputs > lanes else 0.9) + 2 * slabs
     # Many weights come from beyond the caches.
     pixel = 1.7 * _TRANSPOSING * layer.terms + round_up(positions, HEIGHT) * position + finishing
     fewest = cdiv(layer.channels, max(KEPT_BYTES // (positions * layer.sums.word_bytes), lanes))

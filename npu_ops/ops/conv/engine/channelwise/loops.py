@@ -18,7 +18,7 @@ from npu_ops.ops.conv.engine.channelwise.tables import (
     square_bytes,
 )
 from npu_ops.ops.conv.engine.formats import HEIGHT, STORED, STRIPS, WIDEST, Sums
-from npu_ops.ops.conv.engine.products import Magnitudes, Step, multiply_add, steps_for, total_of
+from npu_ops.ops.conv.engine.products import Magnitudes, Step, multiply_add, steps_for
 from npu_ops.ops.conv.engine.records import ChannelBatch
 from npu_ops.ops.conv.engine.words import SOURCES, decoded
 from npu_ops.ops.conv.engine.work import Work
@@ -53,7 +53,7 @@ class _Pixels:
         """The sums of the output channels from `low` to `high`."""
         code, kind, nest, lanes = self.code, self.kind, self.nest, self.lanes
         is_depthwise, pixels = nest.bundle > 1, (high - low + lanes - 1) // lanes
-        x, weights = Magnitudes(code, kind), Magnitudes(code, kind)
+        x, weights = Magnitudes(code, self.floats, lanes), Magnitudes(code, self.floats, lanes)
         with code.loop(0, nest.group_inputs, lanes) as first:
             inputs, pixel = (nest.group_inputs - first).at_most(lanes), Variable(code.constant(0))
             staged = inputs.where(is_depthwise, high - low)
@@ -62,7 +62,8 @@ class _Pixels:
                 left, channel = pixels - pixel.get(), low + pixel.get() * lanes
                 width = left.at_most(WIDEST).where(left.equals(4), 2)  # one alone waits for loads
                 stop = (channel + width * lanes).at_most(high)
-                skips = self._pack(channel, stop, first, inputs, weights)
+                self._pack(channel, stop, first, inputs, weights)
+                skips = self.work.skips_border(weights)
                 sums = self.scratch.pixel_sums + pixel.get() * nest.pixel_sum_bytes
                 # int8 comes here only if it is depthwise, and pairs of bfloat16 only if not.
                 for alone in (kind == Sums.INT32,) if kind.pack > 1 else code.either(is_depthwise):
@@ -115,23 +116,19 @@ class _Pixels:
 
     def _pack(
         self, low: Value, high: Value, first_input: Value, inputs: Value, sizes: Magnitudes
-    ) -> Value:
-        """Lay out the weights step by step. Returns whether the border's products are all 0."""
-        code, nest, lanes, given = self.code, self.nest, self.lanes, self.work.given
-        total = Variable(self.zeros)  # finite only if each weight is
+    ) -> None:
+        """Lay out the weights step by step."""
+        code, nest, lanes, weights = self.code, self.nest, self.lanes, self.work.given.weights
         with code.loop(low, high, lanes) as channel:
             packed = self.scratch.packed + (channel - low) * self.floats.word_bytes
             rows = nest.terms, high - channel, nest.terms * lanes * WIDEST
             with code.loop(0, inputs * nest.taps, lanes) as k:
                 first = channel * nest.terms + first_input * nest.taps + k
-                pixels = self._square(given.weights, nest.weight_size, first, *rows)
-                for i, pixel in enumerate(pixels):
+                for i, pixel in enumerate(self._square(weights, nest.weight_size, first, *rows)):
                     sizes.note(pixel)
                     (packed + (k + i) * nest.step_bytes).store(pixel)
-                total.set(total.get() + sum(pixels[1:], pixels[0]))
             if self.floats.pack > 1:
                 self._pair(packed, inputs)
-        return (total_of(total.get()) * 0).equals(0) & self.work.border().equals(0)
 
     def _pair(self, packed: Value, inputs: Value) -> None:
         """Make words of each even input channel's bfloat16 weights and the next one's."""

@@ -10,7 +10,7 @@ from itertools import chain
 from npu_ops.cpu.simd import I32, I64, REGISTER_BYTES, Value, Variable
 from npu_ops.ops.conv.engine.formats import HEIGHT, STRIPS
 from npu_ops.ops.conv.engine.records import StageAxis, load_numbers
-from npu_ops.ops.conv.engine.tables import dot, flat, list_runs, nested
+from npu_ops.ops.conv.engine.tables import dot, flat, list_runs, nested, taps_inside
 from npu_ops.ops.conv.engine.work import Chunk, Indices, Work
 
 # As int32: its first and stop step, the taps of a step, and each strip's first pixel and sum.
@@ -119,10 +119,7 @@ class PixelLister:
             first, known = end.get(), Variable(code.constant(-1))
             with code.loop(0, (extent + strip - 1) // strip) as output:
                 at = start + self._strip_start(axis, output, strip) * axis.stride
-                low, high = (
-                    ((gap.at_least(0) + axis.dilation - 1) // axis.dilation).at_most(axis.taps)
-                    for gap in ((at + (strip - 1) * axis.stride) * -1, axis.size - at)
-                )
+                low, high = taps_inside(axis, at, at + (strip - 1) * axis.stride)
                 with code.when(known.get().differs(low << 32 | high)):
                     known.set(low << 32 | high)
                     zone = code.vector_of([output, output, low, high])
