@@ -64,7 +64,7 @@ def _depthwise(layer: WordLayer, chunk: ByAxis, inside: float) -> PixelBlocking:
     if layer.stride[3] == layer.weight_dilation[3] == 1 < layer.weight_kernel[3]:
         fitting = [length for length in STRIPS if length <= chunk[3]]
         strip = min(fitting, key=lambda length: round_up(chunk[3], length) * (1 + 0.4 / length))
-    listing, staging, finishing = _costs(layer, chunk, lengths, lanes)
+    listing, staging, finishing = _costs(layer, chunk, lengths, strip)
     position = layer.taps * inside * (0.5 + 0.2 / strip) + 1.5
     multiplying = prod(chunk[:3]) * round_up(chunk[3], strip) * position
     packing, spans = _TRANSPOSING * round_up(layer.taps, lanes), cdiv(layer.channels, lanes)
@@ -74,7 +74,7 @@ def _depthwise(layer: WordLayer, chunk: ByAxis, inside: float) -> PixelBlocking:
 
 def _dense(layer: WordLayer, chunk: ByAxis, inside: float) -> PixelBlocking:
     lanes, lengths, positions = layer.lanes, _lengths(layer, chunk), prod(chunk)
-    listing, staging, finishing = _costs(layer, chunk, lengths, lanes)
+    listing, staging, finishing = _costs(layer, chunk, lengths, 1)
     steps, slabs = layer.terms * inside / layer.sums.pack, cdiv(layer.inputs, lanes)
     position = steps * (0.5 if layer.outputs > lanes else 0.9) + 2 * slabs
     # Many weights come from beyond the caches.
@@ -87,12 +87,13 @@ def _dense(layer: WordLayer, chunk: ByAxis, inside: float) -> PixelBlocking:
     return PixelBlocking(layer, chunk, lengths, 1, best_split(layer, chunk, spans, costs))
 
 
-def _costs(layer: WordLayer, chunk: ByAxis, lengths: ByAxis, lanes: int) -> tuple[float, ...]:
+def _costs(layer: WordLayer, chunk: ByAxis, lengths: ByAxis, strip: int) -> tuple[float, ...]:
     """A chunk's cycles: for listing its tables, staging a pixel of channels, and finishing one."""
     inside, positions = list(map(min, lengths, layer.size)), prod(chunk)
+    lanes = layer.sums.floats.lanes
     joined = 3 if inside[3] < layer.size[3] else 2 if inside[2] < layer.size[2] else 1
     return (
-        2000 + 6 * prod(inside) + 10 * positions + prod(lengths),
+        2000 + 3 * prod(inside) + 10 * positions / strip + prod(lengths),
         _TRANSPOSING * prod(inside[:joined]) * round_up(prod(inside[joined:]), lanes),
         (19 + 4 * chunk[0]) * lanes + 5.5 * round_up(positions, lanes),
     )
