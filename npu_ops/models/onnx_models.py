@@ -1,75 +1,29 @@
 """An ONNX model's nodes as the same calls would run as operators. No weight is needed."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import lru_cache
-from math import prod
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import onnx
-import onnx.inliner
-from google.protobuf.message import DecodeError
-from onnx import GraphProto, NodeProto, TensorProto, external_data_helper, helper, numpy_helper
+from onnx import NodeProto, helper
 
 from npu_ops.core.decisions import Finding
-from npu_ops.core.errors import CaseError
-from npu_ops.core.words import unknown
-from npu_ops.files.stored import mapped
 from npu_ops.models import calls
 from npu_ops.models.calls import Described, ModelCall, Rebuilt, Unmodelled
 from npu_ops.models.launches import REDUCTIONS, from_launch, pool_keys
+from npu_ops.models.onnx_graph import Graph, input_name, op_type, read_graph
 from npu_ops.models.reports import ModelReport
 from npu_ops.ops.conv.geometry import mode_pads
 
-MAX_CONSTANT_ELEMENTS = 2**14  # anything larger is a weight, whose values no plan needs
 _BINARY_KERNELS = {"Add": "Add", "Sub": "Sub", "Mul": "Mul", "Div": "RealDiv", "Max": "Maximum"}
-_ONNX_ERRORS = (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, RuntimeError)
 _NOTE = (
     "The graph compiler chooses precision, layouts, fusion and engines, which we cannot know. "
     "Each call is planned as if it ran alone as an operator."
 )
 
 
-@dataclass
-class _Graph:
-    tensors: dict[str, Described] = field(default_factory=dict)  # those of known shape
-    constants: dict[str, Any] = field(default_factory=dict)
-    makers: dict[str, NodeProto] = field(default_factory=dict)
-    guessed: set[str] = field(default_factory=set)  # tensors whose shape rests on a default
-
-    def tensor(self, name: str) -> Described:
-        if name not in self.tensors:
-            raise Unmodelled(f"The shape of {name!r:.80} cannot be inferred.")
-        return self.tensors[name]
-
-    def constant(self, node: NodeProto, at: int, default: Any = None) -> Any:
-        if not (name := _input(node, at)):
-            return default
-        if name not in self.constants:
-            raise Unmodelled(f"Its input {name!r:.80} is computed, so we do not know its value.")
-        value = self.constants[name]
-        return numpy_helper.to_array(value).ravel().tolist() if hasattr(value, "dims") else value
-
-
 def read_onnx(name: str, source: Path | bytes, sizes: Mapping[str, int]) -> ModelReport:
-    """`sizes` gives the inputs' named extents, which are otherwise 1."""
-    try:
-        model = onnx.ModelProto.FromString(mapped(source).data)
-    except DecodeError:
-        raise CaseError("the ONNX model is cut short or damaged") from None
-    if not model.graph.node:
-        raise CaseError("it holds no ONNX graph")
-    _keep_constants(model.graph, source.parent if isinstance(source, Path) else None)
-    symbols, guessed = _fix_extents(model.graph, sizes)
-    try:
-        model = onnx.inliner.inline_local_functions(model) if model.functions else model
-        model = onnx.shape_inference.infer_shapes(model, data_prop=True)
-    except (*_ONNX_ERRORS, ValueError) as error:
-        raise CaseError(f"the model is not valid ONNX: {error!s:.300}") from None
-    graph = _Graph(guessed=guessed)
-    nodes = list(_nodes(model.graph, graph))
+    graph = read_graph(source, sizes)
+    nodes, symbols = graph.nodes, graph.symbols
     found = [(node, calls.attempt(_rebuild, node, graph)) for node in nodes]
     fused = _fused(found, graph)
     listed = [_call(node, each, graph) for node, each in found if node.output[0] not in fused]
@@ -83,75 +37,7 @@ def read_onnx(name: str, source: Path | bytes, sizes: Mapping[str, int]) -> Mode
     )
 
 
-def _keep_constants(graph: GraphProto, folder: Path | None) -> None:
-    """Drop the weights, which inference would copy, and fetch small tensors that lie outside."""
-    for tensor in graph.initializer:
-        if prod(tensor.dims) > MAX_CONSTANT_ELEMENTS:
-            tensor.ClearField("raw_data")
-            tensor.data_location = TensorProto.EXTERNAL
-        elif folder and external_data_helper.uses_external_data(tensor):
-            with suppress(*_ONNX_ERRORS, OSError, ValueError):  # it keeps within the folder
-                external_data_helper.load_external_data_for_tensor(tensor, str(folder))
-                tensor.data_location = TensorProto.DEFAULT
-
-
-def _fix_extents(graph: GraphProto, sizes: Mapping[str, int]) -> tuple[dict[str, int], set[str]]:
-    weights = {tensor.name for tensor in graph.initializer}
-    symbols, guessed = {}, set()
-    for value in graph.input:
-        for axis, dim in enumerate(value.type.tensor_type.shape.dim):
-            if value.name not in weights and (not dim.HasField("dim_value") or dim.dim_value < 0):
-                symbol = dim.dim_param or f"{value.name}.{axis}"
-                dim.dim_value = symbols[symbol] = sizes.get(symbol, 1)
-                guessed |= set() if symbol in sizes else {value.name}
-    for symbol in sizes.keys() - symbols.keys():
-        raise CaseError(unknown("extent", symbol, symbols) if symbols else "it names no extent")
-    if symbols:  # what the exporter inferred may hold the sizes that it traced with
-        del graph.value_info[:]
-        for value in graph.output:
-            value.type.tensor_type.ClearField("shape")
-    return symbols, guessed
-
-
-@lru_cache(64)
-def _dtype(code: int) -> str:
-    with suppress(KeyError):
-        return str(helper.tensor_dtype_to_np_dtype(code).name)
-    return f"type {code}"
-
-
-def _nodes(proto: GraphProto, graph: _Graph) -> Iterator[NodeProto]:
-    """Every node that computes, subgraphs included. `graph` learns their tensors on the way."""
-    for value in (*proto.input, *proto.value_info, *proto.output):
-        kind = value.type.tensor_type
-        shape = tuple(dim.dim_value if dim.HasField("dim_value") else -1 for dim in kind.shape.dim)
-        if kind.HasField("shape") and -1 not in shape:
-            graph.tensors[value.name] = Described(shape, _dtype(kind.elem_type))
-    for tensor in proto.initializer:
-        graph.tensors[tensor.name] = Described(tuple(tensor.dims), _dtype(tensor.data_type))
-        if not external_data_helper.uses_external_data(tensor):
-            graph.constants[tensor.name] = tensor
-    for node in (node for node in proto.node if node.output):
-        graph.makers |= dict.fromkeys(node.output, node)
-        if graph.guessed.intersection(node.input):
-            graph.guessed.update(node.output)
-        if node.op_type == "Constant" and node.attribute:
-            value = helper.get_attribute_value(node.attribute[0])
-            if not (isinstance(value, TensorProto) and value.data_location):
-                graph.constants[node.output[0]] = (
-                    [value] if isinstance(value, int | float) else value
-                )
-            continue
-        yield node
-        for attribute in node.attribute:
-            yield from _nodes(attribute.g, graph) if attribute.HasField("g") else ()
-
-
-def _input(node: NodeProto, at: int) -> str:
-    return node.input[at] if at < len(node.input) else ""
-
-
-def _fused(found: list[tuple[NodeProto, Rebuilt | str]], graph: _Graph) -> set[str]:
+def _fused(found: list[tuple[NodeProto, Rebuilt | str]], graph: Graph) -> set[str]:
     """The outputs of the quantizing nodes around a Conv that counts as one quantized call."""
     convolutions = [
         node
@@ -161,10 +47,10 @@ def _fused(found: list[tuple[NodeProto, Rebuilt | str]], graph: _Graph) -> set[s
     results = {node.output[0] for node in convolutions}
     before = {name for node in convolutions for name in node.input if _dequantizer(name, graph)}
     after = (node for node, _ in found if node.op_type == "QuantizeLinear")
-    return before | {node.output[0] for node in after if _input(node, 0) in results}
+    return before | {node.output[0] for node in after if input_name(node, 0) in results}
 
 
-def _call(node: NodeProto, found: Rebuilt | str, graph: _Graph) -> ModelCall:
+def _call(node: NodeProto, found: Rebuilt | str, graph: Graph) -> ModelCall:
     result = graph.tensors.get(node.output[0])
     if isinstance(found, Rebuilt):
         guessed = [
@@ -182,8 +68,8 @@ def _call(node: NodeProto, found: Rebuilt | str, graph: _Graph) -> ModelCall:
     return calls.with_case(call, found)
 
 
-def _rebuild(node: NodeProto, graph: _Graph) -> Rebuilt:
-    kind = node.op_type if node.domain in ("", "ai.onnx") else ""
+def _rebuild(node: NodeProto, graph: Graph) -> Rebuilt:
+    kind = op_type(node)
     known = ("Pad", "Conv", "QLinearConv", "ConvInteger", "MaxPool", "GlobalMaxPool", "Exp")
     if kind not in (*known, *_BINARY_KERNELS, *REDUCTIONS):
         raise Unmodelled
@@ -207,12 +93,12 @@ def _rebuild(node: NodeProto, graph: _Graph) -> Rebuilt:
     return _pool(node, x, given) if "Pool" in kind else _convolution(node, graph, given)
 
 
-def _pad(node: NodeProto, graph: _Graph, x: Described, given: Mapping[str, Any]) -> Rebuilt:
+def _pad(node: NodeProto, graph: Graph, x: Described, given: Mapping[str, Any]) -> Rebuilt:
     pads, rank = graph.constant(node, 1, given.get("pads")), len(x.shape)
     axes, paddings = graph.constant(node, 3, range(rank)), [[0, 0]] * rank
     for axis, before, after in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
         paddings[axis] = [before, after]
-    mode, is_known = given.get("mode", "constant"), _input(node, 2) in ("", *graph.constants)
+    mode, is_known = given.get("mode", "constant"), input_name(node, 2) in ("", *graph.constants)
     keys = {
         "op": "pad",
         "x": x,
@@ -246,14 +132,14 @@ def _pool(node: NodeProto, x: Described, given: Mapping[str, Any]) -> Rebuilt:
     return Rebuilt(keys, findings=tuple(findings))
 
 
-def _dequantizer(name: str, graph: _Graph) -> NodeProto | None:
+def _dequantizer(name: str, graph: Graph) -> NodeProto | None:
     maker = graph.makers.get(name)
     return maker if maker is not None and maker.op_type == "DequantizeLinear" else None
 
 
-def _convolution(node: NodeProto, graph: _Graph, given: Mapping[str, Any]) -> Rebuilt:
+def _convolution(node: NodeProto, graph: Graph, given: Mapping[str, Any]) -> Rebuilt:
     of_x, of_weight = (_dequantizer(name, graph) for name in node.input[:2])
-    bias = _input(node, {"Conv": 2, "QLinearConv": 8}.get(node.op_type, len(node.input)))
+    bias = input_name(node, {"Conv": 2, "QLinearConv": 8}.get(node.op_type, len(node.input)))
     # Each operand's node, with the places of its data and of its zero point.
     if node.op_type == "QLinearConv":
         operands = [(node, 0, 2), (node, 3, 5)]
@@ -278,11 +164,11 @@ def _convolution(node: NodeProto, graph: _Graph, given: Mapping[str, Any]) -> Re
     return Rebuilt(keys, ("out_dtype",))
 
 
-def _float_convolution(node: NodeProto, graph: _Graph, given: Mapping[str, Any]) -> Rebuilt:
+def _float_convolution(node: NodeProto, graph: Graph, given: Mapping[str, Any]) -> Rebuilt:
     x, weight = map(graph.tensor, node.input[:2])
     if len(x.shape) != 5:
         raise Unmodelled("It becomes Conv2D, which we do not model.")
-    bias = graph.tensor(name) if (name := _input(node, 2)) else None
+    bias = graph.tensor(name) if (name := input_name(node, 2)) else None
     message = "The vendor's ONNX plugin refuses SAME_UPPER and SAME_LOWER in 3-D; write the pads."
     same = given.get("auto_pad", "").startswith("SAME")
     findings = (Finding("plugin_refuses", "warning", message),) * same

@@ -21,6 +21,29 @@ video (float[n, 2, 4, 6, 6] x, int64[10] grown) => (float[?, ?, ?] y)
     y = ReduceSum <keepdims = 0> (pooled, last)
 }
 """
+# As exporters write it: pad W up to a multiple of 7, halve it, and pad again by -7 / 2 + 4.
+COMPUTED = """
+<ir_version: 9, opset_import: ["" : 17]>
+computed (float[2, w] x) => (float[1] huge, float[?, ?] y)
+<int64[1] one = {1}, int64[1] two = {2}, int64[1] three = {3}, int64[1] four = {4},
+ int64[1] seven = {7}, int64[1] many = {1000000000000}> {
+    width = Shape <start = 1> (x)
+    negative = Neg (width)
+    missing = Mod (negative, seven)
+    zeros = ConstantOfShape <value = int64[1] {0}> (three)
+    pads = Concat <axis = 0> (zeros, missing)
+    whole = Pad (x, pads)
+    grown = Shape <start = 1> (whole)
+    half = Div (grown, two)
+    cut = Slice (whole, one, half, one)
+    low = Neg (seven)
+    truncated = Div (low, two)
+    more = Add (truncated, four)
+    last = Concat <axis = 0> (zeros, more)
+    y = Pad (cut, last)
+    huge = ConstantOfShape (many)
+}
+"""
 QUANTIZED = """
 <ir_version: 9, opset_import: ["" : 13]>
 quantized (int8[1, 16, 7, 7] x) => (int8[?, ?, ?, ?] y)
@@ -63,6 +86,16 @@ def test_nodes_become_cases_with_onnxs_own_shapes(tmp_path):
         npu_ops.report(path, sizes={"batch": 2})
 
 
+@pytest.mark.parametrize("width", [9, 14, 30])
+def test_pads_and_shapes_that_nodes_compute_are_folded(width):
+    data = onnx.parser.parse_model(COMPUTED).SerializeToString()
+    calls = {c.name: c for c in npu_ops.report(("a.onnx", data), sizes={"w": width}).calls}
+    assert calls.keys() == {"whole", "cut", "y", "huge"}
+    assert calls["whole"].case.paddings == (0, 0, 0, -width % 7)
+    assert calls["y"].case.paddings == (0, 0, 0, 1)
+    assert calls["y"].output_shape == (2, (width + -width % 7) // 2)
+
+
 def test_a_convolution_between_quantizers_is_one_call():
     data = model(QUANTIZED, np.ones((32, 16, 2, 2), np.int8)).SerializeToString()
     (call,) = npu_ops.report(("a.onnx", data)).calls
@@ -70,6 +103,8 @@ def test_a_convolution_between_quantizers_is_one_call():
     assert call.plan.output.shape == (1, 32, 7, 7)
     with pytest.raises(CaseError, match="cut short"):
         npu_ops.report(("a.onnx", data[:-99]))
+    with pytest.raises(CaseError, match="not UTF-8"):
+        npu_ops.report(("a.onnx", data.replace(b"Conv", b"Con\xff")))
 
 
 @pytest.fixture(scope="module")
