@@ -1,6 +1,6 @@
 """How one launch is cut up: the tiler's data, and the tiles and steps that follow from it."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -48,6 +48,7 @@ class Tiling:
     # In a user's kernel: (output, index as for `Tiles.owner`) -> which of `sites` stored it, or -1.
     site_of: Callable[[str, Sequence[Any]], Any] | None = None
     sites: Sequence[Site] = ()
+    stuck_loads: Callable[[], Iterable[str]] = tuple  # names those that lack an offset
 
     @property
     def has_tiles(self) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 
 from npu_ops.analysis.races import touched
 from npu_ops.ascendc.recorded.iterations import Iterations
+from npu_ops.ascendc.recorded.loads import stuck_loads
 from npu_ops.ascendc.recorded.tiles import RecordedTiles
 from npu_ops.ascendc.recorded.windows import TraceWindows
 from npu_ops.core.decisions import Finding, Output
@@ -38,6 +39,7 @@ def recorded_plan(
         record=windows.record,
         site_of=lambda output, index: views[output].site(index),
         sites=trace.sites,
+        stuck_loads=lambda: stuck_loads(iterations, plan.case.inputs),
     )
     known = [finding for finding in plan.findings if finding not in findings]
     return replace(plan, tiling=tiling, findings=(*known, *findings), why_no_buffers="")

@@ -81,6 +81,13 @@ def of_source(plan: Plan[Any]) -> list[Cause]:
     return [_at_line(each, False) for each in errors if each.line is not None]
 
 
+def of_loads(plan: Plan[Any]) -> list[Cause]:
+    """The loads in a user's source that look as if they lack an offset."""
+    remedy = "Add the core's and the tile's offset to that load's address."
+    found = plan.tiling.stuck_loads() if plan.tiling else ()
+    return [Cause("wrong_offset", False, message, remedy) for message in found]
+
+
 def _at_line(finding: Finding, exact: bool) -> Cause:
     message = f"{finding.file}:{finding.line}: {finding.message}"
     return Cause(finding.id, exact, message, MEND_FINDING)

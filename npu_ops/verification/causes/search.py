@@ -313,6 +313,7 @@ def _with_hints(
     if in_source:  # the run's own errors say why a part was not stored
         return [cause for cause in planned if not cause.exact] + in_source + found
     values = side.actual.reshape(-1)[where.spots.positions]
+    found = certain + hints.of_loads(side.plan) + found
     return found or hints.of_place(where, values) or hints.of_spread(side)
 
 

@@ -1,0 +1,37 @@
+"""A load without its offset breaks no rule, and is named at its line once the values are wrong."""
+
+import numpy as np
+import pytest
+
+import npu_ops
+
+FILE = "add_alone.cpp"
+
+
+def edited(old, new, **keys):
+    case = npu_ops.ascendc.example("add_alone") | keys
+    assert old in case["files"][FILE]
+    case["files"][FILE] = case["files"][FILE].replace(old, new)
+    return case
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "when"),
+    [("yGm[at]", "yGm", "in every iteration"), ("*)y + first", "*)y", "on every core")],
+)
+def test_a_missing_offset_is_named_at_its_line(old, new, when):
+    case = edited(old, new)
+    line = case["files"][FILE].partition("DataCopy(yLocal")[0].count("\n") + 1
+    assert npu_ops.execute(case).ok
+    cause = npu_ops.verify_kernel(case, np.add).causes[0]
+    assert (cause.id, cause.exact) == ("wrong_offset", False)
+    assert cause.message.startswith(f"{FILE}:{line}: This loads y from the same place {when}")
+    assert "14,336 of its 16,384" in cause.message
+
+
+def test_a_broadcast_operand_is_not_suspected():
+    x, y = ({"shape": shape, "dtype": "float16"} for shape in ([8, 2048], [2048]))
+    case = edited("*)y + first", "*)y", inputs={"x": x, "y": y})
+    assert npu_ops.verify_kernel(case, np.add).passed
+    report = npu_ops.verify_kernel(case, np.hypot)
+    assert not report.passed and "never loaded" not in str(report)
