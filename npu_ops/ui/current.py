@@ -46,6 +46,14 @@ class Session(Holder):
         options = {**last.options, **now.starting_over(last.case).options}
         self.keep(replace(last, view=now.view, options=options, files=files | inputs))
 
+    def follows(self, link: Mapping[str, str], page_is_new: bool) -> bool:
+        """Whether the address says something that the state does not know yet."""
+        digest = _digest(link)
+        if link and (page_is_new or server.went_back() or digest not in self.earlier_links):
+            self.earlier_links.append(digest)
+            return True
+        return False
+
     def drawn(self) -> None:
         self.show(links.query(self.state) | ({PRESENT: "1"} if self.presenting else {}))
 
@@ -74,8 +82,7 @@ def scene(
         session.keep(replace(session.state, view=""))
         if family and session.state.case.op not in family.ops:
             session.turn_to(family)
-    if params and (is_new or server.went_back() or _digest(params) not in session.earlier_links):
-        session.earlier_links.append(_digest(params))
+    if session.follows(params, is_new):
         session.presenting |= PRESENT in params
         try:
             session.keep(links.followed(params, session.state))
@@ -101,8 +108,7 @@ def model_scene() -> Scene[Any]:
     # Streamlit puts a link's query on this page's address before it leaves, and Back returns to it.
     params = {} if params.keys() & {"case", "view"} else params
     is_new, found.memory["page"] = "page" not in found.memory, REPORTING
-    if params and (is_new or server.went_back() or _digest(params) not in session.earlier_links):
-        session.earlier_links.append(_digest(params))
+    if session.follows(params, is_new):
         try:
             session.keep(links.followed(params, caseless()))
         except CaseError as error:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import streamlit as st
 
@@ -15,15 +15,27 @@ from npu_ops.views.scene import Scene
 from npu_ops.views.surface import Field
 
 
+class _Page(NamedTuple):
+    path: str
+    title: str
+    example: Mapping[str, Any]
+    views: Sequence[View]
+    family: OperatorFamily | None = None  # without one, it shows a case of any operator
+
+
+def _family_page(title: str) -> _Page:
+    family = FAMILIES[title]
+    return _Page(family.page, title, family.example, family.ui.views, family)
+
+
 def operator_page(title: str, lead: str) -> None:
     """The page of one family of operators, with its form open."""
-    family = FAMILIES[title]
-    _page(family.page, title, lead, family.example, family.ui.views, family)
+    _draw(_family_page(title), lead)
 
 
 def case_page(name: str, title: str, lead: str, example: Mapping[str, Any]) -> None:
     """One of the registry's PAGES: views over the current case, of any operator."""
-    _page(f"pages/{name}.py", title, lead, example, page_views(name), None)
+    _draw(_Page(f"pages/{name}.py", title, example, page_views(name)), lead)
 
 
 @surface.on(SCREEN)
@@ -35,8 +47,7 @@ def kernel_page(lead: str) -> None:
         opening.tools(scene)
         opening.download(scene)
 
-    family = FAMILIES["Kernel"]
-    scene = _head(family.page, family.title, lead, family.example, family.ui.views, family, tools)
+    scene = _head(_family_page("Kernel"), lead, tools)
     session = current.session_of(scene)
 
     def body() -> None:
@@ -49,24 +60,16 @@ def kernel_page(lead: str) -> None:
 
 
 @surface.on(SCREEN)
-def _page(
-    page: str,
-    title: str,
-    lead: str,
-    example: Mapping[str, Any],
-    views: Sequence[View],
-    family: OperatorFamily | None,
-) -> None:
-    tools = partial(editor.tools, family=family)
-    scene = _head(page, title, lead, example, views, family, tools)
+def _draw(page: _Page, lead: str) -> None:
+    scene = _head(page, lead, partial(editor.tools, family=page.family))
     session = current.session_of(scene)
     if not session.presenting:
-        _form(scene, family)
+        _form(scene, page.family)
     with layout.box():  # always there, so that a finding does not move what follows
         if not (session.presenting and scene.plan.ok):
             answer.summary(scene)
         answer.unused_files(scene)
-    screen.fragment(partial(_tabs, scene, views, _frame(scene)))
+    screen.fragment(partial(_tabs, scene, page.views, _frame(scene)))
 
 
 def _tabs(scene: Scene[Any], views: Sequence[View], frame: tuple[object, ...]) -> None:
@@ -80,23 +83,15 @@ def _open_view(scene: Scene[Any], views: Sequence[View]) -> View:
     return next((view for view in views if view.id == scene.state.view), views[0])
 
 
-def _head(
-    page: str,
-    title: str,
-    lead: str,
-    example: Mapping[str, Any],
-    views: Sequence[View],
-    family: OperatorFamily | None,
-    tools: Draw,
-) -> Scene[Any]:
+def _head(page: _Page, lead: str, tools: Draw) -> Scene[Any]:
     """The title, the toolbar and the lead. It returns the page's scene."""
     with layout.row("center"):
-        st.title(title)
+        st.title(page.title)
         toolbar = layout.row(stretch=False)
     with layout.box():
-        scene = current.scene(page, example, family)
+        scene = current.scene(page.path, page.example, page.family)
         session = current.session_of(scene)
-        scene.show(_open_view(scene, views).id)
+        scene.show(_open_view(scene, page.views).id)
         session.drawn()
         st.html(style.PRESENTING) if session.presenting else text.aside(lead)
     with toolbar:

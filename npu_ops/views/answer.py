@@ -139,6 +139,10 @@ def _no_buffers(scene: Scene[Any]) -> None:
         offer(scene, "nearest", Button("Open that case", primary=True), other.case)
 
 
+def idle_core(core: int) -> None:
+    text.callout("note", f"Core {core} has nothing to do here.")
+
+
 def other_chip(case: Case) -> str:
     """One of the other generation, to compare with."""
     return "Ascend910B1" if case.soc.family == "950" else "Ascend950"

@@ -96,7 +96,7 @@ def _one_step(scene: Scene[Any]) -> None:
         look = Button("Pause", icon="pause") if playing else Button("Play", icon="play_arrow")
         fields.button(scene, "play", look, partial(_play_or_pause, scene))
     if not steps:
-        text.callout("note", f"Core {core} has nothing to do here.")
+        answer.idle_core(core)
         return
     step = steps[number]
     alike = f" It stands for {step.repeats:,} steps like it." if step.repeats > 1 else ""
@@ -159,7 +159,7 @@ def _over_iterations(scene: Scene[Any]) -> None:
         memory = _memory_field(scene)
     peaks = buffers.iteration_peaks(plan, core, iteration)
     if iteration not in peaks:
-        text.callout("note", f"Core {core} has nothing to do here.")
+        answer.idle_core(core)
         return
     highest = occupancy.buffer_peaks(list(peaks.values()))
     text.say(f"The peak over iterations {min(peaks):,} to {max(peaks):,}:")

@@ -25,7 +25,7 @@ def _product(scene: Scene[AnyConv]) -> None:
         place_fields(scene)
         step = fields.option(scene, "k_step", fields.number_field("K step", nest.k_steps, 170), 0)
     if not tiles.count(core):
-        text.callout("note", f"Core {core} is launched with nothing to do.")
+        answer.idle_core(core)
         return
 
     def clicked(point: Mapping[str, Any]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from npu_ops.figures.pipeline import pipeline_figure
-from npu_ops.views import charts, fields, layout, source, text
+from npu_ops.views import answer, charts, fields, layout, source, text
 from npu_ops.views.pipeline import verdict
 from npu_ops.views.pipeline.setup import choose
 from npu_ops.views.scene import Scene
@@ -28,7 +28,7 @@ def draw(scene: Scene[Any]) -> None:
             fields.link("pages/pipeline.py", Button("Try other buffering", icon="view_timeline"))
     trial, line = setup.trial(setup.own_slots), source.pointed(scene)
     if not (steps := trial.program.steps):
-        text.callout("note", f"Core {setup.core} has nothing to do here.")
+        answer.idle_core(setup.core)
         return
     ours = [n for n, step in enumerate(steps) if line and step.site and step.site[:2] == line[:2]]
     title = verdict.outcome(setup, trial).capitalize()

@@ -10,7 +10,7 @@ from npu_ops.analysis.trial import FlagTrial
 from npu_ops.figures.pipeline import Lanes, pipeline_figure
 from npu_ops.figures.pipeline.canvas import PLOT_PX
 from npu_ops.figures.pipeline.flags import flags_fit
-from npu_ops.views import charts, fields, layout, text
+from npu_ops.views import answer, charts, fields, layout, text
 from npu_ops.views.pipeline import switches, verdict
 from npu_ops.views.pipeline.examples import EXAMPLES
 from npu_ops.views.pipeline.setup import (
@@ -46,7 +46,7 @@ def draw(scene: Scene[Any]) -> None:
             layout.menu(scene, "Examples", "school", partial(_examples, scene))
         buttons = layout.row(stretch=False)
     if not setup.trial(shown[0]).program.steps:
-        text.callout("note", f"Core {setup.core} has nothing to do here.")
+        answer.idle_core(setup.core)
         return
     off, vector_in_order = switches.off(scene), scene.option("in_order", True)
     trials = {slots: setup.trial(slots, off, vector_in_order) for slots in shown}

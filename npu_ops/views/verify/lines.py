@@ -22,9 +22,8 @@ def draw(scene: Scene[Any]) -> None:
     typed = scene.option("printed", "")
 
     def accept(printed: str) -> None:
-        scene.holder.keep(
-            scene.state.with_option(f"{scene.group}.printed", printed or None).pointing()
-        )
+        scene.set(printed=printed or None)
+        scene.select(())
 
     with controls:
         field = Field("text", "What verify_result.py printed", height=320, placeholder=example)
