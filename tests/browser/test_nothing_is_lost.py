@@ -215,6 +215,7 @@ def test_the_output_can_be_replaced_again_and_again(app):
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(2, 16, 56)).astype("f2")
     app.open("verify", VERIFY, **{"verify.judge": "verify_result", "verify.rtol": "0.01"})
+    app.main.get_by_text("3. The inputs").click()
     files = app.main.locator("input[type=file]")
     for nth, (name, array) in enumerate({"x.bin": x, "y.bin": y}.items(), 1):
         give(files.nth(nth), name, array.tobytes())

@@ -77,7 +77,8 @@ def test_a_users_source_against_an_uploaded_golden(app):
     golden.flat[5] = 7
     app.open("kernel", example="softsign")
     app.go("Verify")
-    upload(app, 2, "golden.bin", golden)
+    app.main.get_by_text("Your golden", exact=True).click()
+    upload(app, 1, "golden.bin", golden)  # which unfolds the inputs above it
     app.main.get_by_text("No verdict:").wait_for()
     upload(app, 1, "input.bin", x)
     app.main.get_by_text(f"1 of {x.size:,} values").first.wait_for()

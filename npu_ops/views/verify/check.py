@@ -119,22 +119,30 @@ def _files(scene: Scene[Any]) -> None:
     is_source = scene.case.has_source
     _file(scene, "actual.0", f"2. Its output {first.name}" + ", if from a device" * is_source)
     for at, output in enumerate(others, 1):
-        with layout.details(f"Its output {output.name} too", f"actual.{at}" in files):
-            _file(scene, f"actual.{at}", f"Your {output.name}")
+        label, role = f"Its output {output.name} too", f"actual.{at}"
+        pick = partial(_file, scene, role, f"Your {output.name}")
+        layout.fold(scene, f"output_{at}", label, pick, role in files)
     if inputs:
-        with layout.details("3. The inputs that it ran on", bool(files)):
-            text.aside(
-                "Your source runs on them, so give those that your golden was made from."
-                if is_source
-                else "With them we compute the golden, and try the operator's own faults."
-            )
-            for name in inputs:
-                _file(scene, name, f"Input {name}")
-    label = "Or your golden" if inputs else "3. Your golden"
-    label = "Your golden" if is_source else label
-    with layout.details(label, not inputs or "golden.0" in files):
-        for at, output in enumerate(scene.plan.outputs):
-            _file(scene, f"golden.{at}", f"The golden of {output.name}")
+        label = "3. The inputs that it ran on"
+        layout.fold(scene, "inputs", label, partial(_inputs, scene), bool(files))
+    label = "Your golden" if is_source else "Or your golden" if inputs else "3. Your golden"
+    is_wanted = not inputs or "golden.0" in files
+    layout.fold(scene, "goldens", label, partial(_goldens, scene), is_wanted)
+
+
+def _inputs(scene: Scene[Any]) -> None:
+    text.aside(
+        "Your source runs on them, so give those that your golden was made from."
+        if scene.case.has_source
+        else "With them we compute the golden, and try the operator's own faults."
+    )
+    for name in scene.case.inputs:
+        _file(scene, name, f"Input {name}")
+
+
+def _goldens(scene: Scene[Any]) -> None:
+    for at, output in enumerate(scene.plan.outputs):
+        _file(scene, f"golden.{at}", f"The golden of {output.name}")
 
 
 def _file(scene: Scene[Any], role: str, label: str) -> None:
