@@ -31,8 +31,10 @@ def _merged(findings: Iterable[Finding]) -> list[Finding]:
     merged: dict[tuple[object, ...], Finding] = {}
     for finding in sorted(findings, key=lambda f: (f.severity != "error", f.place["order"])):
         place = finding.place
+        # An overrun is one fault, whichever lines use the bytes that it reaches.
+        other = {} if finding.id == "ub_overrun" else place
         lines = frozenset(
-            {(finding.file, finding.line), (place.get("other_file"), place.get("other_line"))}
+            {(finding.file, finding.line), (other.get("other_file"), other.get("other_line"))}
         )
         key = finding.id, lines, place.get("tensor") if finding.line is None else None
         if first := merged.get(key):

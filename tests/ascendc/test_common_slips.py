@@ -1,4 +1,4 @@
-"""A load without its offset breaks no rule, and is named at its line once the values are wrong."""
+"""A slip in one line of a right kernel is named once, at that line."""
 
 import numpy as np
 import pytest
@@ -35,3 +35,9 @@ def test_a_broadcast_operand_is_not_suspected():
     assert npu_ops.verify_kernel(case, np.add).passed
     report = npu_ops.verify_kernel(case, np.hypot)
     assert not report.passed and "never loaded" not in str(report)
+
+
+def test_an_overrun_is_one_error_however_many_lines_it_meets():
+    case = edited("yQueue, 2, tiling.tile *", "yQueue, 2, tiling.tile / 4 *")
+    lines = [each.line for each in npu_ops.execute(case).findings if each.id == "ub_overrun"]
+    assert lines and len(lines) == len(set(lines))
