@@ -62,8 +62,6 @@ _LANGUAGE = [
 # Without the check, reading through a null pointer would not trap.
 _CHECKED = """-O0 -gline-tables-only -Xclang -fsanitize=null
     -Xclang -fsanitize-minimal-runtime""".split()  # noqa: SIM905
-# Only so that the IR says which functions are exempt: `raw_pointers` adds the calls.
-_WATCHED = ["-fsanitize-coverage=func,trace-loads,trace-stores"]
 _LINK = f"""wasm-ld -mwasm64 --threads=1 --no-entry --import-undefined --stack-first -o output
     -z stack-size={STACK_BYTES} --import-memory --shared-memory --max-memory={MAX_MEMORY_BYTES}
     --export=__stack_pointer --export-if-defined=__main_argc_argv --export-if-defined=__main_void
@@ -85,15 +83,16 @@ def build_key(units: Sequence[Unit]) -> str:
 def build(units: Sequence[Unit]) -> bytes:
     """One WebAssembly module of these units and our run-time."""
     prelude, stop = units[0].prelude, Event()
-    runtime = ["libc", "libcxx", "host" if prelude == "host" else "kernel"]
+    runtime = ["libcxx", "libc", "host" if prelude == "host" else "kernel"]
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
         try:
             ours = [pool.submit(_runtime, stop, name) for name in runtime]
             header = _precompiled(stop, prelude)
             announce("Compiling the host code." if prelude == "host" else "Compiling the kernel.")
             theirs = [pool.submit(_object, stop, unit, header) for unit in units]
-            # Ours go first, or static constructors run in the wrong order.
-            objects = [str(job.result()) for job in ours + theirs]
+            # Ours go first, or static constructors run in the wrong order. But of two copies
+            # of a template the first is kept, and those in libcxx are not watched.
+            objects = [str(job.result()) for job in (*ours[1:], *theirs, ours[0])]
             return _run(stop, [*_LINK, *objects])
         except _Failed as failure:
             raise diagnostics.link_error(str(failure)) from None
@@ -113,12 +112,11 @@ def _object_key(unit: Unit) -> str:
 
 def _object(stop: Event, unit: Unit, header: Path) -> Path:
     def make() -> bytes:
-        watched = [] if unit.prelude == "host" else _WATCHED
-        flags = [*watched, "-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes"]
+        flags = ["-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes"]
         code = _compile(stop, unit, header, flags)
         if _ASSEMBLY.search(code):
             raise diagnostics.assembly_error(dict(unit.files))
-        code = raw_pointers.watched(code) if watched else code
+        code = code if unit.prelude == "host" else raw_pointers.watched(code)
         return _run(stop, [*_TARGET, "-O0", "-c", "-x", "ir", "-"], code)
 
     return entry(_object_key(unit), make)

@@ -16,11 +16,10 @@ from npu_ops.core.decisions import Finding
 from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.trace import ApiCall, Buffer, Site, Trace
 
-RAW_POINTER = "*pointer"  # as the name of a call
 _SHOWN = {
     "GlobalGetValue": "GetValue",
     "GlobalSetValue": "SetValue",
-    **dict.fromkeys(("RawRead", "RawWrite"), RAW_POINTER),
+    **dict.fromkeys(("RawRead", "RawWrite"), "*pointer"),
     "TaylorExp": "Exp",
     "LayerNormWithRstd": "LayerNorm",
     "SetDeqScaleTable": "SetDeqScale",
@@ -143,6 +142,4 @@ class RunRecord:
             place |= {"file": here.file, "line": here.line}
         if there.line and there != here:
             place |= {"other_file": there.file, "other_line": there.line}
-        if RAW_POINTER in (values.get(role) for role in ("call", "user", "earlier", "later")):
-            keys = [*keys, "raw_pointer"]
         return worded(keys, values, place)

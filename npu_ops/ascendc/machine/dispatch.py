@@ -22,7 +22,7 @@ def _execute(m: State, address: int) -> int:
         return Reply.STOP.value
     c = call_at(m.memory + address)
     m.op, m.opener, m.wanted = c.op & OPERATIONS - 1, 1, 0
-    if c.file:  # else a raw pointer's access, which keeps the line of the call before it
+    if c.file:  # else it keeps the line of the call before it
         m.site = row_for(m.site_index, mix(c.file, 0) + c.place)
         m.site_files[m.site], m.site_places[m.site] = c.file, c.place
     m.type = c.operands[0].type  # of what the call writes; `scalars` has a shorter record

@@ -5,8 +5,8 @@ Nearly every 32-byte block has one tag throughout, so only the others keep a tag
 
 from npu_ops.ascendc.machine.faults import GRADE_SHIFT, ROW_MASK, FaultKind, Grade
 from npu_ops.ascendc.machine.journal import access, derive, halt, sight, tag_of
-from npu_ops.ascendc.machine.layout import BLOCK, GM_GUARD, JUNK_BYTE, MIXED, Record, State
-from npu_ops.ascendc.machine.native import address_of, i64, inner, u8, u16, u32
+from npu_ops.ascendc.machine.layout import BLOCK, GM_GUARD, MIXED, Record, State
+from npu_ops.ascendc.machine.native import address_of, i64, inner, u16, u32
 from npu_ops.ascendc.machine.ub import run_end
 from npu_ops.core.trace import Mode
 
@@ -212,24 +212,8 @@ def judge(m: State, index: int, offset: int, size: int) -> None:
         tag = tag_at(m, region, at)
         alike = u32(region.blocks)[at // BLOCK] < MIXED
         run = min(BLOCK - at % BLOCK, stop - at) if alike else 1
-        origin = m.sightings[tag & ROW_MASK]
-        # We do not see the store of a struct's copy, but we do see the bytes that it has changed.
-        if origin.fault == FaultKind.NEVER_STORED and not origin.store:
-            first = at - at % region.element_bytes
-            if _any_changed(m, region, first, max(at + run, first + region.element_bytes)):
-                run = 1
-                tag *= not _any_changed(m, region, first, first + region.element_bytes)
         if tag:
             if tag != before:
                 before, seen = tag, sight(m, FaultKind.OUTPUT_USE, 0, region.buffer, tag, at, 0)
             seen.c, seen.d = at + run, seen.d + run
         at += run
-
-
-@inner
-def _any_changed(m: State, region: Record, first: int, stop: int) -> bool:
-    """Whether a byte that still has a tag holds anything but junk."""
-    for at in range(first, stop):
-        if u8(m.memory + region.start)[at] != JUNK_BYTE and tag_at(m, region, at):
-            return True
-    return False

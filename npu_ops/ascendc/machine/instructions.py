@@ -23,7 +23,6 @@ class Order(IntEnum):
     PAD_VALUE = 15
     SCALE = 16
     FLUSH = 17
-    PLACE = 18  # only gives its line to the raw access that follows
 
 
 class Copy(IntEnum):
@@ -128,7 +127,6 @@ COMPILED = [
     *_others("queues", SetMaskCount=Order.MASK_MODE, SetMaskNorm=Order.MASK_MODE),
     *_others("queues", SetVectorMask=Order.MASK, SetPadValue=Order.PAD_VALUE),
     *_others("queues", SetDeqScale=Order.SCALE, DataCacheCleanAndInvalid=Order.FLUSH),
-    *_others("queues", Element=Order.PLACE),
     *_others("copies", DataCopy=0, DataCopyPad=0),
     *_others("scalars", GetValue=0, SetValue=Scalar.WRITE),
     *_others("scalars", GlobalGetValue=Scalar.GM, GlobalSetValue=Scalar.GM | Scalar.WRITE),

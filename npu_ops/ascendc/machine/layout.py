@@ -97,7 +97,7 @@ CORE = record_of(
 )
 
 # A tensor in GM. `blocks` holds one uint32 for each 32 bytes: a tag, or MIXED plus a pool row.
-REGION = record_of("start size element_bytes buffer blocks writable tagged")
+REGION = record_of("start size buffer blocks writable tagged")
 
 # Something seen: a fault, or the origin of tagged bytes. A row with a `root` other than itself
 # is that origin again, for some bits of a byte, as stored by a line, or wrapped round a tag.

@@ -48,7 +48,6 @@ from npu_ops.ascendc.machine.types import BrokenRecord
 from npu_ops.ascendc.printout import Printout
 from npu_ops.core.case import Tensor
 from npu_ops.core.chips import Chip
-from npu_ops.core.dtypes import element_bytes
 from npu_ops.core.errors import CaseError
 from npu_ops.core.trace import ACCESS, INSTRUCTION, Buffer, Role, Site
 
@@ -240,7 +239,7 @@ class Machine:
         blocks = np.full(count, tag, np.uint32) if tag else np.zeros(count, np.uint32)
         dtype, shape = (tensor.dtype, tensor.shape) if tensor else ("uint8", (size,))
         writable = role not in ("input", "tiling")
-        region = address, size, element_bytes(dtype), buffer, _address(blocks), writable, bool(tag)
+        region = address, size, buffer, _address(blocks), writable, bool(tag)
         m["regions"][len(self.regions)] = region
         self.regions.append(Region(name, address, size, role, dtype, shape, blocks))
         m["region_count"] = len(self.regions)

@@ -291,7 +291,7 @@ def order(m: State, c: Record) -> int:
         core.taken[pair] &= ~(1 << (c.args[1] & EVENTS - 1))
     elif action == Order.LOCATE:
         return _locate(m, c)
-    elif action != Order.PLACE:
+    else:
         emit(m, Role.NOTE, S, 0, 0)
         if action == Order.MASK_MODE:
             core.counter, core.mode_site = c.args[0] & 1, m.site

@@ -9,6 +9,7 @@ from npu_ops.ascendc.machine.native import address_of, inner, move, u8
 from npu_ops.core.trace import Mode, Role
 
 _PROBE_INSTRUCTIONS = 8
+_LINE_BYTES = 64
 
 
 @inner
@@ -39,18 +40,19 @@ def _use(m: State, c: Record, address: int, size: int) -> bool:
 
 
 def scalar(m: State, c: Record) -> int:
-    """The arguments are the address, the slot or base, the type, and the bits to write."""
+    """The arguments are the address, the slot or base, the type, and the bits to write.
+
+    A raw pointer's are the address, the base, the size, and the slot if that is known.
+    """
     action, start, owner = m.table[m.op].action, c.args[0], c.args[1]
-    size = min(max((c.args[2] & 255) >> 3, 1), 16 if action & Scalar.RAW else 8)
-    m.type = 0 if action & Scalar.RAW else c.args[2]
+    m.type, size = c.args[2], min(max((c.args[2] & 255) >> 3, 1), 8)
     writes, in_gm = action & Scalar.WRITE != 0, action & Scalar.GM != 0
     if action & Scalar.RAW:
-        in_gm = not 0 <= m.memory + start - m.ub < UB_SPAN
-        if in_gm:
-            owner = start
-        else:
-            start = m.memory + start - m.ub
-            owner = ub.slot_around(m, start)
+        m.type, size, ub_start = 0, min(max(c.args[2], 1), _LINE_BYTES), m.ub - m.memory
+        in_gm = not 0 <= owner - ub_start < UB_SPAN
+        if not in_gm:
+            owner = c.args[3] or ub.slot_around(m, min(owner, start) - ub_start)
+            start -= ub_start
     index = gm.region_at(m, owner) if in_gm else -1
     if in_gm and not writes and gm.is_polling(m, index, start):
         return Reply.PAUSE.value

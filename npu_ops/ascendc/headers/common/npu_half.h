@@ -9,7 +9,7 @@ namespace npu {
 template <class T> constexpr bool is_number = std::is_convertible_v<T, double> && !std::is_convertible_v<T, void*>;
 
 // The nearest 16-bit float with so many fraction bits, ties to even.
-template <int FRACTION> __attribute__((no_sanitize("coverage"))) constexpr uint16_t narrowed(double value) {
+template <int FRACTION> constexpr uint16_t narrowed(double value) {
     constexpr int bias = (1 << (14 - FRACTION)) - 1;
     constexpr uint64_t infinity = 0x7FFF >> FRACTION << FRACTION;
     const uint64_t bits = __builtin_bit_cast(uint64_t, value), sign = bits >> 63 << 15;
@@ -23,7 +23,7 @@ template <int FRACTION> __attribute__((no_sanitize("coverage"))) constexpr uint1
     return sign | (size < infinity ? size : infinity);
 }
 
-template <int FRACTION> __attribute__((no_sanitize("coverage"))) constexpr float widened(uint16_t bits) {
+template <int FRACTION> constexpr float widened(uint16_t bits) {
     if (FRACTION == 7) return __builtin_bit_cast(float, uint32_t(bits) << 16);
     const uint32_t sign = uint32_t(bits >> 15) << 31, size = uint32_t(bits & 0x7FFF) << 13;
     if (size >= 0x0F800000) return __builtin_bit_cast(float, sign | size | 0x7F800000);

@@ -7,9 +7,8 @@
 #include "device_base.h"
 #include "npu_instructions.h"
 
-// The user's loads and stores are watched, for the sake of raw pointers. Ours need not be.
 // Unoptimised, a call costs more than most of our functions' work, so their helpers are inlined.
-#pragma clang attribute push(__attribute__((no_sanitize("coverage"), flatten)), apply_to = function)
+#pragma clang attribute push(__attribute__((flatten)), apply_to = function)
 #include "npu_record.h"
 #include "npu_basics.h"
 #include "npu_tensors.h"

@@ -117,7 +117,7 @@ inline void Barrier() {}  // only for the compiler
 template <class T> constexpr float ToFloat(const T& value) { return float(value); }
 constexpr bfloat16_t ToBfloat16(float value) { return value; }
 constexpr float Cast(const bfloat16_t& value) { return value; }
-constexpr bfloat16_t Cast(const float& value) { return value; }
+constexpr bfloat16_t Cast(float value) { return value; }
 template <class From, class To, RoundMode MODE> To ScalarCast(npu::Scalar<From> value) {
     if constexpr (std::is_same_v<To, half>) {
         half rounded = value;

@@ -14,12 +14,8 @@ struct Loc {
 };
 #define NPU_AT const npu::Loc& at = {}
 
-// An operator has no default arguments, so its index brings the place.
-struct Index {
-    int64_t value;
-    Loc at;
-    template <class T, class = decltype(int64_t(std::declval<T>()))> Index(const T& value, NPU_AT) : value(int64_t(value)), at(at) {}
-};
+// `tensor(index)` gives a plain reference. This says whose it is, however far it strays.
+void* element(int64_t address, int64_t base, int64_t slot);
 
 // A call that has only numbers sends the start of a record.
 struct Short { int64_t op, file, place, result, args[4]; };

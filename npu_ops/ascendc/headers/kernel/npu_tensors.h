@@ -63,10 +63,7 @@ template <class T> struct LocalTensor : npu::Shaped {
     template <class U> void SetValue(uint32_t index, U value, NPU_AT) const {
         npu::send(npu::op::SetValue, at, address + int32_t(index) * sizeof(T), slot, npu::type_of<T>, npu::bits_of(T(value)));
     }
-    T& operator()(const npu::Index& index) const {
-        npu::send(npu::op::Element, index.at);
-        return *(T*)GetPhyAddr(index.value);
-    }
+    T& operator()(uint32_t index) const { return *(T*)npu::element(GetPhyAddr(index), npu_ub, slot); }
     uint64_t GetPhyAddr(uint32_t offset = 0) const { return npu_ub + (*this)[offset].address; }
     uint32_t GetSize() const { return bytes * 8 / npu::width_of<T>; }
     uint32_t GetLength() const { return bytes; }
@@ -99,10 +96,7 @@ template <class T> struct GlobalTensor : npu::Shaped {
     void SetValue(uint64_t index, T value, NPU_AT) const {
         npu::send(npu::op::GlobalSetValue, at, address + index * sizeof(T), base, npu::type_of<T>, npu::bits_of(value));
     }
-    T& operator()(const npu::Index& index) const {
-        npu::send(npu::op::Element, index.at);
-        return *GetPhyAddr(index.value);
-    }
+    T& operator()(uint64_t index) const { return *(T*)npu::element((*this)[index].address, base, 0); }
     T* GetPhyAddr(uint64_t offset = 0) const { return (T*)(*this)[offset].address; }
     uint64_t GetSize() const { return count; }
     template <CacheRwMode = CacheRwMode::RW> void SetL2CacheHint(CacheMode) {}

@@ -33,11 +33,37 @@ Call send(int64_t op, const Loc& at, const Arguments& n, const Lanes& lanes, int
     return call;
 }
 
-__attribute__((noinline)) static void raw_access(int64_t op, uintptr_t address, int64_t size) {
-    send(op, {Loc::Here(), 0, 0}, address, 0, 8 * size);
+// The latest two, since `y(i) = x(j)` can name both before it reads either.
+static struct { uintptr_t address, base; int64_t slot; } elements[2] = {{1}, {1}};
+static struct { int64_t file, place; } caller;  // of the library function that is running
+
+void* element(int64_t address, int64_t base, int64_t slot) {
+    elements[1] = elements[0], elements[0] = {uintptr_t(address), uintptr_t(base), slot};
+    return (void*)address;
+}
+
+// One record for each cache line. `base` says which buffer or tensor is meant.
+__attribute__((noinline)) static void raw_access(int64_t op, uintptr_t address, uintptr_t base, size_t size, const Loc& at) {
+    int64_t slot = 0;
+    if (base < npu_ub) base = address;
+    else if (base < address) base += address - base < 8 ? address - base : 8;  // `(p - 1)[1]` means p's
+    for (const auto& each : elements)
+        if (each.address == address) { base = each.base, slot = each.slot; break; }
+    for (size_t part; size; address += part, size -= part) {
+        part = 64 - address % 64 < size ? 64 - address % 64 : size;
+        send(op, at.file ? at : Loc{Loc::Here(), caller.file, caller.place}, address, base, part, slot);
+    }
+}
+
+__attribute__((always_inline)) static void watch(int64_t op, uintptr_t address, uintptr_t base, size_t size, int64_t file, int64_t place) {
+    if (address >= npu_ub || base >= npu_ub || address == elements[0].address || address == elements[1].address)
+        raw_access(op, address, base, size, {Loc::Here(), file, place});
+}
+
+// `raw_pointers.py` puts these before the user's loads and stores, and calls of library functions.
+extern "C" {
+void npu_watch_load(uintptr_t address, uintptr_t base, size_t size, int64_t file, int64_t place) { watch(op::RawRead, address, base, size, file, place); }
+void npu_watch_store(uintptr_t address, uintptr_t base, size_t size, int64_t file, int64_t place) { watch(op::RawWrite, address, base, size, file, place); }
+void npu_watch_line(int64_t file, int64_t place) { caller = {file, place}; }
 }
 }  // namespace npu
-
-// `raw_pointers.py` puts these before the user's loads and stores.
-extern "C" void npu_watch_load(uintptr_t address, int64_t size) { if (address >= npu_ub) npu::raw_access(npu::op::RawRead, address, size); }
-extern "C" void npu_watch_store(uintptr_t address, int64_t size) { if (address >= npu_ub) npu::raw_access(npu::op::RawWrite, address, size); }
