@@ -50,7 +50,7 @@ def bar(app: App, number: int) -> None:
 
 
 def tab(app: App, number: int) -> None:
-    """To the second tab and back, which runs the whole page."""
+    """To the second tab and back, so each has been seen before."""
     app.page.get_by_role("tab").nth(1 - number % 2).click()
     app.settle()
 

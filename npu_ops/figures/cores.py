@@ -62,11 +62,10 @@ def most_varied_axes(plan: Plan[Any]) -> tuple[int, int] | None:
     return down, across
 
 
-def overview(plan: Plan[Any], focus: Sequence[int] | None = None) -> Window:
+def overview(plan: Plan[Any]) -> Window:
     name, shape, _ = plan.output
-    return window(
-        shape, axis_names(plan, name, len(shape)), focus, most_varied_axes(plan), overview=True
-    )
+    names = axis_names(plan, name, len(shape))
+    return window(shape, names, axes=most_varied_axes(plan), overview=True)
 
 
 @lru_cache(maxsize=32)

@@ -140,9 +140,9 @@ def one_int(typed_text: str) -> int:
     return numbers[0]
 
 
-def integer(scene: Scene[Any], name: str, label: str, help: str | None = None) -> None:
+def integer(scene: Scene[Any], name: str, label: str) -> None:
     shown = ints_text(getattr(scene.case, name))
-    typed(scene, name, label, shown, lambda value: {name: one_int(value)}, help)
+    typed(scene, name, label, shown, lambda value: {name: one_int(value)})
 
 
 def ints(
