@@ -50,7 +50,7 @@ _NOWHERE = b"ptr null, i64 0"
 
 def watched(code: bytes) -> bytes:
     """An access in a library function, such as `std::swap`, is placed at the user's call of it."""
-    names = dict(_FILE.findall(code))
+    names: dict[bytes, bytes] = dict(_FILE.findall(code))
     files = dict(_SCOPE.findall(code))
     locations = {each[0]: each[1:] for each in re.findall(_LOCATION, code)}
 

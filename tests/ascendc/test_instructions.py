@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 from npu_ops.ascendc.machine.casts import LEGAL, Rounding
+from npu_ops.ascendc.machine.faults import FRESH
 from npu_ops.ascendc.machine.instructions import Copy, Fold, Ordering, Route
 from npu_ops.ascendc.machine.layout import Form
 from npu_ops.core.arrays import numpy_dtype
-from tests.ascendc.records import Bench, X, Y, operand
+from tests.ascendc.records import UB, Bench, X, Y, operand
 
 FAR = 98304
 REFERENCES = {
@@ -228,6 +229,43 @@ def test_brcb_fills_a_block_from_each_element(dtype, block, repeat):
     want = np.full(60, -1)
     want[np.add.outer(np.arange(3) * repeat, np.arange(8) * block).ravel()] = range(1, 25)
     assert (got == want[:, None]).all()
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "int32"])
+def test_sixteen_blocks_are_transposed_in_each_repeat(dtype):
+    data = any_bits(rng := np.random.default_rng(3), "uint8", 2048).reshape(4, 16, 32)
+    bench, rows = Bench(contents=data.ravel()), rng.permutation(16)
+    bench.memory[:256].view(np.int64)[:] = UB + np.r_[FAR + 32 * np.arange(16), 32 * rows]
+    operands = [operand(0, dtype, 1, 16)] * 2
+    bench.send("TransDataTo5HD", *operands, args=[0, False, True], repeats=4)
+    got = bench.ub[FAR:][:2048].reshape(4, 16, 32).view(dtype)[..., :16]
+    want = data.view(dtype)[:, rows, -16:].transpose(0, 2, 1)
+    assert np.array_equal(got, want.reshape(got.shape))
+
+
+def test_a_square_is_transposed_in_place_with_its_junk():
+    bench = Bench(contents=np.arange(256, dtype=np.int16))
+    (tags := bench.machine.state["tags"][:512].reshape(16, 16, 2))[3, 5] = FRESH
+    bench.send("Transpose", operand(0, "int16"), operand(0, "int16"))
+    assert np.array_equal(bench.ub[:512].view(np.int16), np.arange(256).reshape(16, 16).T.ravel())
+    assert np.argwhere(tags.any(2)).tolist() == [[5, 3]]
+
+
+@pytest.mark.parametrize("pattern", range(8))
+@pytest.mark.parametrize(("dtype", "block"), [("int16", 1), ("int32", 2)])
+def test_gather_mask_packs_the_chosen_lanes(pattern, dtype, block):
+    data = any_bits(np.random.default_rng(pattern), "uint8", 8192)
+    bench, unit = Bench(contents=data), 32 // np.dtype(dtype).itemsize
+    mask = None if pattern else operand(4096, "uint16", 1, 1)
+    operands = operand(FAR, dtype), operand(0, dtype, block, 20), mask
+    bench.send("GatherMask", *operands, args=[pattern, True], low=75, repeats=3)
+    want = []
+    for repeat, lane in np.ndindex(3, 75):
+        bit = data[4096 + 32 * repeat + lane // 8] >> lane % 8 & 1
+        if [bit, lane % 2 == 0, lane % 2, *(lane % 4 == np.arange(4)), True][pattern]:
+            want.append(data.view(dtype)[(20 * repeat + lane // unit * block) * unit + lane % unit])
+    assert bench.call["result"] == len(want)
+    assert bench.ub[FAR:].view(dtype)[: len(want) + 1].tolist() == [*want, -1]
 
 
 def test_padded_rows_go_in_and_come_out_exactly():

@@ -141,6 +141,8 @@ COMPILED = [
     ),
     *_others("gather", "gather", Gather=0),
     *_others("broadcast", "duplicate", Brcb=0),
+    *_others("transpose", "transpose", Transpose=0, TransDataTo5HD=1),
+    *_others("gather_mask", "gather", GatherMask=0),
     *_lanewise("unary", "Abs Relu"),
     *_lanewise("unary", "Exp Ln Sqrt Rsqrt Reciprocal", work="exp"),
     *_lanewise("unary", "Not", Rule.BITWISE),

@@ -19,6 +19,7 @@ from npu_ops.ascendc.machine import (
     queues,
     reductions,
     scalars,
+    shuffles,
     vector,
     warming,
 )
@@ -60,6 +61,8 @@ _FAMILIES = {
     "reductions": reductions.reduce,
     "gather": gather.gather,
     "broadcast": gather.broadcast,
+    "transpose": shuffles.transpose,
+    "gather_mask": shuffles.gather_mask,
 }
 _ROOM = 2**15  # more rows than one record can add to any table
 _FIRST_ROWS = 3 * 2**17

@@ -41,7 +41,8 @@ def _await(call: Call, channel: Hashable, senders: range, shared: bool = False) 
     listener = channel, None if shared else block
 
     def is_over() -> bool:
-        return all(meetings.sent[channel, sender] > meetings.heard[listener] for sender in senders)
+        heard = meetings.heard[listener]  # the last sender is the likeliest to be late
+        return all(meetings.sent[channel, sender] > heard for sender in reversed(senders))
 
     if not is_over():
         meetings.waits[block] = Wait(int(call.state["site"]), is_over)

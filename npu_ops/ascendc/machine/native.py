@@ -31,7 +31,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 STATE_TYPE, CALL_TYPE = numba.from_dtype(STATE), numba.from_dtype(CALL)
 HANDLER = types.int64(STATE_TYPE, CALL_TYPE)
 _COMPILED = """copies dispatch faults flow gather gm instructions journal lanes layout native queues
-    reductions scalars types ub vector"""
+    reductions scalars shuffles types ub vector"""
 _SOURCES = [Path(__file__).with_name(f"{name}.py") for name in _COMPILED.split()]
 _SOURCES += [Path(simd.__file__), Path(trace.__file__)]
 _DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:12]

@@ -33,11 +33,13 @@ class Tagged(NDArrayOperatorsMixin):
 
     def __init__(self, values: ArrayLike, tags: ArrayLike | None = None) -> None:
         self.values: Array = np.asarray(values)
-        self.clean, self._tags = tags is None, 0 if tags is None else tags
+        self.clean, self._tags = tags is None, tags
 
     @property
     def tags(self) -> Tags:
-        return np.broadcast_to(np.asarray(self._tags, np.uint16), self.values.shape)
+        shape = self.values.shape
+        tags = np.zeros(shape, np.uint16) if self.clean else np.asarray(self._tags, np.uint16)
+        return tags if tags.shape == shape else np.broadcast_to(tags, shape)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **_: Any) -> "Tagged":
         values = (each.values if isinstance(each, Tagged) else each for each in inputs)

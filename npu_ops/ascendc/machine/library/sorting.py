@@ -21,19 +21,22 @@ _LISTS = {3: 2, 7: 3, 15: 4}  # by validBit
 
 def _ranks(scores: Array) -> Array:
     """Ascending ranks are descending scores."""
-    return np.nan_to_num(-scores.astype(np.float64), nan=-np.inf, neginf=-1e300)
+    return np.fmax(np.maximum(-scores.astype(np.float64), -1e300), -np.inf)
 
 
 def _permuted(lanes: Tagged, order: Array, scores: Tagged) -> Tagged:
     """Each row of `lanes` in its order, which the same row of `scores` has decided."""
     moved = lanes[np.arange(len(order))[:, None], order]
+    if scores.clean:
+        return moved
     doubt = without_filler(scores.tags).max(1).reshape(-1, *[1] * (moved.tags.ndim - 1))
     return Tagged(moved.values, np.maximum(moved.tags, doubt))
 
 
 def _scores(entries: Tagged, dtype: np.dtype[np.generic]) -> Tagged:
     words = entries[..., : dtype.itemsize // 2]
-    return Tagged(words.values.copy().view(dtype)[..., 0], words.tags.max(-1))
+    tags = None if words.clean else words.tags.max(-1)
+    return Tagged(words.values.copy().view(dtype)[..., 0], tags)
 
 
 def _indices(entries: Tagged) -> Tagged:
@@ -59,7 +62,7 @@ def _sort(
     tags[:, :words] = scores.tags.reshape(count, 1)
     values[:, 2:], tags[:, 2:] = numbers.values, numbers.tags
     order = np.argsort(_ranks(scores.values), kind="stable")
-    entries = Tagged(values, tags).reshape(lists, -1, _WORDS)
+    entries = Tagged(values, tags if tags.any() else None).reshape(lists, -1, _WORDS)
     call.put(target.view(np.uint16), _permuted(entries, order, scores))
 
 
