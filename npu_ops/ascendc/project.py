@@ -16,9 +16,10 @@ ROOT = "/src/"  # where the compiler sees the user's files
 
 # One stand-in header has all that we offer of these, and comes before the user's first line.
 _VENDOR_HEADER = re.compile(
-    r"(?:\.\./)*(?:(?:acl|adv_api|ascendc|atvoss|base|basic_api|c_api|exe_graph|graph|inc|lib|log"
-    r"|op_api|op_common|op_host|op_kernel|platform|register|reg_compute|runtime|simt_api|tensor_api"
-    r"|tiling|tiling_base|torch_extension|util|utils|kernel_tiling)/.*"
+    r"(?:\.\./)*(?:(?:acl|adv_api|ascendc|atvoss|base|basic_api|c_api|error|exe_graph|graph|inc|lib"
+    r"|log|op_api|op_common|op_host|op_kernel|platform|register|reg_compute|runtime|simt_api"
+    r"|tensor_api|tiling|tiling_base|toolchain|torch_extension|util|utils|kernel_tiling"
+    r"|impl/dav_\w+)/.*"
     r"|kernel_(?:operator\w*|\w+_intf|type|utils|log|tensor|tpipe|common|event|macros)\.h"
     r"|(?:infershape_\w+_util|securec|error_util|op_log|tikicpulib|cpu_debug_launch)\.h)"
 )

@@ -40,6 +40,7 @@ CAUSES = {
     "division": "An integer is divided by zero.",
     "quotient": "An integer division overflows.",
     "null": "A null pointer is used.",
+    "index": "An index lies outside its array.",
     "address": "An address outside all memory is used, or the stack is full.",
     "recursion": "The calls nest too deeply; look for a recursion that never ends.",
     "endless": "This code was still running after {detail:g} s; look for a loop that never ends.",
@@ -54,7 +55,7 @@ CAUSES = {
     "key": "The tiling key is {detail}, and the key's declaration has no kernel for it.",
     "copy": "The copy runs past the end of {detail}, which has {size:,} bytes.",
 }
-_GUEST_CAUSES = ("division", "null", "memory", "free", "abort", "assert", "library", "key")
+_GUEST_CAUSES = ("division", "null", "index", "memory", "free", "abort", "assert", "library", "key")
 _TRAPS = {
     wasmtime.TrapCode.INTEGER_DIVISION_BY_ZERO: "division",
     wasmtime.TrapCode.INTEGER_OVERFLOW: "quotient",

@@ -15,6 +15,9 @@ _ENTRY = re.compile(r"\b__global__\b[^;{}]{0,200}?\bvoid\s+(?:__\w+__\s+)*+(\w++
 _BRACE = re.compile(r"\bnamespace\s++([\w:]++)\s*+\{|[{}]")
 _TEMPLATE = re.compile(r"\btemplate\s*+<([^;{}]*)>[^;{}<>]*+\Z")
 _C_LINKAGE = re.compile(r'\bextern\s*+"[C ]"(?=(?:\s++__\w++){0,3}?\s++__global__\b)')
+_PROTOTYPE = re.compile(
+    r"^[ \t]*+REG_OP\s*+\((?:(?!REG_OP)[^;#])*?_FACTORY_REG\s*+\(\s*+\w++\s*+\)", re.M
+)
 _LAUNCH = re.compile(
     r"(?<![\w:#])((?:::)?\w[\w:#]*+)(\s*+<(?!<)[^;{}]{0,500}?>)?(\s*+)<<<([^;{}]{0,500}?)>>>(?=\s*\()"
 )
@@ -80,9 +83,10 @@ def with_includes(text: str, replacement: Callable[[str], str | None]) -> str:
 @lru_cache(maxsize=256)
 def as_cpp(text: str) -> str:
     """Launches become calls, on the same lines. Entries lose their C linkage, as one may be
-    called `exp` or `abs`."""
+    called `exp` or `abs`. An operator's prototype is for the graph engine, and goes."""
     live = code(text)
-    edits = [(*each.span(), re.sub(r"\S", " ", each[0])) for each in _C_LINKAGE.finditer(live)]
+    dropped = [*_C_LINKAGE.finditer(live), *_PROTOTYPE.finditer(live)]
+    edits = [(*each.span(), re.sub(r"\S", " ", each[0])) for each in dropped]
     for each in _LAUNCH.finditer(live) if "<<<" in live else ():
         name, template, gap, configuration = each.groups("")
         call = f"[&](auto... npu_arguments) {{ {name}{template}(npu_arguments...); }}"

@@ -59,8 +59,8 @@ _LANGUAGE = [
     *(f"-isystem/npu/{folder}" for folder in ("std", "common", "host", "kernel", "generated")),
     *(f"-isystem/zig/{folder}" for folder in _SYSTEM),
 ]
-# Without the check, reading through a null pointer would not trap.
-_CHECKED = """-O0 -gline-tables-only -Xclang -fsanitize=null
+# Without the checks, a null pointer or an index past an array would not trap.
+_CHECKED = """-O0 -gline-tables-only -Xclang -fsanitize=null,array-bounds
     -Xclang -fsanitize-minimal-runtime""".split()  # noqa: SIM905
 _LINK = f"""wasm-ld -mwasm64 --threads=1 --no-entry --import-undefined --stack-first -o output
     -z stack-size={STACK_BYTES} --import-memory --shared-memory --max-memory={MAX_MEMORY_BYTES}

@@ -200,3 +200,15 @@ def test_a_tiler_written_as_a_class():
         {" ".join(f"REGISTER_OPS_TILING_TEMPLATE(Probe, Tiler<{k}>, {k});" for k in (3, 1, 2))}"""
     body = "return Ops::NN::Optiling::TilingRegistry::GetInstance().DoTilingImpl(context);"
     assert npu_ops.plan(operator(body, top)).tiling.key == 2
+
+
+def test_a_tiler_in_the_style_of_the_transformer_operators_runs():
+    top = """#include "error/ops_error.h"
+    REG_OP(Probe)
+        .INPUT(x, TensorType({DT_FLOAT}))
+        .OP_END_FACTORY_REG(Probe)"""
+    body = """OPS_LOG_E_IF_NULL(context, data, return ge::GRAPH_FAILED);
+    OPS_ERR_IF(n > 8, OPS_LOG_E(context, "too long"), return ge::GRAPH_FAILED);
+    data->n = Ops::Transformer::CeilDiv(n, 3l);"""
+    assert npu_ops.plan(operator(body, top)).tiling.data == {"n": 3}
+    assert not npu_ops.plan(operator(body, top, inputs={"x": tensor(9)})).ok

@@ -42,7 +42,7 @@ def _use(m: State, c: Record, address: int, size: int) -> bool:
 def scalar(m: State, c: Record) -> int:
     """The arguments are the address, the slot or base, the type, and the bits to write.
 
-    A raw pointer's are the address, the base, the size, and the slot if that is known.
+    A raw pointer's are the address, the base, the size, and the slot plus 1 if that is known.
     """
     action, start, owner = m.table[m.op].action, c.args[0], c.args[1]
     m.type, size = c.args[2], min(max((c.args[2] & 255) >> 3, 1), 8)
@@ -51,8 +51,8 @@ def scalar(m: State, c: Record) -> int:
         m.type, size, ub_start = 0, min(max(c.args[2], 1), _LINE_BYTES), m.ub - m.memory
         in_gm = not 0 <= owner - ub_start < UB_SPAN
         if not in_gm:
-            owner = c.args[3] or ub.slot_around(m, min(owner, start) - ub_start)
-            start -= ub_start
+            near, start = min(owner, start) - ub_start, start - ub_start
+            owner = c.args[3] - 1 if c.args[3] else ub.slot_around(m, near)
     index = gm.region_at(m, owner) if in_gm else -1
     if in_gm and not writes and gm.is_polling(m, index, start):
         return Reply.PAUSE.value

@@ -61,6 +61,7 @@ inline errno_t memcpy_s(void* to, size_t room, const void* from, size_t size) { 
 #define OP_LOGE_WITHOUT_REPORT OP_LOGE
 #define OPS_LOG_E OP_LOGE
 #define OPS_REPORT_VECTOR_INNER_ERR OP_LOGE
+#define OPS_REPORT_CUBE_INNER_ERR OP_LOGE
 #define CUBE_INNER_ERR_REPORT OP_LOGE
 #define VECTOR_INNER_ERR_REPORT_TILIING OP_LOGE
 #define OP_LOGW(...) ((void)0)
@@ -91,8 +92,11 @@ inline errno_t memcpy_s(void* to, size_t room, const void* from, size_t size) { 
 #define OP_LOGE_FOR_INVALID_VALUE_WITH_REASON(...) NPU_INVALID_BECAUSE("value", __VA_ARGS__)
 #define OP_LOGE_FOR_INVALID_VALUES_WITH_REASON OP_LOGE_FOR_INVALID_VALUE_WITH_REASON
 #define OP_CHECK_IF(condition, log, action) do { if (condition) { log; action; } } while (0)
-#define OP_CHECK_NULL_WITH_CONTEXT(context, pointer) \
-    do { if ((pointer) == nullptr) { NPU_LOG("%s is null", #pointer); return ge::GRAPH_FAILED; } } while (0)
+#define OPS_LOG_E_IF_NULL(who, pointer, action) OP_CHECK_IF((pointer) == nullptr, NPU_LOG("%s is null", #pointer), action)
+#define OP_CHECK_NULL_WITH_CONTEXT(context, pointer) OPS_LOG_E_IF_NULL(context, pointer, return ge::GRAPH_FAILED)
+#define OP_LOGE_WITH_INVALID_INPUT(who, name) NPU_LOG("%s is null", npu::text_of(name))
+#define OPS_ERR_IF OP_CHECK_IF
+#define OPS_CHECK OP_CHECK_IF
 #define OP_TILING_CHECK OP_CHECK_IF
 #define OPS_CHECK_NULL_WITH_CONTEXT OP_CHECK_NULL_WITH_CONTEXT
 #ifndef NPU_PROGRAM

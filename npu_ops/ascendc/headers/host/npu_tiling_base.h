@@ -56,6 +56,7 @@ struct TilingRegistry {
 
 namespace Ops::Math::OpTiling { using Base::TilingBaseClass, Base::TilingRegistry; }
 namespace Ops::NN::Optiling { using Base::TilingBaseClass, Base::TilingRegistry; }
+namespace Ops::Transformer { using namespace Base; namespace OpTiling { using namespace Base; } }
 #define REGISTER_OPS_TILING_TEMPLATE(op, Tiler, priority) \
     static bool NPU_UNIQUE(__COUNTER__) = Ops::Base::TilingRegistry::GetInstance().add<Tiler>(#op, priority)
 #define REGISTER_TILING_TEMPLATE REGISTER_OPS_TILING_TEMPLATE

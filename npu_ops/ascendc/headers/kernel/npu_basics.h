@@ -83,6 +83,7 @@ template <class A, class B> constexpr auto ceil_div(A a, B b) { return ceil_divi
 template <class A, class B> constexpr auto ceil_align(A a, B b) { return ceil_division(a, b) * b; }
 }  // namespace Std
 
+constexpr uint32_t F32_INF = 0x7F800000, F32_NEG_INF = 0xFF800000, F32_NAN = 0x7FC00000;
 constexpr int32_t CeilDivision(int32_t a, int32_t b) { return Std::ceil_division(a, b); }
 constexpr uint32_t DivCeil(uint32_t a, uint32_t b) { return (a + b - 1) / b; }
 constexpr uint32_t AlignUp(uint32_t a, uint32_t b) { return DivCeil(a, b) * b; }

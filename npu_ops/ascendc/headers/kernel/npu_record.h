@@ -15,6 +15,7 @@ struct Loc {
 #define NPU_AT const npu::Loc& at = {}
 
 // `tensor(index)` gives a plain reference. This says whose it is, however far it strays.
+// `slot` counts from 1, and is 0 in GM.
 void* element(int64_t address, int64_t base, int64_t slot);
 
 // A call that has only numbers sends the start of a record.

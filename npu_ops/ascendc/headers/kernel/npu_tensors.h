@@ -63,7 +63,7 @@ template <class T> struct LocalTensor : npu::Shaped {
     template <class U> void SetValue(uint32_t index, U value, NPU_AT) const {
         npu::send(npu::op::SetValue, at, address + int32_t(index) * sizeof(T), slot, npu::type_of<T>, npu::bits_of(T(value)));
     }
-    T& operator()(uint32_t index) const { return *(T*)npu::element(GetPhyAddr(index), npu_ub, slot); }
+    T& operator()(uint32_t index) const { return *(T*)npu::element(GetPhyAddr(index), npu_ub, slot + 1); }
     uint64_t GetPhyAddr(uint32_t offset = 0) const { return npu_ub + (*this)[offset].address; }
     uint32_t GetSize() const { return bytes * 8 / npu::width_of<T>; }
     uint32_t GetLength() const { return bytes; }

@@ -55,6 +55,7 @@ enum class SaturationMode { FLOAT, CAST };
 template <SaturationMode MODE> void SetSaturationFlag(bool on, NPU_AT) { npu::send(npu::op::SetSaturationFlag, at, int64_t(MODE), on); }
 template <SaturationMode MODE> bool GetSaturationFlag(NPU_AT) { return npu::send(npu::op::SetSaturationFlag, at, int64_t(MODE), -1).result; }
 struct AscendCUtils {
+    template <class T> static void SetMask(int32_t lanes, NPU_AT) { SetVectorMask<T>(lanes, at); }
     static void SetOverflow(uint64_t infinite, NPU_AT) { SetSaturationFlag<SaturationMode::FLOAT>(!infinite, at); }
 };
 

@@ -145,6 +145,7 @@ int usleep(unsigned) { return 0; }
 int* __errno_location() { static int number; return &number; }
 void abort() { npu_fail("abort", ""); }
 void __ubsan_handle_type_mismatch_minimal_abort() { npu_fail("null", ""); }
+void __ubsan_handle_out_of_bounds_minimal_abort() { npu_fail("index", ""); }
 void exit(int status) { npu_exit(status); }
 void __assert_fail(const char* test, const char*, int, const char*) { npu_fail("assert", test); }
 int __cxa_atexit(void (*)(void*), void*, void*) { return 0; }
