@@ -125,6 +125,7 @@ def window(
     cells: int = CELLS,
     overview: bool = False,
     widest: int = MAX_COLUMNS,
+    tallest: int = FOLD,
 ) -> Window:
     """At most `cells` cells of a non-empty tensor, by default over its last two axes.
 
@@ -143,8 +144,8 @@ def window(
         counts = (cdiv(shown, columns), columns)
         return Window(tuple(shape), names, (0, 0), (start,) * rank, counts, (columns * step, step))
     down, across = axes or (rank - 2, rank - 1)
-    columns = min(shape[across], widest, max(isqrt(cells), cells // shape[down]))
-    rows = min(shape[down], cells // columns, FOLD)
+    columns = min(shape[across], widest, max(isqrt(cells), cells // min(shape[down], tallest)))
+    rows = min(shape[down], cells // columns, tallest)
     sizes, steps = [], []
     for axis, most in ((down, rows), (across, columns)):
         steps.append(cdiv(shape[axis], most) if overview else 1)

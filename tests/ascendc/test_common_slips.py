@@ -29,6 +29,12 @@ def test_a_missing_offset_is_named_at_its_line(old, new, when):
     assert "14,336 of its 16,384" in cause.message
 
 
+def test_an_exact_cause_gets_the_line_too():
+    case = edited("Gm[at], tiling.tile)", "Gm, tiling.tile)")
+    cause = npu_ops.verify_kernel(case, np.add).causes[0]
+    assert cause.exact and f"{FILE}:29: This loads x from the same place" in cause.message
+
+
 def test_a_broadcast_operand_is_not_suspected():
     x, y = ({"shape": shape, "dtype": "float16"} for shape in ([8, 2048], [2048]))
     case = edited("*)y + first", "*)y", inputs={"x": x, "y": y})

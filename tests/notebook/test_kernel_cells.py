@@ -91,6 +91,10 @@ def test_source_is_stored_by_the_line_and_comes_back_whole():
 def test_wrong_values_fail_a_kernel_that_breaks_no_rule():
     (found,) = notebooks.run(of(kernel("mine", example("add_alone"), reference="sub")))
     assert found.fails and "no rule is broken, but" in found.summary
+    case = example("add_alone")
+    case["files"] = {name: text.replace("yGm[at]", "yGm") for name, text in case["files"].items()}
+    (found,) = notebooks.run(of(kernel("mine", case, reference="add")))
+    assert "Possible cause: add_alone.cpp:30: This loads y" in found.summary
 
 
 def test_a_reference_is_a_function_or_a_built_in_operator():

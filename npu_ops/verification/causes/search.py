@@ -307,6 +307,8 @@ def _with_hints(
     """What fits every value, then the errors in a user's source, then what the place suggests."""
     planned, in_source = hints.of_findings(where.spots), hints.of_source(side.plan)
     if fits and fits[0].exact:
+        for load in hints.of_loads(side.plan)[:1] if fits[0].id == "wrong_offset" else ():
+            fits = [fits[0]._replace(message=f"{fits[0].message} {load.message}"), *fits[1:]]
         return fits + planned + in_source
     certain = [cause for cause in planned if cause.exact]
     found = [*certain, *hints.of_golden(side), *fits, *planned, *([] if fits else partial)]

@@ -12,6 +12,7 @@ from npu_ops.views.kernel import reference
 from npu_ops.views.scene import Scene
 
 ROOM, WIDTH, BUFFER_PX = 110, 480, 24
+ROWS, COLUMNS = 9, 32  # of cells that can be told apart in that room
 PRINTED_CHARACTERS = 20_000
 
 
@@ -21,7 +22,8 @@ def draw(scene: Scene[Any]) -> None:
     text.aside(plan.summary)
     shown = cores.whole_output(plan)
     if scene.usual_at and shown.sampled:  # a few bad values would not show in the whole
-        shown = window(plan.output.shape, scene.axes(plan.output.name), scene.selected)
+        names, cells = scene.axes(plan.output.name), ROWS * COLUMNS
+        shown = window(plan.output.shape, names, scene.selected, cells=cells, tallest=ROWS)
     figure = cores.core_map(plan, shown, scene.selected, ROOM, WIDTH)
     charts.cell_chart(scene, "cores", figure, shown)
     if buffers.memories(plan) and cores.tiling_of(plan).counts[core]:

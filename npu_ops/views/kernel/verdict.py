@@ -33,11 +33,10 @@ def judged(run: Run, found: Examination | CaseError | None, against: str) -> Ver
         return Verdict("warning", "Not run:", plan.why_no_buffers)
     if isinstance(found, Examination) and found.report.passed is False:
         wrong = count(found.report.mismatches, "wrong value")
-        words = (
-            f"{count(errors, 'error')}, and {wrong} against {name}."
-            if errors
-            else f"no rule is broken, but it gives {wrong} against {name}."
-        )
+        words = f"{count(errors, 'error')}, and {wrong} against {name}."
+        if not errors:
+            cause = found.report.explanation if found.report.causes else ""
+            words = f"no rule is broken, but it gives {wrong} against {name}. {cause}".rstrip()
         return Verdict("error", "Failed:", words)
     if errors:
         return Verdict("error", "Failed:", f"{count(errors, 'error')}.")
