@@ -99,7 +99,8 @@ def _watched(function: bytes, place: Callable[[bytes], bytes]) -> bytes:
         if not pointer or pointer in on_stack:
             return b""
         arguments = action, pointer, bases.get(pointer, pointer), size, place(location)
-        return b"  call void @npu_watch_%b(ptr %b, ptr %b, i64 %b, %b)\n" % arguments
+        line = b", !dbg !%b\n" % location if location else b"\n"  # for a crash's backtrace
+        return b"  call void @npu_watch_%b(ptr %b, ptr %b, i64 %b, %b)" % arguments + line
 
     def watch_access(access: re.Match[bytes]) -> bytes:
         load, lanes, kind, pointer, location = access.groups(b"")

@@ -81,6 +81,7 @@ FAULTS = {
     "an_element_of_the_buffer_before": ("b(-1) = 1;", "ub_overrun"),
     "a_tensor_without_a_buffer": ("LocalTensor<float> none; none(3) = 1;", "ub_range"),
     "past_an_array": ("int extents[4]; extents[core + 4] = 1;", "crash"),
+    "past_the_stack": ("int own[4], *p = own; p[100000] = 1;", "crash"),
     "below_ub": ("b(-50000) = 1;", "ub_range"),
     "in_a_library_function": ("int own = 1; std::swap(own, ((int*)to)[-99]);", "gm_write_range"),
 }

@@ -8,6 +8,7 @@ NPU_IMPORT(step) int npu_step(void* record);
 NPU_IMPORT(serve) int npu_serve(void* record);
 // It is told how far the stack reaches, as all cores take turns on one stack.
 NPU_IMPORT(wait) void npu_wait(const void* stack);
+extern char __stack_high;
 }
 
 namespace npu {
@@ -58,6 +59,8 @@ __attribute__((noinline)) static void raw_access(int64_t op, uintptr_t address, 
 __attribute__((always_inline)) static void watch(int64_t op, uintptr_t address, uintptr_t base, size_t size, int64_t file, int64_t place) {
     if (address >= npu_ub || base >= npu_ub || address == elements[0].address || address == elements[1].address)
         raw_access(op, address, base, size, {Loc::Here(), file, place});
+    else if (base < uintptr_t(&__stack_high) && address + size > uintptr_t(&__stack_high))
+        npu_fail("index", "");  // before it spoils the statics, among which are the files' names
 }
 
 // `raw_pointers.py` puts these before the user's loads and stores, and calls of library functions.
