@@ -1,6 +1,7 @@
 """What an ONNX graph tells without being run: its tensors' shapes, and its small constants."""
 
-from collections.abc import Iterator, Mapping
+from collections import ChainMap
+from collections.abc import Iterator, Mapping, MutableMapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -30,6 +31,8 @@ from npu_ops.models.calls import Described, Unmodelled
 
 MAX_CONSTANT_ELEMENTS = 2**14  # anything larger is a weight, whose values no plan needs
 MAX_FOLDED_ELEMENTS = 64  # enough for any list of extents or pads
+# Before these opsets, inference counts a window that starts in the padding. No runtime makes it.
+_LEAST_OPSETS = {"MaxPool": 22, "AveragePool": 22}
 # What exporters compute extents and pads with. None takes longer than its tensors are large.
 _FOLDED = {
     *("Constant", "ConstantOfShape", "Range", "Shape", "Size", "Identity", "Cast", "CastLike"),
@@ -48,14 +51,18 @@ _ONNX_ERRORS = (
 
 @dataclass
 class Graph:
+    """The names that one graph or subgraph sees."""
+
     opsets: Mapping[str, int]
-    symbols: Mapping[str, int]  # the inputs' named extents
     guessed: set[str]  # tensors whose shape rests on a default
-    nodes: list[NodeProto] = field(default_factory=list)  # that compute, subgraphs included
-    types: dict[str, TypeProto] = field(default_factory=dict)
-    tensors: dict[str, Described] = field(default_factory=dict)  # those of known shape
-    constants: dict[str, TensorProto] = field(default_factory=dict)
-    makers: dict[str, NodeProto] = field(default_factory=dict)
+    types: MutableMapping[str, TypeProto] = field(default_factory=dict)
+    tensors: MutableMapping[str, Described] = field(default_factory=dict)  # those of known shape
+    constants: MutableMapping[str, TensorProto] = field(default_factory=dict)
+    makers: MutableMapping[str, NodeProto] = field(default_factory=dict)
+
+    def inner(self) -> "Graph":
+        tables: Any = self.types, self.tensors, self.constants, self.makers
+        return Graph(self.opsets, self.guessed, *(ChainMap({}, each) for each in tables))
 
     def tensor(self, name: str) -> Described:
         if name not in self.tensors:
@@ -80,6 +87,9 @@ class Graph:
             self.constants[name] = tensor
 
 
+Placed = tuple[NodeProto, Graph]
+
+
 def input_name(node: NodeProto, at: int) -> str:
     return node.input[at] if at < len(node.input) else ""
 
@@ -89,8 +99,10 @@ def op_type(node: NodeProto) -> str:
     return node.op_type if node.domain in ("", "ai.onnx") else ""
 
 
-def read_graph(source: Path | bytes, sizes: Mapping[str, int]) -> Graph:
-    """`sizes` gives the inputs' named extents, which are otherwise 1."""
+def read_nodes(
+    source: Path | bytes, sizes: Mapping[str, int]
+) -> tuple[list[Placed], dict[str, int]]:
+    """The nodes that compute, and the inputs' named extents, which are 1 unless in `sizes`."""
     try:
         model = onnx.ModelProto.FromString(mapped(source).data)
     except DecodeError:
@@ -104,9 +116,8 @@ def read_graph(source: Path | bytes, sizes: Mapping[str, int]) -> Graph:
         model = onnx.shape_inference.infer_shapes(model, data_prop=True)
     except _ONNX_ERRORS as error:
         raise CaseError(f"the model is not valid ONNX: {error!s:.300}") from None
-    graph = Graph({each.domain: each.version for each in model.opset_import}, symbols, guessed)
-    graph.nodes.extend(_nodes(model.graph, graph))
-    return graph
+    graph = Graph({each.domain: each.version for each in model.opset_import}, guessed)
+    return list(_nodes(model.graph, graph)), symbols
 
 
 def _keep_constants(graph: GraphProto, folder: Path | None) -> None:
@@ -153,7 +164,7 @@ def _shape(kind: TypeProto) -> tuple[int, ...] | None:
     return shape if tensor.HasField("shape") and min(shape, default=0) >= 0 else None
 
 
-def _nodes(proto: GraphProto, graph: Graph) -> Iterator[NodeProto]:
+def _nodes(proto: GraphProto, graph: Graph) -> Iterator[Placed]:
     """The nodes that do not fold into constants. `graph` learns their tensors on the way."""
     for value in (*proto.input, *proto.value_info, *proto.output):
         graph.learn(value.name, value.type)
@@ -162,26 +173,56 @@ def _nodes(proto: GraphProto, graph: Graph) -> Iterator[NodeProto]:
     for node in (node for node in proto.node if node.output):
         if bytes in map(type, (node.name, node.op_type, node.domain, *node.output)):
             raise CaseError("the ONNX model is damaged: a node has a name that is not UTF-8")
-        graph.makers |= dict.fromkeys(node.output, node)
+        graph.makers.update(dict.fromkeys(node.output, node))
         if graph.guessed.intersection(node.input):
             graph.guessed.update(node.output)
         if (value := _folded(node, graph)) is not None:
             graph.learn_constant(node.output[0], value)
             continue
-        for name in node.output:
-            if name not in graph.tensors and (kind := _inferred(node, graph).get(name)):
+        if op_type(node) == "If":
+            yield from _branches(node, graph)
+            continue
+        for name, kind in _inferred(node, graph).items():
+            if name not in graph.tensors or _shape(kind) is not None:
                 graph.learn(name, kind)
-        yield node
+        yield node, graph
         for attribute in node.attribute:
-            yield from _nodes(attribute.g, graph) if attribute.HasField("g") else ()
+            yield from _nodes(attribute.g, graph.inner()) if attribute.HasField("g") else ()
+
+
+def _branches(node: NodeProto, graph: Graph) -> Iterator[Placed]:
+    """The nodes of an If's branches that can run. Its outputs are what those agree on."""
+    branches = [each for each in node.attribute if each.HasField("g")]
+    if (condition := graph.constants.get(input_name(node, 0))) is None:
+        yield node, graph
+    else:
+        with suppress(*_ONNX_ERRORS, TypeError, LookupError):
+            taken = "then_branch" if numpy_helper.to_array(condition).item() else "else_branch"
+            branches = [each for each in branches if each.name == taken]
+    results = []
+    for branch in branches:
+        yield from _nodes(branch.g, inner := graph.inner())
+        results.append([(value.name, inner) for value in branch.g.output])
+    for name, ((first, inner), *others) in zip(
+        node.output, zip(*results, strict=False), strict=False
+    ):
+        tensor = inner.tensors.get(first)
+        if tensor and all(scope.tensors.get(other) == tensor for other, scope in others):
+            graph.learn(name, inner.types[first])
+        if first in inner.constants and not others:
+            graph.constants[name] = inner.constants[first]
+        if first in graph.guessed:
+            graph.guessed.add(name)
 
 
 def _inferred(node: NodeProto, graph: Graph) -> dict[str, TypeProto]:
     """A node's outputs, from what is known by now. ONNX's own pass folds too few constants."""
     with suppress(*_ONNX_ERRORS, KeyError):
-        schema = onnx.defs.get_schema(node.op_type, graph.opsets[node.domain], node.domain)
+        opset = max(graph.opsets[node.domain], _LEAST_OPSETS.get(op_type(node), 0))
+        schema = onnx.defs.get_schema(node.op_type, opset, node.domain)
         types = {name: graph.types[name] for name in node.input if name}
-        return dict(onnx.shape_inference.infer_node_outputs(schema, node, types, graph.constants))
+        values = {name: graph.constants[name] for name in types if name in graph.constants}
+        return dict(onnx.shape_inference.infer_node_outputs(schema, node, types, values))
     return {}
 
 

@@ -10,7 +10,7 @@ from npu_ops.core.decisions import Finding
 from npu_ops.models import calls
 from npu_ops.models.calls import Described, ModelCall, Rebuilt, Unmodelled
 from npu_ops.models.launches import REDUCTIONS, from_launch, pool_keys
-from npu_ops.models.onnx_graph import Graph, input_name, op_type, read_graph
+from npu_ops.models.onnx_graph import Graph, input_name, op_type, read_nodes
 from npu_ops.models.reports import ModelReport
 from npu_ops.ops.conv.geometry import mode_pads
 
@@ -22,31 +22,32 @@ _NOTE = (
 
 
 def read_onnx(name: str, source: Path | bytes, sizes: Mapping[str, int]) -> ModelReport:
-    graph = read_graph(source, sizes)
-    nodes, symbols = graph.nodes, graph.symbols
-    found = [(node, calls.attempt(_rebuild, node, graph)) for node in nodes]
-    fused = _fused(found, graph)
-    listed = [_call(node, each, graph) for node, each in found if node.output[0] not in fused]
+    nodes, symbols = read_nodes(source, sizes)
+    found = [(node, calls.attempt(_rebuild, node, graph), graph) for node, graph in nodes]
+    fused = _fused(found)
+    listed = [_call(*each) for each in found if each[0].output[0] not in fused]
     notes = [_NOTE]
     if unset := [symbol for symbol in symbols if symbol not in sizes]:
         notes.append(f"We took {', '.join(unset)} as 1. Give each its size for the real shapes.")
-    if any(attribute.g.node for node in nodes for attribute in node.attribute):
+    if any(attribute.g.node for node, _ in nodes for attribute in node.attribute):
         notes.append("Each node inside an If or a Loop is counted once.")
     return ModelReport(
         kind="onnx", name=name, calls=calls.counted(listed), symbols=symbols, notes=tuple(notes)
     )
 
 
-def _fused(found: list[tuple[NodeProto, Rebuilt | str]], graph: Graph) -> set[str]:
+def _fused(found: list[tuple[NodeProto, Rebuilt | str, Graph]]) -> set[str]:
     """The outputs of the quantizing nodes around a Conv that counts as one quantized call."""
     convolutions = [
-        node
-        for node, each in found
+        (node, graph)
+        for node, each, graph in found
         if node.op_type == "Conv" and isinstance(each, Rebuilt) and "scale" in each.keys
     ]
-    results = {node.output[0] for node in convolutions}
-    before = {name for node in convolutions for name in node.input if _dequantizer(name, graph)}
-    after = (node for node, _ in found if node.op_type == "QuantizeLinear")
+    results = {node.output[0] for node, _ in convolutions}
+    before = {
+        name for node, graph in convolutions for name in node.input if _dequantizer(name, graph)
+    }
+    after = (node for node, _, _ in found if node.op_type == "QuantizeLinear")
     return before | {node.output[0] for node in after if input_name(node, 0) in results}
 
 
@@ -98,7 +99,8 @@ def _pad(node: NodeProto, graph: Graph, x: Described, given: Mapping[str, Any]) 
     axes, paddings = graph.constant(node, 3, range(rank)), [[0, 0]] * rank
     for axis, before, after in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
         paddings[axis] = [before, after]
-    mode, is_known = given.get("mode", "constant"), input_name(node, 2) in ("", *graph.constants)
+    mode, filler = given.get("mode", "constant"), input_name(node, 2)
+    is_known = not filler or filler in graph.constants
     keys = {
         "op": "pad",
         "x": x,

@@ -44,6 +44,22 @@ computed (float[2, w] x) => (float[1] huge, float[?, ?] y)
     huge = ConstantOfShape (many)
 }
 """
+# The branches share a name, as in a decoder that is merged with its cached twin.
+BRANCHED = """
+<ir_version: 9, opset_import: ["" : 17]>
+branched (float[n, 4] x, bool cached) => (float[?] y, float[?, ?] z)
+<int64[1] one = {1}, int64[1] zero = {0}> {
+    rows = Shape <end = 1> (x)
+    single = Equal (rows, one)
+    flat = If (single) <
+        then_branch = yes () => (float[?] squeezed) { squeezed = Squeeze (x, zero) },
+        else_branch = no () => (float[?] summed) { summed = ReduceSum <keepdims = 0> (x, one) }>
+    y = Exp (flat)
+    z = If (cached) <
+        then_branch = yes () => (float[?, ?] wide) { h = Concat <axis = 1> (x, x) wide = Exp (h) },
+        else_branch = no () => (float[?, ?] tall) { h = Concat <axis = 0> (x, x) tall = Exp (h) }>
+}
+"""
 QUANTIZED = """
 <ir_version: 9, opset_import: ["" : 13]>
 quantized (int8[1, 16, 7, 7] x) => (int8[?, ?, ?, ?] y)
@@ -94,6 +110,26 @@ def test_pads_and_shapes_that_nodes_compute_are_folded(width):
     assert calls["whole"].case.paddings == (0, 0, 0, -width % 7)
     assert calls["y"].case.paddings == (0, 0, 0, 1)
     assert calls["y"].output_shape == (2, (width + -width % 7) // 2)
+
+
+@pytest.mark.parametrize(("n", "taken", "extent"), [(1, "squeezed", 4), (3, "summed", 3)])
+def test_only_the_branches_that_can_run_count_and_each_has_its_own_names(n, taken, extent):
+    data = onnx.parser.parse_model(BRANCHED).SerializeToString()
+    calls = {c.name: c for c in npu_ops.report(("a.onnx", data), sizes={"n": n}).calls}
+    assert calls.keys() == {taken, "y", "z", "h", "wide", "tall"}
+    shapes = [calls[name].case.x.shape for name in ("y", "wide", "tall")]
+    assert shapes == [(extent,), (n, 8), (2 * n, 4)] and calls["z"].output_shape is None
+
+
+@pytest.mark.parametrize("pool", ["MaxPool", "AveragePool"])
+def test_no_window_of_a_pooling_starts_in_the_padding(pool):
+    text = f"""<ir_version: 9, opset_import: ["" : 17]>
+    pooled (float[1, 1, 9] x) => (float[?, ?, ?] y) {{
+        p = {pool} <kernel_shape = [2], strides = [2], pads = [1, 1], ceil_mode = 1> (x)
+        y = Exp (p)
+    }}"""
+    report = npu_ops.report(("a.onnx", onnx.parser.parse_model(text).SerializeToString()))
+    assert {call.output_shape for call in report.calls} == {(1, 1, 5)}
 
 
 def test_a_convolution_between_quantizers_is_one_call():
