@@ -6,6 +6,7 @@ import pytest
 import npu_ops
 
 FILE = "add_alone.cpp"
+FILL = "Duplicate(yLocal, (half)1, tiling.tile); PipeBarrier<PIPE_ALL>(); "
 
 
 def edited(old, new, **keys):
@@ -41,6 +42,13 @@ def test_a_broadcast_operand_is_not_suspected():
     assert npu_ops.verify_kernel(case, np.add).passed
     report = npu_ops.verify_kernel(case, np.hypot)
     assert not report.passed and "never loaded" not in str(report)
+    for short in ("tiling.tile - 16", "tiling.tile / 2"):  # its slip is in the count
+        source = case["files"][FILE].replace("yGm[at], tiling.tile", f"yGm[at], {short}")
+        source = source.replace("DataCopy(yLocal", FILL + "DataCopy(yLocal").replace(
+            "Add(z", "Max(z"
+        )
+        report = npu_ops.verify_kernel(case | {"files": {FILE: source}}, np.maximum)
+        assert not report.passed and not any("same place" in c.message for c in report.causes)
 
 
 def test_an_overrun_is_one_error_however_many_lines_it_meets():

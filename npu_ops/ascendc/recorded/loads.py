@@ -21,20 +21,22 @@ def stuck_loads(iterations: Iterations, inputs: Mapping[str, Tensor]) -> Iterato
         unread = size + int(np.subtract(*merged(starts, stops)).sum())
         for site in np.unique(sites) if unread else ():
             tiles, firsts = _least(iterations.tile_of[loads[sites == site]], starts[sites == site])
-            if when := _repeats(iterations.place(tiles)[0], firsts):
+            when, times = _repeats(iterations.place(tiles)[0], firsts)
+            # An operand that all share, if loaded short, has no room for a second whole place.
+            if when and (times == 2 or 2 * unread > size):
                 yield (
                     f"{trace.sites[site]}: This loads {name} from the same place {when}, and "
                     f"{unread:,} of its {size:,} values are never loaded."
                 )
 
 
-def _repeats(cores: Array, firsts: Array) -> str:
-    """From each tile's core, in ascending order, and the first element that the tile loads."""
+def _repeats(cores: Array, firsts: Array) -> tuple[str, int]:
+    """When and how often, from each tile's core, ascending, and the first element that it loads."""
     same_core, moves = np.diff(cores) == 0, np.diff(firsts) != 0
     if same_core.any() and not moves[same_core].any():
-        return "in every iteration"
+        return "in every iteration", int(np.bincount(cores).max())
     _, of_cores = _least(cores, firsts)
-    return "on every core" if of_cores.size > 1 and not np.ptp(of_cores) else ""
+    return "on every core" * (of_cores.size > 1 and not np.ptp(of_cores)), of_cores.size
 
 
 def _least(keys: Array, values: Array) -> tuple[Array, Array]:
