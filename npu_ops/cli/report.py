@@ -44,6 +44,7 @@ def report(
     chip, files = common.chosen_chip(soc, platform), npu_ops.read_source(source) if source else None
     found = reading.report(given, chip, sizes=dict(map(_size, sizes)), source=files)
     gc.disable()  # all that is left is to plan, and the plans are kept
+    click.get_current_context().call_on_close(gc.enable)
     if table:
         with naming(table):
             if Path(table).resolve() == Path(file).resolve():

@@ -1,4 +1,5 @@
 import csv
+import gc
 import io
 import json
 
@@ -150,6 +151,7 @@ def test_the_command_line(tmp_path):
     piped = CliRunner().invoke(main, ["report", "-", "--json", "--soc", "910B4"], TEXT)
     assert json.loads(piped.stdout)["soc"] == "Ascend910B4"
     assert CliRunner().invoke(main, ["report", "-"], "hello").exit_code == 2
+    assert gc.isenabled()
 
 
 def test_rows_are_tallied_by_the_profiles_own_engines():
