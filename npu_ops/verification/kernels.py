@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from inspect import getfullargspec, isfunction
+from inspect import isfunction, ismethod, signature
 from traceback import extract_tb
 from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
@@ -126,12 +126,16 @@ def goldens(done: "Execution", reference: KernelReference) -> dict[str, Any]:
     return by_name("the reference", np.asarray(made) if np.isscalar(made) else made, plan)
 
 
-def _asked_for(function: object, inputs: int, attrs: Mapping[str, Any]) -> dict[str, Any]:
+def _asked_for(
+    function: Callable[..., Any], inputs: int, attrs: Mapping[str, Any]
+) -> dict[str, Any]:
     """The attributes that the function has parameters for, after those of the inputs."""
-    if not isfunction(function):
-        return {}
-    found = getfullargspec(function)
-    return {name: attrs[name] for name in found.args[inputs:] + found.kwonlyargs if name in attrs}
+    found = signature(function).parameters if isfunction(function) or ismethod(function) else {}
+    return {
+        name: attrs[name]
+        for at, (name, each) in enumerate(found.items())
+        if name in attrs and (at >= inputs or each.kind is each.KEYWORD_ONLY)
+    }
 
 
 def _of_operator(

@@ -83,8 +83,12 @@ def test_a_function_gets_the_attributes_that_it_names():
     def scaled(x, branch, *, alpha):
         return x.astype(float) + alpha * branch.astype(float)
 
+    class Model:
+        def forward(self, x, branch, alpha=1.0):
+            return scaled(x, branch, alpha=alpha)
+
     case = example("residual_scale") | {"attrs": {"alpha": 3.0}}
-    for reference in (scaled, lambda x, branch, alpha=1.0: scaled(x, branch, alpha=alpha)):
+    for reference in (scaled, Model().forward, np.errstate(all="ignore")(Model().forward)):
         assert npu_ops.search(case, reference, shapes=1).ok
 
 
