@@ -138,7 +138,7 @@ def _fix_extents(graph: GraphProto, sizes: Mapping[str, int]) -> tuple[dict[str,
     for value in graph.input:
         for axis, dim in enumerate(value.type.tensor_type.shape.dim):
             if value.name not in weights and (not dim.HasField("dim_value") or dim.dim_value < 0):
-                symbol = dim.dim_param or f"{value.name}.{axis}"
+                symbol = str(dim.dim_param) or f"{value.name}.{axis}"
                 dim.dim_value = symbols[symbol] = sizes.get(symbol, 1)
                 guessed |= set() if symbol in sizes else {value.name}
     for symbol in sizes.keys() - symbols.keys():
@@ -222,8 +222,17 @@ def _inferred(node: NodeProto, graph: Graph) -> dict[str, TypeProto]:
         schema = onnx.defs.get_schema(node.op_type, opset, node.domain)
         types = {name: graph.types[name] for name in node.input if name}
         values = {name: graph.constants[name] for name in types if name in graph.constants}
+        if node.op_type == "Resize":
+            values = {name: _nudged(value) for name, value in values.items()}
         return dict(onnx.shape_inference.infer_node_outputs(schema, node, types, values))
     return {}
+
+
+def _nudged(scales: TensorProto) -> TensorProto:
+    """Runtimes scale 10 by 0.7 to 7. Inference gives 6, as the float32 is a little less."""
+    if scales.data_type != TensorProto.FLOAT:
+        return scales
+    return numpy_helper.from_array(np.nextafter(numpy_helper.to_array(scales), np.float32("inf")))
 
 
 def _folded(node: NodeProto, graph: Graph) -> TensorProto | None:

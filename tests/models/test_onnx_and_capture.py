@@ -100,6 +100,8 @@ def test_nodes_become_cases_with_onnxs_own_shapes(tmp_path):
     assert by_default.symbols == {"n": 1} and by_default.calls[-1].assumed == ("x",)
     with pytest.raises(CaseError, match="unknown extent 'batch'"):
         npu_ops.report(path, sizes={"batch": 2})
+    damaged = model(VIDEO.replace("[n,", "[batch,"), np.ones(1)).SerializeToString()
+    assert npu_ops.report(("a.onnx", damaged.replace(b"batch", b"batc\xff"))).notes
 
 
 @pytest.mark.parametrize("width", [9, 14, 30])
@@ -121,15 +123,22 @@ def test_only_the_branches_that_can_run_count_and_each_has_its_own_names(n, take
     assert shapes == [(extent,), (n, 8), (2 * n, 4)] and calls["z"].output_shape is None
 
 
-@pytest.mark.parametrize("pool", ["MaxPool", "AveragePool"])
-def test_no_window_of_a_pooling_starts_in_the_padding(pool):
+@pytest.mark.parametrize(
+    ("node", "extent"),
+    [
+        ("MaxPool <kernel_shape = [2], strides = [3], pads = [1, 1], ceil_mode = 1> (x)", 7),
+        ("AveragePool <kernel_shape = [2], strides = [3], pads = [1, 1], ceil_mode = 1> (x)", 7),
+        ('Resize (x, "", scales)', 14),
+    ],
+)
+def test_extents_are_rounded_as_runtimes_do(node, extent):
     text = f"""<ir_version: 9, opset_import: ["" : 17]>
-    pooled (float[1, 1, 9] x) => (float[?, ?, ?] y) {{
-        p = {pool} <kernel_shape = [2], strides = [2], pads = [1, 1], ceil_mode = 1> (x)
+    rounded (float[1, 1, 20] x) => (float[?, ?, ?] y) <float[3] scales = {{1, 1, 0.7}}> {{
+        p = {node}
         y = Exp (p)
     }}"""
     report = npu_ops.report(("a.onnx", onnx.parser.parse_model(text).SerializeToString()))
-    assert {call.output_shape for call in report.calls} == {(1, 1, 5)}
+    assert {call.output_shape for call in report.calls} == {(1, 1, extent)}
 
 
 def test_a_convolution_between_quantizers_is_one_call():
