@@ -182,8 +182,8 @@ def _edges(trace: Trace, accesses: NDArray[Any], origins: Table, auto_sync: bool
         seen, edges = np.zeros(_cache_size(room), np.int64), np.empty(room, np.int64)
         room = shadow.list_edges(trace.instructions, accesses, origins, auto_sync, seen, edges)
         if room <= len(edges):
-            edges = np.sort(edges[:room])
-            return edges[np.diff(edges, prepend=-1) > 0]
+            (edges := edges[:room]).sort()
+            return np.asarray(edges[np.append(True, edges[1:] != edges[:-1])[:room]])
         room *= 2
 
 

@@ -318,14 +318,17 @@ def check(
             # have yet to be checked against this instruction's own write.
             merges = writes or in_order or not _overwritten(accesses, row, start_row, stop_row)
             count, size = _runs(access)
+            gap = 0  # in cells; the runs of a strided access tend to repeat it
             for run in range(count):
                 address = origin + access["start"] + run * access["stride"]
-                cell = cursors[access["buffer"]]
+                near = cursors[access["buffer"]]
+                cell = min(near + gap, len(edges) - 1)
                 if edges[cell] != address:
-                    slot, near = _hash(address, len(recent)), cell
+                    slot = _hash(address, len(recent))
                     cell = recent[slot]
                     if edges[cell] != address:
                         cell = recent[slot] = _search(edges, address, near)
+                    gap = max(cell - near, 0)
                 while edges[cell] < address + size:
                     for wrote in range(1 - writes, 2):
                         node, before, rivals = _wide(lists[cell + shift, wrote]), 0, 0
