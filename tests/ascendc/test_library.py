@@ -178,6 +178,17 @@ def test_sorts_are_stable_and_descending(dtype):
     check("uint32_t counts[4];" + body, {"x": x, "numbers": numbers}, expected)
 
 
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_a_sort_puts_nans_first_and_keeps_the_order_of_zeros(dtype):
+    tiny, huge = np.finfo(dtype).smallest_subnormal, np.finfo(dtype).max
+    scores = [0.0, np.nan, -0.0, np.inf, -np.nan, -np.inf, tiny, -tiny, huge, -huge]
+    x, numbers = np.resize(np.array(scores, dtype), 32), np.arange(32, dtype=np.uint32)
+    order = sorted(numbers, key=lambda at: (0, 0) if np.isnan(x[at]) else (1, -float(x[at])))
+    body = """auto a = tmp.ReinterpretCast<decltype(x)::PrimType>();
+    Sort32(a, x, numbers, 1); Extract(a[256], order, a, 1);"""
+    check(body, {"x": x, "numbers": numbers}, {"order": np.array(order)})
+
+
 def test_calls_that_move_lanes():
     x, mask = uniform(16, 32), (uniform(4, 32) > 0).astype(np.uint8)
     flat = x.ravel()

@@ -98,7 +98,7 @@ def _init_buffer(call: Call) -> None:
         buffer = Buffer("", "UB", low, size, slot, bool(is_queue), site)
         row = _place(call, first + slot, buffer, (low, low + size), number)
         if slot == 0:
-            call.machine.latest_instruction()["buffer"] = row
+            call.machine.instructions[call.state["instruction_count"] - 1]["buffer"] = row
         if low + size > UB_BYTES and size:
             call.machine.overflow(row, start + count * size)
     depth = min(max(depth, 0), QUEUE_DEPTH)

@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from npu_ops.ascendc.machine.buffers import Placing
 from npu_ops.ascendc.machine.faults import FRESH, FaultKind
@@ -20,15 +19,17 @@ from npu_ops.ascendc.machine.layout import (
     WHOLE_UB,
     Use,
 )
+from npu_ops.core.arrays import Array
 
 if TYPE_CHECKING:
     from npu_ops.ascendc.machine.machine import Machine
 
+_SLOTS_AT = CORE.fields["slots"][1]  # type: ignore[index]
+
 
 class Paused(NamedTuple):
-    core: NDArray[np.uint8]
-    ub: NDArray[np.uint8]
-    tags: NDArray[np.uint16]
+    parts: list[tuple[Array, Array]]  # each place that the core has used, and a copy of it
+    filled: int
     placing: Placing
     polled_bytes: bytes | None
 
@@ -38,16 +39,19 @@ def _polled_bytes(machine: "Machine") -> bytes:
     return machine.memory[max(address - reach, 0) : address + reach + BLOCK].tobytes()
 
 
-def wipe_ub(machine: "Machine") -> None:
-    filled = int(machine.core_state["ub_filled"])
-    machine.ub[:filled], machine.state["tags"][:filled] = JUNK_BYTE, FRESH
-    machine.ub[UB_BYTES:], machine.state["tags"][UB_BYTES:] = 0, 0
+def _clear(machine: "Machine", kept: int = 0) -> None:
+    """Of what the last core left, but for the first `kept` bytes of UB."""
+    core, tags = machine.core_state, machine.state["tags"]
+    filled = int(core["ub_filled"])
+    machine.ub[kept:filled], tags[kept:filled] = JUNK_BYTE, FRESH
+    machine.ub[UB_BYTES:], tags[UB_BYTES:] = 0, 0
+    core["queues"]["count"][: len(machine.placing.owners) + 1] = 0
 
 
 def start(machine: "Machine") -> None:
     m, core = machine.state, machine.core_state
-    machine.core_bytes[: CORE.fields["slots"][1]] = 0  # type: ignore[index]
-    core["queues"]["count"][: len(machine.placing.owners) + 1] = 0
+    _clear(machine)
+    machine.core_bytes[:_SLOTS_AT] = 0
     machine.placing = Placing()
     core["mask_low"] = core["mask_high"] = -1
     core["pad_tag"], core["slots_used"], core["scale"] = FRESH, FIRST_SLOT, 0x3C00
@@ -64,16 +68,20 @@ def save(machine: "Machine") -> Paused:
     m, core = machine.state, machine.core_state
     polling = machine.core not in machine.meetings.waits
     polled = _polled_bytes(machine) if polling else None
-    tags = m["tags"][: core["ub_filled"]].copy()
-    return Paused(machine.core_bytes.copy(), machine.ub.copy(), tags, machine.placing, polled)
+    filled, end = int(core["ub_filled"]), _SLOTS_AT + core["slots"][: core["slots_used"]].nbytes
+    queues = core["queues"][: len(machine.placing.owners) + 1].view(np.uint8)
+    used = machine.core_bytes[:end], queues, machine.ub[UB_BYTES:]
+    parts = [(place, place.copy()) for place in (*used, machine.ub[:filled], m["tags"][:filled])]
+    return Paused(parts, filled, machine.placing, polled)
 
 
 def restore(machine: "Machine", paused: Paused) -> None:
-    m = machine.state
-    machine.core_bytes[:], machine.ub[:], machine.placing = paused.core, paused.ub, paused.placing
-    m["tags"][: len(paused.tags)] = paused.tags
+    _clear(machine, paused.filled)
+    machine.placing = paused.placing
+    for place, copy in paused.parts:
+        place[:] = copy
     if paused.polled_bytes not in (None, _polled_bytes(machine)):
-        m["polled"] = 1
+        machine.state["polled"] = 1
 
 
 def sight_leftovers(machine: "Machine") -> None:

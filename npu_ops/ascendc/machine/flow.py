@@ -10,30 +10,24 @@ from npu_ops.ascendc.machine.native import address_of, fill_bytes, inner, u8, u1
 
 
 @inner
-def _bit_of(m: State, stream: Record, repeat: int, lane: int) -> int:
-    return u8(m.ub)[lane_start(stream, repeat, lane)] >> lane % 8 & 1
-
-
-@inner
 def _join_source(m: State, number: int, rule: int, repeat: int, first: int, lanes: int) -> None:
     """Into `m.lane_tags`, a run of equal tags at a time."""
     stream, joined = m.streams[number], u16(address_of(m.lane_tags))
     bits, size = stream.bits, lane_bytes(stream, first, lanes)
     ub.stage(m, stream.slot, lane_start(stream, repeat, first), size, 0)
+    choice = u8(m.ub + lane_start(m.streams[3], repeat, 0))
     at, before = 0, first * bits & 7  # bits of the first byte that earlier lanes have
     while at < size:
         tag, end = m.staged[at], ub.run_end(address_of(m.staged), at, size)
         low, high = max(8 * at - before, 0) // bits, min((8 * end - before - 1) // bits + 1, lanes)
         if tag and (bits == 1 or rule & Rule.SELECT):
-            for lane in range(low, high):
-                if bits == 1:
-                    used = m.sightings[tag & ROW_MASK].bits >> (first + lane) % 8 & 1 != 0
-                else:
-                    used = _bit_of(m, m.streams[3], repeat, first + lane) == number % 2
-                joined[lane] = tag if used and tag > joined[lane] else joined[lane]
+            junk = m.sightings[tag & ROW_MASK].bits
+            for lane in range(first + low, first + high):
+                used = junk if bits == 1 else choice[lane >> 3] ^ number % 2 - 1
+                joined[lane - first] = max(joined[lane - first] + 0, tag * (used >> (lane & 7) & 1))
         elif tag:
             for lane in range(low, high):
-                joined[lane] = tag if tag > joined[lane] else joined[lane]
+                joined[lane] = max(joined[lane], tag)
         at = end
 
 

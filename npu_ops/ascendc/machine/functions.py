@@ -54,7 +54,7 @@ def _digamma(x: Array) -> Array:
 
 def _power(x: Array, y: Array) -> Array:
     if x.dtype.kind == "f":
-        return np.asarray(np.power(x, y))
+        return np.asarray(x * x if (y == 2).all() else np.power(x, y))  # slow where x < 0
     return np.where((y < 0) & (abs(x) != 1), 0, np.power(x, abs(y)))
 
 
@@ -66,7 +66,7 @@ def _faster_gelu_v2(x: Array) -> Array:
 
 
 def _gelu(x: Array) -> Array:
-    return np.asarray(x * _sigmoid(1.5957691216057308 * (x + 0.044715 * x**3)))
+    return np.asarray(x * _sigmoid(1.5957691216057308 * (x + 0.044715 * (x * x * x))))
 
 
 _ONE = {

@@ -10,9 +10,9 @@ from npu_ops.core.trace import Mode, Role
 
 
 @inner
-def _offset_tag(m: State, at: int) -> int:
-    ub.stage(m, m.streams[2].slot, at, 4, 0)
-    return ub.highest(m, 0, 4)
+def _tag(m: State, slot: int, start: int, size: int) -> int:
+    ub.stage(m, slot, start, size, 0)
+    return ub.highest(m, 0, size)
 
 
 @inner
@@ -27,7 +27,7 @@ def _reach(m: State, c: Record, width: int) -> tuple[int, int]:
             clean = ub.is_clean(m, offsets.slot, table, 4 * piece.lanes)
             for lane in range(piece.lanes):
                 start = base + u32(m.ub + table)[lane]
-                tag = 0 if clean else _offset_tag(m, table + 4 * lane)
+                tag = 0 if clean else _tag(m, offsets.slot, table + 4 * lane, 4)
                 low, high = min(low, start), max(high, start + width)
                 if tag >> GRADE_SHIFT >= Grade.JUNK:
                     root = tag & ~ROW_MASK | m.sightings[tag & ROW_MASK].root
@@ -55,14 +55,10 @@ def _copy_lanes(m: State, c: Record, width: int, clean_source: bool) -> None:
                 start, at = base + u32(m.ub + table)[lane], first + lane * width
                 if not 0 <= start <= UB_BYTES - width:  # the call has overwritten its offsets
                     continue
-                if width == 2:
-                    u16(m.ub + at)[0] = u16(m.ub + start)[0]
-                else:
-                    u32(m.ub + at)[0] = u32(m.ub + start)[0]
+                ub.store(m.ub + at, u32(m.ub + start)[0], width)
                 if not clean:
-                    tag = _offset_tag(m, table + 4 * lane)
-                    ub.stage(m, source.slot, start, width, 0)
-                    ub.mark(m, target.slot, at, width, max(tag, ub.highest(m, 0, width)))
+                    tag = _tag(m, offsets.slot, table + 4 * lane, 4)
+                    ub.mark(m, target.slot, at, width, max(tag, _tag(m, source.slot, start, width)))
             if clean:
                 ub.mark(m, target.slot, first, piece.lanes * width, 0)
 
@@ -121,9 +117,8 @@ def broadcast(m: State, c: Record) -> int:
     for element in range(0 if m.stopped else 8 * repeats):
         start = source.address + element * width
         at = target.address + element // 8 * step + element % 8 * block
-        ub.stage(m, source.slot, start, width, 0)
         bits = u32(m.ub + start)[0] + 0 if width == 4 else (u16(m.ub + start)[0] + 0) * 0x10001
         for word in range(BLOCK // 4):
             u32(m.ub + at)[word] = bits
-        ub.mark(m, target.slot, at, BLOCK, ub.highest(m, 0, width))
+        ub.mark(m, target.slot, at, BLOCK, _tag(m, source.slot, start, width))
     return Reply.DONE.value

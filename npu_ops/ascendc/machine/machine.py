@@ -123,7 +123,7 @@ class Machine:
         self.state = m = self._whole_state[0]
         self.state_address = _address(self._whole_state)
         self.step_function: int = c_function(dispatch.step, dispatch.SIGNATURE).address
-        self.core_state = m["core"]
+        self.core_state, self.staged = m["core"], m["staged"]
         self.core_bytes = self._whole_state["core"].view(np.uint8)
         m["memory"], m["memory_bytes"], m["ub"] = _address(memory), len(memory), _address(self.ub)
         m["step_limit"], m["work_limit"] = 2**21, 2**31
@@ -209,9 +209,6 @@ class Machine:
             )
         return self.buffers.setdefault(buffer, len(self.buffers))
 
-    def latest_instruction(self) -> Record:
-        return self.instructions[self.state["instruction_count"] - 1]
-
     def sight(self, fault: FaultKind, *figures: int, buffer: int = -1, other: int = 0) -> int:
         """Count a sighting at the current line, and return its row."""
         a, b, c, *_ = *(min(max(figure, -(2**62)), 2**62) for figure in figures), 0, 0, 0
@@ -294,7 +291,6 @@ class Machine:
         if self._running is not None:
             self._visit(leaving=True)
             self._paused[self._running] = cores.save(self)
-        cores.wipe_ub(self)
         m["block"] = self._running = block
         if paused := self._paused.pop(block, None):
             cores.restore(self, paused)
@@ -363,9 +359,8 @@ class Machine:
 
     def _serve(self, address: int) -> Reply:
         m, op = self.state, int(self.state["op"])
-        if op >= min(len(INSTRUCTIONS), OPERATIONS):
-            raise BrokenRecord
-        if not 0 <= address <= self.ub_address - CALL.itemsize:
+        known = op < min(len(INSTRUCTIONS), OPERATIONS)
+        if not known or not 0 <= address <= self.ub_address - CALL.itemsize:
             raise BrokenRecord
         instruction = INSTRUCTIONS[op]
         if instruction.family != "served":

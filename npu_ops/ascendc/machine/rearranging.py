@@ -63,12 +63,13 @@ def _progression(call: Call) -> None:
             call.emit(elements=count - unit, element_bytes=width)
             call.put(target.at(unit), values(count)[unit:])
         return
-    live = call.live_lanes(REPEAT // width)
-    call.emit(elements=live.size, element_bytes=width)
-    (block, repeat), matrix = _strides(call), values(live.size).reshape(*live.shape)
-    for lane, repeats in enumerate(live.sum(0).tolist()):
+    runs = call.live_runs(lanes := REPEAT // width, unit)
+    count = lanes * max((repeats for _, _, repeats in runs), default=0)
+    call.emit(elements=count, element_bytes=width)
+    (block, repeat), matrix = _strides(call), values(count).reshape(-1, lanes)
+    for lane, stop, repeats in runs:
         place = target.at(lane // unit * block + lane % unit)
-        call.put(place, matrix[:repeats, lane : lane + 1], repeat, BLOCK if lane == 0 else 1)
+        call.put(place, matrix[:repeats, lane:stop], repeat, BLOCK if lane == 0 else 1)
 
 
 @served("GetCmpMask", "SetCmpMask")

@@ -29,17 +29,18 @@ def _rounded(m: State, value: np.float32, width: int) -> np.float32:
 def _load_repeat(m: State, repeat: int, width: int) -> None:
     """Into `m.values` and `m.lane_tags`. `m.absorbed` marks the live lanes; the rest hold 0."""
     source = m.streams[1]
-    for lane in range(m.lane_count):
+    for lane in range(len(m.values)):
         m.values[lane], m.lane_tags[lane], m.absorbed[lane] = 0, 0, 0
     for index in range(m.piece_count):
         piece = m.pieces[index]
         if not piece.first <= repeat < piece.first + piece.repeats:
             continue
         start, first, lanes = lane_start(source, repeat, piece.lane), piece.lane, piece.lanes
+        at, values = m.ub + start, f32(address_of(m.values) + 4 * first)
         for lane in range(lanes):
-            at = m.ub + start + lane * width
-            m.values[first + lane] = f32(at)[0] if width == 4 else half_value(u16(at)[0] + 0)
-            m.absorbed[first + lane] = 1
+            values[lane] = f32(at)[lane] if width == 4 else half_value(u16(at)[lane] + 0)
+        for lane in range(max(first, 0), first + lanes):
+            m.absorbed[lane] = 1
         if not ub.is_clean(m, source.slot, start, lanes * width):
             ub.stage(m, source.slot, start, lanes * width, 0)
             for lane in range(lanes):
@@ -49,12 +50,12 @@ def _load_repeat(m: State, repeat: int, width: int) -> None:
 @inner
 def _tree(m: State, first: int, lanes: int, width: int) -> np.float32:
     """Neighbours are added, then their sums, and each sum is rounded to the type."""
-    values = m.values
+    values = f32(address_of(m.values) + 4 * first)
     while lanes > 1:
         lanes >>= 1
-        for at in range(first, first + lanes):
-            values[at] = _rounded(m, values[2 * at - first] + values[2 * at - first + 1], width)
-    return values[first]
+        for at in range(lanes):
+            values[at] = _rounded(m, values[2 * at] + values[2 * at + 1], width)
+    return values[0]
 
 
 @inner
@@ -66,8 +67,8 @@ def _beats(fold: int, value: np.float32, best: np.float32) -> bool:
 @inner
 def _fold(m: State, fold: int, first: int, lanes: int, width: int) -> tuple[np.float32, int, int]:
     """The value, its lane (-1 if none is live) and its tag."""
-    chosen, tag = -1, 0
-    for lane in range(first, first + lanes):
+    chosen, tag, best = -1, 0, m.values[0]
+    for lane in range(max(first, 0), first + lanes):  # which spares numba's test for an index < 0
         if m.absorbed[lane]:
             lane_tag = m.lane_tags[lane] + 0
             if lane_tag >> GRADE_SHIFT == Grade.FILLER:
@@ -78,10 +79,9 @@ def _fold(m: State, fold: int, first: int, lanes: int, width: int) -> tuple[np.f
                     seen = sight(m, FaultKind.FILLER_SUMMED, origin.site, origin.buffer, *figures)
                     lane_tag = tag_of(Grade.SUMMED, seen)
             tag = max(tag, lane_tag)
-            if chosen < 0 or (fold != Fold.SUM and _beats(fold, m.values[lane], m.values[chosen])):
-                chosen = lane
-    value = _tree(m, first, lanes, width) if fold == Fold.SUM else m.values[max(chosen, 0)]
-    return value, chosen, tag
+            if chosen < 0 or (fold != Fold.SUM and _beats(fold, m.values[lane], best)):
+                chosen, best = lane, m.values[lane]
+    return _tree(m, first, lanes, width) if fold == Fold.SUM else best, chosen, tag
 
 
 @inner
@@ -106,17 +106,10 @@ def _put(m: State, c: Record, start: int, order: int, found: tuple[np.float32, i
     value, index, tag = found
     width, at = m.streams[1].bits >> 3, m.ub + start
     if order != Ordering.INDEX:
-        place = at + width if order == Ordering.INDEX_VALUE else at
-        if width == 4:
-            f32(place)[0] = value
-        else:
-            u16(place)[0] = half_bits(value)
+        ub.store(at + width * (order == Ordering.INDEX_VALUE), _bits(m, value, width), width)
     if order != Ordering.VALUE:
-        place = at + width if order == Ordering.VALUE_INDEX else at
-        if width == 4 or order == Ordering.INDEX:
-            u32(place)[0] = index
-        else:
-            u16(place)[0] = index
+        size = 4 if order == Ordering.INDEX else width
+        ub.store(at + width * (order == Ordering.VALUE_INDEX), index, size)
     ub.mark(m, c.operands[0].slot, start, result_bytes(order, width), tag)
 
 

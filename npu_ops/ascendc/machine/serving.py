@@ -4,6 +4,7 @@ A function under `@served` gets a `Call`, through which it reads and writes UB w
 """
 
 from collections.abc import Callable
+from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -23,10 +24,10 @@ from npu_ops.ascendc.machine.layout import (
     S,
     V,
 )
-from npu_ops.ascendc.machine.tagged import Tagged
+from npu_ops.ascendc.machine.tagged import Tagged, is_filler, joined
 from npu_ops.ascendc.machine.types import BrokenRecord, code_of, dtype_of
 from npu_ops.core.arrays import Array
-from npu_ops.core.boxes import cdiv, round_up
+from npu_ops.core.boxes import cdiv
 from npu_ops.core.trace import Mode, Role
 
 if TYPE_CHECKING:
@@ -95,17 +96,18 @@ class Call:
         self.machine, self.record, self.name = machine, record, name
         self.state, self.core = machine.state, machine.core_state
         self.args: list[int] = record["args"].tolist()
+        self._operands = record["operands"].tolist()
 
     # What the call was given.
 
     def operand(self, number: int) -> PackedOperand:
-        return PackedOperand(*self.record["operands"].item(number))
+        return PackedOperand(*self._operands[number])
 
     def has(self, number: int) -> bool:
         return bool(self.operand(number).type)
 
     def tensor(self, number: int) -> UbTensor:
-        address, slot, code, _, _ = self.operand(number)
+        address, slot, code, _, _ = self._operands[number]
         return UbTensor(address, slot % SLOTS, dtype_of(code))
 
     def tensor_at(self, address: int, dtype: Any) -> UbTensor:
@@ -122,15 +124,17 @@ class Call:
             raise BrokenRecord
         return list(np.ndarray((rows, columns), np.int64, self.machine.memory, address).tolist())
 
-    def live_lanes(self, count: int) -> Array:
-        """By repeat and lane, for repeats of `count` lanes. The call's mask stays in the core."""
-        total = self.machine.native(lanes.set_mask_from, self.machine.record_address)
-        if total >= 0:
-            total = min(total, UB_BYTES)
-            return (np.arange(round_up(total, count)) < total).reshape(-1, count)
-        words = np.array([self.core["mask_low"], self.core["mask_high"]])
-        on = np.unpackbits(words.view(np.uint8), count=count, bitorder="little") > 0
-        return np.broadcast_to(on, (self.state["repeat_count"], count))
+    def live_runs(self, count: int, unit: int) -> list[tuple[int, int, int]]:
+        """The first lane, stop and repeats of each run of live lanes within a block of `unit`.
+
+        A repeat has `count` lanes. The call's mask stays in the core.
+        """
+        total = min(self.machine.native(lanes.set_mask_from, self.machine.record_address), UB_BYTES)
+        mask = int(self.core["mask_low"]) % 2**64 | int(self.core["mask_high"]) % 2**64 << 64
+        most, each = int(self.state["repeat_count"]), range(count)
+        repeats = [most * (mask >> at & 1) if total < 0 else cdiv(total - at, count) for at in each]
+        runs = (list(run) for _, run in groupby(each, lambda at: (at // unit, repeats[at])))
+        return [(run[0], run[-1] + 1, repeats[run[0]]) for run in runs if repeats[run[0]]]
 
     # The trace.
 
@@ -230,10 +234,8 @@ class Call:
             place = place.reshape(rows, count)
         else:
             place, tagged = self._access(tensor, Mode.READ, (rows, count), pitch, unit)
-        if not tagged:
-            return Tagged(place.copy())
-        staged = self.state["staged"][: place.nbytes]
-        return Tagged(place.copy(), staged.reshape(rows, count, -1).max(axis=-1))
+        tags = self.machine.staged[: place.nbytes]
+        return Tagged(place.copy(), joined(tags.reshape(*place.shape, -1)) if tagged else None)
 
     def floats(self, tensor: UbTensor, rows: int, count: int, pitch: int | None = None) -> Tagged:
         return self.take(tensor, rows, count, pitch).astype(np.float32)
@@ -243,7 +245,7 @@ class Call:
         packed = self.take(tensor.view(np.uint8), rows, cdiv(count, 8), pitch)
         junk = self.state["sightings"]["bits"][packed.tags & ROW_MASK].astype(np.uint8)
         on, unknown = (np.unpackbits(each, 1, count, "little") for each in (packed.values, junk))
-        return Tagged(on > 0, packed.tags.repeat(8, 1)[:, :count] * unknown)
+        return Tagged(on > 0, packed.tags.repeat(8, 1)[:, :count] * unknown if junk.any() else None)
 
     def put(
         self, tensor: UbTensor, result: Tagged, pitch: int | None = None, unit: int = BLOCK
@@ -252,7 +254,7 @@ class Call:
         values = result.values.reshape(1, -1) if pitch is None else result.values
         width = tensor.dtype.itemsize
         if (size := values.size * width) <= UB_BYTES:
-            self.state["staged"][:size] = 0 if result.clean else result.tags.repeat(width)
+            self.machine.staged[:size] = 0 if result.clean else result.tags.repeat(width)
         place, _ = self._access(tensor, Mode.WRITE, values.shape, pitch or 0, unit)
         place[...] = values if place.size else 0
 
@@ -260,11 +262,11 @@ class Call:
 
     def entering_sum(self, terms: Tagged) -> Tagged:
         """Filler that is not 0 spoils a sum, and padding does not."""
-        if terms.clean:
+        if terms.clean or not (filler := is_filler(terms.tags)).any():
             return terms
         tags, sightings = terms.tags.copy(), self.state["sightings"]
-        tags[(tags >> GRADE_SHIFT == Grade.FILLER) & (terms.values == 0)] = 0
-        for tag in np.unique(tags[tags >> GRADE_SHIFT == Grade.FILLER]):
+        tags[filler & (terms.values == 0)] = 0
+        for tag in np.unique(tags[is_filler(tags)]):
             origin = sightings[sightings[tag & ROW_MASK]["root"]]
             if origin["fault"] != FaultKind.FILLER:
                 tags[tags == tag] = 0

@@ -14,9 +14,18 @@ from npu_ops.core.arrays import Array
 Tags = NDArray[np.uint16]
 
 
+def is_filler(tags: Tags) -> NDArray[np.bool_]:
+    return np.equal(tags >> GRADE_SHIFT, Grade.FILLER.value)  # an enum would widen them to int64
+
+
 def without_filler(tags: Tags) -> Tags:
     """Filler repeats a real element, so it cannot change a maximum."""
-    return np.where(tags >> GRADE_SHIFT == Grade.FILLER, np.uint16(0), tags)
+    return tags * ~is_filler(tags)
+
+
+def joined(tags: Tags) -> Tags:
+    """The highest along a short last axis, where numpy's own `max` is slow."""
+    return reduce(np.maximum, (tags[..., at] for at in range(tags.shape[-1]))).copy()
 
 
 def highest_tags(sources: Iterable["Tagged"]) -> Tags | None:
@@ -64,9 +73,6 @@ class Tagged(NDArrayOperatorsMixin):
     def astype(self, dtype: Any) -> "Tagged":
         return self.with_values(self.values.astype(dtype, copy=False))
 
-    def maximum(self, other: "Tagged") -> "Tagged":
-        return self.__array_ufunc__(np.maximum, "__call__", self, other)
-
     def fold(self, ufunc: np.ufunc, axis: int = -1) -> "Tagged":
         """The axis stays, with one lane. For sums, see `Call.sum`."""
         tags = None if self.clean else without_filler(self.tags).max(axis, keepdims=True)
@@ -75,10 +81,6 @@ class Tagged(NDArrayOperatorsMixin):
     def choose(self, if_set: "Tagged", if_clear: "Tagged") -> "Tagged":
         """The lane that is not chosen spoils nothing."""
         on = self.values != 0
-        tags = np.maximum(self.tags, np.where(on, if_set.tags, if_clear.tags))
+        clean = self.clean and if_set.clean and if_clear.clean
+        tags = None if clean else np.maximum(self.tags, np.where(on, if_set.tags, if_clear.tags))
         return Tagged(np.where(on, if_set.values, if_clear.values), tags)
-
-
-def side_by_side(parts: list[Tagged]) -> Tagged:
-    """Matrices of one height, as one."""
-    return Tagged(np.hstack([x.values for x in parts]), np.hstack([x.tags for x in parts]))

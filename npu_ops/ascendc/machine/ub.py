@@ -74,6 +74,12 @@ def touch(m: State, index: int, mode: int, start: int, size: int, stride: int, c
 
 
 @inner
+def store(address: int, bits: int, width: int) -> None:
+    """An element of 2 or 4 bytes."""
+    u16(address + width - 2)[0], u16(address)[0] = bits >> 16, bits
+
+
+@inner
 def fill_tags(address: int, count: int, tag: int) -> None:
     tags = u16(address)
     for at in range(count):

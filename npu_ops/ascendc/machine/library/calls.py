@@ -81,5 +81,5 @@ def library(*names: str, work: str = "add") -> Callable[[Function], Function]:
 
 def saturated(values: Array, dtype: Any) -> Array:
     """Rounded to even, as a cast to an integer type does it."""
-    limits = np.iinfo(dtype)
-    return np.asarray(np.clip(np.nan_to_num(np.rint(values)), limits.min, limits.max), dtype)
+    limits, whole = np.iinfo(dtype), np.rint(values, dtype=np.result_type(values, np.float32))
+    return np.where(np.isnan(whole), 0, whole.clip(limits.min, limits.max)).astype(dtype)

@@ -91,7 +91,7 @@ def _running_sum(
     call.needs_multiple(Parameter.inner, length, source.block_lanes)
     call.scratch(full=4 * length * (across or source.dtype == np.float16))
     x, axis = call.entering_sum(call.floats(source, rows, length)), int(across)
-    sums = Tagged(x.values.cumsum(axis), np.maximum.accumulate(x.tags, axis))
+    sums = Tagged(x.values.cumsum(axis), None if x.clean else np.maximum.accumulate(x.tags, axis))
     call.put(target, sums)
     if last_row:
         call.put(last_row, sums[-1])

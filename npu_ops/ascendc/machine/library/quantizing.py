@@ -1,14 +1,12 @@
 """Scaling to and from small integers. Each step rounds to the type that the vendor documents."""
 
-from itertools import pairwise
-
 import numpy as np
 
 from npu_ops.ascendc.machine.faults import Parameter
 from npu_ops.ascendc.machine.layout import BLOCK, S, V
 from npu_ops.ascendc.machine.library.calls import Address, Factor, PaddedRows, library, saturated
 from npu_ops.ascendc.machine.serving import Call, UbTensor, served
-from npu_ops.ascendc.machine.tagged import Tagged
+from npu_ops.ascendc.machine.tagged import Tagged, highest_tags
 from npu_ops.ascendc.machine.types import BrokenRecord
 from npu_ops.core.boxes import round_up
 
@@ -108,9 +106,9 @@ def _cast_scaled(call: Call) -> None:
 
     `args` say whether each lane has its own word of scale, offset and sign, and which half.
     """
-    live = call.live_lanes(128)
-    call.emit(elements=int(live.sum()), element_bytes=2)
-    if not live.any():
+    runs = call.live_runs(128, 16)
+    call.emit(elements=sum((stop - first) * rows for first, stop, rows in runs), element_bytes=2)
+    if not runs:
         return
     target, source = call.tensor(0).view(np.uint8), call.tensor(1).view(np.int16)
     words = Tagged(np.full(_TABLE, call.core["scale"]))
@@ -123,19 +121,16 @@ def _cast_scaled(call: Call) -> None:
     if not all(0 <= stride < 2**16 for pair in strides for stride in pair):
         raise BrokenRecord
     (target_block, target_repeat), (source_block, source_repeat) = strides
-    # Each run of lanes that the same repeats hold is one access. All reads come first.
-    results, repeats = [], live.sum(0)
-    edges = np.union1d(np.flatnonzero(np.diff(repeats)) + 1, np.arange(0, 129, 16)).tolist()
-    for first, stop in pairwise(edges):
+    # Each run is one access. All reads come first.
+    results, least = [], -128 * signed
+    for first, stop, repeats in runs:
         (block, lane), lanes = divmod(first, 16), np.s_[first % 16 : (stop - 1) % 16 + 1]
-        if not repeats[first]:
-            continue
         place, unit = source.at(16 * block * source_block + lane), 1 if lane else BLOCK
-        x = call.take(place, int(repeats[first]), stop - first, 16 * source_repeat, unit)
-        y = x.values * scales[lanes].astype(np.float64) + offsets[lanes]
-        y = np.where(signed[lanes], saturated(y, np.int8).view(np.uint8), saturated(y, np.uint8))
+        x = call.take(place, repeats, stop - first, 16 * source_repeat, unit)
+        y = saturated(x.values * scales[lanes].astype(np.float64) + offsets[lanes], np.int16)
+        y = y.clip(least[lanes], least[lanes] + 255)
         start = BLOCK * block * target_block + 16 * bool(call.args[1]) + lane
-        results.append((target.at(start), Tagged(y, np.maximum(x.tags, words.tags[lanes]))))
+        results.append((target.at(start), Tagged(y, highest_tags([x, words[lanes]]))))
     call.needs_alignment(target, BLOCK)
     for place, result in results:
         call.put(place, result, BLOCK * target_repeat, 1)

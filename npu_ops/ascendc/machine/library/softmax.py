@@ -121,7 +121,7 @@ def _flash(
     peak = own_peak = rows.max(x)
     if updates:
         peak_before = rows.take_column(maxima_before)
-        peak = own_peak.maximum(peak_before)
+        peak = np.maximum(own_peak, peak_before)  # type: ignore[call-overload]
     powers = np.exp(x - peak)
     total = rows.sum(powers)
     if updates:

@@ -10,7 +10,7 @@ from npu_ops.ascendc.machine.faults import FaultKind, Parameter
 from npu_ops.ascendc.machine.layout import S, V
 from npu_ops.ascendc.machine.library.calls import PaddedRows, library
 from npu_ops.ascendc.machine.serving import Call, UbTensor
-from npu_ops.ascendc.machine.tagged import Tagged, side_by_side, without_filler
+from npu_ops.ascendc.machine.tagged import Tagged, joined, without_filler
 from npu_ops.core.arrays import Array
 from npu_ops.core.boxes import round_up
 
@@ -20,27 +20,31 @@ _LISTS = {3: 2, 7: 3, 15: 4}  # by validBit
 
 
 def _ranks(scores: Array) -> Array:
-    """Ascending ranks are descending scores."""
-    return np.fmax(np.maximum(-scores.astype(np.float64), -1e300), -np.inf)
+    """Integers that ascend as the scores descend. Both zeros have one rank, as have all NaNs."""
+    negated = 0 - scores.astype(np.float32)
+    bits = negated.view(np.int32)
+    return np.where(np.isnan(negated), -(2**31), bits ^ (bits >> 31 & 2**31 - 1))
+
+
+def _order(ranks: Array) -> Array:
+    """A stable `argsort` of each row, by numpy's far faster sort of plain integers."""
+    return np.sort(ranks.astype(np.int64) << 32 | np.arange(ranks.shape[1])) & 0xFFFFFFFF
 
 
 def _permuted(lanes: Tagged, order: Array, scores: Tagged) -> Tagged:
     """Each row of `lanes` in its order, which the same row of `scores` has decided."""
-    moved = lanes[np.arange(len(order))[:, None], order]
+    places = order + np.arange(len(order))[:, None] * lanes.values.shape[1]
+    moved = lanes.moved(lambda each: each.reshape(-1, *each.shape[2:]).take(places, 0))
     if scores.clean:
         return moved
     doubt = without_filler(scores.tags).max(1).reshape(-1, *[1] * (moved.tags.ndim - 1))
     return Tagged(moved.values, np.maximum(moved.tags, doubt))
 
 
-def _scores(entries: Tagged, dtype: np.dtype[np.generic]) -> Tagged:
-    words = entries[..., : dtype.itemsize // 2]
-    tags = None if words.clean else words.tags.max(-1)
-    return Tagged(words.values.copy().view(dtype)[..., 0], tags)
-
-
-def _indices(entries: Tagged) -> Tagged:
-    return _scores(entries[..., 2:], np.dtype(np.uint32))
+def _field(entries: Tagged, dtype: np.dtype[np.generic], at: int = 0) -> Tagged:
+    """The score of each entry, or with `at` = 1 its index."""
+    words = entries[..., 2 * at : 2 * at + dtype.itemsize // 2]
+    return Tagged(entries.values.view(dtype)[..., at], None if words.clean else joined(words.tags))
 
 
 @library("Sort32", "Sort", work="reduce")
@@ -58,11 +62,12 @@ def _sort(
     scores = call.take(source, lists, count // lists)
     numbers = call.take(indices.view(np.uint16), count, 2)
     values, tags = np.zeros((2, count, _WORDS), np.uint16)
-    values[:, :words] = scores.values.view(np.uint16).reshape(count, words)
-    tags[:, :words] = scores.tags.reshape(count, 1)
-    values[:, 2:], tags[:, 2:] = numbers.values, numbers.tags
-    order = np.argsort(_ranks(scores.values), kind="stable")
-    entries = Tagged(values, tags if tags.any() else None).reshape(lists, -1, _WORDS)
+    values.view(source.dtype)[:, 0] = scores.values.ravel()
+    values.view(np.uint32)[:, 1:] = numbers.values.view(np.uint32)
+    if tagged := not (scores.clean and numbers.clean):
+        tags[:, :words], tags[:, 2:] = scores.tags.reshape(count, 1), numbers.tags
+    order = _order(_ranks(scores.values))
+    entries = Tagged(values, tags if tagged else None).reshape(lists, -1, _WORDS)
     call.put(target.view(np.uint16), _permuted(entries, order, scores))
 
 
@@ -97,12 +102,12 @@ def _merge(
         call.take(source.view(np.uint16), repeats, _WORDS * length, _WORDS * total, 8)
         for source, length in zip((first, second, third, fourth), lengths, strict=False)
     ]
-    entries = side_by_side(parts).reshape(repeats, total, _WORDS)
-    scores, ends = _scores(entries, target.dtype), np.cumsum(lengths)
+    tags = None if all(x.clean for x in parts) else np.hstack([x.tags for x in parts])
+    entries = Tagged(np.hstack([x.values for x in parts]), tags).reshape(repeats, total, _WORDS)
+    scores, ends = _field(entries, target.dtype), np.cumsum(lengths)
     # An entry of a list that is not sorted still cannot pass those before it.
     lists = np.split(_ranks(scores.values), ends[:-1], 1)
-    ranks = np.hstack([np.maximum.accumulate(each, 1) for each in lists])
-    order = np.argsort(ranks, kind="stable")
+    order = _order(np.hstack([np.maximum.accumulate(each, 1) for each in lists]))
     if suspends:
         order = order[:, : np.isin(order[0], ends - 1).argmax() + 1]
     taken = np.bincount(np.searchsorted(ends, order[0], "right"), minlength=4)
@@ -125,8 +130,8 @@ def _extract(
     call.begin(scores, count, 2)
     call.needs_floats(scores)
     entries = call.take(source.view(np.uint16), count, _WORDS)
-    call.put(scores, _scores(entries, scores.dtype))
-    call.put(indices, _indices(entries))
+    call.put(scores, _field(entries, scores.dtype))
+    call.put(indices, _field(entries, np.dtype(np.uint32), 1))
 
 
 @library("TopK", work="reduce")
@@ -156,7 +161,7 @@ def _top(
     if indices:
         numbers = call.take(indices.view(np.int32), rows if small else 1, pitch)
     numbers = numbers.moved(lambda lanes: np.broadcast_to(lanes, (rows, pitch)))
-    order = np.argsort(_ranks(scores.values if largest else -scores.values), kind="stable")[:, :k]
+    order = _order(_ranks(scores.values if largest else -scores.values))[:, :k]
     numbers = _permuted(numbers, order, scores)
     if finished:
         numbers = call.take(finished, rows, 1).choose(Tagged(length), numbers)
