@@ -44,6 +44,47 @@ LOOPS = {
     "Erf of 8,192": ("Erf(b, a, 8192)", 1000, 1),
     "a block that sets up two buffers": ("", 1, 2000),
 }
+_TILES = """#include "kernel_operator.h"
+using namespace AscendC;
+__global__ __aicore__ void tiles(GM_ADDR x, GM_ADDR y, uint32_t n, uint32_t call) {{
+    TPipe pipe;
+    TBuf<> buffers[4];
+    for (auto& buffer : buffers) pipe.InitBuffer(buffer, 32768);
+    auto a = buffers[0].Get<float>(), b = buffers[1].Get<float>(), work = buffers[2].Get<float>();
+    auto index = buffers[3].Get<uint32_t>();
+    GlobalTensor<float> xGm, yGm;
+    xGm.SetGlobalBuffer((float*)x), yGm.SetGlobalBuffer((float*)y);
+    Duplicate(b, 0.0f, 8192), ArithProgression(buffers[3].Get<int32_t>(), 0, 4, 4096);
+    uint32_t shape[] = {{8, 512}}, column[] = {{8, 1}};
+    uint64_t even[] = {{0x5555555555555555, 0}};
+    LayerNormTiling rows;
+    rows.bLength = 1, rows.sLength = 8, rows.hLength = rows.originalHLength = 512;
+    for (uint32_t at = GetBlockIdx() * 4096; at < n; at += GetBlockNum() * 4096) {{
+        DataCopy(a, xGm[at], 4096), PipeBarrier<PIPE_ALL>();
+        switch (call) {{ {cases} }}
+        PipeBarrier<PIPE_ALL>(), DataCopy(yGm[at], b, 4096), PipeBarrier<PIPE_ALL>();
+    }}
+}}"""
+# What is done to each tile of 4,096 float32, between its load and its store.
+CALLS = {
+    "no call": "",
+    "Add": "Add(b, a, a, 4096)",
+    "Exp": "Exp(b, a, 4096)",
+    "Cast": "Cast(b.ReinterpretCast<half>(), a, RoundMode::CAST_RINT, 4096)",
+    "ReduceSum": "ReduceSum(b, a, work, 4096)",
+    "Gather": "Gather(b, a, index, 0, 4096)",
+    "Broadcast": "Broadcast<float, 2, 1>(b, a, shape, column)",
+    "Gelu": "Gelu(b, a, 4096)",
+    "SoftMax": "SoftMax<float>(b, a, {}, {8, 512, 8, 512})",
+    "CumSum": "CumSum<float>(b, work, a, {8, 512})",
+    "LayerNorm": "LayerNorm<float>(b, work, work[8], a, a, a, 1e-5f, rows)",
+    "AscendQuant": "AscendQuant(b.ReinterpretCast<int8_t>(), a, 2.0f, 1.0f, 4096)",
+    "Sort": "Sort<float, true>(b, a, index, work, 128)",
+    "SyncAll": "SyncAll()",
+    "Add with every other lane masked": "Add(b, a, a, even, 64, {})",
+    "DataCopyPad of single elements": "for (int i = 0; i < 16; i++) "
+    "DataCopyPad(yGm[at + i], b, DataCopyExtParams{256, 4, 0, 60, 0})",
+}
 _GATHER = """#include "kernel_operator.h"
 using namespace AscendC;
 __global__ __aicore__ void gather(GM_ADDR x, GM_ADDR index, GM_ADDR y, uint32_t n, uint32_t tile) {
@@ -102,6 +143,18 @@ def round_seconds(body: str, rounds: int, blocks: int) -> float:
     case["inputs"] = {"y": {"shape": [2**20], "dtype": "float32"}}  # its size allows so many calls
     assert npu_ops.execute(case).ok
     return best_seconds({"ours": lambda: npu_ops.execute(case)})["ours"] / (rounds * blocks)
+
+
+def call_seconds(label: str, size: int) -> float:
+    cases = "".join(f"case {at}: {call}; break; " for at, call in enumerate(CALLS.values()))
+    tensor = {"shape": [size], "dtype": "float32"}
+    case = {"op": "ascendc", "files": {"tiles.cpp": _TILES.format(cases=cases)}}
+    case["inputs"], case["outputs"] = {"x": tensor}, {"y": tensor}
+    case["tiling"] = {"block_dim": BLOCKS, "n": size, "call": list(CALLS).index(label)}
+    x = np.random.default_rng(0).standard_normal(size, np.float32)
+    assert not npu_ops.execute(case, x=x).findings
+    rivals = {"ours": lambda: npu_ops.execute(case, x=x)}
+    return best_seconds(rivals, 2, warm_up=False)["ours"]
 
 
 def gather_seconds(size: int, tile: int) -> tuple[float, float, int]:
@@ -203,6 +256,9 @@ def main() -> None:
     first, later = command_seconds()
     row("npu-ops kernel, first run on a machine", f"{first:.1f} s", "30 s")
     row("npu-ops kernel, later", f"{later:.1f} s")
+    print("\nA kernel that makes one call on each tile of 4,096, over 2^22 float32")
+    for label in CALLS:
+        row(label, f"{call_seconds(label, 2**22) * 1e3:.0f} ms")
 
 
 if __name__ == "__main__":
