@@ -154,7 +154,7 @@ def call_seconds(label: str, size: int) -> float:
     x = np.random.default_rng(0).standard_normal(size, np.float32)
     assert not npu_ops.execute(case, x=x).findings
     rivals = {"ours": lambda: npu_ops.execute(case, x=x)}
-    return best_seconds(rivals, 2, warm_up=False)["ours"]
+    return best_seconds(rivals, 1, warm_up=False)["ours"]
 
 
 def gather_seconds(size: int, tile: int) -> tuple[float, float, int]:
