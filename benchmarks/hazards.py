@@ -32,6 +32,11 @@ def on_cores(program: Program, cores: int) -> Trace:
     return replace(one, instructions=instructions, accesses=accesses)
 
 
+def afresh(trace: Trace) -> object:
+    """A trace remembers its races, and a copy does not."""
+    return races(replace(trace))
+
+
 def main() -> None:
     for flags in (True, False):
         print(f"\nHazards of an add {'with' if flags else 'without'} its flags")
@@ -40,7 +45,7 @@ def main() -> None:
             seconds, found = best_seconds({"": check})[""], len(check())
             print(f"  {len(program.steps):>10,} steps {seconds * 1e3:10.1f} ms {found:6} hazards")
         for trace in (on_cores(add(TILES, flags), cores) for cores in (100, 1000)):
-            size, seconds = len(trace.instructions), best_seconds({"": partial(races, trace)})[""]
+            size, seconds = len(trace.instructions), best_seconds({"": partial(afresh, trace)})[""]
             print(f"  {size:>10,} instructions, {size / seconds / 1e6:.0f} million a second")
 
 
