@@ -43,8 +43,8 @@ def lessons_page() -> None:
 def _cards(names: list[str]) -> None:
     saved = opened.store().names()
     for row in range(0, len(names), COLUMNS):
-        for column, name in zip(st.columns(COLUMNS, border=True), names[row:], strict=False):
-            with column:
+        for column, name in zip(st.columns(COLUMNS), names[row:], strict=False):
+            with column.container(border=True, height="stretch"):
                 _link(name, f"**:primary[{_numbered(name)}]**")
                 text.aside(LESSONS[name])
                 if copies := _copies(name, saved):
