@@ -116,6 +116,10 @@ HEADS = (
     Layer("1x1x1", (1, 32, 32, 64, 64), (2, 32, 1, 1, 1)),
     Layer("1x1", (1, 256, 1, 100, 100), (12, 256, 1, 1, 1)),
 )
+HARD = (
+    Layer("3x3 stem", (4, 3, 1, 224, 224), (32, 3, 1, 3, 3), 2, (0, 1, 1)),
+    Layer("3x3x3 dilation 6", (1, 64, 16, 32, 32), (64, 64, 3, 3, 3), 1, 6, 6),
+)
 LAYOUTS = (
     ("NC1HWC0", "float16", (8, 64, 56, 56), (8, 4, 16, 56, 56), (0, 1, 3, 4, 2)),
     ("NDC1HWC0", "int8", (2, 64, 8, 56, 56), (2, 2, 32, 8, 56, 56), (0, 3, 1, 4, 5, 2)),
@@ -271,6 +275,7 @@ def main() -> None:
     compare("conv3d, float32, many taps in the padding", float_rows(BORDERS, np.float32))
     compare("conv3d, float32, depthwise", float_rows(FLOAT_DEPTHWISE, np.float32))
     compare("conv3d, float32, 1x1 with few outputs", float_rows(HEADS, np.float32))
+    compare("conv3d, float32, hard layers", float_rows(HARD, np.float32))
     compare("conv3d, float16", float_rows(FLOAT[:2], np.float16))
     compare("conv3d, bfloat16", float_rows(FLOAT[:4], ml_dtypes.bfloat16))
     torch.set_num_threads(1)  # threads only slow a tiny call
