@@ -13,7 +13,9 @@ from subprocess import DEVNULL
 from urllib.parse import urlencode
 
 ROOT = Path(__file__).parents[1]
-CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "chrome"))), None)
+# The shell comes first: it is the same engine, and builds no window for each session.
+BROWSERS = "chromium-headless-shell", "chromium", "chromium-browser", "chrome"
+CHROMIUM = next(filter(None, map(shutil.which, BROWSERS)), None)
 FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-gpu"]
 PATIENCE_SECONDS = 120
 # A page looks idle until the server starts on its request, which a busy machine does late.
